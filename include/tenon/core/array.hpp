@@ -1,0 +1,128 @@
+// Dense row-major tensors whose element type and shape are known only at run time.
+#pragma once
+
+#include <cstring>
+#include <span>
+
+#include <tenon/core/buffer.hpp>
+#include <tenon/core/extents.hpp>
+
+namespace tenon::inline TENON_ISA {
+
+/// Refers to elements and a shape that something else owns.
+struct ArrayView {
+  DType dtype = DType::f32;
+  IntSpan shape;
+  void* data = nullptr;
+
+  Index rank() const { return shape.size(); }
+  Index size() const { return detail::product(shape); }
+  Index bytes() const { return size() * size_of(dtype); }
+
+  /// The elements; an error unless they are `T`s.
+  template <Element T> std::span<T> values() const {
+    if (dtype_of<T> != dtype)
+      detail::fail("an array of ", name_of(dtype), " was read as ", name_of(dtype_of<T>));
+    return {static_cast<T*>(data), static_cast<std::size_t>(size())};
+  }
+
+  /// The element at flat position `i`, converted to `T`.
+  template <Element T> T get(Index i) const {
+    return detail::visit_dtype(dtype, [&]<class Stored>(Stored) {
+      return detail::convert<T>(static_cast<const Stored*>(data)[i]);
+    });
+  }
+
+  /// Converts `value` to the element type and stores it at flat position `i`.
+  template <Element T> void set(Index i, T value) const {
+    detail::visit_dtype(dtype, [&]<class Stored>(Stored) {
+      static_cast<Stored*>(data)[i] = detail::convert<Stored>(value);
+    });
+  }
+};
+
+/// Owns its elements. Copies share them; `clone` makes new ones.
+class Array {
+public:
+  /// Holds nothing: `has_value()` is false.
+  constexpr Array() = default;
+
+  /// All zeros.
+  Array(DType dtype, IntSpan shape) : Array(uninitialized(dtype, shape)) {
+    std::memset(data_, 0, static_cast<std::size_t>(bytes()));
+  }
+
+  static Array uninitialized(DType dtype, IntSpan shape) {
+    Array array = described(dtype, shape);
+    array.storage_ = detail::Buffer(array.bytes());
+    array.data_ = array.storage_.data();
+    return array;
+  }
+
+  /// Copies `values`, which must number as many as `shape` holds.
+  template <Element T> static Array of(IntSpan shape, Span<T> values) {
+    const Array array = uninitialized(dtype_of<T>, shape);
+    if (values.size() != array.size())
+      detail::fail(values.size(), " values do not fill the shape ", detail::describe(shape));
+    for (Index i = 0; i < values.size(); ++i) static_cast<T*>(array.data_)[i] = values[i];
+    return array;
+  }
+
+  /// Uses the caller's memory, which must outlive the array and its copies.
+  static Array borrow(DType dtype, IntSpan shape, const void* data) {
+    Array array = described(dtype, shape);
+    array.data_ = const_cast<void*>(data);
+    return array;
+  }
+
+  constexpr bool has_value() const { return has_value_; }
+  constexpr DType dtype() const { return dtype_; }
+  constexpr IntSpan shape() const { return shape_; }
+  constexpr Index rank() const { return shape_.size(); }
+  constexpr Index size() const { return has_value_ ? detail::product(shape_) : 0; }
+  constexpr Index bytes() const { return size() * size_of(dtype_); }
+  void* data() const { return data_; }
+
+  ArrayView view() const { return {dtype_, shape_, data_}; }
+  template <Element T> std::span<T> values() const { return view().values<T>(); }
+  template <Element T> T get(Index i) const { return view().get<T>(i); }
+  template <Element T> void set(Index i, T value) const { view().set(i, value); }
+
+  Array clone() const {
+    const Array copy = uninitialized(dtype_, shape_);
+    if (bytes() != 0) std::memcpy(copy.data_, data_, static_cast<std::size_t>(bytes()));
+    return copy;
+  }
+
+  /// The same elements under another shape of the same size.
+  Array reshaped(IntSpan shape) const {
+    Array result = described(dtype_, shape);
+    if (result.size() != size())
+      detail::fail("cannot reshape ", detail::describe(shape_), " to ", detail::describe(shape));
+    result.storage_ = storage_;
+    result.data_ = data_;
+    return result;
+  }
+
+private:
+  static Array described(DType dtype, IntSpan shape) {
+    if (shape.size() > max_rank) detail::fail("rank ", shape.size(), " exceeds ", max_rank);
+    for (const Index extent : shape)
+      if (extent < 0) detail::fail("the shape ", detail::describe(shape), " has a negative extent");
+    if (!detail::is_countable(shape))
+      detail::fail("the shape ", detail::describe(shape), " has too many elements");
+    Array array;
+    array.has_value_ = true;
+    array.dtype_ = dtype;
+    array.shape_ = shape;
+    return array;
+  }
+
+  bool has_value_ = false;
+  DType dtype_ = DType::f32;
+  Ints shape_;
+  detail::Buffer storage_;
+  void* data_ = nullptr;
+};
+
+} // namespace tenon::inline TENON_ISA

@@ -1,0 +1,59 @@
+// Build switches, and the namespace that keeps instruction sets apart.
+#pragma once
+
+#include <cstdint>
+
+// Everything lives in an inline namespace named for the instruction set. Without it the linker
+// would let translation units built with different -march flags share one copy of each kernel.
+#if defined(__AVX512F__)
+#define TENON_ISA avx512
+#elif defined(__AVX2__) && defined(__FMA__)
+#define TENON_ISA avx2_fma
+#elif defined(__AVX2__)
+#define TENON_ISA avx2
+#elif defined(__AVX__)
+#define TENON_ISA avx
+#elif defined(__SSE4_1__)
+#define TENON_ISA sse4
+#elif defined(__SSE2__)
+#define TENON_ISA sse2
+#elif defined(__aarch64__)
+#define TENON_ISA neon
+#else
+#error "Tenon needs x86 with SSE2 or later, or 64-bit ARM"
+#endif
+
+// With TENON_SEPARATE_COMPILATION each .ipp file is compiled once instead of being included.
+#ifdef TENON_SEPARATE_COMPILATION
+#define TENON_DECL
+#else
+#define TENON_DECL inline
+#endif
+
+#define TENON_INLINE [[gnu::always_inline]] inline
+#define TENON_INLINE_LAMBDA __attribute__((always_inline))
+
+namespace tenon::inline TENON_ISA {
+
+/// The type of extents, strides and offsets.
+using Index = std::int64_t;
+
+/// The largest rank of any tensor.
+inline constexpr int max_rank = 32;
+
+inline constexpr const char* version = "0.1.0";
+
+namespace detail {
+
+constexpr Index ceil_div(Index value, Index divisor) { return (value + divisor - 1) / divisor; }
+constexpr Index round_up(Index value, Index step) { return ceil_div(value, step) * step; }
+
+// <algorithm> is slow to parse, and its by-reference signatures are slow in constant evaluation.
+template <class T> constexpr T lesser(T a, T b) { return b < a ? b : a; }
+template <class T> constexpr T greater_of(T a, T b) { return a < b ? b : a; }
+template <class T> constexpr T clamped(T value, T low, T high) {
+  return lesser(greater_of(value, low), high);
+}
+
+} // namespace detail
+} // namespace tenon::inline TENON_ISA

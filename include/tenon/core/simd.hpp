@@ -1,0 +1,84 @@
+// The one wrapper over xsimd. It hides what differs between its versions and instruction sets.
+#pragma once
+
+#include <cstring>
+#include <type_traits>
+
+#include <xsimd/xsimd.hpp>
+
+#include <tenon/core/config.hpp>
+
+namespace tenon::inline TENON_ISA::detail::simd {
+
+template <class T> using Batch = xsimd::batch<T>;
+template <class T> using Mask = xsimd::batch_bool<T>;
+template <class T> inline constexpr int lanes = static_cast<int>(Batch<T>::size);
+
+#if defined(__AVX512F__) || defined(__aarch64__)
+inline constexpr int register_count = 32;
+#else
+inline constexpr int register_count = 16;
+#endif
+
+template <class T> TENON_INLINE Batch<T> broadcast(T value) { return Batch<T>(value); }
+template <class T> TENON_INLINE Batch<T> load(const T* from) {
+  return Batch<T>::load_unaligned(from);
+}
+template <class T> TENON_INLINE void store(T* to, Batch<T> value) { value.store_unaligned(to); }
+
+/// Reads only the first `count` lanes, 0 to all of them; the others are zero.
+template <class T> TENON_INLINE Batch<T> load_first(const T* from, Index count) {
+#ifdef __AVX512F__
+  const unsigned mask = (1U << count) - 1;
+  if constexpr (std::is_same_v<T, float>)
+    return _mm512_maskz_loadu_ps(static_cast<__mmask16>(mask), from);
+  if constexpr (std::is_same_v<T, double>)
+    return _mm512_maskz_loadu_pd(static_cast<__mmask8>(mask), from);
+#endif
+  T staged[lanes<T>] = {};
+  for (int i = 0; i < lanes<T>; ++i)
+    if (i < count) staged[i] = from[i];
+  return load(staged);
+}
+
+/// Writes only the first `count` lanes.
+template <class T> TENON_INLINE void store_first(T* to, Batch<T> value, Index count) {
+#ifdef __AVX512F__
+  const unsigned mask = (1U << count) - 1;
+  if constexpr (std::is_same_v<T, float>)
+    return _mm512_mask_storeu_ps(to, static_cast<__mmask16>(mask), value);
+  if constexpr (std::is_same_v<T, double>)
+    return _mm512_mask_storeu_pd(to, static_cast<__mmask8>(mask), value);
+#endif
+  T staged[lanes<T>];
+  store(staged, value);
+  for (int i = 0; i < lanes<T>; ++i)
+    if (i < count) to[i] = staged[i];
+}
+
+/// `a * b + c`. xsimd 8 leaves this unfused on AVX-512 under Clang.
+template <class T> TENON_INLINE Batch<T> fma(Batch<T> a, Batch<T> b, Batch<T> c) {
+#ifdef __AVX512F__
+  if constexpr (std::is_same_v<T, float>) return _mm512_fmadd_ps(a, b, c);
+  if constexpr (std::is_same_v<T, double>) return _mm512_fmadd_pd(a, b, c);
+#endif
+  return xsimd::fma(a, b, c);
+}
+
+/// `value` raised to `bound`; a NaN in `value` stays. xsimd's own `max` differs between targets.
+template <class T> TENON_INLINE Batch<T> at_least(Batch<T> value, Batch<T> bound) {
+#ifdef __AVX512F__
+  if constexpr (std::is_same_v<T, float>) return _mm512_maskz_max_ps(0xFFFF, bound, value);
+#endif
+  return xsimd::select(value < bound, bound, value);
+}
+
+/// `value` lowered to `bound`; a NaN in `value` stays.
+template <class T> TENON_INLINE Batch<T> at_most(Batch<T> value, Batch<T> bound) {
+#ifdef __AVX512F__
+  if constexpr (std::is_same_v<T, float>) return _mm512_maskz_min_ps(0xFFFF, bound, value);
+#endif
+  return xsimd::select(bound < value, bound, value);
+}
+
+} // namespace tenon::inline TENON_ISA::detail::simd

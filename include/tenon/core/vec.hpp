@@ -1,0 +1,158 @@
+// A growable array and a view of one, both cheap in constant evaluation.
+//
+// std::vector costs the compiler three times as much there, and libstdc++ 12's is not a constant
+// expression under Clang.
+#pragma once
+
+#include <initializer_list>
+#include <type_traits>
+
+#include <tenon/core/config.hpp>
+
+namespace tenon::inline TENON_ISA {
+
+/// A read-only view of consecutive elements, with signed sizes.
+template <class T> class Span {
+public:
+  constexpr Span() = default;
+  constexpr Span(const T* data, Index size) : data_(data), size_(size) {}
+  /// Valid until the end of the full expression, so for arguments only.
+  constexpr Span(const std::initializer_list<T>& items)
+      : Span(items.begin(), static_cast<Index>(items.size())) {}
+  template <class Container>
+    requires requires(const Container& items, const T* data) { data = items.data(); }
+  constexpr Span(const Container& items) : Span(items.data(), static_cast<Index>(items.size())) {}
+
+  constexpr const T* data() const { return data_; }
+  constexpr Index size() const { return size_; }
+  constexpr bool empty() const { return size_ == 0; }
+  constexpr const T* begin() const { return data_; }
+  constexpr const T* end() const { return data_ + size_; }
+  constexpr const T& operator[](Index i) const { return data_[i]; }
+  constexpr const T& back() const { return data_[size_ - 1]; }
+  constexpr Span first(Index count) const { return {data_, count}; }
+  constexpr Span from(Index start) const { return {data_ + start, size_ - start}; }
+
+  constexpr bool contains(const T& item) const {
+    for (Index i = 0; i < size_; ++i)
+      if (data_[i] == item) return true;
+    return false;
+  }
+
+  friend constexpr bool operator==(Span a, Span b) {
+    if (a.size_ != b.size_) return false;
+    for (Index i = 0; i < a.size_; ++i)
+      if (!(a.data_[i] == b.data_[i])) return false;
+    return true;
+  }
+
+private:
+  const T* data_ = nullptr;
+  Index size_ = 0;
+};
+
+/// A growable array of default-constructible elements, usable during compilation.
+template <class T> class Vec {
+public:
+  constexpr Vec() = default;
+  constexpr Vec(std::initializer_list<T> items) { append(items); }
+  constexpr Vec(Span<T> items) { append(items); }
+  constexpr Vec(const Vec& other) { append(other.span()); }
+  constexpr Vec(Vec&& other) noexcept { swap(other); }
+  constexpr Vec& operator=(Vec other) noexcept {
+    swap(other);
+    return *this;
+  }
+  constexpr ~Vec() {
+    if (capacity_ != 0) delete[] data_;
+  }
+
+  static constexpr Vec filled(Index count, const T& item) {
+    Vec result;
+    result.resize(count, item);
+    return result;
+  }
+
+  constexpr T* data() { return data_; }
+  constexpr const T* data() const { return data_; }
+  constexpr Index size() const { return size_; }
+  constexpr bool empty() const { return size_ == 0; }
+  constexpr Span<T> span() const { return {data_, size_}; }
+  constexpr T* begin() { return data_; }
+  constexpr T* end() { return data_ + size_; }
+  constexpr const T* begin() const { return data_; }
+  constexpr const T* end() const { return data_ + size_; }
+  constexpr T& operator[](Index i) { return data_[i]; }
+  constexpr const T& operator[](Index i) const { return data_[i]; }
+  constexpr T& back() { return data_[size_ - 1]; }
+  constexpr const T& back() const { return data_[size_ - 1]; }
+  constexpr bool contains(const T& item) const { return span().contains(item); }
+
+  constexpr void push_back(T item) {
+    if (size_ == capacity_) reserve(size_ + 1);
+    data_[size_++] = static_cast<T&&>(item);
+  }
+  constexpr void pop_back() { data_[--size_] = T{}; }
+  constexpr void clear() { *this = Vec(); }
+
+  /// `items` must not point into this array.
+  constexpr void append(Span<T> items) {
+    const T* source = items.data();
+    const Index count = items.size();
+    reserve(size_ + count);
+    for (Index i = 0; i < count; ++i) data_[size_ + i] = source[i];
+    size_ += count;
+  }
+
+  constexpr void resize(Index count, const T& item = T{}) {
+    reserve(count);
+    for (Index i = size_; i < count; ++i) data_[i] = item;
+    size_ = count;
+  }
+
+  constexpr void insert(Index position, T item) {
+    push_back(T{});
+    for (Index i = size_ - 1; i > position; --i) data_[i] = static_cast<T&&>(data_[i - 1]);
+    data_[position] = static_cast<T&&>(item);
+  }
+
+  constexpr void erase(Index position) {
+    for (Index i = position + 1; i < size_; ++i) data_[i - 1] = static_cast<T&&>(data_[i]);
+    pop_back();
+  }
+
+  constexpr void reserve(Index count) {
+    if (count <= capacity_) return;
+    const Index capacity = detail::greater_of<Index>(count, capacity_ == 0 ? 4 : 2 * capacity_);
+    T* grown = new T[static_cast<std::make_unsigned_t<Index>>(capacity)]();
+    for (Index i = 0; i < size_; ++i) grown[i] = static_cast<T&&>(data_[i]);
+    if (capacity_ != 0) delete[] data_;
+    data_ = grown;
+    capacity_ = capacity;
+  }
+
+  friend constexpr bool operator==(const Vec& a, const Vec& b) { return a.span() == b.span(); }
+
+private:
+  constexpr void swap(Vec& other) noexcept {
+    T* const data = data_;
+    const Index size = size_;
+    const Index capacity = capacity_;
+    data_ = other.data_;
+    size_ = other.size_;
+    capacity_ = other.capacity_;
+    other.data_ = data;
+    other.size_ = size;
+    other.capacity_ = capacity;
+  }
+
+  T* data_ = nullptr;
+  Index size_ = 0;
+  Index capacity_ = 0;
+};
+
+/// Extents, strides, axes and the like.
+using Ints = Vec<Index>;
+using IntSpan = Span<Index>;
+
+} // namespace tenon::inline TENON_ISA
