@@ -1,0 +1,26 @@
+cmake_minimum_required(VERSION 3.21)
+
+file(STRINGS include/tenon/core/config.hpp tenon_version_line REGEX "version = \"")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" tenon_version "${tenon_version_line}")
+project(tenon VERSION ${tenon_version} LANGUAGES CXX
+        DESCRIPTION "A header-only C++20 tensor compiler")
+
+include(cmake/dependencies.cmake)
+include(cmake/interface.cmake)
+
+if(NOT PROJECT_IS_TOP_LEVEL)
+  return()
+endif()
+
+option(TENON_BUILD_TESTS "Build the tests, examples and benchmarks" ON)
+
+include(cmake/flags.cmake)
+include(cmake/library.cmake)
+add_subdirectory(tools/tenon)
+
+if(TENON_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(examples)
+  add_subdirectory(bench)
+endif()

@@ -1,0 +1,16 @@
+# One program, bench_NAME, for each NAME.cpp.
+
+find_package(benchmark QUIET)
+if(NOT benchmark_FOUND)
+  message(STATUS "Tenon did not find Google Benchmark, so bench/ is left out. Install "
+                 "libbenchmark-dev on Debian or Ubuntu, or benchmark from conda-forge.")
+  return()
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  add_executable(bench_${name} ${source})
+  target_include_directories(bench_${name} PRIVATE "${PROJECT_SOURCE_DIR}")
+  target_link_libraries(bench_${name} PRIVATE tenon-compiled benchmark::benchmark_main)
+endforeach()

@@ -1,0 +1,29 @@
+# How Tenon's own programs are compiled. None of this reaches a project that uses Tenon.
+
+set(TENON_ARCH "native" CACHE STRING
+    "What to pass as -march, such as x86-64-v3 or armv8-a; empty for the compiler's default")
+option(TENON_WARNINGS_AS_ERRORS "Stop at any compiler warning" ON)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The build type" FORCE)
+endif()
+
+set(CMAKE_CXX_STANDARD 20 CACHE STRING "The C++ standard")
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+
+# The kernels are unrolled and vectorised by hand, so -O3 would only cost compile time.
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
+add_compile_options(-Wall -Wextra $<$<BOOL:${TENON_WARNINGS_AS_ERRORS}>:-Werror>)
+if(TENON_ARCH)
+  add_compile_options(-march=${TENON_ARCH})
+endif()
+
+find_program(TENON_CCACHE ccache)
+if(TENON_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  # With a base directory, several checkouts share their cached objects.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" "${TENON_CCACHE}")
+endif()

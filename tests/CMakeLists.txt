@@ -1,0 +1,45 @@
+# One program, test_FOLDER, for each folder of sources.
+
+tenon_find_headers(doctest HEADER doctest/doctest.h DEBIAN doctest-dev CONDA doctest)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(tenon-test-support STATIC ${support_sources})
+target_include_directories(tenon-test-support PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(tenon-test-support PUBLIC tenon-separate tenon::doctest)
+target_compile_definitions(tenon-test-support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+target_compile_options(tenon-test-support PRIVATE -O0)
+set_source_files_properties(support/paths.cpp PROPERTIES COMPILE_DEFINITIONS
+  "TENON_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";TENON_BUILD_DIR=\"${PROJECT_BINARY_DIR}\"")
+
+# These folders' tests link only their own part of the library, so they rebuild quickly.
+set(core_needs core)
+set(kernels_needs core kernels)
+
+# Tests elsewhere only drive the compiled library, and build far sooner unoptimised.
+set(optimised_folders core kernels exec)
+
+function(tenon_add_test_folder folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_executable(test_${folder} ${sources})
+  target_link_libraries(test_${folder} PRIVATE tenon-test-support)
+  if(NOT DEFINED ${folder}_needs)
+    target_link_libraries(test_${folder} PRIVATE tenon-compiled)
+  endif()
+  foreach(needed IN LISTS ${folder}_needs)
+    target_link_libraries(test_${folder} PRIVATE $<TARGET_NAME_IF_EXISTS:tenon-objects-${needed}>)
+  endforeach()
+  if(folder IN_LIST optimised_folders)
+    target_compile_options(test_${folder} PRIVATE $<$<CONFIG:Release>:-O1>)
+  else()
+    target_compile_options(test_${folder} PRIVATE -O0)
+  endif()
+  add_test(NAME ${folder} COMMAND test_${folder})
+endfunction()
+
+file(GLOB folders CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */*.cpp)
+list(TRANSFORM folders REPLACE "/.*" "")
+list(REMOVE_DUPLICATES folders)
+list(REMOVE_ITEM folders support cases compile_fail)
+foreach(folder IN LISTS folders)
+  tenon_add_test_folder(${folder})
+endforeach()
