@@ -1,0 +1,75 @@
+// Reading a whole file, and writing one so that it appears whole or not at all.
+#pragma once
+
+#include <cstdio>
+#include <string>
+#include <string_view>
+
+#include <tenon/core/array.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+inline constexpr int dtype_count = static_cast<int>(DType::boolean) + 1;
+
+/// The bytes of a file: mapped where that is possible, and read otherwise (from a pipe, say).
+class InputFile {
+public:
+  TENON_DECL explicit InputFile(const std::string& path);
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+  TENON_DECL ~InputFile();
+
+  std::string_view bytes() const { return bytes_; }
+
+private:
+  std::string_view bytes_;
+  void* mapping_ = nullptr;
+  std::string copy_;
+};
+
+/// Writes to a temporary file, which `commit` renames. Until then the old file is untouched.
+class OutputFile {
+public:
+  TENON_DECL explicit OutputFile(std::string path);
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+  TENON_DECL ~OutputFile();
+
+  TENON_DECL void write(std::string_view bytes);
+  TENON_DECL void commit();
+
+private:
+  [[noreturn]] TENON_DECL void fail_to_write() const;
+
+  std::string path_;
+  std::string target_;    ///< `path_` with links followed
+  std::string temporary_; ///< empty when writing straight to a device or pipe
+  std::FILE* stream_ = nullptr;
+};
+
+TENON_DECL void write_file(const std::string& path, std::string_view bytes);
+
+/// `path` without links, `.` or `..`; empty if there is no such file.
+TENON_DECL std::string resolved_path(const std::string& path);
+
+/// The folder that holds `path`, with a final slash.
+TENON_DECL std::string folder_of(const std::string& path);
+
+/// Calls `parse(bytes)` on the file's contents, and names the file in any error.
+template <class Parse> auto parse_file(const std::string& path, const Parse& parse) {
+  const InputFile file(path);
+  return with_context([&] { return path; }, [&] { return parse(file.bytes()); });
+}
+
+inline std::string_view bytes_of(ArrayView array) {
+  return {static_cast<const char*>(array.data), static_cast<std::size_t>(array.bytes())};
+}
+
+/// Copies little-endian elements, after checking that there are as many as `shape` holds.
+TENON_DECL Array array_from_bytes(DType dtype, IntSpan shape, std::string_view bytes);
+
+} // namespace tenon::inline TENON_ISA::detail
+
+#ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/io/file.ipp>
+#endif

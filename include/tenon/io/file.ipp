@@ -1,0 +1,122 @@
+#pragma once
+
+#include <atomic>
+#include <bit>
+#include <cerrno>
+#include <climits>
+#include <cstdlib>
+#include <cstring>
+#include <utility>
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <tenon/io/file.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+static_assert(std::endian::native == std::endian::little, "files are read as they lie in memory");
+
+TENON_DECL InputFile::InputFile(const std::string& path) {
+  std::FILE* const stream = std::fopen(path.c_str(), "rbe");
+  if (stream == nullptr) fail(path, ": cannot open the file: ", std::strerror(errno));
+
+  struct stat status = {};
+  if (fstat(fileno(stream), &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0) {
+    const auto size = static_cast<std::size_t>(status.st_size);
+    void* const mapping = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fileno(stream), 0);
+    if (mapping != MAP_FAILED) {
+      mapping_ = mapping;
+      bytes_ = {static_cast<const char*>(mapping), size};
+    }
+  }
+  if (mapping_ == nullptr) {
+    char block[1 << 14];
+    while (const std::size_t count = std::fread(block, 1, sizeof block, stream))
+      copy_.append(block, count);
+    bytes_ = copy_;
+  }
+  const int error = std::ferror(stream) != 0 ? errno : 0;
+  (void)std::fclose(stream);
+  if (error != 0) fail(path, ": cannot read the file: ", std::strerror(error));
+}
+
+TENON_DECL InputFile::~InputFile() {
+  if (mapping_ != nullptr) munmap(mapping_, bytes_.size());
+}
+
+TENON_DECL OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
+  struct stat old = {};
+  const bool exists = stat(path_.c_str(), &old) == 0;
+  if (exists && !S_ISREG(old.st_mode)) {
+    stream_ = std::fopen(path_.c_str(), "wbe");
+    if (stream_ == nullptr) fail_to_write();
+    return;
+  }
+  static std::atomic<unsigned> serial = 0;
+  target_ = exists ? resolved_path(path_) : path_;
+  do {
+    temporary_ = join(folder_of(target_), ".tenon-", getpid(), '-', serial++, ".tmp");
+    stream_ = std::fopen(temporary_.c_str(), "wbxe");
+  } while (stream_ == nullptr && errno == EEXIST);
+  if (stream_ == nullptr) fail_to_write();
+  if (exists) fchmod(fileno(stream_), old.st_mode & (S_IRWXU | S_IRWXG | S_IRWXO));
+}
+
+TENON_DECL OutputFile::~OutputFile() {
+  if (stream_ != nullptr) (void)std::fclose(stream_);
+  if (!temporary_.empty()) unlink(temporary_.c_str());
+}
+
+TENON_DECL void OutputFile::write(std::string_view bytes) {
+  if (!bytes.empty() && std::fwrite(bytes.data(), 1, bytes.size(), stream_) != bytes.size())
+    fail_to_write();
+}
+
+TENON_DECL void OutputFile::commit() {
+  if (std::fflush(stream_) != 0) fail_to_write();
+  if (temporary_.empty()) return;
+  if (fsync(fileno(stream_)) != 0 && errno != EINVAL) fail_to_write();
+  if (std::fclose(std::exchange(stream_, nullptr)) != 0) fail_to_write();
+  if (std::rename(temporary_.c_str(), target_.c_str()) != 0) fail_to_write();
+  temporary_.clear();
+}
+
+TENON_DECL void OutputFile::fail_to_write() const {
+  fail(path_, ": cannot write the file: ", std::strerror(errno));
+}
+
+TENON_DECL void write_file(const std::string& path, std::string_view bytes) {
+  OutputFile file(path);
+  file.write(bytes);
+  file.commit();
+}
+
+TENON_DECL std::string resolved_path(const std::string& path) {
+  char resolved[PATH_MAX];
+  return realpath(path.c_str(), resolved) == nullptr ? "" : resolved;
+}
+
+TENON_DECL std::string folder_of(const std::string& path) {
+  const std::size_t slash = path.rfind('/');
+  return slash == std::string::npos ? "./" : path.substr(0, slash + 1);
+}
+
+TENON_DECL Array array_from_bytes(DType dtype, IntSpan shape, std::string_view bytes) {
+  const Index needed = Array::borrow(dtype, shape, nullptr).bytes();
+  if (std::cmp_not_equal(needed, bytes.size()))
+    fail(std::cmp_less(bytes.size(), needed) ? "the data is truncated: " : "there is extra data: ",
+         describe(dtype, shape), " takes ", needed, " bytes, but there are ", bytes.size());
+  Array array = Array::uninitialized(dtype, shape);
+  if (dtype == DType::boolean) {
+    // Any other byte than 0 or 1 in a bool is undefined behaviour.
+    for (std::size_t i = 0; i < bytes.size(); ++i)
+      static_cast<bool*>(array.data())[i] = bytes[i] != 0;
+  } else if (needed != 0) {
+    std::memcpy(array.data(), bytes.data(), bytes.size());
+  }
+  return array;
+}
+
+} // namespace tenon::inline TENON_ISA::detail

@@ -1,0 +1,25 @@
+// NumPy's .npy format.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include <tenon/core/array.hpp>
+
+namespace tenon::inline TENON_ISA {
+
+/// Reads versions 1 to 3, in either byte order and either memory order.
+TENON_DECL Array load_npy(const std::string& path);
+
+/// The file appears whole or not at all. NumPy has no bfloat16, so that is widened to float32.
+TENON_DECL void save_npy(const std::string& path, ArrayView array);
+
+namespace detail {
+TENON_DECL Array parse_npy(std::string_view bytes);
+}
+
+} // namespace tenon::inline TENON_ISA
+
+#ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/io/npy.ipp>
+#endif

@@ -1,0 +1,163 @@
+// The messages of onnx.proto as plain structs. Fields keep the names they have there.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <tenon/core/array.hpp>
+#include <tenon/io/file.hpp>
+
+namespace tenon::inline TENON_ISA::detail::proto {
+
+/// How deep graphs and types may nest, which bounds the recursion of all that reads them.
+inline constexpr int max_nesting = 64;
+
+struct KeyValue {
+  std::string key;
+  std::string value;
+};
+
+/// The file that tensors were parsed from, kept mapped for as long as any of them lives.
+struct Source {
+  explicit Source(const std::string& path) : path(path), file(path) {}
+
+  std::string path;
+  InputFile file;
+};
+
+/// `to_array` gives the elements, wherever they are stored.
+struct Tensor {
+  std::string name;
+  int data_type = 0;
+  Ints dims;
+  std::vector<KeyValue> external_data;
+  bool is_external = false;
+
+  std::string_view encoded;             ///< the whole message, if it was parsed
+  std::shared_ptr<const Source> source; ///< what `encoded` points into, if that is a file
+  Array elements;                       ///< if it was made by `to_tensor`
+};
+
+struct SparseTensor {
+  Tensor values; ///< its name is the sparse tensor's
+  Tensor indices;
+  Ints dims;
+};
+
+/// A number, a name, or unknown.
+struct Dimension {
+  std::optional<Index> value;
+  std::string param;
+};
+
+struct Type {
+  enum class Kind : std::uint8_t { absent, tensor, sparse_tensor, sequence, map, optional, opaque };
+
+  Kind kind = Kind::absent;
+  int elem_type = 0;
+  std::optional<std::vector<Dimension>> shape; ///< absent if even the rank is unknown
+  std::vector<Type> element;                   ///< one item, for a sequence or an optional
+};
+
+struct ValueInfo {
+  std::string name;
+  Type type;
+};
+
+struct Graph;
+
+/// A single tensor, graph, sparse tensor or type is held as a list of one.
+struct Attribute {
+  /// Numbered as in the file.
+  enum class Kind : std::uint8_t {
+    undefined,
+    f,
+    i,
+    s,
+    t,
+    g,
+    floats,
+    ints,
+    strings,
+    tensors,
+    graphs,
+    sparse_tensor,
+    sparse_tensors,
+    type_proto,
+    type_protos
+  };
+
+  std::string name;
+  std::string
+      ref_attr_name; ///< in a function's body: takes the value of that attribute of the call
+  Kind kind = Kind::undefined;
+  float f = 0;
+  Index i = 0;
+  std::string s;
+  std::vector<float> floats;
+  Ints ints;
+  std::vector<std::string> strings;
+  std::vector<Tensor> tensors;
+  std::vector<Graph> graphs;
+  std::vector<SparseTensor> sparse_tensors;
+  std::vector<Type> type_protos;
+};
+
+struct Node {
+  std::string name;
+  std::string op_type;
+  std::string domain;
+  std::string overload;
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::vector<Attribute> attributes;
+  std::vector<KeyValue> metadata;
+};
+
+struct Graph {
+  std::string name;
+  std::string doc_string;
+  std::vector<Node> nodes;
+  std::vector<Tensor> initializers;
+  std::vector<SparseTensor> sparse_initializers;
+  std::vector<ValueInfo> inputs;
+  std::vector<ValueInfo> outputs;
+  std::vector<ValueInfo> value_infos;
+  std::vector<KeyValue> metadata;
+};
+
+struct Opset {
+  std::string domain;
+  Index version = 0;
+};
+
+struct Function {
+  std::string name;
+  std::string domain;
+  std::string overload;
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::vector<std::string> attribute_names;  ///< those without a default
+  std::vector<Attribute> attribute_defaults; ///< the others
+  std::vector<Node> nodes;
+  std::vector<Opset> opsets;
+};
+
+struct Model {
+  Index ir_version = 0;
+  std::vector<Opset> opsets;
+  std::string producer_name;
+  std::string producer_version;
+  std::string domain;
+  Index model_version = 0;
+  std::string doc_string;
+  Graph graph;
+  std::vector<KeyValue> metadata;
+  std::vector<Function> functions;
+};
+
+} // namespace tenon::inline TENON_ISA::detail::proto

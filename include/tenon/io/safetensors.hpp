@@ -1,0 +1,30 @@
+// Weights in the safetensors format.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include <tenon/core/weights.hpp>
+
+namespace tenon::inline TENON_ISA {
+
+/// The free-form text that a weight file may carry.
+using WeightsMetadata = std::map<std::string, std::string>;
+
+/// Reads a safetensors file. Elements keep the types they have there.
+TENON_DECL Weights load_weights(const std::string& path, WeightsMetadata* metadata = nullptr);
+
+/// Writes a safetensors file, which appears whole or not at all.
+TENON_DECL void save_weights(const std::string& path, const Weights& weights,
+                             const WeightsMetadata& metadata = {});
+
+namespace detail {
+TENON_DECL Weights parse_safetensors(std::string_view bytes, WeightsMetadata* metadata = nullptr);
+}
+
+} // namespace tenon::inline TENON_ISA
+
+#ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/io/safetensors.ipp>
+#endif

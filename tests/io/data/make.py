@@ -1,0 +1,70 @@
+#!/usr/bin/env python3
+"""Write the sample files in this folder with the formats' own libraries."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from onnx import TensorProto, helper, numpy_helper
+from safetensors.torch import save_file
+
+HERE = Path(__file__).parent
+COUNTING = np.arange(24).reshape(2, 3, 4)
+TYPES = [
+    *("float32", "float64", "float16", "bfloat16", "int8", "int16", "int32", "int64"),
+    *("uint8", "uint16", "uint32", "uint64", "bool"),
+]
+
+
+def write_numpy() -> None:
+    for version in (1, 2, 3):
+        with (HERE / f"version{version}.npy").open("wb") as file:
+            np.lib.format.write_array(file, COUNTING.astype("float32"), (version, 0))
+    np.save(HERE / "fortran_big_endian.npy", np.asfortranarray(COUNTING.astype(">i2")))
+    np.save(HERE / "scalar.npy", np.float64(2.5))
+    np.save(HERE / "empty.npy", np.zeros((0, 3), "uint8"))
+    np.save(HERE / "strings.npy", np.array(["a"]))
+    np.savez(HERE / "plain.npz", b=COUNTING[:1, :2, :3] + 1.0, a=COUNTING[:1, :2, :3] * 1.0)
+    np.savez_compressed(HERE / "compressed.npz", COUNTING[:1, :2, :3] * 1.0, np.ones((1, 2, 3)))
+
+
+def write_torch() -> None:
+    tensors = {name: torch.tensor([[0, 1, 100]]).to(getattr(torch, name)) for name in TYPES}
+    tensors['é "😀"\n'] = torch.zeros(0)
+    save_file(tensors, HERE / "types.safetensors", {"format": "pt"})
+    torch.save({"weight": torch.ones(1)}, HERE / "checkpoint.pt")
+
+
+def write_onnx() -> None:
+    """Initializers in the typed fields, one in external data, and two sparse ones."""
+    numbers = [1, 11, 10, 16, 3, 5, 6, 7, 2, 4, 12, 13, 9]
+    tensors = [
+        helper.make_tensor(name, number, [1, 3], [0, 1, 1 if name == "bool" else 100])
+        for name, number in zip(TYPES, numbers, strict=True)
+    ]
+    tensors.append(helper.make_tensor("negative", TensorProto.INT8, [2], [-1, -128]))
+    tensors.append(numpy_helper.from_array(COUNTING.astype("float32"), "external"))
+    sparse = [
+        helper.make_sparse_tensor(
+            numpy_helper.from_array(np.array([5, 7], "float32"), name),
+            numpy_helper.from_array(np.array(indices)),
+            [2, 3],
+        )
+        for name, indices in (("flat", [1, 5]), ("coordinates", [[0, 1], [1, 2]]))
+    ]
+    graph = helper.make_graph([], "weights", [], [], tensors, sparse_initializer=sparse)
+    (HERE / "weights.data").unlink(missing_ok=True)
+    onnx.save(
+        helper.make_model(graph),
+        HERE / "weights.onnx",
+        save_as_external_data=True,
+        location="weights.data",
+        size_threshold=0,
+    )
+
+
+if __name__ == "__main__":
+    write_numpy()
+    write_torch()
+    write_onnx()
