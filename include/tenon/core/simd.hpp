@@ -20,6 +20,29 @@ inline constexpr int register_count = 32;
 inline constexpr int register_count = 16;
 #endif
 
+inline constexpr int register_bytes = lanes<float> * 4;
+
+template <class T, int N> struct RawOf {
+  using Type [[gnu::vector_size(N * sizeof(T))]] = T;
+};
+/// The compiler's own vector type, for what xsimd lacks: shuffles and vectors below full width.
+template <class T, int N = lanes<T>> using Raw = typename RawOf<T, N>::Type;
+
+template <class T> TENON_INLINE Raw<T> to_raw(Batch<T> value) {
+  return __builtin_bit_cast(Raw<T>, value.data);
+}
+template <class T> TENON_INLINE Batch<T> from_raw(Raw<T> value) {
+  return __builtin_bit_cast(typename Batch<T>::register_type, value);
+}
+
+#if defined(__AVX__) && !defined(__AVX512F__)
+/// A mask of the first `count` 32-bit lanes.
+TENON_INLINE __m256i first_words(Index count) {
+  static constexpr std::int32_t window[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
+  return _mm256_loadu_si256(reinterpret_cast<const __m256i*>(window + 8 - count));
+}
+#endif
+
 template <class T> TENON_INLINE Batch<T> broadcast(T value) { return Batch<T>(value); }
 template <class T> TENON_INLINE Batch<T> load(const T* from) {
   return Batch<T>::load_unaligned(from);
@@ -34,6 +57,9 @@ template <class T> TENON_INLINE Batch<T> load_first(const T* from, Index count) 
     return _mm512_maskz_loadu_ps(static_cast<__mmask16>(mask), from);
   if constexpr (std::is_same_v<T, double>)
     return _mm512_maskz_loadu_pd(static_cast<__mmask8>(mask), from);
+#elif defined(__AVX__)
+  if constexpr (std::is_same_v<T, float>) return _mm256_maskload_ps(from, first_words(count));
+  if constexpr (std::is_same_v<T, double>) return _mm256_maskload_pd(from, first_words(2 * count));
 #endif
   T staged[lanes<T>] = {};
   for (int i = 0; i < lanes<T>; ++i)
@@ -49,6 +75,10 @@ template <class T> TENON_INLINE void store_first(T* to, Batch<T> value, Index co
     return _mm512_mask_storeu_ps(to, static_cast<__mmask16>(mask), value);
   if constexpr (std::is_same_v<T, double>)
     return _mm512_mask_storeu_pd(to, static_cast<__mmask8>(mask), value);
+#elif defined(__AVX__)
+  if constexpr (std::is_same_v<T, float>) return _mm256_maskstore_ps(to, first_words(count), value);
+  if constexpr (std::is_same_v<T, double>)
+    return _mm256_maskstore_pd(to, first_words(2 * count), value);
 #endif
   T staged[lanes<T>];
   store(staged, value);
@@ -69,6 +99,10 @@ template <class T> TENON_INLINE Batch<T> fma(Batch<T> a, Batch<T> b, Batch<T> c)
 template <class T> TENON_INLINE Batch<T> at_least(Batch<T> value, Batch<T> bound) {
 #ifdef __AVX512F__
   if constexpr (std::is_same_v<T, float>) return _mm512_maskz_max_ps(0xFFFF, bound, value);
+#elif defined(__AVX__)
+  if constexpr (std::is_same_v<T, float>) return _mm256_max_ps(bound, value);
+#elif defined(__SSE2__)
+  if constexpr (std::is_same_v<T, float>) return _mm_max_ps(bound, value);
 #endif
   return xsimd::select(value < bound, bound, value);
 }
@@ -77,6 +111,10 @@ template <class T> TENON_INLINE Batch<T> at_least(Batch<T> value, Batch<T> bound
 template <class T> TENON_INLINE Batch<T> at_most(Batch<T> value, Batch<T> bound) {
 #ifdef __AVX512F__
   if constexpr (std::is_same_v<T, float>) return _mm512_maskz_min_ps(0xFFFF, bound, value);
+#elif defined(__AVX__)
+  if constexpr (std::is_same_v<T, float>) return _mm256_min_ps(bound, value);
+#elif defined(__SSE2__)
+  if constexpr (std::is_same_v<T, float>) return _mm_min_ps(bound, value);
 #endif
   return xsimd::select(bound < value, bound, value);
 }

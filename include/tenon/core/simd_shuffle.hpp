@@ -1,0 +1,92 @@
+// Operations across lanes: horizontal reductions and in-register transposes.
+#pragma once
+
+#include <utility>
+
+#include <tenon/core/simd.hpp>
+#include <tenon/core/unroll.hpp>
+
+namespace tenon::inline TENON_ISA::detail::simd {
+
+template <class Vector>
+using LaneOf = std::remove_cvref_t<decltype(std::declval<const Vector&>()[0])>;
+template <class Vector> inline constexpr int width_of = sizeof(Vector) / sizeof(LaneOf<Vector>);
+template <int N> using LaneList = std::make_integer_sequence<int, N>;
+
+/// Lanes `First` onward, as many as are listed.
+template <int First, class Vector, int... I>
+TENON_INLINE auto lanes_from(Vector value, std::integer_sequence<int, I...> /*lanes*/) {
+  return __builtin_shufflevector(value, value, (First + I)...);
+}
+
+/// Combines the lanes of a `Raw` vector pairwise. `combine` takes two vectors of any width.
+template <class Vector, class Combine>
+TENON_INLINE LaneOf<Vector> fold_lanes(Vector value, const Combine& combine) {
+  constexpr int half = width_of<Vector> / 2;
+  if constexpr (half == 1) {
+    return combine(value, __builtin_shufflevector(value, value, 1, 0))[0];
+  } else if constexpr (sizeof(Vector) == 16 && half == 2) {
+    // Two-lane vectors of floats are emulated on x86, so the last rounds stay at 128 bits.
+    const Vector pairs = combine(value, __builtin_shufflevector(value, value, 2, 3, 0, 1));
+    return combine(pairs, __builtin_shufflevector(pairs, pairs, 1, 0, 3, 2))[0];
+  } else {
+    const auto low = lanes_from<0>(value, LaneList<half>{});
+    return fold_lanes(combine(low, lanes_from<half>(value, LaneList<half>{})), combine);
+  }
+}
+
+template <class T> TENON_INLINE T reduce_sum(Batch<T> value) {
+  return fold_lanes(to_raw(value), [](auto a, auto b) TENON_INLINE_LAMBDA { return a + b; });
+}
+
+/// The largest lane. A NaN may be passed over.
+template <class T> TENON_INLINE T reduce_max(Batch<T> value) {
+  const auto larger = [](auto a, auto b) TENON_INLINE_LAMBDA { return a < b ? b : a; };
+  return fold_lanes(to_raw(value), larger);
+}
+
+/// Where lane `i` of a zip comes from: within each span, blocks alternate between the same half of
+/// the two operands.
+constexpr int zip_source(int i, int width, int span, int block, int half) {
+  const int position = i % span / block;
+  return position % 2 * width + i / span * span + half * span / 2 + position / 2 * block +
+         i % block;
+}
+
+template <int Span, int Block, int Half, class Vector, int... I>
+TENON_INLINE Vector zip(Vector a, Vector b, std::integer_sequence<int, I...> /*lanes*/) {
+  return __builtin_shufflevector(a, b, zip_source(I, sizeof...(I), Span, Block, Half)...);
+}
+
+/// Transposes, in each group of `Span` rows and lanes, the square of blocks of `Block` lanes.
+template <int Span, int Block, int Left = Span / Block, class Vector, int N>
+TENON_INLINE void zip_rounds(Vector (&rows)[N]) {
+  if constexpr (Left > 1) {
+    Vector zipped[N];
+    unroll<N>([&](auto row) TENON_INLINE_LAMBDA {
+      constexpr int position = row % Span / Block;
+      constexpr int first = row / Span * Span + position / 2 * Block + row % Block;
+      zipped[row] =
+          zip<Span, Block, position % 2>(rows[first], rows[first + Span / 2], LaneList<N>{});
+    });
+    unroll<N>([&](auto row) TENON_INLINE_LAMBDA { rows[row] = zipped[row]; });
+    zip_rounds<Span, Block, Left / 2>(rows);
+  }
+}
+
+/// Transposes a square of `Raw` vectors: first within 128 bits, where shuffles are cheap.
+template <class Vector, int N> TENON_INLINE void transpose_raw(Vector (&rows)[N]) {
+  static_assert(N == width_of<Vector>);
+  constexpr int near = lesser<int>(N, 16 / sizeof(LaneOf<Vector>));
+  zip_rounds<near, 1>(rows);
+  zip_rounds<N, near>(rows);
+}
+
+template <class T> TENON_INLINE void transpose(Batch<T> (&rows)[lanes<T>]) {
+  Raw<T> raw[lanes<T>];
+  unroll<lanes<T>>([&](auto row) TENON_INLINE_LAMBDA { raw[row] = to_raw(rows[row]); });
+  transpose_raw(raw);
+  unroll<lanes<T>>([&](auto row) TENON_INLINE_LAMBDA { rows[row] = from_raw<T>(raw[row]); });
+}
+
+} // namespace tenon::inline TENON_ISA::detail::simd

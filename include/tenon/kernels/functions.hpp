@@ -1,0 +1,105 @@
+// Each `Function` from floating-point numbers to floating-point numbers, on SIMD batches.
+#pragma once
+
+#include <cmath>
+
+#include <tenon/core/function.hpp>
+#include <tenon/core/simd_math.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+/// The functions that go through the C library lane by lane: the rare ones, and those of doubles.
+template <Function F, class T> T library_function(T x) {
+  using enum Function;
+  if constexpr (F == exp) return std::exp(x);
+  else if constexpr (F == log) return std::log(x);
+  else if constexpr (F == sin) return std::sin(x);
+  else if constexpr (F == cos) return std::cos(x);
+  else if constexpr (F == tan) return std::tan(x);
+  else if constexpr (F == asin) return std::asin(x);
+  else if constexpr (F == acos) return std::acos(x);
+  else if constexpr (F == atan) return std::atan(x);
+  else if constexpr (F == sinh) return std::sinh(x);
+  else if constexpr (F == cosh) return std::cosh(x);
+  else if constexpr (F == tanh) return std::tanh(x);
+  else if constexpr (F == asinh) return std::asinh(x);
+  else if constexpr (F == acosh) return std::acosh(x);
+  else if constexpr (F == atanh) return std::atanh(x);
+  else if constexpr (F == erf) return std::erf(x);
+  else if constexpr (F == sigmoid) return std::exp(lesser<T>(x, 0)) / (1 + std::exp(-std::abs(x)));
+  else if constexpr (F == softplus) return greater_of<T>(x, 0) + std::log1p(std::exp(-std::abs(x)));
+  else if constexpr (F == gelu) return x / 2 * std::erfc(x * T(-0.70710678118654752));
+  else static_assert(sizeof(T) == 0, "not a function of one floating-point number");
+}
+
+template <Function F, class T> T library_function(T x, T y) {
+  if constexpr (F == Function::pow) return std::pow(x, y);
+  else if constexpr (F == Function::fmod) return std::fmod(x, y);
+  else {
+    static_assert(F == Function::mod, "not a function of two floating-point numbers");
+    const T rest = std::fmod(x, y);
+    return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
+  }
+}
+
+template <Function F, class T, class... Others>
+[[gnu::noinline]] simd::Batch<T> lane_by_lane(simd::Batch<T> x, Others... others) {
+  simd::Raw<T> result = simd::to_raw(x);
+  for (int i = 0; i < simd::lanes<T>; ++i)
+    result[i] = library_function<F, T>(result[i], simd::to_raw(others)[i]...);
+  return simd::from_raw<T>(result);
+}
+
+/// `Function::none` is the identity, so that an epilogue without an activation needs no branch.
+template <Function F, class T> TENON_INLINE simd::Batch<T> apply(simd::Batch<T> x) {
+  using enum Function;
+  using Batch = simd::Batch<T>;
+  constexpr bool single = simd::Single<T>;
+  [[maybe_unused]] const Batch zero(T{0});
+  [[maybe_unused]] const Batch one(T{1});
+  if constexpr (F == none) return x;
+  else if constexpr (F == neg) return simd::from_raw<T>(-simd::to_raw(x));
+  else if constexpr (F == abs) return xsimd::abs(x);
+  else if constexpr (F == sign)
+    return xsimd::select(x > zero, one, xsimd::select(x < zero, -one, x));
+  else if constexpr (F == sqrt) return simd::sqrt(x);
+  else if constexpr (F == relu) return simd::at_least(x, zero);
+  else if constexpr (F == floor) return simd::rounded<simd::Toward::below>(x);
+  else if constexpr (F == ceil) return simd::rounded<simd::Toward::above>(x);
+  else if constexpr (F == round) return simd::rounded<simd::Toward::even>(x);
+  else if constexpr (F == exp && single) return simd::exp(x);
+  else if constexpr (F == log && single) return simd::log(x);
+  else if constexpr (F == tanh && single) return simd::tanh(x);
+  else if constexpr (F == erf && single) return simd::erf(x);
+  else if constexpr (F == sigmoid && single) return simd::sigmoid(x);
+  else if constexpr (F == softplus && single) return simd::softplus(x);
+  else if constexpr (F == gelu && single) return simd::gelu(x);
+  else if constexpr (F == silu) return x * apply<sigmoid>(x);
+  else if constexpr (F == gelu_tanh) {
+    // (1 + tanh u) / 2 is the sigmoid of 2u.
+    constexpr double slope = 1.5957691216057308;
+    return x * apply<sigmoid>(x * simd::polynomial(x * x, T(slope), T(slope * 0.044715)));
+  } else if constexpr (F == hard_swish) {
+    return x * simd::at_most(simd::at_least(simd::polynomial(x, T(0.5), T{1} / 6), zero), one);
+  } else return lane_by_lane<F>(x);
+}
+
+template <Function F, class T>
+TENON_INLINE simd::Batch<T> apply(simd::Batch<T> x, simd::Batch<T> y) {
+  using enum Function;
+  if constexpr (F == add) return x + y;
+  else if constexpr (F == sub) return x - y;
+  else if constexpr (F == mul) return x * y;
+  else if constexpr (F == div) return x / y;
+  else if constexpr (F == min) return xsimd::select(y == y, simd::at_most(x, y), y);
+  else if constexpr (F == max) return xsimd::select(y == y, simd::at_least(x, y), y);
+  else return lane_by_lane<F>(x, y);
+}
+
+template <Function F, class T>
+TENON_INLINE simd::Batch<T> apply(simd::Batch<T> x, simd::Batch<T> low, simd::Batch<T> high) {
+  static_assert(F == Function::clip, "not a function of three floating-point numbers");
+  return apply<Function::min>(apply<Function::max>(x, low), high);
+}
+
+} // namespace tenon::inline TENON_ISA::detail
