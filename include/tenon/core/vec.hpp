@@ -1,7 +1,8 @@
 // A growable array and a view of one, both cheap in constant evaluation.
 //
 // std::vector costs the compiler three times as much there, and libstdc++ 12's is not a constant
-// expression under Clang.
+// expression under Clang. Never let `?:` yield one of these in constexpr code: GCC 12 destroys it
+// twice.
 #pragma once
 
 #include <initializer_list>

@@ -1,0 +1,155 @@
+// `Graph`, with the members that add nodes to it.
+#pragma once
+
+#include <tenon/ir/graph_class.hpp>
+#include <tenon/ir/notation.hpp>
+
+namespace tenon::inline TENON_ISA {
+namespace detail {
+
+constexpr bool is_valid_shape(IntSpan shape) {
+  for (const Index extent : shape)
+    if (extent < 0 && !is_symbolic(extent)) return false;
+  return shape.size() <= max_rank && is_countable(shape);
+}
+
+constexpr bool is_traceable(DType dtype, IntSpan shape) {
+  return !is_floating(dtype) && is_static(shape) && product(shape) <= max_traced_size;
+}
+
+} // namespace detail
+
+constexpr Var Graph::add_named(const Op& op, std::string_view name, DType dtype, IntSpan shape,
+                               Index payload) {
+  if (name.empty()) detail::fail("every ", op.name, " needs a name");
+  if (find(name) != detail::no_node) detail::fail("the name '", name, "' is declared twice");
+  if (!detail::is_valid_shape(shape) || (op == ops::param && !detail::is_static(shape)))
+    detail::fail(op.name, " '", name, "' cannot have the shape ", detail::describe(shape));
+  return {*this, nodes_.append({.op = &op,
+                                .dtype = dtype,
+                                .shape = shape,
+                                .name = name,
+                                .payload = payload,
+                                .hash = detail::hash_text(name)})};
+}
+
+constexpr Var Graph::input(std::string_view name, DType dtype, IntSpan shape) {
+  const Var value = add_named(ops::input, name, dtype, shape, inputs_.size());
+  inputs_.push_back(value.id());
+  return value;
+}
+
+constexpr Var Graph::param(std::string_view name, DType dtype, IntSpan shape) {
+  if (const NodeId id = find(name); id != detail::no_node) {
+    const Node& earlier = (*this)[id];
+    if (earlier.is(ops::param) && earlier.dtype == dtype && earlier.shape == shape)
+      return {*this, id};
+  }
+  const Var value = add_named(ops::param, name, dtype, shape, params_.size());
+  params_.push_back(value.id());
+  values_.push_back({});
+  return value;
+}
+
+constexpr Var Graph::literal_from_words(DType dtype, IntSpan shape, IntSpan words) {
+  if (!detail::is_valid_shape(shape) || !detail::is_static(shape) ||
+      detail::product(shape) != words.size())
+    detail::fail("literal: ", words.size(), " values do not fill the shape ",
+                 detail::describe(shape));
+  const Ints encoded = detail::encode({words});
+  Node node{.op = &ops::literal, .dtype = dtype, .shape = shape, .attributes = {encoded}};
+  node.hash = detail::mix(detail::mix(static_cast<detail::Hash>(dtype), shape), words);
+  const NodeId equal = nodes_.find(node.hash, [&](const Node& other) {
+    return other.is(ops::literal) && other.dtype == dtype && other.shape == shape &&
+           other.attributes.words == node.attributes.words;
+  });
+  if (equal != detail::no_node) return {*this, equal};
+  node.is_traced = detail::is_traceable(dtype, shape) && detail::is_static(words);
+  if (node.is_traced) node.traced = words;
+  return {*this, nodes_.append(node)};
+}
+
+constexpr Var Graph::refuse(std::string_view user, std::string_view fault, Span<Var> operands,
+                            std::string_view details) {
+  if (!records_faults_)
+    detail::fail(user, ": ", fault, ": ", detail::operands_text(operands), details);
+  if (fault_.empty()) fault_ = fault;
+  return {*this, 0};
+}
+
+constexpr void Graph::run_shape_rule(const Op& op, Inference& inference) {
+  const int fields = inference.attributes.count();
+  const bool has_all_fields = detail::field_name(op, fields).empty() &&
+                              (fields == 0 || !detail::field_name(op, fields - 1).empty());
+  if (!inference.require(op.kind != Op::Kind::leaf, "is not an operation") ||
+      !inference.require(inference.count() >= op.min_operands &&
+                             inference.count() <= op.max_operands,
+                         "wrong number of operands") ||
+      !inference.require(has_all_fields, "wrong number of attributes"))
+    return;
+  op.infer(inference);
+  inference.require(!inference.results_.empty(), "has no result");
+  for (const Inference::Result& result : inference.results_)
+    inference.require(detail::is_valid_shape(result.shape), "result is negative or too large");
+}
+
+constexpr Var Graph::add_encoded(const Op& op, Span<Var> operands, Attributes attributes,
+                                 Span<Graph> subgraphs) {
+  if (!fault_.empty()) return {*this, 0};
+  Ints ids;
+  detail::Hash hash = detail::mix(op.id, attributes.words);
+  for (const Var& operand : operands) {
+    require_own(operand, op.name);
+    ids.push_back(operand.id());
+    hash = detail::mix(hash, operand->hash);
+  }
+  // Subgraphs are not compared, so a node that has some is never shared.
+  if (!subgraphs.empty()) hash = detail::mix(hash, static_cast<detail::Hash>(size()));
+  const NodeId equal = nodes_.find(hash, [&](const Node& other) {
+    return other.is(op) && other.operands == ids.span() &&
+           other.attributes.words == attributes.words;
+  });
+  if (equal != detail::no_node) return {*this, equal};
+
+  const Node node{.op = &op,
+                  .operands = ids,
+                  .attributes = attributes,
+                  .name = origin_,
+                  .subgraph_count = static_cast<int>(subgraphs.size()),
+                  .payload = subgraphs_.size(),
+                  .hash = hash};
+  Inference inference(nodes_.data(), ids, attributes, subgraphs);
+  run_shape_rule(op, inference);
+  if (!inference.fault_.empty())
+    return refuse(op.name, inference.fault_, operands,
+                  detail::attributes_text(*this, op, attributes));
+  // The subgraphs may be this graph's own, so they are copied before the list can move.
+  for (Graph& subgraph : Vec<Graph>(subgraphs))
+    subgraphs_.push_back(static_cast<Graph&&>(subgraph));
+  return add_results(node, inference);
+}
+
+constexpr Var Graph::add_results(Node node, const Inference& inference) {
+  node.dtype = inference.results_[0].dtype;
+  node.shape = inference.results_[0].shape;
+  node.result_count = static_cast<int>(inference.results_.size());
+  node.is_traced = inference.is_traced_ && detail::is_traceable(node.dtype, node.shape);
+  if (node.is_traced) node.traced = inference.traced_;
+  if (node.has_integers() && node.result_count == 1)
+    return literal_from_words(node.dtype, node.shape, node.traced);
+
+  const NodeId id = nodes_.append(node);
+  for (Index i = 1; i < node.result_count; ++i) {
+    const Index index[] = {1, i};
+    nodes_.append({.op = &ops::result,
+                   .dtype = inference.results_[i].dtype,
+                   .shape = inference.results_[i].shape,
+                   .operands = {&id, 1},
+                   .attributes = {{index, 2}},
+                   .name = node.name,
+                   .hash = detail::mix(node.hash, static_cast<detail::Hash>(i))});
+  }
+  return {*this, id};
+}
+
+} // namespace tenon::inline TENON_ISA

@@ -1,0 +1,202 @@
+// The IR's classes; include graph.hpp, which completes them. One `Graph` type serves declared
+// models during compilation and imported ones at run time.
+//
+// Nodes are only ever added, after their operands, and each is checked by its shape rule on the
+// way in; an equal node is shared rather than added again. A transformation builds a new graph.
+#pragma once
+
+#include <tenon/ir/inference.hpp>
+#include <tenon/ir/node_table.hpp>
+#include <tenon/ir/text.hpp>
+
+namespace tenon::inline TENON_ISA {
+
+namespace detail {
+struct VarFamily;
+
+/// The contents of integer tensors up to this size are followed through shape rules.
+inline constexpr Index max_traced_size = 2 * Index{max_rank};
+} // namespace detail
+
+/// A value in a graph under construction, with its type known at run time. Operators on `Var`s add
+/// nodes to that graph, which must stay where it is.
+class Var {
+public:
+  using Family = detail::VarFamily;
+
+  constexpr Var() = default;
+  constexpr Var(Graph& graph, NodeId id) : graph_(&graph), id_(id) {}
+
+  constexpr bool has_value() const { return id_ != detail::no_node; }
+  constexpr Graph& graph() const { return *graph_; }
+  constexpr NodeId id() const { return id_; }
+  /// Valid until the next node is added; the spans in it last.
+  constexpr const Node* operator->() const;
+
+  constexpr DType dtype() const { return (*this)->dtype; }
+  constexpr IntSpan shape() const { return (*this)->shape; }
+  constexpr Index rank() const { return (*this)->rank(); }
+  /// A negative axis counts from the end.
+  constexpr Index extent(Index axis) const { return shape()[axis < 0 ? axis + rank() : axis]; }
+  constexpr Var operand(Index i) const { return {*graph_, (*this)->operands[i]}; }
+  /// One result of an operator that has several.
+  constexpr Var result(Index i) const { return {*graph_, id_ + i}; }
+
+private:
+  Graph* graph_ = nullptr;
+  NodeId id_ = detail::no_node;
+};
+
+class Graph {
+public:
+  struct Output {
+    Text name;
+    NodeId id = detail::no_node;
+    Ints declared_shape = {}; ///< as a model file states it, where that says more than inference
+  };
+  struct Property {
+    Text key;
+    Text value;
+  };
+
+  constexpr Graph() = default;
+  constexpr Graph(const Graph&) = default;
+  constexpr Graph(Graph&&) = default;
+  constexpr Graph& operator=(const Graph& other) { return *this = Graph(other); }
+  constexpr Graph& operator=(Graph&&) = default;
+  constexpr ~Graph() = default;
+
+  constexpr Index size() const { return nodes_.size(); }
+  constexpr const Node& operator[](NodeId id) const { return nodes_.data()[id]; }
+  constexpr IntSpan inputs() const { return inputs_; }
+  constexpr IntSpan params() const { return params_; }
+  constexpr Span<Output> outputs() const { return outputs_; }
+  constexpr Span<Graph> subgraphs(const Node& node) const {
+    if (node.subgraph_count == 0) return {};
+    return {subgraphs_.data() + node.payload, node.subgraph_count};
+  }
+
+  /// A dimension that the inputs fix at run time. Equal names are equal sizes.
+  constexpr Index symbol(std::string_view name) {
+    const Index dimension = detail::symbol_for(name);
+    if (symbol_name(dimension).empty()) symbols_.push_back(name);
+    return dimension;
+  }
+  /// Empty unless `dimension` is a symbol of this graph.
+  constexpr std::string_view symbol_name(Index dimension) const {
+    for (const Text& name : symbols_)
+      if (detail::symbol_for(name) == dimension) return name;
+    return {};
+  }
+
+  constexpr Var input(std::string_view name, DType dtype, IntSpan shape);
+  /// A weight whose value is bound later. Asking for a name again gives the same node.
+  constexpr Var param(std::string_view name, DType dtype, IntSpan shape);
+  Var param(std::string_view name, const Array& value) {
+    const Var weight = param(name, value.dtype(), value.shape());
+    values_[weight->payload] = value;
+    return weight;
+  }
+
+  /// A small constant kept in the graph; see `detail::to_word`.
+  constexpr Var literal_from_words(DType dtype, IntSpan shape, IntSpan words);
+  template <Element T> constexpr Var scalar(DType dtype, T value) {
+    return literal_from_words(dtype, {}, {detail::to_word(dtype, value)});
+  }
+  constexpr Var integers(IntSpan values) {
+    return literal_from_words(DType::i64, {values.size()}, values);
+  }
+
+  /// Applies an operator, or raises an `Error` that names it and shows its operands. Subgraphs are
+  /// closed: what they use from outside is an operand of the node and an input of theirs.
+  constexpr Var add(const Op& op, Span<Var> operands, Span<Attribute> attributes = {},
+                    Span<Graph> subgraphs = {}) {
+    const Ints words = detail::encode(attributes);
+    return add_encoded(op, operands, {words}, subgraphs);
+  }
+  constexpr Var add_encoded(const Op& op, Span<Var> operands, Attributes attributes,
+                            Span<Graph> subgraphs = {});
+
+  constexpr void output(std::string_view name, Var value, IntSpan declared_shape = {}) {
+    require_own(value, "output");
+    outputs_.push_back({name, value.id(), declared_shape});
+  }
+
+  /// The input or parameter of that name, or `detail::no_node`.
+  constexpr NodeId find(std::string_view name) const {
+    return nodes_.find(detail::hash_text(name),
+                       [&](const Node& node) { return node.name == name; });
+  }
+
+  /// The value of a parameter; it holds nothing until one is bound.
+  constexpr const Array& value_of(const Node& parameter) const {
+    return values_[parameter.payload];
+  }
+  const Array& weight(std::string_view name) const { return value_of(param_named(name)); }
+  /// Binds or replaces a parameter's value, which must have its type and shape.
+  void set_weight(std::string_view name, const Array& value) {
+    const Node& node = param_named(name);
+    if (!value.has_value() || value.dtype() != node.dtype || value.shape() != node.shape)
+      detail::fail("weight '", name, "' is ", detail::describe(value.dtype(), value.shape()),
+                   ", but the model needs ", detail::describe(node.dtype, node.shape));
+    values_[node.payload] = value;
+  }
+
+  /// Nodes added from now on carry this name in messages and profiles.
+  constexpr void set_origin(std::string_view name) {
+    if (origin_.view() != name) origin_ = name;
+  }
+
+  /// What a model file says about itself.
+  Vec<Property> metadata;
+
+  /// A graph with no nodes, and this one's symbols and metadata.
+  constexpr Graph empty_like() const {
+    Graph graph;
+    graph.symbols_ = symbols_;
+    graph.metadata = metadata;
+    return graph;
+  }
+
+  /// Reports, as a failed shape rule does, that `user` cannot take these operands.
+  constexpr Var refuse(std::string_view user, std::string_view fault, Span<Var> operands,
+                       std::string_view details = {});
+
+  /// Makes a failed shape rule set `fault()` instead of raising, so that a `static_assert` can
+  /// report it. The graph is of no other use afterwards.
+  constexpr void record_faults() { records_faults_ = true; }
+  constexpr std::string_view fault() const { return fault_; }
+
+private:
+  const Node& param_named(std::string_view name) const {
+    const NodeId id = find(name);
+    if (id == detail::no_node || !(*this)[id].is(ops::param))
+      detail::fail("the model has no weight '", name, "'");
+    return (*this)[id];
+  }
+
+  constexpr void require_own(Var value, std::string_view user) const {
+    if (!value.has_value() || &value.graph() != this)
+      detail::fail(user, ": an operand is not a value of this graph");
+  }
+
+  constexpr Var add_named(const Op& op, std::string_view name, DType dtype, IntSpan shape,
+                          Index payload);
+  constexpr Var add_results(Node node, const Inference& inference);
+  static constexpr void run_shape_rule(const Op& op, Inference& inference);
+
+  detail::NodeTable nodes_;
+  Ints inputs_;
+  Ints params_;
+  Vec<Output> outputs_;
+  Vec<Array> values_;
+  Vec<Graph> subgraphs_;
+  Vec<Text> symbols_;
+  Text origin_;
+  bool records_faults_ = false;
+  std::string_view fault_;
+};
+
+constexpr const Node* Var::operator->() const { return &(*graph_)[id_]; }
+
+} // namespace tenon::inline TENON_ISA

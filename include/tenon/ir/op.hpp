@@ -1,0 +1,91 @@
+// What defines an operator. A node points at its definition, so there is no registry: a custom
+// operator is just another `Op`.
+#pragma once
+
+#include <atomic>
+#include <limits>
+#include <string_view>
+
+#include <tenon/core/array.hpp>
+#include <tenon/core/function.hpp>
+#include <tenon/ir/attributes.hpp>
+#include <tenon/ir/hash.hpp>
+
+namespace tenon::inline TENON_ISA {
+
+class Inference;
+class Var;
+
+/// The arguments of a reference loop. All arrays are dense, and the results are allocated.
+struct Call {
+  Span<ArrayView> operands;
+  Span<ArrayView> results;
+  Attributes attributes;
+};
+
+/// Lets a caller stop a run that would not end by itself. Either limit raises an `Error`.
+struct RunLimits {
+  Index max_loop_iterations = std::numeric_limits<Index>::max(); ///< for each execution of a loop
+  const std::atomic<bool>* cancel = nullptr;                     ///< set it from any thread
+};
+
+/// The arguments of an operator that sizes its own results.
+class DynamicCall {
+public:
+  Span<Array> operands;
+  Attributes attributes;
+  RunLimits limits;
+
+  /// Runs one of the node's subgraphs, on whichever back end is running the node.
+  virtual Vec<Array> run_subgraph(int index, Span<Array> inputs) const = 0;
+
+protected:
+  ~DynamicCall() = default;
+};
+
+struct Op {
+  enum class Kind : std::uint8_t {
+    leaf,      ///< an input, a parameter, a literal, or a further result of the node before
+    primitive, ///< has `reference`
+    composite, ///< has `expand`; stays whole so that a kernel or a rule can claim it
+    dynamic,   ///< has `evaluate`: data-dependent sizes and control flow
+  };
+  static constexpr int any_number = std::numeric_limits<int>::max();
+
+  std::string_view name;
+  Kind kind = Kind::primitive;
+  int min_operands = 1;
+  int max_operands = min_operands;
+  /// Field names, separated by spaces. A list ends in `[]`, a real number in `.`, a type in `:`.
+  std::string_view attributes = {};
+  /// Bit `i` is set if the contents of operand `i` decide the result's shape. With those known and
+  /// all shapes static, `infer` must give static shapes unless the operator is `dynamic`.
+  unsigned shape_operands = 0;
+
+  void (*infer)(Inference&) = nullptr;
+  /// The plain loop that defines the result. It may `fail`, and must not otherwise allocate.
+  void (*reference)(const Call&) = nullptr;
+  /// Builds the results from simpler operators. Operands' dimensions may be symbolic unless
+  /// `expands_only_when_static`.
+  Vec<Var> (*expand)(Span<Var> operands, Attributes) = nullptr;
+  bool expands_only_when_static = false;
+  Vec<Array> (*evaluate)(const DynamicCall&) = nullptr;
+
+  detail::Function function = detail::Function::none; ///< set if elementwise
+  detail::Hash id = detail::hash_text(name);
+
+  constexpr bool decides_shape(Index operand) const {
+    return operand < 32 && ((shape_operands >> operand) & 1U) != 0;
+  }
+
+  friend constexpr bool operator==(const Op& a, const Op& b) { return a.id == b.id; }
+};
+
+namespace ops {
+inline constexpr Op input{.name = "input", .kind = Op::Kind::leaf};
+inline constexpr Op param{.name = "param", .kind = Op::Kind::leaf};
+inline constexpr Op literal{.name = "literal", .kind = Op::Kind::leaf, .attributes = "bits[]"};
+inline constexpr Op result{.name = "result", .kind = Op::Kind::leaf, .attributes = "index"};
+} // namespace ops
+
+} // namespace tenon::inline TENON_ISA

@@ -1,0 +1,56 @@
+// A string that works during compilation, which libstdc++ 12's does not under Clang.
+#pragma once
+
+#include <string_view>
+#include <type_traits>
+
+#include <tenon/core/vec.hpp>
+
+namespace tenon::inline TENON_ISA {
+
+/// Joins strings and integers, for names made in loops: `Text("layer", 3, ".weight")`.
+class Text {
+public:
+  constexpr Text() = default;
+  template <class... Parts>
+    requires((std::is_integral_v<Parts> || std::is_convertible_v<const Parts&, std::string_view>) &&
+             ...)
+  constexpr Text(const Parts&... parts) {
+    (append(parts), ...);
+  }
+
+  constexpr std::string_view view() const {
+    if (letters_.empty()) return {};
+    return {letters_.data(), static_cast<std::size_t>(letters_.size())};
+  }
+  constexpr operator std::string_view() const { return view(); }
+
+  template <class Part> constexpr Text& operator+=(const Part& part) {
+    append(part);
+    return *this;
+  }
+  template <class Part> friend constexpr Text operator+(const Text& head, const Part& tail) {
+    return {head, tail};
+  }
+
+private:
+  constexpr void append(std::string_view part) { letters_.append(part); }
+  constexpr void append(char letter) { letters_.push_back(letter); }
+
+  template <class Integer>
+    requires std::is_integral_v<Integer>
+  constexpr void append(Integer part) {
+    auto value = static_cast<Index>(part);
+    if (value < 0) append('-');
+    const Index start = letters_.size();
+    do {
+      const Index digit = value % 10;
+      letters_.insert(start, static_cast<char>('0' + (digit < 0 ? -digit : digit)));
+      value /= 10;
+    } while (value != 0);
+  }
+
+  Vec<char> letters_;
+};
+
+} // namespace tenon::inline TENON_ISA

@@ -1,0 +1,151 @@
+// Convolution and its transpose, over any number of spatial axes. A bias is a separate addition,
+// which the planner fuses.
+#pragma once
+
+#include <tenon/ops/axes.hpp>
+#include <tenon/ops/window.hpp>
+
+namespace tenon::inline TENON_ISA {
+namespace detail {
+
+constexpr bool require_conv_operands(Inference& in, const Window& window, Index lowest_pad) {
+  return require_same_dtype(in, 2) &&
+         in.require(in[0].dtype != DType::boolean, "needs numbers, not bool") &&
+         in.require(in[0].rank() >= 3, "needs [batch, channels, space...]") &&
+         in.require(in[1].rank() == in[0].rank(), "weight and input ranks differ") &&
+         require_window(in, window, in[1].shape.from(2), lowest_pad) &&
+         in.require(
+             are_within({in.attributes.integer(3)}, 1) &&
+                 (is_symbolic(in[1].shape[0]) || in[1].shape[0] % in.attributes.integer(3) == 0),
+             "groups do not divide the channels");
+}
+
+constexpr void infer_conv(Inference& in) {
+  const Window window(in.attributes);
+  if (!require_conv_operands(in, window, 0)) return;
+  const IntSpan weight = in[1].shape;
+  if (!in.require(
+          may_equal(in[0].shape[1], multiply_dimensions(weight[1], in.attributes.integer(3))),
+          "channels do not fit the weight"))
+    return;
+  Ints shape{in[0].shape[0], weight[0]};
+  if (append_window_counts(in, shape, window, weight.from(2), false)) in.result(in[0].dtype, shape);
+}
+
+constexpr void infer_conv_transpose(Inference& in) {
+  const Window window(in.attributes);
+  if (!require_conv_operands(in, window, -(Index{1} << 30))) return;
+  const IntSpan weight = in[1].shape;
+  if (!in.require(may_equal(in[0].shape[1], weight[0]), "channels do not fit the weight")) return;
+  Ints shape{in[0].shape[0], multiply_dimensions(weight[1], in.attributes.integer(3))};
+  for (Index axis = 0; axis < window.axes(); ++axis) {
+    const Index extent = in[0].shape[2 + axis];
+    if (!is_static({extent, weight[2 + axis]})) {
+      shape.push_back(unknown);
+      continue;
+    }
+    if (!in.require(are_within({extent}, 1), "input is empty or too large")) return;
+    shape.push_back(window.source(axis, extent - 1, weight[2 + axis] - 1) + 1 -
+                    window.pad_after(axis));
+  }
+  in.result(in[0].dtype, shape);
+}
+
+/// The flat spatial position of the input whose `tap` lands on `output`, or -1 if there is none.
+inline Index transposed_tap_source(const Window& window, IntSpan space, const Position& output,
+                                   const Position& tap) {
+  Index flat = 0;
+  for (Index axis = 0; axis < space.size(); ++axis) {
+    const Index distance = output[2 + axis] - window.source(axis, 0, tap[axis]);
+    const Index source = distance / window.strides[axis];
+    if (distance < 0 || distance % window.strides[axis] != 0 || source >= space[axis]) return -1;
+    flat = flat * space[axis] + source;
+  }
+  return flat;
+}
+
+template <bool Transposed> void reference_conv(const Call& call) {
+  const ArrayView x = call.operands[0];
+  const ArrayView weight = call.operands[1];
+  const ArrayView result = call.results[0];
+  const Window window(call.attributes);
+  const Index inputs = x.shape[1] / call.attributes.integer(3);
+  const Index outputs = result.shape[1] / call.attributes.integer(3);
+  const Index pixels = product(x.shape.from(2));
+  const Index taps = product(weight.shape.from(2));
+  with_wide_type(x.dtype, [&]<class Wide>(Wide) {
+    for (Position at(result.shape); at; ++at) {
+      const Index first_input = at[1] / outputs * inputs;
+      Wide total = 0;
+      for (Position tap(weight.shape.from(2)); tap; ++tap) {
+        const Index pixel =
+            (Transposed ? transposed_tap_source : tap_source)(window, x.shape.from(2), at, tap);
+        for (Index i = 0; i < inputs && pixel >= 0; ++i) {
+          const Index filter =
+              Transposed ? (first_input + i) * outputs + at[1] % outputs : at[1] * inputs + i;
+          const Wide element = x.get<Wide>((at[0] * x.shape[1] + first_input + i) * pixels + pixel);
+          total = wrapping_add(
+              total, wrapping_multiply(element, weight.get<Wide>(filter * taps + tap.flat())));
+        }
+      }
+      result.set(at.flat(), total);
+    }
+  });
+}
+
+} // namespace detail
+
+namespace ops {
+
+/// (x, weight [outputs, inputs / groups, window...]).
+inline constexpr Op conv{.name = "conv",
+                         .min_operands = 2,
+                         .attributes = "strides[] pads[] dilations[] groups",
+                         .infer = detail::infer_conv,
+                         .reference = detail::reference_conv<false>};
+
+/// (x, weight [inputs, outputs / groups, window...]). Padding crops the result, and negative
+/// padding extends it with zeros, which is how output padding is expressed.
+inline constexpr Op conv_transpose{.name = "conv_transpose",
+                                   .min_operands = 2,
+                                   .attributes = "strides[] pads[] dilations[] groups",
+                                   .infer = detail::infer_conv_transpose,
+                                   .reference = detail::reference_conv<true>};
+
+} // namespace ops
+
+struct ConvOptions {
+  PerAxis stride = 1;
+  PerAxis pad = 0;
+  PerAxis dilation = 1;
+  int groups = 1;
+};
+
+namespace detail {
+
+constexpr Var add_conv(const Op& op, Var x, Var weight, const ConvOptions& options) {
+  const Index axes = x.rank() - 2;
+  return x.graph().add(op, {x, weight},
+                       {options.stride.spread(axes, axes), options.pad.spread(axes, 2 * axes),
+                        options.dilation.spread(axes, axes), options.groups});
+}
+
+constexpr Var add_bias(Var x, Var bias) { return x + along_channels(bias, x); }
+
+} // namespace detail
+
+constexpr Var conv(Var x, Var weight, const ConvOptions& options = {}) {
+  return detail::add_conv(ops::conv, x, weight, options);
+}
+constexpr Var conv(Var x, Var weight, Var bias, const ConvOptions& options = {}) {
+  return detail::add_bias(conv(x, weight, options), bias);
+}
+
+constexpr Var conv_transpose(Var x, Var weight, const ConvOptions& options = {}) {
+  return detail::add_conv(ops::conv_transpose, x, weight, options);
+}
+constexpr Var conv_transpose(Var x, Var weight, Var bias, const ConvOptions& options = {}) {
+  return detail::add_bias(conv_transpose(x, weight, options), bias);
+}
+
+} // namespace tenon::inline TENON_ISA

@@ -1,0 +1,184 @@
+// Elementwise operators, with NumPy's broadcasting.
+#pragma once
+
+#include <tenon/ops/elementwise_reference.hpp>
+#include <tenon/ops/operand.hpp>
+#include <tenon/ops/shape_rules.hpp>
+
+namespace tenon::inline TENON_ISA {
+namespace detail {
+
+constexpr bool is_between(Function function, Function first, Function last) {
+  return function >= first && function <= last;
+}
+
+constexpr bool gives_bool(Function function) {
+  return is_between(function, Function::is_nan, Function::is_inf) ||
+         is_between(function, Function::equal, Function::less_equal);
+}
+
+constexpr bool require_element_types(Inference& in, Function function) {
+  const DType dtype = in[0].dtype;
+  if (function == Function::cast) return true;
+  if (function == Function::where)
+    return in.require(dtype == DType::boolean, "condition must be bool") &&
+           in.require(in[1].dtype == in[2].dtype, "element types differ");
+  if (function != Function::pow && !require_same_dtype(in, in.count())) return false;
+  if (function == Function::bit_not || is_between(function, Function::bit_and, Function::bit_xor))
+    return in.require(!is_floating(dtype), "needs integers or bool");
+  if (is_between(function, Function::shift_left, Function::shift_right))
+    return in.require(is_integer(dtype), "needs integers");
+  if (is_between(function, Function::sqrt, Function::is_inf) && function != Function::relu)
+    return require_floating(in);
+  return is_between(function, Function::min, Function::less_equal) ||
+         in.require(dtype != DType::boolean, "needs numbers, not bool");
+}
+
+/// One element of the result, from operands of which some are symbolic. A symbol is a size, so it
+/// is not negative.
+constexpr Index trace_symbolic(Function function, Index a, Index b, Index c) {
+  const auto is_size_and_negative = [](Index size, Index other) {
+    return size != unknown && !is_symbolic(other) && other < 0;
+  };
+  switch (function) {
+  case Function::cast: return a;
+  case Function::add: return add_dimensions(a, b);
+  case Function::sub: return b == 0 ? a : unknown;
+  case Function::mul: return multiply_dimensions(a, b);
+  case Function::div: return b == 1 ? a : unknown;
+  case Function::where: return is_symbolic(a) ? unknown : a != 0 ? b : c;
+  case Function::equal:
+    return must_equal(a, b)                                           ? 1
+           : is_size_and_negative(a, b) || is_size_and_negative(b, a) ? 0
+                                                                      : unknown;
+  default: return unknown;
+  }
+}
+
+constexpr Index trace_element(Function function, DType operands, DType result,
+                              const Index (&x)[3]) {
+  if (function == Function::where || !is_static({x, 3})) {
+    const Index element = trace_symbolic(function, x[0], x[1], x[2]);
+    const bool holds_sizes = result == DType::i64 || result == DType::i32;
+    return is_symbolic(element) && !holds_sizes ? unknown : element;
+  }
+  // Division by zero is reported when, and if, it runs.
+  if (is_between(function, Function::div, Function::pow) && x[1] <= 0) return unknown;
+  if (function == Function::bit_not && operands == DType::boolean) return x[0] == 0 ? 1 : 0;
+  const Index element = to_word(result, integer_result(function, x[0], x[1], x[2]));
+  return is_symbolic(element) ? unknown : element;
+}
+
+constexpr void trace_elementwise(Inference& in, Function function, DType dtype, IntSpan shape) {
+  if (!is_traceable(dtype, shape)) return;
+  const Index size = product(shape);
+  for (Index i = 0; i < in.count(); ++i)
+    if (!in[i].is_traced || in[i].dtype == DType::u64 ||
+        (in[i].size() != 1 && in[i].size() != size))
+      return;
+  Ints elements;
+  for (Index at = 0; at < size; ++at) {
+    Index x[3] = {};
+    for (Index i = 0; i < in.count(); ++i) x[i] = in[i].traced[in[i].size() == 1 ? 0 : at];
+    elements.push_back(trace_element(function, in[0].dtype, dtype, x));
+  }
+  in.trace(elements);
+}
+
+constexpr void infer_elementwise(Inference& in, Function function) {
+  if (!require_element_types(in, function)) return;
+  Ints shape = in[0].shape;
+  for (Index i = 1; i < in.count(); ++i)
+    if (!require_broadcast(in, shape, in[i].shape)) return;
+  DType dtype =
+      gives_bool(function) ? DType::boolean : in[function == Function::where ? 1 : 0].dtype;
+  if (function == Function::cast) dtype = in.attributes.as<DType>(0);
+  trace_elementwise(in, function, dtype, shape);
+  in.result(dtype, shape);
+}
+
+template <Function F> constexpr Op elementwise_op(std::string_view name) {
+  return {.name = name,
+          .min_operands = arity_of(F),
+          .attributes = F == Function::cast ? "to:" : "",
+          .infer = [](Inference& in) { infer_elementwise(in, F); },
+          .reference = [](const Call& call) { reference_elementwise(F, call); },
+          .function = F};
+}
+
+} // namespace detail
+
+// Defines `ops::NAME`, and the function `NAME` for every family of operands.
+#define TENON_ELEMENTWISE(NAME)                                                                    \
+  namespace ops {                                                                                  \
+  inline constexpr Op NAME = detail::elementwise_op<detail::Function::NAME>(#NAME);                \
+  }                                                                                                \
+  template <class... Args>                                                                         \
+    requires detail::Operands<Args...> && (sizeof...(Args) == ops::NAME.min_operands)              \
+  constexpr auto NAME(Args&&... args) {                                                            \
+    return detail::FamilyOf<Args...>::template apply<detail::Plain<ops::NAME>>(                    \
+        static_cast<Args&&>(args)...);                                                             \
+  }
+
+TENON_ELEMENTWISE(neg)
+TENON_ELEMENTWISE(abs)
+TENON_ELEMENTWISE(sign)
+TENON_ELEMENTWISE(floor)
+TENON_ELEMENTWISE(ceil)
+TENON_ELEMENTWISE(round)
+TENON_ELEMENTWISE(sqrt)
+TENON_ELEMENTWISE(exp)
+TENON_ELEMENTWISE(log)
+TENON_ELEMENTWISE(sin)
+TENON_ELEMENTWISE(cos)
+TENON_ELEMENTWISE(tan)
+TENON_ELEMENTWISE(asin)
+TENON_ELEMENTWISE(acos)
+TENON_ELEMENTWISE(atan)
+TENON_ELEMENTWISE(sinh)
+TENON_ELEMENTWISE(cosh)
+TENON_ELEMENTWISE(tanh)
+TENON_ELEMENTWISE(asinh)
+TENON_ELEMENTWISE(acosh)
+TENON_ELEMENTWISE(atanh)
+TENON_ELEMENTWISE(erf)
+TENON_ELEMENTWISE(relu)
+TENON_ELEMENTWISE(sigmoid)
+TENON_ELEMENTWISE(softplus)
+TENON_ELEMENTWISE(silu)
+TENON_ELEMENTWISE(gelu)
+TENON_ELEMENTWISE(gelu_tanh)
+TENON_ELEMENTWISE(hard_swish)
+TENON_ELEMENTWISE(is_nan)
+TENON_ELEMENTWISE(is_inf)
+TENON_ELEMENTWISE(bit_not)
+TENON_ELEMENTWISE(add)
+TENON_ELEMENTWISE(sub)
+TENON_ELEMENTWISE(mul)
+TENON_ELEMENTWISE(div)
+TENON_ELEMENTWISE(mod)
+TENON_ELEMENTWISE(fmod)
+TENON_ELEMENTWISE(pow)
+TENON_ELEMENTWISE(min)
+TENON_ELEMENTWISE(max)
+TENON_ELEMENTWISE(equal)
+TENON_ELEMENTWISE(less)
+TENON_ELEMENTWISE(less_equal)
+TENON_ELEMENTWISE(bit_and)
+TENON_ELEMENTWISE(bit_or)
+TENON_ELEMENTWISE(bit_xor)
+TENON_ELEMENTWISE(shift_left)
+TENON_ELEMENTWISE(shift_right)
+TENON_ELEMENTWISE(where)
+TENON_ELEMENTWISE(clip)
+#undef TENON_ELEMENTWISE
+
+namespace ops {
+inline constexpr Op cast = detail::elementwise_op<detail::Function::cast>("cast");
+}
+
+constexpr Var cast(Var x, DType to) {
+  return x.dtype() == to ? x : x.graph().add(ops::cast, {x}, {to});
+}
+
+} // namespace tenon::inline TENON_ISA

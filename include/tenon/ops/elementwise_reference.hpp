@@ -1,0 +1,162 @@
+// What each elementwise function means, one element at a time.
+#pragma once
+
+#include <cmath>
+#include <numbers>
+
+#include <tenon/ir/op.hpp>
+#include <tenon/ops/loops.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+inline double logistic(double x) { return 1 / (1 + std::exp(-x)); }
+
+inline double floating_result(Function function, double a, double b, double c) {
+  using std::numbers::inv_sqrtpi;
+  using std::numbers::sqrt2;
+  switch (function) {
+  case Function::neg: return -a;
+  case Function::abs: return std::fabs(a);
+  case Function::sign: return a > 0 ? 1 : a < 0 ? -1 : a;
+  case Function::floor: return std::floor(a);
+  case Function::ceil: return std::ceil(a);
+  case Function::round: return std::nearbyint(a);
+  case Function::sqrt: return std::sqrt(a);
+  case Function::exp: return std::exp(a);
+  case Function::log: return std::log(a);
+  case Function::sin: return std::sin(a);
+  case Function::cos: return std::cos(a);
+  case Function::tan: return std::tan(a);
+  case Function::asin: return std::asin(a);
+  case Function::acos: return std::acos(a);
+  case Function::atan: return std::atan(a);
+  case Function::sinh: return std::sinh(a);
+  case Function::cosh: return std::cosh(a);
+  case Function::tanh: return std::tanh(a);
+  case Function::asinh: return std::asinh(a);
+  case Function::acosh: return std::acosh(a);
+  case Function::atanh: return std::atanh(a);
+  case Function::erf: return std::erf(a);
+  case Function::relu: return a < 0 ? 0 : a;
+  case Function::sigmoid: return logistic(a);
+  case Function::softplus: return (a < 0 ? 0 : a) + std::log1p(std::exp(-std::fabs(a)));
+  case Function::silu: return a * logistic(a);
+  case Function::gelu: return a * std::erfc(-a / sqrt2) / 2;
+  case Function::gelu_tanh:
+    return a * logistic(2 * sqrt2 * inv_sqrtpi * (a + 0.044715 * a * a * a));
+  case Function::hard_swish: return a * clamped(a / 6 + 0.5, 0.0, 1.0);
+  case Function::is_nan: return std::isnan(a) ? 1 : 0;
+  case Function::is_inf: return std::isinf(a) ? 1 : 0;
+  case Function::add: return a + b;
+  case Function::sub: return a - b;
+  case Function::mul: return a * b;
+  case Function::div: return a / b;
+  case Function::mod: {
+    const double rest = std::fmod(a, b);
+    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+  }
+  case Function::fmod: return std::fmod(a, b);
+  case Function::pow: return std::pow(a, b);
+  case Function::min: return min_keeping_nan(a, b);
+  case Function::max: return max_keeping_nan(a, b);
+  case Function::equal: return a == b ? 1 : 0;
+  case Function::less: return a < b ? 1 : 0;
+  case Function::less_equal: return a <= b ? 1 : 0;
+  case Function::clip: return lesser(greater_of(a, b), c);
+  default: return a;
+  }
+}
+
+template <class Wide> constexpr bool is_negative(Wide value) {
+  return std::is_signed_v<Wide> && static_cast<Index>(value) < 0;
+}
+template <class Wide> constexpr Wide wrapping_negate(Wide value) {
+  return wrapping_multiply(value, static_cast<Wide>(-1));
+}
+
+template <class Wide> constexpr Wide integer_quotient(Wide a, Wide b) {
+  if (b == 0) fail("integer division by zero");
+  return is_negative(b) && b == static_cast<Wide>(-1) ? wrapping_negate(a) : a / b;
+}
+
+template <class Wide> constexpr Wide integer_rest(Wide a, Wide b) {
+  return wrapping_add(a, wrapping_negate(wrapping_multiply(integer_quotient(a, b), b)));
+}
+
+/// A negative exponent gives the reciprocal rounded toward zero.
+template <class Wide> constexpr Wide integer_power(Wide base, Wide exponent) {
+  if (is_negative(exponent) && base != 1 && base != static_cast<Wide>(-1))
+    return integer_quotient<Wide>(0, base);
+  Wide power = 1;
+  for (auto bits = static_cast<std::uint64_t>(exponent); bits != 0; bits >>= 1U) {
+    if ((bits & 1U) != 0) power = wrapping_multiply(power, base);
+    base = wrapping_multiply(base, base);
+  }
+  return power;
+}
+
+/// Storing the result in its element type wraps it to that width.
+template <class Wide> constexpr Wide integer_result(Function function, Wide a, Wide b, Wide c) {
+  const bool shifts_all_out = static_cast<std::uint64_t>(b) >= 64;
+  switch (function) {
+  case Function::neg: return wrapping_negate(a);
+  case Function::abs: return is_negative(a) ? wrapping_negate(a) : a;
+  case Function::sign: return is_negative(a) ? static_cast<Wide>(-1) : a != 0;
+  case Function::relu: return is_negative(a) ? 0 : a;
+  case Function::bit_not: return ~a;
+  case Function::add: return wrapping_add(a, b);
+  case Function::sub: return wrapping_add(a, wrapping_negate(b));
+  case Function::mul: return wrapping_multiply(a, b);
+  case Function::div: return integer_quotient(a, b);
+  case Function::mod: {
+    const Wide rest = integer_rest(a, b);
+    return rest != 0 && is_negative(rest) != is_negative(b) ? rest + b : rest;
+  }
+  case Function::fmod: return integer_rest(a, b);
+  case Function::pow: return integer_power(a, b);
+  case Function::min: return lesser(a, b);
+  case Function::max: return greater_of(a, b);
+  case Function::equal: return a == b;
+  case Function::less: return a < b;
+  case Function::less_equal: return a <= b;
+  case Function::bit_and: return a & b;
+  case Function::bit_or: return a | b;
+  case Function::bit_xor: return a ^ b;
+  case Function::shift_left: return shifts_all_out ? 0 : a << b;
+  case Function::shift_right:
+    return shifts_all_out ? wrapping_negate<Wide>(is_negative(a)) : a >> b;
+  case Function::clip: return clamped(a, b, c);
+  default: return a;
+  }
+}
+
+inline void reference_where(const Call& call) {
+  for (Position at(call.results[0].shape); at; ++at) {
+    const ArrayView condition = call.operands[0];
+    const ArrayView chosen =
+        call.operands[condition.get<bool>(at.flat_in(condition.shape)) ? 1 : 2];
+    copy_elements(call.results[0], at.flat(), chosen, at.flat_in(chosen.shape));
+  }
+}
+
+inline void reference_elementwise(Function function, const Call& call) {
+  if (function == Function::where) return reference_where(call);
+  const ArrayView result = call.results[0];
+  // Only pow mixes types, and a floating-point exponent makes it a floating-point power.
+  const DType computed =
+      is_floating(call.operands.back().dtype) ? DType::f64 : call.operands[0].dtype;
+  with_wide_type(computed, [&]<class Wide>(Wide) {
+    for (Position at(result.shape); at; ++at) {
+      Wide x[3] = {};
+      for (Index i = 0; i < call.operands.size(); ++i)
+        x[i] = call.operands[i].get<Wide>(at.flat_in(call.operands[i].shape));
+      if constexpr (std::is_floating_point_v<Wide>)
+        result.set(at.flat(), floating_result(function, x[0], x[1], x[2]));
+      else if (function == Function::bit_not && computed == DType::boolean)
+        result.set(at.flat(), x[0] == 0);
+      else result.set(at.flat(), integer_result(function, x[0], x[1], x[2]));
+    }
+  });
+}
+
+} // namespace tenon::inline TENON_ISA::detail

@@ -1,0 +1,85 @@
+// Matrix products.
+#pragma once
+
+#include <tenon/ops/axes.hpp>
+#include <tenon/ops/transpose.hpp>
+
+namespace tenon::inline TENON_ISA {
+namespace detail {
+
+constexpr IntSpan batch_shape(IntSpan matrices) { return matrices.first(matrices.size() - 2); }
+
+constexpr void infer_matmul(Inference& in) {
+  const IntSpan a = in[0].shape;
+  const IntSpan b = in[1].shape;
+  if (!require_same_dtype(in, 2) ||
+      !in.require(in[0].dtype != DType::boolean, "needs numbers, not bool") ||
+      !in.require(a.size() >= 2 && b.size() >= 2, "needs vectors or matrices") ||
+      !in.require(may_equal(a.back(), b[b.size() - 2]), "inner extents differ"))
+    return;
+  Ints batch = batch_shape(a);
+  if (require_broadcast(in, batch, batch_shape(b)))
+    in.result(in[0].dtype, concatenated(batch, {a[a.size() - 2], b.back()}));
+}
+
+inline void reference_matmul(const Call& call) {
+  const ArrayView a = call.operands[0];
+  const ArrayView b = call.operands[1];
+  const ArrayView result = call.results[0];
+  const Index rows = a.shape[a.rank() - 2];
+  const Index depth = a.shape.back();
+  const Index columns = b.shape.back();
+  with_wide_type(a.dtype, [&]<class Wide>(Wide) {
+    for (Position batch(batch_shape(result.shape)); batch; ++batch) {
+      const Index a_start = batch.flat_in(batch_shape(a.shape)) * rows * depth;
+      const Index b_start = batch.flat_in(batch_shape(b.shape)) * depth * columns;
+      for (Index at = 0; at < rows * columns; ++at) {
+        Wide total = 0;
+        for (Index k = 0; k < depth; ++k)
+          total = wrapping_add(
+              total, wrapping_multiply(a.get<Wide>(a_start + at / columns * depth + k),
+                                       b.get<Wide>(b_start + k * columns + at % columns)));
+        result.set(batch.flat() * rows * columns + at, total);
+      }
+    }
+  });
+}
+
+} // namespace detail
+
+namespace ops {
+/// Both operands have at least two axes; those before the last two broadcast.
+inline constexpr Op matmul{.name = "matmul",
+                           .min_operands = 2,
+                           .infer = detail::infer_matmul,
+                           .reference = detail::reference_matmul};
+} // namespace ops
+
+namespace detail {
+
+struct MatmulBuild {
+  static constexpr const Op& op = ops::matmul;
+
+  static constexpr Var build(Var a, Var b) {
+    const Var left = a.rank() == 1 ? unsqueeze(a, {0}) : a;
+    const Var right = b.rank() == 1 ? unsqueeze(b, {1}) : b;
+    Ints added;
+    if (a.rank() == 1) added.push_back(-2);
+    if (b.rank() == 1) added.push_back(-1);
+    return squeeze(a.graph().add(op, {left, right}), added);
+  }
+};
+
+} // namespace detail
+
+/// NumPy's `matmul`: a vector is a row on the left and a column on the right.
+template <detail::Operand A, detail::Operand B> constexpr auto matmul(A&& a, B&& b) {
+  return detail::FamilyOf<A, B>::template apply<detail::MatmulBuild>(static_cast<A&&>(a),
+                                                                     static_cast<B&&>(b));
+}
+
+/// `x * transpose(weight) + bias`, with the weight laid out [outputs, inputs] as in PyTorch.
+constexpr Var linear(Var x, Var weight) { return matmul(x, transpose(weight)); }
+constexpr Var linear(Var x, Var weight, Var bias) { return linear(x, weight) + bias; }
+
+} // namespace tenon::inline TENON_ISA

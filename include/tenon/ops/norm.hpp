@@ -1,0 +1,109 @@
+// Normalisation layers.
+#pragma once
+
+#include <tenon/ops/reduce.hpp>
+
+namespace tenon::inline TENON_ISA {
+namespace detail {
+
+constexpr void infer_batch_norm(Inference& in) {
+  if (!require_floating(in) || !require_same_dtype(in, 5) ||
+      !in.require(in[0].rank() >= 2, "needs [batch, channels, ...]"))
+    return;
+  for (Index i = 1; i < 5; ++i)
+    if (!in.require(may_equal(in[i].shape, {in[0].shape[1]}), "needs one value for each channel"))
+      return;
+  in.result(in[0].dtype, in[0].shape);
+}
+
+/// Batch normalisation as `x * factor + offset`, with one of each for each channel.
+struct ChannelAffine {
+  Var factor;
+  Var offset;
+};
+
+constexpr ChannelAffine batch_norm_affine(Span<Var> operands, Attributes attributes) {
+  const Var factor = operands[1] / sqrt(operands[4] + attributes.real(0));
+  return {factor, operands[2] - operands[3] * factor};
+}
+
+constexpr Vec<Var> expand_batch_norm(Span<Var> operands, Attributes attributes) {
+  const Var x = operands[0];
+  const ChannelAffine affine = batch_norm_affine(operands, attributes);
+  const Var scaled = x * along_channels(affine.factor, x);
+  return {scaled + along_channels(affine.offset, x)};
+}
+
+constexpr void infer_trailing_norm(Inference& in) {
+  if (!require_floating(in) || !require_same_dtype(in, in.count()) ||
+      !require_axis(in, in.attributes.integer(0), in[0].rank()))
+    return;
+  for (Index i = 1; i < in.count(); ++i)
+    if (!require_broadcast_to(in, in[i].shape, in[0].shape)) return;
+  in.result(in[0].dtype, in[0].shape);
+}
+
+/// Statistics are taken in at least single precision, where squares do not overflow so soon.
+template <bool Centres>
+constexpr Vec<Var> expand_trailing_norm(Span<Var> operands, Attributes attributes) {
+  const DType dtype = operands[0].dtype();
+  const Ints axes = iota(attributes.integer(0), operands[0].rank());
+  Var x = size_of(dtype) == 2 ? cast(operands[0], DType::f32) : operands[0];
+  if (Centres) x = x - mean(x, axes, Reduced::keep);
+  const Var scaled =
+      cast(x / sqrt(mean(x * x, axes, Reduced::keep) + attributes.real(1)), dtype) * operands[1];
+  return {Centres ? scaled + operands[2] : scaled};
+}
+
+} // namespace detail
+
+namespace ops {
+
+/// (x, scale, bias, mean, variance), with the statistics given, as in inference.
+inline constexpr Op batch_norm{.name = "batch_norm",
+                               .kind = Op::Kind::composite,
+                               .min_operands = 5,
+                               .attributes = "epsilon.",
+                               .infer = detail::infer_batch_norm,
+                               .expand = detail::expand_batch_norm};
+
+/// (x, scale, bias), over `axis` and all later axes.
+inline constexpr Op layer_norm{.name = "layer_norm",
+                               .kind = Op::Kind::composite,
+                               .min_operands = 3,
+                               .attributes = "axis epsilon.",
+                               .infer = detail::infer_trailing_norm,
+                               .expand = detail::expand_trailing_norm<true>};
+
+/// (x, scale), over `axis` and all later axes.
+inline constexpr Op rms_norm{.name = "rms_norm",
+                             .kind = Op::Kind::composite,
+                             .min_operands = 2,
+                             .attributes = "axis epsilon.",
+                             .infer = detail::infer_trailing_norm,
+                             .expand = detail::expand_trailing_norm<false>};
+
+} // namespace ops
+
+/// Epsilon is a float because that is what model files hold.
+struct NormOptions {
+  int axis = -1; ///< the first normalised axis
+  float epsilon = 1e-5F;
+};
+
+constexpr Var batch_norm(Var x, Var scale, Var bias, Var mean, Var variance,
+                         float epsilon = 1e-5F) {
+  return x.graph().add(ops::batch_norm, {x, scale, bias, mean, variance}, {epsilon});
+}
+
+constexpr Var layer_norm(Var x, Var scale, Var bias, NormOptions options = {}) {
+  return x.graph().add(ops::layer_norm, {x, scale, bias},
+                       {detail::absolute_axis(options.axis, x.rank()), options.epsilon});
+}
+
+constexpr Var rms_norm(Var x, Var scale, NormOptions options = {}) {
+  return x.graph().add(ops::rms_norm, {x, scale},
+                       {detail::absolute_axis(options.axis, x.rank()), options.epsilon});
+}
+
+} // namespace tenon::inline TENON_ISA

@@ -1,0 +1,85 @@
+// Padding, and with negative amounts, cropping.
+#pragma once
+
+#include <tenon/ops/loops.hpp>
+#include <tenon/ops/shape_rules.hpp>
+
+namespace tenon::inline TENON_ISA {
+
+enum class PadMode : std::uint8_t { constant, edge, reflect, wrap };
+
+namespace detail {
+
+constexpr void infer_pad(Inference& in) {
+  Ints pads;
+  Ints shape = in[0].shape;
+  const Index rank = shape.size();
+  if (!require_list(in, 1, pads) ||
+      !in.require(pads.size() == 2 * rank, "needs two amounts for each axis") ||
+      !in.require(in[2].dtype == in[0].dtype, "element types differ") ||
+      !in.require(in[2].rank() == 0, "fill value must be a scalar"))
+    return;
+  for (Index axis = 0; axis < rank; ++axis) {
+    const Index before = pads[axis];
+    const Index after = pads[rank + axis];
+    const bool is_known = is_static({shape[axis], before, after});
+    const Index kept = add_dimensions(add_dimensions(shape[axis], lesser<Index>(before, 0)),
+                                      lesser<Index>(after, 0));
+    shape[axis] = add_dimensions(add_dimensions(shape[axis], before), after);
+    if (!is_known) continue;
+    const bool has_source =
+        in.attributes.as<PadMode>(0) == PadMode::constant || kept > 0 || shape[axis] == 0;
+    if (!in.require(shape[axis] >= 0, "result is negative or too large") ||
+        !in.require(has_source, "nothing is left to repeat"))
+      return;
+  }
+  in.result(in[0].dtype, shape);
+}
+
+/// Which element of an axis lands at `at`; -1 for the fill value. Cropping comes first.
+constexpr Index padded_source(PadMode mode, Index at, Index extent, Index before, Index after) {
+  const Index first = greater_of<Index>(-before, 0);
+  const Index count = extent - first - greater_of<Index>(-after, 0);
+  const Index offset = at - before - first;
+  if (offset >= 0 && offset < count) return first + offset;
+  if (mode == PadMode::constant) return -1;
+  if (mode == PadMode::edge || count == 1) return first + clamped<Index>(offset, 0, count - 1);
+  const Index period = mode == PadMode::wrap ? count : 2 * count - 2;
+  const Index phase = (offset % period + period) % period;
+  return first + (phase < count ? phase : period - phase);
+}
+
+inline void reference_pad(const Call& call) {
+  const ArrayView x = call.operands[0];
+  const IntSpan pads = call.operands[1].values<Index>();
+  for (Position at(call.results[0].shape); at; ++at) {
+    bool is_inside = true;
+    const Index from = flatten_position(x.shape, [&](Index axis) {
+      const Index source = padded_source(call.attributes.as<PadMode>(0), at[axis], x.shape[axis],
+                                         pads[axis], pads[x.rank() + axis]);
+      is_inside = is_inside && source >= 0;
+      return source;
+    });
+    copy_elements(call.results[0], at.flat(), is_inside ? x : call.operands[2],
+                  is_inside ? from : 0);
+  }
+}
+
+} // namespace detail
+
+namespace ops {
+/// (x, pads, fill value). `pads` lists the amount before each axis, then the amount after each.
+inline constexpr Op pad{.name = "pad",
+                        .min_operands = 3,
+                        .attributes = "mode",
+                        .shape_operands = 0b10,
+                        .infer = detail::infer_pad,
+                        .reference = detail::reference_pad};
+} // namespace ops
+
+constexpr Var pad(Var x, IntSpan pads, PadMode mode = PadMode::constant, double value = 0) {
+  return x.graph().add(ops::pad, {x, x.graph().integers(pads), x.graph().scalar(x.dtype(), value)},
+                       {mode});
+}
+
+} // namespace tenon::inline TENON_ISA

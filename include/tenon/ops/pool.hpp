@@ -1,0 +1,101 @@
+// Max and average pooling, over any number of spatial axes.
+#pragma once
+
+#include <tenon/ops/reduce.hpp>
+#include <tenon/ops/window.hpp>
+
+namespace tenon::inline TENON_ISA {
+namespace detail {
+
+constexpr void infer_pool(Inference& in) {
+  const Window window(in.attributes);
+  const IntSpan kernel = in.attributes.list(3);
+  if (!in.require(is_static(kernel), "window is empty or too large") ||
+      !require_window(in, window, kernel))
+    return;
+  Ints shape = in[0].shape.first(2);
+  if (append_window_counts(in, shape, window, kernel, in.attributes.integer(4) != 0))
+    in.result(in[0].dtype, shape);
+}
+
+/// Rounding up lets a window hang over the padding, and that part never counts.
+inline bool overhangs(const Window& window, IntSpan space, const Position& output,
+                      const Position& tap) {
+  for (Index axis = 0; axis < space.size(); ++axis)
+    if (window.source(axis, output[2 + axis], tap[axis]) >= space[axis] + window.pad_after(axis))
+      return true;
+  return false;
+}
+
+template <Reduction R> void reference_pool(const Call& call) {
+  const ArrayView x = call.operands[0];
+  const IntSpan space = x.shape.from(2);
+  const Window window(call.attributes);
+  const bool counts_padding = R == Reduction::mean && call.attributes.integer(5) != 0;
+  with_wide_type(x.dtype, [&]<class Wide>(Wide) {
+    for (Position at(call.results[0].shape); at; ++at) {
+      const Index plane = (at[0] * x.shape[1] + at[1]) * product(space);
+      auto total = reduction_identity<Wide>(R, x.dtype);
+      double count = 0;
+      for (Position tap(call.attributes.list(3)); tap; ++tap) {
+        const Index pixel = tap_source(window, space, at, tap);
+        if (pixel >= 0) total = accumulate(R, total, x.get<Wide>(plane + pixel));
+        if (pixel >= 0 || (counts_padding && !overhangs(window, space, at, tap))) ++count;
+      }
+      if constexpr (R == Reduction::mean)
+        call.results[0].set(at.flat(), static_cast<double>(total) / count);
+      else call.results[0].set(at.flat(), total);
+    }
+  });
+}
+
+} // namespace detail
+
+namespace ops {
+
+inline constexpr Op max_pool{.name = "max_pool",
+                             .attributes = "strides[] pads[] dilations[] window[] rounds_up",
+                             .infer = detail::infer_pool,
+                             .reference = detail::reference_pool<detail::Reduction::max>};
+
+inline constexpr Op average_pool{
+    .name = "average_pool",
+    .attributes = "strides[] pads[] dilations[] window[] rounds_up counts_padding",
+    .infer =
+        [](Inference& in) {
+          if (detail::require_floating(in)) detail::infer_pool(in);
+        },
+    .reference = detail::reference_pool<detail::Reduction::mean>};
+
+} // namespace ops
+
+struct PoolOptions {
+  PerAxis window = 2;
+  PerAxis stride = window;
+  PerAxis pad = 0;
+  PerAxis dilation = 1;
+  bool rounds_up = false;      ///< keep a last, partial window
+  bool counts_padding = false; ///< whether padding counts toward an average's divisor
+};
+
+namespace detail {
+
+template <class... More>
+constexpr Var add_pool(const Op& op, Var x, const PoolOptions& options, More... more) {
+  const Index axes = x.rank() - 2;
+  return x.graph().add(op, {x},
+                       {options.stride.spread(axes, axes), options.pad.spread(axes, 2 * axes),
+                        options.dilation.spread(axes, axes), options.window.spread(axes, axes),
+                        options.rounds_up, more...});
+}
+
+} // namespace detail
+
+constexpr Var max_pool(Var x, const PoolOptions& options = {}) {
+  return detail::add_pool(ops::max_pool, x, options);
+}
+constexpr Var average_pool(Var x, const PoolOptions& options = {}) {
+  return detail::add_pool(ops::average_pool, x, options, options.counts_padding);
+}
+
+} // namespace tenon::inline TENON_ISA

@@ -1,0 +1,182 @@
+// Reductions. The operators keep each reduced axis with extent 1; dropping it is a reshape.
+#pragma once
+
+#include <limits>
+
+#include <tenon/ops/axes.hpp>
+
+namespace tenon::inline TENON_ISA {
+namespace detail {
+
+constexpr void infer_reduce(Inference& in, Reduction reduction) {
+  Ints axes;
+  if (!require_list(in, 1, axes) ||
+      !in.require(in[0].dtype != DType::boolean || reduction >= Reduction::min,
+                  "needs numbers, not bool"))
+    return;
+  Ints shape = in[0].shape;
+  if (!is_static(axes)) {
+    for (Index& extent : shape) extent = extent == 1 ? 1 : unknown;
+  } else {
+    if (!require_axes(in, axes, shape.size())) return;
+    for (const Index axis : axes) shape[axis] = 1;
+  }
+  in.result(in[0].dtype, shape);
+}
+
+/// What a reduction of no elements of that type starts from.
+template <class Wide> constexpr Wide reduction_identity(Reduction reduction, DType dtype) {
+  if (reduction < Reduction::min) return reduction == Reduction::prod ? 1 : 0;
+  const double bound = std::numeric_limits<double>::infinity();
+  if (dtype == DType::boolean) return reduction == Reduction::min ? 1 : 0;
+  return visit_dtype(dtype, [&]<class T>(T) {
+    return convert<Wide>(convert<T>(reduction == Reduction::min ? bound : -bound));
+  });
+}
+
+template <class Wide> constexpr Wide accumulate(Reduction reduction, Wide total, Wide element) {
+  switch (reduction) {
+  case Reduction::prod: return wrapping_multiply(total, element);
+  case Reduction::min: return min_keeping_nan(total, element);
+  case Reduction::max: return max_keeping_nan(total, element);
+  default: return wrapping_add(total, element);
+  }
+}
+
+inline void reference_reduce(Reduction reduction, const Call& call) {
+  const ArrayView x = call.operands[0];
+  const ArrayView result = call.results[0];
+  Index reduced[max_rank] = {};
+  for (Index axis = 0; axis < x.rank(); ++axis)
+    reduced[axis] = result.shape[axis] == 1 ? x.shape[axis] : 1;
+  const IntSpan group(reduced, x.rank());
+  with_wide_type(x.dtype, [&]<class Wide>(Wide) {
+    for (Position at(result.shape); at; ++at) {
+      auto total = reduction_identity<Wide>(reduction, x.dtype);
+      for (Position in(group); in; ++in)
+        total = accumulate(reduction, total, x.get<Wide>(flatten_position(x.shape, [&](Index axis) {
+          return at[axis] + in[axis];
+        })));
+      const bool divides =
+          reduction == Reduction::mean && (is_floating(x.dtype) || product(group) != 0);
+      result.set(at.flat(), divides ? total / static_cast<Wide>(product(group)) : total);
+    }
+  });
+}
+
+template <Reduction R> constexpr Op reduce_op(std::string_view name) {
+  return {.name = name,
+          .min_operands = 2,
+          .shape_operands = 0b10,
+          .infer = [](Inference& in) { infer_reduce(in, R); },
+          .reference = [](const Call& call) { reference_reduce(R, call); }};
+}
+
+constexpr void infer_arg_reduce(Inference& in) {
+  const Index axis = in.attributes.integer(0);
+  Ints shape = in[0].shape;
+  if (!require_axis(in, axis, shape.size()) || !in.require(shape[axis] != 0, "axis is empty"))
+    return;
+  shape[axis] = 1;
+  in.result(DType::i64, shape);
+}
+
+/// NaN beats every number, as in NumPy.
+template <bool Largest> void reference_arg_reduce(const Call& call) {
+  const ArrayView x = call.operands[0];
+  const AroundAxis around(x.shape, call.attributes.integer(0));
+  const bool prefers_last = call.attributes.integer(1) != 0;
+  with_wide_type(x.dtype, [&]<class Wide>(Wide) {
+    const auto beats = [](Wide a, Wide b) {
+      return b == b && (a != a || (Largest ? a > b : a < b));
+    };
+    for (Index line = 0; line < around.outer * around.inner; ++line) {
+      const auto element = [&](Index i) {
+        return x.get<Wide>(around.flat(line / around.inner, i, line % around.inner));
+      };
+      Index best = 0;
+      for (Index i = 1; i < around.extent; ++i)
+        if (prefers_last ? !beats(element(best), element(i)) : beats(element(i), element(best)))
+          best = i;
+      call.results[0].set(line, best);
+    }
+  });
+}
+
+} // namespace detail
+
+namespace ops {
+
+// (x, axes). An empty list reduces nothing.
+inline constexpr Op reduce_sum = detail::reduce_op<detail::Reduction::sum>("reduce_sum");
+inline constexpr Op reduce_mean = detail::reduce_op<detail::Reduction::mean>("reduce_mean");
+inline constexpr Op reduce_prod = detail::reduce_op<detail::Reduction::prod>("reduce_prod");
+inline constexpr Op reduce_min = detail::reduce_op<detail::Reduction::min>("reduce_min");
+inline constexpr Op reduce_max = detail::reduce_op<detail::Reduction::max>("reduce_max");
+
+inline constexpr Op argmax{.name = "argmax",
+                           .attributes = "axis prefers_last",
+                           .infer = detail::infer_arg_reduce,
+                           .reference = detail::reference_arg_reduce<true>};
+inline constexpr Op argmin{.name = "argmin",
+                           .attributes = "axis prefers_last",
+                           .infer = detail::infer_arg_reduce,
+                           .reference = detail::reference_arg_reduce<false>};
+
+} // namespace ops
+
+/// Whether reduced axes stay, with extent 1.
+enum class Reduced : bool { drop, keep };
+
+namespace detail {
+
+/// Whether `op` is a reduction, and if so which.
+constexpr bool is_reduction(const Op& op, Reduction& which) {
+  const Op* const in_order[] = {&ops::reduce_sum, &ops::reduce_mean, &ops::reduce_prod,
+                                &ops::reduce_min, &ops::reduce_max};
+  for (int i = 0; i < 5; ++i) {
+    if (op != *in_order[i]) continue;
+    which = static_cast<Reduction>(i);
+    return true;
+  }
+  return false;
+}
+
+constexpr Var reduce(const Op& op, Var x, Ints axes, Reduced reduced) {
+  if (axes.empty() || !check_axes(op.name, x, axes, x.rank())) return x;
+  Ints ascending;
+  for (Index axis = 0; axis < x.rank(); ++axis)
+    if (axes.contains(axis)) ascending.push_back(axis);
+  const Var kept = x.graph().add(op, {x, x.graph().integers(ascending)});
+  return reduced == Reduced::keep ? kept : squeeze(kept, ascending);
+}
+
+constexpr Var arg_reduce(const Op& op, Var x, Index axis, Reduced reduced) {
+  const Var kept = x.graph().add(op, {x}, {absolute_axis(axis, x.rank()), false});
+  return reduced == Reduced::keep ? kept : squeeze(kept, {axis});
+}
+
+} // namespace detail
+
+// Each reduces the listed axes, or without a list, all of them.
+#define TENON_REDUCTION(NAME, OP)                                                                  \
+  constexpr Var NAME(Var x, IntSpan axes, Reduced reduced = Reduced::drop) {                       \
+    return detail::reduce(ops::OP, x, axes, reduced);                                              \
+  }                                                                                                \
+  constexpr Var NAME(Var x) { return NAME(x, detail::iota(0, x.rank())); }
+
+TENON_REDUCTION(sum, reduce_sum)
+TENON_REDUCTION(mean, reduce_mean)
+TENON_REDUCTION(prod, reduce_prod)
+TENON_REDUCTION(amin, reduce_min)
+TENON_REDUCTION(amax, reduce_max)
+#undef TENON_REDUCTION
+
+constexpr Var argmax(Var x, Index axis = -1, Reduced reduced = Reduced::drop) {
+  return detail::arg_reduce(ops::argmax, x, axis, reduced);
+}
+constexpr Var argmin(Var x, Index axis = -1, Reduced reduced = Reduced::drop) {
+  return detail::arg_reduce(ops::argmin, x, axis, reduced);
+}
+
+} // namespace tenon::inline TENON_ISA

@@ -1,0 +1,50 @@
+// Reordering axes.
+#pragma once
+
+#include <tenon/ops/loops.hpp>
+#include <tenon/ops/shape_rules.hpp>
+
+namespace tenon::inline TENON_ISA {
+namespace detail {
+
+constexpr void infer_transpose(Inference& in) {
+  Ints order = in.attributes.list(0);
+  if (!in.require(order.size() == in[0].rank(), "order must list every axis") ||
+      !require_axes(in, order, in[0].rank()) ||
+      !in.require(order.span() == in.attributes.list(0), "axis is out of range"))
+    return;
+  in.result(in[0].dtype, permuted(in[0].shape, order));
+}
+
+inline void reference_transpose(const Call& call) {
+  const IntSpan order = call.attributes.list(0);
+  for (Position at(call.operands[0].shape); at; ++at) {
+    const Index to =
+        flatten_position(call.results[0].shape, [&](Index axis) { return at[order[axis]]; });
+    copy_elements(call.results[0], to, call.operands[0], at.flat());
+  }
+}
+
+} // namespace detail
+
+namespace ops {
+/// Axis `i` of the result is axis `order[i]` of the operand.
+inline constexpr Op transpose{.name = "transpose",
+                              .attributes = "order[]",
+                              .infer = detail::infer_transpose,
+                              .reference = detail::reference_transpose};
+} // namespace ops
+
+constexpr Var transpose(Var x, IntSpan order) {
+  Ints absolute;
+  for (const Index axis : order) absolute.push_back(detail::absolute_axis(axis, x.rank()));
+  return absolute == detail::iota(0, x.rank()) ? x : x.graph().add(ops::transpose, {x}, {absolute});
+}
+
+/// Swaps the last two axes.
+constexpr Var transpose(Var x) {
+  if (x.rank() < 2) return x;
+  return transpose(x, detail::concatenated(detail::iota(0, x.rank() - 2), {-1, -2}));
+}
+
+} // namespace tenon::inline TENON_ISA

@@ -1,0 +1,114 @@
+// The geometry that convolutions and pooling share. Tensors are [batch, channels, spatial...].
+#pragma once
+
+#include <initializer_list>
+
+#include <tenon/ops/loops.hpp>
+#include <tenon/ops/shape_rules.hpp>
+
+namespace tenon::inline TENON_ISA {
+
+/// One number for all spatial axes, or one for each. Padding may also give the amounts before each
+/// axis followed by the amounts after.
+struct PerAxis {
+  int values[6] = {};
+  int count = 0;
+
+  constexpr PerAxis() = default;
+  constexpr PerAxis(int value) : values{value}, count(1) {}
+  constexpr PerAxis(std::initializer_list<int> list) {
+    if (list.size() > 6) detail::fail("a window has at most three spatial axes");
+    for (const int value : list) values[count++] = value;
+  }
+
+  /// Repeated to `length` numbers if that is what was meant; otherwise as given, to be refused.
+  constexpr Ints spread(Index axes, Index length) const {
+    Ints list;
+    const Index size = count > 0 && (count == 1 || count == axes) ? length : count;
+    for (Index i = 0; i < size; ++i) list.push_back(values[i % count]);
+    return list;
+  }
+};
+
+namespace detail {
+
+/// The first three attributes of every windowed operator.
+struct Window {
+  IntSpan strides;
+  IntSpan pads; ///< before each axis, then after each
+  IntSpan dilations;
+
+  constexpr explicit Window(Attributes attributes)
+      : strides(attributes.list(0)), pads(attributes.list(1)), dilations(attributes.list(2)) {}
+
+  constexpr Index axes() const { return strides.size(); }
+  constexpr Index pad_before(Index axis) const { return pads[axis]; }
+  constexpr Index pad_after(Index axis) const { return pads[axes() + axis]; }
+  /// The distance from a window's first tap to just past its last.
+  constexpr Index reach(Index axis, Index taps) const { return (taps - 1) * dilations[axis] + 1; }
+  /// The input position that a tap of the window at `output` reads; it may lie in the padding.
+  constexpr Index source(Index axis, Index output, Index tap) const {
+    return output * strides[axis] + tap * dilations[axis] - pads[axis];
+  }
+};
+
+constexpr bool are_within(IntSpan values, Index lowest) {
+  for (const Index value : values)
+    if (value < lowest || value > Index{1} << 30) return false;
+  return true;
+}
+
+constexpr bool require_window(Inference& in, const Window& window, IntSpan kernel,
+                              Index lowest_pad = 0) {
+  const Index axes = in[0].rank() - 2;
+  for (const Index taps : kernel)
+    if (!in.require(is_symbolic(taps) || are_within({taps}, 1), "window is empty or too large"))
+      return false;
+  return in.require(axes >= 1, "needs [batch, channels, space...]") &&
+         in.require(kernel.size() == axes && window.axes() == axes &&
+                        window.dilations.size() == axes && window.pads.size() == 2 * axes,
+                    "window and input ranks differ") &&
+         in.require(are_within(window.strides, 1) && are_within(window.dilations, 1),
+                    "stride or dilation is out of range") &&
+         in.require(are_within(window.pads, lowest_pad), "padding is out of range");
+}
+
+/// Appends how many windows fit along each axis. With `rounds_up` a last, partial window counts
+/// too, unless it would start in the padding.
+constexpr bool append_window_counts(Inference& in, Ints& shape, const Window& window,
+                                    IntSpan kernel, bool rounds_up) {
+  for (Index axis = 0; axis < window.axes(); ++axis) {
+    const Index extent = in[0].shape[2 + axis];
+    const Index stride = window.strides[axis];
+    const Index padding = window.pad_before(axis) + window.pad_after(axis);
+    if (!is_static({extent, kernel[axis]})) {
+      const bool keeps_size = stride == 1 && !is_symbolic(kernel[axis]) &&
+                              window.reach(axis, kernel[axis]) == padding + 1;
+      shape.push_back(keeps_size ? extent : unknown);
+      continue;
+    }
+    const Index travel =
+        extent + padding - window.reach(axis, kernel[axis]) + (rounds_up ? stride - 1 : 0);
+    if (!in.require(travel >= 0, "window is larger than the input")) return false;
+    const bool starts_in_padding =
+        rounds_up && travel / stride * stride >= extent + window.pad_before(axis);
+    shape.push_back(travel / stride + (starts_in_padding ? 0 : 1));
+  }
+  return true;
+}
+
+/// The flat spatial position that `tap` of the window at `output` reads, or -1 in the padding.
+/// `output` counts [batch, channels, spatial...].
+inline Index tap_source(const Window& window, IntSpan space, const Position& output,
+                        const Position& tap) {
+  Index flat = 0;
+  for (Index axis = 0; axis < space.size(); ++axis) {
+    const Index source = window.source(axis, output[2 + axis], tap[axis]);
+    if (source < 0 || source >= space[axis]) return -1;
+    flat = flat * space[axis] + source;
+  }
+  return flat;
+}
+
+} // namespace detail
+} // namespace tenon::inline TENON_ISA
