@@ -43,3 +43,27 @@ list(REMOVE_ITEM folders support cases compile_fail)
 foreach(folder IN LISTS folders)
   tenon_add_test_folder(${folder})
 endforeach()
+
+# The tests below run the compiler themselves, as a user without CMake would.
+set(compiler "${CMAKE_CXX_COMPILER}" -std=c++20 "-I${PROJECT_SOURCE_DIR}/include")
+if(TENON_ARCH)
+  list(APPEND compiler -march=${TENON_ARCH})
+endif()
+foreach(folder "${TENON_HANA_INCLUDE_DIR}" "${TENON_XSIMD_INCLUDE_DIR}"
+               "${TENON_PROTOZERO_INCLUDE_DIR}")
+  if(NOT folder IN_LIST CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES)
+    list(APPEND compiler "-isystem${folder}")
+  endif()
+endforeach()
+set(structure "${CMAKE_CURRENT_SOURCE_DIR}/structure")
+
+add_test(NAME layering COMMAND "${structure}/layering.sh" "${PROJECT_SOURCE_DIR}/include")
+add_test(NAME headers COMMAND "${structure}/headers.sh" "${PROJECT_SOURCE_DIR}/include" ${compiler})
+set_tests_properties(headers PROPERTIES COST 100)
+
+file(GLOB wrong_programs CONFIGURE_DEPENDS compile_fail/*.cpp)
+foreach(program IN LISTS wrong_programs)
+  cmake_path(GET program STEM name)
+  add_test(NAME compile_fail.${name}
+           COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/compile_fail/check.sh" "${program}" ${compiler})
+endforeach()

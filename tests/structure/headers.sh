@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# Every header compiles alone.
+#
+#   headers.sh INCLUDE_FOLDER COMPILER [FLAG...]
+set -euo pipefail
+include=$1
+shift
+compile=("$@" -DTENON_SEPARATE_COMPILATION)
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+# xsimd takes longer to parse than any header here, so those that use it share it precompiled.
+echo '#include <xsimd/xsimd.hpp>' >"$scratch/shared.hpp"
+"${compile[@]}" -x c++-header "$scratch/shared.hpp" -o "$scratch/shared.hpp.gch"
+
+status=0
+while read -r header; do
+  echo "#include <$header>" >"$scratch/alone.cpp"
+  shared=()
+  if [[ $("${compile[@]}" -M "$scratch/alone.cpp") == *xsimd/xsimd.hpp* ]]; then
+    shared=(-include "$scratch/shared.hpp")
+  fi
+  "${compile[@]}" "${shared[@]}" -fsyntax-only "$scratch/alone.cpp" || status=1
+done < <(find "$include" -name '*.hpp' -printf '%P\n' | sort)
+exit "$status"
