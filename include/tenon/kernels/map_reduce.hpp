@@ -1,0 +1,208 @@
+// The reduction that may end a map.
+//
+// Each tile is folded in registers to a line of partial results, and lines of floats are added up
+// in double. How the work is split depends on the spec alone, so threads do not change the result.
+#pragma once
+
+#include <tenon/kernels/map_spec.hpp>
+#include <tenon/kernels/status.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+/// Combines two numbers, or two `Raw` vectors.
+template <Reduction R> struct Combine {
+  template <class X> TENON_INLINE X operator()(X a, X b) const {
+    if constexpr (R == Reduction::min) return ((b < a) | (b != b)) ? b : a;
+    else if constexpr (R == Reduction::max) return ((a < b) | (b != b)) ? b : a;
+    else if constexpr (std::is_same_v<X, std::int64_t>)
+      return static_cast<X>((*this)(static_cast<std::uint64_t>(a), static_cast<std::uint64_t>(b)));
+    else if constexpr (requires { requires std::is_same_v<simd::LaneOf<X>, std::int64_t>; }) {
+      using Bits = simd::Raw<std::uint64_t, simd::width_of<X>>;
+      return X((*this)(Bits(a), Bits(b)));
+    } else if constexpr (R == Reduction::prod) return a * b;
+    else return a + b;
+  }
+};
+
+/// Combines `item(0)` .. `item(count - 1)`, at least one, in four chains that hide the latency.
+template <Reduction R, class Item> TENON_INLINE auto fold_packs(Index count, const Item& item) {
+  constexpr Combine<R> combine;
+  auto total = item(0).lanes;
+  Index i = 1;
+  if (count >= 4) {
+    decltype(total) chains[4] = {total, item(1).lanes, item(2).lanes, item(3).lanes};
+    for (i = 4; i + 4 <= count; i += 4)
+      unroll<4>([&](int k)
+                    TENON_INLINE_LAMBDA { chains[k] = combine(chains[k], item(i + k).lanes); });
+    total = combine(combine(chains[0], chains[1]), combine(chains[2], chains[3]));
+  }
+  for (; i < count; ++i) total = combine(total, item(i).lanes);
+  return total;
+}
+
+/// `Engine` evaluates tiles, whose results are of type `T`.
+template <class Holder, class Engine, class T, Reduction R> class MapReduction {
+  using Total = std::conditional_t<std::is_floating_point_v<T>, double, T>;
+  static constexpr Combine<R> combine{};
+  static constexpr Index max_parts = 16;
+  static constexpr Index shared_totals = 4 * max_reduced_line;
+
+public:
+  TENON_INLINE MapReduction(Holder holder, const void* const* inputs, void* output)
+      : holder_(holder), inputs_(inputs), output_(output) {}
+
+  /// Computes the outputs of the given tiles of the kept axes.
+  TENON_INLINE Status reduce_range(Index begin, Index end) const {
+    alignas(64) std::byte slots[Engine::slot_space];
+    Engine engine(holder_, inputs_, slots);
+    for (Index kept = begin; kept < end; ++kept) {
+      const MapTile first = locate_tile(holder_, kept);
+      if (spec().reduced_tiles == 1) {
+        alignas(64) T line[max_reduced_line];
+        fold_tile(engine, first, line);
+        emit(line, first);
+      } else {
+        alignas(64) Total totals[max_reduced_line];
+        accumulate(engine, kept, 0, spec().reduced_tiles, totals);
+        emit(totals, first);
+      }
+    }
+    return engine.status();
+  }
+
+  Status run(const Workers& workers) const {
+    SharedStatus status;
+    const Index work = spec().reduced_tiles * spec().tile_elements();
+    const Index pitch = round_up(line_length(locate_tile(holder_, 0)), 8);
+    const Index parts = lesser(lesser(max_parts, shared_totals / pitch),
+                               lesser(spec().reduced_tiles, work / (2 * elements_per_task)));
+    if (spec().kept_tiles > 1 || parts < 2) {
+      run_ranges(workers, spec().kept_tiles, work,
+                 [&](Index begin, Index end) { status.report(reduce_range(begin, end)); });
+      return status.get();
+    }
+
+    // There is one line of outputs, so it is the reduced axes that are shared out.
+    alignas(64) Total totals[shared_totals];
+    workers.run(parts, [&](Index part, std::byte* /*scratch*/) {
+      alignas(64) std::byte slots[Engine::slot_space];
+      Engine engine(holder_, inputs_, slots);
+      const Index tiles = spec().reduced_tiles;
+      accumulate(engine, 0, tiles * part / parts, tiles * (part + 1) / parts,
+                 totals + part * pitch);
+      status.report(engine.status());
+    });
+    const MapTile first = locate_tile(holder_, 0);
+    for (Index part = 1; part < parts; ++part)
+      merge(totals, totals + part * pitch, line_length(first));
+    emit(totals, first);
+    return status.get();
+  }
+
+private:
+  TENON_INLINE const MapSpec& spec() const { return holder_.value; }
+  TENON_INLINE bool keeps_cols() const { return !spec().walk.col().is_reduced(); }
+  TENON_INLINE bool keeps_rows() const { return !spec().walk.row().is_reduced(); }
+  TENON_INLINE Index line_length(const MapTile& tile) const {
+    return keeps_cols() ? tile.cols : keeps_rows() ? tile.rows : 1;
+  }
+
+  TENON_INLINE void fold_tile(Engine& engine, const MapTile& tile, T* line) const {
+    const auto results = engine.template results<T>(tile);
+    constexpr int width = sizeof(results(0, 0, Index{1})) / sizeof(T);
+    if constexpr (!is_fixed<Holder>) {
+      if (keeps_cols()) fold_down<width>(results, tile, line);
+      else fold_across<width>(results, tile, line);
+    } else if constexpr (Holder::value.walk.col().is_reduced()) {
+      fold_across<width>(results, tile, line);
+    } else {
+      fold_down<width>(results, tile, line);
+    }
+  }
+
+  template <int W, class Results>
+  TENON_INLINE void fold_down(const Results& results, const MapTile& tile, T* line) const {
+    for_each_pack<W, Engine::has_rest>(tile.cols, [&](Index c, auto count) TENON_INLINE_LAMBDA {
+      const auto item = [&](Index r) TENON_INLINE_LAMBDA { return results(r, c, count); };
+      store_pack(line + c, Pack<T, W>{fold_packs<R>(tile.rows, item)}, Constant<W>{});
+    });
+  }
+
+  template <int W, class Results>
+  TENON_INLINE void fold_across(const Results& results, const MapTile& tile, T* line) const {
+    const Index whole = tile.cols / W;
+    const Index rest = tile.cols % W;
+    auto total = splat<W>(identity_of<T>(R)).lanes;
+    for (Index r = 0; r < tile.rows; ++r) {
+      const auto item = [&](Index i)
+                            TENON_INLINE_LAMBDA { return results(r, i * W, Constant<W>{}); };
+      auto sum = whole > 0 ? fold_packs<R>(whole, item) : splat<W>(identity_of<T>(R)).lanes;
+      if constexpr (Engine::has_rest)
+        if (rest > 0)
+          sum = combine(sum, padded(results(r, whole * W, rest), rest, identity_of<T>(R)).lanes);
+      if (keeps_rows()) line[r] = simd::fold_lanes(sum, combine);
+      else total = combine(total, sum);
+    }
+    if (!keeps_rows()) line[0] = simd::fold_lanes(total, combine);
+  }
+
+  template <class From>
+  TENON_INLINE static void merge(Total* totals, const From* line, Index size) {
+    constexpr int width = pack_width<Total>;
+    for_each_pack<width, false>(size, [&](Index i, auto all) TENON_INLINE_LAMBDA {
+      const auto more = convert_pack<Total>(load_pack<From, width>(line + i, all));
+      const auto sum = combine(load_pack<Total, width>(totals + i, all).lanes, more.lanes);
+      store_pack(totals + i, Pack<Total, width>{sum}, all);
+    });
+    for (Index i = size / width * width; i < size; ++i)
+      totals[i] = combine(totals[i], static_cast<Total>(line[i]));
+  }
+
+  void accumulate(Engine& engine, Index kept, Index begin, Index end, Total* totals) const {
+    const Index size = line_length(locate_tile(holder_, kept));
+    for (Index i = 0; i < size; ++i) totals[i] = identity_of<Total>(R);
+    for (Index reduced = begin; reduced < end; ++reduced) {
+      alignas(64) T line[max_reduced_line];
+      fold_tile(engine, locate_tile(holder_, kept, reduced), line);
+      merge(totals, line, size);
+    }
+  }
+
+  template <class From> TENON_INLINE void emit(const From* line, const MapTile& tile) const {
+    if constexpr (is_fixed<Holder>)
+      emit_as<ElementOf<Holder::value.program.output_type>>(line, tile);
+    else
+      visit_dtype(spec().program.output_type, [&]<class To>(To) {
+        if constexpr (is_floating(dtype_of<To>) == std::is_floating_point_v<T>)
+          emit_as<To>(line, tile);
+      });
+  }
+
+  template <class To, class From>
+  TENON_INLINE void emit_as(const From* line, const MapTile& tile) const {
+    const Index size = line_length(tile);
+    const Index stride = (keeps_cols() ? spec().walk.col() : spec().walk.row()).stride[0];
+    const bool is_mean = R == Reduction::sum && spec().program.reduction == Reduction::mean;
+    const auto count = static_cast<From>(spec().reduced_elements);
+    std::byte* to = static_cast<std::byte*>(output_) + tile.offset[0] * Index{sizeof(To)};
+    Index done = 0;
+    if constexpr (std::is_same_v<To, T> && std::is_floating_point_v<T>) {
+      constexpr int width = pack_width<From>;
+      for (; stride == 1 && done + width <= size; done += width) {
+        auto pack = load_pack<From, width>(line + done, Constant<width>{});
+        if (is_mean) pack.lanes /= count;
+        store_pack(to + done * Index{sizeof(To)}, convert_pack<To>(pack), Constant<width>{});
+      }
+    }
+    for (Index i = done; i < size; ++i) {
+      const To value = convert<To>(is_mean ? line[i] / count : line[i]);
+      std::memcpy(to + i * stride * Index{sizeof(To)}, &value, sizeof(To));
+    }
+  }
+
+  Holder holder_;
+  const void* const* inputs_;
+  void* output_;
+};
+
+} // namespace tenon::inline TENON_ISA::detail

@@ -1,0 +1,25 @@
+// Sharing a run of equal items among threads.
+#pragma once
+
+#include <tenon/core/workers.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+/// Handing a thread fewer elements than this costs more than it saves.
+inline constexpr Index elements_per_task = 8192;
+
+/// Calls `body(begin, end)` on ranges that cover 0 .. count-1. An item is `item_size` elements.
+template <class Body>
+TENON_INLINE void run_ranges(const Workers& workers, Index count, Index item_size,
+                             const Body& body) {
+  constexpr Index tasks_per_thread = 4;
+  const Index threads = workers.threads();
+  const Index wanted = lesser(count * item_size / elements_per_task, threads * tasks_per_thread);
+  const Index tasks = threads == 1 || wanted < 2 ? 1 : lesser(count, round_up(wanted, threads));
+  workers.run(tasks, [&](Index task, std::byte* /*scratch*/) {
+    body(task == 0 ? 0 : count * task / tasks,
+         task + 1 == tasks ? count : count * (task + 1) / tasks);
+  });
+}
+
+} // namespace tenon::inline TENON_ISA::detail
