@@ -1,0 +1,69 @@
+// What register tiles need beyond xsimd.
+#pragma once
+
+#include <cstdint>
+
+#include <tenon/core/simd.hpp>
+
+namespace tenon::inline TENON_ISA::detail::simd {
+
+#ifdef __AVX512F__
+inline constexpr bool has_lane_masks = true;
+#else
+inline constexpr bool has_lane_masks = false;
+#endif
+
+/// `load_first` for a count that is usually all the lanes.
+template <class T> TENON_INLINE Batch<T> load_up_to(const T* from, Index count) {
+  if (!has_lane_masks && count == lanes<T>) [[likely]]
+    return load(from);
+  return load_first(from, count);
+}
+
+template <class T> TENON_INLINE void store_up_to(T* to, Batch<T> value, Index count) {
+  if (!has_lane_masks && count == lanes<T>) [[likely]]
+    return store(to, value);
+  store_first(to, value, count);
+}
+
+/// `factor * b + c`, which NEON does by lane, without a broadcast.
+template <class T> TENON_INLINE Batch<T> fma_scalar(T factor, Batch<T> b, Batch<T> c) {
+#ifdef __aarch64__
+  if constexpr (std::is_same_v<T, float>) return vfmaq_n_f32(c, b, factor);
+  if constexpr (std::is_same_v<T, double>) return vfmaq_n_f64(c, b, factor);
+#endif
+  return fma(broadcast(factor), b, c);
+}
+
+/// Keeps a loaded value in a register. GCC would otherwise load it again for each use.
+template <class T> TENON_INLINE Batch<T> in_register(Batch<T> value) {
+#if defined(__x86_64__) && !defined(__clang__)
+  typename Batch<T>::register_type bits = value;
+  asm("" : "+v"(bits));
+  return bits;
+#else
+  return value;
+#endif
+}
+
+/// Hides a running offset from the optimiser, which would otherwise compute each of an unrolled
+/// loop's offsets ahead and spill them.
+TENON_INLINE Index opaque(Index offset) {
+  asm("" : "+r"(offset));
+  return offset;
+}
+
+/// An address to prefetch is an integer, as it may lie outside any object.
+TENON_INLINE std::uintptr_t address_of(const void* pointer) {
+  return reinterpret_cast<std::uintptr_t>(pointer);
+}
+
+TENON_INLINE void prefetch_to_l1(std::uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 3); // NOLINT(*-no-int-to-ptr)
+}
+
+TENON_INLINE void prefetch_to_l2(std::uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2); // NOLINT(*-no-int-to-ptr)
+}
+
+} // namespace tenon::inline TENON_ISA::detail::simd

@@ -1,0 +1,194 @@
+// Convolution as a product: its rows are output pixels, and its depth runs over taps and channels.
+#pragma once
+
+#include <tenon/core/workers.hpp>
+#include <tenon/kernels/conv_stage.hpp>
+#include <tenon/kernels/pack_panels.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+/// Makes the pixels of a 1x1 convolution one line where their strides allow, across the batch too.
+constexpr void join_pointwise_axes(ConvSpec& spec) {
+  SlidingAxis& width = spec.window.width;
+  const auto is_plain = [](const SlidingAxis& axis) {
+    return axis.size == 1 && axis.stride == 1 && axis.pad == 0 && axis.input == axis.output;
+  };
+  const auto join = [&](SlidingAxis& outer) {
+    if (!is_plain(outer) || !is_plain(width)) return false;
+    const Index length = width.output;
+    const bool follows = outer.in_step == length * width.in_step &&
+                         outer.out_step == length * width.out_step &&
+                         outer.residual_step == length * width.residual_step;
+    if (length == 1) width = outer;
+    else if (follows || outer.output == 1) width.input = width.output = length * outer.output;
+    else return false;
+    outer = {};
+    return true;
+  };
+  SlidingAxis images{.input = spec.batch,
+                     .output = spec.batch,
+                     .in_step = spec.in_batch_step,
+                     .out_step = spec.out_batch_step,
+                     .residual_step = spec.residual_batch_step};
+  if (join(spec.window.height) && join(spec.window.depth) && join(images)) spec.batch = 1;
+}
+
+/// Strips are whole lines, or parts of the line when there is only one.
+constexpr bool is_one_line(const ConvSpec& spec) { return spec.window.height.output == 1; }
+
+constexpr Index strip_extent(const ConvSpec& spec) {
+  return is_one_line(spec) ? spec.window.width.output : spec.window.height.output;
+}
+
+constexpr ConvStrip strip_over(const ConvSpec& spec, Index z, IndexRange range) {
+  if (is_one_line(spec)) return {z, {0, 1}, range};
+  return {z, range, {0, spec.window.width.output}};
+}
+
+/// Scratch memory starts with the offset of each run.
+constexpr Index run_table_bytes(const ConvSpec& spec) {
+  return round_up(spec.window.taps() * Index{sizeof(Index)}, cache_line_bytes);
+}
+
+constexpr void tune_direct(ConvSpec& spec, DType type) {
+  join_pointwise_axes(spec);
+  const auto& [depth, height, width] = spec.window;
+  const Index bytes = size_of(type);
+  spec.packed_size = spec.groups * spec.depth() * spec.panels.padded_columns();
+
+  const Index pixel_bytes =
+      greater_of<Index>(spec.groups * spec.in_channels, 1) * depth.size * bytes;
+  const Index unit_bytes =
+      pixel_bytes * (is_one_line(spec) ? width.stride * height.reach(1)
+                                       : height.stride * width.reach(width.output));
+  const bool weights_stay = spec.packed_size * bytes <= l2_bytes / 2;
+  const Index room = weights_stay ? l2_bytes / 6 : l2_bytes / 2;
+  spec.strip =
+      even_block(strip_extent(spec), greater_of<Index>(room / greater_of<Index>(unit_bytes, 1), 1));
+
+  spec.block_depth = max_block_depth(spec.panels, type);
+  const Index row_depth = lesser(spec.depth(), spec.block_depth);
+  spec.block_rows = choose_block_rows(spec.panels, spec.depth(), row_depth * bytes, type);
+  const ConvStrip strip = strip_over(spec, 0, {0, spec.strip});
+  const Index staged = source_steps(spec, strip.lines.size(), strip.columns.size()).size;
+  spec.scratch_bytes = run_table_bytes(spec) + round_up(staged * bytes, cache_line_bytes);
+}
+
+/// Each group's weights are a packed matrix whose rows go through the channels, tap after tap.
+template <class T> void pack_direct_weights(const ConvSpec& spec, const T* weights, T* packed) {
+  const Index width = spec.panels.width();
+  for (Index group = 0; group < spec.groups; ++group) {
+    for (Index column = 0; column < spec.out_channels; column += width) {
+      const T* const from =
+          weights + group * spec.weight_group_step + column * spec.weight_out_step;
+      T* const to = packed + (group * spec.panels.padded_columns() + column) * spec.depth();
+      for (Index tap = 0; tap < spec.window.taps(); ++tap)
+        pack_panels<T>({from + spec.window.weight_offset(tap), spec.in_channels,
+                        lesser(width, spec.out_channels - column), spec.weight_in_step,
+                        spec.weight_out_step},
+                       width, to, spec.depth(), tap * spec.in_channels);
+    }
+  }
+}
+
+/// Lists the runs of a window at `offsets`. Taps that lie end to end along the width make one run.
+TENON_INLINE DepthRuns list_runs(const ConvSpec& spec, const ImageSteps& steps, Index* offsets) {
+  const auto& [depth, height, width] = spec.window;
+  const Index tap_step = width.dilation * steps.x;
+  const Index step = spec.in_channels == 1 ? tap_step : steps.channel;
+  const Index joined = tap_step == spec.in_channels * step ? width.size : 1;
+  Index count = 0;
+  for (Index z = 0; z < depth.size; ++z)
+    for (Index y = 0; y < height.size; ++y)
+      for (Index x = 0; x < width.size; x += joined)
+        offsets[count++] = z * steps.z + y * height.dilation * steps.y + x * tap_step;
+  return {joined * spec.in_channels, step, count, offsets};
+}
+
+TENON_INLINE RowGrid pixel_grid(const ConvSpec& spec, const ConvStrip& strip,
+                                const ImageSteps& steps) {
+  const auto& [depth, height, width] = spec.window;
+  const RowOffsets along{width.stride * steps.x, width.out_step, width.residual_step};
+  const RowOffsets down{height.stride * steps.y, height.out_step, height.residual_step};
+  if (strip.columns.size() == 1) return RowGrid::line(strip.lines.size(), down);
+  return {strip.lines.size() * strip.columns.size(), strip.columns.size(), along, down};
+}
+
+/// Does the sum in parts no deeper than `limit`: several runs at once, or pieces of one.
+template <class T> void multiply_in_parts(BlockProduct<T> product, Index limit) {
+  const DepthRuns all = product.runs;
+  if (all.count * all.depth <= limit) return multiply_block(product);
+  const T* const a = product.operands.a;
+  const Index piece = even_block(all.depth, limit);
+  const Index runs = even_block(all.count, greater_of<Index>(limit / all.depth, 1));
+  for (Index run = 0; run < all.count; run += runs) {
+    for (Index first = 0; first < all.depth; first += piece) {
+      product.runs = {lesser(piece, all.depth - first), all.step, lesser(runs, all.count - run),
+                      all.offsets + run};
+      product.operands.a = a + first * all.step;
+      product.access.first_row = run * all.depth + first;
+      product.starts = product.access.first_row == 0;
+      product.ends = run + runs >= all.count && first + piece >= all.depth;
+      multiply_block(product);
+    }
+  }
+}
+
+/// Computes one strip for `panels`, which are counted through all the groups.
+template <class T>
+void convolve_strip(const ConvSpec& spec, const TileRoutines<T>& routines,
+                    const ProductOperands<T>& operands, Index image, const ConvStrip& strip,
+                    IndexRange panels, std::byte* scratch) {
+  const auto& [depth, height, width] = spec.window;
+  const ImageSteps steps = source_steps(spec, strip.lines.size(), strip.columns.size());
+  ProductOperands<T> here =
+      at_pixel(spec, operands, image, strip.z, strip.lines.first, strip.columns.first);
+  if (spec.window.is_padded()) {
+    T* const staged = reinterpret_cast<T*>(scratch + run_table_bytes(spec));
+    stage_strip(spec, here.a, strip, steps, staged);
+    here.a = staged;
+  } else {
+    here.a += depth.start(strip.z) * depth.in_step + height.start(strip.lines.first) * steps.y +
+              width.start(strip.columns.first) * steps.x;
+  }
+  const DepthRuns runs = list_runs(spec, steps, reinterpret_cast<Index*>(scratch));
+  for_each_item(panels, spec.panels.count(), [&](Index group, IndexRange own) {
+    const Index first = own.first * spec.panels.width();
+    const Index columns = lesser(own.last * spec.panels.width(), spec.out_channels) - first;
+    const Index channel = group * spec.out_channels + first;
+    multiply_in_parts<T>(
+        {.operands = {here.a + group * spec.in_channels * steps.channel,
+                      here.b + (group * spec.panels.padded_columns() + first) * spec.depth(),
+                      here.out + channel, offset_if_present(here.bias, channel),
+                      offset_if_present(here.residual, channel)},
+         .rows = pixel_grid(spec, strip, steps),
+         .runs = runs,
+         .panels = {columns, spec.panels.lanes, spec.panels.vectors},
+         .access = {.depth = spec.depth()},
+         .block_rows = spec.block_rows,
+         .bounds = ClampBounds<T>::of(spec.epilogue),
+         .routines = routines},
+        spec.block_depth);
+  });
+}
+
+template <class T>
+void convolve_direct(const ConvSpec& spec, const TileRoutines<T>& routines,
+                     const ProductOperands<T>& operands, const Workers& workers) {
+  const Index slices = spec.window.depth.output;
+  const Index extent = strip_extent(spec);
+  const ProductWork work{spec.batch * slices, extent, spec.groups * spec.panels.count(),
+                         is_one_line(spec) ? 1 : spec.window.width.output, spec.panels.width()};
+  const ProductShares shares = share_product(work, threads_worth(spec.steps(), workers.threads()));
+  workers.run(shares.count(), [&](Index task, std::byte* scratch) {
+    for_each_item(shares.rows_of(task), extent, [&](Index item, IndexRange range) {
+      const Index size = even_block(range.size(), spec.strip);
+      for (Index first = range.first; first < range.last; first += size)
+        convolve_strip(spec, routines, operands, item / slices,
+                       strip_over(spec, item % slices, {first, lesser(first + size, range.last)}),
+                       shares.panels_of(task), scratch);
+    });
+  });
+}
+
+} // namespace tenon::inline TENON_ISA::detail

@@ -1,0 +1,68 @@
+// A convolution in up to three dimensions.
+#pragma once
+
+#include <tenon/kernels/block_product.hpp>
+#include <tenon/kernels/window.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+enum class ConvMethod : std::uint8_t {
+  direct,    ///< a product whose rows are pixels and whose depth runs over the window
+  depthwise, ///< one channel in each group, with vectors along the channels
+  winograd,
+};
+
+/// The channels of the output and the residual are contiguous; all other strides are free, and
+/// count elements. Only the direct method takes an input whose channels are not contiguous.
+struct ConvSpec {
+  Index batch = 1;
+  Index groups = 1;
+  Index in_channels = 0;  ///< of one group
+  Index out_channels = 0; ///< of one group
+  SlidingWindow window{};
+  Index in_channel_step = 1;
+  Index in_batch_step = 0;
+  Index out_batch_step = 0;
+  Index residual_batch_step = 0;
+  // The weights' strides before packing.
+  Index weight_group_step = 0;
+  Index weight_out_step = 0;
+  Index weight_in_step = 0;
+  Epilogue epilogue{};
+  /// Winograd's method multiplies up to four times less, with weights up to four times as large.
+  bool allows_winograd = true;
+
+  // The rest is filled in by `tuned`.
+  ConvMethod method = ConvMethod::direct;
+  PanelLayout panels{};
+  Index winograd_tile = 0; ///< the side of the square of outputs: 2 or 4
+  Index strip = 0; ///< output lines, columns of a single line or Winograd tiles done at once
+  Index block_rows = 0;
+  Index block_depth = 0;
+  Index packed_size = 0;   ///< elements that `pack_conv_weights` writes
+  Index scratch_bytes = 0; ///< for each worker
+
+  constexpr Index depth() const { return window.taps() * in_channels; }
+  constexpr bool is_empty() const { return batch * window.outputs() * groups * out_channels == 0; }
+
+  /// Vector multiply-adds of the direct method.
+  constexpr Index steps() const {
+    return batch * window.outputs() * groups * depth() * ceil_div(out_channels, panels.lanes);
+  }
+};
+
+/// `operands` moved to one output pixel. The input moves only to its image.
+template <class T>
+TENON_INLINE ProductOperands<T> at_pixel(const ConvSpec& spec, ProductOperands<T> operands,
+                                         Index image, Index z, Index y, Index x) {
+  const auto& [depth, height, width] = spec.window;
+  operands.a += image * spec.in_batch_step;
+  operands.out +=
+      image * spec.out_batch_step + z * depth.out_step + y * height.out_step + x * width.out_step;
+  operands.residual = offset_if_present(operands.residual,
+                                        image * spec.residual_batch_step + z * depth.residual_step +
+                                            y * height.residual_step + x * width.residual_step);
+  return operands;
+}
+
+} // namespace tenon::inline TENON_ISA::detail

@@ -1,0 +1,91 @@
+// Copies a matrix with any strides into panels.
+#pragma once
+
+#include <tenon/core/simd_shuffle.hpp>
+#include <tenon/core/simd_tile.hpp>
+#include <tenon/core/unroll.hpp>
+#include <tenon/kernels/panels.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+template <class T> struct StridedMatrix {
+  const T* data = nullptr;
+  Index rows = 0;
+  Index columns = 0;
+  Index row_stride = 0;
+  Index column_stride = 0;
+
+  StridedMatrix part(Index row, Index column, Index row_count, Index column_count) const {
+    return {data + row * row_stride + column * column_stride, lesser(row_count, rows - row),
+            lesser(column_count, columns - column), row_stride, column_stride};
+  }
+};
+
+template <class T>
+TENON_INLINE void pack_contiguous_rows(const StridedMatrix<T>& from, T* to, Index to_stride) {
+  constexpr Index lanes = simd::lanes<T>;
+  for (Index row = 0; row < from.rows; ++row) {
+    const T* const source = from.data + row * from.row_stride;
+    for (Index column = 0; column < from.columns; column += lanes) {
+      const Index count = lesser(lanes, from.columns - column);
+      simd::store(to + row * to_stride + column, simd::load_up_to(source + column, count));
+    }
+  }
+}
+
+/// For contiguous columns: transposes a square of vectors at a time.
+template <class T>
+TENON_INLINE void pack_contiguous_columns(const StridedMatrix<T>& from, T* to, Index to_stride) {
+  constexpr int lanes = simd::lanes<T>;
+  for (Index column = 0; column < from.columns; column += lanes) {
+    for (Index row = 0; row < from.rows; row += lanes) {
+      const StridedMatrix<T> part = from.part(row, column, lanes, lanes);
+      simd::Batch<T> square[lanes];
+      unroll<lanes>([&](auto i) TENON_INLINE_LAMBDA {
+        square[i] = i < part.columns
+                        ? simd::load_up_to(part.data + i * part.column_stride, part.rows)
+                        : simd::broadcast(T{0});
+      });
+      simd::transpose<T>(square);
+      unroll<lanes>([&](auto i) TENON_INLINE_LAMBDA {
+        if (i < part.rows) simd::store(to + (row + i) * to_stride + column, square[i]);
+      });
+    }
+  }
+}
+
+/// Works a few rows at a time, so that both sides stay in the first cache.
+template <class T>
+TENON_INLINE void pack_elements(const StridedMatrix<T>& from, T* to, Index to_stride) {
+  constexpr Index band = 16;
+  const Index padded = round_up(from.columns, simd::lanes<T>);
+  for (Index first = 0; first < from.rows; first += band) {
+    const Index last = lesser(first + band, from.rows);
+    for (Index column = 0; column < from.columns; ++column)
+      for (Index row = first; row < last; ++row)
+        to[row * to_stride + column] =
+            from.data[row * from.row_stride + column * from.column_stride];
+    for (Index row = first; row < last; ++row)
+      for (Index column = from.columns; column < padded; ++column) to[row * to_stride + column] = 0;
+  }
+}
+
+/// Makes each row contiguous, and pads it with zeros to whole vectors.
+template <class T> void pack_rows(StridedMatrix<T> from, T* to, Index to_stride) {
+  if (from.column_stride == 1) pack_contiguous_rows(from, to, to_stride);
+  else if (from.row_stride == 1) pack_contiguous_columns(from, to, to_stride);
+  else pack_elements(from, to, to_stride);
+}
+
+/// Fills `from.rows` rows, from `first_row` on, of panels that are `depth` rows deep.
+template <class T>
+void pack_panels(const StridedMatrix<T>& from, Index width, T* to, Index depth,
+                 Index first_row = 0) {
+  for (Index column = 0; column < from.columns; column += width) {
+    const StridedMatrix<T> panel = from.part(0, column, from.rows, width);
+    const Index stride = round_up(panel.columns, simd::lanes<T>);
+    pack_rows(panel, to + column * depth + first_row * stride, stride);
+  }
+}
+
+} // namespace tenon::inline TENON_ISA::detail

@@ -1,0 +1,63 @@
+// Register tile shapes, and the packed form of a product's right operand.
+//
+// The columns are cut into panels a few vectors wide. Each panel is stored whole, row after row,
+// so a tile reads it as one stream. The last panel may be narrower, and is padded with zeros to
+// whole vectors.
+#pragma once
+
+#include <tenon/core/machine.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+#if defined(__FMA__) || defined(__AVX512F__) || defined(__aarch64__)
+inline constexpr int max_tile_vectors = simd::register_count == 32 ? 4 : 3;
+inline constexpr int tile_spare_registers = 1; ///< for the broadcast element
+#else
+inline constexpr int max_tile_vectors = 2;
+inline constexpr int tile_spare_registers = 2; ///< and one for the unfused product
+#endif
+
+/// Each row of a tile takes an integer register for its address.
+inline constexpr int max_tile_rows = 8;
+
+/// The most rows whose sums fit in registers beside one row of the panel.
+constexpr int tile_rows_for(Index vectors) {
+  const Index for_sums = simd::register_count - tile_spare_registers - vectors;
+  return static_cast<int>(lesser<Index>(for_sums / vectors, max_tile_rows));
+}
+
+struct PanelLayout {
+  Index columns = 0;
+  Index lanes = 1;
+  Index vectors = 1; ///< in every panel but the last
+
+  constexpr Index width() const { return vectors * lanes; }
+  constexpr Index count() const { return ceil_div(columns, width()); }
+  constexpr Index padded_columns() const { return round_up(columns, lanes); }
+  constexpr Index tile_rows() const { return tile_rows_for(vectors); }
+  constexpr Index last_vectors() const {
+    const Index rest = ceil_div(columns, lanes) % vectors;
+    return rest == 0 ? vectors : rest;
+  }
+};
+
+/// The time of one row of a panel, where a multiply-add costs 100. Narrow tiles load more for each.
+constexpr Index panel_row_cost(Index vectors) {
+  if (vectors == 0) return 0;
+  return vectors * 100 + vectors * 10 / tile_rows_for(vectors) + (vectors == 1 ? 30 : 5);
+}
+
+/// Depends on the columns alone, so weights packed once serve any number of rows.
+constexpr PanelLayout choose_panels(Index columns, DType type) {
+  const Index lanes = lanes_of(type);
+  const Index total = ceil_div(columns, lanes);
+  const auto cost = [total](Index vectors) {
+    return total / vectors * panel_row_cost(vectors) + panel_row_cost(total % vectors);
+  };
+  Index best = 1;
+  for (Index vectors = 2; vectors <= lesser<Index>(total, max_tile_vectors); ++vectors)
+    if (cost(vectors) <= cost(best)) best = vectors;
+  return {columns, lanes, best};
+}
+
+} // namespace tenon::inline TENON_ISA::detail

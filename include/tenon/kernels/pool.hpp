@@ -1,0 +1,121 @@
+// Max and average pooling, with vectors along the channels.
+#pragma once
+
+#include <limits>
+
+#include <tenon/core/simd_tile.hpp>
+#include <tenon/core/unroll.hpp>
+#include <tenon/core/workers.hpp>
+#include <tenon/kernels/functions.hpp>
+#include <tenon/kernels/spec.hpp>
+#include <tenon/kernels/window.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+/// The channels of the input and the output are contiguous; all other strides are free.
+struct PoolSpec {
+  Reduction reduction = Reduction::max; ///< `max`, `mean` or `sum`
+  Index batch = 1;
+  Index channels = 0;
+  SlidingWindow window{};
+  Index in_batch_step = 0;
+  Index out_batch_step = 0;
+  /// Whether a mean counts the padding: that before each axis, and `pad_after` behind it.
+  bool counts_padding = false;
+  Index pad_after[3] = {}; ///< for depth, height and width
+};
+
+/// One output's window along one axis.
+struct PoolSpan {
+  Index offset = 0; ///< of the first input
+  Index taps = 0;
+  Index step = 0;
+  Index divisor = 0;
+
+  TENON_INLINE PoolSpan(const PoolSpec& spec, const SlidingAxis& axis, int number, Index position) {
+    const IndexRange inside = axis.taps_inside(position);
+    offset = (axis.start(position) + inside.first * axis.dilation) * axis.in_step;
+    taps = inside.size();
+    step = axis.dilation * axis.in_step;
+    divisor =
+        spec.counts_padding
+            ? axis.taps_within(position, -axis.pad, axis.input + spec.pad_after[number]).size()
+            : taps;
+  }
+};
+
+/// Pools `Vectors` vectors of channels of one pixel; the last holds `count` lanes.
+template <class T, bool IsMax, int Vectors>
+TENON_INLINE void pool_vectors(const T* input, const PoolSpan (&spans)[3], T divisor, T* out,
+                               Index count) {
+  constexpr Index lanes = simd::lanes<T>;
+  const auto& [depth, height, width] = spans;
+  simd::Batch<T> results[Vectors];
+  unroll<Vectors>([&](auto i) TENON_INLINE_LAMBDA {
+    results[i] = simd::broadcast(IsMax ? -std::numeric_limits<T>::infinity() : T{0});
+  });
+  for (Index z = 0; z < depth.taps; ++z) {
+    for (Index y = 0; y < height.taps; ++y) {
+      const Index line = depth.offset + z * depth.step + height.offset + y * height.step;
+      for (Index x = 0; x < width.taps; ++x) {
+        const T* const pixel = input + (line + width.offset + x * width.step);
+        unroll<Vectors>([&](auto i) TENON_INLINE_LAMBDA {
+          results[i] = apply<IsMax ? Function::max : Function::add>(
+              results[i], simd::load_up_to(pixel + i * lanes, count));
+        });
+      }
+    }
+  }
+  unroll<Vectors>([&](auto i) TENON_INLINE_LAMBDA {
+    simd::store_up_to(out + i * lanes, IsMax ? results[i] : results[i] / divisor, count);
+  });
+}
+
+/// `input` points at the image, and `out` at column zero of output line `y` of slice `z`.
+template <class T, bool IsMax, class Holder>
+void pool_line(Holder holder, const T* input, T* out, Index z, Index y, IndexRange columns) {
+  constexpr Index lanes = simd::lanes<T>;
+  constexpr int group = 4;
+  const PoolSpec spec = holder.value;
+  const PoolSpan slices(spec, spec.window.depth, 0, z);
+  const PoolSpan lines(spec, spec.window.height, 1, y);
+  for (Index x = columns.first; x < columns.last; ++x) {
+    const PoolSpan spans[3] = {slices, lines, PoolSpan(spec, spec.window.width, 2, x)};
+    const Index taps = slices.divisor * lines.divisor * spans[2].divisor;
+    const T divisor = spec.reduction == Reduction::mean ? static_cast<T>(taps) : 1;
+    T* const pixel = out + x * spec.window.width.out_step;
+    Index channel = 0;
+    for (; channel + group * lanes <= spec.channels; channel += group * lanes)
+      pool_vectors<T, IsMax, group>(input + channel, spans, divisor, pixel + channel, lanes);
+    for (; channel < spec.channels; channel += lanes)
+      pool_vectors<T, IsMax, 1>(input + channel, spans, divisor, pixel + channel,
+                                lesser(lanes, spec.channels - channel));
+  }
+}
+
+template <class T, class Holder>
+void pool(Holder holder, const T* input, T* out, const Workers& workers) {
+  const Index total = holder.value.batch * holder.value.window.outputs();
+  if (total == 0) return;
+  const Index steps =
+      total * holder.value.window.taps() * ceil_div(holder.value.channels, simd::lanes<T>);
+  const Index tasks = threads_worth(2 * steps, workers.threads());
+  workers.run(tasks, [&](Index task, std::byte* /*scratch*/) {
+    const PoolSpec& spec = holder.value;
+    const SlidingWindow& window = spec.window;
+    for_each_item(even_part(total, tasks, task), window.width.output,
+                  [&](Index line, IndexRange columns) {
+                    const Index y = line % window.height.output;
+                    const Index z = line / window.height.output % window.depth.output;
+                    const Index image = line / window.height.output / window.depth.output;
+                    const T* const from = input + image * spec.in_batch_step;
+                    T* const to = out + image * spec.out_batch_step + z * window.depth.out_step +
+                                  y * window.height.out_step;
+                    if (spec.reduction == Reduction::max)
+                      pool_line<T, true>(holder, from, to, z, y, columns);
+                    else pool_line<T, false>(holder, from, to, z, y, columns);
+                  });
+  });
+}
+
+} // namespace tenon::inline TENON_ISA::detail

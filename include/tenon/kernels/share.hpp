@@ -1,0 +1,87 @@
+// Divides a product among threads.
+#pragma once
+
+#include <tenon/core/config.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+struct IndexRange {
+  Index first = 0;
+  Index last = 0; ///< one past the end
+
+  constexpr Index size() const { return last - first; }
+};
+
+/// Part `part` of 0 .. count-1, cut into `parts` that differ by at most one.
+constexpr IndexRange even_part(Index count, Index parts, Index part) {
+  if (parts == 1) return {0, count};
+  return {count * part / parts, count * (part + 1) / parts};
+}
+
+/// The size of the fewest equal blocks of at most `limit` that cover `count`; never zero.
+constexpr Index even_block(Index count, Index limit) {
+  return count <= limit ? greater_of<Index>(count, 1) : ceil_div(count, ceil_div(count, limit));
+}
+
+/// How many of `threads` to use on `steps` vector operations: handing over takes a microsecond.
+constexpr Index threads_worth(Index steps, Index threads) {
+  constexpr Index least_steps = 8192;
+  return clamped<Index>(steps / least_steps, 1, threads);
+}
+
+/// `items` independent products, each with `rows` rows and `panels` panels.
+struct ProductWork {
+  Index items = 1;
+  Index rows = 1;
+  Index panels = 1;
+  Index row_size = 1;   ///< how much of the input a row brings into a core's cache
+  Index panel_size = 1; ///< and how much of the weights a panel does
+};
+
+/// One task for each thread: some rows, counted through all the items, by some panels.
+struct ProductShares {
+  Index rows = 0;
+  Index panels = 0;
+  Index row_parts = 1;
+  Index panel_parts = 1;
+
+  constexpr Index count() const { return row_parts * panel_parts; }
+  constexpr IndexRange rows_of(Index task) const {
+    return even_part(rows, row_parts, task / panel_parts);
+  }
+  constexpr IndexRange panels_of(Index task) const {
+    return even_part(panels, panel_parts, task % panel_parts);
+  }
+};
+
+/// The division whose largest share takes least time, counting what it must fetch.
+constexpr ProductShares share_product(const ProductWork& work, Index threads) {
+  constexpr double fetch_cost = 8; // in multiply-adds for each element
+  ProductShares best{work.items * work.rows, work.panels};
+  double best_time = 0;
+  for (Index panel_parts = 1; panel_parts <= lesser(threads, work.panels); ++panel_parts) {
+    const Index row_parts = clamped<Index>(threads / panel_parts, 1, best.rows);
+    const Index row_count = ceil_div(best.rows, row_parts);
+    const auto height = static_cast<double>(row_count * work.row_size);
+    const auto width = static_cast<double>(ceil_div(work.panels, panel_parts) * work.panel_size);
+    const auto visits = static_cast<double>(ceil_div(row_count, work.rows));
+    const double time = height * width + fetch_cost * (height + visits * width);
+    if (panel_parts > 1 && time >= best_time) continue;
+    best_time = time;
+    best.row_parts = row_parts;
+    best.panel_parts = panel_parts;
+  }
+  return best;
+}
+
+/// Calls `body(item, rows)` for each item that `range` reaches, when each item has `rows` rows.
+template <class Body>
+TENON_INLINE void for_each_item(IndexRange range, Index rows, const Body& body) {
+  for (Index item = range.first / rows; item * rows < range.last; ++item) {
+    const Index base = item * rows;
+    body(item,
+         IndexRange{greater_of<Index>(range.first - base, 0), lesser(range.last - base, rows)});
+  }
+}
+
+} // namespace tenon::inline TENON_ISA::detail

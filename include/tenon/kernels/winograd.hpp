@@ -1,0 +1,212 @@
+// 3x3 convolution by Winograd's method.
+#pragma once
+
+#include <tenon/core/workers.hpp>
+#include <tenon/kernels/conv_stage.hpp>
+#include <tenon/kernels/pack_panels.hpp>
+#include <tenon/kernels/winograd_spec.hpp>
+#include <tenon/kernels/winograd_transforms.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+/// Each panel holds one matrix of channels by columns for each point, in the order they are used.
+template <class T, int Tile>
+void pack_winograd_weights(const ConvSpec& spec, const T* weights, T* packed) {
+  constexpr int side = Tile + 2;
+  for (Index group = 0; group < spec.groups; ++group) {
+    for (Index column = 0; column < spec.out_channels; column += spec.panels.width()) {
+      const Index columns = lesser(spec.panels.width(), spec.out_channels - column);
+      const Index stride = round_up(columns, simd::lanes<T>);
+      const Index matrix = spec.in_channels * stride;
+      const T* const from =
+          weights + group * spec.weight_group_step + column * spec.weight_out_step;
+      for (Index tap = 0; tap < 9; ++tap)
+        pack_rows<T>({from + spec.window.weight_offset(tap), spec.in_channels, columns,
+                      spec.weight_in_step, spec.weight_out_step},
+                     packed + tap * matrix, stride);
+      for (T* at = packed; at < packed + matrix; at += simd::lanes<T>)
+        transform_square<T, 3, side>(
+            [](const auto& taps, auto& to) { WinogradLine<T, Tile>::filter(taps, to); },
+            [&](int y, int x) { return simd::load(at + (y * 3 + x) * matrix); },
+            [&](int y, int x, auto value) { simd::store(at + (x * side + y) * matrix, value); });
+      packed += side * side * matrix;
+    }
+  }
+}
+
+/// One thread's work on one group.
+template <class T, int Tile> class WinogradShare {
+public:
+  WinogradShare(const ConvSpec& spec, const TileRoutines<T>& routines,
+                const ProductOperands<T>& operands, T* scratch)
+      : spec_(spec), routines_(routines), operands_(operands), layout_(spec, Tile), zeros_(scratch),
+        input_stride_(layout_.input_stride(spec.strip)),
+        product_stride_(layout_.product_stride(spec.strip)), inputs_(scratch + layout_.channels),
+        products_(inputs_ + side * side * input_stride_) {
+    zero_run(scratch, layout_.channels);
+  }
+
+  void run(IndexRange tiles, IndexRange panels) const {
+    for_each_tile(tiles, [&](Index row, const Place& place) { transform_input(row, place); });
+    const RowTable table(RowGrid::line(tiles.size(), {layout_.channels, layout_.width, 0}),
+                         {0, tiles.size()});
+    for (Index panel = panels.first; panel < panels.last; ++panel) {
+      const Index first = panel * layout_.width;
+      const IndexRange columns{first, lesser(first + layout_.width, spec_.out_channels)};
+      multiply(table, columns);
+      for_each_tile(tiles,
+                    [&](Index row, const Place& place) { transform_output(row, place, columns); });
+    }
+  }
+
+private:
+  using Batch = simd::Batch<T>;
+  static constexpr int side = Tile + 2;
+  static constexpr Index lanes = simd::lanes<T>;
+
+  /// A tile's first output.
+  struct Place {
+    Index image;
+    Index y;
+    Index x;
+  };
+
+  template <class Body> void for_each_tile(IndexRange tiles, const Body& body) const {
+    for_each_item(tiles, layout_.across, [&](Index line, IndexRange range) {
+      const Index image = line / layout_.down;
+      for (Index i = range.first; i < range.last; ++i)
+        body(line * layout_.across + i - tiles.first,
+             Place{image, line % layout_.down * Tile, i * Tile});
+    });
+  }
+
+  [[gnu::noinline]] void transform_input(Index row, const Place& place) const {
+    const auto& [depth, height, width] = spec_.window;
+    const T* const image = operands_.a + place.image * spec_.in_batch_step;
+    const T* pixels[side][side];
+    for (int i = 0; i < side; ++i) {
+      const Index y = height.start(place.y) + i;
+      const Index line_width = y >= 0 && y < height.input ? width.input : 0;
+      unroll<side>([&](auto j) TENON_INLINE_LAMBDA {
+        const Index x = width.start(place.x) + j;
+        const bool is_inside =
+            static_cast<std::uint64_t>(x) < static_cast<std::uint64_t>(line_width);
+        pixels[i][j] = is_inside ? image + y * height.in_step + x * width.in_step : zeros_;
+      });
+    }
+    const Index stride = input_stride_;
+    for (Index channel = 0; channel < spec_.in_channels; channel += lanes) {
+      const Index count = lesser(lanes, spec_.in_channels - channel);
+      T* const inputs = inputs_;
+      Index offset = row * layout_.channels + channel;
+      transform_square<T, side, side>(
+          [](const auto& from, auto& to)
+              TENON_INLINE_LAMBDA { WinogradLine<T, Tile>::input(from, to); },
+          [&](int y, int x)
+              TENON_INLINE_LAMBDA { return simd::load_up_to(pixels[y][x] + channel, count); },
+          [&](int, int, Batch value) TENON_INLINE_LAMBDA {
+            simd::store(inputs + offset, value);
+            offset = simd::opaque(offset + stride);
+          });
+    }
+  }
+
+  void multiply(const RowTable& table, IndexRange columns) const {
+    const Index vectors = ceil_div(columns.size(), lanes);
+    const Index matrix = spec_.in_channels * vectors * lanes;
+    const TileFunction<T>* const family =
+        vectors == spec_.panels.vectors ? routines_.full : routines_.last;
+    const RowTable::Tiling tiling = table.tiling(tile_rows_for(vectors));
+    PanelJob<T> job{.operands = {},
+                    .runs = {.depth = spec_.in_channels},
+                    .b_step = vectors * lanes,
+                    .last_lanes = lanes,
+                    .bounds = {}};
+    job.prefetch_step = prefetch_step_for<T>(vectors, tiling.tiles);
+    const T* weights = operands_.b + columns.first * side * side * spec_.in_channels;
+    for (Index point = 0; point < side * side; ++point, weights += matrix) {
+      job.operands = {inputs_ + point * input_stride_, weights,
+                      products_ + point * product_stride_};
+      job.prefetch = simd::address_of(weights + matrix);
+      table.multiply(job, family, tiling);
+    }
+  }
+
+  [[gnu::noinline]] void transform_output(Index row, const Place& place, IndexRange columns) const {
+    const SlidingAxis height = spec_.window.height;
+    const SlidingAxis width = spec_.window.width;
+    const ProductOperands<T> at = at_pixel(spec_, operands_, place.image, 0, place.y, place.x);
+    const Index lines = lesser<Index>(Tile, height.output - place.y);
+    const Index pixels = lesser<Index>(Tile, width.output - place.x);
+    const ClampBounds<T> bounds = ClampBounds<T>::of(spec_.epilogue);
+    const Index stride = product_stride_;
+    for (Index column = columns.first; column < columns.last; column += lanes) {
+      const Index count = lesser(lanes, columns.last - column);
+      const Batch bias =
+          at.bias == nullptr ? simd::broadcast(T{0}) : simd::load_up_to(at.bias + column, count);
+      const T* const products = products_;
+      Index offset = row * layout_.width + column - columns.first;
+      // The points lie column after column, so this transforms the transpose.
+      transform_square<T, side, Tile>(
+          [](const auto& from, auto& to)
+              TENON_INLINE_LAMBDA { WinogradLine<T, Tile>::output(from, to); },
+          [&](int, int) TENON_INLINE_LAMBDA {
+            const Batch value = simd::load(products + offset);
+            offset = simd::opaque(offset + stride);
+            return value;
+          },
+          [&](int x, int y, Batch value) TENON_INLINE_LAMBDA {
+            if (y >= lines || x >= pixels) return;
+            value += bias;
+            if (at.residual != nullptr)
+              value += simd::load_up_to(
+                  at.residual + y * height.residual_step + x * width.residual_step + column, count);
+            simd::store_up_to(at.out + y * height.out_step + x * width.out_step + column,
+                              bounds.active ? bounds(value) : value, count);
+          });
+    }
+    if (routines_.activate == nullptr) return;
+    for (Index y = 0; y < lines; ++y)
+      routines_.activate(at.out + y * height.out_step + columns.first, pixels, width.out_step,
+                         columns.size());
+  }
+
+  const ConvSpec& spec_;
+  const TileRoutines<T>& routines_;
+  ProductOperands<T> operands_;
+  WinogradLayout layout_;
+  const T* zeros_;
+  Index input_stride_;
+  Index product_stride_;
+  T* inputs_;
+  T* products_;
+};
+
+template <class T, int Tile>
+void convolve_winograd(const ConvSpec& spec, const TileRoutines<T>& routines,
+                       const ProductOperands<T>& operands, const Workers& workers) {
+  const WinogradLayout layout(spec, Tile);
+  const ProductWork work{1, layout.tiles, spec.groups * spec.panels.count(), 1, layout.width};
+  const ProductShares shares =
+      share_product(work, threads_worth(spec.steps() / Tile, workers.threads()));
+  workers.run(shares.count(), [&](Index task, std::byte* scratch) {
+    const IndexRange tiles = shares.rows_of(task);
+    const Index strips = ceil_div(tiles.size(), spec.strip);
+    for_each_item(shares.panels_of(task), spec.panels.count(), [&](Index group, IndexRange panels) {
+      const Index channel = group * spec.out_channels;
+      const WinogradShare<T, Tile> share(spec, routines,
+                                         {operands.a + group * spec.in_channels,
+                                          operands.b + group * (spec.packed_size / spec.groups),
+                                          operands.out + channel,
+                                          offset_if_present(operands.bias, channel),
+                                          offset_if_present(operands.residual, channel)},
+                                         reinterpret_cast<T*>(scratch));
+      for (Index strip = 0; strip < strips; ++strip) {
+        const IndexRange part = even_part(tiles.size(), strips, strip);
+        share.run({tiles.first + part.first, tiles.first + part.last}, panels);
+      }
+    });
+  });
+}
+
+} // namespace tenon::inline TENON_ISA::detail

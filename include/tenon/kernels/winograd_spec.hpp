@@ -1,0 +1,99 @@
+// When Winograd's method pays, and how its scratch memory is laid out.
+#pragma once
+
+#include <tenon/kernels/conv_spec.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+constexpr bool suits_winograd(const ConvSpec& spec) {
+  const auto suits = [](const SlidingAxis& axis) {
+    return axis.size == 3 && axis.stride == 1 && axis.dilation == 1;
+  };
+  const auto& [depth, height, width] = spec.window;
+  const bool is_flat = depth.size == 1 && depth.output == 1 && depth.input == 1 && depth.pad == 0;
+  return spec.allows_winograd && spec.in_channel_step == 1 && spec.in_channels > 0 && is_flat &&
+         suits(height) && suits(width);
+}
+
+/// A convolution cut into square tiles. Each point of a transformed tile is one matrix product over
+/// the channels, whose rows are the tiles.
+struct WinogradLayout {
+  Index tile = 0;
+  Index points = 0;
+  Index across = 0;
+  Index down = 0;
+  Index tiles = 0;    ///< in the whole batch
+  Index channels = 0; ///< of the input, padded to whole vectors
+  Index width = 0;    ///< of a panel
+  Index lanes = 0;
+
+  constexpr WinogradLayout(const ConvSpec& spec, Index side)
+      : tile(side), points((side + 2) * (side + 2)),
+        across(ceil_div(spec.window.width.output, side)),
+        down(ceil_div(spec.window.height.output, side)), tiles(spec.batch * across * down),
+        channels(round_up(spec.in_channels, spec.panels.lanes)), width(spec.panels.width()),
+        lanes(spec.panels.lanes) {}
+
+  /// An odd number of vectors keeps the points of one tile in different sets of the cache.
+  constexpr Index point_stride(Index elements) const { return (elements / lanes | 1) * lanes; }
+
+  // Scratch holds a pixel of zeros, a strip's transformed inputs, and their products with one
+  // panel.
+  constexpr Index input_stride(Index strip) const { return point_stride(strip * channels); }
+  constexpr Index product_stride(Index strip) const { return point_stride(strip * width); }
+  constexpr Index scratch_size(Index strip) const {
+    return channels + points * (input_stride(strip) + product_stride(strip));
+  }
+
+  constexpr Index packed_size(const ConvSpec& spec) const {
+    return spec.groups * points * spec.in_channels * spec.panels.padded_columns();
+  }
+
+  /// As many tiles as fit in the second cache, but enough to be worth a pass over the weights.
+  constexpr Index strip(const ConvSpec& spec, Index bytes) const {
+    const Index fitting = l2_bytes * 3 / 4 / (points * (channels + width) * bytes);
+    const bool weights_stay = packed_size(spec) * bytes <= l2_bytes / 3;
+    const Index least = 32;
+    const Index limit = weights_stay ? clamped(fitting / 2, spec.panels.tile_rows(), least)
+                                     : clamped(fitting, least, max_block_rows);
+    return even_block(tiles, limit);
+  }
+};
+
+/// Times are in vector multiply-adds. Weights beyond the caches arrive at about this rate.
+inline constexpr Index streamed_bytes_per_step = 5;
+
+constexpr Index direct_time(const ConvSpec& spec, Index bytes) {
+  const Index weights = spec.groups * spec.depth() * spec.panels.padded_columns() * bytes;
+  return greater_of(spec.steps(), weights / streamed_bytes_per_step);
+}
+
+constexpr Index winograd_time(const ConvSpec& spec, Index tile, Index bytes) {
+  constexpr Index transform_steps = 8; // for each point and vector, with its trip through the cache
+  const WinogradLayout layout(spec, tile);
+  const Index out_vectors = ceil_div(spec.out_channels, layout.lanes);
+  const Index points = spec.groups * layout.tiles * layout.points;
+  const Index products = points * (spec.in_channels + 4) * out_vectors;
+  const Index transforms =
+      points * (layout.channels / layout.lanes + out_vectors) * transform_steps;
+  const Index streaming = layout.packed_size(spec) * bytes / streamed_bytes_per_step;
+  return transforms + greater_of(products, streaming) + lesser(products, streaming) / 8;
+}
+
+/// The side of the fastest tile, or zero if the direct method is as fast.
+constexpr Index choose_winograd_tile(const ConvSpec& spec, DType type) {
+  if (!suits_winograd(spec)) return 0;
+  const Index small = winograd_time(spec, 2, size_of(type));
+  const Index large = winograd_time(spec, 4, size_of(type));
+  if (lesser(small, large) * 11 >= direct_time(spec, size_of(type)) * 10) return 0;
+  return large < small ? 4 : 2;
+}
+
+constexpr void tune_winograd(ConvSpec& spec, DType type) {
+  const WinogradLayout layout(spec, spec.winograd_tile);
+  spec.strip = layout.strip(spec, size_of(type));
+  spec.packed_size = layout.packed_size(spec);
+  spec.scratch_bytes = round_up(layout.scratch_size(spec.strip) * size_of(type), cache_line_bytes);
+}
+
+} // namespace tenon::inline TENON_ISA::detail

@@ -1,0 +1,269 @@
+#include <tenon/kernels/conv.hpp>
+#include <tenon/kernels/pool.hpp>
+
+#include "product_support.hpp"
+
+using namespace product_support;
+using namespace tenon::detail;
+using tenon::dtype_of;
+
+namespace {
+
+SlidingAxis axis_of(Index input, Index size, Index stride, Index dilation, Index pad, Index after) {
+  const Index room = input + pad + after - (size - 1) * dilation - 1;
+  return {input, room < 0 ? 0 : room / stride + 1, size, stride, dilation, pad};
+}
+
+SlidingAxis random_axis(Dice& dice, Index longest) {
+  const auto size = dice.pick<Index>({1, 1, 2, 3, 3, 3, 5, 7});
+  const auto stride = dice.pick<Index>({1, 1, 2, 2, 3});
+  const auto dilation = dice.pick<Index>({1, 1, 1, 2});
+  const Index input = dice.between(1, longest);
+  if (dice.one_in(3)) return axis_of(input + size, size, stride, dilation, 0, 0);
+  const Index pad = dice.between(-1, size);
+  return axis_of(input, size, stride, dilation, pad, dice.between(0, size));
+}
+
+SlidingWindow random_window(Dice& dice) {
+  const auto rank = dice.pick<Index>({1, 2, 2, 2, 3});
+  return {rank == 3 ? random_axis(dice, 3) : SlidingAxis{},
+          rank >= 2 ? random_axis(dice, 7) : SlidingAxis{}, random_axis(dice, rank == 3 ? 6 : 30)};
+}
+
+/// Sets one operand's steps, with pixels `pixel` apart, and returns the size of an image.
+constexpr Index lay_out(SlidingWindow& window, Index SlidingAxis::* step,
+                        Index SlidingAxis::* extent, Index pixel, Index line_gap = 0) {
+  window.width.*step = pixel;
+  window.height.*step = pixel * window.width.*extent + line_gap;
+  window.depth.*step = window.height.*step * window.height.*extent;
+  return window.depth.*step * window.depth.*extent;
+}
+
+constexpr ConvSpec laid_out(ConvSpec spec, bool planar = false, Index gap = 0, Index line_gap = 0) {
+  using Axis = SlidingAxis;
+  const Index in = spec.groups * spec.in_channels;
+  const Index out = spec.groups * spec.out_channels;
+  const Index image =
+      lay_out(spec.window, &Axis::in_step, &Axis::input, (planar ? 1 : in) + gap, line_gap);
+  spec.in_channel_step = planar ? image : 1;
+  spec.in_batch_step = planar ? image * in : image;
+  spec.out_batch_step = lay_out(spec.window, &Axis::out_step, &Axis::output, out + gap, line_gap);
+  spec.residual_batch_step = lay_out(spec.window, &Axis::residual_step, &Axis::output, out);
+  spec.weight_in_step = lay_out(spec.window, &Axis::weight_step, &Axis::size, 1);
+  spec.weight_out_step = spec.weight_in_step * spec.in_channels;
+  spec.weight_group_step = spec.weight_out_step * spec.out_channels;
+  return spec;
+}
+
+struct Position {
+  Index z, y, x;
+
+  Position(const SlidingWindow& window, Index SlidingAxis::* extent, Index flat)
+      : z(flat / window.width.*extent / window.height.*extent),
+        y(flat / window.width.*extent % window.height.*extent), x(flat % window.width.*extent) {}
+
+  Index offset(const SlidingWindow& window, Index SlidingAxis::* step) const {
+    return z * window.depth.*step + y * window.height.*step + x * window.width.*step;
+  }
+};
+
+/// Calls `body(input offset, tap number)` for each tap of one output that is not padding.
+template <class Body>
+void for_each_tap(const SlidingWindow& window, Position out, const Body& body) {
+  for (Index number = 0; number < window.taps(); ++number) {
+    const Position tap(window, &SlidingAxis::size, number);
+    bool inside = true;
+    const auto along = [&](const SlidingAxis& axis, Index position, Index k) {
+      const Index at = position * axis.stride - axis.pad + k * axis.dilation;
+      inside = inside && at >= 0 && at < axis.input;
+      return at * axis.in_step;
+    };
+    const Index offset = along(window.depth, out.z, tap.z) + along(window.height, out.y, tap.y) +
+                         along(window.width, out.x, tap.x);
+    if (inside) body(offset, number);
+  }
+}
+
+template <class T> void convolve_plainly(const ConvSpec& spec, const ProductOperands<T>& at) {
+  const SlidingWindow& window = spec.window;
+  for (Index pixel = 0; pixel < spec.batch * window.outputs(); ++pixel) {
+    const Index image = pixel / window.outputs();
+    const Position position(window, &SlidingAxis::output, pixel % window.outputs());
+    std::vector<double> sums(static_cast<std::size_t>(spec.groups * spec.out_channels));
+    for_each_tap(window, position, [&](Index offset, Index tap) {
+      for (Index o = 0; o < std::ssize(sums); ++o)
+        for (Index c = 0, first = o / spec.out_channels * spec.in_channels; c < spec.in_channels;
+             ++c)
+          sums.data()[o] +=
+              double{
+                  at.a[image * spec.in_batch_step + offset + (first + c) * spec.in_channel_step]} *
+              at.b[o * spec.weight_out_step + c * spec.weight_in_step + tap];
+    });
+    const Index residual =
+        image * spec.residual_batch_step + position.offset(window, &SlidingAxis::residual_step);
+    const Index out = image * spec.out_batch_step + position.offset(window, &SlidingAxis::out_step);
+    for (Index o = 0; o < std::ssize(sums); ++o)
+      at.out[out + o] = static_cast<T>(
+          activated(spec.epilogue, sums.data()[o] + (spec.epilogue.bias ? at.bias[o] : 0) +
+                                       (spec.epilogue.residual ? at.residual[residual + o] : 0)));
+  }
+}
+
+template <class T, class Holder> void check_conv(const ConvSpec& spec, Holder holder, Dice& dice) {
+  const ConvSpec& chosen = holder.value;
+  const auto input = dice.values<T>(spec.batch * spec.in_batch_step);
+  const auto weights = dice.values<T>(spec.groups * spec.weight_group_step + 1);
+  const auto bias = dice.values<T>(spec.groups * spec.out_channels);
+  const auto residual = dice.values<T>(spec.batch * spec.residual_batch_step);
+  auto out = dice.values<T>(spec.batch * spec.out_batch_step);
+  auto expected = out;
+  convolve_plainly<T>(
+      spec, {input.data(), weights.data(), expected.data(), bias.data(), residual.data()});
+
+  std::vector<T> packed(static_cast<std::size_t>(chosen.packed_size), std::nanf(""));
+  pack_conv_weights(chosen, weights.data(), packed.data());
+  PretendWorkers pretend(dice.between(1, 4), chosen.scratch_bytes);
+  convolve<T>(holder, {input.data(), packed.data(), out.data(), bias.data(), residual.data()},
+              pretend.workers());
+  const auto depth = static_cast<double>(spec.depth());
+  const double roundings = chosen.winograd_tile == 4 ? 150 * std::sqrt(depth) + depth : 16 + depth;
+  INFO("method ", static_cast<int>(chosen.method), ", ", spec.groups, " groups of ",
+       spec.in_channels, " to ", spec.out_channels);
+  CHECK(count_wrong(out, expected, roundings) == 0);
+  CHECK(pretend.stayed_in_scratch());
+}
+
+template <class T> ConvSpec check_random_layout(ConvSpec spec, Dice& dice, bool planar = false) {
+  spec.epilogue = dice.epilogue();
+  const auto gap = dice.pick<Index>({0, 0, 3});
+  spec = laid_out(spec, planar, gap, dice.pick<Index>({0, 0, 5}));
+  const ConvSpec chosen = tuned(spec, dtype_of<T>);
+  check_conv<T>(spec, Given{chosen}, dice);
+  return chosen;
+}
+
+template <ConvSpec Described> struct Fixed {
+  static constexpr ConvSpec value = tuned(Described, dtype_of<float>);
+};
+
+Index padded_taps(const SlidingAxis& axis, Index position, Index pad_after) {
+  Index count = 0;
+  for (Index tap = 0; tap < axis.size; ++tap)
+    if (position * axis.stride - axis.pad + tap * axis.dilation < axis.input + pad_after) ++count;
+  return count;
+}
+
+template <class T> T pool_plainly(const PoolSpec& spec, const T* channel, Position at) {
+  const SlidingWindow& window = spec.window;
+  double sum = 0;
+  Index count = 0;
+  T largest = -std::numeric_limits<T>::infinity();
+  for_each_tap(window, at, [&](Index offset, Index /*tap*/) {
+    if (channel[offset] > largest || std::isnan(channel[offset])) largest = channel[offset];
+    sum += channel[offset];
+    ++count;
+  });
+  if (spec.reduction == Reduction::max) return largest;
+  if (spec.counts_padding)
+    count = padded_taps(window.depth, at.z, spec.pad_after[0]) *
+            padded_taps(window.height, at.y, spec.pad_after[1]) *
+            padded_taps(window.width, at.x, spec.pad_after[2]);
+  return static_cast<T>(sum / static_cast<double>(count));
+}
+
+} // namespace
+
+TEST_CASE_TEMPLATE("convolution matches plain loops for any window and layout", T, float, double) {
+  Dice dice(1);
+  for (int trial = 0; trial < 500; ++trial) {
+    const ConvSpec spec{dice.between(1, 2), dice.pick<Index>({1, 1, 2, 3}),
+                        dice.pick<Index>({0, 1, 1, 2, 3, 4, 17}),
+                        dice.between(1, dice.pick<Index>({4, 20, 70})), random_window(dice)};
+    check_random_layout<T>(spec, dice, dice.one_in(3));
+  }
+}
+
+TEST_CASE_TEMPLATE("depthwise convolution matches plain loops", T, float, double) {
+  Dice dice(2);
+  for (int trial = 0; trial < 500; ++trial) {
+    const ConvSpec spec{dice.between(1, 2), dice.between(2, 50), 1, 1, random_window(dice)};
+    CHECK(check_random_layout<T>(spec, dice).method == ConvMethod::depthwise);
+  }
+}
+
+TEST_CASE_TEMPLATE("Winograd convolution matches plain loops, with either tile", T, float, double) {
+  Dice dice(3);
+  int uses[5] = {};
+  for (int trial = 0; trial < 60; ++trial) {
+    const auto axis = [&](Index longest) {
+      const Index input = dice.between(2, longest);
+      const Index pad = dice.between(0, 2);
+      return axis_of(input, 3, 1, 1, pad, dice.between(1, 2));
+    };
+    const ConvSpec spec{dice.between(1, 3),
+                        dice.pick<Index>({1, 1, 2}),
+                        dice.between(24, 50),
+                        dice.between(20, 90),
+                        {{}, axis(dice.pick<Index>({2, 12})), axis(26)}};
+    ++uses[check_random_layout<T>(spec, dice).winograd_tile];
+  }
+  CHECK(uses[2] > 0);
+  CHECK(uses[4] > 0);
+}
+
+TEST_CASE("convolution is right across strips and parts of the depth") {
+  Dice dice(4);
+  const SlidingAxis small = axis_of(5, 3, 1, 1, 1, 1);
+  const SlidingAxis large = axis_of(150, 3, 2, 1, 1, 1);
+  const SlidingAxis point = axis_of(6, 1, 1, 1, 0, 0);
+  const ConvSpec specs[] = {{1, 1, 100, 70, {{}, small, small}},
+                            {1, 1, 300, 70, {{}, small, small}},
+                            {2, 1, 1700, 70, {{}, point, point}},
+                            {1, 1, 8, 5, {{}, large, large}},
+                            {1, 1, 16, 5, {{}, {}, axis_of(9000, 3, 1, 4, 8, 0)}}};
+  for (ConvSpec spec : specs) {
+    spec.allows_winograd = false;
+    for (const bool planar : {false, false, true})
+      CHECK(check_random_layout<float>(spec, dice, planar).method == ConvMethod::direct);
+  }
+}
+
+TEST_CASE("convolution with a fixed spec") {
+  Dice dice(5);
+  constexpr SlidingAxis axis{12, 12, 3, 1, 1, 1};
+  constexpr ConvSpec stem = laid_out({1, 1, 3, 8, {{}, axis, axis}}, true);
+  constexpr ConvSpec wide = laid_out({1, 1, 32, 32, {{}, axis, axis}});
+  constexpr ConvSpec depthwise = laid_out({1, 20, 1, 1, {{}, axis, axis}});
+  check_conv<float>(stem, Fixed<stem>{}, dice);
+  check_conv<float>(wide, Fixed<wide>{}, dice);
+  check_conv<float>(depthwise, Fixed<depthwise>{}, dice);
+}
+
+TEST_CASE_TEMPLATE("pooling matches plain loops, and passes NaN on", T, float, double) {
+  Dice dice(6);
+  for (int trial = 0; trial < 300; ++trial) {
+    PoolSpec spec{dice.pick({Reduction::max, Reduction::mean}), dice.between(1, 2),
+                  dice.between(1, 90), random_window(dice)};
+    SlidingWindow& window = spec.window;
+    spec.in_batch_step =
+        lay_out(window, &SlidingAxis::in_step, &SlidingAxis::input, spec.channels + 1);
+    spec.out_batch_step =
+        lay_out(window, &SlidingAxis::out_step, &SlidingAxis::output, spec.channels + 2);
+    spec.counts_padding = dice.one_in(2);
+    for (Index& after : spec.pad_after) after = dice.between(0, 2);
+    auto input = dice.values<T>(spec.batch * spec.in_batch_step);
+    input[static_cast<std::size_t>(dice.between(0, std::ssize(input) - 1))] = std::nanf("");
+    auto out = dice.values<T>(spec.batch * spec.out_batch_step);
+    auto expected = out;
+    for (Index pixel = 0; pixel < spec.batch * window.outputs(); ++pixel) {
+      const Position at(window, &SlidingAxis::output, pixel % window.outputs());
+      const T* const image = input.data() + pixel / window.outputs() * spec.in_batch_step;
+      for (Index channel = 0; channel < spec.channels; ++channel)
+        expected.data()[pixel * window.width.out_step + channel] =
+            pool_plainly(spec, image + channel, at);
+    }
+    PretendWorkers pretend(dice.between(1, 3), 0);
+    pool(Given{spec}, input.data(), out.data(), pretend.workers());
+    CHECK(count_wrong(out, expected, 16) == 0);
+  }
+}
