@@ -5,6 +5,10 @@
 
 #include <tenon/core/simd.hpp>
 
+/// Unrolls the loop that follows, whose count must be a constant. It compiles much sooner than
+/// `unroll`, which instantiates the body once for each index.
+#define TENON_UNROLLED _Pragma("GCC unroll 64")
+
 namespace tenon::inline TENON_ISA::detail::simd {
 
 #ifdef __AVX512F__
@@ -48,7 +52,7 @@ template <class T> TENON_INLINE Batch<T> in_register(Batch<T> value) {
 
 /// Hides a running offset from the optimiser, which would otherwise compute each of an unrolled
 /// loop's offsets ahead and spill them.
-TENON_INLINE Index opaque(Index offset) {
+template <class Offset> TENON_INLINE Offset opaque(Offset offset) {
   asm("" : "+r"(offset));
   return offset;
 }

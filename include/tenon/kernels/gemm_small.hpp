@@ -14,19 +14,23 @@ constexpr bool is_small(const GemmSpec& spec) {
   return spec.method != GemmMethod::dots && spec.steps() <= most_steps && b_is_usable;
 }
 
-/// `operands` start at the tile's first row and column, and `b_lanes` of `b`'s last vector exist.
-template <class Holder, int Rows, int Columns, class T>
-TENON_INLINE void small_tile(const ProductOperands<T>& operands, Index b_step, Index b_lanes) {
+/// `operands` start at the tile's first row and column.
+template <class Holder, bool Packed, int Rows, int Columns, class T>
+TENON_INLINE void small_tile(const ProductOperands<T>& operands) {
   constexpr const GemmSpec& spec = Holder::value;
   constexpr Epilogue epilogue = spec.epilogue;
   constexpr int vectors = static_cast<int>(ceil_div(Columns, simd::lanes<T>));
   constexpr Index last_lanes = Columns - (vectors - 1) * simd::lanes<T>;
-  const T* a[Rows];
-  unroll<Rows>([&](auto row) TENON_INLINE_LAMBDA { a[row] = operands.a + row * spec.a_row; });
+  Index rows[Rows];
+  TENON_UNROLLED
+  for (int row = 0; row < Rows; ++row) rows[row] = row * spec.a_row;
 
   RegisterTile<T, Rows, vectors> tile;
   tile.start(epilogue.bias ? operands.bias : nullptr, last_lanes);
-  tile.steps(a, spec.a_depth, operands.b, b_step, spec.k, b_lanes);
+  constexpr bool is_ragged = !Packed && last_lanes < simd::lanes<T>;
+  const Index b_step = Packed ? vectors * simd::lanes<T> : spec.b_depth;
+  tile.template steps<is_ragged>(operands.a, rows, spec.a_depth, operands.b, b_step, spec.k,
+                                 last_lanes);
   if constexpr (epilogue.residual)
     tile.add_rows([&](int row) { return operands.residual + row * spec.residual_row; }, last_lanes);
   if constexpr (epilogue.clamps()) tile.clamp(ClampBounds<T>::of(epilogue));
@@ -42,13 +46,9 @@ TENON_INLINE void small_tile(const ProductOperands<T>& operands, Index b_step, I
 template <class Holder, bool Packed, int Columns, class T>
 TENON_INLINE void small_panel(const ProductOperands<T>& operands, Index column) {
   constexpr const GemmSpec& spec = Holder::value;
-  constexpr Index lanes = simd::lanes<T>;
-  constexpr Index padded = round_up(Columns, lanes);
-  constexpr Index tiles = ceil_div(spec.m, tile_rows_for(padded / lanes));
+  constexpr Index tiles = ceil_div(spec.m, tile_rows_for(ceil_div(Columns, simd::lanes<T>)));
   constexpr int height = static_cast<int>(spec.m / tiles);
   constexpr Index taller_rows = spec.m % tiles * (height + 1);
-  constexpr Index b_step = Packed ? padded : spec.b_depth;
-  constexpr Index b_lanes = Packed ? lanes : Columns - padded + lanes;
   const auto at = [&](Index row) TENON_INLINE_LAMBDA {
     return ProductOperands<T>{
         operands.a + row * spec.a_row, operands.b + column * (Packed ? spec.k : 1),
@@ -57,9 +57,9 @@ TENON_INLINE void small_panel(const ProductOperands<T>& operands, Index column) 
   };
   if constexpr (taller_rows > 0)
     for (Index row = 0; row < taller_rows; row += height + 1)
-      small_tile<Holder, height + 1, Columns>(at(row), b_step, b_lanes);
+      small_tile<Holder, Packed, height + 1, Columns>(at(row));
   for (Index row = taller_rows; row < spec.m; row += height)
-    small_tile<Holder, height, Columns>(at(row), b_step, b_lanes);
+    small_tile<Holder, Packed, height, Columns>(at(row));
 }
 
 template <class Holder, bool Packed, class T>

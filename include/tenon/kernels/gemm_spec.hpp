@@ -112,6 +112,7 @@ constexpr void choose_gemm_blocks(GemmSpec& spec, DType type) {
   spec.block_columns = block_panels * width;
   const PanelLayout block{spec.block_columns, spec.panels.lanes, spec.panels.vectors};
   spec.block_rows = choose_block_rows(block, spec.block_depth, spec.block_depth * bytes, type);
+  if (spec.packs_a) spec.block_rows = greater_of(spec.block_rows, 16 * tile_rows); // for long reads
 }
 
 /// Elements between the rows of a packed block of `a`: whole vectors, and an odd number of them,

@@ -21,13 +21,18 @@ template <class T> struct StridedMatrix {
   }
 };
 
+/// How many rows are packed together.
+inline constexpr Index pack_band = 16;
+
 template <class T>
 TENON_INLINE void pack_contiguous_rows(const StridedMatrix<T>& from, T* to, Index to_stride) {
   constexpr Index lanes = simd::lanes<T>;
+  const auto ahead = static_cast<std::uintptr_t>(pack_band * from.row_stride) * sizeof(T);
   for (Index row = 0; row < from.rows; ++row) {
     const T* const source = from.data + row * from.row_stride;
     for (Index column = 0; column < from.columns; column += lanes) {
       const Index count = lesser(lanes, from.columns - column);
+      simd::prefetch_to_l2(simd::address_of(source + column) + ahead);
       simd::store(to + row * to_stride + column, simd::load_up_to(source + column, count));
     }
   }
@@ -57,10 +62,10 @@ TENON_INLINE void pack_contiguous_columns(const StridedMatrix<T>& from, T* to, I
 /// Works a few rows at a time, so that both sides stay in the first cache.
 template <class T>
 TENON_INLINE void pack_elements(const StridedMatrix<T>& from, T* to, Index to_stride) {
-  constexpr Index band = 16;
+
   const Index padded = round_up(from.columns, simd::lanes<T>);
-  for (Index first = 0; first < from.rows; first += band) {
-    const Index last = lesser(first + band, from.rows);
+  for (Index first = 0; first < from.rows; first += pack_band) {
+    const Index last = lesser(first + pack_band, from.rows);
     for (Index column = 0; column < from.columns; ++column)
       for (Index row = first; row < last; ++row)
         to[row * to_stride + column] =
@@ -81,10 +86,14 @@ template <class T> void pack_rows(StridedMatrix<T> from, T* to, Index to_stride)
 template <class T>
 void pack_panels(const StridedMatrix<T>& from, Index width, T* to, Index depth,
                  Index first_row = 0) {
-  for (Index column = 0; column < from.columns; column += width) {
-    const StridedMatrix<T> panel = from.part(0, column, from.rows, width);
-    const Index stride = round_up(panel.columns, simd::lanes<T>);
-    pack_rows(panel, to + column * depth + first_row * stride, stride);
+  // Contiguous rows are taken a few at a time, so that they are read as long streams.
+  const Index band = from.column_stride == 1 ? pack_band : from.rows;
+  for (Index row = 0; row < from.rows; row += band) {
+    for (Index column = 0; column < from.columns; column += width) {
+      const StridedMatrix<T> panel = from.part(row, column, band, width);
+      const Index stride = round_up(panel.columns, simd::lanes<T>);
+      pack_rows(panel, to + column * depth + (first_row + row) * stride, stride);
+    }
   }
 }
 

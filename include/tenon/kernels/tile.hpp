@@ -14,72 +14,94 @@ template <class T, int Rows, int Vectors> struct RegisterTile {
 
   Batch sums[Rows][Vectors];
 
-  template <class Body> TENON_INLINE void each(const Body& body) {
-    unroll<Rows * Vectors>([&](auto i) TENON_INLINE_LAMBDA {
-      body(sums[i / Vectors][i % Vectors], i / Vectors, i % Vectors);
-    });
-  }
-
   /// The last vector of a row holds `last_lanes` columns.
-  TENON_INLINE static Batch load(const T* row, int vector, Index last_lanes) {
-    const T* const from = row + vector * lanes;
-    return vector + 1 < Vectors ? simd::load(from) : simd::load_up_to(from, last_lanes);
+  TENON_INLINE static void load_row(const T* from, Index last_lanes, Batch (&row)[Vectors]) {
+    TENON_UNROLLED
+    for (int vector = 0; vector < Vectors - 1; ++vector)
+      row[vector] = simd::load(from + vector * lanes);
+    row[Vectors - 1] = simd::load_up_to(from + (Vectors - 1) * lanes, last_lanes);
   }
 
-  TENON_INLINE void clear() {
-    each([](Batch& sum, int, int) TENON_INLINE_LAMBDA { sum = simd::broadcast(T{0}); });
+  template <class Body> TENON_INLINE void each(const Body& body) {
+    TENON_UNROLLED
+    for (int i = 0; i < Rows * Vectors; ++i)
+      body(sums[i / Vectors][i % Vectors], i / Vectors, i % Vectors);
   }
 
   /// Starts every row from `bias`, which may be null.
   TENON_INLINE void start(const T* bias, Index last_lanes) {
-    if (bias == nullptr) return clear();
-    each([&](Batch& sum, int row, int vector) TENON_INLINE_LAMBDA {
-      sum = row == 0 ? load(bias, vector, last_lanes) : sums[0][vector];
-    });
+    Batch first[Vectors];
+    TENON_UNROLLED
+    for (Batch& value : first) value = simd::broadcast(T{0});
+    if (bias != nullptr) load_row(bias, last_lanes, first);
+    each([&](Batch& sum, int, int vector) TENON_INLINE_LAMBDA { sum = first[vector]; });
   }
 
-  /// Adds the outer product of `a[row][offset]` and the row at `b`.
-  TENON_INLINE void step(const T* const (&a)[Rows], Index offset, const T* b,
+  /// Adds the outer product of the column `a[rows[...]]` and the row at `b`, which if `Ragged` ends
+  /// early.
+  template <bool Ragged = false>
+  TENON_INLINE void step(const T* a, const Index (&rows)[Rows], const T* b,
                          Index last_lanes = lanes) {
     Batch weights[Vectors];
-    unroll<Vectors>([&](auto vector) TENON_INLINE_LAMBDA {
+    TENON_UNROLLED
+    for (int vector = 0; vector < Vectors; ++vector) {
+      const T* const from = b + vector * lanes;
       weights[vector] =
-          last_lanes == lanes ? simd::load(b + vector * lanes) : load(b, vector, last_lanes);
+          Ragged && vector == Vectors - 1 ? simd::load_first(from, last_lanes) : simd::load(from);
       if constexpr (Rows > 1) weights[vector] = simd::in_register(weights[vector]);
-    });
-    each([&](Batch& sum, int row, int vector)
-             TENON_INLINE_LAMBDA { sum = simd::fma_scalar(a[row][offset], weights[vector], sum); });
+    }
+    TENON_UNROLLED
+    for (int row = 0; row < Rows; ++row) {
+      const T factor = a[rows[row]];
+      TENON_UNROLLED
+      for (int vector = 0; vector < Vectors; ++vector)
+        sums[row][vector] = simd::fma_scalar(factor, weights[vector], sums[row][vector]);
+    }
   }
 
   /// `count` steps. A tile with too few sums to hide the latency of a multiply-add keeps several.
-  TENON_INLINE void steps(const T* const (&a)[Rows], Index a_step, const T* b, Index b_step,
-                          Index count, Index last_lanes = lanes) {
-    constexpr int chains = clamped(8 / (Rows * Vectors), 1, 4);
-    Index done = 0;
+  template <bool Ragged = false>
+  TENON_INLINE void steps(const T* a, const Index (&rows)[Rows], Index a_step, const T* b,
+                          Index b_step, Index count, Index last_lanes = lanes) {
+    constexpr int chains = Rows * Vectors <= 2 ? 4 : Rows * Vectors <= 4 ? 2 : 1;
+    const Index chained = chains == 1 ? 0 : count / chains * chains;
     if constexpr (chains > 1) {
-      RegisterTile others[chains - 1];
-      unroll<chains - 1>([&](auto chain) TENON_INLINE_LAMBDA { others[chain].clear(); });
-      for (; done + chains <= count; done += chains) {
-        unroll<chains>([&](auto chain) TENON_INLINE_LAMBDA {
-          RegisterTile& tile = chain == 0 ? *this : others[greater_of(chain - 1, 0)];
-          tile.step(a, (done + chain) * a_step, b + (done + chain) * b_step, last_lanes);
-        });
+      RegisterTile tiles[chains];
+      tiles[0] = *this;
+      TENON_UNROLLED
+      for (int chain = 1; chain < chains; ++chain) tiles[chain].start(nullptr, 0);
+      for (Index done = 0; done < chained; done += chains) {
+        TENON_UNROLLED
+        for (int chain = 0; chain < chains; ++chain)
+          tiles[chain].template step<Ragged>(a + (done + chain) * a_step, rows,
+                                             b + (done + chain) * b_step, last_lanes);
       }
-      if constexpr (chains == 4) others[1].add(others[2]);
-      unroll<chains / 2>([&](auto chain) TENON_INLINE_LAMBDA { add(others[chain]); });
+      each([&](Batch& sum, int row, int vector) TENON_INLINE_LAMBDA {
+        sum = tiles[0].sums[row][vector] + tiles[1].sums[row][vector];
+        if constexpr (chains == 4) sum += tiles[2].sums[row][vector] + tiles[3].sums[row][vector];
+      });
     }
-    for (; done < count; ++done) step(a, done * a_step, b + done * b_step, last_lanes);
+    for (Index done = chained; done < count; ++done)
+      step<Ragged>(a + done * a_step, rows, b + done * b_step, last_lanes);
   }
 
-  TENON_INLINE void add(const RegisterTile& other) {
-    each([&](Batch& sum, int row, int vector)
-             TENON_INLINE_LAMBDA { sum += other.sums[row][vector]; });
+  template <class RowAt> TENON_INLINE static void prefetch_rows(const RowAt& row_at) {
+    for (int row = 0; row < Rows; ++row) {
+      TENON_UNROLLED
+      for (std::uintptr_t byte = 0; byte < sizeof(Batch) * Vectors; byte += cache_line_bytes)
+        simd::prefetch_to_l2(simd::address_of(row_at(row)) + byte);
+    }
   }
 
   /// Adds the rows at `row_at(0)`, `row_at(1)`, ...
   template <class RowAt> TENON_INLINE void add_rows(const RowAt& row_at, Index last_lanes) {
-    each([&](Batch& sum, int row, int vector)
-             TENON_INLINE_LAMBDA { sum += load(row_at(row), vector, last_lanes); });
+    TENON_UNROLLED
+    for (int row = 0; row < Rows; ++row) {
+      Batch addends[Vectors];
+      load_row(row_at(row), last_lanes, addends);
+      TENON_UNROLLED
+      for (int vector = 0; vector < Vectors; ++vector) sums[row][vector] += addends[vector];
+    }
   }
 
   TENON_INLINE void clamp(const ClampBounds<T>& bounds) {
@@ -87,13 +109,14 @@ template <class T, int Rows, int Vectors> struct RegisterTile {
   }
 
   template <class RowAt> TENON_INLINE void store_rows(const RowAt& row_at, Index last_lanes) {
-    unroll<Rows>([&](auto row) TENON_INLINE_LAMBDA {
+    TENON_UNROLLED
+    for (int row = 0; row < Rows; ++row) {
       T* const to = row_at(row);
-      unroll<Vectors - 1>([&](auto vector) TENON_INLINE_LAMBDA {
+      TENON_UNROLLED
+      for (int vector = 0; vector < Vectors - 1; ++vector)
         simd::store(to + vector * lanes, sums[row][vector]);
-      });
       simd::store_up_to(to + (Vectors - 1) * lanes, sums[row][Vectors - 1], last_lanes);
-    });
+    }
   }
 };
 
@@ -141,27 +164,29 @@ template <class T> constexpr Index prefetch_step_for(Index vectors, Index tiles)
 template <class T, int Rows, int Vectors>
 TENON_INLINE void sum_runs(RegisterTile<T, Rows, Vectors>& tile, PanelJob<T>& job,
                            const RowOffsets* rows) {
+  // Rows are addressed from the first, which leaves just enough integer registers on x86.
+  Index from_first[Rows] = {};
+  TENON_UNROLLED
+  for (int row = 1; row < Rows; ++row) from_first[row] = simd::opaque(rows[row].a - rows[0].a);
+  constexpr int prefetches = prefetches_for<T>(Vectors);
   const DepthRuns runs = job.runs;
-  const T* a[Rows];
-  unroll<Rows>([&](auto row) TENON_INLINE_LAMBDA { a[row] = job.operands.a + rows[row].a; });
-  const T* b = job.operands.b;
+  const Index b_step = job.b_step;
+  const auto prefetch_step = static_cast<std::uintptr_t>(job.prefetch_step);
   std::uintptr_t prefetch = job.prefetch;
-  for (Index run = 0; run < runs.count; ++run) {
-    Index offset = runs.offsets[run];
+  const T* const first = job.operands.a + rows[0].a;
+  const T* b = job.operands.b;
+  for (const Index* run = runs.offsets; run != runs.offsets + runs.count; ++run) {
+    const T* a = first + *run;
+    const T* const end = b + runs.depth * b_step;
     if constexpr (Rows * Vectors <= 4) {
-      const T* shifted[Rows];
-      unroll<Rows>([&](auto row) TENON_INLINE_LAMBDA { shifted[row] = a[row] + offset; });
-      tile.steps(shifted, runs.step, b, job.b_step, runs.depth);
-      b += runs.depth * job.b_step;
+      tile.steps(a, from_first, runs.step, b, b_step, runs.depth);
+      b = end;
     } else {
-      for (Index left = runs.depth; left > 0; --left) {
-        unroll<prefetches_for<T>(Vectors)>([&](auto) TENON_INLINE_LAMBDA {
+      for (; b != end; a = simd::opaque(a + runs.step), b = simd::opaque(b + b_step)) {
+        TENON_UNROLLED
+        for (int i = 0; i < prefetches; ++i, prefetch = simd::opaque(prefetch + prefetch_step))
           simd::prefetch_to_l2(prefetch);
-          prefetch += static_cast<std::uintptr_t>(job.prefetch_step);
-        });
-        tile.step(a, offset, b);
-        offset += runs.step;
-        b += job.b_step;
+        tile.step(a, from_first, b);
       }
     }
   }
@@ -171,20 +196,22 @@ TENON_INLINE void sum_runs(RegisterTile<T, Rows, Vectors>& tile, PanelJob<T>& jo
 /// Computes `count` tiles of one panel, whose rows are listed at `rows`.
 template <class T, int Rows, int Vectors>
 void multiply_tiles(PanelJob<T>& job, const RowOffsets* rows, Index count) {
+  const Index last_lanes = job.last_lanes;
   for (; count > 0; --count, rows += Rows) {
+    const auto addend = [&]() TENON_INLINE_LAMBDA {
+      return job.resumes ? job.operands.out : job.operands.residual;
+    };
+    const auto addend_row = [&](int row) TENON_INLINE_LAMBDA {
+      return addend() + (job.resumes ? rows[row].out : rows[row].residual);
+    };
     RegisterTile<T, Rows, Vectors> tile;
-    tile.start(job.operands.bias, job.last_lanes);
+    if (addend() != nullptr) tile.prefetch_rows(addend_row);
+    tile.start(job.operands.bias, last_lanes);
     sum_runs(tile, job, rows);
+    if (addend() != nullptr) tile.add_rows(addend_row, last_lanes);
     T* const out = job.operands.out;
-    const T* const addend = job.resumes ? out : job.operands.residual;
-    if (addend != nullptr) {
-      const auto offset = job.resumes ? &RowOffsets::out : &RowOffsets::residual;
-      tile.add_rows([&](int row) TENON_INLINE_LAMBDA { return addend + rows[row].*offset; },
-                    job.last_lanes);
-    }
     tile.clamp(job.bounds);
-    tile.store_rows([&](int row) TENON_INLINE_LAMBDA { return out + rows[row].out; },
-                    job.last_lanes);
+    tile.store_rows([&](int row) TENON_INLINE_LAMBDA { return out + rows[row].out; }, last_lanes);
   }
 }
 
