@@ -70,6 +70,15 @@ constexpr int arity_of(Function function) {
   return function >= Function::where ? 3 : function >= Function::add ? 2 : 1;
 }
 
+constexpr bool is_between(Function function, Function first, Function last) {
+  return function >= first && function <= last;
+}
+
+constexpr bool gives_bool(Function function) {
+  return is_between(function, Function::is_nan, Function::is_inf) ||
+         is_between(function, Function::equal, Function::less_equal);
+}
+
 /// Over nothing these give 0, NaN, 1, the type's highest value and its lowest. NaN propagates.
 enum class Reduction : std::uint8_t { sum, mean, prod, min, max };
 

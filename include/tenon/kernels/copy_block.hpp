@@ -17,7 +17,7 @@ struct BlockCopy {
   Index cols;
 };
 
-template <class T> TENON_INLINE void copy_elements(const BlockCopy block) {
+template <class T> TENON_INLINE void copy_singly(const BlockCopy block) {
   constexpr Index size = sizeof(T);
   const auto copy_one = [&](Index r, Index c) TENON_INLINE_LAMBDA {
     std::memcpy(block.to + (r * block.to_row + c * block.to_col) * size,
@@ -53,7 +53,7 @@ template <class T, int N> TENON_INLINE void copy_transposed(const BlockCopy bloc
   constexpr Index size = sizeof(T);
   if (block.rows < N || block.cols < N) {
     if constexpr (N * size > 16) return copy_transposed<T, N / 2>(block);
-    else return copy_elements<T>(block);
+    else return copy_singly<T>(block);
   }
   for (Index row = 0; row < block.rows; row += N) {
     for (Index col = 0; col < block.cols; col += N) {
@@ -92,7 +92,7 @@ TENON_INLINE void copy_block(const BlockCopy block) {
     copy_rows<T, Kind == CopyKind::fill>(block);
   else if constexpr (Kind == CopyKind::transposed && square * Bytes >= 16)
     copy_transposed<T, square>(block);
-  else copy_elements<T>(block);
+  else copy_singly<T>(block);
 }
 
 template <Index Bytes> void copy_block_of(const BlockCopy& block) {

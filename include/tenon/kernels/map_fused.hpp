@@ -59,7 +59,7 @@ public:
   template <class T> TENON_INLINE auto results(const MapTile& tile) {
     enter(tile);
     return [this](Index r, Index c, auto count)
-               TENON_INLINE_LAMBDA { return evaluate(r, c, count); };
+               TENON_INLINE_LAMBDA { return this->evaluate(r, c, count); };
   }
 
 private:
@@ -99,8 +99,7 @@ private:
       return compute<value.function>(numbered<first>(values));
     } else if constexpr (value.arity() == 2) {
       const auto second = numbered<value.operands[1]>(values);
-      if constexpr (divides_integers(value.function, value.type))
-        failed_ |= has_zero(second, count);
+      failed_ |= divides_by_zero<value.function>(numbered<first>(values), second, count);
       return compute<value.function>(numbered<first>(values), second);
     } else {
       return compute<value.function>(numbered<first>(values), numbered<value.operands[1]>(values),

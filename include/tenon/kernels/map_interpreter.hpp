@@ -26,7 +26,7 @@ bool function_loop(std::byte* to, const std::byte* a, [[maybe_unused]] const std
       store_pack(result, compute<F>(x), count);
     } else {
       const auto y = load_pack<T, width>(b + i * sizeof(T), count);
-      if constexpr (divides_integers(F, dtype_of<T>)) failed |= has_zero(y, count);
+      if constexpr (arity_of(F) == 2) failed |= divides_by_zero<F>(x, y, count);
       if constexpr (arity_of(F) == 2) store_pack(result, compute<F>(x, y), count);
       else
         store_pack(result, compute<F>(x, y, load_pack<T, width>(c + i * sizeof(T), count)), count);

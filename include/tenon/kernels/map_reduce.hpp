@@ -4,46 +4,16 @@
 // in double. How the work is split depends on the spec alone, so threads do not change the result.
 #pragma once
 
+#include <tenon/kernels/fold.hpp>
 #include <tenon/kernels/map_spec.hpp>
 #include <tenon/kernels/status.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
 
-/// Combines two numbers, or two `Raw` vectors.
-template <Reduction R> struct Combine {
-  template <class X> TENON_INLINE X operator()(X a, X b) const {
-    if constexpr (R == Reduction::min) return ((b < a) | (b != b)) ? b : a;
-    else if constexpr (R == Reduction::max) return ((a < b) | (b != b)) ? b : a;
-    else if constexpr (std::is_same_v<X, std::int64_t>)
-      return static_cast<X>((*this)(static_cast<std::uint64_t>(a), static_cast<std::uint64_t>(b)));
-    else if constexpr (requires { requires std::is_same_v<simd::LaneOf<X>, std::int64_t>; }) {
-      using Bits = simd::Raw<std::uint64_t, simd::width_of<X>>;
-      return X((*this)(Bits(a), Bits(b)));
-    } else if constexpr (R == Reduction::prod) return a * b;
-    else return a + b;
-  }
-};
-
-/// Combines `item(0)` .. `item(count - 1)`, at least one, in four chains that hide the latency.
-template <Reduction R, class Item> TENON_INLINE auto fold_packs(Index count, const Item& item) {
-  constexpr Combine<R> combine;
-  auto total = item(0).lanes;
-  Index i = 1;
-  if (count >= 4) {
-    decltype(total) chains[4] = {total, item(1).lanes, item(2).lanes, item(3).lanes};
-    for (i = 4; i + 4 <= count; i += 4)
-      unroll<4>([&](int k)
-                    TENON_INLINE_LAMBDA { chains[k] = combine(chains[k], item(i + k).lanes); });
-    total = combine(combine(chains[0], chains[1]), combine(chains[2], chains[3]));
-  }
-  for (; i < count; ++i) total = combine(total, item(i).lanes);
-  return total;
-}
-
 /// `Engine` evaluates tiles, whose results are of type `T`.
 template <class Holder, class Engine, class T, Reduction R> class MapReduction {
   using Total = std::conditional_t<std::is_floating_point_v<T>, double, T>;
-  static constexpr Combine<R> combine{};
+  static constexpr Reducer<R> combine{};
   static constexpr Index max_parts = 16;
   static constexpr Index shared_totals = 4 * max_reduced_line;
 
@@ -124,22 +94,17 @@ private:
   TENON_INLINE void fold_down(const Results& results, const MapTile& tile, T* line) const {
     for_each_pack<W, Engine::has_rest>(tile.cols, [&](Index c, auto count) TENON_INLINE_LAMBDA {
       const auto item = [&](Index r) TENON_INLINE_LAMBDA { return results(r, c, count); };
-      store_pack(line + c, Pack<T, W>{fold_packs<R>(tile.rows, item)}, Constant<W>{});
+      store_pack(line + c, Pack<T, W>{fold_packs(tile.rows, combine, item)}, Constant<W>{});
     });
   }
 
   template <int W, class Results>
   TENON_INLINE void fold_across(const Results& results, const MapTile& tile, T* line) const {
-    const Index whole = tile.cols / W;
-    const Index rest = tile.cols % W;
     auto total = splat<W>(identity_of<T>(R)).lanes;
     for (Index r = 0; r < tile.rows; ++r) {
-      const auto item = [&](Index i)
-                            TENON_INLINE_LAMBDA { return results(r, i * W, Constant<W>{}); };
-      auto sum = whole > 0 ? fold_packs<R>(whole, item) : splat<W>(identity_of<T>(R)).lanes;
-      if constexpr (Engine::has_rest)
-        if (rest > 0)
-          sum = combine(sum, padded(results(r, whole * W, rest), rest, identity_of<T>(R)).lanes);
+      const auto item = [&](Index c, auto count)
+                            TENON_INLINE_LAMBDA { return results(r, c, count); };
+      const auto sum = fold_row<W, Engine::has_rest>(tile.cols, identity_of<T>(R), combine, item);
       if (keeps_rows()) line[r] = simd::fold_lanes(sum, combine);
       else total = combine(total, sum);
     }

@@ -1,6 +1,7 @@
 // The map kernel's spec: a program, the order of the axes, and the size of the tiles.
 #pragma once
 
+#include <tenon/kernels/fold.hpp>
 #include <tenon/kernels/map_program.hpp>
 #include <tenon/kernels/ranges.hpp>
 #include <tenon/kernels/walk.hpp>
@@ -105,15 +106,6 @@ constexpr MapSpec tiled(MapSpec spec, bool fused) {
   if (!fused) assign_value_slots(spec);
   cut_tiles(spec);
   return spec;
-}
-
-template <class T> constexpr T identity_of(Reduction reduction) {
-  using Limits = std::numeric_limits<T>;
-  constexpr bool has_infinity = Limits::has_infinity && __FINITE_MATH_ONLY__ == 0;
-  if (reduction == Reduction::min) return has_infinity ? Limits::infinity() : Limits::max();
-  if (reduction == Reduction::max)
-    return has_infinity ? static_cast<T>(-Limits::infinity()) : Limits::lowest();
-  return static_cast<T>(reduction == Reduction::prod ? 1 : 0);
 }
 
 /// The program that gives what `reduction` makes of no elements.

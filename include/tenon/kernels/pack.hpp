@@ -133,6 +133,12 @@ template <int W, class T> TENON_INLINE Pack<T, W> to_pack(simd::Batch<T> batch) 
   return {simd::lanes_from<0>(simd::to_raw(batch), simd::LaneList<W>{})};
 }
 
+/// 0, 1, 2, ...
+template <class T, int W> TENON_INLINE simd::Raw<T, W> lane_numbers() {
+  return []<int... I>(std::integer_sequence<int, I...>)
+             TENON_INLINE_LAMBDA { return simd::Raw<T, W>{I...}; }(simd::LaneList<W>{});
+}
+
 /// The first `count` lanes of `pack`, and `filler` in the others.
 template <class T, int W, class Count>
 TENON_INLINE Pack<T, W> padded(Pack<T, W> pack, Count count, T filler) {
@@ -140,10 +146,8 @@ TENON_INLINE Pack<T, W> padded(Pack<T, W> pack, Count count, T filler) {
     return pack;
   } else {
     using Position = std::make_signed_t<Word<sizeof(T)>>;
-    const auto positions = []<int... I>(std::integer_sequence<int, I...>) TENON_INLINE_LAMBDA {
-      return simd::Raw<Position, W>{I...};
-    }(simd::LaneList<W>{});
-    return {positions < static_cast<Position>(count) ? pack.lanes : splat<W>(filler).lanes};
+    return {lane_numbers<Position, W>() < static_cast<Position>(count) ? pack.lanes
+                                                                       : splat<W>(filler).lanes};
   }
 }
 

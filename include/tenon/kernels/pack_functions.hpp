@@ -8,11 +8,6 @@
 
 namespace tenon::inline TENON_ISA::detail {
 
-constexpr bool gives_bool(Function function) {
-  using enum Function;
-  return function == is_nan || function == is_inf || (function >= equal && function <= less_equal);
-}
-
 /// Whether `compute` takes `function` of `type`. `MapProgram` expresses the others through these.
 constexpr bool is_computable(Function function, DType type) {
   using enum Function;
@@ -187,13 +182,14 @@ TENON_INLINE Pack<T, W> compute(Pack<bool, W> condition, Pack<T, W> then, Pack<T
   return {resize_lanes<Word<sizeof(T)>>(condition.lanes) != 0 ? then.lanes : otherwise.lanes};
 }
 
-constexpr bool divides_integers(Function function, DType type) {
-  return is_integer(type) && function >= Function::div && function <= Function::fmod;
-}
-
-template <class T, int W> TENON_INLINE bool has_zero(Pack<T, W> pack, Index count) {
+/// Whether the first `count` lanes of `F(x, y)` divide an integer by zero.
+template <Function F, class T, int W>
+TENON_INLINE bool divides_by_zero([[maybe_unused]] Pack<T, W> x, [[maybe_unused]] Pack<T, W> y,
+                                  [[maybe_unused]] Index count) {
   bool found = false;
-  for (int i = 0; i < W && i < count; ++i) found |= pack.lanes[i] == 0;
+  if constexpr (std::is_integral_v<T> && F >= Function::div && F <= Function::pow)
+    for (int i = 0; i < W && i < count; ++i)
+      found |= F == Function::pow ? x.get(i) == 0 && std::cmp_less(y.get(i), 0) : y.get(i) == 0;
   return found;
 }
 

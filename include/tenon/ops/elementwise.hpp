@@ -8,15 +8,6 @@
 namespace tenon::inline TENON_ISA {
 namespace detail {
 
-constexpr bool is_between(Function function, Function first, Function last) {
-  return function >= first && function <= last;
-}
-
-constexpr bool gives_bool(Function function) {
-  return is_between(function, Function::is_nan, Function::is_inf) ||
-         is_between(function, Function::equal, Function::less_equal);
-}
-
 constexpr bool require_element_types(Inference& in, Function function) {
   const DType dtype = in[0].dtype;
   if (function == Function::cast) return true;

@@ -1,0 +1,68 @@
+// Softmax and its logarithm, along contiguous lines of floats.
+#pragma once
+
+#include <tenon/core/simd_math.hpp>
+#include <tenon/kernels/fold.hpp>
+#include <tenon/kernels/lines.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+/// Operands: the output and the input.
+struct SoftmaxSpec : Lines<2> {
+  bool logarithm = false;
+};
+
+/// The largest of the packs `item(start, count)`. A NaN may be passed over.
+template <class T, class Item> TENON_INLINE T line_maximum(Index length, const Item& item) {
+  const auto larger = [](auto a, auto b) TENON_INLINE_LAMBDA { return a < b ? b : a; };
+  return simd::fold_lanes(
+      fold_row<pack_width<T>>(length, identity_of<T>(Reduction::max), larger, item), larger);
+}
+
+/// The sum of `exp((x - shift) * factor)`, whose terms go to `powers` if `Stores`.
+template <bool Stores, class T>
+TENON_INLINE T sum_exponentials(const T* x, T* powers, Index length, T shift, T factor = 1) {
+  constexpr int width = pack_width<T>;
+  simd::Raw<T> sum{};
+  for_each_pack<width>(length, [&](Index i, auto count) TENON_INLINE_LAMBDA {
+    const auto exponent = (load_pack<T, width>(x + i, count).lanes - shift) * factor;
+    const auto power = to_pack<width>(simd::exp_bounded(simd::from_raw<T>(exponent)));
+    if constexpr (Stores) store_pack(powers + i, power, count);
+    sum += padded(power, count, T{0}).lanes;
+  });
+  return simd::reduce_sum(simd::from_raw<T>(sum));
+}
+
+/// `y = change(x)`, where `change` takes `Raw` vectors.
+template <class T, class Change>
+TENON_INLINE void change_line(const T* x, T* y, Index length, const Change& change) {
+  constexpr int width = pack_width<T>;
+  for_each_pack<width>(length, [&](Index i, auto count) TENON_INLINE_LAMBDA {
+    store_pack(y + i, Pack<T, width>{change(load_pack<T, width>(x + i, count).lanes)}, count);
+  });
+}
+
+template <class T> TENON_INLINE void softmax_line(const T* x, T* y, Index length, bool logarithm) {
+  const auto item = [x](Index i, auto count)
+                        TENON_INLINE_LAMBDA { return load_pack<T, pack_width<T>>(x + i, count); };
+  const T largest = line_maximum<T>(length, item);
+  if (logarithm) {
+    const T total = sum_exponentials<false>(x, y, length, largest);
+    const auto offset = simd::to_raw(simd::log(simd::broadcast(total)));
+    change_line(x, y, length,
+                [&](auto lanes) TENON_INLINE_LAMBDA { return lanes - largest - offset; });
+  } else {
+    const T factor = 1 / sum_exponentials<true>(x, y, length, largest);
+    change_line(y, y, length, [&](auto lanes) TENON_INLINE_LAMBDA { return lanes * factor; });
+  }
+}
+
+/// `y` may be `x`.
+template <class Holder, simd::Single T>
+void softmax_lines(Holder holder, const T* x, T* y, const Workers& workers) {
+  for_each_line(holder, workers, [=](const Index* at) TENON_INLINE_LAMBDA {
+    softmax_line(x + at[1], y + at[0], holder.value.length, holder.value.logarithm);
+  });
+}
+
+} // namespace tenon::inline TENON_ISA::detail
