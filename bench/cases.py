@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from casekit import Arrays, export, f32, i64, parse, write, write_gradients
 from torch import Tensor, nn
+from torch.jit._script import script
 
 Web = tuple[Tensor, Tensor, Tensor, Tensor]
 
@@ -55,7 +56,7 @@ def pagerank(folder: Path, *webs: Web) -> None:
         "result": {0: "vertices"},
     }
     model = export(
-        torch.jit.script(PageRank()),
+        script(PageRank()),
         webs[0],
         input_names=names,
         output_names=["result"],

@@ -97,18 +97,6 @@ TENON_DECL Weights parse_safetensors(std::string_view bytes, WeightsMetadata* me
       .read(metadata == nullptr ? unwanted : *metadata);
 }
 
-inline std::string json_string(std::string_view text) {
-  constexpr std::string_view digits = "0123456789abcdef";
-  std::string quoted = "\"";
-  for (const char c : text) {
-    const auto code = static_cast<unsigned char>(c);
-    if (code < ' ') quoted += join("\\u00", digits[code / 16], digits[code % 16]);
-    else if (c == '"' || c == '\\') quoted += join('\\', c);
-    else quoted += c;
-  }
-  return quoted + '"';
-}
-
 /// The widest elements come first, which aligns every tensor without gaps.
 template <class Visit> void in_safetensors_order(const Weights& weights, const Visit& visit) {
   for (const Index width : {8, 4, 2, 1})

@@ -1,8 +1,8 @@
 // Reads the text headers of weight files: JSON, and the Python literals of .npy.
 #pragma once
 
+#include <charconv>
 #include <cstdint>
-#include <limits>
 #include <string>
 #include <string_view>
 
@@ -53,6 +53,16 @@ public:
     return values;
   }
 
+  Index integer() {
+    skip_space();
+    Index value = 0;
+    const char* const first = text_.data() + position_;
+    const auto [end, error] = std::from_chars(first, text_.data() + text_.size(), value);
+    if (error != std::errc()) refuse("an integer of at most 64 bits");
+    position_ += static_cast<std::size_t>(end - first);
+    return value;
+  }
+
   std::string string() {
     if (!sees('"') && !sees('\'')) refuse("a string");
     const char quote = take();
@@ -90,18 +100,9 @@ private:
     return text_[position_++];
   }
 
-  bool is_at_digit() const {
-    return position_ < text_.size() && text_[position_] >= '0' && text_[position_] <= '9';
-  }
-
   Index size() {
-    skip_space();
-    if (!is_at_digit()) refuse("a size");
-    Index value = 0;
-    while (is_at_digit()) {
-      if (value >= std::numeric_limits<Index>::max() / 10) refuse("a smaller size");
-      value = value * 10 + (take() - '0');
-    }
+    if (sees('-')) refuse("a size");
+    const Index value = integer();
     accept("L"); // as Python 2 wrote long integers
     return value;
   }
@@ -145,6 +146,18 @@ private:
   std::string_view text_;
   std::size_t position_ = 0;
 };
+
+inline std::string json_string(std::string_view text) {
+  constexpr std::string_view digits = "0123456789abcdef";
+  std::string quoted = "\"";
+  for (const char c : text) {
+    const auto code = static_cast<unsigned char>(c);
+    if (code < ' ') quoted += join("\\u00", digits[code / 16], digits[code % 16]);
+    else if (c == '"' || c == '\\') quoted += join('\\', c);
+    else quoted += c;
+  }
+  return quoted + '"';
+}
 
 /// The little-endian integer in `bytes`.
 inline std::uint64_t decode_unsigned(std::string_view bytes) {

@@ -1,0 +1,180 @@
+// How each operator is saved: one entry for each. A composite that has none is saved expanded.
+#pragma once
+
+#include <tenon/io/onnx/export_elementwise.hpp>
+#include <tenon/ops/common.hpp>
+
+namespace tenon::inline TENON_ISA::detail::exporting {
+
+/// For operators whose first attribute is an axis.
+inline Names write_with_axis(const NodeExport& e) {
+  return e.with({int_field("axis", e.node.attributes.integer(0))});
+}
+
+inline Names write_reshape(const NodeExport& e) {
+  const Node& shape = e.operand(1);
+  const bool has_no_zero = shape.has_integers() && !shape.traced.contains(0);
+  if (has_no_zero || e.node.attributes.integer(0) != 0) return e.with({});
+  return e.with({int_field("allowzero", 1)});
+}
+
+inline Names write_transpose(const NodeExport& e) {
+  if (e.node.rank() == 0) return e.operands;
+  return e.with({ints_field("perm", e.node.attributes.list(0))});
+}
+
+inline Names write_pad(const NodeExport& e) {
+  switch (e.node.attributes.as<PadMode>(0)) {
+  case PadMode::constant: return e.with({});
+  case PadMode::edge: return e.with({text_field("mode", "edge")});
+  case PadMode::reflect: return e.with({text_field("mode", "reflect")});
+  default: return e.with({text_field("mode", "wrap")});
+  }
+}
+
+inline Names write_reduce(const NodeExport& e) {
+  const Index axes = e.operand(1).size();
+  if (axes == 0) return {e.operands[0]};
+  return axes == unknown ? e.with({int_field("noop_with_empty_axes", 1)}) : e.with({});
+}
+
+inline Names write_arg_reduce(const NodeExport& e) {
+  return e.with({int_field("axis", e.node.attributes.integer(0)),
+                 int_field("select_last_index", e.node.attributes.integer(1) != 0 ? 1 : 0)});
+}
+
+inline Fields window_fields(const Window& window, IntSpan pads) {
+  return {ints_field("strides", window.strides), ints_field("pads", pads),
+          ints_field("dilations", window.dilations)};
+}
+
+/// ONNX convolves and pools only floating-point numbers, so integers go through `exact`.
+inline std::string emit_windowed(const NodeExport& e, Fields fields, DType exact = DType::f64) {
+  const DType dtype = e.node.dtype;
+  const DType working = is_floating(dtype) ? dtype : exact;
+  Names operands;
+  for (const std::string& operand : e.operands)
+    operands.push_back(e.out.cast(operand, dtype, working));
+  return e.out.cast(e.out.emit(e.op_type, operands, std::move(fields)), working, dtype);
+}
+
+inline Fields conv_fields(const NodeExport& e, IntSpan pads) {
+  Fields fields = window_fields(Window(e.node.attributes), pads);
+  fields.push_back(int_field("group", e.node.attributes.integer(3)));
+  const IntSpan kernel = e.operand(1).shape.from(2);
+  if (is_static(kernel)) fields.push_back(ints_field("kernel_shape", kernel));
+  return fields;
+}
+
+/// One slice of the padded input for each tap of the window, times that tap's weights.
+inline Vec<Var> conv_as_products(Span<Var> operands, Attributes attributes) {
+  const Window window(attributes);
+  const Index groups = attributes.integer(3);
+  const IntSpan kernel = operands[1].shape().from(2);
+  const Ints before = concatenated({0, 0}, window.pads.first(window.axes()));
+  const Ints after = concatenated({0, 0}, window.pads.from(window.axes()));
+  const Var padded = pad(operands[0], concatenated(before, after));
+  const Index outputs = operands[1].extent(0);
+  const Index inputs = operands[1].extent(1);
+  const Var weights = reshape(operands[1], {groups, outputs / groups, inputs, product(kernel)});
+  Graph& graph = padded.graph();
+  const Var grouped = concat({extent_of(padded, 0), graph.integers({groups, inputs, -1})}, 0);
+
+  Var total;
+  Var part;
+  for (Position tap(kernel); tap; ++tap) {
+    part = padded;
+    for (Index axis = 0; axis < window.axes(); ++axis) {
+      const Index later = (kernel[axis] - 1 - tap[axis]) * window.dilations[axis];
+      part = slice(part, 2 + axis, tap[axis] * window.dilations[axis], later == 0 ? to_end : -later,
+                   window.strides[axis]);
+    }
+    const Var tap_weights = gather(weights, graph.scalar(DType::i64, tap.flat()), 3);
+    const Var term = matmul(tap_weights, reshape(part, grouped));
+    total = total.has_value() ? total + term : term;
+  }
+  const Var space = slice(shape_of(part), 0, 2);
+  return {reshape(total, concat({extent_of(padded, 0), graph.integers({outputs}), space}, 0))};
+}
+
+inline Names write_conv(const NodeExport& e) {
+  // Integer products are exact in every runtime, and few have a convolution of doubles.
+  if (is_integer(e.node.dtype) && e.operand(1).is_static()) return e.composed(conv_as_products);
+  return {emit_windowed(e, conv_fields(e, Window(e.node.attributes).pads))};
+}
+
+/// Negative padding extends the result, which takes a Pad of its own.
+inline Names write_conv_transpose(const NodeExport& e) {
+  const Window window(e.node.attributes);
+  if (are_within(window.pads, 0)) return {emit_windowed(e, conv_fields(e, window.pads))};
+  Ints amounts;
+  for (Index i = 0; i < window.pads.size(); ++i) {
+    if (i % window.axes() == 0) amounts.append({0, 0});
+    amounts.push_back(-window.pads[i]);
+  }
+  const std::string whole = emit_windowed(e, conv_fields(e, Ints::filled(window.pads.size(), 0)));
+  return {e.out.emit("Pad", {whole, e.out.integers(amounts)})};
+}
+
+inline Names write_pool(const NodeExport& e) {
+  const Attributes attributes = e.node.attributes;
+  Fields fields = window_fields(Window(attributes), Window(attributes).pads);
+  fields.push_back(ints_field("kernel_shape", attributes.list(3)));
+  if (attributes.integer(4) != 0) fields.push_back(int_field("ceil_mode", 1));
+  if (e.node.is(ops::average_pool) && attributes.integer(5) != 0)
+    fields.push_back(int_field("count_include_pad", 1));
+  return {emit_windowed(e, fields, size_of(e.node.dtype) <= 2 ? DType::f32 : DType::f64)};
+}
+
+inline Names write_batch_norm(const NodeExport& e) {
+  return e.with({float_field("epsilon", e.node.attributes.real(0))});
+}
+
+inline Names write_layer_norm(const NodeExport& e) {
+  // LayerNormalization takes its statistics in single precision.
+  if (e.node.dtype == DType::f64) return e.composed(ops::layer_norm.expand);
+  return e.with({int_field("axis", e.node.attributes.integer(0)),
+                 float_field("epsilon", e.node.attributes.real(1))});
+}
+
+inline constexpr Types only_bf16 = types(DType::bf16);
+
+inline constexpr Export tensor_exports[] = {
+    {&ops::shape_of, "Shape", 0},
+    {&ops::reshape, "Reshape", 0, write_reshape},
+    {&ops::expand, "Expand", only_bf16},
+    {&ops::transpose, "Transpose", 0, write_transpose},
+    {&ops::slice, "Slice", 0},
+    {&ops::concat, "Concat", 0, write_with_axis},
+    {&ops::gather, "Gather", 0, write_with_axis},
+    {&ops::pad, "Pad", uncommon, write_pad},
+    {&ops::reduce_sum, "ReduceSum", uncommon, write_reduce},
+    {&ops::reduce_mean, "ReduceMean", uncommon, write_reduce},
+    {&ops::reduce_prod, "ReduceProd", uncommon, write_reduce},
+    {&ops::reduce_min, "ReduceMin", types(DType::bf16, DType::i16, DType::u16), write_reduce},
+    {&ops::reduce_max, "ReduceMax", types(DType::bf16, DType::i16, DType::u16), write_reduce},
+    {&ops::argmax, "ArgMax", uncommon, write_arg_reduce},
+    {&ops::argmin, "ArgMin", uncommon, write_arg_reduce},
+    {&ops::matmul, "MatMul"},
+    {&ops::conv, "Conv", only_bf16, write_conv},
+    {&ops::conv_transpose, "ConvTranspose", only_bf16, write_conv_transpose},
+    {&ops::max_pool, "MaxPool", only_bf16, write_pool},
+    {&ops::average_pool, "AveragePool", only_bf16, write_pool},
+    {&ops::softmax, "Softmax", only_bf16, write_with_axis},
+    {&ops::log_softmax, "LogSoftmax", only_bf16, write_with_axis},
+    {&ops::batch_norm, "BatchNormalization", only_bf16, write_batch_norm},
+    {&ops::layer_norm, "LayerNormalization", only_bf16, write_layer_norm},
+    {&ops::rms_norm, {}, 0},
+    {&ops::attention, {}, 0},
+};
+
+/// Null if the operator has no entry.
+inline const Export* find_export(std::string_view op_name) {
+  const Hash id = hash_text(op_name);
+  for (const Span<Export> table : {entries(tensor_exports), entries(elementwise_exports)})
+    for (const Export& entry : table)
+      if (entry.op->id == id) return &entry;
+  return nullptr;
+}
+
+} // namespace tenon::inline TENON_ISA::detail::exporting

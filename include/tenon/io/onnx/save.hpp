@@ -1,0 +1,36 @@
+// Saving any graph as an ONNX model, and getting the very same graph back.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include <tenon/io/onnx/proto.hpp>
+#include <tenon/ir/graph.hpp>
+
+namespace tenon::inline TENON_ISA {
+
+namespace onnx {
+
+/// Writes standard ONNX. Every weight needs a value. Equal graphs give equal bytes, and the file
+/// appears whole or not at all, so `path` may be the one that the graph was loaded from.
+TENON_DECL void save(const std::string& path, const Graph& graph);
+
+} // namespace onnx
+
+namespace detail {
+
+/// Raised when older versions of Tenon would misread what is saved.
+inline constexpr Index saved_format_version = 1;
+
+TENON_DECL proto::Model export_model(const Graph& graph);
+
+/// The graph that `model` was saved from. Empty if Tenon did not save it or its nodes have been
+/// edited since; it is then imported as any other model is. A newer format is refused.
+TENON_DECL std::optional<Graph> restore_saved(const proto::Model& model);
+
+} // namespace detail
+} // namespace tenon::inline TENON_ISA
+
+#ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/io/onnx/save.ipp>
+#endif

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <tenon/io/onnx/export_graph.hpp>
+#include <tenon/io/onnx/listing.hpp>
+#include <tenon/io/onnx/save.hpp>
+#include <tenon/io/onnx/serialize.hpp>
+
+namespace tenon::inline TENON_ISA {
+namespace detail {
+namespace exporting {
+
+inline constexpr std::string_view version_key = "tenon.format_version";
+inline constexpr std::string_view listing_key = "tenon.graph";
+
+inline bool is_reserved(std::string_view key) { return key == version_key || key == listing_key; }
+
+inline const std::string* find_metadata(const proto::Model& model, std::string_view key) {
+  for (const proto::KeyValue& entry : model.metadata)
+    if (entry.key == key) return &entry.value;
+  return nullptr;
+}
+
+inline void require_known_format(const std::string& stated) {
+  const bool is_number = !stated.empty() && stated.size() < 19 &&
+                         stated.find_first_not_of("0123456789") == std::string::npos;
+  if (!is_number) fail("the format version '", stated, "' is not a number");
+  if (Scanner(stated).integer() > saved_format_version)
+    fail("it was saved by a newer Tenon, in format version ", stated, "; Tenon ", version,
+         " reads up to version ", saved_format_version);
+}
+
+inline proto::Model export_computation(const Graph& graph) {
+  proto::Model model;
+  model.opsets.push_back({"", opset});
+  model.graph = GraphWriter::write(graph);
+  return model;
+}
+
+/// All that decides what a model computes, but for the values of its weights.
+inline std::string computation_bytes(const proto::Model& model) {
+  proto::Model bare;
+  bare.opsets = model.opsets;
+  bare.functions = model.functions;
+  bare.graph.nodes = model.graph.nodes;
+  bare.graph.inputs = model.graph.inputs;
+  bare.graph.outputs = model.graph.outputs;
+  bare.graph.sparse_initializers = model.graph.sparse_initializers;
+  for (const proto::Tensor& weight : model.graph.initializers)
+    bare.metadata.push_back({weight.name, {}});
+  return serialize(bare);
+}
+
+/// Other tools keep metadata while they change nodes, so the listing counts only if saving its
+/// graph gives exactly the nodes that the file has.
+inline std::optional<Graph> read_if_current(const std::string& listing, const proto::Model& model) {
+  try {
+    Graph graph = ListingReader(listing, model.graph.initializers).read();
+    if (computation_bytes(export_computation(graph)) == computation_bytes(model)) return graph;
+    return std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+} // namespace exporting
+
+TENON_DECL proto::Model export_model(const Graph& graph) {
+  proto::Model model = exporting::export_computation(graph);
+  model.ir_version = 10;
+  model.producer_name = "tenon";
+  model.producer_version = version;
+  for (const Graph::Property& property : graph.metadata)
+    if (!exporting::is_reserved(property.key))
+      model.metadata.push_back({join(property.key), join(property.value)});
+  model.metadata.push_back({join(exporting::version_key), join(saved_format_version)});
+  model.metadata.push_back({join(exporting::listing_key), exporting::list_graph(graph)});
+  return model;
+}
+
+TENON_DECL std::optional<Graph> restore_saved(const proto::Model& model) {
+  const std::string* const stated = exporting::find_metadata(model, exporting::version_key);
+  const std::string* const listing = exporting::find_metadata(model, exporting::listing_key);
+  if (stated != nullptr) exporting::require_known_format(*stated);
+  if (stated == nullptr || listing == nullptr) return std::nullopt;
+
+  std::optional<Graph> graph = exporting::read_if_current(*listing, model);
+  for (const proto::KeyValue& entry : model.metadata)
+    if (graph && !exporting::is_reserved(entry.key))
+      graph->metadata.push_back({entry.key, entry.value});
+  return graph;
+}
+
+} // namespace detail
+
+TENON_DECL void onnx::save(const std::string& path, const Graph& graph) {
+  const auto name = [&] { return path; };
+  write_model(path, detail::with_context(name, [&] { return detail::export_model(graph); }));
+}
+
+} // namespace tenon::inline TENON_ISA
