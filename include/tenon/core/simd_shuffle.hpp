@@ -19,6 +19,23 @@ TENON_INLINE auto lanes_from(Vector value, std::integer_sequence<int, I...> /*la
   return __builtin_shufflevector(value, value, (First + I)...);
 }
 
+/// Of two numbers or `Raw` vectors; `a` if either is NaN.
+struct Larger {
+  template <class X> TENON_INLINE X operator()(X a, X b) const {
+    if constexpr (std::is_same_v<X, Raw<float>>)
+      return to_raw(at_least(from_raw<float>(a), from_raw<float>(b)));
+    else return a < b ? b : a;
+  }
+};
+
+struct Smaller {
+  template <class X> TENON_INLINE X operator()(X a, X b) const {
+    if constexpr (std::is_same_v<X, Raw<float>>)
+      return to_raw(at_most(from_raw<float>(a), from_raw<float>(b)));
+    else return b < a ? b : a;
+  }
+};
+
 /// Combines the lanes of a `Raw` vector pairwise. `combine` takes two vectors of any width.
 template <class Vector, class Combine>
 TENON_INLINE LaneOf<Vector> fold_lanes(Vector value, const Combine& combine) {
@@ -35,14 +52,32 @@ TENON_INLINE LaneOf<Vector> fold_lanes(Vector value, const Combine& combine) {
   }
 }
 
+template <int Parity, class Vector, int... I>
+TENON_INLINE Vector alternate_lanes(Vector a, Vector b,
+                                    std::integer_sequence<int, I...> /*lanes*/) {
+  return __builtin_shufflevector(a, b, (2 * I + Parity)...);
+}
+
+/// `fold_lanes` of as many vectors as they have lanes, in far fewer steps.
+template <int Count, class Vector, class Combine>
+TENON_INLINE Vector fold_each(const Vector* vectors, const Combine& combine) {
+  if constexpr (Count == 1) {
+    return vectors[0];
+  } else {
+    constexpr LaneList<width_of<Vector>> all;
+    const Vector a = fold_each<Count / 2>(vectors, combine);
+    const Vector b = fold_each<Count / 2>(vectors + Count / 2, combine);
+    return combine(alternate_lanes<0>(a, b, all), alternate_lanes<1>(a, b, all));
+  }
+}
+
 template <class T> TENON_INLINE T reduce_sum(Batch<T> value) {
   return fold_lanes(to_raw(value), [](auto a, auto b) TENON_INLINE_LAMBDA { return a + b; });
 }
 
 /// The largest lane. A NaN may be passed over.
 template <class T> TENON_INLINE T reduce_max(Batch<T> value) {
-  const auto larger = [](auto a, auto b) TENON_INLINE_LAMBDA { return a < b ? b : a; };
-  return fold_lanes(to_raw(value), larger);
+  return fold_lanes(to_raw(value), Larger{});
 }
 
 /// Where lane `i` of a zip comes from: within each span, blocks alternate between the same half of

@@ -20,8 +20,8 @@ template <class T> constexpr T identity_of(Reduction reduction) {
 /// Combines two numbers, or two `Raw` vectors. Integers wrap, and NaN propagates.
 template <Reduction R> struct Reducer {
   template <class X> TENON_INLINE X operator()(X a, X b) const {
-    if constexpr (R == Reduction::min) return ((b < a) | (b != b)) ? b : a;
-    else if constexpr (R == Reduction::max) return ((a < b) | (b != b)) ? b : a;
+    if constexpr (R == Reduction::min) return unless_nan(b, simd::Smaller{}(a, b));
+    else if constexpr (R == Reduction::max) return unless_nan(b, simd::Larger{}(a, b));
     else if constexpr (std::is_integral_v<X>) return arithmetic<std::uint64_t>(a, b);
     else if constexpr (requires { requires std::is_integral_v<simd::LaneOf<X>>; })
       return arithmetic<simd::Raw<Word<sizeof(a[0])>, simd::width_of<X>>>(a, b);
@@ -29,6 +29,9 @@ template <Reduction R> struct Reducer {
   }
 
 private:
+  /// Kept apart from the comparison, which can then be one instruction.
+  template <class X> TENON_INLINE static X unless_nan(X b, X chosen) { return b != b ? b : chosen; }
+
   template <class Work, class X> TENON_INLINE static X arithmetic(X a, X b) {
     if constexpr (R == Reduction::prod) return X(Work(a) * Work(b));
     else return X(Work(a) + Work(b));

@@ -90,6 +90,7 @@ MapLoop look_up_loop(const MapProgram& program, int number,
 template <class Holder> class InterpretedMap {
 public:
   static constexpr Index slot_space = map_slot_space;
+  static constexpr int width = simd::register_bytes; ///< the most lanes in a pack
   static constexpr bool has_rest = true;
 
   InterpretedMap(Holder holder, const void* const* inputs, std::byte* slots)

@@ -100,15 +100,28 @@ private:
 
   template <int W, class Results>
   TENON_INLINE void fold_across(const Results& results, const MapTile& tile, T* line) const {
-    auto total = splat<W>(identity_of<T>(R)).lanes;
-    for (Index r = 0; r < tile.rows; ++r) {
+    using Lanes = typename Pack<T, W>::Lanes;
+    const auto fold = [&](Index r) TENON_INLINE_LAMBDA {
       const auto item = [&](Index c, auto count)
                             TENON_INLINE_LAMBDA { return results(r, c, count); };
-      const auto sum = fold_row<W, Engine::has_rest>(tile.cols, identity_of<T>(R), combine, item);
-      if (keeps_rows()) line[r] = simd::fold_lanes(sum, combine);
-      else total = combine(total, sum);
+      return fold_row<W, Engine::has_rest>(tile.cols, identity_of<T>(R), combine, item);
+    };
+    for (Index first = 0; first < tile.rows; first += W) {
+      const Index count = lesser<Index>(W, tile.rows - first);
+      Lanes rows[W];
+      if constexpr (is_fixed<Holder> && W <= 4) {
+#pragma GCC unroll 4
+        for (Index r = 0; r < count; ++r) rows[r] = fold(first + r);
+      } else {
+        for (Index r = 0; r < count; ++r) rows[r] = fold(first + r);
+      }
+      if (count == W)
+        store_pack(line + first, Pack<T, W>{simd::fold_each<W>(rows, combine)}, Constant<W>{});
+      else
+        for (Index r = 0; r < count; ++r) line[first + r] = simd::fold_lanes(rows[r], combine);
     }
-    if (!keeps_rows()) line[0] = simd::fold_lanes(total, combine);
+    if (!keeps_rows())
+      for (Index r = 1; r < tile.rows; ++r) line[0] = combine(line[0], line[r]);
   }
 
   template <class From>
@@ -152,7 +165,7 @@ private:
     std::byte* to = static_cast<std::byte*>(output_) + tile.offset[0] * Index{sizeof(To)};
     Index done = 0;
     if constexpr (std::is_same_v<To, T> && std::is_floating_point_v<T>) {
-      constexpr int width = pack_width<From>;
+      constexpr int width = lesser(pack_width<From>, Engine::width);
       for (; stride == 1 && done + width <= size; done += width) {
         auto pack = load_pack<From, width>(line + done, Constant<width>{});
         if (is_mean) pack.lanes /= count;

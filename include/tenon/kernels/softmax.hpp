@@ -14,7 +14,7 @@ struct SoftmaxSpec : Lines<2> {
 
 /// The largest of the packs `item(start, count)`. A NaN may be passed over.
 template <class T, class Item> TENON_INLINE T line_maximum(Index length, const Item& item) {
-  const auto larger = [](auto a, auto b) TENON_INLINE_LAMBDA { return a < b ? b : a; };
+  constexpr simd::Larger larger;
   return simd::fold_lanes(
       fold_row<pack_width<T>>(length, identity_of<T>(Reduction::max), larger, item), larger);
 }
