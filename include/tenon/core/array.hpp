@@ -83,6 +83,9 @@ public:
   constexpr Index bytes() const { return size() * size_of(dtype_); }
   void* data() const { return data_; }
 
+  /// Whether the elements belong to this array alone.
+  bool is_sole_owner() const { return storage_ && !storage_.is_shared(); }
+
   ArrayView view() const { return {dtype_, shape_, data_}; }
   template <Element T> std::span<T> values() const { return view().values<T>(); }
   template <Element T> T get(Index i) const { return view().get<T>(i); }

@@ -132,7 +132,8 @@ public:
     capacity_ = capacity;
   }
 
-  friend constexpr bool operator==(const Vec& a, const Vec& b) { return a.span() == b.span(); }
+  constexpr bool operator==(const Vec& other) const { return span() == other.span(); }
+  constexpr bool operator==(Span<T> other) const { return span() == other; }
 
 private:
   constexpr void swap(Vec& other) noexcept {

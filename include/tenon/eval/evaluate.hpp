@@ -18,6 +18,7 @@ TENON_DECL void check_inputs(const Graph& graph, Span<Array> inputs);
 TENON_DECL const Array& bound_value(const Graph& graph, const Node& parameter);
 
 TENON_DECL Array literal_value(const Node& literal);
+TENON_DECL Ints words_of(const Array& value);
 TENON_DECL Var make_literal(Graph& graph, const Array& value);
 
 /// Adds `node`, of any graph, to the empty graph `scratch`, applied to stand-ins for `operands`:
@@ -25,6 +26,10 @@ TENON_DECL Var make_literal(Graph& graph, const Array& value);
 /// actual sizes.
 TENON_DECL Var instantiate(Graph& scratch, const Graph& owner, const Node& node,
                            Span<Array> operands);
+
+/// Checks the actual operands of a dynamic node and runs it, with its subgraphs run by `call`.
+TENON_DECL Vec<Array> evaluate_dynamic(const Graph& graph, const Node& node, Span<Array> operands,
+                                       const RunLimits& limits, DynamicCall& call);
 
 /// All the results of one node of `graph`.
 TENON_DECL Vec<Array> evaluate_node(const Graph& graph, const Node& node, Span<Array> operands,

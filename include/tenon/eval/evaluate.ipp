@@ -55,12 +55,16 @@ TENON_DECL Array literal_value(const Node& literal) {
   return value;
 }
 
-TENON_DECL Var make_literal(Graph& graph, const Array& value) {
+TENON_DECL Ints words_of(const Array& value) {
   Ints words;
   visit_dtype(value.dtype(), [&]<class T>(T) {
     for (const T element : value.values<T>()) words.push_back(to_word(element));
   });
-  return graph.literal_from_words(value.dtype(), value.shape(), words);
+  return words;
+}
+
+TENON_DECL Var make_literal(Graph& graph, const Array& value) {
+  return graph.literal_from_words(value.dtype(), value.shape(), words_of(value));
 }
 
 TENON_DECL Var instantiate(Graph& scratch, const Graph& owner, const Node& node,
@@ -118,9 +122,14 @@ TENON_DECL Vec<Array> evaluate_node(const Graph& graph, const Node& node, Span<A
     return evaluate_primitive(node, instantiate(scratch, graph, node, operands), operands);
   if (node.op->kind == Op::Kind::composite)
     return evaluate_composite(node, instantiate(scratch, graph, node, operands), operands, limits);
-  // A subgraph checks its own inputs.
-  if (node.subgraph_count == 0) instantiate(scratch, graph, node, operands);
   ReferenceCall call(graph.subgraphs(node));
+  return evaluate_dynamic(graph, node, operands, limits, call);
+}
+
+TENON_DECL Vec<Array> evaluate_dynamic(const Graph& graph, const Node& node, Span<Array> operands,
+                                       const RunLimits& limits, DynamicCall& call) {
+  // A subgraph checks its own inputs.
+  if (Graph scratch; node.subgraph_count == 0) instantiate(scratch, graph, node, operands);
   call.operands = operands;
   call.attributes = node.attributes;
   call.limits = limits;

@@ -41,10 +41,12 @@ constexpr void append_graph(Text& text, const Graph& graph, const Text& indent) 
 }
 
 /// Such as `node 'layer1/conv' (conv)`, for messages.
-inline std::string describe(const Node& node) {
-  if (node.name.empty()) return join("a ", node.op->name, " node");
-  return join("node '", node.name, "' (", node.op->name, ")");
+inline std::string describe_node(std::string_view name, std::string_view op) {
+  if (name.empty()) return join("an unnamed node (", op, ")");
+  return join("node '", name, "' (", op, ")");
 }
+
+inline std::string describe(const Node& node) { return describe_node(node.name, node.op->name); }
 
 } // namespace detail
 

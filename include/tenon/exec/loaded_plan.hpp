@@ -1,0 +1,58 @@
+// A plan made at run time, with its constants computed and its kernels looked up.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include <tenon/exec/run_context.hpp>
+#include <tenon/plan/options.hpp>
+#include <tenon/plan/plan.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+/// The packed weights of a graph, by key, for as long as any of its plans uses them.
+using ConstantCache = std::map<Hash, std::weak_ptr<Buffer>>;
+
+using StepFunction = Status (*)(const AnySpec&, const Arguments&);
+
+/// `make_plan`, compiled once.
+TENON_DECL Plan plan_at_run_time(Graph& graph, const PlanOptions& options);
+
+class LoadedPlan {
+public:
+  /// `graph` has static shapes. Only the constants that `cache` lacks are computed.
+  TENON_DECL LoadedPlan(Graph graph, const KernelOptions& options, ConstantCache& cache,
+                        const RunContext& context);
+
+  /// Safe to call from several threads, each with a workspace of its own.
+  TENON_DECL Vec<Array> run(Span<Array> inputs, const RunContext& context) const;
+
+private:
+  struct OutputType {
+    DType dtype;
+    Ints shape;
+  };
+  struct Frame;
+
+  TENON_DECL void load_constants(ConstantCache& cache, const RunContext& context);
+  TENON_DECL void run_step(const Step& step, StepFunction function, const Frame& frame) const;
+
+  Plan plan_;
+  std::vector<StepFunction> functions_;
+  std::vector<OutputType> outputs_;
+  std::vector<Array> params_;
+  std::vector<std::shared_ptr<Buffer>> constants_;
+  std::vector<std::byte*> fixed_; ///< the address of each storage that is the same in every run
+};
+
+/// The kernel with that id, for specs given at run time.
+TENON_DECL StepFunction find_step_function(Hash kernel);
+
+} // namespace tenon::inline TENON_ISA::detail
+
+#ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/exec/loaded_plan.ipp>
+#include <tenon/exec/planning.ipp>
+#include <tenon/exec/step_functions.ipp>
+#endif

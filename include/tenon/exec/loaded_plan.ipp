@@ -1,0 +1,129 @@
+#pragma once
+
+#include <tenon/eval/evaluate.hpp>
+#include <tenon/exec/loaded_plan.hpp>
+#include <tenon/ir/print.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+/// The memory of one run.
+struct LoadedPlan::Frame {
+  Span<Array> inputs;
+  Span<Array> outputs;
+  std::byte* arena;
+  Workers workers;
+  std::vector<void*>& operands;
+};
+
+inline std::byte* at_least(Buffer& buffer, Index bytes) {
+  if (!buffer || buffer.size() < bytes) {
+    buffer = {};
+    buffer = Buffer(bytes);
+  }
+  return buffer.data();
+}
+
+inline Workers workers_for(const Plan& plan, const RunContext& context) {
+  Workers workers{context.runner, nullptr, plan.scratch_bytes};
+  workers.scratch = at_least(context.workspace.scratch, workers.threads() * plan.scratch_bytes);
+  return workers;
+}
+
+TENON_DECL LoadedPlan::LoadedPlan(Graph graph, const KernelOptions& options, ConstantCache& cache,
+                                  const RunContext& context)
+    : plan_(plan_at_run_time(graph, {.kernels = options})) {
+  for (const Step& step : plan_.steps) functions_.push_back(find_step_function(step.kernel));
+  for (const Graph::Output& output : graph.outputs())
+    outputs_.push_back({graph[output.id].dtype, graph[output.id].shape});
+  for (const Storage& storage : plan_.storages) {
+    void* address = nullptr;
+    if (storage.space == Storage::Space::literal)
+      address = plan_.literals.data() + storage.position;
+    if (storage.space == Storage::Space::param)
+      address =
+          params_.emplace_back(bound_value(graph, graph[graph.params()[storage.position]])).data();
+    fixed_.push_back(static_cast<std::byte*>(address));
+  }
+  load_constants(cache, context);
+  plan_.prologue.clear();
+}
+
+TENON_DECL void LoadedPlan::load_constants(ConstantCache& cache, const RunContext& context) {
+  std::erase_if(cache, [](const auto& entry) { return entry.second.expired(); });
+  ConstantCache added;
+  Vec<bool> is_wanted = Vec<bool>::filled(plan_.storages.size(), false);
+  for (Index i = 0; i < plan_.storages.size(); ++i) {
+    const Storage& storage = plan_.storages[i];
+    if (storage.space != Storage::Space::constant) continue;
+    std::shared_ptr<Buffer> constant = cache[storage.key].lock();
+    is_wanted[i] = constant == nullptr;
+    if (is_wanted[i]) added[storage.key] = constant = std::make_shared<Buffer>(storage.bytes);
+    fixed_[static_cast<std::size_t>(i)] = constants_.emplace_back(constant)->data();
+  }
+
+  std::vector<const Step*> needed;
+  for (Index i = plan_.prologue.size() - 1; i >= 0; --i) {
+    const Step& step = plan_.prologue[i];
+    bool is_needed = false;
+    for (const Address& written : step.operands.span().from(step.reads))
+      is_needed = is_needed || (written.storage != no_storage && is_wanted[written.storage]);
+    if (!is_needed) continue;
+    needed.push_back(&step);
+    for (const Address& read : step.operands.span().first(step.reads))
+      if (read.storage != no_storage &&
+          plan_.storages[read.storage].space == Storage::Space::prologue)
+        is_wanted[read.storage] = true;
+  }
+  if (needed.empty()) return;
+  const Buffer temporaries(plan_.prologue_bytes);
+  const Frame frame{
+      {}, {}, temporaries.data(), workers_for(plan_, context), context.workspace.operands};
+  for (auto step = needed.rbegin(); step != needed.rend(); ++step)
+    run_step(**step, find_step_function((*step)->kernel), frame);
+  // Only now, so that a failed prologue leaves nothing half written behind.
+  for (const auto& [key, constant] : added) cache[key] = constant;
+}
+
+TENON_DECL void LoadedPlan::run_step(const Step& step, StepFunction function,
+                                     const Frame& frame) const {
+  const auto address_of = [&](Address operand) -> void* {
+    if (operand.storage == no_storage) return nullptr;
+    const Storage& storage = plan_.storages[operand.storage];
+    switch (storage.space) {
+    case Storage::Space::input:
+      return static_cast<std::byte*>(frame.inputs[storage.position].data()) + operand.offset;
+    case Storage::Space::output:
+      return static_cast<std::byte*>(frame.outputs[storage.position].data()) + operand.offset;
+    case Storage::Space::arena:
+    case Storage::Space::prologue: return frame.arena + storage.position + operand.offset;
+    default: return fixed_[static_cast<std::size_t>(operand.storage)] + operand.offset;
+    }
+  };
+  frame.operands.clear();
+  for (const Address& operand : step.operands) frame.operands.push_back(address_of(operand));
+  with_context([&] { return describe_node(step.node_name, step.op); },
+               [&] {
+                 const Status status = function(step.spec, {frame.operands.data(), frame.workers});
+                 if (status != Status::ok) fail(describe(status));
+               });
+}
+
+TENON_DECL Vec<Array> LoadedPlan::run(Span<Array> inputs, const RunContext& context) const {
+  Vec<Array> outputs;
+  for (const OutputType& type : outputs_)
+    outputs.push_back(Array::uninitialized(type.dtype, type.shape));
+  const Frame frame{inputs, outputs, at_least(context.workspace.arena, plan_.arena_bytes),
+                    workers_for(plan_, context), context.workspace.operands};
+  const StepFunction* function = functions_.data();
+  for (const Step& step : plan_.steps) {
+    context.timed(
+        [&] {
+          return ProfileEvent{join(step.node_name), join(step.op), join(step.kernel_name),
+                              step.flops, step.bytes};
+        },
+        [&] { run_step(step, *function++, frame); });
+  }
+  return outputs;
+}
+
+} // namespace tenon::inline TENON_ISA::detail

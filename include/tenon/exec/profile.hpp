@@ -1,0 +1,24 @@
+// Where the time of a run went.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <tenon/core/config.hpp>
+
+namespace tenon::inline TENON_ISA {
+
+/// One execution of one step.
+struct ProfileEvent {
+  std::string node;
+  std::string op;
+  std::string kernel; ///< `reference` if it ran on a reference loop, `dynamic` if it sized itself
+  Index flops = 0;
+  Index bytes = 0;
+  double start_seconds = 0; ///< since the run began
+  double seconds = 0;       ///< for control flow, with the steps of its subgraphs
+};
+
+using Profile = std::vector<ProfileEvent>;
+
+} // namespace tenon::inline TENON_ISA

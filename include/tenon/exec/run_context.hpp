@@ -1,0 +1,41 @@
+// What one call of `Session::run` carries with it.
+#pragma once
+
+#include <chrono>
+
+#include <tenon/core/workers.hpp>
+#include <tenon/exec/profile.hpp>
+#include <tenon/ir/op.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+/// Memory that one run at a time uses. It grows to the largest plan it has met.
+struct Workspace {
+  Buffer arena;
+  Buffer scratch;
+  std::vector<void*> operands;
+};
+
+struct RunContext {
+  using Clock = std::chrono::steady_clock;
+
+  Workspace& workspace;
+  TaskRunner* runner = nullptr;
+  RunLimits limits = {};
+  Profile* profile = nullptr;
+  Clock::time_point start = profile == nullptr ? Clock::time_point() : Clock::now();
+
+  /// Runs `work`, and when profiling, records it as `describe()` says.
+  template <class Describe, class Work>
+  void timed(const Describe& describe, const Work& work) const {
+    if (profile == nullptr) return work();
+    const Clock::time_point before = Clock::now();
+    work();
+    const Clock::time_point after = Clock::now();
+    ProfileEvent& event = profile->emplace_back(describe());
+    event.start_seconds = std::chrono::duration<double>(before - start).count();
+    event.seconds = std::chrono::duration<double>(after - before).count();
+  }
+};
+
+} // namespace tenon::inline TENON_ISA::detail

@@ -1,0 +1,60 @@
+// Runs any graph: symbolic and data-dependent sizes, control flow and all.
+#pragma once
+
+#include <memory>
+
+#include <tenon/core/weights.hpp>
+#include <tenon/exec/profile.hpp>
+#include <tenon/ir/graph.hpp>
+#include <tenon/plan/options.hpp>
+
+namespace tenon::inline TENON_ISA {
+
+enum class Backend : std::uint8_t {
+  automatic,
+  kernels,   ///< rewritten, planned, and run on the SIMD kernels
+  reference, ///< the graph as it is, on the reference loops
+};
+
+struct SessionOptions {
+  int threads = 1;
+  Backend backend = Backend::automatic;
+  /// How many input signatures keep their plan; the least recently used goes first.
+  int max_cached_plans = 32;
+
+  KernelOptions kernels = {};
+};
+
+namespace detail {
+class SessionState;
+}
+
+/// Plans are made on first use for each signature of input sizes, and share their packed weights.
+/// Several threads may run one session at once. After an `Error` it is as usable as before.
+class Session {
+public:
+  /// Shares the graph's weights, whose elements must not be changed while the session lives.
+  TENON_DECL explicit Session(Graph graph, const SessionOptions& options = {});
+
+  /// Inputs and outputs are in the graph's order. Each step is appended to `profile`, if given.
+  TENON_DECL Vec<Array> run(Span<Array> inputs, const RunLimits& limits = {},
+                            Profile* profile = nullptr) const;
+
+  /// The same with inputs and outputs by name.
+  TENON_DECL Weights run_named(const Weights& inputs, const RunLimits& limits = {}) const;
+
+  /// Replaces the named weights, all or none. Not to be called during a run.
+  TENON_DECL void set_weights(const Weights& weights);
+
+  /// The graph as it was given.
+  TENON_DECL const Graph& graph() const;
+
+private:
+  std::shared_ptr<detail::SessionState> state_;
+};
+
+} // namespace tenon::inline TENON_ISA
+
+#ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/exec/session.ipp>
+#endif

@@ -1,0 +1,34 @@
+// Cuts a graph into stages, each of which has static shapes once its inputs have arrived.
+//
+// A stage is a region that is planned for the sizes at hand, followed by the dynamic nodes
+// (data-dependent sizes, control flow) whose operands are then ready. A new stage begins after
+// those, and wherever a shape is computed from data. Most models are a single region.
+#pragma once
+
+#include <vector>
+
+#include <tenon/ir/graph.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+struct Stage {
+  Graph region;
+  Ints inputs;  ///< the nodes of the whole graph that the region's inputs stand for
+  Ints outputs; ///< and its outputs
+  /// For each input, whether its contents decide a shape, and so belong to a plan's signature.
+  Vec<bool> is_signature;
+  Ints dynamic_nodes;
+  Ints expiring; ///< values that no later stage needs
+};
+
+TENON_DECL std::vector<Stage> cut_into_stages(const Graph& graph);
+
+/// The graph for inputs of these shapes, with its shape arithmetic folded. The inputs marked in
+/// `is_signature` stay in the interface, but their uses become literals.
+TENON_DECL Graph specialize(const Graph& graph, Span<Array> inputs, Span<bool> is_signature);
+
+} // namespace tenon::inline TENON_ISA::detail
+
+#ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/exec/stages.ipp>
+#endif

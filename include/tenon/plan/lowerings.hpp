@@ -1,0 +1,38 @@
+// Every lowering, and every kernel that they emit.
+#pragma once
+
+#include <tenon/plan/lower_map.hpp>
+#include <tenon/plan/lower_reference.hpp>
+#include <tenon/plan/lower_views.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+// clang-format off
+
+/// The first that accepts a node gets it.
+inline constexpr Lowering lowerings[] = {
+    view_lowering,
+    concat_lowering,
+    map_lowering,
+    reference_lowering,
+};
+
+using AllKernels = KernelList<
+    CopyStep,
+    MapStep,
+    ReferenceStep>;
+
+// clang-format on
+
+inline constexpr int no_lowering = -1;
+
+constexpr int find_lowering(const Graph& graph, const Node& node) {
+  int position = 0;
+  for (const Lowering& lowering : lowerings) {
+    if (lowering.accepts(graph, node)) return position;
+    ++position;
+  }
+  return no_lowering;
+}
+
+} // namespace tenon::inline TENON_ISA::detail

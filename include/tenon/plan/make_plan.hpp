@@ -1,0 +1,82 @@
+// From a graph with static shapes to its plan.
+#pragma once
+
+#include <tenon/ops/conv.hpp>
+#include <tenon/ops/pool.hpp>
+#include <tenon/ops/softmax.hpp>
+#include <tenon/plan/arena.hpp>
+#include <tenon/plan/lowerings.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+/// The heavy kernels have no 16-bit versions, so such nodes are computed in single precision.
+constexpr bool is_widened(const Node& node) {
+  return is_floating(node.dtype) && size_of(node.dtype) == 2 &&
+         (node.is(ops::matmul) || node.is(ops::conv) || node.is(ops::conv_transpose) ||
+          node.is(ops::max_pool) || node.is(ops::average_pool) || node.is(ops::softmax) ||
+          node.is(ops::log_softmax) || node.is(ops::attention));
+}
+
+constexpr bool needs_expansion(const Graph& graph, const Node& node) {
+  return node.op->kind == Op::Kind::composite && find_lowering(graph, node) == no_lowering;
+}
+
+constexpr bool is_plannable(const Graph& graph) {
+  for (NodeId id = 0; id < graph.size(); ++id)
+    if (is_widened(graph[id]) || needs_expansion(graph, graph[id])) return false;
+  return true;
+}
+
+/// One round of replacing the nodes that no kernel takes as they are.
+constexpr Graph expand_for_kernels(const Graph& graph) {
+  return without_dead_code(rebuild(graph, [&](Copier& copier, NodeId id) {
+    const Node& node = graph[id];
+    if (is_widened(node)) {
+      Vec<Var> operands = copier.operands(id);
+      for (Var& operand : operands) operand = tenon::cast(operand, DType::f32);
+      copier.bind(id, tenon::cast(copier.target.add_encoded(*node.op, operands, node.attributes),
+                                  node.dtype));
+    } else if (needs_expansion(graph, node)) {
+      copier.bind_results(id, node.op->expand(copier.operands(id), node.attributes));
+    } else {
+      copier.copy(id);
+    }
+  }));
+}
+
+constexpr Plan plan_expanded(const Graph& graph, const PlanOptions& options) {
+  Planner planner(graph, options);
+  Ints chosen = Ints::filled(graph.size(), no_lowering);
+  for (NodeId id = graph.size() - 1; id >= 0; --id) {
+    const Node& node = graph[id];
+    if (planner.usage.uses[id] == 0 || node.op->kind == Op::Kind::leaf) continue;
+    chosen[id] = find_lowering(graph, node);
+    if (chosen[id] == no_lowering || !node.is_static())
+      fail(node.op->name, ": its sizes are not known before it runs, so it needs a Session");
+    // Going backward gives a sum of two products to the later one, which has the other at hand.
+    if (lowerings[chosen[id]].bias_axis != BiasAxis::no_epilogue)
+      planner.fusion.add_chain(id, lowerings[chosen[id]].bias_axis);
+  }
+  planner.fusion.group_elementwise();
+
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (chosen[id] == no_lowering || planner.fusion.root(id) != id) continue;
+    const NodeId first = planner.fusion.is_in_chain(id) ? planner.fusion.chain(id).first : id;
+    planner.begin(first);
+    if (graph[id].size() == 0 && graph[id].result_count == 1)
+      planner.allocate(id, row_major(graph[id].rank()), Fit::any);
+    else lowerings[chosen[first]].lower(planner, first);
+  }
+  planner.write_outputs();
+  place_storages(planner.plan);
+  return static_cast<Plan&&>(planner.plan);
+}
+
+/// Expands `graph` in place as far as the kernels need; the plan numbers parameters as it then
+/// does.
+constexpr Plan make_plan(Graph& graph, const PlanOptions& options) {
+  while (!is_plannable(graph)) graph = expand_for_kernels(graph);
+  return plan_expanded(graph, options);
+}
+
+} // namespace tenon::inline TENON_ISA::detail
