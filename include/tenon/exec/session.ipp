@@ -3,6 +3,7 @@
 #include <tenon/core/thread_pool.hpp>
 #include <tenon/exec/program.hpp>
 #include <tenon/exec/session.hpp>
+#include <tenon/ir/rebuild.hpp>
 
 namespace tenon::inline TENON_ISA {
 namespace detail {

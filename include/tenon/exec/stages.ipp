@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include <tenon/eval/evaluate.hpp>
 #include <tenon/exec/stages.hpp>
