@@ -1,0 +1,180 @@
+// Applies rules to a whole graph until none fires.
+#pragma once
+
+#include <tenon/ir/rebuild.hpp>
+#include <tenon/rewrite/rulebook.hpp>
+
+namespace tenon::inline TENON_ISA {
+namespace detail {
+
+constexpr Graph apply_rules(const Graph& graph, Rulebook& rules);
+
+/// One walk from the inputs to the outputs. Each node is copied and then rewritten, with whatever
+/// its replacement adds, before any of its users is looked at, so most graphs need one walk and a
+/// second that finds nothing.
+class Sweep {
+public:
+  constexpr Sweep(const Graph& source, Graph& target, Rulebook& rules)
+      : copier_(source, target), target_(target), rules_(rules), usage_(target),
+        matcher_(target, usage_) {}
+
+  constexpr void run(bool enters_subgraphs) {
+    const Graph& source = copier_.source;
+    const Ints uses = count_uses(source);
+    copier_.copy_inputs();
+    for (NodeId id = 0; id < source.size(); ++id) {
+      if (uses[id] == 0) continue;
+      const Node& node = source[id];
+      if (!copier_.has(id)) copy(id, enters_subgraphs);
+      // Users that have yet to be copied are counted in advance, and hand over when they are.
+      const NodeId image = copier_[id].id();
+      usage_.retain(image, uses[id]);
+      for (const NodeId operand : node.operands) usage_.release(copier_[operand].id());
+      if (node.op->kind != Op::Kind::leaf) copier_.bind(id, {target_, settle(image, uses[id], 0)});
+    }
+    target_.set_origin({});
+    copier_.copy_outputs();
+  }
+
+  constexpr bool has_fired() const { return has_fired_; }
+  /// Whether a rule added nodes and then did not fire.
+  constexpr bool has_litter() const { return has_litter_; }
+
+  /// The result of a sweep in which nothing fired. It follows the source's order, because litter
+  /// may have taken the place of a later node.
+  constexpr Graph without_litter() const {
+    return rebuild(copier_.source, [&](Copier& copier, NodeId id) {
+      copier.copy(id, target_.subgraphs(target_[copier_[id].id()]));
+    });
+  }
+
+private:
+  /// What lies deeper in a replacement is left to the next sweep.
+  static constexpr int max_depth = 24;
+
+  constexpr void copy(NodeId id, bool enters_subgraphs) {
+    const Node& node = copier_.source[id];
+    if (node.op->kind != Op::Kind::leaf) target_.set_origin(node.name);
+    if (node.subgraph_count == 0 || !enters_subgraphs) {
+      copier_.copy(id);
+      return;
+    }
+    Vec<Graph> subgraphs;
+    for (const Graph& subgraph : copier_.source.subgraphs(node))
+      subgraphs.push_back(apply_rules(subgraph, rules_));
+    copier_.copy(id, subgraphs);
+  }
+
+  constexpr NodeId& outcome(NodeId id) {
+    if (id >= outcomes_.size()) outcomes_.resize(2 * id + 16, no_node);
+    return outcomes_[id];
+  }
+
+  /// Rewrites a node until no rule fires, and moves `held` of its uses to the result.
+  constexpr NodeId settle(NodeId start, Index held, int depth) {
+    const Node& node = target_[start];
+    if (node.op->kind == Op::Kind::leaf || node.result_count != 1 || depth > max_depth)
+      return start;
+    NodeId id = start;
+    while (outcome(id) == no_node) {
+      if (id != start || depth != 0) id = settle_operands(id, held, depth);
+      const NodeId next = fire(id);
+      if (next == no_node) {
+        outcome(id) = id;
+      } else {
+        usage_.transfer(id, next, held);
+        id = next;
+      }
+    }
+    const NodeId result = outcome(id);
+    if (result != id) usage_.transfer(id, result, held);
+    outcome(start) = result;
+    return result;
+  }
+
+  constexpr NodeId settle_operands(NodeId id, Index held, int depth) {
+    const Node node = target_[id];
+    if (node.op->kind == Op::Kind::leaf || node.subgraph_count != 0) return id;
+    // The node lets go of its operands meanwhile, so that the rules see true counts.
+    for (const NodeId operand : node.operands) usage_.retain(operand);
+    usage_.release(id, held);
+    Vec<Var> operands;
+    bool has_changed = false;
+    for (const NodeId operand : node.operands) {
+      operands.push_back({target_, settle(operand, 1, depth + 1)});
+      has_changed = has_changed || operands.back().id() != operand;
+    }
+    if (has_changed) id = target_.add_encoded(*node.op, operands, node.attributes).id();
+    usage_.retain(id, held);
+    for (const Var& operand : operands) usage_.release(operand.id());
+    return id;
+  }
+
+  /// The replacement from the first rule that has one, or `no_node`.
+  constexpr NodeId fire(NodeId id) {
+    const Node& node = target_[id];
+    if (node.op->kind == Op::Kind::leaf || node.result_count != 1) return no_node;
+    Hash absent = ~Hash{0};
+    for (const NodeId operand : node.operands) absent &= ~operator_bit(*target_[operand].op);
+    const Index size = target_.size();
+    for (const Rulebook::Candidate& candidate : rules_.candidates(*node.op)) {
+      if ((candidate.operand_bits & absent) != 0) continue;
+      const NodeId result = attempt(*candidate.rule, id);
+      if (result != no_node) {
+        rules_.note_firing(*candidate.rule);
+        has_fired_ = true;
+        return result;
+      }
+      if (rules_.explains()) rules_.note_miss(*candidate.rule, target_, id, matcher_.miss());
+    }
+    has_litter_ = has_litter_ || target_.size() != size;
+    return no_node;
+  }
+
+  constexpr NodeId attempt(const Rule& rule, NodeId id) {
+    if (std::is_constant_evaluated()) return matcher_.apply(rule, id);
+    return with_context([&] { return join("rule '", rule.name, "'"); },
+                        [&] { return matcher_.apply(rule, id); });
+  }
+
+  Copier copier_;
+  Graph& target_;
+  Rulebook& rules_;
+  Usage usage_;
+  Matcher matcher_;
+  Ints outcomes_; ///< what each node settled to
+  bool has_fired_ = false;
+  bool has_litter_ = false;
+};
+
+constexpr Graph apply_rules(const Graph& graph, Rulebook& rules) {
+  rules.allow_for(graph);
+  Graph latest;
+  for (const Graph* source = &graph;; source = &latest) {
+    Graph target = graph.empty_like();
+    Sweep sweep(*source, target, rules);
+    sweep.run(source == &graph);
+    if (!sweep.has_fired()) {
+      if (sweep.has_litter()) return sweep.without_litter();
+      return target;
+    }
+    latest = static_cast<Graph&&>(target);
+  }
+}
+
+constexpr Graph apply_rules(const Graph& graph, Span<Rule> rules, const RewriteOptions& options) {
+  Rulebook rulebook(rules, options);
+  return apply_rules(graph, rulebook);
+}
+
+} // namespace detail
+
+/// Applies a Hana tuple of rules, in subgraphs too, until none fires. Dead code is dropped and
+/// equal nodes are shared on the way.
+template <class Rules>
+constexpr Graph rewrite(const Graph& graph, const Rules& rules,
+                        const RewriteOptions& options = {}) {
+  return detail::apply_rules(graph, detail::list_rules(rules), options);
+}
+
+} // namespace tenon::inline TENON_ISA

@@ -1,0 +1,60 @@
+// What a caller can ask of a rewrite, and what it learns.
+#pragma once
+
+#include <tenon/ir/text.hpp>
+
+namespace tenon::inline TENON_ISA {
+
+/// Which rules fired, and how near the others came.
+class RewriteReport {
+public:
+  struct Entry {
+    Text rule;
+    Index fired = 0;
+    Text nearest_miss;  ///< empty if the rule was never tried
+    int closeness = -1; ///< how much of the pattern matched there
+  };
+
+  constexpr Span<Entry> entries() const { return entries_; }
+
+  constexpr Index fired(std::string_view rule) const {
+    const Index at = position(rule);
+    return at == entries_.size() ? 0 : entries_[at].fired;
+  }
+
+  /// How often the rule fired, or else why it did not.
+  constexpr Text explain(std::string_view rule) const {
+    const Index at = position(rule);
+    if (at == entries_.size()) return {rule, " is not among the rules that ran"};
+    const Entry& entry = entries_[at];
+    if (entry.fired != 0)
+      return {rule, " fired ", entry.fired, entry.fired == 1 ? " time" : " times"};
+    if (entry.nearest_miss.view().empty())
+      return {rule, " did not fire: the graph has no node of its kind"};
+    return {rule, " did not fire: ", entry.nearest_miss};
+  }
+
+  /// The entry of that name, added if it is new.
+  constexpr Entry& entry(std::string_view rule) {
+    const Index at = position(rule);
+    if (at == entries_.size()) entries_.push_back({rule, 0, {}, -1});
+    return entries_[at];
+  }
+
+private:
+  constexpr Index position(std::string_view rule) const {
+    Index at = 0;
+    while (at < entries_.size() && entries_[at].rule.view() != rule) ++at;
+    return at;
+  }
+
+  Vec<Entry> entries_;
+};
+
+struct RewriteOptions {
+  bool may_change_rounding = true;
+  bool may_change_special_values = true; ///< what comes of NaN, infinity and negative zero
+  RewriteReport* report = nullptr;       ///< added to, if given
+};
+
+} // namespace tenon::inline TENON_ISA

@@ -1,0 +1,172 @@
+// Folds scales, biases, batch norm and padding into convolutions, products and pools. The new
+// weights are expressions of the old ones, so they follow when those are replaced.
+#pragma once
+
+#include <limits>
+
+#include <tenon/rewrite/rules/queries.hpp>
+
+namespace tenon::inline TENON_ISA::detail::rules {
+
+/// Shapes one number, or one for each position on `axis`, to broadcast with `rank` axes.
+constexpr Var along_axis(Var values, Index axis, Index rank) {
+  if (values->size() == 1) return reshape(values, IntSpan());
+  Ints shape = Ints::filled(rank - axis, 1);
+  shape[0] = values->size();
+  return reshape(values, shape);
+}
+
+/// `product` with each output channel's weights multiplied or divided, as `op` says, by its factor.
+constexpr Var scale_outputs(Var product, const Op& op, Var factors) {
+  Graph& graph = product.graph();
+  const Var weight = product.operand(1);
+  const Index rank = weight.rank();
+  const auto scaled = [&](Var values, Index axis) {
+    return graph.add(op, {values, along_axis(factors, axis, values.rank())});
+  };
+  if (product->is(ops::conv)) return with_operand(product, 1, scaled(weight, 0));
+  if (product->is(ops::matmul)) return with_operand(product, 1, scaled(weight, rank - 1));
+  const Index groups = product->attributes.integer(3);
+  if (groups == 1 || factors->size() == 1) return with_operand(product, 1, scaled(weight, 1));
+  const Var grouped = reshape(weight, {groups, weight.extent(0) / groups, weight.extent(1),
+                                       detail::product(weight.shape().from(2))});
+  const Var result = graph.add(op, {grouped, reshape(factors, {groups, 1, weight.extent(1), 1})});
+  return with_operand(product, 1, reshape(result, weight.shape()));
+}
+
+constexpr bool has_foldable_weight(Match& m) {
+  return can_regroup(m) && m.require(m[w]->is_static(), "the weight's shape is not constant");
+}
+
+constexpr bool is_per_channel(Match& m, Var values) {
+  return m.require(varies_only_along(values, m[p], channel_axis(m[p])),
+                   "an operand is not one value for each channel");
+}
+
+constexpr Var fold_batch_norm(Match& m) {
+  const Var norm = m.root();
+  if (!has_foldable_weight(m) || (m.has(b) && !is_per_channel(m, m[b]))) return {};
+  if (channel_axis(m[p]) != 1) return m.decline("the product's channels are another axis");
+  const Vec<Var> operands = operands_of(norm);
+  for (const Var statistic : operands.span().from(1))
+    if (!statistic->is_static()) return m.decline("a statistic's shape is not constant");
+  const ChannelAffine affine = batch_norm_affine(operands, norm->attributes);
+  const Var scaled = scale_outputs(m[p], ops::mul, affine.factor);
+  Var offset = affine.offset;
+  if (m.has(b)) offset = along_axis(m[b], 0, 1) * affine.factor + offset;
+  return scaled + along_axis(offset, 1, norm.rank());
+}
+
+constexpr Var fold_output_scale(Match& m) {
+  const Op& op = *m.root()->op;
+  if (!has_foldable_weight(m) || !is_per_channel(m, m[s])) return {};
+  if (m.has(b) && !is_per_channel(m, m[b])) return {};
+  if (is_uniform(m.graph()[m[s].id()]) && !is_moderate(m.number(s)))
+    return m.decline("the factor is extreme");
+  const Var scaled = scale_outputs(m[p], op, m[s]);
+  return m.has(b) ? scaled + m.graph().add(op, {m[b], m[s]}) : scaled;
+}
+
+constexpr Var fold_input_scale(Match& m) {
+  const Var root = m.root();
+  if (!has_foldable_weight(m)) return {};
+  const bool is_grouped = root->is(ops::conv) && root->attributes.integer(3) != 1;
+  const Index axis = root->is(ops::matmul) ? m[x].rank() - 1 : 1;
+  if (!varies_only_along(m[s], m[x], axis) || (is_grouped && m[s]->size() != 1))
+    return m.decline("the factor is not one value for each channel");
+  if (is_uniform(m.graph()[m[s].id()]) && !is_moderate(m.number(s)))
+    return m.decline("the factor is extreme");
+  const Index rank = m[w].rank();
+  const Index inputs = root->is(ops::matmul) ? rank - 2 : root->is(ops::conv) ? 1 : 0;
+  const Var weight = m.graph().add(*m[y]->op, {m[w], along_axis(m[s], inputs, rank)});
+  return reapply(root, {m[x], weight});
+}
+
+constexpr Var merge_biases(Match& m) {
+  if (!can_regroup(m) || !is_per_channel(m, m[a]) || !is_per_channel(m, m[b])) return {};
+  return m[p] + (m[a] + m[b]);
+}
+
+constexpr bool has_channel_bias(Match& m) { return can_regroup(m) && is_per_channel(m, m[b]); }
+
+/// The root's attributes with the padding of `m[y]` added to its own; empty if that cannot be.
+constexpr Ints with_padding(Match& m) {
+  const IntSpan pads = m[s]->traced;
+  const Index rank = m[x].rank();
+  const Index axes = rank - 2;
+  if (!m.require(m[y]->attributes.as<PadMode>(0) == PadMode::constant && m[s]->has_integers() &&
+                     are_within(pads, 0),
+                 "the padding is not a constant border") ||
+      !m.require(pads[0] + pads[1] + pads[rank] + pads[rank + 1] == 0,
+                 "the batch or the channels are padded"))
+    return {};
+  Ints words = m.root()->attributes.words;
+  Index* const own =
+      words.data() + (Window(m.root()->attributes).pads.data() - m.root()->attributes.words.data());
+  for (Index axis = 0; axis < axes; ++axis) {
+    own[axis] += pads[2 + axis];
+    own[axes + axis] += pads[rank + 2 + axis];
+  }
+  if (!m.require(are_within({own, 2 * axes}, 0), "the padding is too large")) return {};
+  return words;
+}
+
+constexpr Var fold_pad_into_conv(Match& m) {
+  const Ints words = with_padding(m);
+  return words.empty() ? Var() : m.graph().add_encoded(ops::conv, {m[x], m[w]}, {words});
+}
+
+constexpr Var fold_pad_into_pool(Match& m) {
+  const Var root = m.root();
+  Ints words = with_padding(m);
+  if (words.empty()) return {};
+  const Attributes attributes{words};
+  const Window window(attributes);
+  if (attributes.integer(4) != 0) return m.decline("the pool keeps partial windows");
+  for (Index axis = 0; axis < window.axes(); ++axis)
+    if (window.dilations[axis] != 1 ||
+        greater_of(window.pad_before(axis), window.pad_after(axis)) >= attributes.list(3)[axis])
+      return m.decline("a window might hold only padding");
+  if (root->is(ops::average_pool)) {
+    for (const Index amount : Window(root->attributes).pads)
+      if (amount != 0 && attributes.integer(5) == 0)
+        return m.decline("the pool's own padding does not count");
+    words.back() = 1;
+  }
+  return m.graph().add_encoded(*root->op, {m[x]}, attributes);
+}
+
+inline constexpr auto weighted = once(as(p, node(is_product, varying(x), fixed(w))));
+/// Scaling a weight that something else reads would store it twice.
+inline constexpr auto solely_weighted = once(as(p, node(is_product, varying(x), once(fixed(w)))));
+inline constexpr auto any_product = once(varying(as(p, node(is_product, any, any))));
+
+template <class = void>
+inline constexpr auto folding = rule_set(
+    rule("fold-batch-norm",
+         node(ops::batch_norm, either(weighted, once(weighted + fixed(b))), fixed(any), fixed(any),
+              fixed(any), fixed(any)),
+         fold_batch_norm, Changes::both),
+    rule("fold-output-scale", either(solely_weighted, once(solely_weighted + fixed(b))) * fixed(s),
+         fold_output_scale, Changes::both),
+    rule("fold-output-divisor",
+         either(solely_weighted, once(solely_weighted + fixed(b))) / fixed(s), fold_output_scale,
+         Changes::both),
+    rule("fold-input-scale",
+         node(is_product, once(as(y, either(varying(x) * fixed(s), varying(x) / fixed(s)))),
+              once(fixed(w))),
+         fold_input_scale, Changes::both),
+    rule("merge-biases", once(any_product + fixed(a)) + fixed(b), merge_biases, Changes::rounding),
+    rule("subtraction-as-bias", as(y, either(any_product, once(any_product + fixed(a)))) - fixed(b),
+         [](Match& m) { return has_channel_bias(m) ? m[y] + -m[b] : Var(); }),
+    rule("bias-before-residual", once(any_product + varying(y)) + fixed(b), p + b + y,
+         has_channel_bias, Changes::rounding),
+    rule("pad-into-conv", node(ops::conv, as(y, node(ops::pad, x, s, 0)), w), fold_pad_into_conv,
+         Changes::special_values),
+    rule("pad-into-average-pool", node(ops::average_pool, as(y, node(ops::pad, x, s, 0))),
+         fold_pad_into_pool),
+    rule("pad-into-max-pool",
+         node(ops::max_pool, as(y, node(ops::pad, x, s, -std::numeric_limits<double>::infinity()))),
+         fold_pad_into_pool));
+
+} // namespace tenon::inline TENON_ISA::detail::rules

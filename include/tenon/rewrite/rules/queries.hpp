@@ -1,0 +1,76 @@
+// Questions that several rule sets ask. The rules themselves live in `detail::rules`.
+#pragma once
+
+#include <tenon/ir/rebuild.hpp>
+#include <tenon/ops/common.hpp>
+#include <tenon/rewrite/matcher.hpp>
+
+namespace tenon::inline TENON_ISA::detail::rules {
+
+using namespace patterns;
+
+constexpr bool is_elementwise(const Op& op) { return op.function != Function::none; }
+constexpr bool is_view(const Op& op) { return op == ops::reshape || op == ops::transpose; }
+constexpr bool is_product(const Op& op) {
+  return op == ops::conv || op == ops::matmul || op == ops::conv_transpose;
+}
+
+constexpr bool gives_floats(Match& m) {
+  return m.require(is_floating(m.root().dtype()), "the elements are not floating-point");
+}
+
+/// Sixteen-bit floats have too little range and precision to be regrouped.
+constexpr bool can_regroup(Match& m) {
+  const DType dtype = m.root().dtype();
+  return m.require(dtype == DType::f32 || dtype == DType::f64,
+                   "the elements are not float32 or float64");
+}
+
+/// Whether broadcasting `part` with `whole` is sure to give `whole`.
+constexpr bool fits_within(IntSpan part, IntSpan whole) {
+  const Index offset = whole.size() - part.size();
+  if (offset < 0) return false;
+  for (Index axis = 0; axis < part.size(); ++axis)
+    if (part[axis] != 1 && !must_equal(part[axis], whole[offset + axis])) return false;
+  return true;
+}
+
+/// Whether `part`, broadcast to `whole`, changes along no axis but `axis`.
+constexpr bool varies_only_along(Var part, Var whole, Index axis) {
+  if (!part->is_static() || !fits_within(part.shape(), whole.shape())) return false;
+  const Index own_axis = axis - (whole.rank() - part.rank());
+  return part->size() == 1 || (own_axis >= 0 && part->size() == part.extent(own_axis));
+}
+
+/// The axis of a product's result that its weight's outputs lie along.
+constexpr Index channel_axis(Var product) {
+  return product->is(ops::matmul) ? product.rank() - 1 : 1;
+}
+
+/// The product in `product` or `product + bias`, if nothing else uses it; otherwise no value.
+constexpr Var product_within(const Match& m, Var value) {
+  if (value->is(ops::add) && m.is_used_once(value)) {
+    if (m.is_fixed(value.operand(1))) value = value.operand(0);
+    else if (m.is_fixed(value.operand(0))) value = value.operand(1);
+  }
+  return is_product(*value->op) && m.is_used_once(value) ? value : Var();
+}
+
+/// The operator of `model`, with its attributes, on other operands.
+constexpr Var reapply(Var model, Span<Var> operands) {
+  return model.graph().add_encoded(*model->op, operands, model->attributes);
+}
+
+constexpr Var with_operand(Var model, Index position, Var operand) {
+  Vec<Var> operands = operands_of(model);
+  operands[position] = operand;
+  return reapply(model, operands);
+}
+
+/// Whether a number is so far from zero and infinity that two of them multiply safely in float32.
+constexpr bool is_moderate(double value) {
+  const double magnitude = value < 0 ? -value : value;
+  return magnitude > 1e-15 && magnitude < 1e15;
+}
+
+} // namespace tenon::inline TENON_ISA::detail::rules

@@ -1,0 +1,197 @@
+// Reshapes, transposes and the other operators that only move elements: dropped where they do
+// nothing, merged where they meet, and otherwise given one spelling.
+#pragma once
+
+#include <tenon/rewrite/rules/queries.hpp>
+
+namespace tenon::inline TENON_ISA::detail::rules {
+
+constexpr Var drop_if_same_shape(Match& m) {
+  return must_equal(m[x].shape(), m.root().shape()) ? m[x] : m.decline("the shapes may differ");
+}
+
+/// One extent as a list of one int64, read from an input if it is a symbol; or no value.
+constexpr Var extent_from_inputs(Graph& graph, Index extent) {
+  if (!is_symbolic(extent)) return graph.integers({extent});
+  for (const NodeId id : graph.inputs())
+    for (Index axis = 0; axis < graph[id].rank(); ++axis)
+      if (must_equal(graph[id].shape[axis], extent)) return extent_of({graph, id}, axis);
+  return {};
+}
+
+/// A list of extents that needs nothing but the inputs' shapes; or no value.
+constexpr Var shape_from_inputs(Graph& graph, IntSpan shape) {
+  if (is_static(shape)) return graph.integers(shape);
+  if (shape.contains(unknown)) return {};
+  for (const NodeId id : graph.inputs())
+    if (graph[id].shape == shape) return shape_of({graph, id});
+  Vec<Var> extents;
+  for (const Index extent : shape) {
+    extents.push_back(extent_from_inputs(graph, extent));
+    if (!extents.back().has_value()) return {};
+  }
+  return extents.size() == 1 ? extents[0] : concat(extents, 0);
+}
+
+/// `value` under that shape; or no value if the shape cannot be named.
+constexpr Var reshaped(Var value, IntSpan shape) {
+  if (must_equal(value.shape(), shape)) return value;
+  const Var list = shape_from_inputs(value.graph(), shape);
+  return list.has_value() ? reshape(value, list) : Var();
+}
+
+/// Asking a value for its shape counts as a use, which would keep it from being fused or folded.
+constexpr Var read_shape_from_inputs(Match& m) {
+  const Var list = shape_from_inputs(m.graph(), m[x].shape());
+  return list.has_value() ? list : m.decline("the inputs do not fix the shape");
+}
+
+constexpr Var spell_out_reshape(Match& m) {
+  const Var root = m.root();
+  if (m[s]->has_integers() && m[s]->traced == root.shape() && root->attributes.integer(0) == 0)
+    return root;
+  const Var result = reshaped(m[x], root.shape());
+  return result.has_value() ? result : m.decline("the inputs do not fix the shape");
+}
+
+constexpr Var merge_reshapes(Match& m) {
+  if (const Var result = reshaped(m[x], m.root().shape()); result.has_value()) return result;
+  const bool copies_no_extent =
+      m.root()->attributes.integer(0) == 0 || (m[s]->has_integers() && !m[s]->traced.contains(0));
+  return copies_no_extent ? reshape(m[x], m[s]) : m.decline("the shape refers to the inner one");
+}
+
+constexpr Var merge_transposes(Match& m) {
+  return transpose(m[x], permuted(m[t]->attributes.list(0), m.root()->attributes.list(0)));
+}
+
+constexpr Var transpose_as_reshape(Match& m) {
+  const IntSpan order = m.root()->attributes.list(0);
+  if (order == iota(0, order.size()).span()) return m[x];
+  Index last = -1;
+  for (const Index axis : order) {
+    if (m[x].extent(axis) == 1) continue;
+    if (axis < last) return m.decline("elements change places");
+    last = axis;
+  }
+  return m[x]->is_static() ? reshape(m[x], m.root().shape())
+                           : m.decline("the shape is not constant");
+}
+
+constexpr Ints axes_other_than_unit(IntSpan shape) {
+  Ints axes;
+  for (Index axis = 0; axis < shape.size(); ++axis)
+    if (shape[axis] != 1) axes.push_back(axis);
+  return axes;
+}
+
+/// Two transposes with a reshape between them that only adds or drops axes of extent 1.
+constexpr Var merge_transposes_across_units(Match& m) {
+  const Ints before = axes_other_than_unit(m[t].shape());
+  const Ints after = axes_other_than_unit(m[y].shape());
+  if (!m[t]->is_static() || !(permuted(m[t].shape(), before) == permuted(m[y].shape(), after)))
+    return m.decline("the reshape splits or merges axes");
+  Ints order;
+  for (Index axis = 0; axis < m[t].rank(); ++axis)
+    if (!before.contains(axis)) order.push_back(axis);
+  for (const Index axis : m.root()->attributes.list(0))
+    for (Index i = 0; i < after.size(); ++i)
+      if (after[i] == axis) order.push_back(before[i]);
+  return reshape(transpose(m[x], permuted(m[t]->attributes.list(0), order)), m.root().shape());
+}
+
+constexpr Var merge_expands(Match& m) {
+  return m.root()->is_static() ? expand(m[x], m.root().shape())
+                               : m.decline("the shape is not constant");
+}
+
+constexpr Var drop_whole_slice(Match& m) {
+  if (!m[s]->has_integers()) return m.decline("the steps are not constant");
+  for (const Index step : m[s]->traced)
+    if (step < 0) return m.decline("the slice runs backwards");
+  return drop_if_same_shape(m);
+}
+
+/// A slice that takes exactly one of the parts that were joined.
+constexpr Var pick_part(Match& m) {
+  const Var root = m.root();
+  const Var whole = m[y];
+  const Index axis = whole->attributes.integer(0);
+  for (Index i = 1; i < 5; ++i)
+    if (!root.operand(i)->has_integers()) return m.decline("the bounds are not constant");
+  if (root.operand(3)->size() != 1 || is_symbolic(whole.extent(axis)) ||
+      absolute_axis(root.operand(3)->traced[0], whole.rank()) != axis)
+    return m.decline("the slice is not along the joined axis");
+  const SliceRange range =
+      slice_range_along(whole.shape(), axis, [&](Index i) { return root.operand(i)->traced; });
+  Index start = 0;
+  for (const NodeId id : whole->operands) {
+    const Var part(m.graph(), id);
+    if (range.step == 1 && range.start == start && range.count == part.extent(axis)) return part;
+    start += part.extent(axis);
+  }
+  return m.decline("the slice is not one whole part");
+}
+
+/// Drops empty parts, and opens parts that are themselves joined along the same axis.
+constexpr Var flatten_concat(Match& m) {
+  // Without a limit, a long chain of joins would take quadratic time.
+  constexpr Index most_parts = 32;
+  const Var root = m.root();
+  const Index axis = root->attributes.integer(0);
+  Vec<Var> parts;
+  for (const Var part : operands_of(root)) {
+    const bool opens = part->is(ops::concat) && part->attributes.integer(0) == axis &&
+                       m.is_used_once(part) && m.is_fixed(part) == m.is_fixed(root) &&
+                       root->operands.size() + part->operands.size() <= most_parts;
+    if (opens) parts.append(operands_of(part));
+    else if (part.extent(axis) != 0) parts.push_back(part);
+  }
+  if (parts.empty()) return root.operand(0);
+  return parts.size() == 1 ? parts[0] : concat(parts, axis);
+}
+
+/// Consecutive indices are a slice, which needs no copy.
+constexpr Var gather_as_slice(Match& m) {
+  const Index axis = m.root()->attributes.integer(0);
+  const Index extent = m[x].extent(axis);
+  const IntSpan indices = m[k]->traced;
+  if (!m[k]->has_integers() || indices.empty() || is_symbolic(extent) || m[x]->is_traced ||
+      m.root().shape().contains(unknown))
+    return m.decline("the indices or the shape are not constant");
+  const Index first = indices[0] < 0 ? indices[0] + extent : indices[0];
+  if (first < 0 || first > extent - indices.size()) return m.decline("an index is out of range");
+  for (Index i = 0; i < indices.size(); ++i)
+    if (indices[i] != indices[0] + i) return m.decline("the indices are not consecutive");
+  return reshaped(slice(m[x], axis, first, first + indices.size()), m.root().shape());
+}
+
+constexpr bool is_any_reduction(const Op& op) {
+  Reduction which{};
+  return is_reduction(op, which);
+}
+
+template <class = void>
+inline constexpr auto shapes = rule_set(
+    rule("reshape-to-same", node(ops::reshape, x, any), drop_if_same_shape),
+    rule("merge-reshapes", node(ops::reshape, node(ops::reshape, x, any), s), merge_reshapes),
+    rule("spell-out-reshape", node(ops::reshape, x, s), spell_out_reshape),
+    rule("shape-from-inputs", node(ops::shape_of, x), read_shape_from_inputs),
+    rule("merge-transposes", node(ops::transpose, as(t, node(ops::transpose, x))),
+         merge_transposes),
+    rule("transpose-as-reshape", node(ops::transpose, x), transpose_as_reshape),
+    rule("merge-transposes-across-units",
+         node(ops::transpose, as(y, node(ops::reshape, as(t, node(ops::transpose, x)), any))),
+         merge_transposes_across_units),
+    rule("expand-to-same", node(ops::expand, x, any), drop_if_same_shape),
+    rule("merge-expands", node(ops::expand, node(ops::expand, x, any), any), merge_expands),
+    rule("whole-slice", node(ops::slice, x, any, any, any, s), drop_whole_slice),
+    rule("slice-of-concat", node(ops::slice, as(y, node(ops::concat)), any, any, any, any),
+         pick_part),
+    rule("flatten-concat", node(ops::concat), flatten_concat),
+    rule("gather-as-slice", node(ops::gather, x, k), gather_as_slice),
+    rule("pad-by-nothing", node(ops::pad, x, 0, any), x),
+    rule("reduce-nothing", node(is_any_reduction, x, any), drop_if_same_shape,
+         Changes::special_values));
+
+} // namespace tenon::inline TENON_ISA::detail::rules
