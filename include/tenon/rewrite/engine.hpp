@@ -140,7 +140,7 @@ private:
   Copier copier_;
   Graph& target_;
   Rulebook& rules_;
-  Usage usage_;
+  LiveUses usage_;
   Matcher matcher_;
   Ints outcomes_; ///< what each node settled to
   bool has_fired_ = false;

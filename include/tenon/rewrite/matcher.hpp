@@ -67,7 +67,7 @@ struct Miss {
 
 class Matcher {
 public:
-  constexpr Matcher(Graph& graph, Usage& usage) : graph_(graph), match_(graph, usage) {}
+  constexpr Matcher(Graph& graph, LiveUses& usage) : graph_(graph), match_(graph, usage) {}
 
   /// What `rule` puts in place of `root`, or `no_node`.
   constexpr NodeId apply(const Rule& rule, NodeId root) {
@@ -109,7 +109,7 @@ private:
 
   constexpr bool meets_conditions(int index, NodeId id) {
     const unsigned conditions = terms_[index].conditions;
-    Usage& usage = match_.usage_;
+    LiveUses& usage = match_.usage_;
     if (!accepts_operator(terms_[index], *graph_[id].op))
       return missed(index, id, "is another operator");
     if ((conditions & Term::once) != 0 && usage.uses(id) != 1)

@@ -4,8 +4,8 @@
 #include <boost/hana/basic_tuple.hpp>
 #include <boost/hana/unpack.hpp>
 
+#include <tenon/rewrite/live_uses.hpp>
 #include <tenon/rewrite/pattern.hpp>
-#include <tenon/rewrite/usage.hpp>
 
 namespace tenon::inline TENON_ISA {
 
@@ -45,7 +45,7 @@ public:
 private:
   friend class detail::Matcher;
 
-  constexpr Match(Graph& graph, detail::Usage& usage) : graph_(graph), usage_(usage) {
+  constexpr Match(Graph& graph, detail::LiveUses& usage) : graph_(graph), usage_(usage) {
     for (NodeId& id : bound_) id = detail::no_node;
   }
 
@@ -59,7 +59,7 @@ private:
   }
 
   Graph& graph_;
-  detail::Usage& usage_;
+  detail::LiveUses& usage_;
   NodeId root_ = detail::no_node;
   NodeId bound_[26] = {};
   const char* reason_ = "";

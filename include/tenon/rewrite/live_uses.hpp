@@ -8,9 +8,9 @@ namespace tenon::inline TENON_ISA::detail {
 
 /// Follows a graph as it grows. Uses are counted like references: a node uses its operands only
 /// while it is used itself, so what a rewrite leaves behind stops counting at once.
-class Usage {
+class LiveUses {
 public:
-  constexpr explicit Usage(const Graph& graph) : graph_(graph) {}
+  constexpr explicit LiveUses(const Graph& graph) : graph_(graph) {}
 
   constexpr Index uses(NodeId id) { return entry(id).uses; }
   constexpr bool is_fixed(NodeId id) { return entry(id).is_fixed; }
