@@ -2,7 +2,7 @@
 // each worker `scratch_bytes`.
 #pragma once
 
-#include <tenon/kernels/conv_direct.hpp>
+#include <tenon/kernels/conv_small.hpp>
 #include <tenon/kernels/depthwise.hpp>
 #include <tenon/kernels/winograd.hpp>
 
@@ -10,6 +10,7 @@ namespace tenon::inline TENON_ISA::detail {
 
 /// `spec` with its method, blocks and sizes chosen. `type` is float32 or float64.
 constexpr ConvSpec tuned(ConvSpec spec, DType type) {
+  spec.type = type;
   spec.panels = choose_panels(spec.out_channels, type);
   if (spec.groups > 1 && spec.in_channels == 1 && spec.out_channels == 1 &&
       spec.in_channel_step == 1) {
@@ -32,39 +33,43 @@ template <class T> void pack_conv_weights(const ConvSpec& spec, const T* weights
   else pack_winograd_weights<T, 4>(spec, weights, packed);
 }
 
-template <class T>
-void convolve_given(const ConvSpec& spec, const ProductOperands<T>& operands,
-                    const Workers& workers) {
+template <class T> ConvRoutines<T> find_conv_routines(const ConvSpec& spec) {
+  const TileRoutines<T> tiles = tile_routines_of<T>(Given{spec});
+  if (spec.method == ConvMethod::direct) return {convolve_direct<T>, tiles};
   if (spec.method == ConvMethod::depthwise)
-    return convolve_depthwise(spec, depthwise_routines_of<T>(Given{spec}), operands, workers);
-  const TileRoutines<T> routines = tile_routines_of<T>(Given{spec});
-  if (spec.method == ConvMethod::direct) convolve_direct(spec, routines, operands, workers);
-  else if (spec.winograd_tile == 2) convolve_winograd<T, 2>(spec, routines, operands, workers);
-  else convolve_winograd<T, 4>(spec, routines, operands, workers);
+    return {convolve_depthwise<T>, tiles, find_depthwise_line<T>(spec.window.width)};
+  return {spec.winograd_tile == 2 ? convolve_winograd<T, 2> : convolve_winograd<T, 4>, tiles};
+}
+
+template <class T, class Holder> ConvRoutines<T> conv_routines_of(Holder holder) {
+  if constexpr (!is_fixed<Holder>) {
+    return find_conv_routines<T>(holder.value);
+  } else if constexpr (Holder::value.method == ConvMethod::depthwise) {
+    constexpr int taps = depthwise_taps(Holder::value.window.width);
+    constexpr int stride = taps == 1 ? 1 : Holder::value.window.width.stride;
+    return {convolve_depthwise<T>,
+            {.activate = activation_pass_of<T>(holder)},
+            depthwise_line<T, taps, stride>};
+  } else if constexpr (Holder::value.method == ConvMethod::direct) {
+    return {convolve_direct<T>, tile_routines_of<T>(holder)};
+  } else {
+    return {convolve_winograd<T, Holder::value.winograd_tile>, tile_routines_of<T>(holder)};
+  }
 }
 
 /// `operands.b` is what `pack_conv_weights` wrote.
 template <class T, class Holder>
-void convolve(Holder holder, ProductOperands<T> operands, const Workers& workers) {
-  const ConvSpec& spec = holder.value;
-  if (spec.is_empty()) return;
-  operands = used_by(spec.epilogue, operands);
-  if constexpr (!is_fixed<Holder>) convolve_given(spec, operands, workers);
-  else if constexpr (Holder::value.method == ConvMethod::depthwise)
-    convolve_depthwise(spec, depthwise_routines_of<T>(holder), operands, workers);
-  else if constexpr (Holder::value.method == ConvMethod::direct)
-    convolve_direct(spec, tile_routines_of<T>(holder), operands, workers);
-  else
-    convolve_winograd<T, Holder::value.winograd_tile>(spec, tile_routines_of<T>(holder), operands,
-                                                      workers);
+TENON_INLINE void convolve(Holder holder, const ProductOperands<T>& operands,
+                           const Workers& workers) {
+  if constexpr (is_small_conv<Holder>) convolve_small<T, Holder>(operands, workers.scratch);
+  else conv_routines_of<T>(holder).run(holder.value, operands, workers);
 }
 
 #ifdef TENON_SEPARATE_COMPILATION
 extern template void pack_conv_weights(const ConvSpec&, const float*, float*);
 extern template void pack_conv_weights(const ConvSpec&, const double*, double*);
-extern template void convolve_given(const ConvSpec&, const ProductOperands<float>&, const Workers&);
-extern template void convolve_given(const ConvSpec&, const ProductOperands<double>&,
-                                    const Workers&);
+extern template ConvRoutines<float> find_conv_routines<float>(const ConvSpec&);
+extern template ConvRoutines<double> find_conv_routines<double>(const ConvSpec&);
 #endif
 
 } // namespace tenon::inline TENON_ISA::detail

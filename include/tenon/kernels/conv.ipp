@@ -7,8 +7,8 @@ namespace tenon::inline TENON_ISA::detail {
 
 template void pack_conv_weights(const ConvSpec&, const float*, float*);
 template void pack_conv_weights(const ConvSpec&, const double*, double*);
-template void convolve_given(const ConvSpec&, const ProductOperands<float>&, const Workers&);
-template void convolve_given(const ConvSpec&, const ProductOperands<double>&, const Workers&);
+template ConvRoutines<float> find_conv_routines<float>(const ConvSpec&);
+template ConvRoutines<double> find_conv_routines<double>(const ConvSpec&);
 
 } // namespace tenon::inline TENON_ISA::detail
 #endif

@@ -2,13 +2,13 @@
 #pragma once
 
 #include <tenon/core/workers.hpp>
+#include <tenon/kernels/conv_pack.hpp>
 #include <tenon/kernels/conv_stage.hpp>
-#include <tenon/kernels/pack_panels.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
 
 /// Makes the pixels of a 1x1 convolution one line where their strides allow, across the batch too.
-constexpr void join_pointwise_axes(ConvSpec& spec) {
+constexpr ConvSpec with_joined_axes(ConvSpec spec) {
   SlidingAxis& width = spec.window.width;
   const auto is_plain = [](const SlidingAxis& axis) {
     return axis.size == 1 && axis.stride == 1 && axis.pad == 0 && axis.input == axis.output;
@@ -31,6 +31,7 @@ constexpr void join_pointwise_axes(ConvSpec& spec) {
                      .out_step = spec.out_batch_step,
                      .residual_step = spec.residual_batch_step};
   if (join(spec.window.height) && join(spec.window.depth) && join(images)) spec.batch = 1;
+  return spec;
 }
 
 /// Strips are whole lines, or parts of the line when there is only one.
@@ -51,48 +52,39 @@ constexpr Index run_table_bytes(const ConvSpec& spec) {
 }
 
 constexpr void tune_direct(ConvSpec& spec, DType type) {
-  join_pointwise_axes(spec);
-  const auto& [depth, height, width] = spec.window;
+  const ConvSpec joined = with_joined_axes(spec);
+  const auto& [depth, height, width] = joined.window;
   const Index bytes = size_of(type);
   spec.packed_size = spec.groups * spec.depth() * spec.panels.padded_columns();
 
   const Index pixel_bytes =
       greater_of<Index>(spec.groups * spec.in_channels, 1) * depth.size * bytes;
-  const Index unit_bytes =
-      pixel_bytes * (is_one_line(spec) ? width.stride * height.reach(1)
-                                       : height.stride * width.reach(width.output));
+  const Index unit_bytes = pixel_bytes * (is_one_line(joined) ? width.stride * height.size
+                                                              : lesser(height.stride, height.size) *
+                                                                    width.reach(width.output));
   const bool weights_stay = spec.packed_size * bytes <= l2_bytes / 2;
   const Index room = weights_stay ? l2_bytes / 6 : l2_bytes / 2;
-  spec.strip =
-      even_block(strip_extent(spec), greater_of<Index>(room / greater_of<Index>(unit_bytes, 1), 1));
+  spec.strip = even_block(strip_extent(joined),
+                          greater_of<Index>(room / greater_of<Index>(unit_bytes, 1), 1));
 
   spec.block_depth = max_block_depth(spec.panels, type);
   const Index row_depth = lesser(spec.depth(), spec.block_depth);
   spec.block_rows = choose_block_rows(spec.panels, spec.depth(), row_depth * bytes, type);
-  const ConvStrip strip = strip_over(spec, 0, {0, spec.strip});
-  const Index staged = source_steps(spec, strip.lines.size(), strip.columns.size()).size;
+  const ConvStrip strip = strip_over(joined, 0, {0, spec.strip});
+  const Index staged = source_steps(joined, strip.lines.size(), strip.columns.size()).size;
   spec.scratch_bytes = run_table_bytes(spec) + round_up(staged * bytes, cache_line_bytes);
 }
 
 /// Each group's weights are a packed matrix whose rows go through the channels, tap after tap.
 template <class T> void pack_direct_weights(const ConvSpec& spec, const T* weights, T* packed) {
-  const Index width = spec.panels.width();
-  for (Index group = 0; group < spec.groups; ++group) {
-    for (Index column = 0; column < spec.out_channels; column += width) {
-      const T* const from =
-          weights + group * spec.weight_group_step + column * spec.weight_out_step;
-      T* const to = packed + (group * spec.panels.padded_columns() + column) * spec.depth();
-      for (Index tap = 0; tap < spec.window.taps(); ++tap)
-        pack_panels<T>({from + spec.window.weight_offset(tap), spec.in_channels,
-                        lesser(width, spec.out_channels - column), spec.weight_in_step,
-                        spec.weight_out_step},
-                       width, to, spec.depth(), tap * spec.in_channels);
-    }
-  }
+  for_each_weight_panel(spec, weights, [&](const T* from, Index columns) {
+    pack_taps(spec, from, columns, packed);
+    packed += spec.depth() * round_up(columns, simd::lanes<T>);
+  });
 }
 
 /// Lists the runs of a window at `offsets`. Taps that lie end to end along the width make one run.
-TENON_INLINE DepthRuns list_runs(const ConvSpec& spec, const ImageSteps& steps, Index* offsets) {
+constexpr DepthRuns list_runs(const ConvSpec& spec, const ImageSteps& steps, Index* offsets) {
   const auto& [depth, height, width] = spec.window;
   const Index tap_step = width.dilation * steps.x;
   const Index step = spec.in_channels == 1 ? tap_step : steps.channel;
@@ -101,7 +93,7 @@ TENON_INLINE DepthRuns list_runs(const ConvSpec& spec, const ImageSteps& steps, 
   for (Index z = 0; z < depth.size; ++z)
     for (Index y = 0; y < height.size; ++y)
       for (Index x = 0; x < width.size; x += joined)
-        offsets[count++] = z * steps.z + y * height.dilation * steps.y + x * tap_step;
+        offsets[count++] = z * steps.window_slice + y * steps.window_line + x * tap_step;
   return {joined * spec.in_channels, step, count, offsets};
 }
 
@@ -109,7 +101,7 @@ TENON_INLINE RowGrid pixel_grid(const ConvSpec& spec, const ConvStrip& strip,
                                 const ImageSteps& steps) {
   const auto& [depth, height, width] = spec.window;
   const RowOffsets along{width.stride * steps.x, width.out_step, width.residual_step};
-  const RowOffsets down{height.stride * steps.y, height.out_step, height.residual_step};
+  const RowOffsets down{steps.output_line, height.out_step, height.residual_step};
   if (strip.columns.size() == 1) return RowGrid::line(strip.lines.size(), down);
   return {strip.lines.size() * strip.columns.size(), strip.columns.size(), along, down};
 }
@@ -139,42 +131,32 @@ template <class T>
 void convolve_strip(const ConvSpec& spec, const TileRoutines<T>& routines,
                     const ProductOperands<T>& operands, Index image, const ConvStrip& strip,
                     IndexRange panels, std::byte* scratch) {
-  const auto& [depth, height, width] = spec.window;
   const ImageSteps steps = source_steps(spec, strip.lines.size(), strip.columns.size());
   ProductOperands<T> here =
       at_pixel(spec, operands, image, strip.z, strip.lines.first, strip.columns.first);
-  if (spec.window.is_padded()) {
-    T* const staged = reinterpret_cast<T*>(scratch + run_table_bytes(spec));
-    stage_strip(spec, here.a, strip, steps, staged);
-    here.a = staged;
-  } else {
-    here.a += depth.start(strip.z) * depth.in_step + height.start(strip.lines.first) * steps.y +
-              width.start(strip.columns.first) * steps.x;
-  }
+  here.a = strip_source(spec, here.a, strip, steps,
+                        reinterpret_cast<T*>(scratch + run_table_bytes(spec)));
   const DepthRuns runs = list_runs(spec, steps, reinterpret_cast<Index*>(scratch));
   for_each_item(panels, spec.panels.count(), [&](Index group, IndexRange own) {
     const Index first = own.first * spec.panels.width();
     const Index columns = lesser(own.last * spec.panels.width(), spec.out_channels) - first;
-    const Index channel = group * spec.out_channels + first;
-    multiply_in_parts<T>(
-        {.operands = {here.a + group * spec.in_channels * steps.channel,
-                      here.b + (group * spec.panels.padded_columns() + first) * spec.depth(),
-                      here.out + channel, offset_if_present(here.bias, channel),
-                      offset_if_present(here.residual, channel)},
-         .rows = pixel_grid(spec, strip, steps),
-         .runs = runs,
-         .panels = {columns, spec.panels.lanes, spec.panels.vectors},
-         .access = {.depth = spec.depth()},
-         .block_rows = spec.block_rows,
-         .bounds = ClampBounds<T>::of(spec.epilogue),
-         .routines = routines},
-        spec.block_depth);
+
+    multiply_in_parts<T>({.operands = at_channel(spec, here, steps.channel, group, first),
+                          .rows = pixel_grid(spec, strip, steps),
+                          .runs = runs,
+                          .panels = {columns, spec.panels.lanes, spec.panels.vectors},
+                          .access = {.depth = spec.depth()},
+                          .block_rows = spec.block_rows,
+                          .bounds = ClampBounds<T>::of(spec.epilogue),
+                          .routines = routines},
+                         spec.block_depth);
   });
 }
 
 template <class T>
-void convolve_direct(const ConvSpec& spec, const TileRoutines<T>& routines,
+void convolve_direct(const ConvSpec& described, const ConvRoutines<T>& routines,
                      const ProductOperands<T>& operands, const Workers& workers) {
+  const ConvSpec spec = with_joined_axes(described);
   const Index slices = spec.window.depth.output;
   const Index extent = strip_extent(spec);
   const ProductWork work{spec.batch * slices, extent, spec.groups * spec.panels.count(),
@@ -184,7 +166,7 @@ void convolve_direct(const ConvSpec& spec, const TileRoutines<T>& routines,
     for_each_item(shares.rows_of(task), extent, [&](Index item, IndexRange range) {
       const Index size = even_block(range.size(), spec.strip);
       for (Index first = range.first; first < range.last; first += size)
-        convolve_strip(spec, routines, operands, item / slices,
+        convolve_strip(spec, routines.tiles, operands, item / slices,
                        strip_over(spec, item % slices, {first, lesser(first + size, range.last)}),
                        shares.panels_of(task), scratch);
     });

@@ -1,6 +1,7 @@
 // A convolution in up to three dimensions.
 #pragma once
 
+#include <tenon/core/workers.hpp>
 #include <tenon/kernels/block_product.hpp>
 #include <tenon/kernels/window.hpp>
 
@@ -33,6 +34,7 @@ struct ConvSpec {
   bool allows_winograd = true;
 
   // The rest is filled in by `tuned`.
+  DType type = DType::f32;
   ConvMethod method = ConvMethod::direct;
   PanelLayout panels{};
   Index winograd_tile = 0; ///< the side of the square of outputs: 2 or 4
@@ -51,6 +53,21 @@ struct ConvSpec {
   }
 };
 
+template <class T> struct DepthwiseLine;
+template <class T> using DepthwiseFunction = void (*)(const ConvSpec&, const DepthwiseLine<T>&);
+
+/// The code that a convolution runs; see `TileRoutines`.
+template <class T> struct ConvRoutines {
+  void (*method)(const ConvSpec&, const ConvRoutines&, const ProductOperands<T>&,
+                 const Workers&) = nullptr;
+  TileRoutines<T> tiles;
+  DepthwiseFunction<T> depthwise = nullptr;
+
+  void run(const ConvSpec& spec, const ProductOperands<T>& operands, const Workers& workers) const {
+    if (!spec.is_empty()) method(spec, *this, used_by(spec.epilogue, operands), workers);
+  }
+};
+
 /// `operands` moved to one output pixel. The input moves only to its image.
 template <class T>
 TENON_INLINE ProductOperands<T> at_pixel(const ConvSpec& spec, ProductOperands<T> operands,
@@ -63,6 +80,20 @@ TENON_INLINE ProductOperands<T> at_pixel(const ConvSpec& spec, ProductOperands<T
                                         image * spec.residual_batch_step + z * depth.residual_step +
                                             y * height.residual_step + x * width.residual_step);
   return operands;
+}
+
+/// `operands` moved to one output channel of one group, which must start a panel.
+template <class T>
+TENON_INLINE ProductOperands<T> at_channel(const ConvSpec& spec, const ProductOperands<T>& operands,
+                                           Index in_channel_step, Index group, Index column) {
+  const Index channel = group * spec.out_channels + column;
+  const Index points = spec.winograd_tile == 0
+                           ? spec.window.taps()
+                           : (spec.winograd_tile + 2) * (spec.winograd_tile + 2);
+  return {operands.a + group * spec.in_channels * in_channel_step,
+          operands.b + (group * spec.panels.padded_columns() + column) * points * spec.in_channels,
+          operands.out + channel, offset_if_present(operands.bias, channel),
+          offset_if_present(operands.residual, channel)};
 }
 
 } // namespace tenon::inline TENON_ISA::detail

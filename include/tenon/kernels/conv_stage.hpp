@@ -10,8 +10,9 @@ namespace tenon::inline TENON_ISA::detail {
 struct ImageSteps {
   Index channel = 0;
   Index x = 0;
-  Index y = 0;
-  Index z = 0;
+  Index output_line = 0; ///< between the inputs of neighbouring lines of outputs
+  Index window_line = 0; ///< between the lines of a window
+  Index window_slice = 0;
   Index size = 0; ///< of the whole, if staged
 };
 
@@ -26,19 +27,34 @@ constexpr bool is_planar(const ConvSpec& spec) {
   return spec.in_channel_step != 1 || spec.groups * spec.in_channels == 1;
 }
 
+/// Whether the windows of `lines` outputs skip so many lines that each is best staged on its own.
+constexpr bool stages_windows_apart(const SlidingAxis& height, Index lines) {
+  return lines * height.size < height.reach(lines);
+}
+
+constexpr Index staged_lines(const SlidingAxis& height, Index lines) {
+  return lesser(lines * height.size, height.reach(lines));
+}
+
 /// Where the tiles find the input of `lines` by `columns` outputs. Staging keeps the input's order,
 /// so it copies whole runs.
 constexpr ImageSteps source_steps(const ConvSpec& spec, Index lines, Index columns) {
   const auto& [depth, height, width] = spec.window;
   if (!spec.window.is_padded())
-    return {spec.in_channel_step, width.in_step, height.in_step, depth.in_step * depth.dilation};
+    return {spec.in_channel_step, width.in_step, height.in_step * height.stride,
+            height.in_step * height.dilation, depth.in_step * depth.dilation};
   const Index channels = spec.groups * spec.in_channels;
   const Index x = is_planar(spec) ? 1 : channels;
-  const Index y = x * width.reach(columns);
-  const Index z = y * height.reach(lines);
-  if (!is_planar(spec)) return {1, x, y, z, z * depth.size};
-  const Index plane = z * depth.size;
-  return {channels == 1 ? 1 : plane, x, y, z, plane * channels};
+  const Index line = x * width.reach(columns);
+  const Index slice = line * staged_lines(height, lines);
+  const Index plane = slice * depth.size;
+  const bool apart = stages_windows_apart(height, lines);
+  return {is_planar(spec) && channels > 1 ? plane : 1,
+          x,
+          line * (apart ? height.size : height.stride),
+          line * (apart ? 1 : height.dilation),
+          slice,
+          is_planar(spec) ? plane * channels : plane};
 }
 
 template <class T> TENON_INLINE void zero_run(T* to, Index count) {
@@ -78,20 +94,37 @@ TENON_INLINE void stage_strip(const ConvSpec& spec, const T* image, const ConvSt
   const Index planes = is_planar(spec) ? spec.groups * spec.in_channels : 1;
   const Index left = width.start(strip.columns.first);
   const IndexRange span{left, left + width.reach(strip.columns.size())};
-  const Index lines = height.reach(strip.lines.size());
+  const Index lines = staged_lines(height, strip.lines.size());
+  const bool apart = stages_windows_apart(height, strip.lines.size());
+  const Index length = span.size() * steps.x;
   for (Index plane = 0; plane < planes; ++plane) {
     for (Index slice = 0; slice < depth.size; ++slice) {
       const Index z = depth.start(strip.z) + slice * depth.dilation;
-      for (Index line = 0; line < lines; ++line) {
-        const Index y = height.start(strip.lines.first) + line;
-        T* const to = staged + plane * steps.channel + slice * steps.z + line * steps.y;
-        if (z < 0 || z >= depth.input || y < 0 || y >= height.input) zero_run(to, steps.y);
+      for (Index line = 0; line < lines; ++line, staged += length) {
+        const Index y =
+            height.start(strip.lines.first) +
+            (apart ? line / height.size * height.stride + line % height.size * height.dilation
+                   : line);
+        if (z < 0 || z >= depth.input || y < 0 || y >= height.input) zero_run(staged, length);
         else
           stage_line(image + plane * spec.in_channel_step + z * depth.in_step + y * height.in_step,
-                     width, span, steps.x, to);
+                     width, span, steps.x, staged);
       }
     }
   }
+}
+
+/// The first input of a strip: in the image itself or, if there is padding, in `staged`.
+template <class T>
+TENON_INLINE const T* strip_source(const ConvSpec& spec, const T* image, const ConvStrip& strip,
+                                   const ImageSteps& steps, T* staged) {
+  const auto& [depth, height, width] = spec.window;
+  if (!spec.window.is_padded())
+    return image + depth.start(strip.z) * depth.in_step +
+           height.start(strip.lines.first) * height.in_step +
+           width.start(strip.columns.first) * width.in_step;
+  stage_strip(spec, image, strip, steps, staged);
+  return staged;
 }
 
 } // namespace tenon::inline TENON_ISA::detail

@@ -130,8 +130,6 @@ void depthwise_line(const ConvSpec& spec, const DepthwiseLine<T>& line) {
   }
 }
 
-template <class T> using DepthwiseFunction = void (*)(const ConvSpec&, const DepthwiseLine<T>&);
-
 /// The `Taps` of the tile for this window.
 constexpr int depthwise_taps(const SlidingAxis& width) {
   const bool is_common =
@@ -148,25 +146,9 @@ template <class T> DepthwiseFunction<T> find_depthwise_line(const SlidingAxis& w
   }
 }
 
-template <class T> struct DepthwiseRoutines {
-  DepthwiseFunction<T> line = nullptr;
-  ActivationPass<T> activate = nullptr;
-};
-
-template <class T, class Holder> DepthwiseRoutines<T> depthwise_routines_of(Holder holder) {
-  if constexpr (is_fixed<Holder>) {
-    constexpr SlidingAxis width = Holder::value.window.width;
-    constexpr int taps = depthwise_taps(width);
-    return {depthwise_line < T, taps, taps == 1 ? 1 : width.stride >,
-            activation_pass_of<T>(holder)};
-  } else {
-    return {find_depthwise_line<T>(holder.value.window.width), activation_pass_of<T>(holder)};
-  }
-}
-
 /// `operands` point at column zero of output line `y` of slice `z`, and at the input's image.
 template <class T>
-void convolve_depthwise_line(const ConvSpec& spec, const DepthwiseRoutines<T>& routines,
+void convolve_depthwise_line(const ConvSpec& spec, const ConvRoutines<T>& routines,
                              ProductOperands<T> operands, Index z, Index y, IndexRange columns) {
   const auto& [depth, height, width] = spec.window;
   const IndexRange slices = depth.taps_inside(z);
@@ -176,14 +158,14 @@ void convolve_depthwise_line(const ConvSpec& spec, const DepthwiseRoutines<T>& r
                   (height.start(y) + lines.first * height.dilation) * height.in_step;
     operands.b += (slices.first * height.size + lines.first) * width.size * simd::lanes<T>;
   }
-  routines.line(spec, {operands, slices.size(), lines.size(), columns, spec.groups});
-  if (routines.activate != nullptr)
-    routines.activate(operands.out + columns.first * width.out_step, columns.size(), width.out_step,
-                      spec.groups);
+  routines.depthwise(spec, {operands, slices.size(), lines.size(), columns, spec.groups});
+  if (routines.tiles.activate != nullptr)
+    routines.tiles.activate(operands.out + columns.first * width.out_step, columns.size(),
+                            width.out_step, spec.groups);
 }
 
 template <class T>
-void convolve_depthwise(const ConvSpec& spec, const DepthwiseRoutines<T>& routines,
+void convolve_depthwise(const ConvSpec& spec, const ConvRoutines<T>& routines,
                         const ProductOperands<T>& operands, const Workers& workers) {
   const SlidingWindow& window = spec.window;
   const Index length = window.width.output;

@@ -14,7 +14,7 @@ constexpr bool is_small(const GemmSpec& spec) {
   return spec.method != GemmMethod::dots && spec.steps() <= most_steps && b_is_usable;
 }
 
-/// `operands` start at the tile's first row and column.
+/// `operands` start at the tile's first row and column. A holder with `runs` sums over those.
 template <class Holder, bool Packed, int Rows, int Columns, class T>
 TENON_INLINE void small_tile(const ProductOperands<T>& operands) {
   constexpr const GemmSpec& spec = Holder::value;
@@ -27,10 +27,17 @@ TENON_INLINE void small_tile(const ProductOperands<T>& operands) {
 
   RegisterTile<T, Rows, vectors> tile;
   tile.start(epilogue.bias ? operands.bias : nullptr, last_lanes);
-  constexpr bool is_ragged = !Packed && last_lanes < simd::lanes<T>;
+  [[maybe_unused]] constexpr bool is_ragged = !Packed && last_lanes < simd::lanes<T>;
   const Index b_step = Packed ? vectors * simd::lanes<T> : spec.b_depth;
-  tile.template steps<is_ragged>(operands.a, rows, spec.a_depth, operands.b, b_step, spec.k,
-                                 last_lanes);
+  if constexpr (requires { Holder::runs; }) {
+    constexpr Index depth = spec.k / Holder::runs.count;
+    for (Index run = 0; run < Holder::runs.count; ++run)
+      tile.steps(operands.a + Holder::runs.offsets[run], rows, spec.a_depth,
+                 operands.b + run * depth * b_step, b_step, depth);
+  } else {
+    tile.template steps<is_ragged>(operands.a, rows, spec.a_depth, operands.b, b_step, spec.k,
+                                   last_lanes);
+  }
   if constexpr (epilogue.residual)
     tile.add_rows([&](int row) { return operands.residual + row * spec.residual_row; }, last_lanes);
   if constexpr (epilogue.clamps()) tile.clamp(ClampBounds<T>::of(epilogue));
@@ -46,7 +53,9 @@ TENON_INLINE void small_tile(const ProductOperands<T>& operands) {
 template <class Holder, bool Packed, int Columns, class T>
 TENON_INLINE void small_panel(const ProductOperands<T>& operands, Index column) {
   constexpr const GemmSpec& spec = Holder::value;
-  constexpr Index tiles = ceil_div(spec.m, tile_rows_for(ceil_div(Columns, simd::lanes<T>)));
+  constexpr Index most_rows = 14; // rows at constant offsets need no registers for their addresses
+  constexpr Index tiles =
+      ceil_div(spec.m, tile_rows_for(ceil_div(Columns, simd::lanes<T>), most_rows));
   constexpr int height = static_cast<int>(spec.m / tiles);
   constexpr Index taller_rows = spec.m % tiles * (height + 1);
   const auto at = [&](Index row) TENON_INLINE_LAMBDA {

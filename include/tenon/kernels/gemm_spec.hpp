@@ -40,6 +40,7 @@ struct GemmSpec {
   GemmBatchAxis batch[max_gemm_batch_axes] = {};
 
   // The rest is filled in by `tuned`.
+  DType type = DType::f32;
   GemmMethod method = GemmMethod::tiles;
   PanelLayout panels{};
   bool packs_a = false;
@@ -130,6 +131,7 @@ constexpr Index packed_b_scratch(const GemmSpec& spec) {
 
 /// `spec` with its method, blocks and scratch size chosen. `type` is float32 or float64.
 constexpr GemmSpec tuned(GemmSpec spec, DType type) {
+  spec.type = type;
   spec.method = choose_gemm_method(spec, lanes_of(type));
   if (spec.method == GemmMethod::flipped) spec = flipped(spec);
   spec.panels = choose_panels(spec.n, type);

@@ -21,9 +21,9 @@ inline constexpr int tile_spare_registers = 2; ///< and one for the unfused prod
 inline constexpr int max_tile_rows = 8;
 
 /// The most rows whose sums fit in registers beside one row of the panel.
-constexpr int tile_rows_for(Index vectors) {
+constexpr int tile_rows_for(Index vectors, Index most = max_tile_rows) {
   const Index for_sums = simd::register_count - tile_spare_registers - vectors;
-  return static_cast<int>(lesser<Index>(for_sums / vectors, max_tile_rows));
+  return static_cast<int>(lesser<Index>(for_sums / vectors, most));
 }
 
 struct PanelLayout {

@@ -23,6 +23,7 @@ struct PoolSpec {
   /// Whether a mean counts the padding: that before each axis, and `pad_after` behind it.
   bool counts_padding = false;
   Index pad_after[3] = {}; ///< for depth, height and width
+  DType type = DType::f32;
 };
 
 /// One output's window along one axis.
@@ -33,7 +34,8 @@ struct PoolSpan {
   Index divisor = 0;
 
   TENON_INLINE PoolSpan(const PoolSpec& spec, const SlidingAxis& axis, int number, Index position) {
-    const IndexRange inside = axis.taps_inside(position);
+    const IndexRange inside =
+        axis.is_padded() ? axis.taps_inside(position) : IndexRange{0, axis.size};
     offset = (axis.start(position) + inside.first * axis.dilation) * axis.in_step;
     taps = inside.size();
     step = axis.dilation * axis.in_step;

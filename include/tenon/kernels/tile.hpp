@@ -81,6 +81,7 @@ template <class T, int Rows, int Vectors> struct RegisterTile {
         if constexpr (chains == 4) sum += tiles[2].sums[row][vector] + tiles[3].sums[row][vector];
       });
     }
+#pragma GCC unroll 4
     for (Index done = chained; done < count; ++done)
       step<Ragged>(a + done * a_step, rows, b + done * b_step, last_lanes);
   }

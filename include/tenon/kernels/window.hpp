@@ -39,6 +39,21 @@ struct SlidingAxis {
     return {taps_before(first), taps_before(last)};
   }
 
+  /// The inputs that the outputs `range` read.
+  constexpr IndexRange inputs_of(IndexRange range) const {
+    const Index first = start(range.first);
+    return {clamped<Index>(first, 0, input), clamped<Index>(first + reach(range.size()), 0, input)};
+  }
+
+  /// The axis of only the outputs `range`, over only the inputs that they read.
+  constexpr SlidingAxis cropped(IndexRange range) const {
+    SlidingAxis part = *this;
+    part.input = inputs_of(range).size();
+    part.output = range.size();
+    part.pad = inputs_of(range).first - start(range.first);
+    return part;
+  }
+
   constexpr IndexRange taps_inside(Index position) const { return taps_within(position, 0, input); }
 };
 

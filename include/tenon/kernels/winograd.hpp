@@ -2,8 +2,8 @@
 #pragma once
 
 #include <tenon/core/workers.hpp>
+#include <tenon/kernels/conv_pack.hpp>
 #include <tenon/kernels/conv_stage.hpp>
-#include <tenon/kernels/pack_panels.hpp>
 #include <tenon/kernels/winograd_spec.hpp>
 #include <tenon/kernels/winograd_transforms.hpp>
 
@@ -13,25 +13,16 @@ namespace tenon::inline TENON_ISA::detail {
 template <class T, int Tile>
 void pack_winograd_weights(const ConvSpec& spec, const T* weights, T* packed) {
   constexpr int side = Tile + 2;
-  for (Index group = 0; group < spec.groups; ++group) {
-    for (Index column = 0; column < spec.out_channels; column += spec.panels.width()) {
-      const Index columns = lesser(spec.panels.width(), spec.out_channels - column);
-      const Index stride = round_up(columns, simd::lanes<T>);
-      const Index matrix = spec.in_channels * stride;
-      const T* const from =
-          weights + group * spec.weight_group_step + column * spec.weight_out_step;
-      for (Index tap = 0; tap < 9; ++tap)
-        pack_rows<T>({from + spec.window.weight_offset(tap), spec.in_channels, columns,
-                      spec.weight_in_step, spec.weight_out_step},
-                     packed + tap * matrix, stride);
-      for (T* at = packed; at < packed + matrix; at += simd::lanes<T>)
-        transform_square<T, 3, side>(
-            [](const auto& taps, auto& to) { WinogradLine<T, Tile>::filter(taps, to); },
-            [&](int y, int x) { return simd::load(at + (y * 3 + x) * matrix); },
-            [&](int y, int x, auto value) { simd::store(at + (x * side + y) * matrix, value); });
-      packed += side * side * matrix;
-    }
-  }
+  for_each_weight_panel(spec, weights, [&](const T* from, Index columns) {
+    const Index matrix = spec.in_channels * round_up(columns, simd::lanes<T>);
+    pack_taps(spec, from, columns, packed);
+    for (T* at = packed; at < packed + matrix; at += simd::lanes<T>)
+      transform_square<T, 3, side>(
+          [](const auto& taps, auto& to) { WinogradLine<T, Tile>::filter(taps, to); },
+          [&](int y, int x) { return simd::load(at + (y * 3 + x) * matrix); },
+          [&](int y, int x, auto value) { simd::store(at + (x * side + y) * matrix, value); });
+    packed += side * side * matrix;
+  });
 }
 
 /// One thread's work on one group.
@@ -183,7 +174,7 @@ private:
 };
 
 template <class T, int Tile>
-void convolve_winograd(const ConvSpec& spec, const TileRoutines<T>& routines,
+void convolve_winograd(const ConvSpec& spec, const ConvRoutines<T>& routines,
                        const ProductOperands<T>& operands, const Workers& workers) {
   const WinogradLayout layout(spec, Tile);
   const ProductWork work{1, layout.tiles, spec.groups * spec.panels.count(), 1, layout.width};
@@ -193,13 +184,8 @@ void convolve_winograd(const ConvSpec& spec, const TileRoutines<T>& routines,
     const IndexRange tiles = shares.rows_of(task);
     const Index strips = ceil_div(tiles.size(), spec.strip);
     for_each_item(shares.panels_of(task), spec.panels.count(), [&](Index group, IndexRange panels) {
-      const Index channel = group * spec.out_channels;
-      const WinogradShare<T, Tile> share(spec, routines,
-                                         {operands.a + group * spec.in_channels,
-                                          operands.b + group * (spec.packed_size / spec.groups),
-                                          operands.out + channel,
-                                          offset_if_present(operands.bias, channel),
-                                          offset_if_present(operands.residual, channel)},
+      const WinogradShare<T, Tile> share(spec, routines.tiles,
+                                         at_channel(spec, operands, 1, group, 0),
                                          reinterpret_cast<T*>(scratch));
       for (Index strip = 0; strip < strips; ++strip) {
         const IndexRange part = even_part(tiles.size(), strips, strip);

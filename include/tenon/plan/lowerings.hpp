@@ -1,9 +1,13 @@
 // Every lowering, and every kernel that they emit.
 #pragma once
 
+#include <tenon/plan/lower_conv.hpp>
 #include <tenon/plan/lower_map.hpp>
+#include <tenon/plan/lower_matmul.hpp>
+#include <tenon/plan/lower_pool.hpp>
 #include <tenon/plan/lower_reference.hpp>
 #include <tenon/plan/lower_views.hpp>
+#include <tenon/plan/pipelines.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
 
@@ -13,12 +17,23 @@ namespace tenon::inline TENON_ISA::detail {
 inline constexpr Lowering lowerings[] = {
     view_lowering,
     concat_lowering,
+    matmul_lowering,
+    conv_lowering,
+    pool_lowering,
     map_lowering,
     reference_lowering,
 };
 
 using AllKernels = KernelList<
     CopyStep,
+    PackMatrixStep,
+    MatmulStep,
+    PackFiltersStep,
+    ConvStep,
+    PackTransposedFiltersStep,
+    TransposedConvStep,
+    PoolStep,
+    PipelineStep,
     MapStep,
     ReferenceStep>;
 

@@ -68,6 +68,7 @@ constexpr Plan plan_expanded(const Graph& graph, const PlanOptions& options) {
     else lowerings[chosen[first]].lower(planner, first);
   }
   planner.write_outputs();
+  join_pipelines(planner.plan);
   place_storages(planner.plan);
   return static_cast<Plan&&>(planner.plan);
 }

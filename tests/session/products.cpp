@@ -1,0 +1,154 @@
+// Products, convolutions and pooling as the planner lowers them, against the reference evaluator.
+#include <string>
+
+#include <support/arrays.hpp>
+
+#include <tenon/runtime.hpp>
+
+using namespace tenon;
+using support::check_close;
+using support::random_array;
+
+namespace {
+
+/// Builds a graph from seeded choices, and checks that kernels compute it.
+class Trial {
+public:
+  explicit Trial(unsigned seed) : random_(seed), dtype_(seed % 4 == 0 ? DType::f64 : DType::f32) {}
+
+  int between(int low, int high) {
+    return low + static_cast<int>(random_() % static_cast<unsigned>(high - low + 1));
+  }
+
+  PerAxis per_axis(int count, int low, int high) {
+    PerAxis numbers;
+    while (numbers.count < count) numbers.values[numbers.count++] = between(low, high);
+    return numbers;
+  }
+
+  Ints shape(IntSpan leading, int axes, int low, int high) {
+    Ints extents = leading;
+    for (int axis = 0; axis < axes; ++axis) extents.push_back(between(low, high));
+    return extents;
+  }
+
+  Var input(IntSpan shape) {
+    inputs_.push_back(random_array(dtype_, shape, static_cast<unsigned>(random_())));
+    return graph_.input("x" + std::to_string(graph_.size()), dtype_, shape);
+  }
+
+  Var weight(IntSpan shape) {
+    return graph_.param("w" + std::to_string(graph_.size()),
+                        random_array(dtype_, shape, static_cast<unsigned>(random_())));
+  }
+
+  /// A weight or an input, stored as it is or with two axes exchanged.
+  Var operand(IntSpan shape) {
+    Ints order = detail::iota(0, shape.size());
+    const int last = static_cast<int>(shape.size()) - 1;
+    if (between(0, 1) == 0) std::swap(order[between(0, last)], order[last]);
+    const Ints stored = detail::permuted(shape, order);
+    return transpose(between(0, 1) == 0 ? input(stored) : weight(stored), order);
+  }
+
+  Var with_epilogue(Var sum, Index bias_axis) {
+    Ints bias = Ints::filled(sum.rank(), 1);
+    bias[bias_axis] = sum.extent(bias_axis);
+    if (between(0, 1) == 0) sum = sum + operand(bias);
+    if (between(0, 1) == 0) sum = sum + operand(sum.shape());
+    return between(0, 1) == 0 ? sum : between(0, 1) == 0 ? relu(sum) : silu(sum);
+  }
+
+  /// Returns the names of the kernels that ran.
+  std::string check(Var result, int threads = 1) {
+    graph_.output("y", result);
+    Profile profile;
+    check_close(Session(graph_, {.threads = threads}).run(inputs_, {}, &profile)[0].view(),
+                evaluate(graph_, inputs_)[0].view(), dtype_ == DType::f32 ? 2e-5 : 1e-12);
+    std::string kernels;
+    for (const auto& event : profile) kernels += event.kernel + " ";
+    CHECK(kernels.find("reference") == std::string::npos);
+    return kernels;
+  }
+
+private:
+  std::mt19937 random_;
+  DType dtype_;
+  Graph graph_;
+  std::vector<Array> inputs_;
+};
+
+} // namespace
+
+TEST_CASE("matrix products with broadcast batches and transposed operands") {
+  for (unsigned seed = 0; seed < 300; ++seed) {
+    CAPTURE(seed);
+    Trial trial(seed);
+    Ints left = trial.shape({}, trial.between(0, 4), 1, 3);
+    Ints right = left.span().from(trial.between(0, static_cast<int>(left.size())));
+    for (Index& extent : left) extent = trial.between(0, 3) == 0 ? 1 : extent;
+    const Ints sizes = trial.shape({}, 3, seed % 10 == 0 ? 0 : 1, seed % 3 == 0 ? 3 : 24);
+    left.append({sizes[0], sizes[1]});
+    right.append({sizes[1], sizes[2]});
+    const Var a = trial.operand(left);
+    const Var product = matmul(a, trial.operand(right));
+    trial.check(trial.with_epilogue(product, product.rank() - 1));
+  }
+}
+
+TEST_CASE("convolutions and their transposes in one to three dimensions") {
+  for (unsigned seed = 0; seed < 400; ++seed) {
+    CAPTURE(seed);
+    Trial trial(seed);
+    const bool transposed = trial.between(0, 1) == 0;
+    const int axes = trial.between(1, 3);
+    const int groups = trial.between(1, 3);
+    const int inputs = trial.between(1, trial.between(1, 5));
+    const int outputs = trial.between(1, trial.between(1, 5));
+    const ConvOptions options{trial.per_axis(axes, 1, axes == 3 ? 2 : 4),
+                              trial.per_axis(2 * axes, transposed ? -1 : 0, 2),
+                              trial.per_axis(axes, 1, 3), groups};
+    const Var x = trial.operand(trial.shape({trial.between(1, 2), groups * inputs}, axes,
+                                            transposed ? 5 : 7, 9 - axes / 2));
+    const Var filters = trial.operand(trial.shape(
+        {groups * (transposed ? inputs : outputs), transposed ? outputs : inputs}, axes, 1, 3));
+    trial.check(trial.with_epilogue(
+        transposed ? conv_transpose(x, filters, options) : conv(x, filters, options), 1));
+  }
+}
+
+TEST_CASE("pooling with padding, dilation and a partial last window") {
+  for (unsigned seed = 0; seed < 150; ++seed) {
+    CAPTURE(seed);
+    Trial trial(seed);
+    const int axes = trial.between(1, 3);
+    const PoolOptions options{trial.per_axis(axes, 2, 3),     trial.per_axis(axes, 1, 3),
+                              trial.per_axis(2 * axes, 0, 1), trial.per_axis(axes, 1, 2),
+                              trial.between(0, 1) == 0,       trial.between(0, 1) == 0};
+    const Var x = trial.operand(trial.shape({2, trial.between(1, 5)}, axes, 5, 8));
+    trial.check(trial.between(0, 1) == 0 ? max_pool(x, options) : average_pool(x, options));
+  }
+}
+
+TEST_CASE("layers with large images between them run as one pipeline") {
+  for (unsigned seed = 1; seed <= 6; ++seed) {
+    CAPTURE(seed);
+    Trial trial(seed);
+    const Index channels = 20;
+    Var x = trial.input(trial.shape({trial.between(1, 2), 1}, 2, 90, 99));
+    const Var stem = trial.weight({channels, 1, 3, 1});
+    x = relu(conv(x, stem, trial.weight({channels}), {.pad = trial.per_axis(4, 0, 4)}));
+    const ConvOptions depthwise{seed % 2 == 0 ? PerAxis(1) : trial.per_axis(2, 1, 4),
+                                trial.per_axis(4, 0, 2), trial.per_axis(2, 1, 2), channels};
+    if (seed != 3) x = conv(x, trial.weight({channels, 1, 3, 3}), depthwise);
+    if (seed == 2 || seed == 3)
+      x = average_pool(
+          x, {.window = 3, .stride = 2, .pad = 1, .rounds_up = true, .counts_padding = true});
+    else {
+      const Var residual =
+          conv(trial.input({x.extent(0), 1, x.extent(2), x.extent(3)}), trial.weight({2, 1, 1, 1}));
+      x = conv(x, trial.weight({2, channels, 1, 1})) + residual;
+    }
+    CHECK(trial.check(x, trial.between(1, 3)).find("conv_pipeline") != std::string::npos);
+  }
+}
