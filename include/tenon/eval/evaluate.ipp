@@ -79,14 +79,9 @@ TENON_DECL Var instantiate(Graph& scratch, const Graph& owner, const Node& node,
 
 class ReferenceCall final : public DynamicCall {
 public:
-  explicit ReferenceCall(Span<Graph> subgraphs) : subgraphs_(subgraphs) {}
-
   Vec<Array> run_subgraph(int index, Span<Array> inputs) const override {
-    return evaluate(subgraphs_[index], inputs, limits);
+    return evaluate(subgraphs[index], inputs, limits);
   }
-
-private:
-  Span<Graph> subgraphs_;
 };
 
 inline Vec<Array> evaluate_primitive(const Node& node, Var instance, Span<Array> operands) {
@@ -122,7 +117,7 @@ TENON_DECL Vec<Array> evaluate_node(const Graph& graph, const Node& node, Span<A
     return evaluate_primitive(node, instantiate(scratch, graph, node, operands), operands);
   if (node.op->kind == Op::Kind::composite)
     return evaluate_composite(node, instantiate(scratch, graph, node, operands), operands, limits);
-  ReferenceCall call(graph.subgraphs(node));
+  ReferenceCall call;
   return evaluate_dynamic(graph, node, operands, limits, call);
 }
 
@@ -132,6 +127,7 @@ TENON_DECL Vec<Array> evaluate_dynamic(const Graph& graph, const Node& node, Spa
   if (Graph scratch; node.subgraph_count == 0) instantiate(scratch, graph, node, operands);
   call.operands = operands;
   call.attributes = node.attributes;
+  call.subgraphs = graph.subgraphs(node);
   call.limits = limits;
   return node.op->evaluate(call);
 }

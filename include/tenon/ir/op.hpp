@@ -13,6 +13,7 @@
 
 namespace tenon::inline TENON_ISA {
 
+class Graph;
 class Inference;
 class Var;
 
@@ -34,6 +35,7 @@ class DynamicCall {
 public:
   Span<Array> operands;
   Attributes attributes;
+  Span<Graph> subgraphs;
   RunLimits limits;
 
   /// Runs one of the node's subgraphs, on whichever back end is running the node.

@@ -1,0 +1,52 @@
+// From an ONNX model to a `Graph`.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include <tenon/io/onnx/proto.hpp>
+#include <tenon/ir/graph.hpp>
+
+namespace tenon::inline TENON_ISA {
+namespace onnx {
+
+struct LoadOptions {
+  /// Shapes for inputs, by name, in place of those in the file, which they must fit. An extent may
+  /// be `unknown`. Needed where the file gives no rank, or where a rank depends on a size.
+  std::map<std::string, Ints, std::less<>> input_shapes = {};
+  /// How many nodes the bodies of functions, branches and loops may expand to.
+  Index max_expanded_nodes = 1'000'000;
+};
+
+/// Errors name the file, the node and the cause; all that is unsupported is listed at once.
+TENON_DECL Graph load(const std::string& path, const LoadOptions& options = {});
+
+} // namespace onnx
+
+namespace detail {
+
+inline constexpr Index newest_opset = 25;
+
+struct ImportedModel {
+  Graph graph;
+  /// Whether a rank was chosen that other input sizes would change. The graph fails on those.
+  bool assumes_ranks = false;
+};
+
+TENON_DECL ImportedModel import_model(const proto::Model& model,
+                                      const onnx::LoadOptions& options = {});
+
+/// One line for each operator, attribute or type that `import_model` would refuse.
+TENON_DECL std::vector<std::string> find_unsupported(const proto::Model& model);
+
+/// The supported operators, as a Markdown table.
+TENON_DECL std::string operator_table();
+
+} // namespace detail
+} // namespace tenon::inline TENON_ISA
+
+#ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/io/onnx/import.ipp>
+#endif

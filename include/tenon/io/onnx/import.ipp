@@ -1,0 +1,127 @@
+#pragma once
+
+#include <tenon/io/onnx/import.hpp>
+#include <tenon/io/onnx/import/survey.hpp>
+#include <tenon/io/onnx/import/walk.hpp>
+#include <tenon/io/onnx/parse.hpp>
+#include <tenon/io/onnx/save.hpp>
+
+namespace tenon::inline TENON_ISA {
+namespace detail {
+namespace importer {
+
+/// Exporters write an unknown size as nothing, as -1, or as "?".
+inline Ints declared_shape(Graph& graph, const std::vector<proto::Dimension>& dimensions) {
+  Ints shape;
+  for (const proto::Dimension& dimension : dimensions) {
+    if (dimension.value) shape.push_back(*dimension.value < 0 ? unknown : *dimension.value);
+    else if (dimension.param.empty() || dimension.param == "?") shape.push_back(unknown);
+    else shape.push_back(graph.symbol(dimension.param));
+  }
+  return shape;
+}
+
+inline Var declare_input(Graph& graph, const proto::ValueInfo& input,
+                         const onnx::LoadOptions& options) {
+  if (input.type.elem_type == 0) fail("input '", input.name, "' has no type");
+  const DType dtype = proto::to_dtype(input.type.elem_type);
+  const auto given = options.input_shapes.find(input.name);
+  const bool is_given = given != options.input_shapes.end();
+  if (!input.type.shape) {
+    if (is_given) return graph.input(input.name, dtype, given->second);
+    fail("input '", input.name, "' has no shape in the file, so it must be given one");
+  }
+  Ints shape = declared_shape(graph, *input.type.shape);
+  if (is_given && !may_equal(given->second, shape))
+    fail("input '", input.name, "' is ", describe(dtype, given->second), ", but the model needs ",
+         type_text(graph, {.dtype = dtype, .shape = shape}));
+  for (Index axis = 0; is_given && axis < shape.size(); ++axis)
+    shape[axis] = more_exact(shape[axis], given->second[axis]);
+  return graph.input(input.name, dtype, shape);
+}
+
+/// An initializer that is also listed as an input is a weight.
+inline void declare_inputs(const proto::Graph& source, Scope& scope,
+                           const onnx::LoadOptions& options) {
+  std::unordered_set<std::string_view> weights;
+  for (const auto& tensor : source.initializers) weights.insert(tensor.name);
+  for (const auto& tensor : source.sparse_initializers) weights.insert(tensor.values.name);
+  for (const proto::ValueInfo& input : source.inputs)
+    if (!weights.contains(input.name))
+      scope.define(input.name, declare_input(scope.graph(), input, options));
+  for (const auto& given : options.input_shapes)
+    if (!scope.defines(given.first)) fail("the model has no input '", given.first, "'");
+}
+
+inline void declare_output(Graph& graph, const proto::ValueInfo& output, Var value) {
+  const Index data_type = output.type.elem_type;
+  if (data_type != 0 && proto::to_dtype(data_type) != value.dtype())
+    fail("it is declared as ", proto::data_type_name(data_type), ", but is ",
+         operands_text({value}));
+  Ints declared;
+  if (output.type.shape) declared = declared_shape(graph, *output.type.shape);
+  const bool says_more = may_equal(declared, value.shape()) && value.shape() != declared.span();
+  graph.output(output.name, value, says_more ? declared.span() : IntSpan());
+}
+
+/// Drops the nodes that the outputs do not need. Unused weights stay, as the file has them.
+inline Graph tidied(const Importer& importer) {
+  Graph graph = importer.root.empty_like();
+  Copier copier(importer.root, graph);
+  copier.copy_inputs();
+  const Ints uses = count_uses(importer.root);
+  for (const NodeId id : importer.root.params())
+    if (uses[id] != 0 || !importer.frozen_params.contains(id)) copier.copy(id);
+  copier.for_each_needed([&](NodeId id) { copier.copy(id); });
+  copier.copy_outputs();
+  return graph;
+}
+
+inline void refuse_unsupported(const proto::Model& model) {
+  std::string list;
+  for (const std::string& line : find_unsupported(model)) list += join("\n  ", line);
+  if (!list.empty()) fail("the model uses what Tenon does not support:", list);
+}
+
+} // namespace importer
+
+TENON_DECL std::vector<std::string> find_unsupported(const proto::Model& model) {
+  return importer::Survey(model).lines();
+}
+
+TENON_DECL ImportedModel import_model(const proto::Model& model, const onnx::LoadOptions& options) {
+  using namespace importer;
+  if (std::optional<Graph> saved = restore_saved(model)) return {*std::move(saved)};
+  refuse_unsupported(model);
+  if (model.graph.outputs.empty()) fail("the model has no outputs");
+  Walk walk(model, options.max_expanded_nodes);
+  for (const proto::KeyValue& property : model.metadata)
+    walk.root.metadata.push_back({property.key, property.value});
+  Closure closure(walk.root);
+  const Context context{.opsets = &model.opsets};
+  Scope scope(walk, closure, context);
+  declare_inputs(model.graph, scope, options);
+  const Vec<Value> values = walk.import_body(model.graph, scope);
+  const Value* value = values.begin();
+  for (const proto::ValueInfo& output : model.graph.outputs)
+    with_context([&] { return join("output '", output.name, "'"); },
+                 [&] { declare_output(walk.root, output, (value++)->tensor()); });
+  return {tidied(walk), walk.assumes_ranks};
+}
+
+TENON_DECL std::string operator_table() {
+  std::string table = "| Operator | From opset | Attributes |\n|---|---|---|\n";
+  for (const auto& [name, entry] : importer::all_entries())
+    table += join("| ", name, " | ", entry->since, " | ", entry->attributes, " |\n");
+  return table;
+}
+
+} // namespace detail
+
+TENON_DECL Graph onnx::load(const std::string& path, const LoadOptions& options) {
+  const detail::proto::Model model = detail::proto::read_model(path);
+  return detail::with_context([&] { return path; },
+                              [&] { return detail::import_model(model, options).graph; });
+}
+
+} // namespace tenon::inline TENON_ISA

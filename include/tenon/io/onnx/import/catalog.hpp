@@ -1,0 +1,76 @@
+// Finding what a node's type means: an entry of the operator table, or a function of the model.
+#pragma once
+
+#include <map>
+
+#include <tenon/io/onnx/import/control.hpp>
+#include <tenon/io/onnx/import/convolution.hpp>
+#include <tenon/io/onnx/import/elementwise.hpp>
+#include <tenon/io/onnx/import/indexing.hpp>
+#include <tenon/io/onnx/import/layout.hpp>
+#include <tenon/io/onnx/import/normalization.hpp>
+#include <tenon/io/onnx/import/pooling.hpp>
+#include <tenon/io/onnx/import/products.hpp>
+#include <tenon/io/onnx/import/recurrent.hpp>
+#include <tenon/io/onnx/import/reductions.hpp>
+#include <tenon/io/onnx/import/sources.hpp>
+
+namespace tenon::inline TENON_ISA::detail::importer {
+
+inline const std::map<std::string_view, const Entry*>& all_entries() {
+  static const auto entries = [] {
+    std::map<std::string_view, const Entry*> by_name;
+    const auto add_families = [&](const auto&... families) {
+      for (const std::span<const Entry> family : {std::span<const Entry>(families)...})
+        for (const Entry& entry : family) by_name.emplace(entry.name, &entry);
+    };
+    add_families(control_entries, convolution_entries, elementwise_entries, indexing_entries,
+                 layout_entries, normalization_entries, pooling_entries, product_entries,
+                 recurrent_entries, reduction_entries, source_entries);
+    return by_name;
+  }();
+  return entries;
+}
+
+inline std::string_view canonical_domain(std::string_view domain) {
+  return domain == "ai.onnx" ? std::string_view() : domain;
+}
+
+inline std::string qualified_name(std::string_view domain, std::string_view type) {
+  return canonical_domain(domain).empty() ? std::string(type) : join(domain, '.', type);
+}
+
+/// Zero if the domain is not imported.
+inline Index opset_version(const std::vector<proto::Opset>& opsets, std::string_view domain) {
+  for (const proto::Opset& opset : opsets)
+    if (canonical_domain(opset.domain) == canonical_domain(domain)) return opset.version;
+  return 0;
+}
+
+class Catalog {
+public:
+  explicit Catalog(const proto::Model& model) {
+    for (const proto::Function& function : model.functions)
+      functions_.emplace(key(function.domain, function.name, function.overload), &function);
+  }
+
+  static const Entry* entry(const proto::Node& node) {
+    const auto found = all_entries().find(qualified_name(node.domain, node.op_type));
+    return found == all_entries().end() ? nullptr : found->second;
+  }
+
+  const proto::Function* function(const proto::Node& node) const {
+    const auto found = functions_.find(key(node.domain, node.op_type, node.overload));
+    return found == functions_.end() ? nullptr : found->second;
+  }
+
+private:
+  static std::string key(std::string_view domain, std::string_view name,
+                         std::string_view overload) {
+    return join(qualified_name(domain, name), ':', overload);
+  }
+
+  std::unordered_map<std::string, const proto::Function*> functions_;
+};
+
+} // namespace tenon::inline TENON_ISA::detail::importer

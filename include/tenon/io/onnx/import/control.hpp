@@ -1,0 +1,181 @@
+// If, Loop and Scan.
+#pragma once
+
+#include <tenon/io/onnx/import/layout.hpp>
+#include <tenon/io/onnx/import/site.hpp>
+#include <tenon/io/onnx/import/subgraph.hpp>
+
+namespace tenon::inline TENON_ISA::detail::importer {
+
+/// Whether two branches' results can be those of one `if`. Sequences are packed to that end.
+inline bool match_results(Graph& then_graph, Value& a, Graph& else_graph, Value& b) {
+  if (a.kind != b.kind || a.parts.size() != b.parts.size()) {
+    if (!a.is_sequence() || !b.is_sequence()) fail("the branches give different kinds of value");
+    a = packed_like(then_graph, a, b);
+    b = packed_like(else_graph, b, a);
+  }
+  for (Index i = 0; i < a.parts.size(); ++i)
+    if (a.parts[i].rank() != b.parts[i].rank()) return false;
+  return true;
+}
+
+/// The rank that the file declares for a value, or -1.
+inline Index declared_rank(const Scope& scope, std::string_view name) {
+  if (scope.declarations == nullptr) return -1;
+  for (const auto* list : {&scope.declarations->outputs, &scope.declarations->value_infos})
+    for (const proto::ValueInfo& info : *list)
+      if (info.name == name && info.type.shape) return static_cast<Index>(info.type.shape->size());
+  return -1;
+}
+
+/// Exporters write `squeeze` of an unknown size as branches of different rank. Only one can be
+/// imported: that of the declared rank, or else the one that squeezes.
+inline bool prefers_then(const Site& site, Index output, const Value& a, const Value& b) {
+  const Index declared =
+      site.wants(output)
+          ? declared_rank(site.scope, site.node.outputs[static_cast<std::size_t>(output)])
+          : -1;
+  if (a.parts[0].rank() == declared || b.parts[0].rank() == declared)
+    return a.parts[0].rank() == declared;
+  return a.parts[0].rank() < b.parts[0].rank();
+}
+
+inline Vec<Value> assume_branch(Site& site, Var condition, bool takes_then) {
+  site.scope.importer.assumes_ranks = true;
+  Vec<Value> results =
+      inline_body(site.body(takes_then ? "then_branch" : "else_branch"), site.scope);
+  for (Value& result : results)
+    for (Var& part : result.parts)
+      part = site.checked(part, takes_then ? ~condition : condition, rank_complaint);
+  return results;
+}
+
+inline Results import_if(Site& site) {
+  const proto::Graph& then_body = site.body("then_branch");
+  const proto::Graph& else_body = site.body("else_branch");
+  const Var condition = folded(as_scalar(site.input()));
+  if (condition.dtype() != DType::boolean) fail("the condition is ", operands_text({condition}));
+  if (condition->has_integers())
+    return inline_body(condition->traced[0] != 0 ? then_body : else_body, site.scope);
+
+  // Both branches take the same operands: all that either captures.
+  Subgraph then_branch(site);
+  Subgraph else_branch(site);
+  Vec<Value> a = import_call(then_body, then_branch.scope, {});
+  for (const Var value : then_branch.closure.captured) else_branch.closure.reach(value);
+  Vec<Value> b = import_call(else_body, else_branch.scope, {});
+  for (const Var value : else_branch.closure.captured) then_branch.closure.reach(value);
+
+  if (a.size() != b.size()) fail("the branches give ", a.size(), " and ", b.size(), " results");
+  for (Index i = 0; i < a.size(); ++i)
+    if (!match_results(then_branch.graph, a[i], else_branch.graph, b[i]))
+      return assume_branch(site, condition, prefers_then(site, i, a[i], b[i]));
+  if (parts_of(a).empty()) return a;
+  Vec<Var> operands{condition};
+  operands.append(else_branch.closure.captured);
+  const Vec<Graph> branches{then_branch.finish(parts_of(a)), else_branch.finish(parts_of(b))};
+  return values_like(a, results_of(site.graph.add(ops::if_else, operands, {}, branches)));
+}
+
+inline Value yes(const Scope& scope) { return scope.graph().scalar(DType::boolean, true); }
+
+/// A body sees its condition as true, or it would not be running.
+inline Results import_loop(Site& site) {
+  const proto::Graph& body = site.body("body");
+  Vec<Value> initial;
+  for (Index i = 2; i < site.input_count(); ++i) initial.push_back(site.value(i));
+  const Var trips = site.input_or(0, DType::i64, to_end);
+  const Var condition = site.input_or(1, DType::boolean, true);
+  return LoopBuilder(site, initial)
+      .build(trips, condition, [&](Scope& scope, Var i, Span<Value> carried) {
+        Vec<Value> arguments{i, yes(scope)};
+        arguments.append(carried);
+        return import_call(body, scope, arguments);
+      });
+}
+
+/// One number for each of `count` inputs or outputs; zeros by default.
+inline Ints scan_settings(Site& site, std::string_view name, Index count) {
+  Ints settings = site.integers(name, Ints::filled(count, 0));
+  if (settings.size() != count) fail("attribute '", name, "' needs ", count, " numbers");
+  return settings;
+}
+
+/// Runs `body` along the first axis of each of `sequences`.
+inline Vec<Var> scan(Site& site, const proto::Graph& body, Span<Var> state, Span<Var> sequences) {
+  Var steps = extent_of(sequences[0], 0);
+  for (const Var other : sequences.from(1))
+    steps =
+        site.checked(steps, extent_of(other, 0) != steps, "the scanned inputs differ in length");
+  const auto step = [&](Scope& scope, Var i, Span<Value> carried) {
+    Vec<Value> arguments = carried;
+    for (const Var sequence : sequences)
+      arguments.push_back(gather(scope.closure.reach(sequence), i));
+    Vec<Value> results = import_call(body, scope, arguments);
+    results.insert(0, yes(scope));
+    return results;
+  };
+  return parts_of(LoopBuilder(site, Results(Vec<Var>(state)).values)
+                      .build(steps, yes(site.scope).tensor(), step));
+}
+
+/// In opset 8 every input has a batch axis first, and each sample is scanned on its own.
+inline Results import_batched_scan(Site& site, const proto::Graph& body, Index scanned) {
+  if (site.has(0)) fail("'sequence_lens' is not supported");
+  Vec<Var> inputs;
+  for (Index i = 1; i < site.input_count(); ++i)
+    inputs.push_back(with_rank(site.input(i), 1, max_rank, "an input"));
+  const Index carried = inputs.size() - scanned;
+  const Ints is_reversed = scan_settings(site, "directions", scanned);
+  const auto scan_sample = [&](Scope& scope, Var sample, Span<Value> /*carried*/) {
+    Vec<Var> own;
+    for (Index i = 0; i < inputs.size(); ++i) {
+      own.push_back(gather(scope.closure.reach(inputs[i]), sample));
+      if (i >= carried) with_rank(own[i], 1, max_rank, "a scanned sample");
+      if (i >= carried && is_reversed[i - carried] != 0) own[i] = flipped(own[i], 0);
+    }
+    Site inner(scope, site.node, site.opset, site.origin);
+    Vec<Value> results{yes(scope)};
+    for (const Var result : scan(inner, body, own.span().first(carried), own.span().from(carried)))
+      results.push_back(result);
+    return results;
+  };
+  return LoopBuilder(site, {}).build(extent_of(inputs[0], 0), yes(site.scope).tensor(),
+                                     scan_sample);
+}
+
+inline Results import_scan(Site& site) {
+  const proto::Graph& body = site.body("body");
+  const Index scanned = site.positive("num_scan_inputs");
+  const Index carried = site.input_count() - scanned - (site.opset == 8 ? 1 : 0);
+  if (carried < 0) fail("there are fewer inputs than the ", scanned, " to scan");
+  if (site.opset == 8) return import_batched_scan(site, body, scanned);
+
+  const Vec<Var> inputs = site.inputs();
+  const Ints input_axes = scan_settings(site, "scan_input_axes", scanned);
+  const Ints reads_backward = scan_settings(site, "scan_input_directions", scanned);
+  Vec<Var> sequences;
+  for (Index i = 0; i < scanned; ++i) {
+    const Var sequence = move_axis(inputs[carried + i], input_axes[i], 0);
+    sequences.push_back(reads_backward[i] != 0 ? flipped(sequence, 0) : sequence);
+  }
+  Vec<Var> results = scan(site, body, inputs.span().first(carried), sequences);
+  const Ints output_axes = scan_settings(site, "scan_output_axes", results.size() - carried);
+  const Ints writes_backward = scan_settings(site, "scan_output_directions", output_axes.size());
+  for (Index i = 0; i < output_axes.size(); ++i) {
+    Var& result = results[carried + i];
+    result = move_axis(writes_backward[i] != 0 ? flipped(result, 0) : result, 0, output_axes[i]);
+  }
+  return results;
+}
+
+inline constexpr Entry control_entries[] = {
+    {"If", 1, "else_branch then_branch", import_if},
+    {"Loop", 1, "body", import_loop},
+    {"Scan", 8,
+     "body directions num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
+     "scan_output_directions",
+     import_scan},
+};
+
+} // namespace tenon::inline TENON_ISA::detail::importer

@@ -1,0 +1,75 @@
+// Convolution, its transpose, and folding columns into an image.
+#pragma once
+
+#include <tenon/io/onnx/import/geometry.hpp>
+#include <tenon/io/onnx/import/site.hpp>
+
+namespace tenon::inline TENON_ISA::detail::importer {
+
+inline Geometry conv_geometry(Site& site, Var weight) {
+  const IntSpan taps = with_rank(weight, 3, max_rank, "the weight").shape().from(2);
+  const Ints stated = site.integers("kernel_shape", taps);
+  if (!may_equal(stated, taps))
+    fail("'kernel_shape' is ", describe(stated), ", but the weight is ", operands_text({weight}));
+  return {site, stated};
+}
+
+inline Var with_bias(Site& site, Var y, Index input) {
+  return site.has(input) ? add_bias(y, site.input(input)) : y;
+}
+
+inline Var add_convolution(Site& site, const Op& op, Var x, Var weight, const Geometry& geometry) {
+  return site.graph.add(
+      op, {x, weight},
+      {geometry.strides, geometry.pads, geometry.dilations, site.positive("group", 1)});
+}
+
+inline Results import_conv(Site& site) {
+  Geometry geometry = conv_geometry(site, site.input(1));
+  const Var x = geometry.apply_auto_pad(site.input(), 0);
+  return with_bias(site, add_convolution(site, ops::conv, x, site.input(1), geometry), 2);
+}
+
+inline Results import_conv_transpose(Site& site) {
+  Geometry geometry = conv_geometry(site, site.input(1));
+  const Index axes = geometry.axes();
+  const Var x = with_rank(site.input(), axes + 2, "the input");
+  const Ints extra = site.integers("output_padding", Ints::filled(axes, 0));
+  const Ints stated = site.integers("output_shape", {});
+  if (extra.size() != axes || !are_within(extra, 0) || !are_within(stated, 0) ||
+      (!stated.empty() && stated.size() != axes && stated.size() != axes + 2))
+    fail("'output_padding' or 'output_shape' does not fit ", axes, " spatial axes");
+
+  // The padding that gives the wanted size. It crops the result, and never extends its start.
+  Vec<Var> totals;
+  for (Index axis = 0; axis < axes && (!stated.empty() || geometry.pads_to_same()); ++axis) {
+    const Index stride = geometry.strides[axis];
+    const Index overlap = geometry.reach(axis) + extra[axis] - stride;
+    if (stated.empty()) totals.push_back(site.graph.integers({overlap}));
+    else
+      totals.push_back(extent_of(x, 2 + axis) * stride +
+                       (overlap - stated[stated.size() - axes + axis]));
+    const Var total = totals.back();
+    const bool is_known = total->has_integers();
+    geometry.pads[axis] =
+        is_known ? geometry.share_before(greater_of<Index>(total->traced[0], 0)) : 0;
+    geometry.pads[axes + axis] = is_known ? total->traced[0] - geometry.pads[axis] : 0;
+  }
+  for (Index axis = 0; axis < axes; ++axis) geometry.pads[axes + axis] -= extra[axis];
+  Var y = add_convolution(site, ops::conv_transpose, x, site.input(1), geometry);
+  for (Index axis = 0; axis < totals.size(); ++axis) {
+    if (totals[axis]->has_integers()) continue;
+    const Var before = geometry.share_before(max(totals[axis], 0));
+    y = pad_axis(y, 2 + axis, -before, before - totals[axis]);
+  }
+  return with_bias(site, y, 2);
+}
+
+inline constexpr Entry convolution_entries[] = {
+    {"Conv", 1, "auto_pad dilations group kernel_shape pads strides", import_conv},
+    {"ConvTranspose", 1,
+     "auto_pad dilations group kernel_shape output_padding output_shape pads strides",
+     import_conv_transpose},
+};
+
+} // namespace tenon::inline TENON_ISA::detail::importer

@@ -1,0 +1,201 @@
+// Arithmetic, comparisons, casts and activations.
+#pragma once
+
+#include <tenon/io/onnx/import/site.hpp>
+
+namespace tenon::inline TENON_ISA::detail::importer {
+
+template <const Op& Definition> Results direct(Site& site) {
+  Vec<Var> operands;
+  for (Index i = 0; i < Definition.min_operands; ++i) operands.push_back(site.input(i));
+  return site.graph.add(Definition, operands);
+}
+
+template <const Op& Definition> Results swapped(Site& site) {
+  return site.graph.add(Definition, {site.input(1), site.input(0)});
+}
+
+inline Var chained(Site& site, const Op& op) {
+  Var total = site.input(0);
+  for (Index i = 1; i < site.input_count(); ++i) total = site.graph.add(op, {total, site.input(i)});
+  return total;
+}
+
+/// Saturation and rounding modes concern only 8-bit floats.
+inline Var cast_input(Site& site, DType to) {
+  site.ignore("saturate");
+  site.ignore("round_mode");
+  return cast(site.input(), to);
+}
+
+inline Results import_clip(Site& site) {
+  const Var x = site.input();
+  if (site.opset < 11) {
+    const float highest = std::numeric_limits<float>::max();
+    return clip(x, site.real("min", -highest), site.real("max", highest));
+  }
+  const auto bound = [&](Index i) { return as_scalar(site.input(i)); };
+  if (site.has(1)) return site.has(2) ? clip(x, bound(1), bound(2)) : max(x, bound(1));
+  return site.has(2) ? min(x, bound(2)) : x;
+}
+
+inline Results import_is_inf(Site& site) {
+  const Var x = site.input();
+  const bool negative = site.flag("detect_negative", true);
+  const bool positive = site.flag("detect_positive", true);
+  if (negative != positive) return x == (positive ? infinity : -infinity);
+  return positive ? is_inf(x) : full_like(is_inf(x), false);
+}
+
+template <class Slope> Var leaky(Var x, Slope slope) {
+  const Var is_positive = x > 0;
+  return where(is_positive, x, x * slope);
+}
+
+inline Var thresholded(Var x, double threshold) { return where(x > threshold, x, 0); }
+inline Var soft_sign(Var x) { return x / (abs(x) + 1); }
+inline Var hard_sigmoid(Var x, double alpha, double beta) { return clip(x * alpha + beta, 0, 1); }
+
+/// `alpha * (exp(x / width) - 1)` below zero. The exponential sees no large x, so that its
+/// derivative stays finite.
+inline Var exponential_unit(Var x, double alpha, double width = 1) {
+  const Var below = where(x > 0, 0, x);
+  return where(x > 0, x, scaled(exp(scaled(below, 1 / width)) - 1, alpha));
+}
+
+inline Results import_selu(Site& site) {
+  const Var unit = exponential_unit(site.input(), site.real("alpha", 1.67326319F));
+  return unit * site.real("gamma", 1.05070102F);
+}
+
+inline Results import_shrink(Site& site) {
+  const Var x = is_floating(site.input().dtype()) ? site.input() : cast(site.input(), DType::f64);
+  const double bias = site.real("bias", 0);
+  const double threshold = site.real("lambd", 0.5F);
+  const Var above = where(x > threshold, x - bias, 0);
+  return cast(where(x < -threshold, x + bias, above), site.input().dtype());
+}
+
+inline Results import_swish(Site& site) {
+  const Var x = site.input();
+  const double alpha = site.real("alpha", 1);
+  return alpha == 1 ? silu(x) : x * sigmoid(x * alpha);
+}
+
+inline Results import_dropout(Site& site) {
+  Var x = site.input();
+  site.ignore(site.opset < 12 ? "ratio" : "seed");
+  const bool has_ratio = site.opset >= 12 && site.has(1);
+  if (site.opset >= 12 && site.has(2)) {
+    const Var drops =
+        as_scalar(has_ratio ? site.sizing_input(1) : site.graph.scalar(DType::f32, 0.5));
+    const Var trains = site.input(2);
+    if (!trains->has_integers() || trains->traced.contains(1))
+      x = site.checked(x, trains & (drops != 0), "Dropout in training mode is not supported");
+  }
+  if (!site.wants(1)) return x;
+  const DType mask_type = site.opset < 10 ? x.dtype() : DType::boolean;
+  return {x, expand(site.graph.scalar(mask_type, 1), shape_of(x))};
+}
+
+inline constexpr Entry elementwise_entries[] = {
+    {"Abs", 1, "", direct<ops::abs>},
+    {"Acos", 7, "", direct<ops::acos>},
+    {"Acosh", 9, "", direct<ops::acosh>},
+    {"Add", 1, "", direct<ops::add>},
+    {"And", 1, "", direct<ops::bit_and>},
+    {"Asin", 7, "", direct<ops::asin>},
+    {"Asinh", 9, "", direct<ops::asinh>},
+    {"Atan", 7, "", direct<ops::atan>},
+    {"Atanh", 9, "", direct<ops::atanh>},
+    {"BitShift", 11, "direction",
+     [](Site& site) -> Results {
+       const bool is_left = site.attribute("direction", AttributeKind::s).s == "LEFT";
+       site.choice("direction", {"LEFT", "RIGHT"});
+       return is_left ? direct<ops::shift_left>(site) : direct<ops::shift_right>(site);
+     }},
+    {"BitwiseAnd", 18, "", direct<ops::bit_and>},
+    {"BitwiseNot", 18, "", direct<ops::bit_not>},
+    {"BitwiseOr", 18, "", direct<ops::bit_or>},
+    {"BitwiseXor", 18, "", direct<ops::bit_xor>},
+    {"Cast", 6, "round_mode saturate to",
+     [](Site& site) -> Results { return cast_input(site, proto::to_dtype(site.integer("to"))); }},
+    {"CastLike", 15, "round_mode saturate",
+     [](Site& site) -> Results { return cast_input(site, site.input(1).dtype()); }},
+    {"Ceil", 1, "", direct<ops::ceil>},
+    {"Celu", 12, "alpha",
+     [](Site& site) -> Results {
+       const double alpha = site.real("alpha", 1);
+       return exponential_unit(site.input(), alpha, alpha);
+     }},
+    {"Clip", 1, "max min", import_clip},
+    {"Cos", 7, "", direct<ops::cos>},
+    {"Cosh", 9, "", direct<ops::cosh>},
+    {"Div", 1, "", direct<ops::div>},
+    {"Dropout", 7, "ratio seed", import_dropout},
+    {"Elu", 1, "alpha",
+     [](Site& site) -> Results { return exponential_unit(site.input(), site.real("alpha", 1)); }},
+    {"Equal", 1, "", direct<ops::equal>},
+    {"Erf", 9, "", direct<ops::erf>},
+    {"Exp", 1, "", direct<ops::exp>},
+    {"Floor", 1, "", direct<ops::floor>},
+    {"Gelu", 20, "approximate",
+     [](Site& site) -> Results {
+       const bool is_exact = site.choice("approximate", {"none", "tanh"}) == "none";
+       return is_exact ? gelu(site.input()) : gelu_tanh(site.input());
+     }},
+    {"Greater", 1, "", swapped<ops::less>},
+    {"GreaterOrEqual", 12, "", swapped<ops::less_equal>},
+    {"HardSigmoid", 1, "alpha beta",
+     [](Site& site) -> Results {
+       return hard_sigmoid(site.input(), site.real("alpha", 0.2F), site.real("beta", 0.5F));
+     }},
+    {"HardSwish", 14, "", direct<ops::hard_swish>},
+    {"Identity", 1, "", [](Site& site) -> Results { return site.value(0); }},
+    {"IsInf", 10, "detect_negative detect_positive", import_is_inf},
+    {"IsNaN", 9, "", direct<ops::is_nan>},
+    {"LeakyRelu", 1, "alpha",
+     [](Site& site) -> Results { return leaky(site.input(), site.real("alpha", 0.01F)); }},
+    {"Less", 1, "", direct<ops::less>},
+    {"LessOrEqual", 12, "", direct<ops::less_equal>},
+    {"Log", 1, "", direct<ops::log>},
+    {"Max", 1, "", [](Site& site) -> Results { return chained(site, ops::max); }},
+    {"Mean", 1, "",
+     [](Site& site) -> Results { return chained(site, ops::add) / site.input_count(); }},
+    {"Min", 1, "", [](Site& site) -> Results { return chained(site, ops::min); }},
+    {"Mish", 18, "",
+     [](Site& site) -> Results { return site.input() * tanh(softplus(site.input())); }},
+    {"Mod", 10, "fmod",
+     [](Site& site) {
+       return site.flag("fmod") ? direct<ops::fmod>(site) : direct<ops::mod>(site);
+     }},
+    {"Mul", 1, "", direct<ops::mul>},
+    {"Neg", 1, "", direct<ops::neg>},
+    {"Not", 1, "", direct<ops::bit_not>},
+    {"Or", 1, "", direct<ops::bit_or>},
+    {"PRelu", 7, "", [](Site& site) -> Results { return leaky(site.input(), site.input(1)); }},
+    {"Pow", 1, "", direct<ops::pow>},
+    {"Reciprocal", 1, "", [](Site& site) -> Results { return 1 / site.input(); }},
+    {"Relu", 1, "", direct<ops::relu>},
+    {"Round", 11, "", direct<ops::round>},
+    {"Selu", 6, "alpha gamma", import_selu},
+    {"Shrink", 9, "bias lambd", import_shrink},
+    {"Sigmoid", 1, "", direct<ops::sigmoid>},
+    {"Sign", 9, "", direct<ops::sign>},
+    {"Sin", 7, "", direct<ops::sin>},
+    {"Sinh", 9, "", direct<ops::sinh>},
+    {"Softplus", 1, "", direct<ops::softplus>},
+    {"Softsign", 1, "", [](Site& site) -> Results { return soft_sign(site.input()); }},
+    {"Sqrt", 1, "", direct<ops::sqrt>},
+    {"Sub", 1, "", direct<ops::sub>},
+    {"Sum", 1, "", [](Site& site) -> Results { return chained(site, ops::add); }},
+    {"Swish", 24, "alpha", import_swish},
+    {"Tan", 7, "", direct<ops::tan>},
+    {"Tanh", 1, "", direct<ops::tanh>},
+    {"ThresholdedRelu", 10, "alpha",
+     [](Site& site) -> Results { return thresholded(site.input(), site.real("alpha", 1)); }},
+    {"Where", 9, "", direct<ops::where>},
+    {"Xor", 1, "", direct<ops::bit_xor>},
+};
+
+} // namespace tenon::inline TENON_ISA::detail::importer

@@ -1,0 +1,200 @@
+// Operators that reshape, reorder, cut, join or pad.
+#pragma once
+
+#include <tenon/io/onnx/import/site.hpp>
+
+namespace tenon::inline TENON_ISA::detail::importer {
+
+inline constexpr std::string_view rank_complaint =
+    "these sizes change a rank; load the model with the shapes of its inputs";
+
+inline Results import_reshape(Site& site) {
+  const Var shape = site.input(1);
+  const bool may_hold_zero = !shape->has_integers() || shape->traced.contains(0);
+  const bool zero_copies = !site.flag("allowzero") && may_hold_zero;
+  return site.graph.add(ops::reshape, {site.input(), shape}, {zero_copies});
+}
+
+/// Without axes, every extent of 1 goes. One that only the run knows is taken not to be 1.
+inline Results import_squeeze(Site& site) {
+  Var x = site.input();
+  const Var axes = site.list("axes", 1, 13);
+  if (axes.has_value() && axes.extent(0) != 0) return squeeze_by(x, axes);
+  Ints ones;
+  for (Index axis = 0; axis < x.rank(); ++axis) {
+    if (x.extent(axis) == 1) ones.push_back(axis);
+    if (!is_symbolic(x.extent(axis))) continue;
+    site.scope.importer.assumes_ranks = true;
+    x = site.checked(x, extent_of(x, axis) == 1, rank_complaint);
+  }
+  return squeeze(x, ones);
+}
+
+inline Results import_transpose(Site& site) {
+  const Var x = site.input();
+  Ints reversed;
+  for (Index axis = x.rank() - 1; axis >= 0; --axis) reversed.push_back(axis);
+  return transpose(x, site.integers("perm", reversed));
+}
+
+/// Exporters join an empty vector to tensors of any rank, as PyTorch allows.
+inline Results import_concat(Site& site) {
+  const Vec<Var> parts = site.inputs();
+  Vec<Var> kept;
+  for (const Var part : parts)
+    if (part.shape() != IntSpan{0} || part.dtype() != parts[0].dtype()) kept.push_back(part);
+  return concat(kept.empty() ? parts : kept, site.integer("axis"));
+}
+
+inline Results import_slice(Site& site) {
+  const Var starts = site.required_list("starts", 1, 10);
+  const Var ends = site.required_list("ends", 2, 10);
+  Var axes = site.list("axes", 3, 10);
+  Var steps = site.opset >= 10 ? site.list("steps", 4, 10) : Var();
+  const Index count = lesser<Index>(fixed_extent(starts, 0, "the number of axes"), max_rank);
+  if (!axes.has_value()) axes = site.graph.integers(iota(0, count));
+  if (!steps.has_value()) steps = site.graph.integers(Ints::filled(count, 1));
+  return site.graph.add(ops::slice, {site.input(), starts, ends, axes, steps});
+}
+
+/// Cuts x into pieces whose lengths are the elements of `lengths`.
+inline Vec<Var> split_by(Site& site, Var x, Index axis, Var lengths) {
+  const Index count = fixed_extent(lengths, 0, "the number of pieces");
+  const Var source = site.scope.closure.source_of(lengths);
+  const bool is_stored = source->is(ops::param);
+  Vec<Var> bounds{site.graph.integers({0})};
+  Var is_wrong = site.graph.scalar(DType::boolean, false);
+  for (Index i = 0; i < count; ++i) {
+    const Var length =
+        is_stored ? site.graph.integers({source.graph().weight(source->name).get<Index>(i)})
+                  : element_of(lengths, i);
+    is_wrong = is_wrong | (length < 0);
+    bounds.push_back(bounds.back() + length);
+  }
+  x = site.checked(x, is_wrong | (bounds.back() != extent_of(x, axis)),
+                   "the pieces do not add up to the axis");
+  Vec<Var> pieces;
+  for (Index i = 0; i < count; ++i)
+    pieces.push_back(slice_between(x, axis, bounds[i], bounds[i + 1]));
+  return pieces;
+}
+
+/// `count` pieces of that length, of which the last may be shorter.
+inline Vec<Var> split_evenly(Var x, Index axis, Var length, Index count) {
+  Vec<Var> pieces;
+  for (Index i = 0; i < count; ++i)
+    pieces.push_back(slice_between(x, axis, length * i, length * (i + 1)));
+  return pieces;
+}
+
+inline Results import_split(Site& site) {
+  Var x = site.input();
+  const Index axis = site.axis(0, x.rank());
+  const Index count = site.output_count();
+  const Var lengths = site.list("split", 1, 13);
+  const bool has_lengths = lengths.has_value() && lengths.extent(0) != 0;
+  if (count == 0 || site.integer("num_outputs", count) != count)
+    fail("'num_outputs' is not the number of outputs, ", count);
+  if (has_lengths) return split_by(site, x, axis, reshape(lengths, IntSpan{count}));
+  const Var extent = extent_of(x, axis);
+  if (site.opset < 18) x = site.checked(x, extent % count != 0, "the axis does not split evenly");
+  return split_evenly(x, axis, (extent + (count - 1)) / count, count);
+}
+
+/// Spreads amounts for some axes, before and then after, over all axes.
+inline Var pads_for_all_axes(Var pads, Var axes, Index rank) {
+  Graph& graph = pads.graph();
+  const Var none = graph.literal_from_words(DType::i64, {2, rank}, Ints::filled(2 * rank, 0));
+  const Var places = stack({axes, axes}, 0);
+  const Var amounts = reshape(pads, shape_of(places));
+  return folded(as_vector(scatter_elements(none, places, amounts, 1)));
+}
+
+inline Results import_pad(Site& site) {
+  const Var x = site.input();
+  const std::string_view name = site.choice("mode", {"constant", "edge", "reflect", "wrap"});
+  const PadMode mode = name == "constant" ? PadMode::constant
+                       : name == "edge"   ? PadMode::edge
+                       : name == "wrap"   ? PadMode::wrap
+                                          : PadMode::reflect;
+  Var pads = site.required_list("pads", 1, 11);
+  if (site.opset >= 18 && site.has(3))
+    pads = pads_for_all_axes(pads, site.list("axes", 3, 18), x.rank());
+  const Var fill = site.opset < 11 ? site.graph.scalar(x.dtype(), site.real("value", 0))
+                                   : as_scalar(site.input_or(2, x.dtype(), 0));
+  return site.graph.add(ops::pad, {x, pads, fill}, {mode});
+}
+
+inline Results import_center_crop_pad(Site& site) {
+  Var x = site.input();
+  const Ints axes = site.integers("axes", iota(0, x.rank()));
+  const Var target = reshape(as_int64(site.input(1)), IntSpan{axes.size()});
+  for (Index i = 0; i < axes.size(); ++i) {
+    const Index axis = checked_axis(axes[i], x.rank());
+    const Var growth = element_of(target, i) - extent_of(x, axis);
+    const Var before = growth / 2;
+    x = pad_axis(x, axis, before, growth - before);
+  }
+  return x;
+}
+
+/// Repeats x along one axis.
+inline Var tile_axis(Var x, Index axis, Var count) {
+  if (count->has_integers() && count->traced[0] == 1) return x;
+  const Var extent = extent_of(x, axis);
+  const Var copies = expand(unsqueeze(x, {axis}), shape_with(x, axis, {count, extent}));
+  return reshape(copies, shape_with(x, axis, {count * extent}));
+}
+
+inline Results import_tile(Site& site) {
+  Var x = site.input();
+  const Var counts = reshape(site.input(1), IntSpan{x.rank()});
+  for (Index axis = 0; axis < x.rank(); ++axis) x = tile_axis(x, axis, element_of(counts, axis));
+  return x;
+}
+
+inline Results import_depth_to_space(Site& site) {
+  const Var x = with_rank(site.input(), 4, "the input");
+  const Index block = site.positive("blocksize");
+  const Var batch = extent_of(x, 0);
+  const Var channels = extent_of(x, 1) / (block * block);
+  const Var space = extents_of(x, 2, 4);
+  const Var moved =
+      site.choice("mode", {"DCR", "CRD"}) == "DCR"
+          ? transpose(reshape_to(x, {batch, block, block, channels, space}), {0, 3, 4, 1, 5, 2})
+          : transpose(reshape_to(x, {batch, channels, block, block, space}), {0, 1, 4, 2, 5, 3});
+  return reshape_to(moved, {batch, channels, space * block});
+}
+
+inline Results import_space_to_depth(Site& site) {
+  const Var x = with_rank(site.input(), 4, "the input");
+  const Index block = site.positive("blocksize");
+  const Var rows = extent_of(x, 2) / block;
+  const Var columns = extent_of(x, 3) / block;
+  const Var blocks = reshape_to(x, {extents_of(x, 0, 2), rows, block, columns, block});
+  return reshape_to(transpose(blocks, {0, 3, 5, 1, 2, 4}),
+                    {extent_of(x, 0), extent_of(x, 1) * (block * block), rows, columns});
+}
+
+inline constexpr Entry layout_entries[] = {
+    {"CenterCropPad", 18, "axes", import_center_crop_pad},
+    {"Concat", 4, "axis", import_concat},
+    {"DepthToSpace", 1, "blocksize mode", import_depth_to_space},
+    {"Expand", 8, "", [](Site& site) -> Results { return expand(site.input(), site.input(1)); }},
+    {"Flatten", 1, "axis",
+     [](Site& site) -> Results { return flatten(site.input(), site.integer("axis", 1)); }},
+    {"Pad", 2, "mode pads value", import_pad},
+    {"Reshape", 5, "allowzero", import_reshape},
+    {"Slice", 1, "axes ends starts", import_slice},
+    {"SpaceToDepth", 1, "blocksize", import_space_to_depth},
+    {"Split", 2, "axis num_outputs split", import_split},
+    {"Squeeze", 1, "axes", import_squeeze},
+    {"Tile", 6, "", import_tile},
+    {"Transpose", 1, "perm", import_transpose},
+    {"Unsqueeze", 1, "axes",
+     [](Site& site) -> Results {
+       return unsqueeze_by(site.input(), site.required_list("axes", 1, 13));
+     }},
+};
+
+} // namespace tenon::inline TENON_ISA::detail::importer

@@ -1,0 +1,152 @@
+// Normalisation layers.
+#pragma once
+
+#include <tenon/io/onnx/import/reductions.hpp>
+#include <tenon/io/onnx/import/site.hpp>
+
+namespace tenon::inline TENON_ISA::detail::importer {
+
+struct Moments {
+  Var mean;
+  Var variance;
+};
+
+inline Moments moments(Var x, IntSpan axes) {
+  const Var centre = mean(x, axes, Reduced::keep);
+  const Var deviation = x - centre;
+  return {centre, mean(deviation * deviation, axes, Reduced::keep)};
+}
+
+inline Results batch_norm_in_training(Site& site, double epsilon, double momentum) {
+  const Var x = widened(site.input());
+  const Moments batch = moments(x, concatenated({0}, iota(2, x.rank())));
+  const Var centre = as_vector(batch.mean);
+  const Var variance = as_vector(batch.variance);
+  const auto running = [&](Index i, Var now) {
+    return site.input(i) * momentum + cast(now, site.input(i).dtype()) * (1 - momentum);
+  };
+  const Var y = batch_norm(x, cast(site.input(1), x.dtype()), cast(site.input(2), x.dtype()),
+                           centre, variance, static_cast<float>(epsilon));
+  return {cast(y, site.input().dtype()), running(3, centre), running(4, variance)};
+}
+
+inline Results import_batch_normalization(Site& site) {
+  const Var given = with_rank(site.input(), 1, max_rank, "the input");
+  const double epsilon = site.real("epsilon", 1e-5F);
+  const double momentum = site.real("momentum", 0.9F);
+  if (site.flag("training_mode")) return batch_norm_in_training(site, epsilon, momentum);
+  if (site.wants(1)) fail("training is supported only with 'training_mode', from opset 14");
+  // Without 'spatial', each element of a sample has its own statistics.
+  const bool is_flattened = !site.flag("spatial", true) || given.rank() == 1;
+  Vec<Var> operands{is_flattened ? flatten(given, 1) : given};
+  for (Index i = 1; i < 5; ++i) operands.push_back(as_vector(site.input(i)));
+  // Statistics may be more precise than the input.
+  for (const Var operand : operands.span().from(1))
+    if (size_of(operand.dtype()) > size_of(operands[0].dtype()))
+      operands[0] = cast(operands[0], operand.dtype());
+  for (Var& operand : operands) operand = cast(operand, operands[0].dtype());
+  const Var y = cast(site.graph.add(ops::batch_norm, operands, {epsilon}), given.dtype());
+  return is_flattened ? reshape(y, shape_of(given)) : y;
+}
+
+/// A scale or a bias that changes nothing, for the axes of x from `axis` on.
+inline Var neutral(Var x, Index axis, double value) {
+  return expand(x.graph().scalar(x.dtype(), value), extents_of(x, axis, x.rank()));
+}
+
+inline NormOptions norm_options(Site& site, Index rank) {
+  site.ignore("stash_type"); // Statistics are always taken in at least single precision.
+  return {.axis = static_cast<int>(site.axis(-1, rank)),
+          .epsilon = static_cast<float>(site.real("epsilon", 1e-5F))};
+}
+
+inline Results import_layer_normalization(Site& site) {
+  const Var x = site.input();
+  const NormOptions options = norm_options(site, x.rank());
+  const Var bias = site.has(2) ? site.input(2) : neutral(x, options.axis, 0);
+  const Var y = layer_norm(x, site.input(1), bias, options);
+  if (!site.wants(1) && !site.wants(2)) return y;
+  const DType stashed = site.dtype("stash_type", DType::f32);
+  const Moments stats = moments(widened(x), iota(options.axis, x.rank()));
+  return {y, cast(stats.mean, stashed), cast(1 / sqrt(stats.variance + options.epsilon), stashed)};
+}
+
+inline Results import_rms_normalization(Site& site) {
+  const Var x = site.input();
+  const Var scale = site.input(1);
+  const NormOptions options = norm_options(site, x.rank());
+  if (scale.dtype() == x.dtype()) return rms_norm(x, scale, options);
+  return cast(rms_norm(x, neutral(x, options.axis, 1), options), scale.dtype()) * scale;
+}
+
+/// Normalises each group of channels of each sample. This is a layer norm over rows, which has a
+/// kernel. The result is [batch, groups, the rest].
+inline Var normalized_groups(Site& site, Var x, Var groups) {
+  const Var rows = reshape_to(x, {extent_of(x, 0), groups, count_of(x, 1, x.rank()) / groups});
+  const Var scale = neutral(rows, 2, 1);
+  return layer_norm(rows, scale, neutral(rows, 2, 0), norm_options(site, 3));
+}
+
+inline Var channel_affine(Site& site, Var x) {
+  const Var stretched = x * along_channels(site.input(1), x);
+  return stretched + along_channels(site.input(2), x);
+}
+
+inline Results import_instance_normalization(Site& site) {
+  const Var x = with_rank(site.input(), 2, max_rank, "the input");
+  return channel_affine(site, reshape(normalized_groups(site, x, extent_of(x, 1)), shape_of(x)));
+}
+
+/// The scale and bias are for each group until opset 21, and then for each channel.
+inline Results import_group_normalization(Site& site) {
+  const Var x = with_rank(site.input(), 2, max_rank, "the input");
+  const Index groups = site.positive("num_groups");
+  if (!is_symbolic(x.extent(1)) && x.extent(1) % groups != 0)
+    fail(groups, " groups do not divide ", x.extent(1), " channels");
+  const Var rows = normalized_groups(site, x, site.graph.integers({groups}));
+  if (site.opset < 21) return reshape(channel_affine(site, rows), shape_of(x));
+  return channel_affine(site, reshape(rows, shape_of(x)));
+}
+
+inline Results import_mean_variance_normalization(Site& site) {
+  const Var x = widened(site.input());
+  const Moments stats = moments(x, site.integers("axes", {0, 2, 3}));
+  const Var deviation = x - stats.mean;
+  return cast(deviation / (sqrt(stats.variance) + 1e-9), site.input().dtype());
+}
+
+inline Results import_lp_normalization(Site& site) {
+  const Var x = site.input();
+  const Reducer over{site.graph.integers({site.axis(-1, x.rank())})};
+  const Index p = site.integer("p", 2);
+  if (p != 1 && p != 2) fail("attribute 'p' cannot be ", p);
+  const Var norm = p == 1 ? l1_norm(x, over) : l2_norm(x, over);
+  return x / where(norm == 0, 1, norm);
+}
+
+/// The mean of squares over neighbouring channels is a pooling down the rows of an image.
+inline Results import_lrn(Site& site) {
+  const Var x = with_rank(site.input(), 2, max_rank, "the input");
+  const auto size = static_cast<int>(site.positive("size"));
+  const Var image =
+      reshape_to(x * x, {extent_of(x, 0), 1, extent_of(x, 1), count_of(x, 2, x.rank())});
+  const Var energy = average_pool(image, {.window = {size, 1},
+                                          .stride = 1,
+                                          .pad = {(size - 1) / 2, 0, size / 2, 0},
+                                          .counts_padding = true});
+  const Var base = reshape(energy, shape_of(x)) * site.real("alpha", 1e-4F) + site.real("bias", 1);
+  return x / pow(base, site.real("beta", 0.75F));
+}
+
+inline constexpr Entry normalization_entries[] = {
+    {"BatchNormalization", 7, "epsilon momentum spatial training_mode", import_batch_normalization},
+    {"GroupNormalization", 18, "epsilon num_groups stash_type", import_group_normalization},
+    {"InstanceNormalization", 1, "epsilon", import_instance_normalization},
+    {"LRN", 1, "alpha beta bias size", import_lrn},
+    {"LayerNormalization", 17, "axis epsilon stash_type", import_layer_normalization},
+    {"LpNormalization", 1, "axis p", import_lp_normalization},
+    {"MeanVarianceNormalization", 9, "axes", import_mean_variance_normalization},
+    {"RMSNormalization", 23, "axis epsilon stash_type", import_rms_normalization},
+};
+
+} // namespace tenon::inline TENON_ISA::detail::importer

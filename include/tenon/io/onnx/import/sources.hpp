@@ -1,0 +1,93 @@
+// Operators that make tensors from attributes and sizes.
+#pragma once
+
+#include <tenon/io/onnx/import/site.hpp>
+
+namespace tenon::inline TENON_ISA::detail::importer {
+
+inline Array constant_value(Site& site) {
+  if (site.is_set("sparse_value"))
+    return to_array(site.attribute("sparse_value", AttributeKind::sparse_tensor).sparse_tensors[0]);
+  if (site.is_set("value_float"))
+    return Array::of<float>({}, {site.attribute("value_float", AttributeKind::f).f});
+  if (site.is_set("value_int"))
+    return Array::of<Index>({}, {site.attribute("value_int", AttributeKind::i).i});
+  if (site.is_set("value_floats")) {
+    const Span<float> values = site.attribute("value_floats", AttributeKind::floats).floats;
+    return Array::of({values.size()}, values);
+  }
+  if (site.is_set("value_ints")) {
+    const IntSpan values = site.attribute("value_ints", AttributeKind::ints).ints;
+    return Array::of({values.size()}, values);
+  }
+  return site.tensor("value");
+}
+
+inline Results import_constant(Site& site) {
+  return site.scope.constant(site.wants(0) ? site.node.outputs[0] : "", constant_value(site));
+}
+
+inline Results import_constant_of_shape(Site& site) {
+  if (!site.is_set("value")) return zeros(DType::f32, site.input());
+  return expand(make_literal(site.graph, site.tensor("value").reshaped({})), site.input());
+}
+
+inline Results import_shape(Site& site) {
+  const Var x = site.input();
+  const SliceRange axes =
+      slice_range(x.rank(), site.integer("start", 0), site.integer("end", to_end), 1);
+  return extents_of(x, axes.start, axes.start + axes.count);
+}
+
+inline Results import_range(Site& site) {
+  Vec<Var> bounds;
+  for (Index i = 0; i < 3; ++i) bounds.push_back(as_scalar(site.sizing_input(i)));
+  for (Var& bound : bounds) bound = folded(bound);
+  return site.graph.add(ops::range, bounds);
+}
+
+/// How far each element of a matrix lies above its diagonal.
+inline Var diagonal_offsets(Var matrices) {
+  const Var columns = coordinates(matrices, -1);
+  return columns - coordinates(matrices, -2);
+}
+
+inline Results import_eye_like(Site& site) {
+  const Var x = with_rank(site.input(), 2, "the input");
+  return cast(diagonal_offsets(x) == site.integer("k", 0), site.dtype("dtype", x.dtype()));
+}
+
+inline Results import_trilu(Site& site) {
+  const Var x = with_rank(site.input(), 2, max_rank, "the input");
+  const Var offsets = diagonal_offsets(x);
+  const Var k = as_scalar(site.input_or(1, DType::i64, 0));
+  return where(site.flag("upper", true) ? offsets >= k : offsets <= k, x,
+               site.graph.scalar(x.dtype(), 0));
+}
+
+inline Results import_one_hot(Site& site) {
+  Var indices = cast(site.input(), DType::i64);
+  const Var depth = as_scalar(as_int64(site.sizing_input(1)));
+  const Var values = reshape(site.input(2), IntSpan{2});
+  const Index axis = site.axis(-1, indices.rank() + 1);
+  if (site.opset >= 11) indices = where(indices < 0, indices + depth, indices);
+  const Var classes = along(range(depth), axis, indices.rank() + 1);
+  return where(unsqueeze(indices, {axis}) == classes, pick(values, 1), pick(values, 0));
+}
+
+inline constexpr Entry source_entries[] = {
+    {"Constant", 1, "sparse_value value value_float value_floats value_int value_ints",
+     import_constant},
+    {"ConstantOfShape", 9, "value", import_constant_of_shape},
+    {"EyeLike", 9, "dtype k", import_eye_like},
+    {"OneHot", 9, "axis", import_one_hot},
+    {"Range", 11, "", import_range},
+    {"Shape", 1, "end start", import_shape},
+    {"Size", 1, "",
+     [](Site& site) -> Results {
+       return as_scalar(count_of(site.input(), 0, site.input().rank()));
+     }},
+    {"Trilu", 14, "upper", import_trilu},
+};
+
+} // namespace tenon::inline TENON_ISA::detail::importer

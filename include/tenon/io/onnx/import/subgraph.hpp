@@ -1,0 +1,128 @@
+// A subgraph being imported.
+#pragma once
+
+#include <functional>
+
+#include <tenon/io/onnx/import/site.hpp>
+
+namespace tenon::inline TENON_ISA::detail::importer {
+
+/// Its `Var`s point at it, so it stays where it is.
+class Subgraph {
+public:
+  explicit Subgraph(Site& site)
+      : graph(empty_subgraph(site.graph)), closure(graph, &site.scope.closure),
+        scope(site.scope.importer, closure, site.scope.context, &site.scope) {
+    graph.set_origin(site.origin);
+  }
+  Subgraph(const Subgraph&) = delete;
+  Subgraph& operator=(const Subgraph&) = delete;
+  ~Subgraph() = default;
+
+  Graph graph;
+  Closure closure;
+  Scope scope;
+
+  Graph finish(Span<Var> outputs) {
+    add_subgraph_outputs(graph, outputs);
+    return without_dead_code(graph);
+  }
+};
+
+inline Vec<Value> import_call(const proto::Graph& body, Scope& scope, Span<Value> arguments) {
+  if (static_cast<Index>(body.inputs.size()) != arguments.size())
+    fail("the subgraph has ", body.inputs.size(), " inputs, but is given ", arguments.size());
+  const Value* argument = arguments.begin();
+  for (const proto::ValueInfo& input : body.inputs) scope.define(input.name, *argument++);
+  return scope.importer.import_body(body, scope);
+}
+
+/// Imports `body` into the graph that `outer` is building.
+inline Vec<Value> inline_body(const proto::Graph& body, const Scope& outer,
+                              Span<Value> arguments = {}) {
+  Scope scope(outer.importer, outer.closure, outer.context, &outer);
+  return import_call(body, scope, arguments);
+}
+
+/// A loop whose carried values may change shape, and whose carried sequences may grow. The body is
+/// imported again, with less assumed, until what it gives back fits what it took.
+class LoopBuilder {
+public:
+  /// Maps the iteration and the carried values to the condition, those values and the items.
+  using Body = std::function<Vec<Value>(Scope&, Var, Span<Value>)>;
+
+  LoopBuilder(Site& site, Span<Value> initial) : site_(site), initial_(initial) { restart(); }
+
+  /// The last carried values, then the items stacked.
+  Vec<Value> build(Var trips, Var condition, const Body& body) {
+    for (;;) {
+      Subgraph inner(site_);
+      const Var iteration = add_subgraph_input(inner.graph, DType::i64, {});
+      const Vec<Var> parts = parts_of(initial_);
+      Vec<Var> inputs;
+      for (Index i = 0; i < parts.size(); ++i)
+        inputs.push_back(add_subgraph_input(inner.graph, parts[i].dtype(), shapes_[i]));
+      Vec<Value> outputs = body(inner.scope, iteration, values_like(initial_, inputs));
+      if (outputs.size() <= initial_.size())
+        fail("the body gives ", outputs.size(), " results for ", initial_.size(),
+             " carried values");
+      if (!match_sequences(inner.graph, outputs) || !match_shapes(outputs)) continue;
+      site_.graph.set_origin(site_.origin);
+      return add_loop({as_scalar(trips), as_scalar(condition)}, inner, outputs);
+    }
+  }
+
+private:
+  void restart() {
+    shapes_.clear();
+    for (const Var part : parts_of(initial_)) shapes_.push_back(part.shape());
+  }
+
+  /// Packs the sequences that the body changes. False if the body has yet to see one so.
+  bool match_sequences(Graph& inner, Vec<Value>& outputs) {
+    bool fits = true;
+    for (Index i = 0; i < initial_.size(); ++i) {
+      Value& first = initial_[i];
+      Value& next = outputs[1 + i];
+      if (first.kind == next.kind && first.parts.size() == next.parts.size()) continue;
+      if (!first.is_sequence() || !next.is_sequence())
+        fail("the body changes what kind of value ", i, " is");
+      fits = fits && first.kind == Value::Kind::packed;
+      first = packed_like(site_.graph, first, next);
+      next = packed_like(inner, next, first);
+    }
+    if (!fits) restart();
+    return fits;
+  }
+
+  bool match_shapes(Span<Value> outputs) {
+    const Vec<Var> next = parts_of(outputs.from(1));
+    bool fits = true;
+    for (Index i = 0; i < shapes_.size(); ++i) {
+      if (next[i].rank() != shapes_[i].size())
+        fail("the body changes the rank of a carried value from ", shapes_[i].size(), " to ",
+             next[i].rank());
+      const Ints either = either_shape(shapes_[i], next[i].shape());
+      fits = fits && either == shapes_[i];
+      shapes_[i] = either;
+    }
+    return fits;
+  }
+
+  Vec<Value> add_loop(Vec<Var> operands, Subgraph& inner, Vec<Value> outputs) {
+    outputs[0] = as_scalar(outputs[0].tensor());
+    for (Index i = 1 + initial_.size(); i < outputs.size(); ++i) outputs[i] = outputs[i].tensor();
+    const Vec<Var> parts = parts_of(outputs);
+    if (parts.size() == 1) return outputs.span().from(1);
+    operands.append(parts_of(initial_));
+    operands.append(inner.closure.captured);
+    const Var first = site_.graph.add(ops::loop, operands, {shapes_.size()}, {inner.finish(parts)});
+    return values_like(outputs.span().from(1), results_of(first));
+  }
+
+  Site& site_;
+  Vec<Value> initial_;
+  Vec<Ints> shapes_; ///< of the carried parts, as the body may assume them
+};
+
+} // namespace tenon::inline TENON_ISA::detail::importer

@@ -1,0 +1,228 @@
+// Branches and loops. Their subgraphs are closed: what they use from outside is an operand.
+#pragma once
+
+#include <tenon/ir/rebuild.hpp>
+#include <tenon/ops/loops.hpp>
+#include <tenon/ops/shape_rules.hpp>
+
+namespace tenon::inline TENON_ISA {
+namespace detail {
+
+/// The most that can be said of a shape that is either `a` or `b`, which have one rank.
+constexpr Ints either_shape(IntSpan a, IntSpan b) {
+  Ints shape = a;
+  for (Index axis = 0; axis < a.size(); ++axis)
+    if (a[axis] != b[axis]) shape[axis] = unknown;
+  return shape;
+}
+
+constexpr const Node& output_of(const Graph& graph, Index i) {
+  return graph[graph.outputs()[i].id];
+}
+
+constexpr bool is_single(const Node& node, DType dtype) {
+  return node.dtype == dtype && may_equal(node.size(), 1);
+}
+
+/// Checks that the last inputs of `body` can take the operands from `first` on.
+constexpr bool require_arguments(Inference& in, const Graph& body, Index first, Index own_inputs) {
+  if (!in.require(body.inputs().size() == own_inputs + in.count() - first,
+                  "subgraph takes other operands"))
+    return false;
+  for (Index i = first; i < in.count(); ++i) {
+    const Node& input = body[body.inputs()[own_inputs + i - first]];
+    if (!in.require(input.dtype == in[i].dtype && may_equal(input.shape, in[i].shape),
+                    "subgraph takes other operands"))
+      return false;
+  }
+  return true;
+}
+
+constexpr void infer_if_else(Inference& in) {
+  if (!in.require(in.subgraphs.size() == 2, "needs two branches") ||
+      !in.require(is_single(in[0], DType::boolean), "condition must be one bool") ||
+      !require_arguments(in, in.subgraphs[0], 1, 0) ||
+      !require_arguments(in, in.subgraphs[1], 1, 0) ||
+      !in.require(in.subgraphs[0].outputs().size() == in.subgraphs[1].outputs().size(),
+                  "branches differ in result count"))
+    return;
+  for (Index i = 0; i < in.subgraphs[0].outputs().size(); ++i) {
+    const Node& a = output_of(in.subgraphs[0], i);
+    const Node& b = output_of(in.subgraphs[1], i);
+    if (!in.require(a.dtype == b.dtype && a.rank() == b.rank(), "branches differ in type or rank"))
+      return;
+    in.result(a.dtype, either_shape(a.shape, b.shape));
+  }
+}
+
+constexpr bool require_loop_signature(Inference& in, Index carried) {
+  if (!in.require(in.subgraphs.size() == 1, "needs one body")) return false;
+  const Graph& body = in.subgraphs[0];
+  return in.require(is_single(in[0], DType::i64), "trip count must be one int64") &&
+         in.require(is_single(in[1], DType::boolean), "condition must be one bool") &&
+         require_arguments(in, body, 2, 1) &&
+         in.require(carried >= 0 && carried <= in.count() - 2 && carried < body.outputs().size(),
+                    "body gives too few results") &&
+         in.require(is_single(output_of(body, 0), DType::boolean), "condition must be one bool");
+}
+
+/// What a scanned result is when the body never runs.
+constexpr Ints empty_stack_shape(IntSpan item) {
+  Ints shape{0};
+  for (const Index extent : item) shape.push_back(is_symbolic(extent) ? 0 : extent);
+  return shape;
+}
+
+constexpr void infer_loop(Inference& in) {
+  const Index carried = in.attributes.integer(0);
+  if (!require_loop_signature(in, carried)) return;
+  const Graph& body = in.subgraphs[0];
+  for (Index i = 0; i < carried; ++i) {
+    const Node& next = output_of(body, 1 + i);
+    if (!in.require(next.dtype == in[2 + i].dtype &&
+                        may_equal(next.shape, body[body.inputs()[1 + i]].shape),
+                    "body changes a carried type"))
+      return;
+    in.result(next.dtype, either_shape(in[2 + i].shape, next.shape));
+  }
+  const bool never_breaks = in[1].has_integers() && in[1].traced[0] != 0 &&
+                            output_of(body, 0).has_integers() && output_of(body, 0).traced[0] != 0;
+  Index trips = never_breaks && in[0].is_traced ? in[0].traced[0] : unknown;
+  if (!is_symbolic(trips)) trips = trips > Index{1} << 24 ? unknown : greater_of<Index>(trips, 0);
+  for (Index i = 1 + carried; i < body.outputs().size(); ++i) {
+    const Node& item = output_of(body, i);
+    Ints shape = concatenated({trips}, item.shape);
+    if (trips <= 0) shape = either_shape(shape, empty_stack_shape(item.shape));
+    shape[0] = trips;
+    in.result(item.dtype, shape);
+  }
+}
+
+template <Element T> T single_value(const Array& array, const char* what) {
+  if (array.size() != 1) fail(what, " must have one element, but is ", describe(array.shape()));
+  return array.get<T>(0);
+}
+
+inline Vec<Array> evaluate_if_else(const DynamicCall& call) {
+  return call.run_subgraph(single_value<bool>(call.operands[0], "the condition") ? 0 : 1,
+                           call.operands.from(1));
+}
+
+inline Array stacked(Span<Array> items, const Node& item) {
+  if (items.empty()) return {item.dtype, empty_stack_shape(item.shape)};
+  Array stack = Array::uninitialized(item.dtype, concatenated({items.size()}, items[0].shape()));
+  for (Index i = 0; i < items.size(); ++i) {
+    if (items[i].shape() != items[0].shape())
+      fail("iteration ", i, " gave ", describe(items[i].shape()), " to be stacked on ",
+           describe(items[0].shape()));
+    copy_elements(stack.view(), i * items[i].size(), items[i].view(), 0, items[i].size());
+  }
+  return stack;
+}
+
+inline void check_limits(const RunLimits& limits, Index iteration) {
+  if (iteration >= limits.max_loop_iterations)
+    fail("the loop passed the limit of ", limits.max_loop_iterations, " iterations");
+  if (limits.cancel != nullptr && limits.cancel->load()) fail("the run was cancelled");
+}
+
+inline Vec<Array> evaluate_loop(const DynamicCall& call) {
+  const Graph& body = call.subgraphs[0];
+  const Index carried = call.attributes.integer(0);
+  const auto trips = single_value<Index>(call.operands[0], "the trip count");
+  auto goes_on = single_value<bool>(call.operands[1], "the condition");
+  auto scanned = Vec<Vec<Array>>::filled(body.outputs().size() - 1 - carried, {});
+  Vec<Array> inputs = call.operands.from(1);
+  for (Index iteration = 0; iteration < trips && goes_on; ++iteration) {
+    check_limits(call.limits, iteration);
+    inputs[0] = Array::of<Index>({}, {iteration});
+    const Vec<Array> outputs = call.run_subgraph(0, inputs);
+    goes_on = single_value<bool>(outputs[0], "the condition");
+    for (Index i = 1; i <= carried; ++i) inputs[i] = outputs[i];
+    for (Index i = 0; i < scanned.size(); ++i) scanned[i].push_back(outputs[1 + carried + i]);
+  }
+  Vec<Array> results = inputs.span().from(1).first(carried);
+  for (Index i = 0; i < scanned.size(); ++i)
+    results.push_back(stacked(scanned[i], output_of(body, 1 + carried + i)));
+  return results;
+}
+
+/// A graph with no nodes, to become a subgraph of `parent`.
+constexpr Graph empty_subgraph(const Graph& parent) {
+  Graph subgraph = parent.empty_like();
+  subgraph.metadata.clear();
+  return subgraph;
+}
+
+/// Subgraphs' inputs and outputs are known by position, and named for it.
+constexpr Var add_subgraph_input(Graph& subgraph, DType dtype, IntSpan shape) {
+  return subgraph.input(Text("in", subgraph.inputs().size()), dtype, shape);
+}
+constexpr void add_subgraph_outputs(Graph& subgraph, Span<Var> values) {
+  for (const Var value : values) subgraph.output(Text("out", subgraph.outputs().size()), value);
+}
+
+constexpr Vec<Var> add_subgraph_inputs(Graph& subgraph, Span<Var> like) {
+  Vec<Var> inputs;
+  for (const Var value : like)
+    inputs.push_back(add_subgraph_input(subgraph, value.dtype(), value.shape()));
+  return inputs;
+}
+
+} // namespace detail
+
+namespace ops {
+
+/// (condition, arguments...). Both subgraphs, then and else, take all the arguments.
+inline constexpr Op if_else{.name = "if",
+                            .kind = Op::Kind::dynamic,
+                            .max_operands = Op::any_number,
+                            .infer = detail::infer_if_else,
+                            .evaluate = detail::evaluate_if_else};
+
+/// (most trips, condition, carried..., constants...). The body takes (iteration, carried...,
+/// constants...) and gives (condition, carried..., items...). The results are the last carried
+/// values, then each item stacked along a new first axis.
+inline constexpr Op loop{.name = "loop",
+                         .kind = Op::Kind::dynamic,
+                         .min_operands = 2,
+                         .max_operands = Op::any_number,
+                         .attributes = "carried",
+                         .infer = detail::infer_loop,
+                         .evaluate = detail::evaluate_loop};
+
+} // namespace ops
+
+/// Runs one branch. Each maps `Span<Var>` arguments to a `Vec<Var>`, and uses no other values.
+template <class Then, class Else>
+constexpr Vec<Var> if_else(Var condition, Span<Var> arguments, const Then& then_branch,
+                           const Else& else_branch) {
+  Graph& graph = condition.graph();
+  Vec<Graph> branches{detail::empty_subgraph(graph), detail::empty_subgraph(graph)};
+  detail::add_subgraph_outputs(branches[0],
+                               then_branch(detail::add_subgraph_inputs(branches[0], arguments)));
+  detail::add_subgraph_outputs(branches[1],
+                               else_branch(detail::add_subgraph_inputs(branches[1], arguments)));
+  Vec<Var> operands{condition};
+  operands.append(arguments);
+  return detail::results_of(graph.add(ops::if_else, operands, {}, branches));
+}
+
+/// Calls `body(Var iteration, Span<Var> state, Span<Var> constants)` at most `max_trips` times. It
+/// uses no other values, and returns a `Vec<Var>`: whether to go on, the next state in the same
+/// shapes, and any items to collect. The results are the last state, then the items stacked.
+template <class Body>
+constexpr Vec<Var> loop(Var max_trips, Span<Var> state, Span<Var> constants, const Body& body) {
+  Graph& graph = max_trips.graph();
+  Graph subgraph = detail::empty_subgraph(graph);
+  const Var iteration = detail::add_subgraph_input(subgraph, DType::i64, {});
+  const Vec<Var> inner_state = detail::add_subgraph_inputs(subgraph, state);
+  const Vec<Var> inner_constants = detail::add_subgraph_inputs(subgraph, constants);
+  detail::add_subgraph_outputs(subgraph, body(iteration, inner_state, inner_constants));
+  Vec<Var> operands{max_trips, graph.scalar(DType::boolean, true)};
+  operands.append(state);
+  operands.append(constants);
+  return detail::results_of(graph.add(ops::loop, operands, {state.size()}, {&subgraph, 1}));
+}
+
+} // namespace tenon::inline TENON_ISA

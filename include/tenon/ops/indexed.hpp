@@ -1,0 +1,180 @@
+// Reading and writing single elements or slices at positions that the data gives.
+#pragma once
+
+#include <tenon/ops/reduce.hpp>
+
+namespace tenon::inline TENON_ISA {
+
+/// What a scatter does with the element that is already there. Updates apply in row-major order.
+enum class Combine : std::uint8_t { replace, add, mul, min, max };
+
+namespace detail {
+
+constexpr bool require_element_indices(Inference& in) {
+  const Index axis = in.attributes.integer(0);
+  if (!require_axis(in, axis, in[0].rank()) || !require_indices(in, 1) ||
+      !in.require(in[1].rank() == in[0].rank(), "ranks differ"))
+    return false;
+  for (Index other = 0; other < in[0].rank(); ++other) {
+    const Index have = in[0].shape[other];
+    const Index want = in[1].shape[other];
+    if (!in.require(other == axis || !is_static({have, want}) || want <= have,
+                    "indices are larger than the data"))
+      return false;
+  }
+  return true;
+}
+
+/// Gives the shape of the slices that operand 1's tuples pick from operand 0.
+constexpr bool require_index_tuples(Inference& in, Index batch_axes, Ints& picked) {
+  const IntSpan data = in[0].shape;
+  const IntSpan indices = in[1].shape;
+  if (!require_indices(in, 1) ||
+      !in.require(batch_axes >= 0 && batch_axes < indices.size(), "indices have too few axes") ||
+      !in.require(!is_symbolic(indices.back()), "index tuples have no fixed length") ||
+      !in.require(batch_axes + indices.back() <= data.size(), "index tuples are too long") ||
+      !in.require(may_equal(data.first(batch_axes), indices.first(batch_axes)),
+                  "batch extents differ"))
+    return false;
+  picked = concatenated(indices.first(indices.size() - 1), data.from(batch_axes + indices.back()));
+  return true;
+}
+
+constexpr void infer_scatter(Inference& in, IntSpan picked, Combine combine) {
+  if (in.require(in[2].dtype == in[0].dtype, "element types differ") &&
+      in.require(may_equal(in[2].shape, picked), "updates do not fit the indices") &&
+      in.require(combine <= Combine::max, "unknown way to combine"))
+    in.result(in[0].dtype, in[0].shape);
+}
+
+/// Calls `visit(position in the data, position in the picked tensor)` for each element.
+template <class Visit> void for_each_indexed_element(const Call& call, const Visit& visit) {
+  const IntSpan shape = call.operands[0].shape;
+  const ArrayView indices = call.operands[1];
+  const Index along = call.attributes.integer(0);
+  for (Position at(indices.shape); at; ++at) {
+    const Index index = checked_index(indices.get<Index>(at.flat()), shape[along]);
+    visit(flatten_position(shape, [&](Index axis) { return axis == along ? index : at[axis]; }),
+          at.flat());
+  }
+}
+
+template <class Visit>
+void for_each_tuple_element(const Call& call, Index batch_axes, const Visit& visit) {
+  const ArrayView indices = call.operands[1];
+  const IntSpan indexed = call.operands[0].shape.from(batch_axes);
+  const IntSpan tuples = indices.shape.first(indices.rank() - 1);
+  const Index length = indices.shape.back();
+  const Index slice = product(indexed.from(length));
+  for (Index tuple = 0; tuple < product(tuples); ++tuple) {
+    Index start = tuple / product(tuples.from(batch_axes));
+    for (Index axis = 0; axis < length; ++axis)
+      start = start * indexed[axis] +
+              checked_index(indices.get<Index>(tuple * length + axis), indexed[axis]);
+    for (Index i = 0; i < slice; ++i) visit(start * slice + i, tuple * slice + i);
+  }
+}
+
+inline auto element_gatherer(const Call& call) {
+  return [&call](Index from, Index to) {
+    copy_elements(call.results[0], to, call.operands[0], from);
+  };
+}
+
+/// Starts the result as a copy of the data, and returns what applies one update to it.
+inline auto element_scatterer(const Call& call, Combine combine) {
+  const ArrayView result = call.results[0];
+  const ArrayView updates = call.operands[2];
+  copy_elements(result, 0, call.operands[0], 0, result.size());
+  return [=](Index to, Index from) {
+    if (combine == Combine::replace) return copy_elements(result, to, updates, from);
+    const Reduction reduction = combine == Combine::add   ? Reduction::sum
+                                : combine == Combine::mul ? Reduction::prod
+                                : combine == Combine::min ? Reduction::min
+                                                          : Reduction::max;
+    with_wide_type(result.dtype, [&]<class Wide>(Wide) {
+      result.set(to, accumulate(reduction, result.get<Wide>(to), updates.get<Wide>(from)));
+    });
+  };
+}
+
+constexpr void infer_gather_elements(Inference& in) {
+  if (require_element_indices(in)) in.result(in[0].dtype, in[1].shape);
+}
+inline void reference_gather_elements(const Call& call) {
+  for_each_indexed_element(call, element_gatherer(call));
+}
+
+constexpr void infer_scatter_elements(Inference& in) {
+  if (require_element_indices(in)) infer_scatter(in, in[1].shape, in.attributes.as<Combine>(1));
+}
+inline void reference_scatter_elements(const Call& call) {
+  for_each_indexed_element(call, element_scatterer(call, call.attributes.as<Combine>(1)));
+}
+
+constexpr void infer_gather_nd(Inference& in) {
+  Ints picked;
+  if (require_index_tuples(in, in.attributes.integer(0), picked)) in.result(in[0].dtype, picked);
+}
+inline void reference_gather_nd(const Call& call) {
+  for_each_tuple_element(call, call.attributes.integer(0), element_gatherer(call));
+}
+
+constexpr void infer_scatter_nd(Inference& in) {
+  Ints picked;
+  if (require_index_tuples(in, 0, picked)) infer_scatter(in, picked, in.attributes.as<Combine>(0));
+}
+inline void reference_scatter_nd(const Call& call) {
+  for_each_tuple_element(call, 0, element_scatterer(call, call.attributes.as<Combine>(0)));
+}
+
+} // namespace detail
+
+namespace ops {
+
+/// (x, indices): NumPy's `take_along_axis`.
+inline constexpr Op gather_elements{.name = "gather_elements",
+                                    .min_operands = 2,
+                                    .attributes = "axis",
+                                    .infer = detail::infer_gather_elements,
+                                    .reference = detail::reference_gather_elements};
+
+/// (x, indices, updates): x with the elements that `gather_elements` would read updated.
+inline constexpr Op scatter_elements{.name = "scatter_elements",
+                                     .min_operands = 3,
+                                     .attributes = "axis combine",
+                                     .infer = detail::infer_scatter_elements,
+                                     .reference = detail::reference_scatter_elements};
+
+/// (x, indices): the last axis of `indices` holds positions on x's axes after the batch axes.
+inline constexpr Op gather_nd{.name = "gather_nd",
+                              .min_operands = 2,
+                              .attributes = "batch_axes",
+                              .infer = detail::infer_gather_nd,
+                              .reference = detail::reference_gather_nd};
+
+/// (x, indices, updates): x with the slices that `gather_nd` would read updated.
+inline constexpr Op scatter_nd{.name = "scatter_nd",
+                               .min_operands = 3,
+                               .attributes = "combine",
+                               .infer = detail::infer_scatter_nd,
+                               .reference = detail::reference_scatter_nd};
+
+} // namespace ops
+
+constexpr Var gather_elements(Var x, Var indices, Index axis = 0) {
+  return x.graph().add(ops::gather_elements, {x, indices}, {detail::absolute_axis(axis, x.rank())});
+}
+constexpr Var scatter_elements(Var x, Var indices, Var updates, Index axis = 0,
+                               Combine combine = Combine::replace) {
+  return x.graph().add(ops::scatter_elements, {x, indices, updates},
+                       {detail::absolute_axis(axis, x.rank()), combine});
+}
+constexpr Var gather_nd(Var x, Var indices, Index batch_axes = 0) {
+  return x.graph().add(ops::gather_nd, {x, indices}, {batch_axes});
+}
+constexpr Var scatter_nd(Var x, Var indices, Var updates, Combine combine = Combine::replace) {
+  return x.graph().add(ops::scatter_nd, {x, indices, updates}, {combine});
+}
+
+} // namespace tenon::inline TENON_ISA

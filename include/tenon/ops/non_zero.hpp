@@ -1,0 +1,43 @@
+// Selection by a mask, whose result has a size that the data decides.
+#pragma once
+
+#include <tenon/ops/axes.hpp>
+
+namespace tenon::inline TENON_ISA {
+namespace detail {
+
+inline Vec<Array> evaluate_non_zero(const DynamicCall& call) {
+  const ArrayView x = call.operands[0].view();
+  const Index size = x.size();
+  Index count = 0;
+  for (Index i = 0; i < size; ++i) count += x.get<bool>(i) ? 1 : 0;
+  const Array positions = Array::uninitialized(DType::i64, {x.rank(), count});
+  auto* column = static_cast<Index*>(positions.data());
+  for (Position at(x.shape); at; ++at) {
+    if (!x.get<bool>(at.flat())) continue;
+    for (Index axis = 0; axis < x.rank(); ++axis) column[axis * count] = at[axis];
+    ++column;
+  }
+  return {positions};
+}
+
+} // namespace detail
+
+namespace ops {
+/// The positions of the elements that are not zero, in row-major order, as [rank, count].
+inline constexpr Op non_zero{
+    .name = "non_zero",
+    .kind = Op::Kind::dynamic,
+    .infer = [](Inference& in) { in.result(DType::i64, {in[0].rank(), unknown}); },
+    .evaluate = detail::evaluate_non_zero};
+} // namespace ops
+
+constexpr Var non_zero(Var x) { return x.graph().add(ops::non_zero, {x}); }
+
+/// The slices of x along `axis` for which the vector `keep` is true.
+constexpr Var compress(Var x, Var keep, Index axis = 0) {
+  if (keep.rank() != 1) return x.graph().refuse("compress", "mask must be a vector", {x, keep});
+  return gather(x, reshape(non_zero(keep), IntSpan{-1}), axis);
+}
+
+} // namespace tenon::inline TENON_ISA

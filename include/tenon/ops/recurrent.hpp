@@ -1,0 +1,193 @@
+// Recurrent layers: one forward pass over a sequence, with ONNX's gate order and bias layout.
+#pragma once
+
+#include <tenon/ops/control.hpp>
+#include <tenon/ops/matmul.hpp>
+#include <tenon/ops/slice.hpp>
+
+namespace tenon::inline TENON_ISA {
+namespace detail {
+
+template <Index Gates> constexpr void infer_recurrent(Inference& in) {
+  const IntSpan x = in[0].shape;
+  const IntSpan recurrence = in[2].shape;
+  if (!require_floating(in) || !require_same_dtype(in, in.count()) ||
+      !in.require(x.size() == 3, "needs [steps, batch, inputs]") ||
+      !in.require(recurrence.size() == 2 && !is_symbolic(recurrence[1]), "hidden size is unknown"))
+    return;
+  const Index hidden = recurrence[1];
+  if (!in.require(may_equal(in[1].shape, {Gates * hidden, x[2]}) &&
+                      may_equal(recurrence[0], Gates * hidden),
+                  "weights do not fit the input") ||
+      !in.require(may_equal(in[3].shape, {2 * Gates * hidden}), "bias does not fit the weights"))
+    return;
+  in.result(in[0].dtype, {x[0], x[1], hidden});
+  for (Index i = 4; i < in.count(); ++i) {
+    if (!in.require(may_equal(in[i].shape, {x[1], hidden}), "state is not [batch, hidden]")) return;
+    in.result(in[0].dtype, {x[1], hidden});
+  }
+}
+
+/// Part `which` of `count` equal parts of the last axis.
+constexpr Var gate_of(Var gates, Index which, Index count) {
+  const Index width = gates.extent(-1) / count;
+  return count == 1 ? gates : slice(gates, -1, which * width, (which + 1) * width);
+}
+
+/// What a cell reads at one step. Both products already have their bias.
+struct CellStep {
+  Var from_input;  ///< [batch, gates * hidden]
+  Var recurrence;  ///< [hidden, gates * hidden]
+  Var hidden_bias; ///< [gates * hidden]
+  Span<Var> state;
+  Var iteration;
+  Span<Var> extras;
+
+  constexpr Var from_hidden() const { return matmul(state[0], recurrence) + hidden_bias; }
+};
+
+/// ONNX numbers a cell's activations: 0 for gates, 1 for candidates, 2 for an LSTM's output.
+struct UsualActivations {
+  constexpr Var operator()(int which, Var x) const { return which == 0 ? sigmoid(x) : tanh(x); }
+};
+
+template <class Activate>
+constexpr Vec<Var> gru_cell(const CellStep& step, bool resets_after, const Activate& activate) {
+  const Var hidden = step.state[0];
+  const Var from_hidden = step.from_hidden();
+  const auto gate = [&](Index which) {
+    const Var own = gate_of(step.from_input, which, 3);
+    return activate(0, own + gate_of(from_hidden, which, 3));
+  };
+  const Var update = gate(0);
+  const Var reset = gate(1);
+  Var recalled;
+  if (resets_after) {
+    recalled = reset * gate_of(from_hidden, 2, 3);
+  } else {
+    const Var weight = gate_of(step.recurrence, 2, 3);
+    recalled = matmul(reset * hidden, weight);
+    recalled = recalled + gate_of(step.hidden_bias, 2, 3);
+  }
+  const Var candidate = activate(1, gate_of(step.from_input, 2, 3) + recalled);
+  return {candidate + update * (hidden - candidate)};
+}
+
+/// `peepholes` may hold nothing. A `coupled` cell forgets as much as it takes in.
+template <class Activate>
+constexpr Vec<Var> lstm_cell(const CellStep& step, Var peepholes, bool coupled,
+                             const Activate& activate) {
+  const Var gates = step.from_input + step.from_hidden();
+  const auto gate = [&](Index which, Var cell) {
+    const Var own = gate_of(gates, which, 4);
+    return activate(0, peepholes.has_value() ? own + cell * gate_of(peepholes, which, 3) : own);
+  };
+  const Var input = gate(0, step.state[1]);
+  const Var kept = (coupled ? 1 - input : gate(2, step.state[1])) * step.state[1];
+  const Var cell = kept + input * activate(1, gate_of(gates, 3, 4));
+  const Var output = gate(1, cell);
+  return {output * activate(2, cell), cell};
+}
+
+/// Applies `cell` at each step: unrolled if the steps are counted, and as a loop otherwise.
+/// `operands` are those of a recurrent operator, and `extras` reach the cell through its step.
+template <class Cell>
+constexpr Vec<Var> run_cells(Span<Var> operands, Span<Var> extras, const Cell& cell) {
+  const Var x = operands[0];
+  const Var projected = linear(x, operands[1]);
+  Vec<Var> constants{projected + gate_of(operands[3], 0, 2), transpose(operands[2]),
+                     gate_of(operands[3], 1, 2)};
+  constants.append(extras);
+  const auto advance = [&](Var iteration, Span<Var> state, Span<Var> given) {
+    return cell({gather(given[0], iteration), given[1], given[2], state, iteration, given.from(3)});
+  };
+  Vec<Var> state = operands.from(4);
+  Var outputs;
+  if (is_symbolic(x.extent(0))) {
+    state = loop(extent_of(x, 0), state, constants, [&](Var i, Span<Var> now, Span<Var> given) {
+      Vec<Var> results{i.graph().scalar(DType::boolean, true)};
+      results.append(advance(i, now, given));
+      results.push_back(results[1]);
+      return results;
+    });
+    outputs = reshape(state.back(), concat({extent_of(x, 0), shape_of(operands[4])}, 0));
+    state.pop_back();
+  } else {
+    Vec<Var> steps;
+    for (Index i = 0; i < x.extent(0); ++i) {
+      state = advance(x.graph().scalar(DType::i64, i), state, constants);
+      steps.push_back(unsqueeze(state[0], {0}));
+    }
+    outputs = steps.empty() ? slice(unsqueeze(state[0], {0}), 0, 0, 0) : concat(steps, 0);
+  }
+  state.insert(0, outputs);
+  return state;
+}
+
+constexpr Vec<Var> expand_rnn(Span<Var> operands, Attributes /*attributes*/) {
+  return run_cells(operands, {}, [](const CellStep& step) {
+    return Vec<Var>{tanh(step.from_input + step.from_hidden())};
+  });
+}
+
+constexpr Vec<Var> expand_gru(Span<Var> operands, Attributes attributes) {
+  return run_cells(operands, {}, [&](const CellStep& step) {
+    return gru_cell(step, attributes.integer(0) != 0, UsualActivations{});
+  });
+}
+
+constexpr Vec<Var> expand_lstm(Span<Var> operands, Attributes /*attributes*/) {
+  return run_cells(operands, {}, [](const CellStep& step) {
+    return lstm_cell(step, {}, false, UsualActivations{});
+  });
+}
+
+} // namespace detail
+
+namespace ops {
+
+// (x [steps, batch, inputs], weight [gates * hidden, inputs], recurrence [gates * hidden, hidden],
+// bias [2 * gates * hidden], hidden state [batch, hidden], and an LSTM's cell state). The results
+// are every step's hidden state [steps, batch, hidden], then the last states.
+
+inline constexpr Op rnn{.name = "rnn",
+                        .kind = Op::Kind::composite,
+                        .min_operands = 5,
+                        .infer = detail::infer_recurrent<1>,
+                        .expand = detail::expand_rnn};
+
+/// The gates are update, reset and candidate.
+inline constexpr Op gru{.name = "gru",
+                        .kind = Op::Kind::composite,
+                        .min_operands = 5,
+                        .attributes = "resets_after",
+                        .infer = detail::infer_recurrent<3>,
+                        .expand = detail::expand_gru};
+
+/// The gates are input, output, forget and candidate.
+inline constexpr Op lstm{.name = "lstm",
+                         .kind = Op::Kind::composite,
+                         .min_operands = 6,
+                         .infer = detail::infer_recurrent<4>,
+                         .expand = detail::expand_lstm};
+
+} // namespace ops
+
+// Each returns every step's hidden state; `result(1)` of that is the last one.
+
+constexpr Var rnn(Var x, Var weight, Var recurrence, Var bias, Var hidden) {
+  return x.graph().add(ops::rnn, {x, weight, recurrence, bias, hidden});
+}
+
+/// With `resets_after`, as in PyTorch, the reset gate scales the product and not the state.
+constexpr Var gru(Var x, Var weight, Var recurrence, Var bias, Var hidden,
+                  bool resets_after = true) {
+  return x.graph().add(ops::gru, {x, weight, recurrence, bias, hidden}, {resets_after});
+}
+
+/// `result(2)` is the last cell state.
+constexpr Var lstm(Var x, Var weight, Var recurrence, Var bias, Var hidden, Var cell) {
+  return x.graph().add(ops::lstm, {x, weight, recurrence, bias, hidden, cell});
+}
+
+} // namespace tenon::inline TENON_ISA

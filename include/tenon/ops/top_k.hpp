@@ -1,0 +1,89 @@
+// The largest or smallest elements along an axis.
+#pragma once
+
+#include <algorithm>
+
+#include <tenon/ops/indexed.hpp>
+#include <tenon/ops/transpose.hpp>
+
+namespace tenon::inline TENON_ISA {
+namespace detail {
+
+/// A strict order on all values, in which NaN is the largest.
+template <class Wide> constexpr bool sorts_before(Wide a, Wide b) {
+  return a == a && (b != b || a < b);
+}
+
+constexpr void infer_top_k(Inference& in) {
+  Ints shape = in[0].shape;
+  Ints count;
+  if (!require_axis(in, 0, shape.size()) || !require_list(in, 1, count) ||
+      !in.require(count.size() == 1, "k must be one number") ||
+      !in.require(!is_static({count[0], shape.back()}) || count[0] <= shape.back(),
+                  "k is larger than the axis"))
+    return;
+  shape.back() = count[0];
+  in.result(DType::i64, shape);
+}
+
+/// Fills `best` with the numbers below `extent` that rank first, in order.
+template <class Order> void select_best(std::span<Index> best, Index extent, const Order& order) {
+  // `best` is a heap with the worst of them on top.
+  Index next = 0;
+  for (Index& index : best) index = next++;
+  std::make_heap(best.begin(), best.end(), order);
+  for (; next < extent; ++next) {
+    if (!order(next, best[0])) continue;
+    std::pop_heap(best.begin(), best.end(), order);
+    best.back() = next;
+    std::push_heap(best.begin(), best.end(), order);
+  }
+  std::sort_heap(best.begin(), best.end(), order);
+}
+
+inline void reference_top_k(const Call& call) {
+  const ArrayView x = call.operands[0];
+  const std::span<Index> indices = call.results[0].values<Index>();
+  const auto count = static_cast<std::size_t>(call.results[0].shape.back());
+  const bool largest = call.attributes.integer(0) != 0;
+  with_wide_type(x.dtype, [&]<class Wide>(Wide) {
+    for (std::size_t line = 0; line * count < indices.size(); ++line) {
+      const Index start = static_cast<Index>(line) * x.shape.back();
+      select_best(indices.subspan(line * count, count), x.shape.back(), [&](Index i, Index j) {
+        const Wide a = x.get<Wide>(start + (largest ? j : i));
+        const Wide b = x.get<Wide>(start + (largest ? i : j));
+        return sorts_before(a, b) || (!sorts_before(b, a) && i < j);
+      });
+    }
+  });
+}
+
+} // namespace detail
+
+namespace ops {
+/// (x, k as a list of one int64): the indices of the k best along the last axis, best first. Of
+/// equal values the earlier is better.
+inline constexpr Op top_k{.name = "top_k",
+                          .min_operands = 2,
+                          .attributes = "largest",
+                          .shape_operands = 0b10,
+                          .infer = detail::infer_top_k,
+                          .reference = detail::reference_top_k};
+} // namespace ops
+
+struct TopK {
+  Var values;
+  Var indices;
+};
+
+constexpr TopK top_k(Var x, Var k, Index axis = -1, bool largest = true) {
+  Ints checked{axis};
+  if (!detail::check_axes("top_k", x, checked, x.rank())) return {x, x};
+  Ints swap = detail::iota(0, x.rank());
+  swap[checked[0]] = x.rank() - 1;
+  swap.back() = checked[0];
+  const Var indices = transpose(x.graph().add(ops::top_k, {transpose(x, swap), k}, {largest}), swap);
+  return {gather_elements(x, indices, axis), indices};
+}
+
+} // namespace tenon::inline TENON_ISA

@@ -1,0 +1,82 @@
+// The distinct slices of a tensor.
+#pragma once
+
+#include <algorithm>
+
+#include <tenon/ops/top_k.hpp>
+
+namespace tenon::inline TENON_ISA {
+namespace detail {
+
+constexpr void infer_unique(Inference& in) {
+  if (!require_axis(in, 0, in[0].rank())) return;
+  in.result(DType::i64, {unknown});
+  in.result(DType::i64, {in[0].shape[0]});
+  in.result(DType::i64, {unknown});
+}
+
+/// The positions of each distinct row, with the rows in ascending order.
+inline Vec<Ints> group_equal_rows(ArrayView x) {
+  const Index width = product(x.shape.from(1));
+  Vec<Ints> groups;
+  with_wide_type(x.dtype, [&]<class Wide>(Wide) {
+    const auto is_before = [&](Index i, Index j) {
+      for (Index column = 0; column < width; ++column) {
+        const Wide a = x.get<Wide>(i * width + column);
+        const Wide b = x.get<Wide>(j * width + column);
+        if (sorts_before(a, b) || sorts_before(b, a)) return sorts_before(a, b);
+      }
+      return false;
+    };
+    Ints order = iota(0, x.shape[0]);
+    std::stable_sort(order.begin(), order.end(), is_before);
+    for (const Index row : order) {
+      if (groups.empty() || is_before(groups.back()[0], row)) groups.push_back({});
+      groups.back().push_back(row);
+    }
+  });
+  return groups;
+}
+
+inline Vec<Array> evaluate_unique(const DynamicCall& call) {
+  Vec<Ints> groups = group_equal_rows(call.operands[0].view());
+  if (call.attributes.integer(0) == 0)
+    std::sort(groups.begin(), groups.end(),
+              [](const Ints& a, const Ints& b) { return a[0] < b[0]; });
+  const Array firsts(DType::i64, {groups.size()});
+  const Array inverse(DType::i64, call.operands[0].shape().first(1));
+  const Array counts(DType::i64, {groups.size()});
+  for (Index i = 0; i < groups.size(); ++i) {
+    firsts.set(i, groups[i][0]);
+    counts.set(i, groups[i].size());
+    for (const Index row : groups[i]) inverse.set(row, i);
+  }
+  return {firsts, inverse, counts};
+}
+
+} // namespace detail
+
+namespace ops {
+/// Of the slices along the first axis: where each distinct one first occurs, which of those each
+/// slice equals, and how often each occurs.
+inline constexpr Op unique{.name = "unique",
+                           .kind = Op::Kind::dynamic,
+                           .attributes = "sorted",
+                           .infer = detail::infer_unique,
+                           .evaluate = detail::evaluate_unique};
+} // namespace ops
+
+struct Unique {
+  Var values;
+  Var first_indices;
+  Var inverse_indices;
+  Var counts;
+};
+
+/// The distinct slices along the first axis: ascending, or else in order of appearance.
+constexpr Unique unique(Var x, bool sorted = true) {
+  const Var firsts = x.graph().add(ops::unique, {x}, {sorted});
+  return {gather(x, firsts), firsts, firsts.result(1), firsts.result(2)};
+}
+
+} // namespace tenon::inline TENON_ISA

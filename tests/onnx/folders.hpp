@@ -1,0 +1,9 @@
+// Runs a folder in the layout of ONNX's backend tests.
+#pragma once
+
+#include <string>
+
+#include <tenon/runtime.hpp>
+
+/// Empty if every data set gives the expected outputs. Errors from Tenon are thrown.
+std::string find_mismatch(const std::string& folder, tenon::Backend backend);
