@@ -1,4 +1,5 @@
 #include <tenon/kernels/conv.hpp>
+#include <tenon/kernels/conv_gradient.hpp>
 #include <tenon/kernels/pool.hpp>
 
 #include "product_support.hpp"
@@ -146,6 +147,34 @@ template <ConvSpec Described> struct Fixed {
   static constexpr ConvSpec value = tuned(Described, dtype_of<float>);
 };
 
+template <class T> void check_filter_gradient(const ConvSpec& spec, Dice& dice) {
+  const SlidingWindow& window = spec.window;
+  const Index outputs = spec.groups * spec.out_channels;
+  const auto input = dice.values<T>(spec.batch * spec.in_batch_step);
+  const auto gradient = dice.values<T>(spec.batch * spec.out_batch_step);
+  std::vector<T> expected(static_cast<std::size_t>(spec.depth() * outputs));
+  for (Index pixel = 0; pixel < spec.batch * window.outputs(); ++pixel) {
+    const Position at(window, &SlidingAxis::output, pixel % window.outputs());
+    const T* const x = input.data() + pixel / window.outputs() * spec.in_batch_step;
+    const T* const dy = gradient.data() + pixel / window.outputs() * spec.out_batch_step +
+                        at.offset(window, &SlidingAxis::out_step);
+    for_each_tap(window, at, [&](Index offset, Index tap) {
+      for (Index c = 0; c < spec.in_channels; ++c)
+        for (Index o = 0; o < outputs; ++o)
+          expected.data()[(tap * spec.in_channels + c) * outputs + o] +=
+              dy[o] *
+              x[offset + (o / spec.out_channels * spec.in_channels + c) * spec.in_channel_step];
+    });
+  }
+  const FilterGradientSpec chosen = tuned(FilterGradientSpec{spec}, dtype_of<T>);
+  auto result = dice.values<T>(std::ssize(expected));
+  PretendWorkers pretend(dice.between(1, 3), chosen.scratch_bytes);
+  filter_gradient(Given{chosen}, input.data(), gradient.data(), result.data(), pretend.workers());
+  CHECK(count_wrong(result, expected,
+                    static_cast<double>(16 + 2 * spec.batch * window.outputs())) == 0);
+  CHECK(pretend.stayed_in_scratch());
+}
+
 Index padded_taps(const SlidingAxis& axis, Index position, Index pad_after) {
   Index count = 0;
   for (Index tap = 0; tap < axis.size; ++tap)
@@ -237,6 +266,20 @@ TEST_CASE("convolution with a fixed spec") {
   check_conv<float>(stem, Fixed<stem>{}, dice);
   check_conv<float>(wide, Fixed<wide>{}, dice);
   check_conv<float>(depthwise, Fixed<depthwise>{}, dice);
+}
+
+TEST_CASE_TEMPLATE("the gradient of the weights matches plain loops", T, float, double) {
+  Dice dice(7);
+  for (int trial = 0; trial < 200; ++trial) {
+    const ConvSpec dense{dice.between(1, 2), dice.between(1, 2), dice.pick<Index>({1, 3, 17}),
+                         dice.between(1, 70), random_window(dice)};
+    check_filter_gradient<T>(laid_out(dense, dice.one_in(3), dice.between(0, 1)), dice);
+    const ConvSpec depthwise{dice.between(1, 2), dice.between(2, 50), 1, 1, random_window(dice)};
+    check_filter_gradient<T>(laid_out(depthwise, false, dice.between(0, 1)), dice);
+  }
+  const SlidingAxis side = axis_of(41, 3, 1, 1, 1, 1);
+  check_filter_gradient<T>(laid_out({2, 1, 3, 5, {{}, side, side}}), dice);
+  check_filter_gradient<T>(laid_out({1, 1, 3, 5, {{}, {}, axis_of(2000, 3, 1, 2, 4, 0)}}), dice);
 }
 
 TEST_CASE_TEMPLATE("pooling matches plain loops, and passes NaN on", T, float, double) {

@@ -17,15 +17,35 @@ inline constexpr bool has_lane_masks = true;
 inline constexpr bool has_lane_masks = false;
 #endif
 
-/// `load_first` for a count that is usually all the lanes.
+/// `load_first` for a count that is usually all the lanes. A count known during compilation to be
+/// a narrower vector's uses that, as a masked access is slow wherever the full width would cross a
+/// cache line.
 template <class T> TENON_INLINE Batch<T> load_up_to(const T* from, Index count) {
-  if (!has_lane_masks && count == lanes<T>) [[likely]]
+#ifdef __AVX512F__
+  if constexpr (std::is_same_v<T, float>) {
+    if (__builtin_constant_p(count) && count == 8)
+      return _mm512_castpd_ps(
+          _mm512_maskz_insertf64x4(0xFF, __m512d{}, _mm256_castps_pd(_mm256_loadu_ps(from)), 0));
+    if (__builtin_constant_p(count) && count == 4)
+      return _mm512_zextps128_ps512(_mm_loadu_ps(from));
+  }
+#endif
+  if ((!has_lane_masks || __builtin_constant_p(count)) && count == lanes<T>) [[likely]]
     return load(from);
   return load_first(from, count);
 }
 
 template <class T> TENON_INLINE void store_up_to(T* to, Batch<T> value, Index count) {
-  if (!has_lane_masks && count == lanes<T>) [[likely]]
+#ifdef __AVX512F__
+  if constexpr (std::is_same_v<T, float>) {
+    const Raw<T> all = to_raw(value);
+    if (__builtin_constant_p(count) && count == 8)
+      return _mm256_storeu_ps(to, __builtin_shufflevector(all, all, 0, 1, 2, 3, 4, 5, 6, 7));
+    if (__builtin_constant_p(count) && count == 4)
+      return _mm_storeu_ps(to, __builtin_shufflevector(all, all, 0, 1, 2, 3));
+  }
+#endif
+  if ((!has_lane_masks || __builtin_constant_p(count)) && count == lanes<T>) [[likely]]
     return store(to, value);
   store_first(to, value, count);
 }

@@ -72,6 +72,12 @@ public:
     }
   }
 
+  /// For rows that lie on no grid, which then take no activation pass.
+  template <class OffsetsOf>
+  RowTable(Index count, const OffsetsOf& offsets_of) : count_(count), first_run_(0) {
+    for (Index row = 0; row < count; ++row) storage_.rows[row] = offsets_of(row);
+  }
+
   struct Tiling {
     Index tiles = 0;
     Index height = 0; ///< of the shorter tiles

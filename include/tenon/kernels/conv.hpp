@@ -12,8 +12,7 @@ namespace tenon::inline TENON_ISA::detail {
 constexpr ConvSpec tuned(ConvSpec spec, DType type) {
   spec.type = type;
   spec.panels = choose_panels(spec.out_channels, type);
-  if (spec.groups > 1 && spec.in_channels == 1 && spec.out_channels == 1 &&
-      spec.in_channel_step == 1) {
+  if (spec.is_depthwise()) {
     spec.method = ConvMethod::depthwise;
     tune_depthwise(spec, type);
     return spec;

@@ -45,6 +45,9 @@ struct ConvSpec {
   Index scratch_bytes = 0; ///< for each worker
 
   constexpr Index depth() const { return window.taps() * in_channels; }
+  constexpr bool is_depthwise() const {
+    return groups > 1 && in_channels == 1 && out_channels == 1 && in_channel_step == 1;
+  }
   constexpr bool is_empty() const { return batch * window.outputs() * groups * out_channels == 0; }
 
   /// Vector multiply-adds of the direct method.

@@ -32,31 +32,34 @@ struct PoolSpan {
   Index taps = 0;
   Index step = 0;
   Index divisor = 0;
-
-  TENON_INLINE PoolSpan(const PoolSpec& spec, const SlidingAxis& axis, int number, Index position) {
-    const IndexRange inside =
-        axis.is_padded() ? axis.taps_inside(position) : IndexRange{0, axis.size};
-    offset = (axis.start(position) + inside.first * axis.dilation) * axis.in_step;
-    taps = inside.size();
-    step = axis.dilation * axis.in_step;
-    divisor =
-        spec.counts_padding
-            ? axis.taps_within(position, -axis.pad, axis.input + spec.pad_after[number]).size()
-            : taps;
-  }
 };
+
+/// `number` is the axis's place in `pad_after`.
+TENON_INLINE PoolSpan pool_span(const PoolSpec& spec, const SlidingAxis& axis, int number,
+                                Index position) {
+  const Index step = axis.dilation * axis.in_step;
+  if (!axis.is_padded()) return {axis.start(position) * axis.in_step, axis.size, step, axis.size};
+  const IndexRange inside = axis.taps_inside(position);
+  const IndexRange counted =
+      spec.counts_padding
+          ? axis.taps_within(position, -axis.pad, axis.input + spec.pad_after[number])
+          : inside;
+  return {axis.start(position) * axis.in_step + inside.first * step, inside.size(), step,
+          counted.size()};
+}
 
 /// Pools `Vectors` vectors of channels of one pixel; the last holds `count` lanes.
 template <class T, bool IsMax, int Vectors>
-TENON_INLINE void pool_vectors(const T* input, const PoolSpan (&spans)[3], T divisor, T* out,
-                               Index count) {
+TENON_INLINE void pool_vectors(const T* input, PoolSpan depth, PoolSpan height, PoolSpan width,
+                               T divisor, T* out, Index count) {
   constexpr Index lanes = simd::lanes<T>;
-  const auto& [depth, height, width] = spans;
+
   simd::Batch<T> results[Vectors];
   unroll<Vectors>([&](auto i) TENON_INLINE_LAMBDA {
     results[i] = simd::broadcast(IsMax ? -std::numeric_limits<T>::infinity() : T{0});
   });
   for (Index z = 0; z < depth.taps; ++z) {
+#pragma GCC unroll 2
     for (Index y = 0; y < height.taps; ++y) {
       const Index line = depth.offset + z * depth.step + height.offset + y * height.step;
       for (Index x = 0; x < width.taps; ++x) {
@@ -78,20 +81,24 @@ template <class T, bool IsMax, class Holder>
 void pool_line(Holder holder, const T* input, T* out, Index z, Index y, IndexRange columns) {
   constexpr Index lanes = simd::lanes<T>;
   constexpr int group = 4;
-  const PoolSpec spec = holder.value;
-  const PoolSpan slices(spec, spec.window.depth, 0, z);
-  const PoolSpan lines(spec, spec.window.height, 1, y);
+  const PoolSpec& spec = holder.value;
+  const PoolSpan slices = pool_span(spec, spec.window.depth, 0, z);
+  const PoolSpan lines = pool_span(spec, spec.window.height, 1, y);
   for (Index x = columns.first; x < columns.last; ++x) {
-    const PoolSpan spans[3] = {slices, lines, PoolSpan(spec, spec.window.width, 2, x)};
-    const Index taps = slices.divisor * lines.divisor * spans[2].divisor;
+    const PoolSpan pixels = pool_span(spec, spec.window.width, 2, x);
+    const Index taps = slices.divisor * lines.divisor * pixels.divisor;
     const T divisor = spec.reduction == Reduction::mean ? static_cast<T>(taps) : 1;
     T* const pixel = out + x * spec.window.width.out_step;
     Index channel = 0;
     for (; channel + group * lanes <= spec.channels; channel += group * lanes)
-      pool_vectors<T, IsMax, group>(input + channel, spans, divisor, pixel + channel, lanes);
-    for (; channel < spec.channels; channel += lanes)
-      pool_vectors<T, IsMax, 1>(input + channel, spans, divisor, pixel + channel,
-                                lesser(lanes, spec.channels - channel));
+      pool_vectors<T, IsMax, group>(input + channel, slices, lines, pixels, divisor,
+                                    pixel + channel, lanes);
+    for (; channel + lanes <= spec.channels; channel += lanes)
+      pool_vectors<T, IsMax, 1>(input + channel, slices, lines, pixels, divisor, pixel + channel,
+                                lanes);
+    if (channel < spec.channels)
+      pool_vectors<T, IsMax, 1>(input + channel, slices, lines, pixels, divisor, pixel + channel,
+                                spec.channels % lanes);
   }
 }
 

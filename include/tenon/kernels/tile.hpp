@@ -47,7 +47,7 @@ template <class T, int Rows, int Vectors> struct RegisterTile {
     for (int vector = 0; vector < Vectors; ++vector) {
       const T* const from = b + vector * lanes;
       weights[vector] =
-          Ragged && vector == Vectors - 1 ? simd::load_first(from, last_lanes) : simd::load(from);
+          Ragged && vector == Vectors - 1 ? simd::load_up_to(from, last_lanes) : simd::load(from);
       if constexpr (Rows > 1) weights[vector] = simd::in_register(weights[vector]);
     }
     TENON_UNROLLED
