@@ -22,6 +22,7 @@ TEST_CASE("gathers and scatter-adds along an axis, over random strides") {
     Indexing indexing{
         shape, values.strides, indices.strides, data.strides, {{extent, data.strides[axis]}}};
     indexing.data_strides[axis] = 0;
+    indexing.combine = Function::add;
     const IndexedSpec spec = indexed_spec(indexing, dense_strides(shape));
 
     auto gathered = values;
@@ -32,22 +33,23 @@ TEST_CASE("gathers and scatter-adds along an axis, over random strides") {
       gathered.at(i) = data.at(place);
       scattered.at(place) += gathered.at(i);
     });
-    CHECK(gather_values<4>(Given{spec}, data.data(), indices.data(), values.data(),
-                           PretendWorkers()) == Status::ok);
+    CHECK(gather_values(Given{spec}, data.data(), indices.data(), values.data(),
+                        PretendWorkers()) == Status::ok);
     CHECK((values.memory == gathered.memory));
-    CHECK(scatter_values<float, Reducer<Reduction::sum>>(Given{spec}, data.data(), indices.data(),
-                                                         values.data()) == Status::ok);
+    CHECK(scatter_values(Given{spec}, data.data(), indices.data(), values.data()) == Status::ok);
     CHECK((data.memory == scattered.memory));
   }
 }
 
 TEST_CASE("index tuples are checked against each axis") {
-  constexpr auto make = [] { return indexed_spec({{2}, {1}, {2}, {0}, {{2, 3}, {3, 1}}}, {1}); };
+  constexpr auto make = [] {
+    return indexed_spec({{2}, {1}, {2}, {0}, {{2, 3}, {3, 1}}, 1, DType::u8}, {1});
+  };
   const std::uint8_t data[] = {10, 11, 12, 13, 14, 15};
   std::uint8_t values[2] = {};
   const auto gather = [&](Index row, Index col) {
     const Index tuples[] = {0, 1, row, col};
-    return gather_values<1>(Fixed<make>{}, data, tuples, values, {});
+    return gather_values(Fixed<make>{}, data, tuples, values, {});
   };
   CHECK(gather(-1, 2) == Status::ok);
   CHECK(values[0] == 11);

@@ -130,7 +130,8 @@ TEST_CASE_TEMPLATE("argmax and argmin", T, float, std::int64_t) {
   for (const Index length : lengths) {
     auto x = dense_operand<T>(random, {length});
     const auto find = [&](bool largest, bool prefers_last) {
-      const ArgmaxSpec spec{lines_of<2>(length, {}, {Ints{}, Ints{}}), largest, prefers_last};
+      const ArgmaxSpec spec{lines_of<2>(length, {}, {Ints{}, Ints{}}), dtype_of<T>, largest,
+                            prefers_last};
       Index place = -1;
       argmax_lines(Given{spec}, x.data(), &place, {});
       return place;

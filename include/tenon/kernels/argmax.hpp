@@ -8,6 +8,7 @@ namespace tenon::inline TENON_ISA::detail {
 
 /// Operands: the output, with one element for each line, and the input.
 struct ArgmaxSpec : Lines<2> {
+  DType type = DType::f32; ///< float32, float64, int64 or uint64
   bool largest = true;
   bool prefers_last = false;
 };
@@ -35,9 +36,8 @@ template <bool Last, class T> TENON_INLINE Index find_in_line(const T* x, Index 
                           Reducer<choice>{});
 }
 
-/// `T` has four or eight bytes, and a line's length fits a signed integer of that size.
 template <class Holder, class T>
-void argmax_lines(Holder holder, const T* x, Index* y, const Workers& workers) {
+void argmax_lines_of(Holder holder, const T* x, Index* y, const Workers& workers) {
   for_each_line(holder, workers, [=](const Index* at) TENON_INLINE_LAMBDA {
     const ArgmaxSpec& spec = holder.value;
     const T* line = x + at[1];
@@ -47,5 +47,18 @@ void argmax_lines(Holder holder, const T* x, Index* y, const Workers& workers) {
                                  : find_in_line<false>(line, spec.length, best);
   });
 }
+
+/// A line's length is below 2^31.
+template <class Holder>
+void argmax_lines(Holder holder, const void* x, Index* y, const Workers& workers) {
+  using enum DType;
+  with_choice<&ArgmaxSpec::type, f32, f64, i64, u64>(holder, [&]<DType Type>() {
+    argmax_lines_of(holder, static_cast<const ElementOf<Type>*>(x), y, workers);
+  });
+}
+
+#ifdef TENON_SEPARATE_COMPILATION
+extern template void argmax_lines(Given<ArgmaxSpec>, const void*, Index*, const Workers&);
+#endif
 
 } // namespace tenon::inline TENON_ISA::detail

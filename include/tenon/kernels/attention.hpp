@@ -93,10 +93,6 @@ constexpr AttentionSpec attention_spec(const AttentionHead& head, IntSpan batch,
   return spec;
 }
 
-template <class Holder, GemmSpec AttentionSpec::* Product> struct FixedProduct {
-  static constexpr GemmSpec value = Holder::value.*Product;
-};
-
 template <class Holder> class AttentionWorker {
 public:
   AttentionWorker(Holder holder, std::byte* scratch)
@@ -162,10 +158,7 @@ private:
   TENON_INLINE void multiply(const ProductOperands<float>& operands, Index rows) const {
     const AttentionSpec& spec = holder_.value;
     const Workers alone{nullptr, reinterpret_cast<std::byte*>(scores_ + spec.for_products)};
-    const auto product = [&] {
-      if constexpr (is_fixed<Holder>) return FixedProduct<Holder, Product>{};
-      else return Given{spec.*Product};
-    }();
+    const auto product = part_of<Product>(holder_);
     if (spec.head.queries % spec.block == 0 || rows == spec.block)
       return gemm<float>(product, operands, alone);
     GemmSpec shorter = product.value;
@@ -196,5 +189,9 @@ void attend(Holder holder, const AttentionOperands& operands, const Workers& wor
     });
   });
 }
+
+#ifdef TENON_SEPARATE_COMPILATION
+extern template void attend(Given<AttentionSpec>, const AttentionOperands&, const Workers&);
+#endif
 
 } // namespace tenon::inline TENON_ISA::detail

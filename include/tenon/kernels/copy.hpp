@@ -54,10 +54,11 @@ TENON_INLINE void copy_tiles(Holder holder, const void* from, void* to, Index be
   }
 }
 
-/// `from` and `to` do not overlap.
+/// `from` and `to` do not overlap, unless they are the very same elements.
 template <class Holder>
 inline void copy(Holder holder, const void* from, void* to, const Workers& workers) {
   const CopySpec& spec = holder.value;
+  if (from == to) return;
   if (spec.tiles <= 1) return copy_tiles(holder, from, to, 0, spec.tiles);
   run_ranges(workers, spec.tiles, spec.walk.row().step * spec.walk.col().step,
              [&](Index begin, Index end) { copy_tiles(holder, from, to, begin, end); });

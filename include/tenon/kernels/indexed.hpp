@@ -28,6 +28,11 @@ struct Indexing {
   Ints data_strides;
   Vec<IndexedAxis> axes;
   Index tuple_stride = 1; ///< between the indices of one tuple
+  DType type = DType::f32;
+  DType index_type = DType::i64; ///< int32 or int64
+  /// What a scatter makes of the old element and the update: `add`, `mul`, `min`, `max`, or with
+  /// `none`, the update. All but `none` need float32, float64, int32 or int64.
+  Function combine = Function::none;
 };
 
 struct IndexedSpec {
@@ -40,6 +45,10 @@ struct IndexedSpec {
   Index depth = 0;
   Index tuple_stride = 1;
   IndexedAxis axes[max_indexed_axes] = {};
+  DType type = DType::f32;
+  Index element_bytes = 4;
+  DType index_type = DType::i64;
+  Function combine = Function::none;
 
   /// Whether the columns of a tile share one tuple and are contiguous on both sides.
   constexpr bool moves_rows() const {
@@ -50,8 +59,13 @@ struct IndexedSpec {
 
 /// `order` holds dense strides: those of a gather's output, or row-major ones for a scatter.
 constexpr IndexedSpec indexed_spec(const Indexing& indexing, IntSpan order) {
-  IndexedSpec spec{
-      .walk = {}, .depth = indexing.axes.size(), .tuple_stride = indexing.tuple_stride};
+  IndexedSpec spec{.walk = {},
+                   .depth = indexing.axes.size(),
+                   .tuple_stride = indexing.tuple_stride,
+                   .type = indexing.type,
+                   .element_bytes = size_of(indexing.type),
+                   .index_type = indexing.index_type,
+                   .combine = indexing.combine};
   spec.fits = spec.depth <= max_indexed_axes;
   if (!spec.fits || indexing.shape.contains(0)) return spec;
   for (Index i = 0; i < spec.depth; ++i) spec.axes[i] = indexing.axes[i];
@@ -131,6 +145,9 @@ template <class T, bool Gathers, class Combiner> struct Mover {
   const std::byte* from;
   std::byte* to;
 
+  Mover(const void* source, void* target)
+      : from(static_cast<const std::byte*>(source)), to(static_cast<std::byte*>(target)) {}
+
   TENON_INLINE void element(Index value, Index data) const {
     std::byte* target = to + (Gathers ? value : data) * size;
     const T result = Combiner{}(load_element<T>(target),
@@ -154,28 +171,66 @@ struct Replace {
   template <class X> TENON_INLINE X operator()(X /*old*/, X update) const { return update; }
 };
 
-/// Elements are of `Bytes` bytes.
-template <Index Bytes, class Holder, class I>
-[[nodiscard]] Status gather_values(Holder holder, const void* data, const I* indices, void* values,
-                                   const Workers& workers) {
+template <class Holder, class Mover>
+Status move_with_any_indices(Holder holder, const void* indices, Mover mover, Index begin,
+                             Index end) {
+  return with_choice<&IndexedSpec::index_type, DType::i64, DType::i32>(holder, [&]<DType Type>() {
+    return move_indexed(holder, static_cast<const ElementOf<Type>*>(indices), mover, begin, end);
+  });
+}
+
+template <bool Gathers, class Holder>
+Status replace_indexed(Holder holder, const void* indices, const void* from, void* to, Index begin,
+                       Index end) {
+  return with_choice<&IndexedSpec::element_bytes, 4, 8, 2, 1>(holder, [&]<Index Bytes>() {
+    const Mover<Word<Bytes>, Gathers, Replace> mover{from, to};
+    return move_with_any_indices(holder, indices, mover, begin, end);
+  });
+}
+
+template <class Holder>
+[[nodiscard]] Status gather_values(Holder holder, const void* data, const void* indices,
+                                   void* values, const Workers& workers) {
   const IndexedSpec& spec = holder.value;
-  const Mover<Word<Bytes>, true, Replace> mover{static_cast<const std::byte*>(data),
-                                                static_cast<std::byte*>(values)};
   SharedStatus status;
   run_ranges(workers, spec.tiles, spec.walk.row().step * spec.walk.col().step,
              [&](Index begin, Index end) {
-               status.report(move_indexed(holder, indices, mover, begin, end));
+               status.report(replace_indexed<true>(holder, indices, data, values, begin, end));
              });
   return status.get();
 }
 
-/// Updates `data` in place by `Replace` or a `Reducer`. It uses one thread, as indices may repeat.
-template <class T, class Combiner, class Holder, class I>
-[[nodiscard]] Status scatter_values(Holder holder, void* data, const I* indices,
-                                    const void* values) {
-  const Mover<T, false, Combiner> mover{static_cast<const std::byte*>(values),
-                                        static_cast<std::byte*>(data)};
-  return move_indexed(holder, indices, mover, 0, holder.value.tiles);
+constexpr Reduction reduction_by(Function function) {
+  if (function == Function::add) return Reduction::sum;
+  if (function == Function::mul) return Reduction::prod;
+  return function == Function::min ? Reduction::min : Reduction::max;
 }
+
+template <Function F, class Holder>
+Status combine_indexed(Holder holder, const void* indices, const void* values, void* data) {
+  using enum DType;
+  return with_choice<&IndexedSpec::type, f32, f64, i64, i32>(holder, [&]<DType Type>() {
+    const Mover<ElementOf<Type>, false, Reducer<reduction_by(F)>> mover{values, data};
+    return move_with_any_indices(holder, indices, mover, 0, holder.value.tiles);
+  });
+}
+
+/// Updates `data` in place. It uses one thread, as indices may repeat.
+template <class Holder>
+[[nodiscard]] Status scatter_values(Holder holder, void* data, const void* indices,
+                                    const void* values) {
+  using enum Function;
+  return with_choice<&IndexedSpec::combine, add, none, mul, min, max>(holder, [&]<Function F>() {
+    if constexpr (F == Function::none)
+      return replace_indexed<false>(holder, indices, values, data, 0, holder.value.tiles);
+    else return combine_indexed<F>(holder, indices, values, data);
+  });
+}
+
+#ifdef TENON_SEPARATE_COMPILATION
+extern template Status gather_values(Given<IndexedSpec>, const void*, const void*, void*,
+                                     const Workers&);
+extern template Status scatter_values(Given<IndexedSpec>, void*, const void*, const void*);
+#endif
 
 } // namespace tenon::inline TENON_ISA::detail

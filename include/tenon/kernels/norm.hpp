@@ -63,4 +63,9 @@ void normalise_lines(Holder holder, const T* x, const T* scale, const T* bias, T
   });
 }
 
+#ifdef TENON_SEPARATE_COMPILATION
+extern template void normalise_lines(Given<NormSpec>, const float*, const float*, const float*,
+                                     float*, const Workers&);
+#endif
+
 } // namespace tenon::inline TENON_ISA::detail

@@ -65,4 +65,8 @@ void softmax_lines(Holder holder, const T* x, T* y, const Workers& workers) {
   });
 }
 
+#ifdef TENON_SEPARATE_COMPILATION
+extern template void softmax_lines(Given<SoftmaxSpec>, const float*, float*, const Workers&);
+#endif
+
 } // namespace tenon::inline TENON_ISA::detail

@@ -19,4 +19,24 @@ template <class Spec> Given(const Spec&) -> Given<Spec>;
 
 template <class Holder> inline constexpr bool is_fixed = std::is_empty_v<Holder>;
 
+template <class Holder, auto Member> struct FixedPart {
+  static constexpr auto value = Holder::value.*Member;
+};
+
+/// A holder of a spec within the spec, for a kernel that calls another.
+template <auto Member, class Holder> TENON_INLINE auto part_of([[maybe_unused]] Holder holder) {
+  if constexpr (is_fixed<Holder>) return FixedPart<Holder, Member>{};
+  else return Given{holder.value.*Member};
+}
+
+/// Calls `body.template operator()<Choice>()` with the choice that the spec's `Member` equals. A
+/// fixed spec instantiates only its own.
+template <auto Member, auto First, auto... Others, class Holder, class Body>
+TENON_INLINE auto with_choice([[maybe_unused]] Holder holder, const Body& body) {
+  if constexpr (is_fixed<Holder>) return body.template operator()<Holder::value.*Member>();
+  else if constexpr (sizeof...(Others) == 0) return body.template operator()<First>();
+  else if (holder.value.*Member == First) return body.template operator()<First>();
+  else return with_choice<Member, Others...>(holder, body);
+}
+
 } // namespace tenon::inline TENON_ISA::detail

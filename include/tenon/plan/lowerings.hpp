@@ -1,10 +1,15 @@
 // Every lowering, and every kernel that they emit.
 #pragma once
 
+#include <tenon/plan/lower_attention.hpp>
 #include <tenon/plan/lower_conv.hpp>
+#include <tenon/plan/lower_indexed.hpp>
+#include <tenon/plan/lower_lines.hpp>
 #include <tenon/plan/lower_map.hpp>
 #include <tenon/plan/lower_matmul.hpp>
+#include <tenon/plan/lower_pad.hpp>
 #include <tenon/plan/lower_pool.hpp>
+#include <tenon/plan/lower_recurrent.hpp>
 #include <tenon/plan/lower_reference.hpp>
 #include <tenon/plan/lower_views.hpp>
 #include <tenon/plan/pipelines.hpp>
@@ -21,6 +26,14 @@ inline constexpr Lowering lowerings[] = {
     conv_lowering,
     pool_lowering,
     map_lowering,
+    softmax_lowering,
+    norm_lowering,
+    argmax_lowering,
+    attention_lowering,
+    recurrent_lowering,
+    gather_lowering,
+    scatter_lowering,
+    pad_lowering,
     reference_lowering,
 };
 
@@ -35,6 +48,13 @@ using AllKernels = KernelList<
     PoolStep,
     PipelineStep,
     MapStep,
+    SoftmaxStep,
+    NormStep,
+    ArgmaxStep,
+    AttentionStep,
+    RecurrentStep,
+    GatherStep,
+    ScatterStep,
     ReferenceStep>;
 
 // clang-format on
