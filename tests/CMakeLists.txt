@@ -44,6 +44,14 @@ foreach(folder IN LISTS folders)
   tenon_add_test_folder(${folder})
 endforeach()
 
+add_dependencies(test_command tenon-cli)
+
+file(GLOB cases CONFIGURE_DEPENDS cases/*/*/model.onnx)
+list(TRANSFORM cases REPLACE "/model.onnx$" "")
+foreach(backend kernels reference)
+  add_test(NAME cases.${backend} COMMAND tenon-cli check --backend ${backend} ${cases})
+endforeach()
+
 # The tests below run the compiler themselves, as a user without CMake would.
 set(compiler "${CMAKE_CXX_COMPILER}" -std=c++20 "-I${PROJECT_SOURCE_DIR}/include")
 if(TENON_ARCH)

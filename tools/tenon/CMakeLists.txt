@@ -1,11 +1,17 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-if(NOT EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/main.cpp")
-  return()
-endif()
 
 tenon_find_headers(cli11 HEADER CLI/CLI.hpp DEBIAN libcli11-dev CONDA cli11)
 tenon_find_headers(json HEADER nlohmann/json.hpp DEBIAN nlohmann-json3-dev CONDA nlohmann_json)
 
+find_package(ZLIB QUIET)
+if(NOT ZLIB_FOUND)
+  message(FATAL_ERROR "Tenon did not find zlib. Install zlib1g-dev on Debian or Ubuntu, or zlib "
+                      "from conda-forge.")
+endif()
+
 add_executable(tenon-cli ${sources})
 set_target_properties(tenon-cli PROPERTIES OUTPUT_NAME tenon)
-target_link_libraries(tenon-cli PRIVATE tenon-compiled tenon::cli11 tenon::json)
+target_link_libraries(tenon-cli PRIVATE tenon-compiled tenon::cli11 tenon::json ZLIB::ZLIB)
+
+# These only parse arguments and print; optimising CLI11 and JSON would triple their compile time.
+set_source_files_properties(command.cpp bench.cpp PROPERTIES COMPILE_OPTIONS -Og)

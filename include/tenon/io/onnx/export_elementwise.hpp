@@ -105,7 +105,7 @@ inline constexpr Export elementwise_exports[] = {
     {&ops::acosh, "Acosh"},
     {&ops::atanh, "Atanh"},
     {&ops::erf, "Erf"},
-    {&ops::relu, {}, types(DType::bf16), write_relu},
+    {&ops::relu, {}, only_bf16, write_relu},
     {&ops::sigmoid, "Sigmoid"},
     {&ops::softplus, "Softplus"},
     {&ops::silu, {}, uncommon, write_silu},

@@ -188,15 +188,15 @@ private:
     open_.emplace_back().name = name;
   }
 
-  std::string subgraph_input(DType dtype, Index rank) override {
-    current().inputs.push_back(value_info(fresh_name(), dtype, {}, Ints::filled(rank, unknown)));
+  std::string subgraph_input(DType dtype, IntSpan shape) override {
+    current().inputs.push_back(value_info(fresh_name(), dtype, {}, shape));
     return current().inputs.back().name;
   }
 
   /// A subgraph must itself make each of its outputs.
-  void subgraph_output(const std::string& value, DType dtype, Index rank) override {
+  void subgraph_output(const std::string& value, DType dtype, IntSpan shape) override {
     const std::string own = emit("Identity", {value});
-    current().outputs.push_back(value_info(own, dtype, {}, Ints::filled(rank, unknown)));
+    current().outputs.push_back(value_info(own, dtype, {}, shape));
   }
 
   proto::Graph close_subgraph() override {

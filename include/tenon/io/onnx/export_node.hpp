@@ -65,8 +65,8 @@ public:
 
   /// Nodes go to a new subgraph, which sees the values named so far, until `close_subgraph`.
   virtual void open_subgraph() = 0;
-  virtual std::string subgraph_input(DType dtype, Index rank) = 0;
-  virtual void subgraph_output(const std::string& value, DType dtype, Index rank) = 0;
+  virtual std::string subgraph_input(DType dtype, IntSpan shape) = 0;
+  virtual void subgraph_output(const std::string& value, DType dtype, IntSpan shape) = 0;
   virtual proto::Graph close_subgraph() = 0;
 
   std::string emit(std::string_view op_type, Names inputs, Fields fields = {}) {
@@ -125,6 +125,11 @@ struct NodeExport {
   }
 };
 
+/// For operators whose first attribute is an axis.
+inline Names write_with_axis(const NodeExport& e) {
+  return e.with({int_field("axis", e.node.attributes.integer(0))});
+}
+
 /// A set of element types.
 using Types = unsigned;
 
@@ -135,6 +140,7 @@ template <class... DTypes> constexpr Types types(DTypes... dtypes) {
 /// Those in which ONNX defines little arithmetic, or runtimes implement little.
 inline constexpr Types uncommon =
     types(DType::bf16, DType::i8, DType::i16, DType::u8, DType::u16, DType::u32, DType::boolean);
+inline constexpr Types only_bf16 = types(DType::bf16);
 
 /// How one operator is saved.
 struct Export {

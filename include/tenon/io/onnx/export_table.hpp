@@ -1,15 +1,12 @@
 // How each operator is saved: one entry for each. A composite that has none is saved expanded.
 #pragma once
 
+#include <tenon/io/onnx/export_control.hpp>
 #include <tenon/io/onnx/export_elementwise.hpp>
+#include <tenon/io/onnx/export_indexed.hpp>
 #include <tenon/ops/common.hpp>
 
 namespace tenon::inline TENON_ISA::detail::exporting {
-
-/// For operators whose first attribute is an axis.
-inline Names write_with_axis(const NodeExport& e) {
-  return e.with({int_field("axis", e.node.attributes.integer(0))});
-}
 
 inline Names write_reshape(const NodeExport& e) {
   const Node& shape = e.operand(1);
@@ -137,8 +134,6 @@ inline Names write_layer_norm(const NodeExport& e) {
                  float_field("epsilon", e.node.attributes.real(1))});
 }
 
-inline constexpr Types only_bf16 = types(DType::bf16);
-
 inline constexpr Export tensor_exports[] = {
     {&ops::shape_of, "Shape", 0},
     {&ops::reshape, "Reshape", 0, write_reshape},
@@ -146,7 +141,6 @@ inline constexpr Export tensor_exports[] = {
     {&ops::transpose, "Transpose", 0, write_transpose},
     {&ops::slice, "Slice", 0},
     {&ops::concat, "Concat", 0, write_with_axis},
-    {&ops::gather, "Gather", 0, write_with_axis},
     {&ops::pad, "Pad", uncommon, write_pad},
     {&ops::reduce_sum, "ReduceSum", uncommon, write_reduce},
     {&ops::reduce_mean, "ReduceMean", uncommon, write_reduce},
@@ -171,7 +165,8 @@ inline constexpr Export tensor_exports[] = {
 /// Null if the operator has no entry.
 inline const Export* find_export(std::string_view op_name) {
   const Hash id = hash_text(op_name);
-  for (const Span<Export> table : {entries(tensor_exports), entries(elementwise_exports)})
+  for (const Span<Export> table : {entries(tensor_exports), entries(elementwise_exports),
+                                   entries(indexed_exports), entries(control_exports)})
     for (const Export& entry : table)
       if (entry.op->id == id) return &entry;
   return nullptr;

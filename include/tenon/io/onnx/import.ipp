@@ -91,12 +91,14 @@ TENON_DECL std::vector<std::string> find_unsupported(const proto::Model& model) 
 
 TENON_DECL ImportedModel import_model(const proto::Model& model, const onnx::LoadOptions& options) {
   using namespace importer;
-  if (std::optional<Graph> saved = restore_saved(model)) return {*std::move(saved)};
+  std::optional<Graph> saved = restore_saved(model);
+  if (saved && options.input_shapes.empty()) return {*std::move(saved)};
   refuse_unsupported(model);
   if (model.graph.outputs.empty()) fail("the model has no outputs");
   Walk walk(model, options.max_expanded_nodes);
   for (const proto::KeyValue& property : model.metadata)
-    walk.root.metadata.push_back({property.key, property.value});
+    if (!is_reserved_key(property.key))
+      walk.root.metadata.push_back({property.key, property.value});
   Closure closure(walk.root);
   const Context context{.opsets = &model.opsets};
   Scope scope(walk, closure, context);

@@ -22,6 +22,14 @@ namespace detail {
 /// Raised when older versions of Tenon would misread what is saved.
 inline constexpr Index saved_format_version = 1;
 
+/// The metadata that saving adds, which is no part of a graph's own.
+inline constexpr std::string_view saved_version_key = "tenon.format_version";
+inline constexpr std::string_view saved_listing_key = "tenon.graph";
+
+inline bool is_reserved_key(std::string_view key) {
+  return key == saved_version_key || key == saved_listing_key;
+}
+
 TENON_DECL proto::Model export_model(const Graph& graph);
 
 /// The graph that `model` was saved from. Empty if Tenon did not save it or its nodes have been

@@ -9,11 +9,6 @@ namespace tenon::inline TENON_ISA {
 namespace detail {
 namespace exporting {
 
-inline constexpr std::string_view version_key = "tenon.format_version";
-inline constexpr std::string_view listing_key = "tenon.graph";
-
-inline bool is_reserved(std::string_view key) { return key == version_key || key == listing_key; }
-
 inline const std::string* find_metadata(const proto::Model& model, std::string_view key) {
   for (const proto::KeyValue& entry : model.metadata)
     if (entry.key == key) return &entry.value;
@@ -70,23 +65,22 @@ TENON_DECL proto::Model export_model(const Graph& graph) {
   model.producer_name = "tenon";
   model.producer_version = version;
   for (const Graph::Property& property : graph.metadata)
-    if (!exporting::is_reserved(property.key))
+    if (!is_reserved_key(property.key))
       model.metadata.push_back({join(property.key), join(property.value)});
-  model.metadata.push_back({join(exporting::version_key), join(saved_format_version)});
-  model.metadata.push_back({join(exporting::listing_key), exporting::list_graph(graph)});
+  model.metadata.push_back({join(saved_version_key), join(saved_format_version)});
+  model.metadata.push_back({join(saved_listing_key), exporting::list_graph(graph)});
   return model;
 }
 
 TENON_DECL std::optional<Graph> restore_saved(const proto::Model& model) {
-  const std::string* const stated = exporting::find_metadata(model, exporting::version_key);
-  const std::string* const listing = exporting::find_metadata(model, exporting::listing_key);
+  const std::string* const stated = exporting::find_metadata(model, saved_version_key);
+  const std::string* const listing = exporting::find_metadata(model, saved_listing_key);
   if (stated != nullptr) exporting::require_known_format(*stated);
   if (stated == nullptr || listing == nullptr) return std::nullopt;
 
   std::optional<Graph> graph = exporting::read_if_current(*listing, model);
   for (const proto::KeyValue& entry : model.metadata)
-    if (graph && !exporting::is_reserved(entry.key))
-      graph->metadata.push_back({entry.key, entry.value});
+    if (graph && !is_reserved_key(entry.key)) graph->metadata.push_back({entry.key, entry.value});
   return graph;
 }
 

@@ -1,0 +1,221 @@
+// `tenon bench`: times a model, as a whole and step by step.
+#include <algorithm>
+#include <iostream>
+#include <map>
+
+#include <nlohmann/json.hpp>
+
+#include <tenon/bench/latency.hpp>
+#include <tenon/io/file.hpp>
+
+#include "format.hpp"
+#include "inputs.hpp"
+#include "model.hpp"
+#include "subcommands.hpp"
+
+namespace tool {
+
+using namespace tenon;
+using namespace tenon::detail;
+
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+struct BenchOptions {
+  ModelOptions model;
+  EngineOptions engine;
+  std::vector<std::string> inputs;
+  double seconds = 1;
+  bool profile = false;
+  bool json = false;
+  std::string trace;
+};
+
+/// Names in a model need not be valid UTF-8.
+std::string json_text(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+/// Each step with its median time over many runs.
+Profile typical_profile(const Session& session, Span<Array> inputs, double seconds) {
+  constexpr std::size_t most_runs = 200;
+  std::vector<Profile> runs;
+  for (const Stopwatch watch;
+       runs.empty() || (watch.seconds() < seconds && runs.size() < most_runs);)
+    session.run(inputs, {}, &runs.emplace_back());
+  Profile typical = runs.back();
+  for (std::size_t step = 0; step < typical.size(); ++step) {
+    std::vector<double> times;
+    for (const Profile& run : runs)
+      if (run.size() == typical.size()) times.push_back(run[step].seconds);
+    typical[step].seconds = quantile(times, 0.5);
+  }
+  return typical;
+}
+
+struct StepTotal {
+  ProfileEvent sum;
+  Index calls = 0;
+};
+
+/// Sums the events that `key` does not tell apart, in order of first appearance.
+template <class Key> std::vector<StepTotal> totals_by(const Profile& profile, const Key& key) {
+  std::vector<StepTotal> totals;
+  std::map<std::string, std::size_t> positions;
+  for (const ProfileEvent& event : profile) {
+    const auto [position, is_new] = positions.emplace(key(event), totals.size());
+    if (is_new) totals.push_back({{.node = event.node, .op = event.op, .kernel = event.kernel}});
+    StepTotal& total = totals[position->second];
+    total.sum.flops += event.flops;
+    total.sum.bytes += event.bytes;
+    total.sum.seconds += event.seconds;
+    ++total.calls;
+  }
+  return totals;
+}
+
+/// The steps of a loop's body come once.
+std::vector<StepTotal> step_totals(const Profile& profile) {
+  return totals_by(profile, [](const ProfileEvent& event) {
+    return join(event.node, '\n', event.op, '\n', event.kernel, '\n', event.flops, '\n',
+                event.bytes);
+  });
+}
+
+bool is_reference(const ProfileEvent& event) { return event.kernel == "reference"; }
+
+Row timing_columns(const StepTotal& total, double whole_seconds) {
+  const ProfileEvent& sum = total.sum;
+  const auto rate = [&](Index amount) {
+    return amount == 0 || sum.seconds == 0
+               ? ""
+               : decimals(static_cast<double>(amount) / sum.seconds / 1e9, 1);
+  };
+  return {decimals(sum.seconds * 1e6, 2),
+          decimals(100 * sum.seconds / whole_seconds, 1),
+          rate(sum.flops),
+          rate(sum.bytes),
+          join(total.calls),
+          is_reference(sum) ? "reference (slow)" : sum.kernel};
+}
+
+void print_profile(const Profile& profile, double whole_seconds) {
+  const Row titles = {"us", "%", "GFLOP/s", "GB/s", "calls", "kernel", "operator", "node"};
+  std::vector<Row> steps = {titles};
+  for (const StepTotal& total : step_totals(profile)) {
+    steps.push_back(timing_columns(total, whole_seconds));
+    steps.back().insert(steps.back().end(), {total.sum.op, total.sum.node});
+  }
+  std::cout << "\nSteps\n";
+  print_table(steps, "rrrrrlll");
+
+  std::vector<StepTotal> totals =
+      totals_by(profile, [](const ProfileEvent& event) { return event.kernel; });
+  std::ranges::sort(totals, std::greater(),
+                    [](const StepTotal& total) { return total.sum.seconds; });
+  std::vector<Row> kernels = {Row(titles.begin(), titles.end() - 2)};
+  for (const StepTotal& total : totals) kernels.push_back(timing_columns(total, whole_seconds));
+  std::cout << "\nKernels\n";
+  print_table(kernels, "rrrrrl");
+}
+
+Json profile_json(const Profile& profile) {
+  Json steps = Json::array();
+  for (const auto& [sum, calls] : step_totals(profile)) {
+    Json& step = steps.emplace_back();
+    step["node"] = sum.node;
+    step["op"] = sum.op;
+    step["kernel"] = sum.kernel;
+    step["calls"] = calls;
+    step["us"] = sum.seconds * 1e6;
+    step["flops"] = sum.flops;
+    step["bytes"] = sum.bytes;
+  }
+  return steps;
+}
+
+/// One run, in the Trace Event format that Chrome and Perfetto open.
+void write_trace(const std::string& path, const Session& session, Span<Array> inputs) {
+  Profile profile;
+  session.run(inputs, {}, &profile);
+  Json trace;
+  Json& events = trace["traceEvents"] = Json::array();
+  for (const ProfileEvent& step : profile) {
+    Json& event = events.emplace_back();
+    event["name"] = step.node.empty() ? step.op : step.node;
+    event["cat"] = step.kernel;
+    event["ph"] = "X";
+    event["ts"] = step.start_seconds * 1e6;
+    event["dur"] = step.seconds * 1e6;
+    event["pid"] = event["tid"] = 1;
+    event["args"]["op"] = step.op;
+    event["args"]["flops"] = step.flops;
+    event["args"]["bytes"] = step.bytes;
+  }
+  write_file(path, json_text(trace) + '\n');
+}
+
+void report(const BenchOptions& options, const Session& session, Span<Array> inputs,
+            double load_ms) {
+  const Latency latency = measure_latency([&] { session.run(inputs); }, options.seconds);
+  const Profile profile =
+      options.profile ? typical_profile(session, inputs, options.seconds / 2) : Profile();
+  if (!options.trace.empty()) write_trace(options.trace, session, inputs);
+  if (options.json) {
+    Json json;
+    json["median_us"] = latency.median_us;
+    json["p99_us"] = latency.p99_us;
+    json["min_us"] = latency.min_us;
+    json["load_ms"] = load_ms;
+    json["runs"] = latency.runs;
+    json["threads"] = options.engine.threads;
+    if (options.profile) json["profile"] = profile_json(profile);
+    std::cout << json_text(json) << '\n';
+    return;
+  }
+  std::cout << "median " << decimals(latency.median_us, 2) << " us, p99 "
+            << decimals(latency.p99_us, 2) << " us, min " << decimals(latency.min_us, 2)
+            << " us over " << latency.runs << " runs; load " << decimals(load_ms, 1) << " ms\n";
+  if (options.profile) print_profile(profile, latency.median_us / 1e6);
+}
+
+ExitStatus bench_model(const BenchOptions& options) {
+  if ((options.profile || !options.trace.empty()) && options.engine.backend == "reference")
+    throw UsageError("the reference back end has no steps to profile");
+  const Stopwatch reading;
+  const ModelFile model(options.model);
+  const double read_seconds = reading.seconds();
+  Vec<Array> inputs = read_inputs(model, options.inputs);
+  if (model.knows_input_shapes())
+    about(options.model.path, [&] { add_random_inputs(model.interface(), inputs); });
+  about(options.model.path, [&] { require_all_inputs(model, inputs); });
+  const Graph graph = model.graph_for(inputs);
+
+  about(options.model.path, [&] {
+    // The first run plans and packs weights, so it is part of loading.
+    const Stopwatch preparing;
+    const Session session = make_session(graph, options.engine);
+    session.run(inputs);
+    report(options, session, inputs, (read_seconds + preparing.seconds()) * 1e3);
+  });
+  return done;
+}
+
+} // namespace
+
+void define_bench(const Command& tenon) {
+  const Command command =
+      tenon.subcommand("bench", "Times a model, on random inputs where none are given");
+  BenchOptions& options = command.runs(bench_model);
+  add_options(command, options.model);
+  add_input_option(command, options.inputs);
+  command.add("--seconds", "S", options.seconds, "How long to measure (default 1)")
+      .between(0, 3600);
+  command.flag("--profile", options.profile, "Also times each step");
+  command.add("--trace", "FILE", options.trace, "Writes one run as a trace for Chrome or Perfetto");
+  command.flag("--json", options.json, "Prints the results as JSON");
+  add_options(command, options.engine);
+}
+
+} // namespace tool

@@ -1,0 +1,11 @@
+// The `tenon` command.
+#include "subcommands.hpp"
+
+int main(int argc, char** argv) {
+  return tool::dispatch(argc, argv, [](const tool::Command& tenon) {
+    tool::define_run(tenon);
+    tool::define_check(tenon);
+    tool::define_bench(tenon);
+    tool::define_inspect(tenon);
+  });
+}

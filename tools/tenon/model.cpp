@@ -1,0 +1,203 @@
+#include "model.hpp"
+
+#include <charconv>
+#include <filesystem>
+#include <map>
+#include <set>
+
+#include <tenon/io/onnx/import.hpp>
+#include <tenon/io/onnx/parse.hpp>
+#include <tenon/io/onnx/tensor.hpp>
+#include <tenon/ir/print.hpp>
+#include <tenon/ir/rebuild.hpp>
+
+namespace tool {
+
+using namespace tenon;
+using namespace tenon::detail;
+
+namespace {
+
+using Sizes = std::map<std::string, Index, std::less<>>;
+
+/// Splits NAME=N,N,... at its last `=`; the name is empty if it is malformed.
+std::pair<std::string, Ints> parse_assignment(const std::string& argument) {
+  const std::size_t equals = argument.rfind('=');
+  if (equals == std::string::npos) return {};
+  Ints sizes;
+  const char* const last = argument.data() + argument.size();
+  for (const char* next = argument.data() + equals + 1; next != last;) {
+    if (!sizes.empty() && *next++ != ',') return {};
+    Index size = -1;
+    next = std::from_chars(next, last, size).ptr;
+    if (size < 0) return {};
+    sizes.push_back(size);
+  }
+  return {argument.substr(0, equals), sizes};
+}
+
+Sizes parse_dimensions(const std::vector<std::string>& arguments) {
+  Sizes sizes;
+  for (const std::string& argument : arguments) {
+    const auto [name, size] = parse_assignment(argument);
+    if (name.empty() || size.size() != 1)
+      throw UsageError(join("--dim takes NAME=N with a whole number N, not '", argument, "'"));
+    if (sizes.emplace(name, size[0]).first->second != size[0])
+      throw UsageError(join("--dim gives '", name, "' two sizes"));
+  }
+  return sizes;
+}
+
+onnx::LoadOptions parse_shapes(const std::vector<std::string>& arguments) {
+  onnx::LoadOptions options;
+  for (const std::string& argument : arguments) {
+    const auto [name, shape] = parse_assignment(argument);
+    if (name.empty()) throw UsageError(join("--shape takes NAME=N,N,..., not '", argument, "'"));
+    options.input_shapes[name] = shape;
+  }
+  return options;
+}
+
+/// Old files list their weights as inputs too.
+std::vector<proto::ValueInfo> true_inputs(const proto::Graph& graph) {
+  std::set<std::string_view> weights;
+  for (const proto::Tensor& weight : graph.initializers) weights.insert(weight.name);
+  for (const proto::SparseTensor& weight : graph.sparse_initializers)
+    weights.insert(weight.values.name);
+  std::vector<proto::ValueInfo> inputs = graph.inputs;
+  std::erase_if(inputs,
+                [&](const proto::ValueInfo& input) { return weights.contains(input.name); });
+  return inputs;
+}
+
+/// What --dim calls an open size of an input: its symbol, or without one, INPUT:AXIS.
+std::string dimension_name(const Graph& graph, const Node& input, Index axis) {
+  const std::string_view symbol = graph.symbol_name(input.shape[axis]);
+  return symbol.empty() ? join(input.name, ':', axis) : std::string(symbol);
+}
+
+void require_known(const Graph& graph, const Sizes& sizes) {
+  std::set<std::string> known;
+  for (const NodeId id : graph.inputs())
+    for (Index axis = 0; axis < graph[id].rank(); ++axis)
+      if (is_symbolic(graph[id].shape[axis])) known.insert(dimension_name(graph, graph[id], axis));
+  std::string names;
+  for (const std::string& name : known) names += join(names.empty() ? "'" : ", '", name, "'");
+  for (const auto& [name, size] : sizes)
+    if (!known.contains(name))
+      fail("there is no dimension '", name, "'; ",
+           known.empty() ? "all sizes are fixed" : "the open ones are ", names);
+}
+
+Index fixed_size(const Sizes& sizes, std::string_view name, Index otherwise) {
+  const auto found = sizes.find(name);
+  return found == sizes.end() ? otherwise : found->second;
+}
+
+Graph with_dimensions(const Graph& graph, const Sizes& sizes) {
+  require_known(graph, sizes);
+  Graph fixed = graph.empty_like();
+  Copier copier(graph, fixed);
+  for (const NodeId id : graph.inputs()) {
+    const Node& input = graph[id];
+    Ints shape = input.shape;
+    for (Index axis = 0; axis < shape.size(); ++axis)
+      if (is_symbolic(shape[axis]))
+        shape[axis] = fixed_size(sizes, dimension_name(graph, input, axis), shape[axis]);
+    copier.bind(id, fixed.input(input.name, input.dtype, shape));
+  }
+  for (const NodeId id : graph.params()) copier.copy(id);
+  copier.for_each_needed([&](NodeId id) {
+    with_context([&] { return describe(graph[id]); }, [&] { copier.copy(id); });
+  });
+  for (const Graph::Output& output : graph.outputs()) {
+    Ints declared = copier[output.id]->is_static() ? IntSpan() : output.declared_shape.span();
+    for (Index& extent : declared) extent = fixed_size(sizes, graph.symbol_name(extent), extent);
+    fixed.output(output.name, copier[output.id], declared);
+  }
+  return fixed;
+}
+
+Backend backend_named(const std::string& name) {
+  if (name == "reference") return Backend::reference;
+  if (name == "kernels") return Backend::kernels;
+  if (name == "jit") fail("this build has no JIT; use --backend auto or kernels");
+  return Backend::automatic;
+}
+
+} // namespace
+
+void add_dimension_option(const Command& command, std::vector<std::string>& dimensions) {
+  command.add("--dim", "NAME=N", dimensions,
+              "Fixes a symbolic dimension; one without a name is INPUT:AXIS");
+}
+
+Argument add_options(const Command& command, ModelOptions& options) {
+  add_dimension_option(command, options.dimensions);
+  command.add("--shape", "NAME=N,N,...", options.shapes, "Gives an input its whole shape");
+  return command.add("MODEL", "", options.path, "An ONNX file").required();
+}
+
+void add_options(const Command& command, EngineOptions& options) {
+  command.add("--threads", "N", options.threads, "How many threads to use (default 1)")
+      .between(1, 1024);
+  command.add("--backend", "NAME", options.backend, "auto (default), kernels, jit or reference")
+      .one_of({"auto", "kernels", "jit", "reference"});
+}
+
+ModelFile::ModelFile(const ModelOptions& options)
+    : path_(options.path), file_(proto::read_model(path_)) {
+  about(path_, [&] { import(options); });
+}
+
+void ModelFile::import(const ModelOptions& options) {
+  const Sizes sizes = parse_dimensions(options.dimensions);
+  onnx::LoadOptions load = parse_shapes(options.shapes);
+  const std::vector<proto::ValueInfo> inputs = true_inputs(file_.graph);
+  for (const proto::ValueInfo& input : inputs)
+    if (!input.type.shape && !load.input_shapes.contains(input.name)) knows_input_shapes_ = false;
+  if (!knows_input_shapes_ && find_unsupported(file_).empty()) {
+    for (const proto::ValueInfo& input : inputs)
+      graph_.input(input.name, proto::to_dtype(input.type.elem_type), {});
+    return;
+  }
+  ImportedModel imported = import_model(file_, load);
+  if (!sizes.empty()) imported.graph = with_dimensions(imported.graph, sizes);
+  if (!sizes.empty() && imported.assumes_ranks) {
+    for (const NodeId id : imported.graph.inputs())
+      load.input_shapes[join(imported.graph[id].name)] = imported.graph[id].shape;
+    imported = import_model(file_, load);
+  }
+  graph_ = std::move(imported.graph);
+  depends_on_shapes_ = imported.assumes_ranks;
+}
+
+Graph ModelFile::graph() const {
+  if (knows_input_shapes_) return graph_;
+  std::string names;
+  for (const proto::ValueInfo& input : true_inputs(file_.graph))
+    if (!input.type.shape) names += join(names.empty() ? "'" : ", '", input.name, "'");
+  fail(path_, ": the file states no shape for input ", names,
+       "; give one as in --shape NAME=1,3,224,224");
+}
+
+Graph ModelFile::graph_for(Span<Array> inputs) const {
+  if (!depends_on_shapes_) return graph_;
+  onnx::LoadOptions load;
+  for (Index i = 0; i < lesser(inputs.size(), graph_.inputs().size()); ++i)
+    load.input_shapes[join(graph_[graph_.inputs()[i]].name)] = inputs[i].shape();
+  return about(path_, [&] { return import_model(file_, load).graph; });
+}
+
+Session make_session(Graph graph, const EngineOptions& options) {
+  return Session(std::move(graph),
+                 {.threads = options.threads, .backend = backend_named(options.backend)});
+}
+
+void make_folder(const std::string& path) {
+  std::error_code error;
+  std::filesystem::create_directories(path, error);
+  if (error) fail(path, ": cannot make the folder: ", error.message());
+}
+
+} // namespace tool

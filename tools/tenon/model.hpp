@@ -1,0 +1,67 @@
+// The arguments that subcommands share: which model, with which sizes, on which back end.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <tenon/exec/session.hpp>
+#include <tenon/io/onnx/proto.hpp>
+
+#include "command.hpp"
+
+namespace tool {
+
+struct ModelOptions {
+  std::string path;
+  std::vector<std::string> dimensions;
+  std::vector<std::string> shapes = {};
+};
+
+struct EngineOptions {
+  int threads = 1;
+  std::string backend = "auto";
+};
+
+/// Returns the MODEL argument.
+Argument add_options(const Command& command, ModelOptions& options);
+void add_options(const Command& command, EngineOptions& options);
+void add_dimension_option(const Command& command, std::vector<std::string>& dimensions);
+
+/// A model file with the sizes given by --dim and --shape.
+class ModelFile {
+public:
+  explicit ModelFile(const ModelOptions& options);
+
+  /// Whether the graph differs with the inputs' shapes, as when the file states none.
+  bool depends_on_shapes() const { return depends_on_shapes_; }
+  bool knows_input_shapes() const { return knows_input_shapes_; }
+
+  /// Has at least the inputs, though without shapes unless `knows_input_shapes`.
+  const tenon::Graph& interface() const { return graph_; }
+
+  tenon::Graph graph() const;
+  tenon::Graph graph_for(tenon::Span<tenon::Array> inputs) const;
+
+private:
+  void import(const ModelOptions& options);
+
+  std::string path_;
+  tenon::detail::proto::Model file_;
+  tenon::Graph graph_;
+  bool depends_on_shapes_ = true;
+  bool knows_input_shapes_ = true;
+};
+
+inline tenon::Graph load_model(const ModelOptions& options) { return ModelFile(options).graph(); }
+
+tenon::Session make_session(tenon::Graph graph, const EngineOptions& options);
+
+/// Runs `work`, naming the file in any error.
+template <class Work> decltype(auto) about(const std::string& path, const Work& work) {
+  return tenon::detail::with_context([&] { return path; }, work);
+}
+
+/// Makes the folder and those above it, as far as they are missing.
+void make_folder(const std::string& path);
+
+} // namespace tool

@@ -1,0 +1,107 @@
+// `tenon run`: runs a model once, and writes and summarises its outputs.
+#include <cmath>
+#include <iostream>
+
+#include <tenon/io/npy.hpp>
+#include <tenon/io/onnx/serialize.hpp>
+#include <tenon/io/onnx/tensor.hpp>
+
+#include "format.hpp"
+#include "inputs.hpp"
+#include "model.hpp"
+#include "subcommands.hpp"
+
+namespace tool {
+
+using namespace tenon;
+using namespace tenon::detail;
+
+namespace {
+
+struct RunOptions {
+  ModelOptions model;
+  EngineOptions engine;
+  std::vector<std::string> inputs;
+  std::string folder;
+  std::string format = "npy";
+  double max_iterations = 0;
+};
+
+std::string statistics(const Array& array) {
+  Index lowest = -1;
+  Index highest = -1;
+  Index nans = 0;
+  double total = 0;
+  const Index count = array.size();
+  for (Index i = 0; i < count; ++i) {
+    const auto value = array.get<double>(i);
+    if (std::isnan(value)) {
+      ++nans;
+      continue;
+    }
+    if (lowest < 0 || value < array.get<double>(lowest)) lowest = i;
+    if (highest < 0 || value > array.get<double>(highest)) highest = i;
+    total += value;
+  }
+  if (nans == count) return "all NaN";
+  return join("min ", element_text(array, lowest), ", max ", element_text(array, highest), " at ",
+              highest, ", mean ", significant(total / static_cast<double>(count - nans)),
+              nans == 0 ? "" : join(", ", nans, " NaN"));
+}
+
+/// A short array in full, and a long one by its first elements and its statistics.
+std::string summary(const Array& array) {
+  constexpr Index longest_in_full = 10;
+  const bool is_short = array.size() <= longest_in_full;
+  std::string text = describe(array.dtype(), array.shape()) + " = [";
+  for (Index i = 0; i < (is_short ? array.size() : 3); ++i)
+    text += join(i == 0 ? "" : ", ", element_text(array, i));
+  return text + (is_short ? "]" : ", ...]; " + statistics(array));
+}
+
+void write_output(const RunOptions& options, Index position, std::string_view name,
+                  const Array& array) {
+  const std::string path = join(options.folder, "/output_", position, '.', options.format);
+  if (options.format == "npy") save_npy(path, array.view());
+  else write_file(path, serialize(proto::to_tensor(std::string(name), array)));
+}
+
+ExitStatus run_model(const RunOptions& options) {
+  const ModelFile model(options.model);
+  const Vec<Array> inputs = read_inputs(model, options.inputs);
+  about(options.model.path, [&] { require_all_inputs(model, inputs); });
+  const Graph graph = model.graph_for(inputs);
+  RunLimits limits;
+  if (options.max_iterations > 0)
+    limits.max_loop_iterations = static_cast<Index>(options.max_iterations);
+  const Vec<Array> outputs = about(
+      options.model.path, [&] { return make_session(graph, options.engine).run(inputs, limits); });
+
+  if (!options.folder.empty()) make_folder(options.folder);
+  for (Index i = 0; i < outputs.size(); ++i) {
+    const std::string_view name = graph.outputs()[i].name;
+    if (!options.folder.empty()) write_output(options, i, name, outputs[i]);
+    std::cout << "output_" << i << " '" << printable(name) << "': " << summary(outputs[i]) << '\n';
+  }
+  return done;
+}
+
+} // namespace
+
+void define_run(const Command& tenon) {
+  const Command command =
+      tenon.subcommand("run", "Runs a model and prints a summary of each output");
+  RunOptions& options = command.runs(run_model);
+  add_options(command, options.model);
+  add_input_option(command, options.inputs);
+  command.add("-o,--output", "DIR", options.folder, "Writes output_0.npy, output_1.npy, ... there");
+  command.add("--format", "npy|pb", options.format, "The outputs' file format (default npy)")
+      .one_of({"npy", "pb"});
+  command
+      .add("--max-iterations", "N", options.max_iterations,
+           "Stops with an error if a loop runs longer")
+      .between(1, 1e18);
+  add_options(command, options.engine);
+}
+
+} // namespace tool

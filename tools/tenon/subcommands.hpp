@@ -1,0 +1,13 @@
+// Each of these is defined in the file of its name.
+#pragma once
+
+#include "command.hpp"
+
+namespace tool {
+
+void define_run(const Command& tenon);
+void define_check(const Command& tenon);
+void define_bench(const Command& tenon);
+void define_inspect(const Command& tenon);
+
+} // namespace tool
