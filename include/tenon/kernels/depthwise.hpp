@@ -1,7 +1,6 @@
 // Depthwise convolution, with vectors along the channels.
 #pragma once
 
-#include <tenon/core/workers.hpp>
 #include <tenon/kernels/conv_spec.hpp>
 #include <tenon/kernels/pack_panels.hpp>
 
@@ -10,10 +9,18 @@ namespace tenon::inline TENON_ISA::detail {
 /// Neighbouring outputs that are summed together, and so share the loads of their inputs.
 inline constexpr int depthwise_pixels = 8;
 
+/// Taps along the width that are applied at once.
+struct DepthwiseRun {
+  Index input = 0;   ///< the offset of its line
+  Index weights = 0; ///< and of its first weight
+  Index column = 0;  ///< that its first tap reads for output zero
+};
+
 /// The weights are a packed matrix of taps by channels, in panels one vector wide.
 constexpr void tune_depthwise(ConvSpec& spec, DType type) {
   spec.panels = {spec.groups, lanes_of(type), 1};
   spec.packed_size = spec.window.taps() * spec.panels.padded_columns();
+  spec.scratch_bytes = round_up(spec.window.taps() * Index{sizeof(DepthwiseRun)}, cache_line_bytes);
 }
 
 template <class T> void pack_depthwise_weights(const ConvSpec& spec, const T* weights, T* packed) {
@@ -23,14 +30,13 @@ template <class T> void pack_depthwise_weights(const ConvSpec& spec, const T* we
         simd::lanes<T>, packed, spec.window.taps(), tap);
 }
 
-/// Part of a line of outputs. `a` and `b` point at the first line of the window that is not
-/// padding.
+/// Part of a line of outputs. The operands point at column zero, and the input at its image.
 template <class T> struct DepthwiseLine {
   ProductOperands<T> operands;
-  Index slices = 0; ///< of the window, without padding
-  Index lines = 0;
+  const DepthwiseRun* runs = nullptr; ///< those that are not wholly padding
+  const DepthwiseRun* runs_end = nullptr;
   IndexRange columns;
-  Index channels = 0;
+  ClampBounds<T> bounds;
 };
 
 /// One vector of channels of `depthwise_pixels` outputs. `Taps` undilated taps `Stride` apart are
@@ -40,93 +46,96 @@ template <class T, int Taps, int Stride, bool AtBorder> struct DepthwiseTile {
   static constexpr Index lanes = simd::lanes<T>;
 
   Batch sums[depthwise_pixels];
-  Index count; ///< of lanes
+  Index count;  ///< of lanes
+  Index pixels; ///< that are stored
 
-  /// `x` is the first input column, and `line` the offset of column zero.
-  TENON_INLINE void add_taps(const SlidingAxis& width, const T* input, Index line, Index x,
-                             const T* weights) {
+  /// `x` is the first input column, and `offset` where it lies.
+  TENON_INLINE void add_run(const SlidingAxis& width, const T* input, Index offset, Index x,
+                            const T* weights) {
     const Index spacing = Taps == 1 ? width.stride : 1;
     const Index step = spacing * width.in_step;
     Batch factors[Taps];
-    unroll<Taps>([&](auto tap) TENON_INLINE_LAMBDA {
+    TENON_UNROLLED
+    for (int tap = 0; tap < Taps; ++tap)
       factors[tap] = simd::in_register(simd::load(weights + tap * lanes));
-    });
-    Index offset = line + x * width.in_step;
-    unroll<(depthwise_pixels - 1) * Stride + Taps>([&](auto column) TENON_INLINE_LAMBDA {
-      const auto position = static_cast<std::uint64_t>(x + column * spacing);
-      if (!AtBorder || position < static_cast<std::uint64_t>(width.input))
-        add_column<column>(simd::in_register(simd::load_up_to(input + offset, count)), factors);
+    TENON_UNROLLED
+    for (int column = 0; column < (depthwise_pixels - 1) * Stride + Taps; ++column) {
+      if (!AtBorder || static_cast<std::uint64_t>(x) < static_cast<std::uint64_t>(width.input))
+          [[likely]]
+        add_column(column, simd::in_register(simd::load_up_to(input + offset, count)), factors);
       offset = simd::opaque(offset + step);
-    });
-  }
-
-  template <int Column> TENON_INLINE void add_column(Batch value, const Batch (&factors)[Taps]) {
-    unroll<Taps>([&](auto tap) TENON_INLINE_LAMBDA {
-      constexpr int start = Column - decltype(tap)::value;
-      if constexpr (start >= 0 && start % Stride == 0 && start / Stride < depthwise_pixels)
-        sums[start / Stride] = simd::fma(value, factors[tap], sums[start / Stride]);
-    });
-  }
-
-  TENON_INLINE void add_window(const SlidingWindow& window, const DepthwiseLine<T>& job, Index x,
-                               Index channel) {
-    const auto& [depth, height, width] = window;
-    const Index size = Taps == 1 ? width.size : Taps;
-    for (Index slice = 0; slice < job.slices; ++slice) {
-      const T* weights =
-          job.operands.b + channel * window.taps() + slice * height.size * size * lanes;
-      Index line = channel + slice * depth.dilation * depth.in_step;
-      for (Index left = job.lines; left > 0; --left, line += height.dilation * height.in_step)
-        for (Index tap = 0; tap < size; tap += Taps, weights += Taps * lanes)
-          add_taps(width, job.operands.a, line, width.start(x) + tap * width.dilation, weights);
+      if constexpr (AtBorder) x = simd::opaque(x + spacing);
     }
   }
 
-  TENON_INLINE static void compute(const SlidingWindow& window, const DepthwiseLine<T>& job,
-                                   const ClampBounds<T>& bounds, Index x) {
-    const ProductOperands<T>& operands = job.operands;
-    const Index pixels = AtBorder ? job.columns.last - x : depthwise_pixels;
-    for (Index channel = 0; channel < job.channels; channel += lanes) {
+  TENON_INLINE void add_column(int column, Batch value, const Batch (&factors)[Taps]) {
+    TENON_UNROLLED
+    for (int tap = 0; tap < Taps; ++tap) {
+      const int pixel = (column - tap) / Stride;
+      if (column >= tap && (column - tap) % Stride == 0 && pixel < depthwise_pixels)
+        sums[pixel] = simd::fma(value, factors[tap], sums[pixel]);
+    }
+  }
+
+  /// Calls `body(sum, offset)` for each pixel that is stored.
+  template <class Body> TENON_INLINE void each(Index offset, Index step, const Body& body) {
+    TENON_UNROLLED
+    for (int pixel = 0; pixel < depthwise_pixels; ++pixel, offset = simd::opaque(offset + step))
+      if (!AtBorder || pixel < pixels) body(sums[pixel], offset);
+  }
+
+  TENON_INLINE void finish(const SlidingAxis& width, const DepthwiseLine<T>& line, Index x,
+                           Index channel) {
+    if (const T* const residual = line.operands.residual)
+      each(x * width.residual_step + channel, width.residual_step,
+           [&](Batch& sum, Index offset)
+               TENON_INLINE_LAMBDA { sum += simd::load_up_to(residual + offset, count); });
+    if (line.bounds.active) {
+      TENON_UNROLLED
+      for (Batch& sum : sums) sum = line.bounds(sum);
+    }
+    T* const out = line.operands.out;
+    each(x * width.out_step + channel, width.out_step,
+         [&](Batch& sum, Index offset)
+             TENON_INLINE_LAMBDA { simd::store_up_to(out + offset, sum, count); });
+  }
+
+  /// All the channels of the outputs from column `x` on. It reads its invariants from memory, as
+  /// there are too few integer registers for them.
+  [[gnu::noinline]] static void compute(const ConvSpec& spec, const DepthwiseLine<T>& line,
+                                        Index x) {
+    const SlidingAxis& width = spec.window.width;
+    const Index shift = x * width.stride;
+    const Index panel = spec.window.taps() * lanes;
+    const T* weights = line.operands.b;
+    for (Index channel = 0; channel < spec.groups;
+         channel = simd::opaque(channel + lanes), weights += panel) {
       DepthwiseTile tile;
-      tile.count = lesser(lanes, job.channels - channel);
-      const Batch bias = operands.bias == nullptr
-                             ? simd::broadcast(T{0})
-                             : simd::load_up_to(operands.bias + channel, tile.count);
-      unroll<depthwise_pixels>([&](auto i) TENON_INLINE_LAMBDA { tile.sums[i] = bias; });
-      tile.add_window(window, job, x, channel);
-      const auto each = [&](Index step, const auto& body) TENON_INLINE_LAMBDA {
-        Index offset = x * step + channel;
-        unroll<depthwise_pixels>([&](auto i) TENON_INLINE_LAMBDA {
-          if (i < pixels) body(tile.sums[i], offset);
-          offset = simd::opaque(offset + step);
-        });
-      };
-      if (operands.residual != nullptr)
-        each(window.width.residual_step, [&](Batch& sum, Index offset) TENON_INLINE_LAMBDA {
-          sum += simd::load_up_to(operands.residual + offset, tile.count);
-        });
-      if (bounds.active)
-        unroll<depthwise_pixels>([&](auto i)
-                                     TENON_INLINE_LAMBDA { tile.sums[i] = bounds(tile.sums[i]); });
-      each(window.width.out_step, [&](Batch& sum, Index offset) TENON_INLINE_LAMBDA {
-        simd::store_up_to(operands.out + offset, sum, tile.count);
-      });
+      tile.count = lesser(lanes, spec.groups - channel);
+      tile.pixels = line.columns.last - x;
+      const T* const bias = line.operands.bias;
+      const Batch start =
+          bias == nullptr ? simd::broadcast(T{0}) : simd::load_up_to(bias + channel, tile.count);
+      TENON_UNROLLED
+      for (Batch& sum : tile.sums) sum = start;
+      const Index offset = channel + shift * width.in_step;
+      for (const DepthwiseRun* run = line.runs; run != line.runs_end; ++run)
+        tile.add_run(width, line.operands.a, offset + run->input, shift + run->column,
+                     weights + run->weights);
+      tile.finish(width, line, x, channel);
     }
   }
 };
 
 template <class T, int Taps, int Stride>
 void depthwise_line(const ConvSpec& spec, const DepthwiseLine<T>& line) {
-  // Copies, which the compiler knows that no store can change.
-  const SlidingWindow window = spec.window;
-  const DepthwiseLine<T> job = line;
-  const ClampBounds<T> bounds = ClampBounds<T>::of(spec.epilogue);
-  const SlidingAxis& width = window.width;
-  for (Index x = job.columns.first; x < job.columns.last; x += depthwise_pixels) {
-    const bool is_inside = x + depthwise_pixels <= job.columns.last && width.start(x) >= 0 &&
-                           width.start(x) + width.reach(depthwise_pixels) <= width.input;
-    if (is_inside) DepthwiseTile<T, Taps, Stride, false>::compute(window, job, bounds, x);
-    else DepthwiseTile<T, Taps, Stride, true>::compute(window, job, bounds, x);
+  const SlidingAxis width = spec.window.width;
+  const Index last_start = width.input - width.reach(depthwise_pixels);
+  for (Index x = line.columns.first; x < line.columns.last; x += depthwise_pixels) {
+    const bool is_inside = x + depthwise_pixels <= line.columns.last && width.start(x) >= 0 &&
+                           width.start(x) <= last_start;
+    if (is_inside) DepthwiseTile<T, Taps, Stride, false>::compute(spec, line, x);
+    else DepthwiseTile<T, Taps, Stride, true>::compute(spec, line, x);
   }
 }
 
@@ -146,21 +155,41 @@ template <class T> DepthwiseFunction<T> find_depthwise_line(const SlidingAxis& w
   }
 }
 
-/// `operands` point at column zero of output line `y` of slice `z`, and at the input's image.
-template <class T>
-void convolve_depthwise_line(const ConvSpec& spec, const ConvRoutines<T>& routines,
-                             ProductOperands<T> operands, Index z, Index y, IndexRange columns) {
+/// Lists the runs of output line `y` of slice `z`, and returns their end.
+constexpr DepthwiseRun* list_depthwise_runs(const ConvSpec& spec, Index z, Index y,
+                                            DepthwiseRun* runs) {
   const auto& [depth, height, width] = spec.window;
   const IndexRange slices = depth.taps_inside(z);
   const IndexRange lines = height.taps_inside(y);
-  if (slices.size() > 0 && lines.size() > 0) {
-    operands.a += (depth.start(z) + slices.first * depth.dilation) * depth.in_step +
-                  (height.start(y) + lines.first * height.dilation) * height.in_step;
-    operands.b += (slices.first * height.size + lines.first) * width.size * simd::lanes<T>;
+  const Index taps = depthwise_taps(width);
+  for (Index slice = slices.first; slice < slices.last; ++slice) {
+    for (Index line = lines.first; line < lines.last; ++line) {
+      const Index input = (depth.start(z) + slice * depth.dilation) * depth.in_step +
+                          (height.start(y) + line * height.dilation) * height.in_step;
+      for (Index tap = 0; tap < width.size; tap += taps) {
+        const Index column = tap * width.dilation - width.pad;
+        *runs++ = {input + column * width.in_step,
+                   ((slice * height.size + line) * width.size + tap) * spec.panels.lanes, column};
+      }
+    }
   }
-  routines.depthwise(spec, {operands, slices.size(), lines.size(), columns, spec.groups});
+  return runs;
+}
+
+/// `number` counts lines through all the slices and images.
+template <class T>
+void convolve_depthwise_line(const ConvSpec& spec, const ConvRoutines<T>& routines,
+                             const ProductOperands<T>& operands, Index number, IndexRange columns,
+                             DepthwiseRun* runs) {
+  const auto& [depth, height, width] = spec.window;
+  const Index y = number % height.output;
+  const Index z = number / height.output % depth.output;
+  const ProductOperands<T> line =
+      at_pixel(spec, operands, number / height.output / depth.output, z, y, 0);
+  routines.depthwise(spec, {line, runs, list_depthwise_runs(spec, z, y, runs), columns,
+                            ClampBounds<T>::of(spec.epilogue)});
   if (routines.tiles.activate != nullptr)
-    routines.tiles.activate(operands.out + columns.first * width.out_step, columns.size(),
+    routines.tiles.activate(line.out + columns.first * width.out_step, columns.size(),
                             width.out_step, spec.groups);
 }
 
@@ -173,14 +202,12 @@ void convolve_depthwise(const ConvSpec& spec, const ConvRoutines<T>& routines,
   const Index total = spec.batch * window.depth.output * window.height.output * tiles;
   const Index tasks = threads_worth(total * depthwise_pixels * spec.packed_size / simd::lanes<T>,
                                     workers.threads());
-  workers.run(tasks, [&](Index task, std::byte* /*scratch*/) {
+  workers.run(tasks, [&](Index task, std::byte* scratch) {
     for_each_item(even_part(total, tasks, task), tiles, [&](Index line, IndexRange range) {
-      const Index y = line % window.height.output;
-      const Index slice = line / window.height.output;
-      const Index z = slice % window.depth.output;
       convolve_depthwise_line(
-          spec, routines, at_pixel(spec, operands, slice / window.depth.output, z, y, 0), z, y,
-          {range.first * depthwise_pixels, lesser(range.last * depthwise_pixels, length)});
+          spec, routines, operands, line,
+          {range.first * depthwise_pixels, lesser(range.last * depthwise_pixels, length)},
+          reinterpret_cast<DepthwiseRun*>(scratch));
     });
   });
 }
