@@ -8,6 +8,7 @@
 #include <tenon/exec/loaded_plan.hpp>
 #include <tenon/exec/stages.hpp>
 #include <tenon/ir/print.hpp>
+#include <tenon/rewrite/bound.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
 
@@ -15,6 +16,7 @@ struct ProgramOptions {
   int max_cached_plans;
 
   KernelOptions kernels;
+  RewriteOptions rewrites;
 };
 
 class Program {
@@ -132,7 +134,8 @@ private:
       cache.splice(cache.begin(), cache, entry);
       return entry->plan;
     }
-    Graph special = specialize(stage.region, inputs, stage.is_signature);
+    Graph special =
+        simplify_bound(specialize(stage.region, inputs, stage.is_signature), options_.rewrites);
     cache.push_front(
         {std::move(signature),
          std::make_shared<LoadedPlan>(std::move(special), options_.kernels, constants_, context)});

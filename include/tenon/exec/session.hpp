@@ -7,6 +7,7 @@
 #include <tenon/exec/profile.hpp>
 #include <tenon/ir/graph.hpp>
 #include <tenon/plan/options.hpp>
+#include <tenon/rewrite/report.hpp>
 
 namespace tenon::inline TENON_ISA {
 
@@ -23,6 +24,8 @@ struct SessionOptions {
   int max_cached_plans = 32;
 
   KernelOptions kernels = {};
+  /// A report covers what is rewritten at load, before sizes are known.
+  RewriteOptions rewrites = {};
 };
 
 namespace detail {

@@ -19,12 +19,15 @@ public:
     for (const NodeId id : graph.params())
       if (uses[id] != 0) bound_value(graph, graph[id]);
     if (options.backend == Backend::reference) return;
-    program_ =
-        std::make_unique<Program>(graph, ProgramOptions{options.max_cached_plans, options.kernels});
+    Graph simplified = simplify_bound(graph, options.rewrites);
+    options.rewrites.report = nullptr;
+    program_ = std::make_unique<Program>(
+        std::move(simplified),
+        ProgramOptions{options.max_cached_plans, options.kernels, options.rewrites});
   }
 
   const Graph graph;
-  const SessionOptions options;
+  SessionOptions options;
 
   Vec<Array> run(Span<Array> inputs, const RunLimits& limits, Profile* profile) {
     if (program_ == nullptr) return evaluate(graph, inputs, limits);

@@ -1,6 +1,7 @@
 // The one matcher: tries a rule at a node and builds its replacement.
 #pragma once
 
+#include <tenon/eval/verify.hpp>
 #include <tenon/ops/reshape.hpp>
 #include <tenon/rewrite/rule.hpp>
 
@@ -46,11 +47,8 @@ constexpr bool accepts_operator(const Term& term, const Op& op) {
   return term.kind != Term::Kind::family || term.accepts(op);
 }
 
-/// Whether `after` has the type and shape of `before`, or says more where that was unknown.
 constexpr bool keeps_type(const Node& before, const Node& after) {
-  if (before.dtype != after.dtype || before.rank() != after.rank()) return false;
-  for (Index axis = 0; axis < before.rank(); ++axis)
-    if (before.shape[axis] != after.shape[axis] && before.shape[axis] != unknown) return false;
+  if (!has_type_of(after, before)) return false;
   // Later shapes may rest on the traced elements.
   for (Index i = 0; i < before.traced.size(); ++i)
     if (before.traced[i] != unknown && (!after.is_traced || after.traced[i] != before.traced[i]))

@@ -1,25 +1,43 @@
-// The rules that every graph goes through, during compilation or at run time.
+// The rewrites that every graph goes through, during compilation or at run time.
 #pragma once
 
 #include <tenon/rewrite/engine.hpp>
+#include <tenon/rewrite/merge_products.hpp>
+#include <tenon/rewrite/rules/activations.hpp>
 #include <tenon/rewrite/rules/algebra.hpp>
+#include <tenon/rewrite/rules/attention.hpp>
+#include <tenon/rewrite/rules/chains.hpp>
 #include <tenon/rewrite/rules/folding.hpp>
+#include <tenon/rewrite/rules/norms.hpp>
+#include <tenon/rewrite/rules/selection.hpp>
 #include <tenon/rewrite/rules/shapes.hpp>
 #include <tenon/rewrite/rules/sinking.hpp>
 
 namespace tenon::inline TENON_ISA {
 namespace detail {
 
+/// Recognition comes first, before other rules can take a spelling apart.
 template <class Lazy = void> constexpr Vec<Rule> default_rules() {
-  return list_rules(rules::algebra<Lazy>, rules::shapes<Lazy>, rules::folding<Lazy>,
-                    rules::sinking<Lazy>);
+  using namespace rules;
+  return list_rules(activations<Lazy>, norms<Lazy>, attentions<Lazy>, algebra<Lazy>, shapes<Lazy>,
+                    selections<Lazy>, folding<Lazy>, chains<Lazy>, sinking<Lazy>);
+}
+
+constexpr Graph apply_rules_and_merge(const Graph& graph, Span<Rule> rules,
+                                      const RewriteOptions& options) {
+  Graph result = apply_rules(graph, rules, options);
+  while (true) {
+    ProductMerger merger(result);
+    if (!merger.has_work()) return result;
+    result = apply_rules(merger.merged(options), rules, options);
+  }
 }
 
 /// Applies every built-in rule. It reads no weight's value, so it gives the same graph during
 /// compilation and at run time.
 template <class Lazy = void>
 constexpr Graph simplify(const Graph& graph, const RewriteOptions& options = {}) {
-  return apply_rules(graph, default_rules<Lazy>(), options);
+  return apply_rules_and_merge(graph, default_rules<Lazy>(), options);
 }
 
 } // namespace detail

@@ -55,6 +55,12 @@ struct RewriteOptions {
   bool may_change_rounding = true;
   bool may_change_special_values = true; ///< what comes of NaN, infinity and negative zero
   RewriteReport* report = nullptr;       ///< added to, if given
+  /// Whether every node is checked afresh after each pass. Inputs and outputs always are.
+#ifdef NDEBUG
+  bool verifies = false;
+#else
+  bool verifies = true;
+#endif
 };
 
 } // namespace tenon::inline TENON_ISA

@@ -69,13 +69,14 @@ constexpr Var skip_expand(Match& m) {
 
 // The rule sets are templates so that only a program that uses one pays for evaluating it.
 template <class = void>
-inline constexpr auto algebra = rule_set(
+inline constexpr auto algebra = rule_set( //
+
     rule("double-negation", -(-x), x), rule("double-not", ~~x, x),
-    rule("abs-of-abs", abs(abs(x)), abs(x)), rule("abs-of-negation", abs(-x), abs(x)),
+    rule("abs-of-abs", abs(abs(x)), abs(x)), rule("abs-of-negation", abs(-x), abs(x), gives_floats),
     rule("relu-of-relu", relu(relu(x)), relu(x)), rule("times-one", x * 1, x),
     rule("over-one", x / 1, x), rule("plus-zero", x + 0, x, Changes::special_values),
     rule("minus-zero", x - 0, x, Changes::special_values), rule("times-minus-one", x * -1, -x),
-    rule("plus-negation", x + -y, x - y), rule("minus-negation", x - -y, x + y),
+    rule("plus-negation", x + varying(-y), x - y), rule("minus-negation", x - -y, x + y),
     rule("integer-times-zero", x * 0, number(0), gives_integers),
     rule("integer-minus-itself", x - x, number(0), gives_integers),
     rule("over-power-of-two", x / uniform(c), multiply_by_reciprocal),

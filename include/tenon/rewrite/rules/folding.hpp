@@ -139,7 +139,6 @@ constexpr Var fold_pad_into_pool(Match& m) {
 inline constexpr auto weighted = once(as(p, node(is_product, varying(x), fixed(w))));
 /// Scaling a weight that something else reads would store it twice.
 inline constexpr auto solely_weighted = once(as(p, node(is_product, varying(x), once(fixed(w)))));
-inline constexpr auto any_product = once(varying(as(p, node(is_product, any, any))));
 
 template <class = void>
 inline constexpr auto folding = rule_set(
@@ -157,7 +156,7 @@ inline constexpr auto folding = rule_set(
               once(fixed(w))),
          fold_input_scale, Changes::both),
     rule("merge-biases", once(any_product + fixed(a)) + fixed(b), merge_biases, Changes::rounding),
-    rule("subtraction-as-bias", as(y, either(any_product, once(any_product + fixed(a)))) - fixed(b),
+    rule("subtraction-as-bias", as(y, biased_product) - fixed(b),
          [](Match& m) { return has_channel_bias(m) ? m[y] + -m[b] : Var(); }),
     rule("bias-before-residual", once(any_product + varying(y)) + fixed(b), p + b + y,
          has_channel_bias, Changes::rounding),

@@ -10,7 +10,7 @@ namespace tenon::inline TENON_ISA::detail::rules {
 using namespace patterns;
 
 constexpr bool is_elementwise(const Op& op) { return op.function != Function::none; }
-constexpr bool is_view(const Op& op) { return op == ops::reshape || op == ops::transpose; }
+constexpr bool is_rearrangement(const Op& op) { return op == ops::reshape || op == ops::transpose; }
 constexpr bool is_product(const Op& op) {
   return op == ops::conv || op == ops::matmul || op == ops::conv_transpose;
 }
@@ -47,14 +47,8 @@ constexpr Index channel_axis(Var product) {
   return product->is(ops::matmul) ? product.rank() - 1 : 1;
 }
 
-/// The product in `product` or `product + bias`, if nothing else uses it; otherwise no value.
-constexpr Var product_within(const Match& m, Var value) {
-  if (value->is(ops::add) && m.is_used_once(value)) {
-    if (m.is_fixed(value.operand(1))) value = value.operand(0);
-    else if (m.is_fixed(value.operand(0))) value = value.operand(1);
-  }
-  return is_product(*value->op) && m.is_used_once(value) ? value : Var();
-}
+inline constexpr auto any_product = once(varying(as(p, node(is_product, any, any))));
+inline constexpr auto biased_product = either(any_product, once(any_product + fixed(any)));
 
 /// The operator of `model`, with its attributes, on other operands.
 constexpr Var reapply(Var model, Span<Var> operands) {

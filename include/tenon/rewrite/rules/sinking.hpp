@@ -9,8 +9,8 @@ namespace tenon::inline TENON_ISA::detail::rules {
 /// Moving every operator through a long run of views would take quadratic time.
 constexpr bool is_short_run(Match& m, Var view) {
   constexpr int longest = 3;
-  for (int i = 0; i < longest && is_view(*view->op); ++i) view = view.operand(0);
-  return m.require(!is_view(*view->op), "too many views precede it");
+  for (int i = 0; i < longest && is_rearrangement(*view->op); ++i) view = view.operand(0);
+  return m.require(!is_rearrangement(*view->op), "too many views precede it");
 }
 
 /// Whether the root has the shape of `view`, whatever its other operands are.
@@ -69,10 +69,18 @@ constexpr Var sink_reshape(Match& m) {
   return with_operand(view, 0, reapply(m.root(), operands));
 }
 
+constexpr bool is_biased_product(const Match& m, Var value) {
+  if (value->is(ops::add)) {
+    if (m.is_fixed(value.operand(1))) value = value.operand(0);
+    else if (m.is_fixed(value.operand(0))) value = value.operand(1);
+  }
+  return is_product(*value->op);
+}
+
 /// A product can add a residual as it stores its result, but not from behind a reshape.
 constexpr Var add_residual_before_reshape(Match& m) {
-  if (!product_within(m, m[x]).has_value() || product_within(m, m[y]).has_value())
-    return m.decline("no product would take the addition");
+  if (is_biased_product(m, m[y]) && m.is_used_once(m[y]))
+    return m.decline("the other product takes the addition");
   if (!m[x]->is_static() || !m[y]->is_static() || m[y].shape() != m[t].shape())
     return m.decline("the shapes differ or are not constant");
   return reshape(m[x] + reshape(m[y], m[x].shape()), m[t].shape());
@@ -84,7 +92,8 @@ inline constexpr auto sinking = rule_set(
          sink_transpose),
     rule("sink-reshape", user_of(is_elementwise, once(varying(as(t, node(ops::reshape, x, any))))),
          sink_reshape),
-    rule("residual-before-reshape", once(varying(as(t, node(ops::reshape, x, any)))) + varying(y),
+    rule("residual-before-reshape",
+         once(as(t, node(ops::reshape, as(x, biased_product), any))) + varying(y),
          add_residual_before_reshape));
 
 } // namespace tenon::inline TENON_ISA::detail::rules

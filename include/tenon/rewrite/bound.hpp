@@ -1,0 +1,25 @@
+// Rewrites that read the values of bound weights, and so run only at run time.
+#pragma once
+
+#include <tenon/ir/graph.hpp>
+#include <tenon/rewrite/report.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+/// Makes literals of the weights that have no axes. Exporters store constants such as 0.5 that way.
+TENON_DECL Graph inline_scalars(const Graph& graph, const RewriteOptions& options);
+
+/// Computes what depends on literals and bound weights alone.
+TENON_DECL Graph fold_constants(const Graph& graph, const RewriteOptions& options);
+
+/// `simplify`, with scalars inlined and arithmetic on literals done. Weights stay as they are.
+TENON_DECL Graph simplify_bound(const Graph& graph, const RewriteOptions& options);
+
+/// `simplify_bound` and `fold_constants` in turn, until neither has anything left to do.
+TENON_DECL Graph optimize_bound(const Graph& graph, const RewriteOptions& options);
+
+} // namespace tenon::inline TENON_ISA::detail
+
+#ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/rewrite/bound.ipp>
+#endif

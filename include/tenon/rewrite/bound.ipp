@@ -1,0 +1,66 @@
+#pragma once
+
+#include <tenon/rewrite/bound.hpp>
+#include <tenon/rewrite/fold_weights.hpp>
+#include <tenon/rewrite/optimize.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+inline constexpr auto literal_folding =
+    rule_set(rule("fold-literals",
+                  patterns::fixed(patterns::user_of([](const Op&) { return true; }, patterns::any)),
+                  [](Match& m) { return fold_literals(m.root()); }));
+
+inline bool is_bound_scalar(const Graph& graph, const Node& node) {
+  return node.is(ops::param) && node.rank() == 0 && graph.value_of(node).has_value();
+}
+
+inline bool has_bound_scalars(const Graph& graph) {
+  for (const NodeId id : graph.params())
+    if (is_bound_scalar(graph, graph[id])) return true;
+  return false;
+}
+
+TENON_DECL Graph inline_scalars(const Graph& graph, const RewriteOptions& options) {
+  // Integers that become literals may leave shape arithmetic unused.
+  return without_dead_code(rebuild(graph, [&](Copier& copier, NodeId id) {
+    if (!is_bound_scalar(graph, graph[id])) {
+      copier.copy(id);
+      return;
+    }
+    copier.bind(id, make_literal(copier.target, graph.value_of(graph[id])));
+    if (options.report != nullptr) ++options.report->entry("inline-scalars").fired;
+  }));
+}
+
+/// Folding changes who shares a weight, and what a rule can see, so it alternates with `tidy`.
+template <class Tidy>
+Graph fold_weights(const Graph& graph, const RewriteOptions& options, const Tidy& tidy) {
+  Graph result = tidy(graph);
+  while (true) {
+    WeightFolder folder(result);
+    if (folder.folded_count() == 0) return result;
+    if (options.report != nullptr)
+      options.report->entry("fold-weights").fired += folder.folded_count();
+    result = tidy(folder.folded());
+  }
+}
+
+TENON_DECL Graph fold_constants(const Graph& graph, const RewriteOptions& options) {
+  return fold_weights(graph, options,
+                      [&](const Graph& next) { return rewrite(next, literal_folding, options); });
+}
+
+TENON_DECL Graph simplify_bound(const Graph& graph, const RewriteOptions& options) {
+  Vec<Rule> rules = list_rules(literal_folding);
+  rules.append(default_rules());
+  if (!has_bound_scalars(graph)) return apply_rules_and_merge(graph, rules, options);
+  return apply_rules_and_merge(inline_scalars(graph, options), rules, options);
+}
+
+TENON_DECL Graph optimize_bound(const Graph& graph, const RewriteOptions& options) {
+  return fold_weights(graph, options,
+                      [&](const Graph& next) { return simplify_bound(next, options); });
+}
+
+} // namespace tenon::inline TENON_ISA::detail

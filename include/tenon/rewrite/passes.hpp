@@ -1,0 +1,119 @@
+// Named passes, for any graph, during compilation or at run time.
+//
+// Every pass takes any graph, needs no other to have run, and changes nothing the second time.
+#pragma once
+
+#include <tenon/eval/verify.hpp>
+#include <tenon/rewrite/bound.hpp>
+#include <tenon/rewrite/optimize.hpp>
+
+namespace tenon::inline TENON_ISA {
+
+struct Pass {
+  std::string_view name;
+  std::string_view description;
+  Graph (*run)(const Graph&, const RewriteOptions&) = nullptr;
+};
+
+namespace detail {
+
+template <const auto&... Sets>
+constexpr Graph apply_sets(const Graph& graph, const RewriteOptions& options) {
+  return apply_rules(graph, list_rules(Sets...), options);
+}
+
+constexpr Graph merge_products(const Graph& graph, const RewriteOptions& options) {
+  ProductMerger merger(graph);
+  if (merger.has_work()) return merger.merged(options);
+  return without_dead_code(graph);
+}
+
+/// No weight has a value during compilation.
+template <Graph (&Bound)(const Graph&, const RewriteOptions&)>
+constexpr Graph if_bound(const Graph& graph, const RewriteOptions& options) {
+  if (std::is_constant_evaluated()) return without_dead_code(graph);
+  return Bound(graph, options);
+}
+
+template <class Lazy>
+constexpr Graph default_pipeline(const Graph& graph, const RewriteOptions& options) {
+  if (std::is_constant_evaluated()) return simplify<Lazy>(graph, options);
+  return optimize_bound(graph, options);
+}
+
+template <class Lazy>
+inline constexpr Pass pass_table[] = {
+    {"dead-code", "drop what no output needs, and share equal nodes", apply_sets<>},
+    {"algebra", "apply identities such as x * 1 = x, and write min(max()) as clip",
+     apply_sets<rules::algebra<Lazy>>},
+    {"shapes", "drop, merge and spell out reshapes, transposes, slices and joins",
+     apply_sets<rules::shapes<Lazy>>},
+    {"sink-views", "move transposes and reshapes past elementwise operators until they cancel",
+     apply_sets<rules::shapes<Lazy>, rules::sinking<Lazy>>},
+    {"fold-into-products", "fold batch norm, scales, biases and padding into products and pools",
+     apply_sets<rules::folding<Lazy>>},
+    {"recognize", "find Gelu, SiLU, HardSwish, softmax, layer norm, RMS norm and attention",
+     apply_sets<rules::activations<Lazy>, rules::norms<Lazy>, rules::attentions<Lazy>>},
+    {"matrix-chains", "regroup chains of products to take the fewest multiplications",
+     apply_sets<rules::chains<Lazy>>},
+    {"masked-sums", "turn a sum over a masked selection into a sum of constant size",
+     apply_sets<rules::selections<Lazy>>},
+    {"merge-products", "make one product of those that share an input", merge_products},
+    {"simplify", "all of the above, until nothing changes", simplify<Lazy>},
+    {"inline-scalars", "make literals of weights that have no axes", if_bound<inline_scalars>},
+    {"fold-constants", "compute what depends only on weights, unless that makes them larger",
+     if_bound<fold_constants>},
+    {"default", "simplify, inline-scalars and fold-constants, until nothing changes",
+     default_pipeline<Lazy>},
+};
+
+constexpr Graph run_and_verify(const Graph& graph, const Pass& pass,
+                               const RewriteOptions& options) {
+  Graph result = pass.run(graph, options);
+  verify_interface(graph, result);
+  if (options.verifies) verify(result);
+  return result;
+}
+
+} // namespace detail
+
+/// The built-in passes.
+template <class Lazy = void> constexpr Span<Pass> passes() {
+  return {detail::pass_table<Lazy>, sizeof(detail::pass_table<Lazy>) / sizeof(Pass)};
+}
+
+/// Raises an `Error` that lists the known passes if there is none of that name.
+template <class Lazy = void> constexpr const Pass& find_pass(std::string_view name) {
+  Text known;
+  for (const Pass& pass : passes<Lazy>()) {
+    if (pass.name == name) return pass;
+    known += Text(known.view().empty() ? "" : ", ", pass.name);
+  }
+  detail::fail("there is no pass '", name, "'; the passes are ", known);
+}
+
+/// Runs a built-in pass or one's own, and verifies the result. An `Error` names the pass.
+constexpr Graph run_pass(const Graph& graph, const Pass& pass, const RewriteOptions& options = {}) {
+  if (std::is_constant_evaluated()) return detail::run_and_verify(graph, pass, options);
+  return detail::with_context([&] { return detail::join("pass '", pass.name, "'"); },
+                              [&] { return detail::run_and_verify(graph, pass, options); });
+}
+
+/// Runs built-in passes in the order given. All the names are checked first.
+template <class Lazy = void>
+constexpr Graph run_passes(const Graph& graph, Span<std::string_view> names,
+                           const RewriteOptions& options = {}) {
+  for (const std::string_view name : names) find_pass<Lazy>(name);
+  Graph result = graph;
+  for (const std::string_view name : names)
+    result = run_pass(result, find_pass<Lazy>(name), options);
+  return result;
+}
+
+/// The default pipeline.
+template <class Lazy = void>
+constexpr Graph optimize(const Graph& graph, const RewriteOptions& options = {}) {
+  return run_pass(graph, {"default", {}, detail::default_pipeline<Lazy>}, options);
+}
+
+} // namespace tenon::inline TENON_ISA

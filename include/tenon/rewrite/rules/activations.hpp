@@ -1,0 +1,49 @@
+// Activations as exporters spell them out, recognised so that a product can apply them as it goes.
+#pragma once
+
+#include <numbers>
+
+#include <tenon/rewrite/rules/queries.hpp>
+
+namespace tenon::inline TENON_ISA::detail::rules {
+
+/// `x * gate / divisor`, grouped in any way.
+template <int Size> constexpr auto gated(const Pattern<Size>& gate, double divisor) {
+  const auto divided = [&](const auto& part) {
+    return either(part * roughly(1 / divisor), part / divisor);
+  };
+  return either(divided(once(x * once(gate))),
+                either(once(divided(x)) * once(gate), x * once(divided(gate))));
+}
+
+constexpr auto erf_gate() {
+  using std::numbers::sqrt2;
+  return 1 + erf(either(x / roughly(sqrt2), x * roughly(1 / sqrt2)));
+}
+
+constexpr auto tanh_gate() {
+  const auto slope = roughly(std::numbers::sqrt2 * std::numbers::inv_sqrtpi);
+  const auto bend = roughly(0.044715);
+  const auto cubic = either(bend * either(x * x * x, pow(x, 3)), bend * x * x * x);
+  return 1 + tanh(either(slope * (x + cubic), slope * x * (1 + bend * x * x)));
+}
+
+constexpr Var as_softmax(Match& m) {
+  if (!m[s]->has_integers() || m[s]->size() != 1) return m.decline("it is not over one axis");
+  return softmax(m[x], m[s]->traced[0]);
+}
+
+template <class = void>
+inline constexpr auto activations = rule_set(
+    rule("sigmoid", 1 / once(1 + exp(-x)), sigmoid(x), Changes::rounding),
+    rule("silu", either(x* once(sigmoid(x)), x / once(1 + exp(-x))), silu(x), Changes::rounding),
+    rule("gelu", gated(erf_gate(), 2), gelu(x), Changes::rounding),
+    rule("gelu-tanh", gated(tanh_gate(), 2), gelu_tanh(x), Changes::rounding),
+    rule("hard-swish", gated(clip(x + 3, 0, 6), 6), hard_swish(x), gives_floats, Changes::rounding),
+    rule("hard-swish-from-hard-sigmoid",
+         x* once(clip(either(x* roughly(1. / 6), x / 6) + 0.5, 0, 1)), hard_swish(x), gives_floats,
+         Changes::rounding),
+    rule("softmax", as(y, exp(x - node(ops::reduce_max, x, s))) / node(ops::reduce_sum, y, s),
+         as_softmax, Changes::rounding));
+
+} // namespace tenon::inline TENON_ISA::detail::rules
