@@ -1,0 +1,140 @@
+// The gradients of windowed operators that no forward operator expresses. A convolution's gradient
+// by its input is `conv_transpose`, and so is an average pool's.
+#pragma once
+
+#include <tenon/ops/pool.hpp>
+
+namespace tenon::inline TENON_ISA {
+namespace detail {
+
+/// Checks that operand 1 has one element for each window over operand 0, in each of its channels.
+constexpr bool require_window_counts(Inference& in, IntSpan kernel, bool rounds_up) {
+  const Window window(in.attributes);
+  if (!require_same_dtype(in, 2) || !require_floating(in) ||
+      !in.require(is_static(kernel), "window is empty or too large") ||
+      !require_window(in, window, kernel) ||
+      !in.require(in[1].rank() == in[0].rank(), "gradient and input ranks differ"))
+    return false;
+  Ints shape{in[0].shape[0], in[1].shape[1]};
+  return append_window_counts(in, shape, window, kernel, rounds_up) &&
+         in.require(may_equal(shape, in[1].shape), "gradient does not fit the windows");
+}
+
+constexpr void infer_conv_weight_gradient(Inference& in) {
+  const Index groups = in.attributes.integer(3);
+  const IntSpan kernel = in.attributes.list(4);
+  if (!require_window_counts(in, kernel, false)) return;
+  const auto divides = [&](Index channels) {
+    return is_symbolic(channels) || channels % groups == 0;
+  };
+  const Index inputs = in[0].shape[1];
+  if (!in.require(groups >= 1 && divides(inputs) && divides(in[1].shape[1]),
+                  "groups do not divide the channels"))
+    return;
+  Ints shape{in[1].shape[1], is_symbolic(inputs) && groups > 1 ? unknown : inputs / groups};
+  shape.append(kernel);
+  in.result(in[0].dtype, shape);
+}
+
+inline void reference_conv_weight_gradient(const Call& call) {
+  const ArrayView x = call.operands[0];
+  const ArrayView gradient = call.operands[1];
+  const ArrayView result = call.results[0];
+  const Window window(call.attributes);
+  const Index inputs = result.shape[1];
+  const Index outputs = result.shape[0] / call.attributes.integer(3);
+  const Index pixels = product(x.shape.from(2));
+  const Index windows = product(gradient.shape.from(2));
+  Index one_channel[max_rank] = {};
+  for (Index axis = 0; axis < x.rank(); ++axis)
+    one_channel[axis] = axis == 1 ? 1 : gradient.shape[axis];
+  Index written = 0;
+  for (Position filter(result.shape.first(2)); filter; ++filter) {
+    const Index channel = filter[0] / outputs * inputs + filter[1];
+    for (Position tap(result.shape.from(2)); tap; ++tap) {
+      double total = 0;
+      for (Position at({one_channel, x.rank()}); at; ++at) {
+        const Index pixel = tap_source(window, x.shape.from(2), at, tap);
+        if (pixel < 0) continue;
+        const Index plane = at[0] * gradient.shape[1] + filter[0];
+        total += x.get<double>((at[0] * x.shape[1] + channel) * pixels + pixel) *
+                 gradient.get<double>(plane * windows + at.flat() % windows);
+      }
+      result.set(written++, total);
+    }
+  }
+}
+
+/// The flat position in `x` of the first largest element of the window at `at`; a NaN beats every
+/// number. It is -1 for a window that lies wholly in the padding.
+inline Index largest_in_window(ArrayView x, Attributes attributes, const Position& at) {
+  const IntSpan space = x.shape.from(2);
+  const Index plane = (at[0] * x.shape[1] + at[1]) * product(space);
+  Index best = -1;
+  for (Position tap(attributes.list(3)); tap; ++tap) {
+    const Index pixel = tap_source(Window(attributes), space, at, tap);
+    if (pixel < 0) continue;
+    const auto element = x.get<double>(plane + pixel);
+    if (best < 0 || element > x.get<double>(best) || element != element) best = plane + pixel;
+  }
+  return best;
+}
+
+constexpr void infer_max_pool_gradient(Inference& in) {
+  if (require_window_counts(in, in.attributes.list(3), in.attributes.integer(4) != 0) &&
+      in.require(may_equal(in[0].shape[1], in[1].shape[1]), "gradient does not fit the windows"))
+    in.result(in[0].dtype, in[0].shape);
+}
+
+inline void reference_max_pool_gradient(const Call& call) {
+  const ArrayView gradient = call.operands[1];
+  const ArrayView result = call.results[0];
+  for (Index i = 0; i < result.size(); ++i) result.set(i, 0.0);
+  for (Position at(gradient.shape); at; ++at) {
+    const Index best = largest_in_window(call.operands[0], call.attributes, at);
+    if (best >= 0) result.set(best, result.get<double>(best) + gradient.get<double>(at.flat()));
+  }
+}
+
+constexpr void infer_max_pool_select(Inference& in) {
+  if (require_same_dtype(in, 2) && require_floating(in) &&
+      in.require(may_equal(in[0].shape, in[1].shape), "shapes differ"))
+    infer_pool(in);
+}
+
+inline void reference_max_pool_select(const Call& call) {
+  for (Position at(call.results[0].shape); at; ++at) {
+    const Index best = largest_in_window(call.operands[0], call.attributes, at);
+    call.results[0].set(at.flat(), best < 0 ? 0.0 : call.operands[1].get<double>(best));
+  }
+}
+
+} // namespace detail
+
+namespace ops {
+
+/// (x, the gradient of `conv(x, weight)`): the gradient of a weight with that window.
+inline constexpr Op conv_weight_gradient{.name = "conv_weight_gradient",
+                                         .min_operands = 2,
+                                         .attributes =
+                                             "strides[] pads[] dilations[] groups window[]",
+                                         .infer = detail::infer_conv_weight_gradient,
+                                         .reference = detail::reference_conv_weight_gradient};
+
+/// (x, the gradient of `max_pool(x)`): each window's share goes to its first largest element.
+inline constexpr Op max_pool_gradient{.name = "max_pool_gradient",
+                                      .min_operands = 2,
+                                      .attributes = max_pool.attributes,
+                                      .infer = detail::infer_max_pool_gradient,
+                                      .reference = detail::reference_max_pool_gradient};
+
+/// (x, other): the elements of `other` at the places that `max_pool(x)` picks. This is the
+/// transpose of `max_pool_gradient`, for forward mode and second derivatives.
+inline constexpr Op max_pool_select{.name = "max_pool_select",
+                                    .min_operands = 2,
+                                    .attributes = max_pool.attributes,
+                                    .infer = detail::infer_max_pool_select,
+                                    .reference = detail::reference_max_pool_select};
+
+} // namespace ops
+} // namespace tenon::inline TENON_ISA
