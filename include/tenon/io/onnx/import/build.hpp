@@ -15,14 +15,6 @@ namespace tenon::inline TENON_ISA::detail::importer {
 
 inline constexpr double infinity = std::numeric_limits<double>::infinity();
 
-/// The product of numbers from a file.
-inline Index checked_product(IntSpan factors) {
-  for (const Index factor : factors)
-    if (factor < 0) fail("the sizes ", describe(factors), " include a negative one");
-  if (!is_countable(factors)) fail("the sizes ", describe(factors), " are too large");
-  return product(factors);
-}
-
 inline Index checked_axis(Index axis, Index rank) {
   if (axis < -rank || axis >= rank) fail("axis ", axis, " is out of range for rank ", rank);
   return absolute_axis(axis, rank);
@@ -127,6 +119,9 @@ inline Var zeros(DType dtype, Var shape) { return expand(shape.graph().scalar(dt
 
 /// One element of a vector, as a vector.
 inline Var element_of(Var vector, Index i) { return gather(vector, vector.graph().integers({i})); }
+
+/// The product of a list, as a list.
+inline Var product_of(Var list) { return folded(prod(list, {0}, Reduced::keep)); }
 
 /// One slice along an axis, without that axis.
 inline Var pick(Var x, Index i, Index axis = 0) {

@@ -3,16 +3,23 @@
 
 #include <map>
 
+#include <tenon/io/onnx/import/attention.hpp>
 #include <tenon/io/onnx/import/control.hpp>
 #include <tenon/io/onnx/import/convolution.hpp>
 #include <tenon/io/onnx/import/elementwise.hpp>
 #include <tenon/io/onnx/import/indexing.hpp>
 #include <tenon/io/onnx/import/layout.hpp>
+#include <tenon/io/onnx/import/losses.hpp>
 #include <tenon/io/onnx/import/normalization.hpp>
 #include <tenon/io/onnx/import/pooling.hpp>
 #include <tenon/io/onnx/import/products.hpp>
+#include <tenon/io/onnx/import/quantization.hpp>
 #include <tenon/io/onnx/import/recurrent.hpp>
 #include <tenon/io/onnx/import/reductions.hpp>
+#include <tenon/io/onnx/import/resize.hpp>
+#include <tenon/io/onnx/import/sampling.hpp>
+#include <tenon/io/onnx/import/sequences.hpp>
+#include <tenon/io/onnx/import/signal.hpp>
 #include <tenon/io/onnx/import/sources.hpp>
 
 namespace tenon::inline TENON_ISA::detail::importer {
@@ -24,9 +31,11 @@ inline const std::map<std::string_view, const Entry*>& all_entries() {
       for (const std::span<const Entry> family : {std::span<const Entry>(families)...})
         for (const Entry& entry : family) by_name.emplace(entry.name, &entry);
     };
-    add_families(control_entries, convolution_entries, elementwise_entries, indexing_entries,
-                 layout_entries, normalization_entries, pooling_entries, product_entries,
-                 recurrent_entries, reduction_entries, source_entries);
+    add_families(attention_entries, loss_entries, quantization_entries, resize_entries,
+                 sampling_entries, sequence_entries, signal_entries, control_entries,
+                 convolution_entries, elementwise_entries, indexing_entries, layout_entries,
+                 normalization_entries, pooling_entries, product_entries, recurrent_entries,
+                 reduction_entries, source_entries);
     return by_name;
   }();
   return entries;

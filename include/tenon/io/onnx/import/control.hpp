@@ -14,8 +14,14 @@ inline bool match_results(Graph& then_graph, Value& a, Graph& else_graph, Value&
     a = packed_like(then_graph, a, b);
     b = packed_like(else_graph, b, a);
   }
-  for (Index i = 0; i < a.parts.size(); ++i)
-    if (a.parts[i].rank() != b.parts[i].rank()) return false;
+  for (Index i = 0; i < a.parts.size(); ++i) {
+    Var& lower = a.parts[i].rank() < b.parts[i].rank() ? a.parts[i] : b.parts[i];
+    const Index rank = greater_of(a.parts[i].rank(), b.parts[i].rank());
+    // ONNX's own functions give a scalar in one branch and a list of one in the other.
+    if (a.parts[i]->size() == 1 && b.parts[i]->size() == 1)
+      lower = reshape(lower, Ints::filled(rank, 1));
+    if (lower.rank() != rank) return false;
+  }
   return true;
 }
 

@@ -11,7 +11,9 @@ inline Geometry conv_geometry(Site& site, Var weight) {
   const Ints stated = site.integers("kernel_shape", taps);
   if (!may_equal(stated, taps))
     fail("'kernel_shape' is ", describe(stated), ", but the weight is ", operands_text({weight}));
-  return {site, stated};
+  Geometry geometry(site, stated);
+  if (!is_static(stated)) geometry.computed_kernel = space_of(weight);
+  return geometry;
 }
 
 inline Var with_bias(Site& site, Var y, Index input) {
@@ -65,8 +67,45 @@ inline Results import_conv_transpose(Site& site) {
   return with_bias(site, y, 2);
 }
 
+inline Var matrix_product(Var a, Var b) { return matmul(a, b); }
+
+/// Finishes a convolution whose windows have been laid out as [batch, channels, taps, windows].
+inline Var convolve_columns(Site& site, Var columns, Var weight, Var window_counts,
+                            Var (*multiply)(Var, Var)) {
+  const Index groups = site.positive("group", 1);
+  const Var batch = extent_of(columns, 0);
+  const Var outputs = extent_of(weight, 0);
+  const Var depth = count_of(weight, 1, weight.rank());
+  const Var filters = reshape_to(weight, {groups, outputs / groups, depth});
+  const Var grouped = reshape_to(columns, {batch, groups, depth, extent_of(columns, 3)});
+  return reshape_to(multiply(filters, grouped), {batch, outputs, window_counts});
+}
+
+inline Results import_col2im(Site& site) {
+  const Var x = with_rank(site.input(), 3, "the input");
+  const Var block = with_rank(as_int64(site.input(2)), 1, "'block_shape'");
+  const Index axes = fixed_extent(block, 0, "the length of 'block_shape'");
+  if (axes < 1 || axes > max_rank) fail("'block_shape' cannot have ", axes, " elements");
+  const Var space = reshape(site.input(1), IntSpan{axes});
+  Geometry geometry(site, Ints::filled(axes, unknown));
+  geometry.computed_kernel = block;
+  const FlatPositions taps =
+      flatten_positions(geometry.tap_coordinates(window_counts(geometry, space)), space);
+  const Var leading =
+      joined(site.graph, {extent_of(x, 0), extent_of(x, 1) / extent_of(taps.index, 0)});
+  const Var parts =
+      planes_of(where(taps.is_inside, reshape_to(x, {leading, shape_of(taps.index)}), 0));
+  const Var blank = zeros(x.dtype(), joined(site.graph, {leading, product_of(space)}));
+  const Var places = expand(as_vector(taps.index), shape_of(parts));
+  return reshape_to(scatter_elements(blank, places, parts, 2, Combine::add), {leading, space});
+}
+
+inline constexpr std::string_view conv_attributes =
+    "auto_pad dilations group kernel_shape pads strides";
+
 inline constexpr Entry convolution_entries[] = {
-    {"Conv", 1, "auto_pad dilations group kernel_shape pads strides", import_conv},
+    {"Col2Im", 18, "dilations pads strides", import_col2im},
+    {"Conv", 1, conv_attributes, import_conv},
     {"ConvTranspose", 1,
      "auto_pad dilations group kernel_shape output_padding output_shape pads strides",
      import_conv_transpose},

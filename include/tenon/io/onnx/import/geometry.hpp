@@ -28,6 +28,7 @@ public:
   Ints pads;
   Ints dilations;
   std::string_view auto_pad;
+  Var computed_kernel; ///< where the graph gives the extents that `kernel` lacks
 
   Index axes() const { return kernel.size(); }
   bool pads_to_same() const { return auto_pad.starts_with("SAME"); }
@@ -62,26 +63,30 @@ public:
     return x;
   }
 
+  Var kernel_list(Graph& graph) const {
+    return computed_kernel.has_value() ? computed_kernel : graph.integers(kernel);
+  }
+
   /// How many whole windows fit along one axis of that extent.
   Var window_count(Index axis, Var extent) const {
-    const Index slack = pads[axis] + pads[axes() + axis] - reach(axis);
-    return (extent + (slack + strides[axis])) / strides[axis];
+    const Var last_tap = (element_of(kernel_list(extent.graph()), axis) - 1) * dilations[axis];
+    return (extent - last_tap + (pads[axis] + pads[axes() + axis] + strides[axis] - 1)) /
+           strides[axis];
   }
 
   /// For each spatial axis, the coordinate that each tap of each window reads, as [taps, windows].
   /// `counts` lists the number of windows along each axis.
   Vec<Var> tap_coordinates(Var counts) const {
     Graph& graph = counts.graph();
-    const Var grid = joined(graph, {kernel, counts});
-    Var windows = graph.integers({1});
-    for (Index axis = 0; axis < axes(); ++axis) windows = windows * element_of(counts, axis);
+    const Var sizes = kernel_list(graph);
+    const Var grid = joined(graph, {sizes, counts});
     Vec<Var> result;
     for (Index axis = 0; axis < axes(); ++axis) {
-      const Var taps = along(range(graph.integers({kernel[axis]})), axis, 2 * axes());
+      const Var taps = along(range(element_of(sizes, axis)), axis, 2 * axes());
       const Var starts = along(range(element_of(counts, axis)), axis, axes());
       const Var offsets = taps * dilations[axis] - pads[axis];
       const Var all = expand(offsets + starts * strides[axis], grid);
-      result.push_back(reshape_to(all, {checked_product(kernel), windows}));
+      result.push_back(reshape_to(all, {product_of(sizes), product_of(counts)}));
     }
     return result;
   }

@@ -60,14 +60,13 @@ inline Results import_slice(Site& site) {
 /// Cuts x into pieces whose lengths are the elements of `lengths`.
 inline Vec<Var> split_by(Site& site, Var x, Index axis, Var lengths) {
   const Index count = fixed_extent(lengths, 0, "the number of pieces");
-  const Var source = site.scope.closure.source_of(lengths);
-  const bool is_stored = source->is(ops::param);
+  // A list too long for shape rules to follow can still be read here, if the file fixes it.
+  const Array stored = site.stored_value(lengths);
   Vec<Var> bounds{site.graph.integers({0})};
   Var is_wrong = site.graph.scalar(DType::boolean, false);
   for (Index i = 0; i < count; ++i) {
     const Var length =
-        is_stored ? site.graph.integers({source.graph().weight(source->name).get<Index>(i)})
-                  : element_of(lengths, i);
+        stored.has_value() ? site.graph.integers({stored.get<Index>(i)}) : element_of(lengths, i);
     is_wrong = is_wrong | (length < 0);
     bounds.push_back(bounds.back() + length);
   }

@@ -121,7 +121,8 @@ inline Results import_lp_normalization(Site& site) {
   const Index p = site.integer("p", 2);
   if (p != 1 && p != 2) fail("attribute 'p' cannot be ", p);
   const Var norm = p == 1 ? l1_norm(x, over) : l2_norm(x, over);
-  return x / where(norm == 0, 1, norm);
+  // ONNX's tests of opset 22 give NaN for a vector of zeros, where runtimes have given zeros.
+  return x / (site.opset < 22 ? where(norm == 0, 1, norm) : norm);
 }
 
 /// The mean of squares over neighbouring channels is a pooling down the rows of an image.

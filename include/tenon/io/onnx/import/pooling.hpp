@@ -84,7 +84,9 @@ inline Results import_lp_pool(Site& site) {
     for (Index axis = 0; axis < geometry.axes(); ++axis)
       means = slice_between(means, 2 + axis, 0, element_of(counts, axis));
   }
-  return root_of(means * checked_product(geometry.kernel), p);
+  double taps = 1;
+  for (const Index extent : geometry.kernel) taps *= static_cast<double>(extent);
+  return root_of(means * taps, p);
 }
 
 inline Var pooled_globally(const Op& op, Var x) {

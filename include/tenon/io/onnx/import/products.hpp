@@ -1,7 +1,7 @@
 // Matrix products and determinants.
 #pragma once
 
-#include <tenon/io/onnx/import/site.hpp>
+#include <tenon/io/onnx/import/einsum.hpp>
 
 namespace tenon::inline TENON_ISA::detail::importer {
 
@@ -19,7 +19,38 @@ inline Results import_gemm(Site& site) {
   return result;
 }
 
+/// Clears column `step` below the diagonal of each of [matrices, n, n], after swapping up the row
+/// where it is largest, and multiplies the determinants so far by the pivots.
+inline Vec<Var> eliminate_column(Var step, Span<Var> state, Span<Var> /*constants*/) {
+  const Var rows = range(extent_of(state[0], 1));
+  const Var sizes = abs(gather(state[0], step, 2));
+  const Var best = argmax(where(rows < step, -1, sizes), 1, Reduced::keep);
+  const Var order = where(rows == step, best, where(rows == best, step, rows));
+  const Var swapped =
+      gather_elements(state[0], expand(unsqueeze(order, {2}), shape_of(state[0])), 1);
+  const Var column = gather(swapped, step, 2);
+  const Var pivot = gather(column, as_vector(step), 1);
+  const Var factors = where(rows > step, column / where(pivot == 0, 1, pivot), 0);
+  const Var cleared = swapped - unsqueeze(factors, {2}) * gather(swapped, as_vector(step), 1);
+  return {step.graph().scalar(DType::boolean, true), cleared,
+          state[1] * where(best == step, pivot, -pivot)};
+}
+
+inline Results import_det(Site& site) {
+  const Var x = with_rank(site.input(), 2, max_rank, "the input");
+  const Var side = extent_of(x, -1);
+  const Var square =
+      site.checked(cast(x, DType::f64), side != extent_of(x, -2), "the matrices are not square");
+  const Var count = count_of(x, 0, x.rank() - 2);
+  const Var ones = expand(site.graph.scalar(DType::f64, 1), joined(site.graph, {count, 1}));
+  const Var determinants =
+      loop(side, {reshape_to(square, {count, side, side}), ones}, {}, eliminate_column)[1];
+  return cast(reshape(determinants, extents_of(x, 0, x.rank() - 2)), x.dtype());
+}
+
 inline constexpr Entry product_entries[] = {
+    {"Det", 11, "", import_det},
+    {"Einsum", 12, "equation", import_einsum},
     {"Gemm", 1, "alpha beta transA transB", import_gemm},
     {"MatMul", 1, "", [](Site& site) -> Results { return matmul(site.input(0), site.input(1)); }},
 };

@@ -62,18 +62,21 @@ inline Var running_sum(Var x, Index axis, bool is_exclusive, bool is_reversed) {
   return is_reversed ? flipped(x, axis) : x;
 }
 
-/// Applies `along_axis(x, axis)`. An axis that only the run knows is first made the middle one of
-/// three, the others holding all that comes before and after it.
-template <class Apply> Var on_axis(Var x, Var axis, const Apply& along_axis) {
+/// Applies `along_axis(x, axis)`. An axis that only the run knows is first made the second of
+/// three, the others holding all that comes before and after it. The last `kept` axes stay apart.
+template <class Apply> Var on_axis(Var x, Var axis, const Apply& along_axis, Index kept = 0) {
   axis = as_vector(as_int64(as_scalar(axis)));
   if (axis->has_integers()) return along_axis(x, checked_axis(axis->traced[0], x.rank()));
-  const Var shape = shape_of(x);
-  const Var positions = x.graph().integers(iota(0, x.rank()));
-  const Var chosen = gather(positions, axis);
+  const Index merged = x.rank() - kept;
+  const Var shape = extents_of(x, 0, merged);
+  const Var positions = x.graph().integers(iota(0, merged));
+  const Var chosen = gather(x.graph().integers(iota(0, x.rank())), axis);
   const Var before = prod(where(positions < chosen, shape, 1));
   const Var after = prod(where(positions > chosen, shape, 1));
-  const Var result = along_axis(reshape_to(x, {before, gather(shape, chosen), after}), 1);
-  return reshape(result, where(positions == chosen, extent_of(result, 1), shape));
+  const Var result = along_axis(
+      reshape_to(x, {before, gather(shape, chosen), after, extents_of(x, merged, x.rank())}), 1);
+  return reshape_to(result, {where(positions == chosen, extent_of(result, 1), shape),
+                             extents_of(result, 3, result.rank())});
 }
 
 inline Results import_cumsum(Site& site) {

@@ -66,13 +66,19 @@ public:
     return all;
   }
 
+  /// Holds nothing unless `value` is a weight.
+  Array stored_value(Var value) const {
+    const Var source = scope.closure.source_of(value);
+    return source->is(ops::param) ? source.graph().weight(source->name) : Array();
+  }
+
   /// An input whose contents decide a shape: a literal, if the file fixes them.
   Var sizing_input(Index i) {
     const Var given = input(i);
-    const Var source = scope.closure.source_of(given);
-    if (!source->is(ops::param) || source->size() > max_traced_size) return folded(given);
-    scope.importer.frozen_params.insert(source.id());
-    return make_literal(graph, source.graph().value_of(source.graph()[source.id()]));
+    const Array stored = stored_value(given);
+    if (!stored.has_value() || stored.size() > max_traced_size) return folded(given);
+    scope.importer.frozen_params.insert(scope.closure.source_of(given).id());
+    return make_literal(graph, stored);
   }
 
   /// A list of int64 that was an attribute until it became input `i` in opset `moved`. Holds
