@@ -159,3 +159,14 @@ TEST_CASE("bench reports as text, as JSON and as a trace") {
               "GFLOP/s");
   check_holds(support::read_file(d.path("trace.json")), R"("ph":"X")");
 }
+
+TEST_CASE("a model that states no shapes takes them from its inputs, or from --shape") {
+  const Difference d;
+  auto model = detail::proto::read_model(d.model);
+  for (auto& input : model.graph.inputs) input.type.shape.reset();
+  const std::string path = d.write("shapeless.onnx", serialize(model));
+  const std::string x = d.npy<float>("x.npy", {1, 2});
+  check_holds(succeeds({"run", path, "-i", x, "-i", x}), "float32[2] = [0, 0]");
+  check_fails({"inspect", path}, 1, "no shape for input 'a', 'b=c'");
+  check_holds(succeeds({"inspect", path, "--shape", "a=4,1", "--shape", "b=c=3"}), "float32[4,3]");
+}

@@ -8,6 +8,7 @@
 #include <tenon/io/onnx/parse.hpp>
 #include <tenon/io/onnx/tensor.hpp>
 #include <tenon/plan/print_plan.hpp>
+#include <tenon/rewrite/bound.hpp>
 
 #include "format.hpp"
 #include "inputs.hpp"
@@ -141,7 +142,7 @@ void print_observed_plan(const Graph& graph) {
 }
 
 void print_plan(const Graph& graph, bool in_full) {
-  Graph prepared = without_dead_code(graph);
+  Graph prepared = simplify_bound(graph, {});
   if (!has_fixed_sizes(prepared)) {
     std::cout
         << "\nFLOPs and arena memory depend on the inputs; --dim NAME=N fixes a symbolic size.\n";

@@ -7,5 +7,6 @@ int main(int argc, char** argv) {
     tool::define_check(tenon);
     tool::define_bench(tenon);
     tool::define_inspect(tenon);
+    tool::define_optimize(tenon);
   });
 }

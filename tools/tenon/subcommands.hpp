@@ -9,5 +9,6 @@ void define_run(const Command& tenon);
 void define_check(const Command& tenon);
 void define_bench(const Command& tenon);
 void define_inspect(const Command& tenon);
+void define_optimize(const Command& tenon);
 
 } // namespace tool

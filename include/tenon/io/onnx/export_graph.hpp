@@ -8,7 +8,7 @@
 #include <vector>
 
 #include <tenon/eval/evaluate.hpp>
-#include <tenon/io/onnx/export_table.hpp>
+#include <tenon/io/onnx/export_affine.hpp>
 #include <tenon/ir/print.hpp>
 #include <tenon/ir/rebuild.hpp>
 
@@ -34,6 +34,18 @@ constexpr DType widened(DType dtype, Types which) {
   if ((types(dtype) & which) == 0) return dtype;
   if (is_floating(dtype)) return DType::f32;
   return size_of(dtype) < 4 ? DType::i32 : DType::i64;
+}
+
+inline Vec<bool> nodes_to_write(const Graph& graph, IntSpan uses) {
+  Vec<bool> is_written = Vec<bool>::filled(graph.size(), false);
+  for (const Graph::Output& output : graph.outputs()) is_written[output.id] = true;
+  for (NodeId id = graph.size() - 1; id >= 0; --id) {
+    if (!is_written[id]) continue;
+    const std::optional<Affine> affine = match_affine(graph, uses, graph[id]);
+    for (const NodeId operand : affine ? affine->operands.span() : graph[id].operands)
+      is_written[operand] = true;
+  }
+  return is_written;
 }
 
 class GraphWriter final : private Writer {
@@ -137,15 +149,24 @@ private:
     return node.outputs;
   }
 
+  /// Real numbers stay nodes, so that the floating-point initializers are just the weights.
+  std::string constant(const Array& value) override {
+    if (is_floating(value.dtype())) return emit("Constant", {}, {tensor_field("value", value)});
+    return open_.front().initializers.emplace_back(proto::to_tensor(fresh_name(), value)).name;
+  }
+
   Names emit_graph(const Graph& graph, const Names& inputs) override {
     const Ints uses = count_uses(graph);
+    const Vec<bool> is_written = nodes_to_write(graph, uses);
     Vec<std::string> names = Vec<std::string>::filled(graph.size(), {});
     for (NodeId id = 0; id < graph.size(); ++id) {
       const Node& node = graph[id];
-      if (uses[id] == 0 || node.is(ops::result)) continue;
+      if (!is_written[id] || node.is(ops::result)) continue;
       if (node.is(ops::input)) names[id] = inputs.at(static_cast<std::size_t>(node.payload));
       else if (node.is(ops::param)) names[id] = param_names_.at(&node);
       else if (node.is(ops::literal)) names[id] = constant(literal_value(node));
+      else if (const auto affine = match_affine(graph, uses, node))
+        names[id] = emit_affine(graph, *affine, names);
       else emit_operation(graph, id, names);
     }
     Names outputs;
@@ -153,11 +174,25 @@ private:
     return outputs;
   }
 
+  std::string emit_affine(const Graph& graph, const Affine& affine, Span<std::string> names) {
+    NodeExport e{*this, graph, graph[affine.product], {}, {}};
+    for (const NodeId operand : affine.operands) e.operands.push_back(names[operand]);
+    const std::string_view outer = enter(e.node);
+    std::string result = write_affine(e, affine);
+    origin_ = outer;
+    return result;
+  }
+
+  /// Names new nodes after `node`, and returns what they were named after before.
+  std::string_view enter(const Node& node) {
+    return std::exchange(origin_, node.name.empty() ? origin_ : node.name);
+  }
+
   void emit_operation(const Graph& graph, NodeId id, Vec<std::string>& names) {
     const Node& node = graph[id];
     const Export* const listed = find_export(node.op->name);
     const Export entry = listed != nullptr ? *listed : Export{node.op, {}, 0};
-    const std::string_view outer = std::exchange(origin_, node.name.empty() ? origin_ : node.name);
+    const std::string_view outer = enter(node);
 
     NodeExport e{*this, graph, node, {}, entry.op_type};
     for (const NodeId operand : node.operands) {

@@ -56,21 +56,27 @@ inline Names write_top_k(const NodeExport& e) {
 inline Names write_unique(const NodeExport& e) {
   const Fields fields = {int_field("axis", 0),
                          int_field("sorted", e.node.attributes.integer(0) != 0 ? 1 : 0)};
-  const Names results = e.out.emit_several("Unique", e.operands, fields, 4);
+  // Any order-keeping type will do, as only positions are used, and runtimes have these two.
+  const DType dtype = e.operand(0).dtype;
+  const DType common = dtype == DType::u64 ? dtype : is_floating(dtype) ? DType::f64 : DType::i64;
+  const Names results =
+      e.out.emit_several("Unique", {e.out.cast(e.operands[0], dtype, common)}, fields, 4);
   return {results.begin() + 1, results.end()};
 }
+
+inline constexpr Types halves = types(DType::f16, DType::bf16);
 
 inline constexpr Export indexed_exports[] = {
     {&ops::gather, "Gather", 0, write_with_axis},
     {&ops::gather_elements, "GatherElements", 0, write_with_axis},
     {&ops::gather_nd, "GatherND", 0, write_gather_nd},
-    {&ops::scatter_elements, "ScatterElements", only_bf16, write_scatter_elements},
-    {&ops::scatter_nd, "ScatterND", only_bf16, write_scatter_nd},
+    {&ops::scatter_elements, "ScatterElements", halves, write_scatter_elements},
+    {&ops::scatter_nd, "ScatterND", halves, write_scatter_nd},
     {&ops::cumsum, {}, uncommon, write_cumsum},
     {&ops::range, "Range", uncommon | types(DType::f16, DType::u64)},
     {&ops::top_k, {}, uncommon, write_top_k},
     {&ops::non_zero, "NonZero"},
-    {&ops::unique, {}, uncommon | types(DType::f16), write_unique},
+    {&ops::unique, {}, 0, write_unique},
     {&ops::non_max_suppression, "NonMaxSuppression"},
 };
 

@@ -48,6 +48,12 @@ inline proto::Attribute text_field(std::string_view name, std::string_view value
   return attribute;
 }
 
+inline proto::Attribute tensor_field(std::string_view name, const Array& value) {
+  proto::Attribute attribute = field(name, proto::Attribute::Kind::t);
+  attribute.tensors.push_back(proto::to_tensor("", value));
+  return attribute;
+}
+
 inline proto::Attribute graph_field(std::string_view name, proto::Graph value) {
   proto::Attribute attribute = field(name, proto::Attribute::Kind::g);
   attribute.graphs.push_back(std::move(value));
@@ -63,6 +69,8 @@ public:
   /// Writes the nodes that the outputs of `graph` need, reading `inputs`, and names those outputs.
   virtual Names emit_graph(const Graph& graph, const Names& inputs) = 0;
 
+  virtual std::string constant(const Array& value) = 0;
+
   /// Nodes go to a new subgraph, which sees the values named so far, until `close_subgraph`.
   virtual void open_subgraph() = 0;
   virtual std::string subgraph_input(DType dtype, IntSpan shape) = 0;
@@ -73,11 +81,6 @@ public:
     return emit_several(op_type, std::move(inputs), std::move(fields), 1)[0];
   }
 
-  std::string constant(const Array& value) {
-    proto::Attribute attribute = field("value", proto::Attribute::Kind::t);
-    attribute.tensors.push_back(proto::to_tensor("", value));
-    return emit("Constant", {}, {std::move(attribute)});
-  }
   std::string integers(IntSpan values) {
     return constant(Array::of<Index>({values.size()}, values));
   }

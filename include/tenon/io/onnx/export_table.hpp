@@ -162,11 +162,14 @@ inline constexpr Export tensor_exports[] = {
     {&ops::attention, {}, 0},
 };
 
+inline constexpr Span<Export> export_tables[] = {
+    entries(tensor_exports), entries(elementwise_exports), entries(indexed_exports),
+    entries(control_exports)};
+
 /// Null if the operator has no entry.
 inline const Export* find_export(std::string_view op_name) {
   const Hash id = hash_text(op_name);
-  for (const Span<Export> table : {entries(tensor_exports), entries(elementwise_exports),
-                                   entries(indexed_exports), entries(control_exports)})
+  for (const Span<Export> table : export_tables)
     for (const Export& entry : table)
       if (entry.op->id == id) return &entry;
   return nullptr;

@@ -80,6 +80,8 @@ public:
     return graph;
   }
 
+  std::size_t params_read() const { return params_read_; }
+
 private:
   Scanner& next() {
     in_.expect(",");

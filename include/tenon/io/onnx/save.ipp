@@ -31,8 +31,9 @@ inline proto::Model export_computation(const Graph& graph) {
   return model;
 }
 
-/// All that decides what a model computes, but for the values of its weights.
-inline std::string computation_bytes(const proto::Model& model) {
+/// All that decides what a model computes, but for the values of its first initializers, the
+/// weights.
+inline std::string computation_bytes(const proto::Model& model, std::size_t weights) {
   proto::Model bare;
   bare.opsets = model.opsets;
   bare.functions = model.functions;
@@ -40,8 +41,10 @@ inline std::string computation_bytes(const proto::Model& model) {
   bare.graph.inputs = model.graph.inputs;
   bare.graph.outputs = model.graph.outputs;
   bare.graph.sparse_initializers = model.graph.sparse_initializers;
-  for (const proto::Tensor& weight : model.graph.initializers)
-    bare.metadata.push_back({weight.name, {}});
+  for (const proto::Tensor& tensor : model.graph.initializers) {
+    if (bare.metadata.size() < weights) bare.metadata.push_back({tensor.name, {}});
+    else bare.graph.initializers.push_back(tensor);
+  }
   return serialize(bare);
 }
 
@@ -49,8 +52,11 @@ inline std::string computation_bytes(const proto::Model& model) {
 /// graph gives exactly the nodes that the file has.
 inline std::optional<Graph> read_if_current(const std::string& listing, const proto::Model& model) {
   try {
-    Graph graph = ListingReader(listing, model.graph.initializers).read();
-    if (computation_bytes(export_computation(graph)) == computation_bytes(model)) return graph;
+    ListingReader reader(listing, model.graph.initializers);
+    Graph graph = reader.read();
+    const std::size_t weights = reader.params_read();
+    if (computation_bytes(export_computation(graph), weights) == computation_bytes(model, weights))
+      return graph;
     return std::nullopt;
   } catch (const Error&) {
     return std::nullopt;

@@ -1,0 +1,56 @@
+// A product and its bias are two nodes here, but other tools expect one Conv or Gemm.
+#pragma once
+
+#include <optional>
+
+#include <tenon/io/onnx/export_table.hpp>
+
+namespace tenon::inline TENON_ISA::detail::exporting {
+
+struct Affine {
+  NodeId product = no_node;
+  Ints operands; ///< the input, the weight, and a bias with one axis
+  bool transposes_weight = false;
+};
+
+inline std::optional<Affine> match_conv(const Graph& graph, NodeId id, const Node& bias) {
+  const Node& product = graph[id];
+  Ints along_channels = Ints::filled(product.rank() - 1, 1);
+  along_channels[0] = product.shape[1];
+  if (!bias.is(ops::reshape) || !must_equal(bias.shape, along_channels) ||
+      !must_equal(graph[bias.operands[0]].shape, {product.shape[1]}))
+    return std::nullopt;
+  return Affine{id, {product.operands[0], product.operands[1], bias.operands[0]}};
+}
+
+inline std::optional<Affine> match_gemm(const Graph& graph, NodeId id, NodeId bias) {
+  const Node& product = graph[id];
+  if (product.rank() != 2 || !must_equal(graph[bias].shape, {product.shape[1]}))
+    return std::nullopt;
+  const Node& weight = graph[product.operands[1]];
+  const bool transposes = weight.is(ops::transpose) && weight.attributes.list(0) == IntSpan{1, 0};
+  return Affine{id,
+                {product.operands[0], transposes ? weight.operands[0] : product.operands[1], bias},
+                transposes};
+}
+
+inline std::optional<Affine> match_affine(const Graph& graph, IntSpan uses, const Node& sum) {
+  if (!sum.is(ops::add) || sum.dtype != DType::f32) return std::nullopt;
+  std::optional<Affine> found;
+  for (Index side = 0; side < 2 && !found; ++side) {
+    const NodeId product = sum.operands[side];
+    const NodeId bias = sum.operands[1 - side];
+    if (uses[product] != 1) continue;
+    if (graph[product].is(ops::conv)) found = match_conv(graph, product, graph[bias]);
+    if (graph[product].is(ops::matmul)) found = match_gemm(graph, product, bias);
+  }
+  return found;
+}
+
+/// `e` describes the product, with the names of the affine's operands.
+inline std::string write_affine(const NodeExport& e, const Affine& affine) {
+  if (e.node.is(ops::conv)) return e.as("Conv", conv_fields(e, Window(e.node.attributes).pads))[0];
+  return e.as("Gemm", {int_field("transB", affine.transposes_weight ? 1 : 0)})[0];
+}
+
+} // namespace tenon::inline TENON_ISA::detail::exporting
