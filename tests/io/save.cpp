@@ -220,6 +220,7 @@ TEST_CASE("names, symbols, metadata and unused weights survive") {
   graph.output("again", y);
   graph.output("x", {graph, graph.find("x")});
   graph.output("t2", {graph, graph.find("w")});
+  graph.output("constant", graph.integers({3}));
   check_round_trip(graph);
 
   proto::Model model = export_model(graph);

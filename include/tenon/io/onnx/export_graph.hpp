@@ -114,10 +114,13 @@ private:
   }
 
   static void rename(proto::Graph& graph, const Renaming& renaming) {
+    const auto apply = [&](std::string& name) {
+      if (const auto found = renaming.find(name); found != renaming.end()) name = found->second;
+    };
+    for (proto::Tensor& constant : graph.initializers) apply(constant.name);
     for (proto::Node& node : graph.nodes) {
-      for (Names* names : {&node.inputs, &node.outputs})
-        for (std::string& name : *names)
-          if (const auto found = renaming.find(name); found != renaming.end()) name = found->second;
+      for (std::string& name : node.inputs) apply(name);
+      for (std::string& name : node.outputs) apply(name);
       for (proto::Attribute& attribute : node.attributes)
         for (proto::Graph& subgraph : attribute.graphs) rename(subgraph, renaming);
     }
