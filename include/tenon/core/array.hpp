@@ -83,6 +83,7 @@ public:
   constexpr Index bytes() const { return size() * size_of(dtype_); }
   void* data() const { return data_; }
 
+  bool is_borrowed() const { return has_value_ && !storage_; }
   /// Whether the elements belong to this array alone.
   bool is_sole_owner() const { return storage_ && !storage_.is_shared(); }
 

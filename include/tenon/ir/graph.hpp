@@ -73,7 +73,10 @@ constexpr Var Graph::refuse(std::string_view user, std::string_view fault, Span<
                             std::string_view details) {
   if (!records_faults_)
     detail::fail(user, ": ", fault, ": ", detail::operands_text(operands), details);
-  if (fault_.empty()) fault_ = fault;
+  if (fault_.empty()) {
+    fault_ = fault;
+    refuser_ = user;
+  }
   return {*this, 0};
 }
 

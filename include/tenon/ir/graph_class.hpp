@@ -166,6 +166,7 @@ public:
   /// report it. The graph is of no other use afterwards.
   constexpr void record_faults() { records_faults_ = true; }
   constexpr std::string_view fault() const { return fault_; }
+  constexpr std::string_view refuser() const { return refuser_; }
 
 private:
   const Node& param_named(std::string_view name) const {
@@ -195,6 +196,7 @@ private:
   Text origin_;
   bool records_faults_ = false;
   std::string_view fault_;
+  std::string_view refuser_;
 };
 
 constexpr const Node* Var::operator->() const { return &(*graph_)[id_]; }

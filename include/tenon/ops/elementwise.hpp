@@ -106,9 +106,8 @@ template <Function F> constexpr Op elementwise_op(std::string_view name) {
   }                                                                                                \
   template <class... Args>                                                                         \
     requires detail::Operands<Args...> && (sizeof...(Args) == ops::NAME.min_operands)              \
-  constexpr auto NAME(Args&&... args) {                                                            \
-    return detail::FamilyOf<Args...>::template apply<detail::Plain<ops::NAME>>(                    \
-        static_cast<Args&&>(args)...);                                                             \
+  TENON_INLINE constexpr detail::Applied<detail::Plain<ops::NAME>, Args...> NAME(Args&&... args) { \
+    return detail::apply_to<detail::Plain<ops::NAME>>(static_cast<Args&&>(args)...);               \
   }
 
 TENON_ELEMENTWISE(neg)

@@ -73,9 +73,9 @@ struct MatmulBuild {
 } // namespace detail
 
 /// NumPy's `matmul`: a vector is a row on the left and a column on the right.
-template <detail::Operand A, detail::Operand B> constexpr auto matmul(A&& a, B&& b) {
-  return detail::FamilyOf<A, B>::template apply<detail::MatmulBuild>(static_cast<A&&>(a),
-                                                                     static_cast<B&&>(b));
+template <detail::Operand A, detail::Operand B>
+TENON_INLINE constexpr detail::Applied<detail::MatmulBuild, A, B> matmul(A&& a, B&& b) {
+  return detail::apply_to<detail::MatmulBuild>(static_cast<A&&>(a), static_cast<B&&>(b));
 }
 
 /// `x * transpose(weight) + bias`, with the weight laid out [outputs, inputs] as in PyTorch.

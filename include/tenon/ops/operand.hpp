@@ -5,6 +5,7 @@
 #pragma once
 
 #include <type_traits>
+#include <utility>
 
 #include <tenon/ir/graph.hpp>
 
@@ -20,13 +21,15 @@ concept Number = Element<std::remove_cvref_t<T>>;
 template <class... Ts>
 concept Operands = ((Operand<Ts> || Number<Ts>) && ...) && (Operand<Ts> || ...);
 
-template <class First, class... Rest> constexpr auto first_family() {
-  if constexpr (Operand<First>)
-    return std::type_identity<typename std::remove_cvref_t<First>::Family>{};
-  else return first_family<Rest...>();
-}
+template <class... Ts> struct FirstFamily {};
+template <Number First, class... Rest> struct FirstFamily<First, Rest...> : FirstFamily<Rest...> {};
+template <Operand First, class... Rest> struct FirstFamily<First, Rest...> {
+  using Type = typename std::remove_cvref_t<First>::Family;
+};
 
-template <class... Ts> using FamilyOf = typename decltype(first_family<Ts...>())::type;
+/// Names no type unless all are operands or numbers: Clang asks before it checks constraints.
+template <class... Ts>
+using FamilyOf = typename std::enable_if_t<Operands<Ts...>, FirstFamily<Ts...>>::Type;
 
 /// The `Build` of an operator that has no attributes.
 template <const Op& Definition> struct Plain {
@@ -37,30 +40,48 @@ template <const Op& Definition> struct Plain {
   }
 };
 
+/// What applying an operator gives. Spelling it as the return type, rather than `auto`, is what
+/// keeps compile errors short: see expr/refusal.hpp.
+template <class Build, class... Args>
+using Applied = decltype(FamilyOf<Args...>::template apply<Build>(std::declval<Args>()...));
+
+template <class Build, class... Args>
+TENON_INLINE constexpr Applied<Build, Args...> apply_to(Args&&... args) {
+  return FamilyOf<Args...>::template apply<Build>(static_cast<Args&&>(args)...);
+}
+
+template <class Build, std::size_t Count> constexpr Var build_with(const Var (&operands)[Count]) {
+  return [&]<std::size_t... I>(std::index_sequence<I...>) {
+    return Build::build(operands[I]...);
+  }(std::make_index_sequence<Count>{});
+}
+
+/// The type that a plain number takes `beside` the last real operand. A fraction beside integers
+/// keeps its own, so that it is refused rather than cut short; so do both numbers in
+/// `where(condition, 1, 0)`.
+constexpr DType number_dtype(DType own, DType beside, std::size_t operands = 2) {
+  const bool would_truncate = is_floating(own) && !is_floating(beside);
+  return would_truncate || (beside == DType::boolean && operands == 3) ? own : beside;
+}
+
 struct VarFamily {
   template <class Build, class... Args> static constexpr Var apply(const Args&... args) {
-    // The last operand, so that the numbers in `where(condition, x, 0)` follow `x`.
-    Var model;
-    ((model = pick(model, args)), ...);
-    const bool only_condition = model.dtype() == DType::boolean && sizeof...(Args) == 3;
+    Var beside;
+    ((beside = pick(beside, args)), ...);
     // Braces fix the order in which the literals enter the graph.
-    const Var operands[] = {to_var(model, only_condition, args)...};
-    return [&]<std::size_t... I>(std::index_sequence<I...>) {
-      return Build::build(operands[I]...);
-    }(std::index_sequence_for<Args...>{});
+    const Var operands[] = {to_var(beside, sizeof...(Args), args)...};
+    return build_with<Build>(operands);
   }
 
 private:
   static constexpr Var pick(Var /*earlier*/, Var operand) { return operand; }
   template <Number T> static constexpr Var pick(Var earlier, T /*number*/) { return earlier; }
 
-  static constexpr Var to_var(Var /*model*/, bool /*keeps_type*/, Var operand) { return operand; }
-
-  /// A fraction beside integers keeps its own type, so the shape rule refuses it rather than the
-  /// number being cut short.
-  template <Number T> static constexpr Var to_var(Var model, bool keeps_type, T number) {
-    const bool would_truncate = is_floating(dtype_of<T>) && !is_floating(model.dtype());
-    return model.graph().scalar(keeps_type || would_truncate ? dtype_of<T> : model.dtype(), number);
+  static constexpr Var to_var(Var /*beside*/, std::size_t /*operands*/, Var operand) {
+    return operand;
+  }
+  template <Number T> static constexpr Var to_var(Var beside, std::size_t operands, T number) {
+    return beside.graph().scalar(number_dtype(dtype_of<T>, beside.dtype(), operands), number);
   }
 };
 

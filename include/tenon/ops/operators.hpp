@@ -8,7 +8,7 @@ namespace tenon::inline TENON_ISA {
 #define TENON_BINARY(NAME, RESULT)                                                                 \
   template <class A, class B>                                                                      \
     requires detail::Operands<A, B>                                                                \
-  constexpr auto NAME(A&& a, B&& b) {                                                              \
+  TENON_INLINE constexpr auto NAME(A&& a, B&& b) -> decltype(RESULT) {                             \
     return RESULT;                                                                                 \
   }
 #define TENON_IN_ORDER static_cast<A&&>(a), static_cast<B&&>(b)
@@ -36,10 +36,12 @@ TENON_BINARY(operator>=, tenon::greater_equal(TENON_IN_ORDER))
 #undef TENON_IN_ORDER
 #undef TENON_SWAPPED
 
-template <detail::Operand A> constexpr auto operator-(A&& a) {
+template <detail::Operand A>
+TENON_INLINE constexpr auto operator-(A&& a) -> decltype(tenon::neg(static_cast<A&&>(a))) {
   return tenon::neg(static_cast<A&&>(a));
 }
-template <detail::Operand A> constexpr auto operator~(A&& a) {
+template <detail::Operand A>
+TENON_INLINE constexpr auto operator~(A&& a) -> decltype(tenon::bit_not(static_cast<A&&>(a))) {
   return tenon::bit_not(static_cast<A&&>(a));
 }
 

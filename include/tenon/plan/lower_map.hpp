@@ -43,8 +43,9 @@ public:
       strides.push_back(inputs_[i].strides);
       const bool is_alike = size_of(inputs_[i].dtype) == size_of(result.dtype) &&
                             same_strides(shape_, inputs_[i].strides, result_strides);
-      if (is_alike && !program_.reduces && details.overwrites < 0 &&
-          planner_.usage.last_user[input_nodes_[i]] <= root_)
+      if (!is_alike || program_.reduces) continue;
+      details.aligned_reads |= 1U << i;
+      if (details.overwrites < 0 && planner_.usage.last_user[input_nodes_[i]] <= root_)
         details.overwrites = i;
     }
     const MapSpec spec = map_spec(program_, shape_, strides, result_strides);

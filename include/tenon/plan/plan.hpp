@@ -102,8 +102,9 @@ struct Step {
   std::string_view kernel_name;
   AnySpec spec;
   Vec<Address> operands;
-  Index reads = 0;       ///< how many of the operands
-  Index overwrites = -1; ///< a read operand whose memory the first written one may take over
+  Index reads = 0;            ///< how many of the operands
+  Index overwrites = -1;      ///< a read operand whose memory the first written one may take over
+  unsigned aligned_reads = 0; ///< see `StepDetails`
   Index flops = 0;
   Index bytes = 0; ///< read and written
   std::string_view op;

@@ -24,6 +24,8 @@ struct StepDetails {
   Index scratch_bytes = 0; ///< for each thread
   /// A read operand that the first written one may share memory with, having the same strides.
   Index overwrites = -1;
+  /// A bit for each read operand that would be safe as the same memory as the first written one.
+  unsigned aligned_reads = 0;
 };
 
 class Planner {
@@ -229,6 +231,7 @@ private:
     }
     step.reads = reads.size();
     step.overwrites = details.overwrites;
+    step.aligned_reads = details.aligned_reads;
     step.flops = details.flops;
     step.op = graph[current_].op->name;
     step.node_name = graph[current_].name;

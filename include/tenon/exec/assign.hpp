@@ -1,0 +1,75 @@
+// Assigning an expression: it is lowered to a graph and planned during compilation, like a model.
+#pragma once
+
+#include <tenon/exec/fixed_plan.hpp>
+#include <tenon/expr/family.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+template <class From, class Extents, class Steps> struct Assignment {
+  static constexpr Index capacity = 16;
+
+  template <Index Capacity> static constexpr FrozenPlan<Capacity> freeze() {
+    Graph graph;
+    PlanOptions options{.has_prologue = false};
+    options.output_strides.push_back(items_of<Steps>);
+    graph.output("",
+                 tenon::expand(Tree<From>::lower(graph, options.input_strides), items_of<Extents>));
+    return detail::freeze<Capacity>(static_cast<Graph&&>(graph), options);
+  }
+};
+
+/// Temporaries up to this size are on the stack.
+inline constexpr Index max_stack_bytes = 16384;
+
+template <class Fixed> TENON_INLINE void run_eagerly(const void* const* inputs, void* output) {
+  constexpr Index arena_bytes = Fixed::plan().arena_bytes;
+  constexpr Index bytes = arena_bytes + Fixed::plan().scratch_bytes;
+  if constexpr (bytes <= max_stack_bytes) {
+    alignas(buffer_alignment) std::byte arena[bytes + 1];
+    Fixed::run({inputs, &output, nullptr, arena, nullptr, {nullptr, arena + arena_bytes}});
+  } else {
+    const Buffer arena(bytes);
+    Fixed::run(
+        {inputs, &output, nullptr, arena.data(), nullptr, {nullptr, arena.data() + arena_bytes}});
+  }
+}
+
+/// Points `input` at a copy of itself, which `copy` then owns.
+[[gnu::noinline]] inline void move_aside(const FrozenPort& port, const void*& input, Buffer& copy) {
+  copy = Buffer(port.highest - port.lowest);
+  std::memcpy(copy.data(), static_cast<const std::byte*>(input) + port.lowest,
+              static_cast<std::size_t>(copy.size()));
+  input = copy.data() - port.lowest;
+}
+
+template <class T, class Extents, class Steps, class From>
+inline void evaluate_into(const View<T, Extents, Steps>& to, const From& from) {
+  using Fixed = FixedPlan<Assignment<From, Extents, Steps>>;
+  constexpr int leaves = Tree<From>::leaves;
+  const void* inputs[leaves];
+  const void** next = inputs;
+  Tree<From>::collect(from, next);
+  Buffer copies[leaves];
+  unroll<leaves>([&]<int Leaf>(Constant<Leaf>) TENON_INLINE_LAMBDA {
+    static constexpr FrozenPort in = Fixed::plan().ports.items[Leaf];
+    constexpr FrozenPort out = Fixed::plan().ports.items[leaves];
+    if (conflicts(in, inputs[Leaf], out, to.data())) [[unlikely]]
+      move_aside(in, inputs[Leaf], copies[Leaf]);
+  });
+  run_eagerly<Fixed>(inputs, to.data());
+}
+
+template <class To, class From>
+TENON_INLINE void assign(Accepted /*check*/, const To& to, const From& from) {
+  if constexpr (Number<From>) {
+    const auto number = convert_number<typename To::value_type>(from);
+    evaluate_into(to, tenon::view<>(&number));
+  } else if constexpr (is_tensor_type<From>) {
+    evaluate_into(to, from.view());
+  } else {
+    evaluate_into(to, from);
+  }
+}
+
+} // namespace tenon::inline TENON_ISA::detail

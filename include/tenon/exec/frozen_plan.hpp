@@ -1,0 +1,210 @@
+// A plan copied into arrays, so that it can outlast the constant evaluation that made it.
+#pragma once
+
+#include <tenon/expr/signature.hpp>
+#include <tenon/plan/make_plan.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+struct FrozenAddress {
+  bool is_present = false;
+  Storage::Space space = Storage::Space::arena;
+  Index number = 0; ///< of an input, output or parameter
+  Index offset = 0;
+};
+
+struct FrozenStep {
+  int kernel = 0;
+  Index spec = 0; ///< among the specs of that kernel
+  Index first_operand = 0;
+  Index operands = 0;
+  std::string_view op = {};
+};
+
+/// When an input may share memory with an output.
+enum class Sharing : std::uint8_t {
+  never,
+  if_identical, ///< one step reads each element and then writes the same element of output 0
+  always,       ///< it is last read before any output is written
+};
+
+/// An input, an output or a parameter.
+struct FrozenPort {
+  DType dtype = DType::f32;
+  Index first_extent = 0;
+  Index rank = 0;
+  Index first_letter = 0;
+  Index letters = 0;
+  Index lowest = 0; ///< the bytes that it spans, from its first element
+  Index highest = 0;
+  Sharing sharing = Sharing::never;
+  bool is_read_by_steps = false;
+};
+
+/// Leaves its spec unmade, so that spare room costs the compiler nothing.
+template <class Spec> union SpecSlot {
+  char unused;
+  Spec spec;
+};
+
+template <class T, Index Capacity> struct FrozenList {
+  T items[Capacity] = {};
+  Index size = 0;
+
+  /// Keeps counting when full, so that a second attempt knows how much room it needs.
+  constexpr void push_back(const T& item) {
+    if (size < Capacity) items[size] = item;
+    ++size;
+  }
+};
+
+template <class Kernel, Index Capacity> struct FrozenSpecs {
+  FrozenList<SpecSlot<typename Kernel::Spec>, Capacity> specs;
+};
+
+template <Index Capacity, class Kernels = AllKernels> struct FrozenPlan;
+
+template <Index Capacity, class... Kernels>
+struct FrozenPlan<Capacity, KernelList<Kernels...>> : FrozenSpecs<Kernels, Capacity>... {
+  /// The other lists have this many times the room of the steps.
+  static constexpr Index small_items = 16;
+
+  bool is_valid = false;
+  FrozenList<FrozenStep, Capacity> steps; ///< the prologue's first
+  FrozenList<FrozenPort, Capacity> ports; ///< inputs, outputs, then parameters
+  FrozenList<FrozenAddress, small_items * Capacity> operands;
+  FrozenList<Index, small_items * Capacity> extents;
+  FrozenList<char, 4 * small_items * Capacity> letters;
+  FrozenList<unsigned char, 4 * small_items * Capacity> literals;
+  Index prologue_steps = 0;
+  Index inputs = 0;
+  Index outputs = 0;
+  Index arena_bytes = 0;
+  Index constant_bytes = 0;
+  Index prologue_bytes = 0;
+  Index scratch_bytes = 0;
+  Index flops = 0;
+
+  constexpr Index needed_capacity() const {
+    const Index small = greater_of(greater_of(operands.size, extents.size),
+                                   ceil_div(greater_of(letters.size, literals.size), 4));
+    return greater_of(greater_of(steps.size, ports.size), ceil_div(small, small_items));
+  }
+
+  template <class Kernel> constexpr const typename Kernel::Spec& spec(Index number) const {
+    return FrozenSpecs<Kernel, Capacity>::specs.items[number].spec;
+  }
+
+  constexpr void add_step(const Plan& plan, const Step& step) {
+    FrozenStep frozen{AllKernels::find(step.kernel), 0, operands.size, step.operands.size(),
+                      step.op};
+    (void)((step.kernel == kernel_id<Kernels> &&
+            (frozen.spec = add_spec<Kernels>(step.spec), true)) ||
+           ...);
+    steps.push_back(frozen);
+    for (const Address& address : step.operands) operands.push_back(freeze_address(plan, address));
+  }
+
+  constexpr void add_port(FrozenPort port, const Node& node, std::string_view name,
+                          IntSpan strides) {
+    port.dtype = node.dtype;
+    port.first_extent = extents.size;
+    port.rank = node.rank();
+    port.first_letter = letters.size;
+    port.letters = static_cast<Index>(name.size());
+    port.highest = node.size() == 0 ? 0 : size_of(node.dtype);
+    for (Index axis = 0; axis < node.rank(); ++axis) {
+      extents.push_back(node.shape[axis]);
+      const Index reach =
+          node.size() == 0 ? 0 : (node.shape[axis] - 1) * strides[axis] * size_of(node.dtype);
+      (reach < 0 ? port.lowest : port.highest) += reach;
+    }
+    for (const char letter : name) letters.push_back(letter);
+    ports.push_back(port);
+  }
+
+private:
+  template <class Kernel> constexpr Index add_spec(const AnySpec& any) {
+    auto& list = FrozenSpecs<Kernel, Capacity>::specs;
+    list.push_back({.spec = any.as<typename Kernel::Spec>()});
+    return list.size - 1;
+  }
+
+  static constexpr FrozenAddress freeze_address(const Plan& plan, Address address) {
+    if (address.storage == no_storage) return {};
+    const Storage& storage = plan.storages[address.storage];
+    if (storage.space <= Storage::Space::param)
+      return {true, storage.space, storage.position, address.offset};
+    return {true, storage.space, 0, storage.position + address.offset};
+  }
+};
+
+/// How each input and parameter is used by the steps.
+class PortUse {
+public:
+  constexpr PortUse(const Graph& graph, const Plan& plan)
+      : inputs(Vec<FrozenPort>::filled(graph.inputs().size(), {.sharing = Sharing::always})),
+        params(Vec<FrozenPort>::filled(graph.params().size(), {})) {
+    bool has_written = false;
+    for (const Step& step : plan.steps) {
+      const bool had_written = has_written;
+      for (const Address& written : step.operands.span().from(step.reads))
+        has_written =
+            has_written || (written.storage != no_storage &&
+                            plan.storages[written.storage].space == Storage::Space::output);
+      for (Index i = 0; i < step.reads; ++i) {
+        if (step.operands[i].storage == no_storage) continue;
+        const Storage& storage = plan.storages[step.operands[i].storage];
+        if (storage.space == Storage::Space::param)
+          params[storage.position].is_read_by_steps = true;
+        if (storage.space != Storage::Space::input || !has_written) continue;
+        const bool is_aligned = !had_written && &step == &plan.steps.back() &&
+                                graph.outputs().size() == 1 && i < 32 &&
+                                ((step.aligned_reads >> i) & 1U) != 0 &&
+                                step.operands[i].offset == step.operands[step.reads].offset;
+        Sharing& sharing = inputs[storage.position].sharing;
+        sharing = lesser(sharing, is_aligned ? Sharing::if_identical : Sharing::never);
+      }
+    }
+  }
+
+  Vec<FrozenPort> inputs;
+  Vec<FrozenPort> params;
+};
+
+template <Index Capacity>
+constexpr FrozenPlan<Capacity> freeze(Graph graph, const PlanOptions& options) {
+  FrozenPlan<Capacity> frozen{};
+  if (!graph.fault().empty()) return frozen;
+  const Plan plan = make_plan(graph, options);
+  for (const Step& step : plan.prologue) frozen.add_step(plan, step);
+  for (const Step& step : plan.steps) frozen.add_step(plan, step);
+  for (const unsigned char byte : plan.literals) frozen.literals.push_back(byte);
+
+  const auto add_port = [&](const FrozenPort& port, NodeId id, std::string_view name,
+                            Span<Ints> strides, Index number) {
+    if (strides.empty()) frozen.add_port(port, graph[id], name, dense_strides(graph[id].shape));
+    else frozen.add_port(port, graph[id], name, strides[number]);
+  };
+  const PortUse use(graph, plan);
+  frozen.inputs = graph.inputs().size();
+  frozen.outputs = graph.outputs().size();
+  for (Index i = 0; i < frozen.inputs; ++i)
+    add_port(use.inputs[i], graph.inputs()[i], graph[graph.inputs()[i]].name, options.input_strides,
+             i);
+  for (Index i = 0; i < frozen.outputs; ++i)
+    add_port({}, graph.outputs()[i].id, graph.outputs()[i].name, options.output_strides, i);
+  for (Index i = 0; i < graph.params().size(); ++i)
+    add_port(use.params[i], graph.params()[i], graph[graph.params()[i]].name, {}, i);
+
+  frozen.is_valid = true;
+  frozen.prologue_steps = plan.prologue.size();
+  frozen.arena_bytes = plan.arena_bytes;
+  frozen.constant_bytes = plan.constant_bytes;
+  frozen.prologue_bytes = plan.prologue_bytes;
+  frozen.scratch_bytes = plan.scratch_bytes;
+  frozen.flops = plan.flops();
+  return frozen;
+}
+
+} // namespace tenon::inline TENON_ISA::detail

@@ -1,0 +1,237 @@
+// A declared graph, rewritten and planned during compilation.
+#pragma once
+
+#include <tenon/exec/assign.hpp>
+#include <tenon/exec/model_weights.hpp>
+#include <tenon/expr/recipe.hpp>
+#include <tenon/rewrite/optimize.hpp>
+
+namespace tenon::inline TENON_ISA {
+
+struct ModelOptions {
+  RewriteOptions rewrites = {};
+  KernelOptions kernels = {};
+};
+
+namespace detail {
+
+template <class Net, ModelOptions Options> struct Compiled {
+  static constexpr Index capacity = 1024;
+
+  template <Index Capacity> static constexpr FrozenPlan<Capacity> freeze() {
+    const Graph graph = Net::build();
+    if (!graph.fault().empty()) return FrozenPlan<Capacity>{};
+    return detail::freeze<Capacity>(simplify(graph, Options.rewrites),
+                                    {.kernels = Options.kernels});
+  }
+};
+
+template <class Fixed, Index Number> struct PortOf {
+  static constexpr FrozenPort port = Fixed::plan().ports.items[Number];
+  static constexpr SmallInts value =
+      IntSpan(Fixed::plan().extents.items + port.first_extent, port.rank);
+};
+
+template <class Fixed, Index Number>
+using PortSignature =
+    Of<ElementOf<PortOf<Fixed, Number>::port.dtype>, ListFrom<Shape, PortOf<Fixed, Number>>>;
+
+template <class Wanted> struct Needs {};
+template <Index Inputs, Index Outputs> struct InputsAndOutputs {};
+
+/// A `Refused` for the first argument that does not fit, or `Accepted`.
+template <class Fixed, Index Number, class... Args> constexpr auto check_arguments() {
+  if constexpr (sizeof...(Args) == 0) {
+    return std::type_identity<Accepted>{};
+  } else {
+    return []<class First, class... Rest>(std::type_identity<First>, std::type_identity<Rest>...) {
+      using Wanted = PortSignature<Fixed, Number>;
+      constexpr bool is_output = Number >= Fixed::plan().inputs;
+      if constexpr (!std::is_same_v<SignatureOf<First>, Wanted>) {
+        if constexpr (is_output)
+          return std::type_identity<
+              Refused<"model", "wrong tensor for an output", SignatureOf<First>, Needs<Wanted>>>{};
+        else
+          return std::type_identity<
+              Refused<"model", "wrong tensor for an input", SignatureOf<First>, Needs<Wanted>>>{};
+      } else if constexpr (is_output && !requires(First argument) { *argument.data() = {}; }) {
+        return std::type_identity<Refused<"model", "an output is read-only",
+                                          std::remove_reference_t<First>, Needs<Wanted>>>{};
+      } else {
+        return check_arguments<Fixed, Number + 1, Rest...>();
+      }
+    }(std::type_identity<Args>{}...);
+  }
+}
+
+template <class Fixed, class... Args> constexpr auto check_call() {
+  constexpr Index inputs = Fixed::plan().inputs;
+  constexpr Index outputs = Fixed::plan().outputs;
+  if constexpr (!Fixed::plan().is_valid || (is_invalid<Args> || ...))
+    return std::type_identity<Invalid>{};
+  else if constexpr (sizeof...(Args) != inputs && sizeof...(Args) != inputs + outputs)
+    return std::type_identity<Refused<"model", "wrong number of tensors", SignatureOf<Args>...,
+                                      Needs<InputsAndOutputs<inputs, outputs>>>>{};
+  else return check_arguments<Fixed, 0, Args...>();
+}
+
+template <class X> constexpr bool is_dense_memory() {
+  if constexpr (is_view_type<X>) return is_dense(X::shape, X::strides);
+  else return is_tensor_type<X>;
+}
+
+} // namespace detail
+
+/// All its memory is allocated at construction; a call allocates nothing and takes no lock. One
+/// object serves one thread at a time.
+template <Recipe auto Net, ModelOptions Options = {}> class Model {
+  using Fixed = detail::FixedPlan<detail::Compiled<std::remove_const_t<decltype(Net)>, Options>>;
+  template <Index Number> using Port = detail::PortOf<Fixed, Number>;
+  template <Index Number>
+  using TensorAt =
+      typename detail::TensorFor<typename detail::PortSignature<Fixed, Number>::Element,
+                                 detail::ListFrom<Shape, Port<Number>>>::Type;
+
+public:
+  static constexpr Index input_count = Fixed::plan().inputs;
+  static constexpr Index output_count = Fixed::plan().outputs;
+  /// The memory for intermediate values.
+  static constexpr Index arena_bytes = Fixed::plan().arena_bytes;
+  static constexpr Index flops = Fixed::plan().flops;
+  /// The kernels that one call runs.
+  static constexpr Index kernel_count = Fixed::plan().steps.size - Fixed::plan().prologue_steps;
+
+  /// The `Tensor` types of the inputs and outputs.
+  template <Index Number = 0> using Input = TensorAt<Number>;
+  template <Index Number = 0> using Output = TensorAt<input_count + Number>;
+
+  /// Checks the names, shapes and types of the weights, and packs them. Runs on the calling thread
+  /// alone unless given a `ThreadPool`, which must outlive the model.
+  explicit Model(const Weights& weights = {}, detail::TaskRunner* threads = nullptr)
+      : workers_{threads, nullptr, scratch_bytes} {
+    memory_ = detail::Buffer(arena_bytes + staging_offset(port_count) +
+                             workers_.threads() * scratch_bytes);
+    // So that the first call does not wait for the system to map the arena.
+    std::memset(memory_.data(), 0, arena_bytes);
+    workers_.scratch = memory_.data() + arena_bytes + staging_offset(port_count);
+    set_weights(weights);
+  }
+
+  Model(Model&&) noexcept = default;
+  Model& operator=(Model&&) noexcept = default;
+  ~Model() = default;
+
+  /// Replaces the weights that are named, all or none, and keeps the others.
+  void set_weights(const Weights& weights) {
+    static constexpr detail::Trimmed<detail::FrozenPort, param_count> ports(
+        Fixed::plan().ports.items + port_count);
+    static constexpr detail::Trimmed<Index, Fixed::plan().extents.size> extents(
+        Fixed::plan().extents.items);
+    static constexpr detail::Trimmed<char, Fixed::plan().letters.size> letters(
+        Fixed::plan().letters.items);
+    Vec<Array> params = detail::merge_weights(
+        {{ports.items, param_count}, extents.items, letters.items}, params_, weights);
+    Vec<const void*> addresses;
+    for (const Array& param : params) addresses.push_back(param.data());
+    const detail::Buffer constants(constant_bytes);
+    const detail::Buffer temporaries(prologue_bytes);
+    Fixed::run_prologue(
+        {nullptr, nullptr, addresses.data(), temporaries.data(), constants.data(), workers_});
+    params_ = static_cast<Vec<Array>&&>(params);
+    addresses_ = static_cast<Vec<const void*>&&>(addresses);
+    constants_ = constants;
+  }
+
+  /// Takes the inputs, then the outputs to write, which may be inputs too. Given only the inputs,
+  /// it returns a new tensor, or a tuple of them.
+  template <detail::Typed... Args> TENON_INLINE auto operator()(Args&&... args) {
+    return call(typename decltype(detail::check_call<Fixed, Args...>())::type{}, args...);
+  }
+
+private:
+  static constexpr Index port_count = input_count + output_count;
+  static constexpr Index param_count = Fixed::plan().ports.size - port_count;
+  static constexpr Index scratch_bytes = Fixed::plan().scratch_bytes;
+  static constexpr Index constant_bytes = Fixed::plan().constant_bytes;
+  static constexpr Index prologue_bytes = Fixed::plan().prologue_bytes;
+
+  /// Each input and output has room after the arena, used only if its argument is an expression, is
+  /// strided, or overlaps an output.
+  static consteval Index staging_offset(Index number) {
+    Index offset = 0;
+    for (Index i = 0; i < number; ++i)
+      offset += detail::round_up(Fixed::plan().ports.items[i].highest, detail::buffer_alignment);
+    return offset;
+  }
+
+  template <Index Number> auto staging() const {
+    using T = typename TensorAt<Number>::value_type;
+    return View<T, typename TensorAt<Number>::shape_type>(
+        reinterpret_cast<T*>(memory_.data() + arena_bytes + staging_offset(Number)));
+  }
+
+  template <class... Args> detail::Invalid call(detail::Invalid error, Args&... /*args*/) {
+    return error;
+  }
+
+  template <class... Args> TENON_INLINE auto call(detail::Accepted /*check*/, Args&... args) {
+    if constexpr (sizeof...(Args) == port_count)
+      run(std::make_integer_sequence<Index, port_count>{}, args...);
+    else return run_into_new(std::make_integer_sequence<Index, output_count>{}, args...);
+  }
+
+  template <Index... Number, class... Inputs>
+  auto run_into_new(std::integer_sequence<Index, Number...> /*outputs*/, Inputs&... inputs) {
+    std::tuple<Output<Number>...> outputs;
+    call(detail::Accepted{}, inputs..., std::get<Number>(outputs)...);
+    if constexpr (output_count == 1) return std::get<0>(std::move(outputs));
+    else return outputs;
+  }
+
+  template <Index... Number, class... Args>
+  TENON_INLINE void run(std::integer_sequence<Index, Number...> /*ports*/, Args&... args) {
+    const void* addresses[] = {address_of<Number>(args)...};
+    (move_aside_if_overwritten<Number>(addresses), ...);
+    run_steps(addresses);
+    (copy_out<Number>(args), ...);
+  }
+
+  void run_steps(const void* const* addresses) {
+    Fixed::run({addresses, const_cast<void* const*>(addresses + input_count), addresses_.data(),
+                memory_.data(), constants_.data(), workers_});
+  }
+
+  template <Index Number, class Arg>
+  TENON_INLINE const void* address_of(const Arg& argument) const {
+    if constexpr (detail::is_dense_memory<Arg>()) return argument.data();
+    else if constexpr (Number < input_count) return (staging<Number>() = argument).data();
+    else return staging<Number>().data();
+  }
+
+  template <Index Number>
+  TENON_INLINE void move_aside_if_overwritten([[maybe_unused]] const void** addresses) const {
+    if constexpr (Number < input_count) {
+      detail::unroll<output_count>([&]<int Out>(detail::Constant<Out>) TENON_INLINE_LAMBDA {
+        if (!conflicts(Port<Number>::port, addresses[Number], Port<input_count + Out>::port,
+                       addresses[input_count + Out]))
+          return;
+        addresses[Number] =
+            std::memcpy(staging<Number>().data(), addresses[Number], Port<Number>::port.highest);
+      });
+    }
+  }
+
+  template <Index Number, class Arg>
+  TENON_INLINE void copy_out([[maybe_unused]] Arg& argument) const {
+    if constexpr (Number >= input_count && !detail::is_dense_memory<std::remove_const_t<Arg>>())
+      argument = staging<Number>();
+  }
+
+  detail::Workers workers_;
+  detail::Buffer memory_;
+  detail::Buffer constants_;
+  Vec<Array> params_;
+  Vec<const void*> addresses_;
+};
+
+} // namespace tenon::inline TENON_ISA

@@ -1,0 +1,65 @@
+// A value in a declared graph, with its element type and shape in its type.
+#pragma once
+
+#include <tenon/expr/elements.hpp>
+
+namespace tenon::inline TENON_ISA {
+
+/// Operators record themselves in the graph at once, so a type stays this short however deep the
+/// network is, and a variable can be reassigned in a loop.
+template <Element T, Index... Extents> class Value : public detail::Shaped<T, Shape<Extents...>> {
+public:
+  /// States the type of a `Var`; an error if it has another.
+  constexpr explicit Value(Var var) : var_(var) {
+    if (var.dtype() != dtype_of<T> || var.shape() != Value::shape)
+      detail::fail("Value: ", detail::operands_text({var}), " is not ",
+                   detail::describe(dtype_of<T>, Value::shape));
+  }
+  /// What is left after a compile error.
+  constexpr Value(detail::Invalid /*error*/) {}
+
+  /// A value of another type is a compile error that shows both.
+  template <class U, Index... Others>
+    requires(!std::is_same_v<Value<U, Others...>, Value>)
+  constexpr Value(Value<U, Others...> /*other*/,
+                  detail::Mismatch<typename Value::Signature,
+                                   detail::SignatureOf<Value<U, Others...>>> /*error*/
+                  = {}) {}
+
+  constexpr operator Var() const { return var_; }
+  constexpr Var var() const { return var_; }
+  constexpr Graph& graph() const { return var_.graph(); }
+
+private:
+  Var var_;
+};
+
+template <Element T, Index... Extents>
+constexpr Value<T, Extents...> input(Graph& graph, std::string_view name) {
+  return Value<T, Extents...>(graph.input(name, dtype_of<T>, detail::span_of<Extents...>));
+}
+
+/// A weight, which the model is given by this name.
+template <Element T, Index... Extents>
+constexpr Value<T, Extents...> param(Graph& graph, std::string_view name) {
+  return Value<T, Extents...>(graph.param(name, dtype_of<T>, detail::span_of<Extents...>));
+}
+
+/// A small table, in row-major order, that becomes part of the program.
+template <Element T, Index... Extents>
+constexpr Value<T, Extents...> constant(Graph& graph, Span<T> elements) {
+  Ints words;
+  for (const T element : elements) words.push_back(detail::to_word(element));
+  return Value<T, Extents...>(
+      graph.literal_from_words(dtype_of<T>, detail::span_of<Extents...>, words));
+}
+
+namespace detail {
+
+template <class Signature> struct ValueFor;
+template <class T, Index... Extents> struct ValueFor<Of<T, Shape<Extents...>>> {
+  using Type = Value<T, Extents...>;
+};
+
+} // namespace detail
+} // namespace tenon::inline TENON_ISA

@@ -1,0 +1,45 @@
+// Activations that are compositions of the elementwise functions.
+#pragma once
+
+#include <tenon/ops/operators.hpp>
+
+namespace tenon::inline TENON_ISA {
+namespace detail {
+
+struct LeakyRelu {
+  static constexpr Var build(Var x, Var slope) {
+    const Var is_positive = x > 0;
+    return where(is_positive, x, x * slope);
+  }
+};
+
+struct Elu {
+  /// The exponent is capped so that the branch not taken, and so the gradient, stays finite.
+  static constexpr Var build(Var x, Var alpha) {
+    const Var is_positive = x > 0;
+    return where(is_positive, x, (exp(where(is_positive, 0, x)) - 1) * alpha);
+  }
+};
+
+struct HardSigmoid {
+  static constexpr Var build(Var x) { return clip(x / 6 + 0.5, 0, 1); }
+};
+
+} // namespace detail
+
+/// With a tensor for `slope`, this is PReLU.
+template <detail::Operand X, class Slope = double>
+constexpr detail::Applied<detail::LeakyRelu, X, Slope> leaky_relu(X&& x, Slope&& slope = 0.01) {
+  return detail::apply_to<detail::LeakyRelu>(static_cast<X&&>(x), static_cast<Slope&&>(slope));
+}
+
+template <detail::Operand X, class Alpha = double>
+constexpr detail::Applied<detail::Elu, X, Alpha> elu(X&& x, Alpha&& alpha = 1.0) {
+  return detail::apply_to<detail::Elu>(static_cast<X&&>(x), static_cast<Alpha&&>(alpha));
+}
+
+template <detail::Operand X> constexpr detail::Applied<detail::HardSigmoid, X> hard_sigmoid(X&& x) {
+  return detail::apply_to<detail::HardSigmoid>(static_cast<X&&>(x));
+}
+
+} // namespace tenon::inline TENON_ISA

@@ -1,0 +1,11 @@
+// Tensors, eager expressions and declared models.
+#pragma once
+
+// First, so that a compile error lists the fewest includes.
+#include <tenon/expr/refusal.hpp>
+
+#include <tenon/exec/model.hpp>
+#include <tenon/expr/layers.hpp>
+#include <tenon/expr/reductions.hpp>
+#include <tenon/expr/shaping.hpp>
+#include <tenon/ops/activations.hpp>
