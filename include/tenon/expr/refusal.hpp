@@ -39,8 +39,15 @@ struct Invalid {
   } // NOLINT
 };
 
+template <class Anything> inline constexpr bool never = false;
+
+template <auto Cause> struct Report {
+  static_assert(never<Report>, "Refused<operator, cause, operands...> says what does not fit");
+};
+
 template <Say Operator, Say Cause, class... Operands> struct Refused : Invalid {
-  static_assert(sizeof...(Operands) == 0, "see Refused<operator, cause, operands>");
+  // Failing here directly would make Clang discard this class, and complain at every use of it.
+  static_assert(sizeof(Report<Cause>) != 0);
   using Invalid::operator=;
 };
 
