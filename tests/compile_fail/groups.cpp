@@ -1,5 +1,5 @@
 // expect: "conv"
-// expect: groups do not divide the channels
+// expect: groups do not divide channels
 // expect: Shape<1, 6, 8>
 // expect: Shape<4, 2, 3>
 #include <tenon/tenon.hpp>

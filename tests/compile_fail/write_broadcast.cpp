@@ -1,5 +1,5 @@
 // expect: "assign"
-// expect: cannot write to a broadcast view
+// expect: cannot write to a broadcast
 // expect: Shape<2, 3>
 // expect: Strides<0, 1>
 #include <tenon/tenon.hpp>

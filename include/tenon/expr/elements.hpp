@@ -50,7 +50,7 @@ template <class T, class Extents, class Steps, class From> constexpr auto check_
     using Stored = ElementOf<number_dtype(dtype_of<From>, To::dtype)>;
     return check_assignment<T, Extents, Steps, Shaped<Stored, Extents>>();
   } else if constexpr (is_broadcast(To::shape, items_of<Steps>)) {
-    return std::type_identity<Refused<"assign", "cannot write to a broadcast view",
+    return std::type_identity<Refused<"assign", "cannot write to a broadcast",
                                       View<T, Extents, Steps>, SignatureOf<From>>>{};
   } else if constexpr (std::is_const_v<T>) {
     return std::type_identity<

@@ -58,8 +58,8 @@ template <class Build, int Values, int Tensors, class... Helds> constexpr auto o
   if constexpr (!Probed::value.fault.empty()) {
     return std::type_identity<ProbedRefusal<Probed, typename Helds::Signature..., Build>>{};
   } else if constexpr (Values > 0 && Tensors > 0) {
-    return std::type_identity<Refused<"graph", "a tensor must be a param or input",
-                                      typename Helds::Signature..., Build>>{};
+    return std::type_identity<
+        Refused<"graph", "mixes tensors and graph values", typename Helds::Signature..., Build>>{};
   } else if constexpr (Values > 0) {
     return std::type_identity<typename ValueFor<ProbedSignature<Probed>>::Type>{};
   } else {

@@ -24,7 +24,7 @@ public:
   constexpr Index count() const { return operands_.size(); }
   constexpr const Node& operator[](Index operand) const { return nodes_[operands_[operand]]; }
 
-  /// Records `fault` unless `condition` holds. Keep it to 35 letters: it becomes a template
+  /// Records `fault` unless `condition` holds. Keep it to 31 letters: it becomes a template
   /// argument in compile errors, and Clang cuts longer ones.
   constexpr bool require(bool condition, const char* fault) {
     if (!condition && fault_.empty()) fault_ = fault;

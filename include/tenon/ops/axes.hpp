@@ -84,7 +84,7 @@ namespace detail {
 /// Shapes a vector with one element for each channel so that it broadcasts along axis 1 of `like`.
 constexpr Var along_channels(Var vector, Var like) {
   if (vector.rank() != 1 || like.rank() < 2 || !may_equal(vector.extent(0), like.extent(1)))
-    return like.graph().refuse("bias", "needs one value for each channel", {vector, like});
+    return like.graph().refuse("bias", "needs one value a channel", {vector, like});
   return unsqueeze(vector, iota(1, like.rank() - 1));
 }
 

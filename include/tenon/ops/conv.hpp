@@ -11,13 +11,13 @@ namespace detail {
 constexpr bool require_conv_operands(Inference& in, const Window& window, Index lowest_pad) {
   return require_same_dtype(in, 2) &&
          in.require(in[0].dtype != DType::boolean, "needs numbers, not bool") &&
-         in.require(in[0].rank() >= 3, "needs [batch, channels, space...]") &&
+         in.require(in[0].rank() >= 3, "needs batch, channels and space") &&
          in.require(in[1].rank() == in[0].rank(), "weight and input ranks differ") &&
          require_window(in, window, in[1].shape.from(2), lowest_pad) &&
          in.require(
              are_within({in.attributes.integer(3)}, 1) &&
                  (is_symbolic(in[1].shape[0]) || in[1].shape[0] % in.attributes.integer(3) == 0),
-             "groups do not divide the channels");
+             "groups do not divide channels");
 }
 
 constexpr void infer_conv(Inference& in) {

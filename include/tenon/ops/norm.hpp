@@ -11,8 +11,7 @@ constexpr void infer_batch_norm(Inference& in) {
       !in.require(in[0].rank() >= 2, "needs [batch, channels, ...]"))
     return;
   for (Index i = 1; i < 5; ++i)
-    if (!in.require(may_equal(in[i].shape, {in[0].shape[1]}), "needs one value for each channel"))
-      return;
+    if (!in.require(may_equal(in[i].shape, {in[0].shape[1]}), "needs one value a channel")) return;
   in.result(in[0].dtype, in[0].shape);
 }
 

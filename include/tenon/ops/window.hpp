@@ -64,12 +64,12 @@ constexpr bool require_window(Inference& in, const Window& window, IntSpan kerne
   for (const Index taps : kernel)
     if (!in.require(is_symbolic(taps) || are_within({taps}, 1), "window is empty or too large"))
       return false;
-  return in.require(axes >= 1, "needs [batch, channels, space...]") &&
+  return in.require(axes >= 1, "needs batch, channels and space") &&
          in.require(kernel.size() == axes && window.axes() == axes &&
                         window.dilations.size() == axes && window.pads.size() == 2 * axes,
                     "window and input ranks differ") &&
          in.require(are_within(window.strides, 1) && are_within(window.dilations, 1),
-                    "stride or dilation is out of range") &&
+                    "bad stride or dilation") &&
          in.require(are_within(window.pads, lowest_pad), "padding is out of range");
 }
 

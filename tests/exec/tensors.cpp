@@ -1,0 +1,94 @@
+#include <array>
+#include <sstream>
+#include <vector>
+
+#include <doctest/doctest.h>
+
+#include <tenon/tenon.hpp>
+
+using namespace tenon;
+
+namespace {
+
+std::string text_of(const auto& x) {
+  std::ostringstream stream;
+  stream << x;
+  return stream.str();
+}
+
+template <Index N> auto doubled_local(float value) {
+  Tensor<float, N> local;
+  local = value;
+  const auto sum = local + Tensor<float, N>(local);
+  return transpose(sum);
+}
+
+} // namespace
+
+TEST_CASE("tensors print readably") {
+  CHECK(text_of(Tensor<float, 2, 2>{{1, -2.5}, {30, 4}}) == "[[   1, -2.5],\n [  30,    4]]");
+  CHECK(text_of(Tensor<bool, 2>{true, false}) == "[ true, false]");
+  CHECK(text_of(Tensor<std::int8_t>{65}) == "65");
+  CHECK(text_of(Tensor<int, 2000>{}) == "[0, 0, 0, ..., 0, 0, 0]");
+  CHECK(text_of(Tensor<int, 0, 3>{}) == "[]");
+}
+
+TEST_CASE("views carry their strides in their type and write to the caller's memory") {
+  std::array<int, 6> memory{0, 1, 2, 3, 4, 5};
+  const auto matrix = view<2, 3>(memory);
+  const auto turned = slice<0, -1, to_end, -2>(transpose(matrix));
+  static_assert(std::is_same_v<decltype(turned), const View<int, Shape<2, 2>, Strides<-2, 3>>>);
+  CHECK(text_of(turned) == "[[2, 5],\n [0, 3]]");
+  turned *= 10;
+  CHECK(memory == std::array{0, 1, 20, 30, 4, 50});
+  static_assert(std::is_same_v<decltype(reshape<3, -1>(matrix)), View<int, Shape<3, 2>>>);
+  CHECK(broadcast<4, 2, 3>(matrix)(3, 1, 2) == 50);
+}
+
+TEST_CASE("bad sizes and indices are errors") {
+  std::vector<float> five(5);
+  CHECK_THROWS_WITH((view<2, 3>(five)), "view: 5 elements do not fill the shape [2,3]");
+  Tensor<std::uint8_t, 2, 3> bytes;
+  CHECK_THROWS_WITH(bytes(1, 3), "index [1,3] is outside the shape [2,3]");
+  CHECK_THROWS_WITH(bytes < 300, "the number 300 does not fit in uint8");
+  CHECK_THROWS_WITH(bytes = bytes / bytes, "div: integer division by zero");
+}
+
+TEST_CASE("a returned expression keeps its tensors alive") {
+  const auto small = doubled_local<3>(2);
+  const auto large = doubled_local<5000>(3);
+  (void)doubled_local<3>(7);
+  (void)doubled_local<5000>(7);
+  CHECK(item(sum(small)) == 12);
+  CHECK(item(sum(large)) == 30000);
+}
+
+TEST_CASE("the destination may be an operand") {
+  Tensor<double, 3, 3> a{{1, 2, 3}, {4, 5, 6}, {7, 8, 9}};
+  a.view() = transpose(a.view());
+  CHECK(text_of(a) == "[[1, 4, 7],\n [2, 5, 8],\n [3, 6, 9]]");
+
+  Tensor<int, 40, 40> large;
+  for (int i = 0; i < 1600; ++i) large(i / 40, i % 40) = i;
+  large = transpose(large);
+  for (int i = 0; i < 1600; ++i) REQUIRE(large(i % 40, i / 40) == i);
+
+  Tensor<float, 4096> y;
+  y = 2;
+  y = y / sum(y);
+  CHECK(item(amin(y)) == 1.0F / 4096);
+  CHECK(item(amax(y)) == 1.0F / 4096);
+
+  Tensor<int, 200> counts;
+  counts = 1;
+  slice<0, 1>(counts.view()) += slice<0, 0, -1>(counts.view());
+  CHECK(item(sum(counts)) == 1 + 2 * 199);
+}
+
+TEST_CASE("a 100 MB tensor is not on the stack") {
+  Tensor<float, 25, 1000, 1000> huge;
+  static_assert(sizeof huge <= 16);
+  huge = huge + 1;
+  Tensor moved = std::move(huge);
+  CHECK(moved(24, 999, 999) == 1);
+}
