@@ -15,6 +15,7 @@ template <class T, Index Size> struct InlineElements {
   constexpr T* data() { return elements; }
   constexpr const T* data() const { return elements; }
   constexpr InlineElements clone() const { return *this; }
+  constexpr void clear() { *this = {}; }
   constexpr void ensure_allocated() {}
 };
 
@@ -28,6 +29,7 @@ template <class T, Index Size> struct HeapElements {
     std::memcpy(copy.data(), data(), Size * sizeof(T));
     return copy;
   }
+  void clear() { std::memset(buffer.data(), 0, Size * sizeof(T)); }
   /// A tensor that was moved from can be assigned to.
   void ensure_allocated() {
     if (!buffer) *this = {};

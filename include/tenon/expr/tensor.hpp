@@ -37,7 +37,7 @@ template <Element T, Index... Extents> class Tensor : public detail::Shaped<T, S
 
 public:
   /// All zeros.
-  Tensor() { std::memset(static_cast<void*>(data()), 0, Base::size * sizeof(T)); }
+  Tensor() { elements_.clear(); }
 
   /// Every element, in row-major order.
   template <detail::Number... Numbers>

@@ -19,7 +19,7 @@ constexpr bool require_element_indices(Inference& in) {
     const Index have = in[0].shape[other];
     const Index want = in[1].shape[other];
     if (!in.require(other == axis || !is_static({have, want}) || want <= have,
-                    "indices are larger than the data"))
+                    "indices exceed the data"))
       return false;
   }
   return true;
@@ -31,7 +31,7 @@ constexpr bool require_index_tuples(Inference& in, Index batch_axes, Ints& picke
   const IntSpan indices = in[1].shape;
   if (!require_indices(in, 1) ||
       !in.require(batch_axes >= 0 && batch_axes < indices.size(), "indices have too few axes") ||
-      !in.require(!is_symbolic(indices.back()), "index tuples have no fixed length") ||
+      !in.require(!is_symbolic(indices.back()), "index tuples vary in length") ||
       !in.require(batch_axes + indices.back() <= data.size(), "index tuples are too long") ||
       !in.require(may_equal(data.first(batch_axes), indices.first(batch_axes)),
                   "batch extents differ"))
@@ -76,9 +76,8 @@ void for_each_tuple_element(const Call& call, Index batch_axes, const Visit& vis
 }
 
 inline auto element_gatherer(const Call& call) {
-  return [&call](Index from, Index to) {
-    copy_elements(call.results[0], to, call.operands[0], from);
-  };
+  return
+      [&call](Index from, Index to) { copy_elements(call.results[0], to, call.operands[0], from); };
 }
 
 /// Starts the result as a copy of the data, and returns what applies one update to it.
