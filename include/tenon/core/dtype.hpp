@@ -63,6 +63,8 @@ constexpr bool is_unsigned(DType type) { return type >= DType::u8 && type <= DTy
 
 namespace detail {
 
+inline constexpr int dtype_count = static_cast<int>(DType::boolean) + 1;
+
 /// Calls `visitor(T{})` with the C++ type that `type` stands for.
 template <class Visitor> constexpr decltype(auto) visit_dtype(DType type, const Visitor& visitor) {
   switch (type) {

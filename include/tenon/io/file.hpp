@@ -9,8 +9,6 @@
 
 namespace tenon::inline TENON_ISA::detail {
 
-inline constexpr int dtype_count = static_cast<int>(DType::boolean) + 1;
-
 /// The bytes of a file: mapped where that is possible, and read otherwise (from a pipe, say).
 class InputFile {
 public:

@@ -6,8 +6,6 @@
 
 namespace tenon::inline TENON_ISA::detail {
 
-inline constexpr int dtype_count = static_cast<int>(DType::boolean) + 1;
-
 /// Computes `size` contiguous elements. False if an integer was divided by zero.
 using MapLoop = bool (*)(std::byte* to, const std::byte* a, const std::byte* b, const std::byte* c,
                          Index size);
