@@ -54,10 +54,20 @@ struct ProductShares {
   }
 };
 
-/// The division whose largest share takes least time, counting what it must fetch.
+/// The time of a share `height` by `width` that passes over its weights `visits` times, in
+/// multiply-adds. Weights are prefetched, so they hold up only a short share. Dividing the panels
+/// makes each core fetch the input that others wrote, and nothing hides that.
+constexpr double share_time(double height, double width, double visits, bool divides_panels) {
+  constexpr double rows_to_hide_weights = 20;
+  constexpr double weight_cost = 2;
+  constexpr double input_cost = 18;
+  return (greater_of(height, rows_to_hide_weights * visits) + weight_cost * visits) * width + (divides_panels ? input_cost * height : 0);
+}
+
+/// The division whose largest share takes least time.
 constexpr ProductShares share_product(const ProductWork& work, Index threads) {
-  constexpr double fetch_cost = 8; // in multiply-adds for each element
   ProductShares best{work.items * work.rows, work.panels};
+  if (threads == 1) return best;
   double best_time = 0;
   for (Index panel_parts = 1; panel_parts <= lesser(threads, work.panels); ++panel_parts) {
     const Index row_parts = clamped<Index>(threads / panel_parts, 1, best.rows);
@@ -65,7 +75,7 @@ constexpr ProductShares share_product(const ProductWork& work, Index threads) {
     const auto height = static_cast<double>(row_count * work.row_size);
     const auto width = static_cast<double>(ceil_div(work.panels, panel_parts) * work.panel_size);
     const auto visits = static_cast<double>(ceil_div(row_count, work.rows));
-    const double time = height * width + fetch_cost * (height + visits * width);
+    const double time = share_time(height, width, visits, panel_parts > 1);
     if (panel_parts > 1 && time >= best_time) continue;
     best_time = time;
     best.row_parts = row_parts;
