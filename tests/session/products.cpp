@@ -3,6 +3,7 @@
 
 #include <support/arrays.hpp>
 
+#include <tenon/ops/window_gradients.hpp>
 #include <tenon/runtime.hpp>
 
 using namespace tenon;
@@ -127,6 +128,44 @@ TEST_CASE("pooling with padding, dilation and a partial last window") {
                               trial.between(0, 1) == 0,       trial.between(0, 1) == 0};
     const Var x = trial.operand(trial.shape({2, trial.between(1, 5)}, axes, 5, 8));
     trial.check(trial.between(0, 1) == 0 ? max_pool(x, options) : average_pool(x, options));
+  }
+}
+
+TEST_CASE("the gradient of a convolution's weights") {
+  for (unsigned seed = 0; seed < 150; ++seed) {
+    CAPTURE(seed);
+    Trial trial(seed);
+    const int axes = trial.between(1, 3);
+    const int most = seed % 3 == 0 ? 1 : 3; // of taps and strides, so some layers are pointwise
+    const Index groups = trial.between(1, 3);
+    const Ints filters =
+        trial.shape({groups * trial.between(1, 3), trial.between(1, 3)}, axes, 1, most);
+    const Var x =
+        trial.operand(trial.shape({trial.between(1, 2), groups * filters[1]}, axes, 5, 7));
+    const ConvOptions options{trial.per_axis(axes, 1, most), trial.per_axis(2 * axes, 0, most - 1),
+                              trial.per_axis(axes, 1, 2), static_cast<int>(groups)};
+    const Var forward = conv(x, trial.weight(filters), options);
+    const detail::Window window(forward->attributes);
+    const Var gradient = trial.operand(forward.shape());
+    trial.check(x.graph().add(
+        ops::conv_weight_gradient, {x, gradient},
+        {window.strides, window.pads, window.dilations, groups, filters.span().from(2)}));
+  }
+}
+
+TEST_CASE("the gradient of max pooling, with ties and NaN") {
+  for (unsigned seed = 0; seed < 100; ++seed) {
+    CAPTURE(seed);
+    Trial trial(seed);
+    const int axes = trial.between(1, 3);
+    const PoolOptions options{trial.per_axis(axes, 2, 3), trial.per_axis(axes, 1, 3),
+                              trial.per_axis(2 * axes, 0, 1), trial.per_axis(axes, 1, 2),
+                              trial.between(0, 1) == 0};
+    const Var x = tenon::sqrt(
+        tenon::floor(trial.operand(trial.shape({2, trial.between(1, 20)}, axes, 5, 6)) * 4 + 3.75));
+    const Var forward = max_pool(x, options);
+    const Var gradient = trial.operand(forward.shape());
+    trial.check(x.graph().add_encoded(ops::max_pool_gradient, {x, gradient}, forward->attributes));
   }
 }
 

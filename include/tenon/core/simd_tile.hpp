@@ -59,6 +59,42 @@ template <class T> TENON_INLINE Batch<T> fma_scalar(T factor, Batch<T> b, Batch<
   return fma(broadcast(factor), b, c);
 }
 
+#ifdef __AVX2__
+inline constexpr bool has_lane_choice = true;
+#else
+inline constexpr bool has_lane_choice = false;
+#endif
+
+/// Fills each aligned group of lanes with one of its members. It needs `has_lane_choice`.
+template <class T> class LaneChoice {
+public:
+  /// `group` is a power of two.
+  TENON_INLINE LaneChoice(Index group, Index member) {
+    static constexpr std::int32_t counting[] = {0, 1, 2,  3,  4,  5,  6,  7,
+                                                8, 9, 10, 11, 12, 13, 14, 15};
+    constexpr int words = lanes<float> / lanes<T>;
+    std::memcpy(&sources_, counting, sizeof(sources_));
+    sources_ = (sources_ & static_cast<std::int32_t>(-group * words | (words - 1))) +
+               static_cast<std::int32_t>(member * words);
+  }
+
+  TENON_INLINE Batch<T> operator()(Batch<T> value) const {
+#ifdef __AVX512F__
+    const __m512 chosen = _mm512_maskz_permutexvar_ps(0xFFFF, __builtin_bit_cast(__m512i, sources_),
+                                                      __builtin_bit_cast(__m512, value.data));
+    value = from_raw<T>(__builtin_bit_cast(Raw<T>, chosen));
+#elif defined(__AVX2__)
+    const __m256 chosen = _mm256_permutevar8x32_ps(__builtin_bit_cast(__m256, value.data),
+                                                   __builtin_bit_cast(__m256i, sources_));
+    value = from_raw<T>(__builtin_bit_cast(Raw<T>, chosen));
+#endif
+    return value;
+  }
+
+private:
+  Raw<std::int32_t, lanes<float>> sources_{};
+};
+
 /// Keeps a loaded value in a register. GCC would otherwise load it again for each use.
 template <class T> TENON_INLINE Batch<T> in_register(Batch<T> value) {
 #if defined(__x86_64__) && !defined(__clang__)

@@ -150,15 +150,29 @@ template <class T> void multiply_rows(const BlockProduct<T>& product, const RowT
   }
 }
 
-template <class T> void multiply_block(const BlockProduct<T>& product) {
-  const Index count = product.rows.count;
-  const Index block = round_up(even_block(count, product.block_rows), product.panels.tile_rows());
-  for (Index first = 0; first < count;) {
-    // A short remainder joins the block before it, which saves a pass over the weights.
-    const Index left = count - first;
-    const Index size = left <= lesser(block + block / 2, max_block_rows) ? left : block;
-    multiply_rows(product, RowTable(product.rows, {first, first + size}));
-    first += size;
+template <class T> void multiply_block(BlockProduct<T> product) {
+  const RowGrid& grid = product.rows;
+  const Index block =
+      round_up(even_block(grid.count, product.block_rows), product.panels.tile_rows());
+  // A short remainder joins the block before it, which saves a pass over the weights.
+  const Index longest = lesser(block + block / 2, max_block_rows);
+  Index first = 0;
+  if (grid.length == grid.count && grid.count > longest) {
+    // Along one line, all whole blocks have the same offsets.
+    const RowTable table(grid, {0, block});
+    const ProductOperands<T> start = product.operands;
+    for (; grid.count - first > longest; first += block) {
+      product.operands.a = start.a + first * grid.row_step.a;
+      product.operands.out = start.out + first * grid.row_step.out;
+      product.operands.residual = offset_if_present(start.residual, first * grid.row_step.residual);
+      multiply_rows(product, table);
+    }
+    product.operands = start;
+  }
+  while (first < grid.count) {
+    const Index last = grid.count - first <= longest ? grid.count : first + block;
+    multiply_rows(product, RowTable(grid, {first, last}));
+    first = last;
   }
 }
 

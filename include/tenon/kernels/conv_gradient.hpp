@@ -24,6 +24,7 @@ struct FilterGradientSpec {
 };
 
 constexpr FilterGradientSpec tuned(FilterGradientSpec spec, DType type) {
+  spec.conv = with_joined_axes(spec.conv);
   ConvSpec& conv = spec.conv;
   spec.type = type;
   spec.panels = conv.panels = choose_panels(conv.out_channels, type);

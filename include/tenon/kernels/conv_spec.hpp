@@ -9,7 +9,7 @@ namespace tenon::inline TENON_ISA::detail {
 
 enum class ConvMethod : std::uint8_t {
   direct,    ///< a product whose rows are pixels and whose depth runs over the window
-  depthwise, ///< one channel in each group, with vectors along the channels
+  depthwise, ///< groups narrower than a vector, with vectors along all the channels
   winograd,
 };
 

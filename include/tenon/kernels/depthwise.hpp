@@ -1,8 +1,8 @@
-// Depthwise convolution, with vectors along the channels.
+// Depthwise convolution, with vectors along the channels. It also takes groups that are a fraction
+// of a vector, where each lane reads each channel of its group in turn.
 #pragma once
 
 #include <tenon/kernels/conv_spec.hpp>
-#include <tenon/kernels/pack_panels.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
 
@@ -14,20 +14,46 @@ struct DepthwiseRun {
   Index input = 0;   ///< the offset of its line
   Index weights = 0; ///< and of its first weight
   Index column = 0;  ///< that its first tap reads for output zero
+  Index member = 0;  ///< the input channel within a group
 };
 
-/// The weights are a packed matrix of taps by channels, in panels one vector wide.
+/// How many undilated taps along the width a tile applies at once.
+constexpr int depthwise_taps(const SlidingAxis& width) {
+  const bool is_common =
+      width.size == 3 || width.size == 5 || (width.size == 7 && width.stride == 1);
+  return is_common && width.dilation == 1 && width.stride <= 2 ? static_cast<int>(width.size) : 1;
+}
+
+constexpr bool has_groups_within_vectors(const ConvSpec& spec, Index lanes) {
+  const Index group = spec.in_channels;
+  return simd::has_lane_choice && spec.groups > 1 && group > 1 && group < lanes &&
+         lanes % group == 0 && spec.out_channels == group && spec.in_channel_step == 1 &&
+         depthwise_taps(spec.window.width) == 3;
+}
+
+/// The weights are a packed matrix of a group's inputs and taps by all the output channels, in
+/// panels one vector wide.
 constexpr void tune_depthwise(ConvSpec& spec, DType type) {
-  spec.panels = {spec.groups, lanes_of(type), 1};
-  spec.packed_size = spec.window.taps() * spec.panels.padded_columns();
-  spec.scratch_bytes = round_up(spec.window.taps() * Index{sizeof(DepthwiseRun)}, cache_line_bytes);
+  spec.panels = {spec.groups * spec.out_channels, lanes_of(type), 1};
+  spec.packed_size = spec.depth() * spec.panels.padded_columns();
+  spec.scratch_bytes = round_up(spec.depth() * Index{sizeof(DepthwiseRun)}, cache_line_bytes);
 }
 
 template <class T> void pack_depthwise_weights(const ConvSpec& spec, const T* weights, T* packed) {
-  for (Index tap = 0; tap < spec.window.taps(); ++tap)
-    pack_panels<T>(
-        {weights + spec.window.weight_offset(tap), 1, spec.groups, 0, spec.weight_group_step},
-        simd::lanes<T>, packed, spec.window.taps(), tap);
+  constexpr Index lanes = simd::lanes<T>;
+  for (Index first = 0; first < spec.panels.columns; first += lanes) {
+    const Index count = lesser(lanes, spec.panels.columns - first);
+    Index filters[lanes] = {};
+    for (Index lane = 0; lane < count; ++lane)
+      filters[lane] = (first + lane) / spec.out_channels * spec.weight_group_step +
+                      (first + lane) % spec.out_channels * spec.weight_out_step;
+    for (Index row = 0; row < spec.depth(); ++row, packed += lanes) {
+      const T* const tap = weights + row / spec.window.taps() * spec.weight_in_step +
+                           spec.window.weight_offset(row % spec.window.taps());
+      for (Index lane = 0; lane < lanes; ++lane)
+        packed[lane] = lane < count ? tap[filters[lane]] : 0;
+    }
+  }
 }
 
 /// Part of a line of outputs. The operands point at column zero, and the input at its image.
@@ -41,7 +67,7 @@ template <class T> struct DepthwiseLine {
 
 /// One vector of channels of `depthwise_pixels` outputs. `Taps` undilated taps `Stride` apart are
 /// applied at once; with a single tap, the window's own stride and dilation are used.
-template <class T, int Taps, int Stride, bool AtBorder> struct DepthwiseTile {
+template <class T, int Taps, int Stride, bool Grouped, bool AtBorder> struct DepthwiseTile {
   using Batch = simd::Batch<T>;
   static constexpr Index lanes = simd::lanes<T>;
 
@@ -51,7 +77,7 @@ template <class T, int Taps, int Stride, bool AtBorder> struct DepthwiseTile {
 
   /// `x` is the first input column, and `offset` where it lies.
   TENON_INLINE void add_run(const SlidingAxis& width, const T* input, Index offset, Index x,
-                            const T* weights) {
+                            const T* weights, simd::LaneChoice<T> choose) {
     const Index spacing = Taps == 1 ? width.stride : 1;
     const Index step = spacing * width.in_step;
     Batch factors[Taps];
@@ -61,8 +87,10 @@ template <class T, int Taps, int Stride, bool AtBorder> struct DepthwiseTile {
     TENON_UNROLLED
     for (int column = 0; column < (depthwise_pixels - 1) * Stride + Taps; ++column) {
       if (!AtBorder || static_cast<std::uint64_t>(x) < static_cast<std::uint64_t>(width.input))
-          [[likely]]
-        add_column(column, simd::in_register(simd::load_up_to(input + offset, count)), factors);
+          [[likely]] {
+        const Batch value = simd::load_up_to(input + offset, count);
+        add_column(column, Grouped ? choose(value) : simd::in_register(value), factors);
+      }
       offset = simd::opaque(offset + step);
       if constexpr (AtBorder) x = simd::opaque(x + spacing);
     }
@@ -106,12 +134,12 @@ template <class T, int Taps, int Stride, bool AtBorder> struct DepthwiseTile {
                                         Index x) {
     const SlidingAxis& width = spec.window.width;
     const Index shift = x * width.stride;
-    const Index panel = spec.window.taps() * lanes;
+    const Index panel = spec.depth() * lanes;
     const T* weights = line.operands.b;
-    for (Index channel = 0; channel < spec.groups;
+    for (Index channel = 0; channel < spec.panels.columns;
          channel = simd::opaque(channel + lanes), weights += panel) {
       DepthwiseTile tile;
-      tile.count = lesser(lanes, spec.groups - channel);
+      tile.count = lesser(lanes, spec.panels.columns - channel);
       tile.pixels = line.columns.last - x;
       const T* const bias = line.operands.bias;
       const Batch start =
@@ -121,32 +149,29 @@ template <class T, int Taps, int Stride, bool AtBorder> struct DepthwiseTile {
       const Index offset = channel + shift * width.in_step;
       for (const DepthwiseRun* run = line.runs; run != line.runs_end; ++run)
         tile.add_run(width, line.operands.a, offset + run->input, shift + run->column,
-                     weights + run->weights);
+                     weights + run->weights, {spec.in_channels, run->member});
       tile.finish(width, line, x, channel);
     }
   }
 };
 
-template <class T, int Taps, int Stride>
+template <class T, int Taps, int Stride, bool Grouped = false>
 void depthwise_line(const ConvSpec& spec, const DepthwiseLine<T>& line) {
   const SlidingAxis width = spec.window.width;
   const Index last_start = width.input - width.reach(depthwise_pixels);
   for (Index x = line.columns.first; x < line.columns.last; x += depthwise_pixels) {
     const bool is_inside = x + depthwise_pixels <= line.columns.last && width.start(x) >= 0 &&
                            width.start(x) <= last_start;
-    if (is_inside) DepthwiseTile<T, Taps, Stride, false>::compute(spec, line, x);
-    else DepthwiseTile<T, Taps, Stride, true>::compute(spec, line, x);
+    if (is_inside) DepthwiseTile<T, Taps, Stride, Grouped, false>::compute(spec, line, x);
+    else DepthwiseTile<T, Taps, Stride, Grouped, true>::compute(spec, line, x);
   }
 }
 
-/// The `Taps` of the tile for this window.
-constexpr int depthwise_taps(const SlidingAxis& width) {
-  const bool is_common =
-      width.size == 3 || width.size == 5 || (width.size == 7 && width.stride == 1);
-  return is_common && width.dilation == 1 && width.stride <= 2 ? static_cast<int>(width.size) : 1;
-}
-
-template <class T> DepthwiseFunction<T> find_depthwise_line(const SlidingAxis& width) {
+template <class T> DepthwiseFunction<T> find_depthwise_line(const ConvSpec& spec) {
+  const SlidingAxis& width = spec.window.width;
+  if constexpr (simd::has_lane_choice)
+    if (spec.in_channels > 1)
+      return width.stride == 1 ? depthwise_line<T, 3, 1, true> : depthwise_line<T, 3, 2, true>;
   switch (depthwise_taps(width)) {
   case 3: return width.stride == 1 ? depthwise_line<T, 3, 1> : depthwise_line<T, 3, 2>;
   case 5: return width.stride == 1 ? depthwise_line<T, 5, 1> : depthwise_line<T, 5, 2>;
@@ -168,8 +193,10 @@ constexpr DepthwiseRun* list_depthwise_runs(const ConvSpec& spec, Index z, Index
                           (height.start(y) + line * height.dilation) * height.in_step;
       for (Index tap = 0; tap < width.size; tap += taps) {
         const Index column = tap * width.dilation - width.pad;
-        *runs++ = {input + column * width.in_step,
-                   ((slice * height.size + line) * width.size + tap) * spec.panels.lanes, column};
+        const Index number = (slice * height.size + line) * width.size + tap;
+        for (Index member = 0; member < spec.in_channels; ++member)
+          *runs++ = {input + column * width.in_step,
+                     (member * spec.window.taps() + number) * spec.panels.lanes, column, member};
       }
     }
   }
@@ -190,7 +217,7 @@ void convolve_depthwise_line(const ConvSpec& spec, const ConvRoutines<T>& routin
                             ClampBounds<T>::of(spec.epilogue)});
   if (routines.tiles.activate != nullptr)
     routines.tiles.activate(line.out + columns.first * width.out_step, columns.size(),
-                            width.out_step, spec.groups);
+                            width.out_step, spec.panels.columns);
 }
 
 template <class T>

@@ -14,7 +14,7 @@ namespace tenon::inline TENON_ISA::detail {
 
 /// The channels of the input and the output are contiguous; all other strides are free.
 struct PoolSpec {
-  Reduction reduction = Reduction::max; ///< `max`, `mean` or `sum`
+  Reduction reduction = Reduction::max; ///< `max` or `mean`
   Index batch = 1;
   Index channels = 0;
   SlidingWindow window{};
@@ -87,7 +87,7 @@ void pool_line(Holder holder, const T* input, T* out, Index z, Index y, IndexRan
   for (Index x = columns.first; x < columns.last; ++x) {
     const PoolSpan pixels = pool_span(spec, spec.window.width, 2, x);
     const Index taps = slices.divisor * lines.divisor * pixels.divisor;
-    const T divisor = spec.reduction == Reduction::mean ? static_cast<T>(taps) : 1;
+    const T divisor = static_cast<T>(taps);
     T* const pixel = out + x * spec.window.width.out_step;
     Index channel = 0;
     for (; channel + group * lanes <= spec.channels; channel += group * lanes)

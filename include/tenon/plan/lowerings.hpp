@@ -12,6 +12,7 @@
 #include <tenon/plan/lower_recurrent.hpp>
 #include <tenon/plan/lower_reference.hpp>
 #include <tenon/plan/lower_views.hpp>
+#include <tenon/plan/lower_window_gradients.hpp>
 #include <tenon/plan/pipelines.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
@@ -25,6 +26,7 @@ inline constexpr Lowering lowerings[] = {
     matmul_lowering,
     conv_lowering,
     pool_lowering,
+    window_gradient_lowering,
     map_lowering,
     softmax_lowering,
     norm_lowering,
@@ -47,6 +49,8 @@ using AllKernels = KernelList<
     TransposedConvStep,
     PoolStep,
     PipelineStep,
+    FilterGradientStep,
+    MaxPoolGradientStep,
     MapStep,
     SoftmaxStep,
     NormStep,

@@ -13,6 +13,7 @@ namespace tenon::inline TENON_ISA::detail {
 constexpr bool is_widened(const Node& node) {
   return is_floating(node.dtype) && size_of(node.dtype) == 2 &&
          (node.is(ops::matmul) || node.is(ops::conv) || node.is(ops::conv_transpose) ||
+          node.is(ops::conv_weight_gradient) || node.is(ops::max_pool_gradient) ||
           node.is(ops::max_pool) || node.is(ops::average_pool) || node.is(ops::softmax) ||
           node.is(ops::log_softmax) || node.is(ops::attention));
 }

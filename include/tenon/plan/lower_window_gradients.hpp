@@ -1,0 +1,86 @@
+// The gradients of a convolution's weights and of max pooling.
+#pragma once
+
+#include <tenon/kernels/conv_gradient.hpp>
+#include <tenon/kernels/pool_gradient.hpp>
+#include <tenon/ops/window_gradients.hpp>
+#include <tenon/plan/lower_conv.hpp>
+#include <tenon/plan/lower_pool.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+struct FilterGradientStep {
+  using Spec = FilterGradientSpec;
+  static constexpr std::string_view name = "filter_gradient";
+
+  template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
+    return with_spec_type(holder, [&]<class T>(T) {
+      filter_gradient<T>(holder, arguments.at<T>(0), arguments.at<T>(1), arguments.at<T>(2),
+                         arguments.workers);
+    });
+  }
+};
+
+struct MaxPoolGradientStep {
+  using Spec = PoolSpec;
+  static constexpr std::string_view name = "max_pool_gradient";
+
+  template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
+    return with_spec_type(holder, [&]<class T>(T) {
+      max_pool_gradient<T>(holder, arguments.at<T>(0), arguments.at<T>(1), arguments.at<T>(2),
+                           arguments.workers);
+    });
+  }
+};
+
+/// Whether each output pixel depends on the input pixel at its place, and no other.
+constexpr bool is_pointwise(const Window& window, IntSpan sizes) {
+  return product(sizes) == 1 && product(window.strides) == 1 &&
+         window.pads == Ints::filled(window.pads.size(), 0).span();
+}
+
+constexpr void lower_filter_gradient(Planner& planner, NodeId id) {
+  const Node& node = planner.graph[id];
+  const Index groups = node.attributes.integer(3);
+  // The kernel makes the second operand's channels contiguous. In a pointwise layer either operand
+  // can be second, and the input gives the order that weights usually have.
+  const bool exchanges =
+      groups == 1 && is_pointwise(Window(node.attributes), node.attributes.list(4));
+  Ints order = iota(2, node.rank());
+  order.append({exchanges ? 0 : 1, exchanges ? 1 : 0});
+  ProductValues values;
+  values.a = conv_input(planner, node.operands[exchanges ? 1 : 0], groups);
+  values.out =
+      contiguous_along(planner, node.operands[exchanges ? 0 : 1], 1, channels_last(node.rank()));
+  values.b = planner.allocate(id, order);
+  const FilterGradientSpec spec =
+      tuned(FilterGradientSpec{describe_conv(node, values, groups, exchanges)}, node.dtype);
+  planner.emit<FilterGradientStep>(spec, {values.a, values.out}, {values.b},
+                                   {2 * values.out.size() * spec.conv.depth(), spec.scratch_bytes});
+}
+
+constexpr void lower_max_pool_gradient(Planner& planner, NodeId id) {
+  const Node& node = planner.graph[id];
+  const Ints order = channels_last(node.rank());
+  ProductValues values;
+  values.a = planner.value(node.operands[0], order);
+  values.out = contiguous_along(planner, node.operands[1], 1, order);
+  const Placed result = planner.allocate(id, order);
+  const PoolSpec spec = describe_pool(node, values);
+  planner.emit<MaxPoolGradientStep>(spec, {values.a, values.out}, {result},
+                                    {.flops = values.out.size() * spec.window.taps()});
+}
+
+constexpr bool is_window_gradient(const Graph& /*graph*/, const Node& node) {
+  return (node.is(ops::conv_weight_gradient) || node.is(ops::max_pool_gradient)) &&
+         has_kernel_window(node);
+}
+
+constexpr void lower_window_gradient(Planner& planner, NodeId id) {
+  if (planner.graph[id].is(ops::max_pool_gradient)) lower_max_pool_gradient(planner, id);
+  else lower_filter_gradient(planner, id);
+}
+
+inline constexpr Lowering window_gradient_lowering{is_window_gradient, lower_window_gradient};
+
+} // namespace tenon::inline TENON_ISA::detail
