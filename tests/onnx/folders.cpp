@@ -63,8 +63,8 @@ std::string find_mismatch(const std::string& folder, Backend backend) {
 }
 
 TEST_CASE("the recorded cases give their outputs") {
-  for (const char* group : {"operators", "rewrites", "dynamic"})
-    for (const auto& folder : fs::directory_iterator(support::source_path("tests/cases/") + group))
+  for (const char* group : {"cases/operators", "cases/rewrites", "cases/dynamic", "onnx/cases"})
+    for (const auto& folder : fs::directory_iterator(support::source_path("tests/") + group))
       for (const Backend backend : {Backend::reference, Backend::kernels}) {
         INFO(folder.path().string());
         CHECK(find_mismatch(folder.path(), backend) == "");

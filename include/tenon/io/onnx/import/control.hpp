@@ -10,7 +10,8 @@ namespace tenon::inline TENON_ISA::detail::importer {
 /// Whether two branches' results can be those of one `if`. Sequences are packed to that end.
 inline bool match_results(Graph& then_graph, Value& a, Graph& else_graph, Value& b) {
   if (a.kind != b.kind || a.parts.size() != b.parts.size()) {
-    if (!a.is_sequence() || !b.is_sequence()) fail("the branches give different kinds of value");
+    if (!a.is_sequence() || !b.is_sequence())
+      fail("branches that give different kinds of value are not supported");
     a = packed_like(then_graph, a, b);
     b = packed_like(else_graph, b, a);
   }

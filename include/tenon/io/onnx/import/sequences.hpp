@@ -164,8 +164,10 @@ inline Value split_to_packed(Site& site, Var x, Index axis, Var lengths, bool ke
 inline Results import_split_to_sequence(Site& site) {
   const Var x = site.input();
   const Index axis = site.axis(0, x.rank());
-  const bool keeps_axis = site.flag("keepdims", true) || site.has(1);
   const Var given = with_rank(as_int64(site.input_or(1, DType::i64, 1)), 0, 1, "'split'");
+  // The specification ignores 'keepdims' beside a 'split', but PyTorch's `unbind` gives both.
+  const bool keeps_axis =
+      site.flag("keepdims", true) || !given->has_integers() || given->traced != IntSpan{1};
   if (given.rank() == 1) {
     if (given->is_static() && given->size() <= max_listed_items)
       return list_of(split_by(site, x, axis, given));

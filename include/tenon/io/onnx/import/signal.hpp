@@ -64,7 +64,10 @@ inline Var fourier_matrix(const Transform& transform, Var samples, Var results, 
 /// Transforms the axis before the last, as a matrix product.
 inline Var fourier(Var x, const Transform& transform) {
   const Index axis = x.rank() - 2;
-  const Index parts = fixed_extent(x, -1, "whether the signal is complex");
+  if (is_symbolic(x.extent(-1))) // It may be real or complex.
+    x = reshape(pad_axis(x, axis + 1, 0, max(2 - extent_of(x, -1), 0)),
+                shape_with(x, axis + 1, {2}));
+  const Index parts = x.extent(-1);
   if (parts != 1 && parts != 2) fail("the last axis must be 1 or 2 long: ", operands_text({x}));
   const bool gives_real = transform.is_inverse && transform.is_one_sided;
   const Var half = transform.length / 2 + 1;
