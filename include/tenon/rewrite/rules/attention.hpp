@@ -15,7 +15,7 @@ constexpr bool absorb_factor(Var factor, bool divides, double& scale) {
 }
 
 /// `value` without a literal factor on it, which may lie behind a few reshapes and transposes.
-constexpr Var without_factor(Var value, double& scale, int depth = 3) {
+constexpr Var without_factor(Var value, double& scale, int depth = 5) {
   if (is_rearrangement(*value->op) && depth > 0)
     return with_operand(value, 0, without_factor(value.operand(0), scale, depth - 1));
   const bool divides = value->is(ops::div);
@@ -61,6 +61,21 @@ constexpr Var as_attention(Match& m) {
                           : attention(query, key, m[v], scale);
 }
 
+/// Only a mask that holds negative infinity can empty a row.
+constexpr bool keeps_every_row(Match& m) {
+  if (m[t]->operands.size() == 3) return true;
+  Var mask = m[t].operand(3);
+  for (int i = 0; i < 3 && (is_rearrangement(*mask->op) || mask->is(ops::expand)); ++i)
+    mask = mask.operand(0);
+  const auto is_finite_number = [&](Index position) {
+    const Node& fill = m.graph()[mask.operand(position).id()];
+    return is_uniform(fill) && !__builtin_isinf(fill.element<double>(0));
+  };
+  return m.require(mask->is(ops::where) && size_of(mask.dtype()) > 2 && is_finite_number(1) &&
+                       is_finite_number(2),
+                   "the mask may be infinite");
+}
+
 constexpr auto attention_weights() {
   const auto raw = once(as(p, matmul(q, varying(k))));
   const auto scaled = either(raw, once(as(y, either(raw * s, raw / s))));
@@ -81,6 +96,9 @@ inline constexpr auto attentions = rule_set(
           return m.require(m[t]->attributes.integer(0) == m[t].rank() - 1,
                            "the softmax is not along rows");
         },
-        Changes::special_values));
+        Changes::special_values),
+    rule(
+        "no-masked-rows", where(is_nan(t), 0, as(t, node(ops::attention))),
+        [](Match& m) { return keeps_every_row(m) ? m[t] : Var(); }, Changes::special_values));
 
 } // namespace tenon::inline TENON_ISA::detail::rules

@@ -46,7 +46,7 @@ template <Index Position> constexpr Var absorb_into_norm(Match& m) {
       m[w].rank() < shape.size() || m[w].shape().from(m[w].rank() - shape.size()) != shape ||
       m[w]->size() != product(shape))
     return m.decline("the operand does not have the normalised shape");
-  if (!norm.operand(Position)->is_static()) return m.decline("the shape is not constant");
+
   return with_operand(norm, Position, reshape(m[w], shape));
 }
 

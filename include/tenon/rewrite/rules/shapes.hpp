@@ -78,26 +78,53 @@ constexpr Var transpose_as_reshape(Match& m) {
                            : m.decline("the shape is not constant");
 }
 
-constexpr Ints axes_other_than_unit(IntSpan shape) {
-  Ints axes;
-  for (Index axis = 0; axis < shape.size(); ++axis)
-    if (shape[axis] != 1) axes.push_back(axis);
-  return axes;
-}
+/// Two shapes of one size, with their axes split into factors until they are the same.
+struct CommonFactors {
+  Ints extents;
+  Ints first_axes;  ///< for each factor, the axis of the first shape that it is part of
+  Ints second_axes; ///< and of the second
+  bool exist = true;
 
-/// Two transposes with a reshape between them that only adds or drops axes of extent 1.
-constexpr Var merge_transposes_across_units(Match& m) {
-  const Ints before = axes_other_than_unit(m[t].shape());
-  const Ints after = axes_other_than_unit(m[y].shape());
-  if (!m[t]->is_static() || !(permuted(m[t].shape(), before) == permuted(m[y].shape(), after)))
-    return m.decline("the reshape splits or merges axes");
-  Ints order;
-  for (Index axis = 0; axis < m[t].rank(); ++axis)
-    if (!before.contains(axis)) order.push_back(axis);
-  for (const Index axis : m.root()->attributes.list(0))
-    for (Index i = 0; i < after.size(); ++i)
-      if (after[i] == axis) order.push_back(before[i]);
-  return reshape(transpose(m[x], permuted(m[t]->attributes.list(0), order)), m.root().shape());
+  constexpr CommonFactors(Ints first, Ints second) {
+    for (Index i = 0, j = 0; exist && i < first.size() && j < second.size();) {
+      if (first[i] == 1) ++i;
+      else if (second[j] == 1) ++j;
+      else take(first[i], second[j], i, j);
+    }
+  }
+
+  /// The factors, listed axis by axis in that order.
+  static constexpr Ints in_order(IntSpan axes, IntSpan order) {
+    Ints factors;
+    for (const Index axis : order)
+      for (Index factor = 0; factor < axes.size(); ++factor)
+        if (axes[factor] == axis) factors.push_back(factor);
+    return factors;
+  }
+
+private:
+  constexpr void take(Index& first, Index& second, Index first_axis, Index second_axis) {
+    const Index factor = lesser(first, second);
+    exist = first % factor == 0 && second % factor == 0;
+    extents.push_back(factor);
+    first_axes.push_back(first_axis);
+    second_axes.push_back(second_axis);
+    first /= factor;
+    second /= factor;
+  }
+};
+
+/// Two transposes with a reshape between them are one transpose of finer axes.
+constexpr Var merge_transposes_across_reshape(Match& m) {
+  if (m[t]->size() <= 0 || m[y]->size() <= 0) return m.decline("the shape is not constant");
+  const CommonFactors factors(m[t].shape(), m[y].shape());
+  if (!factors.exist || factors.extents.size() > max_rank)
+    return m.decline("the reshape cuts across axes");
+  const Ints before =
+      CommonFactors::in_order(factors.first_axes, inverse_permutation(m[t]->attributes.list(0)));
+  const Ints after = CommonFactors::in_order(factors.second_axes, m.root()->attributes.list(0));
+  const Var split = reshape(m[x], permuted(factors.extents, before));
+  return reshape(transpose(split, permuted(inverse_permutation(before), after)), m.root().shape());
 }
 
 constexpr Var merge_expands(Match& m) {
@@ -180,9 +207,9 @@ inline constexpr auto shapes = rule_set(
     rule("merge-transposes", node(ops::transpose, as(t, node(ops::transpose, x))),
          merge_transposes),
     rule("transpose-as-reshape", node(ops::transpose, x), transpose_as_reshape),
-    rule("merge-transposes-across-units",
+    rule("merge-transposes-across-reshape",
          node(ops::transpose, as(y, node(ops::reshape, as(t, node(ops::transpose, x)), any))),
-         merge_transposes_across_units),
+         merge_transposes_across_reshape),
     rule("expand-to-same", node(ops::expand, x, any), drop_if_same_shape),
     rule("merge-expands", node(ops::expand, node(ops::expand, x, any), any), merge_expands),
     rule("whole-slice", node(ops::slice, x, any, any, any, s), drop_whole_slice),
