@@ -24,7 +24,7 @@ public:
   Var build(const Term* term) {
     if (bound_.contains(term->letter)) return bound_[term->letter];
     if (term->kind == Term::Kind::either)
-      return bind(term, build(random_.one_in(2) ? term + 1 : term + 2 + term[1].size));
+      return bind(term, build(random_.one_in(2) ? term + 1 : second_alternative(term)));
     if (term->kind == Term::Kind::number)
       return random_.graph.scalar(random_.usual_dtype, term->value);
     if (term->kind == Term::Kind::anything)

@@ -81,9 +81,7 @@ constexpr Var Graph::refuse(std::string_view user, std::string_view fault, Span<
 }
 
 constexpr void Graph::run_shape_rule(const Op& op, Inference& inference) {
-  const int fields = inference.attributes.count();
-  const bool has_all_fields = detail::field_name(op, fields).empty() &&
-                              (fields == 0 || !detail::field_name(op, fields - 1).empty());
+  const bool has_all_fields = inference.attributes.count() == op.attribute_count;
   if (!inference.require(op.kind != Op::Kind::leaf, "is not an operation") ||
       !inference.require(inference.count() >= op.min_operands &&
                              inference.count() <= op.max_operands,

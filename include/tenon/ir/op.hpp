@@ -45,6 +45,14 @@ protected:
   ~DynamicCall() = default;
 };
 
+namespace detail {
+constexpr int count_words(std::string_view text) {
+  int count = text.empty() ? 0 : 1;
+  for (const char letter : text) count += letter == ' ' ? 1 : 0;
+  return count;
+}
+} // namespace detail
+
 struct Op {
   enum class Kind : std::uint8_t {
     leaf,      ///< an input, a parameter, a literal, or a further result of the node before
@@ -75,6 +83,7 @@ struct Op {
 
   detail::Function function = detail::Function::none; ///< set if elementwise
   detail::Hash id = detail::hash_text(name);
+  int attribute_count = detail::count_words(attributes);
 
   constexpr bool decides_shape(Index operand) const {
     return operand < 32 && ((shape_operands >> operand) & 1U) != 0;

@@ -114,11 +114,14 @@ private:
   constexpr NodeId fire(NodeId id) {
     const Node& node = target_[id];
     if (node.op->kind == Op::Kind::leaf || node.result_count != 1) return no_node;
-    Hash absent = ~Hash{0};
-    for (const NodeId operand : node.operands) absent &= ~operator_bit(*target_[operand].op);
     const Index size = target_.size();
+    for (; surveyed_ < size; ++surveyed_) operators_ |= operator_bit(*target_[surveyed_].op);
+    Traits has{.upstream = operators_ | (usage_.is_fixed(id) ? 0 : varying_bit)};
+    for (const NodeId operand : node.operands) has.operands |= operator_bit(*target_[operand].op);
     for (const Rulebook::Candidate& candidate : rules_.candidates(*node.op)) {
-      if ((candidate.operand_bits & absent) != 0) continue;
+      if (((candidate.needs.operands & ~has.operands) |
+           (candidate.needs.upstream & ~has.upstream)) != 0)
+        continue;
       const NodeId result = attempt(*candidate.rule, id);
       if (result != no_node) {
         rules_.note_firing(*candidate.rule);
@@ -142,7 +145,9 @@ private:
   Rulebook& rules_;
   LiveUses usage_;
   Matcher matcher_;
-  Ints outcomes_; ///< what each node settled to
+  Ints outcomes_;      ///< what each node settled to
+  Hash operators_ = 0; ///< the bits of all the nodes before `surveyed_`
+  NodeId surveyed_ = 0;
   bool has_fired_ = false;
   bool has_litter_ = false;
 };

@@ -49,6 +49,7 @@ private:
     bool is_wanted = false;
     bool is_folded = false;
     bool is_kept = false;
+    bool is_in_place = true; ///< whether each element stands where its `origin`'s did
     Index share = 0;         ///< the stored bytes that each use accounts for
     Index unread = 0;        ///< uses that may yet need the value
     NodeId origin = no_node; ///< the largest weight that went into it
@@ -86,8 +87,13 @@ private:
       if (!operand.is_computable) return;
       replaced += operand.share;
       if (operand.origin != no_node &&
-          (facts.origin == no_node || graph_[operand.origin].size() > graph_[facts.origin].size()))
+          (facts.origin == no_node ||
+           graph_[operand.origin].size() > graph_[facts.origin].size())) {
         facts.origin = operand.origin;
+        facts.is_in_place = operand.is_in_place && bytes_of(node) == bytes_of(graph_[source]) &&
+                            node.dtype == graph_[source].dtype &&
+                            (rules::is_elementwise(*node.op) || node.is(ops::reshape));
+      }
     }
     const bool fits = rules::is_rearrangement(*node.op) || bytes_of(node) <= replaced + spare_bytes;
     facts.is_computable =
@@ -138,20 +144,15 @@ private:
     const Facts& facts = facts_[id];
     if (facts.origin == no_node && facts.value.size() <= max_traced_size)
       return make_literal(result, facts.value);
-    return result.param(name_for(result, id), facts.value);
+    if (facts.origin == no_node) return result.param(unused_name(result, "constant"), facts.value);
+    const Node& weight = graph_[facts.origin];
+    if (!facts.is_in_place || facts_[facts.origin].is_kept || result.find(weight.name) != no_node)
+      return result.param(unused_name(result, Text(weight.name, ".folded")), facts.value);
+    return reshape(result.param(weight.name, facts.value.reshaped(weight.shape)),
+                   facts.value.shape());
   }
 
-  /// The name of the weight that the value takes the place of, or else one made from it.
-  Text name_for(const Graph& result, NodeId id) const {
-    const NodeId origin = facts_[id].origin;
-    Text stem = "constant";
-    if (origin != no_node) {
-      const Node& weight = graph_[origin];
-      if (!facts_[origin].is_kept && weight.size() == graph_[id].size() &&
-          result.find(weight.name) == no_node)
-        return weight.name;
-      stem = Text(weight.name, ".folded");
-    }
+  Text unused_name(const Graph& result, const Text& stem) const {
     Text name = stem;
     for (Index number = result.params().size();
          result.find(name) != no_node || graph_.find(name) != no_node; ++number)

@@ -127,7 +127,7 @@ private:
       return is_number(graph_[id], term) ? match_from(index + 1)
                                          : missed(index, id, "is not that number");
     if (term.kind == Term::Kind::either) {
-      const int second = index + 2 + terms_[index + 1].size;
+      const auto second = static_cast<int>(second_alternative(&term) - terms_);
       at_[index + 1] = at_[second] = id;
       return match_from(index + 1) || match_from(second);
     }

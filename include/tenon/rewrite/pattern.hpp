@@ -35,6 +35,8 @@ struct Term {
   double value = 0;
 };
 
+constexpr const Term* second_alternative(const Term* either) { return either + 2 + either[1].size; }
+
 } // namespace detail
 
 template <int Size> struct Pattern {

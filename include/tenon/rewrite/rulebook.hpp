@@ -3,6 +3,7 @@
 
 #include <tenon/rewrite/matcher.hpp>
 #include <tenon/rewrite/report.hpp>
+#include <tenon/rewrite/sieve.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
 
@@ -13,14 +14,11 @@ constexpr bool allows(const RewriteOptions& options, Changes changes) {
           changes == Changes::rounding);
 }
 
-/// One bit for each operator, shared by some. Sets of these rule out most matches in one test.
-constexpr Hash operator_bit(const Op& op) { return Hash{1} << (op.id % 64); }
-
 class Rulebook {
 public:
   struct Candidate {
     const Rule* rule = nullptr;
-    Hash operand_bits = 0; ///< operators that must be among the root's operands
+    Traits needs;
   };
 
   constexpr Rulebook(Span<Rule> rules, const RewriteOptions& options)
@@ -40,8 +38,8 @@ public:
       if (page.op == op.id) return page.candidates;
     Vec<Candidate> candidates;
     for (const Rule& rule : rules_)
-      if (accepts_operator(*rule.pattern, op) && allows(options_, rule.changes))
-        candidates.push_back({&rule, explains_ ? 0 : operand_bits(rule.pattern)});
+      if (may_match(rule.pattern, op) && allows(options_, rule.changes))
+        candidates.push_back({&rule, explains_ ? Traits() : needs_of(rule.pattern, op)});
     pages_.push_back({op.id, static_cast<Vec<Candidate>&&>(candidates)});
     return pages_.back().candidates;
   }
@@ -73,17 +71,6 @@ private:
   static constexpr Text mention(const Node& node) {
     if (node.name.empty()) return {"the ", node.op->name};
     return {node.op->name, " '", node.name, '\''};
-  }
-
-  static constexpr Hash operand_bits(const Term* root) {
-    if (root->kind == Term::Kind::either) return 0;
-    Hash bits = 0;
-    for (const Term* term = root + 1; term != root + root->size; term += term->size) {
-      if (term->kind == Term::Kind::operation) bits |= operator_bit(*term->op);
-      if (term->kind == Term::Kind::number || (term->conditions & Term::uniform) != 0)
-        bits |= operator_bit(ops::literal);
-    }
-    return bits;
   }
 
   Span<Rule> rules_;

@@ -16,18 +16,27 @@ constexpr Var along_axis(Var values, Index axis, Index rank) {
   return reshape(values, shape);
 }
 
-/// `product` with each output channel's weights multiplied or divided, as `op` says, by its factor.
+/// `weight` multiplied or divided, as `op` says, by a factor for each position on `axis`. A
+/// transpose stays outermost, so that the new weight is laid out as the old one was.
+constexpr Var scale_along(Var weight, Index axis, const Op& op, Var factors) {
+  const bool is_transposed = weight->is(ops::transpose);
+  const Var stored = is_transposed ? weight.operand(0) : weight;
+  if (is_transposed) axis = weight->attributes.list(0)[axis];
+  const Var scaled = weight.graph().add(op, {stored, along_axis(factors, axis, stored.rank())});
+  return is_transposed ? reapply(weight, {scaled}) : scaled;
+}
+
+/// `product` with each output channel's weights scaled by its factor.
 constexpr Var scale_outputs(Var product, const Op& op, Var factors) {
   Graph& graph = product.graph();
   const Var weight = product.operand(1);
-  const Index rank = weight.rank();
-  const auto scaled = [&](Var values, Index axis) {
-    return graph.add(op, {values, along_axis(factors, axis, values.rank())});
+  const auto scaled = [&](Index axis) {
+    return with_operand(product, 1, scale_along(weight, axis, op, factors));
   };
-  if (product->is(ops::conv)) return with_operand(product, 1, scaled(weight, 0));
-  if (product->is(ops::matmul)) return with_operand(product, 1, scaled(weight, rank - 1));
+  if (product->is(ops::conv)) return scaled(0);
+  if (product->is(ops::matmul)) return scaled(weight.rank() - 1);
   const Index groups = product->attributes.integer(3);
-  if (groups == 1 || factors->size() == 1) return with_operand(product, 1, scaled(weight, 1));
+  if (groups == 1 || factors->size() == 1) return scaled(1);
   const Var grouped = reshape(weight, {groups, weight.extent(0) / groups, weight.extent(1),
                                        detail::product(weight.shape().from(2))});
   const Var result = graph.add(op, {grouped, reshape(factors, {groups, 1, weight.extent(1), 1})});
@@ -36,6 +45,15 @@ constexpr Var scale_outputs(Var product, const Op& op, Var factors) {
 
 constexpr bool has_foldable_weight(Match& m) {
   return can_regroup(m) && m.require(m[w]->is_static(), "the weight's shape is not constant");
+}
+
+/// Scaling a weight that something else reads would store it twice.
+constexpr bool can_take_scale(Match& m) {
+  const bool is_shared =
+      !m.is_used_once(m[w]) || (m[w]->is(ops::transpose) && !m.is_used_once(m[w].operand(0)));
+  return has_foldable_weight(m) && m.require(!is_shared, "the weight is used elsewhere too") &&
+         m.require(!is_uniform(m.graph()[m[s].id()]) || is_moderate(m.number(s)),
+                   "the factor is extreme");
 }
 
 constexpr bool is_per_channel(Match& m, Var values) {
@@ -50,36 +68,32 @@ constexpr Var fold_batch_norm(Match& m) {
   const Vec<Var> operands = operands_of(norm);
   for (const Var statistic : operands.span().from(1))
     if (!statistic->is_static()) return m.decline("a statistic's shape is not constant");
-  const ChannelAffine affine = batch_norm_affine(operands, norm->attributes);
-  const Var scaled = scale_outputs(m[p], ops::mul, affine.factor);
-  Var offset = affine.offset;
-  if (m.has(b)) offset = along_axis(m[b], 0, 1) * affine.factor + offset;
+  const auto [factor, shift] = batch_norm_affine(operands, norm->attributes);
+  const Var scaled = scale_outputs(m[p], ops::mul, factor);
+  const Var offset = m.has(b) ? along_axis(m[b], 0, 1) * factor + shift : shift;
   return scaled + along_axis(offset, 1, norm.rank());
 }
 
 constexpr Var fold_output_scale(Match& m) {
   const Op& op = *m.root()->op;
-  if (!has_foldable_weight(m) || !is_per_channel(m, m[s])) return {};
+  if (!can_take_scale(m) || !is_per_channel(m, m[s])) return {};
   if (m.has(b) && !is_per_channel(m, m[b])) return {};
-  if (is_uniform(m.graph()[m[s].id()]) && !is_moderate(m.number(s)))
-    return m.decline("the factor is extreme");
+
   const Var scaled = scale_outputs(m[p], op, m[s]);
   return m.has(b) ? scaled + m.graph().add(op, {m[b], m[s]}) : scaled;
 }
 
 constexpr Var fold_input_scale(Match& m) {
   const Var root = m.root();
-  if (!has_foldable_weight(m)) return {};
+  if (!can_take_scale(m)) return {};
   const bool is_grouped = root->is(ops::conv) && root->attributes.integer(3) != 1;
   const Index axis = root->is(ops::matmul) ? m[x].rank() - 1 : 1;
   if (!varies_only_along(m[s], m[x], axis) || (is_grouped && m[s]->size() != 1))
     return m.decline("the factor is not one value for each channel");
-  if (is_uniform(m.graph()[m[s].id()]) && !is_moderate(m.number(s)))
-    return m.decline("the factor is extreme");
+
   const Index rank = m[w].rank();
   const Index inputs = root->is(ops::matmul) ? rank - 2 : root->is(ops::conv) ? 1 : 0;
-  const Var weight = m.graph().add(*m[y]->op, {m[w], along_axis(m[s], inputs, rank)});
-  return reapply(root, {m[x], weight});
+  return reapply(root, {m[x], scale_along(m[w], inputs, *m[y]->op, m[s])});
 }
 
 constexpr Var merge_biases(Match& m) {
@@ -137,23 +151,18 @@ constexpr Var fold_pad_into_pool(Match& m) {
 }
 
 inline constexpr auto weighted = once(as(p, node(is_product, varying(x), fixed(w))));
-/// Scaling a weight that something else reads would store it twice.
-inline constexpr auto solely_weighted = once(as(p, node(is_product, varying(x), once(fixed(w)))));
+inline constexpr auto affine = either(weighted, once(weighted + fixed(b)));
 
 template <class = void>
 inline constexpr auto folding = rule_set(
     rule("fold-batch-norm",
-         node(ops::batch_norm, either(weighted, once(weighted + fixed(b))), fixed(any), fixed(any),
-              fixed(any), fixed(any)),
+         node(ops::batch_norm, affine, fixed(any), fixed(any), fixed(any), fixed(any)),
          fold_batch_norm, Changes::both),
-    rule("fold-output-scale", either(solely_weighted, once(solely_weighted + fixed(b))) * fixed(s),
-         fold_output_scale, Changes::both),
-    rule("fold-output-divisor",
-         either(solely_weighted, once(solely_weighted + fixed(b))) / fixed(s), fold_output_scale,
-         Changes::both),
+    rule("fold-output-scale", affine* fixed(s), fold_output_scale, Changes::both),
+    rule("fold-output-divisor", affine / fixed(s), fold_output_scale, Changes::both),
     rule("fold-input-scale",
          node(is_product, once(as(y, either(varying(x) * fixed(s), varying(x) / fixed(s)))),
-              once(fixed(w))),
+              fixed(w)),
          fold_input_scale, Changes::both),
     rule("merge-biases", once(any_product + fixed(a)) + fixed(b), merge_biases, Changes::rounding),
     rule("subtraction-as-bias", as(y, biased_product) - fixed(b),
