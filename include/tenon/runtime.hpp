@@ -5,3 +5,4 @@
 #include <tenon/exec/session.hpp>
 #include <tenon/ir/print.hpp>
 #include <tenon/ops/common.hpp>
+#include <tenon/rewrite/passes.hpp>

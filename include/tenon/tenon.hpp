@@ -9,3 +9,4 @@
 #include <tenon/expr/reductions.hpp>
 #include <tenon/expr/shaping.hpp>
 #include <tenon/ops/activations.hpp>
+#include <tenon/rewrite/transformed.hpp>

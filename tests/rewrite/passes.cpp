@@ -154,6 +154,18 @@ TEST_CASE("folded weights keep the names of those that they replace") {
   CHECK(g.weight("fc.weight").get<float>(0) == 1);
 }
 
+TEST_CASE("a weight of one element is gone only where a rule used its value") {
+  Graph g;
+  const Var x = floats(g, "x", {3});
+  const Var one = g.param("one", Array::of<float>({1}, {1}));
+  g.output("y", x * one + g.param("shift", Array::of<float>({}, {3})));
+  const Graph optimized = optimize(g);
+  CHECK(work_of(optimized) == "add");
+  CHECK(optimized.weight("shift").get<float>(0) == 3);
+  CHECK(text_of(optimize(g, {.may_read_weights = false})) == text_of(g));
+  CHECK(run_passes(g, {"inline-scalars"}).params().empty());
+}
+
 TEST_CASE("constant folding leaves what would grow, fail, or has no value") {
   Graph g;
   g.output("outer", weight(g, "rows", {1000, 1}) * weight(g, "columns", {1000}));

@@ -139,22 +139,58 @@ inline void reference_where(const Call& call) {
   }
 }
 
+/// How many last axes form a run over which each operand either advances or stands still.
+inline Index run_axes(const Call& call) {
+  const IntSpan shape = call.results[0].shape;
+  Index axes = shape.size();
+  for (const ArrayView& operand : call.operands) {
+    bool advances = true;
+    bool stands = true;
+    for (Index back = 1; back <= axes; ++back) {
+      const Index extent = back <= operand.rank() ? operand.shape[operand.rank() - back] : 1;
+      advances = advances && extent == shape[shape.size() - back];
+      stands = stands && extent == 1;
+      if (!advances && !stands) axes = back - 1;
+    }
+  }
+  return axes;
+}
+
+template <class Wide>
+void store_result(Function function, bool is_logical, const Wide (&x)[3], ArrayView result,
+                  Index at) {
+  if constexpr (std::is_floating_point_v<Wide>)
+    result.set(at, floating_result(function, x[0], x[1], x[2]));
+  else if (function == Function::bit_not && is_logical) result.set(at, x[0] == 0);
+  else result.set(at, integer_result(function, x[0], x[1], x[2]));
+}
+
+/// Goes run by run, because folding a model's weights takes this loop over millions of elements.
 inline void reference_elementwise(Function function, const Call& call) {
   if (function == Function::where) return reference_where(call);
   const ArrayView result = call.results[0];
   // Only pow mixes types, and a floating-point exponent makes it a floating-point power.
   const DType computed =
       is_floating(call.operands.back().dtype) ? DType::f64 : call.operands[0].dtype;
+  const Index axes = run_axes(call);
+  const Index length = product(result.shape.from(result.rank() - axes));
   with_wide_type(computed, [&]<class Wide>(Wide) {
-    for (Position at(result.shape); at; ++at) {
-      Wide x[3] = {};
-      for (Index i = 0; i < call.operands.size(); ++i)
-        x[i] = call.operands[i].get<Wide>(at.flat_in(call.operands[i].shape));
-      if constexpr (std::is_floating_point_v<Wide>)
-        result.set(at.flat(), floating_result(function, x[0], x[1], x[2]));
-      else if (function == Function::bit_not && computed == DType::boolean)
-        result.set(at.flat(), x[0] == 0);
-      else result.set(at.flat(), integer_result(function, x[0], x[1], x[2]));
+    for (Position at(result.shape.first(result.rank() - axes)); at; ++at) {
+      Index start[3] = {};
+      Index step[3] = {};
+      for (Index i = 0; i < call.operands.size(); ++i) {
+        const IntSpan shape = call.operands[i].shape;
+        const Index outer = greater_of<Index>(shape.size() - axes, 0);
+        const Index own_length = product(shape.from(outer));
+        start[i] = at.flat_in(shape.first(outer)) * own_length;
+        step[i] = own_length == 1 ? 0 : 1;
+      }
+      for (Index j = 0; j < length; ++j) {
+        Wide x[3] = {};
+        for (Index i = 0; i < call.operands.size(); ++i)
+          x[i] = call.operands[i].get<Wide>(start[i] + j * step[i]);
+        store_result(function, computed == DType::boolean, x, result, at.flat() * length + j);
+      }
     }
   });
 }

@@ -6,7 +6,7 @@
 
 namespace tenon::inline TENON_ISA::detail {
 
-/// Makes literals of the weights that have no axes. Exporters store constants such as 0.5 that way.
+/// Makes literals of the weights that have one element, which kernels can then hold in a register.
 TENON_DECL Graph inline_scalars(const Graph& graph, const RewriteOptions& options);
 
 /// Computes what depends on literals and bound weights alone.
@@ -15,7 +15,7 @@ TENON_DECL Graph fold_constants(const Graph& graph, const RewriteOptions& option
 /// `simplify`, with scalars inlined and arithmetic on literals done. Weights stay as they are.
 TENON_DECL Graph simplify_bound(const Graph& graph, const RewriteOptions& options);
 
-/// `simplify_bound` and `fold_constants` in turn, until neither has anything left to do.
+/// `simplify` and `fold_constants` in turn, until neither has anything left to do.
 TENON_DECL Graph optimize_bound(const Graph& graph, const RewriteOptions& options);
 
 } // namespace tenon::inline TENON_ISA::detail

@@ -12,7 +12,7 @@ inline constexpr auto literal_folding =
                   [](Match& m) { return fold_literals(m.root()); }));
 
 inline bool is_bound_scalar(const Graph& graph, const Node& node) {
-  return node.is(ops::param) && node.rank() == 0 && graph.value_of(node).has_value();
+  return node.is(ops::param) && node.size() == 1 && graph.value_of(node).has_value();
 }
 
 inline bool has_bound_scalars(const Graph& graph) {
@@ -37,13 +37,14 @@ TENON_DECL Graph inline_scalars(const Graph& graph, const RewriteOptions& option
 template <class Tidy>
 Graph fold_weights(const Graph& graph, const RewriteOptions& options, const Tidy& tidy) {
   Graph result = tidy(graph);
-  while (true) {
+  while (options.may_read_weights) {
     WeightFolder folder(result);
-    if (folder.folded_count() == 0) return result;
+    if (folder.folded_count() == 0) break;
     if (options.report != nullptr)
       options.report->entry("fold-weights").fired += folder.folded_count();
     result = tidy(folder.folded());
   }
+  return result;
 }
 
 TENON_DECL Graph fold_constants(const Graph& graph, const RewriteOptions& options) {
@@ -51,16 +52,21 @@ TENON_DECL Graph fold_constants(const Graph& graph, const RewriteOptions& option
                       [&](const Graph& next) { return rewrite(next, literal_folding, options); });
 }
 
-TENON_DECL Graph simplify_bound(const Graph& graph, const RewriteOptions& options) {
+inline Graph simplify_and_fold_literals(const Graph& graph, const RewriteOptions& options) {
   Vec<Rule> rules = list_rules(literal_folding);
   rules.append(default_rules());
-  if (!has_bound_scalars(graph)) return apply_rules_and_merge(graph, rules, options);
-  return apply_rules_and_merge(inline_scalars(graph, options), rules, options);
+  return apply_rules_and_merge(graph, rules, options);
+}
+
+TENON_DECL Graph simplify_bound(const Graph& graph, const RewriteOptions& options) {
+  if (!options.may_read_weights || !has_bound_scalars(graph))
+    return simplify_and_fold_literals(graph, options);
+  return simplify_and_fold_literals(inline_scalars(graph, options), options);
 }
 
 TENON_DECL Graph optimize_bound(const Graph& graph, const RewriteOptions& options) {
   return fold_weights(graph, options,
-                      [&](const Graph& next) { return simplify_bound(next, options); });
+                      [&](const Graph& next) { return simplify_and_fold_literals(next, options); });
 }
 
 } // namespace tenon::inline TENON_ISA::detail

@@ -16,7 +16,7 @@ class Sweep {
 public:
   constexpr Sweep(const Graph& source, Graph& target, Rulebook& rules)
       : copier_(source, target), target_(target), rules_(rules), usage_(target),
-        matcher_(target, usage_) {}
+        matcher_(target, usage_, rules.options().may_read_weights) {}
 
   constexpr void run(bool enters_subgraphs) {
     const Graph& source = copier_.source;
@@ -115,9 +115,9 @@ private:
     const Node& node = target_[id];
     if (node.op->kind == Op::Kind::leaf || node.result_count != 1) return no_node;
     const Index size = target_.size();
-    for (; surveyed_ < size; ++surveyed_) operators_ |= operator_bit(*target_[surveyed_].op);
+    for (; surveyed_ < size; ++surveyed_) operators_ |= operator_bits(target_[surveyed_]);
     Traits has{.upstream = operators_ | (usage_.is_fixed(id) ? 0 : varying_bit)};
-    for (const NodeId operand : node.operands) has.operands |= operator_bit(*target_[operand].op);
+    for (const NodeId operand : node.operands) has.operands |= operator_bits(target_[operand]);
     for (const Rulebook::Candidate& candidate : rules_.candidates(*node.op)) {
       if (((candidate.needs.operands & ~has.operands) |
            (candidate.needs.upstream & ~has.upstream)) != 0)

@@ -21,23 +21,12 @@ constexpr bool is_commutative(const Op& op) {
   }
 }
 
-/// Whether `node` is a literal of one number, which is not NaN.
-constexpr bool is_uniform(const Node& node) {
-  if (!node.is(ops::literal)) return false;
-  const IntSpan words = node.attributes.list(0);
-  for (const Index word : words)
-    if (word != words[0]) return false;
-  return !words.empty() && !__builtin_isnan(node.element<double>(0));
-}
-
-constexpr bool is_number(const Node& node, const Term& term) {
-  if (!is_uniform(node)) return false;
-  const auto value = node.element<double>(0);
+constexpr bool is_number(double value, DType dtype, const Term& term) {
   if (value == term.value) return true;
-  if (!is_floating(node.dtype)) return false;
+  if (!is_floating(dtype)) return false;
   if ((term.conditions & Term::roughly) == 0)
-    return node.attributes.integer(0) == to_word(node.dtype, term.value);
-  const double tolerance = node.dtype == DType::f64 ? 1e-7 : node.dtype == DType::f32 ? 1e-5 : 4e-3;
+    return to_word(dtype, value) == to_word(dtype, term.value);
+  const double tolerance = dtype == DType::f64 ? 1e-7 : dtype == DType::f32 ? 1e-5 : 4e-3;
   const double margin = tolerance * (term.value < 0 ? -term.value : term.value);
   return value >= term.value - margin && value <= term.value + margin;
 }
@@ -65,7 +54,8 @@ struct Miss {
 
 class Matcher {
 public:
-  constexpr Matcher(Graph& graph, LiveUses& usage) : graph_(graph), match_(graph, usage) {}
+  constexpr Matcher(Graph& graph, LiveUses& usage, bool reads_weights = false)
+      : graph_(graph), match_(graph, usage, reads_weights) {}
 
   /// What `rule` puts in place of `root`, or `no_node`.
   constexpr NodeId apply(const Rule& rule, NodeId root) {
@@ -116,16 +106,19 @@ private:
       return missed(index, id, "depends on an input");
     if ((conditions & Term::varying) != 0 && usage.is_fixed(id))
       return missed(index, id, "depends on no input");
-    return (conditions & Term::uniform) == 0 || is_uniform(graph_[id]) ||
-           missed(index, id, "is not a literal number");
+    return (conditions & Term::uniform) == 0 || match_.is_number({graph_, id}) ||
+           missed(index, id, "is not one known number");
   }
 
   constexpr bool match_term(int index, NodeId id) {
     const Term& term = terms_[index];
     if (term.kind == Term::Kind::anything) return match_from(index + 1);
-    if (term.kind == Term::Kind::number)
-      return is_number(graph_[id], term) ? match_from(index + 1)
-                                         : missed(index, id, "is not that number");
+    if (term.kind == Term::Kind::number) {
+      const Var value(graph_, id);
+      const bool is_equal =
+          match_.is_number(value) && is_number(match_.number(value), value.dtype(), term);
+      return is_equal ? match_from(index + 1) : missed(index, id, "is not that number");
+    }
     if (term.kind == Term::Kind::either) {
       const auto second = static_cast<int>(second_alternative(&term) - terms_);
       at_[index + 1] = at_[second] = id;

@@ -33,8 +33,7 @@ constexpr Graph apply_rules_and_merge(const Graph& graph, Span<Rule> rules,
   }
 }
 
-/// Applies every built-in rule. It reads no weight's value, so it gives the same graph during
-/// compilation and at run time.
+/// Applies every built-in rule. Weights stay as they are; what is folded into them becomes nodes.
 template <class Lazy = void>
 constexpr Graph simplify(const Graph& graph, const RewriteOptions& options = {}) {
   return apply_rules_and_merge(graph, default_rules<Lazy>(), options);

@@ -60,11 +60,10 @@ inline constexpr Pass pass_table[] = {
      apply_sets<rules::selections<Lazy>>},
     {"merge-products", "make one product of those that share an input", merge_products},
     {"simplify", "all of the above, until nothing changes", simplify<Lazy>},
-    {"inline-scalars", "make literals of weights that have no axes", if_bound<inline_scalars>},
+    {"inline-scalars", "make literals of weights that have one element", if_bound<inline_scalars>},
     {"fold-constants", "compute what depends only on weights, unless that makes them larger",
      if_bound<fold_constants>},
-    {"default", "simplify, inline-scalars and fold-constants, until nothing changes",
-     default_pipeline<Lazy>},
+    {"default", "simplify and fold-constants, until nothing changes", default_pipeline<Lazy>},
 };
 
 constexpr Graph run_and_verify(const Graph& graph, const Pass& pass,

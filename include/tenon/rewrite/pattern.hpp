@@ -164,7 +164,7 @@ template <int Size> constexpr Pattern<Size> fixed(const Pattern<Size>& part) {
 template <int Size> constexpr Pattern<Size> varying(const Pattern<Size>& part) {
   return detail::with_condition(part, detail::Term::varying);
 }
-/// Only a literal whose elements are all one number, not NaN, which `Match::number` reads.
+/// Only a value whose elements are all one known number, which `Match::number` reads.
 constexpr Variable uniform(const Variable& name) {
   return detail::with_condition(name, detail::Term::uniform);
 }

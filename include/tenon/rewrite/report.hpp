@@ -54,7 +54,10 @@ private:
 struct RewriteOptions {
   bool may_change_rounding = true;
   bool may_change_special_values = true; ///< what comes of NaN, infinity and negative zero
-  RewriteReport* report = nullptr;       ///< added to, if given
+  /// Whether bound weights may be folded, and one of a single element may match as its number,
+  /// which is how exporters store constants such as 0.5. If not, every weight stays replaceable.
+  bool may_read_weights = true;
+  RewriteReport* report = nullptr; ///< added to, if given
   /// Whether every node is checked afresh after each pass. Inputs and outputs always are.
 #ifdef NDEBUG
   bool verifies = false;

@@ -10,8 +10,19 @@
 namespace tenon::inline TENON_ISA {
 
 namespace detail {
+
 class Matcher;
+
+/// Whether `node` is a literal of one number, which is not NaN.
+constexpr bool is_uniform(const Node& node) {
+  if (!node.is(ops::literal)) return false;
+  const IntSpan words = node.attributes.list(0);
+  for (const Index word : words)
+    if (word != words[0]) return false;
+  return !words.empty() && !__builtin_isnan(node.element<double>(0));
 }
+
+} // namespace detail
 
 /// What guards and computed replacements see of the place where a pattern matched.
 class Match {
@@ -25,8 +36,22 @@ public:
     return bound(name.terms[0].letter) != detail::no_node;
   }
   constexpr Var operator[](const Variable& name) const { return value(name.terms[0].letter); }
-  /// The number in a `uniform` variable.
-  constexpr double number(const Variable& name) const { return (*this)[name]->element<double>(0); }
+
+  /// Whether every element is the same known number, which is not NaN.
+  constexpr bool is_number(Var value) const {
+    const Node& node = graph_[value.id()];
+    if (!node.is(ops::param)) return detail::is_uniform(node);
+    return reads_weights_ && graph_.value_of(node).size() == 1 && !__builtin_isnan(number(value));
+  }
+  /// That number.
+  constexpr double number(Var value) const {
+    const Node& node = graph_[value.id()];
+    if (node.is(ops::literal) && node.size() > 0) return node.element<double>(0);
+    if (!node.is(ops::param) || graph_.value_of(node).size() == 0)
+      detail::fail("the ", node.op->name, " is not a known number");
+    return graph_.value_of(node).get<double>(0);
+  }
+  constexpr double number(const Variable& name) const { return number((*this)[name]); }
 
   constexpr bool is_fixed(Var value) const { return usage_.is_fixed(value.id()); }
   constexpr bool is_used_once(Var value) const { return usage_.uses(value.id()) == 1; }
@@ -45,7 +70,8 @@ public:
 private:
   friend class detail::Matcher;
 
-  constexpr Match(Graph& graph, detail::LiveUses& usage) : graph_(graph), usage_(usage) {
+  constexpr Match(Graph& graph, detail::LiveUses& usage, bool reads_weights)
+      : graph_(graph), usage_(usage), reads_weights_(reads_weights) {
     for (NodeId& id : bound_) id = detail::no_node;
   }
 
@@ -60,6 +86,7 @@ private:
 
   Graph& graph_;
   detail::LiveUses& usage_;
+  bool reads_weights_;
   NodeId root_ = detail::no_node;
   NodeId bound_[26] = {};
   const char* reason_ = "";

@@ -30,6 +30,7 @@ public:
     }
   }
 
+  constexpr const RewriteOptions& options() const { return options_; }
   constexpr bool explains() const { return explains_; }
 
   /// Valid as long as the rulebook.

@@ -9,6 +9,12 @@ namespace tenon::inline TENON_ISA::detail {
 constexpr Hash operator_bit(const Op& op) { return Hash{1} << (op.id % 63); }
 inline constexpr Hash varying_bit = Hash{1} << 63U;
 
+/// A weight of one element may stand for a number, as a literal does.
+constexpr Hash operator_bits(const Node& node) {
+  const bool may_be_number = node.is(ops::param) && node.size() == 1;
+  return operator_bit(*node.op) | (may_be_number ? operator_bit(ops::literal) : 0);
+}
+
 /// What a node has, or what a pattern needs of it.
 struct Traits {
   Hash operands = 0; ///< the operators of its operands

@@ -18,8 +18,8 @@ constexpr bool bounds_are_ordered(Match& m) {
 }
 
 constexpr bool bounds_are_not_negative(Match& m) {
-  return bounds_are_ordered(m) && m.require(m.number(a) > 0 || m[a]->attributes.integer(0) == 0,
-                                            "the lower bound is negative");
+  return bounds_are_ordered(m) &&
+         m.require(to_word(m.number(a)) >= 0, "the lower bound is negative");
 }
 
 /// Whether `to` holds every value of `from`.

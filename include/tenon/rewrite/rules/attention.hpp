@@ -5,24 +5,24 @@
 
 namespace tenon::inline TENON_ISA::detail::rules {
 
-/// Moves `factor` into `scale`, if it is one positive literal number.
-constexpr bool absorb_factor(Var factor, bool divides, double& scale) {
-  if (factor->size() != 1 || !is_uniform(factor.graph()[factor.id()])) return false;
-  const auto number = factor->element<double>(0);
+/// Moves `factor` into `scale`, if it is one known positive number.
+constexpr bool absorb_factor(const Match& m, Var factor, bool divides, double& scale) {
+  if (factor->size() != 1 || !m.is_number(factor)) return false;
+  const double number = m.number(factor);
   if (number < 0 || !is_moderate(number)) return false;
   scale = divides ? scale / number : scale * number;
   return true;
 }
 
-/// `value` without a literal factor on it, which may lie behind a few reshapes and transposes.
-constexpr Var without_factor(Var value, double& scale, int depth = 5) {
+/// `value` without a constant factor on it, which may lie behind a few reshapes and transposes.
+constexpr Var without_factor(const Match& m, Var value, double& scale, int depth = 5) {
   if (is_rearrangement(*value->op) && depth > 0)
-    return with_operand(value, 0, without_factor(value.operand(0), scale, depth - 1));
+    return with_operand(value, 0, without_factor(m, value.operand(0), scale, depth - 1));
   const bool divides = value->is(ops::div);
   if (!divides && !value->is(ops::mul)) return value;
   for (Index kept = 0; kept < (divides ? 1 : 2); ++kept)
     if (value.operand(kept).rank() == value.rank() &&
-        absorb_factor(value.operand(1 - kept), divides, scale))
+        absorb_factor(m, value.operand(1 - kept), divides, scale))
       return value.operand(kept);
   return value;
 }
@@ -51,9 +51,9 @@ constexpr bool is_attention(Match& m) {
 constexpr Var as_attention(Match& m) {
   if (!is_attention(m)) return {};
   double scale = 1;
-  Var query = without_factor(m[q], scale);
-  const Var key = transpose(without_factor(m[k], scale));
-  if (m.has(s) && !absorb_factor(m[s], m[y]->is(ops::div), scale))
+  Var query = without_factor(m, m[q], scale);
+  const Var key = transpose(without_factor(m, m[k], scale));
+  if (m.has(s) && !absorb_factor(m, m[s], m[y]->is(ops::div), scale))
     query = m.graph().add(*m[y]->op, {query, m[s]});
   if (!is_moderate(scale)) return m.decline("the scale is extreme");
   const Var mask = additive_mask(m);
@@ -68,8 +68,8 @@ constexpr bool keeps_every_row(Match& m) {
   for (int i = 0; i < 3 && (is_rearrangement(*mask->op) || mask->is(ops::expand)); ++i)
     mask = mask.operand(0);
   const auto is_finite_number = [&](Index position) {
-    const Node& fill = m.graph()[mask.operand(position).id()];
-    return is_uniform(fill) && !__builtin_isinf(fill.element<double>(0));
+    const Var fill = mask.operand(position);
+    return m.is_number(fill) && !__builtin_isinf(m.number(fill));
   };
   return m.require(mask->is(ops::where) && size_of(mask.dtype()) > 2 && is_finite_number(1) &&
                        is_finite_number(2),

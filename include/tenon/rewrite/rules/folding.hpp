@@ -52,8 +52,7 @@ constexpr bool can_take_scale(Match& m) {
   const bool is_shared =
       !m.is_used_once(m[w]) || (m[w]->is(ops::transpose) && !m.is_used_once(m[w].operand(0)));
   return has_foldable_weight(m) && m.require(!is_shared, "the weight is used elsewhere too") &&
-         m.require(!is_uniform(m.graph()[m[s].id()]) || is_moderate(m.number(s)),
-                   "the factor is extreme");
+         m.require(!m.is_number(m[s]) || is_moderate(m.number(s)), "the factor is extreme");
 }
 
 constexpr bool is_per_channel(Match& m, Var values) {

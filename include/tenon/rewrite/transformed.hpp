@@ -1,0 +1,30 @@
+// Passes and rules for declared graphs.
+#pragma once
+
+#include <tenon/expr/recipe.hpp>
+
+namespace tenon::inline TENON_ISA {
+namespace detail {
+
+template <class Inner, class Function> struct Transformed {
+  static constexpr Graph build() {
+    Graph graph = Inner::build();
+    if (!graph.fault().empty()) return graph;
+    return Function{}(graph);
+  }
+
+  constexpr operator Graph() const { return build(); }
+};
+
+} // namespace detail
+
+/// The declared graph that `function` makes of another. It captures nothing, and maps a
+/// `const Graph&` to a `Graph`.
+template <Recipe Inner, class Function>
+  requires std::is_empty_v<Function>
+constexpr detail::Transformed<Inner, Function> transformed(Inner /*recipe*/,
+                                                           Function /*function*/) {
+  return {};
+}
+
+} // namespace tenon::inline TENON_ISA
