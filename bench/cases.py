@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import torch
 from casekit import Arrays, export, f32, i64, parse, write, write_gradients
 from torch import Tensor, nn
@@ -262,6 +263,42 @@ def sparse(out: Path) -> None:
     )
 
 
+def emit(out: Path) -> None:
+    """One of each kind of call that `tenon emit` writes, under names that are awkward in C++."""
+    rng = np.random.default_rng(0)
+    model = parse(
+        """(float[1,2,5,5] x, int64[2] i) => (float[1,3] y, int64[1,2] best, bool[2] flags) {
+        c = Conv<pads=[1,0,0,1], strides=[2,1]>(x, w, b)  r = LeakyRelu(c)
+        p = AveragePool<kernel_shape=[2,2], ceil_mode=1>(r)  s = Slice(p, start, to, axis, step)
+        t = Transpose<perm=[0,2,3,1]>(s)  n = LayerNormalization(t, b, b)  d = Sub(t, n)
+        e = Sub(n, d)  q = CumSum(e, two)  g = Gather<axis=2>(q, i)  j = Concat<axis=1>(g, g)
+        m = ReduceMean<keepdims=0>(j, middle)  l = Gemm<transB=1>(m, v, b)  y = Softmax(l)
+        values, best = TopK(l, k)  f = Cast<to=1>(i)  flags = Less(f, limits) }""",
+        w=f32(rng.normal(size=(3, 2, 3, 3))),
+        b=f32([0.5, -1, 2]),
+        v=f32(rng.normal(size=(3, 3))),
+        limits=f32([np.inf, np.nan]),
+        two=i64(2),
+        k=i64([2]),
+        middle=i64([1, 2]),
+        to=i64([-100]),
+        axis=i64([3]),
+        step=i64([-2]),
+        start=i64([-1]),
+    )
+    awkward = {"x": 'x"); } /* \\', "i": "int", "w": "9 é\n??/", "b": "errno", "y": "*/ y\\"}
+    for item in [*model.graph.input, *model.graph.output, *model.graph.initializer]:
+        item.name = awkward.get(item.name, item.name)
+    for node in model.graph.node:
+        node.name = f"{node.output[0]}\n#error"
+        node.input[:] = [awkward.get(name, name) for name in node.input]
+        node.output[:] = [awkward.get(name, name) for name in node.output]
+    inputs: Arrays = [f32(rng.normal(size=(1, 2, 5, 5))), i64([1, -2])]
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    outputs = session.run(None, {awkward["x"]: inputs[0], awkward["i"]: inputs[1]})
+    write(out / "many_operators", model, (inputs, outputs))
+
+
 if __name__ == "__main__":
     if len(sys.argv) < 2:
         sys.exit(__doc__)
@@ -270,5 +307,5 @@ if __name__ == "__main__":
     if "--large" in sys.argv:
         large(Path(sys.argv[1]))
     else:
-        for group in (operators, rewrites, dynamic, gradients, sparse):
+        for group in (operators, rewrites, dynamic, gradients, sparse, emit):
             group(Path(sys.argv[1]) / group.__name__)

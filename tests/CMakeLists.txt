@@ -44,7 +44,16 @@ foreach(folder IN LISTS folders)
   tenon_add_test_folder(${folder})
 endforeach()
 
-add_dependencies(test_command tenon-cli)
+# The command's tests also run a program that it has emitted.
+set(emitted "${CMAKE_CURRENT_BINARY_DIR}/emitted")
+set(emitted_model "${CMAKE_CURRENT_SOURCE_DIR}/cases/emit/many_operators/model.onnx")
+add_custom_command(OUTPUT "${emitted}/main.cpp" "${emitted}/model.hpp"
+  COMMAND tenon-cli emit "${emitted_model}" -o "${emitted}" --with-main
+  DEPENDS tenon-cli "${emitted_model}" VERBATIM)
+add_executable(emitted_program "${emitted}/main.cpp")
+target_link_libraries(emitted_program PRIVATE tenon::tenon)
+target_compile_options(emitted_program PRIVATE -O0)
+add_dependencies(test_command tenon-cli emitted_program)
 
 file(GLOB cases CONFIGURE_DEPENDS cases/*/*/model.onnx)
 list(TRANSFORM cases REPLACE "/model.onnx$" "")

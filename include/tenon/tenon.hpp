@@ -8,5 +8,6 @@
 #include <tenon/expr/layers.hpp>
 #include <tenon/expr/reductions.hpp>
 #include <tenon/expr/shaping.hpp>
+#include <tenon/io/safetensors.hpp>
 #include <tenon/ops/activations.hpp>
 #include <tenon/rewrite/transformed.hpp>

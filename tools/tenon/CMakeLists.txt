@@ -8,6 +8,7 @@ if(NOT ZLIB_FOUND)
   message(FATAL_ERROR "Tenon did not find zlib. Install zlib1g-dev on Debian or Ubuntu, or zlib "
                       "from conda-forge.")
 endif()
+set_target_properties(ZLIB::ZLIB PROPERTIES IMPORTED_GLOBAL TRUE)
 
 add_executable(tenon-cli ${sources})
 set_target_properties(tenon-cli PROPERTIES OUTPUT_NAME tenon)

@@ -1,19 +1,17 @@
 #include "inputs.hpp"
 
-#include <cmath>
 #include <iostream>
 #include <map>
-#include <random>
 #include <utility>
 
 #include <unistd.h>
 
+#include <tenon/bench/inputs.hpp>
 #include <tenon/io/identify.hpp>
 #include <tenon/io/npy.hpp>
 #include <tenon/io/onnx/parse.hpp>
 #include <tenon/io/onnx/tensor.hpp>
 
-#include "format.hpp"
 #include "npz.hpp"
 
 namespace tool {
@@ -30,43 +28,6 @@ std::vector<NamedArray> read_arrays(const std::string& path) {
     if (bytes.starts_with(npy_magic) || path.ends_with(".npy")) return {{"", parse_npy(bytes)}};
     return {{"", to_array(proto::parse_tensor(bytes))}};
   });
-}
-
-/// NumPy's default types, and float32 for 16-bit floats, which NumPy users seldom store.
-bool is_converted(DType from, DType to) {
-  return from == DType::f64 || from == DType::i64 ||
-         (from == DType::f32 && is_floating(to) && size_of(to) == 2);
-}
-
-/// A real number may round, but an integer must stay exact, and nothing may overflow.
-bool survives(const ArrayView& from, const ArrayView& to, Index i) {
-  const auto before = from.get<double>(i);
-  const auto after = to.get<double>(i);
-  if (is_floating(from.dtype) && is_floating(to.dtype))
-    return std::isinf(before) == std::isinf(after);
-  return before == after && (is_floating(from.dtype) || from.get<Index>(i) == to.get<Index>(i));
-}
-
-Array converted(const Array& given, DType dtype) {
-  Array result = Array::uninitialized(dtype, given.shape());
-  const ArrayView from = given.view();
-  const ArrayView to = result.view();
-  for (Index i = 0, count = given.size(); i < count; ++i) {
-    if (is_floating(from.dtype)) to.set(i, from.get<double>(i));
-    else to.set(i, from.get<Index>(i));
-    if (!survives(from, to, i))
-      fail("the value ", element_text(given, i), " at position ", i, " does not fit in ",
-           name_of(dtype));
-  }
-  return result;
-}
-
-std::string layout_hint(IntSpan given, IntSpan wanted) {
-  if (given.size() == 4 && may_equal(permuted(given, {0, 3, 1, 2}), wanted))
-    return " (the file looks like NHWC, and the model like NCHW)";
-  if (given.size() == 4 && may_equal(permuted(given, {0, 2, 3, 1}), wanted))
-    return " (the file looks like NCHW, and the model like NHWC)";
-  return may_equal(concatenated({1}, given), wanted) ? " (the batch axis is missing)" : "";
 }
 
 class InputBinder {
@@ -147,16 +108,10 @@ private:
     const Node& input = graph_[graph_.inputs()[position]];
     const std::string subject = join(path, ": input '", input.name, "'");
     if (inputs_[position].has_value()) fail(subject, " is given twice");
-    const bool fits = !checks_shapes_ || may_equal(array.shape(), input.shape);
-    if (!fits || (array.dtype() != input.dtype && !is_converted(array.dtype(), input.dtype)))
-      fail(subject, " is ", describe(array.dtype(), array.shape()), ", but the model needs ",
-           type_text(graph_, input), fits ? "" : layout_hint(array.shape(), input.shape));
-    inputs_[position] = array;
-    if (array.dtype() == input.dtype) return;
-    inputs_[position] = with_context([&] { return std::string_view(subject); },
-                                     [&] { return converted(array, input.dtype); });
-    std::cerr << "tenon: note: " << subject << " was converted from " << name_of(array.dtype())
-              << " to " << name_of(input.dtype) << '\n';
+    Node wanted = input;
+    if (!checks_shapes_) wanted.shape = array.shape();
+    inputs_[position] =
+        fit_input(array, wanted.dtype, wanted.shape, type_text(graph_, wanted), subject);
   }
 
   const Graph& graph_;
@@ -164,17 +119,6 @@ private:
   Vec<Array> inputs_;
   std::vector<NamedArray> unnamed_; ///< under the paths of their files
 };
-
-/// Wide integers are mostly indices, masks and counts, so they are kept to 0 and 1.
-void fill_randomly(const ArrayView& array, std::minstd_rand& random) {
-  std::uniform_real_distribution<double> real(-1, 1);
-  std::uniform_int_distribution<Index> integer(
-      0, is_integer(array.dtype) && size_of(array.dtype) == 1 ? 127 : 1);
-  for (Index i = 0, count = array.size(); i < count; ++i) {
-    if (is_floating(array.dtype)) array.set(i, real(random));
-    else array.set(i, integer(random));
-  }
-}
 
 } // namespace
 
@@ -209,7 +153,6 @@ void add_random_inputs(const Graph& graph, Vec<Array>& inputs) {
       sizes[graph[graph.inputs()[i]].shape[axis]] = inputs[i].shape()[axis];
   sizes.erase(unknown);
 
-  std::minstd_rand random;
   for (Index i = 0; i < inputs.size(); ++i) {
     if (inputs[i].has_value()) continue;
     const Node& input = graph[graph.inputs()[i]];
@@ -223,8 +166,7 @@ void add_random_inputs(const Graph& graph, Vec<Array>& inputs) {
     if (is_guessed)
       std::cerr << join("tenon: note: input '", input.name, "' ", type_text(graph, input),
                         " is taken as ", describe(shape), "; --dim NAME=N sets a size\n");
-    inputs[i] = Array::uninitialized(input.dtype, shape);
-    fill_randomly(inputs[i].view(), random);
+    inputs[i] = random_input(input.dtype, shape, i);
   }
 }
 

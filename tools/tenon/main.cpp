@@ -8,5 +8,6 @@ int main(int argc, char** argv) {
     tool::define_bench(tenon);
     tool::define_inspect(tenon);
     tool::define_optimize(tenon);
+    tool::define_emit(tenon);
   });
 }

@@ -1,7 +1,6 @@
 #include "model.hpp"
 
 #include <charconv>
-#include <filesystem>
 #include <map>
 #include <set>
 
@@ -192,12 +191,6 @@ Graph ModelFile::graph_for(Span<Array> inputs) const {
 Session make_session(Graph graph, const EngineOptions& options) {
   return Session(std::move(graph),
                  {.threads = options.threads, .backend = backend_named(options.backend)});
-}
-
-void make_folder(const std::string& path) {
-  std::error_code error;
-  std::filesystem::create_directories(path, error);
-  if (error) fail(path, ": cannot make the folder: ", error.message());
 }
 
 } // namespace tool

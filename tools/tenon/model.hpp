@@ -61,7 +61,4 @@ template <class Work> decltype(auto) about(const std::string& path, const Work& 
   return tenon::detail::with_context([&] { return path; }, work);
 }
 
-/// Makes the folder and those above it, as far as they are missing.
-void make_folder(const std::string& path);
-
 } // namespace tool

@@ -10,5 +10,6 @@ void define_check(const Command& tenon);
 void define_bench(const Command& tenon);
 void define_inspect(const Command& tenon);
 void define_optimize(const Command& tenon);
+void define_emit(const Command& tenon);
 
 } // namespace tool

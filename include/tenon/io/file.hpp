@@ -47,6 +47,9 @@ private:
 
 TENON_DECL void write_file(const std::string& path, std::string_view bytes);
 
+/// Makes the folder and those above it, as far as they are missing.
+TENON_DECL void make_folder(const std::string& path);
+
 /// `path` without links, `.` or `..`; empty if there is no such file.
 TENON_DECL std::string resolved_path(const std::string& path);
 

@@ -93,6 +93,16 @@ TENON_DECL void write_file(const std::string& path, std::string_view bytes) {
   file.commit();
 }
 
+TENON_DECL void make_folder(const std::string& path) {
+  for (std::size_t end = 0; end != std::string::npos;) {
+    end = path.find('/', end + 1);
+    const std::string folder = path.substr(0, end);
+    if (access(folder.c_str(), F_OK) != 0 &&
+        mkdir(folder.c_str(), S_IRWXU | S_IRWXG | S_IRWXO) != 0 && errno != EEXIST)
+      fail(path, ": cannot make the folder: ", std::strerror(errno));
+  }
+}
+
 TENON_DECL std::string resolved_path(const std::string& path) {
   char resolved[PATH_MAX];
   return realpath(path.c_str(), resolved) == nullptr ? "" : resolved;

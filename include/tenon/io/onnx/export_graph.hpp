@@ -8,7 +8,8 @@
 #include <vector>
 
 #include <tenon/eval/evaluate.hpp>
-#include <tenon/io/onnx/export_affine.hpp>
+#include <tenon/io/affine.hpp>
+#include <tenon/io/onnx/export_table.hpp>
 #include <tenon/ir/print.hpp>
 #include <tenon/ir/rebuild.hpp>
 
@@ -36,16 +37,10 @@ constexpr DType widened(DType dtype, Types which) {
   return size_of(dtype) < 4 ? DType::i32 : DType::i64;
 }
 
-inline Vec<bool> nodes_to_write(const Graph& graph, IntSpan uses) {
-  Vec<bool> is_written = Vec<bool>::filled(graph.size(), false);
-  for (const Graph::Output& output : graph.outputs()) is_written[output.id] = true;
-  for (NodeId id = graph.size() - 1; id >= 0; --id) {
-    if (!is_written[id]) continue;
-    const std::optional<Affine> affine = match_affine(graph, uses, graph[id]);
-    for (const NodeId operand : affine ? affine->operands.span() : graph[id].operands)
-      is_written[operand] = true;
-  }
-  return is_written;
+/// `e` describes the product, with the names of the affine's operands.
+inline std::string write_affine(const NodeExport& e, const Affine& affine) {
+  if (e.node.is(ops::conv)) return e.as("Conv", conv_fields(e, Window(e.node.attributes).pads))[0];
+  return e.as("Gemm", {int_field("transB", affine.transposes_weight ? 1 : 0)})[0];
 }
 
 class GraphWriter final : private Writer {

@@ -1,11 +1,12 @@
-// A product and its bias are two nodes here, but other tools expect one Conv or Gemm.
+// A product and its bias are two nodes here, but one in ONNX and to a reader.
 #pragma once
 
 #include <optional>
 
-#include <tenon/io/onnx/export_table.hpp>
+#include <tenon/ops/conv.hpp>
+#include <tenon/ops/matmul.hpp>
 
-namespace tenon::inline TENON_ISA::detail::exporting {
+namespace tenon::inline TENON_ISA::detail {
 
 struct Affine {
   NodeId product = no_node;
@@ -17,7 +18,7 @@ inline std::optional<Affine> match_conv(const Graph& graph, NodeId id, const Nod
   const Node& product = graph[id];
   Ints along_channels = Ints::filled(product.rank() - 1, 1);
   along_channels[0] = product.shape[1];
-  if (!bias.is(ops::reshape) || !must_equal(bias.shape, along_channels) ||
+  if (product.rank() > 5 || !bias.is(ops::reshape) || !must_equal(bias.shape, along_channels) ||
       !must_equal(graph[bias.operands[0]].shape, {product.shape[1]}))
     return std::nullopt;
   return Affine{id, {product.operands[0], product.operands[1], bias.operands[0]}};
@@ -47,10 +48,17 @@ inline std::optional<Affine> match_affine(const Graph& graph, IntSpan uses, cons
   return found;
 }
 
-/// `e` describes the product, with the names of the affine's operands.
-inline std::string write_affine(const NodeExport& e, const Affine& affine) {
-  if (e.node.is(ops::conv)) return e.as("Conv", conv_fields(e, Window(e.node.attributes).pads))[0];
-  return e.as("Gemm", {int_field("transB", affine.transposes_weight ? 1 : 0)})[0];
+/// The nodes that the outputs need, but for those that are part of an `Affine`.
+inline Vec<bool> nodes_to_write(const Graph& graph, IntSpan uses) {
+  Vec<bool> is_written = Vec<bool>::filled(graph.size(), false);
+  for (const Graph::Output& output : graph.outputs()) is_written[output.id] = true;
+  for (NodeId id = graph.size() - 1; id >= 0; --id) {
+    if (!is_written[id]) continue;
+    const std::optional<Affine> affine = match_affine(graph, uses, graph[id]);
+    for (const NodeId operand : affine ? affine->operands.span() : graph[id].operands)
+      is_written[operand] = true;
+  }
+  return is_written;
 }
 
-} // namespace tenon::inline TENON_ISA::detail::exporting
+} // namespace tenon::inline TENON_ISA::detail

@@ -1,0 +1,124 @@
+// The program that `tenon emit --with-main` makes of a declared model.
+#pragma once
+
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+#include <utility>
+
+#include <tenon/bench/inputs.hpp>
+#include <tenon/bench/latency.hpp>
+#include <tenon/core/weights.hpp>
+#include <tenon/expr/view.hpp>
+#include <tenon/io/file.hpp>
+#include <tenon/io/npy.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+struct MainOptions {
+  Vec<const char*> inputs;
+  const char* folder = nullptr;
+  bool is_bench = false;
+  double seconds = 1;
+};
+
+/// False for a wrong call.
+[[gnu::cold]] inline bool parse_main_options(Span<char*> arguments, MainOptions& options) {
+  for (Index i = 1; i < arguments.size(); ++i) {
+    const std::string_view option = arguments[i];
+    if (option == "--bench") options.is_bench = true;
+    else if (option == "--json") continue;
+    else if (++i == arguments.size()) return false;
+    else if (option == "-i") options.inputs.push_back(arguments[i]);
+    else if (option == "-o") options.folder = arguments[i];
+    else if (option != "--seconds") return false;
+    else if (char* end = nullptr; options.seconds = std::strtod(arguments[i], &end), *end != '\0')
+      return false;
+  }
+  return options.seconds >= 0;
+}
+
+[[gnu::cold]] inline Array main_input(const MainOptions& options, Index number, DType dtype,
+                                      IntSpan shape) {
+  if (number < options.inputs.size()) {
+    const std::string path = options.inputs[number];
+    return fit_input(load_npy(path), dtype, shape, describe(dtype, shape),
+                     join(path, ": input ", number));
+  }
+  if (!options.is_bench)
+    fail("missing input ", number, " (", describe(dtype, shape), "); give each with -i FILE.npy");
+  return random_input(dtype, shape, number);
+}
+
+[[gnu::cold]] inline void report_outputs(const MainOptions& options, Span<Array> outputs) {
+  if (options.folder != nullptr) make_folder(options.folder);
+  for (Index i = 0; i < outputs.size(); ++i) {
+    const std::string name = join("output_", i);
+    if (options.folder != nullptr)
+      save_npy(join(options.folder, '/', name, ".npy"), outputs[i].view());
+    if (!options.is_bench)
+      std::printf("%s: %s\n", name.c_str(),
+                  describe(outputs[i].dtype(), outputs[i].shape()).c_str());
+  }
+}
+
+template <class Tensor> auto view_as(const Array& array) {
+  using T = typename Tensor::value_type;
+  return View<T, typename Tensor::shape_type>(static_cast<T*>(array.data()));
+}
+
+template <class Model, Index... In, Index... Out>
+void run_main(const MainOptions& options, Weights (*weights)(),
+              std::integer_sequence<Index, In...> /*inputs*/,
+              std::integer_sequence<Index, Out...> /*outputs*/) {
+  if (options.inputs.size() > Model::input_count)
+    fail(options.inputs.size(), " inputs were given, but the model takes ", Model::input_count);
+  const Vec<Array> inputs{main_input(options, In,
+                                     dtype_of<typename Model::template Input<In>::value_type>,
+                                     Model::template Input<In>::shape)...};
+  const Vec<Array> outputs{Array(dtype_of<typename Model::template Output<Out>::value_type>,
+                                 Model::template Output<Out>::shape)...};
+
+  const Stopwatch loading;
+  Model model(weights());
+  const double load_ms = loading.seconds() * 1e3;
+  const auto run = [&]() __attribute__((noinline)) {
+    model(view_as<typename Model::template Input<In>>(inputs[In])...,
+          view_as<typename Model::template Output<Out>>(outputs[Out])...);
+  };
+  run();
+  report_outputs(options, outputs);
+  if (!options.is_bench) return;
+  const Latency latency = measure_latency(run, options.seconds);
+  std::printf(R"({"median_us":%g,"p99_us":%g,"min_us":%g,"load_ms":%g,"runs":%lld,"threads":1})"
+              "\n",
+              latency.median_us, latency.p99_us, latency.min_us, load_ms,
+              static_cast<long long>(latency.runs));
+}
+
+/// Returns the exit status, which means what the `tenon` command's does.
+template <class Model> int model_main(int argc, char** argv, Weights (*weights)()) {
+  MainOptions options;
+  if (!parse_main_options({argv, argc}, options)) {
+    (void)std::fprintf(stderr, "usage: %s [-i FILE.npy]... [-o DIR] [--bench [--seconds S]]\n",
+                       argv[0]);
+    return 2;
+  }
+  const auto run = [&] {
+    run_main<Model>(options, weights, std::make_integer_sequence<Index, Model::input_count>{},
+                    std::make_integer_sequence<Index, Model::output_count>{});
+  };
+#ifdef __cpp_exceptions
+  try {
+    run();
+  } catch (const Error& error) {
+    (void)std::fprintf(stderr, "%s: %s\n", argv[0], error.what());
+    return 1;
+  }
+#else
+  run();
+#endif
+  return 0;
+}
+
+} // namespace tenon::inline TENON_ISA::detail

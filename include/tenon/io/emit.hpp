@@ -1,0 +1,29 @@
+// Writes a graph as C++: a declared model that the compiler checks and specialises.
+#pragma once
+
+#include <string>
+
+#include <tenon/ir/graph.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+struct EmitOptions {
+  /// Of the namespace and the files: an identifier.
+  std::string name = "model";
+  /// Where the program will find the weight file; by default, in the folder it runs in.
+  std::string weights_folder = {};
+  /// More than this goes in NAME.safetensors instead of the header.
+  Index max_embedded_bytes = 256 * Index{1024};
+  bool with_main = false;
+};
+
+/// Writes NAME.hpp, and the weights and main.cpp as needed. A graph with a size that is not fixed
+/// is refused, naming the node, before anything is written.
+TENON_DECL void emit_cpp(const std::string& folder, const Graph& graph,
+                         const EmitOptions& options = {});
+
+} // namespace tenon::inline TENON_ISA::detail
+
+#ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/io/emit.ipp>
+#endif

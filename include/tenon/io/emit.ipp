@@ -1,0 +1,119 @@
+#pragma once
+
+#include <tenon/io/emit.hpp>
+#include <tenon/io/emit/body.hpp>
+#include <tenon/io/file.hpp>
+#include <tenon/io/safetensors.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+namespace emitting {
+
+inline void require_static(const Graph& graph) {
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    if (node.is(ops::input) && !node.is_static())
+      fail("input '", node.name, "' is ", type_text(graph, node),
+           ", but C++ needs fixed sizes; give them with --dim NAME=N");
+    bool is_fixed = node.is_static() && node.op->kind != Op::Kind::dynamic;
+    for (Index i = 0; i < node.operands.size(); ++i)
+      if (node.op->decides_shape(i) && !graph[node.operands[i]].is(ops::literal)) is_fixed = false;
+    if (!is_fixed)
+      fail(describe(node), " cannot be static: ",
+           node.subgraph_count != 0 ? "what it runs" : "the size of its result",
+           " depends on the data, so this model needs a Session");
+  }
+}
+
+inline std::string array_definition(const std::string& name, const ArrayView& array) {
+  constexpr std::size_t line_width = 100;
+  std::string text = join("  static constexpr ", type_name(array.dtype), ' ', name, "[] = {");
+  std::size_t column = line_width;
+  for (Index i = 0, count = array.size(); i < count; ++i) {
+    const std::string item = join(' ', element(array, i), ',');
+    if (column + item.size() > line_width) {
+      text += "\n     ";
+      column = 5;
+    }
+    text += item;
+    column += item.size();
+  }
+  return text + "\n  };\n";
+}
+
+inline std::string embedded_weights(const Weights& weights) {
+  std::string text = "inline tenon::Weights load_weights() {\n  tenon::Weights weights;\n";
+  Index serial = 0;
+  for (const auto& [name, array] : weights) {
+    const std::string elements = array.size() == 0 ? "\"\"" : identifier(name, serial++);
+    if (array.size() != 0) text += array_definition(elements, array.view());
+    text +=
+        join("  weights.emplace(", string_literal(name), ", tenon::Array::borrow(tenon::dtype_of<",
+             type_name(array.dtype()), ">, {", numbers(array.shape()), "}, ", elements, "));\n");
+  }
+  return text + "  return weights;\n}\n";
+}
+
+inline std::string stored_weights(const std::string& path) {
+  return join("inline tenon::Weights load_weights() {\n  return tenon::load_weights(",
+              string_literal(path), ");\n}\n");
+}
+
+inline std::string header_text(const Graph& graph, const std::string& name,
+                               const std::string& weights) {
+  const BodyWriter body(graph);
+  std::string text =
+      join("// Written by `tenon emit`. Use it as:\n//\n//   ", name, "::Model run(", name,
+           "::load_weights());\n//   run(inputs..., outputs...);\n#pragma once\n\n#include "
+           "<tenon/tenon.hpp>\n");
+  for (const std::string_view header : body.headers)
+    text += join("#include <tenon/ops/", header, ".hpp>\n");
+  return join(text, "\nnamespace ", name,
+              " {\n\ninline constexpr auto net = tenon::graph([](tenon::Graph& g) {\n  using "
+              "namespace tenon;\n",
+              body.statements, "});\n\nusing Model = tenon::Model<net>;\n\n", weights,
+              "\n} // namespace ", name, '\n');
+}
+
+inline std::string main_text(const std::string& name) {
+  return join(R"(// Written by `tenon emit`. Build it with Tenon's headers on the include path:
+//
+//   g++ -std=c++20 -O2 -march=native -fconstexpr-ops-limit=68719476736 main.cpp
+//
+// With Clang, the last flag is -fconstexpr-steps=2147483647.
+#include ")",
+              name, R"(.hpp"
+
+#include <tenon/bench/model_main.hpp>
+
+int main(int argc, char** argv) {
+  return tenon::detail::model_main<)",
+              name, "::Model>(argc, argv, ", name, "::load_weights);\n}\n");
+}
+
+} // namespace emitting
+
+TENON_DECL void emit_cpp(const std::string& folder, const Graph& graph,
+                         const EmitOptions& options) {
+  using namespace emitting;
+  const Graph needed = without_dead_code(graph);
+  require_static(needed);
+  Weights weights;
+  Index bytes = 0;
+  for (const NodeId id : needed.params()) {
+    weights.emplace(needed[id].name, bound_value(needed, needed[id]));
+    bytes += needed.value_of(needed[id]).bytes();
+  }
+  const bool is_stored = bytes > options.max_embedded_bytes;
+  const std::string file = options.name + ".safetensors";
+  const std::string found_at =
+      options.weights_folder.empty() ? file : join(options.weights_folder, '/', file);
+  const std::string header = header_text(
+      needed, options.name, is_stored ? stored_weights(found_at) : embedded_weights(weights));
+
+  make_folder(folder);
+  if (is_stored) save_weights(join(folder, '/', file), weights);
+  write_file(join(folder, '/', options.name, ".hpp"), header);
+  if (options.with_main) write_file(folder + "/main.cpp", main_text(options.name));
+}
+
+} // namespace tenon::inline TENON_ISA::detail

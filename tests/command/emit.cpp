@@ -1,0 +1,77 @@
+#include <filesystem>
+
+#include <tenon/io/npy.hpp>
+#include <tenon/io/onnx/parse.hpp>
+#include <tenon/io/onnx/save.hpp>
+#include <tenon/io/onnx/tensor.hpp>
+#include <tenon/io/safetensors.hpp>
+#include <tenon/ops/matmul.hpp>
+
+#include "command/tenon.hpp"
+#include "io/samples.hpp"
+
+using namespace command;
+using namespace tenon;
+
+namespace {
+
+Array case_array(const std::string& name) {
+  return to_array(
+      detail::proto::read_tensor(case_path("emit/many_operators/test_data_set_0/" + name + ".pb")));
+}
+
+Result run_emitted(const std::vector<std::string>& arguments) {
+  return run_program(support::build_path("bin/emitted_program"), arguments);
+}
+
+} // namespace
+
+TEST_CASE("an emitted program gives ONNX Runtime's results") {
+  const support::ScratchFolder folder;
+  for (const std::string name : {"input_0", "input_1"})
+    save_npy(folder.path(name), case_array(name).view());
+  const Result result = run_emitted(
+      {"-i", folder.path("input_0"), "-i", folder.path("input_1"), "-o", folder.path("a/b")});
+  REQUIRE_MESSAGE(result.status == 0, result.err);
+  for (const std::string name : {"output_0", "output_1", "output_2"}) {
+    const Array actual = load_npy(folder.path("a/b/" + name + ".npy"));
+    const Array expected = case_array(name);
+    REQUIRE(samples::type_of(actual) == samples::type_of(expected));
+    for (Index i = 0; i < expected.size(); ++i)
+      CHECK(actual.get<double>(i) == doctest::Approx(expected.get<double>(i)).epsilon(1e-4));
+  }
+
+  check_holds(run_emitted({"-i", folder.path("input_1")}).err,
+              "is int64[2], but the model needs float32[1,2,5,5]");
+  CHECK(run_emitted({"-i", folder.path("input_0")}).status == 1);
+  CHECK(run_emitted({"-x"}).status == 2);
+  check_holds(run_emitted({"--bench", "--seconds", "0"}).out, R"({"median_us":)");
+}
+
+TEST_CASE("large weights go in a file") {
+  const support::ScratchFolder folder;
+  const Array weight(DType::f32, {300, 300});
+  for (Index i = 0; i < weight.size(); ++i) weight.set(i, i);
+  Graph graph;
+  const Var x = graph.input("x", DType::f32, {1, 300});
+  graph.output("y", matmul(x, graph.param("w", weight)));
+  onnx::save(folder.path("model.onnx"), graph);
+
+  succeeds({"emit", folder.path("model.onnx"), "-o", folder.path(), "--name", "big"});
+  check_holds(support::read_file(folder.path("big.hpp")), R"(load_weights("big.safetensors"))");
+  CHECK(load_weights(folder.path("big.safetensors")).at("w").get<int>(89'999) == 89'999);
+}
+
+TEST_CASE("a model that cannot be static is refused, naming the cause") {
+  const support::ScratchFolder folder;
+  const std::string output = folder.path("out");
+  const std::string symbolic = case_path("dynamic/symbol_may_be_one/model.onnx");
+  check_fails({"emit", symbolic, "-o", output}, 1, "input 'x' is float32[n,2]");
+  check_fails({"emit", case_path("operators/slice_backward/model.onnx"), "-o", output}, 1,
+              "(slice) cannot be static");
+  check_fails({"emit", symbolic, "-o", output, "--name", "a b"}, 2, "identifier");
+  CHECK(!std::filesystem::exists(output));
+
+  succeeds({"emit", symbolic, "-o", output, "--dim", "n=2"});
+  check_holds(support::read_file(output + "/model.hpp"), "input<float, 2, 2>");
+}
