@@ -1,8 +1,21 @@
 # One program for each NAME/main.cpp.
 
 file(GLOB mains CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */main.cpp)
+list(REMOVE_ITEM mains consumer/main.cpp) # a project of its own
 foreach(main IN LISTS mains)
   cmake_path(GET main PARENT_PATH name)
   add_executable(${name} ${main})
   target_link_libraries(${name} PRIVATE tenon-compiled)
 endforeach()
+
+target_link_libraries(fashion_mnist PRIVATE ZLIB::ZLIB)
+
+# PyTorch classifies 9,097 of the images correctly with these weights.
+find_path(TENON_FASHION_MNIST_DIR t10k-images-idx3-ubyte.gz
+          HINTS ENV FASHION_MNIST_DIR PATHS /usr/share/datasets/fashion-mnist)
+if(TENON_FASHION_MNIST_DIR)
+  add_test(NAME demonstration COMMAND fashion_mnist "${CMAKE_CURRENT_SOURCE_DIR}/fashion_mnist"
+                                      "${TENON_FASHION_MNIST_DIR}")
+  set_tests_properties(demonstration PROPERTIES
+    PASS_REGULAR_EXPRESSION "accuracy 90\\.97%.*accuracy 90\\.97%.*agree on 10000")
+endif()
