@@ -7,16 +7,22 @@ project(tenon VERSION ${tenon_version} LANGUAGES CXX
 
 include(cmake/dependencies.cmake)
 include(cmake/interface.cmake)
+include(cmake/add_model.cmake)
 
 if(NOT PROJECT_IS_TOP_LEVEL)
   return()
 endif()
 
-option(TENON_BUILD_TESTS "Build the tests, examples and benchmarks" ON)
+include(CMakeDependentOption)
+option(TENON_BUILD_COMMAND "Build the tenon command" ON)
+cmake_dependent_option(TENON_BUILD_TESTS "Build the tests, examples and benchmarks" ON
+                       TENON_BUILD_COMMAND OFF)
 
-include(cmake/flags.cmake)
-include(cmake/library.cmake)
-add_subdirectory(tools/tenon)
+if(TENON_BUILD_COMMAND)
+  include(cmake/flags.cmake)
+  include(cmake/library.cmake)
+  add_subdirectory(tools/tenon)
+endif()
 
 if(TENON_BUILD_TESTS)
   enable_testing()
@@ -24,3 +30,5 @@ if(TENON_BUILD_TESTS)
   add_subdirectory(examples)
   add_subdirectory(bench)
 endif()
+
+include(cmake/install.cmake)

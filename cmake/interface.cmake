@@ -16,5 +16,6 @@ target_compile_options(tenon INTERFACE
 if(TARGET tenon::protozero)
   add_library(tenon-onnx INTERFACE)
   add_library(tenon::onnx ALIAS tenon-onnx)
+  set_target_properties(tenon-onnx PROPERTIES EXPORT_NAME onnx)
   target_link_libraries(tenon-onnx INTERFACE tenon tenon::protozero)
 endif()

@@ -1,0 +1,38 @@
+# The headers, the command, a CMake package and a pkg-config file; and CPack's packages of them.
+
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+set(package_folder "${CMAKE_INSTALL_DATADIR}/cmake/tenon")
+
+install(DIRECTORY include/tenon DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+install(TARGETS tenon tenon-onnx EXPORT tenon INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+install(EXPORT tenon NAMESPACE tenon:: FILE tenon-targets.cmake DESTINATION "${package_folder}")
+if(TARGET tenon-cli)
+  install(TARGETS tenon-cli OPTIONAL)
+endif()
+
+configure_package_config_file(cmake/tenon-config.cmake.in tenon-config.cmake
+  INSTALL_DESTINATION "${package_folder}" PATH_VARS CMAKE_INSTALL_BINDIR)
+write_basic_package_version_file(tenon-config-version.cmake
+  COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
+install(FILES cmake/add_model.cmake cmake/dependencies.cmake
+              "${PROJECT_BINARY_DIR}/tenon-config.cmake"
+              "${PROJECT_BINARY_DIR}/tenon-config-version.cmake"
+        DESTINATION "${package_folder}")
+
+# Relative to the file itself, so that the installation can be moved.
+file(RELATIVE_PATH headers_from_pkgconfig "${CMAKE_INSTALL_FULL_DATADIR}/pkgconfig"
+     "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
+configure_file(cmake/tenon.pc.in tenon.pc @ONLY)
+install(FILES "${PROJECT_BINARY_DIR}/tenon.pc" DESTINATION "${CMAKE_INSTALL_DATADIR}/pkgconfig")
+
+set(CPACK_GENERATOR DEB TGZ)
+set(CPACK_PACKAGE_CONTACT "The Tenon maintainers")
+set(CPACK_PACKAGE_VENDOR "The Tenon maintainers")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS
+    "libboost-dev | libboost1.81-dev, libxsimd-dev, libprotozero-dev, libstdc++6 (>= 12), zlib1g")
+include(CPack)
