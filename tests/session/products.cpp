@@ -191,3 +191,11 @@ TEST_CASE("layers with large images between them run as one pipeline") {
     CHECK(trial.check(x, trial.between(1, 3)).find("conv_pipeline") != std::string::npos);
   }
 }
+
+TEST_CASE("products large enough to be paired, where the processor has spare adders") {
+  for (const unsigned seed : {1U, 2U, 3U}) {
+    Trial trial(seed);
+    const Var x = trial.input({2, 19, 101});
+    trial.check(trial.with_epilogue(matmul(x, transpose(trial.weight({260, 101}))), 2), 2);
+  }
+}

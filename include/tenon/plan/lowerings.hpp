@@ -43,6 +43,8 @@ using AllKernels = KernelList<
     CopyStep,
     PackMatrixStep,
     MatmulStep,
+    PackPairedStep,
+    PairedStep,
     PackFiltersStep,
     ConvStep,
     PackTransposedFiltersStep,

@@ -7,7 +7,8 @@ namespace tenon::inline TENON_ISA {
 
 /// The choices that a user has over kernels.
 struct KernelOptions {
-  /// Winograd convolution is faster, but its weights are up to four times as large.
+  /// Allows Winograd's ways to multiply less. They round a little differently and turn infinities
+  /// into NaN, and a convolution's weights become up to four times as large.
   bool winograd = true;
 };
 
