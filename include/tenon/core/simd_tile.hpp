@@ -109,7 +109,9 @@ template <class T> TENON_INLINE Batch<T> in_register(Batch<T> value) {
 /// Hides a running offset from the optimiser, which would otherwise compute each of an unrolled
 /// loop's offsets ahead and spill them.
 template <class Offset> TENON_INLINE Offset opaque(Offset offset) {
+#ifndef __aarch64__ // which has registers to spare
   asm("" : "+r"(offset));
+#endif
   return offset;
 }
 

@@ -45,12 +45,12 @@ constexpr Index choose_block_rows(const PanelLayout& panels, Index depth, Index 
   const bool weights_stay = depth * panels.padded_columns() * size_of(type) <= l2_bytes / 2;
   const Index room = weights_stay ? l1_bytes / 2 : l2_bytes / 2;
   const Index tile = panels.tile_rows();
-  return clamped(room / greater_of<Index>(row_bytes, 1), 4 * tile, max_block_rows) / tile * tile;
+  return clamped(room / greater_of<Index>(row_bytes, 1), 8 * tile, max_block_rows) / tile * tile;
 }
 
 /// The deepest part of a sum to do at once: a panel and its successor share the second cache.
 constexpr Index max_block_depth(const PanelLayout& panels, DType type) {
-  return lesser<Index>(l2_bytes / 6 / (panels.width() * size_of(type)), 768);
+  return lesser<Index>(l2_bytes / 4 / (panels.width() * size_of(type)), 1024);
 }
 
 /// The offsets of a block's rows, and their division into tiles of nearly equal height.

@@ -67,7 +67,9 @@ template <class T> struct DepthwiseLine {
 
 /// One vector of channels of `depthwise_pixels` outputs. `Taps` undilated taps `Stride` apart are
 /// applied at once; with a single tap, the window's own stride and dilation are used.
-template <class T, int Taps, int Stride, bool Grouped, bool AtBorder> struct DepthwiseTile {
+template <class T, int Taps, int Stride, bool Grouped, bool AtBorder,
+          bool Ragged = simd::has_lane_masks>
+struct DepthwiseTile {
   using Batch = simd::Batch<T>;
   static constexpr Index lanes = simd::lanes<T>;
 
@@ -128,18 +130,18 @@ template <class T, int Taps, int Stride, bool Grouped, bool AtBorder> struct Dep
              TENON_INLINE_LAMBDA { simd::store_up_to(out + offset, sum, count); });
   }
 
-  /// All the channels of the outputs from column `x` on. It reads its invariants from memory, as
+  /// Some channels of the outputs from column `x` on. It reads its invariants from memory, as
   /// there are too few integer registers for them.
-  [[gnu::noinline]] static void compute(const ConvSpec& spec, const DepthwiseLine<T>& line,
-                                        Index x) {
+  [[gnu::noinline]] static void compute(const ConvSpec& spec, const DepthwiseLine<T>& line, Index x,
+                                        IndexRange channels) {
     const SlidingAxis& width = spec.window.width;
     const Index shift = x * width.stride;
     const Index panel = spec.depth() * lanes;
-    const T* weights = line.operands.b;
-    for (Index channel = 0; channel < spec.panels.columns;
+    const T* weights = line.operands.b + channels.first * spec.depth();
+    for (Index channel = channels.first; channel < channels.last;
          channel = simd::opaque(channel + lanes), weights += panel) {
       DepthwiseTile tile;
-      tile.count = lesser(lanes, spec.panels.columns - channel);
+      tile.count = Ragged ? lesser(lanes, channels.last - channel) : lanes;
       tile.pixels = line.columns.last - x;
       const T* const bias = line.operands.bias;
       const Batch start =
@@ -159,11 +161,18 @@ template <class T, int Taps, int Stride, bool Grouped = false>
 void depthwise_line(const ConvSpec& spec, const DepthwiseLine<T>& line) {
   const SlidingAxis width = spec.window.width;
   const Index last_start = width.input - width.reach(depthwise_pixels);
+  // Without masks, a last partial vector is left to a slower tile.
+  const Index channels = spec.panels.columns;
+  const Index whole = simd::has_lane_masks ? channels : channels / simd::lanes<T> * simd::lanes<T>;
   for (Index x = line.columns.first; x < line.columns.last; x += depthwise_pixels) {
     const bool is_inside = x + depthwise_pixels <= line.columns.last && width.start(x) >= 0 &&
                            width.start(x) <= last_start;
-    if (is_inside) DepthwiseTile<T, Taps, Stride, Grouped, false>::compute(spec, line, x);
-    else DepthwiseTile<T, Taps, Stride, Grouped, true>::compute(spec, line, x);
+    if (is_inside)
+      DepthwiseTile<T, Taps, Stride, Grouped, false>::compute(spec, line, x, {0, whole});
+    else DepthwiseTile<T, Taps, Stride, Grouped, true>::compute(spec, line, x, {0, whole});
+    if (whole < channels)
+      DepthwiseTile<T, Taps, Stride, Grouped, true, true>::compute(spec, line, x,
+                                                                   {whole, channels});
   }
 }
 

@@ -9,12 +9,19 @@
 
 namespace tenon::inline TENON_ISA::detail {
 
-#if defined(__FMA__) || defined(__AVX512F__) || defined(__aarch64__)
+// Beside its sums and a row of the panel, a tile needs spare registers: once, and for each row.
+#ifdef __aarch64__
+inline constexpr int max_tile_vectors = 4;
+inline constexpr int tile_spare_registers = 0;
+inline constexpr int tile_row_registers = 1; ///< for the element that is multiplied by lane
+#elif defined(__FMA__) || defined(__AVX512F__)
 inline constexpr int max_tile_vectors = simd::register_count == 32 ? 4 : 3;
 inline constexpr int tile_spare_registers = 1; ///< for the broadcast element
+inline constexpr int tile_row_registers = 0;
 #else
 inline constexpr int max_tile_vectors = 2;
 inline constexpr int tile_spare_registers = 2; ///< and one for the unfused product
+inline constexpr int tile_row_registers = 0;
 #endif
 
 /// Each row of a tile takes an integer register for its address.
@@ -23,7 +30,7 @@ inline constexpr int max_tile_rows = 8;
 /// The most rows whose sums fit in registers beside one row of the panel.
 constexpr int tile_rows_for(Index vectors, Index most = max_tile_rows) {
   const Index for_sums = simd::register_count - tile_spare_registers - vectors;
-  return static_cast<int>(lesser<Index>(for_sums / vectors, most));
+  return static_cast<int>(lesser<Index>(for_sums / (vectors + tile_row_registers), most));
 }
 
 struct PanelLayout {
