@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Every header compiles alone.
+# Every header compiles alone, and all do together with their .ipp files inline.
 #
 #   headers.sh INCLUDE_FOLDER COMPILER [FLAG...]
 set -euo pipefail
@@ -23,4 +23,7 @@ while read -r header; do
   fi
   "${compile[@]}" "${shared[@]}" -fsyntax-only "$scratch/alone.cpp" || status=1
 done < <(find "$include" -name '*.hpp' -printf '%P\n' | sort)
+
+find "$include" -name '*.hpp' -printf '#include <%P>\n' | sort >"$scratch/together.cpp"
+"$@" -fsyntax-only "$scratch/together.cpp" || status=1
 exit "$status"

@@ -22,6 +22,13 @@ struct MainOptions {
   double seconds = 1;
 };
 
+/// Negative unless `text` is a number.
+inline double parse_seconds(const char* text) {
+  char* end = nullptr;
+  const double seconds = std::strtod(text, &end);
+  return end != text && *end == '\0' ? seconds : -1;
+}
+
 /// False for a wrong call.
 [[gnu::cold]] inline bool parse_main_options(Span<char*> arguments, MainOptions& options) {
   for (Index i = 1; i < arguments.size(); ++i) {
@@ -31,9 +38,8 @@ struct MainOptions {
     else if (++i == arguments.size()) return false;
     else if (option == "-i") options.inputs.push_back(arguments[i]);
     else if (option == "-o") options.folder = arguments[i];
-    else if (option != "--seconds") return false;
-    else if (char* end = nullptr; options.seconds = std::strtod(arguments[i], &end), *end != '\0')
-      return false;
+    else if (option == "--seconds") options.seconds = parse_seconds(arguments[i]);
+    else return false;
   }
   return options.seconds >= 0;
 }

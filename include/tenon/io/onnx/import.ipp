@@ -95,7 +95,7 @@ TENON_DECL ImportedModel import_model(const proto::Model& model, const onnx::Loa
   if (saved && options.input_shapes.empty()) return {*std::move(saved)};
   refuse_unsupported(model);
   if (model.graph.outputs.empty()) fail("the model has no outputs");
-  Walk walk(model, options.max_expanded_nodes);
+  importer::Walk walk(model, options.max_expanded_nodes);
   for (const proto::KeyValue& property : model.metadata)
     if (!is_reserved_key(property.key))
       walk.root.metadata.push_back({property.key, property.value});
