@@ -4,7 +4,6 @@
 #include <iostream>
 
 #include <tenon/io/emit.hpp>
-#include <tenon/rewrite/bound.hpp>
 
 #include "model.hpp"
 #include "subcommands.hpp"
@@ -32,8 +31,7 @@ ExitStatus emit_model(const EmitArguments& options) {
   if (!is_identifier(options.emit.name))
     throw UsageError("--name must be a C++ identifier, not '" + options.emit.name + "'");
   const Graph graph = load_model(options.model);
-  about(options.model.path,
-        [&] { emit_cpp(options.folder, optimize_bound(graph, {}), options.emit); });
+  about(options.model.path, [&] { emit_cpp(options.folder, graph, options.emit); });
   std::cout << "wrote " << options.folder << '/' << options.emit.name << ".hpp\n";
   return done;
 }

@@ -2,8 +2,10 @@
 
 #include <tenon/io/emit.hpp>
 #include <tenon/io/emit/body.hpp>
+#include <tenon/io/emit/unroll.hpp>
 #include <tenon/io/file.hpp>
 #include <tenon/io/safetensors.hpp>
+#include <tenon/rewrite/bound.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
 namespace emitting {
@@ -17,10 +19,12 @@ inline void require_static(const Graph& graph) {
     bool is_fixed = node.is_static() && node.op->kind != Op::Kind::dynamic;
     for (Index i = 0; i < node.operands.size(); ++i)
       if (node.op->decides_shape(i) && !graph[node.operands[i]].is(ops::literal)) is_fixed = false;
+    if (node.subgraph_count != 0)
+      fail(describe(node), " cannot be static: its course depends on the data, or is too long to "
+                           "write out; use a Session");
     if (!is_fixed)
-      fail(describe(node), " cannot be static: ",
-           node.subgraph_count != 0 ? "what it runs" : "the size of its result",
-           " depends on the data, so this model needs a Session");
+      fail(describe(node),
+           " cannot be static: the size of its result depends on the data; use a Session");
   }
 }
 
@@ -95,7 +99,7 @@ int main(int argc, char** argv) {
 TENON_DECL void emit_cpp(const std::string& folder, const Graph& graph,
                          const EmitOptions& options) {
   using namespace emitting;
-  const Graph needed = without_dead_code(graph);
+  const Graph needed = optimize_bound(without_counted_loops(optimize_bound(graph, {})), {});
   require_static(needed);
   Weights weights;
   Index bytes = 0;
