@@ -89,10 +89,10 @@ constexpr Vec<Var> lstm_cell(const CellStep& step, Var peepholes, bool coupled,
   return {output * activate(2, cell), cell};
 }
 
-/// Applies `cell` at each step: unrolled if the steps are counted, and as a loop otherwise.
+/// Applies `cell` at each step: unrolled for up to `max_unrolled` steps, and else as a loop.
 /// `operands` are those of a recurrent operator, and `extras` reach the cell through its step.
 template <class Cell>
-constexpr Vec<Var> run_cells(Span<Var> operands, Span<Var> extras, const Cell& cell) {
+constexpr Vec<Var> run_cells(Span<Var> operands, Span<Var> extras, const Cell& cell, Index max_unrolled = max_elements) {
   const Var x = operands[0];
   const Var projected = linear(x, operands[1]);
   Vec<Var> constants{projected + gate_of(operands[3], 0, 2), transpose(operands[2]),
@@ -103,7 +103,7 @@ constexpr Vec<Var> run_cells(Span<Var> operands, Span<Var> extras, const Cell& c
   };
   Vec<Var> state = operands.from(4);
   Var outputs;
-  if (is_symbolic(x.extent(0))) {
+  if (is_symbolic(x.extent(0)) || x.extent(0) > max_unrolled) {
     state = loop(extent_of(x, 0), state, constants, [&](Var i, Span<Var> now, Span<Var> given) {
       Vec<Var> results{i.graph().scalar(DType::boolean, true)};
       results.append(advance(i, now, given));

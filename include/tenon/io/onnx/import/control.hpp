@@ -49,8 +49,12 @@ inline bool prefers_then(const Site& site, Index output, const Value& a, const V
 
 inline Vec<Value> assume_branch(Site& site, Var condition, bool takes_then) {
   site.scope.importer.assumes_ranks = true;
+  // The branch itself may be what fails on other sizes, so its nodes' names say why.
+  Context context = site.scope.context;
+  context.prefix = join(site.origin, ": ", rank_complaint, ": ");
+  Scope scope(site.scope.importer, site.scope.closure, context, &site.scope);
   Vec<Value> results =
-      inline_body(site.body(takes_then ? "then_branch" : "else_branch"), site.scope);
+      import_call(site.body(takes_then ? "then_branch" : "else_branch"), scope, {});
   for (Value& result : results)
     for (Var& part : result.parts)
       part = site.checked(part, takes_then ? ~condition : condition, rank_complaint);
@@ -97,7 +101,10 @@ inline Results import_loop(Site& site) {
       .build(trips, condition, [&](Scope& scope, Var i, Span<Value> carried) {
         Vec<Value> arguments{i, yes(scope)};
         arguments.append(carried);
-        return import_call(body, scope, arguments);
+        Vec<Value> results = import_call(body, scope, arguments);
+        // With a trip count and no first condition, the later ones do not count either.
+        if (site.has(0) && !site.has(1) && !results.empty()) results[0] = yes(scope);
+        return results;
       });
 }
 

@@ -6,7 +6,7 @@
 namespace tenon::inline TENON_ISA::detail::importer {
 
 inline constexpr std::string_view rank_complaint =
-    "these sizes change a rank; load the model with the shapes of its inputs";
+    "a rank was assumed here; other sizes need the input shapes given at load";
 
 inline Results import_reshape(Site& site) {
   const Var shape = site.input(1);

@@ -93,12 +93,14 @@ struct RecurrentPass {
     Vec<Var> extras;
     for (const Var extra : {is_live, peepholes})
       if (extra.has_value()) extras.push_back(extra);
-    Vec<Var> results = run_cells(operands, extras, [&](const CellStep& step) {
+    const auto advance = [&](const CellStep& step) {
       Vec<Var> next = cell(step);
       for (Index i = 0; is_live.has_value() && i < next.size(); ++i)
         next[i] = where(gather(step.extras[0], step.iteration), next[i], step.state[i]);
       return next;
-    });
+    };
+    constexpr Index max_unrolled = 64;
+    Vec<Var> results = run_cells(operands, extras, advance, max_unrolled);
     if (is_live.has_value()) results[0] = where(is_live, results[0], 0);
     return results;
   }
@@ -143,10 +145,8 @@ inline Vec<Var> pass_operands(Site& site, const Op& op, Index direction, Index d
 inline Vec<Var> run_direction(Site& site, RecurrentPass pass, Vec<Var> operands, bool is_reversed) {
   if (site.has(4)) {
     const Var lengths = along(with_rank(as_int64(site.input(4)), 1, "'sequence_lens'"), 0, 2);
-    pass.is_live = coordinates(operands[0], 0) < lengths;
-    if (pass.is_live = folded(pass.is_live);
-        pass.is_live->has_integers() && !pass.is_live->traced.contains(0))
-      pass.is_live = {};
+    const Var is_live = folded(coordinates(operands[0], 0) < lengths);
+    if (!is_live->has_integers() || is_live->traced.contains(0)) pass.is_live = is_live;
   }
   if (!is_reversed) return pass.run(operands);
   operands[0] = flipped(operands[0], 0);

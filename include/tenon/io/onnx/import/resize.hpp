@@ -2,7 +2,7 @@
 #pragma once
 
 #include <tenon/io/onnx/import/interpolation.hpp>
-#include <tenon/io/onnx/import/site.hpp>
+#include <tenon/io/onnx/import/sources.hpp>
 
 namespace tenon::inline TENON_ISA::detail::importer {
 
@@ -160,13 +160,10 @@ inline Vec<ResizedAxis> axes_by_sizes(Var x, IntSpan axes, Var sizes, std::strin
 /// Resize in opset 10 means the same.
 inline Results import_upsample(Site& site) {
   const Var x = site.input();
-  Var scales;
-  if (site.opset < 9) {
-    const Span<float> values = site.attribute("scales", AttributeKind::floats).floats;
-    scales = make_literal(site.graph, Array::of({values.size()}, values));
-  } else {
-    scales = site.sizing_input(1);
-  }
+  const Var scales =
+      site.opset < 9 ? make_literal(site.graph,
+                                    constant_value(site.attribute("scales", AttributeKind::floats)))
+                     : site.sizing_input(1);
   return resize({.mode = site.choice("mode", {"nearest", "linear", "bilinear"})}, x,
                 axes_by_scales(site, iota(0, x.rank()), scales));
 }

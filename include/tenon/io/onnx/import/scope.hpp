@@ -21,23 +21,33 @@ public:
   /// The model's graph, which holds every parameter, those of subgraphs too.
   Graph root;
   bool assumes_ranks = false;
-  /// Parameters whose values decide shapes, and were therefore copied into literals.
-  std::unordered_set<NodeId> frozen_params;
+  /// Parameters to drop if nothing uses them: constants, and weights copied into literals.
+  std::unordered_set<NodeId> incidental_params;
 
   /// Imports the initializers and nodes of a subgraph whose inputs `scope` defines.
   virtual Vec<Value> import_body(const proto::Graph& body, Scope& scope) = 0;
 
-  /// A parameter of `root` with a name like `hint` that nothing else has.
-  Var generated_param(std::string_view hint, const Array& value) {
-    std::string name(hint);
-    while (name.empty() || root.find(name) != no_node) name = join(hint, '#', ++generated_names_);
-    return root.param(name, value);
+  /// `read()` as a value of `root`: a literal if it is small, unless it is a floating-point weight.
+  /// A body may be imported many times, but each `source` in the file is read once.
+  template <class Read>
+  Var stored(const void* source, std::string_view name, bool is_weight, const Read& read) {
+    if (const auto known = stored_.find(source); known != stored_.end()) return known->second;
+    const Array value = read();
+    if (value.size() <= max_traced_size && !(is_weight && is_floating(value.dtype())))
+      return stored_[source] = make_literal(root, value);
+    std::string unique(name);
+    while (unique.empty() || root.find(unique) != no_node)
+      unique = join(name, '#', ++generated_names_);
+    const Var param = root.param(unique, value);
+    if (!is_weight) incidental_params.insert(param.id());
+    return stored_[source] = param;
   }
 
 protected:
   ~Importer() = default;
 
 private:
+  std::unordered_map<const void*, Var> stored_;
   Index generated_names_ = 0;
 };
 
@@ -115,12 +125,6 @@ public:
       return value;
     }
     fail("nothing defines the value '", name, "'");
-  }
-
-  /// A literal if it is small, and otherwise a parameter.
-  Var constant(std::string_view name, const Array& value) const {
-    if (value.size() <= max_traced_size) return make_literal(graph(), value);
-    return closure.reach(importer.generated_param(name, value));
   }
 
 private:

@@ -77,7 +77,7 @@ public:
     const Var given = input(i);
     const Array stored = stored_value(given);
     if (!stored.has_value() || stored.size() > max_traced_size) return folded(given);
-    scope.importer.frozen_params.insert(scope.closure.source_of(given).id());
+    scope.importer.incidental_params.insert(scope.closure.source_of(given).id());
     return make_literal(graph, stored);
   }
 

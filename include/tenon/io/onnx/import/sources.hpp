@@ -5,26 +5,34 @@
 
 namespace tenon::inline TENON_ISA::detail::importer {
 
-inline Array constant_value(Site& site) {
-  if (site.is_set("sparse_value"))
-    return to_array(site.attribute("sparse_value", AttributeKind::sparse_tensor).sparse_tensors[0]);
-  if (site.is_set("value_float"))
-    return Array::of<float>({}, {site.attribute("value_float", AttributeKind::f).f});
-  if (site.is_set("value_int"))
-    return Array::of<Index>({}, {site.attribute("value_int", AttributeKind::i).i});
-  if (site.is_set("value_floats")) {
-    const Span<float> values = site.attribute("value_floats", AttributeKind::floats).floats;
-    return Array::of({values.size()}, values);
+inline Array constant_value(const proto::Attribute& attribute) {
+  switch (attribute.kind) {
+  case AttributeKind::t: return to_array(attribute.tensors[0]);
+  case AttributeKind::sparse_tensor: return to_array(attribute.sparse_tensors[0]);
+  case AttributeKind::f: return Array::of<float>({}, {attribute.f});
+  case AttributeKind::i: return Array::of<Index>({}, {attribute.i});
+  case AttributeKind::ints: return Array::of<Index>({attribute.ints.size()}, attribute.ints);
+  default: return Array::of<float>({std::ssize(attribute.floats)}, attribute.floats);
   }
-  if (site.is_set("value_ints")) {
-    const IntSpan values = site.attribute("value_ints", AttributeKind::ints).ints;
-    return Array::of({values.size()}, values);
-  }
-  return site.tensor("value");
+}
+
+inline const proto::Attribute& constant_attribute(Site& site) {
+  constexpr std::pair<std::string_view, AttributeKind> others[] = {
+      {"sparse_value", AttributeKind::sparse_tensor},
+      {"value_float", AttributeKind::f},
+      {"value_floats", AttributeKind::floats},
+      {"value_int", AttributeKind::i},
+      {"value_ints", AttributeKind::ints}};
+  for (const auto& [name, kind] : others)
+    if (site.is_set(name)) return site.attribute(name, kind);
+  return site.attribute("value", AttributeKind::t);
 }
 
 inline Results import_constant(Site& site) {
-  return site.scope.constant(site.wants(0) ? site.node.outputs[0] : "", constant_value(site));
+  const proto::Attribute& given = constant_attribute(site);
+  const std::string name = site.wants(0) ? site.scope.context.prefix + site.node.outputs[0] : "";
+  return site.scope.closure.reach(
+      site.scope.importer.stored(&given, name, false, [&] { return constant_value(given); }));
 }
 
 inline Results import_constant_of_shape(Site& site) {

@@ -43,13 +43,8 @@ private:
     Walk& walk_;
   };
 
-  /// A body may be imported many times, but each of its weights is one parameter.
   template <class Tensor> Var initializer(const Tensor& tensor, const std::string& name) {
-    const auto [entry, is_new] = initializers_.try_emplace(&tensor);
-    if (!is_new) return entry->second;
-    const Array value = to_array(tensor);
-    const bool is_literal = !is_floating(value.dtype()) && value.size() <= max_traced_size;
-    return entry->second = is_literal ? make_literal(root, value) : generated_param(name, value);
+    return stored(&tensor, name, true, [&] { return to_array(tensor); });
   }
 
   void define_initializers(const proto::Graph& graph, Scope& scope) {
@@ -129,7 +124,6 @@ private:
 
   const proto::Model& model_;
   Catalog catalog_;
-  std::unordered_map<const void*, Var> initializers_;
   std::vector<const proto::Function*> calls_;
   Index max_expanded_nodes_;
   Index expanded_nodes_ = 0;
