@@ -4,8 +4,12 @@
 // First, so that a compile error lists the fewest includes.
 #include <tenon/expr/refusal.hpp>
 
+#include <tenon/exec/bounded_model.hpp>
 #include <tenon/exec/model.hpp>
+#include <tenon/expr/control.hpp>
+#include <tenon/expr/indexing.hpp>
 #include <tenon/expr/layers.hpp>
+#include <tenon/expr/recurrent.hpp>
 #include <tenon/expr/reductions.hpp>
 #include <tenon/expr/shaping.hpp>
 #include <tenon/io/safetensors.hpp>

@@ -60,12 +60,32 @@ private:
   /// Inlining the steps of a small model lets values stay in registers between them.
   static constexpr Index most_inlined_steps = 16;
 
+  /// Where to cut a range without parting a repeat from its end; `count` if it is all one repeat.
+  static consteval Index split(Index first, Index count) {
+    constexpr int begins = AllKernels::find(kernel_id<BeginRepeatStep>);
+    constexpr int ends = AllKernels::find(kernel_id<EndRepeatStep>);
+    Index best = count;
+    for (Index length = 1, depth = 0; length < count; ++length) {
+      const int kernel = plan().steps.items[first + length - 1].kernel;
+      depth += kernel == begins ? 1 : kernel == ends ? -1 : 0;
+      if (depth == 0 && (best == count || length <= count / 2)) best = length;
+    }
+    return best;
+  }
+
   template <Index First, Index Count, bool Inlines>
   TENON_INLINE static void run_range([[maybe_unused]] const Memory& memory) {
     // Halving keeps the nesting shallow, which a fold over hundreds of steps would not.
-    if constexpr (Count > 1) {
-      run_range<First, Count / 2, Inlines>(memory);
-      run_range<First + Count / 2, Count - Count / 2, Inlines>(memory);
+    if constexpr (constexpr Index half = split(First, Count); half < Count) {
+      run_range<First, half, Inlines>(memory);
+      run_range<First + half, Count - half, Inlines>(memory);
+    } else if constexpr (Count > 1) {
+      constexpr FrozenStep begin = plan().steps.items[First];
+      BeginRepeatStep::repeat(SpecOf<BeginRepeatStep, begin.spec>::value,
+                              address<begin.first_operand>(memory),
+                              address<begin.first_operand + 1>(memory),
+                              const_cast<void*>(address<begin.first_operand + 2>(memory)),
+                              [&] { run_range<First + 1, Count - 2, Inlines>(memory); });
     } else if constexpr (Count == 1 && Inlines) {
       run_step<First>(memory,
                       std::make_integer_sequence<Index, plan().steps.items[First].operands>{});

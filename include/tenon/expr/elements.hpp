@@ -80,7 +80,7 @@ TENON_INLINE constexpr Index element_offset(Shape<Extents...> /*shape*/,
 }
 
 template <class X>
-concept Writable = requires(std::remove_cvref_t<X>& x) { x.view(); };
+concept Writable = Typed<X> && requires(std::remove_cvref_t<X>& x) { x.view(); };
 
 } // namespace detail
 

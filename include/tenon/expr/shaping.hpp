@@ -20,7 +20,18 @@ struct PadOptions {
 namespace detail {
 
 template <class Extents> struct Reshape : ViewBuild {
-  static constexpr Var build(Var x) { return tenon::reshape(x, items_of<Extents>); }
+  static constexpr Var build(Var x) {
+    if (is_static(items_of<Extents>)) return tenon::reshape(x, items_of<Extents>);
+    Vec<Var> extents;
+    for (const Index extent : items_of<Extents>) {
+      Index axis = 0;
+      while (axis < x.rank() && !must_equal(x.extent(axis), extent)) ++axis;
+      if (is_symbolic(extent) && axis == x.rank())
+        return x.graph().refuse("reshape", "element count changes", {x});
+      extents.push_back(is_symbolic(extent) ? extent_of(x, axis) : x.graph().integers({extent}));
+    }
+    return tenon::reshape(x, tenon::concat(extents, 0));
+  }
 };
 
 template <class Extents> struct Broadcast : ViewBuild {
@@ -69,6 +80,13 @@ template <Index Axis> struct Concat {
 };
 template <Index Axis> struct Gather {
   static constexpr Var build(Var x, Var indices) { return tenon::gather(x, indices, Axis); }
+};
+struct FillLike {
+  static constexpr Var build(Var x, Var element) {
+    if (element.dtype() != x.dtype())
+      return x.graph().refuse("full_like", "element types differ", {x, element});
+    return tenon::expand(element, shape_of(x));
+  }
 };
 template <DType To> struct Cast {
   static constexpr Var build(Var x) { return tenon::cast(x, To); }
@@ -142,6 +160,13 @@ TENON_INLINE constexpr detail::Applied<detail::Gather<Axis>, X, Indices> gather(
 template <Element To, detail::Typed X>
 TENON_INLINE constexpr detail::Applied<detail::Cast<dtype_of<To>>, X> cast(X&& x) {
   return detail::apply_to<detail::Cast<dtype_of<To>>>(static_cast<X&&>(x));
+}
+
+/// `number` everywhere, in the type and shape of `x`.
+template <detail::Typed X, detail::Number Number>
+TENON_INLINE constexpr detail::Applied<detail::FillLike, X, Number&> full_like(X&& x,
+                                                                               Number number) {
+  return detail::apply_to<detail::FillLike>(static_cast<X&&>(x), number);
 }
 
 template <PadOptions Options, detail::Typed X>

@@ -5,6 +5,24 @@
 
 namespace tenon::inline TENON_ISA {
 
+namespace detail {
+
+inline constexpr int max_dynamic = 4;
+
+constexpr std::string_view dynamic_name(int number) {
+  constexpr std::string_view names[max_dynamic] = {"n0", "n1", "n2", "n3"};
+  return names[number];
+}
+constexpr Index dynamic_symbol(int number) { return symbol_for(dynamic_name(number)); }
+
+} // namespace detail
+
+/// An extent that is known only at run time: `input<float, dynamic<0>, 16>(g, "rows")`. Such a
+/// graph runs in a `BoundedModel` or a `Session`.
+template <int Number>
+  requires(Number >= 0 && Number < detail::max_dynamic)
+inline constexpr Index dynamic = detail::dynamic_symbol(Number);
+
 /// Operators record themselves in the graph at once, so a type stays this short however deep the
 /// network is, and a variable can be reassigned in a loop.
 template <Element T, Index... Extents> class Value : public detail::Shaped<T, Shape<Extents...>> {
@@ -36,6 +54,9 @@ private:
 
 template <Element T, Index... Extents>
 constexpr Value<T, Extents...> input(Graph& graph, std::string_view name) {
+  for (int number = 0; number < detail::max_dynamic; ++number)
+    if (((Extents == detail::dynamic_symbol(number)) || ...))
+      graph.symbol(detail::dynamic_name(number));
   return Value<T, Extents...>(graph.input(name, dtype_of<T>, detail::span_of<Extents...>));
 }
 

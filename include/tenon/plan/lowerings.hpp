@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tenon/plan/lower_attention.hpp>
+#include <tenon/plan/lower_control.hpp>
 #include <tenon/plan/lower_conv.hpp>
 #include <tenon/plan/lower_indexed.hpp>
 #include <tenon/plan/lower_lines.hpp>
@@ -36,6 +37,7 @@ inline constexpr Lowering lowerings[] = {
     gather_lowering,
     scatter_lowering,
     pad_lowering,
+    control_lowering,
     reference_lowering,
 };
 
@@ -61,6 +63,8 @@ using AllKernels = KernelList<
     RecurrentStep,
     GatherStep,
     ScatterStep,
+    BeginRepeatStep,
+    EndRepeatStep,
     ReferenceStep>;
 
 // clang-format on

@@ -45,8 +45,12 @@ constexpr Graph expand_for_kernels(const Graph& graph) {
   }));
 }
 
-constexpr Plan plan_expanded(const Graph& graph, const PlanOptions& options) {
-  Planner planner(graph, options);
+constexpr void expand_until_plannable(Graph& graph) {
+  while (!is_plannable(graph)) graph = expand_for_kernels(graph);
+}
+
+constexpr void lower_nodes(Planner& planner) {
+  const Graph& graph = planner.graph;
   Ints chosen = Ints::filled(graph.size(), no_lowering);
   for (NodeId id = graph.size() - 1; id >= 0; --id) {
     const Node& node = graph[id];
@@ -69,16 +73,17 @@ constexpr Plan plan_expanded(const Graph& graph, const PlanOptions& options) {
     else lowerings[chosen[first]].lower(planner, first);
   }
   planner.write_outputs();
-  join_pipelines(planner.plan);
-  place_storages(planner.plan);
-  return static_cast<Plan&&>(planner.plan);
 }
 
 /// Expands `graph` in place as far as the kernels need; the plan numbers parameters as it then
 /// does.
 constexpr Plan make_plan(Graph& graph, const PlanOptions& options) {
-  while (!is_plannable(graph)) graph = expand_for_kernels(graph);
-  return plan_expanded(graph, options);
+  expand_until_plannable(graph);
+  Planner planner(graph, options);
+  lower_nodes(planner);
+  join_pipelines(planner.plan);
+  place_storages(planner.plan);
+  return static_cast<Plan&&>(planner.plan);
 }
 
 } // namespace tenon::inline TENON_ISA::detail

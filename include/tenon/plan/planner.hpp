@@ -39,6 +39,16 @@ public:
     }
   }
 
+  /// For a subgraph, whose inputs and outputs have their places already. It takes over `outer`'s
+  /// plan, which the caller must hand back.
+  constexpr Planner(const Graph& planned, Planner& outer, Span<Placed> inputs, Span<Placed> outputs)
+      : graph(planned), options(outer.options),
+        usage(planned, outer.constants_among(inputs, planned.inputs())), fusion(planned, usage),
+        plan(static_cast<Plan&&>(outer.plan)), values_(Vec<Placed>::filled(planned.size(), {})),
+        rearranged_(values_), outputs_(outputs) {
+    for (Index i = 0; i < inputs.size(); ++i) bind(graph.inputs()[i], inputs[i]);
+  }
+
   const Graph& graph;
   const PlanOptions& options;
   const Usage usage;
@@ -151,6 +161,13 @@ public:
   }
 
 private:
+  constexpr Ints constants_among(Span<Placed> values, IntSpan ids) const {
+    Ints constants;
+    for (Index i = 0; i < ids.size(); ++i)
+      if (is_constant(values[i])) constants.push_back(ids[i]);
+    return constants;
+  }
+
   constexpr bool is_hoisted(NodeId id) const {
     return options.has_prologue && usage.is_constant[id];
   }
@@ -205,7 +222,7 @@ private:
     Placed room = outputs_[usage.output[user]];
     Ints strides;
     if (!reshape_strides(room.shape, room.strides, graph[id].shape, strides)) return {};
-    return {{0, graph[id].shape, strides}, room.storage, room.dtype};
+    return {{room.offset, graph[id].shape, strides}, room.storage, room.dtype};
   }
 
   constexpr Placed part_of_concat(NodeId id, NodeId whole, IntSpan order) {

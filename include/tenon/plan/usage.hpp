@@ -11,11 +11,13 @@ struct Usage {
   Ints output; ///< the number of an output that the node is, or -1
   Vec<bool> is_constant;
 
-  constexpr explicit Usage(const Graph& graph)
+  /// `constant_inputs` lists the inputs of a subgraph that are given constants.
+  constexpr explicit Usage(const Graph& graph, IntSpan constant_inputs = {})
       : uses(count_uses(graph)), last_user(Ints::filled(graph.size(), no_node)),
         output(Ints::filled(graph.size(), -1)) {
     for (NodeId id = 0; id < graph.size(); ++id) {
-      bool constant = !graph[id].is(ops::input);
+      bool constant = graph[id].is(ops::input) ? constant_inputs.contains(id)
+                                               : graph[id].op->kind != Op::Kind::dynamic;
       for (const NodeId operand : graph[id].operands) {
         constant = constant && is_constant[operand];
         if (uses[id] != 0) last_user[operand] = id;

@@ -1,0 +1,83 @@
+// Branches and bounded loops in declared graphs. Their bodies are lambdas that may use any value
+// around them.
+#pragma once
+
+#include <tuple>
+
+#include <tenon/expr/value.hpp>
+#include <tenon/ops/outline.hpp>
+
+namespace tenon::inline TENON_ISA {
+namespace detail {
+
+template <class X> constexpr auto as_tuple(const X& values) {
+  if constexpr (Operand<X>) return std::tuple<X>(values);
+  else return values;
+}
+
+template <class... Values> constexpr Vec<Var> vars_of(const std::tuple<Values...>& values) {
+  return std::apply([](const Values&... each) { return Vec<Var>{each.var()...}; }, values);
+}
+
+/// One value, or a tuple of several; all invalid if `vars` is empty, after a compile error.
+template <class... Values>
+constexpr auto typed_values(Span<Var> vars, std::type_identity<std::tuple<Values...>> /*types*/) {
+  auto next = [&, i = Index{0}]<class V>(std::type_identity<V>) mutable {
+    return vars.empty() ? V(Invalid{}) : V(vars[i++]);
+  };
+  const std::tuple<Values...> values{next(std::type_identity<Values>{})...};
+  if constexpr (sizeof...(Values) == 1) return std::get<0>(values);
+  else return values;
+}
+
+constexpr bool are_all_valid(Span<Var> vars) {
+  for (const Var var : vars)
+    if (!var.has_value()) return false;
+  return true;
+}
+
+} // namespace detail
+
+/// Runs only the branch that `condition` picks. Each takes nothing, and both return a value of one
+/// type, or a tuple of them.
+template <class Then, class Else>
+constexpr auto if_else(Value<bool> condition, const Then& then_branch, const Else& else_branch) {
+  using Results = decltype(detail::as_tuple(then_branch()));
+  Vec<Var> results;
+  if (condition.var().has_value()) {
+    detail::Outline outline(condition.graph());
+    const Vec<Var> if_true = detail::vars_of(detail::as_tuple(then_branch()));
+    const Vec<Var> if_false = detail::vars_of(Results(detail::as_tuple(else_branch())));
+    if (detail::are_all_valid(if_true) && detail::are_all_valid(if_false))
+      results = detail::outline_branches(outline, condition, if_true, if_false);
+  }
+  return detail::typed_values(results, std::type_identity<Results>{});
+}
+
+/// Calls `body(state...)`, which returns a tuple of whether to go on and the next state, until it
+/// says to stop or has run `max_trips` times. Returns the last state. `max_trips` is a number or a
+/// `Value<Index>`.
+template <class Trips, class Body, class... State>
+  requires(sizeof...(State) > 0 && (detail::is_value_type<State> && ...))
+constexpr auto while_loop(Trips max_trips, const std::tuple<State...>& initial, const Body& body) {
+  const Vec<Var> first = detail::vars_of(initial);
+  Vec<Var> last;
+  if (detail::are_all_valid(first)) {
+    Graph& graph = first[0].graph();
+    Var trips;
+    if constexpr (std::is_integral_v<Trips>) trips = graph.scalar(DType::i64, max_trips);
+    else trips = Value<Index>(max_trips);
+    detail::Outline outline(graph);
+    const auto state = std::apply(
+        [&](const State&... each) {
+          return std::tuple<State...>{State(outline.add_state(each))...};
+        },
+        initial);
+    const Vec<Var> next =
+        detail::vars_of(std::tuple<Value<bool>, State...>(std::apply(body, state)));
+    if (detail::are_all_valid(next)) last = detail::outline_loop(outline, trips, first, next);
+  }
+  return detail::typed_values(last, std::type_identity<std::tuple<State...>>{});
+}
+
+} // namespace tenon::inline TENON_ISA

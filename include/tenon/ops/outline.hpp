@@ -1,0 +1,108 @@
+// Turns the latest nodes of a graph into a subgraph, so that the body of a loop or a branch can be
+// written as an ordinary lambda that uses whatever is around it.
+#pragma once
+
+#include <tenon/ops/control.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+/// Stands for a loop's state while its body is being written. The attribute makes each distinct.
+inline constexpr Op loop_state{
+    .name = "loop_state",
+    .attributes = "number",
+    .infer = [](Inference& in) { in.result(in[0].dtype, in[0].shape); },
+    .reference = [](const Call&) { fail("a value from inside a loop is used outside it"); }};
+
+class Outline {
+public:
+  /// Nodes that are added from now on are inside.
+  constexpr explicit Outline(Graph& graph) : graph_(graph), first_inside_(graph.size()) {}
+
+  constexpr Var add_state(Var initial) {
+    const Var state = graph_.add(loop_state, {initial}, {graph_.size()});
+    state_.push_back(state.id());
+    return state;
+  }
+
+  /// Adds to `captures` what computing `results` takes from outside.
+  constexpr void capture_for(Span<Var> results) {
+    const Vec<bool> needed = needed_for(results);
+    for (NodeId id = 0; id < needed.size(); ++id) {
+      if (!needed[id] || is_copied(id) || state_.contains(id) || captured_.contains(id)) continue;
+      captured_.push_back(id);
+    }
+  }
+
+  constexpr Vec<Var> captures() const {
+    Vec<Var> values;
+    for (const NodeId id : captured_) values.push_back({graph_, id});
+    return values;
+  }
+
+  /// Computes `results` again in `subgraph`, from its own `state` and `captures`.
+  constexpr Vec<Var> copy_into(Graph& subgraph, Span<Var> results, Span<Var> state,
+                               Span<Var> captures) const {
+    Copier copier(graph_, subgraph);
+    for (Index i = 0; i < state.size(); ++i) copier.bind(state_[i], state[i]);
+    for (Index i = 0; i < captures.size(); ++i) copier.bind(captured_[i], captures[i]);
+    const Vec<bool> needed = needed_for(results);
+    for (NodeId id = 0; id < needed.size(); ++id)
+      if (needed[id] && !copier.has(id)) copier.copy(id);
+    Vec<Var> copies;
+    for (const Var result : results) copies.push_back(copier[result.id()]);
+    return copies;
+  }
+
+private:
+  constexpr bool is_copied(NodeId id) const {
+    const Node& node = graph_[id];
+    return node.is(ops::literal) || (id >= first_inside_ && !node.is(ops::input) &&
+                                     !node.is(ops::param) && !state_.contains(id));
+  }
+
+  constexpr Vec<bool> needed_for(Span<Var> results) const {
+    Vec<bool> needed = Vec<bool>::filled(graph_.size(), false);
+    for (const Var result : results) needed[result.id()] = true;
+    for (NodeId id = graph_.size() - 1; id >= first_inside_; --id) {
+      if (!needed[id] || !is_copied(id)) continue;
+      for (const NodeId operand : graph_[id].operands) needed[operand] = true;
+    }
+    return needed;
+  }
+
+  Graph& graph_;
+  NodeId first_inside_;
+  Ints state_;
+  Ints captured_;
+};
+
+/// A branch between two lists of values that were computed inside `outline`.
+constexpr Vec<Var> outline_branches(Outline& outline, Var condition, Span<Var> if_true,
+                                    Span<Var> if_false) {
+  outline.capture_for(if_true);
+  outline.capture_for(if_false);
+  Graph& graph = condition.graph();
+  const Vec<Var> captures = outline.captures();
+  Vec<Graph> branches;
+  for (const Span<Var> results : {if_true, if_false}) {
+    Graph branch = empty_subgraph(graph);
+    add_subgraph_outputs(
+        branch, outline.copy_into(branch, results, {}, add_subgraph_inputs(branch, captures)));
+    branches.push_back(static_cast<Graph&&>(branch));
+  }
+  Vec<Var> operands{condition};
+  operands.append(captures);
+  return results_of(graph.add(ops::if_else, operands, {}, branches));
+}
+
+/// A loop whose body computed `results` inside `outline`: whether to go on, then the next state.
+constexpr Vec<Var> outline_loop(Outline& outline, Var max_trips, Span<Var> initial,
+                                Span<Var> results) {
+  outline.capture_for(results);
+  return tenon::loop(max_trips, initial, outline.captures(),
+                     [&](Var trip, Span<Var> state, Span<Var> captures) {
+                       return outline.copy_into(trip.graph(), results, state, captures);
+                     });
+}
+
+} // namespace tenon::inline TENON_ISA::detail

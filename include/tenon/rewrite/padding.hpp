@@ -1,0 +1,266 @@
+// Makes a graph with bounded dynamic dimensions static: each is padded to its bound, its actual
+// length becomes an input, and the padding is masked wherever it could reach a real element.
+#pragma once
+
+#include <tenon/ops/common.hpp>
+#include <tenon/ops/control.hpp>
+#include <tenon/ops/cumsum.hpp>
+#include <tenon/ops/indexed.hpp>
+#include <tenon/ops/range.hpp>
+#include <tenon/ops/recurrent.hpp>
+
+namespace tenon::inline TENON_ISA {
+
+/// What a `BoundedModel` knows of one dynamic dimension.
+struct Bound {
+  Index dimension = unknown;
+  Index size = 0;
+  bool is_batch = false;
+};
+
+/// The dimension is at most `size`. Every call costs as much as the largest.
+constexpr Bound up_to(Index dimension, Index size) { return {dimension, size, false}; }
+
+/// The dimension counts independent samples. There may be any number, run `size` at a time.
+constexpr Bound in_batches(Index dimension, Index size) { return {dimension, size, true}; }
+
+namespace detail {
+
+constexpr bool has_dynamic_operand(const Graph& graph, const Node& node) {
+  for (const NodeId operand : node.operands)
+    if (!graph[operand].is_static() || !is_static(graph[operand].traced)) return true;
+  return false;
+}
+
+/// The product of the extents before each dynamic dimension, the dimension, and so on to the end.
+constexpr Ints blocks_between_symbols(IntSpan shape) {
+  Ints blocks{1};
+  for (const Index extent : shape) {
+    if (is_symbolic(extent)) blocks.append({extent, 1});
+    else blocks.back() *= extent;
+  }
+  return blocks;
+}
+
+/// Whether no real element of the result depends on the padding, or on another sample.
+constexpr bool keeps_padding_apart(const Graph& graph, const Node& node) {
+  if (node.operands.empty() || node.shape.contains(unknown)) return false;
+  const IntSpan x = graph[node.operands[0]].shape;
+  if (node.is(ops::transpose) || node.is(ops::expand) || node.is(ops::batch_norm)) return true;
+  if (node.is(ops::reshape)) return blocks_between_symbols(x) == blocks_between_symbols(node.shape);
+  // These give a dimension that they change no name, so they would have a result of unknown size.
+  if (node.is(ops::slice) || node.is(ops::pad))
+    return is_static(graph[node.operands[1]].traced) && is_static(graph[node.operands[2]].traced);
+  if (node.is(ops::concat) || node.is(ops::softmax) || node.is(ops::log_softmax) ||
+      node.is(ops::cumsum))
+    return !is_symbolic(x[node.attributes.integer(0)]);
+  if (node.is(ops::layer_norm) || node.is(ops::rms_norm))
+    return is_static(x.from(node.attributes.integer(0)));
+  if (node.is(ops::max_pool) || node.is(ops::average_pool)) return is_static(x.from(2));
+  if (node.is(ops::conv_transpose))
+    return is_static(x.from(1)) && graph[node.operands[1]].is_static();
+  if (node.is(ops::attention))
+    return is_static(x.from(x.size() - 1)) &&
+           is_static(graph[node.operands[1]].shape.from(graph[node.operands[1]].rank() - 2));
+  return (node.is(ops::rnn) || node.is(ops::gru) || node.is(ops::lstm)) && is_static({x[0], x[2]});
+}
+
+/// Expands the composites that mix padding into their results, so that their parts can be masked.
+constexpr Graph expand_mixing_composites(Graph graph) {
+  for (bool changed = true; changed;) {
+    changed = false;
+    graph = without_dead_code(rebuild(graph, [&](Copier& copier, NodeId id) {
+      const Node& node = graph[id];
+      const bool expands = node.op->kind == Op::Kind::composite &&
+                           !node.op->expands_only_when_static && has_dynamic_operand(graph, node) &&
+                           !keeps_padding_apart(graph, node);
+      if (expands) copier.bind_results(id, node.op->expand(copier.operands(id), node.attributes));
+      else copier.copy(id);
+      changed = changed || expands;
+    }));
+  }
+  return graph;
+}
+
+/// The graph's inputs are followed by one int64 length for each bound.
+constexpr Graph pad_to_bounds(const Graph& graph, Span<Bound> bounds);
+
+class Padder {
+public:
+  constexpr Padder(const Graph& graph, Graph& padded, Span<Bound> bounds)
+      : source_(graph), target_(padded), bounds_(bounds), copier_(graph, padded) {}
+
+  constexpr void run() {
+    for (const NodeId id : source_.inputs())
+      copier_.bind(
+          id, target_.input(source_[id].name, source_[id].dtype, at_bounds(source_[id].shape)));
+    for (Index i = 0; i < bounds_.size(); ++i)
+      lengths_.push_back(target_.input(Text("length ", target_.inputs().size()), DType::i64, {}));
+    copier_.for_each_needed([&](NodeId id) { copier_.bind_results(id, translate(id)); });
+    for (const Graph::Output& output : source_.outputs())
+      target_.output(output.name, copier_[output.id]);
+  }
+
+private:
+  [[noreturn]] static void refuse(const Node& node) {
+    fail(node.op->name, " cannot work along a bounded or batch dimension; a Session can run it");
+  }
+
+  constexpr Index bound_of(Index dimension) const {
+    for (Index i = 0; i < bounds_.size(); ++i)
+      if (must_equal(bounds_[i].dimension, dimension)) return i;
+    fail("a dimension has no bound; state one, or use a Session");
+  }
+
+  constexpr Ints at_bounds(IntSpan dimensions) const {
+    Ints extents = dimensions;
+    for (Index& extent : extents)
+      if (is_symbolic(extent)) extent = bounds_[bound_of(extent)].size;
+    return extents;
+  }
+
+  /// Asking for a batch's length would make its samples depend on each other.
+  constexpr Var length_of(Index dimension) const {
+    if (!is_symbolic(dimension)) return target_.scalar(DType::i64, dimension);
+    if (bounds_[bound_of(dimension)].is_batch)
+      fail("the samples of a batch dimension depend on each other; use up_to");
+    return lengths_[bound_of(dimension)];
+  }
+
+  /// `x`, whose dimensions were `shape`, with `fill` in the padding of one axis.
+  constexpr Var masked(Var x, IntSpan shape, Index axis, double fill,
+                       bool mixes_samples = true) const {
+    if (!is_symbolic(shape[axis])) return x;
+    const Var length = mixes_samples ? length_of(shape[axis]) : lengths_[bound_of(shape[axis])];
+    const Var positions = target_.add(ops::range, {target_.scalar(DType::i64, 0),
+                                                   target_.scalar(DType::i64, x.extent(axis)),
+                                                   target_.scalar(DType::i64, 1)});
+    return where(unsqueeze(positions < length, iota(1, x.rank() - axis)), x,
+                 target_.scalar(x.dtype(), fill));
+  }
+
+  /// Padding must not raise errors, so it gets a harmless divisor or index.
+  constexpr Var harmless(Var x, IntSpan shape, Index fill) const {
+    for (Index axis = 0; axis < shape.size(); ++axis)
+      x = masked(x, shape, axis, static_cast<double>(fill), false);
+    return x;
+  }
+
+  /// Counts negative indices from the actual end, and sends those past it out of range, and past
+  /// a scatter's spare slot.
+  constexpr Var resolved(Var indices, Index dimension) const {
+    const Var length = cast(length_of(dimension), indices.dtype());
+    const Var is_negative = indices < 0;
+    const Var absolute = where(is_negative, indices + length, indices);
+    const Var is_positive = absolute >= 0;
+    return where(is_positive & (absolute < length), absolute, at_bounds({dimension})[0] + 1);
+  }
+
+  constexpr Vec<Var> translate(NodeId id) {
+    const Node& node = source_[id];
+    // A list of sizes gets no image: see `operand`.
+    if (node.is_traced && !node.traced.contains(unknown) && !is_static(node.traced)) return {};
+    if (node.op->kind == Op::Kind::leaf || !has_dynamic_operand(source_, node))
+      return results_of(copier_.copy(id));
+    Vec<Var> operands;
+    for (Index i = 0; i < node.operands.size(); ++i) operands.push_back(operand(node, i));
+    if (node.subgraph_count != 0) return translate_control(node, operands);
+    if (Reduction reduction{}; is_reduction(*node.op, reduction))
+      return {translate_reduction(node, reduction, operands)};
+    if (node.is(ops::scatter_elements)) return {translate_scatter(node, operands)};
+    mask_operands(node, operands);
+    return results_of(target_.add_encoded(*node.op, operands, node.attributes));
+  }
+
+  /// A list of sizes holds the bounds where it decides a shape, and the lengths where it is data.
+  constexpr Var operand(const Node& node, Index i) const {
+    const Node& given = source_[node.operands[i]];
+    if (copier_.has(node.operands[i])) return copier_[node.operands[i]];
+    if (node.op->decides_shape(i)) return target_.integers(at_bounds(given.traced));
+    Vec<Var> lengths;
+    for (const Index dimension : given.traced)
+      lengths.push_back(unsqueeze(length_of(dimension), {0}));
+    return cast(reshape(concat(lengths, 0), given.shape), given.dtype);
+  }
+
+  constexpr Vec<Var> translate_control(const Node& node, Vec<Var> operands) const {
+    Vec<Graph> bodies;
+    for (const Graph& body : source_.subgraphs(node))
+      bodies.push_back(pad_to_bounds(body, bounds_));
+    operands.append(lengths_);
+    return results_of(target_.add_encoded(*node.op, operands, node.attributes, bodies));
+  }
+
+  constexpr Var translate_reduction(const Node& node, Reduction reduction,
+                                    Span<Var> operands) const {
+    const IntSpan shape = source_[node.operands[0]].shape;
+    Var x = operands[0];
+    Var count = target_.scalar(DType::i64, 1);
+    const auto identity = reduction_identity<double>(reduction, x.dtype());
+    for (const Index given : operands[1]->traced) {
+      const Index axis = absolute_axis(given, shape.size());
+      x = masked(x, shape, axis, identity);
+      count = count * length_of(shape[axis]);
+    }
+    if (reduction != Reduction::mean) return target_.add(*node.op, {x, operands[1]});
+    return target_.add(ops::reduce_sum, {x, operands[1]}) / cast(count, x.dtype());
+  }
+
+  /// Updates from the padding go to one more slot, which is then cut off.
+  constexpr Var translate_scatter(const Node& node, Span<Var> operands) const {
+    const Index axis = node.attributes.integer(0);
+    const Index dimension = source_[node.operands[0]].shape[axis];
+    const IntSpan index_shape = source_[node.operands[1]].shape;
+    const Index spare = operands[0].extent(axis);
+    Var indices = harmless(resolved(operands[1], dimension), index_shape, spare);
+    indices = masked(indices, index_shape, axis, static_cast<double>(spare));
+    Ints pads = Ints::filled(2 * node.rank(), 0);
+    pads[node.rank() + axis] = 1;
+    return slice(target_.add_encoded(*node.op, {pad(operands[0], pads), indices, operands[2]},
+                                     node.attributes),
+                 axis, 0, spare);
+  }
+
+  constexpr void mask_operands(const Node& node, Vec<Var>& operands) const {
+    const auto shape = [&](Index i) { return source_[node.operands[i]].shape; };
+    if (node.op->function != Function::none) {
+      // Two different dimensions have no bound in common.
+      (void)at_bounds(node.shape);
+      if (is_between(node.op->function, Function::div, Function::pow) && !is_floating(node.dtype))
+        operands[1] = harmless(operands[1], shape(1), 1);
+    } else if (node.is(ops::matmul)) {
+      operands[0] = masked(operands[0], shape(0), shape(0).size() - 1, 0);
+      operands[1] = masked(operands[1], shape(1), shape(1).size() - 2, 0);
+    } else if (node.is(ops::conv) && is_static(shape(1)) && !node.shape.contains(unknown)) {
+      for (Index axis = 1; axis < node.rank(); ++axis)
+        operands[0] = masked(operands[0], shape(0), axis, 0);
+    } else if ((node.is(ops::argmax) || node.is(ops::argmin)) && node.attributes.integer(1) == 0) {
+      const double infinity = std::numeric_limits<double>::infinity();
+      const double worst = node.is(ops::argmin)                    ? infinity
+                           : operands[0].dtype() == DType::boolean ? 0
+                                                                   : -infinity;
+      operands[0] = masked(operands[0], shape(0), node.attributes.integer(0), worst);
+    } else if (node.is(ops::gather) || node.is(ops::gather_elements)) {
+      operands[1] =
+          harmless(resolved(operands[1], shape(0)[node.attributes.integer(0)]), shape(1), 0);
+    } else if (!keeps_padding_apart(source_, node)) {
+      refuse(node);
+    }
+  }
+
+  const Graph& source_;
+  Graph& target_;
+  Span<Bound> bounds_;
+  Copier copier_;
+  Vec<Var> lengths_;
+};
+
+constexpr Graph pad_to_bounds(const Graph& graph, Span<Bound> bounds) {
+  const Graph expanded = expand_mixing_composites(graph);
+  Graph padded;
+  Padder(expanded, padded, bounds).run();
+  return padded;
+}
+
+} // namespace detail
+} // namespace tenon::inline TENON_ISA
