@@ -84,3 +84,16 @@ foreach(program IN LISTS wrong_programs)
   add_test(NAME compile_fail.${name}
            COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/compile_fail/check.sh" "${program}" ${compiler})
 endforeach()
+
+include("${PROJECT_SOURCE_DIR}/cmake/documented_code.cmake")
+add_executable(test_docs)
+foreach(page docs/models.md docs/sessions.md)
+  tenon_write_page_test(unit "${PROJECT_SOURCE_DIR}/${page}")
+  target_sources(test_docs PRIVATE "${unit}")
+endforeach()
+target_link_libraries(test_docs PRIVATE tenon-test-support tenon-compiled)
+target_compile_options(test_docs PRIVATE -O0)
+add_test(NAME docs COMMAND test_docs)
+
+add_test(NAME example.pagerank
+         COMMAND pagerank "${CMAKE_CURRENT_SOURCE_DIR}/cases/dynamic/pagerank_loop/model.onnx")

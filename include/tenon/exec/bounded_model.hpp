@@ -84,21 +84,26 @@ public:
     Index lengths[bound_count];
     for (Index& length : lengths) length = -1;
     for (Index i = 0; i < port_count; ++i) check(i, arrays[i], lengths);
-    const Index samples = batch < 0 ? 1 : lengths[batch];
-    for (Index first = 0; first < samples; first += batch < 0 ? 1 : bounds[batch].size) {
-      if constexpr (batch >= 0)
+    if constexpr (batch == bound_count) {
+      run(arrays, lengths, 0, Arguments{});
+    } else {
+      const Index samples = lengths[batch];
+      for (Index first = 0; first < samples; first += bounds[batch].size) {
         lengths[batch] = detail::lesser(bounds[batch].size, samples - first);
-      run(arrays, lengths, first, std::make_integer_sequence<Index, port_count + bound_count>{});
+        run(arrays, lengths, first, Arguments{});
+      }
     }
   }
 
 private:
   static constexpr Index port_count = input_count + output_count;
   static constexpr Index bound_count = sizeof...(Bounds);
+  using Arguments = std::make_integer_sequence<Index, port_count + bound_count>;
   static constexpr Bound bounds[] = {Bounds...};
+  /// The position of the batch dimension, or `bound_count`.
   static constexpr Index batch = [] {
-    Index position = bound_count - 1;
-    while (position >= 0 && !bounds[position].is_batch) --position;
+    Index position = 0;
+    (void)((Bounds.is_batch || ++position == bound_count) || ...);
     return position;
   }();
   static constexpr auto declared = [] {
@@ -172,7 +177,7 @@ private:
     for (Index axis = 0; axis < extents.size; ++axis) {
       const Index bound = bound_of(extents.values[axis]);
       if (bound < bound_count) extents.values[axis] = lengths[bound];
-      start = start * given.shape[axis] + (bound == batch ? first : 0);
+      start = start * given.shape[axis] + (bound < bound_count && bound == batch ? first : 0);
     }
     const detail::Box outside{static_cast<std::byte*>(given.data) + start * size_of(given.dtype),
                               given.shape.data()};
@@ -183,7 +188,7 @@ private:
   }
 
   Inner inner_;
-  decltype(make_padded(std::make_integer_sequence<Index, port_count + bound_count>{})) padded_;
+  decltype(make_padded(Arguments{})) padded_;
 };
 
 } // namespace tenon::inline TENON_ISA

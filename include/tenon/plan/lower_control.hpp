@@ -8,9 +8,6 @@
 
 namespace tenon::inline TENON_ISA::detail {
 
-constexpr void expand_until_plannable(Graph& graph);
-constexpr void lower_nodes(Planner& planner);
-
 /// Its operands are the condition, the most trips, and the number of the trip.
 struct BeginRepeatStep {
   struct Spec {
@@ -40,6 +37,18 @@ struct EndRepeatStep : BeginRepeatStep {
 };
 
 class ControlLowering {
+  // First, because Clang cannot evaluate a member template that is defined after its caller.
+  template <class Body>
+  constexpr void repeat(BeginRepeatStep::Spec spec, const Placed& condition, const Placed& trips,
+                        Span<Placed> inputs, Span<Placed> outputs, const Body& body) {
+    planner_.emit<BeginRepeatStep>(spec, {condition, trips}, {trip_});
+    body();
+    Vec<Placed> kept{condition, trips};
+    kept.append(inputs);
+    kept.append(outputs);
+    planner_.emit<EndRepeatStep>(spec, kept, {trip_});
+  }
+
 public:
   constexpr ControlLowering(Planner& planner, NodeId id)
       : planner_(planner), node_(planner.graph[id]) {
@@ -95,23 +104,8 @@ private:
     return values;
   }
 
-  template <class Body>
-  constexpr void repeat(BeginRepeatStep::Spec spec, const Placed& condition, const Placed& trips,
-                        Span<Placed> inputs, Span<Placed> outputs, const Body& body) {
-    planner_.emit<BeginRepeatStep>(spec, {condition, trips}, {trip_});
-    body();
-    Vec<Placed> kept{condition, trips};
-    kept.append(inputs);
-    kept.append(outputs);
-    planner_.emit<EndRepeatStep>(spec, kept, {trip_});
-  }
-
   constexpr void lower_subgraph(int number, Span<Placed> inputs, Span<Placed> outputs) {
-    Graph body = planner_.graph.subgraphs(node_)[number];
-    expand_until_plannable(body);
-    Planner inner(body, planner_, inputs, outputs);
-    lower_nodes(inner);
-    planner_.plan = static_cast<Plan&&>(inner.plan);
+    planner_.lower_subgraph(planner_, planner_.graph.subgraphs(node_)[number], inputs, outputs);
   }
 
   Planner& planner_;

@@ -50,6 +50,14 @@ constexpr void expand_until_plannable(Graph& graph) {
 }
 
 constexpr void lower_nodes(Planner& planner) {
+  planner.lower_subgraph = [](Planner& outer, const Graph& subgraph, Span<Placed> inputs,
+                              Span<Placed> outputs) {
+    Graph body = subgraph;
+    expand_until_plannable(body);
+    Planner inner(body, outer, inputs, outputs);
+    lower_nodes(inner);
+    outer.plan = static_cast<Plan&&>(inner.plan);
+  };
   const Graph& graph = planner.graph;
   Ints chosen = Ints::filled(graph.size(), no_lowering);
   for (NodeId id = graph.size() - 1; id >= 0; --id) {

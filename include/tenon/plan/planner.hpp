@@ -54,6 +54,9 @@ public:
   const Usage usage;
   Fusion fusion;
   Plan plan;
+  /// Adds the steps of a subgraph. It needs every lowering, so the caller of those supplies it.
+  void (*lower_subgraph)(Planner&, const Graph&, Span<Placed> inputs,
+                         Span<Placed> outputs) = nullptr;
 
   /// Steps are attributed to this node from now on.
   constexpr void begin(NodeId id) { current_ = id; }
