@@ -117,7 +117,7 @@ bool try_rule(const Rule& rule, unsigned seed) {
   const DType dtype = random.pick({DType::f32, DType::f32, DType::f32, DType::f64, DType::f16,
                                    DType::i32, DType::u8, DType::boolean});
   random.usual_dtype = dtype;
-  random.usual_shape = random.numbers(random.between(1, 4), 1, 4);
+  random.usual_shape = random.numbers(random.between(1, 4), random.one_in(10) ? 0 : 1, 4);
   random.has_symbols = random.one_in(3);
   random.has_special_values = rule.changes == Changes::nothing;
   random.hides_inputs = random.one_in(4);

@@ -244,7 +244,8 @@ private:
   Var convolved() {
     const Index axes = rank() - 2;
     const Index channels = shape_[1];
-    const Index groups = random_.pick<Index>({1, 1, channels, channels % 2 == 0 ? 2 : 1});
+    const Index groups =
+        random_.pick<Index>({1, 1, std::max<Index>(channels, 1), channels % 2 == 0 ? 2 : 1});
     const Index outputs = groups == 1 ? random_.any_shape(1)[0] : random_.between(1, 2);
     Ints weight{groups * outputs, channels / groups};
     if (*op_ == ops::conv_transpose) weight = {channels, outputs};

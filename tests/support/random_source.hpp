@@ -36,6 +36,7 @@ public:
   bool hides_inputs = false; ///< whether each input is put behind a node that changes nothing
 
   Index between(Index low, Index high) {
+    if (high < low) return low;
     return low + static_cast<Index>(random_() % static_cast<unsigned>(high - low + 1));
   }
   bool one_in(Index count) { return between(1, count) == 1; }

@@ -7,8 +7,7 @@
 namespace tenon::inline TENON_ISA::detail {
 
 inline constexpr auto literal_folding =
-    rule_set(rule("fold-literals",
-                  patterns::fixed(patterns::user_of([](const Op&) { return true; }, patterns::any)),
+    rule_set(rule("fold-literals", patterns::fixed(patterns::any),
                   [](Match& m) { return fold_literals(m.root()); }));
 
 inline bool is_bound_scalar(const Graph& graph, const Node& node) {

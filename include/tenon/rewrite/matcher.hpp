@@ -177,15 +177,17 @@ private:
   constexpr bool drops_a_tensor() const {
     for (int i = 0; i < terms_->size; ++i) {
       const Term& term = terms_[i];
-      if (term.kind != Term::Kind::anything) continue;
-      if (term.letter == 0) return true;
-      const NodeId id = match_.bound(term.letter);
-      bool is_kept = id == no_node || graph_[id].size() == 1;
-      for (int j = 0; j < rule_->replacement->size; ++j)
-        is_kept = is_kept || rule_->replacement[j].letter == term.letter;
-      if (!is_kept) return true;
+      if (term.letter != 0 && is_kept(term.letter)) i += term.size - 1;
+      else if (term.kind == Term::Kind::anything) return true;
     }
     return false;
+  }
+
+  constexpr bool is_kept(char letter) const {
+    for (int i = 0; i < rule_->replacement->size; ++i)
+      if (rule_->replacement[i].letter == letter) return true;
+    const NodeId id = match_.bound(letter);
+    return id == no_node || graph_[id].size() == 1;
   }
 
   constexpr Var build(const Term* term) {

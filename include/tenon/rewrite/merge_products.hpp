@@ -2,32 +2,27 @@
 // wider product and slices of it. The products are siblings, not a tree, so this is not a rule.
 #pragma once
 
+#include <tenon/ir/rebuild.hpp>
+#include <tenon/ops/common.hpp>
+#include <tenon/rewrite/live_uses.hpp>
 #include <tenon/rewrite/report.hpp>
-#include <tenon/rewrite/rules/queries.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
 
 class ProductMerger {
 public:
-  static constexpr std::string_view name = "merge-products";
-
-  constexpr explicit ProductMerger(const Graph& graph) : graph_(graph), facts_(graph) {
-    Index products = 0;
-    for (NodeId id = 0; id < graph.size(); ++id) products += graph[id].is(ops::matmul) ? 1 : 0;
-    if (products < 2) return;
-    uses_ = count_uses(graph);
-    group_at_ = Ints::filled(graph.size(), -1);
-    member_at_ = group_at_;
-    for (NodeId id = 0; id < graph.size(); ++id) {
-      if (uses_[id] != 0 && graph[id].is(ops::matmul)) note_product(id);
-      if (uses_[id] != 0 && graph[id].is(ops::add)) note_bias(id);
-    }
+  constexpr ProductMerger(const Graph& graph, const RewriteOptions& options)
+      : graph_(graph), facts_(graph) {
+    find_groups();
+    if (options.report == nullptr) return;
+    RewriteReport::Entry& entry = options.report->entry("merge-products");
+    entry.fired += merges_;
+    entry.nearest_miss = "no two products share an input and have weights of their own";
   }
 
   constexpr bool has_work() const { return merges_ != 0; }
 
-  constexpr Graph merged(const RewriteOptions& options) {
-    if (options.report != nullptr) options.report->entry(name).fired += merges_;
+  constexpr Graph merged() {
     Graph result = graph_.empty_like();
     Copier copier(graph_, result);
     copier.copy_inputs();
@@ -52,6 +47,19 @@ private:
 
   constexpr Vec<Member>& group_of(NodeId product) {
     return groups_[group_at_[graph_[product].operands[0]]];
+  }
+
+  constexpr void find_groups() {
+    Index products = 0;
+    for (NodeId id = 0; id < graph_.size(); ++id) products += graph_[id].is(ops::matmul) ? 1 : 0;
+    if (products < 2) return;
+    uses_ = count_uses(graph_);
+    group_at_ = Ints::filled(graph_.size(), -1);
+    member_at_ = group_at_;
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      if (uses_[id] != 0 && graph_[id].is(ops::matmul)) note_product(id);
+      if (uses_[id] != 0 && graph_[id].is(ops::add)) note_bias(id);
+    }
   }
 
   constexpr void note_product(NodeId id) {

@@ -27,9 +27,9 @@ constexpr Graph apply_rules_and_merge(const Graph& graph, Span<Rule> rules,
                                       const RewriteOptions& options) {
   Graph result = apply_rules(graph, rules, options);
   while (true) {
-    ProductMerger merger(result);
+    ProductMerger merger(result, options);
     if (!merger.has_work()) return result;
-    result = apply_rules(merger.merged(options), rules, options);
+    result = apply_rules(merger.merged(), rules, options);
   }
 }
 

@@ -23,8 +23,8 @@ constexpr Graph apply_sets(const Graph& graph, const RewriteOptions& options) {
 }
 
 constexpr Graph merge_products(const Graph& graph, const RewriteOptions& options) {
-  ProductMerger merger(graph);
-  if (merger.has_work()) return merger.merged(options);
+  ProductMerger merger(graph, options);
+  if (merger.has_work()) return merger.merged();
   return without_dead_code(graph);
 }
 

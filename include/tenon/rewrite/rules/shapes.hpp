@@ -217,7 +217,7 @@ inline constexpr auto shapes = rule_set(
          pick_part),
     rule("flatten-concat", node(ops::concat), flatten_concat),
     rule("gather-as-slice", node(ops::gather, x, k), gather_as_slice),
-    rule("pad-by-nothing", node(ops::pad, x, 0, any), x),
+    rule("pad-by-nothing", node(ops::pad, x, 0, c), x),
     rule("reduce-nothing", node(is_any_reduction, x, any), drop_if_same_shape,
          Changes::special_values));
 
