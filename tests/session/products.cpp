@@ -118,6 +118,17 @@ TEST_CASE("convolutions and their transposes in one to three dimensions") {
   }
 }
 
+TEST_CASE("wide pointwise layers, which some processors compute in pairs") {
+  for (unsigned seed = 1; seed <= 6; ++seed) {
+    CAPTURE(seed);
+    Trial trial(seed);
+    const Var x = trial.operand(seed % 2 == 0 ? IntSpan{2, 97, 3, 5} : IntSpan{1, 97, 1, 60});
+    const Var filters = trial.weight({260, 97, 1, 1});
+    const ConvOptions options{.stride = seed == 1 ? 2 : 1};
+    trial.check(trial.with_epilogue(seed < 5 ? conv(x, filters, options) : conv_transpose(x, transpose(filters, {1, 0, 2, 3})), 1));
+  }
+}
+
 TEST_CASE("pooling with padding, dilation and a partial last window") {
   for (unsigned seed = 0; seed < 150; ++seed) {
     CAPTURE(seed);
