@@ -1,11 +1,13 @@
 # One program for each NAME/main.cpp.
 
+find_package(ZLIB REQUIRED) # Fashion-MNIST comes compressed
+
 file(GLOB mains CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */main.cpp)
 list(REMOVE_ITEM mains consumer/main.cpp) # a project of its own
 foreach(main IN LISTS mains)
   cmake_path(GET main PARENT_PATH name)
   add_executable(${name} ${main})
-  target_link_libraries(${name} PRIVATE tenon-compiled)
+  target_link_libraries(${name} PRIVATE tenon-compiled ZLIB::ZLIB)
 endforeach()
 
 target_link_libraries(fashion_mnist PRIVATE ZLIB::ZLIB)

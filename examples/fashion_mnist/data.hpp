@@ -1,7 +1,9 @@
-// Reads Fashion-MNIST's test set from its gzipped IDX files.
+// Fashion-MNIST (Xiao, Rasul and Vollgraf, 2017; MIT licence), as Debian's dataset-fashion-mnist
+// installs it.
 #pragma once
 
-#include <cstdint>
+#include <algorithm>
+#include <cstdlib>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -9,54 +11,71 @@
 
 #include <zlib.h>
 
-namespace fashion {
+#include <tenon/runtime.hpp>
 
-inline constexpr std::uint32_t image_count = 10'000;
-inline constexpr std::uint32_t side = 28;
+namespace example {
 
-struct TestSet {
-  std::vector<float> pixels; ///< from 0 to 1
-  std::vector<std::uint8_t> labels;
+using tenon::Index;
 
-  const float* image(std::size_t i) const { return &pixels[i * side * side]; }
+inline constexpr Index side = 28;
+inline constexpr Index pixels = side * side;
+
+struct Split {
+  std::vector<float> images; ///< from 0 to 1
+  std::vector<Index> labels;
+
+  Index size() const { return std::ssize(labels); }
+
+  // These two borrow the split's memory.
+  tenon::Array image_batch(Index first, Index count) const {
+    return tenon::Array::borrow(tenon::DType::f32, {count, 1, side, side}, images.data() + first * pixels);
+  }
+  tenon::Array label_batch(Index first, Index count) const {
+    return tenon::Array::borrow(tenon::DType::i64, {count}, labels.data() + first);
+  }
 };
 
-/// An IDX file of bytes starts with big-endian words: 0x800 plus its rank, then its extents.
-inline std::vector<std::uint8_t> read_idx(const std::string& path,
-                                          const std::vector<std::uint32_t>& shape) {
+inline std::string data_folder() {
+  const char* const chosen = std::getenv("FASHION_MNIST_DIR");
+  return chosen != nullptr ? chosen : "/usr/share/datasets/fashion-mnist";
+}
+
+/// The bytes of a compressed IDX file that follow its header.
+inline std::vector<unsigned char> read_idx(const std::string& path, int header_bytes) {
   const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(gzopen(path.c_str(), "rb"), gzclose);
-  if (!file)
-    throw std::runtime_error(
-        path +
-        ": cannot open the file; install Debian's dataset-fashion-mnist, or set FASHION_MNIST_DIR");
-  const auto read = [&](std::size_t count) {
-    std::vector<std::uint8_t> bytes(count);
-    if (gzfread(bytes.data(), 1, count, file.get()) != count)
-      throw std::runtime_error(path + ": the file is truncated or damaged");
-    return bytes;
-  };
-  const auto expect = [&](std::size_t wanted) {
-    std::size_t word = 0;
-    for (const std::uint8_t byte : read(4)) word = word * 256 + byte;
-    if (word != wanted) throw std::runtime_error(path + ": this is not Fashion-MNIST's test set");
-  };
+  if (file == nullptr)
+    throw std::runtime_error("cannot open " + path +
+                             "; install dataset-fashion-mnist, or set FASHION_MNIST_DIR");
+  std::vector<unsigned char> bytes;
+  std::vector<unsigned char> block(1U << 16U);
+  gzseek(file.get(), header_bytes, SEEK_SET);
+  for (int count = 0; (count = gzread(file.get(), block.data(), 1U << 16U)) > 0;)
+    bytes.insert(bytes.end(), block.begin(), block.begin() + count);
+  return bytes;
+}
 
-  expect(0x800 + shape.size());
-  std::size_t count = 1;
-  for (const std::uint32_t extent : shape) {
-    expect(extent);
-    count *= extent;
+/// `name` is "train" or "t10k".
+inline Split read_split(const std::string& folder, const std::string& name) {
+  const auto images = read_idx(folder + "/" + name + "-images-idx3-ubyte.gz", 16);
+  const auto labels = read_idx(folder + "/" + name + "-labels-idx1-ubyte.gz", 8);
+  if (labels.empty() || std::ssize(images) != std::ssize(labels) * pixels)
+    throw std::runtime_error(folder + ": the '" + name + "' images and labels do not match");
+  Split split{{images.begin(), images.end()}, {labels.begin(), labels.end()}};
+  for (float& pixel : split.images) pixel /= 255;
+  return split;
+}
+
+/// The percentage that `model`, which takes one image, classifies correctly.
+inline double accuracy(const tenon::Graph& model, const Split& split) {
+  const tenon::Session session(model);
+  Index correct = 0;
+  for (Index i = 0; i < split.size(); ++i) {
+    const tenon::Array result = session.run({split.image_batch(i, 1)})[0];
+    const auto scores = result.values<float>();
+    const Index guess = std::max_element(scores.begin(), scores.end()) - scores.begin();
+    correct += guess == split.labels[static_cast<std::size_t>(i)] ? 1 : 0;
   }
-  return read(count);
+  return 100.0 * static_cast<double>(correct) / static_cast<double>(split.size());
 }
 
-inline TestSet read_test_set(const std::string& folder) {
-  TestSet data;
-  for (const std::uint8_t level :
-       read_idx(folder + "/t10k-images-idx3-ubyte.gz", {image_count, side, side}))
-    data.pixels.push_back(static_cast<float>(level) / 255);
-  data.labels = read_idx(folder + "/t10k-labels-idx1-ubyte.gz", {image_count});
-  return data;
-}
-
-} // namespace fashion
+} // namespace example

@@ -9,26 +9,13 @@
 #include <tenon/tenon.hpp>
 
 #include "data.hpp"
+#include "network.hpp"
 
 namespace {
 
 using tenon::Index;
 
-template <Index Outputs, Index Inputs, Index Side>
-constexpr auto conv_block(tenon::Value<float, 1, Inputs, Side, Side> x, const tenon::Text& name) {
-  const auto weight = tenon::param<float, Outputs, Inputs, 3, 3>(x.graph(), name + ".weight");
-  const auto bias = tenon::param<float, Outputs>(x.graph(), name + ".bias");
-  return max_pool(relu(conv<{.pad = 1}>(x, weight, bias)));
-}
-
-constexpr auto net = tenon::graph([](tenon::Graph& g) {
-  const auto image = tenon::input<float, 1, 1, 28, 28>(g, "image");
-  const auto features = flatten(conv_block<32>(conv_block<16>(image, "conv1"), "conv2"));
-  const auto weight = tenon::param<float, 10, 32 * 7 * 7>(g, "head.weight");
-  return linear(features, weight, tenon::param<float, 10>(g, "head.bias"));
-});
-
-using Classifier = tenon::Model<net>;
+using Classifier = tenon::Model<example::fashion_cnn<>>;
 
 Index best_of(std::span<const float> scores) {
   return std::ranges::max_element(scores) - scores.begin();
@@ -36,11 +23,11 @@ Index best_of(std::span<const float> scores) {
 
 /// Prints the accuracy and speed of `classify`, which takes one image, and returns its answers.
 template <class Classify>
-std::vector<Index> evaluate(const char* title, const fashion::TestSet& data,
+std::vector<Index> evaluate(const char* title, const example::Split& data,
                             const Classify& classify) {
   std::vector<Index> answers(data.labels.size());
   const auto start = std::chrono::steady_clock::now();
-  for (std::size_t i = 0; i < answers.size(); ++i) answers[i] = classify(data.image(i));
+  for (std::size_t i = 0; i < answers.size(); ++i) answers[i] = classify(&data.images[i * example::pixels]);
   const std::chrono::duration<double, std::micro> time = std::chrono::steady_clock::now() - start;
 
   double correct = 0;
@@ -51,7 +38,7 @@ std::vector<Index> evaluate(const char* title, const fashion::TestSet& data,
   return answers;
 }
 
-void demonstrate(const std::string& folder, const fashion::TestSet& data) {
+void demonstrate(const std::string& folder, const example::Split& data) {
   std::printf("Fashion-MNIST: %zu test images, one at a time, on one thread\n", data.labels.size());
   std::printf("Planned by the C++ compiler: %ld kernels, %ld FLOPs, an arena of %ld bytes\n\n",
               long{Classifier::kernel_count}, long{Classifier::flops},
@@ -81,7 +68,7 @@ int main(int argc, char** argv) {
     return 2;
   }
   try {
-    demonstrate(argv[1], fashion::read_test_set(argv[2]));
+    demonstrate(argv[1], example::read_split(argv[2], "t10k"));
   } catch (const std::exception& error) {
     (void)std::fprintf(stderr, "%s\n", error.what());
     return 1;

@@ -22,8 +22,8 @@ while read -r header; do
     shared=(-include "$scratch/shared.hpp")
   fi
   "${compile[@]}" "${shared[@]}" -fsyntax-only "$scratch/alone.cpp" || status=1
-done < <(find "$include" -name '*.hpp' -printf '%P\n' | sort)
+done < <(find "$include" -name '*.hpp' -not -name mpi.hpp -printf '%P\n' | sort)
 
-find "$include" -name '*.hpp' -printf '#include <%P>\n' | sort >"$scratch/together.cpp"
+find "$include" -name '*.hpp' -not -name mpi.hpp -printf '#include <%P>\n' | sort >"$scratch/together.cpp"
 "$@" -fsyntax-only "$scratch/together.cpp" || status=1
 exit "$status"

@@ -9,5 +9,6 @@ int main(int argc, char** argv) {
     tool::define_inspect(tenon);
     tool::define_optimize(tenon);
     tool::define_emit(tenon);
+    tool::define_grad(tenon);
   });
 }

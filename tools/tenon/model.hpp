@@ -39,6 +39,7 @@ public:
   /// Has at least the inputs, though without shapes unless `knows_input_shapes`.
   const tenon::Graph& interface() const { return graph_; }
 
+  const tenon::detail::proto::Model& file() const { return file_; }
   tenon::Graph graph() const;
   tenon::Graph graph_for(tenon::Span<tenon::Array> inputs) const;
 

@@ -11,5 +11,6 @@ void define_bench(const Command& tenon);
 void define_inspect(const Command& tenon);
 void define_optimize(const Command& tenon);
 void define_emit(const Command& tenon);
+void define_grad(const Command& tenon);
 
 } // namespace tool

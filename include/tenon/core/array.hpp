@@ -98,6 +98,15 @@ public:
     return copy;
   }
 
+  /// Becomes a copy of `other`, without allocating if the shape stays the same.
+  void share(const Array& other) {
+    if (shape_ != other.shape_) shape_ = other.shape_;
+    has_value_ = other.has_value_;
+    dtype_ = other.dtype_;
+    storage_ = other.storage_;
+    data_ = other.data_;
+  }
+
   /// The same elements under another shape of the same size.
   Array reshaped(IntSpan shape) const {
     Array result = described(dtype_, shape);

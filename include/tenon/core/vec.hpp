@@ -78,7 +78,7 @@ public:
   constexpr const T* data() const { return data_; }
   constexpr Index size() const { return size_; }
   constexpr bool empty() const { return size_ == 0; }
-  constexpr Span<T> span() const { return {data_, size_}; }
+  constexpr Span<T> span() const { return Span<T>(data_, size_); }
   constexpr T* begin() { return data_; }
   constexpr T* end() { return data_ + size_; }
   constexpr const T* begin() const { return data_; }

@@ -27,6 +27,9 @@ public:
 
   /// Safe to call from several threads, each with a workspace of its own.
   TENON_DECL Vec<Array> run(Span<Array> inputs, const RunContext& context) const;
+  /// The same into arrays from an earlier run, none of which is an input. It allocates nothing
+  /// once the workspace has grown.
+  TENON_DECL void run(Span<Array> inputs, Span<Array> outputs, const RunContext& context) const;
 
 private:
   struct OutputType {

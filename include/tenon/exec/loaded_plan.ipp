@@ -112,6 +112,12 @@ TENON_DECL Vec<Array> LoadedPlan::run(Span<Array> inputs, const RunContext& cont
   Vec<Array> outputs;
   for (const OutputType& type : outputs_)
     outputs.push_back(Array::uninitialized(type.dtype, type.shape));
+  run(inputs, outputs, context);
+  return outputs;
+}
+
+TENON_DECL void LoadedPlan::run(Span<Array> inputs, Span<Array> outputs,
+                                const RunContext& context) const {
   const Frame frame{inputs, outputs, at_least(context.workspace.arena, plan_.arena_bytes),
                     workers_for(plan_, context), context.workspace.operands};
   const StepFunction* function = functions_.data();
@@ -123,7 +129,6 @@ TENON_DECL Vec<Array> LoadedPlan::run(Span<Array> inputs, const RunContext& cont
         },
         [&] { run_step(step, *function++, frame); });
   }
-  return outputs;
 }
 
 } // namespace tenon::inline TENON_ISA::detail

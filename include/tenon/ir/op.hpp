@@ -13,6 +13,7 @@
 
 namespace tenon::inline TENON_ISA {
 
+class Backward;
 class Graph;
 class Inference;
 class Var;
@@ -51,6 +52,7 @@ constexpr int count_words(std::string_view text) {
   for (const char letter : text) count += letter == ' ' ? 1 : 0;
   return count;
 }
+constexpr void no_derivative(Backward& /*step*/) {}
 } // namespace detail
 
 struct Op {
@@ -80,6 +82,8 @@ struct Op {
   Vec<Var> (*expand)(Span<Var> operands, Attributes) = nullptr;
   bool expands_only_when_static = false;
   Vec<Array> (*evaluate)(const DynamicCall&) = nullptr;
+  /// For a custom operator: gives its operands' gradients. See <tenon/grad.hpp>.
+  void (*derivative)(Backward&) = detail::no_derivative;
 
   detail::Function function = detail::Function::none; ///< set if elementwise
   detail::Hash id = detail::hash_text(name);

@@ -68,6 +68,22 @@ public:
     return match_from(0) ? result_ : no_node;
   }
 
+  struct Binding {
+    Variable name;
+    NodeId value = no_node;
+  };
+
+  /// What `rule` builds at `root` when some variables are bound beforehand. The result replaces
+  /// nothing, so it may have any type.
+  constexpr NodeId derive(const Rule& rule, NodeId root, Span<Binding> given) {
+    for (const Binding& each : given) match_.bound_[each.name.terms[0].letter - 'a'] = each.value;
+    replaces_root_ = false;
+    const NodeId result = apply(rule, root);
+    replaces_root_ = true;
+    for (const Binding& each : given) match_.bound_[each.name.terms[0].letter - 'a'] = no_node;
+    return result;
+  }
+
   /// Why the last `apply` gave nothing.
   constexpr const Miss& miss() const { return miss_; }
 
@@ -157,8 +173,8 @@ private:
     const Var result = rule_->is_computed ? rule_->compute(match_) : instantiate();
     if (!result.has_value()) return missed(end, root, match_.reason_);
     if (&result.graph() != &graph_) fail("the replacement is a value of another graph");
-    if (result.id() == root) return missed(end, root, "nothing would change");
-    if (!keeps_type(graph_[root], graph_[result.id()]))
+    if (replaces_root_ && result.id() == root) return missed(end, root, "nothing would change");
+    if (replaces_root_ && !keeps_type(graph_[root], graph_[result.id()]))
       return missed(end, root, "the type or shape would change");
     result_ = result.id();
     return true;
@@ -166,7 +182,7 @@ private:
 
   constexpr Var instantiate() {
     const Var root = match_.root();
-    if (root.shape().contains(unknown) && drops_a_tensor())
+    if (replaces_root_ && root.shape().contains(unknown) && drops_a_tensor())
       return match_.decline("the shape might change");
     if (rule_->replacement->kind != Term::Kind::number) return build(rule_->replacement);
     if (!root->is_static()) return match_.decline("the shape is not constant");
@@ -227,6 +243,7 @@ private:
   NodeId* at_ = nullptr;
   NodeId result_ = no_node;
   Miss miss_;
+  bool replaces_root_ = true;
 };
 
 } // namespace tenon::inline TENON_ISA::detail

@@ -5,6 +5,7 @@
 #include <tenon/io/onnx/export_elementwise.hpp>
 #include <tenon/io/onnx/export_indexed.hpp>
 #include <tenon/ops/common.hpp>
+#include <tenon/ops/window_gradients.hpp>
 
 namespace tenon::inline TENON_ISA::detail::exporting {
 
@@ -113,12 +114,69 @@ inline Names write_conv_transpose(const NodeExport& e) {
   return {e.out.emit("Pad", {whole, e.out.integers(amounts)})};
 }
 
-inline Names write_pool(const NodeExport& e) {
-  const Attributes attributes = e.node.attributes;
+/// A convolution that sums over the batch as if it were the channels, with the gradient for its
+/// window; strides and dilations change places.
+inline Vec<Var> weight_gradient_as_conv(Span<Var> operands, Attributes attributes) {
+  const Window window(attributes);
+  const Index groups = attributes.integer(3);
+  Graph& graph = operands[0].graph();
+  const Index rank = operands[0].rank();
+  const Ints swapped = concatenated({1, 0}, iota(2, rank));
+  Var image = transpose(operands[0], swapped);
+  if (groups != 1) {
+    const Var batch = extent_of(image, 1);
+    const Var inputs = extent_of(image, 0) / groups;
+    const Var space = slice(shape_of(image), 0, 2);
+    image = reshape(image, concat({graph.integers({groups}), inputs, batch, space}, 0));
+    image = transpose(image, concatenated({1, 0}, iota(2, rank + 1)));
+    image = reshape(image, concat({inputs, batch * groups, space}, 0));
+  }
+  Var taps = graph.add(ops::conv, {image, transpose(operands[1], swapped)},
+                       {window.dilations, window.pads, window.strides, groups});
+  for (Index axis = 2; axis < rank; ++axis)
+    if (const Index size = attributes.list(4)[axis - 2]; taps.extent(axis) != size)
+      taps = slice(taps, axis, 0, size);
+  return {transpose(taps, swapped)};
+}
+
+inline Names write_conv_weight_gradient(const NodeExport& e) {
+  return e.composed(weight_gradient_as_conv);
+}
+
+inline Fields pool_fields(Attributes attributes) {
   Fields fields = window_fields(Window(attributes), Window(attributes).pads);
   fields.push_back(ints_field("kernel_shape", attributes.list(3)));
   if (attributes.integer(4) != 0) fields.push_back(int_field("ceil_mode", 1));
-  if (e.node.is(ops::average_pool) && attributes.integer(5) != 0)
+  return fields;
+}
+
+/// The flat position, in the whole of the first operand, of each window's largest element.
+inline std::string emit_largest_positions(const NodeExport& e) {
+  return e.out.emit_several("MaxPool", {e.operands[0]}, pool_fields(e.node.attributes), 2)[1];
+}
+
+inline std::string emit_flat(const NodeExport& e, const std::string& value) {
+  return e.out.emit("Reshape", {value, e.out.integers({-1})});
+}
+
+inline Names write_max_pool_gradient(const NodeExport& e) {
+  const std::string positions = emit_flat(e, emit_largest_positions(e));
+  const std::string shape = e.out.emit("Shape", {e.operands[0]});
+  const std::string gradient = emit_flat(e, e.operands[1]);
+  const std::string zeros = e.out.emit("Expand", {e.out.constant(Array(e.node.dtype, {})), shape});
+  const std::string sums = e.out.emit("ScatterElements", {emit_flat(e, zeros), positions, gradient},
+                                      combine_fields(Combine::add));
+  return {e.out.emit("Reshape", {sums, shape}, {int_field("allowzero", 1)})};
+}
+
+inline Names write_max_pool_select(const NodeExport& e) {
+  const std::string positions = emit_largest_positions(e);
+  return {e.out.emit("Gather", {emit_flat(e, e.operands[1]), positions})};
+}
+
+inline Names write_pool(const NodeExport& e) {
+  Fields fields = pool_fields(e.node.attributes);
+  if (e.node.is(ops::average_pool) && e.node.attributes.integer(5) != 0)
     fields.push_back(int_field("count_include_pad", 1));
   return {emit_windowed(e, fields, size_of(e.node.dtype) <= 2 ? DType::f32 : DType::f64)};
 }
@@ -154,6 +212,9 @@ inline constexpr Export tensor_exports[] = {
     {&ops::conv_transpose, "ConvTranspose", only_bf16, write_conv_transpose},
     {&ops::max_pool, "MaxPool", only_bf16, write_pool},
     {&ops::average_pool, "AveragePool", only_bf16, write_pool},
+    {&ops::conv_weight_gradient, {}, only_bf16, write_conv_weight_gradient},
+    {&ops::max_pool_gradient, {}, only_bf16, write_max_pool_gradient},
+    {&ops::max_pool_select, {}, only_bf16, write_max_pool_select},
     {&ops::softmax, "Softmax", only_bf16, write_with_axis},
     {&ops::log_softmax, "LogSoftmax", only_bf16, write_with_axis},
     {&ops::batch_norm, "BatchNormalization", only_bf16, write_batch_norm},

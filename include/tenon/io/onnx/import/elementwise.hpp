@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tenon/io/onnx/import/site.hpp>
+#include <tenon/ops/random.hpp>
 
 namespace tenon::inline TENON_ISA::detail::importer {
 
@@ -35,6 +36,9 @@ inline Results import_clip(Site& site) {
     return clip(x, site.real("min", -highest), site.real("max", highest));
   }
   const auto bound = [&](Index i) { return as_scalar(site.input(i)); };
+  // A minimum or a maximum would share the gradient at the bound, where a clip passes none.
+  if (is_floating(x.dtype()) && site.has(1) != site.has(2))
+    return site.has(1) ? clip(x, bound(1), infinity) : clip(x, -infinity, bound(2));
   if (site.has(1)) return site.has(2) ? clip(x, bound(1), bound(2)) : max(x, bound(1));
   return site.has(2) ? min(x, bound(2)) : x;
 }
@@ -82,16 +86,26 @@ inline Results import_swish(Site& site) {
   return alpha == 1 ? silu(x) : x * sigmoid(x * alpha);
 }
 
+/// All the layers share the model's random state, and each mixes its own seed and name into it.
+inline Var kept_in_training(Site& site, Var x, Var rate) {
+  const Var state = site.scope.importer.root.param(random_state_name, Array(DType::i64, {1}));
+  const Hash layer =
+      mix(hash_text(site.node.outputs[0]), static_cast<Hash>(site.integer("seed", 0)));
+  return random_mask(x, rate, site.scope.closure.reach(state), layer);
+}
+
 inline Results import_dropout(Site& site) {
-  Var x = site.input();
+  const Var x = site.input();
   site.ignore(site.opset < 12 ? "ratio" : "seed");
   const bool has_ratio = site.opset >= 12 && site.has(1);
   if (site.opset >= 12 && site.has(2)) {
-    const Var drops =
-        as_scalar(has_ratio ? site.sizing_input(1) : site.graph.scalar(DType::f32, 0.5));
-    const Var trains = site.input(2);
-    if (!trains->has_integers() || trains->traced.contains(1))
-      x = site.checked(x, trains & (drops != 0), "Dropout in training mode is not supported");
+    const Var trains = as_scalar(site.sizing_input(2));
+    if (!trains->has_integers() || trains->traced[0] != 0) {
+      const Var ratio = has_ratio ? as_scalar(site.input(1)) : site.graph.scalar(DType::f32, 0.5);
+      const Var rate = where(trains, ratio, 0);
+      const Var kept = kept_in_training(site, x, rate);
+      return {where(kept, x * cast(1 / (1 - rate), x.dtype()), 0), kept};
+    }
   }
   if (!site.wants(1)) return x;
   const DType mask_type = site.opset < 10 ? x.dtype() : DType::boolean;

@@ -1,0 +1,49 @@
+// Derivatives, as graphs like any other.
+//
+// Each function takes the names of inputs and weights; "@inputs" and "@params" stand for all the
+// floating-point ones. The result keeps the graph's inputs and outputs and adds its own after them.
+// For a declared graph the names are template arguments, and the result is a recipe.
+#pragma once
+
+#include <tenon/rewrite/derivatives/declared.hpp>
+
+namespace tenon::inline TENON_ISA {
+
+#define TENON_DERIVATIVE(NAME)                                                                     \
+  constexpr Graph NAME(const Graph& graph, Span<std::string_view> names) {                         \
+    return detail::differentiate(graph, names, detail::Derivative::NAME);                          \
+  }                                                                                                \
+  template <detail::Say... Names, Recipe Net>                                                      \
+  constexpr detail::DerivativeRecipe<Net, detail::Derivative::NAME, Names...> NAME(Net /*net*/) {  \
+    return {};                                                                                     \
+  }
+
+/// Adds an output "NAME.grad" for each name: the gradient of the sum of the first output.
+TENON_DERIVATIVE(grad)
+/// The same, with that output weighted by one more input, "cotangent".
+TENON_DERIVATIVE(vjp)
+/// Forward mode. Adds an input "NAME.tangent" for each name, and an output "OUTPUT.tangent" for
+/// each floating-point output.
+TENON_DERIVATIVE(jvp)
+/// `grad`, then an input "NAME.tangent" and an output "NAME.hvp" for each name: the product of the
+/// Hessian with the tangents.
+TENON_DERIVATIVE(hvp)
+/// Adds an output "NAME.jacobian" for each name, with the first output's axes and then its own.
+TENON_DERIVATIVE(jacobian)
+
+#undef TENON_DERIVATIVE
+
+/// Inside a graph under construction: the gradient of the sum of `output` by each of `sources`,
+/// which may be any of its floating-point values.
+template <class Lazy = void> constexpr Vec<Var> gradients(Var output, Span<Var> sources) {
+  Vec<Var> values = sources;
+  values.push_back(output);
+  for (const Var value : values)
+    if (!value.has_value() || &value.graph() != &output.graph() || !is_floating(value.dtype()))
+      detail::fail("gradients: needs floating-point values of one graph");
+  values = detail::pull_back<Lazy>({output}, {full_like(output, 1)}, sources);
+  for (Index i = 0; i < values.size(); ++i) values[i] = detail::or_zeros(values[i], sources[i]);
+  return values;
+}
+
+} // namespace tenon::inline TENON_ISA

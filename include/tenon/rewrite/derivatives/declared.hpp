@@ -1,0 +1,84 @@
+// The derivative of a declared graph is a recipe too, and what is wrong with it a compile error.
+#pragma once
+
+#include <tenon/expr/recipe.hpp>
+#include <tenon/rewrite/derivatives/differentiate.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+template <Say Name> inline constexpr std::string_view text_of{Name.text, sizeof(Name.text) - 1};
+
+template <class Net, Derivative Kind, Say... Names> struct Differentiated {
+  static constexpr Graph build() {
+    Graph graph = Net::build();
+    if (!graph.fault().empty()) return graph;
+    return differentiate(graph, {text_of<Names>...}, Kind);
+  }
+
+  constexpr operator Graph() const { return build(); }
+};
+
+/// A recipe whose error has been reported.
+struct RefusedRecipe {
+  static constexpr Graph build() {
+    Graph graph;
+    graph.record_faults();
+    graph.refuse("grad", "is invalid", {});
+    return graph;
+  }
+};
+
+template <Say Cause, Say Subject> struct NoDerivative : RefusedRecipe {
+  static_assert(
+      sizeof(Refused<"grad", Cause, std::integral_constant<decltype(Subject), Subject>>) != 0);
+};
+
+struct DerivativeFault {
+  std::string_view cause;
+  std::string_view subject;
+};
+
+/// Whether some operator has neither rules nor an expansion, so that only trying can tell.
+template <class Lazy> constexpr bool may_lack_derivative(const Graph& graph) {
+  const Vec<Rule> rules = derivative_rules<Lazy>();
+  Rulebook rulebook(rules, {});
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Op& op = *graph[id].op;
+    if (is_floating(graph[id].dtype) && op != ops::concat && op.kind != Op::Kind::leaf &&
+        op.kind != Op::Kind::composite && rulebook.candidates(op).empty())
+      return true;
+  }
+  return false;
+}
+
+template <class Lazy>
+constexpr DerivativeFault find_derivative_fault(Graph graph, NameSpan names, Derivative kind) {
+  if (!graph.fault().empty()) return {};
+  for (const std::string_view name : names)
+    if (!fault_in_name(graph, name).empty()) return {fault_in_name(graph, name), name};
+  if (!may_lack_derivative<Lazy>(graph)) return {};
+  Vec<Var> sources;
+  for (const NodeId id : resolve_names(graph, names)) sources.push_back({graph, id});
+  Vec<Var> results;
+  for (const Graph::Output& output : graph.outputs())
+    if (results.empty() || kind == Derivative::jvp) results.push_back({graph, output.id});
+  graph.record_faults();
+  pull_back<Lazy>(results, results, sources);
+  if (graph.fault().empty()) return {};
+  return {"this operator has no derivative", graph.fault()};
+}
+
+template <class Net, Derivative Kind, Say... Names> constexpr auto checked_derivative() {
+  constexpr DerivativeFault fault =
+      find_derivative_fault<void>(Net::build(), {text_of<Names>...}, Kind);
+  if constexpr (fault.cause.empty())
+    return std::type_identity<Differentiated<Net, Kind, Names...>>{};
+  else
+    return std::type_identity<NoDerivative<Say<fault.cause.size() + 1>(fault.cause),
+                                           Say<fault.subject.size() + 1>(fault.subject)>>{};
+}
+
+template <class Net, Derivative Kind, Say... Names>
+using DerivativeRecipe = typename decltype(checked_derivative<Net, Kind, Names...>())::type;
+
+} // namespace tenon::inline TENON_ISA::detail

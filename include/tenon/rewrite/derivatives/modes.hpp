@@ -1,0 +1,67 @@
+// Forward mode and Jacobians, both made from reverse mode. Here a function is a graph without
+// parameters, whose inputs and outputs are known by position.
+#pragma once
+
+#include <tenon/rewrite/derivatives/sweep.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+/// From a function to one that takes its inputs and then a tangent for each of `inputs`, and gives
+/// the tangents of `outputs`. A pullback is linear in its seeds, so its own pullback by those, at
+/// any point, is this map.
+template <class Lazy>
+constexpr Graph pushforward_of(const Graph& function, IntSpan inputs, IntSpan outputs) {
+  const Index count = function.inputs().size();
+  const Graph transposed =
+      pullback_of<Lazy>(pullback_of<Lazy>(function, inputs, outputs),
+                        iota(count, count + outputs.size()), iota(0, inputs.size()));
+  Graph pushforward = empty_subgraph(function);
+  Vec<Var> arguments = copy_inputs_of(function, pushforward);
+  const Vec<Var> tangents = add_subgraph_inputs(pushforward, picked(arguments, inputs));
+  for (const Var result : picked(inline_graph(pushforward, function, arguments), outputs))
+    arguments.push_back(full_like(result, 0));
+  arguments.append(tangents);
+  add_subgraph_outputs(pushforward, inline_graph(pushforward, transposed, arguments));
+  return without_dead_code(pushforward);
+}
+
+/// Calls `map` on `arguments` and each unit tensor shaped like `like`, and stacks the results.
+constexpr Var map_unit_tensors(const Graph& map, Span<Var> arguments, Var like) {
+  constexpr Index most_unrolled = 256;
+  const auto at = [&](Var position, Span<Var> given) {
+    Vec<Var> inputs = given;
+    inputs.back() = cast(given.back() == position, like.dtype());
+    return inline_graph(position.graph(), map, inputs)[0];
+  };
+  Vec<Var> given = arguments;
+  given.push_back(positions_of(like));
+  const Index count = like->size();
+  if (count < 1 || count > most_unrolled)
+    return loop(element_count(like), {}, given,
+                [&](Var position, Span<Var> /*state*/, Span<Var> constants) {
+                  return Vec<Var>{position.graph().scalar(DType::boolean, true),
+                                  at(position, constants)};
+                })[0];
+  Vec<Var> rows;
+  for (Index i = 0; i < count; ++i)
+    rows.push_back(unsqueeze(at(like.graph().scalar(DType::i64, i), given), {0}));
+  return concat(rows, 0);
+}
+
+/// The derivative of each element of `result`, the function's first output at `arguments`, by each
+/// element of one input. It is built by rows or by columns, whichever are fewer.
+template <class Lazy>
+constexpr Var jacobian_of(const Graph& function, Span<Var> arguments, Var result, Index input) {
+  const Var source = arguments[input];
+  const Var result_shape = shape_of(result);
+  const Var shape = concat({result_shape, shape_of(source)}, 0);
+  if (source->is_static() && result->is_static() && source->size() < result->size()) {
+    const Var columns =
+        map_unit_tensors(pushforward_of<Lazy>(function, {input}, {0}), arguments, source);
+    return reshape(transpose(flatten(cast(columns, source.dtype()))), shape);
+  }
+  return reshape(map_unit_tensors(pullback_of<Lazy>(function, {input}, {0}), arguments, result),
+                 shape);
+}
+
+} // namespace tenon::inline TENON_ISA::detail

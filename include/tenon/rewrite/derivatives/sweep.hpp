@@ -1,0 +1,152 @@
+// Reverse mode: one walk from the outputs back, which adds the gradients' nodes to the same graph.
+#pragma once
+
+#include <tenon/rewrite/derivatives/elementwise.hpp>
+#include <tenon/rewrite/derivatives/loop.hpp>
+#include <tenon/rewrite/derivatives/products.hpp>
+#include <tenon/rewrite/derivatives/reductions.hpp>
+#include <tenon/rewrite/derivatives/total.hpp>
+#include <tenon/rewrite/rulebook.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+template <class Lazy = void> constexpr Vec<Rule> derivative_rules() {
+  using namespace derivatives;
+  return list_rules(elementwise<Lazy>, movement<Lazy>, reductions<Lazy>, products<Lazy>);
+}
+
+/// Whether `rule` gives the gradient of the operand at that position.
+constexpr bool differentiates(const Rule& rule, const Op& op, Index position) {
+  if (is_commutative(op)) return true;
+  const Term* term = rule.pattern + 1;
+  for (Index i = 0; i < position; ++i) term += term->size;
+  return term->letter == patterns::x.terms[0].letter;
+}
+
+/// The derivative of a node that no rule covers, such as one with any number of operands.
+template <class Lazy> constexpr void differentiate_whole(Backward& step) {
+  const Op& op = *step.result()->op;
+  if (op == ops::concat) return derivatives::unconcat(step);
+  if (op == ops::if_else) return derivatives::through_branches<Lazy>(step);
+  if (op == ops::loop) return derivatives::ReversedLoop<Lazy>(step).give_gradients();
+  op.derivative(step);
+  for (Index i = 0; i < step.count() && op.kind == Op::Kind::composite; ++i)
+    if (step.wants(i)) return derivatives::through_expansion<Lazy>(step);
+}
+
+class ReverseSweep {
+public:
+  using Fallback = void (*)(Backward&);
+
+  constexpr ReverseSweep(Span<Var> sources, Span<Rule> rules, Fallback fallback)
+      : graph_(sources[0].graph()), usage_(graph_), matcher_(graph_, usage_), rules_(rules, {}),
+        fallback_(fallback), is_active_(Vec<bool>::filled(graph_.size(), false)),
+        totals_(Vec<derivatives::Total>::filled(graph_.size(), {})) {
+    for (const Var source : sources) is_active_[source.id()] = true;
+    mark_dependents(graph_, is_active_);
+  }
+
+  constexpr void seed(Var value, Var gradient) {
+    if (is_active_[value.id()]) totals_[value.id()].add(with_known_extents(gradient, value));
+  }
+
+  constexpr void run() {
+    for (NodeId id = totals_.size() - 1; id >= 0 && graph_.fault().empty(); --id)
+      if (graph_[id].op->kind != Op::Kind::leaf) visit({graph_, id});
+    graph_.set_origin({});
+  }
+
+  constexpr Var gradient_of(Var value) { return totals_[value.id()].value(); }
+
+private:
+  /// Shape rules lose track of some symbols on the way back, and the value still has them.
+  static constexpr Var with_known_extents(Var gradient, Var value) {
+    return has_type_of(gradient.graph()[gradient.id()], value.graph()[value.id()])
+               ? gradient
+               : derivatives::reshape_like(gradient, value);
+  }
+
+  constexpr void visit(Var node) {
+    bool is_needed = false;
+    for (const NodeId operand : node->operands) is_needed = is_needed || is_active_[operand];
+    if (!is_needed) return;
+    graph_.set_origin(node->name);
+    Backward step(node);
+    is_needed = false;
+    for (const Var result : results_of(node)) {
+      step.gradients_.push_back(gradient_of(result));
+      is_needed = is_needed || step.gradients_.back().has_value();
+    }
+    if (!is_needed) return;
+    for (const NodeId operand : node->operands) step.wanted_.push_back(is_active_[operand]);
+    // Weights come last among the operands. Their gradients go first, so that the gradient that
+    // travels on can be computed where `dy` was.
+    for (Index i = step.count() - 1; i >= 0; --i)
+      if (step.wants(i)) apply_rules(step, i);
+    if (step.wanted_.contains(true)) fallback_(step);
+    if (step.wanted_.contains(true)) return refuse(node);
+    for (Index i = 0; i < step.count(); ++i) pass_on(step, i);
+  }
+
+  constexpr void apply_rules(Backward& step, Index position) {
+    const Var node = step.result();
+    for (const Rulebook::Candidate& candidate : rules_.candidates(*node->op)) {
+      const Rule& rule = *candidate.rule;
+      if (!differentiates(rule, *node->op, position)) continue;
+      if (!rule.is_computed && rule.replacement->kind == Term::Kind::number)
+        return step.give(position, {});
+      const NodeId gradient = matcher_.derive(
+          rule, node.id(),
+          {{patterns::x, node->operands[position]}, {derivatives::dy, step.gradient().id()}});
+      if (gradient != no_node)
+        return step.give(position, unbroadcast({graph_, gradient}, node, position));
+    }
+  }
+
+  static constexpr Var unbroadcast(Var gradient, Var node, Index position) {
+    if (node->op->function == Function::none || node->operands.size() == 1) return gradient;
+    Ints others;
+    for (Index i = 0; i < node->operands.size(); ++i)
+      if (i != position) broadcast_into(others, node.operand(i).shape());
+    return derivatives::sum_to(gradient, node.operand(position), others);
+  }
+
+  constexpr void pass_on(const Backward& step, Index position) {
+    const Var gradient = step.given_[position];
+    const Var operand = step.operand(position);
+    if (!gradient.has_value()) return;
+    if (gradient.dtype() != operand.dtype() || !may_equal(gradient.shape(), operand.shape()))
+      fail("the derivative of ", step.result()->op->name, " gave ", operands_text({gradient}),
+           " for an operand that is ", operands_text({operand}));
+    seed(operand, gradient);
+  }
+
+  /// The fault is the operator's name, which a declared graph shows in its compile error.
+  constexpr void refuse(Var node) {
+    Text place;
+    if (!node->name.empty()) place = Text(" at '", node->name, '\'');
+    graph_.refuse("an operator has no derivative", node->op->name, operands_of(node), place);
+  }
+
+  Graph& graph_;
+  LiveUses usage_;
+  Matcher matcher_;
+  Rulebook rules_;
+  Fallback fallback_;
+  Vec<bool> is_active_; ///< whether a node depends on a source; the others cost nothing
+  Vec<derivatives::Total> totals_;
+};
+
+template <class Lazy>
+constexpr Vec<Var> pull_back(Span<Var> outputs, Span<Var> seeds, Span<Var> sources) {
+  if (sources.empty()) return {};
+  const Vec<Rule> rules = derivative_rules<Lazy>();
+  ReverseSweep sweep(sources, rules, differentiate_whole<Lazy>);
+  for (Index i = 0; i < outputs.size(); ++i) sweep.seed(outputs[i], seeds[i]);
+  sweep.run();
+  Vec<Var> gradients;
+  for (const Var source : sources) gradients.push_back(sweep.gradient_of(source));
+  return gradients;
+}
+
+} // namespace tenon::inline TENON_ISA::detail

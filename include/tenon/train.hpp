@@ -1,0 +1,7 @@
+// Training: losses, layers, initialisers, optimisers, the trainer and the gradient checker.
+#pragma once
+
+#include <tenon/train/check_gradients.hpp>
+#include <tenon/train/initializers.hpp>
+#include <tenon/train/losses.hpp>
+#include <tenon/train/trainer.hpp>

@@ -1,0 +1,57 @@
+// Layers that behave differently in training, and the state that they keep from step to step.
+#pragma once
+
+#include <tenon/ops/norm.hpp>
+#include <tenon/ops/random.hpp>
+
+namespace tenon::inline TENON_ISA {
+
+namespace detail {
+/// An output named with this and a weight's name is that weight's next value.
+inline constexpr std::string_view next_prefix = "next:";
+} // namespace detail
+
+/// Has a `Trainer` replace `weight` with `value` after each step, instead of training it.
+constexpr void update(Var weight, Var value) {
+  if (!weight->is(ops::param)) detail::fail("update: only a weight can be updated");
+  if (value.dtype() != weight.dtype() || value.shape() != weight.shape())
+    detail::fail("update: '", weight->name, "' cannot become ", detail::operands_text({value}));
+  weight.graph().output(Text(detail::next_prefix, weight->name), value);
+}
+
+/// Zeroes each element with the probability `rate` and scales up the rest. The draw depends on the
+/// weight "random_state", one int64, which a `Trainer` advances. Leave it out for inference.
+template <class Value> constexpr Value dropout(Value value, double rate) {
+  if (!(rate >= 0 && rate < 1)) detail::fail("dropout: the rate must be at least 0 and below 1");
+  const Var x = value;
+  Graph& graph = x.graph();
+  const Var state = graph.param(detail::random_state_name, DType::i64, {1});
+  const detail::Hash layer = detail::mix(x->hash, static_cast<detail::Hash>(graph.size()));
+  const Var kept = detail::random_mask(x, graph.scalar(DType::f32, rate), state, layer);
+  return Value(where(kept, x * (1 / (1 - rate)), 0));
+}
+
+struct BatchNormTraining {
+  double momentum = 0.1; ///< the batch's share in the running statistics, as in PyTorch
+  float epsilon = 1e-5F;
+};
+
+/// Normalises by the batch's own statistics, and updates the running ones for `batch_norm`.
+template <class Value>
+constexpr Value batch_norm_training(Value value, Var scale, Var bias, Var running_mean,
+                                    Var running_variance, BatchNormTraining options = {}) {
+  const Var x = value;
+  const Ints axes = detail::concatenated({0}, detail::iota(2, x.rank()));
+  const Var centre = mean(x, axes);
+  const Var deviation = x - detail::along_channels(centre, x);
+  const Var variance = mean(deviation * deviation, axes);
+  const Var count = cast(detail::extent_product(x, axes), DType::f32);
+  const Var unbiased = variance * cast(count / max(count - 1, 1), x.dtype());
+  update(running_mean, running_mean + (centre - running_mean) * options.momentum);
+  update(running_variance, running_variance + (unbiased - running_variance) * options.momentum);
+  const Var factor = detail::along_channels(scale / sqrt(variance + options.epsilon), x);
+  const Var scaled = deviation * factor;
+  return Value(scaled + detail::along_channels(bias, x));
+}
+
+} // namespace tenon::inline TENON_ISA

@@ -1,0 +1,48 @@
+// Losses. Each is a mean over the batch, and so a value with no axes.
+#pragma once
+
+#include <tenon/ir/rebuild.hpp>
+#include <tenon/ops/indexed.hpp>
+#include <tenon/ops/softmax.hpp>
+
+namespace tenon::inline TENON_ISA {
+
+/// `scores` are [batch, classes, more...], before any softmax. `targets` are class numbers
+/// [batch, more...], or probabilities in the shape of `scores`.
+constexpr Var cross_entropy(Var scores, Var targets) {
+  const Var logarithms = log_softmax(scores, 1);
+  Ints shape = scores.shape();
+  if (!is_floating(targets.dtype()) && shape.size() > 1) shape.erase(1);
+  if (!detail::may_equal(targets.shape(), shape))
+    return scores.graph().refuse("cross_entropy", "targets do not fit the scores",
+                                 {scores, targets});
+  if (is_floating(targets.dtype())) return -mean(sum(logarithms * targets, {1}));
+  const Var classes = cast(unsqueeze(targets, {1}), DType::i64);
+  // A negative class is an error, like any other out of range; it does not count from the end.
+  const Var is_negative = classes < 0;
+  const Var checked = where(is_negative, detail::extent_of(scores, 1), classes);
+  return -mean(gather_elements(logarithms, checked, 1));
+}
+
+/// The shapes must be the same: broadcasting here is nearly always a mistake.
+constexpr Var mean_squared_error(Var values, Var targets) {
+  if (!detail::may_equal(values.shape(), targets.shape()))
+    return values.graph().refuse("mean_squared_error", "shapes differ", {values, targets});
+  const Var error = values - targets;
+  return mean(error * error);
+}
+
+/// `model` with one more output, "loss", before its own. `make_loss` is given the model's first
+/// output as a `Var`, and may add inputs to that value's graph.
+template <class MakeLoss> constexpr Graph with_loss(const Graph& model, const MakeLoss& make_loss) {
+  if (model.outputs().empty()) detail::fail("with_loss: the model has no output");
+  Graph graph = model.empty_like();
+  detail::Copier copier(model, graph);
+  copier.copy_inputs();
+  copier.for_each_needed([&](NodeId id) { copier.copy(id); });
+  graph.output("loss", make_loss(copier[model.outputs()[0].id]));
+  copier.copy_outputs();
+  return graph;
+}
+
+} // namespace tenon::inline TENON_ISA

@@ -1,0 +1,132 @@
+// A whole step of training as one graph: the loss, its gradients, and every weight's next value.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <tenon/grad.hpp>
+#include <tenon/train/optimizers.hpp>
+
+namespace tenon::inline TENON_ISA {
+
+struct TrainOptions {
+  /// The weights to train; the others are frozen. If empty, all the floating-point ones that are
+  /// not running statistics.
+  std::vector<std::string> trained = {};
+  /// Gradients are scaled down to this joint norm; 0 leaves them as they are.
+  double max_gradient_norm = 0;
+  /// Is given the loss and then the gradients, before clipping, and returns what to use instead.
+  Vec<Var> (*combine)(Span<Var>) = nullptr;
+  int threads = 1;
+};
+
+namespace detail {
+
+inline bool is_update(const Graph::Output& output) {
+  return output.name.view().starts_with(next_prefix);
+}
+
+/// The outputs keep their order, except that updates go last, so that the loss is first.
+inline Graph with_updates_last(const Graph& model) {
+  Graph graph = model.empty_like();
+  Copier copier(model, graph);
+  copier.copy_inputs();
+  for (const NodeId id : model.params()) copier.copy(id);
+  copier.for_each_needed([&](NodeId id) { copier.copy(id); });
+  for (const bool updates : {false, true})
+    for (const Graph::Output& output : model.outputs())
+      if (is_update(output) == updates) graph.output(output.name, copier[output.id]);
+  if (graph.outputs().empty() || is_update(graph.outputs()[0])) fail("the graph has no loss");
+  return graph;
+}
+
+/// In the order of the outputs that update them.
+inline Ints updated_weights(const Graph& graph) {
+  Ints weights;
+  Vec<bool> is_updated = Vec<bool>::filled(graph.size(), false);
+  for (const Graph::Output& output : graph.outputs()) {
+    if (!is_update(output)) continue;
+    const std::string_view name = output.name.view().substr(next_prefix.size());
+    const NodeId id = graph.find(name);
+    if (id == no_node || !graph[id].is(ops::param))
+      fail("there is no weight '", name, "' to update");
+    if (is_updated[id]) fail("weight '", name, "' is updated twice in one step");
+    is_updated[id] = true;
+    weights.push_back(id);
+  }
+  return weights;
+}
+
+inline Vec<std::string_view> trained_names(const Graph& graph, const TrainOptions& options) {
+  Vec<std::string_view> names;
+  for (const std::string& name : options.trained) {
+    const NodeId id = graph.find(name);
+    if (id == no_node || !graph[id].is(ops::param)) fail("the model has no weight '", name, "'");
+    names.push_back(name);
+  }
+  if (!names.empty()) return names;
+
+  Vec<bool> is_statistic = Vec<bool>::filled(graph.size(), false);
+  for (const NodeId id : updated_weights(graph)) is_statistic[id] = true;
+  for (NodeId id = 0; id < graph.size(); ++id)
+    if (graph[id].is(ops::batch_norm))
+      for (const NodeId operand : graph[id].operands.from(3)) is_statistic[operand] = true;
+  const Ints uses = count_uses(graph);
+  for (const NodeId id : graph.params())
+    if (is_floating(graph[id].dtype) && uses[id] != 0 && !is_statistic[id])
+      names.push_back(graph[id].name);
+  if (names.empty()) fail("the model has no weight to train");
+  return names;
+}
+
+/// Advances a counter, and returns its new value.
+inline Var counted_up(Var counter) {
+  const Var next = counter + 1;
+  update(counter, next);
+  return next;
+}
+
+/// The graph has the model's inputs, and its outputs with the loss first. Those are followed by
+/// the next value of each weight that changes, the optimiser's state among them.
+inline Graph training_step(const Graph& given, const Optimizer& optimizer,
+                           const TrainOptions& options) {
+  require_within("max_gradient_norm", options.max_gradient_norm);
+  std::visit([](const auto& chosen) { check_settings(chosen); }, optimizer);
+  const Graph model = with_updates_last(given);
+  const Vec<std::string_view> names = trained_names(model, options);
+  const Graph backward = grad(model, names);
+
+  Graph step = backward.empty_like();
+  Copier copier(backward, step);
+  copier.copy_inputs();
+  for (const NodeId id : backward.params()) copier.copy(id);
+  copier.for_each_needed([&](NodeId id) { copier.copy(id); });
+  const Span<Graph::Output> outputs = backward.outputs();
+  Vec<Var> gradients{copier[outputs[0].id]};
+  for (const Graph::Output& output : outputs.from(model.outputs().size()))
+    gradients.push_back(copier[output.id]);
+  if (options.combine != nullptr) gradients = options.combine(gradients);
+  if (gradients.size() != 1 + names.size())
+    fail("'combine' must return as many values as it takes");
+  step.output(outputs[0].name, gradients[0]);
+  gradients.erase(0);
+  for (const Graph::Output& output : outputs.first(model.outputs().size()).from(1))
+    step.output(output.name, copier[output.id]);
+
+  step.set_origin("optimizer");
+  if (options.max_gradient_norm != 0) clip_by_norm(gradients, options.max_gradient_norm);
+  const Var rate = step.param(learning_rate_name, DType::f64, {});
+  update(rate, rate);
+  const Var number = cast(counted_up(step.param(step_count_name, DType::i64, {})), DType::f64);
+  if (const NodeId id = step.find(random_state_name); id != no_node) counted_up({step, id});
+  for (Index i = 0; i < names.size(); ++i) {
+    const Descent descent{{step, step.find(names[i])}, gradients[i], rate, number};
+    const Var next =
+        std::visit([&](const auto& chosen) { return next_weight(chosen, descent); }, optimizer);
+    update(descent.weight, cast(next, descent.weight.dtype()));
+  }
+  return step;
+}
+
+} // namespace detail
+} // namespace tenon::inline TENON_ISA

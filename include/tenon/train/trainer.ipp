@@ -1,0 +1,174 @@
+#pragma once
+
+#include <tenon/io/safetensors.hpp>
+#include <tenon/train/step_runner.hpp>
+#include <tenon/train/trainer.hpp>
+
+namespace tenon::inline TENON_ISA {
+namespace detail {
+
+inline constexpr std::string_view checkpoint_key = "tenon.checkpoint";
+inline constexpr std::string_view checkpoint_version = "1";
+
+/// The weights that change are inputs of the plan, and their next values are its outputs. The two
+/// sets of arrays change places after each step.
+class TrainerState {
+public:
+  Index batch_inputs;
+  Index model_outputs = 0;
+  std::unique_ptr<StepRunner> runner;
+  Vec<Array> inputs;  ///< the batch, then the weights that change
+  Vec<Array> outputs; ///< the model's, then the same weights
+
+  TrainerState(Graph step, const Weights& weights, int threads)
+      : batch_inputs(step.inputs().size()), step_(std::move(step)),
+        changing_(updated_weights(step_)), threads_(threads) {
+    model_outputs = step_.outputs().size() - changing_.size();
+    start_from(weights);
+  }
+
+  /// Copies the weights, so that nothing but a step changes them.
+  void start_from(const Weights& weights) {
+    Graph bound = step_;
+    for (const NodeId id : bound.params()) bind(bound, bound[id], weights);
+    Vec<Array> fresh = Vec<Array>::filled(batch_inputs, {});
+    for (const NodeId id : changing_) fresh.push_back(bound.value_of(bound[id]).clone());
+    runner = std::make_unique<StepRunner>(with_changing_as_inputs(bound), threads_);
+    step_ = std::move(bound);
+    inputs = std::move(fresh);
+    outputs.clear();
+  }
+
+  /// An output that comes back as an input, as recurrent state does, is about to be overwritten.
+  void take(Index position, const Array& input) {
+    inputs[position].share(input);
+    for (Index i = 0; i < model_outputs && !outputs.empty(); ++i)
+      if (input.has_value() && input.data() == outputs[i].data()) inputs[position] = input.clone();
+  }
+
+  void advance() {
+    for (Index i = 0; i < changing_.size(); ++i)
+      std::swap(inputs[batch_inputs + i], outputs[model_outputs + i]);
+  }
+
+  const Array& changing(std::string_view name) const {
+    Index i = 0;
+    while (step_[changing_[i]].name != name) ++i;
+    return inputs[batch_inputs + i];
+  }
+
+  /// Shares the elements.
+  Weights everything() const {
+    Weights all;
+    for (const NodeId id : step_.params()) all.emplace(step_[id].name, step_.value_of(step_[id]));
+    for (Index i = 0; i < changing_.size(); ++i)
+      all[join(step_[changing_[i]].name)] = inputs[batch_inputs + i];
+    return all;
+  }
+
+private:
+  static void bind(Graph& graph, const Node& weight, const Weights& given) {
+    const bool starts_at_zero =
+        weight.name.starts_with(optimizer_prefix) || weight.name == random_state_name;
+    if (const auto found = given.find(weight.name); found != given.end()) {
+      graph.set_weight(weight.name, found->second);
+      graph.set_weight(weight.name, found->second.clone());
+    } else if (!graph.value_of(weight).has_value()) {
+      if (!starts_at_zero) fail("weight '", weight.name, "' has no value to start from");
+      graph.set_weight(weight.name, Array(weight.dtype, weight.shape));
+    }
+  }
+
+  /// Frozen weights stay weights, and so are packed only once.
+  Graph with_changing_as_inputs(const Graph& step) const {
+    Graph graph = step.empty_like();
+    Copier copier(step, graph);
+    copier.copy_inputs();
+    for (const NodeId id : changing_)
+      copier.bind(id, graph.input(step[id].name, step[id].dtype, step[id].shape));
+    copier.for_each_needed([&](NodeId id) { copier.copy(id); });
+    copier.copy_outputs();
+    return graph;
+  }
+
+  Graph step_;
+  Ints changing_;
+  int threads_;
+};
+
+inline void require_checkpoint(const WeightsMetadata& metadata, const Weights& saved,
+                               const Weights& needed) {
+  const auto version = metadata.find(join(checkpoint_key));
+  if (version == metadata.end()) fail("it holds weights but is not a checkpoint");
+  if (version->second != checkpoint_version)
+    fail("it is a checkpoint of format version ", version->second, "; this Tenon reads version ",
+         checkpoint_version);
+  for (const auto& entry : needed)
+    if (!saved.contains(entry.first)) fail("the checkpoint lacks '", entry.first, "'");
+  for (const auto& entry : saved)
+    if (!needed.contains(entry.first))
+      fail("the checkpoint has '", entry.first, "', which this training does not");
+}
+
+} // namespace detail
+
+TENON_DECL Trainer::Trainer(const Graph& model, const Weights& weights, const Optimizer& optimizer,
+                            const TrainOptions& options)
+    : state_(std::make_unique<detail::TrainerState>(
+          detail::training_step(model, optimizer, options), weights, options.threads)) {
+  set_learning_rate(std::visit([](const auto& chosen) { return chosen.learning_rate; }, optimizer));
+}
+
+TENON_DECL Trainer::Trainer(Trainer&&) noexcept = default;
+TENON_DECL Trainer& Trainer::operator=(Trainer&&) noexcept = default;
+TENON_DECL Trainer::~Trainer() = default;
+
+TENON_DECL double Trainer::step(Span<Array> batch, Profile* profile) {
+  detail::TrainerState& state = *state_;
+  if (batch.size() != state.batch_inputs)
+    detail::fail("the model takes ", state.batch_inputs, " inputs, but was given ", batch.size());
+  for (Index i = 0; i < batch.size(); ++i) state.take(i, batch[i]);
+  state.runner->run(state.inputs, state.outputs, profile);
+  state.advance();
+  double loss = 0;
+  for (Index i = 0; i < state.outputs[0].size(); ++i) loss += state.outputs[0].get<double>(i);
+  return loss;
+}
+
+TENON_DECL Span<Array> Trainer::outputs() const {
+  if (state_->outputs.empty()) return {};
+  return state_->outputs.span().first(state_->model_outputs);
+}
+
+TENON_DECL Index Trainer::steps() const {
+  return state_->changing(detail::step_count_name).get<Index>(0);
+}
+
+TENON_DECL void Trainer::set_learning_rate(double rate) {
+  detail::require_within("the learning rate", rate);
+  state_->changing(detail::learning_rate_name).set(0, rate);
+}
+
+TENON_DECL Weights Trainer::weights() const {
+  Weights weights;
+  for (const auto& [name, value] : state_->everything())
+    if (!name.starts_with(detail::optimizer_prefix)) weights.emplace(name, value.clone());
+  return weights;
+}
+
+TENON_DECL void Trainer::save(const std::string& path) const {
+  save_weights(path, state_->everything(),
+               {{detail::join(detail::checkpoint_key), detail::join(detail::checkpoint_version)}});
+}
+
+TENON_DECL void Trainer::load(const std::string& path) {
+  WeightsMetadata metadata;
+  const Weights saved = load_weights(path, &metadata);
+  detail::with_context([&] { return path; },
+                       [&] {
+                         detail::require_checkpoint(metadata, saved, state_->everything());
+                         state_->start_from(saved);
+                       });
+}
+
+} // namespace tenon::inline TENON_ISA
