@@ -28,7 +28,8 @@ struct Split {
 
   // These two borrow the split's memory.
   tenon::Array image_batch(Index first, Index count) const {
-    return tenon::Array::borrow(tenon::DType::f32, {count, 1, side, side}, images.data() + first * pixels);
+    return tenon::Array::borrow(tenon::DType::f32, {count, 1, side, side},
+                                images.data() + first * pixels);
   }
   tenon::Array label_batch(Index first, Index count) const {
     return tenon::Array::borrow(tenon::DType::i64, {count}, labels.data() + first);

@@ -27,7 +27,8 @@ std::vector<Index> evaluate(const char* title, const example::Split& data,
                             const Classify& classify) {
   std::vector<Index> answers(data.labels.size());
   const auto start = std::chrono::steady_clock::now();
-  for (std::size_t i = 0; i < answers.size(); ++i) answers[i] = classify(&data.images[i * example::pixels]);
+  for (std::size_t i = 0; i < answers.size(); ++i)
+    answers[i] = classify(&data.images[i * example::pixels]);
   const std::chrono::duration<double, std::micro> time = std::chrono::steady_clock::now() - start;
 
   double correct = 0;

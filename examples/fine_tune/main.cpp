@@ -29,7 +29,8 @@ void fine_tune(const std::string& from, const std::string& to) {
   });
   Trainer trainer(loss, {}, AdamW{}, {.trained = {"head.weight", "head.bias"}});
   for (Index i = 0; i < data.size(); ++i) {
-    trainer.set_learning_rate(0.002 * (1 - static_cast<double>(i) / static_cast<double>(data.size())));
+    trainer.set_learning_rate(0.002 *
+                              (1 - static_cast<double>(i) / static_cast<double>(data.size())));
     trainer.step({data.image_batch(i, 1), data.label_batch(i, 1)});
   }
 

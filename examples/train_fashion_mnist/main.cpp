@@ -32,7 +32,8 @@ public:
     for (Index i = 0; i < batch_size; ++i, position_ = (position_ + 1) % order_.size()) {
       if (position_ == 0) std::shuffle(order_.begin(), order_.end(), random_);
       const std::size_t sample = order_[position_];
-      std::copy_n(&data_.images[sample * pixels], pixels, batch_[0].values<float>().data() + i * pixels);
+      std::copy_n(&data_.images[sample * pixels], pixels,
+                  batch_[0].values<float>().data() + i * pixels);
       batch_[1].set(i, data_.labels[sample]);
     }
     return batch_;
@@ -66,8 +67,8 @@ Weights train(const Split& data, double epochs) {
     recent_loss += (trainer.step(batches.next()) - recent_loss) / std::min(done, 100.0);
     if (step % 100 != 0 && done != steps) continue;
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-    std::printf("\repoch %.1f of %g, loss %.3f, %.1f s, %.3f ms a step ", epochs * done / steps, epochs,
-                recent_loss, elapsed.count(), 1000 * elapsed.count() / done);
+    std::printf("\repoch %.1f of %g, loss %.3f, %.1f s, %.3f ms a step ", epochs * done / steps,
+                epochs, recent_loss, elapsed.count(), 1000 * elapsed.count() / done);
     (void)std::fflush(stdout);
   }
   std::printf("\n");

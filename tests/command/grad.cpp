@@ -12,7 +12,8 @@ const std::string conv_case = "gradients/grouped_dilated_conv/";
 
 tenon::Array conv_case_array(const std::string& name) {
   namespace proto = tenon::detail::proto;
-  return proto::to_array(proto::read_tensor(case_path(conv_case + "test_data_set_0/" + name + ".pb")));
+  return proto::to_array(
+      proto::read_tensor(case_path(conv_case + "test_data_set_0/" + name + ".pb")));
 }
 
 } // namespace
@@ -20,7 +21,8 @@ tenon::Array conv_case_array(const std::string& name) {
 TEST_CASE("grad adds one output for each name, in the order given") {
   const support::ScratchFolder folder;
   const std::string out = folder.path("grad.onnx");
-  check_holds(succeeds({"grad", case_path(conv_case + "model.onnx"), "-o", out, "--wrt", "@params,@inputs"}),
+  check_holds(succeeds({"grad", case_path(conv_case + "model.onnx"), "-o", out, "--wrt",
+                        "@params,@inputs"}),
               "3 gradients");
   const auto results = tenon::Session(tenon::onnx::load(out)).run({conv_case_array("input_0")});
   tenon::Index next = 0;
@@ -31,10 +33,12 @@ TEST_CASE("grad adds one output for each name, in the order given") {
 TEST_CASE("with --cotangent the output's weights are the last input") {
   const support::ScratchFolder folder;
   const std::string out = folder.path("grad.onnx");
-  succeeds({"grad", case_path(conv_case + "model.onnx"), "-o", out, "--wrt", "bias", "--cotangent"});
+  succeeds(
+      {"grad", case_path(conv_case + "model.onnx"), "-o", out, "--wrt", "bias", "--cotangent"});
   const tenon::Array weights(tenon::DType::f32, conv_case_array("output_0").shape());
   weights.set(0, 3.0);
-  const auto results = tenon::Session(tenon::onnx::load(out)).run({conv_case_array("input_0"), weights});
+  const auto results =
+      tenon::Session(tenon::onnx::load(out)).run({conv_case_array("input_0"), weights});
   CHECK(results[1].get<float>(0) == 3);
   CHECK(results[1].get<float>(1) == 0);
 }

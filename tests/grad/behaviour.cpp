@@ -36,8 +36,8 @@ constexpr Op cube{.name = "cube",
 } // namespace
 
 TEST_CASE("the gradient cases") {
-  for (const char* name : {"grouped_dilated_conv", "mobilenet_v2_first_layers", "overlapping_maxpool",
-                           "saturated_sigmoid", "saturated_softplus"}) {
+  for (const char* name : {"grouped_dilated_conv", "mobilenet_v2_first_layers",
+                           "overlapping_maxpool", "saturated_sigmoid", "saturated_softplus"}) {
     INFO(std::string(name));
     const std::string folder = support::source_path("tests/cases/gradients/") + name;
     const auto read = [&](const char* kind, Index i) {
@@ -81,12 +81,13 @@ TEST_CASE("saturated activations have finite gradients") {
 }
 
 TEST_CASE("a gradient passes through casts, in its operand's type") {
-  CHECK(slopes({1, 3}, [](Var x) { return cast(x, DType::f64) * cast(x, DType::f64); }) == Floats{2, 6});
-  CHECK(slopes({1, 3}, [](Var x) { return cast(cast(x, DType::i32), DType::f32) * x; }) == Floats{1, 3});
+  CHECK(slopes({1, 3}, [](Var x) { return cast(x, DType::f64) * cast(x, DType::f64); }) ==
+        Floats{2, 6});
+  CHECK(slopes({1, 3}, [](Var x) { return cast(cast(x, DType::i32), DType::f32) * x; }) ==
+        Floats{1, 3});
   // The slopes of x / sqrt(mean(x * x)), summed, at (3, 4).
-  const Floats halves = slopes({3, 4}, [](Var x) {
-    return rms_norm(cast(x, DType::f16), x.graph().scalar(DType::f16, 1));
-  });
+  const Floats halves = slopes(
+      {3, 4}, [](Var x) { return rms_norm(cast(x, DType::f16), x.graph().scalar(DType::f16, 1)); });
   CHECK(halves[0] == doctest::Approx(0.04525).epsilon(0.002));
   CHECK(halves[1] == doctest::Approx(-0.03394).epsilon(0.002));
 }
@@ -111,8 +112,9 @@ TEST_CASE("Hessian-vector products, and gradients of gradients") {
   graph.output("f", x * x * x * y);
   const Array at = Array::of<double>({2}, {1, 2});
   const Array five = Array::of<double>({}, {5});
-  const Vec<Array> results = evaluate(hvp(graph, {"x", "y"}),
-                                      {at, five, Array::of<double>({2}, {1, -1}), Array::of<double>({}, {2})});
+  const Vec<Array> results =
+      evaluate(hvp(graph, {"x", "y"}),
+               {at, five, Array::of<double>({2}, {1, -1}), Array::of<double>({}, {2})});
   // 6xy v + 3x^2 w, and the sum of 3x^2 v.
   support::check_close(results[3].view(), Array::of<double>({2}, {36, -36}).view());
   support::check_close(results[4].view(), Array::of<double>({}, {-9}).view());
@@ -136,7 +138,8 @@ TEST_CASE("a custom operator brings its own derivative, which the checker checks
   Case right(0);
   right.graph.output("y", right.graph.add(cube<3>, {right.input({5})}));
   CHECK(check_gradients(right.graph, right.inputs, {"x0"}).passed);
-  CHECK(slopes({2}, [](Var x) { return gradients(x.graph().add(cube<3>, {x}), {x})[0]; }) == Floats{12});
+  CHECK(slopes({2}, [](Var x) { return gradients(x.graph().add(cube<3>, {x}), {x})[0]; }) ==
+        Floats{12});
 
   Case wrong(0);
   wrong.graph.output("y", wrong.graph.add(cube<2>, {wrong.input({5})}));

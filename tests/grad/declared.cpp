@@ -25,14 +25,17 @@ TEST_CASE("a declared gradient is the one taken at run time") {
   const Weights weights = initial_weights(small_net);
   Model<grad<"@inputs", "filters">(small_net)> backward(weights);
   const Array image = support::random_array(DType::f32, {1, 4, 6, 6}, 1);
-  const auto [scores, by_image, by_filters] = backward(View<float, Shape<1, 4, 6, 6>>(image.values<float>().data()));
+  const auto [scores, by_image, by_filters] =
+      backward(View<float, Shape<1, 4, 6, 6>>(image.values<float>().data()));
 
   Graph bound = small_net;
   for (const auto& [name, value] : weights) bound.set_weight(name, value);
   CHECK(check_gradients(bound, {image}, {"image", "filters"}).passed);
   const Vec<Array> expected = evaluate(grad(bound, {"image", "filters"}), {image});
-  support::check_close({DType::f32, by_image.shape, const_cast<float*>(by_image.data())}, expected[1].view());
-  support::check_close({DType::f32, by_filters.shape, const_cast<float*>(by_filters.data())}, expected[2].view());
+  support::check_close({DType::f32, by_image.shape, const_cast<float*>(by_image.data())},
+                       expected[1].view());
+  support::check_close({DType::f32, by_filters.shape, const_cast<float*>(by_filters.data())},
+                       expected[2].view());
 }
 
 TEST_CASE("the other modes are recipes too") {

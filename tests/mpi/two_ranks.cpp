@@ -43,11 +43,13 @@ double largest_difference(int rank) {
   for (unsigned step = 0; step < 10; ++step) {
     const Array images = init::normal({2 * half, 2, 5, 5}, 1, step);
     const Array targets = init::uniform({2 * half, 3}, 1, step);
-    compare(alone.step({images, targets}), together.step({share_of(images, rank), share_of(targets, rank)}));
+    compare(alone.step({images, targets}),
+            together.step({share_of(images, rank), share_of(targets, rank)}));
   }
   const Weights expected = alone.weights();
   for (const auto& [name, value] : together.weights())
-    for (Index i = 0; i < value.size(); ++i) compare(value.get<double>(i), expected.at(name).get<double>(i));
+    for (Index i = 0; i < value.size(); ++i)
+      compare(value.get<double>(i), expected.at(name).get<double>(i));
   return largest;
 }
 

@@ -125,7 +125,9 @@ TEST_CASE("wide pointwise layers, which some processors compute in pairs") {
     const Var x = trial.operand(seed % 2 == 0 ? IntSpan{2, 97, 3, 5} : IntSpan{1, 97, 1, 60});
     const Var filters = trial.weight({260, 97, 1, 1});
     const ConvOptions options{.stride = seed == 1 ? 2 : 1};
-    trial.check(trial.with_epilogue(seed < 5 ? conv(x, filters, options) : conv_transpose(x, transpose(filters, {1, 0, 2, 3})), 1));
+    trial.check(trial.with_epilogue(seed < 5 ? conv(x, filters, options)
+                                             : conv_transpose(x, transpose(filters, {1, 0, 2, 3})),
+                                    1));
   }
 }
 

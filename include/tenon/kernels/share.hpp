@@ -61,7 +61,8 @@ constexpr double share_time(double height, double width, double visits, bool div
   constexpr double rows_to_hide_weights = 20;
   constexpr double weight_cost = 2;
   constexpr double input_cost = 18;
-  return (greater_of(height, rows_to_hide_weights * visits) + weight_cost * visits) * width + (divides_panels ? input_cost * height : 0);
+  return (greater_of(height, rows_to_hide_weights * visits) + weight_cost * visits) * width +
+         (divides_panels ? input_cost * height : 0);
 }
 
 /// The division whose largest share takes least time.

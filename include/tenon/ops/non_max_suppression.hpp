@@ -44,7 +44,9 @@ inline Ints surviving_boxes(const DynamicCall& call, const float* boxes, Span<fl
   Ints candidates;
   for (Index box = 0; box < scores.size(); ++box)
     if (scores[box] > min_score) candidates.push_back(box);
-  std::sort(candidates.begin(), candidates.end(), [&](Index a, Index b) { return scores[a] > scores[b] || (scores[a] == scores[b] && a < b); });
+  std::sort(candidates.begin(), candidates.end(), [&](Index a, Index b) {
+    return scores[a] > scores[b] || (scores[a] == scores[b] && a < b);
+  });
   Ints kept;
   for (const Index box : candidates) {
     if (kept.size() >= most) break;

@@ -92,7 +92,8 @@ constexpr Vec<Var> lstm_cell(const CellStep& step, Var peepholes, bool coupled,
 /// Applies `cell` at each step: unrolled for up to `max_unrolled` steps, and else as a loop.
 /// `operands` are those of a recurrent operator, and `extras` reach the cell through its step.
 template <class Cell>
-constexpr Vec<Var> run_cells(Span<Var> operands, Span<Var> extras, const Cell& cell, Index max_unrolled = max_elements) {
+constexpr Vec<Var> run_cells(Span<Var> operands, Span<Var> extras, const Cell& cell,
+                             Index max_unrolled = max_elements) {
   const Var x = operands[0];
   const Var projected = linear(x, operands[1]);
   Vec<Var> constants{projected + gate_of(operands[3], 0, 2), transpose(operands[2]),

@@ -82,7 +82,8 @@ constexpr TopK top_k(Var x, Var k, Index axis = -1, bool largest = true) {
   Ints swap = detail::iota(0, x.rank());
   swap[checked[0]] = x.rank() - 1;
   swap.back() = checked[0];
-  const Var indices = transpose(x.graph().add(ops::top_k, {transpose(x, swap), k}, {largest}), swap);
+  const Var indices =
+      transpose(x.graph().add(ops::top_k, {transpose(x, swap), k}, {largest}), swap);
   return {gather_elements(x, indices, axis), indices};
 }
 

@@ -29,7 +29,8 @@ inline Vec<Ints> group_equal_rows(ArrayView x) {
       return false;
     };
     Ints order = iota(0, x.shape[0]);
-    std::sort(order.begin(), order.end(), [&](Index i, Index j) { return is_before(i, j) || (i < j && !is_before(j, i)); });
+    std::sort(order.begin(), order.end(),
+              [&](Index i, Index j) { return is_before(i, j) || (i < j && !is_before(j, i)); });
     for (const Index row : order) {
       if (groups.empty() || is_before(groups.back()[0], row)) groups.push_back({});
       groups.back().push_back(row);

@@ -101,12 +101,22 @@ constexpr void append_recipe(Ints& recipe, const ConvSpec& spec) {
 constexpr bool emit_if_paired(Planner& planner, const ConvSpec& described, ProductValues values) {
   const ConvSpec spec = with_joined_axes(described);
   const SlidingAxis& width = spec.window.width;
-  const bool is_line = spec.batch * spec.window.outputs() == width.output && spec.window.taps() == 1 && !spec.window.is_padded();
-  const bool starts_at_origin = spec.window.depth.pad == 0 && spec.window.height.pad == 0 && width.pad == 0;
-  if (spec.groups != 1 || !is_line || !starts_at_origin || width.output < least_paired_rows) return false;
-  const GemmSpec product{.m = width.output, .n = spec.out_channels, .k = spec.in_channels, .a_row = width.stride * width.in_step,
-                         .a_depth = spec.in_channel_step, .b_depth = spec.weight_in_step, .b_column = spec.weight_out_step,
-                         .out_row = width.out_step, .residual_row = width.residual_step, .epilogue = spec.epilogue};
+  const bool is_line = spec.batch * spec.window.outputs() == width.output &&
+                       spec.window.taps() == 1 && !spec.window.is_padded();
+  const bool starts_at_origin =
+      spec.window.depth.pad == 0 && spec.window.height.pad == 0 && width.pad == 0;
+  if (spec.groups != 1 || !is_line || !starts_at_origin || width.output < least_paired_rows)
+    return false;
+  const GemmSpec product{.m = width.output,
+                         .n = spec.out_channels,
+                         .k = spec.in_channels,
+                         .a_row = width.stride * width.in_step,
+                         .a_depth = spec.in_channel_step,
+                         .b_depth = spec.weight_in_step,
+                         .b_column = spec.weight_out_step,
+                         .out_row = width.out_step,
+                         .residual_row = width.residual_step,
+                         .epilogue = spec.epilogue};
   values.b.shape = {product.k, product.n};
   values.b.strides = {product.b_depth, product.b_column};
   return emit_if_paired(planner, product, values);
