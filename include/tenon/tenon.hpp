@@ -7,6 +7,7 @@
 #include <tenon/exec/bounded_model.hpp>
 #include <tenon/exec/model.hpp>
 #include <tenon/expr/control.hpp>
+#include <tenon/expr/foreign_views.hpp>
 #include <tenon/expr/indexing.hpp>
 #include <tenon/expr/layers.hpp>
 #include <tenon/expr/recurrent.hpp>

@@ -1,5 +1,4 @@
 // What holds of every pass, on seeded random graphs and on whole models.
-#include <cstdlib>
 #include <filesystem>
 
 #include <support/paths.hpp>
@@ -16,12 +15,6 @@
 using namespace support;
 
 namespace {
-
-/// Set TENON_FIRST_SEED to try other graphs.
-unsigned first_seed() {
-  const char* const chosen = std::getenv("TENON_FIRST_SEED");
-  return chosen == nullptr ? 0 : static_cast<unsigned>(std::stoul(chosen));
-}
 
 std::string bytes_of(const Graph& graph) {
   return detail::proto::serialize(detail::export_model(graph));

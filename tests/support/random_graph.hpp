@@ -4,6 +4,8 @@
 // casts to integers) see only values that every correct implementation computes exactly.
 #pragma once
 
+#include <cstdlib>
+
 #include <support/random_nodes.hpp>
 
 namespace support {
@@ -135,6 +137,12 @@ private:
   RandomSource& random_;
   std::vector<Entry> pool_;
 };
+
+/// Set TENON_FIRST_SEED to try other graphs.
+inline unsigned first_seed() {
+  const char* const chosen = std::getenv("TENON_FIRST_SEED");
+  return chosen == nullptr ? 0 : static_cast<unsigned>(std::stoul(chosen));
+}
 
 inline double tolerance_for(DType dtype) {
   return dtype == DType::f64 ? 1e-9 : dtype == DType::f16 ? 5e-2 : 2e-4;

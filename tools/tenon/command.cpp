@@ -5,13 +5,23 @@
 
 #include <CLI/CLI.hpp>
 
-#include <tenon/core/config.hpp>
+#include <tenon/core/memory_limit.hpp>
 
 namespace tool {
 namespace {
 
 void add_version_flag(CLI::App& app) {
   app.set_version_flag("--version", std::string("tenon ") + tenon::version);
+}
+
+void add_memory_option(CLI::App& app) {
+  const auto set_limit = [](int megabytes) {
+    tenon::set_memory_limit(tenon::Index{megabytes} * 1'000'000);
+  };
+  app.add_option_function<int>("--max-memory", set_limit,
+                               "Refuse to hold more megabytes of tensors than this")
+      ->type_name("MB")
+      ->check(CLI::PositiveNumber.description(""));
 }
 
 ExitStatus report(ExitStatus status, const std::string& message) {
@@ -44,6 +54,7 @@ Argument Argument::between(double lowest, double highest) const {
 Command Command::subcommand(const std::string& name, const std::string& summary) const {
   CLI::App* const app = app_->add_subcommand(name, summary);
   add_version_flag(*app);
+  add_memory_option(*app);
   return {app, status_};
 }
 

@@ -9,7 +9,7 @@
 #include <sys/mman.h>
 #endif
 
-#include <tenon/core/error.hpp>
+#include <tenon/core/memory_limit.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
 
@@ -24,8 +24,12 @@ public:
 
   explicit Buffer(Index bytes) {
     const auto total = static_cast<std::size_t>(bytes + buffer_alignment);
+    reserve_memory(bytes);
     void* memory = ::operator new(total, alignment_for(bytes), std::nothrow);
-    if (memory == nullptr) fail("out of memory: ", bytes, " bytes were needed");
+    if (memory == nullptr) {
+      release_memory(bytes);
+      fail("out of memory: ", bytes, " bytes were needed");
+    }
 #ifdef __linux__
     // Streaming large weights through 4 kB pages is limited by the TLB.
     if (bytes >= huge_page) madvise(memory, total / huge_page * huge_page, MADV_HUGEPAGE);
@@ -69,8 +73,9 @@ private:
   }
 
   [[gnu::noinline]] void release() {
-    if (header_->owners.fetch_sub(1, std::memory_order_acq_rel) == 1)
-      ::operator delete(header_, alignment_for(header_->bytes));
+    if (header_->owners.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
+    release_memory(header_->bytes);
+    ::operator delete(header_, alignment_for(header_->bytes));
   }
 
   Header* header_ = nullptr;

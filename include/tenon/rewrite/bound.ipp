@@ -37,7 +37,7 @@ template <class Tidy>
 Graph fold_weights(const Graph& graph, const RewriteOptions& options, const Tidy& tidy) {
   Graph result = tidy(graph);
   while (options.may_read_weights) {
-    WeightFolder folder(result);
+    WeightFolder folder(result, options.max_folding_growth);
     if (folder.folded_count() == 0) break;
     if (options.report != nullptr)
       options.report->entry("fold-weights").fired += folder.folded_count();

@@ -10,8 +10,9 @@ namespace tenon::inline TENON_ISA::detail {
 /// node, and the weight keeps its shape.
 class WeightFolder {
 public:
-  explicit WeightFolder(const Graph& graph)
-      : graph_(graph), uses_(count_uses(graph)), facts_(Vec<Facts>::filled(graph.size(), {})) {
+  WeightFolder(const Graph& graph, Index max_growth)
+      : graph_(graph), max_growth_(max_growth), uses_(count_uses(graph)),
+        facts_(Vec<Facts>::filled(graph.size(), {})) {
     for (NodeId id = 0; id < graph.size(); ++id) classify(id);
     for (NodeId id = graph.size() - 1; id >= 0; --id) {
       if (!facts_[id].is_wanted) continue;
@@ -38,9 +39,6 @@ public:
   }
 
 private:
-  /// A result may be this much larger than what it replaces. Beyond that, computing it at load is
-  /// better than storing it: quantised and sparse weights stay small.
-  static constexpr Index spare_bytes = 16 << 10;
   /// The reference loops would take seconds over a larger product.
   static constexpr Index most_multiplications = Index{1} << 25;
 
@@ -95,7 +93,7 @@ private:
                             (rules::is_elementwise(*node.op) || node.is(ops::reshape));
       }
     }
-    const bool fits = rules::is_rearrangement(*node.op) || bytes_of(node) <= replaced + spare_bytes;
+    const bool fits = rules::is_rearrangement(*node.op) || bytes_of(node) - replaced <= max_growth_;
     facts.is_computable =
         fits && node.result_count == 1 && node.subgraph_count == 0 && is_quick(node);
     facts.is_wanted = facts.is_computable && !is_free(node);
@@ -161,6 +159,7 @@ private:
   }
 
   const Graph& graph_;
+  Index max_growth_;
   Ints uses_;
   Vec<Facts> facts_;
   Index folded_count_ = 0;

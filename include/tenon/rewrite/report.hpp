@@ -57,6 +57,9 @@ struct RewriteOptions {
   /// Whether bound weights may be folded, and one of a single element may match as its number,
   /// which is how exporters store constants such as 0.5. If not, every weight stays replaceable.
   bool may_read_weights = true;
+  /// How many bytes larger than what it replaces a folded constant may be. Beyond that, computing
+  /// it at load is better than storing it: quantised and sparse weights stay small.
+  Index max_folding_growth = 16 << 10;
   RewriteReport* report = nullptr; ///< added to, if given
   /// Whether every node is checked afresh after each pass. Inputs and outputs always are.
 #ifdef NDEBUG

@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include <utility>
+
 #include <tenon/ir/node.hpp>
 
 namespace tenon::inline TENON_ISA::detail::emitting {

@@ -1,0 +1,66 @@
+// A cap on the memory that all tensors, weights and arenas hold together.
+//
+// Linux grants more memory than it has and kills the process that then uses it, so a failed
+// allocation cannot be relied on to stop a model that is too large.
+#pragma once
+
+#include <atomic>
+
+#include <unistd.h>
+
+#include <tenon/core/error.hpp>
+
+namespace tenon::inline TENON_ISA {
+namespace detail {
+
+inline std::atomic<Index> chosen_memory_limit = 0;
+inline std::atomic<Index> memory_in_use = 0;
+
+/// The machine's memory, or the container's share of it.
+inline Index installed_memory() {
+  Index bytes = Index{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
+  if (std::FILE* const file = std::fopen("/sys/fs/cgroup/memory.max", "re")) {
+    char text[32] = {};
+    const Index share =
+        std::fgets(text, sizeof text, file) == nullptr ? 0 : std::strtoll(text, nullptr, 10);
+    if (share > 0) bytes = lesser(bytes, share);
+    (void)std::fclose(file);
+  }
+  return bytes;
+}
+
+} // namespace detail
+
+/// How many bytes the process's tensors may hold. Asking for more raises an `Error`.
+inline Index memory_limit() {
+  static const Index installed = detail::installed_memory();
+  const Index chosen = detail::chosen_memory_limit.load(std::memory_order_relaxed);
+  return chosen > 0 ? chosen : installed;
+}
+
+/// Zero restores the default, which is the memory of the machine or the container.
+inline void set_memory_limit(Index bytes) {
+  if (bytes < 0) detail::fail("a memory limit cannot be negative");
+  detail::chosen_memory_limit.store(bytes, std::memory_order_relaxed);
+}
+
+namespace detail {
+
+/// Small blocks are not counted, so that threads do not contend for the counter.
+inline constexpr Index least_counted_bytes = 1 << 16;
+
+inline void release_memory(Index bytes) {
+  if (bytes >= least_counted_bytes) memory_in_use.fetch_sub(bytes, std::memory_order_relaxed);
+}
+
+inline void reserve_memory(Index bytes) {
+  if (bytes < least_counted_bytes) return;
+  const Index before = memory_in_use.fetch_add(bytes, std::memory_order_relaxed);
+  if (bytes <= memory_limit() - before) return;
+  release_memory(bytes);
+  fail("out of memory: ", bytes, " bytes were needed beside ", before, " in use, and the limit is ",
+       memory_limit());
+}
+
+} // namespace detail
+} // namespace tenon::inline TENON_ISA
