@@ -147,7 +147,7 @@ template <ConvSpec Described> struct Fixed {
   static constexpr ConvSpec value = tuned(Described, dtype_of<float>);
 };
 
-template <class T> void check_filter_gradient(const ConvSpec& spec, Dice& dice) {
+template <class T> ConvMethod check_filter_gradient(const ConvSpec& spec, Dice& dice) {
   const SlidingWindow& window = spec.window;
   const Index outputs = spec.groups * spec.out_channels;
   const auto input = dice.values<T>(spec.batch * spec.in_batch_step);
@@ -161,7 +161,7 @@ template <class T> void check_filter_gradient(const ConvSpec& spec, Dice& dice) 
     for_each_tap(window, at, [&](Index offset, Index tap) {
       for (Index c = 0; c < spec.in_channels; ++c)
         for (Index o = 0; o < outputs; ++o)
-          expected.data()[(tap * spec.in_channels + c) * outputs + o] +=
+          expected.data()[(o * spec.in_channels + c) * window.taps() + tap] +=
               dy[o] *
               x[offset + (o / spec.out_channels * spec.in_channels + c) * spec.in_channel_step];
     });
@@ -170,9 +170,11 @@ template <class T> void check_filter_gradient(const ConvSpec& spec, Dice& dice) 
   auto result = dice.values<T>(std::ssize(expected));
   PretendWorkers pretend(dice.between(1, 3), chosen.scratch_bytes);
   filter_gradient(Given{chosen}, input.data(), gradient.data(), result.data(), pretend.workers());
-  CHECK(count_wrong(result, expected,
-                    static_cast<double>(16 + 2 * spec.batch * window.outputs())) == 0);
+  const auto depth = static_cast<double>(spec.batch * window.outputs());
+  const double slack = chosen.method == ConvMethod::winograd ? 150 * std::sqrt(depth) : 16;
+  CHECK(count_wrong(result, expected, slack + 2 * depth) == 0);
   CHECK(pretend.stayed_in_scratch());
+  return chosen.method;
 }
 
 Index padded_taps(const SlidingAxis& axis, Index position, Index pad_after) {
@@ -290,6 +292,24 @@ TEST_CASE_TEMPLATE("the gradient of the weights matches plain loops", T, float, 
   const SlidingAxis side = axis_of(41, 3, 1, 1, 1, 1);
   check_filter_gradient<T>(laid_out({2, 1, 3, 5, {{}, side, side}}), dice);
   check_filter_gradient<T>(laid_out({1, 1, 3, 5, {{}, {}, axis_of(2000, 3, 1, 2, 4, 0)}}), dice);
+}
+
+TEST_CASE_TEMPLATE("the gradient of 3x3 weights, by Winograd's method", T, float, double) {
+  Dice dice(8);
+  int by_winograd = 0;
+  for (int trial = 0; trial < 12; ++trial) {
+    const auto axis = [&] {
+      return axis_of(dice.between(14, 30), 3, 1, 1, dice.between(-1, 2), dice.between(0, 2));
+    };
+    const ConvSpec spec{dice.between(1, 2),
+                        dice.between(1, 2),
+                        dice.between(30, 60),
+                        dice.between(30, 70),
+                        {{}, axis(), axis()}};
+    const ConvMethod method = check_filter_gradient<T>(laid_out(spec, false, trial % 2), dice);
+    by_winograd += method == ConvMethod::winograd ? 1 : 0;
+  }
+  CHECK(by_winograd > 0);
 }
 
 TEST_CASE_TEMPLATE("pooling matches plain loops, and passes NaN on", T, float, double) {

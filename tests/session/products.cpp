@@ -166,6 +166,18 @@ TEST_CASE("the gradient of a convolution's weights") {
   }
 }
 
+TEST_CASE("the gradient of a pointwise layer's weights, whichever operand is the wider") {
+  for (unsigned seed = 0; seed < 8; ++seed) {
+    CAPTURE(seed);
+    Trial trial(seed);
+    const Var x = trial.operand({2, trial.between(1, 9) * 8, 9, 9});
+    const Var gradient = trial.operand({2, trial.between(1, 70), 9, 9});
+    const Ints ones{1, 1};
+    trial.check(x.graph().add(ops::conv_weight_gradient, {x, gradient},
+                              {ones, Ints::filled(4, 0), ones, 1, ones}));
+  }
+}
+
 TEST_CASE("the gradient of max pooling, with ties and NaN") {
   for (unsigned seed = 0; seed < 100; ++seed) {
     CAPTURE(seed);
@@ -177,6 +189,19 @@ TEST_CASE("the gradient of max pooling, with ties and NaN") {
     const Var x = tenon::sqrt(
         tenon::floor(trial.operand(trial.shape({2, trial.between(1, 20)}, axes, 5, 6)) * 4 + 3.75));
     const Var forward = max_pool(x, options);
+    const Var gradient = trial.operand(forward.shape());
+    trial.check(x.graph().add_encoded(ops::max_pool_gradient, {x, gradient}, forward->attributes));
+  }
+}
+
+TEST_CASE("the gradient of max pooling, with square windows that tile the image or overlap") {
+  for (unsigned seed = 0; seed < 24; ++seed) {
+    CAPTURE(seed);
+    Trial trial(seed);
+    const Var x = tenon::floor(trial.operand(trial.shape({2, trial.between(16, 40)}, 2, 5, 8)) * 2);
+    const Var forward = max_pool(x, {.window = trial.between(2, 3),
+                                     .stride = trial.between(2, 3),
+                                     .rounds_up = trial.between(0, 1) == 0});
     const Var gradient = trial.operand(forward.shape());
     trial.check(x.graph().add_encoded(ops::max_pool_gradient, {x, gradient}, forward->attributes));
   }

@@ -1,70 +1,103 @@
 // The gradient of max pooling: each window's share goes to its first largest element, or a NaN.
 #pragma once
 
+#include <tenon/kernels/conv_stage.hpp>
 #include <tenon/kernels/pool.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
 
-/// Calls `body(offset, number)` for each element of a window, numbering them from zero.
-template <class T, class Body>
-TENON_INLINE void for_each_pooled(PoolSpan depth, PoolSpan height, PoolSpan width,
-                                  const Body& body) {
-  simd::Batch<T> number = simd::broadcast(T{0});
-  for (Index z = 0; z < depth.taps; ++z) {
-    for (Index y = 0; y < height.taps; ++y) {
-      const Index line =
-          depth.offset + z * depth.step + height.offset + y * height.step + width.offset;
-      for (Index x = 0; x < width.taps; ++x, number += simd::broadcast(T{1}))
-        body(line + x * width.step, number);
+/// One window, in an input and a result that have the same steps. With a `Side`, it is a square
+/// that lies wholly inside the image, and its loops are unrolled.
+template <class T, int Side> struct PooledWindow {
+  using Batch = simd::Batch<T>;
+
+  PoolSpan depth;
+  PoolSpan height;
+  PoolSpan width;
+
+  /// Calls `body(offset, number)` for each element, numbering them from zero.
+  template <class Body> TENON_INLINE void each(const Body& body) const {
+    const Index corner = depth.offset + height.offset + width.offset;
+    if constexpr (Side != 0) {
+      TENON_UNROLLED
+      for (int i = 0; i < Side * Side; ++i)
+        body(corner + i / Side * height.step + i % Side * width.step,
+             simd::broadcast(static_cast<T>(i)));
+    } else {
+      Batch number = simd::broadcast(T{0});
+      for (Index z = 0; z < depth.taps; ++z)
+        for (Index y = 0; y < height.taps; ++y)
+          for (Index x = 0; x < width.taps; ++x, number += simd::broadcast(T{1}))
+            body(corner + z * depth.step + y * height.step + x * width.step, number);
     }
+  }
+
+  /// For `count` channels. Unless it `adds` to the result, it replaces that.
+  TENON_INLINE void route(const T* input, const T* gradient, T* result, Index count,
+                          bool adds) const {
+    const Batch zero = simd::broadcast(T{0});
+    Batch largest = simd::broadcast(-std::numeric_limits<T>::infinity());
+    Batch winner = zero;
+    each([&](Index offset, Batch number) TENON_INLINE_LAMBDA {
+      const Batch value = simd::load_up_to(input + offset, count);
+      winner = xsimd::select(value > largest, number, winner);
+      winner = xsimd::select(value == value, winner, number); // NOLINT(misc-redundant-expression)
+      largest = apply<Function::max>(largest, value);
+    });
+    const Batch share = simd::load_up_to(gradient, count);
+    each([&](Index offset, Batch number) TENON_INLINE_LAMBDA {
+      Batch total = xsimd::select(number == winner, share, zero);
+      if (adds) total += simd::load_up_to(result + offset, count);
+      simd::store_up_to(result + offset, total, count);
+    });
+  }
+};
+
+/// Whether each input lies in exactly one window.
+constexpr bool is_tiled_by_windows(const SlidingWindow& window) {
+  const auto is_tiled = [](const SlidingAxis& axis) {
+    return axis.size == axis.stride && axis.dilation == 1 && axis.pad == 0 &&
+           axis.output * axis.stride >= axis.input;
+  };
+  return is_tiled(window.depth) && is_tiled(window.height) && is_tiled(window.width);
+}
+
+/// Routes the gradient of one line of outputs. `line` lacks only its span along the width.
+template <class T, int Side>
+void route_line(const PoolSpec& spec, PooledWindow<T, Side> line, const T* input, const T* gradient,
+                T* result, IndexRange channels) {
+  constexpr Index lanes = simd::lanes<T>;
+  const SlidingAxis width = spec.window.width;
+  const bool adds = !is_tiled_by_windows(spec.window);
+  for (Index x = 0; x < width.output; ++x) {
+    line.width = pool_span(spec, width, 2, x);
+    const T* const shares = gradient + x * width.out_step;
+    Index channel = channels.first;
+    if (line.depth.taps == 1 && line.height.taps == Side && line.width.taps == Side)
+      for (; channel + lanes <= channels.last; channel += lanes)
+        line.route(input + channel, shares + channel, result + channel, lanes, adds);
+    const PooledWindow<T, 0> any{line.depth, line.height, line.width};
+    for (; channel < channels.last; channel += lanes)
+      any.route(input + channel, shares + channel, result + channel,
+                lesser(lanes, channels.last - channel), adds);
   }
 }
 
-/// For `count` channels of one window.
 template <class T>
-TENON_INLINE void route_gradient(const T* input, PoolSpan depth, PoolSpan height, PoolSpan width,
-                                 const T* gradient, T* result, Index count) {
-  using Batch = simd::Batch<T>;
-  const Batch zero = simd::broadcast(T{0});
-  Batch largest = simd::broadcast(-std::numeric_limits<T>::infinity());
-  Batch winner = zero;
-  for_each_pooled<T>(depth, height, width, [&](Index offset, Batch number) TENON_INLINE_LAMBDA {
-    const Batch value = simd::load_up_to(input + offset, count);
-    winner = xsimd::select(value > largest, number, winner);
-    winner = xsimd::select(value == value, winner, number); // NOLINT(misc-redundant-expression)
-    largest = apply<Function::max>(largest, value);
-  });
-  const Batch share = simd::load_up_to(gradient, count);
-  for_each_pooled<T>(depth, height, width, [&](Index offset, Batch number) TENON_INLINE_LAMBDA {
-    T* const total = result + offset;
-    simd::store_up_to(total,
-                      simd::load_up_to(total, count) + xsimd::select(number == winner, share, zero),
-                      count);
-  });
-}
-
-template <class T, class Holder>
-void max_pool_gradient_image(Holder holder, const T* input, const T* gradient, T* result,
+void max_pool_gradient_image(const PoolSpec& spec, const T* input, const T* gradient, T* result,
                              IndexRange channels) {
-  constexpr Index lanes = simd::lanes<T>;
-  const PoolSpec& spec = holder.value;
   const auto& [depth, height, width] = spec.window;
-  for (Index pixel = 0; pixel < depth.input * height.input * width.input; ++pixel)
-    for (Index channel = channels.first; channel < channels.last; channel += lanes)
-      simd::store_up_to(result + pixel * spec.channels + channel, simd::broadcast(T{0}),
-                        lesser(lanes, channels.last - channel));
+  if (!is_tiled_by_windows(spec.window))
+    for (Index pixel = 0; pixel < depth.input * height.input * width.input; ++pixel)
+      zero_run(result + pixel * spec.channels + channels.first, channels.size());
   for (Index z = 0; z < depth.output; ++z) {
     for (Index y = 0; y < height.output; ++y) {
       const PoolSpan slices = pool_span(spec, depth, 0, z);
       const PoolSpan lines = pool_span(spec, height, 1, y);
-      for (Index x = 0; x < width.output; ++x) {
-        const PoolSpan pixels = pool_span(spec, width, 2, x);
-        const T* const shares =
-            gradient + z * depth.out_step + y * height.out_step + x * width.out_step;
-        for (Index channel = channels.first; channel < channels.last; channel += lanes)
-          route_gradient(input + channel, slices, lines, pixels, shares + channel, result + channel,
-                         lesser(lanes, channels.last - channel));
-      }
+      const T* const shares = gradient + z * depth.out_step + y * height.out_step;
+      if (width.size == 2)
+        route_line<T, 2>(spec, {slices, lines, {}}, input, shares, result, channels);
+      else route_line<T, 3>(spec, {slices, lines, {}}, input, shares, result, channels);
     }
   }
 }
@@ -82,7 +115,7 @@ void max_pool_gradient(Holder holder, const T* input, const T* gradient, T* resu
   workers.run(tasks, [&](Index task, std::byte* /*scratch*/) {
     for_each_item(even_part(total, tasks, task), vectors, [&](Index image, IndexRange own) {
       max_pool_gradient_image(
-          holder, input + image * spec.in_batch_step, gradient + image * spec.out_batch_step,
+          spec, input + image * spec.in_batch_step, gradient + image * spec.out_batch_step,
           result + image * spec.in_batch_step,
           {own.first * simd::lanes<T>, lesser(own.last * simd::lanes<T>, spec.channels)});
     });

@@ -5,7 +5,7 @@
 #include <tenon/kernels/conv_pack.hpp>
 #include <tenon/kernels/conv_stage.hpp>
 #include <tenon/kernels/winograd_spec.hpp>
-#include <tenon/kernels/winograd_transforms.hpp>
+#include <tenon/kernels/winograd_square.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
 
@@ -52,15 +52,9 @@ public:
 
 private:
   using Batch = simd::Batch<T>;
+  using Place = WinogradPlace;
   static constexpr int side = Tile + 2;
   static constexpr Index lanes = simd::lanes<T>;
-
-  /// A tile's first output.
-  struct Place {
-    Index image;
-    Index y;
-    Index x;
-  };
 
   template <class Body> void for_each_tile(IndexRange tiles, const Body& body) const {
     for_each_item(tiles, layout_.across, [&](Index line, IndexRange range) {
@@ -73,33 +67,12 @@ private:
 
   [[gnu::noinline]] void transform_input(Index row, const Place& place) const {
     const auto& [depth, height, width] = spec_.window;
-    const T* const image = operands_.a + place.image * spec_.in_batch_step;
-    const T* pixels[side][side];
-    for (int i = 0; i < side; ++i) {
-      const Index y = height.start(place.y) + i;
-      const Index line_width = y >= 0 && y < height.input ? width.input : 0;
-      unroll<side>([&](auto j) TENON_INLINE_LAMBDA {
-        const Index x = width.start(place.x) + j;
-        const bool is_inside =
-            static_cast<std::uint64_t>(x) < static_cast<std::uint64_t>(line_width);
-        pixels[i][j] = is_inside ? image + y * height.in_step + x * width.in_step : zeros_;
-      });
-    }
-    const Index stride = input_stride_;
-    for (Index channel = 0; channel < spec_.in_channels; channel += lanes) {
-      const Index count = lesser(lanes, spec_.in_channels - channel);
-      T* const inputs = inputs_;
-      Index offset = row * layout_.channels + channel;
-      transform_square<T, side, side>(
-          [](const auto& from, auto& to)
-              TENON_INLINE_LAMBDA { WinogradLine<T, Tile>::input(from, to); },
-          [&](int y, int x)
-              TENON_INLINE_LAMBDA { return simd::load_up_to(pixels[y][x] + channel, count); },
-          [&](int, int, Batch value) TENON_INLINE_LAMBDA {
-            simd::store(inputs + offset, value);
-            offset = simd::opaque(offset + stride);
-          });
-    }
+    const PixelSquare<T, side> square(operands_.a + place.image * spec_.in_batch_step,
+                                      {height.start(place.y), height.input, height.in_step},
+                                      {width.start(place.x), width.input, width.in_step}, zeros_);
+    square.transform([](const auto& from, auto& to)
+                         TENON_INLINE_LAMBDA { WinogradLine<T, Tile>::input(from, to); },
+                     {0, spec_.in_channels}, inputs_ + row * layout_.channels, input_stride_);
   }
 
   void multiply(const RowTable& table, IndexRange columns) const {

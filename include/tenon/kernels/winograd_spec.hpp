@@ -15,6 +15,13 @@ constexpr bool suits_winograd(const ConvSpec& spec) {
          suits(height) && suits(width);
 }
 
+/// A tile's first output.
+struct WinogradPlace {
+  Index image = 0;
+  Index y = 0;
+  Index x = 0;
+};
+
 /// A convolution cut into square tiles. Each point of a transformed tile is one matrix product over
 /// the channels, whose rows are the tiles.
 struct WinogradLayout {
@@ -33,6 +40,10 @@ struct WinogradLayout {
         down(ceil_div(spec.window.height.output, side)), tiles(spec.batch * across * down),
         channels(round_up(spec.in_channels, spec.panels.lanes)), width(spec.panels.width()),
         lanes(spec.panels.lanes) {}
+
+  constexpr WinogradPlace place_of(Index number) const {
+    return {number / across / down, number / across % down * tile, number % across * tile};
+  }
 
   /// An odd number of vectors keeps the points of one tile in different sets of the cache.
   constexpr Index point_stride(Index elements) const { return (elements / lanes | 1) * lanes; }

@@ -39,22 +39,30 @@ constexpr bool is_pointwise(const Window& window, IntSpan sizes) {
          window.pads == Ints::filled(window.pads.size(), 0).span();
 }
 
+/// The kernel's vectors run along the second operand's channels. In a pointwise layer that can be
+/// the input, which gives the weights' order with nothing to turn round. Over many pixels it
+/// matters more that the second operand, which is packed, be the narrower.
+constexpr bool exchanges_operands(const Graph& graph, const Node& node) {
+  constexpr Index many_pixels = 128;
+  const Node& input = graph[node.operands[0]];
+  const bool is_long_and_wide =
+      input.size() >= many_pixels * input.shape[1] && node.shape[1] > node.shape[0];
+  return node.attributes.integer(3) == 1 && !is_long_and_wide &&
+         is_pointwise(Window(node.attributes), node.attributes.list(4));
+}
+
 constexpr void lower_filter_gradient(Planner& planner, NodeId id) {
   const Node& node = planner.graph[id];
   const Index groups = node.attributes.integer(3);
-  // The kernel makes the second operand's channels contiguous. In a pointwise layer either operand
-  // can be second, and the input gives the order that weights usually have.
-  const bool exchanges =
-      groups == 1 && is_pointwise(Window(node.attributes), node.attributes.list(4));
-  Ints order = iota(2, node.rank());
-  order.append({exchanges ? 0 : 1, exchanges ? 1 : 0});
+  const bool exchanges = exchanges_operands(planner.graph, node);
   ProductValues values;
   values.a = conv_input(planner, node.operands[exchanges ? 1 : 0], groups);
   values.out =
       contiguous_along(planner, node.operands[exchanges ? 0 : 1], 1, channels_last(node.rank()));
-  values.b = planner.allocate(id, order);
-  const FilterGradientSpec spec =
-      tuned(FilterGradientSpec{describe_conv(node, values, groups, exchanges)}, node.dtype);
+  values.b = planner.allocate(id, row_major(node.rank()));
+  ConvSpec conv = describe_conv(node, values, groups, exchanges);
+  conv.allows_winograd = planner.options.kernels.winograd;
+  const FilterGradientSpec spec = tuned(FilterGradientSpec{conv, exchanges}, node.dtype);
   planner.emit<FilterGradientStep>(spec, {values.a, values.out}, {values.b},
                                    {2 * values.out.size() * spec.conv.depth(), spec.scratch_bytes});
 }

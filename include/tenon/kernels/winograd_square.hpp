@@ -1,0 +1,55 @@
+// Reads a square of pixels, which may hang over the edge of its image, into Winograd's points.
+#pragma once
+
+#include <tenon/core/simd_tile.hpp>
+#include <tenon/kernels/share.hpp>
+#include <tenon/kernels/winograd_transforms.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+/// Where a square lies along one axis of an image.
+struct SquareAxis {
+  Index start = 0; ///< may be negative
+  Index extent = 0;
+  Index step = 0;
+};
+
+template <class T, int Side, int Points = Side> class PixelSquare {
+public:
+  /// `zeros` is a pixel that stands for those outside the image.
+  TENON_INLINE PixelSquare(const T* image, SquareAxis down, SquareAxis across, const T* zeros) {
+    for (int i = 0; i < Side; ++i) {
+      const Index y = down.start + i;
+      const Index line_width = y >= 0 && y < down.extent ? across.extent : 0;
+      unroll<Side>([&](auto j) TENON_INLINE_LAMBDA {
+        const Index x = across.start + j;
+        const bool is_inside =
+            static_cast<std::uint64_t>(x) < static_cast<std::uint64_t>(line_width);
+        pixels_[i][j] = is_inside ? image + y * down.step + x * across.step : zeros;
+      });
+    }
+  }
+
+  /// Applies `line` along both axes. The points of `channels`, padded to whole vectors, go to `to`
+  /// column after column, `stride` apart.
+  template <class Line>
+  TENON_INLINE void transform(const Line& line, IndexRange channels, T* to, Index stride) const {
+    for (Index channel = channels.first; channel < channels.last; channel += simd::lanes<T>) {
+      const Index count = lesser<Index>(simd::lanes<T>, channels.last - channel);
+      Index offset = channel - channels.first;
+      transform_square<T, Side, Points>(
+          line,
+          [&](int y, int x)
+              TENON_INLINE_LAMBDA { return simd::load_up_to(pixels_[y][x] + channel, count); },
+          [&](int, int, simd::Batch<T> value) TENON_INLINE_LAMBDA {
+            simd::store(to + offset, value);
+            offset = simd::opaque(offset + stride);
+          });
+    }
+  }
+
+private:
+  const T* pixels_[Side][Side];
+};
+
+} // namespace tenon::inline TENON_ISA::detail
