@@ -62,6 +62,10 @@ TEST_CASE("kinks and ties") {
   CHECK(slopes({2, 1, 2}, [](Var x) { return amax(x); }) == Floats{0.5, 0, 0.5});
   CHECK(slopes({0, 2}, [](Var x) { return pow(x, 0); }) == Floats{0, 0});
   CHECK(slopes({0, 2}, [](Var x) { return pow(0, x); }) == Floats{0, 0});
+  CHECK(slopes({0, 0}, [](Var x) { return sqrt(sum(x * x)); }) == Floats{0, 0});
+  CHECK(slopes({0, 2}, [](Var x) { return sqrt(sum(x * x)); }) == Floats{0, 1});
+  CHECK(slopes({0, 0}, [](Var x) { return pow(sum(pow(abs(x), 3)), 1. / 3); }) == Floats{0, 0});
+  CHECK(std::isinf(slopes({0}, [](Var x) { return sqrt(x); })[0]));
   CHECK(slopes({5, 5, 5, 1}, [](Var x) {
           return max_pool(reshape(x, {1, 1, 4}), {.window = 2, .stride = 1});
         }) == Floats{1, 1, 1, 0});
@@ -103,6 +107,20 @@ TEST_CASE("what is frozen costs nothing, and what is unused has zeros") {
   CHECK(last.outputs()[2].name.view() == "w2.grad");
   support::check_close(evaluate(last, t.inputs)[2].view(), Array(DType::f64, {2}).view(), 0);
   CHECK(count_of(grad(t.graph, {"@inputs"}), ops::conv_weight_gradient) == 0);
+}
+
+TEST_CASE("a weight that happens to be 0 or 1 has its gradient, and can still be replaced") {
+  Graph graph;
+  const Var scaled = graph.input("x", DType::f32, {2}) * graph.param("one", init::constant({1}, 1));
+  graph.output("y", scaled + graph.param("zero", init::constant({}, 0)));
+  const Array at = Array::of<float>({2}, {3, 4});
+  const Vec<Array> results = Session(grad(graph, {"@params"})).run({at});
+  CHECK(results[1].get<float>(0) == 7);
+  CHECK(results[2].get<float>(0) == 2);
+
+  Graph by_input = grad(graph, {"x"});
+  by_input.set_weight("one", init::constant({1}, 5));
+  CHECK(Session(by_input).run({at})[1].get<float>(0) == 5);
 }
 
 TEST_CASE("Hessian-vector products, and gradients of gradients") {

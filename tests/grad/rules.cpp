@@ -32,14 +32,15 @@ Var random_conv(Case& t) {
   return t.graph.add(ops::conv, {x, w}, {g.strides, g.pads, g.dilations, groups});
 }
 
-Var random_pool(Case& t, const Op& op) {
+Var random_pool(Case& t, const Op& op, Var (*before)(Case&, Var) = nullptr) {
   Geometry g(t, t.pick(1, 2));
   // Every window must hold an element.
   for (Index i = 0; i < g.pads.size(); ++i) {
     g.pads[i] = std::min(g.pads[i], g.window[i % g.window.size()] / 2);
     g.space[i % g.window.size()] += 1;
   }
-  const Var x = t.input(concatenated(t.picks(2, 1, 3), g.space));
+  Var x = t.input(concatenated(t.picks(2, 1, 3), g.space));
+  if (before != nullptr) x = before(t, x);
   const bool rounds_up = t.flip();
   if (op == ops::max_pool)
     return t.graph.add(op, {x}, {g.strides, g.pads, g.dilations, g.window, rounds_up});
@@ -123,6 +124,10 @@ TEST_CASE("reductions") {
         return prod(t.given(Array::of<double>({3, 3}, {2, 3, 4, 0, 3, 4, 0, 0, 4})), {1});
       },
       2);
+  check_derivatives("norms", [](Case& t) {
+    const Var x = t.input(t.shape(2));
+    return t.flip() ? sqrt(sum(x * x, {1})) : pow(sum(pow(abs(x), 3), {0}), 1. / 3);
+  });
   check_derivatives("cumsum", [](Case& t) {
     const Var x = t.input(t.shape(3));
     return cumsum(x, t.pick(0, 2));
@@ -253,6 +258,17 @@ TEST_CASE("products, convolutions and pooling") {
       },
       40);
   check_derivatives("max_pool", [](Case& t) { return random_pool(t, ops::max_pool); }, 40);
+  check_derivatives(
+      "a bias and a relu under a max pool",
+      [](Case& outer) {
+        return random_pool(outer, ops::max_pool, [](Case& t, Var x) {
+          Ints shape = Ints::filled(x.rank() - 1, 1);
+          const Index axis = t.pick(0, 1);
+          shape[axis] = t.inputs[0].shape()[1 + axis];
+          return relu(x + t.weight(shape));
+        });
+      },
+      24);
   check_derivatives("average_pool", [](Case& t) { return random_pool(t, ops::average_pool); }, 80);
 }
 
@@ -287,7 +303,7 @@ TEST_CASE("softmax, norms and attention") {
       24);
   check_derivatives("batch_norm, alone and folded into a convolution", [](Case& t) {
     Var x = t.input({2, 3, 4});
-    if (t.flip()) x = conv(x, t.weight({3, 3, 2}));
+    if (t.flip()) x = conv(x, t.weight({3, 3, t.pick(1, 4)}));
     Vec<Var> operands{x};
     for (int i = 0; i < 4; ++i) operands.push_back(t.weight({3}, i == 3 ? 2 : 0));
     return t.graph.add(ops::batch_norm, operands, {0.125});

@@ -35,17 +35,36 @@ constexpr Ints resolve_names(const Graph& graph, NameSpan names) {
   return sources;
 }
 
+/// The way back through a folded batch norm goes over the weights, and through one that stands
+/// alone over the activations.
+constexpr bool has_fewer_weights_than_results(Match& m) {
+  if (!m.has(patterns::w) || !m[patterns::w]->is_static()) return true;
+  Index results = 1;
+  for (const Index extent : m.root().shape()) {
+    constexpr Index usual_extent = 16;
+    results =
+        lesser(results, m[patterns::w]->size()) * (is_symbolic(extent) ? usual_extent : extent);
+  }
+  return m[patterns::w]->size() <= results;
+}
+
 /// Simplifying first lets a batch norm be differentiated through the weights that it folds into,
 /// and a spelled-out Gelu or attention as one operator. A minimum or a maximum stays as it is,
-/// since it shares a tie where the clip that it would become does not.
+/// since it shares a tie where the clip that it would become does not. No weight is read: one that
+/// happens to be 0 or 1 would vanish, and its gradient with it.
 template <class Lazy> constexpr Graph simplified_for_derivatives(const Graph& graph) {
   Vec<Rule> kept;
-  for (const Rule& rule : default_rules<Lazy>()) {
-    const Term& root = *rule.pattern;
-    if (root.kind != Term::Kind::operation || (*root.op != ops::min && *root.op != ops::max))
-      kept.push_back(rule);
+  for (Rule rule : default_rules<Lazy>()) {
+    const auto is_for = [&](const Op& op) {
+      return rule.pattern->kind == Term::Kind::operation && *rule.pattern->op == op;
+    };
+    if (is_for(ops::batch_norm) && !rule.has_guard) {
+      rule.has_guard = true;
+      rule.guard = has_fewer_weights_than_results;
+    }
+    if (!is_for(ops::min) && !is_for(ops::max)) kept.push_back(rule);
   }
-  return apply_rules(graph, kept, {});
+  return apply_rules(graph, kept, {.may_read_weights = false});
 }
 
 /// The same input or weight in `target`, where a weight that nothing uses may have been dropped.

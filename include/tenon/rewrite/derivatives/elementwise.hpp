@@ -9,6 +9,41 @@
 
 namespace tenon::inline TENON_ISA::detail::derivatives {
 
+/// Simplifying has spelled squares and cubes as products.
+constexpr bool is_power(Var value) {
+  if (!value->is(ops::mul)) return value->is(ops::pow);
+  const Var first = value.operand(0);
+  const NodeId base = value->operands[1];
+  return first.id() == base || (first->is(ops::mul) && first->operands == Ints{base, base}.span());
+}
+
+/// Whether `value` adds up squares or other powers, so that its root is a norm.
+constexpr bool is_sum_of_powers(Var value) {
+  const auto is_scaled = [](Var product) {
+    return product->is(ops::mul) && product.operand(1)->is(ops::literal);
+  };
+  while (value->is(ops::reshape) || is_scaled(value)) value = value.operand(0);
+  return (value->is(ops::reduce_sum) || value->is(ops::average_pool)) && is_power(value.operand(0));
+}
+
+/// A norm has the slope 0 at the origin, where a root's is infinite. At infinity a root's is 0.
+constexpr Var infinite_at_origin(Var value) {
+  return where(value == 0, std::numeric_limits<double>::infinity(), value);
+}
+
+constexpr Var norm_slope(Match& m) {
+  if (!is_sum_of_powers(m[x])) return m.decline("it is not a norm");
+  return m[dy] * 0.5 / infinite_at_origin(m.root());
+}
+
+/// Under a max pool only the winners have a gradient, so it is enough to mask those.
+constexpr Var relu_under_pool(Match& m) {
+  if (!m[dy]->is(ops::max_pool_gradient) || m[dy]->operands[0] != m.root().id())
+    return m.decline("it is not only pooled");
+  const Var pooled = m.graph().add_encoded(ops::max_pool, {m.root()}, m[dy]->attributes);
+  return rules::with_operand(m[dy], 1, where(pooled <= 0, 0, m[dy].operand(1)));
+}
+
 constexpr Var power_by_base(Match& m) {
   const Var exponent = cast(m[b], m[x].dtype());
   const Var slope = pow(m[x], exponent - 1) * exponent;
@@ -18,7 +53,8 @@ constexpr Var power_by_base(Match& m) {
 constexpr Var power_by_literal(Match& m) {
   const double exponent = m.number(b);
   if (exponent == 0) return full_like(m[dy], 0);
-  return m[dy] * (pow(m[x], exponent - 1) * exponent);
+  const bool is_norm = exponent > 0 && exponent < 1 && is_sum_of_powers(m[x]);
+  return m[dy] * (pow(is_norm ? infinite_at_origin(m[x]) : m[x], exponent - 1) * exponent);
 }
 
 constexpr Var power_by_exponent(Match& m) {
@@ -49,6 +85,7 @@ inline constexpr auto elementwise = rule_set(
     rule("floor", floor(x), zero),
     rule("ceil", ceil(x), zero),
     rule("round", round(x), zero),
+    rule("norm", sqrt(x), norm_slope),
     rule("sqrt", as(y, sqrt(x)), dy * 0.5 / y),
     rule("exp", as(y, exp(x)), dy * y),
     rule("log", log(x), dy / x),
@@ -65,6 +102,7 @@ inline constexpr auto elementwise = rule_set(
     rule("acosh", acosh(x), dy / sqrt(x * x - 1)),
     rule("atanh", atanh(x), dy / (1 - x * x)),
     rule("erf", erf(x), dy * (exp(-(x * x)) * 1.1283791670955126)),
+    rule("relu-under-pool", relu(x), relu_under_pool),
     rule("relu", as(y, relu(x)), where(y <= 0, 0, dy)),
     rule("sigmoid", as(y, sigmoid(x)), dy * (y * (1 - y))),
     rule("softplus", softplus(x), dy * sigmoid(x)),
@@ -90,7 +128,7 @@ inline constexpr auto elementwise = rule_set(
     rule("max", max(x, b), where(x < b, 0, where(x == b, dy * 0.5, dy))),
     rule("where-then", where(c, x, b), where(c, dy, 0)),
     rule("where-otherwise", where(c, a, x), where(c, 0, dy)),
-    rule("clip", as(y, clip(x, a, b)), where(y > a, where(y < b, dy, 0), 0)),
+    rule("clip", as(y, clip(x, a, b)), where((y > a) & (y < b), dy, 0)),
     rule("clip-low", clip(v, x, b), where((v <= x) & (x < b), dy, 0)),
     rule("clip-high", clip(v, a, x), where((v >= x) | (x <= a), dy, 0)));
 // clang-format on

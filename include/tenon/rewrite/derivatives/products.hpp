@@ -1,7 +1,6 @@
 // Derivatives of matrix products, convolutions and pooling, and of their own backward operators.
 #pragma once
 
-#include <tenon/ops/window_gradients.hpp>
 #include <tenon/rewrite/derivatives/shaping.hpp>
 
 namespace tenon::inline TENON_ISA::detail::derivatives {
@@ -105,7 +104,7 @@ constexpr Var window_sizes(Var pool) {
   const bool rounds_up = attributes.integer(4) != 0;
   const bool counts_padding = attributes.integer(5) != 0;
   const IntSpan kernel = attributes.list(3);
-  if (!rounds_up && (counts_padding || window.pads == Ints::filled(window.pads.size(), 0).span()))
+  if (!rounds_up && (counts_padding || is_unpadded(attributes)))
     return graph.scalar(pool.dtype(), product(kernel));
 
   const Var one = graph.scalar(pool.dtype(), 1);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <tenon/ops/positions.hpp>
+#include <tenon/ops/window_gradients.hpp>
 #include <tenon/rewrite/rules/queries.hpp>
 
 namespace tenon::inline TENON_ISA::detail::derivatives {
@@ -39,6 +40,20 @@ constexpr Var sum_if_stretched(Var gradient, Index axis, Var extent) {
   return sum(reshape(gradient, concat(shape, 0)), {axis});
 }
 
+constexpr bool is_unpadded(Attributes window) {
+  const IntSpan pads = Window(window).pads;
+  return pads == Ints::filled(pads.size(), 0).span();
+}
+
+/// Without padding, every window of a max pool hands its share to one pixel. A sum over the pixels
+/// may then as well be over the windows, which are fewer.
+constexpr Var sum_of_gradient(Var gradient, IntSpan axes) {
+  bool sums_windows = gradient->is(ops::max_pool_gradient) && is_unpadded(gradient->attributes);
+  for (Index axis = 2; axis < gradient.rank(); ++axis)
+    sums_windows = sums_windows && axes.contains(axis);
+  return sum(sums_windows ? gradient.operand(1) : gradient, axes, Reduced::keep);
+}
+
 /// Undoes the broadcasting of `operand` with a tensor of the shape `other`.
 constexpr Var sum_to(Var gradient, Var operand, IntSpan other) {
   const Index rank = gradient.rank();
@@ -53,7 +68,7 @@ constexpr Var sum_to(Var gradient, Var operand, IntSpan other) {
     else if (is_symbolic(extent) && !must_equal(extent, other[other_axis]))
       uncertain.push_back(axis);
   }
-  gradient = sum(gradient, summed, Reduced::keep);
+  gradient = sum_of_gradient(gradient, summed);
   for (const Index axis : uncertain)
     gradient = sum_if_stretched(gradient, axis, extent_of(operand, axis - added));
   return added == 0 ? gradient : reshape_like(gradient, operand);
