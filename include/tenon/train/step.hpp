@@ -1,6 +1,7 @@
 // A whole step of training as one graph: the loss, its gradients, and every weight's next value.
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -86,6 +87,29 @@ inline Var counted_up(Var counter) {
   return next;
 }
 
+/// Moves each node from `first` on to just after the last of its operands. A gradient is then used
+/// while it is in the cache, and its memory serves the next.
+inline Graph with_early_updates(const Graph& step, NodeId first) {
+  Ints turns = iota(0, step.size());
+  for (NodeId id = first; id < step.size(); ++id) {
+    turns[id] = 0;
+    for (const NodeId operand : step[id].operands) turns[id] = std::max(turns[id], turns[operand]);
+  }
+  Ints order = iota(0, step.size());
+  std::sort(order.begin(), order.end(),
+            [&](NodeId a, NodeId b) { return std::pair(turns[a], a) < std::pair(turns[b], b); });
+  Graph graph = step.empty_like();
+  Copier copier(step, graph);
+  copier.copy_inputs();
+  for (const NodeId id : order) {
+    graph.set_origin(step[id].name);
+    if (!copier.has(id)) copier.copy(id);
+  }
+  graph.set_origin({});
+  copier.copy_outputs();
+  return graph;
+}
+
 /// The graph has the model's inputs, and its outputs with the loss first. Those are followed by
 /// the next value of each weight that changes, the optimiser's state among them.
 inline Graph training_step(const Graph& given, const Optimizer& optimizer,
@@ -101,6 +125,7 @@ inline Graph training_step(const Graph& given, const Optimizer& optimizer,
   copier.copy_inputs();
   for (const NodeId id : backward.params()) copier.copy(id);
   copier.for_each_needed([&](NodeId id) { copier.copy(id); });
+  const NodeId first_update = step.size();
   const Span<Graph::Output> outputs = backward.outputs();
   Vec<Var> gradients{copier[outputs[0].id]};
   for (const Graph::Output& output : outputs.from(model.outputs().size()))
@@ -125,7 +150,7 @@ inline Graph training_step(const Graph& given, const Optimizer& optimizer,
         std::visit([&](const auto& chosen) { return next_weight(chosen, descent); }, optimizer);
     update(descent.weight, cast(next, descent.weight.dtype()));
   }
-  return step;
+  return with_early_updates(step, first_update);
 }
 
 } // namespace detail

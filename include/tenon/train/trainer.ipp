@@ -32,7 +32,10 @@ public:
     Graph bound = step_;
     for (const NodeId id : bound.params()) bind(bound, bound[id], weights);
     Vec<Array> fresh = Vec<Array>::filled(batch_inputs, {});
-    for (const NodeId id : changing_) fresh.push_back(bound.value_of(bound[id]).clone());
+    for (const NodeId id : changing_) {
+      fresh.push_back(bound.value_of(bound[id]).clone());
+      bound.set_weight(bound[id].name, fresh.back()); // so that no third copy is kept
+    }
     runner = std::make_unique<StepRunner>(with_changing_as_inputs(bound), threads_);
     step_ = std::move(bound);
     inputs = std::move(fresh);
