@@ -10,14 +10,13 @@ foreach(main IN LISTS mains)
   target_link_libraries(${name} PRIVATE tenon-compiled ZLIB::ZLIB)
 endforeach()
 
-target_link_libraries(fashion_mnist PRIVATE ZLIB::ZLIB)
-
-# PyTorch classifies 9,097 of the images correctly with these weights.
+# ONNX Runtime classifies 9,172 of the images correctly with these weights. The closest call is won
+# by 8e-4 and the next by twice that, so rounding moves at most one.
 find_path(TENON_FASHION_MNIST_DIR t10k-images-idx3-ubyte.gz
           HINTS ENV FASHION_MNIST_DIR PATHS /usr/share/datasets/fashion-mnist)
 if(TENON_FASHION_MNIST_DIR)
   add_test(NAME demonstration COMMAND fashion_mnist "${CMAKE_CURRENT_SOURCE_DIR}/fashion_mnist"
                                       "${TENON_FASHION_MNIST_DIR}")
   set_tests_properties(demonstration PROPERTIES
-    PASS_REGULAR_EXPRESSION "accuracy 90\\.97%.*accuracy 90\\.97%.*agree on 10000")
+    PASS_REGULAR_EXPRESSION "accuracy 91\\.7[1-3]%.*accuracy 91\\.7[1-3]%.*agree on (10000|9999) ")
 endif()

@@ -102,7 +102,7 @@ endforeach()
 
 include("${PROJECT_SOURCE_DIR}/cmake/documented_code.cmake")
 add_executable(test_docs)
-foreach(page docs/models.md docs/sessions.md)
+foreach(page docs/models.md docs/sessions.md docs/training.md)
   tenon_write_page_test(unit "${PROJECT_SOURCE_DIR}/${page}")
   target_sources(test_docs PRIVATE "${unit}")
 endforeach()

@@ -1,5 +1,5 @@
 // Classifies Fashion-MNIST's 10,000 test images with one small network, twice: declared in C++, and
-// imported from ONNX. train.py made its weights.
+// imported from ONNX. ../train_fashion_mnist made its weights.
 #include <algorithm>
 #include <chrono>
 #include <cstdio>

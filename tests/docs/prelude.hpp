@@ -9,6 +9,7 @@
 
 #include <tenon/runtime.hpp>
 #include <tenon/tenon.hpp>
+#include <tenon/train.hpp>
 
 #undef assert
 #define assert CHECK
