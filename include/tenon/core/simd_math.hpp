@@ -1,7 +1,8 @@
 // Transcendental functions of floats, right to a few units in the last place.
 //
 // They stay right under -ffast-math, which xsimd's do not. The polynomials are weighted minimax
-// fits. All are templates only so that they cost nothing to compile until they are used.
+// fits. Each is written for any vector type `V` that has the primitives which come first here. The
+// JIT's vectors have their own, found by argument-dependent lookup, which write instructions.
 #pragma once
 
 #include <cmath>
@@ -60,42 +61,65 @@ template <Toward Mode, class T> TENON_INLINE Batch<T> rounded(Batch<T> x) {
 #endif
 }
 
+template <class T> TENON_INLINE Batch<T> multiply_add(Batch<T> a, Batch<T> b, Batch<T> c) {
+  return simd::fma(a, b, c);
+}
+template <class T> TENON_INLINE Batch<T> absolute(Batch<T> x) { return xsimd::abs(x); }
+template <class T> TENON_INLINE Batch<T> negated(Batch<T> x) { return from_raw<T>(-to_raw(x)); }
+template <class T> TENON_INLINE Batch<T> square_root(Batch<T> x) { return simd::sqrt(x); }
+
+template <Single T> TENON_INLINE Raw<std::uint32_t> bits_of(Batch<T> x) {
+  return __builtin_bit_cast(Raw<std::uint32_t>, x.data);
+}
+TENON_INLINE Batch<float> from_bits(Raw<std::uint32_t> bits) {
+  return from_raw<float>(__builtin_bit_cast(Raw<float>, bits));
+}
+
+// Whole numbers are held in two's complement.
+template <Single T> TENON_INLINE Raw<std::uint32_t> to_whole(Batch<T> x) {
+  return Raw<std::uint32_t>(__builtin_convertvector(to_raw(x), Raw<std::int32_t>));
+}
+TENON_INLINE Batch<float> from_whole(Raw<std::uint32_t> n) {
+  return from_raw<float>(__builtin_convertvector(Raw<std::int32_t>(n), Raw<float>));
+}
+TENON_INLINE Raw<std::uint32_t> shifted_down(Raw<std::uint32_t> n, int places) {
+  return Raw<std::uint32_t>(Raw<std::int32_t>(n) >> places);
+}
+
 /// `lowest + x * (next + x * ...)`.
-template <class T, class... Higher>
-TENON_INLINE Batch<T> polynomial(Batch<T> x, T lowest, Higher... higher) {
-  if constexpr (sizeof...(higher) == 0) return broadcast(lowest);
-  else return simd::fma(polynomial(x, higher...), x, broadcast(lowest));
+template <class V, class T, class... Higher>
+TENON_INLINE V polynomial(V x, T lowest, Higher... higher) {
+  if constexpr (sizeof...(higher) == 0) return V(lowest);
+  else return multiply_add(polynomial(x, higher...), x, V(lowest));
 }
 
 /// `magnitude`, which is not negative, with the sign of `x`.
-template <Single T> TENON_INLINE Batch<T> with_sign_of(Batch<T> magnitude, Batch<T> x) {
-  using Bits = Raw<std::uint32_t>;
-  const Bits sign = __builtin_bit_cast(Bits, x.data) & 0x80000000U;
-  return from_raw<T>(__builtin_bit_cast(Raw<T>, __builtin_bit_cast(Bits, magnitude.data) | sign));
+template <class V> TENON_INLINE V with_sign_of(V magnitude, V x) {
+  return from_bits(bits_of(magnitude) | (bits_of(x) & 0x80000000U));
 }
 
 /// The integer nearest to `x * factor`, which is below 2^22.
-template <Single T> TENON_INLINE Batch<T> nearest_product(Batch<T> x, T factor) {
-  const Batch<T> shift = broadcast(0x1.8p23F);
-  return pinned(pinned(simd::fma(x, broadcast(factor), shift)) - shift);
+template <class V> TENON_INLINE V nearest_product(V x, float factor) {
+  const V shift(0x1.8p23F);
+  return pinned(pinned(multiply_add(x, V(factor), shift)) - shift);
 }
 
-/// 2^n for n in the range of normal exponents.
-template <Single T> TENON_INLINE Batch<T> power_of_two(Raw<std::int32_t> n) {
-  const auto biased = __builtin_bit_cast(Raw<std::uint32_t>, n) + 127U;
-  return from_raw<T>(__builtin_bit_cast(Raw<T>, biased << 23U));
+/// 2^n for a whole `n` in the range of normal exponents.
+template <class Whole> TENON_INLINE auto power_of_two(Whole n) {
+  return from_bits((n + 127U) << 23U);
 }
 
 /// `value * 2^n` for a whole `n` within 250 of zero, overflowing and underflowing properly.
-template <Single T> TENON_INLINE Batch<T> scaled(Batch<T> value, Batch<T> n) {
-#ifdef __AVX512F__
-  return _mm512_maskz_scalef_ps(0xFFFF, value, n);
-#else
-  const auto whole = __builtin_convertvector(to_raw(n), Raw<std::int32_t>);
-  const auto half = whole >> 1;
-  return pinned(value * power_of_two<T>(half)) * power_of_two<T>(whole - half);
-#endif
+template <class V> TENON_INLINE V scaled(V value, V n) {
+  const auto whole = to_whole(n);
+  const auto half = shifted_down(whole, 1);
+  return pinned(value * power_of_two(half)) * power_of_two(whole - half);
 }
+#ifdef __AVX512F__
+TENON_INLINE Batch<float> scaled(Batch<float> value, Batch<float> n) {
+  return _mm512_maskz_scalef_ps(0xFFFF, value, n);
+}
+#endif
 
 // ln 2 in two parts, the first so short that its product with an exponent is exact.
 inline constexpr float ln2_high = 0x1.62e4p-1F;
@@ -103,76 +127,70 @@ inline constexpr float ln2_low = 0x1.7f7d1cp-20F;
 inline constexpr float log2_e = 1.44269504F;
 
 /// `x - n ln 2`.
-template <Single T> TENON_INLINE Batch<T> minus_ln2_times(Batch<T> x, Batch<T> n) {
-  return simd::fma(n, broadcast(-ln2_low), pinned(simd::fma(n, broadcast(-ln2_high), x)));
+template <class V> TENON_INLINE V minus_ln2_times(V x, V n) {
+  return multiply_add(n, V(-ln2_low), pinned(multiply_add(n, V(-ln2_high), x)));
 }
 
 /// e^x for x of at most 89, which saves a step in softmax and the like.
-template <Single T> TENON_INLINE Batch<T> exp_bounded(Batch<T> x) {
-  x = at_least(x, broadcast(-104.0F));
-  const Batch<T> n = nearest_product(x, log2_e);
+template <class V> TENON_INLINE V exp_bounded(V x) {
+  x = at_least(x, V(-104.0F));
+  const V n = nearest_product(x, log2_e);
   return scaled(polynomial(minus_ln2_times(x, n), 1.0F, 0.999999702F, 0.499991506F, 0.166676372F,
                            0.0418979637F, 0.0082903076F),
                 n);
 }
 
-template <Single T> TENON_INLINE Batch<T> exp(Batch<T> x) {
-  return exp_bounded(at_most(x, broadcast(89.0F)));
-}
+template <class V> TENON_INLINE V exp(V x) { return exp_bounded(at_most(x, V(89.0F))); }
 
-template <Single T> TENON_INLINE Batch<T> log(Batch<T> x) {
-  using Limits = std::numeric_limits<T>;
-  using Bits = Raw<std::uint32_t>;
-  const Batch<T> zero = broadcast(0.0F);
-  const Mask<T> subnormal = x < broadcast(Limits::min());
-  const Batch<T> normal = xsimd::select(subnormal, x * broadcast(0x1p23F), x);
+template <class V> TENON_INLINE V log(V x) {
+  using Limits = std::numeric_limits<float>;
+  const V zero(0.0F);
+  const auto subnormal = x < V(Limits::min());
+  const V normal = select(subnormal, x * V(0x1p23F), x);
 
   // normal = 2^e (1 + f), with 1 + f between the square roots of a half and of two.
   constexpr std::uint32_t root_half = 0x3F3504F3U;
-  const Bits bits = __builtin_bit_cast(Bits, normal.data) - root_half;
-  const auto exponent = __builtin_bit_cast(Raw<std::int32_t>, bits) >> 23;
-  const Batch<T> e = from_raw<T>(__builtin_convertvector(exponent, Raw<T>)) -
-                     xsimd::select(subnormal, broadcast(23.0F), zero);
-  const Batch<T> f = pinned(
-      from_raw<T>(__builtin_bit_cast(Raw<T>, (bits & 0x7FFFFFU) + root_half)) - broadcast(1.0F));
-  const Batch<T> series = polynomial(f, -0.499999911F, 0.333339512F, -0.250017554F, 0.199620724F,
-                                     -0.165705085F, 0.149179757F, -0.143075168F, 0.0873482972F);
-  Batch<T> result = minus_ln2_times(pinned(simd::fma(f * f, series, f)), -e);
+  const auto bits = bits_of(normal) - root_half;
+  const V e = from_whole(shifted_down(bits, 23)) - select(subnormal, V(23.0F), zero);
+  const V f = pinned(from_bits((bits & 0x7FFFFFU) + root_half) - V(1.0F));
+  const V series = polynomial(f, -0.499999911F, 0.333339512F, -0.250017554F, 0.199620724F,
+                              -0.165705085F, 0.149179757F, -0.143075168F, 0.0873482972F);
+  V result = minus_ln2_times(pinned(multiply_add(f * f, series, f)), -e);
 
-  result = xsimd::select(x <= broadcast(Limits::max()), result, x);
+  result = select(x <= V(Limits::max()), result, x);
 #if !__FINITE_MATH_ONLY__
-  result = xsimd::select(x < zero, broadcast(Limits::quiet_NaN()), result);
-  result = xsimd::select(x == zero, broadcast(-Limits::infinity()), result);
+  result = select(x < zero, V(Limits::quiet_NaN()), result);
+  result = select(x == zero, V(-Limits::infinity()), result);
 #endif
   return result;
 }
 
 /// As t / (t + 2) with t = e^2|x| - 1, which loses nothing near zero.
-template <Single T> TENON_INLINE Batch<T> tanh(Batch<T> x) {
-  const Batch<T> twice = at_most(xsimd::abs(x + x), broadcast(20.0F));
-  const Batch<T> n = nearest_product(twice, log2_e);
-  const Batch<T> r = minus_ln2_times(twice, n);
-  const Batch<T> series =
+template <class V> TENON_INLINE V tanh(V x) {
+  const V twice = at_most(absolute(x + x), V(20.0F));
+  const V n = nearest_product(twice, log2_e);
+  const V r = minus_ln2_times(twice, n);
+  const V series =
       polynomial(r, 0.49999997F, 0.166665435F, 0.0416672006F, 0.00836651865F, 0.00138825213F);
-  const Batch<T> scale = power_of_two<T>(__builtin_convertvector(to_raw(n), Raw<std::int32_t>));
-  const Batch<T> t = pinned(
-      simd::fma(pinned(simd::fma(r * r, series, r)), scale, pinned(scale - broadcast(1.0F))));
-  return with_sign_of(t / (t + broadcast(2.0F)), x);
+  const V scale = power_of_two(to_whole(n));
+  const V t =
+      pinned(multiply_add(pinned(multiply_add(r * r, series, r)), scale, pinned(scale - V(1.0F))));
+  return with_sign_of(t / (t + V(2.0F)), x);
 }
 
-template <Single T> TENON_INLINE Batch<T> sigmoid(Batch<T> x) {
-  const Batch<T> one = broadcast(1.0F);
-  const Batch<T> small = exp_bounded(-xsimd::abs(x));
-  return xsimd::select(x < broadcast(0.0F), small, one) / (one + small);
+template <class V> TENON_INLINE V sigmoid(V x) {
+  const V one(1.0F);
+  const V small = exp_bounded(-absolute(x));
+  return select(x < V(0.0F), small, one) / (one + small);
 }
 
 /// As max(x, 0) + log(1 + e^-|x|).
-template <Single T> TENON_INLINE Batch<T> softplus(Batch<T> x) {
-  const Batch<T> small = exp_bounded(-xsimd::abs(x));
-  const Batch<T> series =
+template <class V> TENON_INLINE V softplus(V x) {
+  const V small = exp_bounded(-absolute(x));
+  const V series =
       polynomial(small, 1.0F, -0.499999315F, 0.33330512F, -0.249585867F, 0.196953997F,
                  -0.153553933F, 0.106805496F, -0.0576643869F, 0.0202045552F, -0.00331846578F);
-  return simd::fma(small, series, at_least(x, broadcast(0.0F)));
+  return multiply_add(small, series, at_least(x, V(0.0F)));
 }
 
 /// Beyond this many standard deviations the normal distribution's tail rounds to zero.
@@ -180,28 +198,27 @@ inline constexpr float normal_tail_end = 14.5F;
 
 /// The chance that a standard normal variable exceeds `x`, for x from 0 to `normal_tail_end`. Its
 /// logarithm is fitted, closely where the chance is large enough to matter beside one.
-template <Single T> TENON_INLINE Batch<T> normal_tail(Batch<T> x) {
-  const Batch<T> power = pinned(polynomial(
+template <class V> TENON_INLINE V normal_tail(V x) {
+  const V power = pinned(polynomial(
       x, -1.0F, -1.15111113F, -0.459150076F, -0.0526807681F, 0.00732721994F, -0.000326687092F,
       -0.000117696683F, 2.91934539e-05F, -3.02457033e-06F, 1.5189201e-07F, -2.99500824e-09F));
-  const Batch<T> n = nearest_product(power, 1.0F);
+  const V n = nearest_product(power, 1.0F);
   return scaled(polynomial(power - n, 1.0F, 0.693147004F, 0.240222424F, 0.0555073358F,
                            0.00967151299F, 0.00132647261F),
                 n);
 }
 
-template <Single T> TENON_INLINE Batch<T> erf(Batch<T> x) {
-  const Batch<T> size = at_most(xsimd::abs(x), broadcast(5.0F));
-  const Batch<T> near = size * polynomial(size * size, 1.12837911F, -0.376126021F, 0.112831131F,
-                                          -0.0268208124F, 0.00508513814F, -0.000653527968F);
-  const Batch<T> far =
-      simd::fma(normal_tail(size * broadcast(1.41421356F)), broadcast(-2.0F), broadcast(1.0F));
-  return with_sign_of(xsimd::select(size < broadcast(0.8F), near, far), x);
+template <class V> TENON_INLINE V erf(V x) {
+  const V size = at_most(absolute(x), V(5.0F));
+  const V near = size * polynomial(size * size, 1.12837911F, -0.376126021F, 0.112831131F,
+                                   -0.0268208124F, 0.00508513814F, -0.000653527968F);
+  const V far = multiply_add(normal_tail(size * V(1.41421356F)), V(-2.0F), V(1.0F));
+  return with_sign_of(select(size < V(0.8F), near, far), x);
 }
 
-template <Single T> TENON_INLINE Batch<T> gelu(Batch<T> x) {
-  const Batch<T> size = at_most(xsimd::abs(x), broadcast(normal_tail_end));
-  return simd::fma(-size, normal_tail(size), at_least(x, broadcast(0.0F)));
+template <class V> TENON_INLINE V gelu(V x) {
+  const V size = at_most(absolute(x), V(normal_tail_end));
+  return multiply_add(-size, normal_tail(size), at_least(x, V(0.0F)));
 }
 
 } // namespace tenon::inline TENON_ISA::detail::simd

@@ -1,4 +1,5 @@
-// Each `Function` from floating-point numbers to floating-point numbers, on SIMD batches.
+// Each `Function` from floating-point numbers to floating-point numbers, on SIMD batches or
+// the other vectors that core/simd_math.hpp takes.
 #pragma once
 
 #include <cmath>
@@ -51,22 +52,22 @@ template <Function F, class T, class... Others>
 }
 
 /// `Function::none` is the identity, so that an epilogue without an activation needs no branch.
-template <Function F, class T> TENON_INLINE simd::Batch<T> apply(simd::Batch<T> x) {
+template <Function F, class V> TENON_INLINE V apply(V x) {
   using enum Function;
-  using Batch = simd::Batch<T>;
-  constexpr bool single = simd::Single<T>;
-  [[maybe_unused]] const Batch zero(T{0});
-  [[maybe_unused]] const Batch one(T{1});
+  using namespace simd;
+  using T = typename V::value_type;
+  constexpr bool single = Single<T>;
+  [[maybe_unused]] const V zero(T{0});
+  [[maybe_unused]] const V one(T{1});
   if constexpr (F == none) return x;
-  else if constexpr (F == neg) return simd::from_raw<T>(-simd::to_raw(x));
-  else if constexpr (F == abs) return xsimd::abs(x);
-  else if constexpr (F == sign)
-    return xsimd::select(x > zero, one, xsimd::select(x < zero, -one, x));
-  else if constexpr (F == sqrt) return simd::sqrt(x);
-  else if constexpr (F == relu) return simd::at_least(x, zero);
-  else if constexpr (F == floor) return simd::rounded<simd::Toward::below>(x);
-  else if constexpr (F == ceil) return simd::rounded<simd::Toward::above>(x);
-  else if constexpr (F == round) return simd::rounded<simd::Toward::even>(x);
+  else if constexpr (F == neg) return negated(x);
+  else if constexpr (F == abs) return absolute(x);
+  else if constexpr (F == sign) return select(x > zero, one, select(x < zero, V(T{-1}), x));
+  else if constexpr (F == sqrt) return square_root(x);
+  else if constexpr (F == relu) return at_least(x, zero);
+  else if constexpr (F == floor) return rounded<Toward::below>(x);
+  else if constexpr (F == ceil) return rounded<Toward::above>(x);
+  else if constexpr (F == round) return rounded<Toward::even>(x);
   else if constexpr (F == exp && single) return simd::exp(x);
   else if constexpr (F == log && single) return simd::log(x);
   else if constexpr (F == tanh && single) return simd::tanh(x);
@@ -78,26 +79,25 @@ template <Function F, class T> TENON_INLINE simd::Batch<T> apply(simd::Batch<T> 
   else if constexpr (F == gelu_tanh) {
     // (1 + tanh u) / 2 is the sigmoid of 2u.
     constexpr double slope = 1.5957691216057308;
-    return x * apply<sigmoid>(x * simd::polynomial(x * x, T(slope), T(slope * 0.044715)));
+    return x * apply<sigmoid>(x * polynomial(x * x, T(slope), T(slope * 0.044715)));
   } else if constexpr (F == hard_swish) {
-    return x * simd::at_most(simd::at_least(simd::polynomial(x, T(0.5), T{1} / 6), zero), one);
+    return x * at_most(at_least(polynomial(x, T(0.5), T{1} / 6), zero), one);
   } else return lane_by_lane<F>(x);
 }
 
-template <Function F, class T>
-TENON_INLINE simd::Batch<T> apply(simd::Batch<T> x, simd::Batch<T> y) {
+template <Function F, class V> TENON_INLINE V apply(V x, V y) {
   using enum Function;
+  using namespace simd;
   if constexpr (F == add) return x + y;
   else if constexpr (F == sub) return x - y;
   else if constexpr (F == mul) return x * y;
   else if constexpr (F == div) return x / y;
-  else if constexpr (F == min) return xsimd::select(y == y, simd::at_most(x, y), y);
-  else if constexpr (F == max) return xsimd::select(y == y, simd::at_least(x, y), y);
+  else if constexpr (F == min) return select(y == y, at_most(x, y), y);
+  else if constexpr (F == max) return select(y == y, at_least(x, y), y);
   else return lane_by_lane<F>(x, y);
 }
 
-template <Function F, class T>
-TENON_INLINE simd::Batch<T> apply(simd::Batch<T> x, simd::Batch<T> low, simd::Batch<T> high) {
+template <Function F, class V> TENON_INLINE V apply(V x, V low, V high) {
   static_assert(F == Function::clip, "not a function of three floating-point numbers");
   return apply<Function::min>(apply<Function::max>(x, low), high);
 }

@@ -28,31 +28,40 @@ struct RecurrentOperands {
   float* recalled; ///< room for one step's product
 };
 
+/// The next hidden state of one vector of cells. `read(operand, gate)` loads from one of the
+/// members of `row`, and `write_cell` takes an LSTM's next cell state.
+template <RecurrentCell Cell, class Row, class Read, class Write>
+TENON_INLINE auto next_hidden(const Row& row, const Read& read, const Write& write_cell) {
+  using simd::multiply_add;
+  const auto sum = [&](Index gate) TENON_INLINE_LAMBDA {
+    return read(row.projected, gate) + read(row.recalled, gate);
+  };
+  if constexpr (Cell == RecurrentCell::plain) {
+    return simd::tanh(sum(0));
+  } else if constexpr (Cell == RecurrentCell::gru) {
+    const auto candidate = simd::tanh(
+        multiply_add(simd::sigmoid(sum(1)), read(row.recalled, 2), read(row.projected, 2)));
+    return multiply_add(simd::sigmoid(sum(0)), read(row.first_hidden, 0) - candidate, candidate);
+  } else {
+    const auto cell = multiply_add(simd::sigmoid(sum(2)), read(row.first_cell, 0),
+                                   simd::sigmoid(sum(0)) * simd::tanh(sum(3)));
+    write_cell(cell);
+    return simd::sigmoid(sum(1)) * simd::tanh(cell);
+  }
+}
+
 /// One step of one sequence. `first_hidden` and `first_cell` are the state before it.
 template <RecurrentCell Cell>
 TENON_INLINE void advance_cell(const RecurrentOperands row, Index size) {
   for (Index i = 0; i < size; i += simd::lanes<float>) {
     const Index count = lesser<Index>(simd::lanes<float>, size - i);
-    const auto read = [&](const float* from, Index gate = 0) TENON_INLINE_LAMBDA {
+    const auto read = [&](const float* from, Index gate) TENON_INLINE_LAMBDA {
       return simd::load_up_to(from + gate * size + i, count);
     };
-    const auto sum = [&](Index gate) TENON_INLINE_LAMBDA {
-      return read(row.projected, gate) + read(row.recalled, gate);
-    };
-    simd::Batch<float> hidden;
-    if constexpr (Cell == RecurrentCell::plain) {
-      hidden = simd::tanh(sum(0));
-    } else if constexpr (Cell == RecurrentCell::gru) {
-      const auto candidate = simd::tanh(
-          simd::fma(simd::sigmoid(sum(1)), read(row.recalled, 2), read(row.projected, 2)));
-      hidden = simd::fma(simd::sigmoid(sum(0)), read(row.first_hidden) - candidate, candidate);
-    } else {
-      const auto cell = simd::fma(simd::sigmoid(sum(2)), read(row.first_cell),
-                                  simd::sigmoid(sum(0)) * simd::tanh(sum(3)));
+    const auto write_cell = [&](simd::Batch<float> cell) TENON_INLINE_LAMBDA {
       simd::store_up_to(row.cell + i, cell, count);
-      hidden = simd::sigmoid(sum(1)) * simd::tanh(cell);
-    }
-    simd::store_up_to(row.hidden + i, hidden, count);
+    };
+    simd::store_up_to(row.hidden + i, next_hidden<Cell>(row, read, write_cell), count);
   }
 }
 
