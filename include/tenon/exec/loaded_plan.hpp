@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include <tenon/exec/run_context.hpp>
+#include <tenon/exec/plan_compiler.hpp>
 #include <tenon/plan/options.hpp>
 #include <tenon/plan/plan.hpp>
 
@@ -19,11 +19,19 @@ using StepFunction = Status (*)(const AnySpec&, const Arguments&);
 /// `make_plan`, compiled once.
 TENON_DECL Plan plan_at_run_time(Graph& graph, const PlanOptions& options);
 
+struct ArrayType {
+  DType dtype = DType::f32;
+  Ints shape;
+};
+
 class LoadedPlan {
 public:
   /// `graph` has static shapes. Only the constants that `cache` lacks are computed.
   TENON_DECL LoadedPlan(Graph graph, const KernelOptions& options, ConstantCache& cache,
                         const RunContext& context);
+
+  /// Lets `compiler` replace steps. A plan with loops or branches runs only if this returns true.
+  TENON_DECL bool compile(PlanCompiler& compiler, CompileOptions options);
 
   /// Safe to call from several threads, each with a workspace of its own.
   TENON_DECL Vec<Array> run(Span<Array> inputs, const RunContext& context) const;
@@ -31,22 +39,28 @@ public:
   /// once the workspace has grown.
   TENON_DECL void run(Span<Array> inputs, Span<Array> outputs, const RunContext& context) const;
 
-private:
-  struct OutputType {
-    DType dtype;
-    Ints shape;
-  };
-  struct Frame;
+  /// The same on the elements alone.
+  TENON_DECL void run_at(void* const* inputs, void* const* outputs,
+                         const RunContext& context) const;
 
+  /// Runs one step on its kernel.
+  TENON_DECL void run_step(Index number, const PlanMemory& memory, const RunContext& context) const;
+
+  Span<ArrayType> outputs() const { return outputs_; }
+  TENON_DECL Vec<Array> allocate_outputs() const;
+
+private:
   TENON_DECL void load_constants(ConstantCache& cache, const RunContext& context);
-  TENON_DECL void run_step(const Step& step, StepFunction function, const Frame& frame) const;
+  TENON_DECL void call_kernel(const Step& step, StepFunction function, const PlanMemory& memory,
+                              std::vector<void*>& operands) const;
 
   Plan plan_;
   std::vector<StepFunction> functions_;
-  std::vector<OutputType> outputs_;
+  std::vector<ArrayType> outputs_;
   std::vector<Array> params_;
   std::vector<std::shared_ptr<Buffer>> constants_;
   std::vector<std::byte*> fixed_; ///< the address of each storage that is the same in every run
+  std::unique_ptr<CompiledPlan> compiled_;
 };
 
 /// The kernel with that id, for specs given at run time.

@@ -6,15 +6,6 @@
 
 namespace tenon::inline TENON_ISA::detail {
 
-/// The memory of one run.
-struct LoadedPlan::Frame {
-  Span<Array> inputs;
-  Span<Array> outputs;
-  std::byte* arena;
-  Workers workers;
-  std::vector<void*>& operands;
-};
-
 inline std::byte* at_least(Buffer& buffer, Index bytes) {
   if (!buffer || buffer.size() < bytes) {
     buffer = {};
@@ -76,59 +67,85 @@ TENON_DECL void LoadedPlan::load_constants(ConstantCache& cache, const RunContex
   }
   if (needed.empty()) return;
   const Buffer temporaries(plan_.prologue_bytes);
-  const Frame frame{
-      {}, {}, temporaries.data(), workers_for(plan_, context), context.workspace.operands};
+  const PlanMemory memory{nullptr, nullptr, temporaries.data(), workers_for(plan_, context)};
   for (auto step = needed.rbegin(); step != needed.rend(); ++step)
-    run_step(**step, find_step_function((*step)->kernel), frame);
+    call_kernel(**step, find_step_function((*step)->kernel), memory, context.workspace.operands);
   // Only now, so that a failed prologue leaves nothing half written behind.
   for (const auto& [key, constant] : added) cache[key] = constant;
 }
 
-TENON_DECL void LoadedPlan::run_step(const Step& step, StepFunction function,
-                                     const Frame& frame) const {
+TENON_DECL bool LoadedPlan::compile(PlanCompiler& compiler, CompileOptions options) {
+  compiled_ = compiler.compile(plan_, fixed_, options);
+  return compiled_ != nullptr;
+}
+
+TENON_DECL void LoadedPlan::call_kernel(const Step& step, StepFunction function,
+                                        const PlanMemory& memory,
+                                        std::vector<void*>& operands) const {
   const auto address_of = [&](Address operand) -> void* {
     if (operand.storage == no_storage) return nullptr;
     const Storage& storage = plan_.storages[operand.storage];
     switch (storage.space) {
     case Storage::Space::input:
-      return static_cast<std::byte*>(frame.inputs[storage.position].data()) + operand.offset;
+      return static_cast<std::byte*>(memory.inputs[storage.position]) + operand.offset;
     case Storage::Space::output:
-      return static_cast<std::byte*>(frame.outputs[storage.position].data()) + operand.offset;
+      return static_cast<std::byte*>(memory.outputs[storage.position]) + operand.offset;
     case Storage::Space::arena:
-    case Storage::Space::prologue: return frame.arena + storage.position + operand.offset;
+    case Storage::Space::prologue: return memory.arena + storage.position + operand.offset;
     default: return fixed_[static_cast<std::size_t>(operand.storage)] + operand.offset;
     }
   };
-  frame.operands.clear();
-  for (const Address& operand : step.operands) frame.operands.push_back(address_of(operand));
+  operands.clear();
+  for (const Address& operand : step.operands) operands.push_back(address_of(operand));
   with_context([&] { return describe_node(step.node_name, step.op); },
                [&] {
-                 const Status status = function(step.spec, {frame.operands.data(), frame.workers});
+                 const Status status = function(step.spec, {operands.data(), memory.workers});
                  if (status != Status::ok) fail(describe(status));
                });
 }
 
-TENON_DECL Vec<Array> LoadedPlan::run(Span<Array> inputs, const RunContext& context) const {
+TENON_DECL Vec<Array> LoadedPlan::allocate_outputs() const {
   Vec<Array> outputs;
-  for (const OutputType& type : outputs_)
+  for (const ArrayType& type : outputs_)
     outputs.push_back(Array::uninitialized(type.dtype, type.shape));
+  return outputs;
+}
+
+TENON_DECL Vec<Array> LoadedPlan::run(Span<Array> inputs, const RunContext& context) const {
+  Vec<Array> outputs = allocate_outputs();
   run(inputs, outputs, context);
   return outputs;
 }
 
 TENON_DECL void LoadedPlan::run(Span<Array> inputs, Span<Array> outputs,
                                 const RunContext& context) const {
-  const Frame frame{inputs, outputs, at_least(context.workspace.arena, plan_.arena_bytes),
-                    workers_for(plan_, context), context.workspace.operands};
-  const StepFunction* function = functions_.data();
-  for (const Step& step : plan_.steps) {
-    context.timed(
-        [&] {
-          return ProfileEvent{join(step.node_name), join(step.op), join(step.kernel_name),
-                              step.flops, step.bytes};
-        },
-        [&] { run_step(step, *function++, frame); });
-  }
+  std::vector<void*>& boundary = context.workspace.boundary;
+  boundary.clear();
+  for (const Span<Array> arrays : {inputs, outputs})
+    for (const Array& array : arrays) boundary.push_back(array.data());
+  run_at(boundary.data(), boundary.data() + inputs.size(), context);
+}
+
+TENON_DECL void LoadedPlan::run_at(void* const* inputs, void* const* outputs,
+                                   const RunContext& context) const {
+  const PlanMemory memory{inputs, outputs, at_least(context.workspace.arena, plan_.arena_bytes),
+                          workers_for(plan_, context)};
+  if (compiled_ != nullptr) return compiled_->run(*this, memory, context);
+  for (Index number = 0; number < plan_.steps.size(); ++number) run_step(number, memory, context);
+}
+
+TENON_DECL void LoadedPlan::run_step(Index number, const PlanMemory& memory,
+                                     const RunContext& context) const {
+  const Step& step = plan_.steps[number];
+  context.timed(
+      [&] {
+        return ProfileEvent{join(step.node_name), join(step.op), join(step.kernel_name), step.flops,
+                            step.bytes};
+      },
+      [&] {
+        call_kernel(step, functions_[static_cast<std::size_t>(number)], memory,
+                    context.workspace.operands);
+      });
 }
 
 } // namespace tenon::inline TENON_ISA::detail

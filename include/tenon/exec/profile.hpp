@@ -12,7 +12,8 @@ namespace tenon::inline TENON_ISA {
 struct ProfileEvent {
   std::string node;
   std::string op;
-  std::string kernel; ///< `reference` if it ran on a reference loop, `dynamic` if it sized itself
+  /// `jit` for generated code, `reference` for a reference loop, `dynamic` if it sized itself.
+  std::string kernel;
   Index flops = 0;
   Index bytes = 0;
   double start_seconds = 0; ///< since the run began

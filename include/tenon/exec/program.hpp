@@ -6,8 +6,12 @@
 
 #include <tenon/eval/evaluate.hpp>
 #include <tenon/exec/loaded_plan.hpp>
+#include <tenon/exec/shortcut.hpp>
 #include <tenon/exec/stages.hpp>
+#include <tenon/exec/static_control.hpp>
 #include <tenon/ir/print.hpp>
+#include <tenon/ops/control.hpp>
+#include <tenon/ops/non_zero.hpp>
 #include <tenon/rewrite/bound.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
@@ -17,6 +21,8 @@ struct ProgramOptions {
 
   KernelOptions kernels;
   RewriteOptions rewrites;
+  PlanCompiler* compiler = nullptr;
+  bool is_compiling_optional = true;
 };
 
 class Program {
@@ -54,6 +60,19 @@ public:
     return outputs;
   }
 
+  /// Whether a run is one plan, chosen by the inputs' shapes, that writes every output.
+  bool is_one_plan() const {
+    const Stage& stage = stages_[0];
+    return stages_.size() == 1 && stage.dynamic_nodes.empty() && !stage.outputs.empty() &&
+           stage.outputs.size() == graph_.outputs().size() && !stage.is_signature.contains(true);
+  }
+
+  Shortcut shortcut_for(Span<Array> inputs, const RunContext& context) {
+    Ints used;
+    for (const NodeId id : stages_[0].inputs) used.push_back(graph_[id].payload);
+    return {plan_for(0, Values{*this, inputs, {}}.get(stages_[0].inputs), context), inputs, used};
+  }
+
 private:
   struct Values {
     const Program& program;
@@ -75,6 +94,7 @@ private:
     Ints signature;
     std::shared_ptr<const LoadedPlan> plan;
   };
+  using PlanCache = std::list<CachedPlan>; ///< most recently used first
 
   class BodyCall final : public DynamicCall {
   public:
@@ -98,55 +118,129 @@ private:
     if (graph_[id].is(ops::literal)) stored_[id] = literal_value(graph_[id]);
   }
 
-  void run_dynamic(NodeId id, Values& values, const RunContext& context) const {
+  void run_dynamic(NodeId id, Values& values, const RunContext& context) {
     const Node& node = graph_[id];
     const Vec<Array> operands = values.get(node.operands);
-    BodyCall call(*this, id, context);
+    const char* kernel = "jit";
     Vec<Array> results;
-    context.timed([&] { return ProfileEvent{join(node.name), join(node.op->name), "dynamic"}; },
-                  [&] {
-                    results = with_context([&] { return describe(node); },
-                                           [&] {
-                                             return evaluate_dynamic(graph_, node, operands,
-                                                                     context.limits, call);
-                                           });
-                  });
+    const auto evaluate = [&] {
+      if (options_.compiler != nullptr) results = run_compiled(id, operands, context);
+      if (!results.empty()) return;
+      kernel = "dynamic";
+      BodyCall call(*this, id, context);
+      results = evaluate_dynamic(graph_, node, operands, context.limits, call);
+    };
+    context.timed(
+        [&] {
+          return ProfileEvent{join(node.name), join(node.op->name),
+                              node.subgraph_count == 0 ? kernel : "dynamic"};
+        },
+        [&] { with_context([&] { return describe(node); }, evaluate); });
     for (Index i = 0; i < node.result_count; ++i) values.computed[id + i] = std::move(results[i]);
   }
 
-  static Ints signature_of(const Stage& stage, Span<Array> inputs) {
+  /// The results of a dynamic node, or none if there is no generated code for it.
+  Vec<Array> run_compiled(NodeId id, Span<Array> operands, const RunContext& context) {
+    const Node& node = graph_[id];
+    if (node.is(ops::non_zero)) {
+      const Array found =
+          options_.compiler->find_non_zero(operands[0], {options_.is_compiling_optional});
+      if (found.has_value()) return {found};
+    }
+    // A lone branch gains nothing from being native, and both its sides would be planned.
+    if (node.is(ops::loop) || (node.is(ops::if_else) && !options_.is_compiling_optional))
+      if (const auto plan = control_plan_for(id, operands, context))
+        return plan->run(operands, context);
+    return {};
+  }
+
+  /// Whether the contents of an input decide a shape.
+  bool is_decisive(Index input) const {
+    for (const Stage& stage : stages_)
+      for (Index i = 0; i < stage.inputs.size(); ++i)
+        if (stage.inputs[i] == graph_.inputs()[input] && stage.is_signature[i]) return true;
+    return false;
+  }
+
+  static Ints signature_of(Span<Array> inputs, Span<bool> is_signature) {
     Ints signature;
     for (Index i = 0; i < inputs.size(); ++i) {
       signature.append(inputs[i].shape());
-      if (stage.is_signature[i]) signature.append(words_of(inputs[i]));
+      if (is_signature[i]) signature.append(words_of(inputs[i]));
     }
     return signature;
   }
 
-  std::shared_ptr<const LoadedPlan> plan_for(std::size_t number, Span<Array> inputs,
-                                             const RunContext& context) {
-    const Stage& stage = stages_[number];
-    Ints signature = signature_of(stage, inputs);
-    const std::lock_guard lock(mutex_);
-    std::list<CachedPlan>& cache = caches_[number];
+  CompileOptions compile_options(IntSpan inputs, Span<bool> is_signature) const {
+    bool sizes_vary = is_signature.contains(true);
+    for (const NodeId id : inputs) sizes_vary = sizes_vary || !graph_[id].is_static();
+    return {options_.is_compiling_optional, sizes_vary};
+  }
+
+  /// The caller holds the lock.
+  template <class Make>
+  std::shared_ptr<const LoadedPlan> cached(PlanCache& cache, Ints signature, const Make& make) {
     for (auto entry = cache.begin(); entry != cache.end(); ++entry) {
       if (entry->signature != signature) continue;
       cache.splice(cache.begin(), cache, entry);
       return entry->plan;
     }
-    Graph special =
-        simplify_bound(specialize(stage.region, inputs, stage.is_signature), options_.rewrites);
-    cache.push_front(
-        {std::move(signature),
-         std::make_shared<LoadedPlan>(std::move(special), options_.kernels, constants_, context)});
+    cache.push_front({std::move(signature), make()});
     if (std::ssize(cache) > options_.max_cached_plans) cache.pop_back();
     return cache.front().plan;
+  }
+
+  std::shared_ptr<const LoadedPlan> plan_for(std::size_t number, Span<Array> inputs,
+                                             const RunContext& context) {
+    const Stage& stage = stages_[number];
+    const std::lock_guard lock(mutex_);
+    return cached(caches_[number], signature_of(inputs, stage.is_signature), [&] {
+      auto plan = std::make_shared<LoadedPlan>(
+          simplify_bound(specialize(stage.region, inputs, stage.is_signature), options_.rewrites),
+          options_.kernels, constants_, context);
+      if (options_.compiler != nullptr)
+        plan->compile(*options_.compiler, compile_options(stage.inputs, stage.is_signature));
+      return plan;
+    });
+  }
+
+  /// Null unless the loop or branch is one compiled plan for these operands.
+  std::shared_ptr<const LoadedPlan> control_plan_for(NodeId id, Span<Array> operands,
+                                                     const RunContext& context) {
+    const Node& node = graph_[id];
+    Vec<bool> is_signature = Vec<bool>::filled(operands.size(), false);
+    for (Index i = first_invariant_operand(node); i < operands.size(); ++i)
+      for (const auto& body : bodies_.at(id))
+        is_signature[i] =
+            is_signature[i] || (operands[i].size() <= max_traced_size && body->is_decisive(i - 1));
+    const std::lock_guard lock(mutex_);
+    return cached(control_caches_[id], signature_of(operands, is_signature), [&] {
+      std::shared_ptr<LoadedPlan> plan = load_control(node, operands, is_signature, context);
+      if (plan && !plan->compile(*options_.compiler, compile_options(node.operands, is_signature)))
+        plan.reset();
+      return plan;
+    });
+  }
+
+  std::shared_ptr<LoadedPlan> load_control(const Node& node, Span<Array> operands,
+                                           Span<bool> is_signature, const RunContext& context) {
+    try {
+      std::optional<Graph> isolated =
+          isolate_control(graph_, node, operands, is_signature, options_.rewrites);
+      if (!isolated) return nullptr;
+      return std::make_shared<LoadedPlan>(std::move(*isolated), options_.kernels, constants_,
+                                          context);
+    } catch (const Error&) {
+      // A carried shape changes, or the fault lies in a subgraph, which may never run.
+      return nullptr;
+    }
   }
 
   Graph graph_;
   ProgramOptions options_;
   std::vector<Stage> stages_;
-  std::vector<std::list<CachedPlan>> caches_; ///< for each stage, most recently used first
+  std::vector<PlanCache> caches_; ///< for each stage
+  std::map<NodeId, PlanCache> control_caches_;
   Vec<Array> stored_; ///< the weights and literals that are needed as arrays
   std::map<NodeId, std::vector<std::unique_ptr<Program>>> bodies_;
   ConstantCache constants_;

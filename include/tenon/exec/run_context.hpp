@@ -14,6 +14,7 @@ struct Workspace {
   Buffer arena;
   Buffer scratch;
   std::vector<void*> operands;
+  std::vector<void*> boundary; ///< the elements of a plan's inputs, then of its outputs
 };
 
 struct RunContext {
@@ -32,9 +33,13 @@ struct RunContext {
     const Clock::time_point before = Clock::now();
     work();
     const Clock::time_point after = Clock::now();
-    ProfileEvent& event = profile->emplace_back(describe());
+    record(describe(), before, after);
+  }
+
+  void record(ProfileEvent event, Clock::time_point before, Clock::time_point after) const {
     event.start_seconds = std::chrono::duration<double>(before - start).count();
     event.seconds = std::chrono::duration<double>(after - before).count();
+    profile->push_back(std::move(event));
   }
 };
 

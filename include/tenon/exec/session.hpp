@@ -12,10 +12,16 @@
 namespace tenon::inline TENON_ISA {
 
 enum class Backend : std::uint8_t {
-  automatic,
+  automatic, ///< the kernels; and with a `Jit`, generated code where that is faster
   kernels,   ///< rewritten, planned, and run on the SIMD kernels
   reference, ///< the graph as it is, on the reference loops
+  jit,       ///< generated code wherever there is any, and the kernels for the rest
 };
+
+namespace detail {
+class PlanCompiler;
+class SessionState;
+} // namespace detail
 
 struct SessionOptions {
   int threads = 1;
@@ -26,11 +32,9 @@ struct SessionOptions {
   KernelOptions kernels = {};
   /// A report covers what is rewritten at load, before sizes are known.
   RewriteOptions rewrites = {};
+  /// Takes a `Jit`, from <tenon/jit.hpp>.
+  std::shared_ptr<detail::PlanCompiler> jit = {};
 };
-
-namespace detail {
-class SessionState;
-}
 
 /// Plans are made on first use for each signature of input sizes, and share their packed weights.
 /// Several threads may run one session at once. After an `Error` it is as usable as before.
@@ -43,7 +47,12 @@ public:
   TENON_DECL Vec<Array> run(Span<Array> inputs, const RunLimits& limits = {},
                             Profile* profile = nullptr) const;
 
-  /// The same with inputs and outputs by name.
+  /// The same into `outputs`, whose arrays are written over if they fit and share their elements
+  /// with nothing. A model without data-dependent sizes or control flow then allocates nothing.
+  TENON_DECL void run_into(Span<Array> inputs, Vec<Array>& outputs,
+                           const RunLimits& limits = {}) const;
+
+  /// `run` with inputs and outputs by name.
   TENON_DECL Weights run_named(const Weights& inputs, const RunLimits& limits = {}) const;
 
   /// Replaces the named weights, all or none. Not to be called during a run.

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <forward_list>
+
 #include <tenon/core/thread_pool.hpp>
 #include <tenon/exec/program.hpp>
 #include <tenon/exec/session.hpp>
+#include <tenon/exec/shortcut.hpp>
 #include <tenon/ir/rebuild.hpp>
 
 namespace tenon::inline TENON_ISA {
@@ -14,6 +17,8 @@ public:
       : graph(std::move(given)), options(chosen) {
     if (options.max_cached_plans < 1)
       fail("max_cached_plans must be at least 1, not ", options.max_cached_plans);
+    if (options.backend == Backend::jit && options.jit == nullptr)
+      fail("Backend::jit needs a Jit, from <tenon/jit.hpp>, in the session's options");
     if (options.threads != 1) pool_ = std::make_unique<ThreadPool>(options.threads);
     const Ints uses = count_uses(graph);
     for (const NodeId id : graph.params())
@@ -23,36 +28,85 @@ public:
     options.rewrites.report = nullptr;
     program_ = std::make_unique<Program>(
         std::move(simplified),
-        ProgramOptions{options.max_cached_plans, options.kernels, options.rewrites});
+        ProgramOptions{options.max_cached_plans, options.kernels, options.rewrites,
+                       options.backend == Backend::kernels ? nullptr : options.jit.get(),
+                       options.backend != Backend::jit});
   }
 
   const Graph graph;
   SessionOptions options;
 
-  Vec<Array> run(Span<Array> inputs, const RunLimits& limits, Profile* profile) {
-    if (program_ == nullptr) return evaluate(graph, inputs, limits);
-    check_inputs(graph, inputs);
-    std::unique_ptr<Workspace> workspace = take_workspace();
-    Vec<Array> outputs = program_->run(inputs, {*workspace, pool_.get(), limits, profile});
-    for (Array& output : outputs)
-      if (!output.is_sole_owner()) output = output.clone();
-    const std::lock_guard lock(mutex_);
-    idle_.push_back(std::move(workspace));
-    return outputs;
+  void run(Span<Array> inputs, Vec<Array>& outputs, const RunLimits& limits, Profile* profile) {
+    if (program_ == nullptr) {
+      outputs = evaluate(graph, inputs, limits);
+      return;
+    }
+    const Lease lease(*this);
+    Seat& seat = lease.seat();
+    const RunContext context{seat.workspace, pool_.get(), limits, profile};
+    if (!seat.shortcut.suits(inputs) && !find_shortcut(inputs, seat.shortcut, context))
+      outputs = run_stages(inputs, context);
+    else seat.shortcut.run(inputs, outputs, context);
   }
 
 private:
-  std::unique_ptr<Workspace> take_workspace() {
-    const std::lock_guard lock(mutex_);
-    if (idle_.empty()) return std::make_unique<Workspace>();
-    std::unique_ptr<Workspace> workspace = std::move(idle_.back());
-    idle_.pop_back();
-    return workspace;
+  /// What one run at a time uses.
+  struct Seat {
+    Workspace workspace;
+    Shortcut shortcut;
+  };
+
+  /// Holds a seat. The first costs no lock, and is the only one unless runs overlap.
+  class Lease {
+  public:
+    explicit Lease(SessionState& state) : state_(state) {
+      if (state.is_first_taken_.exchange(true, std::memory_order_acquire)) take_spare();
+    }
+    Lease(const Lease&) = delete;
+    Lease& operator=(const Lease&) = delete;
+    ~Lease() {
+      if (spare_.empty()) state_.is_first_taken_.store(false, std::memory_order_release);
+      else return_spare();
+    }
+
+    Seat& seat() const { return spare_.empty() ? state_.first_ : spare_.front(); }
+
+  private:
+    [[gnu::noinline]] void take_spare() {
+      const std::lock_guard lock(state_.mutex_);
+      if (state_.spares_.empty()) spare_.emplace_front();
+      else
+        spare_.splice_after(spare_.before_begin(), state_.spares_, state_.spares_.before_begin());
+    }
+    [[gnu::noinline]] void return_spare() {
+      const std::lock_guard lock(state_.mutex_);
+      state_.spares_.splice_after(state_.spares_.before_begin(), spare_);
+    }
+
+    SessionState& state_;
+    mutable std::forward_list<Seat> spare_;
+  };
+
+  [[gnu::noinline]] bool find_shortcut(Span<Array> inputs, Shortcut& shortcut,
+                                       const RunContext& context) {
+    check_inputs(graph, inputs);
+    if (!program_->is_one_plan()) return false;
+    shortcut = program_->shortcut_for(inputs, context);
+    return true;
+  }
+
+  [[gnu::noinline]] Vec<Array> run_stages(Span<Array> inputs, const RunContext& context) {
+    Vec<Array> outputs = program_->run(inputs, context);
+    for (Array& output : outputs)
+      if (!output.is_sole_owner()) output = output.clone();
+    return outputs;
   }
 
   std::unique_ptr<ThreadPool> pool_;
   std::unique_ptr<Program> program_;
-  std::vector<std::unique_ptr<Workspace>> idle_;
+  std::atomic<bool> is_first_taken_ = false;
+  Seat first_;
+  std::forward_list<Seat> spares_;
   std::mutex mutex_;
 };
 
@@ -63,7 +117,14 @@ TENON_DECL Session::Session(Graph graph, const SessionOptions& options)
 
 TENON_DECL Vec<Array> Session::run(Span<Array> inputs, const RunLimits& limits,
                                    Profile* profile) const {
-  return state_->run(inputs, limits, profile);
+  Vec<Array> outputs;
+  state_->run(inputs, outputs, limits, profile);
+  return outputs;
+}
+
+TENON_DECL void Session::run_into(Span<Array> inputs, Vec<Array>& outputs,
+                                  const RunLimits& limits) const {
+  state_->run(inputs, outputs, limits, nullptr);
 }
 
 TENON_DECL Weights Session::run_named(const Weights& inputs, const RunLimits& limits) const {

@@ -1,0 +1,75 @@
+// The quick way through a session whose run is one plan, for inputs like those of the last run.
+// A small model's arithmetic takes less time than a few allocations do.
+#pragma once
+
+#include <tenon/exec/loaded_plan.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+class Shortcut {
+public:
+  Shortcut() = default;
+
+  /// `inputs` have been checked, and `used` says which of them the plan takes.
+  Shortcut(std::shared_ptr<const LoadedPlan> plan, Span<Array> inputs, IntSpan used)
+      : plan_(std::move(plan)), used_(used),
+        boundary_(Vec<void*>::filled(used.size() + plan_->outputs().size(), nullptr)) {
+    for (const Array& input : inputs) inputs_.push_back({input.dtype(), input.shape()});
+  }
+
+  bool suits(Span<Array> inputs) const {
+    if (plan_ == nullptr || inputs.size() != inputs_.size()) return false;
+    for (Index i = 0; i < inputs.size(); ++i)
+      if (!inputs[i].has_value() || !has_type(inputs[i], inputs_[i])) return false;
+    return true;
+  }
+
+  void run(Span<Array> inputs, Vec<Array>& outputs, const RunContext& context) {
+    if (can_write(outputs, inputs)) write(inputs, outputs, context);
+    else outputs = write_anew(inputs, context);
+  }
+
+private:
+  static bool has_type(const Array& array, const ArrayType& type) {
+    return array.dtype() == type.dtype && array.shape() == type.shape.span();
+  }
+
+  /// An input that owns its elements shares them with no sole owner, unless it is that very array.
+  static bool is_read(const Array& output, const Array& input) {
+    if (!input.is_borrowed()) return &input == &output;
+    const auto distance = reinterpret_cast<std::uintptr_t>(input.data()) -
+                          reinterpret_cast<std::uintptr_t>(output.data());
+    return distance < static_cast<std::uintptr_t>(output.bytes());
+  }
+
+  bool can_write(Span<Array> outputs, Span<Array> inputs) const {
+    const Span<ArrayType> types = plan_->outputs();
+    if (outputs.size() != types.size()) return false;
+    for (Index i = 0; i < types.size(); ++i) {
+      if (!outputs[i].is_sole_owner() || !has_type(outputs[i], types[i])) return false;
+      for (const Array& input : inputs)
+        if (is_read(outputs[i], input)) return false;
+    }
+    return true;
+  }
+
+  void write(Span<Array> inputs, Span<Array> outputs, const RunContext& context) {
+    void** next = boundary_.data();
+    for (const Index position : used_) *next++ = inputs[position].data();
+    for (const Array& output : outputs) *next++ = output.data();
+    plan_->run_at(boundary_.data(), boundary_.data() + used_.size(), context);
+  }
+
+  [[gnu::noinline]] Vec<Array> write_anew(Span<Array> inputs, const RunContext& context) {
+    Vec<Array> outputs = plan_->allocate_outputs();
+    write(inputs, outputs, context);
+    return outputs;
+  }
+
+  std::shared_ptr<const LoadedPlan> plan_;
+  Vec<ArrayType> inputs_;
+  Ints used_;
+  Vec<void*> boundary_;
+};
+
+} // namespace tenon::inline TENON_ISA::detail

@@ -1,0 +1,25 @@
+// A loop or branch whose shapes are all static once its operands have arrived. It can be one plan,
+// in which a JIT makes it native control flow.
+#pragma once
+
+#include <optional>
+
+#include <tenon/ir/graph.hpp>
+#include <tenon/rewrite/report.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+/// A graph of the one node for these operands, which are its inputs; nothing if a shape stays open.
+/// Weights, literals and the operands marked in `is_signature` become constants of it.
+TENON_DECL std::optional<Graph> isolate_control(const Graph& graph, const Node& node,
+                                                Span<Array> operands, Span<bool> is_signature,
+                                                const RewriteOptions& rewrites);
+
+/// The first operand of a loop or branch that every execution of a subgraph gets unchanged.
+TENON_DECL Index first_invariant_operand(const Node& node);
+
+} // namespace tenon::inline TENON_ISA::detail
+
+#ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/exec/static_control.ipp>
+#endif

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <tenon/eval/evaluate.hpp>
+#include <tenon/exec/static_control.hpp>
+#include <tenon/ops/control.hpp>
+#include <tenon/rewrite/bound.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+TENON_DECL Index first_invariant_operand(const Node& node) {
+  return node.is(ops::loop) ? 2 + node.attributes.integer(0) : 1;
+}
+
+inline Var add_specialized_control(const Graph& owner, const Node& node, Span<Var> operands);
+
+/// Input `i` of a subgraph stands for operand `i + 1`, but a loop's first counts its trips.
+inline Graph specialize_subgraph(const Graph& subgraph, const Node& node, Span<Var> operands) {
+  Graph special = subgraph.empty_like();
+  Copier copier(subgraph, special);
+  for (Index i = 0; i < subgraph.inputs().size(); ++i) {
+    const NodeId id = subgraph.inputs()[i];
+    const Var given = operands[i + 1];
+    const Node& type = i == 0 && node.is(ops::loop) ? subgraph[id] : given.graph()[given.id()];
+    // Plans share constants by the hashes of nodes, so an input is named for what it is given.
+    const Text name("in", i, '_', static_cast<Index>(given->hash >> 1U));
+    copier.bind(id, special.input(name, type.dtype, type.shape));
+    if (given->is(ops::literal) && i + 1 >= first_invariant_operand(node))
+      copier.bind(id, special.literal_from_words(type.dtype, type.shape, type.attributes.list(0)));
+  }
+  copier.for_each_needed([&](NodeId id) {
+    const Node& inner = subgraph[id];
+    if (inner.is(ops::loop) || inner.is(ops::if_else))
+      copier.bind_results(
+          id, results_of(add_specialized_control(subgraph, inner, copier.operands(id))));
+    else copier.bind(id, fold_literals(copier.copy(id)));
+  });
+  copier.copy_outputs();
+  return special;
+}
+
+inline Var add_specialized_control(const Graph& owner, const Node& node, Span<Var> operands) {
+  Vec<Graph> subgraphs;
+  for (const Graph& subgraph : owner.subgraphs(node))
+    subgraphs.push_back(specialize_subgraph(subgraph, node, operands));
+  return operands[0].graph().add_encoded(*node.op, operands, node.attributes, subgraphs);
+}
+
+inline bool has_static_control(const Graph& graph) {
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    const bool only_carries = node.is(ops::loop) && node.attributes.integer(0) == node.result_count;
+    const bool is_planned =
+        node.op->kind != Op::Kind::dynamic || only_carries || node.is(ops::if_else);
+    if (!node.is_static() || !is_planned) return false;
+    for (const Graph& subgraph : graph.subgraphs(node))
+      if (!has_static_control(subgraph)) return false;
+  }
+  return true;
+}
+
+TENON_DECL std::optional<Graph> isolate_control(const Graph& graph, const Node& node,
+                                                Span<Array> operands, Span<bool> is_signature,
+                                                const RewriteOptions& rewrites) {
+  Graph isolated = graph.empty_like();
+  Copier copier(graph, isolated);
+  Vec<Var> images;
+  for (Index i = 0; i < operands.size(); ++i) {
+    Text name('%', i);
+    while (graph.find(name) != no_node) name += '%';
+    images.push_back(isolated.input(name, operands[i].dtype(), operands[i].shape()));
+    const Node& operand = graph[node.operands[i]];
+    if (is_signature[i]) images[i] = make_literal(isolated, operands[i]);
+    else if (operand.is(ops::param) || operand.is(ops::literal))
+      images[i] = copier.copy(node.operands[i]);
+  }
+  isolated.set_origin(node.name);
+  for (const Var result : results_of(add_specialized_control(graph, node, images)))
+    isolated.output("", result);
+  isolated = simplify_bound(isolated, rewrites);
+  if (!has_static_control(isolated)) return {};
+  return isolated;
+}
+
+} // namespace tenon::inline TENON_ISA::detail
