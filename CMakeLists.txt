@@ -7,6 +7,7 @@ project(tenon VERSION ${tenon_version} LANGUAGES CXX
 
 include(cmake/dependencies.cmake)
 include(cmake/interface.cmake)
+include(cmake/jit.cmake)
 include(cmake/add_model.cmake)
 
 if(NOT PROJECT_IS_TOP_LEVEL)

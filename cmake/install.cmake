@@ -16,7 +16,7 @@ configure_package_config_file(cmake/tenon-config.cmake.in tenon-config.cmake
   INSTALL_DESTINATION "${package_folder}" PATH_VARS CMAKE_INSTALL_BINDIR)
 write_basic_package_version_file(tenon-config-version.cmake
   COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
-install(FILES cmake/add_model.cmake cmake/dependencies.cmake
+install(FILES cmake/add_model.cmake cmake/dependencies.cmake cmake/jit.cmake
               "${PROJECT_BINARY_DIR}/tenon-config.cmake"
               "${PROJECT_BINARY_DIR}/tenon-config-version.cmake"
         DESTINATION "${package_folder}")
@@ -35,4 +35,8 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS
     "libboost-dev | libboost1.81-dev, libxsimd-dev, libprotozero-dev, libstdc++6 (>= 12), zlib1g")
+if(TARGET tenon::jit AND TARGET tenon-cli)
+  get_target_property(llvm_version tenon::jit TENON_LLVM_MAJOR)
+  string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS ", libllvm${llvm_version}")
+endif()
 include(CPack)

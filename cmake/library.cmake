@@ -1,6 +1,7 @@
 # Separate compilation: every .ipp file is compiled once, for the command and the tests to link.
 #
-# tenon-objects-FOLDER holds the files of one folder, and tenon-compiled those of all.
+# tenon-objects-FOLDER holds the files of one folder, and tenon-compiled those of all but jit/,
+# which needs LLVM. tenon-compiled-jit adds that, and TENON_WITH_JIT, where there is one.
 
 add_library(tenon-separate INTERFACE)
 target_compile_definitions(tenon-separate INTERFACE TENON_SEPARATE_COMPILATION)
@@ -25,6 +26,9 @@ target_link_libraries(tenon-compiled PUBLIC tenon-separate)
 
 file(GLOB_RECURSE implementations CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/include/tenon"
      "${PROJECT_SOURCE_DIR}/include/tenon/*.ipp")
+set(jit_implementations ${implementations})
+list(FILTER jit_implementations INCLUDE REGEX "^jit/")
+list(FILTER implementations EXCLUDE REGEX "^jit/")
 foreach(implementation IN LISTS implementations)
   string(REGEX MATCH "^[^/.]+" folder "${implementation}")
   if(NOT TARGET tenon-objects-${folder})
@@ -35,3 +39,17 @@ foreach(implementation IN LISTS implementations)
   tenon_write_unit(unit "${implementation}")
   target_sources(tenon-objects-${folder} PRIVATE "${unit}")
 endforeach()
+
+add_library(tenon-compiled-jit STATIC "${PROJECT_BINARY_DIR}/units/empty.cpp")
+target_link_libraries(tenon-compiled-jit PUBLIC tenon-compiled)
+if(TARGET tenon::jit)
+  target_link_libraries(tenon-compiled-jit PUBLIC tenon::jit)
+  target_compile_definitions(tenon-compiled-jit INTERFACE TENON_WITH_JIT)
+  foreach(implementation IN LISTS jit_implementations)
+    tenon_write_unit(unit "${implementation}")
+    target_sources(tenon-compiled-jit PRIVATE "${unit}")
+  endforeach()
+  # LLVM takes far longer over the IR than this does to write it.
+  set_source_files_properties("${PROJECT_BINARY_DIR}/units/jit/routines.cpp"
+                              PROPERTIES COMPILE_OPTIONS -Og)
+endif()

@@ -40,8 +40,17 @@ file(GLOB folders CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */*.c
 list(TRANSFORM folders REPLACE "/.*" "")
 list(REMOVE_DUPLICATES folders)
 list(REMOVE_ITEM folders support cases compile_fail mpi)
+if(NOT TARGET tenon::jit)
+  list(REMOVE_ITEM folders jit)
+endif()
 foreach(folder IN LISTS folders)
   tenon_add_test_folder(${folder})
+endforeach()
+
+foreach(program test_jit test_onnx test_command)
+  if(TARGET ${program})
+    target_link_libraries(${program} PRIVATE tenon-compiled-jit)
+  endif()
 endforeach()
 
 # The command's tests also run a program that it has emitted.
@@ -72,7 +81,11 @@ endif()
 
 file(GLOB cases CONFIGURE_DEPENDS cases/*/*/model.onnx)
 list(TRANSFORM cases REPLACE "/model.onnx$" "")
-foreach(backend kernels reference)
+set(backends kernels reference)
+if(TARGET tenon::jit)
+  list(APPEND backends auto jit)
+endif()
+foreach(backend IN LISTS backends)
   add_test(NAME cases.${backend} COMMAND tenon-cli check --backend ${backend} ${cases})
 endforeach()
 
@@ -87,6 +100,10 @@ foreach(folder "${TENON_HANA_INCLUDE_DIR}" "${TENON_XSIMD_INCLUDE_DIR}"
     list(APPEND compiler "-isystem${folder}")
   endif()
 endforeach()
+if(TARGET tenon::jit)
+  get_target_property(llvm_headers tenon::jit INTERFACE_INCLUDE_DIRECTORIES)
+  list(APPEND compiler "-idirafter${llvm_headers}")
+endif()
 set(structure "${CMAKE_CURRENT_SOURCE_DIR}/structure")
 
 add_test(NAME layering COMMAND "${structure}/layering.sh" "${PROJECT_SOURCE_DIR}/include")

@@ -68,11 +68,14 @@ TEST_CASE("conformance") {
     const std::string name = test.path().filename();
     const bool is_required = required.erase(name) != 0;
     std::string faults;
-    for (const Backend backend : {Backend::reference, Backend::kernels}) {
+    for (const Backend backend : backends) {
       const Outcome outcome = run(test, backend);
       if (backend == Backend::kernels) ++(outcome.fault.empty() ? passed : refused);
       if (!outcome.fault.empty() && (is_required || !outcome.is_refused))
-        faults += (backend == Backend::kernels ? " kernels: " : " reference: ") + outcome.fault;
+        faults += (backend == Backend::kernels ? " kernels: "
+                   : backend == Backend::jit   ? " jit: "
+                                               : " reference: ") +
+                  outcome.fault;
     }
     if (known_failures.contains(name))
       CHECK_MESSAGE(!faults.empty(), name, " passes: remove it from known_failures.txt");

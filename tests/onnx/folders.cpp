@@ -7,6 +7,7 @@
 #include <doctest/doctest.h>
 
 #include <support/paths.hpp>
+#include <tenon/jit/jit.hpp>
 #include <tenon/onnx.hpp>
 
 using namespace tenon;
@@ -47,7 +48,12 @@ std::string compare(const Array& actual, const Array& expected) {
 } // namespace
 
 std::string find_mismatch(const std::string& folder, Backend backend) {
-  const Session session(onnx::load(folder + "/model.onnx"), {.backend = backend});
+  SessionOptions options{.backend = backend};
+#ifdef TENON_WITH_JIT
+  static const Jit jit;
+  options.jit = jit;
+#endif
+  const Session session(onnx::load(folder + "/model.onnx"), options);
   bool has_data = false;
   for (const auto& data_set : fs::directory_iterator(folder)) {
     if (!data_set.path().filename().string().starts_with("test_data_set")) continue;
@@ -65,7 +71,7 @@ std::string find_mismatch(const std::string& folder, Backend backend) {
 TEST_CASE("the recorded cases give their outputs") {
   for (const char* group : {"cases/operators", "cases/rewrites", "cases/dynamic", "onnx/cases"})
     for (const auto& folder : fs::directory_iterator(support::source_path("tests/") + group))
-      for (const Backend backend : {Backend::reference, Backend::kernels}) {
+      for (const Backend backend : backends) {
         INFO(folder.path().string());
         CHECK(find_mismatch(folder.path(), backend) == "");
       }

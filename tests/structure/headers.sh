@@ -14,6 +14,11 @@ trap 'rm -rf "$scratch"' EXIT
 echo '#include <xsimd/xsimd.hpp>' >"$scratch/shared.hpp"
 "${compile[@]}" -x c++-header "$scratch/shared.hpp" -o "$scratch/shared.hpp.gch"
 
+headers=(-name '*.hpp' -not -name mpi.hpp)
+if ! echo '#include <llvm-c/Core.h>' | "${compile[@]}" -x c++ -E - &>/dev/null; then
+  headers+=(-not -path "$include/tenon/jit*")
+fi
+
 status=0
 while read -r header; do
   echo "#include <$header>" >"$scratch/alone.cpp"
@@ -22,8 +27,8 @@ while read -r header; do
     shared=(-include "$scratch/shared.hpp")
   fi
   "${compile[@]}" "${shared[@]}" -fsyntax-only "$scratch/alone.cpp" || status=1
-done < <(find "$include" -name '*.hpp' -not -name mpi.hpp -printf '%P\n' | sort)
+done < <(find "$include" "${headers[@]}" -printf '%P\n' | sort)
 
-find "$include" -name '*.hpp' -not -name mpi.hpp -printf '#include <%P>\n' | sort >"$scratch/together.cpp"
+find "$include" "${headers[@]}" -printf '#include <%P>\n' | sort >"$scratch/together.cpp"
 "$@" -fsyntax-only "$scratch/together.cpp" || status=1
 exit "$status"

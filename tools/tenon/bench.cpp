@@ -10,6 +10,7 @@
 
 #include "format.hpp"
 #include "inputs.hpp"
+#include "jit.hpp"
 #include "model.hpp"
 #include "subcommands.hpp"
 
@@ -135,6 +136,16 @@ Json profile_json(const Profile& profile) {
   return steps;
 }
 
+Json jit_json(const JitStatistics& jit) {
+  Json json;
+  json["ms"] = jit.seconds * 1e3;
+  json["compiled"] = jit.compiled;
+  json["found_in_memory"] = jit.found_in_memory;
+  json["found_on_disk"] = jit.found_on_disk;
+  json["fallbacks"] = jit.fallbacks;
+  return json;
+}
+
 /// One run, in the Trace Event format that Chrome and Perfetto open.
 void write_trace(const std::string& path, const Session& session, Span<Array> inputs) {
   Profile profile;
@@ -158,10 +169,13 @@ void write_trace(const std::string& path, const Session& session, Span<Array> in
 
 void report(const BenchOptions& options, const Session& session, Span<Array> inputs,
             double load_ms) {
-  const Latency latency = measure_latency([&] { session.run(inputs); }, options.seconds);
+  Vec<Array> outputs;
+  const Latency latency =
+      measure_latency([&] { session.run_into(inputs, outputs); }, options.seconds);
   const Profile profile =
       options.profile ? typical_profile(session, inputs, options.seconds / 2) : Profile();
   if (!options.trace.empty()) write_trace(options.trace, session, inputs);
+  const std::optional<JitStatistics> jit = options.profile ? jit_statistics() : std::nullopt;
   if (options.json) {
     Json json;
     json["median_us"] = latency.median_us;
@@ -171,6 +185,7 @@ void report(const BenchOptions& options, const Session& session, Span<Array> inp
     json["runs"] = latency.runs;
     json["threads"] = options.engine.threads;
     if (options.profile) json["profile"] = profile_json(profile);
+    if (jit) json["jit"] = jit_json(*jit);
     std::cout << json_text(json) << '\n';
     return;
   }
@@ -178,6 +193,10 @@ void report(const BenchOptions& options, const Session& session, Span<Array> inp
             << decimals(latency.p99_us, 2) << " us, min " << decimals(latency.min_us, 2)
             << " us over " << latency.runs << " runs; load " << decimals(load_ms, 1) << " ms\n";
   if (options.profile) print_profile(profile, latency.median_us / 1e6);
+  if (jit)
+    std::cout << "\nJIT: " << decimals(jit->seconds * 1e3, 1) << " ms; routines compiled "
+              << jit->compiled << ", found in memory " << jit->found_in_memory << ", found on disk "
+              << jit->found_on_disk << "; fall-backs " << jit->fallbacks << '\n';
 }
 
 ExitStatus bench_model(const BenchOptions& options) {

@@ -134,7 +134,8 @@ void print_observed_plan(const Graph& graph) {
   Vec<Array> inputs = Vec<Array>::filled(graph.inputs().size(), {});
   add_random_inputs(graph, inputs);
   Profile profile;
-  make_session(graph, {}).run(inputs, {.max_loop_iterations = 10'000}, &profile);
+  make_session(graph, {.backend = "kernels"})
+      .run(inputs, {.max_loop_iterations = 10'000}, &profile);
   std::vector<Row> rows = {{"kernel", "FLOPs", "bytes", "operator", "node"}};
   for (const ProfileEvent& step : profile)
     rows.push_back({step.kernel, join(step.flops), join(step.bytes), step.op, step.node});

@@ -10,6 +10,8 @@
 #include <tenon/ir/print.hpp>
 #include <tenon/ir/rebuild.hpp>
 
+#include "jit.hpp"
+
 namespace tool {
 
 using namespace tenon;
@@ -120,7 +122,7 @@ Graph with_dimensions(const Graph& graph, const Sizes& sizes) {
 Backend backend_named(const std::string& name) {
   if (name == "reference") return Backend::reference;
   if (name == "kernels") return Backend::kernels;
-  if (name == "jit") fail("this build has no JIT; use --backend auto or kernels");
+  if (name == "jit") return Backend::jit;
   return Backend::automatic;
 }
 
@@ -142,6 +144,11 @@ void add_options(const Command& command, EngineOptions& options) {
       .between(1, 1024);
   command.add("--backend", "NAME", options.backend, "auto (default), kernels, jit or reference")
       .one_of({"auto", "kernels", "jit", "reference"});
+  command.add("--jit-cache", "DIR", options.jit_cache, "Keeps generated code there for later runs");
+  command
+      .add("--show-code", "FORM", options.show_code,
+           "Prints generated code to standard error, as ir or assembly")
+      .one_of({"ir", "assembly"});
 }
 
 ModelFile::ModelFile(const ModelOptions& options)
@@ -189,8 +196,9 @@ Graph ModelFile::graph_for(Span<Array> inputs) const {
 }
 
 Session make_session(Graph graph, const EngineOptions& options) {
-  return Session(std::move(graph),
-                 {.threads = options.threads, .backend = backend_named(options.backend)});
+  return Session(std::move(graph), {.threads = options.threads,
+                                    .backend = backend_named(options.backend),
+                                    .jit = jit_for(options)});
 }
 
 } // namespace tool

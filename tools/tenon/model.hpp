@@ -20,6 +20,8 @@ struct ModelOptions {
 struct EngineOptions {
   int threads = 1;
   std::string backend = "auto";
+  std::string jit_cache = {};
+  std::string show_code = {};
 };
 
 /// Returns the MODEL argument.

@@ -1,0 +1,47 @@
+# Makes the target tenon::jit if LLVM is found. It asks llvm-config, because LLVM's own CMake
+# package needs a C compiler and the development files of every library that LLVM uses.
+
+option(TENON_WITH_JIT "Look for LLVM, which tenon::jit needs" ON)
+if(NOT TENON_WITH_JIT OR TARGET tenon::jit)
+  return()
+endif()
+
+function(tenon_ask_llvm result config question)
+  execute_process(COMMAND "${config}" ${question} OUTPUT_VARIABLE answer
+                  OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  set(${result} "${answer}" PARENT_SCOPE)
+endfunction()
+
+# The program may be there without the headers, and belongs to the host when cross-compiling.
+function(tenon_try_llvm config)
+  tenon_ask_llvm(version "${config}" --version)
+  tenon_ask_llvm(headers "${config}" --includedir)
+  tenon_ask_llvm(library "${config}" "--link-shared;--libfiles")
+  if(version VERSION_GREATER_EQUAL 14 AND EXISTS "${headers}/llvm-c/LLJIT.h" AND EXISTS "${library}")
+    add_library(tenon::jit INTERFACE IMPORTED GLOBAL)
+    target_include_directories(tenon::jit INTERFACE "${headers}")
+    target_link_libraries(tenon::jit INTERFACE tenon::tenon "${library}")
+    string(REGEX MATCH "^[0-9]+" major "${version}")
+    set_target_properties(tenon::jit PROPERTIES TENON_LLVM_MAJOR ${major})
+  endif()
+endfunction()
+
+set(TENON_LLVM_CONFIG "" CACHE FILEPATH "The llvm-config of the LLVM to use; empty to search")
+if(TENON_LLVM_CONFIG)
+  tenon_try_llvm("${TENON_LLVM_CONFIG}")
+  if(NOT TARGET tenon::jit)
+    message(FATAL_ERROR "${TENON_LLVM_CONFIG} does not lead to the headers and the shared library "
+                        "of LLVM 14 or later.")
+  endif()
+elseif(NOT CMAKE_CROSSCOMPILING)
+  foreach(tenon_suffix -19 "" -22 -21 -20 -18 -17 -16 -15 -14)
+    if(NOT TARGET tenon::jit)
+      tenon_try_llvm(llvm-config${tenon_suffix})
+    endif()
+  endforeach()
+endif()
+
+if(NOT TARGET tenon::jit)
+  message(STATUS "Tenon did not find LLVM, so it has no JIT. Install llvm-19-dev on Debian or "
+                 "Ubuntu, or llvmdev from conda-forge, or set TENON_LLVM_CONFIG.")
+endif()

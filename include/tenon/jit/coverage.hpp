@@ -1,0 +1,76 @@
+// What there is code for, and where it is faster than the kernels.
+#pragma once
+
+#include <tenon/jit/nest.hpp>
+#include <tenon/jit/processor.hpp>
+#include <tenon/kernels/gemm.hpp>
+
+namespace tenon::inline TENON_ISA::detail::jit {
+
+inline bool has_code(const Nest& nest, const Processor& processor) {
+  return std::ranges::none_of(nest.terms,
+                              [&](const Term& term) {
+                                return (term.type == DType::f16 && !processor.converts_float16()) ||
+                                       (term.function == Function::pow && !is_floating(term.type));
+                              }) &&
+         (nest.streams[0].type != DType::f16 || processor.converts_float16());
+}
+
+/// Vector multiply-adds. Past this the kernels' set-up does not show, and they can use threads.
+inline constexpr Index small_product_steps = 16384;
+
+/// `has_fixed_weights` says that the depth and the columns are the same in every plan.
+inline bool has_code(const GemmSpec& spec, bool has_fixed_weights) {
+  const bool reads_rows = spec.b_packed || spec.b_column == 1 || spec.n == 1;
+  const bool is_covered =
+      spec.method == GemmMethod::dots || (spec.method == GemmMethod::tiles && reads_rows);
+  return is_covered && has_fixed_weights && spec.steps() > 0 && spec.steps() <= small_product_steps;
+}
+
+/// Whether so few instructions compute an element that a scalar loop, or one thread, keeps up with
+/// memory.
+inline bool is_light(const Nest& nest) {
+  using enum Function;
+  return nest.operations() <= 6 && std::ranges::none_of(nest.terms, [](const Term& term) {
+           return is_between(term.function, sqrt, erf) ||
+                  is_between(term.function, sigmoid, gelu_tanh) ||
+                  is_between(term.function, mod, pow);
+         });
+}
+
+/// The kernels stage short and strided rows through dense tiles, and block reductions down columns.
+inline bool has_long_dense_rows(const Nest& nest) {
+  const Index last = nest.extents.size() - 1;
+  for (const Stream& stream : nest.streams)
+    if (stream.strides[last] != 0 && stream.strides[last] != 1) return false;
+  if (!nest.reduction) return nest.extents[last] >= 16;
+  Index outputs = 1;
+  for (Index axis = 0; axis < last; ++axis)
+    outputs *= nest.is_reduced(axis) ? 1 : nest.extents[axis];
+  const bool can_be_shared = outputs == 1 || outputs >= 16;
+  return nest.is_reduced(last) && nest.extents[last] >= 64 && can_be_shared;
+}
+
+/// A small nest saves a kernel's set-up, and a large one the passes of the map's interpreter, or
+/// the loop over each element's tuple of indices.
+inline bool pays(const Nest& nest) {
+  constexpr Index small = 256;
+  if (nest.elements() <= small) return true;
+  if (nest.has_indices()) return nest.is_scalar() && nest.extents.back() >= 16;
+  return has_long_dense_rows(nest) && nest.operations() + (nest.reduction ? 1 : 0) >= 2;
+}
+
+/// Joining saves writing and reading the values between a gather and a scatter.
+inline bool pays_joined(const Nest& nest) {
+  const bool is_serial = nest.is_scalar() || nest.scatters();
+  return nest.has_indices() && (!is_serial || is_light(nest)) &&
+         (nest.is_scalar() || has_long_dense_rows(nest));
+}
+
+/// With more rows the kernel's taller tiles win.
+inline bool pays(const GemmSpec& spec) { return spec.m == 1 || spec.steps() <= 2048; }
+
+/// A rough time, enough to tell which steps are too short to matter.
+inline Index nanoseconds_of(const Step& step) { return 30 + step.flops / 50 + step.bytes / 20; }
+
+} // namespace tenon::inline TENON_ISA::detail::jit

@@ -1,0 +1,59 @@
+// A JIT that sessions can share, with its caches.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include <tenon/core/config.hpp>
+
+namespace tenon::inline TENON_ISA {
+
+/// The callbacks are called one at a time, and must not use the JIT or its sessions.
+struct JitOptions {
+  /// How many routines stay in memory for later plans; the least recently used goes first.
+  int max_cached_routines = 256;
+  /// Keeps machine code here too, unless empty. Whoever can write here decides what code runs.
+  std::string cache_folder = {};
+  /// After this many runs, a plan of small steps is compiled again with its sizes as constants.
+  Index runs_before_specializing = 1000;
+
+  /// Is given each routine that is compiled.
+  std::function<void(std::string_view llvm_ir, std::string_view assembly)> on_listing = {};
+  /// Is told of what was worked around: a failure of LLVM's, or a cache that cannot be written.
+  std::function<void(std::string_view message)> on_warning = {};
+};
+
+struct JitStatistics {
+  Index compiled = 0; ///< routines
+  Index found_in_memory = 0;
+  Index found_on_disk = 0;
+  Index fallbacks = 0; ///< failures that left the work to other code
+  double seconds = 0;  ///< spent on all of these
+};
+
+namespace detail {
+class PlanCompiler;
+namespace jit {
+class Compiler;
+}
+} // namespace detail
+
+/// Goes in `SessionOptions::jit`. Copies are the same JIT, and several threads may use it at once.
+class Jit {
+public:
+  TENON_DECL explicit Jit(const JitOptions& options = {});
+
+  TENON_DECL JitStatistics statistics() const;
+  TENON_DECL operator std::shared_ptr<detail::PlanCompiler>() const;
+
+private:
+  std::shared_ptr<detail::jit::Compiler> compiler_;
+};
+
+} // namespace tenon::inline TENON_ISA
+
+#ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/jit/jit.ipp>
+#endif

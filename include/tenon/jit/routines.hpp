@@ -1,0 +1,27 @@
+// Writes the modules that are compiled. Each function returns its routine's words.
+#pragma once
+
+#include <tenon/jit/llvm.hpp>
+#include <tenon/jit/schedule.hpp>
+
+namespace tenon::inline TENON_ISA::detail::jit {
+
+struct RoutineSource {
+  const Plan& plan;
+  const Schedule& schedule;
+  Span<std::byte*> fixed;
+  int vector_bytes;
+  bool has_fixed_sizes;
+};
+
+TENON_DECL Ints write_stretch(Module& module, const RoutineSource& source, Stretch stretch);
+
+/// The routine looks at the first `end` elements of input 0. If `begin` is 0 it returns how many
+/// are not zero; and otherwise, `begin` being that count, lists their positions in `results`.
+TENON_DECL Ints write_non_zero(Module& module, DType type, int vector_bytes);
+
+} // namespace tenon::inline TENON_ISA::detail::jit
+
+#ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/jit/routines.ipp>
+#endif

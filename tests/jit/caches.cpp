@@ -1,0 +1,159 @@
+// When code is compiled, where it is kept, and what happens when LLVM fails.
+#include <filesystem>
+#include <fstream>
+#include <thread>
+
+#include <support/paths.hpp>
+#include <tenon/jit/compiler.hpp>
+
+#include "support.hpp"
+
+using namespace support;
+
+namespace {
+
+Graph row_norms() {
+  Graph g;
+  const Var x = g.input("x", DType::f32, {g.symbol("rows"), g.symbol("columns")});
+  g.output("y", sum(tanh(x) * x / cast(detail::extent_of(x, 1), DType::f32), {1}));
+  return g;
+}
+
+Array rows(Index count, Index columns = 21) {
+  return random_array(DType::f32, {count, columns}, 1);
+}
+
+Session session_on(const Jit& jit) {
+  return Session(row_norms(), {.backend = Backend::jit, .jit = jit});
+}
+
+JitStatistics run_once(const JitOptions& options) {
+  const Jit jit(options);
+  check_session(session_on(jit), {rows(3)});
+  return jit.statistics();
+}
+
+} // namespace
+
+TEST_CASE("a new length compiles nothing, and nor does another session") {
+  const Jit jit;
+  const Session session = session_on(jit);
+  for (const Index length : {5, 6, 63, 2500})
+    CHECK(count_steps(check_session(session, {rows(length % 9 + 2, length)}), "jit") == 1);
+  check_session(session_on(jit), {rows(4)});
+  CHECK(jit.statistics().compiled == 1);
+  CHECK(jit.statistics().found_in_memory == 4);
+}
+
+TEST_CASE("a signature that stays hot is specialised, and gives the same bits") {
+  const Jit jit({.runs_before_specializing = 20});
+  const Session session = session_on(jit);
+  const Array x = rows(7, 77);
+  const Array first = session.run({x})[0];
+  CHECK(jit.statistics().compiled == 1);
+  std::atomic<int> mismatches = 0;
+  const auto run_many = [&] {
+    for (int i = 0; i < 40; ++i) mismatches += have_same_bits(session.run({x})[0], first) ? 0 : 1;
+  };
+  {
+    const std::jthread other(run_many);
+    run_many();
+  }
+  run_many();
+  CHECK(mismatches == 0);
+  CHECK(jit.statistics().compiled == 2);
+}
+
+TEST_CASE("the cache in memory is bounded, and code that leaves it goes on working") {
+  const Jit jit({.max_cached_routines = 1});
+  const Session first = session_on(jit);
+  check_session(first, {rows(3)});
+  check_session(session_on(jit), {rows(1)});
+  check_session(session_on(jit), {rows(3)});
+  CHECK(jit.statistics().compiled == 3);
+  check_session(first, {rows(3)});
+  CHECK_THROWS_WITH(Jit({.max_cached_routines = -1}), "max_cached_routines cannot be -1");
+}
+
+TEST_CASE("the cache on disk is shared, and a damaged entry is rebuilt") {
+  const ScratchFolder folder;
+  const JitOptions options{.cache_folder = folder.path("code")};
+  CHECK(run_once(options).compiled == 1);
+  CHECK(run_once(options).found_on_disk == 1);
+
+  const std::string path = std::filesystem::directory_iterator(options.cache_folder)->path();
+  const std::string whole = read_file(path);
+  const auto flipped = [&](std::size_t position) {
+    std::string bytes = whole;
+    bytes[position] ^= 1;
+    return bytes;
+  };
+  // The version comes first, and the machine code last.
+  for (const std::string& damaged : {std::string(), whole.substr(0, whole.size() - 20), flipped(6),
+                                     flipped(whole.size() - 900)}) {
+    std::ofstream(path, std::ios::binary) << damaged;
+    CHECK(run_once(options).compiled == 1);
+    CHECK((read_file(path) == whole));
+  }
+}
+
+TEST_CASE("a cache that cannot be written is reported, and the run goes on") {
+  const ScratchFolder folder;
+  CHECK_THROWS_AS(Jit({.cache_folder = folder.write("file", "") + "/code"}), Error);
+  std::string warning;
+  const Jit jit({.cache_folder = folder.path("code"),
+                 .on_warning = [&](std::string_view text) { warning = text; }});
+  std::filesystem::remove(folder.path("code"));
+  check_session(session_on(jit), {rows(3)});
+  CHECK(warning.starts_with("generated code is not being kept"));
+}
+
+TEST_CASE("the IR and the assembly can be seen") {
+  std::string listing;
+  run_once({.on_listing = [&](std::string_view llvm_ir, std::string_view assembly) {
+    CHECK(assembly.find("routine:") != std::string::npos);
+    listing = llvm_ir;
+  }});
+  CHECK(listing.find(" x float> @llvm.fmuladd") != std::string::npos);
+}
+
+TEST_CASE("the back end decides whether the JIT is used") {
+  CHECK_THROWS_WITH(Session(row_norms(), {.backend = Backend::jit}),
+                    doctest::Contains("needs a Jit"));
+  const Session kernels(row_norms(), {.backend = Backend::kernels, .jit = shared_jit()});
+  CHECK(count_steps(check_session(kernels, {rows(3)}), "jit") == 0);
+  const Session automatic(row_norms(), {.jit = shared_jit()});
+  CHECK(count_steps(check_session(automatic, {rows(3)}), "jit") == 1);
+  CHECK(count_steps(check_session(automatic, {rows(3000, 3)}), "jit") == 0);
+}
+
+#ifdef __x86_64__
+
+TEST_CASE("a failure of LLVM's is an error, or else a fall-back that is reported") {
+  // LLVM would end the process: this processor has no 64-bit mode.
+  std::string warning;
+  const auto broken = std::make_shared<detail::jit::Compiler>(
+      JitOptions{.on_warning = [&](std::string_view text) { warning = text; }},
+      detail::jit::Processor{"i386", ""});
+  CHECK_THROWS_WITH(Session(row_norms(), {.backend = Backend::jit, .jit = broken}).run({rows(3)}),
+                    doctest::Contains("LLVM: 64-bit code"));
+  CHECK(count_steps(check_session(Session(row_norms(), {.jit = broken}), {rows(3)}), "map") == 1);
+  CHECK(broken->statistics().fallbacks == 1);
+  CHECK(warning.find("LLVM: 64-bit code") != std::string::npos);
+  CHECK(run_once({}).compiled == 1);
+}
+
+TEST_CASE("code for the oldest processor") {
+  const auto plain =
+      std::make_shared<detail::jit::Compiler>(JitOptions{}, detail::jit::Processor{"x86-64", ""});
+  Graph g;
+  const Var x = g.input("x", DType::f32, {g.symbol("n")});
+  g.output("y", floor(x * 9) + gelu(x));
+  g.output("half", cast(x, DType::f16));
+  const Profile profile = check_session(Session(g, {.backend = Backend::jit, .jit = plain}),
+                                        {random_array(DType::f32, {23}, 1)});
+  CHECK(count_steps(profile, "jit") == 1);
+  CHECK(count_steps(profile, "map") == 1);
+}
+
+#endif
