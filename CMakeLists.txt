@@ -14,22 +14,25 @@ if(NOT PROJECT_IS_TOP_LEVEL)
   return()
 endif()
 
-include(CMakeDependentOption)
 option(TENON_BUILD_COMMAND "Build the tenon command" ON)
-cmake_dependent_option(TENON_BUILD_TESTS "Build the tests, examples and benchmarks" ON
-                       TENON_BUILD_COMMAND OFF)
+option(TENON_BUILD_TESTS "Build the tests, examples and benchmarks" ${TENON_BUILD_COMMAND})
 
-if(TENON_BUILD_COMMAND)
+if(TENON_BUILD_COMMAND OR TENON_BUILD_TESTS)
   include(cmake/flags.cmake)
   include(cmake/library.cmake)
+endif()
+
+if(TENON_BUILD_COMMAND)
   add_subdirectory(tools/tenon)
 endif()
 
 if(TENON_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
-  add_subdirectory(examples)
-  add_subdirectory(bench)
+  if(TENON_BUILD_COMMAND)
+    add_subdirectory(examples)
+    add_subdirectory(bench)
+  endif()
 endif()
 
 include(cmake/install.cmake)

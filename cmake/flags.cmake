@@ -2,6 +2,7 @@
 
 set(TENON_ARCH "native" CACHE STRING
     "What to pass as -march, such as x86-64-v3 or armv8-a; empty for the compiler's default")
+set(TENON_SANITIZE "" CACHE STRING "What to pass as -fsanitize, such as address,undefined")
 option(TENON_WARNINGS_AS_ERRORS "Stop at any compiler warning" ON)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -17,9 +18,17 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 # The kernels are unrolled and vectorised by hand, so -O3 would only cost compile time.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
+# For builds that only run tests: quicker to compile, and with every pass verified.
+set(CMAKE_CXX_FLAGS_CHECKED -O1)
+
 add_compile_options(-Wall -Wextra $<$<BOOL:${TENON_WARNINGS_AS_ERRORS}>:-Werror>)
 if(TENON_ARCH)
   add_compile_options(-march=${TENON_ARCH})
+endif()
+
+if(TENON_SANITIZE)
+  add_compile_options(-fsanitize=${TENON_SANITIZE} -fno-sanitize-recover=all -g1)
+  add_link_options(-fsanitize=${TENON_SANITIZE})
 endif()
 
 find_program(TENON_CCACHE ccache)

@@ -1,4 +1,5 @@
 // Planned execution against the reference evaluator. TENON_FIRST_SEED chooses other graphs.
+#include <support/arrays.hpp>
 #include <support/random_graph.hpp>
 #include <tenon/runtime.hpp>
 
