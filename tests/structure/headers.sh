@@ -1,34 +1,44 @@
 #!/usr/bin/env bash
-# Every header compiles alone, and all do together with their .ipp files inline.
+# Every header compiles alone, and all do together with their .ipp files inline. Those that need MPI
+# or LLVM are checked where that is on the include path.
 #
 #   headers.sh INCLUDE_FOLDER COMPILER [FLAG...]
 set -euo pipefail
-include=$1
+cd "$1"
 shift
 compile=("$@" -DTENON_SEPARATE_COMPILATION)
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-# xsimd takes longer to parse than any header here, so those that use it share it precompiled.
-echo '#include <xsimd/xsimd.hpp>' >"$scratch/shared.hpp"
-"${compile[@]}" -x c++-header "$scratch/shared.hpp" -o "$scratch/shared.hpp.gch"
+# Parsing what headers have in common is most of the work. So each starts from the first of these
+# that it includes anyway, precompiled.
+shared=(tenon/exec/model.hpp tenon/plan/planner.hpp tenon/io/onnx/import/site.hpp
+  tenon/kernels/epilogue.hpp tenon/core/simd.hpp tenon/ops/common.hpp tenon/ir/graph.hpp
+  tenon/core/error.hpp)
+for header in "${shared[@]}"; do
+  echo "#include <$header>" >"$scratch/${header//\//_}"
+  "${compile[@]}" -x c++-header "$scratch/${header//\//_}" -o "$scratch/${header//\//_}.gch"
+done
 
-headers=(-name '*.hpp' -not -name mpi.hpp)
-if ! echo '#include <llvm-c/Core.h>' | "${compile[@]}" -x c++ -E - &>/dev/null; then
-  headers+=(-not -path "$include/tenon/jit*")
-fi
+has() { echo "#include <$1>" | "${compile[@]}" -E -x c++ - &>/dev/null; }
+headers=(-name '*.hpp')
+has mpi.h || headers+=(-not -name mpi.hpp)
+has llvm-c/Core.h || headers+=(-not -path 'tenon/jit*')
 
 status=0
 while read -r header; do
-  echo "#include <$header>" >"$scratch/alone.cpp"
-  shared=()
-  if [[ $("${compile[@]}" -M "$scratch/alone.cpp") == *xsimd/xsimd.hpp* ]]; then
-    shared=(-include "$scratch/shared.hpp")
-  fi
-  "${compile[@]}" "${shared[@]}" -fsyntax-only "$scratch/alone.cpp" || status=1
-done < <(find "$include" "${headers[@]}" -printf '%P\n' | sort)
+  # Without the system's folders, finding the includes takes no time.
+  includes=$("$1" -x c++ -I. -nostdinc -nostdinc++ -DTENON_SEPARATE_COMPILATION -M -MG -w "$header")
+  start=()
+  for candidate in "${shared[@]}"; do
+    [[ $includes == *"$candidate"* ]] || continue
+    start=(-include "$scratch/${candidate//\//_}")
+    break
+  done
+  echo "#include <$header>" | tee -a "$scratch/together.cpp" >"$scratch/alone.cpp"
+  "${compile[@]}" "${start[@]}" -fsyntax-only "$scratch/alone.cpp" || status=1
+done < <(find tenon "${headers[@]}" | sort)
 
-find "$include" "${headers[@]}" -printf '#include <%P>\n' | sort >"$scratch/together.cpp"
 "$@" -fsyntax-only "$scratch/together.cpp" || status=1
 exit "$status"
