@@ -10,7 +10,8 @@
 TEST_CASE("every finding is run or refused, as its name says") {
   namespace fs = std::filesystem;
   int count = 0;
-  for (const auto& file : fs::recursive_directory_iterator(support::source_path("tests/fuzz/findings"))) {
+  for (const auto& file :
+       fs::recursive_directory_iterator(support::source_path("tests/fuzz/findings"))) {
     if (!file.is_regular_file()) continue;
     const fs::path& path = file.path();
     INFO(path.string());

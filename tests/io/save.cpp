@@ -141,6 +141,11 @@ Graph tensor_operators(DType dtype) {
        conv_transpose(x, filters, {.stride = 2, .pad = {1, -2, -1, 0}, .groups = 2}), softmax(x, 1),
        log_softmax(x), batch_norm(x, channels, channels, channels, tenon::abs(channels)),
        layer_norm(x, columns, columns), rms_norm(x, columns), attention(x, x, x, columns, 0.25)});
+  const Var pooled = max_pool(x, {.window = 3, .stride = 2, .pad = 1});
+  add_outputs(graph, {graph.add_encoded(ops::max_pool_gradient, {x, pooled}, pooled->attributes),
+                      graph.add_encoded(ops::max_pool_select, {x, -x}, pooled->attributes),
+                      graph.add(ops::conv_weight_gradient, {x, pooled},
+                                {Ints{2, 2}, Ints{1, 1, 1, 1}, Ints{1, 1}, 2, Ints{3, 3}})});
   return graph;
 }
 

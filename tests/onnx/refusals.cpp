@@ -105,11 +105,11 @@ TEST_CASE("functions may not recurse, or expand without bound") {
   CHECK_FAILS(imported(in_a_tree(100)), "nest more than 64 deep");
 }
 
-TEST_CASE("dropout that would drop something is refused when it runs") {
+TEST_CASE("dropout in training mode drops an element or doubles it") {
   const Graph loaded =
       imported(model(graph({typed("x", {"1"}), typed("trains", {}, DType::boolean)},
                            {node("Dropout", {"x", "", "trains"}, {"y"})})));
   CHECK(run(loaded, {floats({4}), Array::of<bool>({}, {false})}) == std::vector<double>{4});
-  CHECK_FAILS(run(loaded, {floats({4}), Array::of<bool>({}, {true})}),
-              "training mode is not supported");
+  const double kept = run(loaded, {floats({4}), Array::of<bool>({}, {true})})[0];
+  CHECK((kept == 0 || kept == 8));
 }

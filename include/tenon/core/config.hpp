@@ -30,6 +30,13 @@
 #define TENON_DECL inline
 #endif
 
+#ifndef TENON_MAX_RANK
+#define TENON_MAX_RANK 32
+#endif
+#ifndef TENON_MAX_NESTING
+#define TENON_MAX_NESTING 64
+#endif
+
 #define TENON_INLINE [[gnu::always_inline]] inline
 #define TENON_INLINE_LAMBDA __attribute__((always_inline))
 
@@ -39,7 +46,7 @@ namespace tenon::inline TENON_ISA {
 using Index = std::int64_t;
 
 /// The largest rank of any tensor.
-inline constexpr int max_rank = 32;
+inline constexpr int max_rank = TENON_MAX_RANK;
 
 inline constexpr const char* version = "0.1.0";
 

@@ -1,6 +1,8 @@
 // A value in a declared graph, with its element type and shape in its type.
 #pragma once
 
+#include <source_location>
+
 #include <tenon/expr/elements.hpp>
 
 namespace tenon::inline TENON_ISA {
@@ -52,12 +54,16 @@ private:
   Var var_;
 };
 
+/// The inputs that one function declares are in the order in which they are written.
 template <Element T, Index... Extents>
-constexpr Value<T, Extents...> input(Graph& graph, std::string_view name) {
+constexpr Value<T, Extents...> input(Graph& graph, std::string_view name,
+                                     std::source_location where = std::source_location::current()) {
   for (int number = 0; number < detail::max_dynamic; ++number)
     if (((Extents == detail::dynamic_symbol(number)) || ...))
       graph.symbol(detail::dynamic_name(number));
-  return Value<T, Extents...>(graph.input(name, dtype_of<T>, detail::span_of<Extents...>));
+  const detail::Place place{detail::hash_text(where.function_name()),
+                            (Index{where.line()} << 32) + where.column()};
+  return Value<T, Extents...>(graph.input(name, dtype_of<T>, detail::span_of<Extents...>, place));
 }
 
 /// A weight, which the model is given by this name.

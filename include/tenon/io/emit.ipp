@@ -84,11 +84,8 @@ inline std::string main_text(const std::string& name) {
 //   g++ -std=c++20 -O2 -march=native -fconstexpr-ops-limit=68719476736 main.cpp
 //
 // With Clang, the last flag is -fconstexpr-steps=2147483647.
-#include ")",
-              name, R"(.hpp"
-
-#include <tenon/bench/model_main.hpp>
-
+)",
+              "#include \"", name, ".hpp\"\n\n#include <tenon/bench/model_main.hpp>\n", R"(
 int main(int argc, char** argv) {
   return tenon::detail::model_main<)",
               name, "::Model>(argc, argv, ", name, "::load_weights);\n}\n");

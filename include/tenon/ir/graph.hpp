@@ -39,6 +39,27 @@ constexpr Var Graph::input(std::string_view name, DType dtype, IntSpan shape) {
   return value;
 }
 
+constexpr Var Graph::input(std::string_view name, DType dtype, IntSpan shape, detail::Place place) {
+  while (input_places_.size() < inputs_.size()) input_places_.push_back({});
+  const Var value = input(name, dtype, shape);
+  bool is_in_loop = false;
+  for (const detail::Place& other : input_places_)
+    is_in_loop =
+        is_in_loop || (other.function == place.function && other.position == place.position);
+  input_places_.push_back(place);
+  for (Index at = inputs_.size() - 1; at > 0 && !is_in_loop; --at) {
+    const detail::Place before = input_places_[at - 1];
+    if (before.function != place.function || before.position < place.position) break;
+    input_places_[at] = before;
+    input_places_[at - 1] = place;
+    inputs_[at] = inputs_[at - 1];
+    inputs_[at - 1] = value.id();
+    nodes_.set_payload(inputs_[at], at);
+    nodes_.set_payload(value.id(), at - 1);
+  }
+  return value;
+}
+
 constexpr Var Graph::param(std::string_view name, DType dtype, IntSpan shape) {
   if (const NodeId id = find(name); id != detail::no_node) {
     const Node& earlier = (*this)[id];

@@ -16,6 +16,12 @@ struct VarFamily;
 
 /// The contents of integer tensors up to this size are followed through shape rules.
 inline constexpr Index max_traced_size = 2 * Index{max_rank};
+
+/// Where in the source an input is declared.
+struct Place {
+  Hash function = 0;
+  Index position = 0;
+};
 } // namespace detail
 
 /// A value in a graph under construction, with its type known at run time. Operators on `Var`s add
@@ -90,6 +96,9 @@ public:
   }
 
   constexpr Var input(std::string_view name, DType dtype, IntSpan shape);
+  /// The same, but before the latest inputs if they are written further on in the same function.
+  /// Compilers differ in which argument of `f(input(...), input(...))` they evaluate first.
+  constexpr Var input(std::string_view name, DType dtype, IntSpan shape, detail::Place place);
   /// A weight whose value is bound later. Asking for a name again gives the same node.
   constexpr Var param(std::string_view name, DType dtype, IntSpan shape);
   Var param(std::string_view name, const Array& value) {
@@ -188,6 +197,7 @@ private:
 
   detail::NodeTable nodes_;
   Ints inputs_;
+  Vec<detail::Place> input_places_;
   Ints params_;
   Vec<Output> outputs_;
   Vec<Array> values_;

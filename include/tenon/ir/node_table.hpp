@@ -22,6 +22,8 @@ public:
   constexpr Index size() const { return nodes_.size(); }
   constexpr const Node* data() const { return nodes_.data(); }
 
+  constexpr void set_payload(NodeId id, Index payload) { nodes_[id].payload = payload; }
+
   /// The first node with this hash that satisfies `matches`, or `no_node`.
   template <class Matches> constexpr NodeId find(Hash hash, const Matches& matches) const {
     if (slots_.empty()) return no_node;

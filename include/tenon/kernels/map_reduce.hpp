@@ -166,10 +166,11 @@ private:
     Index done = 0;
     if constexpr (std::is_same_v<To, T> && std::is_floating_point_v<T>) {
       constexpr int width = lesser(pack_width<From>, Engine::width);
-      for (; stride == 1 && done + width <= size; done += width) {
-        auto pack = load_pack<From, width>(line + done, Constant<width>{});
+      done = stride == 1 ? size / width * width : 0;
+      for (Index i = 0; i < done; i += width) {
+        auto pack = load_pack<From, width>(line + i, Constant<width>{});
         if (is_mean) pack.lanes /= count;
-        store_pack(to + done * Index{sizeof(To)}, convert_pack<To>(pack), Constant<width>{});
+        store_pack(to + i * Index{sizeof(To)}, convert_pack<To>(pack), Constant<width>{});
       }
     }
     for (Index i = done; i < size; ++i) {

@@ -14,7 +14,7 @@
 namespace tenon::inline TENON_ISA::detail::proto {
 
 /// How deep graphs and types may nest, which bounds the recursion of all that reads them.
-inline constexpr int max_nesting = 64;
+inline constexpr int max_nesting = TENON_MAX_NESTING;
 
 struct KeyValue {
   std::string key;
