@@ -31,6 +31,11 @@ if(TENON_SANITIZE)
   add_link_options(-fsanitize=${TENON_SANITIZE})
 endif()
 
+if(TENON_SANITIZE MATCHES fuzzer)
+  # Tracing comparisons would take a third of the time.
+  add_compile_options(-fno-sanitize-coverage=trace-cmp)
+endif()
+
 find_program(TENON_CCACHE ccache)
 if(TENON_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   # With a base directory, several checkouts share their cached objects.

@@ -67,8 +67,6 @@ target_link_libraries(test_fuzz PRIVATE ZLIB::ZLIB)
 if(TENON_SANITIZE MATCHES fuzzer)
   add_executable(fuzzer fuzz/libfuzzer/entry.cpp fuzz/targets.cpp "${npz_reader}")
   target_link_libraries(fuzzer PRIVATE tenon-compiled ZLIB::ZLIB -fsanitize=fuzzer)
-  # Tracing every comparison in a kernel's loop is slow, and teaches the fuzzer nothing.
-  target_compile_options(tenon-objects-kernels PRIVATE -fno-sanitize=fuzzer-no-link)
 endif()
 
 # The command's tests also run a program that it has emitted.

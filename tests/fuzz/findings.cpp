@@ -1,4 +1,4 @@
-// Files that once crashed a reader, as findings/TARGET/accepted-NAME or refused-NAME.
+// Files that the fuzzers found or start from, as findings/TARGET/accepted-NAME or refused-NAME.
 #include <filesystem>
 
 #include <doctest/doctest.h>
