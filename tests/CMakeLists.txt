@@ -145,3 +145,11 @@ add_test(NAME docs COMMAND test_docs)
 
 add_test(NAME example.pagerank
          COMMAND pagerank "${CMAKE_CURRENT_SOURCE_DIR}/cases/dynamic/pagerank_loop/model.onnx")
+
+add_executable(test_flags structure/flags/main.cpp)
+set_target_properties(test_flags PROPERTIES CXX_STANDARD 23)
+target_link_libraries(test_flags PRIVATE tenon::tenon)
+target_compile_options(test_flags PRIVATE -ffast-math -fno-exceptions -fno-rtti)
+add_test(NAME flags COMMAND test_flags)
+add_test(NAME example.own_rule COMMAND own_rule)
+set_tests_properties(example.own_rule PROPERTIES PASS_REGULAR_EXPRESSION "picks \\[1\\].*fired 1 time")

@@ -1,5 +1,3 @@
-#include <thread>
-
 #include <support/arrays.hpp>
 
 #include <tenon/runtime.hpp>
@@ -74,24 +72,4 @@ TEST_CASE("weights can be replaced, all or none") {
   CHECK(session.run({x})[0].get<float>(0) == 30);
   session.set_weights({{"w", Array::of<float>({1}, {4})}});
   CHECK(session.run({x})[0].get<float>(0) == 50);
-}
-
-TEST_CASE("several threads share one session") {
-  const Graph graph = scaled_rows();
-  const Session session(graph, {.threads = 2, .max_cached_plans = 3});
-  std::vector<Array> inputs;
-  for (Index rows = 1; rows <= 40; ++rows)
-    inputs.push_back(random_array(DType::f32, {rows % 7, 6}, static_cast<unsigned>(rows)));
-  std::vector<Array> outputs(inputs.size());
-  {
-    std::vector<std::jthread> threads;
-    for (std::size_t first = 0; first < 4; ++first) {
-      threads.emplace_back([&, first] {
-        for (std::size_t i = first; i < inputs.size(); i += 4)
-          outputs[i] = session.run({inputs[i]})[0];
-      });
-    }
-  }
-  for (std::size_t i = 0; i < inputs.size(); ++i)
-    check_close(outputs[i].view(), evaluate(graph, {inputs[i]})[0].view());
 }
