@@ -1,9 +1,20 @@
 // Graphs that are built, transformed and run at run time.
 #pragma once
 
+#include <tenon/core/thread_pool.hpp>
 #include <tenon/eval/evaluate.hpp>
 #include <tenon/exec/session.hpp>
 #include <tenon/exec/typed_session.hpp>
+#include <tenon/io/dot.hpp>
+#include <tenon/io/npy.hpp>
 #include <tenon/ir/print.hpp>
+#include <tenon/ops/activations.hpp>
 #include <tenon/ops/common.hpp>
+#include <tenon/ops/control.hpp>
+#include <tenon/ops/cumsum.hpp>
+#include <tenon/ops/non_max_suppression.hpp>
+#include <tenon/ops/range.hpp>
+#include <tenon/ops/recurrent.hpp>
+#include <tenon/ops/top_k.hpp>
+#include <tenon/ops/unique.hpp>
 #include <tenon/rewrite/passes.hpp>
