@@ -18,3 +18,4 @@
 #include <tenon/ops/top_k.hpp>
 #include <tenon/ops/unique.hpp>
 #include <tenon/rewrite/passes.hpp>
+#include <tenon/rewrite/weights_as_inputs.hpp>

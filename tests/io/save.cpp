@@ -5,6 +5,7 @@
 #include <tenon/io/onnx/parse.hpp>
 #include <tenon/io/onnx/serialize.hpp>
 #include <tenon/onnx.hpp>
+#include <tenon/rewrite/weights_as_inputs.hpp>
 #include <tenon/runtime.hpp>
 
 #include "io/samples.hpp"
@@ -273,6 +274,23 @@ TEST_CASE("a saved model that another tool has edited is loaded as edited") {
   CHECK(evaluate(import_model(model).graph, {x})[0].get<float>(0) == 50);
   model.graph.nodes.back().op_type = "Add";
   CHECK(evaluate(import_model(model).graph, {x})[0].get<float>(0) == 500.1F);
+}
+
+TEST_CASE("a loaded graph's weights can be edited, replaced and removed") {
+  Graph graph = onnx::load(samples::path("format_version_1.onnx"));
+  const Array x = Array::of<float>({1, 2}, {100, 0});
+  const auto saved_result = [](const Graph& saved, Span<Array> inputs) {
+    const std::string bytes = serialize(export_model(saved));
+    return evaluate(import_model(proto::parse_model(bytes)).graph, inputs)[0].get<float>(0);
+  };
+  graph.weight("w").set(0, 5.F);
+  CHECK(saved_result(graph, {x}) == 50);
+  const Array other = Array::of<float>({2, 2}, {7, 0, 0, 0});
+  const Graph without = weights_as_inputs(graph, {"w"});
+  CHECK(export_model(without).graph.initializers.empty());
+  CHECK(saved_result(without, {x, other}) == 70);
+  graph.set_weight("w", other);
+  CHECK(saved_result(graph, {x}) == 70);
 }
 
 TEST_CASE("a damaged listing never changes what a model computes") {
