@@ -135,7 +135,7 @@ endforeach()
 
 include("${PROJECT_SOURCE_DIR}/cmake/documented_code.cmake")
 add_executable(test_docs)
-foreach(page README.md docs/rewrites.md docs/models.md docs/sessions.md docs/training.md)
+foreach(page README.md docs/rewrites.md docs/models.md docs/sessions.md docs/training.md docs/sparsity.md)
   tenon_write_page_test(unit "${PROJECT_SOURCE_DIR}/${page}")
   target_sources(test_docs PRIVATE "${unit}")
 endforeach()

@@ -4,6 +4,8 @@
 #include <tenon/core/thread_pool.hpp>
 #include <tenon/eval/evaluate.hpp>
 #include <tenon/exec/session.hpp>
+#include <tenon/exec/sparse_weights.hpp>
+#include <tenon/exec/sparsify.hpp>
 #include <tenon/exec/typed_session.hpp>
 #include <tenon/io/dot.hpp>
 #include <tenon/io/npy.hpp>

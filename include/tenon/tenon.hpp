@@ -13,6 +13,7 @@
 #include <tenon/expr/recurrent.hpp>
 #include <tenon/expr/reductions.hpp>
 #include <tenon/expr/shaping.hpp>
+#include <tenon/expr/sparse.hpp>
 #include <tenon/io/safetensors.hpp>
 #include <tenon/ops/activations.hpp>
 #include <tenon/rewrite/transformed.hpp>

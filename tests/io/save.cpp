@@ -134,6 +134,8 @@ Graph tensor_operators(DType dtype) {
        conv(x, filters, {.stride = {2, 1}, .pad = {1, 0, 0, 2}, .dilation = {1, 2}, .groups = 2})});
   if (!is_floating(dtype)) return graph;
   const Var channels = graph.param("channels", seeded(dtype, {4}, 2));
+  const SparseArray blocks = SparseArray::from_dense(seeded(dtype, {5, 3}, 3), {2, 2});
+  add_outputs(graph, {sparse_param(graph, "blocks", blocks)});
   const Var columns = graph.param("columns", seeded(dtype, {5}, 3));
   add_outputs(
       graph,

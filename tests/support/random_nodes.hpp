@@ -4,6 +4,7 @@
 #include <vector>
 
 #include <support/random_source.hpp>
+#include <tenon/ops/block_sparse.hpp>
 #include <tenon/ops/common.hpp>
 #include <tenon/ops/indexed.hpp>
 #include <tenon/ops/non_zero.hpp>
@@ -19,6 +20,7 @@ public:
     op_ = &op;
     if (op.function != detail::Function::none) return elementwise();
     if (op == ops::matmul) return product();
+    if (op == ops::block_sparse) return blocks();
     if (op == ops::gather || op == ops::gather_nd) return gathered();
     x_ = operand(0, random_.usual_dtype, free_shape());
     shape_ = random_.actual_shape(x_);
@@ -127,6 +129,20 @@ private:
     else other.append({free, shape[shape.size() - 2]});
     operand(1 - given, known.dtype(), other, -1, 1);
     return add({});
+  }
+
+  Var blocks() {
+    const Ints shape = random_.numbers(random_.between(2, 4), 1, 4);
+    const BlockShape block{random_.between(1, 3), random_.between(1, 3)};
+    const auto grid = detail::BlockGrid::of(shape, block);
+    Ints starts{0};
+    for (Index row = 0; row < grid.rows(); ++row)
+      starts.push_back(starts.back() + random_.between(0, 2));
+    const Ints columns = random_.numbers(starts.back(), 0, grid.columns() - 1);
+    operand(0, random_.usual_dtype, {columns.size(), block.rows, block.columns});
+    slot(1).value = random_.graph.literal_from_words(DType::i32, {columns.size()}, columns);
+    slot(2).value = random_.graph.literal_from_words(DType::i32, {starts.size()}, starts);
+    return add({shape});
   }
 
   Var gathered() {

@@ -4,9 +4,11 @@
 #include <map>
 
 #include <tenon/exec/loaded_plan.hpp>
+#include <tenon/exec/sparsify.hpp>
 #include <tenon/io/dot.hpp>
 #include <tenon/io/onnx/parse.hpp>
 #include <tenon/io/onnx/tensor.hpp>
+#include <tenon/ops/block_sparse.hpp>
 #include <tenon/plan/print_plan.hpp>
 #include <tenon/rewrite/bound.hpp>
 
@@ -90,18 +92,39 @@ std::string percent(Index part, Index whole) {
          '%';
 }
 
+void print_sparse_gain(const Graph& graph) {
+  SparsityReport report;
+  sparsify(graph, {.report = &report});
+  if (report.sparse_count() == 0) std::cout << "\nStoring them sparse would not pay.\n";
+  else
+    std::cout << "\n`tenon sparsify` would pay: with " << report.sparse_count() << " of "
+              << report.layers.size() << " layers sparse, they should run "
+              << decimals(report.gain, 1) << "x as fast in all.\n";
+}
+
 void print_weights(const Graph& graph) {
   Index elements = 0;
   Index bytes = 0;
   Index zeros = 0;
   std::vector<Row> sparse;
+  std::vector<Row> blocked;
+  Ints stored_sparse;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    if (!node.is(ops::block_sparse) || !graph[node.operands[0]].is_static()) continue;
+    const Node& values = graph[node.operands[0]];
+    stored_sparse.push_back(node.operands[0]);
+    blocked.push_back({join(node.name), describe(node.dtype, node.shape),
+                       join(values.shape[0], " blocks of ", values.shape[1], 'x', values.shape[2]),
+                       percent(values.size(), node.size()) + " stored"});
+  }
   for (const NodeId id : graph.params()) {
     const Array& weight = graph.value_of(graph[id]);
     const Index own_zeros = count_zeros(weight);
     elements += weight.size();
     bytes += weight.bytes();
     zeros += own_zeros;
-    if (weight.rank() >= 2 && 2 * own_zeros >= weight.size())
+    if (weight.rank() >= 2 && !stored_sparse.contains(id) && 2 * own_zeros >= weight.size())
       sparse.push_back({join(graph[id].name), describe(weight.dtype(), weight.shape()),
                         percent(own_zeros, weight.size())});
   }
@@ -110,7 +133,9 @@ void print_weights(const Graph& graph) {
                  {"memory", scaled(static_cast<double>(bytes), "B")},
                  {"sparsity", percent(zeros, elements) + " zeros"}},
                 "ll");
+  print_section("Sparse weights", blocked, "llrr");
   print_section("Weights that are mostly zero", sparse, "llr");
+  if (!sparse.empty()) print_sparse_gain(graph);
 }
 
 bool has_fixed_sizes(const Graph& graph) {

@@ -8,6 +8,7 @@ int main(int argc, char** argv) {
     tool::define_bench(tenon);
     tool::define_inspect(tenon);
     tool::define_optimize(tenon);
+    tool::define_sparsify(tenon);
     tool::define_emit(tenon);
     tool::define_grad(tenon);
   });

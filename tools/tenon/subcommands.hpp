@@ -10,6 +10,7 @@ void define_check(const Command& tenon);
 void define_bench(const Command& tenon);
 void define_inspect(const Command& tenon);
 void define_optimize(const Command& tenon);
+void define_sparsify(const Command& tenon);
 void define_emit(const Command& tenon);
 void define_grad(const Command& tenon);
 

@@ -1,6 +1,7 @@
 // A plan copied into arrays, so that it can outlast the constant evaluation that made it.
 #pragma once
 
+#include <tenon/exec/sparse_weights.hpp>
 #include <tenon/expr/signature.hpp>
 #include <tenon/plan/make_plan.hpp>
 
@@ -39,6 +40,7 @@ struct FrozenPort {
   Index highest = 0;
   Sharing sharing = Sharing::never;
   bool is_read_by_steps = false;
+  Index dense_rank = 0; ///< for a sparse weight's values; its dense extents follow their own
 };
 
 /// Leaves its spec unmade, so that spare room costs the compiler nothing.
@@ -84,6 +86,7 @@ struct FrozenPlan<Capacity, KernelList<Kernels...>> : FrozenSpecs<Kernels, Capac
   Index prologue_bytes = 0;
   Index scratch_bytes = 0;
   Index flops = 0;
+  bool has_sparse_params = false;
 
   constexpr Index needed_capacity() const {
     const Index small = greater_of(greater_of(operands.size, extents.size),
@@ -176,6 +179,7 @@ template <Index Capacity>
 constexpr FrozenPlan<Capacity> freeze(Graph graph, const PlanOptions& options) {
   FrozenPlan<Capacity> frozen{};
   if (!graph.fault().empty()) return frozen;
+  const Vec<SparseParam> sparse = sparse_params(graph);
   const Plan plan = make_plan(graph, options);
   for (const Step& step : plan.prologue) frozen.add_step(plan, step);
   for (const Step& step : plan.steps) frozen.add_step(plan, step);
@@ -194,8 +198,17 @@ constexpr FrozenPlan<Capacity> freeze(Graph graph, const PlanOptions& options) {
              i);
   for (Index i = 0; i < frozen.outputs; ++i)
     add_port({}, graph.outputs()[i].id, graph.outputs()[i].name, options.output_strides, i);
-  for (Index i = 0; i < graph.params().size(); ++i)
-    add_port(use.params[i], graph.params()[i], graph[graph.params()[i]].name, {}, i);
+  for (Index i = 0; i < graph.params().size(); ++i) {
+    const std::string_view name = graph[graph.params()[i]].name;
+    IntSpan dense;
+    for (const SparseParam& weight : sparse)
+      dense = weight.name.view() == name ? weight.shape.span() : dense;
+    FrozenPort port = use.params[i];
+    port.dense_rank = dense.size();
+    add_port(port, graph.params()[i], name, {}, i);
+    for (const Index extent : dense) frozen.extents.push_back(extent);
+  }
+  frozen.has_sparse_params = !sparse.empty();
 
   frozen.is_valid = true;
   frozen.prologue_steps = plan.prologue.size();

@@ -129,8 +129,11 @@ public:
         Fixed::plan().extents.items);
     static constexpr detail::Trimmed<char, Fixed::plan().letters.size> letters(
         Fixed::plan().letters.items);
-    Vec<Array> params = detail::merge_weights(
-        {{ports.items, param_count}, extents.items, letters.items}, params_, weights);
+    const detail::ParamTable table{{ports.items, param_count}, extents.items, letters.items};
+    Vec<Array> params;
+    if constexpr (Fixed::plan().has_sparse_params)
+      params = merge_weights(table, params_, with_sparse_weights_fitted(table, weights));
+    else params = merge_weights(table, params_, weights);
     Vec<const void*> addresses;
     for (const Array& param : params) addresses.push_back(param.data());
     const detail::Buffer constants(constant_bytes);

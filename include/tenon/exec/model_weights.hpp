@@ -17,6 +17,14 @@ struct ParamTable {
   IntSpan shape(Index i) const { return {extents + ports[i].first_extent, ports[i].rank}; }
 };
 
+/// `given` with its sparse weights in the form and the capacity that the model declares.
+inline Weights with_sparse_weights_fitted(const ParamTable& table, Weights given) {
+  for (Index i = 0; i < table.ports.size(); ++i)
+    if (const Index rank = table.ports[i].dense_rank; rank != 0)
+      fit_sparse_weight(given, table.name(i), {table.shape(i).end(), rank}, table.shape(i));
+  return given;
+}
+
 /// 16-bit floats widen to single precision exactly, so they are accepted for it.
 inline bool is_accepted_as(const Array& given, DType dtype, IntSpan shape) {
   const bool widens =

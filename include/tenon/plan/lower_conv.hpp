@@ -4,6 +4,7 @@
 #include <tenon/kernels/conv_transposed.hpp>
 #include <tenon/ops/conv.hpp>
 #include <tenon/plan/lower_paired.hpp>
+#include <tenon/plan/lower_sparse.hpp>
 #include <tenon/plan/sliding_window.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
@@ -152,6 +153,7 @@ constexpr void emit_transposed_conv(Planner& planner, const ConvSpec& described,
 }
 
 constexpr void lower_conv(Planner& planner, NodeId id) {
+  if (lower_if_planar_conv(planner, id)) return;
   const Node& node = planner.graph[id];
   const Chain& chain = planner.fusion.chain(id);
   const bool transposed = node.is(ops::conv_transpose);

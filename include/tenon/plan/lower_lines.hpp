@@ -7,6 +7,7 @@
 #include <tenon/ops/norm.hpp>
 #include <tenon/ops/softmax.hpp>
 #include <tenon/plan/lower_map.hpp>
+#include <tenon/plan/lower_planar_norm.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
 
@@ -118,6 +119,7 @@ constexpr bool accepts_norm(const Graph& /*graph*/, const Node& node) {
 }
 
 constexpr void lower_norm(Planner& planner, NodeId id) {
+  if (lower_if_planar_norm(planner, id)) return;
   const Node& node = planner.graph[id];
   const LineAxes axes{node.attributes.integer(0), node.rank()};
   Vec<Placed> reads;

@@ -12,6 +12,7 @@
 #include <tenon/plan/lower_pool.hpp>
 #include <tenon/plan/lower_recurrent.hpp>
 #include <tenon/plan/lower_reference.hpp>
+#include <tenon/plan/lower_sparse.hpp>
 #include <tenon/plan/lower_views.hpp>
 #include <tenon/plan/lower_window_gradients.hpp>
 #include <tenon/plan/pipelines.hpp>
@@ -26,6 +27,8 @@ inline constexpr Lowering lowerings[] = {
     concat_lowering,
     matmul_lowering,
     conv_lowering,
+    sparse_matmul_lowering,
+    sparse_conv_lowering,
     pool_lowering,
     window_gradient_lowering,
     map_lowering,
@@ -51,6 +54,13 @@ using AllKernels = KernelList<
     ConvStep,
     PackTransposedFiltersStep,
     TransposedConvStep,
+    PackSparseStep,
+    PackAllStep,
+    MarkReadStep,
+    SparseStep,
+    UnrolledSparseStep,
+    SparseScatterStep,
+    PlanarNormStep,
     PoolStep,
     PipelineStep,
     FilterGradientStep,

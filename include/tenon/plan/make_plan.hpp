@@ -47,6 +47,7 @@ constexpr Graph expand_for_kernels(const Graph& graph) {
 
 constexpr void expand_until_plannable(Graph& graph) {
   while (!is_plannable(graph)) graph = expand_for_kernels(graph);
+  claim_sparse_products(graph);
 }
 
 constexpr void lower_nodes(Planner& planner) {

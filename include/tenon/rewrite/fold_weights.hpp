@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tenon/eval/evaluate.hpp>
+#include <tenon/ops/block_sparse.hpp>
 #include <tenon/rewrite/rules/queries.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
@@ -71,7 +72,7 @@ private:
     const Node& node = graph_[id];
     Facts& facts = facts_[id];
     facts.unread = uses_[id];
-    if (uses_[id] == 0 || !node.is_static()) return;
+    if (uses_[id] == 0 || !node.is_static() || node.is(ops::block_sparse)) return;
     if (node.op->kind == Op::Kind::leaf) {
       if (node.is(ops::param)) facts.origin = id;
       facts.is_computable =

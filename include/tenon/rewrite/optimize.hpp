@@ -12,6 +12,7 @@
 #include <tenon/rewrite/rules/selection.hpp>
 #include <tenon/rewrite/rules/shapes.hpp>
 #include <tenon/rewrite/rules/sinking.hpp>
+#include <tenon/rewrite/rules/sparse.hpp>
 
 namespace tenon::inline TENON_ISA {
 namespace detail {
@@ -20,7 +21,7 @@ namespace detail {
 template <class Lazy = void> constexpr Vec<Rule> default_rules() {
   using namespace rules;
   return list_rules(activations<Lazy>, norms<Lazy>, attentions<Lazy>, algebra<Lazy>, shapes<Lazy>,
-                    selections<Lazy>, folding<Lazy>, chains<Lazy>, sinking<Lazy>);
+                    selections<Lazy>, folding<Lazy>, sparse<Lazy>, chains<Lazy>, sinking<Lazy>);
 }
 
 constexpr Graph apply_rules_and_merge(const Graph& graph, Span<Rule> rules,

@@ -51,7 +51,7 @@ inline constexpr Pass pass_table[] = {
     {"sink-views", "move transposes and reshapes past elementwise operators until they cancel",
      apply_sets<rules::shapes<Lazy>, rules::sinking<Lazy>>},
     {"fold-into-products", "fold batch norm, scales, biases and padding into products and pools",
-     apply_sets<rules::folding<Lazy>>},
+     apply_sets<rules::folding<Lazy>, rules::sparse<Lazy>>},
     {"recognize", "find Gelu, SiLU, HardSwish, softmax, layer norm, RMS norm and attention",
      apply_sets<rules::activations<Lazy>, rules::norms<Lazy>, rules::attentions<Lazy>>},
     {"matrix-chains", "regroup chains of products to take the fewest multiplications",

@@ -7,6 +7,7 @@
 #include <tenon/eval/evaluate.hpp>
 #include <tenon/io/affine.hpp>
 #include <tenon/io/emit/calls.hpp>
+#include <tenon/io/emit/sparse.hpp>
 #include <tenon/ir/rebuild.hpp>
 
 namespace tenon::inline TENON_ISA::detail::emitting {
@@ -100,6 +101,8 @@ private:
 
   void write_node(NodeId id) {
     const Node& node = graph_[id];
+    if (const std::string weight = sparse_param_call(graph_, node); !weight.empty())
+      return declare("auto", terms_[id].text = new_name(node.name), weight);
     const std::optional<TypedCall> call = typed_call(graph_, node);
     if (!call) return write_untyped(id);
     if (const auto affine = match_affine(graph_, uses_, node)) terms_[id] = affine_term(*affine);

@@ -140,6 +140,7 @@ private:
                      Index outputs) override {
     proto::Node& node = current().nodes.emplace_back();
     node.op_type = op_type;
+    if (op_type == sparse_function_name) node.domain = own_domain;
     if (op_type != "Constant") node.name = node_name(op_type);
     node.inputs = std::move(inputs);
     node.attributes = std::move(fields);

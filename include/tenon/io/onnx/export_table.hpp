@@ -4,6 +4,7 @@
 #include <tenon/io/onnx/export_control.hpp>
 #include <tenon/io/onnx/export_elementwise.hpp>
 #include <tenon/io/onnx/export_indexed.hpp>
+#include <tenon/io/onnx/export_sparse.hpp>
 #include <tenon/ops/common.hpp>
 #include <tenon/ops/window_gradients.hpp>
 
@@ -219,6 +220,7 @@ inline constexpr Export tensor_exports[] = {
     {&ops::log_softmax, "LogSoftmax", only_bf16, write_with_axis},
     {&ops::batch_norm, "BatchNormalization", only_bf16, write_batch_norm},
     {&ops::layer_norm, "LayerNormalization", only_bf16, write_layer_norm},
+    {&ops::block_sparse, {}, halves, write_block_sparse},
     {&ops::rms_norm, {}, 0},
     {&ops::attention, {}, 0},
 };

@@ -92,6 +92,7 @@ TENON_DECL std::vector<std::string> find_unsupported(const proto::Model& model) 
 TENON_DECL ImportedModel import_model(const proto::Model& model, const onnx::LoadOptions& options) {
   using namespace importer;
   std::optional<Graph> saved = restore_saved(model);
+  if (saved) check_sparse_weights(*saved);
   if (saved && options.input_shapes.empty()) return {*std::move(saved)};
   refuse_unsupported(model);
   if (model.graph.outputs.empty()) fail("the model has no outputs");
@@ -108,6 +109,7 @@ TENON_DECL ImportedModel import_model(const proto::Model& model, const onnx::Loa
   for (const proto::ValueInfo& output : model.graph.outputs)
     with_context([&] { return join("output '", output.name, "'"); },
                  [&] { declare_output(walk.root, output, (value++)->tensor()); });
+  check_sparse_weights(walk.root);
   return {tidied(walk), walk.assumes_ranks};
 }
 

@@ -28,6 +28,7 @@ inline proto::Model export_computation(const Graph& graph) {
   proto::Model model;
   model.opsets.push_back({"", opset});
   model.graph = GraphWriter::write(graph);
+  define_sparse_function_if_used(model);
   return model;
 }
 

@@ -1,6 +1,7 @@
 // Derivatives of the operators that move, pick and place elements.
 #pragma once
 
+#include <tenon/ops/block_sparse.hpp>
 #include <tenon/ops/indexed.hpp>
 #include <tenon/rewrite/derivatives/backward.hpp>
 #include <tenon/rewrite/derivatives/shaping.hpp>
@@ -195,6 +196,8 @@ inline constexpr auto movement = rule_set(
     rule("gather-nd", node(ops::gather_nd, x, k), ungather_nd),
     rule("scatter-data", node(is_scatter, x, any, any), scatter_by_data),
     rule("scatter-updates", node(is_scatter, any, any, x), scatter_by_updates),
+    rule("block-sparse", node(ops::block_sparse, x, any, any),
+         [](Match& m) { return blocks_like(m[dy], m.root(), 0); }),
     rule("range-start", node(ops::range, x, any, any), [](Match& m) { return sum(m[dy]); }),
     rule("range-limit", node(ops::range, any, x, any), zero),
     rule("range-step", node(ops::range, any, any, x), range_by_step));

@@ -1,6 +1,7 @@
 // Regroups a chain of matrix products to take the fewest multiplications.
 #pragma once
 
+#include <tenon/ops/block_sparse.hpp>
 #include <tenon/rewrite/rules/queries.hpp>
 
 namespace tenon::inline TENON_ISA::detail::rules {
@@ -12,6 +13,11 @@ public:
   }
 
   constexpr bool is_static() const { return is_static_; }
+  constexpr bool has_sparse_factor() const {
+    for (const Var factor : factors_)
+      if (is_sparse(factor.graph(), factor.id())) return true;
+    return false;
+  }
   constexpr double cost_as_written() const { return cost_as_written_; }
 
   /// The textbook recurrence, over ever longer runs of factors.
@@ -99,6 +105,7 @@ constexpr Var regroup_chain(Match& m) {
   if (!can_regroup(m)) return {};
   MatrixChain chain(m);
   if (!chain.is_static()) return m.decline("the shapes are not constant");
+  if (chain.has_sparse_factor()) return m.decline("a factor is sparse");
   if (chain.find_cheapest() >= 0.99 * chain.cost_as_written())
     return m.decline("no other order is cheaper");
   return chain.build();

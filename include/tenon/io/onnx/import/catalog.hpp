@@ -21,6 +21,7 @@
 #include <tenon/io/onnx/import/sequences.hpp>
 #include <tenon/io/onnx/import/signal.hpp>
 #include <tenon/io/onnx/import/sources.hpp>
+#include <tenon/io/onnx/import/sparse.hpp>
 
 namespace tenon::inline TENON_ISA::detail::importer {
 
@@ -35,7 +36,7 @@ inline const std::map<std::string_view, const Entry*>& all_entries() {
                  sampling_entries, sequence_entries, signal_entries, control_entries,
                  convolution_entries, elementwise_entries, indexing_entries, layout_entries,
                  normalization_entries, pooling_entries, product_entries, recurrent_entries,
-                 reduction_entries, source_entries);
+                 reduction_entries, source_entries, sparse_entries);
     return by_name;
   }();
   return entries;

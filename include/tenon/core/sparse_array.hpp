@@ -1,0 +1,177 @@
+// A tensor of which only some blocks are stored.
+#pragma once
+
+#include <algorithm>
+#include <tuple>
+#include <vector>
+
+#include <tenon/core/array.hpp>
+#include <tenon/core/block_pattern.hpp>
+
+namespace tenon::inline TENON_ISA {
+
+/// Block-sparse rows, of which CSR is the case of 1x1 blocks. The shape is [outputs, inputs], with
+/// a window after that for a convolution. Blocks that overhang it are padded.
+struct SparseArray {
+  Ints shape;
+  Array values;     ///< [blocks, block rows, block columns]
+  Array columns;    ///< int32: for each block, its place in its row
+  Array row_starts; ///< int32: where each row of blocks starts, then where the last one ends
+
+  /// Keeps the blocks that are not all zero.
+  static SparseArray from_dense(const Array& dense, BlockShape block = {});
+
+  /// A matrix from its entries, in any order. Repeated ones are summed.
+  static SparseArray from_coo(IntSpan shape, IntSpan rows, IntSpan columns, const Array& values,
+                              BlockShape block = {});
+
+  BlockShape block() const { return {values.shape()[1], values.shape()[2]}; }
+  Array to_dense() const;
+  /// The same tensor with room for exactly that many blocks, as a declared graph takes it.
+  SparseArray with_capacity(Index capacity) const;
+};
+
+namespace detail {
+
+inline BlockGrid checked_grid(DType dtype, IntSpan shape, BlockShape block) {
+  const std::string_view fault = is_floating(dtype) ? fault_in_grid(shape, block) : "needs floats";
+  if (!fault.empty())
+    fail(describe(dtype, shape), " in blocks of ", block.rows, 'x', block.columns, ": ", fault);
+  return BlockGrid::of(shape, block);
+}
+
+/// The pattern of a sparse tensor's three arrays, once it is known to be sound.
+inline BlockPattern checked_pattern(IntSpan shape, ArrayView values, ArrayView columns,
+                                    ArrayView row_starts) {
+  if (values.rank() != 3) fail("the values are ", describe(values.shape), ", not a list of blocks");
+  const BlockGrid grid = checked_grid(values.dtype, shape, {values.shape[1], values.shape[2]});
+  if (columns.size() != values.shape[0] || row_starts.size() != grid.rows() + 1)
+    fail(columns.size(), " columns and ", row_starts.size(), " row starts do not fit blocks ",
+         describe(values.shape), " in a shape of ", describe(shape));
+  const BlockPattern pattern{grid, values.shape[0], columns.values<BlockIndex>().data(),
+                             row_starts.values<BlockIndex>().data()};
+  pattern.check();
+  return pattern;
+}
+
+inline BlockPattern checked_pattern(const SparseArray& array) {
+  return checked_pattern(array.shape, array.values.view(), array.columns.view(),
+                         array.row_starts.view());
+}
+
+inline void write_dense(const BlockPattern& pattern, ArrayView values, ArrayView dense) {
+  std::memset(dense.data, 0, static_cast<std::size_t>(dense.bytes()));
+  pattern.for_each_element([&](Index stored, Index at) {
+    dense.set(at, dense.get<double>(at) + values.get<double>(stored));
+  });
+}
+
+/// Makes a `SparseArray` of elements that arrive one row of blocks after another, each by columns.
+class SparseBuilder {
+public:
+  SparseBuilder(DType dtype, IntSpan shape, BlockShape block)
+      : grid(checked_grid(dtype, shape, block)), dtype_(dtype), shape_(shape) {}
+
+  const BlockGrid grid;
+
+  void add(Index output, Index input, Index tap, double value) {
+    const auto [height, width] = grid.block;
+    const auto column = static_cast<BlockIndex>(input / width * grid.taps + tap);
+    start_rows_up_to(output / height);
+    if (row_starts_.back() == columns_.size() || columns_.back() != column) {
+      if (columns_.size() == most_blocks) fail("there are too many blocks for 32-bit indices");
+      columns_.push_back(column);
+      values_.resize(values_.size() + grid.block.size(), 0);
+    }
+    values_[((columns_.size() - 1) * height + output % height) * width + input % width] += value;
+  }
+
+  SparseArray finish() {
+    start_rows_up_to(grid.rows());
+    const Array values(dtype_, {columns_.size(), grid.block.rows, grid.block.columns});
+    for (Index i = 0; i < values_.size(); ++i) values.set(i, values_[i]);
+    return {shape_, values, Array::of<BlockIndex>({columns_.size()}, columns_),
+            Array::of<BlockIndex>({row_starts_.size()}, row_starts_)};
+  }
+
+private:
+  void start_rows_up_to(Index row) {
+    while (row_starts_.size() <= row)
+      row_starts_.push_back(static_cast<BlockIndex>(columns_.size()));
+  }
+
+  DType dtype_;
+  Ints shape_;
+  Vec<double> values_;
+  Vec<BlockIndex> columns_;
+  Vec<BlockIndex> row_starts_;
+};
+
+/// Calls `visit(block number, output, input, tap)` for each element, block after block.
+template <class Visit> void for_each_by_blocks(const BlockGrid& grid, const Visit& visit) {
+  const auto [height, width] = grid.block;
+  Index number = 0;
+  for (Index top = 0; top < grid.outputs; top += height)
+    for (Index left = 0; left < grid.inputs; left += width)
+      for (Index tap = 0; tap < grid.taps; ++tap, ++number)
+        for (Index output = top; output < lesser(top + height, grid.outputs); ++output)
+          for (Index input = left; input < lesser(left + width, grid.inputs); ++input)
+            visit(number, output, input, tap);
+}
+
+} // namespace detail
+
+inline SparseArray SparseArray::from_dense(const Array& dense, BlockShape block) {
+  detail::SparseBuilder builder(dense.dtype(), dense.shape(), block);
+  const detail::BlockGrid& grid = builder.grid;
+  const ArrayView elements = dense.view();
+  detail::for_each_by_blocks(grid, [&](Index /*block*/, Index output, Index input, Index tap) {
+    const auto value = elements.get<double>((output * grid.inputs + input) * grid.taps + tap);
+    if (value != 0) builder.add(output, input, tap, value);
+  });
+  return builder.finish();
+}
+
+inline SparseArray SparseArray::from_coo(IntSpan shape, IntSpan rows, IntSpan columns,
+                                         const Array& values, BlockShape block) {
+  if (shape.size() != 2) detail::fail("COO entries need a matrix, not ", detail::describe(shape));
+  if (rows.size() != values.size() || columns.size() != values.size())
+    detail::fail("COO entries have ", rows.size(), " rows, ", columns.size(), " columns and ",
+                 values.size(), " values");
+  detail::SparseBuilder builder(values.dtype(), shape, block);
+  std::vector<std::tuple<Index, Index, Index>> order;
+  for (Index i = 0; i < rows.size(); ++i) {
+    if (rows[i] < 0 || rows[i] >= shape[0] || columns[i] < 0 || columns[i] >= shape[1])
+      detail::fail("COO entry ", i, " is at ", detail::describe({rows[i], columns[i]}),
+                   ", outside ", detail::describe(shape));
+    order.emplace_back(rows[i] / block.rows, columns[i], i);
+  }
+  std::sort(order.begin(), order.end());
+  for (const auto& [block_row, column, i] : order)
+    builder.add(rows[i], column, 0, values.get<double>(i));
+  return builder.finish();
+}
+
+inline Array SparseArray::to_dense() const {
+  const detail::BlockPattern pattern = detail::checked_pattern(*this);
+  const Array dense = Array::uninitialized(values.dtype(), shape);
+  detail::write_dense(pattern, values.view(), dense.view());
+  return dense;
+}
+
+inline SparseArray SparseArray::with_capacity(Index capacity) const {
+  const Index count = detail::checked_pattern(*this).count();
+  if (count > capacity) detail::fail("it has ", count, " blocks, but there is room for ", capacity);
+  const auto resized = [&](const Array& list) {
+    Ints extents = list.shape();
+    extents[0] = capacity;
+    Array room(list.dtype(), extents);
+    if (count != 0)
+      std::memcpy(room.data(), list.data(),
+                  static_cast<std::size_t>(room.bytes() / capacity * count));
+    return room;
+  };
+  return {shape, resized(values), resized(columns.reshaped({columns.size()})), row_starts};
+}
+
+} // namespace tenon::inline TENON_ISA

@@ -1,0 +1,104 @@
+// Sparse values in declared graphs. Each has the type of the dense tensor that it stands for, so
+// every operator takes it.
+#pragma once
+
+#include <tenon/expr/value.hpp>
+#include <tenon/ops/block_sparse.hpp>
+#include <tenon/ops/gather.hpp>
+
+namespace tenon::inline TENON_ISA {
+
+struct SparseFormat {
+  BlockShape block = {};
+  /// The most blocks that it can hold; by default, all. Time goes by those that it does hold.
+  Index capacity = -1;
+};
+
+namespace detail {
+
+template <Element T, SparseFormat Format, Index... Extents, class Declare>
+constexpr Value<T, Extents...> declare_typed_sparse(std::string_view name, const Declare& declare) {
+  static_assert(fault_in_grid(span_of<Extents...>, Format.block).empty(),
+                "a sparse tensor needs two or more fixed extents, and block sides of 1 to 4096");
+  const BlockGrid grid = BlockGrid::of(span_of<Extents...>, Format.block);
+  const Index capacity = Format.capacity < 0 ? grid.rows() * grid.columns() : Format.capacity;
+  return Value<T, Extents...>(
+      declare_sparse(name, dtype_of<T>, span_of<Extents...>, Format.block, capacity, declare));
+}
+
+struct MatrixPlace {
+  Index row = 0;
+  Index column = 0;
+};
+
+/// The matrix that has each of `values` at its place, with the pattern as literals.
+constexpr Var with_literal_pattern(Var values, Span<MatrixPlace> places, IntSpan shape) {
+  Graph& graph = values.graph();
+  if (values->size() != places.size())
+    fail("with_pattern: there are ", values->size(), " values for ", places.size(), " places");
+  for (const MatrixPlace place : places)
+    if (place.row < 0 || place.row >= shape[0] || place.column < 0 || place.column >= shape[1])
+      fail("with_pattern: ", describe({place.row, place.column}), " is outside ", describe(shape));
+  Ints order;
+  Ints columns;
+  Ints row_starts{0};
+  for (Index row = 0; row < shape[0]; ++row) {
+    for (Index i = 0; i < places.size(); ++i) {
+      if (places[i].row != row) continue;
+      order.push_back(i);
+      columns.push_back(places[i].column);
+    }
+    row_starts.push_back(order.size());
+  }
+  Var sorted = reshape(values, {places.size(), 1, 1});
+  if (order != iota(0, order.size())) sorted = gather(sorted, graph.integers(order));
+  const Var column_list = graph.literal_from_words(DType::i32, {columns.size()}, columns);
+  return block_sparse(sorted, column_list,
+                      graph.literal_from_words(DType::i32, {row_starts.size()}, row_starts), shape);
+}
+
+} // namespace detail
+
+/// A weight that gets its pattern at load: from the zeros of a dense array of that name, or from
+/// the arrays `name`, `name.columns` and `name.row_starts`.
+template <Element T, SparseFormat Format, Index... Extents>
+constexpr Value<T, Extents...> sparse_param(Graph& graph, std::string_view name) {
+  return detail::declare_typed_sparse<T, Format, Extents...>(
+      name, [&](std::string_view part, DType dtype, IntSpan shape) {
+        return graph.param(part, dtype, shape);
+      });
+}
+
+/// Three inputs: the values, columns and row starts of a `SparseArray` of that capacity.
+template <Element T, SparseFormat Format, Index... Extents>
+constexpr Value<T, Extents...> sparse_input(Graph& graph, std::string_view name) {
+  return detail::declare_typed_sparse<T, Format, Extents...>(
+      name, [&](std::string_view part, DType dtype, IntSpan shape) {
+        return graph.input(part, dtype, shape);
+      });
+}
+
+/// A matrix with each of `values` at a {row, column} that is part of the program.
+template <Index Rows, Index Columns, Element T, Index... Extents>
+constexpr Value<T, Rows, Columns> with_pattern(Value<T, Extents...> values,
+                                               Span<detail::MatrixPlace> places) {
+  return Value<T, Rows, Columns>(detail::with_literal_pattern(values, places, {Rows, Columns}));
+}
+
+/// As `constant`, but the zeros are left out of the program.
+template <Element T, Index Rows, Index Columns>
+constexpr Value<T, Rows, Columns> sparse_constant(Graph& graph, Span<T> elements) {
+  if (elements.size() != Rows * Columns)
+    detail::fail("sparse_constant: ", elements.size(), " values do not fill the matrix");
+  Ints words;
+  Vec<detail::MatrixPlace> places;
+  for (Index i = 0; i < elements.size(); ++i) {
+    if (elements[i] == 0) continue;
+    words.push_back(detail::to_word(elements[i]));
+    places.push_back({i / Columns, i % Columns});
+  }
+  const Var values = graph.literal_from_words(dtype_of<T>, {words.size(), 1, 1}, words);
+  return Value<T, Rows, Columns>(detail::with_literal_pattern(values, places, {Rows, Columns}));
+}
+
+} // namespace tenon::inline TENON_ISA

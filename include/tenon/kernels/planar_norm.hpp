@@ -1,0 +1,83 @@
+// Layer and RMS normalisation across planes, with vectors along the pixels or tokens.
+#pragma once
+
+#include <tenon/core/simd_math.hpp>
+#include <tenon/kernels/ranges.hpp>
+#include <tenon/kernels/sparse_spec.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+struct PlanarNormSpec {
+  Index pixels = 0;
+  Index channels = 0;
+  Index in_step = 0;
+  Index out_step = 0;
+  double epsilon = 0;
+  bool centres = true; ///< false for RMS normalisation, which has no bias either
+};
+
+/// Normalises one vector of pixels, of which `count` lanes exist.
+class PlanarNorm {
+public:
+  TENON_INLINE PlanarNorm(const PlanarNormSpec& spec, const float* x, Index count)
+      : spec_(spec), x_(x), count_(count) {}
+
+  TENON_INLINE void write(const float* scale, const float* bias, float* y) const {
+    const Batch zero(0.0F);
+    const Batch centre =
+        spec_.centres ? mean([](Batch value) TENON_INLINE_LAMBDA { return value; }) : zero;
+    const Batch variance = mean(
+        [centre](Batch value) TENON_INLINE_LAMBDA { return (value - centre) * (value - centre); });
+    const Batch factor = 1.0F / simd::sqrt(variance + static_cast<float>(spec_.epsilon));
+    for (Index channel = 0; channel < spec_.channels; ++channel) {
+      const Batch shift = spec_.centres ? Batch(bias[channel]) : zero;
+      const Batch result =
+          simd::fma_scalar(scale[channel], (load(channel) - centre) * factor, shift);
+      simd::store_up_to(y + channel * spec_.out_step, result, count_);
+    }
+  }
+
+private:
+  using Batch = simd::Batch<float>;
+
+  TENON_INLINE Batch load(Index channel) const {
+    return simd::load_up_to(x_ + channel * spec_.in_step, count_);
+  }
+
+  /// Summed in runs, which overlap in the processor and keep rounding from building up.
+  template <class Term> TENON_INLINE Batch mean(const Term& term) const {
+    constexpr Index run = 16;
+    Batch total(0.0F);
+    Index channel = 0;
+    for (; channel + run <= spec_.channels; channel += run) {
+      Batch sum = term(load(channel));
+      TENON_UNROLLED for (Index i = 1; i < run; ++i) sum += term(load(channel + i));
+      total += sum;
+    }
+    for (; channel < spec_.channels; ++channel) total += term(load(channel));
+    return total / static_cast<float>(spec_.channels);
+  }
+
+  PlanarNormSpec spec_;
+  const float* x_;
+  Index count_;
+};
+
+/// `y` may be `x`.
+template <class Holder>
+void normalise_planes(Holder holder, const float* x, const float* scale, const float* bias,
+                      float* y, const Workers& workers) {
+  constexpr Index lanes = simd::lanes<float>;
+  const PlanarNormSpec& spec = holder.value;
+  run_ranges(workers, ceil_div(spec.pixels, lanes), lanes * spec.channels,
+             [&](Index begin, Index end) {
+               for (Index pixel = begin * lanes; pixel < end * lanes; pixel += lanes) {
+                 const Index left = spec.pixels - pixel;
+                 if (left >= lanes)
+                   PlanarNorm(spec, x + pixel, lanes).write(scale, bias, y + pixel);
+                 else PlanarNorm(spec, x + pixel, left).write(scale, bias, y + pixel);
+               }
+             });
+}
+
+} // namespace tenon::inline TENON_ISA::detail

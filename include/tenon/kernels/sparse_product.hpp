@@ -1,0 +1,176 @@
+// Products and convolutions with a sparse weight, and the depthwise convolution that may follow.
+// Describe one in a `SparseSpec`, pass it through `tuned`, pack its weight, and give each worker
+// `scratch_bytes`.
+#pragma once
+
+#include <tenon/core/workers.hpp>
+#include <tenon/kernels/planar_depthwise.hpp>
+#include <tenon/kernels/sparse_pack.hpp>
+#include <tenon/kernels/sparse_stage.hpp>
+#include <tenon/kernels/sparse_tile.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+template <class T> struct SparseRoutines {
+  StripProduct<T> multiply = nullptr;
+  ActivationPass<T> activate = nullptr;
+  PlaneWindow slide = nullptr;
+  ActivationPass<T> activate_depthwise = nullptr;
+};
+
+template <class T> SparseRoutines<T> find_sparse_routines(const SparseSpec& spec) {
+  const Index rows = spec.tile_rows();
+  SparseRoutines<T> routines{rows == 4   ? multiply_strip<T, 4>
+                             : rows == 2 ? multiply_strip<T, 2>
+                                         : multiply_strip<T, 1>,
+                             activation_pass_of<T>(Given{spec})};
+  if (!spec.has_depthwise) return routines;
+  const int taps = planar_taps(spec.depthwise.height);
+  routines.slide =
+      spec.depthwise.width.stride == 1 ? find_plane_window<1>(taps) : find_plane_window<2>(taps);
+  routines.activate_depthwise = activation_pass_of<T>(Given{spec.depthwise});
+  return routines;
+}
+
+/// A fixed spec instantiates only its own.
+template <class T, class Holder> SparseRoutines<T> sparse_routines_of(Holder holder) {
+  if constexpr (!is_fixed<Holder>) {
+    return find_sparse_routines<T>(holder.value);
+  } else {
+    SparseRoutines<T> routines{multiply_strip<T, Holder::value.tile_rows()>,
+                               activation_pass_of<T>(holder)};
+    if constexpr (Holder::value.has_depthwise) {
+      constexpr PlanarDepthwise window = Holder::value.depthwise;
+      routines.slide = PlanarWindow<planar_taps(window.height), window.width.stride>::run;
+      routines.activate_depthwise = activation_pass_of<T>(part_of<&SparseSpec::depthwise>(holder));
+    }
+    return routines;
+  }
+}
+
+template <class T> class SparseWorker {
+public:
+  SparseWorker(const SparseSpec& spec, const SparseRoutines<T>& routines,
+               const SparseOperands<T>& operands, std::byte* scratch)
+      : spec_(spec), routines_(routines), operands_(operands),
+        scratch_(reinterpret_cast<T*>(scratch)) {}
+
+  /// Computes some rows of some tiles' channels of one image.
+  void run(Index image, IndexRange rows, IndexRange tiles) const {
+    T* const out = operands_.out + image * spec_.out.image;
+    if constexpr (std::is_same_v<T, float>) {
+      if (spec_.has_depthwise) return run_with_depthwise(image, rows, tiles, out);
+    }
+    SparseStrip<T> strip = strip_of(image, rows);
+    strip.out_step = spec_.out.channel;
+    strip.out =
+        out + tiles.first * spec_.tile_rows() * strip.out_step + rows.first * spec_.width.output;
+    routines_.multiply(strip, tiles);
+  }
+
+private:
+  /// The operands of the product's `rows`, staged if they need to be.
+  SparseStrip<T> strip_of(Index image, IndexRange rows) const {
+    const T* const x = operands_.x + image * spec_.in.image;
+    const Index start = rows.first * spec_.width.output;
+    const bool stages = spec_.staged_rows != 0;
+    if (stages) stage_planes(spec_, x, rows, scratch_);
+    return {operands_.entries,
+            stages ? scratch_ : x + start,
+            stages ? spec_.width.output : spec_.in.channel,
+            rows.size() * spec_.width.output,
+            spec_.channels,
+            operands_.is_read,
+            operands_.bias,
+            offset_if_present(operands_.residual, image * spec_.residual.image + start),
+            spec_.residual.channel,
+            nullptr,
+            0,
+            ClampBounds<T>::of(spec_.epilogue),
+            routines_.activate};
+  }
+
+  /// A few channels at a time go through the product, into the scratch, and through the window.
+  void run_with_depthwise(Index image, IndexRange rows, IndexRange tiles, T* out) const {
+    const SlidingAxis& height = spec_.depthwise.height;
+    const IndexRange inputs = height.inputs_of(rows);
+    const Index reach = height.reach(rows.size());
+    const Index above = clamped<Index>(inputs.first - height.start(rows.first), 0, reach);
+    T* const planes = scratch_ + spec_.passed_start + spec_.passed_margin;
+    SparseStrip<T> strip = strip_of(image, inputs);
+    strip.out = planes + above * spec_.width.output;
+    strip.out_step = spec_.passed_pitch;
+    for (Index plane = 0; plane < spec_.passed_planes; ++plane) {
+      fill_with_zeros(planes + plane * strip.out_step, above * spec_.width.output);
+      fill_with_zeros(strip.out + plane * strip.out_step + strip.pixels,
+                      (reach - above - inputs.size()) * spec_.width.output);
+    }
+
+    const Index tile_rows = spec_.tile_rows();
+    const Index at_once = spec_.passed_planes / tile_rows;
+    for (Index tile = tiles.first; tile < tiles.last; tile += at_once) {
+      const Index end = lesser(tile + at_once, tiles.last);
+      if (spec_.has_product) routines_.multiply(strip, {tile, end});
+      const Index first = tile * tile_rows;
+      for (Index channel = first; channel < lesser(end * tile_rows, spec_.channels); ++channel) {
+        if (strip.is_read != nullptr && !strip.is_read[channel]) continue;
+        const Index plane = (channel - first) * strip.out_step;
+        if (!spec_.has_product)
+          std::memcpy(strip.out + plane, strip.x + channel * strip.line_step,
+                      static_cast<std::size_t>(strip.pixels) * sizeof(T));
+        slide(channel, planes + plane, rows, out);
+      }
+    }
+  }
+
+  void slide(Index channel, const T* in, IndexRange rows, T* out) const {
+    const PlanarDepthwise& window = spec_.depthwise;
+    const T* const weights = operands_.depthwise_weights + channel * window.weight_channel_step;
+    const T bias = operands_.depthwise_bias == nullptr ? 0 : operands_.depthwise_bias[channel];
+    out += channel * spec_.out.channel + rows.first * window.width.output;
+    routines_.slide(window, {in, weights, bias, out, rows.size()});
+    if (routines_.activate_depthwise != nullptr)
+      routines_.activate_depthwise(out, 1, 0, rows.size() * window.width.output);
+  }
+
+  const SparseSpec& spec_;
+  const SparseRoutines<T>& routines_;
+  const SparseOperands<T>& operands_;
+  T* scratch_;
+};
+
+/// Threads take whole strips if there are enough to share evenly, and otherwise some of the tiles.
+template <class T>
+void multiply_sparse(const SparseSpec& spec, const SparseRoutines<T>& routines,
+                     const SparseOperands<T>& operands, const Workers& workers) {
+  if (!spec.is_packed)
+    BlockPattern{spec.grid, spec.capacity, operands.entries.lines, operands.entries.starts}.check();
+  const Index strips = ceil_div(spec.final_rows(), spec.strip);
+  const Index units = spec.batch * strips;
+  const Index steps =
+      spec.batch * ceil_div(spec.pixels(), simd::lanes<T>) *
+      (spec.capacity * spec.grid.block.size() + spec.channels * (spec.has_depthwise ? 8 : 1));
+  const Index threads = threads_worth(steps, workers.threads());
+  const bool shares_strips = units % threads == 0 || units >= 6 * threads;
+  workers.run(threads, [&](Index task, std::byte* scratch) {
+    const SparseWorker<T> worker(spec, routines, operands, scratch);
+    const IndexRange own = shares_strips ? even_part(units, threads, task) : IndexRange{0, units};
+    const IndexRange tiles = shares_strips ? IndexRange{0, spec.tile_count()}
+                                           : even_part(spec.tile_count(), threads, task);
+    for (Index unit = own.first; unit < own.last; ++unit) {
+      const Index row = unit % strips * spec.strip;
+      worker.run(unit / strips, {row, lesser(row + spec.strip, spec.final_rows())}, tiles);
+    }
+  });
+}
+
+#ifdef TENON_SEPARATE_COMPILATION
+extern template SparseRoutines<float> find_sparse_routines<float>(const SparseSpec&);
+extern template SparseRoutines<double> find_sparse_routines<double>(const SparseSpec&);
+extern template void multiply_sparse(const SparseSpec&, const SparseRoutines<float>&,
+                                     const SparseOperands<float>&, const Workers&);
+extern template void multiply_sparse(const SparseSpec&, const SparseRoutines<double>&,
+                                     const SparseOperands<double>&, const Workers&);
+#endif
+
+} // namespace tenon::inline TENON_ISA::detail

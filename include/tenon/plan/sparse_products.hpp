@@ -1,0 +1,83 @@
+// Before planning, each product with a sparse operand takes that operand's three arrays as its own,
+// so that the dense tensor is made only if something else reads it. These nodes exist only here.
+#pragma once
+
+#include <tenon/ir/rebuild.hpp>
+#include <tenon/ops/block_sparse.hpp>
+#include <tenon/ops/conv.hpp>
+#include <tenon/ops/matmul.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+/// The attributes that follow a convolution's own.
+struct SparseField {
+  enum : std::uint8_t { groups = 3, weight_shape, is_transposed, result_shape };
+};
+
+constexpr Op sparse_product(std::string_view name) {
+  return {.name = name,
+          .min_operands = 4,
+          .attributes = "strides[] pads[] dilations[] groups weight[] transposed result[]",
+          .infer = [](Inference& in) {
+            in.result(in[0].dtype, in.attributes.list(SparseField::result_shape));
+          }};
+}
+
+/// (x, values, columns, row starts): x is [images, channels, space...].
+inline constexpr Op sparse_conv = sparse_product("sparse_conv");
+/// The same where x is [rows..., channels], and there is no window.
+inline constexpr Op sparse_matmul = sparse_product("sparse_matmul");
+
+/// Whether a convolution is left to the dense kernels even if its weight is sparse.
+constexpr bool lacks_sparse_kernel(const Graph& graph, const Node& conv) {
+  const Index groups = conv.attributes.integer(SparseField::groups);
+  const bool is_depthwise = groups > 1 && graph[conv.operands[1]].shape[1] == 1;
+  return conv.rank() > 4 || is_depthwise;
+}
+
+/// The operand of a product that a sparse kernel will read, or -1.
+constexpr Index sparse_side(const Graph& graph, const Node& node) {
+  const bool is_conv = node.is(ops::conv);
+  if (!is_conv && !node.is(ops::matmul)) return -1;
+  if (node.size() <= 0 || size_of(node.dtype) < 4 || graph[node.operands[0]].size() <= 0) return -1;
+  if (is_conv)
+    return is_sparse(graph, node.operands[1]) && !lacks_sparse_kernel(graph, node) ? 1 : -1;
+  for (const Index side : {1, 0})
+    if (graph[node.operands[side]].rank() == 2 && is_sparse(graph, node.operands[side]))
+      return side;
+  return -1;
+}
+
+constexpr Var claim_sparse_product(const Copier& copier, const Node& node, Index side) {
+  const NodeId weight = behind_transpose(copier.source, node.operands[side]);
+  const bool is_swapped = weight != node.operands[side];
+  const Var sparse = copier[weight];
+  const auto add = [&](const Op& op, Var x, IntSpan window, bool is_transposed, IntSpan result) {
+    const Ints words = concatenated(window, encode({sparse.shape(), is_transposed, result}));
+    return copier.target.add_encoded(
+        op, {x, sparse.operand(0), sparse.operand(1), sparse.operand(2)}, {words});
+  };
+  const Var x = copier[node.operands[1 - side]];
+  if (node.is(ops::conv)) return add(sparse_conv, x, node.attributes.words, false, node.shape);
+  const Ints no_window = encode({IntSpan(), IntSpan(), IntSpan(), 1});
+  if (side == 1) return add(sparse_matmul, x, no_window, !is_swapped, node.shape);
+  // On the left it is a pointwise convolution, with the other matrix's columns for pixels.
+  const Index images = product(batch_shape(node.shape));
+  const Var planes = reshape(x, {images, x.extent(-2), x.extent(-1)});
+  const Ints result{images, node.shape[node.rank() - 2], x.extent(-1)};
+  const Ints pointwise = encode({IntSpan{1}, IntSpan{0, 0}, IntSpan{1}, 1});
+  return reshape(add(sparse_conv, planes, pointwise, is_swapped, result), node.shape);
+}
+
+constexpr void claim_sparse_products(Graph& graph) {
+  NodeId first = 0;
+  while (first < graph.size() && !graph[first].is(ops::block_sparse)) ++first;
+  if (first == graph.size()) return;
+  graph = without_dead_code(rebuild(graph, [&](Copier& copier, NodeId id) {
+    const Index side = sparse_side(graph, graph[id]);
+    if (side < 0) copier.copy(id);
+    else copier.bind(id, claim_sparse_product(copier, graph[id], side));
+  }));
+}
+
+} // namespace tenon::inline TENON_ISA::detail

@@ -1,0 +1,100 @@
+// What a layer is expected to cost with a dense weight and with a sparse one, in cycles.
+#pragma once
+
+#include <tenon/kernels/sparse_spec.hpp>
+#include <tenon/rewrite/sparsity/layers.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+/// What stands for a symbolic size.
+inline constexpr Index usual_extent = 64;
+
+inline Ints with_symbols_as(IntSpan shape, Index extent) {
+  Ints known = shape;
+  for (Index& size : known) size = is_symbolic(size) ? extent : size;
+  return known;
+}
+
+class LayerCost {
+public:
+  /// Symbolic sizes are taken as `extent`, except that there is one image.
+  LayerCost(const Graph& graph, const WeightedLayer& layer, Index extent) {
+    const Node& node = graph[layer.product];
+    const bool is_conv = node.is(ops::conv);
+    Ints weight = graph[layer.operand()].shape;
+    if (layer.is_transposed) weight = permuted(weight, {1, 0});
+    const Ints result = with_symbols_as(node.shape, extent);
+    const double images = is_conv ? real(with_symbols_as(node.shape, 1)[0]) : 1;
+    const Index pixels = is_conv ? product(result.span().from(2)) : product(result) / weight[0];
+    const Index groups = is_conv ? node.attributes.integer(3) : 1;
+
+    spec_ = {.type = node.dtype,
+             .grid = BlockGrid::of(weight, {}),
+             .groups = groups,
+             .channels = weight[0]};
+    lanes_ = real(lanes_of(node.dtype));
+    pixels_ = images * real(pixels);
+    is_single_ = pixels <= most_single_pixels;
+    vectors_ = is_single_ ? pixels_ : images * real(ceil_div(pixels, lanes_of(node.dtype)));
+    stride_ = is_conv ? real(product(Window(node.attributes).strides)) : 1;
+    if (is_conv) describe_window(Window(node.attributes), weight.span().from(2));
+  }
+
+  double dense() const {
+    const double weights = real(spec_.grid.outputs * spec_.grid.columns());
+    const double arithmetic = weights * pixels_ / lanes_ / multiply_adds_a_cycle / winograd_gain_;
+    return greater_of(arithmetic, streaming(weights)) + outputs() / lanes_ * store;
+  }
+
+  double sparse(BlockShape block, Index blocks) const {
+    SparseSpec spec = spec_;
+    spec.grid.block = block;
+    spec.capacity = blocks;
+    const Index rows = spec.tile_rows();
+    const double entries = real(spec.most_entries());
+    const double per_entry = is_single_ ? 1.8 : rows == 4 ? 2.6 : rows == 2 ? 1.7 : 1.4;
+    const double per_tile = is_single_ ? 16 : real(rows) * store + 16 / lesser(vectors_, 8.0);
+    const double arithmetic = vectors_ * (entries * per_entry + real(spec.tile_count()) * per_tile);
+    return greater_of(arithmetic, streaming(entries * real(rows + 1))) +
+           real(spec.in_channels()) * staged_planes_ * vectors_ * staging;
+  }
+
+  /// Of transposing the input, and the result, to or from planes.
+  double input_copy() const { return copy(real(spec_.in_channels()) * pixels_ * stride_); }
+  double output_copy() const { return copy(outputs()); }
+
+private:
+  static constexpr double multiply_adds_a_cycle = 2;
+  static constexpr double store = 1.5;
+  static constexpr double staging = 6;
+
+  static double real(Index count) { return static_cast<double>(count); }
+
+  void describe_window(const Window& window, IntSpan sizes) {
+    if (spec_.grid.taps > 1 || stride_ > 1)
+      staged_planes_ =
+          real(sizes.back() * (sizes.size() == 2 ? lesser(sizes[0], window.strides[0]) : 1));
+    const bool has_winograd = sizes == IntSpan{3, 3} && stride_ == 1 && spec_.grid.inputs >= 16;
+    if (has_winograd) winograd_gain_ = pixels_ >= 160 ? 2.6 : 1.7;
+  }
+
+  double outputs() const { return real(spec_.channels) * pixels_; }
+  double copy(double elements) const { return is_single_ ? 0 : 0.7 * elements; }
+
+  /// A few weights stay in the second cache between calls.
+  double streaming(double elements) const {
+    const double bytes = elements * real(size_of(spec_.type));
+    return bytes / (bytes <= real(l2_bytes) / 2 ? 32 : 16);
+  }
+
+  SparseSpec spec_;
+  double lanes_ = 1;
+  double pixels_ = 1;
+  double vectors_ = 1;
+  double stride_ = 1;
+  double staged_planes_ = 0;
+  double winograd_gain_ = 1;
+  bool is_single_ = false;
+};
+
+} // namespace tenon::inline TENON_ISA::detail
