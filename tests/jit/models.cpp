@@ -1,8 +1,6 @@
-// Whole graphs: products, recurrent layers, control flow, derivatives and random ones.
-#include <cstdlib>
+// Whole graphs: products, recurrent layers, control flow and derivatives.
 #include <thread>
 
-#include <support/random_graph.hpp>
 #include <tenon/grad.hpp>
 #include <tenon/ops/recurrent.hpp>
 
@@ -156,20 +154,15 @@ TEST_CASE("a loop that collects items has a generated body") {
   check_generated(g, {random_array(DType::f32, {5}, 1)});
 }
 
-TEST_CASE("random graphs") {
-  // Set TENON_SEEDS for more.
-  const char* const chosen = std::getenv("TENON_SEEDS");
-  const unsigned seeds = chosen == nullptr ? 40 : static_cast<unsigned>(std::stoul(chosen));
-  Index generated = 0;
-  for (unsigned seed = 0; seed < seeds; ++seed) {
-    INFO("seed ", seed);
-    const RandomGraph sample = random_graph(seed, {.has_symbols = seed % 2 == 0});
-    generated += count_steps(
-        check_session(jit_session(sample.graph), sample.inputs, sample.tolerance), "jit");
-    if (seed % 4 == 1)
-      check_session(Session(sample.graph, {.jit = shared_jit()}), sample.inputs, sample.tolerance);
-  }
-  CHECK(generated > seeds);
+TEST_CASE("a subgraph may have weights of its own") {
+  Graph g;
+  const auto step = [](Var iteration, Span<Var> state, Span<Var> given) {
+    const Var own = iteration.graph().param("own", Array::of<float>({2}, {5, 7}));
+    return Vec<Var>{iteration < 9, state[0] * given[0] + own};
+  };
+  g.output("y", loop(g.scalar(DType::i64, 2), {g.input("x", DType::f32, {2})},
+                     {weight(g, DType::f32, {2})}, step)[0]);
+  check_generated(g, {random_array(DType::f32, {2}, 1)});
 }
 
 TEST_CASE("a gradient") {

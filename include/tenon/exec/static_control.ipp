@@ -52,8 +52,9 @@ inline bool has_static_control(const Graph& graph) {
     const bool is_planned =
         node.op->kind != Op::Kind::dynamic || only_carries || node.is(ops::if_else);
     if (!node.is_static() || !is_planned) return false;
+    // A plan knows only the weights of its outermost graph.
     for (const Graph& subgraph : graph.subgraphs(node))
-      if (!has_static_control(subgraph)) return false;
+      if (!subgraph.params().empty() || !has_static_control(subgraph)) return false;
   }
   return true;
 }

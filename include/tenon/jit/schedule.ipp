@@ -121,8 +121,9 @@ private:
     schedule_.arena_bytes = ArenaLayout(schedule_.storages, Storage::Space::arena).place(accesses);
   }
 
+  /// Each task takes milliseconds to compile, so it must have its share of the time.
   void drop_what_does_not_pay() {
-    constexpr Index most_tasks = 500;
+    constexpr Index most_tasks = 150;
     Index total = 0;
     for (const Step& step : plan_.steps) total += nanoseconds_of(step);
     for (Index number = 0; number < tasks().size(); ++number) {
