@@ -98,16 +98,26 @@ template <class V> TENON_INLINE V with_sign_of(V magnitude, V x) {
   return from_bits(bits_of(magnitude) | (bits_of(x) & 0x80000000U));
 }
 
-/// The integer nearest to `x * factor`, which is below 2^22.
-template <class V> TENON_INLINE V nearest_product(V x, float factor) {
-  const V shift(0x1.8p23F);
-  return pinned(pinned(multiply_add(x, V(factor), shift)) - shift);
-}
-
-/// 2^n for a whole `n` in the range of normal exponents.
+/// 2^n for a whole `n` in the range of normal exponents, and zero for -127.
 template <class Whole> TENON_INLINE auto power_of_two(Whole n) {
   return from_bits((n + 127U) << 23U);
 }
+
+/// The integer `n` nearest to `x * factor`, which is below 2^22.
+template <class V> class NearestInteger {
+public:
+  TENON_INLINE explicit NearestInteger(V x) : shifted_(pinned(x + V(shift))) {}
+  TENON_INLINE NearestInteger(V x, float factor)
+      : shifted_(pinned(multiply_add(x, V(factor), V(shift)))) {}
+
+  TENON_INLINE V value() const { return pinned(shifted_ - V(shift)); }
+  TENON_INLINE V as_power_of_two() const { return power_of_two(bits_of(shifted_)); }
+
+private:
+  /// Adding this rounds the fraction away, and leaves `n` in the lowest bits.
+  static constexpr float shift = 0x1.8p23F;
+  V shifted_;
+};
 
 /// `value * 2^n` for a whole `n` within 250 of zero, overflowing and underflowing properly.
 template <class V> TENON_INLINE V scaled(V value, V n) {
@@ -131,16 +141,30 @@ template <class V> TENON_INLINE V minus_ln2_times(V x, V n) {
   return multiply_add(n, V(-ln2_low), pinned(multiply_add(n, V(-ln2_high), x)));
 }
 
-/// e^x for x of at most 89, which saves a step in softmax and the like.
+/// e^x within half of ln 2 of zero.
+template <class V> TENON_INLINE V exp_near_zero(V x) {
+  return polynomial(x, 1.0F, 0.999999702F, 0.499991506F, 0.166676372F, 0.0418979637F,
+                    0.0082903076F);
+}
+
+/// e^x for x of at most 89.
 template <class V> TENON_INLINE V exp_bounded(V x) {
   x = at_least(x, V(-104.0F));
-  const V n = nearest_product(x, log2_e);
-  return scaled(polynomial(minus_ln2_times(x, n), 1.0F, 0.999999702F, 0.499991506F, 0.166676372F,
-                           0.0418979637F, 0.0082903076F),
-                n);
+  const V n = NearestInteger(x, log2_e).value();
+  return scaled(exp_near_zero(minus_ln2_times(x, n)), n);
 }
 
 template <class V> TENON_INLINE V exp(V x) { return exp_bounded(at_most(x, V(89.0F))); }
+
+inline constexpr float exp2_floor = -127;
+
+/// 2^x for x from `exp2_floor` to 127. It is zero at that floor, which spares later steps most
+/// subnormal numbers.
+template <class V> TENON_INLINE V exp2_bounded(V x) {
+  const NearestInteger n(x);
+  return n.as_power_of_two() * polynomial(x - n.value(), 1.0F, 0.693147004F, 0.240222424F,
+                                          0.0555073358F, 0.00967151299F, 0.00132647261F);
+}
 
 template <class V> TENON_INLINE V log(V x) {
   using Limits = std::numeric_limits<float>;
@@ -168,21 +192,25 @@ template <class V> TENON_INLINE V log(V x) {
 /// As t / (t + 2) with t = e^2|x| - 1, which loses nothing near zero.
 template <class V> TENON_INLINE V tanh(V x) {
   const V twice = at_most(absolute(x + x), V(20.0F));
-  const V n = nearest_product(twice, log2_e);
-  const V r = minus_ln2_times(twice, n);
+  const NearestInteger n(twice, log2_e);
+  const V r = minus_ln2_times(twice, n.value());
   const V series =
       polynomial(r, 0.49999997F, 0.166665435F, 0.0416672006F, 0.00836651865F, 0.00138825213F);
-  const V scale = power_of_two(to_whole(n));
+  const V scale = n.as_power_of_two();
   const V t =
       pinned(multiply_add(pinned(multiply_add(r * r, series, r)), scale, pinned(scale - V(1.0F))));
   return with_sign_of(t / (t + V(2.0F)), x);
 }
 
-template <class V> TENON_INLINE V sigmoid(V x) {
-  const V one(1.0F);
-  const V small = exp_bounded(-absolute(x));
-  return select(x < V(0.0F), small, one) / (one + small);
+/// `factor / (1 + e^-x)`, and zero where e^-x overflows.
+template <class V> TENON_INLINE V times_sigmoid(V factor, V x) {
+  const V exponent = at_least(negated(x), V(-30.0F));
+  const NearestInteger n(exponent, log2_e);
+  const V rest = exp_near_zero(minus_ln2_times(exponent, n.value()));
+  return select(x < V(-88.0F), V(0.0F), factor / multiply_add(rest, n.as_power_of_two(), V(1.0F)));
 }
+
+template <class V> TENON_INLINE V sigmoid(V x) { return times_sigmoid(V(1.0F), x); }
 
 /// As max(x, 0) + log(1 + e^-|x|).
 template <class V> TENON_INLINE V softplus(V x) {
@@ -193,19 +221,18 @@ template <class V> TENON_INLINE V softplus(V x) {
   return multiply_add(small, series, at_least(x, V(0.0F)));
 }
 
-/// Beyond this many standard deviations the normal distribution's tail rounds to zero.
-inline constexpr float normal_tail_end = 14.5F;
+/// Where the fit of the normal distribution's tail reaches `exp2_floor`.
+inline constexpr float normal_tail_end = 10.224F;
 
 /// The chance that a standard normal variable exceeds `x`, for x from 0 to `normal_tail_end`. Its
 /// logarithm is fitted, closely where the chance is large enough to matter beside one.
 template <class V> TENON_INLINE V normal_tail(V x) {
-  const V power = pinned(polynomial(
-      x, -1.0F, -1.15111113F, -0.459150076F, -0.0526807681F, 0.00732721994F, -0.000326687092F,
-      -0.000117696683F, 2.91934539e-05F, -3.02457033e-06F, 1.5189201e-07F, -2.99500824e-09F));
-  const V n = nearest_product(power, 1.0F);
-  return scaled(polynomial(power - n, 1.0F, 0.693147004F, 0.240222424F, 0.0555073358F,
-                           0.00967151299F, 0.00132647261F),
-                n);
+  // Two short polynomials take less time than one long one.
+  const V square = x * x;
+  const V low = polynomial(x, -1.0F, -1.15110695F, -0.459190965F, -0.0525538251F);
+  const V high = polynomial(x, 0.00715285959F, -0.000209355479F, -0.000154778696F, 3.25059009e-05F,
+                            -2.24179121e-06F);
+  return exp2_bounded(pinned(multiply_add(high, square * square, low)));
 }
 
 template <class V> TENON_INLINE V erf(V x) {

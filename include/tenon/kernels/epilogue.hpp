@@ -74,12 +74,15 @@ template <class T> using ActivationPass = void (*)(T* out, Index rows, Index str
 template <class T, Function Activation>
 void activation_pass(T* out, Index rows, Index stride, Index columns) {
   constexpr Index lanes = simd::lanes<T>;
+  const Index whole = columns / lanes * lanes;
   for (Index row = 0; row < rows; ++row) {
-    for (Index column = 0; column < columns; column += lanes) {
-      T* const place = out + row * stride + column;
-      const Index count = lesser(lanes, columns - column);
-      simd::store_up_to(place, apply<Activation>(simd::load_up_to(place, count)), count);
-    }
+    T* const line = out + row * stride;
+    for (T* place = line; place != line + whole; place += lanes)
+      simd::store(place, apply<Activation>(simd::load(place)));
+    if (whole < columns)
+      simd::store_first(line + whole,
+                        apply<Activation>(simd::load_first(line + whole, columns - whole)),
+                        columns - whole);
   }
 }
 

@@ -75,11 +75,14 @@ template <Function F, class V> TENON_INLINE V apply(V x) {
   else if constexpr (F == sigmoid && single) return simd::sigmoid(x);
   else if constexpr (F == softplus && single) return simd::softplus(x);
   else if constexpr (F == gelu && single) return simd::gelu(x);
+  else if constexpr (F == silu && single) return times_sigmoid(x, x);
   else if constexpr (F == silu) return x * apply<sigmoid>(x);
   else if constexpr (F == gelu_tanh) {
     // (1 + tanh u) / 2 is the sigmoid of 2u.
     constexpr double slope = 1.5957691216057308;
-    return x * apply<sigmoid>(x * polynomial(x * x, T(slope), T(slope * 0.044715)));
+    const V twice = x * polynomial(x * x, T(slope), T(slope * 0.044715));
+    if constexpr (single) return times_sigmoid(x, twice);
+    else return x * apply<sigmoid>(twice);
   } else if constexpr (F == hard_swish) {
     return x * at_most(at_least(polynomial(x, T(0.5), T{1} / 6), zero), one);
   } else return lane_by_lane<F>(x);

@@ -23,10 +23,12 @@ template <class T, class Item> TENON_INLINE T line_maximum(Index length, const I
 template <bool Stores, class T>
 TENON_INLINE T sum_exponentials(const T* x, T* powers, Index length, T shift, T factor = 1) {
   constexpr int width = pack_width<T>;
+  const T slope = factor * simd::log2_e;
   simd::Raw<T> sum{};
   for_each_pack<width>(length, [&](Index i, auto count) TENON_INLINE_LAMBDA {
-    const auto exponent = (load_pack<T, width>(x + i, count).lanes - shift) * factor;
-    const auto power = to_pack<width>(simd::exp_bounded(simd::from_raw<T>(exponent)));
+    const auto exponent = (load_pack<T, width>(x + i, count).lanes - shift) * slope;
+    const auto power = to_pack<width>(simd::exp2_bounded(
+        simd::at_least(simd::from_raw<T>(exponent), simd::broadcast(simd::exp2_floor))));
     if constexpr (Stores) store_pack(powers + i, power, count);
     sum += padded(power, count, T{0}).lanes;
   });
