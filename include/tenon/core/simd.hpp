@@ -41,6 +41,27 @@ TENON_INLINE __m256i first_words(Index count) {
   static constexpr std::int32_t window[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
   return _mm256_loadu_si256(reinterpret_cast<const __m256i*>(window + 8 - count));
 }
+
+/// Writes the first `count` 32-bit lanes in pieces, as a masked store takes AMD's processors a
+/// dozen cycles.
+TENON_INLINE void store_words(void* to, __m256 value, Index count) {
+  auto* place = static_cast<char*>(to);
+  const auto write = [&](auto piece, std::size_t bytes) TENON_INLINE_LAMBDA {
+    std::memcpy(place, &piece, bytes);
+    place += bytes;
+  };
+  if (count == 8) return write(value, 32);
+  __m128 rest = _mm256_castps256_ps128(value);
+  if ((count & 4) != 0) {
+    write(rest, 16);
+    rest = _mm256_extractf128_ps(value, 1);
+  }
+  if ((count & 2) != 0) {
+    write(_mm_cvtsd_f64(_mm_castps_pd(rest)), 8);
+    rest = _mm_movehl_ps(rest, rest);
+  }
+  if ((count & 1) != 0) write(_mm_cvtss_f32(rest), 4);
+}
 #endif
 
 template <class T> TENON_INLINE Batch<T> broadcast(T value) { return Batch<T>(value); }
@@ -76,9 +97,8 @@ template <class T> TENON_INLINE void store_first(T* to, Batch<T> value, Index co
   if constexpr (std::is_same_v<T, double>)
     return _mm512_mask_storeu_pd(to, static_cast<__mmask8>(mask), value);
 #elif defined(__AVX__)
-  if constexpr (std::is_same_v<T, float>) return _mm256_maskstore_ps(to, first_words(count), value);
-  if constexpr (std::is_same_v<T, double>)
-    return _mm256_maskstore_pd(to, first_words(2 * count), value);
+  if constexpr (std::is_floating_point_v<T>)
+    return store_words(to, __builtin_bit_cast(__m256, value.data), count * (8 / lanes<T>));
 #endif
   T staged[lanes<T>];
   store(staged, value);

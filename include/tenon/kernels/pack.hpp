@@ -99,8 +99,8 @@ template <class T, int W> TENON_INLINE void store_pack(void* to, Pack<T, W> pack
                                 __builtin_bit_cast(__m128i, pack.lanes));
 #elif defined(__AVX__) && !defined(__AVX512F__)
   if constexpr (sizeof(pack) == 32 && sizeof(T) >= 4)
-    return simd::store_first<float>(static_cast<float*>(to), __builtin_bit_cast(__m256, pack.lanes),
-                                    count * Index{sizeof(T) / 4});
+    return simd::store_words(to, __builtin_bit_cast(__m256, pack.lanes),
+                             count * Index{sizeof(T) / 4});
 #endif
   for (int i = 0; i < W - 1 && i < count; ++i) {
     const typename Pack<T, W>::Lane lane = pack.lanes[i];
