@@ -6,7 +6,8 @@
 
 namespace tenon::inline TENON_ISA::detail {
 
-/// One tile's work. `operands` start at its first row and column, and `a` and `b` are packed.
+/// The work on one panel. `operands` start at the next tile's first row and column, and `a` and
+/// `b` are packed.
 template <class T> struct PairedJob {
   ProductOperands<T> operands;
   const PairedRow* rows;
@@ -22,7 +23,7 @@ template <class T> struct PairedJob {
 /// `sum + a * b` in the register that `sum` has. Compilers would move sums about, and the loop
 /// has no time for more instructions.
 template <class Vector> TENON_INLINE Vector add_product(Vector sum, Vector a, Vector b) {
-#ifdef __AVX512F__
+#if defined(__FMA__) || defined(__AVX512F__)
   asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
   return sum;
 #else
@@ -35,7 +36,8 @@ template <int Terms, class T, int Rows, int Vectors>
 TENON_INLINE void add_terms(simd::Raw<float> (&sums)[Rows][Vectors], const T* a, const T* b) {
   simd::Raw<T> weights[Terms][Vectors];
   unroll<Terms * Vectors>([&](auto i) TENON_INLINE_LAMBDA {
-    weights[i / Vectors][i % Vectors] = simd::to_raw(simd::load(b + i * simd::lanes<T>));
+    weights[i / Vectors][i % Vectors] =
+        simd::to_raw(simd::in_register(simd::load(b + i * simd::lanes<T>)));
   });
   unroll<Rows>([&](auto row) TENON_INLINE_LAMBDA {
     const auto first = simd::to_raw(simd::broadcast(a[row * paired_pitch]));
@@ -73,7 +75,7 @@ TENON_INLINE void add_groups(simd::Raw<float> (&sums)[Rows][Vectors], PairedJob<
 }
 
 template <class T, int Rows, int Vectors, int Prefetches, bool Pairs>
-void multiply_paired_tile(PairedJob<T>& job) {
+TENON_INLINE void multiply_paired_tile(PairedJob<T>& job) {
   constexpr Index lanes = simd::lanes<T>;
   constexpr Index width = Vectors * lanes;
   const ProductOperands<T> operands = job.operands;
@@ -81,12 +83,14 @@ void multiply_paired_tile(PairedJob<T>& job) {
     return operands.residual + row * job.residual_row;
   };
   RegisterTile<T, Rows, Vectors> tile;
+  const auto out_row = [&](int row)
+                           TENON_INLINE_LAMBDA { return operands.out + row * job.out_row; };
   if (operands.residual != nullptr) tile.prefetch_rows(residual_row);
   simd::Raw<T> sums[Rows][Vectors];
   unroll<Rows * Vectors>([&](auto i) TENON_INLINE_LAMBDA {
     if constexpr (Pairs)
       sums[i / Vectors][i % Vectors] =
-          -job.rows[i / Vectors].pairs -
+          job.rows[i / Vectors].start -
           simd::to_raw(simd::load(operands.b + width + i % Vectors * lanes));
     else sums[i / Vectors][i % Vectors] = simd::Raw<T>{};
   });
@@ -104,8 +108,19 @@ void multiply_paired_tile(PairedJob<T>& job) {
   });
   if (operands.residual != nullptr) tile.add_rows(residual_row, job.last_lanes);
   tile.clamp(job.bounds);
-  tile.store_rows([&](int row) TENON_INLINE_LAMBDA { return operands.out + row * job.out_row; },
-                  job.last_lanes);
+  tile.store_rows(out_row, job.last_lanes);
+}
+
+/// Computes `count` tiles, and moves `job` past them.
+template <class T, int Rows, int Vectors, int Prefetches, bool Pairs>
+void multiply_paired_tiles(PairedJob<T>& job, Index count) {
+  for (; count > 0; --count) {
+    multiply_paired_tile<T, Rows, Vectors, Prefetches, Pairs>(job);
+    job.operands.a += Rows * paired_pitch;
+    job.operands.out += Rows * job.out_row;
+    job.operands.residual = offset_if_present(job.operands.residual, Rows * job.residual_row);
+    job.rows += Rows;
+  }
 }
 
 /// Some rows of the product, over one block of the depth.
@@ -116,11 +131,19 @@ public:
               Index rows, // NOLINT(*-member-init)
               IndexRange depths, T* scratch)
       : spec_(spec), operands_(operands), rows_(rows),
-        tiles_(ceil_div(rows, rows < least_paired_rows ? max_tile_rows : paired_tile_rows)),
+        tiles_(ceil_div(rows, rows < least_paired_rows ? unpaired_tile_rows : paired_tile_rows)),
         depths_(depths), packed_(scratch) {
-    for (Index row = 0; row < rows; ++row)
-      balances_[row] = pack_paired_row(operands.a + row * spec.a_row, operands.b, depths.size(),
-                                       packed_ + row * paired_pitch, 2 * spec.a_row);
+    // Each row is balanced one turn late, when its largest magnitude is ready.
+    T largest = 0;
+    for (Index row = 0; row <= rows; ++row) {
+      const T previous = largest;
+      if (row < rows)
+        largest = weigh_row(operands.a + row * spec.a_row, operands.b, depths.size(),
+                            packed_ + row * paired_pitch, 4 * spec.a_row);
+      if (row > 0)
+        balances_[row - 1] =
+            balance_row(packed_ + (row - 1) * paired_pitch, depths.size(), previous);
+    }
   }
 
   void multiply_panel(Index column, ActivationPass<T> activate) const {
@@ -133,9 +156,10 @@ public:
         operands_.b + round_up(depths_.size(), paired_chunk) + column * (2 + paired_group * steps);
     const T* const addend = starts ? operands_.residual : operands_.out;
     PairedJob<T> job{
-        .operands = {.b = panel,
-                     .bias = starts ? offset_if_present(operands_.bias, column) : nullptr},
-        .rows = nullptr,
+        .operands = {packed_, panel, operands_.out + column,
+                     starts ? offset_if_present(operands_.bias, column) : nullptr,
+                     offset_if_present(addend, column)},
+        .rows = balances_,
         .steps = steps,
         .out_row = spec_.out_row,
         .residual_row = starts ? spec_.residual_row : spec_.out_row,
@@ -144,47 +168,38 @@ public:
         .prefetch = simd::address_of(panel + vectors * simd::lanes<T> * (2 + paired_group * steps)),
         .prefetch_step =
             static_cast<std::uintptr_t>(ceil_div(paired_group * paired_width * 4, tiles_))};
-    for_each_tile([&](Index first, Index height) {
-      job.operands.a = packed_ + first * paired_pitch;
-      job.operands.out = operands_.out + first * spec_.out_row + column;
-      job.operands.residual = offset_if_present(addend, first * job.residual_row + column);
-      job.rows = balances_ + first;
-      tile_function(height, vectors)(job);
-      if (ends && activate != nullptr) activate(job.operands.out, height, spec_.out_row, columns);
-    });
+    // The heights of the tiles differ by at most one.
+    const Index height = rows_ / tiles_;
+    const Index taller = rows_ % tiles_;
+    if (taller > 0) tile_function(height + 1, vectors)(job, taller);
+    tile_function(height, vectors)(job, tiles_ - taller);
+    if (ends && activate != nullptr)
+      activate(operands_.out + column, rows_, spec_.out_row, columns);
   }
 
 private:
-  using TileFunction = void (*)(PairedJob<T>&);
+  using TileFunction = void (*)(PairedJob<T>&, Index);
 
   /// With few rows the time goes to fetching the weights, so tiles are taller instead of paired,
   /// and each prefetches more of the next panel.
   TileFunction tile_function(Index rows, Index vectors) const {
     constexpr int widest = paired_tile_vectors;
-    constexpr int lines = paired_group * widest;
-    if (vectors == 1) return tile_of<1, max_tile_rows, 1, 2, false>(rows);
-    if (vectors < widest) return tile_of<1, max_tile_rows, 2, 2, false>(rows);
-    if (tiles_ == 1) return tile_of<1, max_tile_rows, widest, lines, false>(rows);
+    constexpr int lines = paired_group * paired_width * sizeof(T) / cache_line_bytes;
+    if (vectors == 1) return tile_of<1, unpaired_tile_rows, 1, 2, false>(rows);
+    if (vectors < widest) return tile_of<1, unpaired_tile_rows, 2, 2, false>(rows);
+    if (tiles_ == 1) return tile_of<1, unpaired_tile_rows, widest, lines, false>(rows);
     if (rows_ < least_paired_rows)
-      return tile_of<max_tile_rows / 2, max_tile_rows, widest, lines / 2, false>(rows);
-    return tile_of<paired_tile_rows - 1, paired_tile_rows, widest, 2, true>(rows);
+      return tile_of<unpaired_tile_rows / 2, unpaired_tile_rows, widest, lines / 2, false>(rows);
+    return tile_of<paired_tile_rows - 1, paired_tile_rows, widest, ceil_div(lines, 6), true>(rows);
   }
 
   template <int Least, int Most, int Vectors, int Prefetches, bool Pairs>
   static TileFunction tile_of(Index rows) {
     return [rows]<int... I>(std::integer_sequence<int, I...>) {
       static constexpr TileFunction functions[] = {
-          multiply_paired_tile<T, Least + I, Vectors, Prefetches, Pairs>...};
+          multiply_paired_tiles<T, Least + I, Vectors, Prefetches, Pairs>...};
       return functions[rows - Least];
     }(simd::LaneList<Most - Least + 1>{});
-  }
-
-  /// Calls `body(first row, height)`, with heights that differ by at most one.
-  template <class Body> TENON_INLINE void for_each_tile(const Body& body) const {
-    const Index shorter = rows_ / tiles_;
-    const Index taller = rows_ % tiles_;
-    for (Index tile = 0; tile < tiles_; ++tile)
-      body(tile * shorter + lesser(tile, taller), shorter + (tile < taller ? 1 : 0));
   }
 
   const PairedSpec& spec_;

@@ -100,54 +100,64 @@ template <class T> void pack_paired_weights(const PairedSpec& spec, const T* b, 
 /// What undoes the scaling and the pairing of a row of `a`.
 struct PairedRow {
   float scale;
-  float pairs;
+  float start; ///< minus the sum of its pairs' products
 };
 
-/// The products of the pairs that start in vector `Number` of a chunk, and zero in other lanes.
-template <int Number, class Vector, int... I>
-TENON_INLINE Vector pair_products(const Vector (&chunk)[paired_group],
-                                  std::integer_sequence<int, I...> /*all*/) {
-  constexpr int lanes = sizeof...(I);
-  const Vector following =
-      __builtin_shufflevector(chunk[Number], chunk[(Number + 1) % paired_group], (I + 1)...);
-  return __builtin_shufflevector(chunk[Number] * following, Vector{},
-                                 ((Number * lanes + I) % paired_group == 0 ? I : lanes + I)...);
+template <class Vector, int... I>
+TENON_INLINE Vector with_neighbours_swapped(Vector value,
+                                            std::integer_sequence<int, I...> /*all*/) {
+  return __builtin_shufflevector(value, value, (I ^ 1)...);
 }
 
-/// Packs `depth` elements, padded with zeros to whole chunks, and prefetches those `ahead`.
+/// The lanes that start a group, and zero in the others.
+template <class Vector, int... I>
+TENON_INLINE Vector group_starts(Vector value, std::integer_sequence<int, I...> /*all*/) {
+  constexpr int lanes = sizeof...(I);
+  return __builtin_shufflevector(value, Vector{}, (I % paired_group == 0 ? I : lanes + I)...);
+}
+
+/// Writes `a` times `factors`, padded with zeros to whole chunks, and returns the largest
+/// magnitude. It prefetches the elements `ahead`.
 template <class T>
-TENON_INLINE PairedRow pack_paired_row(const T* a, const T* factors, Index depth, T* to,
-                                       Index ahead) {
+TENON_INLINE T weigh_row(const T* a, const T* factors, Index depth, T* to, Index ahead) {
   constexpr int lanes = simd::lanes<T>;
-  const Index padded_depth = round_up(depth, paired_chunk);
-  simd::Batch<T> maxima[2] = {simd::broadcast(T{0}), simd::broadcast(T{0})};
+  auto largest = simd::broadcast(T{0});
   const auto weigh = [&](Index k, simd::Batch<T> value) TENON_INLINE_LAMBDA {
-    simd::prefetch_to_l1(simd::address_of(a) + static_cast<std::uintptr_t>(k + ahead) * sizeof(T));
     value *= simd::load(factors + k);
     simd::store(to + k, value);
-    maxima[0] = std::exchange(maxima[1], simd::at_least(maxima[0], xsimd::abs(value)));
+    return xsimd::abs(value);
   };
   Index k = 0;
-  for (; k + lanes <= depth; k += lanes) weigh(k, simd::load(a + k));
-  for (; k < padded_depth; k += lanes)
-    weigh(k, simd::load_first(a + lesser(k, depth), greater_of<Index>(depth - k, 0)));
-  const Balance<T> balance(simd::broadcast(simd::reduce_max(simd::at_least(maxima[0], maxima[1]))));
+  for (; k + paired_chunk <= depth; k += paired_chunk) {
+    for (int line = 0; line < paired_chunk; line += cache_line_bytes / sizeof(T))
+      simd::prefetch_to_l1(simd::address_of(a + k + line) +
+                           static_cast<std::uintptr_t>(ahead) * sizeof(T));
+    largest = simd::at_least(largest, simd::at_least(weigh(k, simd::load(a + k)),
+                                                     weigh(k + lanes, simd::load(a + k + lanes))));
+  }
+  for (; k < round_up(depth, paired_chunk); k += lanes)
+    largest = simd::at_least(
+        largest,
+        weigh(k, simd::load_first(a + lesser(k, depth), clamped<Index>(depth - k, 0, lanes))));
+  return simd::reduce_max(largest);
+}
 
-  simd::Raw<T> pairs{};
-  for (T* place = to; place != to + padded_depth; place += paired_chunk) {
-    simd::Raw<T> chunk[paired_group];
-    unroll<paired_group>([&](int i) TENON_INLINE_LAMBDA {
+/// Scales what `weigh_row` wrote.
+template <class T> TENON_INLINE PairedRow balance_row(T* row, Index depth, T largest) {
+  constexpr int lanes = simd::lanes<T>;
+  constexpr simd::LaneList<lanes> all;
+  const Balance<T> balance(simd::broadcast(largest));
+  simd::Batch<T> pairs[2] = {simd::broadcast(T{0}), simd::broadcast(T{0})};
+  for (T* place = row; place < row + depth; place += paired_chunk) {
+    unroll<2>([&](int i) TENON_INLINE_LAMBDA {
       const auto value = simd::load(place + i * lanes) * balance.inverse;
       simd::store(place + i * lanes, value);
-      chunk[i] = simd::to_raw(value);
+      const auto partners = simd::from_raw<T>(with_neighbours_swapped(simd::to_raw(value), all));
+      pairs[i] = simd::fma(value, partners, pairs[i]);
     });
-    simd::Raw<T> sum{};
-    unroll<paired_group>([&](auto i) TENON_INLINE_LAMBDA {
-      sum += pair_products<i>(chunk, simd::LaneList<lanes>{});
-    });
-    pairs += sum;
   }
-  return {simd::to_raw(balance.scale)[0], simd::reduce_sum(simd::from_raw<T>(pairs))};
+  const auto sums = simd::from_raw<T>(group_starts(simd::to_raw(pairs[0] + pairs[1]), all));
+  return {simd::to_raw(balance.scale)[0], -simd::reduce_sum(sums)};
 }
 
 } // namespace tenon::inline TENON_ISA::detail

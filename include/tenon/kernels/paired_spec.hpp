@@ -16,21 +16,23 @@
 
 namespace tenon::inline TENON_ISA::detail {
 
-/// AMD's processors with AVX-512. With 16 registers a tile would be too small.
-#if defined(__AVX512F__) && defined(__SSE4A__)
+/// AMD's processors from Zen 3 on.
+#if defined(__SSE4A__) && defined(__VAES__) && defined(__FMA__)
 inline constexpr bool has_spare_adders = true;
 #else
 inline constexpr bool has_spare_adders = false;
 #endif
 
 inline constexpr int paired_group = 4; ///< consecutive terms, the first two of them paired
-inline constexpr int paired_tile_rows = 6;
+inline constexpr int paired_tile_rows = simd::register_count == 32 ? 6 : 4;
 inline constexpr Index least_paired_rows = 36;
-inline constexpr int paired_tile_vectors = 3;
+inline constexpr int paired_tile_vectors = simd::register_count == 32 ? 3 : 2;
+inline constexpr int unpaired_tile_rows = tile_rows_for(paired_tile_vectors);
 inline constexpr Index paired_width = paired_tile_vectors * simd::lanes<float>; ///< of a panel
-/// Rows of `a` are packed in chunks of whole groups and whole vectors.
-inline constexpr Index paired_chunk = paired_group * simd::lanes<float>;
-inline constexpr Index max_paired_depth = 768;
+/// Rows of `a` are packed two vectors at a time.
+inline constexpr Index paired_chunk = 2 * simd::lanes<float>;
+/// Short tiles use each weight less, so their panel must stay in the first cache.
+inline constexpr Index max_paired_depth = simd::register_count == 32 ? 768 : 256;
 /// Between packed rows of `a`: a constant, which spares registers, and an odd number of lines.
 inline constexpr Index paired_pitch = max_paired_depth + 16;
 
@@ -52,12 +54,13 @@ struct PairedSpec : GemmSpec {
 };
 
 /// Packing a row of `a` is repaid over a few panels, and a tile's setting up over enough depth.
-/// Large weights are packed this way whatever the rows, so that all the plans of a model share one
-/// copy.
+/// Where the tiles are wide enough to serve a few rows well, large weights are packed this way
+/// whatever the rows, so that all the plans of a model share one copy.
 constexpr bool is_worth_pairing(const GemmSpec& spec, DType type) {
-  const bool is_large = spec.k * spec.n * size_of(type) >= l2_bytes / 2;
+  const bool is_large = paired_tile_vectors > 2 && spec.k * spec.n * size_of(type) >= l2_bytes / 2;
   return has_spare_adders && type == DType::f32 && spec.batch_count() == 1 && spec.a_depth == 1 &&
-         spec.k >= 96 && spec.n >= 256 && (is_large || spec.m >= least_paired_rows);
+         spec.k >= 96 && spec.n >= 16 * simd::lanes<float> &&
+         (is_large || spec.m >= least_paired_rows);
 }
 
 /// The packed weights depend only on `k` and `n`.
