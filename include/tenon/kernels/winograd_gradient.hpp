@@ -13,27 +13,30 @@ namespace tenon::inline TENON_ISA::detail {
 template <class T> struct TransposedWinogradLine {
   using Batch = simd::Batch<T>;
   using Forward = WinogradLine<T, 4>;
+  static constexpr double near = Forward::near;
+  static constexpr double far = Forward::far;
 
   TENON_INLINE static void output(const Batch (&y)[4], Batch (&to)[6]) {
-    const Batch even_at_one = y[0] + y[2];
-    const Batch odd_at_one = y[1] + y[3];
-    const Batch even_at_two = Forward::scaled_sum(4, y[2], y[0]);
-    const Batch odd_at_two = Forward::scaled_sum(4, y[3], y[1]);
+    const auto at = [&](double point) TENON_INLINE_LAMBDA {
+      return Forward::scaled_sum(point, Forward::scaled_sum(point * point, y[3], y[1]),
+                                 Forward::scaled_sum(point * point, y[2], y[0]));
+    };
     to[0] = y[0];
-    to[1] = even_at_one + odd_at_one;
-    to[2] = even_at_one - odd_at_one;
-    to[3] = Forward::scaled_sum(2, odd_at_two, even_at_two);
-    to[4] = Forward::scaled_sum(-2, odd_at_two, even_at_two);
+    to[1] = at(near);
+    to[2] = at(-near);
+    to[3] = at(far);
+    to[4] = at(-far);
     to[5] = y[3];
   }
 
   TENON_INLINE static void filter(const Batch (&m)[6], Batch (&to)[3]) {
-    const Batch even_at_one = (m[1] + m[2]) * (T{-1} / 6);
-    const Batch even_at_two = m[3] + m[4];
-    to[0] = Forward::scaled_sum(T{0.25}, m[0],
-                                Forward::scaled_sum(T{1} / 24, even_at_two, even_at_one));
-    to[1] = Forward::scaled_sum(T{1} / 12, m[3] - m[4], (m[2] - m[1]) * (T{1} / 6));
-    to[2] = Forward::scaled_sum(T{1} / 6, even_at_two, even_at_one) + m[5];
+    const Batch even_near = (m[1] + m[2]) * static_cast<T>(Forward::weight_at(near));
+    const Batch even_far = (m[3] + m[4]) * static_cast<T>(Forward::weight_at(far));
+    const Batch odd_near = (m[1] - m[2]) * static_cast<T>(Forward::weight_at(near) * near);
+    to[0] = m[0] + even_near + even_far;
+    to[1] = Forward::scaled_sum(Forward::weight_at(far) * far, m[3] - m[4], odd_near);
+    to[2] =
+        Forward::scaled_sum(far * far, even_far, Forward::scaled_sum(near * near, even_near, m[5]));
   }
 };
 

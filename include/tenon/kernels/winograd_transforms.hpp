@@ -34,47 +34,57 @@ template <class T> struct WinogradLine<T, 2> {
   }
 };
 
-/// Interpolates at 0, 1, -1, 2, -2 and infinity.
+/// Interpolates at 0, +-2/3, +-3/2 and infinity, which rounds less than the usual +-1 and +-2.
 template <class T> struct WinogradLine<T, 4> {
   using Batch = simd::Batch<T>;
+  static constexpr double far = 1.5;
+  static constexpr double near = 1 / far;
 
-  TENON_INLINE static Batch scaled_sum(T factor, Batch scaled, Batch other) {
-    return simd::fma(simd::broadcast(factor), scaled, other);
+  /// What the filter's value at `point`, or at its negative, is multiplied by.
+  static constexpr double weight_at(double point) {
+    return 1 / (2 * point * point * (point * point - 1 / (point * point)));
+  }
+
+  TENON_INLINE static Batch scaled_sum(double factor, Batch scaled, Batch other) {
+    return simd::fma(simd::broadcast(static_cast<T>(factor)), scaled, other);
   }
 
   TENON_INLINE static void input(const Batch (&d)[6], Batch (&to)[6]) {
-    const Batch even_at_one = scaled_sum(-4, d[2], d[4]);
-    const Batch odd_at_one = scaled_sum(-4, d[1], d[3]);
-    const Batch even_at_two = d[4] - d[2];
-    const Batch odd_at_two = d[3] - d[1];
-    to[0] = scaled_sum(-4, d[2] - d[0], even_at_two);
-    to[1] = even_at_one + odd_at_one;
-    to[2] = even_at_one - odd_at_one;
-    to[3] = scaled_sum(2, odd_at_two, even_at_two);
-    to[4] = scaled_sum(-2, odd_at_two, even_at_two);
-    to[5] = scaled_sum(-4, odd_at_two, d[5] - d[3]);
+    constexpr double both = near * near + far * far;
+    const Batch even_near = scaled_sum(-far * far, d[2], d[4]);
+    const Batch odd_near = scaled_sum(-far * far, d[1], d[3]);
+    const Batch even_far = scaled_sum(-near * near, d[2], d[4]);
+    const Batch odd_far = scaled_sum(-near * near, d[1], d[3]);
+    to[0] = scaled_sum(-both, d[2], d[0] + d[4]);
+    to[1] = scaled_sum(near, odd_near, even_near);
+    to[2] = scaled_sum(-near, odd_near, even_near);
+    to[3] = scaled_sum(far, odd_far, even_far);
+    to[4] = scaled_sum(-far, odd_far, even_far);
+    to[5] = scaled_sum(-both, d[3], d[1] + d[5]);
   }
 
   TENON_INLINE static void filter(const Batch (&g)[3], Batch (&to)[6]) {
-    const Batch even_at_one = (g[0] + g[2]) * (T{-1} / 6);
-    const Batch even_at_two = scaled_sum(4, g[2], g[0]) * (T{1} / 24);
-    to[0] = g[0] * T{0.25};
-    to[1] = scaled_sum(T{-1} / 6, g[1], even_at_one);
-    to[2] = scaled_sum(T{1} / 6, g[1], even_at_one);
-    to[3] = scaled_sum(T{1} / 12, g[1], even_at_two);
-    to[4] = scaled_sum(T{-1} / 12, g[1], even_at_two);
+    const auto at = [&](double point) TENON_INLINE_LAMBDA {
+      return scaled_sum(point, g[1], scaled_sum(point * point, g[2], g[0])) *
+             static_cast<T>(weight_at(point));
+    };
+    to[0] = g[0];
+    to[1] = at(near);
+    to[2] = at(-near);
+    to[3] = at(far);
+    to[4] = at(-far);
     to[5] = g[2];
   }
 
   TENON_INLINE static void output(const Batch (&m)[6], Batch (&to)[4]) {
-    const Batch even_at_one = m[1] + m[2];
-    const Batch odd_at_one = m[1] - m[2];
-    const Batch even_at_two = m[3] + m[4];
-    const Batch odd_at_two = m[3] - m[4];
-    to[0] = m[0] + even_at_one + even_at_two;
-    to[1] = scaled_sum(2, odd_at_two, odd_at_one);
-    to[2] = scaled_sum(4, even_at_two, even_at_one);
-    to[3] = scaled_sum(8, odd_at_two, odd_at_one) + m[5];
+    const Batch even_near = m[1] + m[2];
+    const Batch odd_near = m[1] - m[2];
+    const Batch even_far = m[3] + m[4];
+    const Batch odd_far = m[3] - m[4];
+    to[0] = m[0] + even_near + even_far;
+    to[1] = scaled_sum(far, odd_far, odd_near * static_cast<T>(near));
+    to[2] = scaled_sum(far * far, even_far, even_near * static_cast<T>(near * near));
+    to[3] = scaled_sum(far * far * far, odd_far, scaled_sum(near * near * near, odd_near, m[5]));
   }
 };
 
