@@ -222,10 +222,10 @@ TEST_CASE_TEMPLATE("depthwise convolution matches plain loops", T, float, double
   }
 }
 
-TEST_CASE_TEMPLATE("groups narrower than a vector match plain loops", T, float, double) {
+TEST_CASE_TEMPLATE("groups of up to a vector match plain loops", T, float, double) {
   Dice dice(8);
   for (int trial = 0; trial < 100; ++trial) {
-    const auto group = dice.pick<Index>({2, 4, 8});
+    const auto group = dice.pick<Index>({2, 4, 8, 16});
     ConvSpec spec{dice.between(1, 2), dice.between(2, 9), group, group, random_window(dice)};
     spec.window.width = axis_of(dice.between(1, 40), 3, dice.between(1, 2), 1, 1, 1);
     check_random_layout<T>(spec, dice);

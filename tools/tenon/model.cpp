@@ -149,6 +149,8 @@ void add_options(const Command& command, EngineOptions& options) {
       .add("--show-code", "FORM", options.show_code,
            "Prints generated code to standard error, as ir or assembly")
       .one_of({"ir", "assembly"});
+  command.flag("--no-winograd", options.avoids_winograd,
+               "Multiplies directly: slower, but with smaller packed weights");
 }
 
 ModelFile::ModelFile(const ModelOptions& options)
@@ -198,6 +200,7 @@ Graph ModelFile::graph_for(Span<Array> inputs) const {
 Session make_session(Graph graph, const EngineOptions& options) {
   return Session(std::move(graph), {.threads = options.threads,
                                     .backend = backend_named(options.backend),
+                                    .kernels = {.winograd = !options.avoids_winograd},
                                     .jit = jit_for(options)});
 }
 

@@ -22,6 +22,7 @@ struct EngineOptions {
   std::string backend = "auto";
   std::string jit_cache = {};
   std::string show_code = {};
+  bool avoids_winograd = false;
 };
 
 /// Returns the MODEL argument.

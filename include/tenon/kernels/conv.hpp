@@ -11,7 +11,7 @@ namespace tenon::inline TENON_ISA::detail {
 /// `spec` with its method, blocks and sizes chosen. `type` is float32 or float64.
 constexpr ConvSpec tuned(ConvSpec spec, DType type) {
   spec.type = type;
-  spec.panels = choose_panels(spec.out_channels, type);
+  spec.panels = choose_panels(spec.out_channels, type, spec.pinned_vectors);
   if (spec.is_depthwise() || has_groups_within_vectors(spec, lanes_of(type))) {
     spec.method = ConvMethod::depthwise;
     tune_depthwise(spec, type);
@@ -36,7 +36,7 @@ template <class T> ConvRoutines<T> find_conv_routines(const ConvSpec& spec) {
   const TileRoutines<T> tiles = tile_routines_of<T>(Given{spec});
   if (spec.method == ConvMethod::direct) return {convolve_direct<T>, tiles};
   if (spec.method == ConvMethod::depthwise)
-    return {convolve_depthwise<T>, tiles, find_depthwise_line<T>(spec)};
+    return {convolve_depthwise<T>, tiles, find_depthwise_band<T>(spec)};
   return {spec.winograd_tile == 2 ? convolve_winograd<T, 2> : convolve_winograd<T, 4>, tiles};
 }
 
@@ -48,7 +48,7 @@ template <class T, class Holder> ConvRoutines<T> conv_routines_of(Holder holder)
     constexpr int stride = taps == 1 ? 1 : Holder::value.window.width.stride;
     return {convolve_depthwise<T>,
             {.activate = activation_pass_of<T>(holder)},
-            depthwise_line<T, taps, stride, (Holder::value.in_channels > 1)>};
+            depthwise_band<T, taps, stride, grouping_of(Holder::value)>};
   } else if constexpr (Holder::value.method == ConvMethod::direct) {
     return {convolve_direct<T>, tile_routines_of<T>(holder)};
   } else {

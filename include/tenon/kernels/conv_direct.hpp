@@ -34,18 +34,6 @@ constexpr ConvSpec with_joined_axes(ConvSpec spec) {
   return spec;
 }
 
-/// Strips are whole lines, or parts of the line when there is only one.
-constexpr bool is_one_line(const ConvSpec& spec) { return spec.window.height.output == 1; }
-
-constexpr Index strip_extent(const ConvSpec& spec) {
-  return is_one_line(spec) ? spec.window.width.output : spec.window.height.output;
-}
-
-constexpr ConvStrip strip_over(const ConvSpec& spec, Index z, IndexRange range) {
-  if (is_one_line(spec)) return {z, {0, 1}, range};
-  return {z, range, {0, spec.window.width.output}};
-}
-
 /// Scratch memory starts with the offset of each run.
 constexpr Index run_table_bytes(const ConvSpec& spec) {
   return round_up(spec.window.taps() * Index{sizeof(Index)}, cache_line_bytes);

@@ -9,7 +9,7 @@ namespace tenon::inline TENON_ISA::detail {
 
 enum class ConvMethod : std::uint8_t {
   direct,    ///< a product whose rows are pixels and whose depth runs over the window
-  depthwise, ///< groups narrower than a vector, with vectors along all the channels
+  depthwise, ///< groups no wider than a vector, with vectors along all the channels
   winograd,
 };
 
@@ -32,6 +32,8 @@ struct ConvSpec {
   Epilogue epilogue{};
   /// Winograd's method multiplies up to four times less, with weights up to four times as large.
   bool allows_winograd = true;
+  Index pinned_winograd_tile = 0; ///< zero, or the side to use wherever the method applies
+  Index pinned_vectors = 0;       ///< of a panel; see `choose_panels`
 
   // The rest is filled in by `tuned`.
   DType type = DType::f32;
@@ -40,7 +42,7 @@ struct ConvSpec {
   Index winograd_tile = 0; ///< the side of the square of outputs: 2 or 4
   Index strip = 0; ///< output lines, columns of a single line or Winograd tiles done at once
   Index block_rows = 0;
-  Index block_depth = 0;
+  Index block_depth = 0;   ///< of the sum; for the depthwise method, channels done at once
   Index packed_size = 0;   ///< elements that `pack_conv_weights` writes
   Index scratch_bytes = 0; ///< for each worker
 
@@ -56,8 +58,27 @@ struct ConvSpec {
   }
 };
 
-template <class T> struct DepthwiseLine;
-template <class T> using DepthwiseFunction = void (*)(const ConvSpec&, const DepthwiseLine<T>&);
+/// A box of outputs in one slice of one image.
+struct ConvStrip {
+  Index z = 0;
+  IndexRange lines;
+  IndexRange columns;
+};
+
+/// Strips are whole lines, or parts of the line when there is only one.
+constexpr bool is_one_line(const ConvSpec& spec) { return spec.window.height.output == 1; }
+
+constexpr Index strip_extent(const ConvSpec& spec) {
+  return is_one_line(spec) ? spec.window.width.output : spec.window.height.output;
+}
+
+constexpr ConvStrip strip_over(const ConvSpec& spec, Index z, IndexRange range) {
+  if (is_one_line(spec)) return {z, {0, 1}, range};
+  return {z, range, {0, spec.window.width.output}};
+}
+
+template <class T> struct DepthwiseBand;
+template <class T> using DepthwiseFunction = void (*)(const ConvSpec&, const DepthwiseBand<T>&);
 
 /// The code that a convolution runs; see `TileRoutines`.
 template <class T> struct ConvRoutines {

@@ -16,13 +16,6 @@ struct ImageSteps {
   Index size = 0; ///< of the whole, if staged
 };
 
-/// A box of outputs in one slice of one image.
-struct ConvStrip {
-  Index z = 0;
-  IndexRange lines;
-  IndexRange columns;
-};
-
 constexpr bool is_planar(const ConvSpec& spec) {
   return spec.in_channel_step != 1 || spec.groups * spec.in_channels == 1;
 }

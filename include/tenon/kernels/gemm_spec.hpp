@@ -38,6 +38,7 @@ struct GemmSpec {
   bool b_packed = false;
   Epilogue epilogue{};
   GemmBatchAxis batch[max_gemm_batch_axes] = {};
+  Index pinned_vectors = 0; ///< of a panel; see `choose_panels`
 
   // The rest is filled in by `tuned`.
   DType type = DType::f32;
@@ -56,7 +57,7 @@ struct GemmSpec {
     return count;
   }
 
-  /// The elements of one packed matrix. Its layout depends only on `k`, `n` and the type.
+  /// The elements of one packed matrix. Its layout depends only on `k` and the panels.
   constexpr Index packed_size() const { return k * panels.padded_columns(); }
 
   /// Vector multiply-adds.
@@ -134,7 +135,7 @@ constexpr GemmSpec tuned(GemmSpec spec, DType type) {
   spec.type = type;
   spec.method = choose_gemm_method(spec, lanes_of(type));
   if (spec.method == GemmMethod::flipped) spec = flipped(spec);
-  spec.panels = choose_panels(spec.n, type);
+  spec.panels = choose_panels(spec.n, type, spec.pinned_vectors);
   if (spec.method == GemmMethod::dots) return spec;
   choose_gemm_blocks(spec, type);
   const Index for_a = spec.packs_a ? spec.block_depth * packed_a_stride(spec) : 0;

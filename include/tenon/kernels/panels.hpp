@@ -54,15 +54,18 @@ constexpr Index panel_row_cost(Index vectors) {
   return vectors * 100 + vectors * 10 / tile_rows_for(vectors) + (vectors == 1 ? 30 : 5);
 }
 
-/// Depends on the columns alone, so weights packed once serve any number of rows.
-constexpr PanelLayout choose_panels(Index columns, DType type) {
+/// Depends on the columns alone, so weights packed once serve any number of rows. A
+/// positive `pinned` gives the vectors instead.
+constexpr PanelLayout choose_panels(Index columns, DType type, Index pinned = 0) {
   const Index lanes = lanes_of(type);
   const Index total = ceil_div(columns, lanes);
+  const Index widest = clamped<Index>(total, 1, max_tile_vectors);
+  if (pinned > 0) return {columns, lanes, lesser(pinned, widest)};
   const auto cost = [total](Index vectors) {
     return total / vectors * panel_row_cost(vectors) + panel_row_cost(total % vectors);
   };
   Index best = 1;
-  for (Index vectors = 2; vectors <= lesser<Index>(total, max_tile_vectors); ++vectors)
+  for (Index vectors = 2; vectors <= widest; ++vectors)
     if (cost(vectors) <= cost(best)) best = vectors;
   return {columns, lanes, best};
 }

@@ -72,7 +72,7 @@ struct WinogradLayout {
 };
 
 /// Times are in vector multiply-adds. Weights beyond the caches arrive at about this rate.
-inline constexpr Index streamed_bytes_per_step = 5;
+inline constexpr Index streamed_bytes_per_step = simd::register_bytes == 64 ? 5 : 3;
 
 constexpr Index direct_time(const ConvSpec& spec, Index bytes) {
   const Index weights = spec.groups * spec.depth() * spec.panels.padded_columns() * bytes;
@@ -94,6 +94,7 @@ constexpr Index winograd_time(const ConvSpec& spec, Index tile, Index bytes) {
 /// The side of the fastest tile, or zero if the direct method is as fast.
 constexpr Index choose_winograd_tile(const ConvSpec& spec, DType type) {
   if (!suits_winograd(spec)) return 0;
+  if (spec.pinned_winograd_tile != 0) return spec.pinned_winograd_tile;
   const Index small = winograd_time(spec, 2, size_of(type));
   const Index large = winograd_time(spec, 4, size_of(type));
   if (lesser(small, large) * 11 >= direct_time(spec, size_of(type)) * 10) return 0;

@@ -176,6 +176,8 @@ constexpr void lower_conv(Planner& planner, NodeId id) {
   spec.allows_winograd =
       planner.options.kernels.winograd &&
       (planner.is_constant(values.b) || spec.batch * spec.window.outputs() >= pixels_to_repay);
+  spec.pinned_winograd_tile = planner.options.kernels.winograd_tile;
+  spec.pinned_vectors = planner.options.kernels.tile_vectors;
   if (transposed) emit_transposed_conv(planner, spec, values);
   else emit_conv(planner, spec, values);
 }

@@ -87,7 +87,8 @@ constexpr void lower_matmul(Planner& planner, NodeId id) {
                 .a_depth = values.a.strides.back(),
                 .b_depth = values.b.strides[b_rank - 2],
                 .b_column = values.b.strides.back(),
-                .epilogue = chain.epilogue};
+                .epilogue = chain.epilogue,
+                .pinned_vectors = planner.options.kernels.tile_vectors};
   set_rows_and_batch(spec, values);
   if (emit_if_paired(planner, spec, values)) return;
 

@@ -87,6 +87,7 @@ constexpr void lower_nodes(Planner& planner) {
 /// Expands `graph` in place as far as the kernels need; the plan numbers parameters as it then
 /// does.
 constexpr Plan make_plan(Graph& graph, const PlanOptions& options) {
+  require_valid(options.kernels);
   expand_until_plannable(graph);
   Planner planner(graph, options);
   lower_nodes(planner);

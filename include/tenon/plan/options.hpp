@@ -1,6 +1,7 @@
 // What steers the planner.
 #pragma once
 
+#include <tenon/core/error.hpp>
 #include <tenon/core/vec.hpp>
 
 namespace tenon::inline TENON_ISA {
@@ -10,9 +11,21 @@ struct KernelOptions {
   /// Allows Winograd's ways to multiply less. They round a little differently and turn infinities
   /// into NaN, and a convolution's weights become up to four times as large.
   bool winograd = true;
+  /// Pins every 3x3 convolution that can use it to Winograd tiles of 2 or 4 outputs a side. Zero
+  /// leaves the choice to the cost model.
+  int winograd_tile = 0;
+  /// Pins the width of the register tile of products and convolutions, in vectors, up to what the
+  /// registers hold. Zero leaves it to the cost model.
+  int tile_vectors = 0;
 };
 
 namespace detail {
+
+constexpr void require_valid(const KernelOptions& options) {
+  if (options.winograd_tile != 0 && options.winograd_tile != 2 && options.winograd_tile != 4)
+    fail("winograd_tile must be 0, 2 or 4, not ", options.winograd_tile);
+  if (options.tile_vectors < 0) fail("tile_vectors must not be negative: ", options.tile_vectors);
+}
 
 struct PlanOptions {
   KernelOptions kernels = {};
