@@ -19,6 +19,9 @@ public:
 
   std::string_view bytes() const { return bytes_; }
 
+  /// Frees the memory that reading `part` took. It stays readable.
+  TENON_DECL void release(std::string_view part) const;
+
 private:
   std::string_view bytes_;
   void* mapping_ = nullptr;

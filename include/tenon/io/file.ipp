@@ -46,6 +46,15 @@ TENON_DECL InputFile::~InputFile() {
   if (mapping_ != nullptr) munmap(mapping_, bytes_.size());
 }
 
+TENON_DECL void InputFile::release(std::string_view part) const {
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const std::size_t offset =
+      reinterpret_cast<std::uintptr_t>(part.data()) - reinterpret_cast<std::uintptr_t>(mapping_);
+  if (mapping_ == nullptr || part.size() < page || offset >= bytes_.size()) return;
+  madvise(static_cast<char*>(mapping_) + offset / page * page, offset % page + part.size(),
+          MADV_DONTNEED);
+}
+
 TENON_DECL OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
   struct stat old = {};
   const bool exists = stat(path_.c_str(), &old) == 0;

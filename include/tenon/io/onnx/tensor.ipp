@@ -70,7 +70,9 @@ inline Array decode_elements(DType dtype, const Tensor& tensor) {
     else in.integers(append);
   }
   if (!raw.empty() && !typed.empty()) fail("it holds both raw and typed data");
-  return array_from_bytes(dtype, tensor.dims, raw.empty() ? typed : raw);
+  Array elements = array_from_bytes(dtype, tensor.dims, raw.empty() ? typed : raw);
+  if (tensor.source) tensor.source->file.release(tensor.encoded);
+  return elements;
 }
 
 inline std::string_view external_entry(const Tensor& tensor, std::string_view key) {
