@@ -4,6 +4,7 @@
 // First, so that a compile error lists the fewest includes.
 #include <tenon/expr/refusal.hpp>
 
+#include <tenon/core/flush_subnormals.hpp>
 #include <tenon/exec/bounded_model.hpp>
 #include <tenon/exec/model.hpp>
 #include <tenon/expr/control.hpp>
