@@ -24,6 +24,7 @@ done
 has() { echo "#include <$1>" | "${compile[@]}" -E -x c++ - &>/dev/null; }
 headers=(-name '*.hpp')
 has mpi.h || headers+=(-not -name mpi.hpp)
+has benchmark/benchmark.h || headers+=(-not -name bench.hpp -not -name add_benchmark.hpp -not -name counters.hpp)
 has llvm-c/Core.h || headers+=(-not -path 'tenon/jit*')
 
 status=0

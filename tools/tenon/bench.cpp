@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include <tenon/bench/latency.hpp>
+#include <tenon/bench/roofline.hpp>
 #include <tenon/io/file.hpp>
 
 #include "format.hpp"
@@ -58,10 +59,16 @@ Profile typical_profile(const Session& session, Span<Array> inputs, double secon
 struct StepTotal {
   ProfileEvent sum;
   Index calls = 0;
+  double least_seconds = 0; ///< that the roofline allows
+
+  double roofline_percent() const {
+    return sum.seconds == 0 ? 0 : 100 * least_seconds / sum.seconds;
+  }
 };
 
 /// Sums the events that `key` does not tell apart, in order of first appearance.
-template <class Key> std::vector<StepTotal> totals_by(const Profile& profile, const Key& key) {
+template <class Key>
+std::vector<StepTotal> totals_by(const Profile& profile, int threads, const Key& key) {
   std::vector<StepTotal> totals;
   std::map<std::string, std::size_t> positions;
   for (const ProfileEvent& event : profile) {
@@ -71,14 +78,15 @@ template <class Key> std::vector<StepTotal> totals_by(const Profile& profile, co
     total.sum.flops += event.flops;
     total.sum.bytes += event.bytes;
     total.sum.seconds += event.seconds;
+    total.least_seconds += roofline_seconds({event.flops, event.bytes}, threads);
     ++total.calls;
   }
   return totals;
 }
 
 /// The steps of a loop's body come once.
-std::vector<StepTotal> step_totals(const Profile& profile) {
-  return totals_by(profile, [](const ProfileEvent& event) {
+std::vector<StepTotal> step_totals(const Profile& profile, int threads) {
+  return totals_by(profile, threads, [](const ProfileEvent& event) {
     return join(event.node, '\n', event.op, '\n', event.kernel, '\n', event.flops, '\n',
                 event.bytes);
   });
@@ -97,41 +105,44 @@ Row timing_columns(const StepTotal& total, double whole_seconds) {
           decimals(100 * sum.seconds / whole_seconds, 1),
           rate(sum.flops),
           rate(sum.bytes),
+          decimals(total.roofline_percent(), 0),
           join(total.calls),
           is_reference(sum) ? "reference (slow)" : sum.kernel};
 }
 
-void print_profile(const Profile& profile, double whole_seconds) {
-  const Row titles = {"us", "%", "GFLOP/s", "GB/s", "calls", "kernel", "operator", "node"};
+void print_profile(const Profile& profile, int threads, double whole_seconds) {
+  const Row titles = {"us", "%", "GFLOP/s", "GB/s", "%roof", "calls", "kernel", "operator", "node"};
   std::vector<Row> steps = {titles};
-  for (const StepTotal& total : step_totals(profile)) {
+  for (const StepTotal& total : step_totals(profile, threads)) {
     steps.push_back(timing_columns(total, whole_seconds));
     steps.back().insert(steps.back().end(), {total.sum.op, total.sum.node});
   }
   std::cout << "\nSteps\n";
-  print_table(steps, "rrrrrlll");
+  print_table(steps, "rrrrrrlll");
 
   std::vector<StepTotal> totals =
-      totals_by(profile, [](const ProfileEvent& event) { return event.kernel; });
+      totals_by(profile, threads, [](const ProfileEvent& event) { return event.kernel; });
   std::ranges::sort(totals, std::greater(),
                     [](const StepTotal& total) { return total.sum.seconds; });
   std::vector<Row> kernels = {Row(titles.begin(), titles.end() - 2)};
   for (const StepTotal& total : totals) kernels.push_back(timing_columns(total, whole_seconds));
   std::cout << "\nKernels\n";
-  print_table(kernels, "rrrrrl");
+  print_table(kernels, "rrrrrrl");
 }
 
-Json profile_json(const Profile& profile) {
+Json profile_json(const Profile& profile, int threads) {
   Json steps = Json::array();
-  for (const auto& [sum, calls] : step_totals(profile)) {
+  for (const StepTotal& total : step_totals(profile, threads)) {
+    const ProfileEvent& sum = total.sum;
     Json& step = steps.emplace_back();
     step["node"] = sum.node;
     step["op"] = sum.op;
     step["kernel"] = sum.kernel;
-    step["calls"] = calls;
+    step["calls"] = total.calls;
     step["us"] = sum.seconds * 1e6;
     step["flops"] = sum.flops;
     step["bytes"] = sum.bytes;
+    step["roofline_percent"] = total.roofline_percent();
   }
   return steps;
 }
@@ -181,18 +192,20 @@ void report(const BenchOptions& options, const Session& session, Span<Array> inp
     json["median_us"] = latency.median_us;
     json["p99_us"] = latency.p99_us;
     json["min_us"] = latency.min_us;
+    json["max_us"] = latency.max_us;
     json["load_ms"] = load_ms;
     json["runs"] = latency.runs;
     json["threads"] = options.engine.threads;
-    if (options.profile) json["profile"] = profile_json(profile);
+    if (options.profile) json["profile"] = profile_json(profile, options.engine.threads);
     if (jit) json["jit"] = jit_json(*jit);
     std::cout << json_text(json) << '\n';
     return;
   }
   std::cout << "median " << decimals(latency.median_us, 2) << " us, p99 "
             << decimals(latency.p99_us, 2) << " us, min " << decimals(latency.min_us, 2)
-            << " us over " << latency.runs << " runs; load " << decimals(load_ms, 1) << " ms\n";
-  if (options.profile) print_profile(profile, latency.median_us / 1e6);
+            << " us, max " << decimals(latency.max_us, 2) << " us over " << latency.runs
+            << " runs; load " << decimals(load_ms, 1) << " ms\n";
+  if (options.profile) print_profile(profile, options.engine.threads, latency.median_us / 1e6);
   if (jit)
     std::cout << "\nJIT: " << decimals(jit->seconds * 1e3, 1) << " ms; routines compiled "
               << jit->compiled << ", found in memory " << jit->found_in_memory << ", found on disk "

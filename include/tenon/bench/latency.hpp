@@ -22,6 +22,7 @@ struct Latency {
   double median_us = 0;
   double p99_us = 0;
   double min_us = 0;
+  double max_us = 0;
   Index runs = 0;
 };
 
@@ -59,6 +60,7 @@ template <class Run> Latency measure_latency(const Run& run, double seconds) {
   return {.median_us = quantile(samples, 0.5),
           .p99_us = quantile(samples, 0.99),
           .min_us = quantile(samples, 0),
+          .max_us = quantile(samples, 1),
           .runs = static_cast<Index>(samples.size()) * group};
 }
 

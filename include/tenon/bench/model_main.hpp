@@ -96,9 +96,10 @@ void run_main(const MainOptions& options, Weights (*weights)(),
   report_outputs(options, outputs);
   if (!options.is_bench) return;
   const Latency latency = measure_latency(run, options.seconds);
-  std::printf(R"({"median_us":%g,"p99_us":%g,"min_us":%g,"load_ms":%g,"runs":%lld,"threads":1})"
+  std::printf(R"({"median_us":%g,"p99_us":%g,"min_us":%g,"max_us":%g,"load_ms":%g,)"
+              R"("runs":%lld,"threads":1})"
               "\n",
-              latency.median_us, latency.p99_us, latency.min_us, load_ms,
+              latency.median_us, latency.p99_us, latency.min_us, latency.max_us, load_ms,
               static_cast<long long>(latency.runs));
 }
 

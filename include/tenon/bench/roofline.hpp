@@ -1,0 +1,27 @@
+// The fastest that this processor could do some work, from its measured peaks.
+#pragma once
+
+#include <tenon/core/config.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+struct Work {
+  Index flops = 0;
+  Index bytes = 0; ///< that must be read or written at least once
+};
+
+/// The floating-point operations a second of independent multiply-adds of floats on one core.
+TENON_DECL double measure_peak_flops();
+
+/// The bytes a second that one core reads, going over `bytes` of memory again and again.
+TENON_DECL double measure_bandwidth(Index bytes);
+
+/// The longer of the times for the arithmetic and for the bytes. Each peak is measured when it is
+/// first needed.
+TENON_DECL double roofline_seconds(const Work& work, int threads);
+
+} // namespace tenon::inline TENON_ISA::detail
+
+#ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/bench/roofline.ipp>
+#endif

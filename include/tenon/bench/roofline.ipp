@@ -1,0 +1,78 @@
+#pragma once
+
+#include <bit>
+#include <map>
+#include <mutex>
+
+#include <tenon/bench/latency.hpp>
+#include <tenon/bench/roofline.hpp>
+#include <tenon/core/buffer.hpp>
+#include <tenon/core/simd_tile.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+/// The least time of `count` calls of `step(sums)`, which updates `Chains` independent vectors.
+template <int Chains, class Step> double least_seconds_of(Index count, const Step& step) {
+  constexpr double measuring_seconds = 0.01;
+  const auto run = [&] {
+    simd::Batch<float> sums[Chains];
+    TENON_UNROLLED
+    for (int i = 0; i < Chains; ++i) sums[i] = simd::broadcast(static_cast<float>(i));
+    for (Index done = 0; done < count; ++done) step(sums);
+    auto total = simd::broadcast(0.0F);
+    TENON_UNROLLED
+    for (const auto& sum : sums) total += sum;
+    asm volatile("" : : "m"(total));
+  };
+  return measure_latency(run, measuring_seconds).min_us / 1e6;
+}
+
+TENON_DECL double measure_peak_flops() {
+  constexpr int chains = simd::register_count * 3 / 4;
+  constexpr Index steps = 10000;
+  const volatile float unknown = 0.5F;
+  const auto factor = simd::broadcast<float>(unknown);
+  const double seconds = least_seconds_of<chains>(steps, [factor](auto& sums) TENON_INLINE_LAMBDA {
+    TENON_UNROLLED
+    for (auto& sum : sums) sum = simd::fma(sum, factor, factor);
+  });
+  return 2.0 * chains * steps * simd::lanes<float> / seconds;
+}
+
+TENON_DECL double measure_bandwidth(Index bytes) {
+  constexpr int chains = 8;
+  constexpr Index stride = Index{chains} * simd::register_bytes;
+  constexpr Index least_read = Index{1} << 20;
+  const Buffer memory(round_up(bytes, stride));
+  std::memset(memory.data(), 0, static_cast<std::size_t>(memory.size()));
+  const auto* const first = reinterpret_cast<const float*>(memory.data());
+  const auto* const last = reinterpret_cast<const float*>(memory.data() + memory.size());
+  const Index passes = ceil_div(least_read, memory.size());
+  const double seconds = least_seconds_of<chains>(passes, [=](auto& sums) TENON_INLINE_LAMBDA {
+    for (const float* at = simd::opaque(first); at != last;) {
+      TENON_UNROLLED
+      for (int i = 0; i < chains; ++i, at += simd::lanes<float>) sums[i] += simd::load(at);
+    }
+  });
+  return static_cast<double>(passes * memory.size()) / seconds;
+}
+
+TENON_DECL double roofline_seconds(const Work& work, int threads) {
+  // Smaller sets are no faster, and larger ones no slower.
+  constexpr Index smallest_set = Index{8} << 10;
+  constexpr Index largest_set = Index{128} << 20;
+  static const double peak = measure_peak_flops();
+  static std::map<std::uint64_t, double> bandwidths;
+  static std::mutex mutex;
+
+  const std::uint64_t set = std::bit_floor(
+      static_cast<std::uint64_t>(clamped(work.bytes / threads, smallest_set, largest_set)));
+  const std::lock_guard lock(mutex);
+  double& bandwidth = bandwidths[set];
+  if (bandwidth == 0) bandwidth = measure_bandwidth(static_cast<Index>(set));
+  return greater_of(static_cast<double>(work.flops) / peak,
+                    static_cast<double>(work.bytes) / bandwidth) /
+         threads;
+}
+
+} // namespace tenon::inline TENON_ISA::detail
