@@ -14,6 +14,13 @@ if(NOT PROJECT_IS_TOP_LEVEL)
   return()
 endif()
 
+option(TENON_PORTABLE "Build only a tenon command that picks its instruction set at start-up" OFF)
+if(TENON_PORTABLE)
+  add_subdirectory(tools/portable)
+  include(cmake/install.cmake)
+  return()
+endif()
+
 option(TENON_BUILD_COMMAND "Build the tenon command" ON)
 option(TENON_BUILD_TESTS "Build the tests, examples and benchmarks" ${TENON_BUILD_COMMAND})
 
