@@ -22,3 +22,12 @@ if(TARGET bench_jit)
   target_link_libraries(bench_jit PRIVATE tenon-compiled-jit)
   target_compile_definitions(bench_jit PRIVATE "TENON_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
 endif()
+
+# The comparisons with Eigen and xtensor take minutes to compile, so they are built only by name.
+find_package(Eigen3 QUIET NO_MODULE)
+find_path(TENON_XTENSOR_INCLUDE_DIR xtensor/xfixed.hpp)
+if(Eigen3_FOUND AND TENON_XTENSOR_INCLUDE_DIR)
+  add_executable(bench_eager EXCLUDE_FROM_ALL libraries/eager.cpp)
+  target_include_directories(bench_eager SYSTEM PRIVATE "${TENON_XTENSOR_INCLUDE_DIR}")
+  target_link_libraries(bench_eager PRIVATE tenon::tenon Eigen3::Eigen)
+endif()

@@ -1,17 +1,23 @@
 #!/usr/bin/env python3
 """Time Tenon beside ONNX Runtime and OpenVINO, on folders in the ONNX test layout.
 
-The engines take turns for several rounds, and the median round counts. A ratio is the peer's time
-over Tenon's, so above 1 Tenon is faster. The peers are called from Python with their inputs bound
-beforehand, which leaves a few microseconds of overhead in their times.
+The engines take turns on the same cores for several rounds. A ratio is the median over the rounds of
+the peer's time over Tenon's, so above 1 Tenon is faster. The peers are called from Python with their
+inputs bound beforehand, which leaves a few microseconds of overhead in their times.
 """
 
 import argparse
 import json
+import os
 import statistics
+import shutil
 import subprocess
+import sys
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +29,16 @@ Run = Callable[[], object]
 Inputs = list[NDArray[Any]]
 
 # Idle workers spin for a while, and would take a core from the next engine.
-SETTLE_SECONDS = 0.1
+SETTLE_SECONDS = 0.06
 
 
 def input_files(case: Path) -> list[Path]:
     files = (case / "test_data_set_0").glob("input_*.pb")
     return sorted(files, key=lambda file: int(file.stem.removeprefix("input_")))
+
+
+def read_inputs(case: Path) -> Inputs:
+    return [numpy_helper.to_array(onnx.load_tensor(str(file))) for file in input_files(case)]
 
 
 def load_onnxruntime(model: Path, inputs: Inputs, threads: int) -> Run:
@@ -60,7 +70,48 @@ def load_openvino(model: Path, inputs: Inputs, threads: int) -> Run:
     return lambda: request.infer(share_outputs=True)
 
 
-PEERS = {"onnxruntime": load_onnxruntime, "openvino": load_openvino}
+def load_ncnn(model: Path, inputs: Inputs, threads: int) -> Run:
+    """For one image. It needs the ncnn and pnnx packages."""
+    import ncnn
+
+    net = ncnn.Net()
+    net.opt.num_threads = threads
+    net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = False
+    net.opt.use_bf16_storage = net.opt.use_vulkan_compute = False
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copy(model, folder)
+        convert = [sys.executable, "-c", "import pnnx; print(pnnx.EXEC_PATH)"]
+        pnnx = subprocess.run(convert, check=True, capture_output=True, text=True).stdout.strip()
+        subprocess.run([pnnx, model.name, "fp16=0"], cwd=folder, check=True, capture_output=True)
+        converted = f"{folder}/{model.stem}.ncnn"
+        if net.load_param(f"{converted}.param") or net.load_model(f"{converted}.bin"):
+            raise RuntimeError(f"ncnn cannot load {model}")
+    image = ncnn.Mat(inputs[0][0].copy()).clone()
+
+    def run() -> None:
+        with net.create_extractor() as extractor:
+            if extractor.input("in0", image) or extractor.extract("out0")[0]:
+                raise RuntimeError(f"ncnn cannot run {model}")
+
+    return run
+
+
+PEERS = {"onnxruntime": load_onnxruntime, "openvino": load_openvino, "ncnn": load_ncnn}
+USUAL_PEERS = ("onnxruntime", "openvino")
+
+
+@contextmanager
+def pinned_if_single(threads: int) -> Iterator[None]:
+    """Keep single-threaded engines to one core, as cores differ in speed on a shared machine."""
+    if threads > 1 or not hasattr(os, "sched_setaffinity"):
+        yield
+        return
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(allowed)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
 
 
 def time_peer(run: Run, seconds: float) -> float:
@@ -76,28 +127,55 @@ def time_peer(run: Run, seconds: float) -> float:
     return statistics.median(times) * 1e6
 
 
-def time_tenon(tenon: Path, case: Path, threads: int, seconds: float) -> float:
-    command = [str(tenon), "bench", str(case / "model.onnx"), "--json"]
-    command += ["--threads", str(threads), "--seconds", str(seconds)]
+def bench_command(tenon: Path, case: Path, threads: int) -> list[str]:
+    command = [str(tenon.resolve()), "bench", str((case / "model.onnx").resolve()), "--json"]
     for file in input_files(case):
-        command += ["-i", str(file)]
-    report = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
-    return float(json.loads(report)["median_us"])
+        command += ["-i", str(file.resolve())]
+    return [*command, "--threads", str(threads)]
 
 
-def compare(case: Path, threads: int, options: argparse.Namespace) -> str:
-    """One row of the table."""
-    inputs = [numpy_helper.to_array(onnx.load_tensor(str(file))) for file in input_files(case)]
-    peers = [PEERS[name](case / "model.onnx", inputs, threads) for name in options.peers]
-    time.sleep(SETTLE_SECONDS)
-    rounds = [
-        [time_tenon(options.tenon, case, threads, options.seconds)]
-        + [time_peer(peer, options.seconds) for peer in peers]
-        for _ in range(options.rounds)
-    ]
-    ours, *theirs = (statistics.median(times) for times in zip(*rounds, strict=True))
-    columns = "".join(f"{peer:16.2f}{peer / ours:7.2f}x" for peer in theirs)
-    return f"{case.resolve().name:24}{threads:8}{ours:12.2f}{columns}"
+@dataclass(frozen=True)
+class Trial:
+    """How engines are timed against each other."""
+
+    threads: int = 1
+    peers: Sequence[str] = USUAL_PEERS
+    seconds: float = 0.1
+    rounds: int = 7
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Medians over the rounds. `ours` has the figures that `tenon bench --json` prints."""
+
+    ours: dict[str, float]
+    peer_us: dict[str, float]
+    ratios: dict[str, float]
+
+
+def compare(command: list[str], case: Path, trial: Trial, folder: Path | None = None) -> Comparison:
+    """`command`, run in `folder`, takes --seconds and prints what `tenon bench --json` does."""
+    ours: list[dict[str, float]] = []
+    theirs: dict[str, list[float]] = {name: [] for name in trial.peers}
+    timed = [*command, "--seconds", str(trial.seconds)]
+    with pinned_if_single(trial.threads):
+        inputs = read_inputs(case)
+        runs = {name: PEERS[name](case / "model.onnx", inputs, trial.threads) for name in theirs}
+        time.sleep(SETTLE_SECONDS)
+        for _ in range(trial.rounds):
+            ours.append(json.loads(subprocess.check_output(timed, cwd=folder)))
+            for name, run in runs.items():
+                theirs[name].append(time_peer(run, trial.seconds))
+
+    def ratio(times: list[float]) -> float:
+        return statistics.median(t / our["median_us"] for t, our in zip(times, ours, strict=True))
+
+    figures = ("median_us", "p99_us", "max_us")
+    return Comparison(
+        {figure: statistics.median(our[figure] for our in ours) for figure in figures},
+        {name: statistics.median(times) for name, times in theirs.items()},
+        {name: ratio(times) for name, times in theirs.items()},
+    )
 
 
 def main() -> None:
@@ -106,16 +184,21 @@ def main() -> None:
     parser.add_argument("cases", nargs="+", type=Path, help="folders as zoo.py writes them")
     parser.add_argument("--tenon", type=Path, default=built, help="the command to time")
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
-    parser.add_argument("--peers", nargs="+", choices=list(PEERS), default=list(PEERS))
-    parser.add_argument("--seconds", type=float, default=0.3, help="for each engine in each round")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--peers", nargs="+", choices=list(PEERS), default=USUAL_PEERS)
+    parser.add_argument("--seconds", type=float, default=Trial.seconds, help="of each turn")
+    parser.add_argument("--rounds", type=int, default=Trial.rounds)
     options = parser.parse_args()
 
     titles = "".join(f"{name + ' us':>16}{'ratio':>8}" for name in options.peers)
     print(f"{'model':24}{'threads':>8}{'tenon us':>12}{titles}")
     for case in options.cases:
         for threads in options.threads:
-            print(compare(case, threads, options), flush=True)
+            trial = Trial(threads, options.peers, options.seconds, options.rounds)
+            result = compare(bench_command(options.tenon, case, threads), case, trial)
+            row = f"{case.resolve().name:24}{threads:8}{result.ours['median_us']:12.2f}"
+            for peer in options.peers:
+                row += f"{result.peer_us[peer]:16.2f}{result.ratios[peer]:7.2f}x"
+            print(row, flush=True)
 
 
 if __name__ == "__main__":

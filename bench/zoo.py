@@ -6,8 +6,12 @@
 Each model becomes OUT_DIR/NAME/model.onnx, with one input set and ONNX Runtime's outputs in
 test_data_set_0/. Weights are seeded and random, with batch-norm statistics calibrated so that the
 output depends on every layer. Needs torch, torchvision, onnx, onnxruntime.
+
+A NAME may also be any torchvision classifier, with a batch and an image size if they are not 1 and
+224, as in regnet_y_400mf@8x161; or minilm, which is downloaded with huggingface_hub.
 """
 
+import shutil
 import sys
 import warnings
 from collections.abc import Callable
@@ -63,14 +67,14 @@ def encoder(width: int, heads: int, layers: int) -> Workload:
     return nn.Sequential(*blocks), (torch.randn(1, 128, width),)
 
 
-def vision(name: str) -> Workload:
+def vision(name: str, batch: int = 1, side: int = 224) -> Workload:
     net = torchvision.models.get_model(name)
     for layer in net.modules():
         if isinstance(layer, nn.BatchNorm2d):
             layer.momentum = None
     with torch.no_grad():
         net.train()(torch.randn(4, 3, 224, 224))
-    return net, (torch.randn(1, 3, 224, 224),)
+    return net, (torch.randn(batch, 3, side, side),)
 
 
 def prune(model: Workload, sparsity: float, block: int) -> Workload:
@@ -103,14 +107,19 @@ MODELS: dict[str, Callable[[], Workload]] = {
 }
 
 
-def export(folder: Path, net: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+def workload(name: str) -> Workload:
+    if name in MODELS:
+        return MODELS[name]()
+    architecture, _, sizes = name.partition("@")
+    return vision(architecture, *(int(size) for size in sizes.split("x") if size))
+
+
+def write_data(folder: Path, inputs: tuple[Tensor, ...]) -> None:
+    """Write the inputs beside the folder's model, with what ONNX Runtime makes of them."""
     data = folder / "test_data_set_0"
-    data.mkdir(parents=True, exist_ok=True)
-    path = str(folder / "model.onnx")
-    names = [f"x{i}" for i in range(len(inputs))]
-    torch.onnx.export(net.eval(), inputs, path, input_names=names, opset_version=17, dynamo=False)
-    session = onnxruntime.InferenceSession(path)
-    feeds = {name: x.numpy() for name, x in zip(names, inputs, strict=True)}
+    data.mkdir(exist_ok=True)
+    session = onnxruntime.InferenceSession(folder / "model.onnx")
+    feeds = {info.name: x.numpy() for info, x in zip(session.get_inputs(), inputs, strict=True)}
     outputs = dict(
         zip((o.name for o in session.get_outputs()), session.run(None, feeds), strict=True)
     )
@@ -119,11 +128,33 @@ def export(folder: Path, net: nn.Module, inputs: tuple[Tensor, ...]) -> None:
             onnx.save_tensor(numpy_helper.from_array(array, name), str(data / f"{kind}_{i}.pb"))
 
 
+def export(folder: Path, net: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    path = str(folder / "model.onnx")
+    names = [f"x{i}" for i in range(len(inputs))]
+    torch.onnx.export(net.eval(), inputs, path, input_names=names, opset_version=17, dynamo=False)
+    write_data(folder, inputs)
+
+
+def download_minilm(folder: Path) -> None:
+    """The published model with its trained weights, on one sentence of 128 tokens."""
+    from huggingface_hub import hf_hub_download
+
+    folder.mkdir(parents=True, exist_ok=True)
+    published = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    shutil.copyfile(published, folder / "model.onnx")
+    tokens = torch.randint(1000, 20000, (1, 128))
+    write_data(folder, (tokens, torch.ones_like(tokens), torch.zeros_like(tokens)))
+
+
 if __name__ == "__main__":
     if len(sys.argv) < 2:
         sys.exit(f"{__doc__}\nModels: {' '.join(MODELS)}")
     warnings.simplefilter("ignore")
     for name in sys.argv[2:] or MODELS:
         torch.manual_seed(0)
-        export(Path(sys.argv[1]) / name, *MODELS[name]())
+        if name == "minilm":
+            download_minilm(Path(sys.argv[1]) / name)
+        else:
+            export(Path(sys.argv[1]) / name, *workload(name))
         print(name)
