@@ -1,16 +1,16 @@
 #!/usr/bin/env python3
 """Time Tenon beside ONNX Runtime and OpenVINO, on folders in the ONNX test layout.
 
-The engines take turns on the same cores for several rounds. A ratio is the median over the rounds of
-the peer's time over Tenon's, so above 1 Tenon is faster. The peers are called from Python with their
-inputs bound beforehand, which leaves a few microseconds of overhead in their times.
+The engines take turns on the same cores for several rounds. A ratio is the median over the rounds
+of the peer's time over Tenon's, so above 1 Tenon is faster. The peers are called from Python with
+their inputs bound beforehand, which leaves a few microseconds of overhead in their times.
 """
 
 import argparse
 import json
 import os
-import statistics
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile

@@ -175,7 +175,9 @@ def time_cnn(trainer: Path, folder: Path, seconds: float, rounds: int) -> None:
     step = pytorch_cnn_step()
     times = [(our_step(), time_peer(step, seconds) / 1000) for _ in range(rounds)]
     ours, pytorch = (statistics.median(t) for t in zip(*times, strict=True))
-    print(f"cnn: a step {ours:.2f} ms; PyTorch {pytorch:.2f} ms, {pytorch / ours:.2f} times as long")
+    print(
+        f"cnn: a step {ours:.2f} ms; PyTorch {pytorch:.2f} ms, {pytorch / ours:.2f} times as long"
+    )
 
 
 def main() -> int:

@@ -81,7 +81,11 @@ def exported() -> Iterator[Case]:
         ("chunks", script(Chunks()), wide),
         ("nested_loops", script(NestedLoops()), matrices),
         ("indexing", Indexing(), wide),
-        ("packed_lstm", PackedLstm(), [[floats(4, 2, 3), i64([4, 2])], [floats(2, 1, 3), i64([2])]]),
+        (
+            "packed_lstm",
+            PackedLstm(),
+            [[floats(4, 2, 3), i64([4, 2])], [floats(2, 1, 3), i64([2])]],
+        ),
     ]
     for name, module, data_sets in modules:
         axes = {"x0": {0: "rows", 1: "columns"}, "x1": {0: "columns"}}
@@ -95,7 +99,9 @@ SEQUENCES = """(float[n, m] x, int64 at) => (float[?, ?] a, float[?, ?] b, float
   erased = SequenceErase(inserted)
   a = ConcatFromSequence<axis = -1>(erased)
   pair = SequenceConstruct(x, a)
-  doubled = SequenceMap<body = twice (float[?, ?] item) => (float[?, ?] y) { y = Add(item, item) }>(pair)
+  doubled = SequenceMap<body = twice (float[?, ?] item) => (float[?, ?] y) {
+    y = Add(item, item)
+  }>(pair)
   b = SequenceAt(doubled, at)
   rows = SplitToSequence<axis = 1, keepdims = 0>(x)
   c = ConcatFromSequence<axis = 0, new_axis = 1>(rows)
@@ -126,7 +132,8 @@ FUNCTIONS = """(float[n] x) => (float[n] y, float[n] z) {
   b = Clip(leaked, low)
 }"""
 
-SAME_PADDING = """(float[1, 1, h, w] x) => (float[1, 2, ?, ?] a, float[1, 1, ?, ?] b, float[1, 1, ?, ?] c, int64[1, 1, ?, ?] i) {
+SAME_PADDING = """(float[1, 1, h, w] x)
+  => (float[1, 2, ?, ?] a, float[1, 1, ?, ?] b, float[1, 1, ?, ?] c, int64[1, 1, ?, ?] i) {
   a = Conv<auto_pad = "SAME_LOWER", strides = [2, 3]>(x, weight)
   b = AveragePool<auto_pad = "SAME_UPPER", kernel_shape = [3, 2], strides = [2, 2]>(x)
   c, i = MaxPool<auto_pad = "SAME_LOWER", kernel_shape = [3, 3], strides = [2, 2]>(x)

@@ -177,7 +177,11 @@ def einsum() -> Sample:
 @sampler
 def attention() -> Sample:
     shared, queries, past = pick([1, 2, 4]), between(1, 4), pick([0, 3])
-    inputs = [floats(2, 4, queries, 8), floats(2, shared, queries, 8), floats(2, shared, queries, 8)]
+    inputs = [
+        floats(2, 4, queries, 8),
+        floats(2, shared, queries, 8),
+        floats(2, shared, queries, 8),
+    ]
     mask = floats(*pick([(), (2, 1), (2, 4)]), queries, past + queries)
     cache = [floats(2, shared, past, 8), floats(2, shared, past, 8)] if past else []
     attributes = {"is_causal": between(0, 1)} | pick([{}, {"scale": 0.5}])

@@ -198,7 +198,7 @@ def main() -> int:
     for folder in folders:
         if not folder.exists():
             prepare(folder, known[folder.name])
-    command = [arguments.tenon, "check", "--floor", "1e-4", *folders]
+    command = [arguments.tenon, "check", *folders]
     return subprocess.run(command, check=False).returncode
 
 

@@ -102,7 +102,7 @@ if(TARGET tenon::jit)
   list(APPEND backends auto jit)
 endif()
 foreach(backend IN LISTS backends)
-  add_test(NAME cases.${backend} COMMAND tenon-cli check --backend ${backend} ${cases})
+  add_test(NAME cases.${backend} COMMAND tenon-cli check --floor 1e-5 --backend ${backend} ${cases})
 endforeach()
 
 # The tests below run the compiler themselves, as a user without CMake would.

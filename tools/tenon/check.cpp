@@ -24,7 +24,7 @@ struct CheckOptions {
   std::vector<std::string> dimensions;
   EngineOptions engine;
   double relative = -1; ///< negative for the element type's default
-  double floor = 1e-5;
+  double floor = 1e-4;
 };
 
 double largest_finite(const Array& array) {

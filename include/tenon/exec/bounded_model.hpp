@@ -9,7 +9,7 @@ namespace detail {
 
 template <class Net, Bound... Bounds> struct Padded {
   static constexpr Graph build() {
-    const Graph graph = Net::build();
+    Graph graph = Net::build();
     if (!graph.fault().empty()) return graph;
     return pad_to_bounds(simplify(graph), {Bounds...});
   }
