@@ -145,7 +145,7 @@ void define_check(const Command& tenon) {
       .between(0, 1);
   command
       .add("--floor", "F", options.floor,
-           "Also allows this share of the largest expected value (default 1e-5)")
+           "Also allows this share of the largest expected value (default 1e-4)")
       .between(0, 1);
   add_dimension_option(command, options.dimensions);
   add_options(command, options.engine);

@@ -6,13 +6,13 @@
 
 namespace tenon::inline TENON_ISA::detail {
 
-template <Say Name> inline constexpr std::string_view text_of{Name.text, sizeof(Name.text) - 1};
+template <Say Name> inline constexpr std::string_view letters_of{Name.text, sizeof(Name.text) - 1};
 
 template <class Net, Derivative Kind, Say... Names> struct Differentiated {
   static constexpr Graph build() {
     Graph graph = Net::build();
     if (!graph.fault().empty()) return graph;
-    return differentiate(graph, {text_of<Names>...}, Kind);
+    return differentiate(graph, {letters_of<Names>...}, Kind);
   }
 
   constexpr operator Graph() const { return build(); }
@@ -70,7 +70,7 @@ constexpr DerivativeFault find_derivative_fault(Graph graph, NameSpan names, Der
 
 template <class Net, Derivative Kind, Say... Names> constexpr auto checked_derivative() {
   constexpr DerivativeFault fault =
-      find_derivative_fault<void>(Net::build(), {text_of<Names>...}, Kind);
+      find_derivative_fault<void>(Net::build(), {letters_of<Names>...}, Kind);
   if constexpr (fault.cause.empty())
     return std::type_identity<Differentiated<Net, Kind, Names...>>{};
   else
