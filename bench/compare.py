@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Time Tenon beside ONNX Runtime and OpenVINO, on folders in the ONNX test layout.
 
-The engines take turns on the same cores for several rounds. A ratio is the median over the rounds
-of the peer's time over Tenon's, so above 1 Tenon is faster. The peers are called from Python with
-their inputs bound beforehand, which leaves a few microseconds of overhead in their times.
+The engines take turns for several rounds. A ratio is the median over the rounds of the peer's time
+over Tenon's, so above 1 Tenon is faster. The peers are called from Python with their inputs bound
+beforehand, which leaves a few microseconds of overhead in their times.
 """
 
 import argparse
@@ -12,7 +12,6 @@ import os
 import shutil
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -73,6 +72,7 @@ def load_openvino(model: Path, inputs: Inputs, threads: int) -> Run:
 def load_ncnn(model: Path, inputs: Inputs, threads: int) -> Run:
     """For one image. It needs the ncnn and pnnx packages."""
     import ncnn
+    import pnnx
 
     net = ncnn.Net()
     net.opt.num_threads = threads
@@ -80,9 +80,8 @@ def load_ncnn(model: Path, inputs: Inputs, threads: int) -> Run:
     net.opt.use_bf16_storage = net.opt.use_vulkan_compute = False
     with tempfile.TemporaryDirectory() as folder:
         shutil.copy(model, folder)
-        convert = [sys.executable, "-c", "import pnnx; print(pnnx.EXEC_PATH)"]
-        pnnx = subprocess.run(convert, check=True, capture_output=True, text=True).stdout.strip()
-        subprocess.run([pnnx, model.name, "fp16=0"], cwd=folder, check=True, capture_output=True)
+        convert = [pnnx.EXEC_PATH, model.name, "fp16=0"]
+        subprocess.run(convert, cwd=folder, check=True, capture_output=True)
         converted = f"{folder}/{model.stem}.ncnn"
         if net.load_param(f"{converted}.param") or net.load_model(f"{converted}.bin"):
             raise RuntimeError(f"ncnn cannot load {model}")
@@ -96,7 +95,26 @@ def load_ncnn(model: Path, inputs: Inputs, threads: int) -> Run:
     return run
 
 
-PEERS = {"onnxruntime": load_onnxruntime, "openvino": load_openvino, "ncnn": load_ncnn}
+def load_tvm(model: Path, inputs: Inputs, threads: int) -> Run:
+    """With its default schedules, not tuned. It reads its number of threads once in a process."""
+    os.environ["TVM_NUM_THREADS"] = str(threads)
+    import tvm
+    from tvm.relax.frontend.onnx import from_onnx
+
+    processor = tvm.target.codegen.llvm_get_system_cpu()
+    target = tvm.target.Target({"kind": "llvm", "mcpu": processor})
+    program = tvm.compile(from_onnx(onnx.load(model)), target)
+    main = tvm.relax.VirtualMachine(program, tvm.cpu())["main"]
+    tensors = [tvm.runtime.tensor(array) for array in inputs]
+    return lambda: main(*tensors)
+
+
+PEERS = {
+    "onnxruntime": load_onnxruntime,
+    "openvino": load_openvino,
+    "ncnn": load_ncnn,
+    "tvm": load_tvm,
+}
 USUAL_PEERS = ("onnxruntime", "openvino")
 
 

@@ -157,6 +157,8 @@ def output_and_peak(command: Sequence[str]) -> tuple[str, float]:
 
 
 def loading(setup: Setup) -> None:
+    """Memory is what loading and running add to a process that has its libraries already."""
+    _, idle = output_and_peak([str(setup.tenon), "--version"])
     print_head("model", "file, MB", "Tenon", "without Winograd", "ONNX Runtime")
     for case in setup.cases(NAMED):
         cells = [f"{(case / 'model.onnx').stat().st_size / 1e6:.0f}"]
@@ -164,7 +166,7 @@ def loading(setup: Setup) -> None:
             command = [*bench_command(setup.tenon, case, 1), "--seconds", "0", *flags]
             runs = [output_and_peak(command) for _ in range(3)]
             load_ms = min(json.loads(text)["load_ms"] for text, _ in runs)
-            cells.append(f"{load_ms:.0f} ms, {runs[0][1] * 1024 / 1e6:.0f} MB")
+            cells.append(f"{load_ms:.0f} ms, {(runs[0][1] - idle) * 1024 / 1e6:.0f} MB")
         command = [sys.executable, "-c", FIRST_RESULT_OF_ONNXRUNTIME, str(case)]
         runs = [output_and_peak(command) for _ in range(3)]
         load_ms = min(float(text.split()[0]) for text, _ in runs)
