@@ -29,6 +29,10 @@ template <class T> TENON_INLINE Batch<T> load_up_to(const T* from, Index count) 
     if (__builtin_constant_p(count) && count == 4)
       return _mm512_zextps128_ps512(_mm_loadu_ps(from));
   }
+#elif defined(__AVX__)
+  if constexpr (std::is_same_v<T, float>)
+    if (__builtin_constant_p(count) && count == 4)
+      return _mm256_zextps128_ps256(_mm_loadu_ps(from));
 #endif
   if ((!has_lane_masks || __builtin_constant_p(count)) && count == lanes<T>) [[likely]]
     return load(from);

@@ -44,20 +44,34 @@ template <class Fixed> TENON_INLINE void run_eagerly(const void* const* inputs, 
 }
 
 template <class T, class Extents, class Steps, class From>
-inline void evaluate_into(const View<T, Extents, Steps>& to, const From& from) {
+TENON_INLINE void evaluate_inline(const View<T, Extents, Steps>& to, const From& from) {
   using Fixed = FixedPlan<Assignment<From, Extents, Steps>>;
   constexpr int leaves = Tree<From>::leaves;
   const void* inputs[leaves];
   const void** next = inputs;
   Tree<From>::collect(from, next);
-  Buffer copies[leaves];
-  unroll<leaves>([&]<int Leaf>(Constant<Leaf>) TENON_INLINE_LAMBDA {
-    static constexpr FrozenPort in = Fixed::plan().ports.items[Leaf];
-    constexpr FrozenPort out = Fixed::plan().ports.items[leaves];
-    if (conflicts(in, inputs[Leaf], out, to.data())) [[unlikely]]
-      move_aside(in, inputs[Leaf], copies[Leaf]);
-  });
-  run_eagerly<Fixed>(inputs, to.data());
+  if constexpr (Tree<From>::is_self_contained) {
+    run_eagerly<Fixed>(inputs, to.data());
+  } else {
+    Buffer copies[leaves];
+    unroll<leaves>([&]<int Leaf>(Constant<Leaf>) TENON_INLINE_LAMBDA {
+      static constexpr FrozenPort in = Fixed::plan().ports.items[Leaf];
+      constexpr FrozenPort out = Fixed::plan().ports.items[leaves];
+      if (conflicts(in, inputs[Leaf], out, to.data())) [[unlikely]]
+        move_aside(in, inputs[Leaf], copies[Leaf]);
+    });
+    run_eagerly<Fixed>(inputs, to.data());
+  }
+}
+
+template <class To, class From> inline void evaluate_apart(const To& to, const From& from) {
+  evaluate_inline(to, from);
+}
+
+/// Inlining an expression of small tensors lets its copies of them be registers.
+template <class To, class From> TENON_INLINE void evaluate_into(const To& to, const From& from) {
+  if constexpr (Tree<From>::is_self_contained) evaluate_inline(to, from);
+  else evaluate_apart(to, from);
 }
 
 template <class To, class From>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <boost/hana/basic_tuple.hpp>
+#include <boost/hana/unpack.hpp>
 
 #include <tenon/expr/storage.hpp>
 #include <tenon/expr/view.hpp>
@@ -19,6 +20,8 @@ template <class X> struct Tree;
 
 template <class T, class Extents, class Steps> struct Tree<View<T, Extents, Steps>> {
   static constexpr Index leaves = 1;
+  /// Whether it holds its own copy of every element, which no destination can then overlap.
+  static constexpr bool is_self_contained = false;
 
   static constexpr Var lower(Graph& graph, Vec<Ints>& strides) {
     strides.push_back(items_of<Steps>);
@@ -31,6 +34,8 @@ template <class T, class Extents, class Steps> struct Tree<View<T, Extents, Step
 
 template <class T, class Extents, Index Size>
 struct Tree<Kept<T, Extents, Size>> : Tree<View<T, Extents>> {
+  static constexpr bool is_self_contained = is_held_inline<T, Size>;
+
   TENON_INLINE static void collect(const Kept<T, Extents, Size>& leaf, const void**& next) {
     *next++ = leaf.elements.data();
   }
@@ -39,6 +44,7 @@ struct Tree<Kept<T, Extents, Size>> : Tree<View<T, Extents>> {
 template <class T, class Extents, class Build, class... Operands>
 struct Tree<Expression<T, Extents, Build, Operands...>> {
   static constexpr Index leaves = (Tree<Operands>::leaves + ...);
+  static constexpr bool is_self_contained = (Tree<Operands>::is_self_contained && ...);
 
   static constexpr Var lower(Graph& graph, Vec<Ints>& strides) {
     const Var operands[] = {Tree<Operands>::lower(graph, strides)...};

@@ -119,7 +119,8 @@ private:
 
   template <class Holder, class Arg> TENON_INLINE static constexpr Holder hold(Arg&& arg) {
     if constexpr (Number<Arg>)
-      return {{{convert_number<std::remove_extent_t<decltype(Holder::elements.elements)>>(arg)}}};
+      return Holder(decltype(Holder::elements){
+          {convert_number<std::remove_extent_t<decltype(Holder::elements.elements)>>(arg)}});
     else if constexpr (is_tensor_type<std::remove_cvref_t<Arg>>)
       return {static_cast<Arg&&>(arg).elements_};
     else return static_cast<Arg&&>(arg);

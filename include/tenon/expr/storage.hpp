@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include <tenon/core/buffer.hpp>
+#include <tenon/core/simd_tile.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
 
@@ -37,12 +38,40 @@ template <class T, Index Size> struct HeapElements {
 };
 
 template <class T, Index Size>
-using Elements = std::conditional_t<Size * Index{sizeof(T)} <= max_inline_bytes,
-                                    InlineElements<T, Size>, HeapElements<T, Size>>;
+inline constexpr bool is_held_inline = Size * Index{sizeof(T)} <= max_inline_bytes;
+
+template <class T, Index Size>
+using Elements =
+    std::conditional_t<is_held_inline<T, Size>, InlineElements<T, Size>, HeapElements<T, Size>>;
 
 /// A tensor as an operand of an expression.
 template <class T, class Extents, Index Size> struct Kept {
   Elements<T, Size> elements;
+};
+
+/// Each operator copies its operands into a new expression. Copied a vector at a time, and not as
+/// one block of memory, the elements can stay in registers.
+template <class T, class Extents, Index Size>
+  requires is_held_inline<T, Size>
+struct Kept<T, Extents, Size> {
+  InlineElements<T, Size> elements;
+
+  TENON_INLINE Kept(const InlineElements<T, Size>& from) { // NOLINT(*-member-init)
+    constexpr Index bytes = sizeof(from.elements);
+    constexpr Index piece = simd::register_bytes;
+    auto* const target = reinterpret_cast<char*>(elements.elements);
+    const auto* const source = reinterpret_cast<const char*>(from.elements);
+    TENON_UNROLLED
+    for (Index done = 0; done < bytes / piece * piece; done += piece) {
+      simd::Raw<float> held;
+      std::memcpy(&held, source + done, piece);
+      std::memcpy(target + done, &held, piece);
+    }
+    std::memcpy(target + bytes / piece * piece, source + bytes / piece * piece, bytes % piece);
+  }
+  TENON_INLINE Kept(const Kept& other) : Kept(other.elements) {}
+  Kept& operator=(const Kept&) = default;
+  ~Kept() = default;
 };
 
 } // namespace tenon::inline TENON_ISA::detail

@@ -59,7 +59,7 @@ public:
   /// Evaluates an expression, or copies a view.
   template <detail::Source From>
     requires(!detail::Number<From>)
-  Tensor(const From& from) {
+  TENON_INLINE Tensor(const From& from) {
     assign(Check<From>{}, view(), from);
   }
 
@@ -73,7 +73,7 @@ public:
     if (this != &other) std::memcpy(data(), other.data(), Base::size * sizeof(T));
     return *this;
   }
-  template <detail::Source From> Tensor& operator=(const From& from) {
+  template <detail::Source From> TENON_INLINE Tensor& operator=(const From& from) {
     elements_.ensure_allocated();
     assign(Check<From>{}, view(), from);
     return *this;

@@ -89,9 +89,10 @@ TENON_INLINE Status fuse_map(Holder holder, const void* const* inputs, void* out
 /// Unless the program reduces, `output` may be an input of the same element size and strides. It
 /// overlaps no input otherwise. No scratch memory is needed.
 template <class Holder>
-[[nodiscard]] inline Status
-map([[maybe_unused]] Holder holder, [[maybe_unused]] const void* const* inputs,
-    [[maybe_unused]] void* output, [[maybe_unused]] const Workers& workers) {
+[[nodiscard]] TENON_INLINE Status map([[maybe_unused]] Holder holder,
+                                      [[maybe_unused]] const void* const* inputs,
+                                      [[maybe_unused]] void* output,
+                                      [[maybe_unused]] const Workers& workers) {
   if constexpr (!is_fixed<Holder>) return interpret_map(holder, inputs, output, workers);
   else if constexpr (Holder::value.kept_tiles == 0) return Status::ok;
   else return fuse_map(FusedSpec<Holder>{}, inputs, output, workers);

@@ -43,9 +43,13 @@ public:
     const Index rows = spec.is_flat ? 1 : tile.rows;
     const Index cols = spec.is_flat ? tile.rows * tile.cols : tile.cols;
     const auto store_row = [&](Index r) TENON_INLINE_LAMBDA {
-      for_each_pack<width, has_rest>(cols, [&](Index c, auto count) TENON_INLINE_LAMBDA {
+      const auto store_at = [&](Index c, auto count) TENON_INLINE_LAMBDA {
         store_pack(target.row(r) + c * size, evaluate(r, c, count), count);
-      });
+      };
+      if constexpr (spec.kept_tiles == 1 && !has_rest && row_length <= 2 * width)
+        unroll<row_length / width>(
+            [&](int i) TENON_INLINE_LAMBDA { store_at(i * width, Constant<width>{}); });
+      else for_each_pack<width, has_rest>(cols, store_at);
     };
     // With a tiny tile unrolled, its staged operands stay in registers.
     if constexpr (spec.kept_tiles == 1 && spec.walk.row().step <= 4 && row_length <= width)
