@@ -16,13 +16,6 @@
 
 namespace tenon::inline TENON_ISA::detail {
 
-/// AMD's processors from Zen 3 on.
-#if defined(__SSE4A__) && defined(__VAES__) && defined(__FMA__)
-inline constexpr bool has_spare_adders = true;
-#else
-inline constexpr bool has_spare_adders = false;
-#endif
-
 inline constexpr int paired_group = 4; ///< consecutive terms, the first two of them paired
 inline constexpr int paired_tile_rows = simd::register_count == 32 ? 6 : 4;
 inline constexpr Index least_paired_rows = 36;
@@ -58,9 +51,8 @@ struct PairedSpec : GemmSpec {
 /// whatever the rows, so that all the plans of a model share one copy.
 constexpr bool is_worth_pairing(const GemmSpec& spec, DType type) {
   const bool is_large = paired_tile_vectors > 2 && spec.k * spec.n * size_of(type) >= l2_bytes / 2;
-  return has_spare_adders && type == DType::f32 && spec.batch_count() == 1 && spec.a_depth == 1 &&
-         spec.k >= 96 && spec.n >= 16 * simd::lanes<float> &&
-         (is_large || spec.m >= least_paired_rows);
+  return type == DType::f32 && spec.batch_count() == 1 && spec.a_depth == 1 && spec.k >= 96 &&
+         spec.n >= 16 * simd::lanes<float> && (is_large || spec.m >= least_paired_rows);
 }
 
 /// The packed weights depend only on `k` and `n`.

@@ -30,8 +30,8 @@ struct PairedStep {
 /// Emits `product`, which is not yet tuned, if pairing is allowed and pays. `values.b` is [k, n].
 constexpr bool emit_if_paired(Planner& planner, const GemmSpec& product, ProductValues values) {
   const KernelOptions& allowed = planner.options.kernels;
-  if (!allowed.winograd || allowed.tile_vectors != 0 || !planner.is_constant(values.b) ||
-      !is_worth_pairing(product, values.out.dtype))
+  if (!allowed.winograd || !allowed.paired || allowed.tile_vectors != 0 ||
+      !planner.is_constant(values.b) || !is_worth_pairing(product, values.out.dtype))
     return false;
   const PairedSpec spec = paired(product);
   values.b = packed_weights<PackPairedStep>(planner, spec, values.b, {}, spec.packed_floats());

@@ -5,6 +5,17 @@
 #include <tenon/core/vec.hpp>
 
 namespace tenon::inline TENON_ISA {
+namespace detail {
+
+/// On AMD's processors with AVX-512. With 16 registers the paired tile is so small that it loses
+/// whenever another thread shares the core.
+#if defined(__AVX512F__) && defined(__SSE4A__)
+inline constexpr bool pairing_pays = true;
+#else
+inline constexpr bool pairing_pays = false;
+#endif
+
+} // namespace detail
 
 /// The choices that a user has over kernels.
 struct KernelOptions {
@@ -17,6 +28,8 @@ struct KernelOptions {
   /// Pins the width of the register tile of products and convolutions, in vectors, up to what the
   /// registers hold. Zero leaves it to the cost model.
   int tile_vectors = 0;
+  /// Trades a quarter of the multiplications of large products for additions, if `winograd` allows.
+  bool paired = detail::pairing_pays;
 };
 
 namespace detail {
