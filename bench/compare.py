@@ -8,14 +8,15 @@ beforehand, which leaves a few microseconds of overhead in their times.
 
 import argparse
 import json
+import multiprocessing
 import os
 import shutil
 import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -96,7 +97,7 @@ def load_ncnn(model: Path, inputs: Inputs, threads: int) -> Run:
 
 
 def load_tvm(model: Path, inputs: Inputs, threads: int) -> Run:
-    """With its default schedules, not tuned. It reads its number of threads once in a process."""
+    """With its default schedules, not tuned."""
     os.environ["TVM_NUM_THREADS"] = str(threads)
     import tvm
     from tvm.relax.frontend.onnx import from_onnx
@@ -116,20 +117,6 @@ PEERS = {
     "tvm": load_tvm,
 }
 USUAL_PEERS = ("onnxruntime", "openvino")
-
-
-@contextmanager
-def pinned_if_single(threads: int) -> Iterator[None]:
-    """Keep single-threaded engines to one core, as cores differ in speed on a shared machine."""
-    if threads > 1 or not hasattr(os, "sched_setaffinity"):
-        yield
-        return
-    allowed = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {min(allowed)})
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, allowed)
 
 
 def time_peer(run: Run, seconds: float) -> float:
@@ -171,19 +158,20 @@ class Comparison:
     ratios: dict[str, float]
 
 
-def compare(command: list[str], case: Path, trial: Trial, folder: Path | None = None) -> Comparison:
-    """`command`, run in `folder`, takes --seconds and prints what `tenon bench --json` does."""
+def take_turns(command: list[str], case: Path, trial: Trial, folder: Path | None) -> Comparison:
+    if trial.threads == 1 and hasattr(os, "sched_setaffinity"):
+        # Cores differ in speed on a shared machine.
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    inputs = read_inputs(case)
+    runs = {name: PEERS[name](case / "model.onnx", inputs, trial.threads) for name in trial.peers}
+    time.sleep(SETTLE_SECONDS)
     ours: list[dict[str, float]] = []
-    theirs: dict[str, list[float]] = {name: [] for name in trial.peers}
-    timed = [*command, "--seconds", str(trial.seconds)]
-    with pinned_if_single(trial.threads):
-        inputs = read_inputs(case)
-        runs = {name: PEERS[name](case / "model.onnx", inputs, trial.threads) for name in theirs}
-        time.sleep(SETTLE_SECONDS)
-        for _ in range(trial.rounds):
-            ours.append(json.loads(subprocess.check_output(timed, cwd=folder)))
-            for name, run in runs.items():
-                theirs[name].append(time_peer(run, trial.seconds))
+    theirs: dict[str, list[float]] = {name: [] for name in runs}
+    for _ in range(trial.rounds):
+        report = subprocess.check_output([*command, "--seconds", str(trial.seconds)], cwd=folder)
+        ours.append(json.loads(report))
+        for name, run in runs.items():
+            theirs[name].append(time_peer(run, trial.seconds))
 
     def ratio(times: list[float]) -> float:
         return statistics.median(t / our["median_us"] for t, our in zip(times, ours, strict=True))
@@ -194,6 +182,13 @@ def compare(command: list[str], case: Path, trial: Trial, folder: Path | None = 
         {name: statistics.median(times) for name, times in theirs.items()},
         {name: ratio(times) for name, times in theirs.items()},
     )
+
+
+def compare(command: list[str], case: Path, trial: Trial, folder: Path | None = None) -> Comparison:
+    """`command`, run in `folder`, takes --seconds and prints what `tenon bench --json` does."""
+    # The peers settle how many cores there are once in a process, so each trial has a new one.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(take_turns, command, case, trial, folder).result()
 
 
 def main() -> None:

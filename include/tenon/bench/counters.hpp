@@ -28,7 +28,7 @@ void time_work(benchmark::State& state, const Work& work, int threads, const Run
 
 /// An `Error` in `body(state)` fails that benchmark alone. Times are by the wall clock, as a model
 /// may use other threads.
-template <class Body> void register_benchmark(const std::string& name, Body body) {
+template <class Body> void register_benchmark(const std::string& name, const Body& body) {
   const auto guarded = [body](benchmark::State& state) {
 #ifdef __cpp_exceptions
     try {

@@ -8,6 +8,7 @@
 #include <tenon/bench/roofline.hpp>
 #include <tenon/core/buffer.hpp>
 #include <tenon/core/simd_tile.hpp>
+#include <tenon/core/unroll.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
 
@@ -16,12 +17,11 @@ template <int Chains, class Step> double least_seconds_of(Index count, const Ste
   constexpr double measuring_seconds = 0.01;
   const auto run = [&] {
     simd::Batch<float> sums[Chains];
-    TENON_UNROLLED
-    for (int i = 0; i < Chains; ++i) sums[i] = simd::broadcast(static_cast<float>(i));
+    unroll<Chains>([&](int i)
+                       TENON_INLINE_LAMBDA { sums[i] = simd::broadcast(static_cast<float>(i)); });
     for (Index done = 0; done < count; ++done) step(sums);
     auto total = simd::broadcast(0.0F);
-    TENON_UNROLLED
-    for (const auto& sum : sums) total += sum;
+    unroll<Chains>([&](int i) TENON_INLINE_LAMBDA { total += sums[i]; });
     asm volatile("" : : "m"(total));
   };
   return measure_latency(run, measuring_seconds).min_us / 1e6;
@@ -33,8 +33,8 @@ TENON_DECL double measure_peak_flops() {
   const volatile float unknown = 0.5F;
   const auto factor = simd::broadcast<float>(unknown);
   const double seconds = least_seconds_of<chains>(steps, [factor](auto& sums) TENON_INLINE_LAMBDA {
-    TENON_UNROLLED
-    for (auto& sum : sums) sum = simd::fma(sum, factor, factor);
+    unroll<chains>([&](int i)
+                       TENON_INLINE_LAMBDA { sums[i] = simd::fma(sums[i], factor, factor); });
   });
   return 2.0 * chains * steps * simd::lanes<float> / seconds;
 }
@@ -49,10 +49,9 @@ TENON_DECL double measure_bandwidth(Index bytes) {
   const auto* const last = reinterpret_cast<const float*>(memory.data() + memory.size());
   const Index passes = ceil_div(least_read, memory.size());
   const double seconds = least_seconds_of<chains>(passes, [=](auto& sums) TENON_INLINE_LAMBDA {
-    for (const float* at = simd::opaque(first); at != last;) {
-      TENON_UNROLLED
-      for (int i = 0; i < chains; ++i, at += simd::lanes<float>) sums[i] += simd::load(at);
-    }
+    for (const float* at = simd::opaque(first); at != last; at += stride / sizeof(float))
+      unroll<chains>(
+          [&](Index i) TENON_INLINE_LAMBDA { sums[i] += simd::load(at + i * simd::lanes<float>); });
   });
   return static_cast<double>(passes * memory.size()) / seconds;
 }
