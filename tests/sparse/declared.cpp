@@ -41,6 +41,13 @@ constexpr auto jacobian_product = graph([](Graph& g) {
                     matmul(transpose(matrix), input<double, 3>(g, "u")));
 });
 
+constexpr auto stencil_of_product = graph([](Graph& g) {
+  const auto stencil = sparse_constant<float, 2, 3>(g, {1, 0, -1, 0, 2, 0});
+  return relu(
+      linear(matmul(sparse_input<float, {.capacity = 4}, 3, 2>(g, "a"), input<float, 2>(g, "x")),
+             stencil));
+});
+
 } // namespace
 
 TEST_CASE("a declared sparse parameter gets its pattern at load") {
@@ -81,4 +88,14 @@ TEST_CASE("a constant pattern takes its values from the graph") {
   support::check_close(product.array().view(), Array::of<double>({3}, {320, 0, 500}).view(), 0);
   support::check_close(transposed.array().view(), Array::of<double>({2}, {2, 503}).view(), 0);
   static_assert(Model<jacobian_product>::flops == 2 * (4 + 4));
+}
+
+TEST_CASE("a declared model takes a sparse input with room to spare") {
+  const SparseArray a =
+      SparseArray::from_dense(Array::of<float>({3, 2}, {1, 0, 0, 2, 3, 0})).with_capacity(4);
+  const auto y =
+      Model<stencil_of_product>()(view<float, 4, 1, 1>(a.values), view<int, 4>(a.columns),
+                                  view<int, 4>(a.row_starts), Tensor<float, 2>{10, 100});
+  // The input's product is {10, 200, 30}.
+  support::check_close(y.array().view(), Array::of<float>({2}, {0, 400}).view(), 0);
 }

@@ -176,11 +176,15 @@ TEST_CASE("a sparse input multiplies vectors and matrices, transposed too") {
     Dice dice(seed);
     const Ints shape = dice.several(2, 1, 23);
     const BlockShape block = dice.one_in(2) ? BlockShape{} : dice.block();
-    const auto build = [&, columns = dice.pick<Index>({1, 1, 2, 21})](Var a) {
+    const auto build = [&, columns = dice.pick<Index>({1, 1, 2, 21, 600})](Var a) {
       Graph& graph = a.graph();
       graph.output("plain", matmul(a, graph.input("x", DType::f32, {shape[1], columns})));
       graph.output("transposed",
                    matmul(transpose(a), graph.input("z", DType::f32, {shape[0], columns})));
+      const Var rows = transpose(Var(graph, graph.find("z")));
+      const Var bias = graph.param("bias", support::random_array(DType::f32, {shape[1]}, seed));
+      const Var residual = transpose(Var(graph, graph.find("x")));
+      graph.output("on the right", matmul(rows, a) + bias + residual);
     };
     Graph dense;
     Graph sparse;
@@ -194,7 +198,7 @@ TEST_CASE("a sparse input multiplies vectors and matrices, transposed too") {
       const Vec<Array> actual =
           session.run({a.values, a.columns, a.row_starts, inputs[1], inputs[2]});
       const Vec<Array> expected = evaluate(dense, inputs);
-      for (const Index i : {0, 1}) support::check_close(actual[i].view(), expected[i].view());
+      for (const Index i : {0, 1, 2}) support::check_close(actual[i].view(), expected[i].view());
     }
   }
 }

@@ -191,7 +191,7 @@ private:
   std::vector<double> estimate(const WeightedLayer& layer, const Array& weight,
                                const std::vector<BlockShape>& shapes) const {
     const LayerCost usual(graph_, layer, usual_extent);
-    const LayerCost least(graph_, layer, product_of(layer).is(ops::conv) ? usual_extent : 1);
+    const LayerCost least(graph_, layer, least_extent(graph_));
     std::vector<double> costs;
     for (const BlockShape shape : shapes) {
       const Index blocks = count_stored_blocks(weight, shape);

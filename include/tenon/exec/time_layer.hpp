@@ -13,9 +13,7 @@ namespace tenon::inline TENON_ISA::detail {
 template <class MakeWeight>
 Graph layer_alone(const Graph& graph, const WeightedLayer& layer, const MakeWeight& make_weight) {
   const Node& node = graph[layer.product];
-  const IntSpan given = graph[node.operands[1 - layer.side]].shape;
-  Ints shape = with_symbols_as(given, usual_extent);
-  if (node.is(ops::conv) && is_symbolic(given[0])) shape[0] = 1;
+  Ints shape = with_symbols_as(graph[node.operands[1 - layer.side]].shape, usual_extent);
   Graph alone;
   const Var weight = make_weight(alone);
   // The input's channels may be symbolic, but the weight's are not.

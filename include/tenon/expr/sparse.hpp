@@ -71,10 +71,15 @@ constexpr Value<T, Extents...> sparse_param(Graph& graph, std::string_view name)
 
 /// Three inputs: the values, columns and row starts of a `SparseArray` of that capacity.
 template <Element T, SparseFormat Format, Index... Extents>
-constexpr Value<T, Extents...> sparse_input(Graph& graph, std::string_view name) {
+constexpr Value<T, Extents...>
+sparse_input(Graph& graph, std::string_view name,
+             std::source_location where = std::source_location::current()) {
+  detail::Place place = detail::place_of(where);
   return detail::declare_typed_sparse<T, Format, Extents...>(
       name, [&](std::string_view part, DType dtype, IntSpan shape) {
-        return graph.input(part, dtype, shape);
+        const Var array = graph.input(part, dtype, shape, place);
+        ++place.position;
+        return array;
       });
 }
 

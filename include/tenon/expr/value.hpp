@@ -17,6 +17,10 @@ constexpr std::string_view dynamic_name(int number) {
 }
 constexpr Index dynamic_symbol(int number) { return symbol_for(dynamic_name(number)); }
 
+constexpr Place place_of(std::source_location where) {
+  return {hash_text(where.function_name()), (Index{where.line()} << 32) + where.column()};
+}
+
 } // namespace detail
 
 /// An extent that is known only at run time: `input<float, dynamic<0>, 16>(g, "rows")`. Such a
@@ -61,8 +65,7 @@ constexpr Value<T, Extents...> input(Graph& graph, std::string_view name,
   for (int number = 0; number < detail::max_dynamic; ++number)
     if (((Extents == detail::dynamic_symbol(number)) || ...))
       graph.symbol(detail::dynamic_name(number));
-  const detail::Place place{detail::hash_text(where.function_name()),
-                            (Index{where.line()} << 32) + where.column()};
+  const detail::Place place = detail::place_of(where);
   return Value<T, Extents...>(graph.input(name, dtype_of<T>, detail::span_of<Extents...>, place));
 }
 

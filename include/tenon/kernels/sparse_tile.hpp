@@ -2,7 +2,9 @@
 #pragma once
 
 #include <bit>
+#include <utility>
 
+#include <tenon/core/unroll.hpp>
 #include <tenon/kernels/sparse_spec.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
@@ -95,17 +97,18 @@ public:
   }
 
   /// One pixel, with a vector down the outputs.
-  TENON_INLINE void single(Index pixel) const {
+  template <class Step> TENON_INLINE void single(Index pixel, Step line_step) const {
     using Column = std::conditional_t<Height == 1, T, simd::Raw<T, Height>>;
     const auto term = [&](Index entry) TENON_INLINE_LAMBDA {
       Column weights;
       std::memcpy(&weights, run_.weights + entry * Height, sizeof weights);
-      return weights * strip_.x[run_.lines[entry] * strip_.line_step + pixel];
+      return weights * strip_.x[run_.lines[entry] * line_step + pixel];
     };
     constexpr int chains = 4;
     Column sums[chains] = {};
     Index entry = 0;
-    for (; entry + chains <= run_.count; entry += chains) {
+    // A short row has one loop, as the end of each is mispredicted.
+    for (; run_.count >= 4 * chains && entry + chains <= run_.count; entry += chains) {
       TENON_UNROLLED for (int i = 0; i < chains; ++i) sums[i] += term(entry + i);
     }
     for (; entry < run_.count; ++entry) sums[0] += term(entry);
@@ -217,10 +220,19 @@ template <class T, int Height, int Rows>
 /// A matrix times a vector has so little to do for each tile that it gets a loop of its own.
 template <class T, int Height>
 [[gnu::noinline]] void multiply_pixels(SparseStrip<T> strip, IndexRange tiles) {
-  for_each_tile<T, Height>(strip, tiles, [&](const TileRun<T>& run) TENON_INLINE_LAMBDA {
-    const SparseRows<T, Height, Height> rows(strip, run);
-    for (Index pixel = 0; pixel < strip.pixels; ++pixel) rows.single(pixel);
-  });
+  // An activation wants whole vectors, so it takes all the channels at once if they are contiguous.
+  const ActivationPass<T> activate_all =
+      strip.out_step == strip.pixels ? std::exchange(strip.activate, nullptr) : nullptr;
+  const auto multiply = [&](auto pixels, auto line_step) TENON_INLINE_LAMBDA {
+    for_each_tile<T, Height>(strip, tiles, [&](const TileRun<T>& run) TENON_INLINE_LAMBDA {
+      const SparseRows<T, Height, Height> rows(strip, run);
+      for (Index pixel = 0; pixel < pixels; ++pixel) rows.single(pixel, line_step);
+    });
+  };
+  if (strip.pixels == 1 && strip.line_step == 1) multiply(Constant<1>{}, Constant<1>{});
+  else multiply(strip.pixels, strip.line_step);
+  const Index channels = lesser(tiles.last * Height, strip.channels) - tiles.first * Height;
+  if (activate_all != nullptr) activate_all(strip.out, 1, 0, channels * strip.pixels);
 }
 
 template <class T, int Height> void multiply_strip(SparseStrip<T> strip, IndexRange tiles) {

@@ -93,8 +93,9 @@ struct SparseScatterStep {
   static constexpr std::string_view name = "sparse_scatter";
 
   template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
-    return with_spec_type(
-        holder, [&]<class T>(T) { scatter_rows(holder.value, sparse_operands<T>(arguments)); });
+    return with_spec_type(holder, [&]<class T>(T) {
+      RowScatter<T>(holder.value, sparse_operands<T>(arguments)).run();
+    });
   }
 };
 

@@ -9,22 +9,32 @@ namespace tenon::inline TENON_ISA::detail {
 /// What stands for a symbolic size.
 inline constexpr Index usual_extent = 64;
 
+/// A batch of images or sequences is taken to hold one.
 inline Ints with_symbols_as(IntSpan shape, Index extent) {
   Ints known = shape;
+  if (known.size() > 2 && is_symbolic(known[0])) known[0] = 1;
   for (Index& size : known) size = is_symbolic(size) ? extent : size;
   return known;
 }
 
+/// The least that a symbolic size is likely to be: a batch may be one, but a sequence or an image
+/// seldom is.
+inline Index least_extent(const Graph& graph) {
+  for (const NodeId id : graph.inputs())
+    if (graph[id].rank() > 1 && !is_static(graph[id].shape.from(1))) return 16;
+  return 1;
+}
+
 class LayerCost {
 public:
-  /// Symbolic sizes are taken as `extent`, except that there is one image.
+  /// Symbolic sizes are taken as `extent`.
   LayerCost(const Graph& graph, const WeightedLayer& layer, Index extent) {
     const Node& node = graph[layer.product];
     const bool is_conv = node.is(ops::conv);
     Ints weight = graph[layer.operand()].shape;
     if (layer.is_transposed) weight = permuted(weight, {1, 0});
     const Ints result = with_symbols_as(node.shape, extent);
-    const double images = is_conv ? real(with_symbols_as(node.shape, 1)[0]) : 1;
+    const double images = is_conv ? real(result[0]) : 1;
     const Index pixels = is_conv ? product(result.span().from(2)) : product(result) / weight[0];
     const Index groups = is_conv ? node.attributes.integer(3) : 1;
 
@@ -55,7 +65,7 @@ public:
     const double per_entry = is_single_ ? 1.8 : rows == 4 ? 2.6 : rows == 2 ? 1.7 : 1.4;
     const double per_tile = is_single_ ? 16 : real(rows) * store + 16 / lesser(vectors_, 8.0);
     const double arithmetic = vectors_ * (entries * per_entry + real(spec.tile_count()) * per_tile);
-    return greater_of(arithmetic, streaming(entries * real(rows + 1))) +
+    return set_up + greater_of(arithmetic, streaming(entries * real(rows + 1))) +
            real(spec.in_channels()) * staged_planes_ * vectors_ * staging;
   }
 
@@ -67,6 +77,7 @@ private:
   static constexpr double multiply_adds_a_cycle = 2;
   static constexpr double store = 1.5;
   static constexpr double staging = 6;
+  static constexpr double set_up = 300; ///< beyond that of a small dense product
 
   static double real(Index count) { return static_cast<double>(count); }
 
