@@ -28,7 +28,7 @@ BlockShape parse_block(const std::string& text) {
   const char* const end = text.data() + text.size();
   const char* next = std::from_chars(text.data(), end, block.rows).ptr;
   if (next != end && *next == 'x') next = std::from_chars(next + 1, end, block.columns).ptr;
-  if (next != end || !fault_in_grid({1, 1}, block).empty())
+  if (next != end || !is_valid_grid({1, 1}, block))
     throw UsageError(join("--block needs RxC, each from 1 to 4096, such as 4x1; not '", text, "'"));
   return block;
 }

@@ -116,7 +116,7 @@ private:
 };
 
 /// Why no sparse tensor has this shape and these blocks, as a shape rule's fault; or empty.
-constexpr std::string_view fault_in_grid(IntSpan shape, BlockShape block) {
+constexpr const char* fault_in_grid(IntSpan shape, BlockShape block) {
   constexpr Index largest_side = 1 << 12;
   if (shape.size() < 2 || shape.size() > max_rank) return "needs outputs and inputs";
   for (const Index extent : shape)
@@ -125,7 +125,11 @@ constexpr std::string_view fault_in_grid(IntSpan shape, BlockShape block) {
     return "a block's sides are 1 to 4096";
   if (!is_countable(shape) || greater_of(shape[0], product(shape.from(1))) > most_blocks)
     return "too large for 32-bit indices";
-  return {};
+  return "";
+}
+
+constexpr bool is_valid_grid(IntSpan shape, BlockShape block) {
+  return *fault_in_grid(shape, block) == 0;
 }
 
 } // namespace detail

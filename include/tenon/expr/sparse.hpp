@@ -18,7 +18,7 @@ namespace detail {
 
 template <Element T, SparseFormat Format, Index... Extents, class Declare>
 constexpr Value<T, Extents...> declare_typed_sparse(std::string_view name, const Declare& declare) {
-  static_assert(fault_in_grid(span_of<Extents...>, Format.block).empty(),
+  static_assert(is_valid_grid(span_of<Extents...>, Format.block),
                 "a sparse tensor needs two or more fixed extents, and block sides of 1 to 4096");
   const BlockGrid grid = BlockGrid::of(span_of<Extents...>, Format.block);
   const Index capacity = Format.capacity < 0 ? grid.rows() * grid.columns() : Format.capacity;

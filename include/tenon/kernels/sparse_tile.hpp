@@ -99,19 +99,19 @@ public:
   /// One pixel, with a vector down the outputs.
   template <class Step> TENON_INLINE void single(Index pixel, Step line_step) const {
     using Column = std::conditional_t<Height == 1, T, simd::Raw<T, Height>>;
-    const auto term = [&](Index entry) TENON_INLINE_LAMBDA {
+    const auto add_term = [&](Column& sum, Index entry) TENON_INLINE_LAMBDA {
       Column weights;
       std::memcpy(&weights, run_.weights + entry * Height, sizeof weights);
-      return weights * strip_.x[run_.lines[entry] * line_step + pixel];
+      sum += weights * strip_.x[run_.lines[entry] * line_step + pixel];
     };
     constexpr int chains = 4;
     Column sums[chains] = {};
     Index entry = 0;
     // A short row has one loop, as the end of each is mispredicted.
     for (; run_.count >= 4 * chains && entry + chains <= run_.count; entry += chains) {
-      TENON_UNROLLED for (int i = 0; i < chains; ++i) sums[i] += term(entry + i);
+      TENON_UNROLLED for (int i = 0; i < chains; ++i) add_term(sums[i], entry + i);
     }
-    for (; entry < run_.count; ++entry) sums[0] += term(entry);
+    for (; entry < run_.count; ++entry) add_term(sums[0], entry);
     const Column total = (sums[0] + sums[1]) + (sums[2] + sums[3]);
     T results[Height];
     std::memcpy(results, &total, sizeof results);

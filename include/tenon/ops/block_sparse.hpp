@@ -21,10 +21,10 @@ constexpr void infer_block_sparse(Inference& in) {
       !in.require(in[0].rank() == 3, "values are not a list of blocks") ||
       !in.require(in[1].dtype == DType::i32 && in[2].dtype == DType::i32, "indices must be int32"))
     return;
-  const std::string_view fault = fault_in_grid(shape, block_of(in[0]));
-  if (in.require(fault.empty(), fault.data()) &&
+  const BlockShape block = block_of(in[0]);
+  if (in.require(is_valid_grid(shape, block), fault_in_grid(shape, block)) &&
       in.require(may_equal(in[1].shape, in[0].shape.first(1)), "needs a column for each block") &&
-      in.require(may_equal(in[2].shape, {BlockGrid::of(shape, block_of(in[0])).rows() + 1}),
+      in.require(may_equal(in[2].shape, {BlockGrid::of(shape, block).rows() + 1}),
                  "block size and rows disagree"))
     in.result(in[0].dtype, shape);
 }
