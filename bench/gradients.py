@@ -49,7 +49,7 @@ def make_model(name: str) -> tuple[nn.Module, Tensor, Tensor]:
 
 
 def backward(net: nn.Module, image: Tensor, cotangent: Tensor) -> tuple[Tensor, ...]:
-    return torch.autograd.grad(net(image), list(net.parameters()), cotangent)
+    return tuple(torch.autograd.grad(net(image), list(net.parameters()), cotangent))
 
 
 def worst_error(actual: Arrays, expected: Arrays) -> float:

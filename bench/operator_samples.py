@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[Any]
 pick = random.choice
@@ -39,6 +39,14 @@ def integers(low: int, high: int, *shape: int, dtype: type = np.int64) -> Array:
     return np.asarray(np.random.randint(low, high + 1, shape), dtype)
 
 
+def as_int64(values: ArrayLike) -> Array:
+    return np.asarray(values, np.int64)
+
+
+def as_float32(values: ArrayLike) -> Array:
+    return np.asarray(values, np.float32)
+
+
 def several(count: int, low: int, high: int) -> list[int]:
     return [between(low, high) for _ in range(count)]
 
@@ -58,7 +66,7 @@ def window(axes: int) -> dict[str, Any]:
 @sampler
 def convolution() -> Sample:
     axes, groups, transposed = between(1, 3), between(1, 2), between(0, 1)
-    attributes = window(axes) | {"group": groups}
+    attributes: dict[str, Any] = window(axes) | {"group": groups}
     x = floats(2, 2 * groups, *several(axes, 5, 8))
     channels = (2 * groups, 3) if transposed else (3 * groups, 2)
     inputs = [x, floats(*channels, *attributes["kernel_shape"]), maybe(floats(3 * groups))]
@@ -85,7 +93,7 @@ def pooling() -> Sample:
 @sampler
 def resize() -> Sample:
     x = floats(2, 2, *several(2, 3, 9))
-    scales = np.float32([1, 1, *(pick([0.5, 0.75, 1, 1.5, 2, 3]) for _ in range(2))])
+    scales = as_float32([1, 1, *(pick([0.5, 0.75, 1, 1.5, 2, 3]) for _ in range(2))])
     if between(0, 4) == 0:
         return Sample("Resize", 10, [x, scales], {"mode": pick(["nearest", "linear"])})
     transforms = ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]
@@ -98,7 +106,7 @@ def resize() -> Sample:
         attributes["antialias"] = between(0, 1)
     if attributes["mode"] == "cubic":
         attributes |= {"exclude_outside": between(0, 1), "cubic_coeff_a": pick([-0.5, -0.75])}
-    sizes = np.int64([2, 2, *several(2, 1, 12)])
+    sizes = as_int64([2, 2, *several(2, 1, 12)])
     return Sample("Resize", 19, pick([[x, None, scales], [x, None, None, sizes]]), attributes)
 
 
@@ -116,7 +124,7 @@ def grid_sample() -> Sample:
 
 @sampler
 def roi_align() -> Sample:
-    corners = np.float32(np.random.uniform(-2, 8, (4, 2)))
+    corners = as_float32(np.random.uniform(-2, 8, (4, 2)))
     regions = np.concatenate([corners, corners + 4 * abs(floats(4, 2))], 1)
     attributes = {
         "mode": pick(["avg", "max"]),
@@ -159,7 +167,7 @@ def reduction() -> Sample:
     attributes: dict[str, Any] = {"keepdims": between(0, 1)}
     if opset == 11:
         return Sample(operator, opset, [x], attributes | ({"axes": axes} if axes else {}))
-    return Sample(operator, opset, [x, np.int64(axes)], attributes)
+    return Sample(operator, opset, [x, as_int64(axes)], attributes)
 
 
 @sampler
@@ -213,7 +221,7 @@ def along_an_axis() -> Sample:
     x, axis, flag = floats(*several(3, 2, 5)), between(-3, 2), between(0, 1)
     on, extent = {"axis": axis}, x.shape[axis]
     ties, places = np.round(x), integers(-extent, extent - 1, *x.shape)
-    bounds = [np.int64([value]) for value in (*several(2, -7, 7), axis, pick([-2, -1, 1, 3]))]
+    bounds = [as_int64([value]) for value in (*several(2, -7, 7), axis, pick([-2, -1, 1, 3]))]
     summed = {"exclusive": flag, "reverse": between(0, 1)}
     combine = {"reduction": pick(["add", "mul", "min", "max"])}
     return pick(
@@ -221,12 +229,12 @@ def along_an_axis() -> Sample:
             Sample(pick(["Softmax", "LogSoftmax", "Hardmax"]), pick([11, 13]), [x], on),
             Sample(pick(["ArgMax", "ArgMin"]), 13, [ties], on | {"select_last_index": flag}),
             Sample("CumSum", 14, [x, np.array(axis)], summed),
-            Sample("TopK", 11, [ties, np.int64([between(1, extent)])], on | {"largest": flag}, 2),
+            Sample("TopK", 11, [ties, as_int64([between(1, extent)])], on | {"largest": flag}, 2),
             Sample("Unique", 11, [np.sign(x)], pick([on, {}]) | {"sorted": flag}, 4),
             Sample("Compress", 11, [x, floats(extent) > 0], pick([on, {}])),
             Sample("ScatterElements", 18, [x, places, floats(*x.shape)], on | combine),
             Sample("Slice", 13, [x, *bounds]),
-            Sample("Split", 13, [x, np.int64([1, 0, extent - 1])], on, 3),
+            Sample("Split", 13, [x, as_int64([1, 0, extent - 1])], on, 3),
             Sample("OneHot", 11, [places, np.array(extent), floats(2)], on),
             Sample("LpNormalization", 11, [ties], on | {"p": flag + 1}),
             Sample("LayerNormalization", 17, [x, floats(*x.shape[axis:])], on, 3),
@@ -243,13 +251,13 @@ def rearrangement() -> Sample:
     columns = floats(2, 2 * math.prod(block), (6 - block[0]) * (6 - block[1]))
     return pick(
         [
-            Sample("Pad", 19, [x, integers(0, 3, 4), None, np.int64([-1, 2])], mode),
+            Sample("Pad", 19, [x, integers(0, 3, 4), None, as_int64([-1, 2])], mode),
             Sample("Tile", 13, [x, integers(0, 2, 4)]),
             Sample("Trilu", 14, [x, integers(-3, 3)], {"upper": between(0, 1)}),
             Sample("DepthToSpace", 13, [x], {"blocksize": 2, "mode": pick(["DCR", "CRD"])}),
             Sample("SpaceToDepth", 13, [x], {"blocksize": 2}),
             Sample("CenterCropPad", 18, [x, integers(1, 8, 2)], {"axes": [-1, 1]}),
-            Sample("Col2Im", 18, [columns, np.int64([5, 5]), np.int64(block)]),
+            Sample("Col2Im", 18, [columns, as_int64([5, 5]), as_int64(block)]),
             Sample("LRN", 13, [x], {"size": pick([1, 3, 5]), "alpha": 0.3}),
             Sample("InstanceNormalization", 11, [x, channel, channel]),
             Sample("GroupNormalization", 21, [x, channel, channel], {"num_groups": 2}),
