@@ -62,7 +62,7 @@ public:
     spec.capacity = blocks;
     const Index rows = spec.tile_rows();
     const double entries = real(spec.most_entries());
-    const double per_entry = is_single_ ? 1.8 : rows == 4 ? 2.6 : rows == 2 ? 1.7 : 1.4;
+    const double per_entry = is_single_ ? 1.8 : rows == 4 ? 2.6 : rows == 2 ? 1.9 : 1.6;
     const double per_tile = is_single_ ? 16 : real(rows) * store + 16 / lesser(vectors_, 8.0);
     const double arithmetic = vectors_ * (entries * per_entry + real(spec.tile_count()) * per_tile);
     return set_up + greater_of(arithmetic, streaming(entries * real(rows + 1))) +
