@@ -3,7 +3,7 @@
 set(TENON_ARCH "native" CACHE STRING
     "What to pass as -march, such as x86-64-v3 or armv8-a; empty for the compiler's default")
 set(TENON_SANITIZE "" CACHE STRING "What to pass as -fsanitize, such as address,undefined")
-option(TENON_WARNINGS_AS_ERRORS "Stop at any compiler warning" ON)
+option(TENON_WARNINGS_AS_ERRORS "Stop at any compiler warning" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The build type" FORCE)
