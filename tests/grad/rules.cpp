@@ -335,6 +335,18 @@ TEST_CASE("recurrent cells") {
         8);
 }
 
+TEST_CASE("a long sequence is not unrolled") {
+  Case t(0);
+  t.graph.output("y", rnn(t.input({600, 1, 1}), t.weight({1, 1}), t.weight({1, 1}), t.weight({2}),
+                          t.input({1, 1})));
+  const Graph backward = grad(t.graph, {"x0"});
+  CHECK(backward.size() < 600);
+  CHECK(backward[backward.outputs()[1].id].shape == t.inputs[0].shape());
+  const GradientCheck check =
+      check_gradients(t.graph, t.inputs, {"x0", "w1"}, {.most_elements = 1});
+  CHECK_MESSAGE(check.passed, check.description);
+}
+
 TEST_CASE("branches and loops") {
   check_derivatives("if", [](Case& t) {
     const Var x = t.input({3});

@@ -132,14 +132,20 @@ constexpr void lower_scatter(Planner& planner, NodeId id) {
   const Placed data = planner.value(node.operands[0]);
   const Placed indices = planner.value(node.operands[1]);
   const Placed updates = planner.value(node.operands[2]);
-  const Placed result = planner.allocate(id, order_like(data, node.shape), Fit::any);
+  // A gather's gradient adds whole slices to zeros, and should keep the layout of those slices.
+  const bool follows_updates = node.is(ops::scatter_nd) && indices.rank() == 2 &&
+                               updates.rank() == node.rank() && data.bytes() == size_of(data.dtype);
+  Ints order = row_major(updates.rank());
+  if (follows_updates) order = order_like(updates, updates.shape);
+  const Placed result =
+      planner.allocate(id, order_like(follows_updates ? updates : data, node.shape), Fit::any);
   // The copy does nothing if the result can take over the data's memory.
   planner.emit<CopyStep>(
       copy_spec(size_of(node.dtype), node.shape, data.strides, result.strides), {data}, {result},
       {.overwrites = same_strides(node.shape, data.strides, result.strides) ? 0 : -1});
   Indexing indexing = indexing_of(node, result, indices, updates);
   indexing.combine = combining_function(node);
-  planner.emit<ScatterStep>(indexed_spec(indexing, dense_strides(updates.shape)),
+  planner.emit<ScatterStep>(indexed_spec(indexing, strides_in_order(updates.shape, order)),
                             {indices, updates}, {result});
 }
 

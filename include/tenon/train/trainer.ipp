@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tenon/io/safetensors.hpp>
+#include <tenon/rewrite/weights_as_inputs.hpp>
 #include <tenon/train/step_runner.hpp>
 #include <tenon/train/trainer.hpp>
 
@@ -84,14 +85,9 @@ private:
 
   /// Frozen weights stay weights, and so are packed only once.
   Graph with_changing_as_inputs(const Graph& step) const {
-    Graph graph = step.empty_like();
-    Copier copier(step, graph);
-    copier.copy_inputs();
-    for (const NodeId id : changing_)
-      copier.bind(id, graph.input(step[id].name, step[id].dtype, step[id].shape));
-    copier.for_each_needed([&](NodeId id) { copier.copy(id); });
-    copier.copy_outputs();
-    return graph;
+    Vec<std::string_view> names;
+    for (const NodeId id : changing_) names.push_back(step[id].name);
+    return weights_as_inputs(step, names);
   }
 
   Graph step_;

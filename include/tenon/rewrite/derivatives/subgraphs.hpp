@@ -3,6 +3,7 @@
 #pragma once
 
 #include <tenon/ops/control.hpp>
+#include <tenon/ops/recurrent.hpp>
 #include <tenon/rewrite/derivatives/backward.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
@@ -82,14 +83,26 @@ struct Request {
   }
 };
 
+/// A recurrent layer is unrolled over a constant number of steps, so a large number is hidden from
+/// it. It then expands to a loop.
+constexpr Ints shape_for_expansion(Var node, Index operand) {
+  constexpr Index most_unrolled = 512;
+  Ints shape = node.operand(operand).shape();
+  const bool is_recurrent = node->is(ops::rnn) || node->is(ops::gru) || node->is(ops::lstm);
+  if (is_recurrent && operand == 0 && shape[0] > most_unrolled) shape[0] = unknown;
+  return shape;
+}
+
 template <class Lazy> constexpr void through_expansion(Backward& step) {
   const Var node = step.result();
   const Request request(step, 0);
   Graph function = empty_subgraph(node.graph());
   function.set_origin(node->name);
-  Vec<Var> arguments = add_subgraph_inputs(function, operands_of(node));
+  Vec<Var> arguments;
   for (Index i = 0; i < step.count(); ++i) {
     const Var operand = step.operand(i);
+    arguments.push_back(
+        add_subgraph_input(function, operand.dtype(), shape_for_expansion(node, i)));
     if (operand->is(ops::literal) && !step.wants(i))
       arguments[i] = function.literal_from_words(operand.dtype(), operand.shape(),
                                                  operand->attributes.list(0));
