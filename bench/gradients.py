@@ -3,9 +3,10 @@
 
 Each model is exported as it is, batch norms included, and differentiated by all its parameters
 with random weights on the output. Errors are relative to the norm of each gradient, against
-PyTorch in float64; PyTorch's own float32 error is shown for scale, since a rounding that flips one
-ReLU moves every gradient before it. Memory is the peak that a run adds to a fresh process, with
-the weights. `cnn` is one AdamW step of the Fashion-MNIST network, on 64 images.
+PyTorch in float64. In float32 a rounding that flips one ReLU moves every gradient before it, so
+PyTorch's own error is shown for scale, and the sharp check is of the model exported in float64.
+Memory is the peak that a run adds to a fresh process, with the weights. `cnn` is one AdamW step of
+the Fashion-MNIST network, on 64 images. Each time is the least of the rounds' medians.
 """
 
 import argparse
@@ -35,6 +36,7 @@ Arrays = list[NDArray[Any]]
 
 # Tenon's error may be this, or three times PyTorch's own if that is more.
 TOLERANCE = 1e-3
+FLOAT64_TOLERANCE = 1e-7  # ONNX keeps attributes such as epsilon in float32
 
 
 def make_model(name: str) -> tuple[nn.Module, Tensor, Tensor]:
@@ -84,9 +86,12 @@ def tenon_megabytes(command: list[str]) -> float:
 
 
 class Comparison:
-    def __init__(self, name: str, folder: Path, tenon: Path) -> None:
+    def __init__(
+        self, name: str, folder: Path, tenon: Path, dtype: torch.dtype = torch.float32
+    ) -> None:
         self.name, self.folder, self.tenon = name, folder, str(tenon)
-        self.net, self.image, self.cotangent = make_model(name)
+        net, image, cotangent = make_model(name)
+        self.net, self.image, self.cotangent = net.to(dtype), image.to(dtype), cotangent.to(dtype)
         self.model, self.gradient = folder / "model.onnx", folder / "gradient.onnx"
         torch.onnx.export(
             self.net,
@@ -107,12 +112,19 @@ class Comparison:
     def call(self, *arguments: str | Path) -> bytes:
         return subprocess.run([self.tenon, *arguments], check=True, stdout=subprocess.PIPE).stdout
 
+    def tenon_gradients(self) -> Arrays:
+        self.call("run", *self.arguments, "-o", self.folder)
+        count = len(list(self.net.parameters()))
+        return [np.load(self.folder / f"output_{i + 1}.npy") for i in range(count)]
+
     def check(self) -> bool:
         wide = copy.deepcopy(self.net).double()
         exact = [g.numpy() for g in backward(wide, self.image.double(), self.cotangent.double())]
         pytorch = [g.numpy() for g in backward(self.net, self.image, self.cotangent)]
-        self.call("run", *self.arguments, "-o", self.folder)
-        tenon = [np.load(self.folder / f"output_{i + 1}.npy") for i in range(len(exact))]
+        tenon = self.tenon_gradients()
+        with tempfile.TemporaryDirectory() as scratch:
+            in_float64 = Comparison(self.name, Path(scratch), Path(self.tenon), torch.float64)
+            sharp = worst_error(in_float64.tenon_gradients(), exact)
         onnx.checker.check_model(self.gradient, full_check=True)
         session = onnxruntime.InferenceSession(self.gradient)
         feeds = dict(zip((info.name for info in session.get_inputs()), self.inputs, strict=True))
@@ -121,9 +133,10 @@ class Comparison:
         )
         print(
             f"{self.name}: worst error of {len(exact)} gradients: Tenon {ours:.1e}, "
-            f"ONNX Runtime on the saved graph {saved:.1e}, PyTorch {own:.1e}"
+            f"ONNX Runtime on the saved graph {saved:.1e}, PyTorch {own:.1e}; "
+            f"Tenon in float64 {sharp:.1e}"
         )
-        return max(ours, saved) <= max(TOLERANCE, 3 * own)
+        return max(ours, saved) <= max(TOLERANCE, 3 * own) and sharp <= FLOAT64_TOLERANCE
 
     def time(self, seconds: float, rounds: int) -> None:
         bench = ["bench", *self.arguments, "--json", "--seconds", str(seconds)]
@@ -136,7 +149,7 @@ class Comparison:
             )
             for _ in range(rounds)
         ]
-        ours, pytorch, runtime = (statistics.median(t) / 1000 for t in zip(*times, strict=True))
+        ours, pytorch, runtime = (min(t) / 1000 for t in zip(*times, strict=True))
         print(
             f"{self.name}: forward and backward {ours:.1f} ms; "
             f"PyTorch {pytorch:.1f} ms, {pytorch / ours:.2f} times as long; "
@@ -174,7 +187,7 @@ def time_cnn(trainer: Path, folder: Path, seconds: float, rounds: int) -> None:
 
     step = pytorch_cnn_step()
     times = [(our_step(), time_peer(step, seconds) / 1000) for _ in range(rounds)]
-    ours, pytorch = (statistics.median(t) for t in zip(*times, strict=True))
+    ours, pytorch = (min(t) for t in zip(*times, strict=True))
     print(
         f"cnn: a step {ours:.2f} ms; PyTorch {pytorch:.2f} ms, {pytorch / ours:.2f} times as long"
     )
