@@ -79,7 +79,7 @@ public:
 
   std::unique_ptr<CompiledPlan> compile(Plan& plan, Span<std::byte*> fixed,
                                         CompileOptions options) override {
-    Schedule schedule = make_schedule(plan, store_.processor, options);
+    Schedule schedule = make_schedule(plan, fixed, store_.processor, options);
     if (std::ranges::none_of(schedule.stretches, &Stretch::is_routine)) return nullptr;
     std::unique_ptr<PlanCode> code;
     attempt(options, [&] {

@@ -3,6 +3,7 @@
 
 #include <tenon/jit/nest.hpp>
 #include <tenon/jit/processor.hpp>
+#include <tenon/jit/sparse_pattern.hpp>
 #include <tenon/kernels/gemm.hpp>
 
 namespace tenon::inline TENON_ISA::detail::jit {
@@ -69,6 +70,9 @@ inline bool pays_joined(const Nest& nest) {
 
 /// With more rows the kernel's taller tiles win.
 inline bool pays(const GemmSpec& spec) { return spec.m == 1 || spec.steps() <= 2048; }
+
+/// With more pixels the kernel reads each index once for several vectors.
+inline bool pays(const SparsePattern& pattern) { return pattern.pixels == 1; }
 
 /// A rough time, enough to tell which steps are too short to matter.
 inline Index nanoseconds_of(const Step& step) { return 30 + step.flops / 50 + step.bytes / 20; }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tenon/jit/real.hpp>
+#include <tenon/kernels/epilogue.hpp>
 
 namespace tenon::inline TENON_ISA::detail::jit {
 
@@ -137,6 +138,12 @@ inline Value compute(Function function, Value a, Value b = {}, Value c = {}) {
   if (a.type == DType::f32) return compute_reals<float>(function, a, b, c);
   if (a.type == DType::f64) return compute_reals<double>(function, a, b, c);
   return compute_integers(function, a, b, c);
+}
+
+inline Value activated(const Epilogue& epilogue, Value sum) {
+  if (epilogue.activation == Function::clip)
+    return compute(Function::clip, sum, like(sum, epilogue.low), like(sum, epilogue.high));
+  return epilogue.activation == Function::none ? sum : compute(epilogue.activation, sum);
 }
 
 /// Combines the lanes, whose number is a power of two.

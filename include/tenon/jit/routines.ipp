@@ -3,6 +3,7 @@
 #include <tenon/jit/routines.hpp>
 #include <tenon/jit/write_nest.hpp>
 #include <tenon/jit/write_product.hpp>
+#include <tenon/jit/write_sparse.hpp>
 #include <tenon/plan/lower_control.hpp>
 
 namespace tenon::inline TENON_ISA::detail::jit {
@@ -36,6 +37,7 @@ private:
     writer_.begin_step(join(step.kernel_name).c_str());
     switch (task.kind) {
     case Task::Kind::nest: write_nest(writer_, task.nest, places_, stretch_.first); break;
+    case Task::Kind::sparse: SparseWriter(writer_, task.pattern, places_).write(); break;
     case Task::Kind::product: write_product(writer_, step, places_); break;
     case Task::Kind::recurrent: write_recurrent(writer_, step, places_); break;
     case Task::Kind::begin_repeat: return write_repeat(step);

@@ -4,6 +4,7 @@
 #include <tenon/exec/plan_compiler.hpp>
 #include <tenon/jit/nest.hpp>
 #include <tenon/jit/processor.hpp>
+#include <tenon/jit/sparse_pattern.hpp>
 
 namespace tenon::inline TENON_ISA::detail::jit {
 
@@ -13,6 +14,7 @@ struct Task {
     kernel,
     nothing, ///< a later nest computes it, or its result is already in place
     nest,
+    sparse,
     product,
     recurrent,
     begin_repeat,
@@ -21,6 +23,7 @@ struct Task {
 
   Kind kind = Kind::kernel;
   Nest nest = {};
+  SparsePattern pattern = {};
   Ints steps = {}; ///< those that it stands for, itself last
 };
 
@@ -39,8 +42,8 @@ struct Schedule {
   Index arena_bytes = 0;
 };
 
-TENON_DECL Schedule make_schedule(const Plan& plan, const Processor& processor,
-                                  CompileOptions options);
+TENON_DECL Schedule make_schedule(const Plan& plan, Span<std::byte*> fixed,
+                                  const Processor& processor, CompileOptions options);
 
 } // namespace tenon::inline TENON_ISA::detail::jit
 

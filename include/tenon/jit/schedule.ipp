@@ -13,11 +13,12 @@ class Scheduler {
   using Kind = Task::Kind;
 
 public:
-  Scheduler(const Plan& plan, const Processor& processor, CompileOptions options)
+  Scheduler(const Plan& plan, Span<std::byte*> fixed, const Processor& processor,
+            CompileOptions options)
       : plan_(plan), options_(options), schedule_{{}, {}, plan.storages, plan.arena_bytes},
         mentions_(Vec<Ints>::filled(plan.storages.size(), {})) {
     for (Index number = 0; number < plan.steps.size(); ++number) {
-      schedule_.tasks.push_back(task_for(number, processor));
+      schedule_.tasks.push_back(task_for(number, fixed, processor));
       for (const Address& operand : plan.steps[number].operands)
         if (operand.storage != no_storage) mentions_[operand.storage].push_back(number);
     }
@@ -51,7 +52,7 @@ private:
     return step.spec.as<RecurrentSpec>().product;
   }
 
-  Task task_for(Index number, const Processor& processor) const {
+  Task task_for(Index number, Span<std::byte*> fixed, const Processor& processor) const {
     const Step& step = plan_.steps[number];
     Task task{.steps = {number}};
     if (step.kernel == kernel_id<BeginRepeatStep>) task.kind = Kind::begin_repeat;
@@ -60,6 +61,10 @@ private:
     if ((is_product || step.kernel == kernel_id<RecurrentStep>) &&
         has_code(product_of(step), has_fixed_shape(step.operands[1])))
       task.kind = is_product ? Kind::product : Kind::recurrent;
+    if (std::optional<SparsePattern> pattern = sparse_pattern_of(step, fixed)) {
+      task.kind = Kind::sparse;
+      task.pattern = std::move(*pattern);
+    }
     std::optional<Nest> nest = nest_of(step, number);
     // Nothing improves on the copy kernel for a large copy.
     if (nest && has_code(*nest, processor) && (step.kernel != kernel_id<CopyStep> || pays(*nest))) {
@@ -130,7 +135,9 @@ private:
       Task& task = tasks()[number];
       const Step& step = plan_.steps[number];
       if (task.kind < Kind::nest || task.kind > Kind::recurrent || task.steps.size() > 1) continue;
-      const bool is_faster = task.kind == Kind::nest ? pays(task.nest) : pays(product_of(step));
+      const bool is_faster = task.kind == Kind::nest     ? pays(task.nest)
+                             : task.kind == Kind::sparse ? pays(task.pattern)
+                                                         : pays(product_of(step));
       if (!is_faster || nanoseconds_of(step) * most_tasks < total) task.kind = Kind::kernel;
     }
   }
@@ -169,9 +176,9 @@ private:
   Vec<Ints> mentions_; ///< for each storage, the steps that have it as an operand
 };
 
-TENON_DECL Schedule make_schedule(const Plan& plan, const Processor& processor,
-                                  CompileOptions options) {
-  return Scheduler(plan, processor, options).schedule();
+TENON_DECL Schedule make_schedule(const Plan& plan, Span<std::byte*> fixed,
+                                  const Processor& processor, CompileOptions options) {
+  return Scheduler(plan, fixed, processor, options).schedule();
 }
 
 } // namespace tenon::inline TENON_ISA::detail::jit

@@ -143,12 +143,8 @@ private:
   }
 
   void finish(const ProductPointers& row, Value column, Part part, Value sum) const {
-    const Epilogue& epilogue = spec_.epilogue;
-    if (epilogue.residual) sum = sum + load(row.residual + column, part);
-    if (epilogue.activation == Function::clip)
-      sum = compute(Function::clip, sum, like(sum, epilogue.low), like(sum, epilogue.high));
-    else if (epilogue.activation != Function::none) sum = compute(epilogue.activation, sum);
-    store(row.out + column, sum, part);
+    if (spec_.epilogue.residual) sum = sum + load(row.residual + column, part);
+    store(row.out + column, activated(spec_.epilogue, sum), part);
   }
 
   Writer& writer_;
