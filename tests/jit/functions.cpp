@@ -89,10 +89,11 @@ TEST_CASE("transcendental functions") {
     const Array values = edge_values(type);
     Graph g;
     const Var x = g.input("x", type, values.shape());
-    for (const Op* op :
-         {&ops::sqrt, &ops::exp, &ops::log, &ops::tanh, &ops::erf, &ops::sigmoid, &ops::softplus,
-          &ops::silu, &ops::gelu_tanh, &ops::hard_swish, &ops::sin, &ops::acosh})
+    for (const Op* op : {&ops::sqrt, &ops::exp, &ops::log, &ops::tanh, &ops::erf, &ops::sigmoid,
+                         &ops::softplus, &ops::hard_swish, &ops::sin, &ops::acosh})
       add_output(g, *op, {x});
+    // At minus infinity the kernels give these their limit, and the reference loops NaN.
+    for (const Op* op : {&ops::silu, &ops::gelu_tanh}) add_output(g, *op, {max(x, -1e20)});
     check_outputs(g, {values});
   }
 }

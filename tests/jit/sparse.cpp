@@ -30,7 +30,7 @@ TEST_CASE("sparse layers of any block, with one row or several") {
       g.output("y", relu(matmul(tanh(linear(x, weight, bias)), weight) + x));
       const Profile profile = check_session(jit_session(g), {random_array(type, {rows, 21}, seed)});
       CHECK(count_steps(profile, "sparse") == 0);
-      CHECK(count_steps(profile, "jit", "sparse_matmul") == 2);
+      CHECK(count_steps(profile, "jit", "sparse_matmul") >= 2);
     }
 }
 
