@@ -21,7 +21,7 @@ namespace {
 constexpr Index memory_cap = 1 << 20;
 constexpr RunLimits limits{.max_loop_iterations = 8};
 
-Vec<Array> inputs_for(const Graph& graph) {
+Vec<Array> made_up_inputs(const Graph& graph) {
   Vec<Array> inputs;
   for (const NodeId id : graph.inputs()) {
     Ints shape = graph[id].shape;
@@ -33,7 +33,7 @@ Vec<Array> inputs_for(const Graph& graph) {
 
 void run_model(std::string_view bytes) {
   const Graph graph = import_model(proto::parse_model(bytes), {.max_expanded_nodes = 2000}).graph;
-  const Vec<Array> inputs = inputs_for(graph);
+  const Vec<Array> inputs = made_up_inputs(graph);
   const Vec<Array> planned = Session(graph, {.backend = Backend::kernels}).run(inputs, limits);
   const Vec<Array> evaluated = evaluate(graph, inputs, limits);
   for (Index i = 0; i < planned.size(); ++i)

@@ -15,7 +15,7 @@ using namespace tenon;
 
 /// An operand, or what to make one from.
 struct Slot {
-  enum class Source { any, input, fixed, number };
+  enum class Source : std::uint8_t { any, input, fixed, number };
 
   Var value = {};
   Source source = Source::any;
