@@ -1,4 +1,7 @@
 // What the map kernel's functions and casts mean for each element type.
+#include <array>
+#include <bit>
+
 #include <doctest/doctest.h>
 
 #include <tenon/kernels/map.hpp>
@@ -8,6 +11,11 @@
 using namespace strided;
 
 namespace {
+
+template <class T> bool same_bits(T a, T b) {
+  using Bytes = std::array<std::byte, sizeof(T)>;
+  return std::bit_cast<Bytes>(a) == std::bit_cast<Bytes>(b);
+}
 
 constexpr double inf = std::numeric_limits<double>::infinity();
 constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
@@ -32,7 +40,7 @@ template <class Result, class A, class B = A> Result result_of(Function function
   std::fill_n(as, count, a);
   std::fill_n(bs, count, b);
   REQUIRE(run(program, as, bs, results, count) == Status::ok);
-  CHECK(std::memcmp(results, results + 1, sizeof(results) - sizeof(Result)) == 0);
+  for (const Result result : results) CHECK(same_bits(result, results[0]));
   return results[0];
 }
 
@@ -55,7 +63,7 @@ template <class To, class From> bool casts_agree() {
   bool agree = run(program, from, nullptr, to, size) == Status::ok;
   for (Index i = 0; i < size; ++i) {
     const To expected = convert<To>(from[i]);
-    agree = agree && std::memcmp(&expected, &to[i], sizeof(To)) == 0;
+    agree = agree && same_bits(expected, to[i]);
   }
   return agree;
 }
