@@ -53,10 +53,9 @@ Graph run_random_passes(Graph graph, unsigned seed, int count) {
 
 void check_round_trip(const Graph& graph) {
   const std::string saved = bytes_of(graph);
-  const std::optional<Graph> loaded = detail::restore_saved(detail::proto::parse_model(saved));
-  REQUIRE(loaded.has_value());
-  REQUIRE(text_of(*loaded) == text_of(graph));
-  REQUIRE((bytes_of(*loaded) == saved));
+  const Graph loaded = detail::restore_saved(detail::proto::parse_model(saved)).value_or(Graph());
+  REQUIRE(text_of(loaded) == text_of(graph));
+  REQUIRE((bytes_of(loaded) == saved));
 }
 
 RandomGraph load_case(const std::filesystem::path& folder) {

@@ -73,7 +73,8 @@ private:
   }
 
   void list(Index i, Ints values) {
-    if (slot(i).number) values = Ints::filled(values.size(), static_cast<Index>(*slot(i).number));
+    if (const std::optional<double> number = slot(i).number)
+      values = Ints::filled(values.size(), static_cast<Index>(*number));
     if (!has(i)) slot(i).value = random_.graph.integers(values);
   }
 
