@@ -154,7 +154,8 @@ add_test(NAME example.pagerank
 add_executable(test_flags structure/flags/main.cpp)
 set_target_properties(test_flags PROPERTIES CXX_STANDARD 23)
 target_link_libraries(test_flags PRIVATE tenon::tenon)
-target_compile_options(test_flags PRIVATE -ffast-math -fno-exceptions -fno-rtti)
+target_compile_options(test_flags PRIVATE -ffast-math -fno-exceptions -fno-rtti
+                       $<$<CXX_COMPILER_ID:Clang>:-Wno-nan-infinity-disabled>)
 add_test(NAME flags COMMAND test_flags)
 add_test(NAME example.own_rule COMMAND own_rule)
 set_tests_properties(example.own_rule PROPERTIES PASS_REGULAR_EXPRESSION "picks \\[1\\].*fired 1 time")
