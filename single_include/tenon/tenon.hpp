@@ -35024,6 +35024,8 @@ inline constexpr Entry convolution_entries[] = {
 #define SINGLE_TENON_IO_ONNX_IMPORT_ELEMENTWISE_HPP
 // Arithmetic, comparisons, casts and activations.
 
+#include <algorithm>
+
 #ifndef SINGLE_TENON_OPS_RANDOM_HPP
 #define SINGLE_TENON_OPS_RANDOM_HPP
 // Random masks, made by hashing each element's position with a counter. They are ordinary integer
@@ -35153,12 +35155,10 @@ inline Results import_swish(Site& site) {
   return alpha == 1 ? silu(x) : x * sigmoid(x * alpha);
 }
 
-/// All the layers share the model's random state, and each mixes its own seed and name into it.
+/// All the layers share the model's random state, and each mixes its own name into it.
 inline Var kept_in_training(Site& site, Var x, Var rate) {
   const Var state = site.scope.importer.root.param(random_state_name, Array(DType::i64, {1}));
-  const Hash layer =
-      mix(hash_text(site.node.outputs[0]), static_cast<Hash>(site.integer("seed", 0)));
-  return random_mask(x, rate, site.scope.closure.reach(state), layer);
+  return random_mask(x, rate, site.scope.closure.reach(state), hash_text(site.node.outputs[0]));
 }
 
 inline Results import_dropout(Site& site) {
@@ -35169,7 +35169,10 @@ inline Results import_dropout(Site& site) {
     const Var trains = as_scalar(site.sizing_input(2));
     if (!trains->has_integers() || trains->traced[0] != 0) {
       const Var ratio = has_ratio ? as_scalar(site.input(1)) : site.graph.scalar(DType::f32, 0.5);
-      const Var rate = where(trains, ratio, 0);
+      Var rate = where(trains, ratio, 0);
+      // A seed asks for the mask of another program's generator.
+      if (std::ranges::count(site.node.attributes, "seed", &proto::Attribute::name) != 0)
+        rate = site.checked(rate, rate != 0, "Dropout with a seed is not supported in training mode");
       const Var kept = kept_in_training(site, x, rate);
       return {where(kept, x * cast(1 / (1 - rate), x.dtype()), 0), kept};
     }
@@ -38897,7 +38900,9 @@ inline Names write_max_pool_gradient(const NodeExport& e) {
   const std::string positions = emit_flat(e, emit_largest_positions(e));
   const std::string shape = e.out.emit("Shape", {e.operands[0]});
   const std::string gradient = emit_flat(e, e.operands[1]);
-  const std::string zeros = e.out.emit("Expand", {e.out.constant(Array(e.node.dtype, {})), shape});
+  // The operands may have been widened from the node's own type.
+  const std::string zero = e.out.emit("CastLike", {e.out.constant(Array(DType::f32, {})), gradient});
+  const std::string zeros = e.out.emit("Expand", {zero, shape});
   const std::string sums = e.out.emit("ScatterElements", {emit_flat(e, zeros), positions, gradient},
                                       combine_fields(Combine::add));
   return {e.out.emit("Reshape", {sums, shape}, {int_field("allowzero", 1)})};

@@ -134,7 +134,7 @@ TEST_CASE("check compares values, NaNs, shapes and every data set") {
   for (const std::string set : {"test_data_set_0/", "test_data_set_1/"}) {
     d.pb(set + "input_0.pb", {100, 0, nan});
     d.pb(set + "input_1.pb", {0, 0, 0});
-    d.pb(set + "output_0.pb", {100.09F, 0.0009F, nan});
+    d.pb(set + "output_0.pb", {100.1F, 0.009F, nan});
   }
   check_holds(succeeds({"check", d.path()}), "1 of 1 passed");
 
@@ -142,8 +142,8 @@ TEST_CASE("check compares values, NaNs, shapes and every data set") {
     d.pb("test_data_set_1/output_0.pb", expected);
     check_fails({"check", d.path()}, 1, "test_data_set_1: output 0 'y': " + cause);
   };
-  check_mismatch({100.11F, 0, nan}, "1 of 3 elements differ; at [0] got 100");
-  check_mismatch({100, 0.0011F, nan}, "1 of 3 elements differ; at [1]");
+  check_mismatch({100.12F, 0, nan}, "1 of 3 elements differ; at [0] got 100");
+  check_mismatch({100, 0.011F, nan}, "1 of 3 elements differ; at [1]");
   check_mismatch({100, 0, 0}, "1 of 3 elements differ; at [2]");
   check_mismatch({100, nan, nan}, "1 of 3 elements differ; at [1]");
   check_mismatch({100, 0}, "got float32[3], expected float32[2]");

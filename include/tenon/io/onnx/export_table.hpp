@@ -164,7 +164,10 @@ inline Names write_max_pool_gradient(const NodeExport& e) {
   const std::string positions = emit_flat(e, emit_largest_positions(e));
   const std::string shape = e.out.emit("Shape", {e.operands[0]});
   const std::string gradient = emit_flat(e, e.operands[1]);
-  const std::string zeros = e.out.emit("Expand", {e.out.constant(Array(e.node.dtype, {})), shape});
+  // The operands may have been widened from the node's own type.
+  const std::string zero =
+      e.out.emit("CastLike", {e.out.constant(Array(DType::f32, {})), gradient});
+  const std::string zeros = e.out.emit("Expand", {zero, shape});
   const std::string sums = e.out.emit("ScatterElements", {emit_flat(e, zeros), positions, gradient},
                                       combine_fields(Combine::add));
   return {e.out.emit("Reshape", {sums, shape}, {int_field("allowzero", 1)})};

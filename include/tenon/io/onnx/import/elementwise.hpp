@@ -1,6 +1,8 @@
 // Arithmetic, comparisons, casts and activations.
 #pragma once
 
+#include <algorithm>
+
 #include <tenon/io/onnx/import/site.hpp>
 #include <tenon/ops/random.hpp>
 
@@ -86,12 +88,10 @@ inline Results import_swish(Site& site) {
   return alpha == 1 ? silu(x) : x * sigmoid(x * alpha);
 }
 
-/// All the layers share the model's random state, and each mixes its own seed and name into it.
+/// All the layers share the model's random state, and each mixes its own name into it.
 inline Var kept_in_training(Site& site, Var x, Var rate) {
   const Var state = site.scope.importer.root.param(random_state_name, Array(DType::i64, {1}));
-  const Hash layer =
-      mix(hash_text(site.node.outputs[0]), static_cast<Hash>(site.integer("seed", 0)));
-  return random_mask(x, rate, site.scope.closure.reach(state), layer);
+  return random_mask(x, rate, site.scope.closure.reach(state), hash_text(site.node.outputs[0]));
 }
 
 inline Results import_dropout(Site& site) {
@@ -102,7 +102,11 @@ inline Results import_dropout(Site& site) {
     const Var trains = as_scalar(site.sizing_input(2));
     if (!trains->has_integers() || trains->traced[0] != 0) {
       const Var ratio = has_ratio ? as_scalar(site.input(1)) : site.graph.scalar(DType::f32, 0.5);
-      const Var rate = where(trains, ratio, 0);
+      Var rate = where(trains, ratio, 0);
+      // A seed asks for the mask of another program's generator.
+      if (std::ranges::count(site.node.attributes, "seed", &proto::Attribute::name) != 0)
+        rate =
+            site.checked(rate, rate != 0, "Dropout with a seed is not supported in training mode");
       const Var kept = kept_in_training(site, x, rate);
       return {where(kept, x * cast(1 / (1 - rate), x.dtype()), 0), kept};
     }
