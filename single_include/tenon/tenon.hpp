@@ -35024,8 +35024,6 @@ inline constexpr Entry convolution_entries[] = {
 #define SINGLE_TENON_IO_ONNX_IMPORT_ELEMENTWISE_HPP
 // Arithmetic, comparisons, casts and activations.
 
-#include <algorithm>
-
 #ifndef SINGLE_TENON_OPS_RANDOM_HPP
 #define SINGLE_TENON_OPS_RANDOM_HPP
 // Random masks, made by hashing each element's position with a counter. They are ordinary integer
@@ -35171,8 +35169,9 @@ inline Results import_dropout(Site& site) {
       const Var ratio = has_ratio ? as_scalar(site.input(1)) : site.graph.scalar(DType::f32, 0.5);
       Var rate = where(trains, ratio, 0);
       // A seed asks for the mask of another program's generator.
-      if (std::ranges::count(site.node.attributes, "seed", &proto::Attribute::name) != 0)
-        rate = site.checked(rate, rate != 0, "Dropout with a seed is not supported in training mode");
+      if (site.is_set("seed"))
+        rate =
+            site.checked(rate, rate != 0, "Dropout with a seed is not supported in training mode");
       const Var kept = kept_in_training(site, x, rate);
       return {where(kept, x * cast(1 / (1 - rate), x.dtype()), 0), kept};
     }
@@ -38901,7 +38900,8 @@ inline Names write_max_pool_gradient(const NodeExport& e) {
   const std::string shape = e.out.emit("Shape", {e.operands[0]});
   const std::string gradient = emit_flat(e, e.operands[1]);
   // The operands may have been widened from the node's own type.
-  const std::string zero = e.out.emit("CastLike", {e.out.constant(Array(DType::f32, {})), gradient});
+  const std::string zero =
+      e.out.emit("CastLike", {e.out.constant(Array(DType::f32, {})), gradient});
   const std::string zeros = e.out.emit("Expand", {zero, shape});
   const std::string sums = e.out.emit("ScatterElements", {emit_flat(e, zeros), positions, gradient},
                                       combine_fields(Combine::add));

@@ -1,8 +1,6 @@
 // Arithmetic, comparisons, casts and activations.
 #pragma once
 
-#include <algorithm>
-
 #include <tenon/io/onnx/import/site.hpp>
 #include <tenon/ops/random.hpp>
 
@@ -104,7 +102,7 @@ inline Results import_dropout(Site& site) {
       const Var ratio = has_ratio ? as_scalar(site.input(1)) : site.graph.scalar(DType::f32, 0.5);
       Var rate = where(trains, ratio, 0);
       // A seed asks for the mask of another program's generator.
-      if (std::ranges::count(site.node.attributes, "seed", &proto::Attribute::name) != 0)
+      if (site.is_set("seed"))
         rate =
             site.checked(rate, rate != 0, "Dropout with a seed is not supported in training mode");
       const Var kept = kept_in_training(site, x, rate);
