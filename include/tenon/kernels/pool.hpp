@@ -3,6 +3,7 @@
 
 #include <limits>
 
+#include <tenon/core/dtype.hpp>
 #include <tenon/core/simd_tile.hpp>
 #include <tenon/core/unroll.hpp>
 #include <tenon/core/workers.hpp>
