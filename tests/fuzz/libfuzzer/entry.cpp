@@ -5,6 +5,7 @@
 #include <tenon/io/onnx/serialize.hpp>
 
 #include "../targets.hpp"
+#include "chain.hpp"
 #include "mutator.hpp"
 
 namespace {
@@ -15,9 +16,10 @@ std::string_view target() {
 }
 
 /// Empty if the bytes are no model.
-std::string mutated_model(std::string_view bytes, unsigned seed) try {
+template <class Edit> std::string edited_model(std::string_view bytes, const Edit& edit) try {
+  if (target() != "onnx") return {};
   fuzz::proto::Model model = fuzz::proto::parse_model(bytes);
-  fuzz::Mutator(seed).edit(model);
+  edit(model);
   return serialize(model);
 } catch (const tenon::Error&) {
   return {};
@@ -29,10 +31,21 @@ extern "C" std::size_t LLVMFuzzerMutate(char* bytes, std::size_t size, std::size
 
 extern "C" std::size_t LLVMFuzzerCustomMutator(char* bytes, std::size_t size, std::size_t capacity,
                                                unsigned seed) {
-  const bool keeps_form = target() == "onnx" && seed % 3 != 0;
-  const std::string model = keeps_form ? mutated_model({bytes, size}, seed) : "";
+  const auto edit = [&](fuzz::proto::Model& model) { fuzz::Mutator(seed).edit(model); };
+  const std::string model = seed % 5 != 0 ? edited_model({bytes, size}, edit) : "";
   if (model.empty() || model.size() > capacity) return LLVMFuzzerMutate(bytes, size, capacity);
   return model.copy(bytes, capacity);
+}
+
+extern "C" std::size_t LLVMFuzzerCustomCrossOver(const char* first, std::size_t first_size,
+                                                 const char* second, std::size_t second_size,
+                                                 char* joined, std::size_t capacity,
+                                                 unsigned seed) {
+  if (seed % 3 != 0) return 0;
+  const std::string model = edited_model({first, first_size}, [&](fuzz::proto::Model& head) {
+    fuzz::chain(head, fuzz::proto::parse_model({second, second_size}), std::to_string(seed % 999));
+  });
+  return model.size() > capacity ? 0 : model.copy(joined, capacity);
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const char* bytes, std::size_t size) {

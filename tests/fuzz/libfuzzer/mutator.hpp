@@ -17,6 +17,7 @@ public:
   explicit Mutator(unsigned seed) : random_(seed) {}
 
   void edit(proto::Model& model) {
+    if (!model.metadata.empty() && !one_in(8)) return edit_number_in(model.metadata.back().value);
     if (!model.opsets.empty() && one_in(20)) pick(model.opsets).version = below(27);
     edit(model.graph);
     // The file's own statement of its results would refuse most edits.
@@ -36,6 +37,16 @@ private:
     static constexpr std::array<Index, 9> edges{17,        65,        1000, 1LL << 31, 1LL << 32,
                                                 1LL << 47, 1LL << 62, most, -most - 1};
     return one_in(5) ? pick(edges) : below(12) - 3;
+  }
+
+  /// A saved model lists its nodes as text, from which they are built without the importer.
+  void edit_number_in(std::string& text) {
+    constexpr const char* digits = "-0123456789";
+    const std::size_t first = text.find_first_of(digits, below(std::ssize(text) + 1));
+    if (first == std::string::npos) return;
+    const std::string value = std::to_string(number());
+    if (one_in(8)) text.insert(first, value + ',');
+    else text.replace(first, text.find_first_not_of(digits, first) - first, value);
   }
 
   void edit(tenon::Ints& list) {
@@ -63,6 +74,12 @@ private:
     else pick(*type.shape) = {number(), {}};
   }
 
+  void edit(proto::Tensor& tensor) {
+    const tenon::Array value = to_array(tensor);
+    if (value.size() != 0) value.set(below(value.size()), number());
+    tensor = proto::to_tensor(tensor.name, value);
+  }
+
   /// Makes an input a constant, as shapes and axes mostly are.
   void fix_value(proto::Graph& graph, const proto::ValueInfo& input) {
     if (!input.type.shape) return;
@@ -76,6 +93,7 @@ private:
   }
 
   void edit(proto::Graph& graph) {
+    if (!graph.initializers.empty() && one_in(4)) return edit(pick(graph.initializers));
     if (graph.nodes.empty() || graph.inputs.empty()) return;
     proto::Node& node = pick(graph.nodes);
     const Index choice = below(10);
