@@ -100,8 +100,10 @@ TEST_CASE("functions may not recurse, or expand without bound") {
                           [&](int i) { return i + 1 < depth ? detail::join('f', i + 1) : "Neg"; });
   };
   CHECK(imported(in_a_tree(5)).size() == 33);
-  CHECK_FAILS(detail::import_model(in_a_tree(40), {.max_expanded_nodes = 1000}),
+  CHECK_FAILS(detail::import_model(in_a_tree(10), {.max_expanded_nodes = 1000}),
               "more than 1000 nodes");
+  // At the first call, before any of it is built.
+  CHECK_FAILS(imported(in_a_tree(40)), "(f0): functions and subgraphs expand to more than 1000000");
   CHECK_FAILS(imported(in_a_tree(100)), "nest more than 64 deep");
 }
 

@@ -27,7 +27,7 @@ TENON_DECL Graph load(const std::string& path, const LoadOptions& options = {});
 
 namespace detail {
 
-inline constexpr Index newest_opset = 25;
+inline constexpr Index newest_opset = 29;
 
 struct ImportedModel {
   Graph graph;

@@ -10,12 +10,16 @@ namespace tenon::inline TENON_ISA {
 namespace detail {
 namespace importer {
 
-/// Exporters write an unknown size as nothing, as -1, or as "?".
+/// Exporters write these for any size, so two axes that have one need not be equal.
+inline bool names_no_size(std::string_view name) {
+  return name.empty() || name == "?" || name == "*" || name == "-1" || name == "None";
+}
+
 inline Ints declared_shape(Graph& graph, const std::vector<proto::Dimension>& dimensions) {
   Ints shape;
   for (const proto::Dimension& dimension : dimensions) {
     if (dimension.value) shape.push_back(*dimension.value < 0 ? unknown : *dimension.value);
-    else if (dimension.param.empty() || dimension.param == "?") shape.push_back(unknown);
+    else if (names_no_size(dimension.param)) shape.push_back(unknown);
     else shape.push_back(graph.symbol(dimension.param));
   }
   return shape;
@@ -40,15 +44,10 @@ inline Var declare_input(Graph& graph, const proto::ValueInfo& input,
   return graph.input(input.name, dtype, shape);
 }
 
-/// An initializer that is also listed as an input is a weight.
 inline void declare_inputs(const proto::Graph& source, Scope& scope,
                            const onnx::LoadOptions& options) {
-  std::unordered_set<std::string_view> weights;
-  for (const auto& tensor : source.initializers) weights.insert(tensor.name);
-  for (const auto& tensor : source.sparse_initializers) weights.insert(tensor.values.name);
-  for (const proto::ValueInfo& input : source.inputs)
-    if (!weights.contains(input.name))
-      scope.define(input.name, declare_input(scope.graph(), input, options));
+  for (const proto::ValueInfo* input : required_inputs(source))
+    scope.define(input->name, declare_input(scope.graph(), *input, options));
   for (const auto& given : options.input_shapes)
     if (!scope.defines(given.first)) fail("the model has no input '", given.first, "'");
 }

@@ -276,6 +276,7 @@ inline Model parse_model_in(std::string_view bytes, std::shared_ptr<const Source
   // Opsets follow the graph in the file, and were optional before IR version 3.
   if (model.opsets.empty() && model.ir_version >= 3)
     fail("the model imports no operator set: the file may be truncated");
+  if (model.opsets.empty()) model.opsets.push_back({"", 1});
   return model;
 }
 

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_set>
 #include <vector>
 
 #include <tenon/core/array.hpp>
@@ -129,6 +130,17 @@ struct Graph {
   std::vector<ValueInfo> value_infos;
   std::vector<KeyValue> metadata;
 };
+
+/// The inputs that have no initializer. Old files list every weight as an input too.
+inline std::vector<const ValueInfo*> required_inputs(const Graph& graph) {
+  std::unordered_set<std::string_view> weights;
+  for (const Tensor& weight : graph.initializers) weights.insert(weight.name);
+  for (const SparseTensor& weight : graph.sparse_initializers) weights.insert(weight.values.name);
+  std::vector<const ValueInfo*> inputs;
+  for (const ValueInfo& input : graph.inputs)
+    if (!weights.contains(input.name)) inputs.push_back(&input);
+  return inputs;
+}
 
 struct Opset {
   std::string domain;

@@ -74,11 +74,11 @@ inline Vec<Var> score_stages(Site& site, Var scores, Var bias, double cap) {
   const auto capped = [&](Var x) { return cap == 0 ? x : tanh(x / cap) * cap; };
   const auto biased = [&](Var x) { return bias.has_value() ? x + bias : x; };
   Vec<Var> stages{scores};
-  if (site.opset >= 25) {
+  if (site.opset >= 24) {
     stages.push_back(capped(scores));
     stages.push_back(biased(stages[1]));
   } else {
-    // The cap comes second in these opsets, but it must not let a hidden key back in.
+    // ONNX's tests of opset 23 cap after the mask, which must not let a hidden key back in.
     stages.push_back(biased(scores));
     stages.push_back(where(stages[1] == -infinity, stages[1], capped(stages[1])));
   }

@@ -69,6 +69,14 @@ inline Var as_int64(Var x) { return folded(cast(x, DType::i64)); }
 /// In at least single precision.
 inline Var widened(Var x) { return x.dtype() == DType::f64 ? x : cast(x, DType::f32); }
 
+/// Leaves integers alone, for shape rules to refuse where they do not belong.
+inline Var at_least_single(Var x) { return is_floating(x.dtype()) ? widened(x) : x; }
+
+/// `formula(x)`, rounded to a 16-bit x's type once, and not after each of its steps.
+template <class Formula> Var rounded_once(Var x, const Formula& formula) {
+  return cast(formula(at_least_single(x)), x.dtype());
+}
+
 /// Extents given as numbers, or as lists that the graph computes.
 class Extents {
 public:

@@ -50,11 +50,13 @@ inline std::string qualified_name(std::string_view domain, std::string_view type
   return canonical_domain(domain).empty() ? std::string(type) : join(domain, '.', type);
 }
 
-/// Zero if the domain is not imported.
+/// The highest that is imported for the domain, or zero.
 inline Index opset_version(const std::vector<proto::Opset>& opsets, std::string_view domain) {
+  Index highest = 0;
   for (const proto::Opset& opset : opsets)
-    if (canonical_domain(opset.domain) == canonical_domain(domain)) return opset.version;
-  return 0;
+    if (canonical_domain(opset.domain) == canonical_domain(domain))
+      highest = greater_of(highest, opset.version);
+  return highest;
 }
 
 class Catalog {

@@ -90,6 +90,13 @@ inline Results import_if(Site& site) {
 
 inline Value yes(const Scope& scope) { return scope.graph().scalar(DType::boolean, true); }
 
+/// Some bodies declare their counter and their condition as lists of one.
+inline Var as_declared(Var scalar, const proto::Graph& body, std::size_t input) {
+  const bool is_list = input < body.inputs.size() && body.inputs[input].type.shape &&
+                       body.inputs[input].type.shape->size() == 1;
+  return is_list ? as_vector(scalar) : scalar;
+}
+
 /// A body sees its condition as true, or it would not be running.
 inline Results import_loop(Site& site) {
   const proto::Graph& body = site.body("body");
@@ -99,7 +106,7 @@ inline Results import_loop(Site& site) {
   const Var condition = site.input_or(1, DType::boolean, true);
   return LoopBuilder(site, initial)
       .build(trips, condition, [&](Scope& scope, Var i, Span<Value> carried) {
-        Vec<Value> arguments{i, yes(scope)};
+        Vec<Value> arguments{as_declared(i, body, 0), as_declared(yes(scope).tensor(), body, 1)};
         arguments.append(carried);
         Vec<Value> results = import_call(body, scope, arguments);
         // With a trip count and no first condition, the later ones do not count either.

@@ -58,13 +58,17 @@ template <class Slope> Var leaky(Var x, Slope slope) {
 
 inline Var thresholded(Var x, double threshold) { return where(x > threshold, x, 0); }
 inline Var soft_sign(Var x) { return x / (abs(x) + 1); }
-inline Var hard_sigmoid(Var x, double alpha, double beta) { return clip(x * alpha + beta, 0, 1); }
+inline Var hard_sigmoid(Var x, double alpha, double beta) {
+  return rounded_once(x, [&](Var real) { return clip(real * alpha + beta, 0, 1); });
+}
 
 /// `alpha * (exp(x / width) - 1)` below zero. The exponential sees no large x, so that its
 /// derivative stays finite.
 inline Var exponential_unit(Var x, double alpha, double width = 1) {
-  const Var below = where(x > 0, 0, x);
-  return where(x > 0, x, scaled(exp(scaled(below, 1 / width)) - 1, alpha));
+  return rounded_once(x, [&](Var real) {
+    const Var below = where(real > 0, 0, real);
+    return where(real > 0, real, scaled(exp(scaled(below, 1 / width)) - 1, alpha));
+  });
 }
 
 inline Results import_selu(Site& site) {
@@ -80,10 +84,19 @@ inline Results import_shrink(Site& site) {
   return cast(where(x < -threshold, x + bias, above), site.input().dtype());
 }
 
-inline Results import_swish(Site& site) {
-  const Var x = site.input();
+inline Var swish_of(Site& site, Var x) {
   const double alpha = site.real("alpha", 1);
   return alpha == 1 ? silu(x) : x * sigmoid(x * alpha);
+}
+
+inline Var gelu_of(Site& site, Var x) {
+  return site.choice("approximate", {"none", "tanh"}) == "none" ? gelu(x) : gelu_tanh(x);
+}
+
+template <Var (*Activate)(Site&, Var)> Results gated_unit(Site& site) {
+  if (!may_equal(site.input(0).shape(), site.input(1).shape()))
+    fail("the gate and the value differ in shape: ", operands_text({site.input(0), site.input(1)}));
+  return Activate(site, site.input(0)) * site.input(1);
 }
 
 /// All the layers share the model's random state, and each mixes its own name into it.
@@ -155,11 +168,8 @@ inline constexpr Entry elementwise_entries[] = {
     {"Erf", 9, "", direct<ops::erf>},
     {"Exp", 1, "", direct<ops::exp>},
     {"Floor", 1, "", direct<ops::floor>},
-    {"Gelu", 20, "approximate",
-     [](Site& site) -> Results {
-       const bool is_exact = site.choice("approximate", {"none", "tanh"}) == "none";
-       return is_exact ? gelu(site.input()) : gelu_tanh(site.input());
-     }},
+    {"GeGLU", 29, "approximate", gated_unit<gelu_of>},
+    {"Gelu", 20, "approximate", [](Site& site) -> Results { return gelu_of(site, site.input()); }},
     {"Greater", 1, "", swapped<ops::less>},
     {"GreaterOrEqual", 12, "", swapped<ops::less_equal>},
     {"HardSigmoid", 1, "alpha beta",
@@ -205,7 +215,8 @@ inline constexpr Entry elementwise_entries[] = {
     {"Sqrt", 1, "", direct<ops::sqrt>},
     {"Sub", 1, "", direct<ops::sub>},
     {"Sum", 1, "", [](Site& site) -> Results { return chained(site, ops::add); }},
-    {"Swish", 24, "alpha", import_swish},
+    {"SwiGLU", 28, "alpha", gated_unit<swish_of>},
+    {"Swish", 24, "alpha", [](Site& site) -> Results { return swish_of(site, site.input()); }},
     {"Tan", 7, "", direct<ops::tan>},
     {"Tanh", 1, "", direct<ops::tanh>},
     {"ThresholdedRelu", 10, "alpha",

@@ -171,8 +171,10 @@ inline Results import_space_to_depth(Site& site) {
   const Var rows = extent_of(x, 2) / block;
   const Var columns = extent_of(x, 3) / block;
   const Var blocks = reshape_to(x, {extents_of(x, 0, 2), rows, block, columns, block});
-  return reshape_to(transpose(blocks, {0, 3, 5, 1, 2, 4}),
-                    {extent_of(x, 0), extent_of(x, 1) * (block * block), rows, columns});
+  const Var moved = site.choice("mode", {"DCR", "CRD"}) == "DCR"
+                        ? transpose(blocks, {0, 3, 5, 1, 2, 4})
+                        : transpose(blocks, {0, 1, 3, 5, 2, 4});
+  return reshape_to(moved, {extent_of(x, 0), extent_of(x, 1) * (block * block), rows, columns});
 }
 
 inline constexpr Entry layout_entries[] = {
@@ -185,7 +187,7 @@ inline constexpr Entry layout_entries[] = {
     {"Pad", 2, "mode pads value", import_pad},
     {"Reshape", 5, "allowzero", import_reshape},
     {"Slice", 1, "axes ends starts", import_slice},
-    {"SpaceToDepth", 1, "blocksize", import_space_to_depth},
+    {"SpaceToDepth", 1, "blocksize mode", import_space_to_depth},
     {"Split", 2, "axis num_outputs split", import_split},
     {"Squeeze", 1, "axes", import_squeeze},
     {"Tile", 6, "", import_tile},

@@ -110,9 +110,11 @@ inline Results import_group_normalization(Site& site) {
 
 inline Results import_mean_variance_normalization(Site& site) {
   const Var x = widened(site.input());
-  const Moments stats = moments(x, site.integers("axes", {0, 2, 3}));
+  const Ints axes = site.integers("axes", {0, 2, 3});
+  const Moments stats = moments(x, axes.empty() ? iota(0, x.rank()) : axes);
   const Var deviation = x - stats.mean;
-  return cast(deviation / (sqrt(stats.variance) + 1e-9), site.input().dtype());
+  return cast(deviation / (sqrt(stats.variance) + site.real("epsilon", 1e-9F)),
+              site.input().dtype());
 }
 
 inline Results import_lp_normalization(Site& site) {
@@ -126,8 +128,7 @@ inline Results import_lp_normalization(Site& site) {
 }
 
 /// The mean of squares over neighbouring channels is a pooling down the rows of an image.
-inline Results import_lrn(Site& site) {
-  const Var x = with_rank(site.input(), 2, max_rank, "the input");
+inline Var local_response(Site& site, Var x) {
   const auto size = static_cast<int>(site.positive("size"));
   const Var image =
       reshape_to(x * x, {extent_of(x, 0), 1, extent_of(x, 1), count_of(x, 2, x.rank())});
@@ -139,14 +140,20 @@ inline Results import_lrn(Site& site) {
   return x / pow(base, site.real("beta", 0.75F));
 }
 
+inline Results import_lrn(Site& site) {
+  return rounded_once(with_rank(site.input(), 2, max_rank, "the input"),
+                      [&](Var x) { return local_response(site, x); });
+}
+
 inline constexpr Entry normalization_entries[] = {
     {"BatchNormalization", 7, "epsilon momentum spatial training_mode", import_batch_normalization},
     {"GroupNormalization", 18, "epsilon num_groups stash_type", import_group_normalization},
     {"InstanceNormalization", 1, "epsilon", import_instance_normalization},
     {"LRN", 1, "alpha beta bias size", import_lrn},
-    {"LayerNormalization", 17, "axis epsilon stash_type", import_layer_normalization},
+    // ONNX Runtime's optimiser writes it in any opset, with the meaning that it got in 17.
+    {"LayerNormalization", 1, "axis epsilon stash_type", import_layer_normalization},
     {"LpNormalization", 1, "axis p", import_lp_normalization},
-    {"MeanVarianceNormalization", 9, "axes", import_mean_variance_normalization},
+    {"MeanVarianceNormalization", 9, "axes epsilon", import_mean_variance_normalization},
     {"RMSNormalization", 23, "axis epsilon stash_type", import_rms_normalization},
 };
 

@@ -66,10 +66,10 @@ inline Var root_of(Var x, Index p) {
 }
 
 /// A sum over each window is a mean times the window's size, once no window hangs over the edge.
-inline Results import_lp_pool(Site& site) {
+inline Var pooled_norm(Site& site, Var x) {
   const Index p = site.positive("p", 2);
   Geometry geometry = pool_geometry(site);
-  const Var powers = geometry.apply_auto_pad(power_of(site.input(), p), 0);
+  const Var powers = geometry.apply_auto_pad(power_of(x, p), 0);
   const auto pool = [&](const Ints& pads, bool ceiling) {
     return site.graph.add(
         ops::average_pool, {powers},
@@ -89,13 +89,19 @@ inline Results import_lp_pool(Site& site) {
   return root_of(means * taps, p);
 }
 
+inline Results import_lp_pool(Site& site) {
+  return rounded_once(site.input(), [&](Var x) { return pooled_norm(site, x); });
+}
+
 inline Var pooled_globally(const Op& op, Var x) {
   return reduce(op, x, iota(2, with_rank(x, 2, max_rank, "the input").rank()), Reduced::keep);
 }
 
 inline Results import_global_lp_pool(Site& site) {
   const Index p = site.positive("p", 2);
-  return root_of(pooled_globally(ops::reduce_sum, power_of(site.input(), p)), p);
+  return rounded_once(site.input(), [&](Var x) {
+    return root_of(pooled_globally(ops::reduce_sum, power_of(x, p)), p);
+  });
 }
 
 inline Results import_max_unpool(Site& site) {

@@ -6,9 +6,9 @@
 namespace tenon::inline TENON_ISA::detail::importer {
 
 inline Results import_gemm(Site& site) {
-  Var a = with_rank(site.input(0), 2, "A");
+  Var a = site.opset < 29 ? with_rank(site.input(0), 2, "A") : site.input(0);
   Var b = with_rank(site.input(1), 2, "B");
-  if (site.flag("transA")) a = transpose(a);
+  if (site.flag("transA") && a.rank() > 1) a = move_axis(a, -1, -2);
   if (site.flag("transB")) b = transpose(b);
   const Var product = scaled(matmul(a, b), site.real("alpha", 1));
   const double beta = site.real("beta", 1);

@@ -125,12 +125,17 @@ inline Var for_direction(Var all, Index direction, Index directions) {
 /// Swaps the first two axes if the node's layout has the batch first.
 inline Var in_layout(Site& site, Var x) { return site.flag("layout") ? move_axis(x, 0, 1) : x; }
 
+/// In 16 bits, the state would gather the rounding errors of every step.
+inline Var precise_input(Site& site, Index i, Index rank) {
+  return at_least_single(with_rank(site.input(i), rank, join("input ", i)));
+}
+
 inline Vec<Var> pass_operands(Site& site, const Op& op, Index direction, Index directions) {
   const auto part = [&](Index i, Index rank) {
-    const Var all = with_rank(site.input(i), rank, join("input ", i));
+    const Var all = precise_input(site, i, rank);
     return for_direction(i >= 5 ? in_layout(site, all) : all, direction, directions);
   };
-  const Var x = in_layout(site, with_rank(site.input(0), 3, "the input"));
+  const Var x = in_layout(site, precise_input(site, 0, 3));
   Vec<Var> operands{x, part(1, 3), part(2, 3)};
   const Index hidden = fixed_extent(operands[2], 1, "the hidden size");
   if (site.integer("hidden_size", hidden) != hidden)
@@ -170,7 +175,7 @@ inline Results import_recurrent(Site& site, const Op& op, Span<std::string_view>
     for (Index i = 0; i < usual.size(); ++i)
       if (pass.activations[i].name != usual[i]) pass.has_usual_activations = false;
     if (op == ops::lstm && site.has(7))
-      pass.peepholes = for_direction(with_rank(site.input(7), 2, "'P'"), direction, directions);
+      pass.peepholes = for_direction(precise_input(site, 7, 2), direction, directions);
     passes.push_back(run_direction(site, pass, pass_operands(site, op, direction, directions),
                                    way == "reverse" || direction == 1));
   }
@@ -179,7 +184,8 @@ inline Results import_recurrent(Site& site, const Op& op, Span<std::string_view>
     const Index axis = i == 0 ? 1 : 0;
     const Var all = directions == 1 ? unsqueeze(passes[0][i], {axis})
                                     : stack({passes[0][i], passes[1][i]}, axis);
-    results.push_back(site.flag("layout") ? move_axis(all, axis + 1, 0) : all);
+    results.push_back(
+        cast(site.flag("layout") ? move_axis(all, axis + 1, 0) : all, site.input().dtype()));
   }
   return results;
 }

@@ -94,7 +94,8 @@ template <Var (*Normalize)(Var, Index)> Results softmax_like(Site& site) {
 }
 
 inline Var hardmax(Var x, Index axis) {
-  const Var best = argmax(x, axis, Reduced::keep);
+  // An empty axis has no largest element, so each is given one that cannot win.
+  const Var best = argmax(pad_axis(x, axis, 0, 1, -infinity), axis, Reduced::keep);
   return cast(best == coordinates(x, axis), x.dtype());
 }
 

@@ -42,8 +42,7 @@ inline Results import_grid_sample(Site& site) {
   return cast(move_axis(interpolate(widened(x), samples, all_taps), -1, 1), x.dtype());
 }
 
-inline Results import_affine_grid(Site& site) {
-  const Var theta = with_rank(site.input(), 3, "'theta'");
+inline Var affine_grid(Site& site, Var theta) {
   const Var size = with_rank(site.input(1), 1, "'size'");
   const Index axes = fixed_extent(size, 0, "the length of 'size'") - 2;
   if (axes != 2 && axes != 3) fail("'size' must have 4 or 5 elements");
@@ -58,6 +57,11 @@ inline Results import_affine_grid(Site& site) {
   }
   const Var points = flatten(stack(homogeneous, -1), -1);
   return reshape_to(matmul(points, transpose(theta)), {element_of(size, 0), space, axes});
+}
+
+inline Results import_affine_grid(Site& site) {
+  return rounded_once(with_rank(site.input(), 3, "'theta'"),
+                      [&](Var theta) { return affine_grid(site, theta); });
 }
 
 /// The points that each region averages along one axis, on axes [region, bin, point].

@@ -21,6 +21,11 @@ inline Var cosine_window(Site& site, double constant, double first, double secon
   return cast(wave + cos(angle * 2) * second, site.dtype("output_datatype", DType::f32));
 }
 
+inline Results import_hamming_window(Site& site) {
+  if (site.opset < 29) return cosine_window(site, 25.0 / 46, 21.0 / 46, 0);
+  return cosine_window(site, site.real("alpha", 0.54F), site.real("beta", 0.46F), 0);
+}
+
 inline Results import_mel_weight_matrix(Site& site) {
   const Var bands = size_input(site, 0);
   const Var length = size_input(site, 1);
@@ -115,8 +120,7 @@ inline constexpr Entry signal_entries[] = {
     {"BlackmanWindow", 17, "output_datatype periodic",
      [](Site& site) -> Results { return cosine_window(site, 0.42, 0.5, 0.08); }},
     {"DFT", 17, "axis inverse onesided", import_dft},
-    {"HammingWindow", 17, "output_datatype periodic",
-     [](Site& site) -> Results { return cosine_window(site, 25.0 / 46, 21.0 / 46, 0); }},
+    {"HammingWindow", 17, "alpha beta output_datatype periodic", import_hamming_window},
     {"HannWindow", 17, "output_datatype periodic",
      [](Site& site) -> Results { return cosine_window(site, 0.5, 0.5, 0); }},
     {"MelWeightMatrix", 17, "output_datatype", import_mel_weight_matrix},

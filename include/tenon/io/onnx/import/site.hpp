@@ -8,10 +8,16 @@ namespace tenon::inline TENON_ISA::detail::importer {
 
 using AttributeKind = proto::Attribute::Kind;
 
+/// ONNX leaves such names to tools' own notes.
+inline bool is_annotation(const proto::Attribute& attribute) {
+  return attribute.name.starts_with("__");
+}
+
 /// The attributes of a node, with references to a function's arguments followed.
 inline AttributeMap attributes_of(const proto::Node& node, const Context& context) {
   AttributeMap attributes;
   for (const proto::Attribute& attribute : node.attributes) {
+    if (is_annotation(attribute)) continue;
     const proto::Attribute* value = &attribute;
     if (!attribute.ref_attr_name.empty()) {
       const auto argument = context.arguments.find(attribute.ref_attr_name);

@@ -48,6 +48,7 @@ inline Results import_shape(Site& site) {
 }
 
 inline Results import_range(Site& site) {
+  site.ignore("stash_type"); // No element is computed from the one before it.
   Vec<Var> bounds;
   for (Index i = 0; i < 3; ++i) bounds.push_back(as_scalar(site.sizing_input(i)));
   for (Var& bound : bounds) bound = folded(bound);
@@ -89,7 +90,7 @@ inline constexpr Entry source_entries[] = {
     {"ConstantOfShape", 9, "value", import_constant_of_shape},
     {"EyeLike", 9, "dtype k", import_eye_like},
     {"OneHot", 9, "axis", import_one_hot},
-    {"Range", 11, "", import_range},
+    {"Range", 11, "stash_type", import_range},
     {"Shape", 1, "end start", import_shape},
     {"Size", 1, "",
      [](Site& site) -> Results {

@@ -30,10 +30,11 @@ public:
 };
 
 inline Vec<Value> import_call(const proto::Graph& body, Scope& scope, Span<Value> arguments) {
-  if (static_cast<Index>(body.inputs.size()) != arguments.size())
-    fail("the subgraph has ", body.inputs.size(), " inputs, but is given ", arguments.size());
+  const std::vector<const proto::ValueInfo*> inputs = required_inputs(body);
+  if (std::ssize(inputs) != arguments.size())
+    fail("the subgraph has ", inputs.size(), " inputs, but is given ", arguments.size());
   const Value* argument = arguments.begin();
-  for (const proto::ValueInfo& input : body.inputs) scope.define(input.name, *argument++);
+  for (const proto::ValueInfo* input : inputs) scope.define(input->name, *argument++);
   return scope.importer.import_body(body, scope);
 }
 

@@ -91,6 +91,7 @@ private:
       note(join("opset ", version, ", newer than ", newest_opset), "node", label);
     const std::string known = join(' ', entry.attributes, ' ');
     for (const proto::Attribute& attribute : node.attributes) {
+      if (is_annotation(attribute)) continue;
       const std::string& name = attribute.name;
       if (known.find(join(' ', name, ' ')) == std::string::npos)
         note(join("attribute '", name, "' of ", entry.name), "node", label);

@@ -28,11 +28,8 @@ private:
   class Nesting {
   public:
     Nesting(Walk& walk, const std::vector<proto::Node>& nodes) : walk_(walk) {
-      if (walk.depth_ > proto::max_nesting)
-        fail("functions and subgraphs nest more than ", proto::max_nesting, " deep");
-      if (walk.depth_ > 0) walk.expanded_nodes_ += 1 + static_cast<Index>(nodes.size());
-      if (walk.expanded_nodes_ > walk.max_expanded_nodes_)
-        fail("functions and subgraphs expand to more than ", walk.max_expanded_nodes_, " nodes");
+      if (walk.depth_ > 0) walk.expanded_nodes_ += 1 + std::ssize(nodes);
+      walk.require_within_limits(walk.depth_, 0);
       ++walk.depth_;
     }
     Nesting(const Nesting&) = delete;
@@ -42,6 +39,27 @@ private:
   private:
     Walk& walk_;
   };
+
+  void require_within_limits(int depth, Index more_nodes) const {
+    if (depth > proto::max_nesting)
+      fail("functions and subgraphs nest more than ", proto::max_nesting, " deep");
+    if (more_nodes > max_expanded_nodes_ - expanded_nodes_)
+      fail("functions and subgraphs expand to more than ", max_expanded_nodes_, " nodes");
+  }
+
+  /// The nodes that a call expands to, outside subgraphs. Counting them refuses a tree of calls
+  /// before the time and memory to build it are spent.
+  Index count_expansion(const proto::Function& function, int depth) {
+    if (const auto [known, is_new] = expansions_.try_emplace(&function, 0); !is_new)
+      return known->second;
+    Index count = 1 + std::ssize(function.nodes);
+    for (const proto::Node& node : function.nodes) {
+      require_within_limits(depth, count);
+      if (Catalog::entry(node) == nullptr)
+        count = lesser(count + count_expansion(*catalog_.function(node), depth + 1), max_elements);
+    }
+    return expansions_[&function] = count;
+  }
 
   template <class Tensor> Var initializer(const Tensor& tensor, const std::string& name) {
     return stored(&tensor, name, true, [&] { return to_array(tensor); });
@@ -98,7 +116,8 @@ private:
       context.arguments.emplace(fallback.name, &fallback);
     }
     for (const proto::Attribute& given : node.attributes)
-      if (!known.contains(given.name)) fail("the function has no attribute '", given.name, "'");
+      if (!known.contains(given.name) && !is_annotation(given))
+        fail("the function has no attribute '", given.name, "'");
     return context;
   }
 
@@ -108,6 +127,7 @@ private:
       fail("the function '", function.name, "' calls itself");
     if (node.inputs.size() > function.inputs.size())
       fail("there are ", node.inputs.size(), " inputs, but it takes ", function.inputs.size());
+    require_within_limits(depth_, count_expansion(function, depth_));
     const Nesting nesting(*this, function.nodes);
     const Context context = context_of_call(node, function, caller, origin);
     Scope scope(*this, caller.closure, context);
@@ -125,6 +145,7 @@ private:
   const proto::Model& model_;
   Catalog catalog_;
   std::vector<const proto::Function*> calls_;
+  std::unordered_map<const proto::Function*, Index> expansions_;
   Index max_expanded_nodes_;
   Index expanded_nodes_ = 0;
   int depth_ = 0;
