@@ -89,6 +89,15 @@ TEST_CASE("external data stays within the model's folder") {
   CHECK_REFUSED(to_array(external_tensor(folder, "short.data")), "truncated");
 }
 
+TEST_CASE("a failed download is not read as external data, however long it is") {
+  const support::ScratchFolder folder;
+  const std::string filler(200, ' ');
+  folder.write("model/pointer.data", "version https://git-lfs.github.com/spec/v1\n" + filler);
+  folder.write("model/page.data", "<!doctype HTML>" + filler);
+  CHECK_REFUSED(to_array(external_tensor(folder, "pointer.data")), "a Git LFS pointer");
+  CHECK_REFUSED(to_array(external_tensor(folder, "page.data")), "an HTML page");
+}
+
 TEST_CASE("a model too large for one file has its weights put beside it") {
   const Array large(DType::i32, {2000});
   large.set(1999, 7);

@@ -216,7 +216,7 @@ ExitStatus bench_model(const BenchOptions& options) {
   if ((options.profile || !options.trace.empty()) && options.engine.backend == "reference")
     throw UsageError("the reference back end has no steps to profile");
   const Stopwatch reading;
-  const ModelFile model(options.model);
+  const ModelFile model(options.model, options.inputs);
   const double read_seconds = reading.seconds();
   Vec<Array> inputs = read_inputs(model, options.inputs);
   if (model.knows_input_shapes())

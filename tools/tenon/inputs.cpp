@@ -21,11 +21,12 @@ using namespace tenon::detail;
 
 namespace {
 
-/// The one, unnamed array of a .npy or .pb file, or all those of a .npz.
-std::vector<NamedArray> read_arrays(const std::string& path) {
+/// The one, unnamed array of a .npy or .pb file, or those of a .npz.
+std::vector<NamedArray> read_arrays(const std::string& path, std::string_view wanted) {
   return parse_file(path, [&](std::string_view bytes) -> std::vector<NamedArray> {
-    if (looks_like_zip(bytes)) return parse_npz(bytes);
+    if (looks_like_zip(bytes)) return parse_npz(bytes, wanted);
     if (bytes.starts_with(npy_magic) || path.ends_with(".npy")) return {{"", parse_npy(bytes)}};
+    if (!identify(bytes).empty()) fail_as_foreign(bytes, "a .npy, .npz or TensorProto file");
     return {{"", to_array(proto::parse_tensor(bytes))}};
   });
 }
@@ -39,11 +40,11 @@ public:
 
   void add(const std::string& argument) {
     const auto [name, path] = split(argument);
-    std::vector<NamedArray> arrays = read_arrays(path);
+    std::vector<NamedArray> arrays = read_arrays(path, name);
     if (!name.empty()) return bind(position_of(name), pick(arrays, name, path), path);
     for (NamedArray& item : arrays) {
       const bool is_named = !item.name.empty() && !item.name.starts_with("arr_");
-      if (is_named && (arrays.size() > 1 || is_input(item.name)))
+      if (is_input(item.name) || (is_named && arrays.size() > 1))
         bind(with_context([&file = path] { return file; }, [&] { return position_of(item.name); }),
              item.array, path);
       else unnamed_.push_back({path, std::move(item.array)});

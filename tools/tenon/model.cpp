@@ -2,6 +2,7 @@
 
 #include <charconv>
 #include <map>
+#include <optional>
 #include <set>
 
 #include <tenon/io/onnx/import.hpp>
@@ -18,8 +19,6 @@ using namespace tenon;
 using namespace tenon::detail;
 
 namespace {
-
-using Sizes = std::map<std::string, Index, std::less<>>;
 
 /// Splits NAME=N,N,... at its last `=`; the name is empty if it is malformed.
 std::pair<std::string, Ints> parse_assignment(const std::string& argument) {
@@ -59,16 +58,20 @@ onnx::LoadOptions parse_shapes(const std::vector<std::string>& arguments) {
   return options;
 }
 
-/// Old files list their weights as inputs too.
-std::vector<proto::ValueInfo> true_inputs(const proto::Graph& graph) {
-  std::set<std::string_view> weights;
-  for (const proto::Tensor& weight : graph.initializers) weights.insert(weight.name);
-  for (const proto::SparseTensor& weight : graph.sparse_initializers)
-    weights.insert(weight.values.name);
-  std::vector<proto::ValueInfo> inputs = graph.inputs;
-  std::erase_if(inputs,
-                [&](const proto::ValueInfo& input) { return weights.contains(input.name); });
-  return inputs;
+/// An initializer that is also listed as an input is only a default, which `-i NAME=` replaces.
+void drop_replaced_defaults(proto::Graph& graph, const std::vector<std::string>& arguments) {
+  for (const proto::ValueInfo& input : graph.inputs)
+    for (const std::string& argument : arguments)
+      if (argument.starts_with(input.name + '='))
+        std::erase_if(graph.initializers,
+                      [&](const proto::Tensor& weight) { return weight.name == input.name; });
+}
+
+/// Such an input may be a shape or a list of axes, whose length decides a rank.
+bool is_open_list(const proto::ValueInfo& input) {
+  const std::optional<DType> dtype = proto::find_dtype(input.type.elem_type);
+  return dtype && is_integer(*dtype) && input.type.shape && input.type.shape->size() == 1 &&
+         input.type.shape->front().value.value_or(-1) < 0;
 }
 
 /// What --dim calls an open size of an input: its symbol, or without one, INPUT:AXIS.
@@ -153,23 +156,38 @@ void add_options(const Command& command, EngineOptions& options) {
                "Multiplies directly: slower, but with smaller packed weights");
 }
 
-ModelFile::ModelFile(const ModelOptions& options)
+ModelFile::ModelFile(const ModelOptions& options, const std::vector<std::string>& input_arguments)
     : path_(options.path), file_(proto::read_model(path_)) {
-  about(path_, [&] { import(options); });
+  drop_replaced_defaults(file_.graph, input_arguments);
+  about(path_, [&] { import_or_wait_for_shapes(options); });
 }
 
-void ModelFile::import(const ModelOptions& options) {
+void ModelFile::import_or_wait_for_shapes(const ModelOptions& options) {
   const Sizes sizes = parse_dimensions(options.dimensions);
-  onnx::LoadOptions load = parse_shapes(options.shapes);
-  const std::vector<proto::ValueInfo> inputs = true_inputs(file_.graph);
-  for (const proto::ValueInfo& input : inputs)
-    if (!input.type.shape && !load.input_shapes.contains(input.name)) knows_input_shapes_ = false;
-  if (!knows_input_shapes_ && find_unsupported(file_).empty()) {
-    for (const proto::ValueInfo& input : inputs)
-      graph_.input(input.name, proto::to_dtype(input.type.elem_type), {});
-    return;
+  const onnx::LoadOptions load = parse_shapes(options.shapes);
+  const std::vector<const proto::ValueInfo*> inputs = required_inputs(file_.graph);
+  std::string shapeless;
+  bool has_open_list = false;
+  for (const proto::ValueInfo* input : inputs) {
+    if (load.input_shapes.contains(input->name)) continue;
+    if (!input->type.shape) shapeless += join(shapeless.empty() ? "'" : ", '", input->name, "'");
+    has_open_list = has_open_list || is_open_list(*input);
   }
-  ImportedModel imported = import_model(file_, load);
+  std::optional<ImportedModel> imported;
+  try {
+    imported = import_model(file_, load);
+  } catch (const Error& error) {
+    if ((shapeless.empty() && !has_open_list) || !find_unsupported(file_).empty()) throw;
+    why_no_graph_ = shapeless.empty() ? error.what()
+                                      : join("the file states no shape for input ", shapeless,
+                                             "; give one as in --shape NAME=1,3,224,224");
+  }
+  if (imported) return adopt(*std::move(imported), sizes, load);
+  for (const proto::ValueInfo* input : inputs)
+    graph_.input(input->name, proto::to_dtype(input->type.elem_type), {});
+}
+
+void ModelFile::adopt(ImportedModel imported, const Sizes& sizes, onnx::LoadOptions load) {
   if (!sizes.empty()) imported.graph = with_dimensions(imported.graph, sizes);
   if (!sizes.empty() && imported.assumes_ranks) {
     for (const NodeId id : imported.graph.inputs())
@@ -181,12 +199,8 @@ void ModelFile::import(const ModelOptions& options) {
 }
 
 Graph ModelFile::graph() const {
-  if (knows_input_shapes_) return graph_;
-  std::string names;
-  for (const proto::ValueInfo& input : true_inputs(file_.graph))
-    if (!input.type.shape) names += join(names.empty() ? "'" : ", '", input.name, "'");
-  fail(path_, ": the file states no shape for input ", names,
-       "; give one as in --shape NAME=1,3,224,224");
+  if (!knows_input_shapes()) fail(path_, ": ", why_no_graph_);
+  return graph_;
 }
 
 Graph ModelFile::graph_for(Span<Array> inputs) const {

@@ -1,15 +1,18 @@
 // The arguments that subcommands share: which model, with which sizes, on which back end.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
 #include <tenon/exec/session.hpp>
-#include <tenon/io/onnx/proto.hpp>
+#include <tenon/io/onnx/import.hpp>
 
 #include "command.hpp"
 
 namespace tool {
+
+using Sizes = std::map<std::string, tenon::Index, std::less<>>;
 
 struct ModelOptions {
   std::string path;
@@ -33,11 +36,13 @@ void add_dimension_option(const Command& command, std::vector<std::string>& dime
 /// A model file with the sizes given by --dim and --shape.
 class ModelFile {
 public:
-  explicit ModelFile(const ModelOptions& options);
+  /// `input_arguments` are those of -i.
+  explicit ModelFile(const ModelOptions& options,
+                     const std::vector<std::string>& input_arguments = {});
 
   /// Whether the graph differs with the inputs' shapes, as when the file states none.
   bool depends_on_shapes() const { return depends_on_shapes_; }
-  bool knows_input_shapes() const { return knows_input_shapes_; }
+  bool knows_input_shapes() const { return why_no_graph_.empty(); }
 
   /// Has at least the inputs, though without shapes unless `knows_input_shapes`.
   const tenon::Graph& interface() const { return graph_; }
@@ -47,13 +52,15 @@ public:
   tenon::Graph graph_for(tenon::Span<tenon::Array> inputs) const;
 
 private:
-  void import(const ModelOptions& options);
+  void import_or_wait_for_shapes(const ModelOptions& options);
+  void adopt(tenon::detail::ImportedModel imported, const Sizes& sizes,
+             tenon::onnx::LoadOptions load);
 
   std::string path_;
   tenon::detail::proto::Model file_;
   tenon::Graph graph_;
   bool depends_on_shapes_ = true;
-  bool knows_input_shapes_ = true;
+  std::string why_no_graph_; ///< if there can be none until the inputs' shapes are known
 };
 
 inline tenon::Graph load_model(const ModelOptions& options) { return ModelFile(options).graph(); }

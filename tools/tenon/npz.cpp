@@ -1,10 +1,13 @@
 #include "npz.hpp"
 
+#include <algorithm>
+#include <climits>
 #include <cstdint>
 
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include <tenon/io/file.hpp>
 #include <tenon/io/identify.hpp>
 #include <tenon/io/npy.hpp>
 #include <tenon/io/scanner.hpp>
@@ -86,24 +89,25 @@ std::vector<Member> read_directory(Record archive) {
   return members;
 }
 
-/// The result grows as data comes, so a false size in the directory costs no memory.
-std::string inflated(std::string_view input, std::uint64_t size) {
+/// The bytes are an array, so that they count toward the memory limit.
+tenon::Array inflated(std::string_view input, std::uint64_t size) {
+  constexpr std::uint64_t best_ratio = 1032; // of the deflate format
+  if (size / best_ratio > input.size()) fail("the archive is damaged: a size in it is false");
+  tenon::Array output =
+      tenon::Array::uninitialized(tenon::DType::u8, {static_cast<tenon::Index>(size)});
   z_stream stream = {};
   if (inflateInit2(&stream, -MAX_WBITS) != Z_OK) fail("out of memory");
-  std::string output;
-  std::string block(std::size_t{1} << 16U, '\0');
+  stream.next_in = reinterpret_cast<const Bytef*>(input.data());
+  stream.next_out = output.values<Bytef>().data();
+  const auto piece = [](std::uint64_t left) { return std::min<std::uint64_t>(left, UINT_MAX); };
   int status = Z_OK;
-  while (status == Z_OK && output.size() <= size) {
-    const std::string_view next = input.substr(stream.total_in, block.size());
-    stream.next_in = reinterpret_cast<const Bytef*>(next.data());
-    stream.avail_in = static_cast<uInt>(next.size());
-    stream.next_out = reinterpret_cast<Bytef*>(block.data());
-    stream.avail_out = static_cast<uInt>(block.size());
+  while (status == Z_OK) {
+    stream.avail_in = static_cast<uInt>(piece(input.size() - stream.total_in));
+    stream.avail_out = static_cast<uInt>(piece(size - stream.total_out));
     status = inflate(&stream, Z_NO_FLUSH);
-    output.append(block, 0, block.size() - stream.avail_out);
   }
   inflateEnd(&stream);
-  if (status != Z_STREAM_END) fail("the compressed data is damaged");
+  if (status != Z_STREAM_END || stream.total_out != size) fail("the compressed data is damaged");
   return output;
 }
 
@@ -111,8 +115,8 @@ tenon::Array read_member(Record archive, const Member& member) {
   const Record local = archive.at(member.offset, "PK\3\4");
   std::string_view data =
       local.part(30 + local.number(26, 2) + local.number(28, 2), member.stored_size).bytes;
-  const std::string unpacked = member.is_deflated ? inflated(data, member.size) : "";
-  if (member.is_deflated) data = unpacked;
+  const tenon::Array unpacked = member.is_deflated ? inflated(data, member.size) : tenon::Array();
+  if (member.is_deflated) data = tenon::detail::bytes_of(unpacked.view());
   if (crc32_z(0, reinterpret_cast<const Bytef*>(data.data()), data.size()) != member.checksum)
     fail("the data is damaged: its checksum is wrong");
   return tenon::detail::parse_npy(data);
@@ -120,10 +124,15 @@ tenon::Array read_member(Record archive, const Member& member) {
 
 } // namespace
 
-std::vector<NamedArray> parse_npz(std::string_view bytes) {
+std::vector<NamedArray> parse_npz(std::string_view bytes, std::string_view wanted) {
   constexpr std::string_view suffix = ".npy";
+  std::vector<Member> members = read_directory({bytes});
+  const auto found = std::find_if(members.begin(), members.end(), [&](const Member& member) {
+    return member.name == tenon::detail::join(wanted, suffix);
+  });
+  if (found != members.end()) members = {*found};
   std::vector<NamedArray> arrays;
-  for (const Member& member : read_directory({bytes})) {
+  for (const Member& member : members) {
     if (!member.name.ends_with(suffix))
       tenon::detail::fail_as_foreign(bytes, "a NumPy .npz archive");
     arrays.push_back({std::string(member.name.substr(0, member.name.size() - suffix.size())),

@@ -14,7 +14,7 @@ struct NamedArray {
   tenon::Array array;
 };
 
-/// The arrays in the order of the archive.
-std::vector<NamedArray> parse_npz(std::string_view bytes);
+/// The arrays in the order of the archive; if one is named `wanted`, only that.
+std::vector<NamedArray> parse_npz(std::string_view bytes, std::string_view wanted = {});
 
 } // namespace tool

@@ -67,7 +67,7 @@ void write_output(const RunOptions& options, Index position, std::string_view na
 }
 
 ExitStatus run_model(const RunOptions& options) {
-  const ModelFile model(options.model);
+  const ModelFile model(options.model, options.inputs);
   const Vec<Array> inputs = read_inputs(model, options.inputs);
   about(options.model.path, [&] { require_all_inputs(model, inputs); });
   const Graph graph = model.graph_for(inputs);

@@ -6,6 +6,7 @@
 #include <climits>
 #include <cstdlib>
 #include <cstring>
+#include <memory>
 #include <utility>
 
 #include <sys/mman.h>
@@ -19,13 +20,14 @@ namespace tenon::inline TENON_ISA::detail {
 static_assert(std::endian::native == std::endian::little, "files are read as they lie in memory");
 
 TENON_DECL InputFile::InputFile(const std::string& path) {
-  std::FILE* const stream = std::fopen(path.c_str(), "rbe");
+  const auto close = [](std::FILE* opened) { (void)std::fclose(opened); };
+  const std::unique_ptr<std::FILE, decltype(close)> stream(std::fopen(path.c_str(), "rbe"), close);
   if (stream == nullptr) fail(path, ": cannot open the file: ", std::strerror(errno));
 
   struct stat status = {};
-  if (fstat(fileno(stream), &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0) {
+  if (fstat(fileno(stream.get()), &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0) {
     const auto size = static_cast<std::size_t>(status.st_size);
-    void* const mapping = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fileno(stream), 0);
+    void* const mapping = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fileno(stream.get()), 0);
     if (mapping != MAP_FAILED) {
       mapping_ = mapping;
       bytes_ = {static_cast<const char*>(mapping), size};
@@ -33,13 +35,15 @@ TENON_DECL InputFile::InputFile(const std::string& path) {
   }
   if (mapping_ == nullptr) {
     char block[1 << 14];
-    while (const std::size_t count = std::fread(block, 1, sizeof block, stream))
+    while (const std::size_t count = std::fread(block, 1, sizeof block, stream.get())) {
+      if (std::cmp_greater(copy_.size() + count, memory_limit()))
+        fail(path, ": the file is larger than the memory limit of ", memory_limit(), " bytes");
       copy_.append(block, count);
+    }
+    if (std::ferror(stream.get()) != 0)
+      fail(path, ": cannot read the file: ", std::strerror(errno));
     bytes_ = copy_;
   }
-  const int error = std::ferror(stream) != 0 ? errno : 0;
-  (void)std::fclose(stream);
-  if (error != 0) fail(path, ": cannot read the file: ", std::strerror(error));
 }
 
 TENON_DECL InputFile::~InputFile() {

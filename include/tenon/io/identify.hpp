@@ -1,6 +1,7 @@
 // Says what a file really is, when it is not what was asked for.
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include <tenon/core/error.hpp>
@@ -28,12 +29,18 @@ inline bool looks_like_text(std::string_view bytes) {
   return true;
 }
 
+inline bool is_html(std::string_view bytes) {
+  std::string head(bytes.substr(0, 512));
+  for (char& letter : head)
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  const auto holds = [&](const char* tag) { return head.find(tag) != std::string::npos; };
+  return looks_like_text(head) && (holds("<!doctype html") || holds("<html"));
+}
+
 inline std::string_view identify_text(std::string_view head) {
   if (is_lfs_pointer(head)) return "a Git LFS pointer (fetch the real file with `git lfs pull`)";
-  for (const char* tag : {"<!DOCTYPE html", "<!doctype html", "<!DOCTYPE HTML", "<html", "<HTML"})
-    if (head.find(tag) != std::string_view::npos)
-      return "an HTML page (a download may have failed)";
-  return "a text file";
+  if (is_html(head)) return "an HTML page (a download may have failed)";
+  return head.starts_with("<?xml") ? "an XML document (a download may have failed)" : "a text file";
 }
 
 /// A phrase such as "a NumPy .npy file"; empty if the format is not one that people mix up.

@@ -27,6 +27,8 @@ def write_numpy() -> None:
     np.save(HERE / "strings.npy", np.array(["a"]))
     np.savez(HERE / "plain.npz", b=COUNTING[:1, :2, :3] + 1.0, a=COUNTING[:1, :2, :3] * 1.0)
     np.savez_compressed(HERE / "compressed.npz", COUNTING[:1, :2, :3] * 1.0, np.ones((1, 2, 3)))
+    zeros = np.zeros(500_000, "float32")
+    np.savez_compressed(HERE / "mixed.npz", x=np.array([1, 2], "float32"), zeros=zeros, words=["a"])
 
 
 def write_torch() -> None:

@@ -127,11 +127,10 @@ inline Array read_external(DType dtype, const Tensor& tensor) {
   const std::size_t offset = external_number(tensor, "offset", 0);
   const std::size_t length = external_number(tensor, "length", needed);
   return parse_file(external_path(tensor), [&](std::string_view bytes) {
-    if (offset > bytes.size() || length > bytes.size() - offset) {
-      if (is_lfs_pointer(bytes)) fail_as_foreign(bytes, "external data");
+    if (is_lfs_pointer(bytes) || is_html(bytes)) fail_as_foreign(bytes, "external data");
+    if (offset > bytes.size() || length > bytes.size() - offset)
       fail("the external data is truncated: ", length, " bytes at offset ", offset,
            " are wanted from a file of ", bytes.size());
-    }
     return array_from_bytes(dtype, tensor.dims,
                             bytes.substr(offset, length == 0 ? needed : length));
   });
