@@ -15,6 +15,12 @@ using Convolved = decltype(conv<thirds>(std::declval<Image>(), std::declval<Weig
 using DenseWeight = decltype(param<float, 8, 3, 3, 3>(std::declval<Graph&>(), "w"));
 using SparseWeight =
     decltype(sparse_param<float, {.block = {4, 1}}, 8, 3, 3, 3>(std::declval<Graph&>(), "w"));
+static_assert(std::is_same_v<SparseWeight, SparseValue<float, SparseFormat{{4, 1}}, 8, 3, 3, 3>>);
+static_assert(SparseWeight::format.block == BlockShape{4, 1});
+static_assert(decltype(sparse_input<float, {.capacity = 4}, 3, 2>(std::declval<Graph&>(),
+                                                                  "a"))::format ==
+              SparseFormat{{1, 1}, 4});
+static_assert(!std::is_convertible_v<DenseWeight, SparseWeight>);
 static_assert(std::is_same_v<Convolved<DenseWeight>, Value<float, 1, 8, 75, 75>>);
 static_assert(std::is_same_v<Convolved<SparseWeight>, Value<float, 1, 8, 75, 75>>);
 
@@ -48,7 +54,34 @@ constexpr auto stencil_of_product = graph([](Graph& g) {
              stencil));
 });
 
+constexpr auto chosen_or_squared = graph([](Graph& g) {
+  const auto a = sparse_constant<float, 2, 2>(g, {0, 2, 3, 0});
+  const auto go = input<bool>(g, "go");
+  return std::tuple(
+      if_else(
+          go, [&] { return a; }, [&] { return -a; }),
+      while_loop(1, std::tuple(a), [&](auto m) { return std::tuple(go, matmul(m, a)); }));
+});
+
 } // namespace
+
+TEST_CASE("branches and loops take sparse values, and give dense ones") {
+  const Vec<Array> y = Session(chosen_or_squared).run({Array::of<bool>({}, {true})});
+  support::check_close(y[0].view(), Array::of<float>({2, 2}, {0, 2, 3, 0}).view(), 0);
+  support::check_close(y[1].view(), Array::of<float>({2, 2}, {6, 0, 0, 6}).view(), 0);
+}
+
+TEST_CASE("a value known at run time has its format, which is printed and checked") {
+  Graph g;
+  const Var a = sparse_input(g, "a", DType::f32, {6, 4}, {2, 1});
+  const Var w = sparse_param<float, {.block = {4, 2}}, 6, 4>(g, "w");
+  CHECK(sparse_format(a) == SparseFormat{.block = {2, 1}});
+  CHECK(sparse_format(w) == SparseFormat{.block = {4, 2}, .capacity = 4});
+  CHECK_FALSE(sparse_format(a + w).has_value());
+  CHECK(to_text(g).view().find("float32[6,4] sparse 2x1 = block_sparse") != std::string::npos);
+  using Csr = SparseValue<float, SparseFormat{}, 6, 4>;
+  CHECK_THROWS_WITH(Csr{a}, "SparseValue: float32[6,4] sparse 2x1 is not sparse 1x1");
+}
 
 TEST_CASE("a declared sparse parameter gets its pattern at load") {
   Dice dice(4);

@@ -17,6 +17,15 @@ struct BlockShape {
   friend constexpr bool operator==(BlockShape, BlockShape) = default;
 };
 
+struct SparseFormat {
+  BlockShape block = {};
+  /// The most blocks that it can hold; by default, any number. Time goes by those that it does
+  /// hold.
+  Index capacity = -1;
+
+  friend constexpr bool operator==(SparseFormat, SparseFormat) = default;
+};
+
 namespace detail {
 
 /// The type of block columns and row starts.

@@ -10,9 +10,19 @@
 namespace tenon::inline TENON_ISA {
 namespace detail {
 
+/// What a branch or a loop gives is dense, whatever it was given.
+template <class X> using Dense = typename ValueFor<SignatureOf<X>>::Type;
+
+template <class X> constexpr auto as_dense(const X& value) {
+  if constexpr (is_value_type<X>) return Dense<X>(value);
+  else return value;
+}
+
 template <class X> constexpr auto as_tuple(const X& values) {
-  if constexpr (Operand<X>) return std::tuple<X>(values);
-  else return values;
+  if constexpr (Operand<X>) return std::make_tuple(as_dense(values));
+  else
+    return std::apply([](const auto&... each) { return std::make_tuple(as_dense(each)...); },
+                      values);
 }
 
 template <class... Values> constexpr Vec<Var> vars_of(const std::tuple<Values...>& values) {
@@ -60,6 +70,7 @@ constexpr auto if_else(Value<bool> condition, const Then& then_branch, const Els
 template <class Trips, class Body, class... State>
   requires(sizeof...(State) > 0 && (detail::is_value_type<State> && ...))
 constexpr auto while_loop(Trips max_trips, const std::tuple<State...>& initial, const Body& body) {
+  using States = std::tuple<detail::Dense<State>...>;
   const Vec<Var> first = detail::vars_of(initial);
   Vec<Var> last;
   if (detail::are_all_valid(first)) {
@@ -70,14 +81,14 @@ constexpr auto while_loop(Trips max_trips, const std::tuple<State...>& initial, 
     detail::Outline outline(graph);
     const auto state = std::apply(
         [&](const State&... each) {
-          return std::tuple<State...>{State(outline.add_state(each))...};
+          return States{detail::Dense<State>(outline.add_state(each))...};
         },
         initial);
     const Vec<Var> next =
-        detail::vars_of(std::tuple<Value<bool>, State...>(std::apply(body, state)));
+        detail::vars_of(std::tuple<Value<bool>, detail::Dense<State>...>(std::apply(body, state)));
     if (detail::are_all_valid(next)) last = detail::outline_loop(outline, trips, first, next);
   }
-  return detail::typed_values(last, std::type_identity<std::tuple<State...>>{});
+  return detail::typed_values(last, std::type_identity<States>{});
 }
 
 } // namespace tenon::inline TENON_ISA

@@ -1,5 +1,4 @@
-// Sparse values in declared graphs. Each has the type of the dense tensor that it stands for, so
-// every operator takes it.
+// Sparse values in declared graphs.
 #pragma once
 
 #include <tenon/expr/value.hpp>
@@ -8,22 +7,36 @@
 
 namespace tenon::inline TENON_ISA {
 
-struct SparseFormat {
-  BlockShape block = {};
-  /// The most blocks that it can hold; by default, all. Time goes by those that it does hold.
-  Index capacity = -1;
+/// A `Value` that states how it is stored. Every operator takes it, as the dense tensor that it
+/// stands for.
+template <Element T, SparseFormat Format, Index... Extents>
+class SparseValue : public Value<T, Extents...> {
+public:
+  static constexpr SparseFormat format = Format;
+
+  /// States the type of a `Var`; an error if it has another.
+  constexpr explicit SparseValue(Var var) : Value<T, Extents...>(var) {
+    const std::optional<SparseFormat> actual = sparse_format(var);
+    if (!actual || actual->block != Format.block)
+      detail::fail("SparseValue: ", detail::operands_text({var}), " is not sparse ",
+                   Format.block.rows, 'x', Format.block.columns);
+    if (Format.capacity >= 0 && actual != Format)
+      detail::fail("SparseValue: the capacity is not ", Format.capacity);
+  }
 };
 
 namespace detail {
 
+template <class T, SparseFormat Format, Index... Extents>
+inline constexpr bool is_value_type<SparseValue<T, Format, Extents...>> = true;
+
 template <Element T, SparseFormat Format, Index... Extents, class Declare>
-constexpr Value<T, Extents...> declare_typed_sparse(std::string_view name, const Declare& declare) {
+constexpr Var declare_typed_sparse(std::string_view name, const Declare& declare) {
   static_assert(is_valid_grid(span_of<Extents...>, Format.block),
                 "a sparse tensor needs two or more fixed extents, and block sides of 1 to 4096");
   const BlockGrid grid = BlockGrid::of(span_of<Extents...>, Format.block);
   const Index capacity = Format.capacity < 0 ? grid.rows() * grid.columns() : Format.capacity;
-  return Value<T, Extents...>(
-      declare_sparse(name, dtype_of<T>, span_of<Extents...>, Format.block, capacity, declare));
+  return declare_sparse(name, dtype_of<T>, span_of<Extents...>, Format.block, capacity, declare);
 }
 
 struct MatrixPlace {
@@ -62,37 +75,39 @@ constexpr Var with_literal_pattern(Var values, Span<MatrixPlace> places, IntSpan
 /// A weight that gets its pattern at load: from the zeros of a dense array of that name, or from
 /// the arrays `name`, `name.columns` and `name.row_starts`.
 template <Element T, SparseFormat Format, Index... Extents>
-constexpr Value<T, Extents...> sparse_param(Graph& graph, std::string_view name) {
-  return detail::declare_typed_sparse<T, Format, Extents...>(
+constexpr SparseValue<T, Format, Extents...> sparse_param(Graph& graph, std::string_view name) {
+  return SparseValue<T, Format, Extents...>(detail::declare_typed_sparse<T, Format, Extents...>(
       name, [&](std::string_view part, DType dtype, IntSpan shape) {
         return graph.param(part, dtype, shape);
-      });
+      }));
 }
 
 /// Three inputs: the values, columns and row starts of a `SparseArray` of that capacity.
 template <Element T, SparseFormat Format, Index... Extents>
-constexpr Value<T, Extents...>
+constexpr SparseValue<T, Format, Extents...>
 sparse_input(Graph& graph, std::string_view name,
              std::source_location where = std::source_location::current()) {
   detail::Place place = detail::place_of(where);
-  return detail::declare_typed_sparse<T, Format, Extents...>(
+  return SparseValue<T, Format, Extents...>(detail::declare_typed_sparse<T, Format, Extents...>(
       name, [&](std::string_view part, DType dtype, IntSpan shape) {
         const Var array = graph.input(part, dtype, shape, place);
         ++place.position;
         return array;
-      });
+      }));
 }
 
 /// A matrix with each of `values` at a {row, column} that is part of the program.
 template <Index Rows, Index Columns, Element T, Index... Extents>
-constexpr Value<T, Rows, Columns> with_pattern(Value<T, Extents...> values,
-                                               Span<detail::MatrixPlace> places) {
-  return Value<T, Rows, Columns>(detail::with_literal_pattern(values, places, {Rows, Columns}));
+constexpr SparseValue<T, SparseFormat{}, Rows, Columns>
+with_pattern(Value<T, Extents...> values, Span<detail::MatrixPlace> places) {
+  return SparseValue<T, SparseFormat{}, Rows, Columns>(
+      detail::with_literal_pattern(values, places, {Rows, Columns}));
 }
 
 /// As `constant`, but the zeros are left out of the program.
 template <Element T, Index Rows, Index Columns>
-constexpr Value<T, Rows, Columns> sparse_constant(Graph& graph, Span<T> elements) {
+constexpr SparseValue<T, SparseFormat{}, Rows, Columns> sparse_constant(Graph& graph,
+                                                                        Span<T> elements) {
   if (elements.size() != Rows * Columns)
     detail::fail("sparse_constant: ", elements.size(), " values do not fill the matrix");
   Ints words;
@@ -103,7 +118,8 @@ constexpr Value<T, Rows, Columns> sparse_constant(Graph& graph, Span<T> elements
     places.push_back({i / Columns, i % Columns});
   }
   const Var values = graph.literal_from_words(dtype_of<T>, {words.size(), 1, 1}, words);
-  return Value<T, Rows, Columns>(detail::with_literal_pattern(values, places, {Rows, Columns}));
+  return SparseValue<T, SparseFormat{}, Rows, Columns>(
+      detail::with_literal_pattern(values, places, {Rows, Columns}));
 }
 
 } // namespace tenon::inline TENON_ISA

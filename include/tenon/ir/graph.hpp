@@ -154,6 +154,7 @@ constexpr Var Graph::add_encoded(const Op& op, Span<Var> operands, Attributes at
 constexpr Var Graph::add_results(Node node, const Inference& inference) {
   node.dtype = inference.results_[0].dtype;
   node.shape = inference.results_[0].shape;
+  node.block = inference.block_;
   node.result_count = static_cast<int>(inference.results_.size());
   node.is_traced = inference.is_traced_ && detail::is_traceable(node.dtype, node.shape);
   if (node.is_traced) node.traced = inference.traced_;

@@ -43,6 +43,9 @@ public:
     is_traced_ = true;
   }
 
+  /// States that the first result is sparse.
+  constexpr void store_in(BlockShape block) { block_ = block; }
+
 private:
   friend class Graph;
 
@@ -50,6 +53,7 @@ private:
   IntSpan operands_;
   std::string_view fault_;
   Vec<Result> results_;
+  BlockShape block_{0, 0};
   Ints traced_;
   bool is_traced_ = false;
 };

@@ -3,6 +3,7 @@
 
 #include <bit>
 
+#include <tenon/core/block_pattern.hpp>
 #include <tenon/ir/dimension.hpp>
 #include <tenon/ir/op.hpp>
 
@@ -44,6 +45,7 @@ struct Node {
   const Op* op = &ops::input;
   DType dtype = DType::f32;
   IntSpan shape = {};
+  BlockShape block = {0, 0}; ///< of a sparse value
   IntSpan operands = {};
   Attributes attributes = {};
   /// The name of an input or a parameter; otherwise where the node came from, for messages.
@@ -59,6 +61,7 @@ struct Node {
   detail::Hash hash = 0;
 
   constexpr bool is(const Op& other) const { return op->id == other.id; }
+  constexpr bool is_sparse() const { return block.rows != 0; }
   constexpr Index rank() const { return shape.size(); }
   constexpr bool is_static() const { return detail::is_static(shape); }
   /// The number of elements, or `unknown`.

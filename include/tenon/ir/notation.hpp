@@ -27,10 +27,11 @@ constexpr void append_dimensions(Text& text, const Graph& graph, IntSpan dimensi
   text += ']';
 }
 
-/// Such as `float32[batch,3,?]`.
+/// Such as `float32[batch,3,?]`, or `float32[8,16] sparse 4x1`.
 constexpr Text type_text(const Graph& graph, const Node& node) {
   Text text = name_of(node.dtype);
   append_dimensions(text, graph, node.shape);
+  if (node.is_sparse()) text += Text(" sparse ", node.block.rows, 'x', node.block.columns);
   return text;
 }
 

@@ -2,6 +2,8 @@
 // its shape rule, and the planner reads the blocks directly where it has a kernel for that.
 #pragma once
 
+#include <optional>
+
 #include <tenon/core/sparse_array.hpp>
 #include <tenon/ops/axes.hpp>
 #include <tenon/ops/cumsum.hpp>
@@ -22,6 +24,7 @@ constexpr void infer_block_sparse(Inference& in) {
       !in.require(in[1].dtype == DType::i32 && in[2].dtype == DType::i32, "indices must be int32"))
     return;
   const BlockShape block = block_of(in[0]);
+  in.store_in(block);
   if (in.require(is_valid_grid(shape, block), fault_in_grid(shape, block)) &&
       in.require(may_equal(in[1].shape, in[0].shape.first(1)), "needs a column for each block") &&
       in.require(may_equal(in[2].shape, {BlockGrid::of(shape, block).rows() + 1}),
@@ -48,6 +51,13 @@ inline constexpr Op block_sparse{.name = "block_sparse",
 
 constexpr Var block_sparse(Var values, Var columns, Var row_starts, IntSpan shape) {
   return values.graph().add(ops::block_sparse, {values, columns, row_starts}, {shape});
+}
+
+/// Nothing if the value is dense.
+constexpr std::optional<SparseFormat> sparse_format(Var value) {
+  if (!value->is(ops::block_sparse)) return {};
+  const Index capacity = value.operand(0).extent(0);
+  return SparseFormat{value->block, detail::is_symbolic(capacity) ? -1 : capacity};
 }
 
 namespace detail {
@@ -85,7 +95,7 @@ constexpr NodeId behind_transpose(const Graph& graph, NodeId id) {
 
 /// Whether a product can read the node as it is stored.
 constexpr bool is_sparse(const Graph& graph, NodeId id) {
-  return graph[behind_transpose(graph, id)].is(ops::block_sparse);
+  return graph[behind_transpose(graph, id)].is_sparse();
 }
 
 /// The row of each of a sparse node's blocks; one past the last for spare room.
@@ -98,7 +108,7 @@ constexpr Var block_rows(Var sparse) {
 
 /// The blocks of `dense` that lie where those of `sparse` do, with `padding` outside it.
 constexpr Var blocks_like(Var dense, Var sparse, double padding) {
-  const BlockShape block = block_of(sparse.graph()[sparse->operands[0]]);
+  const BlockShape block = sparse->block;
   const BlockGrid grid = BlockGrid::of(sparse.shape(), block);
   const Index rows = grid.rows() + 1;
   const Index groups = grid.columns() / grid.taps;
