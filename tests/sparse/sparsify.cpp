@@ -10,6 +10,7 @@ namespace {
 Graph one_layer(const Array& weight, Index rows) {
   Graph graph;
   const Var x = graph.input("x", weight.dtype(), {rows, weight.shape()[1]});
+  graph.set_origin("layer");
   graph.output("y", linear(x, graph.param("w", weight)));
   return graph;
 }
@@ -61,6 +62,7 @@ TEST_CASE("a sparse weight keeps its format unless another is asked for") {
   Dice dice(2);
   const Graph dense = one_layer(dice.thin(DType::f32, {9, 7}, 30), 5);
   const Graph sparse = forced(dense, {2, 2});
+  CHECK(sparse[sparse.outputs()[0].id].name == "layer");
   CHECK(to_text(sparsify(sparse)).view() == to_text(sparse).view());
   CHECK(to_text(forced(sparse, {4, 1})).view() == to_text(forced(dense, {4, 1})).view());
 }
@@ -73,7 +75,10 @@ TEST_CASE("a weight that is computed, or that others read too, becomes sparse") 
                      dense.param("mask", dice.thin(DType::f32, {6, 6}, 40));
   const Var x = dense.input("x", DType::f32, {5, 6});
   dense.output("y", linear(tanh(matmul(tanh(matmul(x, tied)), masked)), tied) + sum(tied, {0}));
-  CHECK(count_steps(check_equals_dense(forced(dense, {2, 1}), dense), "sparse") == 3);
+  const Graph sparse = forced(dense, {2, 1});
+  CHECK(count_steps(check_equals_dense(sparse, dense), "sparse") == 3);
+  CHECK(sparse.params().size() == 6);
+  CHECK(sparse.weight("tied").rank() == 3);
 }
 
 TEST_CASE("gradients through sparse layers match finite differences") {

@@ -5,6 +5,7 @@
 #include <tenon/plan/sparse_products.hpp>
 #include <tenon/rewrite/sparsity/blocks.hpp>
 #include <tenon/rewrite/sparsity/choice.hpp>
+#include <tenon/rewrite/sparsity/rules.hpp>
 
 namespace tenon::inline TENON_ISA {
 namespace detail {
@@ -18,18 +19,18 @@ public:
       : graph_(graph), options_(options), layers_(find_layers(graph)) {}
 
   Graph with_pruned_weights() const {
-    std::vector<Array> weights;
-    for (const WeightedLayer& layer : layers_) {
-      const bool is_spared = !obstacle(layer).empty() || is_stored_sparse(layer) ||
-                             (is_depthwise(layer) && !options_.force);
-      weights.emplace_back();
-      if (is_spared) continue;
-      const BlockShape block = options_.block.value_or(BlockShape{4, 1});
-      weights.back() = as_stored(layer, pruned(weight_of(graph_, layer), block, options_.prune));
-    }
-    return rebuilt([&](Copier& copier, std::size_t i) {
-      if (weights[i].has_value())
-        copier.bind(layers_[i].source(), copier.target.param(new_name(layers_[i]), weights[i]));
+    std::vector<WeightedLayer> cut = layers_;
+    std::erase_if(cut, [&](const WeightedLayer& layer) {
+      return !obstacle(layer).empty() || is_stored_sparse(layer) ||
+             (is_depthwise(layer) && !options_.force);
+    });
+    const BlockShape block = options_.block.value_or(BlockShape{4, 1});
+    return with_sources(graph_, cut, [&](Graph& target, std::size_t i) {
+      Graph scratch;
+      const Var weight =
+          scratch.param("w", pruned(weight_of(graph_, cut[i]), block, options_.prune));
+      const NodeId stored = as_source(graph_, cut[i], weight).id();
+      return target.param(new_name(cut[i]), value_of_fixed(scratch, stored));
     });
   }
 
@@ -41,20 +42,22 @@ public:
     LayoutChooser chooser(graph_, choices);
     chooser.choose();
     double dense = 0;
+    std::vector<WeightedLayer> chosen;
+    std::vector<SparseArray> weights;
     for (std::size_t i = 0; i < layers_.size(); ++i) {
       const LayerChoice& choice = choices[static_cast<Index>(i)];
       SparsityReport::Layer& line = report.layers[i];
       dense += choice.dense;
       if (choice.is_sparse) line.block = blocks[i];
       else if (line.reason.empty()) line.reason = why_not_faster(line);
+      if (!choice.is_sparse || is_stored_sparse(layers_[i])) continue;
+      chosen.push_back(layers_[i]);
+      weights.push_back(SparseArray::from_dense(weight_of(graph_, layers_[i]), blocks[i]));
     }
     if (chooser.total() > 0) report.gain = dense / chooser.total();
 
-    return rebuilt([&](Copier& copier, std::size_t i) {
-      const WeightedLayer& layer = layers_[i];
-      if (!report.layers[i].block || is_stored_sparse(layer)) return;
-      const SparseArray weight = SparseArray::from_dense(weight_of(graph_, layer), blocks[i]);
-      bind_weight(copier, layer, sparse_param(copier.target, new_name(layer), weight));
+    return store_sparse(graph_, chosen, [&](Graph& target, std::size_t i) {
+      return sparse_param(target, new_name(chosen[i]), weights[i]);
     });
   }
 
@@ -70,7 +73,7 @@ private:
 
   const Node& product_of(const WeightedLayer& layer) const { return graph_[layer.product]; }
   bool is_stored_sparse(const WeightedLayer& layer) const {
-    return graph_[layer.source()].is(ops::block_sparse);
+    return graph_[layer.source()].is_sparse();
   }
   bool is_depthwise(const WeightedLayer& layer) const {
     const Node& node = product_of(layer);
@@ -135,7 +138,7 @@ private:
     choice.is_sparse = is_stored_sparse(layer);
     const bool is_batch = product_of(layer).is(ops::matmul) && line.shape.size() != 2;
     if (layer.is_transposed && !is_batch) line.shape = permuted(line.shape, {1, 0});
-    if (choice.is_sparse) block = block_of(graph_[graph_[layer.source()].operands[0]]);
+    if (choice.is_sparse) block = graph_[layer.source()].block;
     else line.zeros = fraction_of_zeros(value_of_fixed(graph_, layer.source()));
     if (is_batch || product_of(layer).is(ops::conv_transpose) || product_of(layer).size() == 0)
       return settled(choice);
@@ -215,24 +218,6 @@ private:
     std::vector<double> costs = time_layers(variants);
     for (double& cost : costs) cost = std::max(cost * cycles_a_second, 1.0);
     return costs;
-  }
-
-  /// The inverse of `weight_of`.
-  Array as_stored(const WeightedLayer& layer, const Array& weight) const {
-    Graph scratch;
-    Copier copier(graph_, scratch);
-    bind_weight(copier, layer, scratch.param("w", weight));
-    return value_of_fixed(scratch, copier[layer.source()].id());
-  }
-
-  /// A copy of the graph, in which `replace(copier, i)` may give layer `i` another weight.
-  template <class Replace> Graph rebuilt(const Replace& replace) const {
-    Ints layer_at = Ints::filled(graph_.size(), -1);
-    for (Index i = 0; i < std::ssize(layers_); ++i) layer_at[layers_.begin()[i].source()] = i;
-    return without_dead_code(rebuild(graph_, [&](Copier& copier, NodeId id) {
-      if (layer_at[id] >= 0) replace(copier, static_cast<std::size_t>(layer_at[id]));
-      if (!copier.has(id)) copier.copy(id);
-    }));
   }
 
   const Graph& graph_;

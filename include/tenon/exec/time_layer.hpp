@@ -20,7 +20,7 @@ Graph layer_alone(const Graph& graph, const WeightedLayer& layer, const MakeWeig
   if (node.is(ops::conv)) shape[1] = weight.extent(1) * node.attributes.integer(3);
   else shape[shape.size() - 2 + layer.side] = weight.extent(1);
   Vec<Var> operands{alone.input("x", node.dtype, shape)};
-  operands.insert(layer.side, layer.is_transposed ? transpose(weight) : weight);
+  operands.insert(layer.side, as_operand(layer, weight));
   alone.output("y", alone.add_encoded(*node.op, operands, node.attributes));
   return alone;
 }

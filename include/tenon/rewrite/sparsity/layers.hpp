@@ -1,4 +1,4 @@
-// Finds the products that have a weight, and swaps that weight's format.
+// Finds the products that have a weight, and reads that weight.
 #pragma once
 
 #include <vector>
@@ -71,17 +71,32 @@ inline Var untransposed(Var value, IntSpan order) {
   return transpose(value.operand(0), permuted(value->attributes.list(0), inverse));
 }
 
-/// Gives the layer `weight`, which is laid out as `weight_of` has it. The product is not touched,
-/// and whatever else read the old weight reads a view of the new one.
-inline void bind_weight(Copier& copier, const WeightedLayer& layer, Var weight) {
-  Var image = layer.is_transposed ? transpose(weight) : weight;
-  for (const NodeId id : layer.views) {
-    const Node& view = copier.source[id];
-    copier.bind(id, image);
-    if (id == layer.source()) return;
+/// `weight`, which is laid out as `weight_of` has it, as the layer's product reads it.
+inline Var as_operand(const WeightedLayer& layer, Var weight) {
+  return layer.is_transposed ? transpose(weight) : weight;
+}
+
+/// The same as it is stored in `graph`, behind the layer's views.
+inline Var as_source(const Graph& graph, const WeightedLayer& layer, Var weight) {
+  Var image = as_operand(layer, weight);
+  for (const NodeId id : layer.views.span().first(layer.views.size() - 1)) {
+    const Node& view = graph[id];
     if (view.is(ops::transpose)) image = untransposed(image, view.attributes.list(0));
-    else image = reshape(image, copier.source[view.operands[0]].shape);
+    else image = reshape(image, graph[view.operands[0]].shape);
   }
+  return image;
+}
+
+/// A copy of the graph, in which `replace(target, i)` stands for the stored weight of `layers[i]`.
+template <class Replace>
+Graph with_sources(const Graph& graph, const std::vector<WeightedLayer>& layers,
+                   const Replace& replace) {
+  Ints layer_at = Ints::filled(graph.size(), -1);
+  for (Index i = 0; i < std::ssize(layers); ++i) layer_at[layers.begin()[i].source()] = i;
+  return without_dead_code(rebuild(graph, [&](Copier& copier, NodeId id) {
+    if (layer_at[id] < 0) copier.copy(id);
+    else copier.bind(id, replace(copier.target, static_cast<std::size_t>(layer_at[id])));
+  }));
 }
 
 /// The weight that a sparse node's values come from.
