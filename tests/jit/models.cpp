@@ -145,15 +145,6 @@ TEST_CASE("a fault in a branch that is not taken is no error") {
   CHECK_THROWS_AS(session.run({Array::of<bool>({}, {true})}), Error);
 }
 
-TEST_CASE("a loop that collects items has a generated body") {
-  Graph g;
-  const auto step = [](Var iteration, Span<Var> state, Span<Var> /*constants*/) {
-    return Vec<Var>{iteration < 9, state[0] * 2, tanh(state[0])};
-  };
-  g.output("y", loop(g.scalar(DType::i64, 4), {g.input("x", DType::f32, {5})}, {}, step)[1]);
-  check_generated(g, {random_array(DType::f32, {5}, 1)});
-}
-
 TEST_CASE("a subgraph may have weights of its own") {
   Graph g;
   const auto step = [](Var iteration, Span<Var> state, Span<Var> given) {

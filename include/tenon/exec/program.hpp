@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include <tenon/eval/evaluate.hpp>
+#include <tenon/exec/appending_loops.hpp>
 #include <tenon/exec/loaded_plan.hpp>
 #include <tenon/exec/shortcut.hpp>
 #include <tenon/exec/stages.hpp>
@@ -28,8 +29,9 @@ struct ProgramOptions {
 class Program {
 public:
   Program(Graph graph, const ProgramOptions& options)
-      : graph_(std::move(graph)), options_(options), stages_(cut_into_stages(graph_)),
-        caches_(stages_.size()), stored_(Vec<Array>::filled(graph_.size(), {})) {
+      : graph_(collect_what_is_appended(std::move(graph))), options_(options),
+        stages_(cut_into_stages(graph_)), caches_(stages_.size()),
+        stored_(Vec<Array>::filled(graph_.size(), {})) {
     for (const Stage& stage : stages_) {
       for (const NodeId id : stage.inputs) store(id);
       for (const NodeId id : stage.dynamic_nodes) {
@@ -147,11 +149,43 @@ private:
           options_.compiler->find_non_zero(operands[0], {options_.is_compiling_optional});
       if (found.has_value()) return {found};
     }
+    if (node.is(ops::loop)) return run_loop(id, operands, context);
     // A lone branch gains nothing from being native, and both its sides would be planned.
-    if (node.is(ops::loop) || (node.is(ops::if_else) && !options_.is_compiling_optional))
-      if (const auto plan = control_plan_for(id, operands, context))
+    if (node.is(ops::if_else) && !options_.is_compiling_optional)
+      if (const auto plan = control_plan_for(id, operands, false, context))
         return plan->run(operands, context);
     return {};
+  }
+
+  /// Native trips need shapes that stay, so while they change the session takes the trips itself.
+  Vec<Array> run_loop(NodeId id, Span<Array> operands, const RunContext& context) {
+    const Node& node = graph_[id];
+    LoopRun loop(graph_.subgraphs(node)[0], node.attributes.integer(0), operands, context.limits);
+    const BodyCall call(*this, id, context);
+    bool is_untried = true;
+    for (bool is_steady = true; loop.goes_on();) {
+      if (is_steady && is_untried && run_batch(id, loop, context)) continue;
+      is_untried = is_untried && !is_steady;
+      is_steady = loop.run_trip(call);
+      is_untried = is_untried || !is_steady;
+    }
+    return loop.results();
+  }
+
+  /// Runs some of the trips natively, if there is a plan for that.
+  bool run_batch(NodeId id, LoopRun& loop, const RunContext& context) {
+    Vec<Array> operands{Array::of<Index>({}, {loop.allowed_trips()}), Array::of<bool>({}, {true})};
+    operands.append(loop.state());
+    operands.push_back(Array::of<Index>({}, {loop.trips_done()}));
+    const auto plan = control_plan_for(id, operands, loop.trips_done() > 0, context);
+    if (plan == nullptr) return false;
+    const Node& node = graph_[id];
+    const Index carried = node.attributes.integer(0);
+    if (carried < node.result_count)
+      operands[0].set(0, lesser(operands[0].get<Index>(0), plan->outputs()[carried].shape[0]));
+    const Vec<Array> results = plan->run(operands, context);
+    loop.note_trips(results.back().get<Index>(0) + 1, results[node.result_count], results);
+    return true;
   }
 
   /// Whether the contents of an input decide a shape.
@@ -206,18 +240,19 @@ private:
 
   /// Null unless the loop or branch is one compiled plan for these operands.
   std::shared_ptr<const LoadedPlan> control_plan_for(NodeId id, Span<Array> operands,
-                                                     const RunContext& context) {
+                                                     bool have_changed, const RunContext& context) {
     const Node& node = graph_[id];
     Vec<bool> is_signature = Vec<bool>::filled(operands.size(), false);
-    for (Index i = first_invariant_operand(node); i < operands.size(); ++i)
+    for (Index i = first_invariant_operand(node); i < node.operands.size(); ++i)
       for (const auto& body : bodies_.at(id))
         is_signature[i] =
             is_signature[i] || (operands[i].size() <= max_traced_size && body->is_decisive(i - 1));
     const std::lock_guard lock(mutex_);
     return cached(control_caches_[id], signature_of(operands, is_signature), [&] {
       std::shared_ptr<LoadedPlan> plan = load_control(node, operands, is_signature, context);
-      if (plan && !plan->compile(*options_.compiler, compile_options(node.operands, is_signature)))
-        plan.reset();
+      CompileOptions options = compile_options(node.operands, is_signature);
+      options.sizes_vary = options.sizes_vary || have_changed;
+      if (plan && !plan->compile(*options_.compiler, options)) plan.reset();
       return plan;
     });
   }

@@ -11,6 +11,8 @@ namespace tenon::inline TENON_ISA::detail {
 
 /// A graph of the one node for these operands, which are its inputs; nothing if a shape stays open.
 /// Weights, literals and the operands marked in `is_signature` become constants of it.
+///
+/// A loop becomes a `loop_batch`, with one more operand: the number of its first trip.
 TENON_DECL std::optional<Graph> isolate_control(const Graph& graph, const Node& node,
                                                 Span<Array> operands, Span<bool> is_signature,
                                                 const RewriteOptions& rewrites);

@@ -2,7 +2,8 @@
 
 #include <tenon/eval/evaluate.hpp>
 #include <tenon/exec/static_control.hpp>
-#include <tenon/ops/control.hpp>
+#include <tenon/ops/operators.hpp>
+#include <tenon/plan/lower_control.hpp>
 #include <tenon/rewrite/bound.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
@@ -45,13 +46,38 @@ inline Var add_specialized_control(const Graph& owner, const Node& node, Span<Va
   return operands[0].graph().add_encoded(*node.op, operands, node.attributes, subgraphs);
 }
 
+/// The body with one more input, which its trips are counted from.
+inline Graph counting_on(const Graph& body) {
+  Graph counting = body.empty_like();
+  Copier copier(body, counting);
+  copier.copy_inputs();
+  const NodeId trip = body.inputs()[0];
+  copier.bind(trip, copier[trip] + counting.input("first", DType::i64, {}));
+  copier.for_each_needed([&](NodeId id) { copier.copy(id); });
+  copier.copy_outputs();
+  return counting;
+}
+
+/// The room does not depend on the trip count, so one plan serves every length.
+inline Var add_loop_batch(const Graph& owner, const Node& node, Span<Var> operands) {
+  constexpr Index batch_bytes = 1 << 16;
+  constexpr Index most_trips = 1024;
+  const Graph body = counting_on(specialize_subgraph(owner.subgraphs(node)[0], node, operands));
+  const Index carried = node.attributes.integer(0);
+  Index room = most_trips;
+  for (Index i = 1 + carried; i < body.outputs().size(); ++i) {
+    const Node& item = output_of(body, i);
+    if (item.size() > 0)
+      room = clamped<Index>(batch_bytes / size_of(item.dtype) / item.size(), 1, room);
+  }
+  return operands[0].graph().add(loop_batch, operands, {carried, room}, {&body, 1});
+}
+
 inline bool has_static_control(const Graph& graph) {
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    const bool only_carries = node.is(ops::loop) && node.attributes.integer(0) == node.result_count;
-    const bool is_planned =
-        node.op->kind != Op::Kind::dynamic || only_carries || node.is(ops::if_else);
-    if (!node.is_static() || !is_planned) return false;
+    if (!node.is_static() || (node.op->kind == Op::Kind::dynamic && !is_control(node)))
+      return false;
     // A plan knows only the weights of its outermost graph.
     for (const Graph& subgraph : graph.subgraphs(node))
       if (!subgraph.params().empty() || !has_static_control(subgraph)) return false;
@@ -69,14 +95,15 @@ TENON_DECL std::optional<Graph> isolate_control(const Graph& graph, const Node& 
     Text name('%', i);
     while (graph.find(name) != no_node) name += '%';
     images.push_back(isolated.input(name, operands[i].dtype(), operands[i].shape()));
+    if (i < first_invariant_operand(node) || i == node.operands.size()) continue;
     const Node& operand = graph[node.operands[i]];
     if (is_signature[i]) images[i] = make_literal(isolated, operands[i]);
     else if (operand.is(ops::param) || operand.is(ops::literal))
       images[i] = copier.copy(node.operands[i]);
   }
   isolated.set_origin(node.name);
-  for (const Var result : results_of(add_specialized_control(graph, node, images)))
-    isolated.output("", result);
+  const auto add = node.is(ops::loop) ? add_loop_batch : add_specialized_control;
+  for (const Var result : results_of(add(graph, node, images))) isolated.output("", result);
   isolated = simplify_bound(isolated, rewrites);
   if (!has_static_control(isolated)) return {};
   return isolated;

@@ -73,18 +73,26 @@ constexpr Ints empty_stack_shape(IntSpan item) {
   return shape;
 }
 
-constexpr void infer_loop(Inference& in) {
+/// The results of a loop that are not items.
+constexpr bool infer_carried(Inference& in) {
   const Index carried = in.attributes.integer(0);
-  if (!require_loop_signature(in, carried)) return;
+  if (!require_loop_signature(in, carried)) return false;
   const Graph& body = in.subgraphs[0];
   for (Index i = 0; i < carried; ++i) {
     const Node& next = output_of(body, 1 + i);
     if (!in.require(next.dtype == in[2 + i].dtype &&
                         may_equal(next.shape, body[body.inputs()[1 + i]].shape),
                     "body changes a carried type"))
-      return;
+      return false;
     in.result(next.dtype, either_shape(in[2 + i].shape, next.shape));
   }
+  return true;
+}
+
+constexpr void infer_loop(Inference& in) {
+  if (!infer_carried(in)) return;
+  const Index carried = in.attributes.integer(0);
+  const Graph& body = in.subgraphs[0];
   const bool never_breaks = in[1].has_integers() && in[1].traced[0] != 0 &&
                             output_of(body, 0).has_integers() && output_of(body, 0).traced[0] != 0;
   Index trips = never_breaks && in[0].is_traced ? in[0].traced[0] : unknown;
@@ -108,43 +116,104 @@ inline Vec<Array> evaluate_if_else(const DynamicCall& call) {
                            call.operands.from(1));
 }
 
-inline Array stacked(Span<Array> items, const Node& item) {
-  if (items.empty()) return {item.dtype, empty_stack_shape(item.shape)};
-  Array stack = Array::uninitialized(item.dtype, concatenated({items.size()}, items[0].shape()));
-  for (Index i = 0; i < items.size(); ++i) {
-    if (items[i].shape() != items[0].shape())
-      fail("iteration ", i, " gave ", describe(items[i].shape()), " to be stacked on ",
-           describe(items[0].shape()));
-    copy_elements(stack.view(), i * items[i].size(), items[i].view(), 0, items[i].size());
-  }
-  return stack;
-}
-
 inline void check_limits(const RunLimits& limits, Index iteration) {
   if (iteration >= limits.max_loop_iterations)
     fail("the loop passed the limit of ", limits.max_loop_iterations, " iterations");
   if (limits.cancel != nullptr && limits.cancel->load()) fail("the run was cancelled");
 }
 
-inline Vec<Array> evaluate_loop(const DynamicCall& call) {
-  const Graph& body = call.subgraphs[0];
-  const Index carried = call.attributes.integer(0);
-  const auto trips = single_value<Index>(call.operands[0], "the trip count");
-  auto goes_on = single_value<bool>(call.operands[1], "the condition");
-  auto scanned = Vec<Vec<Array>>::filled(body.outputs().size() - 1 - carried, {});
-  Vec<Array> inputs = call.operands.from(1);
-  for (Index iteration = 0; iteration < trips && goes_on; ++iteration) {
-    check_limits(call.limits, iteration);
-    inputs[0] = Array::of<Index>({}, {iteration});
-    const Vec<Array> outputs = call.run_subgraph(0, inputs);
-    goes_on = single_value<bool>(outputs[0], "the condition");
-    for (Index i = 1; i <= carried; ++i) inputs[i] = outputs[i];
-    for (Index i = 0; i < scanned.size(); ++i) scanned[i].push_back(outputs[1 + carried + i]);
+/// A loop between its trips.
+class LoopRun {
+public:
+  LoopRun(const Graph& body, Index carried, Span<Array> operands, const RunLimits& limits)
+      : body_(body), carried_(carried), limits_(limits),
+        trips_(single_value<Index>(operands[0], "the trip count")),
+        condition_(single_value<bool>(operands[1], "the condition")), inputs_(operands.from(1)),
+        items_(Vec<Vec<Items>>::filled(body.outputs().size() - 1 - carried, {})) {}
+
+  bool goes_on() const { return condition_ && done_ < trips_; }
+  Index trips_done() const { return done_; }
+  /// The carried values and the constants.
+  Span<Array> state() const { return inputs_.span().from(1); }
+
+  /// How many more trips may start; an error if none may.
+  Index allowed_trips() const {
+    check_limits(limits_, done_);
+    return lesser(trips_, limits_.max_loop_iterations) - done_;
   }
-  Vec<Array> results = inputs.span().from(1).first(carried);
-  for (Index i = 0; i < scanned.size(); ++i)
-    results.push_back(stacked(scanned[i], output_of(body, 1 + carried + i)));
-  return results;
+
+  /// Returns whether the carried values kept their shapes.
+  bool run_trip(const DynamicCall& call) {
+    check_limits(limits_, done_);
+    inputs_[0] = Array::of<Index>({}, {done_});
+    const Vec<Array> outputs = call.run_subgraph(0, inputs_);
+    bool is_steady = true;
+    for (Index i = 1; i <= carried_; ++i)
+      is_steady = is_steady && outputs[i].shape() == inputs_[i].shape();
+    advance(1, outputs[0], outputs.span().from(1), 0);
+    return is_steady;
+  }
+
+  /// Takes the results of `count` trips that ran elsewhere. Their items are the first rows of
+  /// stacks.
+  void note_trips(Index count, const Array& condition, Span<Array> results) {
+    advance(count, condition, results, 1);
+  }
+
+  Vec<Array> results() const {
+    Vec<Array> results = state().first(carried_);
+    for (Index i = 0; i < items_.size(); ++i)
+      results.push_back(stacked(items_[i], output_of(body_, 1 + carried_ + i)));
+    return results;
+  }
+
+private:
+  struct Items {
+    Array elements;
+    Index count = 0;
+    Index stack_axes = 0;
+
+    IntSpan shape() const { return elements.shape().from(stack_axes); }
+  };
+
+  void advance(Index count, const Array& condition, Span<Array> results, Index stack_axes) {
+    condition_ = single_value<bool>(condition, "the condition");
+    for (Index i = 0; i < carried_; ++i) inputs_[1 + i] = results[i];
+    for (Index i = 0; i < items_.size(); ++i)
+      items_[i].push_back({results[carried_ + i], count, stack_axes});
+    done_ += count;
+  }
+
+  Array stacked(Span<Items> pieces, const Node& item) const {
+    if (pieces.empty()) return {item.dtype, empty_stack_shape(item.shape)};
+    const IntSpan shape = pieces[0].shape();
+    Array stack = Array::uninitialized(item.dtype, concatenated({done_}, shape));
+    Index row = 0;
+    for (const Items& piece : pieces) {
+      if (piece.shape() != shape)
+        fail("iteration ", row, " gave ", describe(piece.shape()), " to be stacked on ",
+             describe(shape));
+      copy_elements(stack.view(), row * product(shape), piece.elements.view(), 0,
+                    piece.count * product(shape));
+      row += piece.count;
+    }
+    return stack;
+  }
+
+  const Graph& body_;
+  Index carried_;
+  const RunLimits& limits_;
+  Index trips_;
+  bool condition_;
+  Index done_ = 0;
+  Vec<Array> inputs_; ///< of the body
+  Vec<Vec<Items>> items_;
+};
+
+inline Vec<Array> evaluate_loop(const DynamicCall& call) {
+  LoopRun loop(call.subgraphs[0], call.attributes.integer(0), call.operands, call.limits);
+  while (loop.goes_on()) loop.run_trip(call);
+  return loop.results();
 }
 
 /// A graph with no nodes, to become a subgraph of `parent`.

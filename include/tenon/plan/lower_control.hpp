@@ -1,14 +1,38 @@
-// Loops and branches whose shapes are static, as a declared model's are. The body's steps stand
-// between two markers, and a branch is a loop of at most one trip. A `Session` runs control flow
-// itself, so its plans have none.
+// Loops and branches whose shapes are static: a declared model's, and those that a JIT compiles.
+// The body's steps stand between two markers, and a branch is a loop of at most one trip.
 #pragma once
 
 #include <tenon/ops/control.hpp>
-#include <tenon/plan/planner.hpp>
+#include <tenon/plan/lower_indexed.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
 
-/// Its operands are the condition, the most trips, and the number of the trip.
+constexpr void infer_loop_batch(Inference& in) {
+  if (!infer_carried(in)) return;
+  const Graph& body = in.subgraphs[0];
+  for (Index i = 1 + in.attributes.integer(0); i < body.outputs().size(); ++i)
+    in.result(output_of(body, i).dtype,
+              concatenated({in.attributes.integer(1)}, output_of(body, i).shape));
+  in.result(DType::boolean, {});
+  in.result(DType::i64, {});
+}
+
+/// From one to `room` trips of a loop, whose items fill the first rows of stacks of that height.
+/// Two more results give the last condition and the number of the last trip. It exists only for
+/// plans.
+inline constexpr Op loop_batch{.name = "loop_batch",
+                               .kind = Op::Kind::dynamic,
+                               .min_operands = 2,
+                               .max_operands = Op::any_number,
+                               .attributes = "carried room",
+                               .infer = infer_loop_batch};
+
+constexpr bool is_control(const Node& node) {
+  return node.is(ops::if_else) || node.is(ops::loop) || node.is(loop_batch);
+}
+
+/// Its operands are the condition, the most trips, the number of the trip, and the stacks of items,
+/// which the arena must keep from the first trip on.
 struct BeginRepeatStep {
   struct Spec {
     bool while_condition_is = true;
@@ -41,23 +65,31 @@ class ControlLowering {
   template <class Body>
   constexpr void repeat(BeginRepeatStep::Spec spec, const Placed& condition, const Placed& trips,
                         Span<Placed> inputs, Span<Placed> outputs, const Body& body) {
-    planner_.emit<BeginRepeatStep>(spec, {condition, trips}, {trip_});
+    Vec<Placed> written{trip_};
+    written.append(stacks_);
+    planner_.emit<BeginRepeatStep>(spec, {condition, trips}, written);
     body();
     Vec<Placed> kept{condition, trips};
     kept.append(inputs);
     kept.append(outputs);
-    planner_.emit<EndRepeatStep>(spec, kept, {trip_});
+    planner_.emit<EndRepeatStep>(spec, kept, written);
   }
 
 public:
   constexpr ControlLowering(Planner& planner, NodeId id)
-      : planner_(planner), node_(planner.graph[id]) {
-    for (NodeId result = id; result < id + node_.result_count; ++result) {
-      if (!planner.graph[result].is_static())
+      : planner_(planner), id_(id), node_(planner.graph[id]) {
+    const Index given = output_count();
+    const Index carried = node_.is(ops::if_else) ? given : node_.attributes.integer(0);
+    for (NodeId result = id; result < id + given; ++result) {
+      const Node& node = planner.graph[result];
+      if (!node.is_static())
         fail(node_.op->name, ": a result's size is not fixed, so it needs a Session");
-      results_.push_back(
-          planner.temporary(planner.graph[result].dtype, planner.graph[result].shape));
-      planner.bind(result, results_.back());
+      if (result < id + carried) {
+        results_.push_back(planner.temporary(node.dtype, node.shape));
+        planner.bind(result, results_.back());
+      } else {
+        stacks_.push_back(planner.allocate(result, row_major(node.rank())));
+      }
     }
     trip_ = planner.temporary(DType::i64, {});
   }
@@ -72,8 +104,7 @@ public:
   }
 
   constexpr void lower_loop() {
-    const Index carried = node_.attributes.integer(0);
-    if (carried != node_.result_count) fail("loop: collecting items needs a Session");
+    const Index carried = results_.size();
     const Placed condition = planner_.temporary(DType::boolean, {});
     planner_.emit_copy(as_scalar(planner_.value(node_.operands[1])), condition);
     Vec<Placed> inputs = operands_from(1);
@@ -86,13 +117,39 @@ public:
     }
     next[0].shape = output_of(planner_.graph.subgraphs(node_)[0], 0).shape;
     next[0].strides = dense_strides(next[0].shape);
+    Vec<Placed> outputs = next;
+    for (Index i = 0; i < stacks_.size(); ++i) {
+      const Node& item = output_of(planner_.graph.subgraphs(node_)[0], 1 + carried + i);
+      if (!item.is_static()) fail("loop: an item's size is not fixed, so it needs a Session");
+      outputs.push_back(planner_.temporary(item.dtype, item.shape));
+    }
     repeat({}, condition, planner_.value(node_.operands[0]), inputs, next, [&] {
-      lower_subgraph(0, inputs, next);
+      lower_subgraph(0, inputs, outputs);
+      for (Index i = 0; i < stacks_.size(); ++i) collect(outputs[1 + carried + i], stacks_[i]);
       for (Index i = 0; i < carried; ++i) planner_.emit_copy(next[1 + i], results_[i]);
     });
+    if (!node_.is(loop_batch)) return;
+    planner_.bind(id_ + output_count(), condition);
+    planner_.bind(id_ + output_count() + 1, trip_);
   }
 
 private:
+  /// The results that a subgraph gives.
+  constexpr Index output_count() const {
+    return node_.result_count - (node_.is(loop_batch) ? 2 : 0);
+  }
+
+  /// Stores the item in this trip's row. Both are dense.
+  constexpr void collect(const Placed& item, const Placed& stack) {
+    if (stack.size() == 0) return;
+    const Indexing row{.shape = {item.size()},
+                       .value_strides = {1},
+                       .index_strides = {0},
+                       .data_strides = {1},
+                       .axes = {{stack.shape[0], item.size()}},
+                       .type = item.dtype};
+    planner_.emit<ScatterStep>(indexed_spec(row, {1}), {trip_, item}, {stack});
+  }
   static constexpr Placed as_scalar(const Placed& single) {
     return {{single.offset, {}, {}}, single.storage, single.dtype};
   }
@@ -109,17 +166,19 @@ private:
   }
 
   Planner& planner_;
+  NodeId id_;
   const Node& node_;
-  Vec<Placed> results_;
+  Vec<Placed> results_; ///< but for the stacks
+  Vec<Placed> stacks_;
   Placed trip_;
 };
 
 inline constexpr Lowering control_lowering{
-    [](const Graph&, const Node& node) { return node.is(ops::if_else) || node.is(ops::loop); },
+    [](const Graph&, const Node& node) { return is_control(node); },
     [](Planner& planner, NodeId id) {
       ControlLowering lowering(planner, id);
-      if (planner.graph[id].is(ops::loop)) lowering.lower_loop();
-      else lowering.lower_branches();
+      if (planner.graph[id].is(ops::if_else)) lowering.lower_branches();
+      else lowering.lower_loop();
     }};
 
 } // namespace tenon::inline TENON_ISA::detail

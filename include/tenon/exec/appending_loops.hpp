@@ -1,0 +1,87 @@
+// A loop that only appends to a carried value would need a plan for every length, and copy it all
+// on every trip. It collects the pieces instead, and they are joined after the last.
+#pragma once
+
+#include <tenon/ops/axes.hpp>
+#include <tenon/ops/concat.hpp>
+#include <tenon/ops/control.hpp>
+#include <tenon/ops/transpose.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+/// Which carried values the body does nothing with, but append a piece of a steady shape.
+inline Ints appended_values(const Graph& graph, const Node& loop) {
+  Ints found;
+  if (!loop.is(ops::loop)) return found;
+  const Graph& body = graph.subgraphs(loop)[0];
+  const Ints uses = count_uses(body);
+  for (Index i = 0; i < loop.attributes.integer(0); ++i) {
+    const NodeId before = body.inputs()[1 + i];
+    const NodeId after = body.outputs()[1 + i].id;
+    const Node& join = body[after];
+    if (join.is(ops::concat) && join.operands.size() == 2 && join.operands[0] == before &&
+        uses[before] == 1 && uses[after] == 1 && join.rank() < max_rank &&
+        !body[join.operands[1]].shape.contains(unknown))
+      found.push_back(i);
+  }
+  return found;
+}
+
+/// The body without those carried values, and with their pieces as its last items.
+inline Graph collecting_body(const Graph& body, IntSpan appended) {
+  Graph collecting = body.empty_like();
+  Copier copier(body, collecting);
+  Vec<bool> is_dropped = Vec<bool>::filled(body.size(), false);
+  for (const Index i : appended)
+    is_dropped[body.inputs()[1 + i]] = is_dropped[body.outputs()[1 + i].id] = true;
+  for (const NodeId id : body.inputs())
+    if (!is_dropped[id]) copier.copy(id);
+  copier.for_each_needed([&](NodeId id) {
+    if (!is_dropped[id]) copier.copy(id);
+  });
+  for (const Graph::Output& output : body.outputs())
+    if (!is_dropped[output.id]) add_subgraph_outputs(collecting, {copier[output.id]});
+  for (const Index i : appended)
+    add_subgraph_outputs(collecting, {copier[output_of(body, 1 + i).operands[1]]});
+  return collecting;
+}
+
+/// `start`, and then each row of `stack`, along `axis`.
+inline Var with_rows_appended(Var start, Var stack, Index axis) {
+  Ints order = iota(1, stack.rank());
+  order.insert(axis, 0);
+  Vec<Var> extents;
+  for (Index i = 0; i < start.rank(); ++i) extents.push_back(extent_of(start, i));
+  extents[axis] = extent_product(stack, {0, 1 + axis});
+  return concat({start, reshape(transpose(stack, order), concat(extents, 0))}, axis);
+}
+
+inline void copy_as_collecting(Copier& copier, NodeId id, IntSpan appended) {
+  const Node& loop = copier.source[id];
+  const Graph& body = copier.source.subgraphs(loop)[0];
+  const Graph collecting = collecting_body(body, appended);
+  Vec<Var> operands;
+  for (Index i = 0; i < loop.operands.size(); ++i)
+    if (!appended.contains(i - 2)) operands.push_back(copier[loop.operands[i]]);
+  const Index carried = loop.attributes.integer(0) - appended.size();
+  const Var first = copier.target.add(ops::loop, operands, {carried}, {&collecting, 1});
+  Index next = 0;
+  for (Index i = 0; i < loop.result_count; ++i)
+    if (!appended.contains(i)) copier.bind(id + i, first.result(next++));
+  for (const Index i : appended)
+    copier.bind(id + i, with_rows_appended(copier[loop.operands[2 + i]], first.result(next++),
+                                           output_of(body, 1 + i).attributes.integer(0)));
+}
+
+inline Graph collect_what_is_appended(Graph graph) {
+  NodeId first = 0;
+  while (first < graph.size() && appended_values(graph, graph[first]).empty()) ++first;
+  if (first == graph.size()) return graph;
+  return rebuild(graph, [&](Copier& copier, NodeId id) {
+    const Ints appended = appended_values(graph, graph[id]);
+    if (appended.empty()) copier.copy(id);
+    else copy_as_collecting(copier, id, appended);
+  });
+}
+
+} // namespace tenon::inline TENON_ISA::detail
