@@ -97,6 +97,60 @@ TEST_CASE("the cache on disk is shared, and a damaged entry is rebuilt") {
   }
 }
 
+TEST_CASE("the cache on disk is bounded, and keeps what was used last") {
+  namespace fs = std::filesystem;
+  const ScratchFolder folder;
+  const std::string foreign = folder.write("notes.code", std::string(5000, 'x'));
+  const std::string path = fs::path(foreign).parent_path();
+  const std::string code(1000, 'c');
+  const detail::jit::DiskCache cache(path, 3500);
+  for (const char* key : {"a", "b", "c"}) cache.add(key, code);
+  CHECK(cache.find("a") == code);
+  cache.add("d", code);
+  CHECK(cache.find("b").empty());
+  for (const char* key : {"a", "c", "d"}) CHECK(cache.find(key) == code);
+
+  // Each has a cache of its own, as processes do, and finds an entry whole or not at all.
+  std::atomic<int> faults = 0;
+  const auto churn = [&] {
+    const detail::jit::DiskCache own(path, 3500);
+    for (char key = 'a'; key <= 'z'; ++key) {
+      own.add({key}, std::string(1000, key));
+      const std::string found = own.find({static_cast<char>(key - 1)});
+      faults += found.empty() || found == std::string(1000, static_cast<char>(key - 1)) ? 0 : 1;
+    }
+  };
+  for (const char* key : {"a", "c", "d"}) cache.add(key, std::string(1000, *key));
+  {
+    const std::jthread other(churn);
+    churn();
+  }
+  CHECK(faults == 0);
+  CHECK(std::distance(fs::directory_iterator(path), fs::directory_iterator()) <= 4);
+  CHECK(fs::exists(foreign));
+
+  CHECK(run_once({.cache_folder = path, .max_folder_bytes = 0}).compiled == 1);
+  CHECK(std::distance(fs::directory_iterator(path), fs::directory_iterator()) == 1);
+  CHECK_THROWS_WITH(Jit({.max_folder_bytes = -1}), "max_folder_bytes cannot be -1");
+}
+
+TEST_CASE("code that cannot be linked is an error that says why") {
+  using namespace detail::jit;
+  CHECK_THROWS_AS(LoadedCode("no object file"), Error);
+  Module module;
+  LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(module.context()), nullptr, 0, 0);
+  const Owned<LLVMBuilderRef, LLVMDisposeBuilder> builder(
+      LLVMCreateBuilderInContext(module.context()));
+  LLVMValueRef routine = LLVMAddFunction(module.get(), entry_name, type);
+  LLVMPositionBuilderAtEnd(builder.get(),
+                           LLVMAppendBasicBlockInContext(module.context(), routine, ""));
+  LLVMBuildCall2(builder.get(), type, LLVMAddFunction(module.get(), "tenon_absent", type), nullptr,
+                 0, "");
+  LLVMBuildRetVoid(builder.get());
+  const std::string object = Machine(host_processor()).compile(module, false).object;
+  CHECK_THROWS_WITH(LoadedCode{object}, doctest::Contains("tenon_absent"));
+}
+
 TEST_CASE("a cache that cannot be written is reported, and the run goes on") {
   const ScratchFolder folder;
   CHECK_THROWS_AS(Jit({.cache_folder = folder.write("file", "") + "/code"}), Error);

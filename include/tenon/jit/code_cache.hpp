@@ -3,7 +3,10 @@
 // The key is the whole of what the code was made from, the IR included, so no entry can be stale.
 #pragma once
 
+#include <algorithm>
+#include <filesystem>
 #include <list>
+#include <vector>
 
 #include <tenon/io/file.hpp>
 #include <tenon/ir/hash.hpp>
@@ -39,27 +42,37 @@ private:
   std::list<Cached> entries_; ///< most recently used first
 };
 
-/// A file holds the key, the object file, and a checksum of that. It appears whole or not at all.
+/// A file holds the key, the object file, and a checksum of that. It appears whole or not at all,
+/// and one that is being read outlasts its removal, so processes need no lock.
 class DiskCache {
 public:
-  explicit DiskCache(std::string folder) : folder_(std::move(folder)) { make_folder(folder_); }
+  DiskCache(std::string folder, Index most_bytes)
+      : folder_(std::move(folder)), most_bytes_(most_bytes) {
+    make_folder(folder_);
+  }
 
   /// Empty if the entry is missing, damaged, or another key's.
   std::string find(const std::string& key) const {
     try {
-      const InputFile file(path_for(key));
+      const std::string path = path_for(key);
+      const InputFile file(path);
       std::string_view bytes = file.bytes();
       if (!bytes.starts_with(key) || bytes.size() < key.size() + checksum_size) return {};
       const std::string_view object =
           bytes.substr(key.size(), bytes.size() - key.size() - checksum_size);
-      return std::string(bytes.ends_with(checksum(object)) ? object : "");
+      if (!bytes.ends_with(checksum(object))) return {};
+      mark_used(path);
+      return std::string(object);
     } catch (const Error&) {
       return {};
     }
   }
 
   void add(const std::string& key, std::string_view object) const {
-    write_file(path_for(key), join(key, object, checksum(object)));
+    const std::string path = path_for(key);
+    write_file(path, join(key, object, checksum(object)));
+    mark_used(path);
+    trim();
   }
 
 private:
@@ -72,11 +85,51 @@ private:
     return digits;
   }
 
+  /// The file system's own stamps are too coarse to order entries, and it may keep none for
+  /// reading.
+  static void mark_used(const std::string& path) {
+    std::error_code ignored;
+    std::filesystem::last_write_time(path, std::filesystem::file_time_type::clock::now(), ignored);
+  }
+
+  static bool is_entry(const std::string& name) {
+    return name.find_first_not_of("0123456789abcdef") == checksum_size &&
+           name.substr(checksum_size) == ".code";
+  }
+
+  /// Removes the entries that were used longest ago, and nothing that is not an entry. Another
+  /// process may be doing the same, so a file that has gone is no error.
+  void trim() const {
+    namespace fs = std::filesystem;
+    struct File {
+      fs::file_time_type used;
+      std::uintmax_t bytes;
+      fs::path path;
+    };
+    std::vector<File> files;
+    std::error_code error;
+    for (fs::directory_iterator at(folder_, error); !error && at != fs::directory_iterator();
+         at.increment(error)) {
+      if (!is_entry(at->path().filename())) continue;
+      std::error_code no_time;
+      std::error_code no_size;
+      File file{at->last_write_time(no_time), at->file_size(no_size), at->path()};
+      if (!no_time && !no_size) files.push_back(std::move(file));
+    }
+    std::ranges::sort(files, std::greater{}, &File::used);
+    std::uintmax_t total = 0;
+    for (const File& file : files) {
+      total += file.bytes;
+      if (total > static_cast<std::uintmax_t>(most_bytes_)) fs::remove(file.path, error);
+    }
+  }
+
   std::string path_for(const std::string& key) const {
     return join(folder_, '/', checksum(key), ".code");
   }
 
   std::string folder_;
+  Index most_bytes_;
 };
 
 } // namespace tenon::inline TENON_ISA::detail::jit

@@ -28,7 +28,9 @@ public:
       : options(chosen), processor(target), machine_(target), memory_(chosen.max_cached_routines) {
     if (options.max_cached_routines < 0)
       fail("max_cached_routines cannot be ", options.max_cached_routines);
-    if (!options.cache_folder.empty()) disk_.emplace(options.cache_folder);
+    if (options.max_folder_bytes < 0) fail("max_folder_bytes cannot be ", options.max_folder_bytes);
+    if (!options.cache_folder.empty())
+      disk_.emplace(options.cache_folder, options.max_folder_bytes);
   }
 
   const JitOptions options;
@@ -69,12 +71,24 @@ private:
       ++statistics_.found_in_memory;
       return found;
     }
-    std::string object = disk_ && !options.on_listing ? disk_->find(key) : "";
-    if (object.empty()) object = compile(module, key);
-    else ++statistics_.found_on_disk;
-    auto code = std::make_shared<const LoadedCode>(object);
+    std::shared_ptr<const LoadedCode> code = load_from_disk(key);
+    if (code == nullptr) code = std::make_shared<const LoadedCode>(compile(module, key));
     memory_.add(std::move(key), code);
     return code;
+  }
+
+  /// Null if there is no entry, or one that cannot be linked.
+  std::shared_ptr<const LoadedCode> load_from_disk(const std::string& key) {
+    const std::string object = disk_ && !options.on_listing ? disk_->find(key) : "";
+    if (object.empty()) return nullptr;
+    try {
+      auto code = std::make_shared<const LoadedCode>(object);
+      ++statistics_.found_on_disk;
+      return code;
+    } catch (const Error& error) {
+      warn("rebuilding cached code: ", error);
+      return nullptr;
+    }
   }
 
   std::string compile(Module& module, const std::string& key) {

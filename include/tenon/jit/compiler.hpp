@@ -1,6 +1,9 @@
 // The JIT as a session sees it.
 #pragma once
 
+#include <list>
+
+#include <tenon/jit/epilogues.hpp>
 #include <tenon/jit/plan_run.hpp>
 #include <tenon/jit/routines.hpp>
 
@@ -14,9 +17,32 @@ public:
       : store_(store), plan_(plan), schedule_(std::move(schedule)), fixed_(fixed),
         first_(make_routines(!sizes_vary || store.options.runs_before_specializing <= 0)),
         routines_(&first_),
-        runs_left_(sizes_vary && has_small_steps() ? store.options.runs_before_specializing : 0) {}
+        runs_left_(sizes_vary && has_small_steps() ? store.options.runs_before_specializing : 0) {
+    for (const Attachment& each : schedule_.attachments)
+      visit_epilogue(plan.steps[each.kernel], [&](const auto& /*spec*/, const Epilogue& own) {
+        epilogues_.push_back(store.make([&](Module& module) {
+          return write_epilogue(module, own, schedule_.tasks[each.nest].nest,
+                                store.processor.vector_bytes());
+        }));
+      });
+  }
 
-  const Schedule& schedule() const { return schedule_; }
+  /// Makes the plan depend on this code. Until then its kernels can run it alone.
+  void take_over(Plan& plan) {
+    plan.storages = schedule_.storages;
+    plan.arena_bytes = schedule_.arena_bytes;
+    for (Index i = 0; i < epilogues_.size(); ++i) {
+      Step& step = plan.steps[schedule_.attachments[i].kernel];
+      const Step& nest = plan.steps[schedule_.attachments[i].nest];
+      visit_epilogue(step, [&](const auto& spec, Epilogue& epilogue) {
+        epilogue.generated = std::bit_cast<std::uintptr_t>(epilogues_[i].code->entry());
+        step.spec = AnySpec::of(spec);
+      });
+      step.operands.back() = nest.operands.back();
+      step.flops += nest.flops;
+      step.kernel_name = labels_.emplace_back(join(step.kernel_name, "+jit"));
+    }
+  }
 
   void run(const LoadedPlan& kernels, const PlanMemory& memory,
            const RunContext& context) const override {
@@ -65,6 +91,8 @@ private:
   const Plan& plan_;
   Schedule schedule_;
   Span<std::byte*> fixed_;
+  Vec<Routine> epilogues_; ///< for each attachment
+  std::list<std::string> labels_;
   Vec<Routine> first_;
   mutable Vec<Routine> specialized_;
   mutable std::atomic<const Vec<Routine>*> routines_;
@@ -80,14 +108,15 @@ public:
   std::unique_ptr<CompiledPlan> compile(Plan& plan, Span<std::byte*> fixed,
                                         CompileOptions options) override {
     Schedule schedule = make_schedule(plan, fixed, store_.processor, options);
-    if (std::ranges::none_of(schedule.stretches, &Stretch::is_routine)) return nullptr;
+    if (schedule.attachments.empty() &&
+        std::ranges::none_of(schedule.stretches, &Stretch::is_routine))
+      return nullptr;
     std::unique_ptr<PlanCode> code;
     attempt(options, [&] {
       code =
           std::make_unique<PlanCode>(store_, plan, std::move(schedule), fixed, options.sizes_vary);
-      plan.storages = code->schedule().storages;
-      plan.arena_bytes = code->schedule().arena_bytes;
     });
+    if (code != nullptr) code->take_over(plan);
     return code;
   }
 

@@ -60,8 +60,11 @@ inline void survive_fatal_errors(const std::function<void()>& work) {
   std::thread worker = start_working(work, std::move(promise));
   try {
     outcome.get();
-  } catch (...) {
+  } catch (const FatalError&) {
     worker.detach();
+    throw;
+  } catch (...) {
+    worker.join();
     throw;
   }
   worker.join();

@@ -16,6 +16,8 @@ struct JitOptions {
   int max_cached_routines = 256;
   /// Keeps machine code here too, unless empty. Whoever can write here decides what code runs.
   std::string cache_folder = {};
+  /// Adding to that folder removes the least recently used code beyond this size.
+  Index max_folder_bytes = Index{64} << 20;
   /// After this many runs, a plan of small steps is compiled again with its sizes as constants.
   Index runs_before_specializing = 1000;
 

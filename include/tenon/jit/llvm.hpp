@@ -29,10 +29,14 @@ inline std::string take_bytes(LLVMMemoryBufferRef buffer) {
   return {LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer)};
 }
 
-inline void check(LLVMErrorRef error) {
-  if (error == nullptr) return;
+/// The text of an error, which is consumed.
+inline std::string take_error(LLVMErrorRef error) {
   const Owned<char*, LLVMDisposeErrorMessage> message(LLVMGetErrorMessage(error));
-  fail("LLVM: ", message.get());
+  return message.get();
+}
+
+inline void check(LLVMErrorRef error) {
+  if (error != nullptr) fail("LLVM: ", take_error(error));
 }
 
 /// A module in a context of its own, so that nothing of it outlives it.

@@ -47,8 +47,9 @@ public:
       prepare(module.get());
       if (listing) {
         output.llvm_ir = take_message(LLVMPrintModuleToString(module.get()));
-        // Emitting changes a module. The copy goes with the context.
-        output.assembly = emit(LLVMCloneModule(module.get()), LLVMAssemblyFile);
+        // Emitting changes a module.
+        const Owned<LLVMModuleRef, LLVMDisposeModule> copy(LLVMCloneModule(module.get()));
+        output.assembly = emit(copy.get(), LLVMAssemblyFile);
       }
       output.object = emit(module.get(), LLVMObjectFile);
       module.check_diagnostics();
@@ -119,15 +120,28 @@ public:
     }
   }
 
+  LoadedCode(const LoadedCode&) = delete;
+  LoadedCode& operator=(const LoadedCode&) = delete;
+  ~LoadedCode() = default;
+
   Entry entry() const { return entry_; }
 
 private:
-  static void dispose(LLVMOrcLLJITRef linker) { LLVMConsumeError(LLVMOrcDisposeLLJIT(linker)); }
+  static void dispose(LLVMOrcLLJITRef linker) {
+    if (LLVMErrorRef error = LLVMOrcDisposeLLJIT(linker)) LLVMConsumeError(error);
+  }
+
+  /// A failed lookup says only that it failed. The cause comes here, or else to standard error.
+  static void note_cause(void* cause, LLVMErrorRef error) noexcept {
+    *static_cast<std::string*>(cause) = take_error(error);
+  }
 
   void link(std::string_view object) {
     LLVMOrcLLJITRef linker = nullptr;
     check(LLVMOrcCreateLLJIT(&linker, nullptr));
     linker_.reset(linker);
+    LLVMOrcExecutionSessionSetErrorReporter(LLVMOrcLLJITGetExecutionSession(linker), note_cause,
+                                            &cause_);
     LLVMOrcJITDylibRef library = LLVMOrcLLJITGetMainJITDylib(linker);
     // Older processors round through the C library.
     LLVMOrcDefinitionGeneratorRef process = nullptr;
@@ -138,10 +152,12 @@ private:
         linker, library,
         LLVMCreateMemoryBufferWithMemoryRangeCopy(object.data(), object.size(), "tenon")));
     LLVMOrcExecutorAddress address = 0;
-    check(LLVMOrcLLJITLookup(linker, &address, entry_name));
+    if (LLVMErrorRef error = LLVMOrcLLJITLookup(linker, &address, entry_name))
+      fail("LLVM: ", take_error(error), cause_.empty() ? "" : ": ", cause_);
     entry_ = std::bit_cast<Entry>(address);
   }
 
+  std::string cause_; ///< the linker may write it until it is disposed of
   Owned<LLVMOrcLLJITRef, dispose> linker_;
   Entry entry_ = nullptr;
 };

@@ -36,6 +36,10 @@ struct Term {
   Index step = 0;
 };
 
+inline bool divides_integers(const Term& term) {
+  return is_integer(term.type) && is_between(term.function, Function::div, Function::fmod);
+}
+
 struct Nest {
   Ints extents;        ///< outermost first; none is 1 unless it is the only one
   Vec<Stream> streams; ///< the first is written

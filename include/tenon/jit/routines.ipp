@@ -100,6 +100,34 @@ TENON_DECL Ints write_stretch(Module& module, const RoutineSource& source, Stret
   return unit.words;
 }
 
+TENON_DECL Ints write_epilogue(Module& module, const Epilogue& own, const Nest& nest,
+                               int vector_bytes) {
+  Unit unit{module, vector_bytes, true};
+  Writer writer(unit, entry_name, Writer::Signature::activation_pass);
+  const Pointer out{&writer, writer.parameter(0), nest.streams[0].type};
+  const Value rows{&writer, writer.parameter(1)};
+  const Value stride{&writer, writer.parameter(2)};
+  const Value columns{&writer, writer.parameter(3)};
+  const int lanes = lanes_for(nest, vector_bytes);
+  const Values constants = constants_of(writer, nest, lanes);
+  writer.loop(rows, [&](Value row) {
+    const Pointer line = out + row * stride;
+    for_each_part(writer, {writer.index(0), columns, columns}, lanes, [&](Value column, Part part) {
+      Value given = load(line + column, part);
+      if (!own.clamps()) given = activated(own, given);
+      Values values = constants;
+      for (Index i = 0; i < values.size(); ++i) {
+        const Term& term = nest.terms[i];
+        if (term.kind == MapValue::Kind::input) values[i] = given;
+        if (term.kind == MapValue::Kind::computed) values[i] = computed(term, values);
+      }
+      store(line + column, values.back(), part);
+    });
+  });
+  writer.finish();
+  return unit.words;
+}
+
 TENON_DECL Ints write_non_zero(Module& module, DType type, int vector_bytes) {
   Unit unit{module, vector_bytes, false};
   Writer writer(unit, entry_name);

@@ -12,7 +12,7 @@ namespace tenon::inline TENON_ISA::detail::jit {
 struct Task {
   enum class Kind : std::uint8_t {
     kernel,
-    nothing, ///< a later nest computes it, or its result is already in place
+    nothing, ///< another step computes it, or its result is already in place
     nest,
     sparse,
     product,
@@ -34,12 +34,19 @@ struct Stretch {
   bool is_routine = false;
 };
 
+/// A kernel that writes the result of the nest after it, which has become its epilogue.
+struct Attachment {
+  Index kernel = 0;
+  Index nest = 0;
+};
+
 struct Schedule {
   Vec<Task> tasks; ///< for each step
   Vec<Stretch> stretches;
   /// Joined nests read their operands later than the plan's steps did, so the arena differs.
   Vec<Storage> storages;
   Index arena_bytes = 0;
+  Vec<Attachment> attachments = {};
 };
 
 TENON_DECL Schedule make_schedule(const Plan& plan, Span<std::byte*> fixed,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tenon/jit/coverage.hpp>
+#include <tenon/jit/epilogues.hpp>
 #include <tenon/jit/join_nests.hpp>
 #include <tenon/jit/schedule.hpp>
 #include <tenon/plan/arena.hpp>
@@ -28,8 +29,9 @@ public:
     bool has_joined = false;
     for (Index number = tasks().size() - 1; number >= 0; --number)
       while (join_a_producer(number)) has_joined = true;
-    if (has_joined) place_arena();
     if (options_.is_optional) drop_what_does_not_pay();
+    for (Index number = 0; number < tasks().size(); ++number) attach_to_kernel(number);
+    if (has_joined || !schedule_.attachments.empty()) place_arena();
     for (Task& task : tasks())
       if (is_copy_in_place(task)) task.kind = Kind::nothing;
     cut_stretches();
@@ -107,6 +109,22 @@ private:
     return false;
   }
 
+  /// This pays whatever the nest's size: it saves a pass, and all alike share their code.
+  void attach_to_kernel(Index number) {
+    Task& task = tasks()[number];
+    if (task.kind == Kind::nothing || task.steps.size() > 1 || task.nest.operations() == 0) return;
+    const Index storage = task.nest.streams.back().address.storage;
+    const Ints& users = mentions_[storage];
+    if (plan_.storages[storage].space != Storage::Space::arena || users.size() != 2 ||
+        users[0] >= number || tasks()[users[0]].kind != Kind::kernel ||
+        !can_be_epilogue(task.nest, plan_.storages[storage].bytes))
+      return;
+    visit_epilogue(plan_.steps[users[0]], [&](const auto& /*spec*/, const Epilogue& /*own*/) {
+      schedule_.attachments.push_back({users[0], number});
+      task.kind = Kind::nothing;
+    });
+  }
+
   /// Lays the arena out for what the tasks touch.
   void place_arena() {
     Vec<Step> accesses;
@@ -123,6 +141,8 @@ private:
       }
       accesses.push_back(std::move(access));
     }
+    for (const auto [kernel, nest] : schedule_.attachments)
+      accesses[kernel].operands.back() = plan_.steps[nest].operands.back();
     schedule_.arena_bytes = ArenaLayout(schedule_.storages, Storage::Space::arena).place(accesses);
   }
 

@@ -10,19 +10,49 @@
 
 namespace tenon::inline TENON_ISA::detail::jit {
 
+inline int lanes_for(const Nest& nest, int vector_bytes) {
+  int widest = 1;
+  for (const Term& term : nest.terms) widest = greater_of(widest, working_size(term.type));
+  // Where bytes have no masked loads, each lane of the last vector is a branch.
+  return nest.is_scalar() ? 1 : lesser(16, vector_bytes / widest);
+}
+
+/// The value of each term that is a constant.
+inline Values constants_of(Writer& writer, const Nest& nest, int lanes) {
+  Values values;
+  for (const Term& term : nest.terms) {
+    values.push_back({});
+    if (term.kind != MapValue::Kind::constant) continue;
+    const Value word = writer.size(static_cast<Index>(term.bits));
+    values.back() = writer.in_setup([&] {
+      if (term.type == DType::boolean) return splat(converted(word, term.type), lanes);
+      const Value bits = plainly_converted(word, unsigned_of_size(size_of(term.type)));
+      return splat(reinterpreted(bits, term.type), lanes);
+    });
+  }
+  return values;
+}
+
+inline Value computed(const Term& term, const Values& values) {
+  Value operands[3];
+  for (Index i = 0; i < term.operands.size(); ++i) operands[i] = values[term.operands[i]];
+  if (term.function == Function::cast) return converted(operands[0], term.type);
+  return compute(term.function, operands[0], operands[1], operands[2]);
+}
+
 class NestWriter {
 public:
   /// Steps are reported counting from `first_step`.
   NestWriter(Writer& writer, const Nest& nest, const Places& places, Index first_step)
-      : writer_(writer), nest_(nest), first_step_(first_step), lanes_(choose_lanes()) {
+      : writer_(writer), nest_(nest), first_step_(first_step),
+        lanes_(lanes_for(nest, writer.unit.vector_bytes)) {
     for (const Stream& stream : nest.streams) {
       pointers_.push_back(places.locate(writer, stream.address, stream.type));
       column_strides_.push_back(writer.stride(stream.strides.back()));
       origin_.push_back(writer.index(0));
     }
     origin_.push_back(writer.index(0));
-    for (const Term& term : nest.terms)
-      constants_.push_back(term.kind == MapValue::Kind::constant ? constant_of(term) : Value());
+    constants_ = constants_of(writer, nest, lanes_);
     arrange_axes();
   }
 
@@ -66,22 +96,6 @@ private:
     Vec<Pointer> starts;
     Values invariants;
   };
-
-  int choose_lanes() const {
-    int widest = 1;
-    for (const Term& term : nest_.terms) widest = greater_of(widest, working_size(term.type));
-    // Where bytes have no masked loads, each lane of the last vector is a branch.
-    return nest_.is_scalar() ? 1 : lesser(16, writer_.unit.vector_bytes / widest);
-  }
-
-  Value constant_of(const Term& term) const {
-    const Value word = writer_.size(static_cast<Index>(term.bits));
-    return writer_.in_setup([&] {
-      if (term.type == DType::boolean) return splat(converted(word, term.type), lanes_);
-      const Value bits = plainly_converted(word, unsigned_of_size(size_of(term.type)));
-      return splat(reinterpreted(bits, term.type), lanes_);
-    });
-  }
 
   /// Long rows are cut into chunks, which are one more axis. The last offset of a position is its
   /// first column. A scatter keeps its order.
@@ -159,21 +173,14 @@ private:
     return selected(stream, plain, place(row, stream.indices, column));
   }
 
-  Value computed(const Term& term, const Values& values, Part part) {
-    Value operands[3];
-    for (Index i = 0; i < term.operands.size(); ++i) operands[i] = values[term.operands[i]];
-    if (term.function == Function::cast) return converted(operands[0], term.type);
-    if (is_integer(term.type) && is_between(term.function, Function::div, Function::fmod))
-      writer_.return_if(divides_by_zero(operands[1], part),
-                        outcome(term.step, Status::division_by_zero));
-    return compute(term.function, operands[0], operands[1], operands[2]);
-  }
-
   Value evaluate(const Row& row, Value column, Part part) {
     Values values = constants_;
     for (Index i = 0; i < values.size(); ++i) {
       const Term& term = nest_.terms[i];
-      if (term.kind == MapValue::Kind::computed) values[i] = computed(term, values, part);
+      if (divides_integers(term))
+        writer_.return_if(divides_by_zero(values[term.operands[1]], part),
+                          outcome(term.step, Status::division_by_zero));
+      if (term.kind == MapValue::Kind::computed) values[i] = computed(term, values);
       if (term.kind != MapValue::Kind::input) continue;
       const Index k = term.operands[0];
       values[i] = row.invariants[k].ref != nullptr

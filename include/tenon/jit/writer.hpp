@@ -31,17 +31,23 @@ private:
   Value model_;
 };
 
-/// The function is an `Entry`.
 class Writer : public Cursor {
 public:
-  Writer(Unit& shared, const char* name)
+  /// The function's type: an `Entry`, or an `ActivationPass`, which has neither frame nor words.
+  enum class Signature : std::uint8_t { entry, activation_pass };
+  Writer(Unit& shared, const char* name, Signature signature = Signature::entry)
       : Cursor{shared.module.context(), shared.module.get(),
                LLVMCreateBuilderInContext(shared.module.context())},
         unit(shared), owned_builder_(builder) {
     LLVMTypeRef index = type_of(DType::i64);
     LLVMTypeRef pointer = LLVMPointerType(type_of(DType::u8), 0);
-    LLVMTypeRef parameters[] = {pointer, pointer, index, index, pointer};
-    function_ = LLVMAddFunction(module, name, LLVMFunctionType(index, parameters, 5, 0));
+    LLVMTypeRef of_entry[] = {pointer, pointer, index, index, pointer};
+    LLVMTypeRef of_pass[] = {pointer, index, index, index};
+    function_ =
+        LLVMAddFunction(module, name,
+                        signature == Signature::entry
+                            ? LLVMFunctionType(index, of_entry, 5, 0)
+                            : LLVMFunctionType(LLVMVoidTypeInContext(context), of_pass, 4, 0));
     if (std::string_view(name) != entry_name) LLVMSetLinkage(function_, LLVMInternalLinkage);
     constexpr std::string_view no_unwinding = "nounwind";
     const unsigned kind = LLVMGetEnumAttributeKindForName(no_unwinding.data(), no_unwinding.size());
@@ -56,10 +62,11 @@ public:
 
   Unit& unit;
 
-  Pointer frame() { return {this, LLVMGetParam(function_, 0)}; }
-  Value begin() { return {this, LLVMGetParam(function_, 2)}; }
-  Value end() { return {this, LLVMGetParam(function_, 3)}; }
-  Pointer results() { return {this, LLVMGetParam(function_, 4)}; }
+  LLVMValueRef parameter(unsigned number) const { return LLVMGetParam(function_, number); }
+  Pointer frame() { return {this, parameter(0)}; }
+  Value begin() { return {this, parameter(2)}; }
+  Value end() { return {this, parameter(3)}; }
+  Pointer results() { return {this, parameter(4)}; }
   /// Where this function is, for another to use.
   Value address(Writer& user) const { return address_of({&user, function_}); }
 
@@ -78,7 +85,7 @@ public:
   /// A number that is no part of the code, such as an address.
   Value word(Index number) {
     unit.words.push_back(number);
-    const Pointer words{this, LLVMGetParam(function_, 1), DType::i64};
+    const Pointer words{this, parameter(1), DType::i64};
     return in_setup([&] { return load(words + (unit.words.size() - 1)); });
   }
   /// A number that may differ between the plans of one graph.
@@ -119,6 +126,7 @@ public:
   }
 
   void finish(Value outcome) const { LLVMBuildRet(builder, outcome.ref); }
+  void finish() const { LLVMBuildRetVoid(builder); }
 
   void return_if(Value condition, Value outcome) {
     if (condition.is(0)) return;
@@ -202,11 +210,10 @@ private:
 
   void mark_rare(LLVMValueRef branch) const {
     constexpr std::string_view name = "branch_weights";
-    LLVMValueRef weights[] = {
-        LLVMMDStringInContext(context, name.data(), static_cast<unsigned>(name.size())), int32(1),
-        int32(2000)};
+    LLVMMetadataRef weights[] = {LLVMMDStringInContext2(context, name.data(), name.size()),
+                                 LLVMValueAsMetadata(int32(1)), LLVMValueAsMetadata(int32(2000))};
     LLVMSetMetadata(branch, LLVMGetMDKindIDInContext(context, "prof", 4),
-                    LLVMMDNodeInContext(context, weights, 3));
+                    LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, weights, 3)));
   }
 
   Owned<LLVMBuilderRef, LLVMDisposeBuilder> owned_builder_;

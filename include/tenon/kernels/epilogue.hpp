@@ -1,6 +1,7 @@
 // What products and convolutions do to their sums before storing them.
 #pragma once
 
+#include <bit>
 #include <limits>
 
 #include <tenon/core/function.hpp>
@@ -18,6 +19,8 @@ struct Epilogue {
   Function activation = Function::none;
   double low = 0; ///< the bounds of `Function::clip`
   double high = 0;
+  /// The address of an `ActivationPass` that a JIT made, to be called in place of the usual one.
+  std::uintptr_t generated = 0;
 
   constexpr bool clamps() const {
     return activation == Function::relu || activation == Function::clip;
@@ -102,7 +105,9 @@ template <class T> ActivationPass<T> find_activation_pass(Function activation) {
 /// The pass for `holder.value.epilogue`. A fixed spec instantiates only its own.
 template <class T, class Holder> ActivationPass<T> activation_pass_of(Holder holder) {
   if constexpr (!is_fixed<Holder>) {
-    return find_activation_pass<T>(holder.value.epilogue.activation);
+    const Epilogue& epilogue = holder.value.epilogue;
+    if (epilogue.generated != 0) return std::bit_cast<ActivationPass<T>>(epilogue.generated);
+    return find_activation_pass<T>(epilogue.activation);
   } else {
     constexpr Epilogue epilogue = Holder::value.epilogue;
     if constexpr (epilogue.activation == Function::none || epilogue.clamps()) return nullptr;
