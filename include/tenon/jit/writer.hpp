@@ -38,7 +38,7 @@ public:
   Writer(Unit& shared, const char* name, Signature signature = Signature::entry)
       : Cursor{shared.module.context(), shared.module.get(),
                LLVMCreateBuilderInContext(shared.module.context())},
-        unit(shared), owned_builder_(builder) {
+        unit(shared), owned_builder_(builder), has_words_(signature == Signature::entry) {
     LLVMTypeRef index = type_of(DType::i64);
     LLVMTypeRef pointer = LLVMPointerType(type_of(DType::u8), 0);
     LLVMTypeRef of_entry[] = {pointer, pointer, index, index, pointer};
@@ -82,8 +82,9 @@ public:
   /// Calls `write` ahead of the current step's loops.
   template <class Write> auto in_setup(const Write& write) { return at_end_of(setup_, write); }
 
-  /// A number that is no part of the code, such as an address.
+  /// A number that is no part of the code, such as an address; unless the function has no words.
   Value word(Index number) {
+    if (!has_words_) return index(number);
     unit.words.push_back(number);
     const Pointer words{this, parameter(1), DType::i64};
     return in_setup([&] { return load(words + (unit.words.size() - 1)); });
@@ -217,6 +218,7 @@ private:
   }
 
   Owned<LLVMBuilderRef, LLVMDisposeBuilder> owned_builder_;
+  bool has_words_;
   LLVMValueRef function_ = nullptr;
   LLVMBasicBlockRef setup_ = nullptr;
 };
