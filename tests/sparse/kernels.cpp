@@ -123,6 +123,28 @@ TEST_CASE("planes pass through first and depthwise layers without a change of la
   }
 }
 
+TEST_CASE("a first layer computes only the channels that are read") {
+  for (unsigned seed = 0; seed < 24; ++seed) {
+    INFO("seed ", seed);
+    Dice dice(seed);
+    Graph dense;
+    const Index side = dice.pick({1, 2, 5, 70});
+    const auto channels = static_cast<int>(dice.between(5, 45));
+    Var x = dense.input("x", DType::f32, {1, 2, side, side});
+    x = conv(x, dense.param("stem", dice.dense(DType::f32, {channels, 2, 3, 3})), {.pad = 1});
+    x = with_epilogue(dice, x, per_channel(x));
+    SparsifyOptions options{.block = BlockShape{}, .force = true, .keep = {"stem"}};
+    if (seed % 2 == 0) {
+      const Array window = dice.dense(DType::f32, {channels, 1, 3, dice.between(1, 3)});
+      x = conv(x, dense.param("window", window), {.pad = 1, .groups = channels});
+      options.keep.emplace_back("window");
+    }
+    dense.output("y", pointwise(dice, x, 3));
+    CHECK(count_steps(check_equals_dense(sparsify(dense, options), dense, dice.pick({1, 3})),
+                      "sparse") == 2);
+  }
+}
+
 TEST_CASE("planes pass through normalisation") {
   for (const Index tokens : {5, 16, 37}) {
     Dice dice(static_cast<unsigned>(tokens));

@@ -25,7 +25,7 @@ template <class T> SparseRoutines<T> find_sparse_routines(const SparseSpec& spec
                                          : multiply_strip<T, 1>,
                              activation_pass_of<T>(Given{spec})};
   if (!spec.has_depthwise) return routines;
-  const int taps = planar_taps(spec.depthwise.height);
+  const int taps = planar_taps(spec.depthwise);
   routines.slide =
       spec.depthwise.width.stride == 1 ? find_plane_window<1>(taps) : find_plane_window<2>(taps);
   routines.activate_depthwise = activation_pass_of<T>(Given{spec.depthwise});
@@ -41,7 +41,7 @@ template <class T, class Holder> SparseRoutines<T> sparse_routines_of(Holder hol
                                activation_pass_of<T>(holder)};
     if constexpr (Holder::value.has_depthwise) {
       constexpr PlanarDepthwise window = Holder::value.depthwise;
-      routines.slide = PlanarWindow<planar_taps(window.height), window.width.stride>::run;
+      routines.slide = PlanarWindow<planar_taps(window), window.width.stride>::run;
       routines.activate_depthwise = activation_pass_of<T>(part_of<&SparseSpec::depthwise>(holder));
     }
     return routines;
@@ -55,17 +55,16 @@ public:
       : spec_(spec), routines_(routines), operands_(operands),
         scratch_(reinterpret_cast<T*>(scratch)) {}
 
-  /// Computes some rows of some tiles' channels of one image.
-  void run(Index image, IndexRange rows, IndexRange tiles) const {
+  /// Computes some rows of some channels of one image.
+  void run(Index image, IndexRange rows, IndexRange channels) const {
     T* const out = operands_.out + image * spec_.out.image;
     if constexpr (std::is_same_v<T, float>) {
-      if (spec_.has_depthwise) return run_with_depthwise(image, rows, tiles, out);
+      if (spec_.has_depthwise) return run_with_depthwise(image, rows, channels, out);
     }
     SparseStrip<T> strip = strip_of(image, rows);
     strip.out_step = spec_.out.channel;
-    strip.out =
-        out + tiles.first * spec_.tile_rows() * strip.out_step + rows.first * spec_.width.output;
-    routines_.multiply(strip, tiles);
+    strip.out = out + channels.first * strip.out_step + rows.first * spec_.width.output;
+    routines_.multiply(strip, channels);
   }
 
 private:
@@ -76,22 +75,24 @@ private:
     const bool stages = spec_.staged_rows != 0;
     if (stages) stage_planes(spec_, x, rows, scratch_);
     return {operands_.entries,
+            spec_.has_all_weights,
+            spec_.prefetches,
             stages ? scratch_ : x + start,
             stages ? spec_.width.output : spec_.in.channel,
             rows.size() * spec_.width.output,
-            spec_.channels,
             operands_.is_read,
             operands_.bias,
             offset_if_present(operands_.residual, image * spec_.residual.image + start),
             spec_.residual.channel,
             nullptr,
             0,
+            spec_.has_depthwise,
             ClampBounds<T>::of(spec_.epilogue),
             routines_.activate};
   }
 
   /// A few channels at a time go through the product, into the scratch, and through the window.
-  void run_with_depthwise(Index image, IndexRange rows, IndexRange tiles, T* out) const {
+  void run_with_depthwise(Index image, IndexRange rows, IndexRange channels, T* out) const {
     const SlidingAxis& height = spec_.depthwise.height;
     const IndexRange inputs = height.inputs_of(rows);
     const Index reach = height.reach(rows.size());
@@ -106,31 +107,38 @@ private:
                       (reach - above - inputs.size()) * spec_.width.output);
     }
 
-    const Index tile_rows = spec_.tile_rows();
-    const Index at_once = spec_.passed_planes / tile_rows;
-    for (Index tile = tiles.first; tile < tiles.last; tile += at_once) {
-      const Index end = lesser(tile + at_once, tiles.last);
-      if (spec_.has_product) routines_.multiply(strip, {tile, end});
-      const Index first = tile * tile_rows;
-      for (Index channel = first; channel < lesser(end * tile_rows, spec_.channels); ++channel) {
-        if (strip.is_read != nullptr && !strip.is_read[channel]) continue;
-        const Index plane = (channel - first) * strip.out_step;
+    const PlanarDepthwise& window = spec_.depthwise;
+    out += rows.first * window.width.output;
+    for (IndexRange some{channels.first, channels.first}; some.last < channels.last;) {
+      some = {some.last, end_of_round(strip, some.last, channels.last)};
+      DepthwisePlane passed[most_passed_planes];
+      Index count = 0;
+      for (Index channel = some.first; channel < some.last; ++channel) {
+        if (!strip.wants(channel)) continue;
+        const Index plane = count * strip.out_step;
         if (!spec_.has_product)
           std::memcpy(strip.out + plane, strip.x + channel * strip.line_step,
                       static_cast<std::size_t>(strip.pixels) * sizeof(T));
-        slide(channel, planes + plane, rows, out);
+        passed[count++] = {
+            planes + plane, operands_.depthwise_weights + channel * window.weight_channel_step,
+            operands_.depthwise_bias == nullptr ? 0 : operands_.depthwise_bias[channel],
+            out + channel * spec_.out.channel};
       }
+      if (spec_.has_product) routines_.multiply(strip, some);
+      routines_.slide(window, {passed, count}, rows.size());
+      for (Index i = 0; i < count && routines_.activate_depthwise != nullptr; ++i)
+        routines_.activate_depthwise(passed[i].out, 1, 0, rows.size() * window.width.output);
     }
   }
 
-  void slide(Index channel, const T* in, IndexRange rows, T* out) const {
-    const PlanarDepthwise& window = spec_.depthwise;
-    const T* const weights = operands_.depthwise_weights + channel * window.weight_channel_step;
-    const T bias = operands_.depthwise_bias == nullptr ? 0 : operands_.depthwise_bias[channel];
-    out += channel * spec_.out.channel + rows.first * window.width.output;
-    routines_.slide(window, {in, weights, bias, out, rows.size()});
-    if (routines_.activate_depthwise != nullptr)
-      routines_.activate_depthwise(out, 1, 0, rows.size() * window.width.output);
+  /// How far from `channel` the wanted ones fit in the scratch. A tile is not parted, unless its
+  /// outputs can be grouped with any others.
+  Index end_of_round(const SparseStrip<T>& strip, Index channel, Index last) const {
+    const Index step = spec_.has_all_weights ? 1 : spec_.tile_rows();
+    for (Index count = 0; channel < last && count + step <= spec_.passed_planes;)
+      for (const Index end = lesser(channel + step, last); channel < end; ++channel)
+        count += strip.wants(channel) ? 1 : 0;
+    return channel;
   }
 
   const SparseSpec& spec_;
@@ -157,9 +165,11 @@ void multiply_sparse(const SparseSpec& spec, const SparseRoutines<T>& routines,
     const IndexRange own = shares_strips ? even_part(units, threads, task) : IndexRange{0, units};
     const IndexRange tiles = shares_strips ? IndexRange{0, spec.tile_count()}
                                            : even_part(spec.tile_count(), threads, task);
-    for (Index unit = own.first; unit < own.last; ++unit) {
+    const IndexRange channels{tiles.first * spec.tile_rows(),
+                              lesser(tiles.last * spec.tile_rows(), spec.channels)};
+    for (Index unit = own.first; unit < own.last && channels.size() > 0; ++unit) {
       const Index row = unit % strips * spec.strip;
-      worker.run(unit / strips, {row, lesser(row + spec.strip, spec.final_rows())}, tiles);
+      worker.run(unit / strips, {row, lesser(row + spec.strip, spec.final_rows())}, channels);
     }
   });
 }

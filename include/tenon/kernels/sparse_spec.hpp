@@ -35,7 +35,7 @@ constexpr Index tile_height(Index block_height) {
 /// And its vectors of pixels.
 constexpr int tile_vectors(Index height) {
   if (height == 4) return simd::register_count == 32 ? 4 : 3;
-  return height == 2 ? 4 : 8;
+  return height == 1 ? 8 : 4;
 }
 
 /// A depthwise convolution of planes, which reads the product's result while it is in the cache.
@@ -47,13 +47,15 @@ struct PlanarDepthwise {
 };
 
 inline constexpr Index depthwise_tile_rows = 7;
+inline constexpr Index most_passed_planes = 32;
 
 struct SparseSpec {
   DType type = DType::f32;
   BlockGrid grid = {};
   Index capacity = 0;
-  bool is_transposed = false; ///< the grid's inputs are the product's outputs
-  bool is_packed = true;      ///< if not, the kernel reads the stored arrays, and checks them
+  bool is_transposed = false;   ///< the grid's inputs are the product's outputs
+  bool is_packed = true;        ///< if not, the kernel reads the stored arrays, and checks them
+  bool has_all_weights = false; ///< a dense weight, packed so that every tile has the same lines
   Index groups = 1;
   Index batch = 1;
   Index channels = 0; ///< of the result
@@ -75,6 +77,7 @@ struct SparseSpec {
   Index passed_margin = 0; ///< what may be read on either side of them
   Index passed_start = 0;  ///< in the scratch, after the staged input
   Index scratch_bytes = 0;
+  bool prefetches = false; ///< whether a strip's input crowds the second cache
 
   constexpr Index pixels() const { return height.output * width.output; }
   constexpr Index in_channels() const {
@@ -126,13 +129,14 @@ constexpr void tune_passed_planes(SparseSpec& spec) {
   const auto& [height, width, epilogue, weight_step] = spec.depthwise;
   const Index lanes = lanes_of(spec.type);
   const Index room = l1_bytes / size_of(spec.type);
-  const Index fitting_rows = room / (spec.tile_rows() * width.input * height.stride);
+  const Index fitting_rows = room / (2 * spec.tile_rows() * width.input * height.stride);
   // Narrow rows are stored past their end, so one thread must write them all, in order.
   spec.strip = width.output < lanes
                    ? height.output
                    : lesser(height.output, round_up(fitting_rows + 1, depthwise_tile_rows));
   spec.passed_pitch = plane_pitch(height.reach(spec.strip) * width.input, spec.type);
-  spec.passed_planes = 4 * clamped<Index>(room / (8 * spec.passed_pitch), 1, 8);
+  spec.passed_planes =
+      4 * clamped<Index>(room / (8 * spec.passed_pitch), 1, most_passed_planes / 4);
   spec.passed_margin = round_up(width.pad + width.reach(width.output + 2 * lanes), 2 * lanes);
 }
 
@@ -150,6 +154,7 @@ constexpr void tune_strip(SparseSpec& spec) {
   } else {
     spec.strip = even_block(spec.height.output, ceil_div(pixels, spec.width.output));
   }
+  spec.prefetches = lines * spec.strip * spec.width.output * size_of(spec.type) > l2_bytes / 2;
 }
 
 constexpr SparseSpec tuned(SparseSpec spec) {

@@ -1,7 +1,7 @@
 // Copies the input of a sparse convolution so that each tap reads it as a pointwise layer would.
 #pragma once
 
-#include <tenon/core/simd_shuffle.hpp>
+#include <tenon/kernels/halve.hpp>
 #include <tenon/kernels/sparse_spec.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
@@ -16,11 +16,8 @@ template <class T> TENON_INLINE void fill_with_zeros(T* to, Index count) {
 template <class T> TENON_INLINE void copy_strided(const T* from, Index stride, T* to, Index count) {
   constexpr int lanes = simd::lanes<T>;
   const auto halve = [&](auto parity, Index i) TENON_INLINE_LAMBDA {
-    const T* const pair = from + 2 * i - parity;
-    const auto picked = simd::alternate_lanes<parity>(simd::to_raw(simd::load(pair)),
-                                                      simd::to_raw(simd::load(pair + lanes)),
-                                                      simd::LaneList<lanes>{});
-    simd::store(to + i, simd::from_raw<T>(picked));
+    simd::store(to + i,
+                Halving<T>::in_order(Halving<T>::template pick<parity>(from + 2 * i - parity)));
   };
   if (stride == 1) {
     for (Index i = 0; i < count; i += lanes)

@@ -57,6 +57,7 @@ private:
     const Node& values = graph_[first_.operands[1]];
     spec_.grid = BlockGrid::of(weight_shape(), is_sparse() ? block_of(values) : whole_tiles);
     spec_.capacity = is_sparse() ? values.shape[0] : spec_.grid.rows() * spec_.grid.columns();
+    spec_.has_all_weights = !is_sparse();
     spec_.is_transposed = is_sparse() && first_.attributes.integer(SparseField::is_transposed) != 0;
     spec_.groups = first_.attributes.integer(SparseField::groups);
     spec_.height = planar_axis(graph_, first_, weight_shape(), 0);
