@@ -18,14 +18,26 @@ constexpr auto in_a_loop = graph([](Graph& g) {
   }
 });
 
-constexpr Text input_names(const Graph& graph) {
+constexpr auto affine_layer(auto x, int number) {
+  return linear(x, param<float, 2, 2>(x.graph(), Text("w", number)),
+                param<float, 2>(x.graph(), Text("b", number)));
+}
+
+constexpr auto in_layers = graph([](Graph& g) {
+  return affine_layer(affine_layer(affine_layer(input<float, 1, 2>(g, "x"), 0), 1), 0);
+});
+
+constexpr Text names_of(const Graph& graph, IntSpan ids) {
   Text names;
-  for (const NodeId id : graph.inputs()) names += graph[id].name;
+  for (const NodeId id : ids) names += graph[id].name;
   return names;
 }
+constexpr Text input_names(const Graph& graph) { return names_of(graph, graph.inputs()); }
+constexpr Text weight_names(const Graph& graph) { return names_of(graph, graph.params()); }
 
 static_assert(input_names(in_one_expression).view() == "abcd");
 static_assert(input_names(in_a_loop).view() == "k0v0k1v1");
+static_assert(weight_names(in_layers).view() == "w0b0w1b1");
 
 } // namespace
 

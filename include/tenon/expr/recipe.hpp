@@ -40,7 +40,9 @@ template <class Function> struct Declared {
     Graph graph;
     if constexpr (std::is_void_v<decltype(Function{}(graph))>) Function{}(graph);
     else add_outputs(graph, Function{}(graph));
-    if (graph.outputs().empty() && graph.fault().empty()) fail("the graph has no outputs");
+    if (!graph.fault().empty()) return graph;
+    if (graph.outputs().empty()) fail("the graph has no outputs");
+    GraphInternals::order_weights_by_use(graph);
     return graph;
   }
 

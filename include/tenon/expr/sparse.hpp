@@ -90,7 +90,8 @@ sparse_input(Graph& graph, std::string_view name,
   detail::Place place = detail::place_of(where);
   return SparseValue<T, Format, Extents...>(detail::declare_typed_sparse<T, Format, Extents...>(
       name, [&](std::string_view part, DType dtype, IntSpan shape) {
-        const Var array = graph.input(part, dtype, shape, place);
+        const Var array = graph.input(part, dtype, shape);
+        detail::GraphInternals::put_in_written_order(array, place);
         ++place.position;
         return array;
       }));

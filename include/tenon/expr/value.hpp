@@ -65,8 +65,9 @@ constexpr Value<T, Extents...> input(Graph& graph, std::string_view name,
   for (int number = 0; number < detail::max_dynamic; ++number)
     if (((Extents == detail::dynamic_symbol(number)) || ...))
       graph.symbol(detail::dynamic_name(number));
-  const detail::Place place = detail::place_of(where);
-  return Value<T, Extents...>(graph.input(name, dtype_of<T>, detail::span_of<Extents...>, place));
+  const Var value = graph.input(name, dtype_of<T>, detail::span_of<Extents...>);
+  detail::GraphInternals::put_in_written_order(value, detail::place_of(where));
+  return Value<T, Extents...>(value);
 }
 
 /// A weight, which the model is given by this name.

@@ -1,7 +1,7 @@
 // `Graph`, with the members that add nodes to it.
 #pragma once
 
-#include <tenon/ir/graph_class.hpp>
+#include <tenon/ir/graph_internals.hpp>
 #include <tenon/ir/notation.hpp>
 
 namespace tenon::inline TENON_ISA {
@@ -36,27 +36,6 @@ constexpr Var Graph::add_named(const Op& op, std::string_view name, DType dtype,
 constexpr Var Graph::input(std::string_view name, DType dtype, IntSpan shape) {
   const Var value = add_named(ops::input, name, dtype, shape, inputs_.size());
   inputs_.push_back(value.id());
-  return value;
-}
-
-constexpr Var Graph::input(std::string_view name, DType dtype, IntSpan shape, detail::Place place) {
-  while (input_places_.size() < inputs_.size()) input_places_.push_back({});
-  const Var value = input(name, dtype, shape);
-  bool is_in_loop = false;
-  for (const detail::Place& other : input_places_)
-    is_in_loop =
-        is_in_loop || (other.function == place.function && other.position == place.position);
-  input_places_.push_back(place);
-  for (Index at = inputs_.size() - 1; at > 0 && !is_in_loop; --at) {
-    const detail::Place before = input_places_[at - 1];
-    if (before.function != place.function || before.position < place.position) break;
-    input_places_[at] = before;
-    input_places_[at - 1] = place;
-    inputs_[at] = inputs_[at - 1];
-    inputs_[at - 1] = value.id();
-    nodes_.set_payload(inputs_[at], at);
-    nodes_.set_payload(value.id(), at - 1);
-  }
   return value;
 }
 

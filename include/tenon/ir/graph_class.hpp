@@ -13,6 +13,7 @@ namespace tenon::inline TENON_ISA {
 
 namespace detail {
 struct VarFamily;
+struct GraphInternals;
 
 /// The contents of integer tensors up to this size are followed through shape rules.
 inline constexpr Index max_traced_size = 2 * Index{max_rank};
@@ -96,9 +97,6 @@ public:
   }
 
   constexpr Var input(std::string_view name, DType dtype, IntSpan shape);
-  /// The same, but before the latest inputs if they are written further on in the same function.
-  /// Compilers differ in which argument of `f(input(...), input(...))` they evaluate first.
-  constexpr Var input(std::string_view name, DType dtype, IntSpan shape, detail::Place place);
   /// A weight whose value is bound later. Asking for a name again gives the same node.
   constexpr Var param(std::string_view name, DType dtype, IntSpan shape);
   Var param(std::string_view name, const Array& value) {
@@ -178,6 +176,8 @@ public:
   constexpr std::string_view refuser() const { return refuser_; }
 
 private:
+  friend detail::GraphInternals;
+
   const Node& param_named(std::string_view name) const {
     const NodeId id = find(name);
     if (id == detail::no_node || !(*this)[id].is(ops::param))

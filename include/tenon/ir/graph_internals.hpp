@@ -1,0 +1,56 @@
+// What only the library may do to a graph.
+#pragma once
+
+#include <tenon/ir/graph_class.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+struct GraphInternals {
+  // Compilers differ in which argument of `f(input(...), input(...))` they evaluate first. These
+  // two keep that out of the order of a declared graph's inputs and weights.
+
+  /// Moves the newest input before those that are written further on in the same function.
+  static constexpr void put_in_written_order(Var input, Place place) {
+    Graph& graph = input.graph();
+    Vec<Place>& places = graph.input_places_;
+    places.resize(input->payload);
+    bool is_in_loop = false;
+    for (const Place& other : places)
+      is_in_loop =
+          is_in_loop || (other.function == place.function && other.position == place.position);
+    places.push_back(place);
+    for (Index at = places.size() - 1; at > 0 && !is_in_loop; --at) {
+      const Place before = places[at - 1];
+      if (before.function != place.function || before.position < place.position) break;
+      places[at] = before;
+      places[at - 1] = place;
+      graph.inputs_[at] = graph.inputs_[at - 1];
+      graph.inputs_[at - 1] = input.id();
+      graph.nodes_.set_payload(graph.inputs_[at], at);
+      graph.nodes_.set_payload(input.id(), at - 1);
+    }
+  }
+
+  /// Orders the weights as the outputs read them, depth first and from left to right.
+  static constexpr void order_weights_by_use(Graph& graph) {
+    Ints pending;
+    for (Index i = graph.params_.size() - 1; i >= 0; --i) pending.push_back(graph.params_[i]);
+    for (Index i = graph.outputs_.size() - 1; i >= 0; --i) pending.push_back(graph.outputs_[i].id);
+    Vec<bool> is_seen = Vec<bool>::filled(graph.size(), false);
+    const Vec<Array> values = graph.values_;
+    for (Index next = 0; !pending.empty();) {
+      const NodeId id = pending.back();
+      pending.pop_back();
+      if (is_seen[id]) continue;
+      is_seen[id] = true;
+      const Node& node = graph[id];
+      for (Index i = node.operands.size() - 1; i >= 0; --i) pending.push_back(node.operands[i]);
+      if (!node.is(ops::param)) continue;
+      graph.values_[next] = values[node.payload];
+      graph.params_[next] = id;
+      graph.nodes_.set_payload(id, next++);
+    }
+  }
+};
+
+} // namespace tenon::inline TENON_ISA::detail
