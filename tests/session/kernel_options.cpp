@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <support/arrays.hpp>
 
 #include <tenon/runtime.hpp>
@@ -48,6 +50,18 @@ TEST_CASE("pairing can be turned on and off on any processor") {
     const Session session(g, {.kernels = {.paired = paired}});
     support::check_close(session.run({x}, {}, &steps)[0].view(), expected.view());
     CHECK(steps.back().kernel == (paired ? "paired_gemm" : "gemm"));
+  }
+}
+
+TEST_CASE("without prepacking, a run packs the weights itself") {
+  const Graph graph = convolution_and_product();
+  const Array x = random_array(DType::f32, {1, 24, 9, 7}, 3);
+  for (const bool prepack : {false, true}) {
+    Profile steps;
+    const Session session(graph, {.kernels = {.prepack = prepack}});
+    support::check_close(session.run({x}, {}, &steps)[0].view(), evaluate(graph, {x})[0].view());
+    CHECK(prepack == std::ranges::none_of(
+                         steps, [](const auto& step) { return step.kernel == "pack_filters"; }));
   }
 }
 

@@ -154,6 +154,8 @@ void add_options(const Command& command, EngineOptions& options) {
       .one_of({"ir", "assembly"});
   command.flag("--no-winograd", options.avoids_winograd,
                "Multiplies directly: slower, but with smaller packed weights");
+  command.flag("--no-prepack", options.avoids_prepacking,
+               "Packs weights during each run: slower, but keeps no second copy of them");
 }
 
 ModelFile::ModelFile(const ModelOptions& options, const std::vector<std::string>& input_arguments)
@@ -214,7 +216,8 @@ Graph ModelFile::graph_for(Span<Array> inputs) const {
 Session make_session(Graph graph, const EngineOptions& options) {
   return Session(std::move(graph), {.threads = options.threads,
                                     .backend = backend_named(options.backend),
-                                    .kernels = {.winograd = !options.avoids_winograd},
+                                    .kernels = {.winograd = !options.avoids_winograd,
+                                                .prepack = !options.avoids_prepacking},
                                     .jit = jit_for(options)});
 }
 

@@ -26,6 +26,7 @@ struct EngineOptions {
   std::string jit_cache = {};
   std::string show_code = {};
   bool avoids_winograd = false;
+  bool avoids_prepacking = false;
 };
 
 /// Returns the MODEL argument.

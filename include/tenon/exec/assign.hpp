@@ -11,7 +11,7 @@ template <class From, class Extents, class Steps> struct Assignment {
 
   template <Index Capacity> static constexpr FrozenPlan<Capacity> freeze() {
     Graph graph;
-    PlanOptions options{.has_prologue = false};
+    PlanOptions options{.kernels = {.prepack = false}}; // there is no load time
     options.output_strides.push_back(items_of<Steps>);
     graph.output("",
                  tenon::expand(Tree<From>::lower(graph, options.input_strides), items_of<Extents>));

@@ -30,6 +30,9 @@ struct KernelOptions {
   int tile_vectors = 0;
   /// Trades a quarter of the multiplications of large products for additions, if `winograd` allows.
   bool paired = detail::pairing_pays;
+  /// Packs the weights once, at load. Otherwise each call packs each layer's as it gets there,
+  /// which takes longer but keeps no second copy of them.
+  bool prepack = true;
 };
 
 namespace detail {
@@ -42,8 +45,6 @@ constexpr void require_valid(const KernelOptions& options) {
 
 struct PlanOptions {
   KernelOptions kernels = {};
-  /// Off for eager expressions, which have no load time.
-  bool has_prologue = true;
   /// For each input and each output; where empty, all are dense.
   Vec<Ints> input_strides = {};
   Vec<Ints> output_strides = {};

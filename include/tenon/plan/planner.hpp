@@ -91,7 +91,7 @@ public:
   /// Whether the value is known before any input is. Work on it then goes to the prologue.
   constexpr bool is_constant(const Placed& placed) const {
     const Storage::Space space = plan.storages[placed.storage].space;
-    return options.has_prologue &&
+    return options.kernels.prepack &&
            (space == Storage::Space::param || space == Storage::Space::literal ||
             space == Storage::Space::prologue);
   }
@@ -172,7 +172,7 @@ private:
   }
 
   constexpr bool is_hoisted(NodeId id) const {
-    return options.has_prologue && usage.is_constant[id];
+    return options.kernels.prepack && usage.is_constant[id];
   }
 
   constexpr Placed add_storage(const Storage& storage, DType dtype, IntSpan shape,
