@@ -106,7 +106,11 @@ constexpr void choose_gemm_blocks(GemmSpec& spec, DType type) {
   const bool is_one_pass = spec.b_packed && spec.m <= tile_rows;
   spec.block_depth = even_block(spec.k, is_one_pass ? spec.k : walks_far ? followed_rows : deepest);
 
-  const Index panels_in_cache = l2_bytes / 2 / (spec.block_depth * width * bytes);
+  // Each block of `b` passes over all of `a`. If that overflows the second cache anyway, the block
+  // may as well be in the third.
+  const bool a_stays = spec.m * spec.block_depth * bytes <= l2_bytes;
+  const Index room = a_stays ? l2_bytes / 2 : 4 * l2_bytes;
+  const Index panels_in_cache = room / (spec.block_depth * width * bytes);
   const bool packs_b = !spec.b_packed && !spec.reads_b_in_place;
   const Index block_panels =
       packs_b ? even_block(spec.panels.count(), greater_of<Index>(panels_in_cache, 1))

@@ -206,7 +206,10 @@ void multiply_tiles(PanelJob<T>& job, const RowOffsets* rows, Index count) {
       return addend() + (job.resumes ? rows[row].out : rows[row].residual);
     };
     RegisterTile<T, Rows, Vectors> tile;
+    const auto out_row = [&](int row)
+                             TENON_INLINE_LAMBDA { return job.operands.out + rows[row].out; };
     if (addend() != nullptr) tile.prefetch_rows(addend_row);
+    else tile.prefetch_rows(out_row);
     tile.start(job.operands.bias, last_lanes);
     sum_runs(tile, job, rows);
     if (addend() != nullptr) tile.add_rows(addend_row, last_lanes);
