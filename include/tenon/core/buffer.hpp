@@ -1,12 +1,15 @@
 // Aligned, reference-counted memory.
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <new>
 
 #ifdef __linux__
 #include <sys/mman.h>
+#endif
+
+#if __has_include(<sys/single_threaded.h>)
+#include <sys/single_threaded.h>
 #endif
 
 #include <tenon/core/memory_limit.hpp>
@@ -38,7 +41,7 @@ public:
   }
 
   constexpr Buffer(const Buffer& other) : header_(other.header_) {
-    if (header_ != nullptr) header_->owners.fetch_add(1, std::memory_order_relaxed);
+    if (header_ != nullptr) add_owners(1);
   }
   constexpr Buffer(Buffer&& other) noexcept : header_(other.header_) { other.header_ = nullptr; }
   constexpr Buffer& operator=(Buffer other) noexcept {
@@ -48,7 +51,7 @@ public:
     return *this;
   }
   constexpr ~Buffer() {
-    if (header_ != nullptr) release();
+    if (header_ != nullptr && add_owners(-1) == 0) release(header_);
   }
 
   constexpr explicit operator bool() const { return header_ != nullptr; }
@@ -57,12 +60,12 @@ public:
   }
   Index size() const { return header_ == nullptr ? 0 : header_->bytes; }
   bool is_shared() const {
-    return header_ != nullptr && header_->owners.load(std::memory_order_acquire) > 1;
+    return header_ != nullptr && __atomic_load_n(&header_->owners, __ATOMIC_ACQUIRE) > 1;
   }
 
 private:
   struct Header {
-    std::atomic<Index> owners;
+    Index owners;
     Index bytes;
   };
 
@@ -72,10 +75,17 @@ private:
     return static_cast<std::align_val_t>(bytes >= huge_page ? huge_page : buffer_alignment);
   }
 
-  [[gnu::noinline]] void release() {
-    if (header_->owners.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
-    release_memory(header_->bytes);
-    ::operator delete(header_, alignment_for(header_->bytes));
+  /// Returns the new count. Until a program starts a thread, that needs no locked instruction.
+  Index add_owners(Index change) const {
+#if __has_include(<sys/single_threaded.h>)
+    if (__libc_single_threaded != 0) return header_->owners += change;
+#endif
+    return __atomic_add_fetch(&header_->owners, change, __ATOMIC_ACQ_REL);
+  }
+
+  [[gnu::noinline]] static void release(Header* header) {
+    release_memory(header->bytes);
+    ::operator delete(header, alignment_for(header->bytes));
   }
 
   Header* header_ = nullptr;
