@@ -110,3 +110,25 @@ TEST_CASE("weights are checked, owned, and can be swapped") {
   model.set_weights({{"gain", Array::of<Float16>({2}, {Float16(5), Float16(6)})}});
   CHECK(next()(0) == 7);
 }
+
+TEST_CASE("arrays are checked, and written over only when nothing else holds them") {
+  Model<accumulator> model({{"gain", pair(1, 2)}, {"offset", pair(0, 0)}});
+  Vec<Array> inputs{pair(1, 2), pair(10, 20)};
+  Vec<Array> outputs;
+  model.run_into(inputs, outputs);
+  const long before = support::allocations_and_locks();
+  model.run_into(inputs, outputs);
+  CHECK(support::allocations_and_locks() - before == 0);
+  check_close(outputs[0].view(), pair(22, 15).view());
+
+  inputs[1] = outputs[0];
+  model.run_into(inputs, outputs);
+  check_close(inputs[1].view(), pair(22, 15).view());
+
+  const Weights named = model.run_named({{"state", pair(10, 20)}, {"x", pair(1, 2)}});
+  check_close(named.at("previous").view(), pair(10, -20).view());
+  CHECK_THROWS_WITH(model.run_named({{"x", pair(1, 2)}}), "input 'state' (float32[2]) is missing");
+  CHECK_THROWS_WITH(model.run_named({{"y", pair(1, 2)}}), "the model has no input 'y'");
+  CHECK_THROWS_WITH(model.run_into({Array(DType::f64, {2}), pair(1, 2)}, outputs),
+                    "input 'x' is float64[2], but the model needs float32[2]");
+}

@@ -43,7 +43,8 @@ template <class Source> struct FixedPlan {
 
   static constexpr Trimmed<unsigned char, plan().literals.size> literals{plan().literals.items};
 
-  template <class Kernel, Index Number> struct SpecOf {
+  template <class Kernel, Index Number, bool Shares = false> struct SpecOf {
+    static constexpr bool shares_code = Shares;
     static constexpr typename Kernel::Spec value = plan().template spec<Kernel>(Number);
   };
 
@@ -59,6 +60,15 @@ template <class Source> struct FixedPlan {
 private:
   /// Inlining the steps of a small model lets values stay in registers between them.
   static constexpr Index most_inlined_steps = 16;
+  /// Code for each step's own sizes saves nanoseconds a step, and takes a fifth of a second to
+  /// compile.
+  static constexpr Index most_specialised_steps = 128;
+
+  static consteval bool shares_code(Index number) {
+    const Index in_prologue = plan().prologue_steps;
+    if (number < in_prologue) return in_prologue > most_inlined_steps;
+    return plan().steps.size - in_prologue > most_specialised_steps;
+  }
 
   /// Where to cut a range without parting a repeat from its end; `count` if it is all one repeat.
   static consteval Index split(Index first, Index count) {
@@ -104,8 +114,8 @@ private:
     constexpr FrozenStep step = plan().steps.items[Number];
     using Kernel = typename KernelAt<step.kernel, AllKernels>::Type;
     void* const operands[] = {const_cast<void*>(address<step.first_operand + Operand>(memory))...};
-    const Status status =
-        Kernel::run(SpecOf<Kernel, step.spec>{}, Arguments{operands, memory.workers});
+    const Status status = Kernel::run(SpecOf<Kernel, step.spec, shares_code(Number)>{},
+                                      Arguments{operands, memory.workers});
     if (status != Status::ok) fail(std::string_view(step.op), ": ", describe(status));
   }
 

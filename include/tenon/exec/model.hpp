@@ -2,7 +2,7 @@
 #pragma once
 
 #include <tenon/exec/assign.hpp>
-#include <tenon/exec/model_weights.hpp>
+#include <tenon/exec/model_arrays.hpp>
 #include <tenon/expr/recipe.hpp>
 #include <tenon/rewrite/optimize.hpp>
 
@@ -16,7 +16,7 @@ struct ModelOptions {
 namespace detail {
 
 template <class Net, ModelOptions Options> struct Compiled {
-  static constexpr Index capacity = 1024;
+  static constexpr Index capacity = 4096;
 
   template <Index Capacity> static constexpr FrozenPlan<Capacity> freeze() {
     const Graph graph = Net::build();
@@ -123,13 +123,7 @@ public:
 
   /// Replaces the weights that are named, all or none, and keeps the others.
   void set_weights(const Weights& weights) {
-    static constexpr detail::Trimmed<detail::FrozenPort, param_count> ports(
-        Fixed::plan().ports.items + port_count);
-    static constexpr detail::Trimmed<Index, Fixed::plan().extents.size> extents(
-        Fixed::plan().extents.items);
-    static constexpr detail::Trimmed<char, Fixed::plan().letters.size> letters(
-        Fixed::plan().letters.items);
-    const detail::ParamTable table{{ports.items, param_count}, extents.items, letters.items};
+    const detail::PortTable table = port_table(port_count, param_count);
     Vec<Array> params;
     if constexpr (Fixed::plan().has_sparse_params)
       params = merge_weights(table, params_, with_sparse_weights_fitted(table, weights));
@@ -151,12 +145,44 @@ public:
     return call(typename decltype(detail::check_call<Fixed, Args...>())::type{}, args...);
   }
 
+  /// As `Session::run_into`: for types known only at run time, or more outputs than a tuple suits.
+  void run_into(Span<Array> inputs, Vec<Array>& outputs) {
+    require_inputs(port_table(0, input_count), inputs);
+    Vec<Array> made = new_outputs(port_table(input_count, output_count), outputs, inputs);
+    const void* addresses[port_count];
+    const void** next = addresses;
+    for (const Array& input : inputs) *next++ = input.data();
+    for (const Array& output : made.empty() ? outputs.span() : made.span()) *next++ = output.data();
+    run_steps(addresses);
+    if (!made.empty()) outputs = static_cast<Vec<Array>&&>(made);
+  }
+
+  /// As `Session::run_named`. It allocates the outputs.
+  Weights run_named(const Weights& inputs) {
+    Vec<Array> results;
+    run_into(in_order_of(port_table(0, input_count), inputs), results);
+    const detail::PortTable table = port_table(input_count, output_count);
+    Weights outputs;
+    for (Index i = 0; i < output_count; ++i) outputs.emplace(table.name(i), results[i]);
+    return outputs;
+  }
+
 private:
   static constexpr Index port_count = input_count + output_count;
   static constexpr Index param_count = Fixed::plan().ports.size - port_count;
   static constexpr Index scratch_bytes = Fixed::plan().scratch_bytes;
   static constexpr Index constant_bytes = Fixed::plan().constant_bytes;
   static constexpr Index prologue_bytes = Fixed::plan().prologue_bytes;
+
+  static detail::PortTable port_table(Index first, Index count) {
+    static constexpr detail::Trimmed<detail::FrozenPort, port_count + param_count> ports(
+        Fixed::plan().ports.items);
+    static constexpr detail::Trimmed<Index, Fixed::plan().extents.size> extents(
+        Fixed::plan().extents.items);
+    static constexpr detail::Trimmed<char, Fixed::plan().letters.size> letters(
+        Fixed::plan().letters.items);
+    return {{ports.items + first, count}, extents.items, letters.items};
+  }
 
   /// Each input and output has room after the arena, used only if its argument is an expression, is
   /// strided, or overlaps an output.

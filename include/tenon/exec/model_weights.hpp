@@ -6,7 +6,7 @@
 
 namespace tenon::inline TENON_ISA::detail {
 
-struct ParamTable {
+struct PortTable {
   Span<FrozenPort> ports;
   const Index* extents;
   const char* letters;
@@ -18,7 +18,7 @@ struct ParamTable {
 };
 
 /// `given` with its sparse weights in the form and the capacity that the model declares.
-inline Weights with_sparse_weights_fitted(const ParamTable& table, Weights given) {
+inline Weights with_sparse_weights_fitted(const PortTable& table, Weights given) {
   for (Index i = 0; i < table.ports.size(); ++i)
     if (const Index rank = table.ports[i].dense_rank; rank != 0)
       fit_sparse_weight(given, table.name(i), {table.shape(i).end(), rank}, table.shape(i));
@@ -44,7 +44,7 @@ inline Array own_weight(const Array& given, const FrozenPort& port) {
 /// `current` with the weights that `given` names replaced. Every problem is reported at once.
 /// Entries that the model has no use for are passed over, as files hold such things, unless that
 /// is all of them.
-inline Vec<Array> merge_weights(const ParamTable& table, Vec<Array> current, const Weights& given) {
+inline Vec<Array> merge_weights(const PortTable& table, Vec<Array> current, const Weights& given) {
   constexpr int most_listed = 20;
   std::string problems;
   int count = 0;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <tenon/exec/loaded_plan.hpp>
+#include <tenon/exec/reused_outputs.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
 
@@ -20,7 +21,7 @@ public:
   bool suits(Span<Array> inputs) const {
     if (plan_ == nullptr || inputs.size() != inputs_.size()) return false;
     for (Index i = 0; i < inputs.size(); ++i)
-      if (!inputs[i].has_value() || !has_type(inputs[i], inputs_[i])) return false;
+      if (!has_type(inputs[i], inputs_[i].dtype, inputs_[i].shape)) return false;
     return true;
   }
 
@@ -30,26 +31,11 @@ public:
   }
 
 private:
-  static bool has_type(const Array& array, const ArrayType& type) {
-    return array.dtype() == type.dtype && array.shape() == type.shape.span();
-  }
-
-  /// An input that owns its elements shares them with no sole owner, unless it is that very array.
-  static bool is_read(const Array& output, const Array& input) {
-    if (!input.is_borrowed()) return &input == &output;
-    const auto distance = reinterpret_cast<std::uintptr_t>(input.data()) -
-                          reinterpret_cast<std::uintptr_t>(output.data());
-    return distance < static_cast<std::uintptr_t>(output.bytes());
-  }
-
   bool can_write(Span<Array> outputs, Span<Array> inputs) const {
     const Span<ArrayType> types = plan_->outputs();
     if (outputs.size() != types.size()) return false;
-    for (Index i = 0; i < types.size(); ++i) {
-      if (!outputs[i].is_sole_owner() || !has_type(outputs[i], types[i])) return false;
-      for (const Array& input : inputs)
-        if (is_read(outputs[i], input)) return false;
-    }
+    for (Index i = 0; i < types.size(); ++i)
+      if (!may_write_over(outputs[i], types[i].dtype, types[i].shape, inputs)) return false;
     return true;
   }
 

@@ -65,15 +65,17 @@ constexpr ConvPhase phase_of(const ConvSpec& whole, Index number) {
   return phase;
 }
 
+constexpr Index phase_count(const ConvSpec& whole) {
+  const auto& [depth, height, width] = whole.window;
+  return phases_along(depth) * phases_along(height) * phases_along(width);
+}
+
 /// Calls `body(phase, offset of its packed weights)` for each tuned phase.
 template <class Body>
 constexpr void for_each_phase(const TransposedConvSpec& spec, const Body& body) {
-  const auto& [depth, height, width] = spec.whole.window;
-  const Index count = phases_along(depth) * phases_along(height) * phases_along(width);
   Index packed = 0;
-  for (Index number = 0; number < count; ++number) {
+  for (Index number = 0; number < phase_count(spec.whole); ++number) {
     ConvPhase phase = phase_of(spec.whole, number);
-
     phase.spec = tuned(phase.spec, spec.type);
     body(phase, packed);
     packed += phase.spec.packed_size;
@@ -96,16 +98,51 @@ void pack_conv_weights(const TransposedConvSpec& spec, const T* weights, T* pack
   });
 }
 
-template <class T>
-void convolve_transposed(const TransposedConvSpec& spec, ProductOperands<T> operands,
-                         const Workers& workers) {
+template <class T, class RoutinesOf>
+void convolve_phases(const TransposedConvSpec& spec, const RoutinesOf& routines_of,
+                     ProductOperands<T> operands, const Workers& workers) {
   operands = used_by(spec.whole.epilogue, operands);
+  Index number = 0;
   for_each_phase(spec, [&](const ConvPhase& phase, Index packed) {
-    convolve<T>(Given{phase.spec},
-                {operands.a, operands.b + packed, operands.out + phase.out_offset, operands.bias,
-                 offset_if_present(operands.residual, phase.residual_offset)},
-                workers);
+    routines_of(phase.spec, number++)
+        .run(phase.spec,
+             {operands.a, operands.b + packed, operands.out + phase.out_offset, operands.bias,
+              offset_if_present(operands.residual, phase.residual_offset)},
+             workers);
   });
+}
+
+template <class Holder, int Number> struct FixedPhase {
+  static constexpr ConvSpec value =
+      tuned(phase_of(Holder::value.whole, Number).spec, Holder::value.type);
+};
+
+template <class T> struct ListedRoutines {
+  const ConvRoutines<T>* items;
+
+  const ConvRoutines<T>& operator()(const ConvSpec& /*spec*/, Index number) const {
+    return items[number];
+  }
+};
+
+/// A fixed spec of a few phases instantiates only their routines.
+template <class Holder>
+concept HasFewPhases = is_fixed<Holder> && phase_count(Holder::value.whole) > 0 &&
+                       phase_count(Holder::value.whole) <= 16;
+
+template <class T, class Holder>
+void convolve_transposed(Holder holder, const ProductOperands<T>& operands,
+                         const Workers& workers) {
+  if constexpr (HasFewPhases<Holder>) {
+    constexpr int count = phase_count(Holder::value.whole);
+    ConvRoutines<T> routines[count];
+    unroll<count>([&](auto i) { routines[i] = conv_routines_of<T>(FixedPhase<Holder, i>{}); });
+    convolve_phases(holder.value, ListedRoutines<T>{routines}, operands, workers);
+  } else {
+    convolve_phases(
+        holder.value, [](const ConvSpec& spec, Index) { return find_conv_routines<T>(spec); },
+        operands, workers);
+  }
 }
 
 } // namespace tenon::inline TENON_ISA::detail

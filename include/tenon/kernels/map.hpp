@@ -65,25 +65,48 @@ template <class Holder> struct FusedSpec {
   static constexpr MapSpec value = tiled(Holder::value, true);
 };
 
-template <class Holder>
-TENON_INLINE Status fuse_map(Holder holder, const void* const* inputs, void* output,
-                             [[maybe_unused]] const Workers& workers) {
-  constexpr const MapSpec& spec = Holder::value;
-  constexpr bool is_small =
-      spec.kept_tiles * spec.reduced_tiles * spec.tile_elements() < 2 * elements_per_task;
-  using Engine = FusedMap<Holder>;
-  if constexpr (spec.program.reduces) {
-    using T = ElementOf<spec.program.type_of(spec.program.result)>;
+template <class Holder> struct OwnForm {
+  static constexpr MapForm value = form_for_its_sizes(Holder::value);
+};
+
+template <MapForm Form> struct SharedForm {
+  static constexpr MapForm value = Form;
+};
+
+template <class Form, bool IsSmall, class Holder>
+TENON_INLINE Status run_fused(Holder holder, const void* const* inputs, void* output,
+                              [[maybe_unused]] const Workers& workers) {
+  constexpr const MapProgram& program = Form::value.program;
+  using Engine = FusedMap<Holder, Form>;
+  if constexpr (program.reduces) {
+    using T = ElementOf<program.type_of(program.result)>;
     constexpr Reduction how =
-        spec.program.reduction == Reduction::mean ? Reduction::sum : spec.program.reduction;
+        program.reduction == Reduction::mean ? Reduction::sum : program.reduction;
     const MapReduction<Holder, Engine, T, how> reduction(holder, inputs, output);
-    if constexpr (is_small) return reduction.reduce_range(0, spec.kept_tiles);
+    if constexpr (IsSmall) return reduction.reduce_range(0, holder.value.kept_tiles);
     else return reduction.run(workers);
-  } else if constexpr (is_small) {
-    return store_tiles<Engine>(holder, inputs, output, 0, spec.kept_tiles);
+  } else if constexpr (IsSmall) {
+    return store_tiles<Engine>(holder, inputs, output, 0, holder.value.kept_tiles);
   } else {
     return store_all_tiles<Engine>(holder, inputs, output, workers);
   }
+}
+
+template <class Form>
+[[gnu::noinline]] Status run_shared(const MapSpec& spec, const void* const* inputs, void* output,
+                                    const Workers& workers) {
+  return run_fused<Form, false>(Given{spec}, inputs, output, workers);
+}
+
+template <class Holder>
+TENON_INLINE Status fuse_map(const void* const* inputs, void* output, const Workers& workers) {
+  using Fused = FusedSpec<Holder>;
+  constexpr const MapSpec& spec = Fused::value;
+  constexpr bool is_small =
+      spec.kept_tiles * spec.reduced_tiles * spec.tile_elements() < 2 * elements_per_task;
+  if constexpr (SharesCode<Holder>)
+    return run_shared<SharedForm<form_for_any_sizes(spec)>>(spec, inputs, output, workers);
+  else return run_fused<OwnForm<Fused>, is_small>(Fused{}, inputs, output, workers);
 }
 
 /// Unless the program reduces, `output` may be an input of the same element size and strides. It
@@ -95,7 +118,7 @@ template <class Holder>
                                       [[maybe_unused]] const Workers& workers) {
   if constexpr (!is_fixed<Holder>) return interpret_map(holder, inputs, output, workers);
   else if constexpr (Holder::value.kept_tiles == 0) return Status::ok;
-  else return fuse_map(FusedSpec<Holder>{}, inputs, output, workers);
+  else return fuse_map<Holder>(inputs, output, workers);
 }
 
 } // namespace tenon::inline TENON_ISA::detail

@@ -13,23 +13,61 @@ template <int Number, class Value> TENON_INLINE Value& numbered(Numbered<Number,
   return entry.value;
 }
 
-template <class Holder, int W, class Numbers> struct FusedValues;
-template <class Holder, int W, int... I>
-struct FusedValues<Holder, W, std::integer_sequence<int, I...>>
-    : Numbered<I, Pack<ElementOf<Holder::value.program.type_of(I)>, W>>... {};
+/// All that the code of a fused map depends on. The defaults suit any sizes.
+struct MapForm {
+  MapProgram program;
+  int operands = 0;
+  unsigned splats = 0; ///< a bit for each input that is one element for a whole row
+  bool is_flat = false;
+  Index slot_space = map_slot_space;
+  int width = 0;
+  bool has_rest = true;
+  int unrolled_packs = 0; ///< of a row; zero for a loop
+  int unrolled_rows = 0;
+};
 
-template <class Holder> class FusedMap {
-  static constexpr const MapSpec& spec = Holder::value;
-  static constexpr const MapProgram& program = spec.program;
-  static constexpr Index row_length = spec.is_flat ? spec.tile_elements() : spec.walk.col().step;
+constexpr MapForm form_for_any_sizes(const MapSpec& spec) {
+  MapForm form{.program = spec.program,
+               .operands = spec.walk.operands,
+               .is_flat = spec.is_flat,
+               .width = simd::register_bytes / spec.lane_bytes};
+  for (int k = 1; k < form.operands; ++k)
+    if (spec.operand_slots[k] == no_slot && spec.walk.col().stride[k] == 0)
+      form.splats |= 1U << (k - 1);
+  return form;
+}
+
+constexpr MapForm form_for_its_sizes(const MapSpec& spec) {
+  MapForm form = form_for_any_sizes(spec);
+  const auto& col = spec.walk.col();
+  const Index length = spec.is_flat ? spec.tile_elements() : col.step;
+  form.slot_space = greater_of<Index>(spec.slots * spec.slot_bytes, 1);
+  form.width =
+      lesser<int>(form.width, std::bit_ceil(static_cast<unsigned>(greater_of<Index>(length, 2))));
+  form.has_rest = spec.is_flat || col.extent % form.width != 0 || col.step % form.width != 0;
+  if (spec.kept_tiles > 1) return form;
+  // With a tiny tile unrolled, its staged operands stay in registers.
+  if (!form.has_rest && length <= 2 * Index{form.width})
+    form.unrolled_packs = static_cast<int>(length / form.width);
+  if (spec.walk.row().step <= 4 && length <= form.width && !spec.is_flat)
+    form.unrolled_rows = static_cast<int>(spec.walk.row().step);
+  return form;
+}
+
+template <class Form, class Numbers> struct FusedValues;
+template <class Form, int... I>
+struct FusedValues<Form, std::integer_sequence<int, I...>>
+    : Numbered<I, Pack<ElementOf<Form::value.program.type_of(I)>, Form::value.width>>... {};
+
+/// `Form` is a fixed holder of a `MapForm`.
+template <class Holder, class Form> class FusedMap {
+  static constexpr const MapForm& form = Form::value;
+  static constexpr const MapProgram& program = form.program;
 
 public:
-  static constexpr Index slot_space = greater_of<Index>(spec.slots * spec.slot_bytes, 1);
-  static constexpr int width =
-      lesser<int>(simd::register_bytes / spec.lane_bytes,
-                  std::bit_ceil(static_cast<unsigned>(greater_of<Index>(row_length, 2))));
-  static constexpr bool has_rest =
-      spec.is_flat || spec.walk.col().extent % width != 0 || spec.walk.col().step % width != 0;
+  static constexpr Index slot_space = form.slot_space;
+  static constexpr int width = form.width;
+  static constexpr bool has_rest = form.has_rest;
 
   TENON_INLINE FusedMap(Holder holder, const void* const* inputs, std::byte* slots)
       : staging_(holder, inputs, slots) {}
@@ -40,20 +78,18 @@ public:
     constexpr Index size = size_of(program.output_type);
     enter(tile);
     const TargetRows target = staging_.target(output, tile);
-    const Index rows = spec.is_flat ? 1 : tile.rows;
-    const Index cols = spec.is_flat ? tile.rows * tile.cols : tile.cols;
+    const Index rows = form.is_flat ? 1 : tile.rows;
+    const Index cols = form.is_flat ? tile.rows * tile.cols : tile.cols;
     const auto store_row = [&](Index r) TENON_INLINE_LAMBDA {
       const auto store_at = [&](Index c, auto count) TENON_INLINE_LAMBDA {
         store_pack(target.row(r) + c * size, evaluate(r, c, count), count);
       };
-      if constexpr (spec.kept_tiles == 1 && !has_rest && row_length <= 2 * width)
-        unroll<row_length / width>(
+      if constexpr (form.unrolled_packs > 0)
+        unroll<form.unrolled_packs>(
             [&](int i) TENON_INLINE_LAMBDA { store_at(i * width, Constant<width>{}); });
       else for_each_pack<width, has_rest>(cols, store_at);
     };
-    // With a tiny tile unrolled, its staged operands stay in registers.
-    if constexpr (spec.kept_tiles == 1 && spec.walk.row().step <= 4 && row_length <= width)
-      unroll<spec.walk.row().step>(store_row);
+    if constexpr (form.unrolled_rows > 0) unroll<form.unrolled_rows>(store_row);
     else
       for (Index r = 0; r < rows; ++r) store_row(r);
     staging_.flush(output, tile);
@@ -67,10 +103,10 @@ public:
   }
 
 private:
-  using Values = FusedValues<Holder, width, std::make_integer_sequence<int, program.result + 1>>;
+  using Values = FusedValues<Form, std::make_integer_sequence<int, program.result + 1>>;
 
   TENON_INLINE void enter(const MapTile& tile) {
-    unroll<spec.walk.operands - 1>([&](auto input) TENON_INLINE_LAMBDA {
+    unroll<form.operands - 1>([&](auto input) TENON_INLINE_LAMBDA {
       sources_[input] = staging_.source(Constant<input + 1>{}, tile);
     });
   }
@@ -93,9 +129,7 @@ private:
       return splat<width>(__builtin_bit_cast(T, static_cast<Word<sizeof(T)>>(value.bits)));
     } else if constexpr (value.kind == MapValue::Kind::input) {
       const std::byte* row = sources_[first].row(r);
-      if constexpr (spec.operand_slots[first + 1] == no_slot &&
-                    spec.walk.col().stride[first + 1] == 0)
-        return splat<width>(load_element<T>(row));
+      if constexpr ((form.splats >> first & 1U) != 0) return splat<width>(load_element<T>(row));
       else return load_pack<T, width>(row + c * Index{sizeof(T)}, count);
     } else if constexpr (value.function == Function::cast) {
       return convert_pack<T>(numbered<first>(values));

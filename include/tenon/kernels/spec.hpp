@@ -19,6 +19,10 @@ template <class Spec> Given(const Spec&) -> Given<Spec>;
 
 template <class Holder> inline constexpr bool is_fixed = std::is_empty_v<Holder>;
 
+/// Whether a fixed spec's kernel should leave its sizes to run time, so that steps can share code.
+template <class Holder>
+concept SharesCode = Holder::shares_code;
+
 template <class Holder, auto Member> struct FixedPart {
   static constexpr auto value = Holder::value.*Member;
 };

@@ -44,7 +44,7 @@ struct TransposedConvStep {
 
   template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
     return with_spec_type(holder, [&]<class T>(T) {
-      convolve_transposed<T>(holder.value, product_operands<T>(arguments), arguments.workers);
+      convolve_transposed<T>(holder, product_operands<T>(arguments), arguments.workers);
     });
   }
 };
