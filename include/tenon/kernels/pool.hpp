@@ -77,6 +77,34 @@ TENON_INLINE void pool_vectors(const T* input, PoolSpan depth, PoolSpan height, 
   });
 }
 
+/// The outputs of a line whose windows are `side` by `side` and wholly inside the image.
+TENON_INLINE IndexRange whole_squares(const SlidingAxis& width, PoolSpan depth, PoolSpan height,
+                                      Index side) {
+  if (depth.taps != 1 || height.taps != side || width.size != side) return {};
+  const Index first = lesser(ceil_div(greater_of<Index>(width.pad, 0), width.stride), width.output);
+  const Index room = width.input + width.pad - width.reach(1);
+  return {first, room < 0 ? first : clamped(room / width.stride + 1, first, width.output)};
+}
+
+/// The maxima of such windows, for channels that fill their vectors. `input` points at the first
+/// line.
+template <class T, int Side>
+[[gnu::noinline]] void max_of_squares(const T* input, Index line_step, SlidingAxis width,
+                                      IndexRange columns, Index channels, T* out) {
+  const Index step = width.dilation * width.in_step;
+  for (Index x = columns.first; x < columns.last; ++x) {
+    const T* const corner = input + width.start(x) * width.in_step;
+    for (Index channel = 0; channel < channels; channel += simd::lanes<T>) {
+      simd::Batch<T> largest = simd::load(corner + channel);
+      TENON_UNROLLED
+      for (int i = 1; i < Side * Side; ++i)
+        largest = apply<Function::max>(
+            largest, simd::load(corner + channel + i / Side * line_step + i % Side * step));
+      simd::store(out + x * width.out_step + channel, largest);
+    }
+  }
+}
+
 /// `input` points at the image, and `out` at column zero of output line `y` of slice `z`.
 template <class T, bool IsMax, class Holder>
 void pool_line(Holder holder, const T* input, T* out, Index z, Index y, IndexRange columns) {
@@ -85,7 +113,18 @@ void pool_line(Holder holder, const T* input, T* out, Index z, Index y, IndexRan
   const PoolSpec& spec = holder.value;
   const PoolSpan slices = pool_span(spec, spec.window.depth, 0, z);
   const PoolSpan lines = pool_span(spec, spec.window.height, 1, y);
+  IndexRange squares;
+  if (const Index side = spec.window.width.size;
+      IsMax && spec.channels % lanes == 0 && (side == 2 || side == 3)) {
+    squares = whole_squares(spec.window.width, slices, lines, side);
+    squares = {greater_of(squares.first, columns.first), lesser(squares.last, columns.last)};
+    if (squares.size() > 0)
+      (side == 2 ? max_of_squares<T, 2>
+                 : max_of_squares<T, 3>)(input + slices.offset + lines.offset, lines.step,
+                                         spec.window.width, squares, spec.channels, out);
+  }
   for (Index x = columns.first; x < columns.last; ++x) {
+    if (x >= squares.first && x < squares.last) continue;
     const PoolSpan pixels = pool_span(spec, spec.window.width, 2, x);
     const Index taps = slices.divisor * lines.divisor * pixels.divisor;
     const T divisor = static_cast<T>(taps);

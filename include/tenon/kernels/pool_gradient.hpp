@@ -62,24 +62,40 @@ constexpr bool is_tiled_by_windows(const SlidingWindow& window) {
   return is_tiled(window.depth) && is_tiled(window.height) && is_tiled(window.width);
 }
 
+/// Routes the gradient of `columns`, whose windows are whole squares, for whole vectors of
+/// channels.
+template <class T, int Side, bool Adds>
+[[gnu::noinline]] void route_squares(PooledWindow<T, Side> square, SlidingAxis width,
+                                     IndexRange columns, const T* input, const T* gradient,
+                                     T* result, IndexRange channels) {
+  const Index line = square.depth.offset + square.height.offset;
+  square.depth.offset = square.height.offset = 0;
+  square.width = {.step = width.dilation * width.in_step};
+  for (Index x = columns.first; x < columns.last; ++x) {
+    const Index corner = line + width.start(x) * width.in_step;
+    for (Index channel = channels.first; channel < channels.last; channel += simd::lanes<T>)
+      square.route(input + corner + channel, gradient + x * width.out_step + channel,
+                   result + corner + channel, simd::lanes<T>, Adds);
+  }
+}
+
 /// Routes the gradient of one line of outputs. `line` lacks only its span along the width.
 template <class T, int Side>
 void route_line(const PoolSpec& spec, PooledWindow<T, Side> line, const T* input, const T* gradient,
                 T* result, IndexRange channels) {
   constexpr Index lanes = simd::lanes<T>;
-  const SlidingAxis width = spec.window.width;
+  const SlidingAxis& width = spec.window.width;
   const bool adds = !is_tiled_by_windows(spec.window);
+  const IndexRange squares = whole_squares(width, line.depth, line.height, Side);
+  const IndexRange whole{channels.first, channels.first + channels.size() / lanes * lanes};
+  (adds ? route_squares<T, Side, true> : route_squares<T, Side, false>)(line, width, squares, input,
+                                                                        gradient, result, whole);
   for (Index x = 0; x < width.output; ++x) {
-    line.width = pool_span(spec, width, 2, x);
-    const T* const shares = gradient + x * width.out_step;
-    Index channel = channels.first;
-    if (line.depth.taps == 1 && line.height.taps == Side && line.width.taps == Side)
-      for (; channel + lanes <= channels.last; channel += lanes)
-        line.route(input + channel, shares + channel, result + channel, lanes, adds);
-    const PooledWindow<T, 0> any{line.depth, line.height, line.width};
-    for (; channel < channels.last; channel += lanes)
-      any.route(input + channel, shares + channel, result + channel,
-                lesser(lanes, channels.last - channel), adds);
+    const Index first = x >= squares.first && x < squares.last ? whole.last : channels.first;
+    for (Index channel = first; channel < channels.last; channel += lanes)
+      PooledWindow<T, 0>{line.depth, line.height, pool_span(spec, width, 2, x)}.route(
+          input + channel, gradient + x * width.out_step + channel, result + channel,
+          lesser(lanes, channels.last - channel), adds);
   }
 }
 
