@@ -52,10 +52,20 @@ TENON_INLINE LaneOf<Vector> fold_lanes(Vector value, const Combine& combine) {
   }
 }
 
-template <int Parity, class Vector, int... I>
+/// Where lane `i` comes from when each span takes every other block of that span of two operands.
+constexpr int alternate_source(int i, int width, int span, int block, int parity) {
+  const int place = i % (span / 2);
+  return (i % span < span / 2 ? 0 : width) + i / span * span +
+         (place / block * 2 + parity) * block + place % block;
+}
+
+/// By default, the even or the odd lanes of `a` and then those of `b`.
+template <int Parity, int Span = 0, int Block = 1, class Vector, int... I>
 TENON_INLINE Vector alternate_lanes(Vector a, Vector b,
                                     std::integer_sequence<int, I...> /*lanes*/) {
-  return __builtin_shufflevector(a, b, (2 * I + Parity)...);
+  constexpr int width = sizeof...(I);
+  return __builtin_shufflevector(
+      a, b, alternate_source(I, width, Span == 0 ? width : Span, Block, Parity)...);
 }
 
 /// `fold_lanes` of as many vectors as they have lanes, in far fewer steps.
@@ -67,7 +77,12 @@ TENON_INLINE Vector fold_each(const Vector* vectors, const Combine& combine) {
     constexpr LaneList<width_of<Vector>> all;
     const Vector a = fold_each<Count / 2>(vectors, combine);
     const Vector b = fold_each<Count / 2>(vectors + Count / 2, combine);
-    return combine(alternate_lanes<0>(a, b, all), alternate_lanes<1>(a, b, all));
+    // Shuffles within 128 bits are the quickest, so the rounds that have most of them stay there.
+    constexpr int near = lesser<int>(16 / sizeof(a[0]), width_of<Vector>);
+    constexpr int span = Count <= near ? near : width_of<Vector>;
+    constexpr int block = Count <= near ? 1 : near;
+    return combine(alternate_lanes<0, span, block>(a, b, all),
+                   alternate_lanes<1, span, block>(a, b, all));
   }
 }
 

@@ -35,6 +35,10 @@ template <class Fixed> TENON_INLINE void run_eagerly(const void* const* inputs, 
   }
 }
 
+template <class Fixed> [[gnu::noinline]] void run_apart(const void* const* inputs, void* output) {
+  run_eagerly<Fixed>(inputs, output);
+}
+
 /// Points `input` at a copy of itself, which `copy` then owns.
 [[gnu::noinline]] inline void move_aside(const FrozenPort& port, const void*& input, Buffer& copy) {
   copy = Buffer(port.highest - port.lowest);
@@ -43,35 +47,38 @@ template <class Fixed> TENON_INLINE void run_eagerly(const void* const* inputs, 
   input = copy.data() - port.lowest;
 }
 
+/// Copies aside the inputs that the output would overwrite too early.
+template <class Fixed, int Leaves>
+[[gnu::noinline]] void run_on_copies(const void** inputs, void* output) {
+  static constexpr Trimmed<FrozenPort, Leaves + 1> ports(Fixed::plan().ports.items);
+  Buffer copies[Leaves];
+  for (int leaf = 0; leaf < Leaves; ++leaf)
+    if (conflicts(ports.items[leaf], inputs[leaf], ports.items[Leaves], output))
+      move_aside(ports.items[leaf], inputs[leaf], copies[leaf]);
+  run_apart<Fixed>(inputs, output);
+}
+
 template <class T, class Extents, class Steps, class From>
-TENON_INLINE void evaluate_inline(const View<T, Extents, Steps>& to, const From& from) {
+TENON_INLINE void evaluate_into(const View<T, Extents, Steps>& to, const From& from) {
   using Fixed = FixedPlan<Assignment<From, Extents, Steps>>;
   constexpr int leaves = Tree<From>::leaves;
   const void* inputs[leaves];
   const void** next = inputs;
   Tree<From>::collect(from, next);
   if constexpr (Tree<From>::is_self_contained) {
+    // Inlining an expression of small tensors lets its copies of them be registers.
     run_eagerly<Fixed>(inputs, to.data());
   } else {
-    Buffer copies[leaves];
+    bool overlaps = false;
     unroll<leaves>([&]<int Leaf>(Constant<Leaf>) TENON_INLINE_LAMBDA {
-      static constexpr FrozenPort in = Fixed::plan().ports.items[Leaf];
+      constexpr FrozenPort in = Fixed::plan().ports.items[Leaf];
       constexpr FrozenPort out = Fixed::plan().ports.items[leaves];
-      if (conflicts(in, inputs[Leaf], out, to.data())) [[unlikely]]
-        move_aside(in, inputs[Leaf], copies[Leaf]);
+      overlaps = overlaps || conflicts(in, inputs[Leaf], out, to.data());
     });
-    run_eagerly<Fixed>(inputs, to.data());
+    if (overlaps) [[unlikely]]
+      run_on_copies<Fixed, leaves>(inputs, to.data());
+    else run_apart<Fixed>(inputs, to.data());
   }
-}
-
-template <class To, class From> inline void evaluate_apart(const To& to, const From& from) {
-  evaluate_inline(to, from);
-}
-
-/// Inlining an expression of small tensors lets its copies of them be registers.
-template <class To, class From> TENON_INLINE void evaluate_into(const To& to, const From& from) {
-  if constexpr (Tree<From>::is_self_contained) evaluate_inline(to, from);
-  else evaluate_apart(to, from);
 }
 
 template <class To, class From>

@@ -81,8 +81,11 @@ public:
     const Index rows = form.is_flat ? 1 : tile.rows;
     const Index cols = form.is_flat ? tile.rows * tile.cols : tile.cols;
     const auto store_row = [&](Index r) TENON_INLINE_LAMBDA {
+      // Read once, as the compiler must assume that each store changes them.
+      Values values;
+      read_splats(values, r);
       const auto store_at = [&](Index c, auto count) TENON_INLINE_LAMBDA {
-        store_pack(target.row(r) + c * size, evaluate(r, c, count), count);
+        store_pack(target.row(r) + c * size, evaluate(values, r, c, count), count);
       };
       if constexpr (form.unrolled_packs > 0)
         unroll<form.unrolled_packs>(
@@ -98,8 +101,11 @@ public:
   /// A function of row, column and count that gives a pack of the tile's results.
   template <class T> TENON_INLINE auto results(const MapTile& tile) {
     enter(tile);
-    return [this](Index r, Index c, auto count)
-               TENON_INLINE_LAMBDA { return this->evaluate(r, c, count); };
+    return [this](Index r, Index c, auto count) TENON_INLINE_LAMBDA {
+      Values values;
+      this->read_splats(values, r);
+      return this->evaluate(values, r, c, count);
+    };
   }
 
 private:
@@ -111,10 +117,24 @@ private:
     });
   }
 
-  template <class Count> TENON_INLINE auto evaluate(Index r, Index c, Count count) {
-    Values values;
+  static constexpr bool is_splat(int number) {
+    const MapValue& value = program.values[number];
+    return value.kind == MapValue::Kind::input && (form.splats >> value.operands[0] & 1U) != 0;
+  }
+
+  TENON_INLINE void read_splats([[maybe_unused]] Values& values, [[maybe_unused]] Index r) const {
+    if constexpr (form.splats != 0)
+      unroll<program.result + 1>([&]<int I>(Constant<I>) TENON_INLINE_LAMBDA {
+        if constexpr (is_splat(I))
+          numbered<I>(values) = splat<width>(load_element<ElementOf<program.type_of(I)>>(
+              sources_[program.values[I].operands[0]].row(r)));
+      });
+  }
+
+  template <class Count> TENON_INLINE auto evaluate(Values& values, Index r, Index c, Count count) {
     unroll<program.result + 1>([&](auto i) TENON_INLINE_LAMBDA {
-      numbered<i>(values) = this->template value_of<i>(values, r, c, count);
+      if constexpr (!is_splat(i))
+        numbered<i>(values) = this->template value_of<i>(values, r, c, count);
     });
     return numbered<program.result>(values);
   }
@@ -128,9 +148,7 @@ private:
     if constexpr (value.kind == MapValue::Kind::constant) {
       return splat<width>(__builtin_bit_cast(T, static_cast<Word<sizeof(T)>>(value.bits)));
     } else if constexpr (value.kind == MapValue::Kind::input) {
-      const std::byte* row = sources_[first].row(r);
-      if constexpr ((form.splats >> first & 1U) != 0) return splat<width>(load_element<T>(row));
-      else return load_pack<T, width>(row + c * Index{sizeof(T)}, count);
+      return load_pack<T, width>(sources_[first].row(r) + c * Index{sizeof(T)}, count);
     } else if constexpr (value.function == Function::cast) {
       return convert_pack<T>(numbered<first>(values));
     } else if constexpr (value.arity() == 1) {

@@ -98,6 +98,15 @@ private:
     });
   }
 
+  /// Short rows then stay in registers until they are folded together.
+  static constexpr bool unrolls_rows(Index width) {
+    if constexpr (!is_fixed<Holder>) return false;
+    else
+      return width <= 4 ||
+             (Holder::value.walk.row().extent % width == 0 &&
+              Holder::value.walk.col().step * Holder::value.program.size <= 8 * width);
+  }
+
   template <int W, class Results>
   TENON_INLINE void fold_across(const Results& results, const MapTile& tile, T* line) const {
     using Lanes = typename Pack<T, W>::Lanes;
@@ -109,8 +118,8 @@ private:
     for (Index first = 0; first < tile.rows; first += W) {
       const Index count = lesser<Index>(W, tile.rows - first);
       Lanes rows[W];
-      if constexpr (is_fixed<Holder> && W <= 4) {
-#pragma GCC unroll 4
+      if constexpr (unrolls_rows(W)) {
+#pragma GCC unroll 16
         for (Index r = 0; r < count; ++r) rows[r] = fold(first + r);
       } else {
         for (Index r = 0; r < count; ++r) rows[r] = fold(first + r);
