@@ -66,8 +66,11 @@ constexpr void tune_direct(ConvSpec& spec, DType type) {
 /// Each group's weights are a packed matrix whose rows go through the channels, tap after tap.
 template <class T> void pack_direct_weights(const ConvSpec& spec, const T* weights, T* packed) {
   for_each_weight_panel(spec, weights, [&](const T* from, Index columns) {
-    pack_taps(spec, from, columns, packed);
-    packed += spec.depth() * round_up(columns, simd::lanes<T>);
+    const Index matrix = spec.in_channels * round_up(columns, simd::lanes<T>);
+    for_each_channel_part(spec, [&](IndexRange channels) {
+      pack_taps(spec, from, columns, channels, packed, matrix);
+    });
+    packed += spec.window.taps() * matrix;
   });
 }
 

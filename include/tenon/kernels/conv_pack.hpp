@@ -24,25 +24,39 @@ constexpr Index tap_direction(const SlidingWindow& window) {
   return direction;
 }
 
-/// Writes one panel, whose rows go through the input channels, tap after tap.
-template <class T> void pack_taps(const ConvSpec& spec, const T* from, Index columns, T* to) {
+/// Writes the rows of `channels` of one panel, in which each tap has a matrix, `matrix` apart.
+template <class T>
+void pack_taps(const ConvSpec& spec, const T* from, Index columns, IndexRange channels, T* to,
+               Index matrix) {
   const Index taps = spec.window.taps();
   const Index stride = round_up(columns, simd::lanes<T>);
-  const Index matrix = spec.in_channels * stride;
   const Index direction = tap_direction(spec.window);
-  if (direction == 0 || 4 * taps <= simd::lanes<T> || taps == 1) {
+  const bool are_joined = spec.weight_in_step == taps;
+  from += channels.first * spec.weight_in_step;
+  to += channels.first * stride;
+  if (direction == 0 || taps == 1 || (4 * taps <= simd::lanes<T> && !are_joined)) {
     for (Index tap = 0; tap < taps; ++tap)
-      pack_rows<T>({from + spec.window.weight_offset(tap), spec.in_channels, columns,
+      pack_rows<T>({from + spec.window.weight_offset(tap), channels.size(), columns,
                     spec.weight_in_step, spec.weight_out_step},
                    to + tap * matrix, stride);
     return;
   }
-  // Contiguous taps can be transposed in registers.
+  // Contiguous taps can be transposed in registers, with those of the next channels if they follow.
   const Index lowest = direction < 0 ? taps - 1 : 0;
-  for (Index channel = 0; channel < spec.in_channels; ++channel)
-    pack_rows<T>(
-        {from + channel * spec.weight_in_step - lowest, taps, columns, 1, spec.weight_out_step},
-        to + channel * stride + lowest * matrix, direction * matrix);
+  const Index together = are_joined ? channels.size() : 1;
+  for (Index channel = 0; channel < channels.size(); channel += together)
+    pack_contiguous_columns<T>(
+        {from + channel * spec.weight_in_step - lowest, together * taps, columns, 1,
+         spec.weight_out_step},
+        {to + channel * stride + lowest * matrix, direction * matrix, taps, stride},
+        channels.size() * spec.weight_in_step);
+}
+
+/// Calls `body(channels)` for parts of the input channels whose packed taps fit the first cache.
+template <class Body> void for_each_channel_part(const ConvSpec& spec, const Body& body) {
+  const Index size = spec.window.taps() == 1 ? spec.in_channels : pack_band;
+  for (Index first = 0; first < spec.in_channels; first += size)
+    body(IndexRange{first, lesser(first + size, spec.in_channels)});
 }
 
 } // namespace tenon::inline TENON_ISA::detail

@@ -47,6 +47,9 @@ struct ConvSpec {
   Index scratch_bytes = 0; ///< for each worker
 
   constexpr Index depth() const { return window.taps() * in_channels; }
+  /// The rows of each Winograd point's packed matrix. An odd count keeps the points of one filter
+  /// in different sets of the cache.
+  constexpr Index point_rows() const { return in_channels | 1; }
   constexpr bool is_depthwise() const {
     return groups > 1 && in_channels == 1 && out_channels == 1 && in_channel_step == 1;
   }
@@ -111,11 +114,10 @@ template <class T>
 TENON_INLINE ProductOperands<T> at_channel(const ConvSpec& spec, const ProductOperands<T>& operands,
                                            Index in_channel_step, Index group, Index column) {
   const Index channel = group * spec.out_channels + column;
-  const Index points = spec.winograd_tile == 0
-                           ? spec.window.taps()
-                           : (spec.winograd_tile + 2) * (spec.winograd_tile + 2);
+  const Index side = spec.winograd_tile + 2;
+  const Index rows = spec.winograd_tile == 0 ? spec.depth() : side * side * spec.point_rows();
   return {operands.a + group * spec.in_channels * in_channel_step,
-          operands.b + (group * spec.panels.padded_columns() + column) * points * spec.in_channels,
+          operands.b + (group * spec.panels.padded_columns() + column) * rows,
           operands.out + channel, offset_if_present(operands.bias, channel),
           offset_if_present(operands.residual, channel)};
 }

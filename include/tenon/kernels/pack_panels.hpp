@@ -38,23 +38,60 @@ TENON_INLINE void pack_contiguous_rows(const StridedMatrix<T>& from, T* to, Inde
   }
 }
 
-/// For contiguous columns: transposes a square of vectors at a time.
+/// Where successive packed rows go: `step` apart, in groups of `period` that are `group_step`
+/// apart.
+template <class T> struct RowCursor {
+  T* at = nullptr;
+  Index step = 0;
+  Index period = 0; ///< zero for one group
+  Index group_step = 0;
+  Index done = 0;
+
+  TENON_INLINE T* next() {
+    T* const row = at;
+    const bool ends_group = ++done == period;
+    at += ends_group ? group_step - (period - 1) * step : step;
+    done = ends_group ? 0 : done;
+    return row;
+  }
+};
+
+/// Transposes at most a vector's worth of rows and of columns, and prefetches `ahead` elements on.
 template <class T>
-TENON_INLINE void pack_contiguous_columns(const StridedMatrix<T>& from, T* to, Index to_stride) {
+TENON_INLINE void pack_square(const StridedMatrix<T>& from, RowCursor<T>& to, Index ahead) {
   constexpr int lanes = simd::lanes<T>;
-  for (Index column = 0; column < from.columns; column += lanes) {
+  simd::Batch<T> square[lanes];
+  const T* column = from.data;
+  TENON_UNROLLED
+  for (int i = 0; i < lanes; ++i) {
+    square[i] = simd::broadcast(T{0});
+    if (i >= from.columns) continue;
+    simd::prefetch_to_l2(simd::address_of(column) + static_cast<std::uintptr_t>(ahead) * sizeof(T));
+    square[i] = simd::load_up_to(column, from.rows);
+    column += i + 1 < from.columns ? from.column_stride : 0;
+  }
+  simd::transpose<T>(square);
+  TENON_UNROLLED
+  for (int i = 0; i < lanes; ++i)
+    if (i < from.rows) simd::store(to.next(), square[i]);
+}
+
+template <class T>
+void pack_contiguous_columns(const StridedMatrix<T>& from, RowCursor<T> start, Index ahead) {
+  constexpr int lanes = simd::lanes<T>;
+  for (Index column = 0; column < from.columns; column += lanes, start.at += lanes) {
+    RowCursor<T> to = start;
     for (Index row = 0; row < from.rows; row += lanes) {
       const StridedMatrix<T> part = from.part(row, column, lanes, lanes);
-      simd::Batch<T> square[lanes];
-      unroll<lanes>([&](auto i) TENON_INLINE_LAMBDA {
-        square[i] = i < part.columns
-                        ? simd::load_up_to(part.data + i * part.column_stride, part.rows)
-                        : simd::broadcast(T{0});
-      });
-      simd::transpose<T>(square);
-      unroll<lanes>([&](auto i) TENON_INLINE_LAMBDA {
-        if (i < part.rows) simd::store(to + (row + i) * to_stride + column, square[i]);
-      });
+      if (part.rows == lanes && part.columns == lanes) {
+        pack_square<T>({part.data, lanes, lanes, 1, part.column_stride}, to, ahead);
+      } else if (part.rows == 1 && part.columns == lanes) {
+        T* const last = to.next();
+        TENON_UNROLLED
+        for (int i = 0; i < lanes; ++i) last[i] = part.data[i * part.column_stride];
+      } else {
+        pack_square(part, to, ahead);
+      }
     }
   }
 }
@@ -62,7 +99,6 @@ TENON_INLINE void pack_contiguous_columns(const StridedMatrix<T>& from, T* to, I
 /// Works a few rows at a time, so that both sides stay in the first cache.
 template <class T>
 TENON_INLINE void pack_elements(const StridedMatrix<T>& from, T* to, Index to_stride) {
-
   const Index padded = round_up(from.columns, simd::lanes<T>);
   for (Index first = 0; first < from.rows; first += pack_band) {
     const Index last = lesser(first + pack_band, from.rows);
@@ -78,7 +114,8 @@ TENON_INLINE void pack_elements(const StridedMatrix<T>& from, T* to, Index to_st
 /// Makes each row contiguous, and pads it with zeros to whole vectors.
 template <class T> void pack_rows(StridedMatrix<T> from, T* to, Index to_stride) {
   if (from.column_stride == 1) pack_contiguous_rows(from, to, to_stride);
-  else if (from.row_stride == 1) pack_contiguous_columns(from, to, to_stride);
+  else if (from.row_stride == 1)
+    pack_contiguous_columns<T>(from, {to, to_stride}, simd::lanes<T> * from.column_stride);
   else pack_elements(from, to, to_stride);
 }
 

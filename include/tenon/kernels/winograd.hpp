@@ -9,19 +9,39 @@
 
 namespace tenon::inline TENON_ISA::detail {
 
+/// Replaces the packed taps from `first` to `last`, which are `matrix` apart, with their points.
+template <class T, int Tile>
+[[gnu::noinline]] void transform_filters(T* first, const T* last, Index matrix) {
+  for (T* at = first; at != last; at += simd::lanes<T>) {
+    Index from = 0;
+    Index to = 0;
+    transform_square<T, 3, Tile + 2>(
+        [](const auto& taps, auto& points)
+            TENON_INLINE_LAMBDA { WinogradLine<T, Tile>::filter(taps, points); },
+        [&](int, int) TENON_INLINE_LAMBDA {
+          const simd::Batch<T> value = simd::load(at + from);
+          from = simd::opaque(from + matrix);
+          return value;
+        },
+        [&](int, int, simd::Batch<T> value) TENON_INLINE_LAMBDA {
+          simd::store(at + to, value);
+          to = simd::opaque(to + matrix);
+        });
+  }
+}
+
 /// Each panel holds one matrix of channels by columns for each point, in the order they are used.
 template <class T, int Tile>
 void pack_winograd_weights(const ConvSpec& spec, const T* weights, T* packed) {
-  constexpr int side = Tile + 2;
   for_each_weight_panel(spec, weights, [&](const T* from, Index columns) {
-    const Index matrix = spec.in_channels * round_up(columns, simd::lanes<T>);
-    pack_taps(spec, from, columns, packed);
-    for (T* at = packed; at < packed + matrix; at += simd::lanes<T>)
-      transform_square<T, 3, side>(
-          [](const auto& taps, auto& to) { WinogradLine<T, Tile>::filter(taps, to); },
-          [&](int y, int x) { return simd::load(at + (y * 3 + x) * matrix); },
-          [&](int y, int x, auto value) { simd::store(at + (x * side + y) * matrix, value); });
-    packed += side * side * matrix;
+    const Index stride = round_up(columns, simd::lanes<T>);
+    const Index matrix = spec.point_rows() * stride;
+    for_each_channel_part(spec, [&](IndexRange channels) {
+      pack_taps(spec, from, columns, channels, packed, matrix);
+      transform_filters<T, Tile>(packed + channels.first * stride, packed + channels.last * stride,
+                                 matrix);
+    });
+    packed += Index{Tile + 2} * (Tile + 2) * matrix;
   });
 }
 
@@ -77,7 +97,7 @@ private:
 
   void multiply(const RowTable& table, IndexRange columns) const {
     const Index vectors = ceil_div(columns.size(), lanes);
-    const Index matrix = spec_.in_channels * vectors * lanes;
+    const Index matrix = spec_.point_rows() * vectors * lanes;
     const TileFunction<T>* const family =
         vectors == spec_.panels.vectors ? routines_.full : routines_.last;
     const RowTable::Tiling tiling = table.tiling(tile_rows_for(vectors));
@@ -87,7 +107,7 @@ private:
                     .last_lanes = lanes,
                     .bounds = {}};
     job.prefetch_step = prefetch_step_for<T>(vectors, tiling.tiles);
-    const T* weights = operands_.b + columns.first * side * side * spec_.in_channels;
+    const T* weights = operands_.b + columns.first * side * side * spec_.point_rows();
     for (Index point = 0; point < side * side; ++point, weights += matrix) {
       job.operands = {inputs_ + point * input_stride_, weights,
                       products_ + point * product_stride_};

@@ -57,7 +57,7 @@ struct WinogradLayout {
   }
 
   constexpr Index packed_size(const ConvSpec& spec) const {
-    return spec.groups * points * spec.in_channels * spec.panels.padded_columns();
+    return spec.groups * points * spec.point_rows() * spec.panels.padded_columns();
   }
 
   /// As many tiles as fit in the second cache, but enough to be worth a pass over the weights.
