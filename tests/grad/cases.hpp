@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 
+#include <support/dice.hpp>
 #include <tenon/runtime.hpp>
 #include <tenon/train.hpp>
 
@@ -23,14 +24,10 @@ public:
   Graph graph;
   Vec<Array> inputs;
 
-  Index pick(Index lowest, Index highest) {
-    return lowest + static_cast<Index>(random_() % static_cast<unsigned>(highest - lowest + 1));
-  }
+  Index pick(Index lowest, Index highest) { return random_.between(lowest, highest); }
   bool flip() { return pick(0, 1) == 1; }
   Ints picks(Index count, Index lowest, Index highest) {
-    Ints values;
-    for (Index i = 0; i < count; ++i) values.push_back(pick(lowest, highest));
-    return values;
+    return random_.numbers(count, lowest, highest);
   }
   Ints shape(Index rank) { return picks(rank, 1, 4); }
   /// A shape that broadcasts to `whole`.
@@ -51,7 +48,7 @@ public:
   }
   /// Within `radius` of `centre`.
   Array numbers(IntSpan shape, double centre = 0, double radius = 1) {
-    const Array values = init::uniform(shape, radius, random_(), DType::f64);
+    const Array values = init::uniform(shape, radius, random_.engine(), DType::f64);
     for (double& value : values.values<double>()) value += centre;
     return values;
   }
@@ -68,7 +65,7 @@ public:
   }
 
 private:
-  std::mt19937 random_;
+  support::Dice random_;
   bool has_symbols_;
 };
 

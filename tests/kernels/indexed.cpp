@@ -11,14 +11,14 @@ TEST_CASE("gathers and scatter-adds along an axis, over random strides") {
   Random random(1);
   for (int round = 0; round < 200; ++round) {
     CAPTURE(round);
-    const Ints shape = random_shape(random, pick(random, 1, 3), round % 8 == 0 ? 30000 : 2000);
-    const Index axis = pick(random, 0, shape.size() - 1);
+    const Ints shape = random_shape(random, random.between(1, 3), round % 8 == 0 ? 30000 : 2000);
+    const Index axis = random.between(0, shape.size() - 1);
     Ints data_shape = shape;
-    const Index extent = data_shape[axis] = pick(random, 1, 9);
+    const Index extent = data_shape[axis] = random.between(1, 9);
     auto data = random_operand<float>(random, data_shape);
     auto values = random_operand<float>(random, shape);
     auto indices = random_operand<Index>(random, shape, round % 2 == 0 ? ~(1U << axis) : 0);
-    for (Index& index : indices.memory) index = pick(random, -extent, extent - 1);
+    for (Index& index : indices.memory) index = random.between(-extent, extent - 1);
     Indexing indexing{
         shape, values.strides, indices.strides, data.strides, {{extent, data.strides[axis]}}};
     indexing.data_strides[axis] = 0;

@@ -150,10 +150,10 @@ TEST_CASE("attention") {
   Random random(4);
   for (int round = 0; round < 24; ++round) {
     CAPTURE(round);
-    const Index queries = round % 3 == 0 ? pick(random, 1, 3) : pick(random, 4, 60);
-    const Index keys = round < 2 ? 1 : pick(random, 2, round % 8 == 0 ? 200 : 40);
+    const Index queries = round % 3 == 0 ? random.between(1, 3) : random.between(4, 60);
+    const Index keys = round < 2 ? 1 : random.between(2, round % 8 == 0 ? 200 : 40);
     const AttentionSpec spec =
-        interleaved_heads(queries, keys, pick(random, 1, 20), round % 2 == 0);
+        interleaved_heads(queries, keys, random.between(1, 20), round % 2 == 0);
     check_attention(Given{spec});
   }
   check_attention(Fixed<[] { return interleaved_heads(50, 9, 8, true); }>{});

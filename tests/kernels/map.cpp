@@ -95,11 +95,11 @@ TEST_CASE("maps and sums over random shapes and strides") {
   Random random(1);
   for (int round = 0; round < 500; ++round) {
     CAPTURE(round);
-    const Ints shape = random_shape(random, pick(random, 0, 4), round % 16 < 2 ? 100000 : 8000);
-    const unsigned reduced = round % 2 == 0 ? 0 : random();
+    const Ints shape = random_shape(random, random.between(0, 4), round % 16 < 2 ? 100000 : 8000);
+    const unsigned reduced = round % 2 == 0 ? 0 : random.engine();
     Operands x{shape, random_operand<float>(random, shape),
-               random_operand<float>(random, shape, random() & random()),
-               random_operand<std::int8_t>(random, shape, random()),
+               random_operand<float>(random, shape, random.engine() & random.engine()),
+               random_operand<std::int8_t>(random, shape, random.engine()),
                random_operand<float>(random, shape, reduced)};
     const MapSpec spec = map_spec(reduced == 0 ? mixed_program() : summed(mixed_program()), shape,
                                   {x.a.strides, x.b.strides, x.c.strides}, x.y.strides);
@@ -148,7 +148,7 @@ TEST_CASE("a spec says when it does not fit") {
 TEST_CASE("long sums are accurate and do not depend on the threads") {
   std::vector<float> data(3'000'001);
   Random random(3);
-  for (float& value : data) value = 1000 + static_cast<float>(random() % 1000) / 1000;
+  for (float& value : data) value = 1000 + static_cast<float>(random.engine() % 1000) / 1000;
   const double exact = std::accumulate(data.begin(), data.end(), 0.0);
   const float sum = reduce_all(Reduction::sum, data);
   CHECK(std::abs(sum - exact) < 2e-7 * exact);
@@ -180,8 +180,8 @@ TEST_CASE_TEMPLATE("copies between random strides", T, std::uint8_t, std::int16_
   Random random(4);
   for (int round = 0; round < 150; ++round) {
     CAPTURE(round);
-    const Ints shape = random_shape(random, pick(random, 0, 4), 20000);
-    Operand<T> from = random_operand<T>(random, shape, round % 4 == 0 ? random() : 0);
+    const Ints shape = random_shape(random, random.between(0, 4), 20000);
+    Operand<T> from = random_operand<T>(random, shape, round % 4 == 0 ? random.engine() : 0);
     Operand<T> to = random_operand<T>(random, shape);
     Operand<T> expected = to;
     for_each_position(shape, [&](IntSpan i) { expected.at(i) = from.at(i); });

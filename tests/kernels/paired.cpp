@@ -21,7 +21,7 @@ struct Product {
   void randomise(Random& random) {
     std::normal_distribution<float> normal;
     for (std::vector<float>* operand : {&a, &b, &bias, &residual})
-      for (float& x : *operand) x = normal(random);
+      for (float& x : *operand) x = normal(random.engine);
   }
 
   std::vector<float> run(Epilogue epilogue) const {
@@ -72,8 +72,8 @@ TEST_CASE("paired products of random shapes, with epilogues") {
   constexpr Function activations[] = {Function::none, Function::relu, Function::tanh};
   for (int round = 0; round < 40; ++round) {
     CAPTURE(round);
-    Product product{pick(random, 1, round % 10 == 1 ? 900 : 70), pick(random, 1, 110),
-                    pick(random, 1, round % 10 == 0 ? 1700 : 100)};
+    Product product{random.between(1, round % 10 == 1 ? 900 : 70), random.between(1, 110),
+                    random.between(1, round % 10 == 0 ? 1700 : 100)};
     product.randomise(random);
     CHECK(product.error({round % 2 == 0, round % 4 < 2, activations[round % 3]}, 1) < 1e-5);
   }
@@ -83,7 +83,7 @@ TEST_CASE("paired products stay accurate when rows, columns and features differ 
   Random random(2);
   Product product{40, 60, 700};
   product.randomise(random);
-  const auto power = [&] { return std::pow(10.0F, static_cast<float>(pick(random, -6, 6))); };
+  const auto power = [&] { return std::pow(10.0F, static_cast<float>(random.between(-6, 6))); };
   for (Index d = 0; d < product.k; ++d) {
     const float size = power();
     for (Index i = 0; i < product.m; ++i)

@@ -3,13 +3,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <initializer_list>
 #include <limits>
-#include <random>
 #include <vector>
 
 #include <doctest/doctest.h>
 
+#include <support/dice.hpp>
 #include <tenon/core/buffer.hpp>
 #include <tenon/core/workers.hpp>
 #include <tenon/kernels/epilogue.hpp>
@@ -20,17 +19,9 @@ using tenon::Index;
 using tenon::detail::Epilogue;
 using tenon::detail::Function;
 
-class Dice {
+class Dice : public support::Dice {
 public:
-  explicit Dice(unsigned seed) : engine_(seed) {}
-
-  Index between(Index low, Index high) {
-    return low + static_cast<Index>(engine_() % static_cast<unsigned>(high - low + 1));
-  }
-  bool one_in(Index count) { return between(1, count) == 1; }
-  template <class T> T pick(std::initializer_list<T> choices) {
-    return choices.begin()[between(0, static_cast<Index>(choices.size()) - 1)];
-  }
+  using support::Dice::Dice;
 
   template <class T> std::vector<T> values(Index count) {
     std::vector<T> result(static_cast<std::size_t>(count));
@@ -43,9 +34,6 @@ public:
     return {one_in(2), one_in(2), pick({none, none, relu, clip, tanh, silu, gelu, hard_swish}),
             -0.5, 1.5};
   }
-
-private:
-  std::mt19937 engine_;
 };
 
 inline double activated(const Epilogue& epilogue, double x) {

@@ -3,9 +3,9 @@
 
 #include <algorithm>
 #include <numeric>
-#include <random>
 #include <vector>
 
+#include <support/dice.hpp>
 #include <tenon/core/extents.hpp>
 #include <tenon/core/workers.hpp>
 
@@ -13,18 +13,14 @@ namespace strided {
 
 using namespace tenon;
 using namespace tenon::detail;
-using Random = std::mt19937;
-
-inline Index pick(Random& random, Index low, Index high) {
-  return low + static_cast<Index>(random() % static_cast<unsigned>(high - low + 1));
-}
+using Random = support::Dice;
 
 /// Mostly short extents, some of them around a multiple of the vector width.
 inline Ints random_shape(Random& random, Index rank, Index most = 30000) {
   const Index extents[] = {1, 2, 3, 4, 5, 7, 8, 15, 16, 17, 31, 33, 64, 70, 129, 600, 1100, 9001};
   Ints shape;
   while (shape.size() < rank) {
-    const Index extent = extents[pick(random, 0, std::ssize(extents) - 1)];
+    const Index extent = extents[random.between(0, std::ssize(extents) - 1)];
     if (product(shape) * extent <= most) shape.push_back(extent);
   }
   return shape;
@@ -51,14 +47,14 @@ Operand<T> make_operand(Random& random, IntSpan shape, IntSpan order, unsigned s
   Index size = 1;
   for (const Index axis : order) {
     if ((skipped >> axis & 1U) != 0) continue;
-    if (is_odd && pick(random, 0, 5) == 0) size *= 2;
-    const bool is_reversed = is_odd && pick(random, 0, 7) == 0;
+    if (is_odd && random.between(0, 5) == 0) size *= 2;
+    const bool is_reversed = is_odd && random.between(0, 7) == 0;
     operand.strides[axis] = is_reversed ? -size : size;
     if (is_reversed) operand.offset += size * (shape[axis] - 1);
     size *= shape[axis];
   }
   operand.memory.resize(static_cast<std::size_t>(size));
-  for (T& element : operand.memory) element = convert<T>(pick(random, -9, 9));
+  for (T& element : operand.memory) element = convert<T>(random.between(-9, 9));
   return operand;
 }
 
@@ -70,10 +66,10 @@ template <class T> Operand<T> dense_operand(Random& random, IntSpan shape, unsig
 
 /// Half the time dense; otherwise transposed, and perhaps sliced or reversed.
 template <class T> Operand<T> random_operand(Random& random, IntSpan shape, unsigned skipped = 0) {
-  if (pick(random, 0, 1) == 0) return dense_operand<T>(random, shape, skipped);
+  if (random.between(0, 1) == 0) return dense_operand<T>(random, shape, skipped);
   Ints order = Ints::filled(shape.size(), 0);
   std::iota(order.begin(), order.end(), 0);
-  std::shuffle(order.begin(), order.end(), random);
+  std::shuffle(order.begin(), order.end(), random.engine);
   return make_operand<T>(random, shape, order, skipped, true);
 }
 

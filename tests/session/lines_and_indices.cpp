@@ -4,6 +4,7 @@
 #include <string>
 
 #include <support/arrays.hpp>
+#include <support/dice.hpp>
 
 #include <tenon/ops/indexed.hpp>
 #include <tenon/ops/recurrent.hpp>
@@ -17,23 +18,18 @@ class Trial {
 public:
   explicit Trial(unsigned seed) : random_(seed) {}
 
-  Index between(Index low, Index high) {
-    return low + static_cast<Index>(random_() % static_cast<unsigned>(high - low + 1));
-  }
+  Index between(Index low, Index high) { return random_.between(low, high); }
 
-  Ints shape(Index rank, Index low, Index high) {
-    Ints extents;
-    while (extents.size() < rank) extents.push_back(between(low, high));
-    return extents;
-  }
+  Ints shape(Index rank, Index low, Index high) { return random_.numbers(rank, low, high); }
 
   /// A weight or an input, stored with its axes in any order. Integers are from 0 to 3.
   Var operand(IntSpan shape, DType dtype = DType::f32) {
     Ints order = detail::iota(0, shape.size());
-    if (between(0, 1) == 0) std::shuffle(order.begin(), order.end(), random_);
+    if (between(0, 1) == 0) std::shuffle(order.begin(), order.end(), random_.engine);
     Ints stored = shape;
     for (Index axis = 0; axis < shape.size(); ++axis) stored[order[axis]] = shape[axis];
-    const Array array = support::random_array(dtype, stored, static_cast<unsigned>(random_()));
+    const Array array =
+        support::random_array(dtype, stored, static_cast<unsigned>(random_.engine()));
     const std::string name = "x" + std::to_string(graph_.size());
     if (!inputs_.empty() && between(0, 1) == 0) return transpose(graph_.param(name, array), order);
     inputs_.push_back(array);
@@ -55,7 +51,7 @@ public:
   }
 
 private:
-  std::mt19937 random_;
+  support::Dice random_;
   Graph graph_;
   Vec<Array> inputs_;
 };

@@ -2,6 +2,7 @@
 #include <string>
 
 #include <support/arrays.hpp>
+#include <support/dice.hpp>
 
 #include <tenon/ops/window_gradients.hpp>
 #include <tenon/runtime.hpp>
@@ -17,9 +18,7 @@ class Trial {
 public:
   explicit Trial(unsigned seed) : random_(seed), dtype_(seed % 4 == 0 ? DType::f64 : DType::f32) {}
 
-  int between(int low, int high) {
-    return low + static_cast<int>(random_() % static_cast<unsigned>(high - low + 1));
-  }
+  int between(int low, int high) { return static_cast<int>(random_.between(low, high)); }
 
   PerAxis per_axis(int count, int low, int high) {
     PerAxis numbers;
@@ -34,13 +33,13 @@ public:
   }
 
   Var input(IntSpan shape) {
-    inputs_.push_back(random_array(dtype_, shape, static_cast<unsigned>(random_())));
+    inputs_.push_back(random_array(dtype_, shape, static_cast<unsigned>(random_.engine())));
     return graph_.input("x" + std::to_string(graph_.size()), dtype_, shape);
   }
 
   Var weight(IntSpan shape) {
     return graph_.param("w" + std::to_string(graph_.size()),
-                        random_array(dtype_, shape, static_cast<unsigned>(random_())));
+                        random_array(dtype_, shape, static_cast<unsigned>(random_.engine())));
   }
 
   /// A weight or an input, stored as it is or with two axes exchanged.
@@ -73,7 +72,7 @@ public:
   }
 
 private:
-  std::mt19937 random_;
+  support::Dice random_;
   DType dtype_;
   Graph graph_;
   std::vector<Array> inputs_;

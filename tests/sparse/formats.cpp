@@ -77,7 +77,7 @@ TEST_CASE("the saved function computes the weight from standard operators") {
     INFO("seed ", seed);
     Dice dice(seed);
     const Array weight = dice.thin(dice.pick({DType::f32, DType::f64, DType::f16}),
-                                   dice.several(dice.between(2, 4), 1, 6));
+                                   dice.numbers(dice.between(2, 4), 1, 6));
     const SparseArray tight = SparseArray::from_dense(weight, dice.block());
     Graph graph;
     const Index capacity = tight.columns.size() + dice.between(0, 1);

@@ -27,8 +27,8 @@ struct Geometry {
   Ints window, strides, pads, dilations, space;
 
   Geometry(Dice& dice, Index axes)
-      : window(dice.several(axes, 1, 4)), strides(dice.several(axes, 1, 3)),
-        pads(dice.several(2 * axes, 0, 3)), dilations(dice.several(axes, 1, 2)) {
+      : window(dice.numbers(axes, 1, 4)), strides(dice.numbers(axes, 1, 3)),
+        pads(dice.numbers(2 * axes, 0, 3)), dilations(dice.numbers(axes, 1, 2)) {
     if (dice.one_in(4)) {
       window = strides = Ints::filled(axes, 1);
       pads = Ints::filled(2 * axes, 0);
@@ -87,7 +87,7 @@ TEST_CASE("a sparse matrix product equals the dense one, on either side and behi
     const Index outputs = dice.between(1, 19);
     const Index inputs = dice.between(1, 19);
     const Index rows = dice.one_in(3) ? dice.between(1, 3) : dice.between(1, 150);
-    const Ints batch = dice.several(dice.between(0, 2), 1, 2);
+    const Ints batch = dice.numbers(dice.between(0, 2), 1, 2);
     Graph dense;
     const Array stored = dice.thin(dtype, {outputs, inputs});
     Var w = dense.param(
@@ -196,7 +196,7 @@ TEST_CASE("a sparse input multiplies vectors and matrices, transposed too") {
   for (unsigned seed = 0; seed < 60; ++seed) {
     INFO("seed ", seed);
     Dice dice(seed);
-    const Ints shape = dice.several(2, 1, 23);
+    const Ints shape = dice.numbers(2, 1, 23);
     const BlockShape block = dice.one_in(2) ? BlockShape{} : dice.block();
     const auto build = [&, columns = dice.pick<Index>({1, 1, 2, 21, 600})](Var a) {
       Graph& graph = a.graph();

@@ -2,40 +2,28 @@
 #pragma once
 
 #include <algorithm>
-#include <random>
 #include <string>
 
 #include <doctest/doctest.h>
 
 #include <support/arrays.hpp>
+#include <support/dice.hpp>
 #include <tenon/runtime.hpp>
 
 namespace sparse_support {
 
 using namespace tenon;
 
-class Dice {
+class Dice : public support::Dice {
 public:
-  explicit Dice(unsigned seed) : random_(seed) {}
+  using support::Dice::Dice;
 
-  Index between(Index low, Index high) {
-    return low + static_cast<Index>(random_() % static_cast<unsigned>(high - low + 1));
-  }
-  bool one_in(Index count) { return between(1, count) == 1; }
-  template <class T> T pick(std::initializer_list<T> choices) {
-    return choices.begin()[between(0, std::ssize(choices) - 1)];
-  }
-  Ints several(Index count, Index low, Index high) {
-    Ints numbers;
-    for (Index i = 0; i < count; ++i) numbers.push_back(between(low, high));
-    return numbers;
-  }
   BlockShape block() {
     return pick<BlockShape>({{1, 1}, {4, 1}, {4, 1}, {2, 2}, {2, 1}, {1, 4}, {3, 2}, {8, 4}});
   }
 
   Array dense(DType dtype, IntSpan shape) {
-    return support::random_array(dtype, shape, static_cast<unsigned>(random_()));
+    return support::random_array(dtype, shape, static_cast<unsigned>(engine()));
   }
 
   /// About `percent` of the elements are not zero, and some outputs have none.
@@ -50,9 +38,6 @@ public:
     return weight;
   }
   Array thin(DType dtype, IntSpan shape) { return thin(dtype, shape, pick({0, 5, 20, 60, 100})); }
-
-private:
-  std::mt19937 random_;
 };
 
 inline Vec<Array> inputs_for(const Graph& graph) {

@@ -1,4 +1,4 @@
-// Seeded arrays, and comparison of a session with the reference evaluator.
+// Seeded arrays, and their comparison within a tolerance.
 #pragma once
 
 #include <cmath>

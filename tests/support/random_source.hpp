@@ -3,8 +3,8 @@
 
 #include <cmath>
 #include <optional>
-#include <random>
 
+#include <support/dice.hpp>
 #include <tenon/eval/evaluate.hpp>
 #include <tenon/ir/rebuild.hpp>
 #include <tenon/ops/elementwise.hpp>
@@ -22,9 +22,9 @@ struct Slot {
   std::optional<double> number = {};
 };
 
-class RandomSource {
+class RandomSource : public Dice {
 public:
-  RandomSource(Graph& target, unsigned seed) : graph(target), random_(seed) {}
+  RandomSource(Graph& target, unsigned seed) : Dice(seed), graph(target) {}
 
   Graph& graph;
   Vec<Array> inputs;
@@ -34,21 +34,6 @@ public:
   bool has_special_values = false; ///< whether inputs hold NaN, infinity and negative zero
 
   bool hides_inputs = false; ///< whether each input is put behind a node that changes nothing
-
-  Index between(Index low, Index high) {
-    if (high < low) return low;
-    return low + static_cast<Index>(random_() % static_cast<unsigned>(high - low + 1));
-  }
-  bool one_in(Index count) { return between(1, count) == 1; }
-  template <class T> T pick(std::initializer_list<T> items) {
-    return items.begin()[between(0, std::ssize(items) - 1)];
-  }
-
-  Ints numbers(Index count, Index low, Index high) {
-    Ints list;
-    for (Index i = 0; i < count; ++i) list.push_back(between(low, high));
-    return list;
-  }
 
   Ints permutation(Index count) {
     Ints order = detail::iota(0, count);
@@ -116,7 +101,6 @@ private:
     else values_.back() = detail::evaluate_node(graph, node, operands)[0];
   }
 
-  std::mt19937 random_;
   Vec<Array> values_;
 };
 
