@@ -176,7 +176,7 @@ TEST_CASE("errors name their cause") {
                        "an operator has no derivative: cube: float64[3] at 'layer 7'", Error);
   CHECK(grad(t.graph, {"w0"}).outputs().size() == 2);
   CHECK_THROWS_WITH_AS(grad(t.graph, {"z"}),
-                       "cannot differentiate by 'z': no input or weight has this name", Error);
+                       "cannot differentiate by 'z': it is not an input or a weight", Error);
   CHECK_THROWS_WITH_AS(grad(t.graph, {"x1"}),
                        "cannot differentiate by 'x1': it is not floating-point", Error);
 

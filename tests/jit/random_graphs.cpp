@@ -20,7 +20,7 @@ Vec<Var> applied(const Graph& graph, Span<Var> values) {
   detail::Copier copier(graph, values[0].graph());
   const Ints leaves = detail::concatenated(graph.inputs(), graph.params());
   for (Index i = 0; i < leaves.size(); ++i) copier.bind(leaves[i], values[i]);
-  copier.for_each_needed([&](NodeId id) { copier.copy(id); });
+  copier.copy_needed();
   Vec<Var> outputs;
   for (const Graph::Output& output : graph.outputs()) outputs.push_back(copier[output.id]);
   return outputs;

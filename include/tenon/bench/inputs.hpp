@@ -12,8 +12,7 @@ namespace tenon::inline TENON_ISA::detail {
 
 /// NumPy's default types, and float32 for 16-bit floats, which NumPy users seldom store.
 constexpr bool is_converted(DType from, DType to) {
-  return from == DType::f64 || from == DType::i64 ||
-         (from == DType::f32 && is_floating(to) && size_of(to) == 2);
+  return from == DType::f64 || from == DType::i64 || (from == DType::f32 && is_half_type(to));
 }
 
 /// A real number may round, but an integer must stay exact, and nothing may overflow.

@@ -99,6 +99,11 @@ using ElementOf = decltype(find_element<Type, float, double, Float16, BFloat16, 
 template <class T>
 inline constexpr bool is_half = std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;
 
+constexpr bool is_half_type(DType type) { return type == DType::f16 || type == DType::bf16; }
+
+/// The type that arithmetic on `type` happens in.
+constexpr DType working_type(DType type) { return is_half_type(type) ? DType::f32 : type; }
+
 /// What `cast` means everywhere. Integers wrap; a float that no `To` can hold saturates, and NaN
 /// becomes zero, where a plain C++ conversion would be undefined.
 template <class To, class From> constexpr To convert(From value) {

@@ -85,7 +85,6 @@ public:
 };
 
 inline Vec<Array> evaluate_primitive(const Node& node, Var instance, Span<Array> operands) {
-  if (instance->is(ops::literal)) return {literal_value(instance.graph()[instance.id()])};
   Vec<Array> results;
   for (const Var result : results_of(instance))
     results.push_back(Array::uninitialized(result.dtype(), result.shape()));
@@ -100,7 +99,6 @@ inline Vec<Array> evaluate_primitive(const Node& node, Var instance, Span<Array>
 
 inline Vec<Array> evaluate_composite(const Node& node, Var instance, Span<Array> operands,
                                      const RunLimits& limits) {
-  if (instance->is(ops::literal)) return {literal_value(instance.graph()[instance.id()])};
   Graph& scratch = instance.graph();
   for (const Var result : node.op->expand(operands_of(instance), node.attributes))
     scratch.output("", result);
@@ -112,13 +110,15 @@ inline Vec<Array> evaluate_composite(const Node& node, Var instance, Span<Array>
 
 TENON_DECL Vec<Array> evaluate_node(const Graph& graph, const Node& node, Span<Array> operands,
                                     const RunLimits& limits) {
+  if (node.op->kind != Op::Kind::primitive && node.op->kind != Op::Kind::composite) {
+    ReferenceCall call;
+    return evaluate_dynamic(graph, node, operands, limits, call);
+  }
   Graph scratch;
-  if (node.op->kind == Op::Kind::primitive)
-    return evaluate_primitive(node, instantiate(scratch, graph, node, operands), operands);
-  if (node.op->kind == Op::Kind::composite)
-    return evaluate_composite(node, instantiate(scratch, graph, node, operands), operands, limits);
-  ReferenceCall call;
-  return evaluate_dynamic(graph, node, operands, limits, call);
+  const Var instance = instantiate(scratch, graph, node, operands);
+  if (instance->is(ops::literal)) return {literal_value(scratch[instance.id()])};
+  if (node.op->kind == Op::Kind::primitive) return evaluate_primitive(node, instance, operands);
+  return evaluate_composite(node, instance, operands, limits);
 }
 
 TENON_DECL Vec<Array> evaluate_dynamic(const Graph& graph, const Node& node, Span<Array> operands,

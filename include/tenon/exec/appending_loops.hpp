@@ -9,7 +9,7 @@
 
 namespace tenon::inline TENON_ISA::detail {
 
-/// Which carried values the body does nothing with, but append a piece of a steady shape.
+/// The carried values that the body only appends a piece of a steady shape to.
 inline Ints appended_values(const Graph& graph, const Node& loop) {
   Ints found;
   if (!loop.is(ops::loop)) return found;
@@ -50,8 +50,7 @@ inline Graph collecting_body(const Graph& body, IntSpan appended) {
 inline Var with_rows_appended(Var start, Var stack, Index axis) {
   Ints order = iota(1, stack.rank());
   order.insert(axis, 0);
-  Vec<Var> extents;
-  for (Index i = 0; i < start.rank(); ++i) extents.push_back(extent_of(start, i));
+  Vec<Var> extents = extents_between(start, 0, start.rank());
   extents[axis] = extent_product(stack, {0, 1 + axis});
   return concat({start, reshape(transpose(stack, order), concat(extents, 0))}, axis);
 }

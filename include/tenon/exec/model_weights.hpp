@@ -27,8 +27,7 @@ inline Weights with_sparse_weights_fitted(const PortTable& table, Weights given)
 
 /// 16-bit floats widen to single precision exactly, so they are accepted for it.
 inline bool is_accepted_as(const Array& given, DType dtype, IntSpan shape) {
-  const bool widens =
-      dtype == DType::f32 && is_floating(given.dtype()) && size_of(given.dtype()) == 2;
+  const bool widens = dtype == DType::f32 && is_half_type(given.dtype());
   return given.has_value() && given.shape() == shape && (given.dtype() == dtype || widens);
 }
 

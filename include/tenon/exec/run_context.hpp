@@ -1,4 +1,4 @@
-// What one call of `Session::run` carries with it.
+// What one run of a session or a trainer carries with it.
 #pragma once
 
 #include <chrono>

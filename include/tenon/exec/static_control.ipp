@@ -53,7 +53,7 @@ inline Graph counting_on(const Graph& body) {
   copier.copy_inputs();
   const NodeId trip = body.inputs()[0];
   copier.bind(trip, copier[trip] + counting.input("first", DType::i64, {}));
-  copier.for_each_needed([&](NodeId id) { copier.copy(id); });
+  copier.copy_needed();
   copier.copy_outputs();
   return counting;
 }

@@ -23,11 +23,13 @@ constexpr Vec<Var> results_of(Var first) {
   return results;
 }
 
-constexpr Vec<Var> operands_of(Var value) {
-  Vec<Var> operands;
-  for (const NodeId id : value->operands) operands.push_back({value.graph(), id});
-  return operands;
+constexpr Vec<Var> values_at(Graph& graph, IntSpan ids) {
+  Vec<Var> values;
+  for (const NodeId id : ids) values.push_back({graph, id});
+  return values;
 }
+
+constexpr Vec<Var> operands_of(Var value) { return values_at(value.graph(), value->operands); }
 
 /// Remembers what each node of `source` has become in `target`.
 class Copier {
@@ -85,6 +87,10 @@ public:
     target.set_origin({});
   }
 
+  constexpr void copy_needed() {
+    for_each_needed([&](NodeId id) { copy(id); });
+  }
+
 private:
   constexpr Var copy_operation(NodeId id, Span<Graph> subgraphs) {
     return target.add_encoded(*source[id].op, operands(id), source[id].attributes, subgraphs);
@@ -121,7 +127,7 @@ constexpr Graph without_dead_code(const Graph& graph) {
 constexpr Vec<Var> inline_graph(Graph& target, const Graph& body, Span<Var> inputs) {
   Copier copier(body, target);
   for (Index i = 0; i < inputs.size(); ++i) copier.bind(body.inputs()[i], inputs[i]);
-  copier.for_each_needed([&](NodeId id) { copier.copy(id); });
+  copier.copy_needed();
   Vec<Var> outputs;
   for (const Graph::Output& output : body.outputs()) outputs.push_back(copier[output.id]);
   return outputs;

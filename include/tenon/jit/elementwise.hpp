@@ -42,8 +42,6 @@ inline Value saturated(Value x, DType type) {
   });
 }
 
-constexpr bool is_half_type(DType type) { return type == DType::f16 || type == DType::bf16; }
-
 inline Value converted(Value x, DType type) {
   if (x.type == type) return x;
   if (is_half_type(x.type)) return converted(widen_half(x), type);

@@ -26,9 +26,7 @@ template <class T, int W> struct Pack {
 };
 
 /// The bytes that a lane takes while it is computed.
-constexpr int working_size(DType type) {
-  return type == DType::f16 || type == DType::bf16 ? 4 : static_cast<int>(size_of(type));
-}
+constexpr int working_size(DType type) { return static_cast<int>(size_of(working_type(type))); }
 template <class T>
 inline constexpr int pack_width = simd::register_bytes / working_size(dtype_of<T>);
 

@@ -16,6 +16,13 @@ constexpr Var extent_of(Var x, Index axis) {
                              : x.graph().integers({extent});
 }
 
+/// x's extents on the axes from `first` up to `last`, each as a list of one int64.
+constexpr Vec<Var> extents_between(Var x, Index first, Index last) {
+  Vec<Var> extents;
+  for (Index axis = first; axis < last; ++axis) extents.push_back(extent_of(x, axis));
+  return extents;
+}
+
 /// The product of x's extents on the given axes, as a list of one int64.
 constexpr Var extent_product(Var x, IntSpan axes) {
   if (axes.empty()) return x.graph().integers({1});

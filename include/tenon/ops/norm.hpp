@@ -47,7 +47,7 @@ template <bool Centres>
 constexpr Vec<Var> expand_trailing_norm(Span<Var> operands, Attributes attributes) {
   const DType dtype = operands[0].dtype();
   const Ints axes = iota(attributes.integer(0), operands[0].rank());
-  Var x = size_of(dtype) == 2 ? cast(operands[0], DType::f32) : operands[0];
+  Var x = cast(operands[0], working_type(dtype));
   if (Centres) x = x - mean(x, axes, Reduced::keep);
   const Var scaled =
       cast(x / sqrt(mean(x * x, axes, Reduced::keep) + attributes.real(1)), dtype) * operands[1];

@@ -24,7 +24,7 @@ public:
     return state;
   }
 
-  /// Adds to `captures` what computing `results` takes from outside.
+  /// Adds to `captures()` what computing `results` takes from outside.
   constexpr void capture_for(Span<Var> results) {
     const Vec<bool> needed = needed_for(results);
     for (NodeId id = 0; id < needed.size(); ++id) {
@@ -33,11 +33,7 @@ public:
     }
   }
 
-  constexpr Vec<Var> captures() const {
-    Vec<Var> values;
-    for (const NodeId id : captured_) values.push_back({graph_, id});
-    return values;
-  }
+  constexpr Vec<Var> captures() const { return values_at(graph_, captured_); }
 
   /// Computes `results` again in `subgraph`, from its own `state` and `captures`.
   constexpr Vec<Var> copy_into(Graph& subgraph, Span<Var> results, Span<Var> state,

@@ -174,6 +174,14 @@ inline constexpr Op lstm{.name = "lstm",
 
 } // namespace ops
 
+namespace detail {
+
+constexpr bool is_recurrent(const Op& op) {
+  return op == ops::rnn || op == ops::gru || op == ops::lstm;
+}
+
+} // namespace detail
+
 // Each returns every step's hidden state; `result(1)` of that is the last one.
 
 constexpr Var rnn(Var x, Var weight, Var recurrence, Var bias, Var hidden) {

@@ -44,6 +44,12 @@ struct Window {
   constexpr Index axes() const { return strides.size(); }
   constexpr Index pad_before(Index axis) const { return pads[axis]; }
   constexpr Index pad_after(Index axis) const { return pads[axes() + axis]; }
+  constexpr bool is_padded() const {
+    for (const Index amount : pads)
+      if (amount != 0) return true;
+    return false;
+  }
+
   /// The distance from a window's first tap to just past its last.
   constexpr Index reach(Index axis, Index taps) const { return (taps - 1) * dilations[axis] + 1; }
   /// The input position that a tap of the window at `output` reads; it may lie in the padding.

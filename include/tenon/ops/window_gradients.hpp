@@ -17,7 +17,7 @@ constexpr bool require_window_counts(Inference& in, IntSpan kernel, bool rounds_
     return false;
   Ints shape{in[0].shape[0], in[1].shape[1]};
   return append_window_counts(in, shape, window, kernel, rounds_up) &&
-         in.require(may_equal(shape, in[1].shape), "gradient does not fit the windows");
+         in.require(may_equal(shape, in[1].shape), "gradient and windows differ");
 }
 
 constexpr void infer_conv_weight_gradient(Inference& in) {
@@ -29,7 +29,7 @@ constexpr void infer_conv_weight_gradient(Inference& in) {
   };
   const Index inputs = in[0].shape[1];
   if (!in.require(groups >= 1 && divides(inputs) && divides(in[1].shape[1]),
-                  "groups do not divide the channels"))
+                  "groups do not divide channels"))
     return;
   Ints shape{in[1].shape[1], is_symbolic(inputs) && groups > 1 ? unknown : inputs / groups};
   shape.append(kernel);
@@ -82,7 +82,7 @@ inline Index largest_in_window(ArrayView x, Attributes attributes, const Positio
 
 constexpr void infer_max_pool_gradient(Inference& in) {
   if (require_window_counts(in, in.attributes.list(3), in.attributes.integer(4) != 0) &&
-      in.require(may_equal(in[0].shape[1], in[1].shape[1]), "gradient does not fit the windows"))
+      in.require(may_equal(in[0].shape[1], in[1].shape[1]), "gradient and windows differ"))
     in.result(in[0].dtype, in[0].shape);
 }
 

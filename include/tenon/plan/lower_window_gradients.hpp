@@ -35,8 +35,7 @@ struct MaxPoolGradientStep {
 
 /// Whether each output pixel depends on the input pixel at its place, and no other.
 constexpr bool is_pointwise(const Window& window, IntSpan sizes) {
-  return product(sizes) == 1 && product(window.strides) == 1 &&
-         window.pads == Ints::filled(window.pads.size(), 0).span();
+  return product(sizes) == 1 && product(window.strides) == 1 && !window.is_padded();
 }
 
 /// The kernel's vectors run along the second operand's channels. In a pointwise layer that can be

@@ -11,7 +11,7 @@ namespace tenon::inline TENON_ISA::detail {
 
 /// The heavy kernels have no 16-bit versions, so such nodes are computed in single precision.
 constexpr bool is_widened(const Node& node) {
-  return is_floating(node.dtype) && size_of(node.dtype) == 2 &&
+  return is_half_type(node.dtype) &&
          (node.is(ops::matmul) || node.is(ops::conv) || node.is(ops::conv_transpose) ||
           node.is(ops::conv_weight_gradient) || node.is(ops::max_pool_gradient) ||
           node.is(ops::max_pool) || node.is(ops::average_pool) || node.is(ops::softmax) ||

@@ -38,8 +38,9 @@ struct Address {
 ///
 ///     using Spec = ...;                 // a literal type
 ///     static constexpr std::string_view name = "...";
-///     template <class Holder> static Status run(Holder, const Arguments&);  // see
-///     kernels/spec.hpp
+///     template <class Holder> static Status run(Holder, const Arguments&);
+///
+/// See kernels/spec.hpp for holders.
 struct Arguments {
   void* const* operands; ///< those read, then those written
   const Workers& workers;

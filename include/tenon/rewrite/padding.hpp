@@ -62,7 +62,7 @@ constexpr bool keeps_padding_apart(const Graph& graph, const Node& node) {
   if (node.is(ops::attention))
     return is_static(x.from(x.size() - 1)) &&
            is_static(graph[node.operands[1]].shape.from(graph[node.operands[1]].rank() - 2));
-  return (node.is(ops::rnn) || node.is(ops::gru) || node.is(ops::lstm)) && is_static({x[0], x[2]});
+  return is_recurrent(*node.op) && is_static({x[0], x[2]});
 }
 
 /// Expands the composites that mix padding into their results, so that their parts can be masked.

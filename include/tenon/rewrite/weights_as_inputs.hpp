@@ -17,7 +17,7 @@ constexpr Graph weights_as_inputs(const Graph& graph, Span<std::string_view> nam
       detail::fail("the model has no weight '", name, "'");
     copier.bind(id, result.input(name, graph[id].dtype, graph[id].shape));
   }
-  copier.for_each_needed([&](NodeId id) { copier.copy(id); });
+  copier.copy_needed();
   copier.copy_outputs();
   return result;
 }

@@ -96,8 +96,7 @@ inline Index inputs_through(const WeightUse& use) {
   if (user.is(ops::matmul)) return shape[shape.size() - 1 - use.position];
   if ((user.is(ops::conv) || user.is(ops::conv_transpose)) && use.position == 1)
     return product(shape.from(1));
-  const bool is_recurrent = user.is(ops::rnn) || user.is(ops::gru) || user.is(ops::lstm);
-  return is_recurrent && (use.position == 1 || use.position == 2) ? user.shape[2] : 0;
+  return is_recurrent(*user.op) && (use.position == 1 || use.position == 2) ? user.shape[2] : 0;
 }
 
 inline bool is_a_scale(const Node& weight, const WeightUse& use) {

@@ -39,7 +39,7 @@ template <class MakeLoss> constexpr Graph with_loss(const Graph& model, const Ma
   Graph graph = model.empty_like();
   detail::Copier copier(model, graph);
   copier.copy_inputs();
-  copier.for_each_needed([&](NodeId id) { copier.copy(id); });
+  copier.copy_needed();
   graph.output("loss", make_loss(copier[model.outputs()[0].id]));
   copier.copy_outputs();
   return graph;

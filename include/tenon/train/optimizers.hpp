@@ -38,12 +38,11 @@ struct Descent {
   Var step; ///< float64; 1 at the first
 
   /// Sixteen bits would lose the squares of gradients.
-  DType working_type() const { return size_of(weight.dtype()) == 2 ? DType::f32 : weight.dtype(); }
-  Var working(Var value) const { return cast(value, working_type()); }
+  Var working(Var value) const { return cast(value, working_type(weight.dtype())); }
 
   Var state(std::string_view kind) const {
-    return weight.graph().param(Text(optimizer_prefix, kind, '.', weight->name), working_type(),
-                                weight.shape());
+    return weight.graph().param(Text(optimizer_prefix, kind, '.', weight->name),
+                                working_type(weight.dtype()), weight.shape());
   }
 };
 
@@ -100,7 +99,7 @@ inline void check_settings(const AdamW& adam) {
 inline void clip_by_norm(Vec<Var>& gradients, double largest) {
   Var squares = gradients[0].graph().scalar(DType::f64, 0);
   for (const Var gradient : gradients) {
-    const Var wide = size_of(gradient.dtype()) == 2 ? cast(gradient, DType::f32) : gradient;
+    const Var wide = cast(gradient, working_type(gradient.dtype()));
     squares = squares + cast(sum(wide * wide), DType::f64);
   }
   const Var factor = min(largest / (sqrt(squares) + 1e-6), 1);

@@ -33,7 +33,7 @@ inline Graph with_updates_last(const Graph& model) {
   Copier copier(model, graph);
   copier.copy_inputs();
   for (const NodeId id : model.params()) copier.copy(id);
-  copier.for_each_needed([&](NodeId id) { copier.copy(id); });
+  copier.copy_needed();
   for (const bool updates : {false, true})
     for (const Graph::Output& output : model.outputs())
       if (is_update(output) == updates) graph.output(output.name, copier[output.id]);
@@ -124,7 +124,7 @@ inline Graph training_step(const Graph& given, const Optimizer& optimizer,
   Copier copier(backward, step);
   copier.copy_inputs();
   for (const NodeId id : backward.params()) copier.copy(id);
-  copier.for_each_needed([&](NodeId id) { copier.copy(id); });
+  copier.copy_needed();
   const NodeId first_update = step.size();
   const Span<Graph::Output> outputs = backward.outputs();
   Vec<Var> gradients{copier[outputs[0].id]};

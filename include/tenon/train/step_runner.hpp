@@ -6,6 +6,7 @@
 #include <tenon/core/thread_pool.hpp>
 #include <tenon/eval/evaluate.hpp>
 #include <tenon/exec/loaded_plan.hpp>
+#include <tenon/exec/reused_outputs.hpp>
 #include <tenon/exec/session.hpp>
 #include <tenon/exec/stages.hpp>
 #include <tenon/rewrite/bound.hpp>
@@ -33,17 +34,10 @@ public:
   }
 
 private:
-  struct InputType {
-    DType dtype = DType::f32;
-    Ints shape;
-  };
-
   bool is_planned_for(Span<Array> inputs) const {
     if (!plan_) return false;
     for (Index i = 0; i < inputs.size(); ++i)
-      if (!inputs[i].has_value() || inputs[i].dtype() != planned_[i].dtype ||
-          inputs[i].shape() != planned_[i].shape.span())
-        return false;
+      if (!has_type(inputs[i], planned_[i].dtype, planned_[i].shape)) return false;
     return true;
   }
 
@@ -73,7 +67,7 @@ private:
   Workspace workspace_;
   ConstantCache constants_;
   std::unique_ptr<LoadedPlan> plan_;
-  Vec<InputType> planned_;
+  Vec<ArrayType> planned_;
   std::optional<Session> session_;
 };
 

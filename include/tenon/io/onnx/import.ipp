@@ -71,7 +71,7 @@ inline Graph tidied(const Importer& importer) {
   const Ints uses = count_uses(importer.root);
   for (const NodeId id : importer.root.params())
     if (uses[id] != 0 || !importer.incidental_params.contains(id)) copier.copy(id);
-  copier.for_each_needed([&](NodeId id) { copier.copy(id); });
+  copier.copy_needed();
   copier.copy_outputs();
   return graph;
 }

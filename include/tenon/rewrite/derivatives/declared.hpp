@@ -57,8 +57,7 @@ constexpr DerivativeFault find_derivative_fault(Graph graph, NameSpan names, Der
   for (const std::string_view name : names)
     if (!fault_in_name(graph, name).empty()) return {fault_in_name(graph, name), name};
   if (!may_lack_derivative<Lazy>(graph)) return {};
-  Vec<Var> sources;
-  for (const NodeId id : resolve_names(graph, names)) sources.push_back({graph, id});
+  const Vec<Var> sources = values_at(graph, resolve_names(graph, names));
   Vec<Var> results;
   for (const Graph::Output& output : graph.outputs())
     if (results.empty() || kind == Derivative::jvp) results.push_back({graph, output.id});

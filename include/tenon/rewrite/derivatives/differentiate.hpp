@@ -14,7 +14,7 @@ enum class Derivative : std::uint8_t { grad, vjp, jvp, hvp, jacobian };
 constexpr std::string_view fault_in_name(const Graph& graph, std::string_view name) {
   if (name == "@inputs" || name == "@params") return {};
   const NodeId id = graph.find(name);
-  if (id == no_node) return "no input or weight has this name";
+  if (id == no_node) return "it is not an input or a weight";
   return is_floating(graph[id].dtype) ? "" : "it is not floating-point";
 }
 
@@ -80,7 +80,7 @@ constexpr Graph as_function(const Graph& graph) {
   Copier copier(graph, function);
   for (const NodeId id : concatenated(graph.inputs(), graph.params()))
     copier.bind(id, add_subgraph_input(function, graph[id].dtype, graph[id].shape));
-  copier.for_each_needed([&](NodeId id) { copier.copy(id); });
+  copier.copy_needed();
   copier.copy_outputs();
   return function;
 }
@@ -146,10 +146,7 @@ private:
 
   /// What to call `as_function(graph_)` with.
   constexpr Vec<Var> leaves() const {
-    Vec<Var> values;
-    for (const NodeId id : concatenated(graph_.inputs(), graph_.params()))
-      values.push_back({graph_, id});
-    return values;
+    return values_at(graph_, concatenated(graph_.inputs(), graph_.params()));
   }
   constexpr Index position_of(Var leaf) const {
     return leaf->payload + (leaf->is(ops::input) ? 0 : graph_.inputs().size());
@@ -193,7 +190,7 @@ constexpr Graph with_weights_of(const Graph& original, const Graph& derived) {
   for (const NodeId id : original.params())
     if (const NodeId own = derived.find(original[id].name); own != no_node)
       copier.bind(own, weights.copy(id));
-  copier.for_each_needed([&](NodeId id) { copier.copy(id); });
+  copier.copy_needed();
   copier.copy_outputs();
   return result;
 }

@@ -123,7 +123,7 @@ private:
   constexpr Vec<Var> pull_back_one_trip(Span<Var> arguments, Span<Var> seeds) const {
     Copier copier(body_, arguments[0].graph());
     for (Index i = 0; i < arguments.size(); ++i) copier.bind(body_.inputs()[i], arguments[i]);
-    copier.for_each_needed([&](NodeId id) { copier.copy(id); });
+    copier.copy_needed();
     Vec<Var> outputs;
     for (const Index i : moving_) outputs.push_back(copier[body_.outputs()[i - 1].id]);
     for (const Index i : seeded_items_) outputs.push_back(copier[body_.outputs()[1 + i].id]);

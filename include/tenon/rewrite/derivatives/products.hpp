@@ -5,8 +5,8 @@
 
 namespace tenon::inline TENON_ISA::detail::derivatives {
 
-/// `transpose(left) * right` or `left * transpose(right)` is the gradient of `operand`. If that is
-/// a transpose itself, the product is made the other way round and so needs no copy.
+/// `left * right`, as the gradient of `operand`. If that is a transpose, the product is made the
+/// other way round and so needs no copy.
 constexpr Var product_for(Var operand, Var left, Var right) {
   const bool is_swapped = operand->is(ops::transpose) && operand.rank() == 2 && left.rank() == 2;
   if (!is_swapped) return matmul(left, right);
@@ -104,7 +104,7 @@ constexpr Var window_sizes(Var pool) {
   const bool rounds_up = attributes.integer(4) != 0;
   const bool counts_padding = attributes.integer(5) != 0;
   const IntSpan kernel = attributes.list(3);
-  if (!rounds_up && (counts_padding || is_unpadded(attributes)))
+  if (!rounds_up && (counts_padding || !window.is_padded()))
     return graph.scalar(pool.dtype(), product(kernel));
 
   const Var one = graph.scalar(pool.dtype(), 1);
@@ -140,7 +140,7 @@ constexpr Var unpool_average(Match& m) {
   return reshape_like(spread_over_windows(shares, ones, m[x], Window(attributes), channels), m[x]);
 }
 
-/// `op` on the matched image and `dy`, with the matched node's window.
+/// `Operator` on the matched image and `dy`, with the matched node's window.
 template <const Op& Operator> constexpr Var at_largest(Match& m) {
   return m.graph().add_encoded(Operator, {m.root().operand(0), m[dy]}, m.root()->attributes);
 }

@@ -15,13 +15,6 @@ using namespace patterns;
 inline constexpr Variable dy = variable('d');
 inline constexpr Pattern<1> zero = number(0);
 
-/// x's extents on the axes from `first` up to `last`, each as a list of one int64.
-constexpr Vec<Var> extents_between(Var x, Index first, Index last) {
-  Vec<Var> extents;
-  for (Index axis = first; axis < last; ++axis) extents.push_back(extent_of(x, axis));
-  return extents;
-}
-
 constexpr Var reshape_like(Var value, Var like) {
   if (must_equal(value.shape(), like.shape())) return value;
   return reshape(value, shape_of(like));
@@ -40,15 +33,11 @@ constexpr Var sum_if_stretched(Var gradient, Index axis, Var extent) {
   return sum(reshape(gradient, concat(shape, 0)), {axis});
 }
 
-constexpr bool is_unpadded(Attributes window) {
-  const IntSpan pads = Window(window).pads;
-  return pads == Ints::filled(pads.size(), 0).span();
-}
-
 /// Without padding, every window of a max pool hands its share to one pixel. A sum over the pixels
 /// may then as well be over the windows, which are fewer.
 constexpr Var sum_of_gradient(Var gradient, IntSpan axes) {
-  bool sums_windows = gradient->is(ops::max_pool_gradient) && is_unpadded(gradient->attributes);
+  bool sums_windows =
+      gradient->is(ops::max_pool_gradient) && !Window(gradient->attributes).is_padded();
   for (Index axis = 2; axis < gradient.rank(); ++axis)
     sums_windows = sums_windows && axes.contains(axis);
   return sum(sums_windows ? gradient.operand(1) : gradient, axes, Reduced::keep);

@@ -88,8 +88,7 @@ struct Request {
 constexpr Ints shape_for_expansion(Var node, Index operand) {
   constexpr Index most_unrolled = 512;
   Ints shape = node.operand(operand).shape();
-  const bool is_recurrent = node->is(ops::rnn) || node->is(ops::gru) || node->is(ops::lstm);
-  if (is_recurrent && operand == 0 && shape[0] > most_unrolled) shape[0] = unknown;
+  if (is_recurrent(*node->op) && operand == 0 && shape[0] > most_unrolled) shape[0] = unknown;
   return shape;
 }
 

@@ -33,17 +33,19 @@ constexpr Var as_softmax(Match& m) {
   return softmax(m[x], m[s]->traced[0]);
 }
 
+// clang-format off
 template <class = void>
 inline constexpr auto activations = rule_set(
     rule("sigmoid", 1 / once(1 + exp(-x)), sigmoid(x), Changes::rounding),
-    rule("silu", either(x* once(sigmoid(x)), x / once(1 + exp(-x))), silu(x), Changes::rounding),
+    rule("silu", either(x * once(sigmoid(x)), x / once(1 + exp(-x))), silu(x), Changes::rounding),
     rule("gelu", gated(erf_gate(), 2), gelu(x), Changes::rounding),
     rule("gelu-tanh", gated(tanh_gate(), 2), gelu_tanh(x), Changes::rounding),
     rule("hard-swish", gated(clip(x + 3, 0, 6), 6), hard_swish(x), gives_floats, Changes::rounding),
     rule("hard-swish-from-hard-sigmoid",
-         x* once(clip(either(x* roughly(1. / 6), x / 6) + 0.5, 0, 1)), hard_swish(x), gives_floats,
-         Changes::rounding),
+         x * once(clip(either(x * roughly(1. / 6), x / 6) + 0.5, 0, 1)), hard_swish(x),
+         gives_floats, Changes::rounding),
     rule("softmax", as(y, exp(x - node(ops::reduce_max, x, s))) / node(ops::reduce_sum, y, s),
          as_softmax, Changes::rounding));
+// clang-format on
 
 } // namespace tenon::inline TENON_ISA::detail::rules

@@ -67,9 +67,10 @@ constexpr Var skip_expand(Match& m) {
   return reapply(m.root(), operands);
 }
 
+// clang-format off
 // The rule sets are templates so that only a program that uses one pays for evaluating it.
 template <class = void>
-inline constexpr auto algebra = rule_set( //
+inline constexpr auto algebra = rule_set(
 
     rule("double-negation", -(-x), x), rule("double-not", ~~x, x),
     rule("abs-of-abs", abs(abs(x)), abs(x)), rule("abs-of-negation", abs(-x), abs(x), gives_floats),
@@ -80,10 +81,11 @@ inline constexpr auto algebra = rule_set( //
     rule("integer-times-zero", x * 0, number(0), gives_integers),
     rule("integer-minus-itself", x - x, number(0), gives_integers),
     rule("over-power-of-two", x / uniform(c), multiply_by_reciprocal),
-    rule("merge-scales", once(x* uniform(a)) * uniform(b), merge_literal_scales, Changes::rounding),
+    rule("merge-scales", once(x * uniform(a)) * uniform(b), merge_literal_scales,
+         Changes::rounding),
     rule("first-power", pow(x, 1), x, gives_floats),
-    rule("square", pow(x, 2), x* x, gives_floats, Changes::rounding),
-    rule("cube", pow(x, 3), x* x* x, can_regroup, Changes::rounding),
+    rule("square", pow(x, 2), x * x, gives_floats, Changes::rounding),
+    rule("cube", pow(x, 3), x * x * x, can_regroup, Changes::rounding),
     rule("square-root", pow(x, 0.5), sqrt(x), gives_floats, Changes::both),
     rule("inverse-square-root", pow(x, -0.5), 1 / sqrt(x), can_regroup, Changes::both),
     rule("min-of-itself", min(x, x), x), rule("max-of-itself", max(x, x), x),
@@ -103,5 +105,6 @@ inline constexpr auto algebra = rule_set( //
     rule("cast-of-cast", node(ops::cast, as(y, node(ops::cast, x))), skip_inner_cast),
     rule("implicit-expand", user_of(is_elementwise, as(y, node(ops::expand, x, any))),
          skip_expand));
+// clang-format on
 
 } // namespace tenon::inline TENON_ISA::detail::rules

@@ -141,9 +141,8 @@ constexpr Var fold_pad_into_pool(Match& m) {
         greater_of(window.pad_before(axis), window.pad_after(axis)) >= attributes.list(3)[axis])
       return m.decline("a window might hold only padding");
   if (root->is(ops::average_pool)) {
-    for (const Index amount : Window(root->attributes).pads)
-      if (amount != 0 && attributes.integer(5) == 0)
-        return m.decline("the pool's own padding does not count");
+    if (Window(root->attributes).is_padded() && attributes.integer(5) == 0)
+      return m.decline("the pool's own padding does not count");
     words.back() = 1;
   }
   return m.graph().add_encoded(*root->op, {m[x]}, attributes);
@@ -152,12 +151,13 @@ constexpr Var fold_pad_into_pool(Match& m) {
 inline constexpr auto weighted = once(as(p, node(is_product, varying(x), fixed(w))));
 inline constexpr auto affine = either(weighted, once(weighted + fixed(b)));
 
+// clang-format off
 template <class = void>
 inline constexpr auto folding = rule_set(
     rule("fold-batch-norm",
          node(ops::batch_norm, affine, fixed(any), fixed(any), fixed(any), fixed(any)),
          fold_batch_norm, Changes::both),
-    rule("fold-output-scale", affine* fixed(s), fold_output_scale, Changes::both),
+    rule("fold-output-scale", affine * fixed(s), fold_output_scale, Changes::both),
     rule("fold-output-divisor", affine / fixed(s), fold_output_scale, Changes::both),
     rule("fold-input-scale",
          node(is_product, once(as(y, either(varying(x) * fixed(s), varying(x) / fixed(s)))),
@@ -175,5 +175,6 @@ inline constexpr auto folding = rule_set(
     rule("pad-into-max-pool",
          node(ops::max_pool, as(y, node(ops::pad, x, s, -std::numeric_limits<double>::infinity()))),
          fold_pad_into_pool));
+// clang-format on
 
 } // namespace tenon::inline TENON_ISA::detail::rules

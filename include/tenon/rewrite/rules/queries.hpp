@@ -1,4 +1,4 @@
-// Questions that several rule sets ask. The rules themselves live in `detail::rules`.
+// Questions, patterns and builders that several rule sets share.
 #pragma once
 
 #include <tenon/ir/rebuild.hpp>

@@ -19,9 +19,11 @@ constexpr Var scale_blocks(Match& m) {
 
 inline constexpr auto sparse_tensor = as(w, node(ops::block_sparse));
 
+// clang-format off
 template <class = void>
 inline constexpr auto sparse =
-    rule_set(rule("scale-sparse", sparse_tensor* s, scale_blocks, Changes::both),
+    rule_set(rule("scale-sparse", sparse_tensor * s, scale_blocks, Changes::both),
              rule("divide-sparse", sparse_tensor / s, scale_blocks, Changes::both));
+// clang-format on
 
 } // namespace tenon::inline TENON_ISA::detail::rules
