@@ -1,4 +1,6 @@
 // Sparse products with their patterns compiled in.
+#include <tenon/runtime.hpp>
+
 #include "support.hpp"
 
 using namespace support;
@@ -50,4 +52,19 @@ TEST_CASE("a pattern that is part of the graph, and one that arrives with each r
   const Profile profile =
       check_session(jit_session(given), {matrix.values, matrix.columns, matrix.row_starts, x});
   CHECK(count_steps(profile, "jit", "sparse_matmul") == 0);
+}
+
+TEST_CASE("native loops compile their own sparse patterns in") {
+  Graph g;
+  const Var x = g.input("x", DType::f32, {1, 24});
+  const auto step = [](Var trip, Span<Var> state, Span<Var> given) {
+    return Vec<Var>{trip < 9, tanh(matmul(state[0], given[0]))};
+  };
+  for (const unsigned seed : {1U, 2U}) {
+    const Var weight = g.param(Text("w", Index{seed}), random_array(DType::f32, {24, 24}, seed));
+    g.output(Text("y", Index{seed}), loop(g.scalar(DType::i64, 3), {x}, {weight}, step)[0]);
+  }
+  const Profile profile = check_generated(sparsify(g, {.prune = 0.8, .force = true}),
+                                          {random_array(DType::f32, {1, 24}, 3)}, 1e-4);
+  CHECK(count_steps(profile, "jit", "sparse_matmul") == 6);
 }

@@ -66,9 +66,9 @@ constexpr auto chosen_or_squared = graph([](Graph& g) {
 } // namespace
 
 TEST_CASE("branches and loops take sparse values, and give dense ones") {
-  const Vec<Array> y = Session(chosen_or_squared).run({Array::of<bool>({}, {true})});
-  support::check_close(y[0].view(), Array::of<float>({2, 2}, {0, 2, 3, 0}).view(), 0);
-  support::check_close(y[1].view(), Array::of<float>({2, 2}, {6, 0, 0, 6}).view(), 0);
+  const auto [chosen, squared] = Model<chosen_or_squared>()(Tensor<bool>{true});
+  support::check_close(chosen.array().view(), Array::of<float>({2, 2}, {0, 2, 3, 0}).view(), 0);
+  support::check_close(squared.array().view(), Array::of<float>({2, 2}, {6, 0, 0, 6}).view(), 0);
 }
 
 TEST_CASE("a value known at run time has its format, which is printed and checked") {

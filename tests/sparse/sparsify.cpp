@@ -81,6 +81,28 @@ TEST_CASE("a weight that is computed, or that others read too, becomes sparse") 
   CHECK(sparse.weight("tied").rank() == 3);
 }
 
+TEST_CASE("products inside loops and branches become sparse") {
+  Dice dice(6);
+  Graph dense;
+  const auto weight = [&](const char* name) {
+    return dense.param(name, dice.thin(DType::f32, {6, 6}, 40));
+  };
+  const auto step = [](Var trip, Span<Var> state, Span<Var> given) {
+    const Var next = if_else(
+        trip < 1, {tanh(matmul(state[0], given[0])), given[1]},
+        [](Span<Var> x) { return Vec<Var>{linear(x[0], x[1])}; },
+        [](Span<Var> x) { return Vec<Var>{-x[0]}; })[0];
+    return Vec<Var>{trip < 9, matmul(next, given[2]) + sum(given[2], {0})};
+  };
+  dense.output("y", loop(dense.scalar(DType::i64, 3), {dense.input("x", DType::f32, {5, 6})},
+                         {weight("a"), weight("b"), weight("summed")}, step)[0]);
+  const Graph sparse = forced(dense, {2, 1});
+  CHECK(sparse.params().size() == 9);
+  // Three trips read the first weight and one the second. The third is needed dense.
+  CHECK(count_steps(check_equals_dense(sparse, dense), "sparse") == 4);
+  CHECK(to_text(forced(sparse, {4, 1})).view() == to_text(forced(dense, {4, 1})).view());
+}
+
 TEST_CASE("gradients through sparse layers match finite differences") {
   for (unsigned seed = 0; seed < 12; ++seed) {
     Dice dice(seed);

@@ -13,6 +13,7 @@
 #include <tenon/ir/print.hpp>
 #include <tenon/ops/control.hpp>
 #include <tenon/ops/non_zero.hpp>
+#include <tenon/plan/sparse_arguments.hpp>
 #include <tenon/rewrite/bound.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
@@ -29,7 +30,7 @@ struct ProgramOptions {
 class Program {
 public:
   Program(Graph graph, const ProgramOptions& options)
-      : graph_(collect_what_is_appended(std::move(graph))), options_(options),
+      : graph_(with_fast_control(std::move(graph))), options_(options),
         stages_(cut_into_stages(graph_)), caches_(stages_.size()),
         stored_(Vec<Array>::filled(graph_.size(), {})) {
     for (const Stage& stage : stages_) {
@@ -76,6 +77,11 @@ public:
   }
 
 private:
+  static Graph with_fast_control(Graph graph) {
+    pass_sparse_arguments(graph);
+    return collect_what_is_appended(std::move(graph));
+  }
+
   struct Values {
     const Program& program;
     Span<Array> inputs;

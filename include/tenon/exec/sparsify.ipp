@@ -2,7 +2,7 @@
 
 #include <tenon/exec/sparsify.hpp>
 #include <tenon/exec/time_layer.hpp>
-#include <tenon/plan/sparse_products.hpp>
+#include <tenon/plan/sparse_arguments.hpp>
 #include <tenon/rewrite/sparsity/blocks.hpp>
 #include <tenon/rewrite/sparsity/choice.hpp>
 #include <tenon/rewrite/sparsity/rules.hpp>
@@ -13,10 +13,43 @@ namespace detail {
 /// Marks a model whose formats were chosen by timing, so that the cost model leaves them alone.
 inline constexpr std::string_view tuned_key = "tenon.sparsity_tuned";
 
+/// The graph, followed by one execution of each body of its loops and branches, which shows the
+/// products in those with the weights that they are given.
+inline Graph with_bodies_opened(Graph graph) {
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node node = graph[id];
+    if (!is_control(node)) continue;
+    for (const Graph& body : Vec<Graph>(graph.subgraphs(node))) {
+      if (!body.params().empty()) continue;
+      Vec<Var> inputs;
+      for (const NodeId input : body.inputs()) {
+        const Index operand = inputs.size() + 1;
+        Text name('%', graph.size());
+        while (graph.find(name) != no_node) name += '%';
+        if (operand >= first_invariant_operand(node))
+          inputs.push_back({graph, node.operands[operand]});
+        else inputs.push_back(graph.input(name, body[input].dtype, body[input].shape));
+      }
+      try {
+        for (const Var result : inline_graph(graph, body, inputs)) graph.output("", result);
+      } catch (const Error&) {
+        continue; // the body does not suit these operands, and may never run
+      }
+    }
+  }
+  return graph;
+}
+
 class Sparsifier {
 public:
   Sparsifier(const Graph& graph, const SparsifyOptions& options)
-      : graph_(graph), options_(options), layers_(find_layers(graph)) {}
+      : given_(graph), graph_(with_bodies_opened(graph)), options_(options),
+        layers_(find_layers(graph_)) {
+    std::erase_if(layers_,
+                  [&](const WeightedLayer& layer) { return layer.source() >= graph.size(); });
+  }
+
+  Graph with_dense_weights() const { return densified(given_, layers_); }
 
   Graph with_pruned_weights() const {
     std::vector<WeightedLayer> cut = layers_;
@@ -25,7 +58,7 @@ public:
              (is_depthwise(layer) && !options_.force);
     });
     const BlockShape block = options_.block.value_or(BlockShape{4, 1});
-    return with_sources(graph_, cut, [&](Graph& target, std::size_t i) {
+    return with_sources(given_, cut, [&](Graph& target, std::size_t i) {
       Graph scratch;
       const Var weight =
           scratch.param("w", pruned(weight_of(graph_, cut[i]), block, options_.prune));
@@ -56,7 +89,7 @@ public:
     }
     if (chooser.total() > 0) report.gain = dense / chooser.total();
 
-    return store_sparse(graph_, chosen, [&](Graph& target, std::size_t i) {
+    return store_sparse(given_, graph_, chosen, [&](Graph& target, std::size_t i) {
       return sparse_param(target, new_name(chosen[i]), weights[i]);
     });
   }
@@ -220,7 +253,8 @@ private:
     return costs;
   }
 
-  const Graph& graph_;
+  const Graph& given_;
+  const Graph graph_; ///< the same with its bodies opened
   const SparsifyOptions& options_;
   std::vector<WeightedLayer> layers_;
 };
@@ -240,7 +274,7 @@ TENON_DECL Graph sparsify(const Graph& graph, const SparsifyOptions& options) {
   check_options(graph, options);
   Graph result = graph;
   if (options.block || options.prune > 0 || options.tune) {
-    result = densified(graph);
+    result = Sparsifier(graph, options).with_dense_weights();
     for (Index i = result.metadata.size() - 1; i >= 0; --i)
       if (result.metadata[i].key.view() == tuned_key) result.metadata.erase(i);
   }

@@ -17,9 +17,6 @@ TENON_DECL std::optional<Graph> isolate_control(const Graph& graph, const Node& 
                                                 Span<Array> operands, Span<bool> is_signature,
                                                 const RewriteOptions& rewrites);
 
-/// The first operand of a loop or branch that every execution of a subgraph gets unchanged.
-TENON_DECL Index first_invariant_operand(const Node& node);
-
 } // namespace tenon::inline TENON_ISA::detail
 
 #ifndef TENON_SEPARATE_COMPILATION

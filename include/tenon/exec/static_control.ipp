@@ -8,10 +8,6 @@
 
 namespace tenon::inline TENON_ISA::detail {
 
-TENON_DECL Index first_invariant_operand(const Node& node) {
-  return node.is(ops::loop) ? 2 + node.attributes.integer(0) : 1;
-}
-
 inline Var add_specialized_control(const Graph& owner, const Node& node, Span<Var> operands);
 
 /// Input `i` of a subgraph stands for operand `i + 1`, but a loop's first counts its trips.

@@ -31,6 +31,12 @@ constexpr bool is_control(const Node& node) {
   return node.is(ops::if_else) || node.is(ops::loop) || node.is(loop_batch);
 }
 
+/// The first operand of a loop or branch that every execution of a subgraph gets unchanged. Operand
+/// `i + 1` is the subgraph's input `i`.
+constexpr Index first_invariant_operand(const Node& node) {
+  return node.is(ops::if_else) ? 1 : 2 + node.attributes.integer(0);
+}
+
 /// Its operands are the condition, the most trips, the number of the trip, and the stacks of items,
 /// which the arena must keep from the first trip on.
 struct BeginRepeatStep {

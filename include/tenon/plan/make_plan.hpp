@@ -6,6 +6,7 @@
 #include <tenon/ops/softmax.hpp>
 #include <tenon/plan/arena.hpp>
 #include <tenon/plan/lowerings.hpp>
+#include <tenon/plan/sparse_arguments.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
 
@@ -47,6 +48,7 @@ constexpr Graph expand_for_kernels(const Graph& graph) {
 
 constexpr void expand_until_plannable(Graph& graph) {
   while (!is_plannable(graph)) graph = expand_for_kernels(graph);
+  pass_sparse_arguments(graph);
   claim_sparse_products(graph);
 }
 

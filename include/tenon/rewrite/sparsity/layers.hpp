@@ -106,13 +106,13 @@ inline std::string_view name_of_weight(const Graph& graph, NodeId id) {
   return graph[id].is(ops::param) ? graph[id].name : origin;
 }
 
-/// The graph with its sparse weights stored dense again.
-inline Graph densified(const Graph& graph) {
+/// The graph with those layers' sparse weights stored dense again.
+inline Graph densified(const Graph& graph, const std::vector<WeightedLayer>& layers) {
   const auto is_weight = [&](NodeId id) { return graph[id].is(ops::param); };
   Vec<bool> is_replaced = Vec<bool>::filled(graph.size(), false);
   Vec<bool> is_dropped = is_replaced;
   const Ints uses = count_uses(graph);
-  for (const WeightedLayer& layer : find_layers(graph)) {
+  for (const WeightedLayer& layer : layers) {
     if (!graph[layer.source()].is(ops::block_sparse)) continue;
     // The dense weight takes the name of the values, so nothing else may read those.
     Ints path{graph[layer.source()].operands[0]};

@@ -25,10 +25,11 @@ inline bool has_views_of(Var value, const Graph& graph, const WeightedLayer& lay
   return value->is(chosen_weight);
 }
 
-/// `declare(target, i)` adds the sparse weight of `layers[i]`, laid out as `weight_of` has it.
+/// `declare(target, i)` adds the sparse weight of `layers[i]`, laid out as `weight_of` has it. The
+/// layers were found in `opened`, which begins with the nodes of `graph`.
 template <class Declare>
-Graph store_sparse(const Graph& graph, const std::vector<WeightedLayer>& layers,
-                   const Declare& declare) {
+Graph store_sparse(const Graph& graph, const Graph& opened,
+                   const std::vector<WeightedLayer>& layers, const Declare& declare) {
   using namespace rules;
   const auto number_of = [](Var chosen) {
     return static_cast<std::size_t>(chosen->attributes.integer(0));
@@ -38,7 +39,7 @@ Graph store_sparse(const Graph& graph, const std::vector<WeightedLayer>& layers,
     while (is_rearrangement(*source->op)) source = source.operand(0);
     if (!source->is(chosen_weight)) return m.decline("the weight was not chosen");
     const WeightedLayer& layer = layers[number_of(source)];
-    if (m.root()->operands[layer.side] != m[w].id() || !has_views_of(m[w], graph, layer))
+    if (m.root()->operands[layer.side] != m[w].id() || !has_views_of(m[w], opened, layer))
       return m.decline("another product decided how the weight is laid out");
     const Var operand = as_operand(layer, declare(m.graph(), number_of(source)));
     m.graph().set_origin(m.root()->name);
@@ -47,7 +48,7 @@ Graph store_sparse(const Graph& graph, const std::vector<WeightedLayer>& layers,
   // Whatever else read the weight reads a view of the same blocks, so tied weights stay tied.
   const auto share = [&](Match& m) {
     const std::size_t number = number_of(m.root());
-    return as_source(graph, layers[number], declare(m.graph(), number));
+    return as_source(opened, layers[number], declare(m.graph(), number));
   };
   const auto swapping = rule_set(ClosureRule::of("sparse-product", user_of(is_product, fixed(w)),
                                                  &swap_operand, Changes::both));
