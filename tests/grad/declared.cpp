@@ -8,9 +8,9 @@ using namespace cases;
 namespace {
 
 constexpr auto small_net = graph([](Graph& g) {
-  const auto image = input<float, 1, 4, 6, 6>(g, "image");
+  const auto image = input<float, 1, 4, 12, 11>(g, "image");
   const auto filters = param<float, 4, 1, 3, 3>(g, "filters");
-  const auto pooled = max_pool(relu(conv<{.pad = 1, .groups = 4}>(image, filters)));
+  const auto pooled = max_pool(relu(conv<{.stride = 2, .pad = 1, .groups = 4}>(image, filters)));
   return tanh(linear(flatten(pooled), param<float, 3, 36>(g, "head")));
 });
 
@@ -24,9 +24,9 @@ constexpr auto squares = graph([](Graph& g) {
 TEST_CASE("a declared gradient is the one taken at run time") {
   const Weights weights = initial_weights(small_net);
   Model<grad<"@inputs", "filters">(small_net)> backward(weights);
-  const Array image = support::random_array(DType::f32, {1, 4, 6, 6}, 1);
+  const Array image = support::random_array(DType::f32, {1, 4, 12, 11}, 1);
   const auto [scores, by_image, by_filters] =
-      backward(View<float, Shape<1, 4, 6, 6>>(image.values<float>().data()));
+      backward(View<float, Shape<1, 4, 12, 11>>(image.values<float>().data()));
 
   Graph bound = small_net;
   for (const auto& [name, value] : weights) bound.set_weight(name, value);

@@ -65,6 +65,10 @@ template <class T> Operand<T> matrix(Random& random, IntSpan shape, Strides stri
   return operand;
 }
 
+template <auto Make> struct Sharing : Fixed<Make> {
+  static constexpr bool shares_code = true;
+};
+
 template <Index Rows, Index Cols, Strides A, Strides B, Strides Y> void check_fixed() {
   constexpr auto make = [] {
     const MapProgram program = Y.row * Y.col == 0 ? summed(mixed_program()) : mixed_program();
@@ -75,7 +79,9 @@ template <Index Rows, Index Cols, Strides A, Strides B, Strides Y> void check_fi
   const Ints shape{Rows, Cols};
   Operands x{shape, matrix<float>(random, shape, A), matrix<float>(random, shape, B),
              matrix<std::int8_t>(random, shape, {0, 0}), matrix<float>(random, shape, Y)};
+  Operands again = x;
   check_mixed(Fixed<make>{}, x);
+  check_mixed(Sharing<make>{}, again);
 }
 
 template <class T>

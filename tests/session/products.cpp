@@ -193,15 +193,18 @@ TEST_CASE("the gradient of max pooling, with ties and NaN") {
   }
 }
 
-TEST_CASE("the gradient of max pooling, with square windows that tile the image or overlap") {
-  for (unsigned seed = 0; seed < 24; ++seed) {
+TEST_CASE("max pooling and its gradient, with square windows that tile the image or overlap") {
+  for (unsigned seed = 0; seed < 60; ++seed) {
     CAPTURE(seed);
     Trial trial(seed);
-    const Var x = tenon::floor(trial.operand(trial.shape({2, trial.between(16, 40)}, 2, 5, 8)) * 2);
+    const int channels = seed % 3 == 0 ? trial.between(16, 40) : 16 * trial.between(1, 2);
+    const Var x = tenon::floor(trial.operand(trial.shape({2, channels}, 2, 5, 8)) * 2);
     const Var forward = max_pool(x, {.window = trial.between(2, 3),
-                                     .stride = trial.between(2, 3),
+                                     .stride = trial.between(1, 3),
+                                     .pad = trial.between(0, 1),
+                                     .dilation = seed % 5 == 0 ? 2 : 1,
                                      .rounds_up = trial.between(0, 1) == 0});
-    const Var gradient = trial.operand(forward.shape());
+    const Var gradient = forward + trial.operand(forward.shape());
     trial.check(x.graph().add_encoded(ops::max_pool_gradient, {x, gradient}, forward->attributes));
   }
 }
