@@ -11,6 +11,7 @@
 #include <tenon/ops/block_sparse.hpp>
 #include <tenon/plan/print_plan.hpp>
 #include <tenon/rewrite/bound.hpp>
+#include <tenon/rewrite/sparsity/blocks.hpp>
 
 #include "format.hpp"
 #include "inputs.hpp"
@@ -79,13 +80,6 @@ void print_interface(const Graph& graph) {
   print_section("Outputs", outputs, "ll");
 }
 
-Index count_zeros(const Array& weight) {
-  Index zeros = 0;
-  for (Index i = 0, count = weight.size(); i < count; ++i)
-    zeros += weight.get<double>(i) == 0 ? 1 : 0;
-  return zeros;
-}
-
 std::string percent(Index part, Index whole) {
   return decimals(100 * static_cast<double>(part) / static_cast<double>(std::max<Index>(whole, 1)),
                   1) +
@@ -136,12 +130,6 @@ void print_weights(const Graph& graph) {
   print_section("Sparse weights", blocked, "llrr");
   print_section("Weights that are mostly zero", sparse, "llr");
   if (!sparse.empty()) print_sparse_gain(graph);
-}
-
-bool has_fixed_sizes(const Graph& graph) {
-  for (NodeId id = 0; id < graph.size(); ++id)
-    if (!graph[id].is_static() || graph[id].op->kind == Op::Kind::dynamic) return false;
-  return true;
 }
 
 void print_cost(const Plan& plan) {

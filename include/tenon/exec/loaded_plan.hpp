@@ -16,6 +16,13 @@ using ConstantCache = std::map<Hash, std::weak_ptr<Buffer>>;
 
 using StepFunction = Status (*)(const AnySpec&, const Arguments&);
 
+/// Whether every size is known before a run, and nothing branches or loops.
+inline bool has_fixed_sizes(const Graph& graph) {
+  for (NodeId id = 0; id < graph.size(); ++id)
+    if (!graph[id].is_static() || graph[id].op->kind == Op::Kind::dynamic) return false;
+  return true;
+}
+
 /// `make_plan`, compiled once.
 TENON_DECL Plan plan_at_run_time(Graph& graph, const PlanOptions& options);
 

@@ -1,4 +1,4 @@
-// Reads the text headers of weight files: JSON, and the Python literals of .npy.
+// The headers of weight files: JSON, the Python literals of .npy, and little-endian lengths.
 #pragma once
 
 #include <charconv>

@@ -110,4 +110,8 @@ constexpr Var slice(Var x, Index axis, Index start, Index end = to_end, Index st
                                 graph.integers({step})});
 }
 
+namespace detail {
+constexpr Var flipped(Var x, Index axis) { return slice(x, axis, -1, to_end, -1); }
+} // namespace detail
+
 } // namespace tenon::inline TENON_ISA

@@ -49,6 +49,11 @@ struct Window {
       if (amount != 0) return true;
     return false;
   }
+  /// As `pad` takes them: with none for the batch and the channels.
+  constexpr Ints pads_on_every_axis() const {
+    return concatenated(concatenated({0, 0}, pads.first(axes())),
+                        concatenated({0, 0}, pads.from(axes())));
+  }
 
   /// The distance from a window's first tap to just past its last.
   constexpr Index reach(Index axis, Index taps) const { return (taps - 1) * dilations[axis] + 1; }

@@ -41,18 +41,12 @@ private:
     return true;
   }
 
-  static bool is_fixed(const Graph& graph) {
-    for (NodeId id = 0; id < graph.size(); ++id)
-      if (!graph[id].is_static() || graph[id].op->kind == Op::Kind::dynamic) return false;
-    return true;
-  }
-
   void plan_for(Span<Array> inputs, const RunContext& context) {
     check_inputs(graph_, inputs);
     const Vec<bool> is_signature = Vec<bool>::filled(inputs.size(), false);
     Graph special =
         simplify_bound(specialize(simplify_bound(graph_, {}), inputs, is_signature), {});
-    if (!is_fixed(special)) {
+    if (!has_fixed_sizes(special)) {
       session_.emplace(graph_, SessionOptions{.threads = threads_});
       return;
     }

@@ -70,9 +70,7 @@ inline Vec<Var> conv_as_products(Span<Var> operands, Attributes attributes) {
   const Window window(attributes);
   const Index groups = attributes.integer(3);
   const IntSpan kernel = operands[1].shape().from(2);
-  const Ints before = concatenated({0, 0}, window.pads.first(window.axes()));
-  const Ints after = concatenated({0, 0}, window.pads.from(window.axes()));
-  const Var padded = pad(operands[0], concatenated(before, after));
+  const Var padded = pad(operands[0], window.pads_on_every_axis());
   const Index outputs = operands[1].extent(0);
   const Index inputs = operands[1].extent(1);
   const Var weights = reshape(operands[1], {groups, outputs / groups, inputs, product(kernel)});

@@ -74,14 +74,8 @@ struct Sliding {
   constexpr Sliding(Var over, Attributes attributes)
       : image(over), window(attributes), pads(window.pads), groups(attributes.integer(3)) {
     if (are_within(pads, 0)) return;
-    image = pad(image, on_every_axis(window));
+    image = pad(image, window.pads_on_every_axis());
     pads = Ints::filled(pads.size(), 0);
-  }
-
-  /// A window's padding, with none for the batch and the channels.
-  static constexpr Ints on_every_axis(const Window& window) {
-    return concatenated(concatenated({0, 0}, window.pads.first(window.axes())),
-                        concatenated({0, 0}, window.pads.from(window.axes())));
   }
 
   constexpr Var convolved(Var weight) const {
@@ -113,7 +107,7 @@ constexpr Var window_sizes(Var pool) {
   Var counted = expand(one, concat(plane, 0));
   Ints pads = window.pads;
   if (counts_padding) {
-    counted = pad(counted, Sliding::on_every_axis(window), PadMode::constant, 1);
+    counted = pad(counted, window.pads_on_every_axis(), PadMode::constant, 1);
     pads = Ints::filled(pads.size(), 0);
   }
   for (Index axis = 0; axis < window.axes() && rounds_up; ++axis)

@@ -80,6 +80,4 @@ constexpr Var slice_between(Var x, Var starts, Var ends, IntSpan axes) {
                                 graph.integers(Ints::filled(axes.size(), 1))});
 }
 
-constexpr Var flipped(Var x, Index axis) { return slice(x, axis, -1, to_end, -1); }
-
 } // namespace tenon::inline TENON_ISA::detail::derivatives

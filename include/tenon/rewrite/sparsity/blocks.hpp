@@ -8,12 +8,16 @@
 
 namespace tenon::inline TENON_ISA::detail {
 
-inline double fraction_of_zeros(const Array& weight) {
+inline Index count_zeros(const Array& weight) {
   const ArrayView elements = weight.view();
   const Index count = elements.size();
   Index zeros = 0;
   for (Index i = 0; i < count; ++i) zeros += elements.get<double>(i) == 0 ? 1 : 0;
-  return static_cast<double>(zeros) / static_cast<double>(count);
+  return zeros;
+}
+
+inline double fraction_of_zeros(const Array& weight) {
+  return static_cast<double>(count_zeros(weight)) / static_cast<double>(weight.size());
 }
 
 /// The sum of squares of each block. It is zero only if they all are, and never NaN.

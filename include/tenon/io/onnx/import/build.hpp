@@ -153,8 +153,6 @@ inline Var move_axis(Var x, Index from, Index to) {
   return transpose(x, order);
 }
 
-inline Var flipped(Var x, Index axis) { return slice(x, axis, -1, to_end, -1); }
-
 inline Var stack(Span<Var> parts, Index axis) {
   Vec<Var> raised;
   for (const Var part : parts) raised.push_back(unsqueeze(part, {axis}));
