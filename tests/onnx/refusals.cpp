@@ -92,6 +92,19 @@ TEST_CASE("malformed operands and attributes are refused") {
   refuses(node("Split", {"v"}, {"y", "z"}, {integer("num_outputs", 3)}), "'num_outputs'");
 }
 
+TEST_CASE("a result with too many elements or axes is refused") {
+  // Evaluated by the compiler, where an overflow would be an error.
+  static_assert(!detail::is_traceable(DType::i64, {Index{1} << 32, Index{1} << 32}));
+  const auto column_and_row = {typed("a", {"4294967296", "1"}, DType::i64),
+                               typed("b", {"4294967296"}, DType::i64)};
+  CHECK_FAILS(imported(model(graph(column_and_row, {node("Add", {"a", "b"}, {"y"})}))),
+              "too large");
+  CHECK_FAILS(
+      import_nodes({node("Unsqueeze", {"v"}, {"y"}, {integers("axes", detail::iota(0, max_rank))})},
+                   11),
+      "more axes than TENON_MAX_RANK");
+}
+
 TEST_CASE("functions may not recurse, or expand without bound") {
   const auto in_a_ring = [](int i) { return detail::join('f', (i + 1) % 2); };
   CHECK_FAILS(imported(with_functions(2, in_a_ring)), "the function 'f0' calls itself");

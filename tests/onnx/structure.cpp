@@ -26,6 +26,10 @@ TEST_CASE("floating-point initializers are weights in file order, even if listed
   CHECK(run(loaded, {floats({1, 1})}) == Values{12, 23});
   loaded.set_weight("a/b:0", floats({0, 1}));
   CHECK(run(loaded, {floats({1, 1})}) == Values{10, 21});
+  loaded.set_weight("a/b:0", Array::of<BFloat16>({2}, {BFloat16(0.5F), BFloat16(-2.F)}));
+  CHECK(run(loaded, {floats({1, 1})}) == Values{10.5, 18});
+  CHECK_FAILS(loaded.set_weight("a/b:0", list({1, 2})),
+              "is int64[2], but the model needs float32[2]");
 }
 
 TEST_CASE("scales that decide a shape are fixed at load") {

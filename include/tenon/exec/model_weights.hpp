@@ -25,19 +25,10 @@ inline Weights with_sparse_weights_fitted(const PortTable& table, Weights given)
   return given;
 }
 
-/// 16-bit floats widen to single precision exactly, so they are accepted for it.
-inline bool is_accepted_as(const Array& given, DType dtype, IntSpan shape) {
-  const bool widens = dtype == DType::f32 && is_half_type(given.dtype());
-  return given.has_value() && given.shape() == shape && (given.dtype() == dtype || widens);
-}
-
 /// What the steps read on every call is copied, so that the caller's arrays no longer matter.
 inline Array own_weight(const Array& given, const FrozenPort& port) {
-  if (given.dtype() == port.dtype)
-    return port.is_read_by_steps || given.is_borrowed() ? given.clone() : given;
-  Array widened = Array::uninitialized(port.dtype, given.shape());
-  for (Index i = 0; i < given.size(); ++i) widened.set(i, given.get<float>(i));
-  return widened;
+  if (given.dtype() != port.dtype) return weight_as(port.dtype, given);
+  return port.is_read_by_steps || given.is_borrowed() ? given.clone() : given;
 }
 
 /// `current` with the weights that `given` names replaced. Every problem is reported at once.

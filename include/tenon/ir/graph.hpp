@@ -13,8 +13,10 @@ constexpr bool is_valid_shape(IntSpan shape) {
   return shape.size() <= max_rank && is_countable(shape);
 }
 
+/// Shape rules ask this of results that have yet to be found valid.
 constexpr bool is_traceable(DType dtype, IntSpan shape) {
-  return !is_floating(dtype) && is_static(shape) && product(shape) <= max_traced_size;
+  return !is_floating(dtype) && is_static(shape) && is_valid_shape(shape) &&
+         product(shape) <= max_traced_size;
 }
 
 } // namespace detail
@@ -91,7 +93,8 @@ constexpr void Graph::run_shape_rule(const Op& op, Inference& inference) {
   op.infer(inference);
   inference.require(!inference.results_.empty(), "has no result");
   for (const Inference::Result& result : inference.results_)
-    inference.require(detail::is_valid_shape(result.shape), "result is negative or too large");
+    if (inference.require(result.shape.size() <= max_rank, "more axes than TENON_MAX_RANK"))
+      inference.require(detail::is_valid_shape(result.shape), "result is negative or too large");
 }
 
 constexpr Var Graph::add_encoded(const Op& op, Span<Var> operands, Attributes attributes,

@@ -5,6 +5,7 @@
 // way in; an equal node is shared rather than added again. A transformation builds a new graph.
 #pragma once
 
+#include <tenon/core/weights.hpp>
 #include <tenon/ir/inference.hpp>
 #include <tenon/ir/node_table.hpp>
 #include <tenon/ir/text.hpp>
@@ -140,13 +141,14 @@ public:
     return values_[parameter.payload];
   }
   const Array& weight(std::string_view name) const { return value_of(param_named(name)); }
-  /// Binds or replaces a parameter's value, which must have its type and shape.
+  /// Binds or replaces a parameter's value, which must have its type and shape. 16-bit floats
+  /// are widened for a float32 parameter.
   void set_weight(std::string_view name, const Array& value) {
     const Node& node = param_named(name);
-    if (!value.has_value() || value.dtype() != node.dtype || value.shape() != node.shape)
+    if (!detail::is_accepted_as(value, node.dtype, node.shape))
       detail::fail("weight '", name, "' is ", detail::describe(value.dtype(), value.shape()),
                    ", but the model needs ", detail::describe(node.dtype, node.shape));
-    values_[node.payload] = value;
+    values_[node.payload] = detail::weight_as(node.dtype, value);
   }
 
   /// Nodes added from now on carry this name in messages and profiles.
