@@ -62,6 +62,18 @@ TEST_CASE("an archive is unpacked only as far as needed, and within the memory l
               "not a .npy, .npz or TensorProto file but a text file");
 }
 
+TEST_CASE("a loop that collects small items stops at the memory limit") {
+  const proto::Graph body =
+      graph({typed("i", {}, DType::i64), typed("on", {}, DType::boolean)}, {}, {"on", "i"});
+  const ModelFolder folder(
+      model(graph({}, {node("Loop", {"", ""}, {"y"}, {subgraph("body", body)})})));
+  // At the bound on trips, the items would take 8 MB.
+  for (const char* backend : {"reference", "kernels", "auto"})
+    check_fails({"run", folder.file, "--backend", backend, "--max-memory", "1", "--max-iterations",
+                 "1000000"},
+                1, "out of memory");
+}
+
 TEST_CASE("a save that runs out of room, or is killed, leaves the old file whole") {
   proto::Model source = model(graph({typed("x", {"1"})}, {node("Add", {"x", "w"}, {"y"})}));
   const Array weight(DType::f32, {10'000});

@@ -62,5 +62,10 @@ inline void reserve_memory(Index bytes) {
        memory_limit());
 }
 
+inline void require_free_memory(Index bytes) {
+  reserve_memory(bytes);
+  release_memory(bytes);
+}
+
 } // namespace detail
 } // namespace tenon::inline TENON_ISA

@@ -174,13 +174,21 @@ private:
     Index stack_axes = 0;
 
     IntSpan shape() const { return elements.shape().from(stack_axes); }
+    Index bytes() const {
+      return Index{sizeof(Items)} + buffer_alignment +
+             count * product(shape()) * size_of(elements.dtype());
+    }
   };
 
   void advance(Index count, const Array& condition, Span<Array> results, Index stack_axes) {
     condition_ = single_value<bool>(condition, "the condition");
     for (Index i = 0; i < carried_; ++i) inputs_[1 + i] = results[i];
-    for (Index i = 0; i < items_.size(); ++i)
+    for (Index i = 0; i < items_.size(); ++i) {
       items_[i].push_back({results[carried_ + i], count, stack_axes});
+      item_bytes_ += items_[i].back().bytes();
+    }
+    // Small blocks do not count toward the limit, but a loop can collect any number of them.
+    require_free_memory(item_bytes_);
     done_ += count;
   }
 
@@ -206,6 +214,7 @@ private:
   Index trips_;
   bool condition_;
   Index done_ = 0;
+  Index item_bytes_ = 0;
   Vec<Array> inputs_; ///< of the body
   Vec<Vec<Items>> items_;
 };
