@@ -21,7 +21,7 @@ Values apply_node(const std::string& type, Index opset, Span<Array> inputs,
     names.emplace_back(1, static_cast<char>('a' + names.size()));
     add_weight(source, names.back(), input);
   }
-  return run(imported(source), {});
+  return models::run(imported(source), {});
 }
 
 proto::Attribute real_attribute(const std::string& name, float value) {
