@@ -24,8 +24,7 @@ inline Graph with_bodies_opened(Graph graph) {
       Vec<Var> inputs;
       for (const NodeId input : body.inputs()) {
         const Index operand = inputs.size() + 1;
-        Text name('%', graph.size());
-        while (graph.find(name) != no_node) name += '%';
+        const Text name = made_up_name(graph, graph.size());
         if (operand >= first_invariant_operand(node))
           inputs.push_back({graph, node.operands[operand]});
         else inputs.push_back(graph.input(name, body[input].dtype, body[input].shape));

@@ -117,8 +117,7 @@ private:
     built.region = graph_.empty_like();
     Copier copier(graph_, built.region);
     for (const NodeId id : members.given) {
-      Text name('%', id);
-      while (graph_.find(name) != no_node) name += '%';
+      const Text name = made_up_name(graph_, id);
       copier.bind(id, built.region.input(name, graph_[id].dtype, graph_[id].shape));
       built.inputs.push_back(id);
       built.is_signature.push_back(members.decisive.contains(id));

@@ -88,8 +88,7 @@ TENON_DECL std::optional<Graph> isolate_control(const Graph& graph, const Node& 
   Copier copier(graph, isolated);
   Vec<Var> images;
   for (Index i = 0; i < operands.size(); ++i) {
-    Text name('%', i);
-    while (graph.find(name) != no_node) name += '%';
+    const Text name = made_up_name(graph, i);
     images.push_back(isolated.input(name, operands[i].dtype(), operands[i].shape()));
     if (i < first_invariant_operand(node) || i == node.operands.size()) continue;
     const Node& operand = graph[node.operands[i]];

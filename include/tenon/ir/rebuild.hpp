@@ -31,6 +31,13 @@ constexpr Vec<Var> values_at(Graph& graph, IntSpan ids) {
 
 constexpr Vec<Var> operands_of(Var value) { return values_at(value.graph(), value->operands); }
 
+/// For an input that the library adds: a name that nothing in `graph` has.
+constexpr Text made_up_name(const Graph& graph, Index number) {
+  Text name('%', number);
+  while (graph.find(name) != no_node) name += '%';
+  return name;
+}
+
 /// Remembers what each node of `source` has become in `target`.
 class Copier {
 public:

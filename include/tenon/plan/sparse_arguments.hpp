@@ -60,7 +60,7 @@ constexpr Graph taking_sparse(const Graph& body, const Graph& outer, const Node&
     const Var sparse = block_sparse(parts[0], parts[1], parts[2], outer[stored].shape);
     copier.bind(id, stored == node.operands[i + 1] ? sparse : transpose(sparse));
   }
-  copier.for_each_needed([&](NodeId id) { copier.copy(id); });
+  copier.copy_needed();
   copier.copy_outputs();
   return taking;
 }
