@@ -116,10 +116,10 @@ private:
     const auto note = [&](Index i) {
       largest = greater_of(largest, static_cast<std::uint32_t>(columns[i]));
     };
-    Index done = 0;
-    for (; done + run <= capacity; done += run)
+    const Index whole = capacity / run * run;
+    for (Index done = 0; done < whole; done += run)
       for (Index i = 0; i < run; ++i) note(done + i);
-    for (; done < capacity; ++done) note(done);
+    for (Index i = whole; i < capacity; ++i) note(i);
     return largest;
   }
 };
