@@ -36,7 +36,7 @@ template <auto Net> int classify(int argc, char** argv) try {
   const auto image = tenon::view<float, 1, 3, 224, 224>(pixels);
   tenon::Tensor<float, 1, 1000> logits;
   const double time = median_microseconds([&] { model(image, logits); });
-  tenon::save_npy(argv[3], logits.array().view());
+  tenon::save_npy(argv[3], logits.array());
   std::cout << R"({"class": )" << item(argmax(logits)) << R"(, "median_us": )" << time << "}\n";
   return 0;
 } catch (const std::exception& error) {

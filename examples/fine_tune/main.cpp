@@ -34,7 +34,7 @@ void fine_tune(const std::string& from, const std::string& to) {
     trainer.step({data.image_batch(i, 1), data.label_batch(i, 1)});
   }
 
-  for (const auto& [name, value] : trainer.weights()) model.set_weight(name, value);
+  model.set_weights(trainer.weights());
   std::printf("after:  %.2f%% correct\n", example::accuracy(model, test));
   onnx::save(to, model);
 }

@@ -32,7 +32,7 @@ void fine_tune(Graph& model, const Split& data) {
     trainer.set_learning_rate(0.001 * (1 - done));
     trainer.step({data.image_batch(i, 1), data.label_batch(i, 1)});
   }
-  for (const auto& [name, value] : trainer.weights()) model.set_weight(name, value);
+  model.set_weights(trainer.weights());
 }
 
 void prune(const std::string& from, const std::string& to) {

@@ -79,7 +79,7 @@ void train_and_save(const std::string& folder, double epochs) {
   std::filesystem::create_directories(folder);
   const Weights weights = train(example::read_split(example::data_folder(), "train"), epochs);
   Graph model = example::fashion_cnn<>;
-  for (const auto& [name, value] : weights) model.set_weight(name, value);
+  model.set_weights(weights);
   std::printf("%.2f%% of the test images are classified correctly\n",
               example::accuracy(model, example::read_split(example::data_folder(), "t10k")));
   save_weights(folder + "/weights.safetensors", weights);

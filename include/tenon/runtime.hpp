@@ -9,6 +9,7 @@
 #include <tenon/exec/typed_session.hpp>
 #include <tenon/io/dot.hpp>
 #include <tenon/io/npy.hpp>
+#include <tenon/io/safetensors.hpp>
 #include <tenon/ir/print.hpp>
 #include <tenon/ops/activations.hpp>
 #include <tenon/ops/common.hpp>

@@ -48,6 +48,7 @@ TEST_CASE("views carry their strides in their type and write to the caller's mem
 TEST_CASE("bad sizes and indices are errors") {
   std::vector<float> five(5);
   CHECK_THROWS_WITH((view<2, 3>(five)), "view: 5 elements do not fill the shape [2,3]");
+  CHECK(view<2, 2>(std::span(five).last(4)).data() == &five[1]);
   Tensor<std::uint8_t, 2, 3> bytes;
   CHECK_THROWS_WITH(bytes(1, 3), "index [1,3] is outside the shape [2,3]");
   CHECK_THROWS_WITH((void)(bytes < 300), "the number 300 does not fit in uint8");

@@ -62,6 +62,17 @@ TEST_CASE("bad data is an error that names the node, and the session stays usabl
   CHECK(session.run_named({{"b", Array::of<int>({1}, {3})}, {"a", six}}).at("y").get<int>(0) == 2);
 }
 
+TEST_CASE("unknown weights are passed over only beside a whole set") {
+  const auto one = [](float value) { return Array::of<float>({1}, {value}); };
+  Graph g;
+  g.output("y", g.param("a", one(1)) - g.param("b", one(1)));
+  Session session(g);
+  session.set_weights({{"a", one(7)}, {"b", one(2)}, {"optimizer.a", one(0)}});
+  CHECK_THROWS_WITH(session.set_weights({{"a", one(0)}, {"bb", one(0)}}),
+                    "the model has no weight 'bb'");
+  CHECK(session.run({})[0].get<float>(0) == 5);
+}
+
 TEST_CASE("weights can be replaced, all or none") {
   Graph g;
   g.output("y", g.input("x", DType::f32, {1}) * (g.param("w", Array::of<float>({1}, {2})) + 1));

@@ -136,7 +136,7 @@ struct AppliedToInputs<Function, std::tuple<Tensors...>> {
 };
 
 inline void time_graph(benchmark::State& state, Graph graph, const SessionOptions& options) {
-  for (const auto& [name, value] : made_up_weights(graph)) graph.set_weight(name, value);
+  graph.set_weights(made_up_weights(graph));
   Work work{.bytes = weight_bytes_of(graph)};
   Vec<Array> inputs;
   for (const NodeId id : graph.inputs()) {

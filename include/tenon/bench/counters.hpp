@@ -24,6 +24,10 @@ void time_work(benchmark::State& state, const Work& work, int threads, const Run
   state.counters["GFLOP/s"] = static_cast<double>(work.flops) / seconds / 1e9;
   state.counters["GB/s"] = static_cast<double>(work.bytes) / seconds / 1e9;
   state.counters["%roofline"] = 100 * least_seconds / seconds;
+#ifndef __OPTIMIZE__
+  // The peaks are then as slow as the kernel, so the share of the roofline looks plausible.
+  state.SetLabel("NOT OPTIMISED: compile with -O2");
+#endif
 }
 
 /// An `Error` in `body(state)` fails that benchmark alone. Times are by the wall clock, as a model

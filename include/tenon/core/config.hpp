@@ -1,6 +1,12 @@
 // Build switches, and the namespace that keeps instruction sets apart.
 #pragma once
 
+#if __cplusplus < 202002L
+#error "Tenon needs C++20: compile with -std=c++20"
+// A missing header stops the compiler, which would otherwise bury that under thousands of errors.
+#include <compile with -std=c++20>
+#endif
+
 #include <cstdint>
 
 // Everything lives in an inline namespace named for the instruction set. Without it the linker

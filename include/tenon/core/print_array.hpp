@@ -67,6 +67,7 @@ private:
 
 /// The elements, nested and aligned; the middle of a large array is left out.
 inline std::string to_string(ArrayView array) { return detail::ArrayPrinter(array).print(); }
+inline std::string to_string(const Array& array) { return to_string(array.view()); }
 
 template <class Letter, class Traits>
 std::basic_ostream<Letter, Traits>& operator<<(std::basic_ostream<Letter, Traits>& stream,

@@ -32,8 +32,7 @@ inline Array own_weight(const Array& given, const FrozenPort& port) {
 }
 
 /// `current` with the weights that `given` names replaced. Every problem is reported at once.
-/// Entries that the model has no use for are passed over, as files hold such things, unless that
-/// is all of them.
+/// Entries that the model has no use for are treated as by `Graph::set_weights`.
 inline Vec<Array> merge_weights(const PortTable& table, Vec<Array> current, const Weights& given) {
   constexpr int most_listed = 20;
   std::string problems;
@@ -43,23 +42,34 @@ inline Vec<Array> merge_weights(const PortTable& table, Vec<Array> current, cons
       problems += join("\n  '", table.name(i), "' (",
                        describe(table.ports[i].dtype, table.shape(i)), ") ", problem);
   };
-  bool uses_any = given.empty() || table.ports.empty();
+  Weights unused = given;
+  bool is_whole = true;
   current.resize(table.ports.size());
   for (Index i = 0; i < table.ports.size(); ++i) {
     const auto found = given.find(table.name(i));
     if (found == given.end()) {
       if (!current[i].has_value()) report(i, "is missing");
+      is_whole = false;
       continue;
     }
-    uses_any = true;
+    unused.erase(found->first);
     const Array& weight = found->second;
     if (is_accepted_as(weight, table.ports[i].dtype, table.shape(i)))
       current[i] = own_weight(weight, table.ports[i]);
     else report(i, "was given as " + describe(weight.dtype(), weight.shape()));
   }
   if (count > most_listed) problems += join("\n  and ", count - most_listed, " more");
+  if (count > 0 && !is_whole) {
+    // A missing weight is often there under another name.
+    int listed = 0;
+    for (const auto& [name, value] : unused)
+      if (++listed <= most_listed)
+        problems += join("\n  '", name, "' (", describe(value.dtype(), value.shape()),
+                         ") was given, but the model has no such weight");
+    if (listed > most_listed) problems += join("\n  and ", listed - most_listed, " more");
+  }
   if (count > 0) fail("the weights do not fit the model:", problems);
-  if (!uses_any) fail("the model has no weight '", given.begin()->first, "'");
+  if (!is_whole && !unused.empty()) fail("the model has no weight '", unused.begin()->first, "'");
   return current;
 }
 

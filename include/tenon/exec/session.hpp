@@ -55,7 +55,7 @@ public:
   /// `run` with inputs and outputs by name.
   TENON_DECL Weights run_named(const Weights& inputs, const RunLimits& limits = {}) const;
 
-  /// Replaces the named weights, all or none. Not to be called during a run.
+  /// As `Graph::set_weights`, but all or none. Not to be called during a run.
   TENON_DECL void set_weights(const Weights& weights);
 
   /// The graph as it was given.

@@ -144,7 +144,7 @@ TENON_DECL Weights Session::run_named(const Weights& inputs, const RunLimits& li
 
 TENON_DECL void Session::set_weights(const Weights& weights) {
   Graph changed = graph();
-  for (const auto& [name, value] : weights) changed.set_weight(name, value);
+  changed.set_weights(weights);
   *this = Session(std::move(changed), state_->options);
 }
 

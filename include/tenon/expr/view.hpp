@@ -56,15 +56,20 @@ constexpr auto view(Pointer&& first) {
   return View<std::remove_pointer_t<std::remove_cvref_t<Pointer>>, Shape<Extents...>>(first);
 }
 
-/// The same for a contiguous container or a built-in array, whose size is checked.
-template <Index... Extents, class Container>
-  requires requires(Container& elements) { std::span(elements); }
-constexpr auto view(Container& container) {
-  const std::span elements(container);
+/// The same for a span, whose size is checked.
+template <Index... Extents, class T, std::size_t Size>
+constexpr auto view(std::span<T, Size> elements) {
   if (static_cast<Index>(elements.size()) != detail::product(detail::span_of<Extents...>))
     detail::fail("view: ", elements.size(), " elements do not fill the shape ",
                  detail::describe(detail::span_of<Extents...>));
   return view<Extents...>(elements.data());
+}
+
+/// The same for a contiguous container or a built-in array.
+template <Index... Extents, class Container>
+  requires requires(Container& elements) { std::span(elements); }
+constexpr auto view(Container& container) {
+  return view<Extents...>(std::span(container));
 }
 
 /// The same for an `Array`, whose element type and shape are checked.

@@ -13,6 +13,7 @@ TENON_DECL Array load_npy(const std::string& path);
 
 /// The file appears whole or not at all. NumPy has no bfloat16, so that is widened to float32.
 TENON_DECL void save_npy(const std::string& path, ArrayView array);
+inline void save_npy(const std::string& path, const Array& array) { save_npy(path, array.view()); }
 
 namespace detail {
 TENON_DECL Array parse_npy(std::string_view bytes);

@@ -130,7 +130,7 @@ public:
     outputs_.push_back({name, value.id(), declared_shape});
   }
 
-  /// The input or parameter of that name, or `detail::no_node`.
+  /// The input or parameter of that name, or a negative number.
   constexpr NodeId find(std::string_view name) const {
     return nodes_.find(detail::hash_text(name),
                        [&](const Node& node) { return node.name == name; });
@@ -149,6 +149,18 @@ public:
       detail::fail("weight '", name, "' is ", detail::describe(value.dtype(), value.shape()),
                    ", but the model needs ", detail::describe(node.dtype, node.shape));
     values_[node.payload] = detail::weight_as(node.dtype, value);
+  }
+
+  /// `set_weight` for each entry. Beside a whole set of weights, other entries are passed over, as
+  /// files hold such things; beside only some, they are taken for misspellings.
+  void set_weights(const Weights& weights) {
+    bool is_whole = true;
+    for (const NodeId id : params_) is_whole = is_whole && weights.contains((*this)[id].name);
+    if (is_whole)
+      for (const NodeId id : params_)
+        set_weight((*this)[id].name, weights.find((*this)[id].name)->second);
+    else
+      for (const auto& [name, value] : weights) set_weight(name, value);
   }
 
   /// Nodes added from now on carry this name in messages and profiles.
