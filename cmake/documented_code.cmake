@@ -1,28 +1,45 @@
 # Makes a test of the C++ blocks of a manual page.
 #
-# A block that starts with `template` or `constexpr` goes at namespace scope. Any other is a list of
-# statements, and is run.
+# A block's leading #include lines go to the top. Then a block that starts with `template`,
+# `constexpr` or `const bool` (a benchmark) goes at namespace scope. Any other is a list of
+# statements, and is run in the `ReadersFolder` of tests/docs/prelude.hpp.
 
+# Sets `result` to the translation unit, or to nothing if the page has no C++.
 function(tenon_write_page_test result page)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${page}")
   file(READ "${page}" rest)
   cmake_path(GET page STEM name)
-  set(code "#include <docs/prelude.hpp>\nnamespace {\n")
   string(FIND "${rest}" "```cpp\n" start)
+  if(start EQUAL -1)
+    set(${result} "" PARENT_SCOPE)
+    return()
+  endif()
+
+  set(includes "")
+  set(code "")
   while(start GREATER_EQUAL 0)
     math(EXPR start "${start} + 7")
     string(SUBSTRING "${rest}" ${start} -1 rest)
     string(FIND "${rest}" "```" length)
     string(SUBSTRING "${rest}" 0 ${length} block)
-    if(block MATCHES "^(template|constexpr) ")
+    if(block MATCHES "^((#include[^\n]*\n+)+)(.*)")
+      string(APPEND includes "${CMAKE_MATCH_1}")
+      set(block "${CMAKE_MATCH_3}")
+    endif()
+    if(block MATCHES "^(template|constexpr|const bool) ")
       string(APPEND code "${block}")
     else()
-      string(APPEND code "TEST_CASE(\"${name}\") { REQUIRE_NOTHROW([] {\n${block}}()); }\n")
+      string(APPEND code
+        "TEST_CASE_FIXTURE(ReadersFolder, \"${name}\") { REQUIRE_NOTHROW([] {\n${block}}()); }\n")
     endif()
     string(FIND "${rest}" "```cpp\n" start)
   endwhile()
 
+  if(code MATCHES "TEST_CASE")
+    string(APPEND includes "#include <docs/prelude.hpp>\n")
+  endif()
   set(unit "${PROJECT_BINARY_DIR}/units/docs/${name}.cpp")
-  file(CONFIGURE OUTPUT "${unit}" CONTENT "${code}}\n" @ONLY)
+  file(CONFIGURE OUTPUT "${unit}"
+       CONTENT "${includes}using namespace tenon;\nnamespace {\n${code}}\n" @ONLY)
   set(${result} "${unit}" PARENT_SCOPE)
 endfunction()

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <filesystem>
 #include <iostream>
 #include <vector>
 
@@ -11,7 +12,24 @@
 #include <tenon/tenon.hpp>
 #include <tenon/train.hpp>
 
+#include <support/paths.hpp>
+
 #undef assert
 #define assert CHECK
 
-using namespace tenon;
+/// While it lives, the working folder is a new one with the demonstration's network as model.onnx.
+class ReadersFolder {
+public:
+  ReadersFolder() {
+    std::filesystem::copy_file(support::source_path("examples/fashion_mnist/model.onnx"),
+                               folder_.path("model.onnx"));
+    std::filesystem::current_path(folder_.path());
+  }
+  ReadersFolder(const ReadersFolder&) = delete;
+  ReadersFolder& operator=(const ReadersFolder&) = delete;
+  ~ReadersFolder() { std::filesystem::current_path(before_); }
+
+private:
+  std::filesystem::path before_ = std::filesystem::current_path();
+  support::ScratchFolder folder_;
+};
