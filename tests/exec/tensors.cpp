@@ -52,6 +52,7 @@ TEST_CASE("bad sizes and indices are errors") {
   Tensor<std::uint8_t, 2, 3> bytes;
   CHECK_THROWS_WITH(bytes(1, 3), "index [1,3] is outside the shape [2,3]");
   CHECK_THROWS_WITH((void)(bytes < 300), "the number 300 does not fit in uint8");
+  CHECK_THROWS_WITH((Tensor<std::uint8_t, 2>{1, -1}), "the number -1 does not fit in uint8");
   CHECK_THROWS_WITH(bytes = bytes / bytes, "div: integer division by zero");
 }
 

@@ -97,3 +97,6 @@ TEST_CASE("the evaluator follows the arithmetic") {
   CHECK_THROWS_WITH(evaluate(g, {Array(DType::f32, {4})}),
                     "input 'x' is float32[4], but the model needs float32[n,4]");
 }
+
+static_assert(Text(~std::uint64_t{0}, ' ', -Index{9223372036854775807} - 1).view() ==
+              "18446744073709551615 -9223372036854775808");

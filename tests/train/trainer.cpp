@@ -109,6 +109,10 @@ TEST_CASE("frozen weights stay, and the batch may change its size") {
   support::check_close(trainer.weights().at("weight").view(), loss.weight("weight").view(), 0);
   CHECK(trainer.weights().at("bias").get<double>(0) != 0);
   CHECK(loss.weight("bias").get<double>(0) == 0);
+  Graph scores;
+  scores.output("y", scores.param("w", Array(DType::f32, {3})) * 2);
+  CHECK_THROWS_WITH(Trainer(scores, {}, Sgd{}),
+                    doctest::Contains("'y', is float32[3]; add one with"));
   CHECK_THROWS_WITH(Trainer(loss, {}, Sgd{}, {.trained = {"x"}}), "the model has no weight 'x'");
   CHECK_THROWS_WITH(Trainer(noisy_network(), {}, Sgd{}),
                     doctest::Contains("no value to start from"));

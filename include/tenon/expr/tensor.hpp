@@ -44,7 +44,7 @@ public:
     requires(sizeof...(Numbers) == Base::size && Base::size > 0)
   Tensor(Numbers... numbers) {
     T* next = data();
-    ((*next++ = detail::convert<T>(numbers)), ...);
+    ((*next++ = detail::convert_number<T>(numbers)), ...);
   }
 
   /// Row by row: `{{1, 2}, {3, 4}}`.

@@ -1,6 +1,7 @@
 // A string that works during compilation, which libstdc++ 12's does not under Clang.
 #pragma once
 
+#include <iosfwd>
 #include <string_view>
 #include <type_traits>
 
@@ -33,6 +34,12 @@ public:
     return {head, tail};
   }
 
+  template <class Letter, class Traits>
+  friend std::basic_ostream<Letter, Traits>& operator<<(std::basic_ostream<Letter, Traits>& stream,
+                                                        const Text& text) {
+    return stream << text.view();
+  }
+
 private:
   constexpr void append(std::string_view part) { letters_.append(part); }
   constexpr void append(char letter) { letters_.push_back(letter); }
@@ -40,12 +47,14 @@ private:
   template <class Integer>
     requires std::is_integral_v<Integer>
   constexpr void append(Integer part) {
-    auto value = static_cast<Index>(part);
-    if (value < 0) append('-');
+    auto value = static_cast<std::uint64_t>(static_cast<Index>(part));
+    if (std::is_signed_v<Integer> && static_cast<Index>(part) < 0) {
+      append('-');
+      value = 0 - value;
+    }
     const Index start = letters_.size();
     do {
-      const Index digit = value % 10;
-      letters_.insert(start, static_cast<char>('0' + (digit < 0 ? -digit : digit)));
+      letters_.insert(start, static_cast<char>('0' + value % 10));
       value /= 10;
     } while (value != 0);
   }

@@ -38,6 +38,9 @@ inline Graph with_updates_last(const Graph& model) {
     for (const Graph::Output& output : model.outputs())
       if (is_update(output) == updates) graph.output(output.name, copier[output.id]);
   if (graph.outputs().empty() || is_update(graph.outputs()[0])) fail("the graph has no loss");
+  if (const Node& loss = graph[graph.outputs()[0].id]; !loss.is_static() || loss.size() != 1)
+    fail("the loss must be one number, but the first output, '", graph.outputs()[0].name, "', is ",
+         type_text(graph, loss), "; add one with with_loss");
   return graph;
 }
 
