@@ -23,7 +23,22 @@ constexpr bool is_computable(Function function, DType type) {
 template <class To, class Vector> TENON_INLINE auto resize_lanes(Vector lanes) {
   using From = simd::LaneOf<Vector>;
   constexpr int width = simd::width_of<Vector>;
-  if constexpr (sizeof(To) > 2 * sizeof(From) || 2 * sizeof(To) < sizeof(From)) {
+  // GCC takes nine instructions to widen bools for a selection among floats.
+  [[maybe_unused]] constexpr bool is_bytes_to_words =
+      std::is_same_v<From, std::uint8_t> && sizeof(To) == 4;
+#ifdef __AVX2__
+  if constexpr (is_bytes_to_words && width == 8)
+    return simd::Raw<To, 8>(
+        _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(__builtin_bit_cast(long long, lanes))));
+  else
+#endif
+#ifdef __AVX512F__
+      if constexpr (is_bytes_to_words && width == 16)
+    return simd::Raw<To, 16>(
+        _mm512_maskz_cvtepu8_epi32(0xFFFF, __builtin_bit_cast(__m128i, lanes)));
+  else
+#endif
+      if constexpr (sizeof(To) > 2 * sizeof(From) || 2 * sizeof(To) < sizeof(From)) {
     using Bits = Word<(sizeof(To) > sizeof(From) ? 2 * sizeof(From) : sizeof(From) / 2)>;
     using Step = std::conditional_t<std::is_signed_v<From>, std::make_signed_t<Bits>, Bits>;
     return resize_lanes<To>(resize_lanes<Step>(lanes));
@@ -35,6 +50,15 @@ template <class To, class Vector> TENON_INLINE auto resize_lanes(Vector lanes) {
 
 /// The outcome of comparing two vectors, as bools.
 template <class Vector> TENON_INLINE Pack<bool, simd::width_of<Vector>> truth_of(Vector mask) {
+#ifdef __AVX2__
+  if constexpr (sizeof(Vector) == 32 && simd::width_of<Vector> == 8) {
+    const auto words = __builtin_bit_cast(__m256i, mask);
+    const __m128i halves =
+        _mm_packs_epi32(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
+    const __m128i bytes = _mm_abs_epi8(_mm_packs_epi16(halves, halves));
+    return load_pack<bool, 8>(&bytes, Constant<8>{});
+  }
+#endif
   return {resize_lanes<std::uint8_t>(mask) & 1};
 }
 
