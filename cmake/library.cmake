@@ -34,6 +34,9 @@ foreach(implementation IN LISTS implementations)
   if(NOT TARGET tenon-objects-${folder})
     add_library(tenon-objects-${folder} OBJECT)
     target_link_libraries(tenon-objects-${folder} PUBLIC tenon-separate)
+    # Rules out, for every loop, the fault that core/keep_stores.hpp describes.
+    target_compile_options(tenon-objects-${folder} PRIVATE
+                           $<$<CXX_COMPILER_ID:GNU>:-fno-delete-null-pointer-checks>)
     target_link_libraries(tenon-compiled PRIVATE tenon-objects-${folder})
   endif()
   tenon_write_unit(unit "${implementation}")

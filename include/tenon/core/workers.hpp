@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-#include <tenon/core/config.hpp>
+#include <tenon/core/keep_stores.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
 

@@ -49,10 +49,12 @@ template <class Source> struct FixedPlan {
   };
 
   static void run_prologue(const Memory& memory) {
+    keep_stores();
     run_range<0, plan().prologue_steps, false>(memory);
   }
 
   TENON_INLINE static void run(const Memory& memory) {
+    keep_stores();
     constexpr Index count = plan().steps.size - plan().prologue_steps;
     run_range<plan().prologue_steps, count, count <= most_inlined_steps>(memory);
   }
@@ -104,7 +106,7 @@ private:
     }
   }
 
-  template <Index Number> [[gnu::noinline]] static void call_step(const Memory& memory) {
+  template <Index Number> TENON_KERNEL static void call_step(const Memory& memory) {
     run_range<Number, 1, true>(memory);
   }
 

@@ -56,7 +56,7 @@ TENON_INLINE void add_transposed_square(const StridedMatrix<T>& sums, T* to, Ind
 /// Adds each column of `sums`, whose rows are padded to whole vectors, to a row of `to`; or if it
 /// `starts` the total, stores it there.
 template <class T>
-[[gnu::noinline]] void add_transposed(StridedMatrix<T> sums, T* to, Index to_stride, bool starts) {
+TENON_KERNEL void add_transposed(StridedMatrix<T> sums, T* to, Index to_stride, bool starts) {
   constexpr Index lanes = simd::lanes<T>;
   for (Index column = 0; column < sums.columns; column += lanes, to += lanes * to_stride) {
     for (Index row = 0; row < sums.rows; row += lanes) {

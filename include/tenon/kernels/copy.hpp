@@ -59,11 +59,15 @@ template <class Holder>
 inline void copy(Holder holder, const void* from, void* to, const Workers& workers) {
   const CopySpec& spec = holder.value;
   if (from == to) return;
+  keep_stores();
   if constexpr (SharesCode<Holder>) copy(Given{spec}, from, to, workers);
   else if (spec.tiles <= 1) copy_tiles(holder, from, to, 0, spec.tiles);
   else
     run_ranges(workers, spec.tiles, spec.walk.row().step * spec.walk.col().step,
-               [&](Index begin, Index end) { copy_tiles(holder, from, to, begin, end); });
+               [&](Index begin, Index end) {
+                 keep_stores();
+                 copy_tiles(holder, from, to, begin, end);
+               });
 }
 
 } // namespace tenon::inline TENON_ISA::detail

@@ -19,7 +19,7 @@ template <class T> struct DepthwiseGradientJob {
 
   /// Adds to the sums of `count` channels, for the taps `chosen`.
   template <bool Ragged>
-  [[gnu::noinline]] void add(Index channel, Index count, IndexRange chosen) const {
+  TENON_KERNEL void add(Index channel, Index count, IndexRange chosen) const {
     const auto load = [count](const T* from) TENON_INLINE_LAMBDA {
       return Ragged ? simd::load_first(from, count) : simd::load(from);
     };

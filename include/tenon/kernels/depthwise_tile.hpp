@@ -118,8 +118,8 @@ struct DepthwiseTile {
   }
 
   /// Some channels of the band's outputs from column `x` on.
-  [[gnu::noinline]] static void compute(const ConvSpec& spec, const DepthwiseBand<T>& band, Index x,
-                                        IndexRange channels) {
+  TENON_KERNEL static void compute(const ConvSpec& spec, const DepthwiseBand<T>& band, Index x,
+                                   IndexRange channels) {
     const auto& [depth, height, width] = spec.window;
     const Index step = (Taps == 1 ? width.stride : 1) * width.in_step;
     const Index panel = spec.depth() * lanes;

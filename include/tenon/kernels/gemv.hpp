@@ -63,6 +63,7 @@ void gemm_dots(Holder holder, const ProductOperands<T>& operands, const Workers&
   const Index total = spec.batch_count() * length;
   const Index tasks = threads_worth(total * spec.k / simd::lanes<T>, workers.threads());
   workers.run(tasks, [&](Index task, std::byte* /*scratch*/) {
+    keep_stores();
     for_each_item(even_part(total, tasks, task), length, [&](Index item, IndexRange range) {
       const GemmSpec& known = holder.value;
       const ProductOperands<T> matrix = batch_item(known, operands, item);

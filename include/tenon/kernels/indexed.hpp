@@ -195,6 +195,7 @@ template <class Holder>
   SharedStatus status;
   run_ranges(workers, spec.tiles, spec.walk.row().step * spec.walk.col().step,
              [&](Index begin, Index end) {
+               keep_stores();
                status.report(replace_indexed<true>(holder, indices, data, values, begin, end));
              });
   return status.get();

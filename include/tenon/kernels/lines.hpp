@@ -48,6 +48,7 @@ template <class Holder, class Body>
 TENON_INLINE void for_each_line(Holder holder, const Workers& workers, const Body& body) {
   const auto& spec = holder.value;
   const auto run = [&](Index begin, Index end) {
+    keep_stores();
     for (Index number = begin; number < end; ++number)
       for_each_in_tile(holder, locate_tile(holder, number), body);
   };

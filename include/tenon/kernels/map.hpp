@@ -23,6 +23,7 @@ Status store_all_tiles(Holder holder, const void* const* inputs, void* output,
   SharedStatus status;
   run_ranges(workers, holder.value.kept_tiles, holder.value.tile_elements(),
              [&](Index begin, Index end) __attribute__((noinline)) {
+               keep_stores();
                status.report(store_tiles<Engine>(holder, inputs, output, begin, end));
              });
   return status.get();
@@ -93,8 +94,8 @@ TENON_INLINE Status run_fused(Holder holder, const void* const* inputs, void* ou
 }
 
 template <class Form>
-[[gnu::noinline]] Status run_shared(const MapSpec& spec, const void* const* inputs, void* output,
-                                    const Workers& workers) {
+TENON_KERNEL Status run_shared(const MapSpec& spec, const void* const* inputs, void* output,
+                               const Workers& workers) {
   return run_fused<Form, false>(Given{spec}, inputs, output, workers);
 }
 

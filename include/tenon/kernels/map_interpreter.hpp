@@ -133,7 +133,7 @@ private:
   }
 
   /// A computed value without a slot is the output, and goes to `target`.
-  [[gnu::noinline]] SourceRows evaluate(const MapTile& tile, TargetRows target) {
+  TENON_KERNEL SourceRows evaluate(const MapTile& tile, TargetRows target) {
     const MapProgram& program = spec_.program;
     for (int i = 0; i <= program.result; ++i) {
       const MapValue& value = program.values[i];

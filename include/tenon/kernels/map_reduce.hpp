@@ -47,14 +47,17 @@ public:
     const Index parts = lesser(lesser(max_parts, shared_totals / pitch),
                                lesser(spec().reduced_tiles, work / (2 * elements_per_task)));
     if (spec().kept_tiles > 1 || parts < 2) {
-      run_ranges(workers, spec().kept_tiles, work,
-                 [&](Index begin, Index end) { status.report(reduce_range(begin, end)); });
+      run_ranges(workers, spec().kept_tiles, work, [&](Index begin, Index end) {
+        keep_stores();
+        status.report(reduce_range(begin, end));
+      });
       return status.get();
     }
 
     // There is one line of outputs, so it is the reduced axes that are shared out.
     alignas(64) Total totals[shared_totals];
     workers.run(parts, [&](Index part, std::byte* /*scratch*/) {
+      keep_stores();
       alignas(64) std::byte slots[Engine::slot_space];
       Engine engine(holder_, inputs_, slots);
       const Index tiles = spec().reduced_tiles;
@@ -146,6 +149,7 @@ private:
   }
 
   void accumulate(Engine& engine, Index kept, Index begin, Index end, Total* totals) const {
+    keep_stores();
     const Index size = line_length(locate_tile(holder_, kept));
     for (Index i = 0; i < size; ++i) totals[i] = identity_of<Total>(R);
     for (Index reduced = begin; reduced < end; ++reduced) {

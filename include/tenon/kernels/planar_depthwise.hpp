@@ -58,8 +58,8 @@ private:
 
   /// All the planes take a column of vectors in turn, so that they share its masks.
   template <int Rows>
-  [[gnu::noinline]] static void band(const PlanarDepthwise& spec, Span<DepthwisePlane> planes,
-                                     Index row) {
+  TENON_KERNEL static void band(const PlanarDepthwise& spec, Span<DepthwisePlane> planes,
+                                Index row) {
     const SlidingAxis height = spec.height;
     const SlidingAxis width = spec.width;
     const Index last = greater_of<Index>(width.output - lanes, 0);

@@ -71,6 +71,7 @@ void normalise_planes(Holder holder, const float* x, const float* scale, const f
   const PlanarNormSpec& spec = holder.value;
   run_ranges(workers, ceil_div(spec.pixels, lanes), lanes * spec.channels,
              [&](Index begin, Index end) {
+               keep_stores();
                for (Index pixel = begin * lanes; pixel < end * lanes; pixel += lanes) {
                  const Index left = spec.pixels - pixel;
                  if (left >= lanes)

@@ -89,8 +89,8 @@ TENON_INLINE IndexRange whole_squares(const SlidingAxis& width, PoolSpan depth, 
 /// The maxima of such windows, for channels that fill their vectors. `input` points at the first
 /// line.
 template <class T, int Side>
-[[gnu::noinline]] void max_of_squares(const T* input, Index line_step, SlidingAxis width,
-                                      IndexRange columns, Index channels, T* out) {
+TENON_KERNEL void max_of_squares(const T* input, Index line_step, SlidingAxis width,
+                                 IndexRange columns, Index channels, T* out) {
   const Index step = width.dilation * width.in_step;
   for (Index x = columns.first; x < columns.last; ++x) {
     const T* const corner = input + width.start(x) * width.in_step;
@@ -150,6 +150,7 @@ void pool(Holder holder, const T* input, T* out, const Workers& workers) {
       total * holder.value.window.taps() * ceil_div(holder.value.channels, simd::lanes<T>);
   const Index tasks = threads_worth(2 * steps, workers.threads());
   workers.run(tasks, [&](Index task, std::byte* /*scratch*/) {
+    keep_stores();
     const PoolSpec& spec = holder.value;
     const SlidingWindow& window = spec.window;
     for_each_item(even_part(total, tasks, task), window.width.output,

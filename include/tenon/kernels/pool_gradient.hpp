@@ -65,9 +65,8 @@ constexpr bool is_tiled_by_windows(const SlidingWindow& window) {
 /// Routes the gradient of `columns`, whose windows are whole squares, for whole vectors of
 /// channels.
 template <class T, int Side, bool Adds>
-[[gnu::noinline]] void route_squares(PooledWindow<T, Side> square, SlidingAxis width,
-                                     IndexRange columns, const T* input, const T* gradient,
-                                     T* result, IndexRange channels) {
+TENON_KERNEL void route_squares(PooledWindow<T, Side> square, SlidingAxis width, IndexRange columns,
+                                const T* input, const T* gradient, T* result, IndexRange channels) {
   const Index line = square.depth.offset + square.height.offset;
   square.depth.offset = square.height.offset = 0;
   square.width = {.step = width.dilation * width.in_step};

@@ -48,7 +48,7 @@ template <class T> struct RowGroup {
 /// wider.
 template <class T, int Height, int Rows> class SparseRows {
 public:
-  [[gnu::noinline]] static void multiply(const SparseStrip<T>& strip, const RowGroup<T>& group) {
+  TENON_KERNEL static void multiply(const SparseStrip<T>& strip, const RowGroup<T>& group) {
     if (strip.pixels <= lanes) return tile<1>(strip, group, 0);
     // No tile is left with one vector, which could not hide the latency of its sums.
     Index left = ceil_div(strip.pixels, lanes);
@@ -186,7 +186,7 @@ TENON_INLINE void multiply_pixel(const SparseStrip<T>& strip, Index tile, Index 
 /// A matrix times a vector has so little to do for each tile that it gets a loop of its own, which
 /// computes unread channels too. Its stores cannot be thought to change its copy of the strip.
 template <class T, int Height>
-[[gnu::noinline]] void multiply_pixels(SparseStrip<T> strip, IndexRange channels) {
+TENON_KERNEL void multiply_pixels(SparseStrip<T> strip, IndexRange channels) {
   const auto multiply = [&](auto pixels, auto line_step) TENON_INLINE_LAMBDA {
     for (Index tile = channels.first / Height; tile * Height < channels.last; ++tile) {
       for (Index pixel = 0; pixel < pixels; ++pixel) {

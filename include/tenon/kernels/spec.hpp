@@ -8,7 +8,7 @@
 
 #include <type_traits>
 
-#include <tenon/core/config.hpp>
+#include <tenon/core/keep_stores.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
 

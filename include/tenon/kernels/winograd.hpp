@@ -11,7 +11,7 @@ namespace tenon::inline TENON_ISA::detail {
 
 /// Replaces the packed taps from `first` to `last`, which are `matrix` apart, with their points.
 template <class T, int Tile>
-[[gnu::noinline]] void transform_filters(T* first, const T* last, Index matrix) {
+TENON_KERNEL void transform_filters(T* first, const T* last, Index matrix) {
   for (T* at = first; at != last; at += simd::lanes<T>) {
     Index from = 0;
     Index to = 0;
@@ -85,7 +85,7 @@ private:
     });
   }
 
-  [[gnu::noinline]] void transform_input(Index row, const Place& place) const {
+  TENON_KERNEL void transform_input(Index row, const Place& place) const {
     const auto& [depth, height, width] = spec_.window;
     const PixelSquare<T, side> square(operands_.a + place.image * spec_.in_batch_step,
                                       {height.start(place.y), height.input, height.in_step},
@@ -116,7 +116,7 @@ private:
     }
   }
 
-  [[gnu::noinline]] void transform_output(Index row, const Place& place, IndexRange columns) const {
+  TENON_KERNEL void transform_output(Index row, const Place& place, IndexRange columns) const {
     const SlidingAxis height = spec_.window.height;
     const SlidingAxis width = spec_.window.width;
     const ProductOperands<T> at = at_pixel(spec_, operands_, place.image, 0, place.y, place.x);

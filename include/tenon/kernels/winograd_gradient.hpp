@@ -95,7 +95,7 @@ private:
 
   T* inputs_of(Index block) const { return inputs_ + block * side * side * input_stride_; }
 
-  [[gnu::noinline]] void transform_input(Index tile, Index position, IndexRange blocks) const {
+  TENON_KERNEL void transform_input(Index tile, Index position, IndexRange blocks) const {
     const WinogradPlace place = layout_.place_of(tile);
     const auto& [depth, height, width] = conv_.window;
     const PixelSquare<T, side> square(operands_.a + place.image * conv_.in_batch_step,
@@ -108,7 +108,7 @@ private:
                        inputs_of(block) + position * layout_.block, input_stride_);
   }
 
-  [[gnu::noinline]] void transform_gradient(Index tile, Index position, IndexRange columns) const {
+  TENON_KERNEL void transform_gradient(Index tile, Index position, IndexRange columns) const {
     const WinogradPlace place = layout_.place_of(tile);
     const auto& [depth, height, width] = conv_.window;
     const PixelSquare<T, tile_side, side> square(operands_.b + place.image * conv_.out_batch_step,
@@ -139,7 +139,7 @@ private:
     }
   }
 
-  [[gnu::noinline]] void transform_products(Index channels, Index columns) const {
+  TENON_KERNEL void transform_products(Index channels, Index columns) const {
     const Index width = layout_.width;
     const Index stride = product_stride_;
     for (Index channel = 0; channel < channels; ++channel) {
