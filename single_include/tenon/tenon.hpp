@@ -24,6 +24,12 @@
 
 // Build switches, and the namespace that keeps instruction sets apart.
 
+#if __cplusplus < 202002L
+#error "Tenon needs C++20: compile with -std=c++20"
+// A missing header stops the compiler, which would otherwise bury that under thousands of errors.
+#include <compile with -std=c++20>
+#endif
+
 #include <cstdint>
 
 // Everything lives in an inline namespace named for the instruction set. Without it the linker
@@ -205,12 +211,15 @@ private:
 
 // Aligned, reference-counted memory.
 
-#include <atomic>
 #include <cstddef>
 #include <new>
 
 #ifdef __linux__
 #include <sys/mman.h>
+#endif
+
+#if __has_include(<sys/single_threaded.h>)
+#include <sys/single_threaded.h>
 #endif
 
 // A cap on the memory that all tensors, weights and arenas hold together.
@@ -338,6 +347,11 @@ inline void reserve_memory(Index bytes) {
        memory_limit());
 }
 
+inline void require_free_memory(Index bytes) {
+  reserve_memory(bytes);
+  release_memory(bytes);
+}
+
 } // namespace detail
 } // namespace tenon::inline TENON_ISA
 
@@ -368,7 +382,7 @@ public:
   }
 
   constexpr Buffer(const Buffer& other) : header_(other.header_) {
-    if (header_ != nullptr) header_->owners.fetch_add(1, std::memory_order_relaxed);
+    if (header_ != nullptr) add_owners(1);
   }
   constexpr Buffer(Buffer&& other) noexcept : header_(other.header_) { other.header_ = nullptr; }
   constexpr Buffer& operator=(Buffer other) noexcept {
@@ -378,7 +392,7 @@ public:
     return *this;
   }
   constexpr ~Buffer() {
-    if (header_ != nullptr) release();
+    if (header_ != nullptr && add_owners(-1) == 0) release(header_);
   }
 
   constexpr explicit operator bool() const { return header_ != nullptr; }
@@ -387,12 +401,12 @@ public:
   }
   Index size() const { return header_ == nullptr ? 0 : header_->bytes; }
   bool is_shared() const {
-    return header_ != nullptr && header_->owners.load(std::memory_order_acquire) > 1;
+    return header_ != nullptr && __atomic_load_n(&header_->owners, __ATOMIC_ACQUIRE) > 1;
   }
 
 private:
   struct Header {
-    std::atomic<Index> owners;
+    Index owners;
     Index bytes;
   };
 
@@ -402,10 +416,17 @@ private:
     return static_cast<std::align_val_t>(bytes >= huge_page ? huge_page : buffer_alignment);
   }
 
-  [[gnu::noinline]] void release() {
-    if (header_->owners.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
-    release_memory(header_->bytes);
-    ::operator delete(header_, alignment_for(header_->bytes));
+  /// Returns the new count. Until a program starts a thread, that needs no locked instruction.
+  Index add_owners(Index change) const {
+#if __has_include(<sys/single_threaded.h>)
+    if (__libc_single_threaded != 0) return header_->owners += change;
+#endif
+    return __atomic_add_fetch(&header_->owners, change, __ATOMIC_ACQ_REL);
+  }
+
+  [[gnu::noinline]] static void release(Header* header) {
+    release_memory(header->bytes);
+    ::operator delete(header, alignment_for(header->bytes));
   }
 
   Header* header_ = nullptr;
@@ -582,6 +603,11 @@ using ElementOf = decltype(find_element<Type, float, double, Float16, BFloat16, 
 
 template <class T>
 inline constexpr bool is_half = std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;
+
+constexpr bool is_half_type(DType type) { return type == DType::f16 || type == DType::bf16; }
+
+/// The type that arithmetic on `type` happens in.
+constexpr DType working_type(DType type) { return is_half_type(type) ? DType::f32 : type; }
 
 /// What `cast` means everywhere. Integers wrap; a float that no `To` can hold saturates, and NaN
 /// becomes zero, where a plain C++ conversion would be undefined.
@@ -972,9 +998,29 @@ namespace tenon::inline TENON_ISA {
 
 using Weights = std::map<std::string, Array, std::less<>>;
 
+namespace detail {
+
+/// 16-bit floats widen to single precision exactly, so they are accepted for it.
+inline bool is_accepted_as(const Array& given, DType dtype, IntSpan shape) {
+  const bool widens = dtype == DType::f32 && is_half_type(given.dtype());
+  return given.has_value() && given.shape() == shape && (given.dtype() == dtype || widens);
+}
+
+/// An accepted weight in the model's type.
+inline Array weight_as(DType dtype, const Array& given) {
+  if (given.dtype() == dtype) return given;
+  Array widened = Array::uninitialized(dtype, given.shape());
+  for (Index i = 0; i < given.size(); ++i) widened.set(i, given.get<float>(i));
+  return widened;
+}
+
+} // namespace detail
+
 } // namespace tenon::inline TENON_ISA
 // A sparse tensor is a node whose value is the dense one. Whatever uses it keeps its attributes and
 // its shape rule, and the planner reads the blocks directly where it has a kernel for that.
+
+#include <optional>
 
 // A tensor of which only some blocks are stored.
 
@@ -996,6 +1042,15 @@ struct BlockShape {
 
   constexpr Index size() const { return rows * columns; }
   friend constexpr bool operator==(BlockShape, BlockShape) = default;
+};
+
+struct SparseFormat {
+  BlockShape block = {};
+  /// The most blocks that it can hold; by default, any number. Time goes by those that it does
+  /// hold.
+  Index capacity = -1;
+
+  friend constexpr bool operator==(SparseFormat, SparseFormat) = default;
 };
 
 namespace detail {
@@ -1088,10 +1143,10 @@ private:
     const auto note = [&](Index i) {
       largest = greater_of(largest, static_cast<std::uint32_t>(columns[i]));
     };
-    Index done = 0;
-    for (; done + run <= capacity; done += run)
+    const Index whole = capacity / run * run;
+    for (Index done = 0; done < whole; done += run)
       for (Index i = 0; i < run; ++i) note(done + i);
-    for (; done < capacity; ++done) note(done);
+    for (Index i = whole; i < capacity; ++i) note(i);
     return largest;
   }
 };
@@ -1393,6 +1448,8 @@ inline Index checked_index(Index index, Index extent) {
 // Pieces that many shape rules share.
 
 // `Graph`, with the members that add nodes to it.
+
+// What only the library may do to a graph.
 
 // The IR's classes; include graph.hpp, which completes them. One `Graph` type serves declared
 // models during compilation and imported ones at run time.
@@ -1764,6 +1821,7 @@ struct Node {
   const Op* op = &ops::input;
   DType dtype = DType::f32;
   IntSpan shape = {};
+  BlockShape block = {0, 0}; ///< of a sparse value
   IntSpan operands = {};
   Attributes attributes = {};
   /// The name of an input or a parameter; otherwise where the node came from, for messages.
@@ -1779,6 +1837,7 @@ struct Node {
   detail::Hash hash = 0;
 
   constexpr bool is(const Op& other) const { return op->id == other.id; }
+  constexpr bool is_sparse() const { return block.rows != 0; }
   constexpr Index rank() const { return shape.size(); }
   constexpr bool is_static() const { return detail::is_static(shape); }
   /// The number of elements, or `unknown`.
@@ -1837,6 +1896,9 @@ public:
     is_traced_ = true;
   }
 
+  /// States that the first result is sparse.
+  constexpr void store_in(BlockShape block) { block_ = block; }
+
 private:
   friend class Graph;
 
@@ -1844,6 +1906,7 @@ private:
   IntSpan operands_;
   std::string_view fault_;
   Vec<Result> results_;
+  BlockShape block_{0, 0};
   Ints traced_;
   bool is_traced_ = false;
 };
@@ -1958,6 +2021,7 @@ private:
 } // namespace tenon::inline TENON_ISA::detail
 // A string that works during compilation, which libstdc++ 12's does not under Clang.
 
+#include <iosfwd>
 #include <string_view>
 #include <type_traits>
 
@@ -1988,6 +2052,12 @@ public:
     return {head, tail};
   }
 
+  template <class Letter, class Traits>
+  friend std::basic_ostream<Letter, Traits>& operator<<(std::basic_ostream<Letter, Traits>& stream,
+                                                        const Text& text) {
+    return stream << text.view();
+  }
+
 private:
   constexpr void append(std::string_view part) { letters_.append(part); }
   constexpr void append(char letter) { letters_.push_back(letter); }
@@ -1995,12 +2065,14 @@ private:
   template <class Integer>
     requires std::is_integral_v<Integer>
   constexpr void append(Integer part) {
-    auto value = static_cast<Index>(part);
-    if (value < 0) append('-');
+    auto value = static_cast<std::uint64_t>(static_cast<Index>(part));
+    if (std::is_signed_v<Integer> && static_cast<Index>(part) < 0) {
+      append('-');
+      value = 0 - value;
+    }
     const Index start = letters_.size();
     do {
-      const Index digit = value % 10;
-      letters_.insert(start, static_cast<char>('0' + (digit < 0 ? -digit : digit)));
+      letters_.insert(start, static_cast<char>('0' + value % 10));
       value /= 10;
     } while (value != 0);
   }
@@ -2014,6 +2086,7 @@ namespace tenon::inline TENON_ISA {
 
 namespace detail {
 struct VarFamily;
+class GraphInternals;
 
 /// The contents of integer tensors up to this size are followed through shape rules.
 inline constexpr Index max_traced_size = 2 * Index{max_rank};
@@ -2097,9 +2170,6 @@ public:
   }
 
   constexpr Var input(std::string_view name, DType dtype, IntSpan shape);
-  /// The same, but before the latest inputs if they are written further on in the same function.
-  /// Compilers differ in which argument of `f(input(...), input(...))` they evaluate first.
-  constexpr Var input(std::string_view name, DType dtype, IntSpan shape, detail::Place place);
   /// A weight whose value is bound later. Asking for a name again gives the same node.
   constexpr Var param(std::string_view name, DType dtype, IntSpan shape);
   Var param(std::string_view name, const Array& value) {
@@ -2108,8 +2178,6 @@ public:
     return weight;
   }
 
-  /// A small constant kept in the graph; see `detail::to_word`.
-  constexpr Var literal_from_words(DType dtype, IntSpan shape, IntSpan words);
   template <Element T> constexpr Var scalar(DType dtype, T value) {
     return literal_from_words(dtype, {}, {detail::to_word(dtype, value)});
   }
@@ -2124,15 +2192,13 @@ public:
     const Ints words = detail::encode(attributes);
     return add_encoded(op, operands, {words}, subgraphs);
   }
-  constexpr Var add_encoded(const Op& op, Span<Var> operands, Attributes attributes,
-                            Span<Graph> subgraphs = {});
 
   constexpr void output(std::string_view name, Var value, IntSpan declared_shape = {}) {
     require_own(value, "output");
     outputs_.push_back({name, value.id(), declared_shape});
   }
 
-  /// The input or parameter of that name, or `detail::no_node`.
+  /// The input or parameter of that name, or a negative number.
   constexpr NodeId find(std::string_view name) const {
     return nodes_.find(detail::hash_text(name),
                        [&](const Node& node) { return node.name == name; });
@@ -2143,13 +2209,26 @@ public:
     return values_[parameter.payload];
   }
   const Array& weight(std::string_view name) const { return value_of(param_named(name)); }
-  /// Binds or replaces a parameter's value, which must have its type and shape.
+  /// Binds or replaces a parameter's value, which must have its type and shape. 16-bit floats
+  /// are widened for a float32 parameter.
   void set_weight(std::string_view name, const Array& value) {
     const Node& node = param_named(name);
-    if (!value.has_value() || value.dtype() != node.dtype || value.shape() != node.shape)
+    if (!detail::is_accepted_as(value, node.dtype, node.shape))
       detail::fail("weight '", name, "' is ", detail::describe(value.dtype(), value.shape()),
                    ", but the model needs ", detail::describe(node.dtype, node.shape));
-    values_[node.payload] = value;
+    values_[node.payload] = detail::weight_as(node.dtype, value);
+  }
+
+  /// `set_weight` for each entry. Beside a whole set of weights, other entries are passed over, as
+  /// files hold such things; beside only some, they are taken for misspellings.
+  void set_weights(const Weights& weights) {
+    bool is_whole = true;
+    for (const NodeId id : params_) is_whole = is_whole && weights.contains((*this)[id].name);
+    if (is_whole)
+      for (const NodeId id : params_)
+        set_weight((*this)[id].name, weights.find((*this)[id].name)->second);
+    else
+      for (const auto& [name, value] : weights) set_weight(name, value);
   }
 
   /// Nodes added from now on carry this name in messages and profiles.
@@ -2168,17 +2247,9 @@ public:
     return graph;
   }
 
-  /// Reports, as a failed shape rule does, that `user` cannot take these operands.
-  constexpr Var refuse(std::string_view user, std::string_view fault, Span<Var> operands,
-                       std::string_view details = {});
-
-  /// Makes a failed shape rule set `fault()` instead of raising, so that a `static_assert` can
-  /// report it. The graph is of no other use afterwards.
-  constexpr void record_faults() { records_faults_ = true; }
-  constexpr std::string_view fault() const { return fault_; }
-  constexpr std::string_view refuser() const { return refuser_; }
-
 private:
+  friend detail::GraphInternals;
+
   const Node& param_named(std::string_view name) const {
     const NodeId id = find(name);
     if (id == detail::no_node || !(*this)[id].is(ops::param))
@@ -2191,6 +2262,11 @@ private:
       detail::fail(user, ": an operand is not a value of this graph");
   }
 
+  constexpr Var literal_from_words(DType dtype, IntSpan shape, IntSpan words);
+  constexpr Var add_encoded(const Op& op, Span<Var> operands, Attributes attributes,
+                            Span<Graph> subgraphs);
+  constexpr Var refuse(std::string_view user, std::string_view fault, Span<Var> operands,
+                       std::string_view details);
   constexpr Var add_named(const Op& op, std::string_view name, DType dtype, IntSpan shape,
                           Index payload);
   constexpr Var add_results(Node node, const Inference& inference);
@@ -2213,6 +2289,93 @@ private:
 constexpr const Node* Var::operator->() const { return &(*graph_)[id_]; }
 
 } // namespace tenon::inline TENON_ISA
+
+namespace tenon::inline TENON_ISA::detail {
+
+class GraphInternals {
+public:
+  constexpr explicit GraphInternals(Graph& graph) : graph_(graph) {}
+
+  /// A small constant kept in the graph; see `to_word`.
+  constexpr Var literal_from_words(DType dtype, IntSpan shape, IntSpan words) const {
+    return graph_.literal_from_words(dtype, shape, words);
+  }
+
+  constexpr Var copy_literal(const Node& literal) const {
+    return literal_from_words(literal.dtype, literal.shape, literal.attributes.list(0));
+  }
+
+  constexpr Var add_encoded(const Op& op, Span<Var> operands, Attributes attributes,
+                            Span<Graph> subgraphs = {}) const {
+    return graph_.add_encoded(op, operands, attributes, subgraphs);
+  }
+
+  /// Reports, as a failed shape rule does, that `user` cannot take these operands.
+  constexpr Var refuse(std::string_view user, std::string_view fault, Span<Var> operands,
+                       std::string_view details = {}) const {
+    return graph_.refuse(user, fault, operands, details);
+  }
+
+  /// Makes a failed shape rule set a fault instead of raising, so that a `static_assert` can report
+  /// it. The graph is of no other use afterwards.
+  constexpr void record_faults() const { graph_.records_faults_ = true; }
+  static constexpr std::string_view fault(const Graph& graph) { return graph.fault_; }
+  static constexpr std::string_view refuser(const Graph& graph) { return graph.refuser_; }
+
+  // Compilers differ in which argument of `f(input(...), input(...))` they evaluate first. These
+  // two keep that out of the order of a declared graph's inputs and weights.
+
+  /// Moves the newest input before those that are written further on in the same function.
+  static constexpr void put_in_written_order(Var input, Place place) {
+    Graph& graph = input.graph();
+    Vec<Place>& places = graph.input_places_;
+    places.resize(input->payload);
+    bool is_in_loop = false;
+    for (const Place& other : places)
+      is_in_loop =
+          is_in_loop || (other.function == place.function && other.position == place.position);
+    places.push_back(place);
+    for (Index at = places.size() - 1; at > 0 && !is_in_loop; --at) {
+      const Place before = places[at - 1];
+      if (before.function != place.function || before.position < place.position) break;
+      places[at] = before;
+      places[at - 1] = place;
+      graph.inputs_[at] = graph.inputs_[at - 1];
+      graph.inputs_[at - 1] = input.id();
+      graph.nodes_.set_payload(graph.inputs_[at], at);
+      graph.nodes_.set_payload(input.id(), at - 1);
+    }
+  }
+
+  /// Orders the weights as the outputs read them, depth first and from left to right.
+  static constexpr void order_weights_by_use(Graph& graph) {
+    Ints pending;
+    for (Index i = graph.params_.size() - 1; i >= 0; --i) pending.push_back(graph.params_[i]);
+    for (Index i = graph.outputs_.size() - 1; i >= 0; --i) pending.push_back(graph.outputs_[i].id);
+    Vec<bool> is_seen = Vec<bool>::filled(graph.size(), false);
+    const Vec<Array> values = graph.values_;
+    for (Index next = 0; !pending.empty();) {
+      const NodeId id = pending.back();
+      pending.pop_back();
+      if (is_seen[id]) continue;
+      is_seen[id] = true;
+      const Node& node = graph[id];
+      for (Index i = node.operands.size() - 1; i >= 0; --i) pending.push_back(node.operands[i]);
+      if (!node.is(ops::param)) continue;
+      graph.values_[next] = values[node.payload];
+      graph.params_[next] = id;
+      graph.nodes_.set_payload(id, next++);
+    }
+  }
+
+private:
+  Graph& graph_;
+};
+
+constexpr GraphInternals internals(Graph& graph) { return GraphInternals(graph); }
+constexpr std::string_view fault_of(const Graph& graph) { return GraphInternals::fault(graph); }
+
+} // namespace tenon::inline TENON_ISA::detail
 // How types, numbers and attributes are written in messages and listings.
 
 namespace tenon::inline TENON_ISA::detail {
@@ -2239,10 +2402,11 @@ constexpr void append_dimensions(Text& text, const Graph& graph, IntSpan dimensi
   text += ']';
 }
 
-/// Such as `float32[batch,3,?]`.
+/// Such as `float32[batch,3,?]`, or `float32[8,16] sparse 4x1`.
 constexpr Text type_text(const Graph& graph, const Node& node) {
   Text text = name_of(node.dtype);
   append_dimensions(text, graph, node.shape);
+  if (node.is_sparse()) text += Text(" sparse ", node.block.rows, 'x', node.block.columns);
   return text;
 }
 
@@ -2310,8 +2474,10 @@ constexpr bool is_valid_shape(IntSpan shape) {
   return shape.size() <= max_rank && is_countable(shape);
 }
 
+/// Shape rules ask this of results that have yet to be found valid.
 constexpr bool is_traceable(DType dtype, IntSpan shape) {
-  return !is_floating(dtype) && is_static(shape) && product(shape) <= max_traced_size;
+  return !is_floating(dtype) && is_static(shape) && is_valid_shape(shape) &&
+         product(shape) <= max_traced_size;
 }
 
 } // namespace detail
@@ -2333,27 +2499,6 @@ constexpr Var Graph::add_named(const Op& op, std::string_view name, DType dtype,
 constexpr Var Graph::input(std::string_view name, DType dtype, IntSpan shape) {
   const Var value = add_named(ops::input, name, dtype, shape, inputs_.size());
   inputs_.push_back(value.id());
-  return value;
-}
-
-constexpr Var Graph::input(std::string_view name, DType dtype, IntSpan shape, detail::Place place) {
-  while (input_places_.size() < inputs_.size()) input_places_.push_back({});
-  const Var value = input(name, dtype, shape);
-  bool is_in_loop = false;
-  for (const detail::Place& other : input_places_)
-    is_in_loop =
-        is_in_loop || (other.function == place.function && other.position == place.position);
-  input_places_.push_back(place);
-  for (Index at = inputs_.size() - 1; at > 0 && !is_in_loop; --at) {
-    const detail::Place before = input_places_[at - 1];
-    if (before.function != place.function || before.position < place.position) break;
-    input_places_[at] = before;
-    input_places_[at - 1] = place;
-    inputs_[at] = inputs_[at - 1];
-    inputs_[at - 1] = value.id();
-    nodes_.set_payload(inputs_[at], at);
-    nodes_.set_payload(value.id(), at - 1);
-  }
   return value;
 }
 
@@ -2409,7 +2554,8 @@ constexpr void Graph::run_shape_rule(const Op& op, Inference& inference) {
   op.infer(inference);
   inference.require(!inference.results_.empty(), "has no result");
   for (const Inference::Result& result : inference.results_)
-    inference.require(detail::is_valid_shape(result.shape), "result is negative or too large");
+    if (inference.require(result.shape.size() <= max_rank, "more axes than TENON_MAX_RANK"))
+      inference.require(detail::is_valid_shape(result.shape), "result is negative or too large");
 }
 
 constexpr Var Graph::add_encoded(const Op& op, Span<Var> operands, Attributes attributes,
@@ -2451,6 +2597,7 @@ constexpr Var Graph::add_encoded(const Op& op, Span<Var> operands, Attributes at
 constexpr Var Graph::add_results(Node node, const Inference& inference) {
   node.dtype = inference.results_[0].dtype;
   node.shape = inference.results_[0].shape;
+  node.block = inference.block_;
   node.result_count = static_cast<int>(inference.results_.size());
   node.is_traced = inference.is_traced_ && detail::is_traceable(node.dtype, node.shape);
   if (node.is_traced) node.traced = inference.traced_;
@@ -3331,6 +3478,13 @@ constexpr Var extent_of(Var x, Index axis) {
                              : x.graph().integers({extent});
 }
 
+/// x's extents on the axes from `first` up to `last`, each as a list of one int64.
+constexpr Vec<Var> extents_between(Var x, Index first, Index last) {
+  Vec<Var> extents;
+  for (Index axis = first; axis < last; ++axis) extents.push_back(extent_of(x, axis));
+  return extents;
+}
+
 /// The product of x's extents on the given axes, as a list of one int64.
 constexpr Var extent_product(Var x, IntSpan axes) {
   if (axes.empty()) return x.graph().integers({1});
@@ -3357,7 +3511,7 @@ constexpr Var select_axes(Var x, IntSpan axes) {
 constexpr bool check_axes(std::string_view user, Var x, Ints& axes, Index rank) {
   Inference check(nullptr, {}, {}, {});
   if (require_axes(check, axes, rank)) return true;
-  x.graph().refuse(user, check.fault(), {x});
+  internals(x.graph()).refuse(user, check.fault(), {x});
   return false;
 }
 
@@ -3380,7 +3534,7 @@ constexpr Var squeeze(Var x, Ints axes) {
   for (Index axis = 0; axis < x.rank(); ++axis) {
     if (!axes.contains(axis)) kept.push_back(axis);
     else if (!detail::may_equal(x.extent(axis), 1))
-      return x.graph().refuse("squeeze", "extent is not 1", {x});
+      return detail::internals(x.graph()).refuse("squeeze", "extent is not 1", {x});
   }
   return detail::select_axes(x, kept);
 }
@@ -3388,7 +3542,8 @@ constexpr Var squeeze(Var x, Ints axes) {
 /// A matrix whose rows count the axes before `axis`.
 constexpr Var flatten(Var x, Index axis = 1) {
   axis = detail::absolute_axis(axis, x.rank());
-  if (axis < 0 || axis > x.rank()) return x.graph().refuse("flatten", "axis is out of range", {x});
+  if (axis < 0 || axis > x.rank())
+    return detail::internals(x.graph()).refuse("flatten", "axis is out of range", {x});
   return reshape(x, concat({detail::extent_product(x, detail::iota(0, axis)),
                             detail::extent_product(x, detail::iota(axis, x.rank()))},
                            0));
@@ -3399,7 +3554,7 @@ namespace detail {
 /// Shapes a vector with one element for each channel so that it broadcasts along axis 1 of `like`.
 constexpr Var along_channels(Var vector, Var like) {
   if (vector.rank() != 1 || like.rank() < 2 || !may_equal(vector.extent(0), like.extent(1)))
-    return like.graph().refuse("bias", "needs one value a channel", {vector, like});
+    return internals(like.graph()).refuse("bias", "needs one value a channel", {vector, like});
   return unsqueeze(vector, iota(1, like.rank() - 1));
 }
 
@@ -3991,6 +4146,10 @@ constexpr Var slice(Var x, Index axis, Index start, Index end = to_end, Index st
                                 graph.integers({step})});
 }
 
+namespace detail {
+constexpr Var flipped(Var x, Index axis) { return slice(x, axis, -1, to_end, -1); }
+} // namespace detail
+
 } // namespace tenon::inline TENON_ISA
 // Reordering axes.
 
@@ -4051,6 +4210,7 @@ constexpr void infer_block_sparse(Inference& in) {
       !in.require(in[1].dtype == DType::i32 && in[2].dtype == DType::i32, "indices must be int32"))
     return;
   const BlockShape block = block_of(in[0]);
+  in.store_in(block);
   if (in.require(is_valid_grid(shape, block), fault_in_grid(shape, block)) &&
       in.require(may_equal(in[1].shape, in[0].shape.first(1)), "needs a column for each block") &&
       in.require(may_equal(in[2].shape, {BlockGrid::of(shape, block).rows() + 1}),
@@ -4077,6 +4237,13 @@ inline constexpr Op block_sparse{.name = "block_sparse",
 
 constexpr Var block_sparse(Var values, Var columns, Var row_starts, IntSpan shape) {
   return values.graph().add(ops::block_sparse, {values, columns, row_starts}, {shape});
+}
+
+/// Nothing if the value is dense.
+constexpr std::optional<SparseFormat> sparse_format(Var value) {
+  if (!value->is(ops::block_sparse)) return {};
+  const Index capacity = value.operand(0).extent(0);
+  return SparseFormat{value->block, detail::is_symbolic(capacity) ? -1 : capacity};
 }
 
 namespace detail {
@@ -4114,7 +4281,7 @@ constexpr NodeId behind_transpose(const Graph& graph, NodeId id) {
 
 /// Whether a product can read the node as it is stored.
 constexpr bool is_sparse(const Graph& graph, NodeId id) {
-  return graph[behind_transpose(graph, id)].is(ops::block_sparse);
+  return graph[behind_transpose(graph, id)].is_sparse();
 }
 
 /// The row of each of a sparse node's blocks; one past the last for spare room.
@@ -4127,7 +4294,7 @@ constexpr Var block_rows(Var sparse) {
 
 /// The blocks of `dense` that lie where those of `sparse` do, with `padding` outside it.
 constexpr Var blocks_like(Var dense, Var sparse, double padding) {
-  const BlockShape block = block_of(sparse.graph()[sparse->operands[0]]);
+  const BlockShape block = sparse->block;
   const BlockGrid grid = BlockGrid::of(sparse.shape(), block);
   const Index rows = grid.rows() + 1;
   const Index groups = grid.columns() / grid.taps;
@@ -4429,6 +4596,17 @@ struct Window {
   constexpr Index axes() const { return strides.size(); }
   constexpr Index pad_before(Index axis) const { return pads[axis]; }
   constexpr Index pad_after(Index axis) const { return pads[axes() + axis]; }
+  constexpr bool is_padded() const {
+    for (const Index amount : pads)
+      if (amount != 0) return true;
+    return false;
+  }
+  /// As `pad` takes them: with none for the batch and the channels.
+  constexpr Ints pads_on_every_axis() const {
+    return concatenated(concatenated({0, 0}, pads.first(axes())),
+                        concatenated({0, 0}, pads.from(axes())));
+  }
+
   /// The distance from a window's first tap to just past its last.
   constexpr Index reach(Index axis, Index taps) const { return (taps - 1) * dilations[axis] + 1; }
   /// The input position that a tap of the window at `output` reads; it may lie in the padding.
@@ -4922,6 +5100,28 @@ constexpr Var attention(Var query, Var key, Var value, Var mask, double scale) {
 
 #include <cstddef>
 
+// GCC 12 and 13 may rewrite a loop's address as an offset from null. They then take the rest of the
+// loop for unreachable, conclude that its function stores nothing, and drop the calls to it. Which
+// loops they do this to depends on their sizes, so every function that a kernel's loops may end up
+// in either starts with `keep_stores()` or is `TENON_KERNEL`.
+
+/// For a kernel that is never inlined.
+#ifdef __clang__
+#define TENON_KERNEL [[gnu::noinline]]
+#else
+#define TENON_KERNEL [[gnu::noipa]]
+#endif
+
+namespace tenon::inline TENON_ISA::detail {
+
+TENON_INLINE void keep_stores() {
+#ifndef __clang__
+  asm volatile("" : : : "memory");
+#endif
+}
+
+} // namespace tenon::inline TENON_ISA::detail
+
 namespace tenon::inline TENON_ISA::detail {
 
 /// Something that runs tasks on several threads. Kernels know only this, so a program that never
@@ -5021,8 +5221,9 @@ struct Address {
 ///
 ///     using Spec = ...;                 // a literal type
 ///     static constexpr std::string_view name = "...";
-///     template <class Holder> static Status run(Holder, const Arguments&);  // see
-///     kernels/spec.hpp
+///     template <class Holder> static Status run(Holder, const Arguments&);
+///
+/// See kernels/spec.hpp for holders.
 struct Arguments {
   void* const* operands; ///< those read, then those written
   const Workers& workers;
@@ -5337,6 +5538,7 @@ template <int N, class Body> TENON_INLINE constexpr void unroll(const Body& body
 } // namespace tenon::inline TENON_ISA::detail
 // What products and convolutions do to their sums before storing them.
 
+#include <bit>
 #include <limits>
 
 // What register tiles need beyond xsimd.
@@ -5982,6 +6184,10 @@ template <class Spec> Given(const Spec&) -> Given<Spec>;
 
 template <class Holder> inline constexpr bool is_fixed = std::is_empty_v<Holder>;
 
+/// Whether a fixed spec's kernel should leave its sizes to run time, so that steps can share code.
+template <class Holder>
+concept SharesCode = Holder::shares_code;
+
 template <class Holder, auto Member> struct FixedPart {
   static constexpr auto value = Holder::value.*Member;
 };
@@ -6014,6 +6220,8 @@ struct Epilogue {
   Function activation = Function::none;
   double low = 0; ///< the bounds of `Function::clip`
   double high = 0;
+  /// The address of an `ActivationPass` that a JIT made, to be called in place of the usual one.
+  std::uintptr_t generated = 0;
 
   constexpr bool clamps() const {
     return activation == Function::relu || activation == Function::clip;
@@ -6098,7 +6306,9 @@ template <class T> ActivationPass<T> find_activation_pass(Function activation) {
 /// The pass for `holder.value.epilogue`. A fixed spec instantiates only its own.
 template <class T, class Holder> ActivationPass<T> activation_pass_of(Holder holder) {
   if constexpr (!is_fixed<Holder>) {
-    return find_activation_pass<T>(holder.value.epilogue.activation);
+    const Epilogue& epilogue = holder.value.epilogue;
+    if (epilogue.generated != 0) return std::bit_cast<ActivationPass<T>>(epilogue.generated);
+    return find_activation_pass<T>(epilogue.activation);
   } else {
     constexpr Epilogue epilogue = Holder::value.epilogue;
     if constexpr (epilogue.activation == Function::none || epilogue.clamps()) return nullptr;
@@ -6409,7 +6619,10 @@ void multiply_tiles(PanelJob<T>& job, const RowOffsets* rows, Index count) {
       return addend() + (job.resumes ? rows[row].out : rows[row].residual);
     };
     RegisterTile<T, Rows, Vectors> tile;
+    const auto out_row = [&](int row)
+                             TENON_INLINE_LAMBDA { return job.operands.out + rows[row].out; };
     if (addend() != nullptr) tile.prefetch_rows(addend_row);
+    else tile.prefetch_rows(out_row);
     tile.start(job.operands.bias, last_lanes);
     sum_runs(tile, job, rows);
     if (addend() != nullptr) tile.add_rows(addend_row, last_lanes);
@@ -6742,7 +6955,11 @@ constexpr void choose_gemm_blocks(GemmSpec& spec, DType type) {
   const bool is_one_pass = spec.b_packed && spec.m <= tile_rows;
   spec.block_depth = even_block(spec.k, is_one_pass ? spec.k : walks_far ? followed_rows : deepest);
 
-  const Index panels_in_cache = l2_bytes / 2 / (spec.block_depth * width * bytes);
+  // Each block of `b` passes over all of `a`. If that overflows the second cache anyway, the block
+  // may as well be in the third.
+  const bool a_stays = spec.m * spec.block_depth * bytes <= l2_bytes;
+  const Index room = a_stays ? l2_bytes / 2 : 4 * l2_bytes;
+  const Index panels_in_cache = room / (spec.block_depth * width * bytes);
   const bool packs_b = !spec.b_packed && !spec.reads_b_in_place;
   const Index block_panels =
       packs_b ? even_block(spec.panels.count(), greater_of<Index>(panels_in_cache, 1))
@@ -6849,10 +7066,20 @@ TENON_INLINE LaneOf<Vector> fold_lanes(Vector value, const Combine& combine) {
   }
 }
 
-template <int Parity, class Vector, int... I>
+/// Where lane `i` comes from when each span takes every other block of that span of two operands.
+constexpr int alternate_source(int i, int width, int span, int block, int parity) {
+  const int place = i % (span / 2);
+  return (i % span < span / 2 ? 0 : width) + i / span * span +
+         (place / block * 2 + parity) * block + place % block;
+}
+
+/// By default, the even or the odd lanes of `a` and then those of `b`.
+template <int Parity, int Span = 0, int Block = 1, class Vector, int... I>
 TENON_INLINE Vector alternate_lanes(Vector a, Vector b,
                                     std::integer_sequence<int, I...> /*lanes*/) {
-  return __builtin_shufflevector(a, b, (2 * I + Parity)...);
+  constexpr int width = sizeof...(I);
+  return __builtin_shufflevector(
+      a, b, alternate_source(I, width, Span == 0 ? width : Span, Block, Parity)...);
 }
 
 /// `fold_lanes` of as many vectors as they have lanes, in far fewer steps.
@@ -6864,7 +7091,12 @@ TENON_INLINE Vector fold_each(const Vector* vectors, const Combine& combine) {
     constexpr LaneList<width_of<Vector>> all;
     const Vector a = fold_each<Count / 2>(vectors, combine);
     const Vector b = fold_each<Count / 2>(vectors + Count / 2, combine);
-    return combine(alternate_lanes<0>(a, b, all), alternate_lanes<1>(a, b, all));
+    // Shuffles within 128 bits are the quickest, so the rounds that have most of them stay there.
+    constexpr int near = lesser<int>(16 / sizeof(a[0]), width_of<Vector>);
+    constexpr int span = Count <= near ? near : width_of<Vector>;
+    constexpr int block = Count <= near ? 1 : near;
+    return combine(alternate_lanes<0, span, block>(a, b, all),
+                   alternate_lanes<1, span, block>(a, b, all));
   }
 }
 
@@ -6955,23 +7187,60 @@ TENON_INLINE void pack_contiguous_rows(const StridedMatrix<T>& from, T* to, Inde
   }
 }
 
-/// For contiguous columns: transposes a square of vectors at a time.
+/// Where successive packed rows go: `step` apart, in groups of `period` that are `group_step`
+/// apart.
+template <class T> struct RowCursor {
+  T* at = nullptr;
+  Index step = 0;
+  Index period = 0; ///< zero for one group
+  Index group_step = 0;
+  Index done = 0;
+
+  TENON_INLINE T* next() {
+    T* const row = at;
+    const bool ends_group = ++done == period;
+    at += ends_group ? group_step - (period - 1) * step : step;
+    done = ends_group ? 0 : done;
+    return row;
+  }
+};
+
+/// Transposes at most a vector's worth of rows and of columns, and prefetches `ahead` elements on.
 template <class T>
-TENON_INLINE void pack_contiguous_columns(const StridedMatrix<T>& from, T* to, Index to_stride) {
+TENON_INLINE void pack_square(const StridedMatrix<T>& from, RowCursor<T>& to, Index ahead) {
   constexpr int lanes = simd::lanes<T>;
-  for (Index column = 0; column < from.columns; column += lanes) {
+  simd::Batch<T> square[lanes];
+  const T* column = from.data;
+  TENON_UNROLLED
+  for (int i = 0; i < lanes; ++i) {
+    square[i] = simd::broadcast(T{0});
+    if (i >= from.columns) continue;
+    simd::prefetch_to_l2(simd::address_of(column) + static_cast<std::uintptr_t>(ahead) * sizeof(T));
+    square[i] = simd::load_up_to(column, from.rows);
+    column += i + 1 < from.columns ? from.column_stride : 0;
+  }
+  simd::transpose<T>(square);
+  TENON_UNROLLED
+  for (int i = 0; i < lanes; ++i)
+    if (i < from.rows) simd::store(to.next(), square[i]);
+}
+
+template <class T>
+void pack_contiguous_columns(const StridedMatrix<T>& from, RowCursor<T> start, Index ahead) {
+  constexpr int lanes = simd::lanes<T>;
+  for (Index column = 0; column < from.columns; column += lanes, start.at += lanes) {
+    RowCursor<T> to = start;
     for (Index row = 0; row < from.rows; row += lanes) {
       const StridedMatrix<T> part = from.part(row, column, lanes, lanes);
-      simd::Batch<T> square[lanes];
-      unroll<lanes>([&](auto i) TENON_INLINE_LAMBDA {
-        square[i] = i < part.columns
-                        ? simd::load_up_to(part.data + i * part.column_stride, part.rows)
-                        : simd::broadcast(T{0});
-      });
-      simd::transpose<T>(square);
-      unroll<lanes>([&](auto i) TENON_INLINE_LAMBDA {
-        if (i < part.rows) simd::store(to + (row + i) * to_stride + column, square[i]);
-      });
+      if (part.rows == lanes && part.columns == lanes) {
+        pack_square<T>({part.data, lanes, lanes, 1, part.column_stride}, to, ahead);
+      } else if (part.rows == 1 && part.columns == lanes) {
+        T* const last = to.next();
+        TENON_UNROLLED
+        for (int i = 0; i < lanes; ++i) last[i] = part.data[i * part.column_stride];
+      } else {
+        pack_square(part, to, ahead);
+      }
     }
   }
 }
@@ -6979,7 +7248,6 @@ TENON_INLINE void pack_contiguous_columns(const StridedMatrix<T>& from, T* to, I
 /// Works a few rows at a time, so that both sides stay in the first cache.
 template <class T>
 TENON_INLINE void pack_elements(const StridedMatrix<T>& from, T* to, Index to_stride) {
-
   const Index padded = round_up(from.columns, simd::lanes<T>);
   for (Index first = 0; first < from.rows; first += pack_band) {
     const Index last = lesser(first + pack_band, from.rows);
@@ -6995,7 +7263,8 @@ TENON_INLINE void pack_elements(const StridedMatrix<T>& from, T* to, Index to_st
 /// Makes each row contiguous, and pads it with zeros to whole vectors.
 template <class T> void pack_rows(StridedMatrix<T> from, T* to, Index to_stride) {
   if (from.column_stride == 1) pack_contiguous_rows(from, to, to_stride);
-  else if (from.row_stride == 1) pack_contiguous_columns(from, to, to_stride);
+  else if (from.row_stride == 1)
+    pack_contiguous_columns<T>(from, {to, to_stride}, simd::lanes<T> * from.column_stride);
   else pack_elements(from, to, to_stride);
 }
 
@@ -7276,6 +7545,7 @@ void gemm_dots(Holder holder, const ProductOperands<T>& operands, const Workers&
   const Index total = spec.batch_count() * length;
   const Index tasks = threads_worth(total * spec.k / simd::lanes<T>, workers.threads());
   workers.run(tasks, [&](Index task, std::byte* /*scratch*/) {
+    keep_stores();
     for_each_item(even_part(total, tasks, task), length, [&](Index item, IndexRange range) {
       const GemmSpec& known = holder.value;
       const ProductOperands<T> matrix = batch_item(known, operands, item);
@@ -7350,9 +7620,7 @@ template <class T, int W> struct Pack {
 };
 
 /// The bytes that a lane takes while it is computed.
-constexpr int working_size(DType type) {
-  return type == DType::f16 || type == DType::bf16 ? 4 : static_cast<int>(size_of(type));
-}
+constexpr int working_size(DType type) { return static_cast<int>(size_of(working_type(type))); }
 template <class T>
 inline constexpr int pack_width = simd::register_bytes / working_size(dtype_of<T>);
 
@@ -7758,6 +8026,7 @@ template <class Holder, class Body>
 TENON_INLINE void for_each_line(Holder holder, const Workers& workers, const Body& body) {
   const auto& spec = holder.value;
   const auto run = [&](Index begin, Index end) {
+    keep_stores();
     for (Index number = begin; number < end; ++number)
       for_each_in_tile(holder, locate_tile(holder, number), body);
   };
@@ -8200,7 +8469,7 @@ template <bool Centres>
 constexpr Vec<Var> expand_trailing_norm(Span<Var> operands, Attributes attributes) {
   const DType dtype = operands[0].dtype();
   const Ints axes = iota(attributes.integer(0), operands[0].rank());
-  Var x = size_of(dtype) == 2 ? cast(operands[0], DType::f32) : operands[0];
+  Var x = cast(operands[0], working_type(dtype));
   if (Centres) x = x - mean(x, axes, Reduced::keep);
   const Var scaled =
       cast(x / sqrt(mean(x * x, axes, Reduced::keep) + attributes.real(1)), dtype) * operands[1];
@@ -8409,7 +8678,22 @@ constexpr bool is_computable(Function function, DType type) {
 template <class To, class Vector> TENON_INLINE auto resize_lanes(Vector lanes) {
   using From = simd::LaneOf<Vector>;
   constexpr int width = simd::width_of<Vector>;
-  if constexpr (sizeof(To) > 2 * sizeof(From) || 2 * sizeof(To) < sizeof(From)) {
+  // GCC takes nine instructions to widen bools for a selection among floats.
+  [[maybe_unused]] constexpr bool is_bytes_to_words =
+      std::is_same_v<From, std::uint8_t> && sizeof(To) == 4;
+#ifdef __AVX2__
+  if constexpr (is_bytes_to_words && width == 8)
+    return simd::Raw<To, 8>(
+        _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(__builtin_bit_cast(long long, lanes))));
+  else
+#endif
+#ifdef __AVX512F__
+      if constexpr (is_bytes_to_words && width == 16)
+    return simd::Raw<To, 16>(
+        _mm512_maskz_cvtepu8_epi32(0xFFFF, __builtin_bit_cast(__m128i, lanes)));
+  else
+#endif
+      if constexpr (sizeof(To) > 2 * sizeof(From) || 2 * sizeof(To) < sizeof(From)) {
     using Bits = Word<(sizeof(To) > sizeof(From) ? 2 * sizeof(From) : sizeof(From) / 2)>;
     using Step = std::conditional_t<std::is_signed_v<From>, std::make_signed_t<Bits>, Bits>;
     return resize_lanes<To>(resize_lanes<Step>(lanes));
@@ -8421,6 +8705,15 @@ template <class To, class Vector> TENON_INLINE auto resize_lanes(Vector lanes) {
 
 /// The outcome of comparing two vectors, as bools.
 template <class Vector> TENON_INLINE Pack<bool, simd::width_of<Vector>> truth_of(Vector mask) {
+#ifdef __AVX2__
+  if constexpr (sizeof(Vector) == 32 && simd::width_of<Vector> == 8) {
+    const auto words = __builtin_bit_cast(__m256i, mask);
+    const __m128i halves =
+        _mm_packs_epi32(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
+    const __m128i bytes = _mm_abs_epi8(_mm_packs_epi16(halves, halves));
+    return load_pack<bool, 8>(&bytes, Constant<8>{});
+  }
+#endif
   return {resize_lanes<std::uint8_t>(mask) & 1};
 }
 
@@ -8982,23 +9275,61 @@ template <int Number, class Value> TENON_INLINE Value& numbered(Numbered<Number,
   return entry.value;
 }
 
-template <class Holder, int W, class Numbers> struct FusedValues;
-template <class Holder, int W, int... I>
-struct FusedValues<Holder, W, std::integer_sequence<int, I...>>
-    : Numbered<I, Pack<ElementOf<Holder::value.program.type_of(I)>, W>>... {};
+/// All that the code of a fused map depends on. The defaults suit any sizes.
+struct MapForm {
+  MapProgram program;
+  int operands = 0;
+  unsigned splats = 0; ///< a bit for each input that is one element for a whole row
+  bool is_flat = false;
+  Index slot_space = map_slot_space;
+  int width = 0;
+  bool has_rest = true;
+  int unrolled_packs = 0; ///< of a row; zero for a loop
+  int unrolled_rows = 0;
+};
 
-template <class Holder> class FusedMap {
-  static constexpr const MapSpec& spec = Holder::value;
-  static constexpr const MapProgram& program = spec.program;
-  static constexpr Index row_length = spec.is_flat ? spec.tile_elements() : spec.walk.col().step;
+constexpr MapForm form_for_any_sizes(const MapSpec& spec) {
+  MapForm form{.program = spec.program,
+               .operands = spec.walk.operands,
+               .is_flat = spec.is_flat,
+               .width = simd::register_bytes / spec.lane_bytes};
+  for (int k = 1; k < form.operands; ++k)
+    if (spec.operand_slots[k] == no_slot && spec.walk.col().stride[k] == 0)
+      form.splats |= 1U << (k - 1);
+  return form;
+}
+
+constexpr MapForm form_for_its_sizes(const MapSpec& spec) {
+  MapForm form = form_for_any_sizes(spec);
+  const auto& col = spec.walk.col();
+  const Index length = spec.is_flat ? spec.tile_elements() : col.step;
+  form.slot_space = greater_of<Index>(spec.slots * spec.slot_bytes, 1);
+  form.width =
+      lesser<int>(form.width, std::bit_ceil(static_cast<unsigned>(greater_of<Index>(length, 2))));
+  form.has_rest = spec.is_flat || col.extent % form.width != 0 || col.step % form.width != 0;
+  if (spec.kept_tiles > 1) return form;
+  // With a tiny tile unrolled, its staged operands stay in registers.
+  if (!form.has_rest && length <= 2 * Index{form.width})
+    form.unrolled_packs = static_cast<int>(length / form.width);
+  if (spec.walk.row().step <= 4 && length <= form.width && !spec.is_flat)
+    form.unrolled_rows = static_cast<int>(spec.walk.row().step);
+  return form;
+}
+
+template <class Form, class Numbers> struct FusedValues;
+template <class Form, int... I>
+struct FusedValues<Form, std::integer_sequence<int, I...>>
+    : Numbered<I, Pack<ElementOf<Form::value.program.type_of(I)>, Form::value.width>>... {};
+
+/// `Form` is a fixed holder of a `MapForm`.
+template <class Holder, class Form> class FusedMap {
+  static constexpr const MapForm& form = Form::value;
+  static constexpr const MapProgram& program = form.program;
 
 public:
-  static constexpr Index slot_space = greater_of<Index>(spec.slots * spec.slot_bytes, 1);
-  static constexpr int width =
-      lesser<int>(simd::register_bytes / spec.lane_bytes,
-                  std::bit_ceil(static_cast<unsigned>(greater_of<Index>(row_length, 2))));
-  static constexpr bool has_rest =
-      spec.is_flat || spec.walk.col().extent % width != 0 || spec.walk.col().step % width != 0;
+  static constexpr Index slot_space = form.slot_space;
+  static constexpr int width = form.width;
+  static constexpr bool has_rest = form.has_rest;
 
   TENON_INLINE FusedMap(Holder holder, const void* const* inputs, std::byte* slots)
       : staging_(holder, inputs, slots) {}
@@ -9009,20 +9340,21 @@ public:
     constexpr Index size = size_of(program.output_type);
     enter(tile);
     const TargetRows target = staging_.target(output, tile);
-    const Index rows = spec.is_flat ? 1 : tile.rows;
-    const Index cols = spec.is_flat ? tile.rows * tile.cols : tile.cols;
+    const Index rows = form.is_flat ? 1 : tile.rows;
+    const Index cols = form.is_flat ? tile.rows * tile.cols : tile.cols;
     const auto store_row = [&](Index r) TENON_INLINE_LAMBDA {
+      // Read once, as the compiler must assume that each store changes them.
+      Values values;
+      read_splats(values, r);
       const auto store_at = [&](Index c, auto count) TENON_INLINE_LAMBDA {
-        store_pack(target.row(r) + c * size, evaluate(r, c, count), count);
+        store_pack(target.row(r) + c * size, evaluate(values, r, c, count), count);
       };
-      if constexpr (spec.kept_tiles == 1 && !has_rest && row_length <= 2 * width)
-        unroll<row_length / width>(
+      if constexpr (form.unrolled_packs > 0)
+        unroll<form.unrolled_packs>(
             [&](int i) TENON_INLINE_LAMBDA { store_at(i * width, Constant<width>{}); });
       else for_each_pack<width, has_rest>(cols, store_at);
     };
-    // With a tiny tile unrolled, its staged operands stay in registers.
-    if constexpr (spec.kept_tiles == 1 && spec.walk.row().step <= 4 && row_length <= width)
-      unroll<spec.walk.row().step>(store_row);
+    if constexpr (form.unrolled_rows > 0) unroll<form.unrolled_rows>(store_row);
     else
       for (Index r = 0; r < rows; ++r) store_row(r);
     staging_.flush(output, tile);
@@ -9031,23 +9363,40 @@ public:
   /// A function of row, column and count that gives a pack of the tile's results.
   template <class T> TENON_INLINE auto results(const MapTile& tile) {
     enter(tile);
-    return [this](Index r, Index c, auto count)
-               TENON_INLINE_LAMBDA { return this->evaluate(r, c, count); };
+    return [this](Index r, Index c, auto count) TENON_INLINE_LAMBDA {
+      Values values;
+      this->read_splats(values, r);
+      return this->evaluate(values, r, c, count);
+    };
   }
 
 private:
-  using Values = FusedValues<Holder, width, std::make_integer_sequence<int, program.result + 1>>;
+  using Values = FusedValues<Form, std::make_integer_sequence<int, program.result + 1>>;
 
   TENON_INLINE void enter(const MapTile& tile) {
-    unroll<spec.walk.operands - 1>([&](auto input) TENON_INLINE_LAMBDA {
+    unroll<form.operands - 1>([&](auto input) TENON_INLINE_LAMBDA {
       sources_[input] = staging_.source(Constant<input + 1>{}, tile);
     });
   }
 
-  template <class Count> TENON_INLINE auto evaluate(Index r, Index c, Count count) {
-    Values values;
+  static constexpr bool is_splat(int number) {
+    const MapValue& value = program.values[number];
+    return value.kind == MapValue::Kind::input && (form.splats >> value.operands[0] & 1U) != 0;
+  }
+
+  TENON_INLINE void read_splats([[maybe_unused]] Values& values, [[maybe_unused]] Index r) const {
+    if constexpr (form.splats != 0)
+      unroll<program.result + 1>([&]<int I>(Constant<I>) TENON_INLINE_LAMBDA {
+        if constexpr (is_splat(I))
+          numbered<I>(values) = splat<width>(load_element<ElementOf<program.type_of(I)>>(
+              sources_[program.values[I].operands[0]].row(r)));
+      });
+  }
+
+  template <class Count> TENON_INLINE auto evaluate(Values& values, Index r, Index c, Count count) {
     unroll<program.result + 1>([&](auto i) TENON_INLINE_LAMBDA {
-      numbered<i>(values) = this->template value_of<i>(values, r, c, count);
+      if constexpr (!is_splat(i))
+        numbered<i>(values) = this->template value_of<i>(values, r, c, count);
     });
     return numbered<program.result>(values);
   }
@@ -9061,11 +9410,7 @@ private:
     if constexpr (value.kind == MapValue::Kind::constant) {
       return splat<width>(__builtin_bit_cast(T, static_cast<Word<sizeof(T)>>(value.bits)));
     } else if constexpr (value.kind == MapValue::Kind::input) {
-      const std::byte* row = sources_[first].row(r);
-      if constexpr (spec.operand_slots[first + 1] == no_slot &&
-                    spec.walk.col().stride[first + 1] == 0)
-        return splat<width>(load_element<T>(row));
-      else return load_pack<T, width>(row + c * Index{sizeof(T)}, count);
+      return load_pack<T, width>(sources_[first].row(r) + c * Index{sizeof(T)}, count);
     } else if constexpr (value.function == Function::cast) {
       return convert_pack<T>(numbered<first>(values));
     } else if constexpr (value.arity() == 1) {
@@ -9217,7 +9562,7 @@ private:
   }
 
   /// A computed value without a slot is the output, and goes to `target`.
-  [[gnu::noinline]] SourceRows evaluate(const MapTile& tile, TargetRows target) {
+  TENON_KERNEL SourceRows evaluate(const MapTile& tile, TargetRows target) {
     const MapProgram& program = spec_.program;
     for (int i = 0; i <= program.result; ++i) {
       const MapValue& value = program.values[i];
@@ -9303,14 +9648,17 @@ public:
     const Index parts = lesser(lesser(max_parts, shared_totals / pitch),
                                lesser(spec().reduced_tiles, work / (2 * elements_per_task)));
     if (spec().kept_tiles > 1 || parts < 2) {
-      run_ranges(workers, spec().kept_tiles, work,
-                 [&](Index begin, Index end) { status.report(reduce_range(begin, end)); });
+      run_ranges(workers, spec().kept_tiles, work, [&](Index begin, Index end) {
+        keep_stores();
+        status.report(reduce_range(begin, end));
+      });
       return status.get();
     }
 
     // There is one line of outputs, so it is the reduced axes that are shared out.
     alignas(64) Total totals[shared_totals];
     workers.run(parts, [&](Index part, std::byte* /*scratch*/) {
+      keep_stores();
       alignas(64) std::byte slots[Engine::slot_space];
       Engine engine(holder_, inputs_, slots);
       const Index tiles = spec().reduced_tiles;
@@ -9354,6 +9702,15 @@ private:
     });
   }
 
+  /// Short rows then stay in registers until they are folded together.
+  static constexpr bool unrolls_rows(Index width) {
+    if constexpr (!is_fixed<Holder>) return false;
+    else
+      return width <= 4 ||
+             (Holder::value.walk.row().extent % width == 0 &&
+              Holder::value.walk.col().step * Holder::value.program.size <= 8 * width);
+  }
+
   template <int W, class Results>
   TENON_INLINE void fold_across(const Results& results, const MapTile& tile, T* line) const {
     using Lanes = typename Pack<T, W>::Lanes;
@@ -9365,8 +9722,8 @@ private:
     for (Index first = 0; first < tile.rows; first += W) {
       const Index count = lesser<Index>(W, tile.rows - first);
       Lanes rows[W];
-      if constexpr (is_fixed<Holder> && W <= 4) {
-#pragma GCC unroll 4
+      if constexpr (unrolls_rows(W)) {
+#pragma GCC unroll 16
         for (Index r = 0; r < count; ++r) rows[r] = fold(first + r);
       } else {
         for (Index r = 0; r < count; ++r) rows[r] = fold(first + r);
@@ -9393,6 +9750,7 @@ private:
   }
 
   void accumulate(Engine& engine, Index kept, Index begin, Index end, Total* totals) const {
+    keep_stores();
     const Index size = line_length(locate_tile(holder_, kept));
     for (Index i = 0; i < size; ++i) totals[i] = identity_of<Total>(R);
     for (Index reduced = begin; reduced < end; ++reduced) {
@@ -9460,6 +9818,7 @@ Status store_all_tiles(Holder holder, const void* const* inputs, void* output,
   SharedStatus status;
   run_ranges(workers, holder.value.kept_tiles, holder.value.tile_elements(),
              [&](Index begin, Index end) __attribute__((noinline)) {
+               keep_stores();
                status.report(store_tiles<Engine>(holder, inputs, output, begin, end));
              });
   return status.get();
@@ -9502,25 +9861,48 @@ template <class Holder> struct FusedSpec {
   static constexpr MapSpec value = tiled(Holder::value, true);
 };
 
-template <class Holder>
-TENON_INLINE Status fuse_map(Holder holder, const void* const* inputs, void* output,
-                             [[maybe_unused]] const Workers& workers) {
-  constexpr const MapSpec& spec = Holder::value;
-  constexpr bool is_small =
-      spec.kept_tiles * spec.reduced_tiles * spec.tile_elements() < 2 * elements_per_task;
-  using Engine = FusedMap<Holder>;
-  if constexpr (spec.program.reduces) {
-    using T = ElementOf<spec.program.type_of(spec.program.result)>;
+template <class Holder> struct OwnForm {
+  static constexpr MapForm value = form_for_its_sizes(Holder::value);
+};
+
+template <MapForm Form> struct SharedForm {
+  static constexpr MapForm value = Form;
+};
+
+template <class Form, bool IsSmall, class Holder>
+TENON_INLINE Status run_fused(Holder holder, const void* const* inputs, void* output,
+                              [[maybe_unused]] const Workers& workers) {
+  constexpr const MapProgram& program = Form::value.program;
+  using Engine = FusedMap<Holder, Form>;
+  if constexpr (program.reduces) {
+    using T = ElementOf<program.type_of(program.result)>;
     constexpr Reduction how =
-        spec.program.reduction == Reduction::mean ? Reduction::sum : spec.program.reduction;
+        program.reduction == Reduction::mean ? Reduction::sum : program.reduction;
     const MapReduction<Holder, Engine, T, how> reduction(holder, inputs, output);
-    if constexpr (is_small) return reduction.reduce_range(0, spec.kept_tiles);
+    if constexpr (IsSmall) return reduction.reduce_range(0, holder.value.kept_tiles);
     else return reduction.run(workers);
-  } else if constexpr (is_small) {
-    return store_tiles<Engine>(holder, inputs, output, 0, spec.kept_tiles);
+  } else if constexpr (IsSmall) {
+    return store_tiles<Engine>(holder, inputs, output, 0, holder.value.kept_tiles);
   } else {
     return store_all_tiles<Engine>(holder, inputs, output, workers);
   }
+}
+
+template <class Form>
+TENON_KERNEL Status run_shared(const MapSpec& spec, const void* const* inputs, void* output,
+                               const Workers& workers) {
+  return run_fused<Form, false>(Given{spec}, inputs, output, workers);
+}
+
+template <class Holder>
+TENON_INLINE Status fuse_map(const void* const* inputs, void* output, const Workers& workers) {
+  using Fused = FusedSpec<Holder>;
+  constexpr const MapSpec& spec = Fused::value;
+  constexpr bool is_small =
+      spec.kept_tiles * spec.reduced_tiles * spec.tile_elements() < 2 * elements_per_task;
+  if constexpr (SharesCode<Holder>)
+    return run_shared<SharedForm<form_for_any_sizes(spec)>>(spec, inputs, output, workers);
+  else return run_fused<OwnForm<Fused>, is_small>(Fused{}, inputs, output, workers);
 }
 
 /// Unless the program reduces, `output` may be an input of the same element size and strides. It
@@ -9532,7 +9914,7 @@ template <class Holder>
                                       [[maybe_unused]] const Workers& workers) {
   if constexpr (!is_fixed<Holder>) return interpret_map(holder, inputs, output, workers);
   else if constexpr (Holder::value.kept_tiles == 0) return Status::ok;
-  else return fuse_map(FusedSpec<Holder>{}, inputs, output, workers);
+  else return fuse_map<Holder>(inputs, output, workers);
 }
 
 } // namespace tenon::inline TENON_ISA::detail
@@ -9594,9 +9976,15 @@ template <class Holder>
 inline void copy(Holder holder, const void* from, void* to, const Workers& workers) {
   const CopySpec& spec = holder.value;
   if (from == to) return;
-  if (spec.tiles <= 1) return copy_tiles(holder, from, to, 0, spec.tiles);
-  run_ranges(workers, spec.tiles, spec.walk.row().step * spec.walk.col().step,
-             [&](Index begin, Index end) { copy_tiles(holder, from, to, begin, end); });
+  keep_stores();
+  if constexpr (SharesCode<Holder>) copy(Given{spec}, from, to, workers);
+  else if (spec.tiles <= 1) copy_tiles(holder, from, to, 0, spec.tiles);
+  else
+    run_ranges(workers, spec.tiles, spec.walk.row().step * spec.walk.col().step,
+               [&](Index begin, Index end) {
+                 keep_stores();
+                 copy_tiles(holder, from, to, begin, end);
+               });
 }
 
 } // namespace tenon::inline TENON_ISA::detail
@@ -9626,10 +10014,19 @@ constexpr Vec<Var> results_of(Var first) {
   return results;
 }
 
-constexpr Vec<Var> operands_of(Var value) {
-  Vec<Var> operands;
-  for (const NodeId id : value->operands) operands.push_back({value.graph(), id});
-  return operands;
+constexpr Vec<Var> values_at(Graph& graph, IntSpan ids) {
+  Vec<Var> values;
+  for (const NodeId id : ids) values.push_back({graph, id});
+  return values;
+}
+
+constexpr Vec<Var> operands_of(Var value) { return values_at(value.graph(), value->operands); }
+
+/// For an input that the library adds: a name that nothing in `graph` has.
+constexpr Text made_up_name(const Graph& graph, Index number) {
+  Text name('%', number);
+  while (graph.find(name) != no_node) name += '%';
+  return name;
 }
 
 /// Remembers what each node of `source` has become in `target`.
@@ -9688,15 +10085,19 @@ public:
     target.set_origin({});
   }
 
+  constexpr void copy_needed() {
+    for_each_needed([&](NodeId id) { copy(id); });
+  }
+
 private:
   constexpr Var copy_operation(NodeId id, Span<Graph> subgraphs) {
-    return target.add_encoded(*source[id].op, operands(id), source[id].attributes, subgraphs);
+    return internals(target).add_encoded(*source[id].op, operands(id), source[id].attributes,
+                                         subgraphs);
   }
 
   constexpr Var copy_leaf(const Node& node) {
     if (node.is(ops::input)) return target.input(node.name, node.dtype, node.shape);
-    if (node.is(ops::literal))
-      return target.literal_from_words(node.dtype, node.shape, node.attributes.list(0));
+    if (node.is(ops::literal)) return internals(target).copy_literal(node);
     if (node.is(ops::result)) return (*this)[node.operands[0]].result(node.attributes.integer(0));
     if (source.value_of(node).has_value()) return target.param(node.name, source.value_of(node));
     return target.param(node.name, node.dtype, node.shape);
@@ -9724,7 +10125,7 @@ constexpr Graph without_dead_code(const Graph& graph) {
 constexpr Vec<Var> inline_graph(Graph& target, const Graph& body, Span<Var> inputs) {
   Copier copier(body, target);
   for (Index i = 0; i < inputs.size(); ++i) copier.bind(body.inputs()[i], inputs[i]);
-  copier.for_each_needed([&](NodeId id) { copier.copy(id); });
+  copier.copy_needed();
   Vec<Var> outputs;
   for (const Graph::Output& output : body.outputs()) outputs.push_back(copier[output.id]);
   return outputs;
@@ -9949,6 +10350,9 @@ struct KernelOptions {
   int tile_vectors = 0;
   /// Trades a quarter of the multiplications of large products for additions, if `winograd` allows.
   bool paired = detail::pairing_pays;
+  /// Packs the weights once, at load. Otherwise each call packs each layer's as it gets there,
+  /// which takes longer but keeps no second copy of them.
+  bool prepack = true;
 };
 
 namespace detail {
@@ -9961,8 +10365,6 @@ constexpr void require_valid(const KernelOptions& options) {
 
 struct PlanOptions {
   KernelOptions kernels = {};
-  /// Off for eager expressions, which have no load time.
-  bool has_prologue = true;
   /// For each input and each output; where empty, all are dense.
   Vec<Ints> input_strides = {};
   Vec<Ints> output_strides = {};
@@ -10187,7 +10589,7 @@ public:
   /// Whether the value is known before any input is. Work on it then goes to the prologue.
   constexpr bool is_constant(const Placed& placed) const {
     const Storage::Space space = plan.storages[placed.storage].space;
-    return options.has_prologue &&
+    return options.kernels.prepack &&
            (space == Storage::Space::param || space == Storage::Space::literal ||
             space == Storage::Space::prologue);
   }
@@ -10268,7 +10670,7 @@ private:
   }
 
   constexpr bool is_hoisted(NodeId id) const {
-    return options.has_prologue && usage.is_constant[id];
+    return options.kernels.prepack && usage.is_constant[id];
   }
 
   constexpr Placed add_storage(const Storage& storage, DType dtype, IntSpan shape,
@@ -10605,7 +11007,7 @@ constexpr Index tile_height(Index block_height) {
 /// And its vectors of pixels.
 constexpr int tile_vectors(Index height) {
   if (height == 4) return simd::register_count == 32 ? 4 : 3;
-  return height == 2 ? 4 : 8;
+  return height == 1 ? 8 : 4;
 }
 
 /// A depthwise convolution of planes, which reads the product's result while it is in the cache.
@@ -10617,13 +11019,15 @@ struct PlanarDepthwise {
 };
 
 inline constexpr Index depthwise_tile_rows = 7;
+inline constexpr Index most_passed_planes = 32;
 
 struct SparseSpec {
   DType type = DType::f32;
   BlockGrid grid = {};
   Index capacity = 0;
-  bool is_transposed = false; ///< the grid's inputs are the product's outputs
-  bool is_packed = true;      ///< if not, the kernel reads the stored arrays, and checks them
+  bool is_transposed = false;   ///< the grid's inputs are the product's outputs
+  bool is_packed = true;        ///< if not, the kernel reads the stored arrays, and checks them
+  bool has_all_weights = false; ///< a dense weight, packed so that every tile has the same lines
   Index groups = 1;
   Index batch = 1;
   Index channels = 0; ///< of the result
@@ -10645,6 +11049,7 @@ struct SparseSpec {
   Index passed_margin = 0; ///< what may be read on either side of them
   Index passed_start = 0;  ///< in the scratch, after the staged input
   Index scratch_bytes = 0;
+  bool prefetches = false; ///< whether a strip's input crowds the second cache
 
   constexpr Index pixels() const { return height.output * width.output; }
   constexpr Index in_channels() const {
@@ -10696,13 +11101,14 @@ constexpr void tune_passed_planes(SparseSpec& spec) {
   const auto& [height, width, epilogue, weight_step] = spec.depthwise;
   const Index lanes = lanes_of(spec.type);
   const Index room = l1_bytes / size_of(spec.type);
-  const Index fitting_rows = room / (spec.tile_rows() * width.input * height.stride);
+  const Index fitting_rows = room / (2 * spec.tile_rows() * width.input * height.stride);
   // Narrow rows are stored past their end, so one thread must write them all, in order.
   spec.strip = width.output < lanes
                    ? height.output
                    : lesser(height.output, round_up(fitting_rows + 1, depthwise_tile_rows));
   spec.passed_pitch = plane_pitch(height.reach(spec.strip) * width.input, spec.type);
-  spec.passed_planes = 4 * clamped<Index>(room / (8 * spec.passed_pitch), 1, 8);
+  spec.passed_planes =
+      4 * clamped<Index>(room / (8 * spec.passed_pitch), 1, most_passed_planes / 4);
   spec.passed_margin = round_up(width.pad + width.reach(width.output + 2 * lanes), 2 * lanes);
 }
 
@@ -10720,6 +11126,7 @@ constexpr void tune_strip(SparseSpec& spec) {
   } else {
     spec.strip = even_block(spec.height.output, ceil_div(pixels, spec.width.output));
   }
+  spec.prefetches = lines * spec.strip * spec.width.output * size_of(spec.type) > l2_bytes / 2;
 }
 
 constexpr SparseSpec tuned(SparseSpec spec) {
@@ -10823,6 +11230,7 @@ void normalise_planes(Holder holder, const float* x, const float* scale, const f
   const PlanarNormSpec& spec = holder.value;
   run_ranges(workers, ceil_div(spec.pixels, lanes), lanes * spec.channels,
              [&](Index begin, Index end) {
+               keep_stores();
                for (Index pixel = begin * lanes; pixel < end * lanes; pixel += lanes) {
                  const Index left = spec.pixels - pixel;
                  if (left >= lanes)
@@ -11182,9 +11590,8 @@ constexpr void lower_attention(Planner& planner, NodeId id) {
 inline constexpr Lowering attention_lowering{accepts_attention, lower_attention};
 
 } // namespace tenon::inline TENON_ISA::detail
-// Loops and branches whose shapes are static, as a declared model's are. The body's steps stand
-// between two markers, and a branch is a loop of at most one trip. A `Session` runs control flow
-// itself, so its plans have none.
+// Loops and branches whose shapes are static: a declared model's, and those that a JIT compiles.
+// The body's steps stand between two markers, and a branch is a loop of at most one trip.
 
 // Branches and loops. Their subgraphs are closed: what they use from outside is an operand.
 
@@ -11256,18 +11663,26 @@ constexpr Ints empty_stack_shape(IntSpan item) {
   return shape;
 }
 
-constexpr void infer_loop(Inference& in) {
+/// The results of a loop that are not items.
+constexpr bool infer_carried(Inference& in) {
   const Index carried = in.attributes.integer(0);
-  if (!require_loop_signature(in, carried)) return;
+  if (!require_loop_signature(in, carried)) return false;
   const Graph& body = in.subgraphs[0];
   for (Index i = 0; i < carried; ++i) {
     const Node& next = output_of(body, 1 + i);
     if (!in.require(next.dtype == in[2 + i].dtype &&
                         may_equal(next.shape, body[body.inputs()[1 + i]].shape),
                     "body changes a carried type"))
-      return;
+      return false;
     in.result(next.dtype, either_shape(in[2 + i].shape, next.shape));
   }
+  return true;
+}
+
+constexpr void infer_loop(Inference& in) {
+  if (!infer_carried(in)) return;
+  const Index carried = in.attributes.integer(0);
+  const Graph& body = in.subgraphs[0];
   const bool never_breaks = in[1].has_integers() && in[1].traced[0] != 0 &&
                             output_of(body, 0).has_integers() && output_of(body, 0).traced[0] != 0;
   Index trips = never_breaks && in[0].is_traced ? in[0].traced[0] : unknown;
@@ -11291,43 +11706,113 @@ inline Vec<Array> evaluate_if_else(const DynamicCall& call) {
                            call.operands.from(1));
 }
 
-inline Array stacked(Span<Array> items, const Node& item) {
-  if (items.empty()) return {item.dtype, empty_stack_shape(item.shape)};
-  Array stack = Array::uninitialized(item.dtype, concatenated({items.size()}, items[0].shape()));
-  for (Index i = 0; i < items.size(); ++i) {
-    if (items[i].shape() != items[0].shape())
-      fail("iteration ", i, " gave ", describe(items[i].shape()), " to be stacked on ",
-           describe(items[0].shape()));
-    copy_elements(stack.view(), i * items[i].size(), items[i].view(), 0, items[i].size());
-  }
-  return stack;
-}
-
 inline void check_limits(const RunLimits& limits, Index iteration) {
   if (iteration >= limits.max_loop_iterations)
     fail("the loop passed the limit of ", limits.max_loop_iterations, " iterations");
   if (limits.cancel != nullptr && limits.cancel->load()) fail("the run was cancelled");
 }
 
-inline Vec<Array> evaluate_loop(const DynamicCall& call) {
-  const Graph& body = call.subgraphs[0];
-  const Index carried = call.attributes.integer(0);
-  const auto trips = single_value<Index>(call.operands[0], "the trip count");
-  auto goes_on = single_value<bool>(call.operands[1], "the condition");
-  auto scanned = Vec<Vec<Array>>::filled(body.outputs().size() - 1 - carried, {});
-  Vec<Array> inputs = call.operands.from(1);
-  for (Index iteration = 0; iteration < trips && goes_on; ++iteration) {
-    check_limits(call.limits, iteration);
-    inputs[0] = Array::of<Index>({}, {iteration});
-    const Vec<Array> outputs = call.run_subgraph(0, inputs);
-    goes_on = single_value<bool>(outputs[0], "the condition");
-    for (Index i = 1; i <= carried; ++i) inputs[i] = outputs[i];
-    for (Index i = 0; i < scanned.size(); ++i) scanned[i].push_back(outputs[1 + carried + i]);
+/// A loop between its trips.
+class LoopRun {
+public:
+  LoopRun(const Graph& body, Index carried, Span<Array> operands, const RunLimits& limits)
+      : body_(body), carried_(carried), limits_(limits),
+        trips_(single_value<Index>(operands[0], "the trip count")),
+        condition_(single_value<bool>(operands[1], "the condition")), inputs_(operands.from(1)),
+        items_(Vec<Vec<Items>>::filled(body.outputs().size() - 1 - carried, {})) {}
+
+  bool goes_on() const { return condition_ && done_ < trips_; }
+  Index trips_done() const { return done_; }
+  /// The carried values and the constants.
+  Span<Array> state() const { return inputs_.span().from(1); }
+
+  /// How many more trips may start; an error if none may.
+  Index allowed_trips() const {
+    check_limits(limits_, done_);
+    return lesser(trips_, limits_.max_loop_iterations) - done_;
   }
-  Vec<Array> results = inputs.span().from(1).first(carried);
-  for (Index i = 0; i < scanned.size(); ++i)
-    results.push_back(stacked(scanned[i], output_of(body, 1 + carried + i)));
-  return results;
+
+  /// Returns whether the carried values kept their shapes.
+  bool run_trip(const DynamicCall& call) {
+    check_limits(limits_, done_);
+    inputs_[0] = Array::of<Index>({}, {done_});
+    const Vec<Array> outputs = call.run_subgraph(0, inputs_);
+    bool is_steady = true;
+    for (Index i = 1; i <= carried_; ++i)
+      is_steady = is_steady && outputs[i].shape() == inputs_[i].shape();
+    advance(1, outputs[0], outputs.span().from(1), 0);
+    return is_steady;
+  }
+
+  /// Takes the results of `count` trips that ran elsewhere. Their items are the first rows of
+  /// stacks.
+  void note_trips(Index count, const Array& condition, Span<Array> results) {
+    advance(count, condition, results, 1);
+  }
+
+  Vec<Array> results() const {
+    Vec<Array> results = state().first(carried_);
+    for (Index i = 0; i < items_.size(); ++i)
+      results.push_back(stacked(items_[i], output_of(body_, 1 + carried_ + i)));
+    return results;
+  }
+
+private:
+  struct Items {
+    Array elements;
+    Index count = 0;
+    Index stack_axes = 0;
+
+    IntSpan shape() const { return elements.shape().from(stack_axes); }
+    Index bytes() const {
+      return Index{sizeof(Items)} + buffer_alignment +
+             count * product(shape()) * size_of(elements.dtype());
+    }
+  };
+
+  void advance(Index count, const Array& condition, Span<Array> results, Index stack_axes) {
+    condition_ = single_value<bool>(condition, "the condition");
+    for (Index i = 0; i < carried_; ++i) inputs_[1 + i] = results[i];
+    for (Index i = 0; i < items_.size(); ++i) {
+      items_[i].push_back({results[carried_ + i], count, stack_axes});
+      item_bytes_ += items_[i].back().bytes();
+    }
+    // Small blocks do not count toward the limit, but a loop can collect any number of them.
+    require_free_memory(item_bytes_);
+    done_ += count;
+  }
+
+  Array stacked(Span<Items> pieces, const Node& item) const {
+    if (pieces.empty()) return {item.dtype, empty_stack_shape(item.shape)};
+    const IntSpan shape = pieces[0].shape();
+    Array stack = Array::uninitialized(item.dtype, concatenated({done_}, shape));
+    Index row = 0;
+    for (const Items& piece : pieces) {
+      if (piece.shape() != shape)
+        fail("iteration ", row, " gave ", describe(piece.shape()), " to be stacked on ",
+             describe(shape));
+      copy_elements(stack.view(), row * product(shape), piece.elements.view(), 0,
+                    piece.count * product(shape));
+      row += piece.count;
+    }
+    return stack;
+  }
+
+  const Graph& body_;
+  Index carried_;
+  const RunLimits& limits_;
+  Index trips_;
+  bool condition_;
+  Index done_ = 0;
+  Index item_bytes_ = 0;
+  Vec<Array> inputs_; ///< of the body
+  Vec<Vec<Items>> items_;
+};
+
+inline Vec<Array> evaluate_loop(const DynamicCall& call) {
+  LoopRun loop(call.subgraphs[0], call.attributes.integer(0), call.operands, call.limits);
+  while (loop.goes_on()) loop.run_trip(call);
+  return loop.results();
 }
 
 /// A graph with no nodes, to become a subgraph of `parent`.
@@ -11409,10 +11894,422 @@ constexpr Vec<Var> loop(Var max_trips, Span<Var> state, Span<Var> constants, con
 }
 
 } // namespace tenon::inline TENON_ISA
+// Gathers and scatters differ only in the strides that they give one kernel.
+
+// Gathers and scatters of every kind.
+//
+// Both walk over the values: the output of a gather, or the updates of a scatter. Each value has a
+// tuple of indices that, with the value's own position, gives its place in the data. An operand's
+// stride is 0 along the axes that it does not depend on.
 
 namespace tenon::inline TENON_ISA::detail {
 
-/// Its operands are the condition, the most trips, and the number of the trip.
+inline constexpr int max_indexed_axes = 8;
+
+/// An axis of the data that an index selects along. A negative index counts from its end.
+struct IndexedAxis {
+  Index extent = 0;
+  Index stride = 0;
+};
+
+/// Strides are over `shape`, which is that of the values.
+struct Indexing {
+  Ints shape;
+  Ints value_strides;
+  Ints index_strides;
+  Ints data_strides;
+  Vec<IndexedAxis> axes;
+  Index tuple_stride = 1; ///< between the indices of one tuple
+  DType type = DType::f32;
+  DType index_type = DType::i64; ///< int32 or int64
+  /// What a scatter makes of the old element and the update: `add`, `mul`, `min`, `max`, or with
+  /// `none`, the update. All but `none` need float32, float64, int32 or int64.
+  Function combine = Function::none;
+};
+
+struct IndexedSpec {
+  /// `order` is a dense stand-in that sets the order of the walk.
+  enum Operand : std::uint8_t { order, values, indices, data, operand_count };
+
+  bool fits = false;
+  Index tiles = 0;
+  Walk<operand_count, max_indexed_axes> walk;
+  Index depth = 0;
+  Index tuple_stride = 1;
+  IndexedAxis axes[max_indexed_axes] = {};
+  DType type = DType::f32;
+  Index element_bytes = 4;
+  DType index_type = DType::i64;
+  Function combine = Function::none;
+
+  /// Whether the columns of a tile share one tuple and are contiguous on both sides.
+  constexpr bool moves_rows() const {
+    const auto& stride = walk.col().stride;
+    return stride[indices] == 0 && stride[values] == 1 && stride[data] == 1;
+  }
+};
+
+/// `order` holds dense strides: those of a gather's output, or row-major ones for a scatter.
+constexpr IndexedSpec indexed_spec(const Indexing& indexing, IntSpan order) {
+  IndexedSpec spec{.walk = {},
+                   .depth = indexing.axes.size(),
+                   .tuple_stride = indexing.tuple_stride,
+                   .type = indexing.type,
+                   .element_bytes = size_of(indexing.type),
+                   .index_type = indexing.index_type,
+                   .combine = indexing.combine};
+  spec.fits = spec.depth <= max_indexed_axes;
+  if (!spec.fits || indexing.shape.contains(0)) return spec;
+  for (Index i = 0; i < spec.depth; ++i) spec.axes[i] = indexing.axes[i];
+  spec.fits =
+      arrange(spec.walk, indexing.shape,
+              {order, indexing.value_strides, indexing.index_strides, indexing.data_strides}, 0);
+  spec.walk.cut(elements_per_task, elements_per_task);
+  spec.tiles = spec.walk.count_tiles(false);
+  return spec;
+}
+
+/// Adds what `index` selects to `offset`. False if it is out of range.
+TENON_INLINE bool select_along(IndexedAxis axis, Index index, Index& offset) {
+  if (static_cast<std::uint64_t>(index) >= static_cast<std::uint64_t>(axis.extent)) [[unlikely]] {
+    if (index >= 0 || index < -axis.extent) return false;
+    index += axis.extent;
+  }
+  offset += index * axis.stride;
+  return true;
+}
+
+template <class I>
+TENON_INLINE bool select_by_tuple(const IndexedSpec& spec, const I* tuple, Index& offset) {
+  for (Index i = 0; i < spec.depth; ++i)
+    if (!select_along(spec.axes[i], tuple[i * spec.tuple_stride], offset)) return false;
+  return true;
+}
+
+/// Calls `mover.element(value, data)` or `mover.row(value, data, count)`, with their offsets, for
+/// one row of a tile.
+template <class I, class Mover>
+TENON_INLINE bool move_indexed_row(const IndexedSpec& spec, const I* indices, Index value,
+                                   Index data, Index count, const Mover mover) {
+  const Index value_step = spec.walk.col().stride[IndexedSpec::values];
+  const Index index_step = spec.walk.col().stride[IndexedSpec::indices];
+  const Index data_step = spec.walk.col().stride[IndexedSpec::data];
+  if (spec.moves_rows()) {
+    if (!select_by_tuple(spec, indices, data)) return false;
+    mover.row(value, data, count);
+  } else if (spec.depth == 1 && spec.axes[0].stride == 1 && data_step == 0 && index_step == 1 &&
+             value_step == 1) {
+    const IndexedAxis axis{spec.axes[0].extent, 1};
+#pragma GCC unroll 4
+    for (Index c = 0; c < count; ++c) {
+      Index place = data;
+      if (!select_along(axis, indices[c], place)) return false;
+      mover.element(value + c, place);
+    }
+  } else {
+    for (Index c = 0; c < count; ++c) {
+      Index place = data + c * data_step;
+      if (!select_by_tuple(spec, indices + c * index_step, place)) return false;
+      mover.element(value + c * value_step, place);
+    }
+  }
+  return true;
+}
+
+template <class Holder, class I, class Mover>
+Status move_indexed(Holder holder, const I* indices, const Mover mover, Index begin, Index end) {
+  const IndexedSpec& spec = holder.value;
+  for (Index number = begin; number < end; ++number) {
+    const auto tile = locate_tile(holder, number);
+    for (Index r = 0; r < tile.rows; ++r) {
+      const auto start = [&](int k) { return tile.offset[k] + r * spec.walk.row().stride[k]; };
+      if (!move_indexed_row(spec, indices + start(IndexedSpec::indices), start(IndexedSpec::values),
+                            start(IndexedSpec::data), tile.cols, mover))
+        return Status::index_out_of_range;
+    }
+  }
+  return Status::ok;
+}
+
+/// `to = combine(to, from)`, where `to` is the values for a gather and the data for a scatter.
+template <class T, bool Gathers, class Combiner> struct Mover {
+  static constexpr Index size = sizeof(T);
+  const std::byte* from;
+  std::byte* to;
+
+  Mover(const void* source, void* target)
+      : from(static_cast<const std::byte*>(source)), to(static_cast<std::byte*>(target)) {}
+
+  TENON_INLINE void element(Index value, Index data) const {
+    std::byte* target = to + (Gathers ? value : data) * size;
+    const T result = Combiner{}(load_element<T>(target),
+                                load_element<T>(from + (Gathers ? data : value) * size));
+    std::memcpy(target, &result, size);
+  }
+
+  TENON_INLINE void row(Index value, Index data, Index length) const {
+    constexpr int width = pack_width<T>;
+    const std::byte* source = from + (Gathers ? data : value) * size;
+    std::byte* target = to + (Gathers ? value : data) * size;
+    for_each_pack<width>(length, [&](Index i, auto count) TENON_INLINE_LAMBDA {
+      const auto result = Combiner{}(load_pack<T, width>(target + i * size, count).lanes,
+                                     load_pack<T, width>(source + i * size, count).lanes);
+      store_pack(target + i * size, Pack<T, width>{result}, count);
+    });
+  }
+};
+
+struct Replace {
+  template <class X> TENON_INLINE X operator()(X /*old*/, X update) const { return update; }
+};
+
+template <class Holder, class Mover>
+Status move_with_any_indices(Holder holder, const void* indices, Mover mover, Index begin,
+                             Index end) {
+  return with_choice<&IndexedSpec::index_type, DType::i64, DType::i32>(holder, [&]<DType Type>() {
+    return move_indexed(holder, static_cast<const ElementOf<Type>*>(indices), mover, begin, end);
+  });
+}
+
+template <bool Gathers, class Holder>
+Status replace_indexed(Holder holder, const void* indices, const void* from, void* to, Index begin,
+                       Index end) {
+  return with_choice<&IndexedSpec::element_bytes, 4, 8, 2, 1>(holder, [&]<Index Bytes>() {
+    const Mover<Word<Bytes>, Gathers, Replace> mover{from, to};
+    return move_with_any_indices(holder, indices, mover, begin, end);
+  });
+}
+
+template <class Holder>
+[[nodiscard]] Status gather_values(Holder holder, const void* data, const void* indices,
+                                   void* values, const Workers& workers) {
+  const IndexedSpec& spec = holder.value;
+  SharedStatus status;
+  run_ranges(workers, spec.tiles, spec.walk.row().step * spec.walk.col().step,
+             [&](Index begin, Index end) {
+               keep_stores();
+               status.report(replace_indexed<true>(holder, indices, data, values, begin, end));
+             });
+  return status.get();
+}
+
+constexpr Reduction reduction_by(Function function) {
+  if (function == Function::add) return Reduction::sum;
+  if (function == Function::mul) return Reduction::prod;
+  return function == Function::min ? Reduction::min : Reduction::max;
+}
+
+template <Function F, class Holder>
+Status combine_indexed(Holder holder, const void* indices, const void* values, void* data) {
+  using enum DType;
+  return with_choice<&IndexedSpec::type, f32, f64, i64, i32>(holder, [&]<DType Type>() {
+    const Mover<ElementOf<Type>, false, Reducer<reduction_by(F)>> mover{values, data};
+    return move_with_any_indices(holder, indices, mover, 0, holder.value.tiles);
+  });
+}
+
+/// Updates `data` in place. It uses one thread, as indices may repeat.
+template <class Holder>
+[[nodiscard]] Status scatter_values(Holder holder, void* data, const void* indices,
+                                    const void* values) {
+  using enum Function;
+  return with_choice<&IndexedSpec::combine, add, none, mul, min, max>(holder, [&]<Function F>() {
+    if constexpr (F == Function::none)
+      return replace_indexed<false>(holder, indices, values, data, 0, holder.value.tiles);
+    else return combine_indexed<F>(holder, indices, values, data);
+  });
+}
+
+#ifdef TENON_SEPARATE_COMPILATION
+extern template Status gather_values(Given<IndexedSpec>, const void*, const void*, void*,
+                                     const Workers&);
+extern template Status scatter_values(Given<IndexedSpec>, void*, const void*, const void*);
+#endif
+
+} // namespace tenon::inline TENON_ISA::detail
+
+namespace tenon::inline TENON_ISA::detail {
+
+struct GatherStep {
+  using Spec = IndexedSpec;
+  static constexpr std::string_view name = "gather";
+
+  template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
+    return gather_values(holder, arguments.operands[0], arguments.operands[1],
+                         arguments.operands[2], arguments.workers);
+  }
+};
+
+struct ScatterStep {
+  using Spec = IndexedSpec;
+  static constexpr std::string_view name = "scatter";
+
+  template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
+    return scatter_values(holder, arguments.operands[2], arguments.operands[0],
+                          arguments.operands[1]);
+  }
+};
+
+/// The indices' axes stand in for the data's `axis`.
+constexpr void index_slices(Indexing& indexing, const Placed& data, const Placed& indices,
+                            Index axis) {
+  const IntSpan strides = data.strides;
+  indexing.axes = {{data.shape[axis], strides[axis]}};
+  indexing.data_strides = concatenated(
+      concatenated(strides.first(axis), Ints::filled(indices.rank(), 0)), strides.from(axis + 1));
+  indexing.index_strides = concatenated(Ints::filled(axis, 0), indices.strides);
+}
+
+constexpr void index_elements(Indexing& indexing, const Placed& data, const Placed& indices,
+                              Index axis) {
+  indexing.axes = {{data.shape[axis], data.strides[axis]}};
+  indexing.data_strides = data.strides;
+  indexing.data_strides[axis] = 0;
+  indexing.index_strides = indices.strides;
+}
+
+constexpr void index_by_tuples(Indexing& indexing, const Placed& data, const Placed& indices,
+                               Index batch_axes) {
+  const Index end = batch_axes + indices.shape.back();
+  for (Index axis = batch_axes; axis < end; ++axis)
+    indexing.axes.push_back({data.shape[axis], data.strides[axis]});
+  indexing.data_strides = data.strides.span().first(batch_axes);
+  indexing.data_strides.resize(indices.rank() - 1);
+  indexing.data_strides.append(data.strides.span().from(end));
+  indexing.index_strides = indices.strides.span().first(indices.rank() - 1);
+  indexing.tuple_stride = indices.strides.back();
+}
+
+constexpr Indexing indexing_of(const Node& node, const Placed& data, const Placed& indices,
+                               const Placed& values) {
+  Indexing indexing;
+  indexing.shape = values.shape;
+  indexing.value_strides = values.strides;
+  indexing.type = data.dtype;
+  indexing.index_type = indices.dtype;
+  if (node.is(ops::gather)) index_slices(indexing, data, indices, node.attributes.integer(0));
+  else if (node.is(ops::gather_nd))
+    index_by_tuples(indexing, data, indices, node.attributes.integer(0));
+  else if (node.is(ops::scatter_nd)) index_by_tuples(indexing, data, indices, 0);
+  else index_elements(indexing, data, indices, node.attributes.integer(0));
+  indexing.index_strides.resize(values.rank());
+  return indexing;
+}
+
+constexpr bool suits_indexed_kernel(const Graph& graph, const Node& node, const Node& values) {
+  const DType index_type = graph[node.operands[1]].dtype;
+  return (index_type == DType::i32 || index_type == DType::i64) &&
+         values.rank() <= max_indexed_axes && graph[node.operands[0]].rank() <= max_indexed_axes;
+}
+
+constexpr bool accepts_gather(const Graph& graph, const Node& node) {
+  return (node.is(ops::gather) || node.is(ops::gather_elements) || node.is(ops::gather_nd)) &&
+         suits_indexed_kernel(graph, node, node);
+}
+
+/// Picking one known slice is a view.
+constexpr bool bind_known_slice(Planner& planner, NodeId id, const Placed& data) {
+  const Node& node = planner.graph[id];
+  const Node& indices = planner.graph[node.operands[1]];
+  if (!node.is(ops::gather) || indices.size() != 1 || !indices.has_integers()) return false;
+  const Index axis = node.attributes.integer(0);
+  const Index index = indices.traced[0];
+  if (index < -data.shape[axis] || index >= data.shape[axis]) return false;
+  Placed view = data.sliced(axis, index < 0 ? index + data.shape[axis] : index, 1);
+  view.strides.erase(axis);
+  while (view.strides.size() < node.rank()) view.strides.insert(axis, 1);
+  view.shape = node.shape;
+  planner.bind(id, view);
+  return true;
+}
+
+constexpr void lower_gather(Planner& planner, NodeId id) {
+  const Node& node = planner.graph[id];
+  const Placed data = planner.value(node.operands[0]);
+  if (bind_known_slice(planner, id, data)) return;
+  const Placed indices = planner.value(node.operands[1]);
+  // Resizing picks along each spatial axis, and should keep the layout.
+  Ints order = row_major(node.rank());
+  if (node.is(ops::gather) && indices.rank() == 1) order = order_like(data, node.shape);
+  const Placed values = planner.allocate(id, order, Fit::any);
+  planner.emit<GatherStep>(indexed_spec(indexing_of(node, data, indices, values), values.strides),
+                           {data, indices}, {values});
+}
+
+constexpr Function combining_function(const Node& scatter) {
+  constexpr Function functions[] = {Function::none, Function::add, Function::mul, Function::min,
+                                    Function::max};
+  return functions[scatter.attributes.integer(scatter.is(ops::scatter_nd) ? 0 : 1)];
+}
+
+constexpr bool accepts_scatter(const Graph& graph, const Node& node) {
+  if (!node.is(ops::scatter_elements) && !node.is(ops::scatter_nd)) return false;
+  const bool can_combine = size_of(node.dtype) >= 4 && !is_unsigned(node.dtype);
+  return (can_combine || combining_function(node) == Function::none) &&
+         suits_indexed_kernel(graph, node, graph[node.operands[2]]);
+}
+
+constexpr void lower_scatter(Planner& planner, NodeId id) {
+  const Node& node = planner.graph[id];
+  const Placed data = planner.value(node.operands[0]);
+  const Placed indices = planner.value(node.operands[1]);
+  const Placed updates = planner.value(node.operands[2]);
+  // A gather's gradient adds whole slices to zeros, and should keep the layout of those slices.
+  const bool follows_updates = node.is(ops::scatter_nd) && indices.rank() == 2 &&
+                               updates.rank() == node.rank() && data.bytes() == size_of(data.dtype);
+  Ints order = row_major(updates.rank());
+  if (follows_updates) order = order_like(updates, updates.shape);
+  const Placed result =
+      planner.allocate(id, order_like(follows_updates ? updates : data, node.shape), Fit::any);
+  // The copy does nothing if the result can take over the data's memory.
+  planner.emit<CopyStep>(
+      copy_spec(size_of(node.dtype), node.shape, data.strides, result.strides), {data}, {result},
+      {.overwrites = same_strides(node.shape, data.strides, result.strides) ? 0 : -1});
+  Indexing indexing = indexing_of(node, result, indices, updates);
+  indexing.combine = combining_function(node);
+  planner.emit<ScatterStep>(indexed_spec(indexing, strides_in_order(updates.shape, order)),
+                            {indices, updates}, {result});
+}
+
+inline constexpr Lowering gather_lowering{accepts_gather, lower_gather};
+inline constexpr Lowering scatter_lowering{accepts_scatter, lower_scatter};
+
+} // namespace tenon::inline TENON_ISA::detail
+
+namespace tenon::inline TENON_ISA::detail {
+
+constexpr void infer_loop_batch(Inference& in) {
+  if (!infer_carried(in)) return;
+  const Graph& body = in.subgraphs[0];
+  for (Index i = 1 + in.attributes.integer(0); i < body.outputs().size(); ++i)
+    in.result(output_of(body, i).dtype,
+              concatenated({in.attributes.integer(1)}, output_of(body, i).shape));
+  in.result(DType::boolean, {});
+  in.result(DType::i64, {});
+}
+
+/// From one to `room` trips of a loop, whose items fill the first rows of stacks of that height.
+/// Two more results give the last condition and the number of the last trip. It exists only for
+/// plans.
+inline constexpr Op loop_batch{.name = "loop_batch",
+                               .kind = Op::Kind::dynamic,
+                               .min_operands = 2,
+                               .max_operands = Op::any_number,
+                               .attributes = "carried room",
+                               .infer = infer_loop_batch};
+
+constexpr bool is_control(const Node& node) {
+  return node.is(ops::if_else) || node.is(ops::loop) || node.is(loop_batch);
+}
+
+/// The first operand of a loop or branch that every execution of a subgraph gets unchanged. Operand
+/// `i + 1` is the subgraph's input `i`.
+constexpr Index first_invariant_operand(const Node& node) {
+  return node.is(ops::if_else) ? 1 : 2 + node.attributes.integer(0);
+}
+
+/// Its operands are the condition, the most trips, the number of the trip, and the stacks of items,
+/// which the arena must keep from the first trip on.
 struct BeginRepeatStep {
   struct Spec {
     bool while_condition_is = true;
@@ -11445,23 +12342,31 @@ class ControlLowering {
   template <class Body>
   constexpr void repeat(BeginRepeatStep::Spec spec, const Placed& condition, const Placed& trips,
                         Span<Placed> inputs, Span<Placed> outputs, const Body& body) {
-    planner_.emit<BeginRepeatStep>(spec, {condition, trips}, {trip_});
+    Vec<Placed> written{trip_};
+    written.append(stacks_);
+    planner_.emit<BeginRepeatStep>(spec, {condition, trips}, written);
     body();
     Vec<Placed> kept{condition, trips};
     kept.append(inputs);
     kept.append(outputs);
-    planner_.emit<EndRepeatStep>(spec, kept, {trip_});
+    planner_.emit<EndRepeatStep>(spec, kept, written);
   }
 
 public:
   constexpr ControlLowering(Planner& planner, NodeId id)
-      : planner_(planner), node_(planner.graph[id]) {
-    for (NodeId result = id; result < id + node_.result_count; ++result) {
-      if (!planner.graph[result].is_static())
+      : planner_(planner), id_(id), node_(planner.graph[id]) {
+    const Index given = output_count();
+    const Index carried = node_.is(ops::if_else) ? given : node_.attributes.integer(0);
+    for (NodeId result = id; result < id + given; ++result) {
+      const Node& node = planner.graph[result];
+      if (!node.is_static())
         fail(node_.op->name, ": a result's size is not fixed, so it needs a Session");
-      results_.push_back(
-          planner.temporary(planner.graph[result].dtype, planner.graph[result].shape));
-      planner.bind(result, results_.back());
+      if (result < id + carried) {
+        results_.push_back(planner.temporary(node.dtype, node.shape));
+        planner.bind(result, results_.back());
+      } else {
+        stacks_.push_back(planner.allocate(result, row_major(node.rank())));
+      }
     }
     trip_ = planner.temporary(DType::i64, {});
   }
@@ -11476,8 +12381,7 @@ public:
   }
 
   constexpr void lower_loop() {
-    const Index carried = node_.attributes.integer(0);
-    if (carried != node_.result_count) fail("loop: collecting items needs a Session");
+    const Index carried = results_.size();
     const Placed condition = planner_.temporary(DType::boolean, {});
     planner_.emit_copy(as_scalar(planner_.value(node_.operands[1])), condition);
     Vec<Placed> inputs = operands_from(1);
@@ -11490,13 +12394,39 @@ public:
     }
     next[0].shape = output_of(planner_.graph.subgraphs(node_)[0], 0).shape;
     next[0].strides = dense_strides(next[0].shape);
+    Vec<Placed> outputs = next;
+    for (Index i = 0; i < stacks_.size(); ++i) {
+      const Node& item = output_of(planner_.graph.subgraphs(node_)[0], 1 + carried + i);
+      if (!item.is_static()) fail("loop: an item's size is not fixed, so it needs a Session");
+      outputs.push_back(planner_.temporary(item.dtype, item.shape));
+    }
     repeat({}, condition, planner_.value(node_.operands[0]), inputs, next, [&] {
-      lower_subgraph(0, inputs, next);
+      lower_subgraph(0, inputs, outputs);
+      for (Index i = 0; i < stacks_.size(); ++i) collect(outputs[1 + carried + i], stacks_[i]);
       for (Index i = 0; i < carried; ++i) planner_.emit_copy(next[1 + i], results_[i]);
     });
+    if (!node_.is(loop_batch)) return;
+    planner_.bind(id_ + output_count(), condition);
+    planner_.bind(id_ + output_count() + 1, trip_);
   }
 
 private:
+  /// The results that a subgraph gives.
+  constexpr Index output_count() const {
+    return node_.result_count - (node_.is(loop_batch) ? 2 : 0);
+  }
+
+  /// Stores the item in this trip's row. Both are dense.
+  constexpr void collect(const Placed& item, const Placed& stack) {
+    if (stack.size() == 0) return;
+    const Indexing row{.shape = {item.size()},
+                       .value_strides = {1},
+                       .index_strides = {0},
+                       .data_strides = {1},
+                       .axes = {{stack.shape[0], item.size()}},
+                       .type = item.dtype};
+    planner_.emit<ScatterStep>(indexed_spec(row, {1}), {trip_, item}, {stack});
+  }
   static constexpr Placed as_scalar(const Placed& single) {
     return {{single.offset, {}, {}}, single.storage, single.dtype};
   }
@@ -11513,17 +12443,19 @@ private:
   }
 
   Planner& planner_;
+  NodeId id_;
   const Node& node_;
-  Vec<Placed> results_;
+  Vec<Placed> results_; ///< but for the stacks
+  Vec<Placed> stacks_;
   Placed trip_;
 };
 
 inline constexpr Lowering control_lowering{
-    [](const Graph&, const Node& node) { return node.is(ops::if_else) || node.is(ops::loop); },
+    [](const Graph&, const Node& node) { return is_control(node); },
     [](Planner& planner, NodeId id) {
       ControlLowering lowering(planner, id);
-      if (planner.graph[id].is(ops::loop)) lowering.lower_loop();
-      else lowering.lower_branches();
+      if (planner.graph[id].is(ops::if_else)) lowering.lower_branches();
+      else lowering.lower_loop();
     }};
 
 } // namespace tenon::inline TENON_ISA::detail
@@ -11588,6 +12520,9 @@ struct ConvSpec {
   Index scratch_bytes = 0; ///< for each worker
 
   constexpr Index depth() const { return window.taps() * in_channels; }
+  /// The rows of each Winograd point's packed matrix. An odd count keeps the points of one filter
+  /// in different sets of the cache.
+  constexpr Index point_rows() const { return in_channels | 1; }
   constexpr bool is_depthwise() const {
     return groups > 1 && in_channels == 1 && out_channels == 1 && in_channel_step == 1;
   }
@@ -11652,11 +12587,10 @@ template <class T>
 TENON_INLINE ProductOperands<T> at_channel(const ConvSpec& spec, const ProductOperands<T>& operands,
                                            Index in_channel_step, Index group, Index column) {
   const Index channel = group * spec.out_channels + column;
-  const Index points = spec.winograd_tile == 0
-                           ? spec.window.taps()
-                           : (spec.winograd_tile + 2) * (spec.winograd_tile + 2);
+  const Index side = spec.winograd_tile + 2;
+  const Index rows = spec.winograd_tile == 0 ? spec.depth() : side * side * spec.point_rows();
   return {operands.a + group * spec.in_channels * in_channel_step,
-          operands.b + (group * spec.panels.padded_columns() + column) * points * spec.in_channels,
+          operands.b + (group * spec.panels.padded_columns() + column) * rows,
           operands.out + channel, offset_if_present(operands.bias, channel),
           offset_if_present(operands.residual, channel)};
 }
@@ -11683,25 +12617,39 @@ constexpr Index tap_direction(const SlidingWindow& window) {
   return direction;
 }
 
-/// Writes one panel, whose rows go through the input channels, tap after tap.
-template <class T> void pack_taps(const ConvSpec& spec, const T* from, Index columns, T* to) {
+/// Writes the rows of `channels` of one panel, in which each tap has a matrix, `matrix` apart.
+template <class T>
+void pack_taps(const ConvSpec& spec, const T* from, Index columns, IndexRange channels, T* to,
+               Index matrix) {
   const Index taps = spec.window.taps();
   const Index stride = round_up(columns, simd::lanes<T>);
-  const Index matrix = spec.in_channels * stride;
   const Index direction = tap_direction(spec.window);
-  if (direction == 0 || 4 * taps <= simd::lanes<T> || taps == 1) {
+  const bool are_joined = spec.weight_in_step == taps;
+  from += channels.first * spec.weight_in_step;
+  to += channels.first * stride;
+  if (direction == 0 || taps == 1 || (4 * taps <= simd::lanes<T> && !are_joined)) {
     for (Index tap = 0; tap < taps; ++tap)
-      pack_rows<T>({from + spec.window.weight_offset(tap), spec.in_channels, columns,
+      pack_rows<T>({from + spec.window.weight_offset(tap), channels.size(), columns,
                     spec.weight_in_step, spec.weight_out_step},
                    to + tap * matrix, stride);
     return;
   }
-  // Contiguous taps can be transposed in registers.
+  // Contiguous taps can be transposed in registers, with those of the next channels if they follow.
   const Index lowest = direction < 0 ? taps - 1 : 0;
-  for (Index channel = 0; channel < spec.in_channels; ++channel)
-    pack_rows<T>(
-        {from + channel * spec.weight_in_step - lowest, taps, columns, 1, spec.weight_out_step},
-        to + channel * stride + lowest * matrix, direction * matrix);
+  const Index together = are_joined ? channels.size() : 1;
+  for (Index channel = 0; channel < channels.size(); channel += together)
+    pack_contiguous_columns<T>(
+        {from + channel * spec.weight_in_step - lowest, together * taps, columns, 1,
+         spec.weight_out_step},
+        {to + channel * stride + lowest * matrix, direction * matrix, taps, stride},
+        channels.size() * spec.weight_in_step);
+}
+
+/// Calls `body(channels)` for parts of the input channels whose packed taps fit the first cache.
+template <class Body> void for_each_channel_part(const ConvSpec& spec, const Body& body) {
+  const Index size = spec.window.taps() == 1 ? spec.in_channels : pack_band;
+  for (Index first = 0; first < spec.in_channels; first += size)
+    body(IndexRange{first, lesser(first + size, spec.in_channels)});
 }
 
 } // namespace tenon::inline TENON_ISA::detail
@@ -11887,8 +12835,11 @@ constexpr void tune_direct(ConvSpec& spec, DType type) {
 /// Each group's weights are a packed matrix whose rows go through the channels, tap after tap.
 template <class T> void pack_direct_weights(const ConvSpec& spec, const T* weights, T* packed) {
   for_each_weight_panel(spec, weights, [&](const T* from, Index columns) {
-    pack_taps(spec, from, columns, packed);
-    packed += spec.depth() * round_up(columns, simd::lanes<T>);
+    const Index matrix = spec.in_channels * round_up(columns, simd::lanes<T>);
+    for_each_channel_part(spec, [&](IndexRange channels) {
+      pack_taps(spec, from, columns, channels, packed, matrix);
+    });
+    packed += spec.window.taps() * matrix;
   });
 }
 
@@ -12172,8 +13123,8 @@ struct DepthwiseTile {
   }
 
   /// Some channels of the band's outputs from column `x` on.
-  [[gnu::noinline]] static void compute(const ConvSpec& spec, const DepthwiseBand<T>& band, Index x,
-                                        IndexRange channels) {
+  TENON_KERNEL static void compute(const ConvSpec& spec, const DepthwiseBand<T>& band, Index x,
+                                   IndexRange channels) {
     const auto& [depth, height, width] = spec.window;
     const Index step = (Taps == 1 ? width.stride : 1) * width.in_step;
     const Index panel = spec.depth() * lanes;
@@ -12443,7 +13394,7 @@ struct WinogradLayout {
   }
 
   constexpr Index packed_size(const ConvSpec& spec) const {
-    return spec.groups * points * spec.in_channels * spec.panels.padded_columns();
+    return spec.groups * points * spec.point_rows() * spec.panels.padded_columns();
   }
 
   /// As many tiles as fit in the second cache, but enough to be worth a pass over the weights.
@@ -12655,19 +13606,39 @@ private:
 
 namespace tenon::inline TENON_ISA::detail {
 
+/// Replaces the packed taps from `first` to `last`, which are `matrix` apart, with their points.
+template <class T, int Tile>
+TENON_KERNEL void transform_filters(T* first, const T* last, Index matrix) {
+  for (T* at = first; at != last; at += simd::lanes<T>) {
+    Index from = 0;
+    Index to = 0;
+    transform_square<T, 3, Tile + 2>(
+        [](const auto& taps, auto& points)
+            TENON_INLINE_LAMBDA { WinogradLine<T, Tile>::filter(taps, points); },
+        [&](int, int) TENON_INLINE_LAMBDA {
+          const simd::Batch<T> value = simd::load(at + from);
+          from = simd::opaque(from + matrix);
+          return value;
+        },
+        [&](int, int, simd::Batch<T> value) TENON_INLINE_LAMBDA {
+          simd::store(at + to, value);
+          to = simd::opaque(to + matrix);
+        });
+  }
+}
+
 /// Each panel holds one matrix of channels by columns for each point, in the order they are used.
 template <class T, int Tile>
 void pack_winograd_weights(const ConvSpec& spec, const T* weights, T* packed) {
-  constexpr int side = Tile + 2;
   for_each_weight_panel(spec, weights, [&](const T* from, Index columns) {
-    const Index matrix = spec.in_channels * round_up(columns, simd::lanes<T>);
-    pack_taps(spec, from, columns, packed);
-    for (T* at = packed; at < packed + matrix; at += simd::lanes<T>)
-      transform_square<T, 3, side>(
-          [](const auto& taps, auto& to) { WinogradLine<T, Tile>::filter(taps, to); },
-          [&](int y, int x) { return simd::load(at + (y * 3 + x) * matrix); },
-          [&](int y, int x, auto value) { simd::store(at + (x * side + y) * matrix, value); });
-    packed += side * side * matrix;
+    const Index stride = round_up(columns, simd::lanes<T>);
+    const Index matrix = spec.point_rows() * stride;
+    for_each_channel_part(spec, [&](IndexRange channels) {
+      pack_taps(spec, from, columns, channels, packed, matrix);
+      transform_filters<T, Tile>(packed + channels.first * stride, packed + channels.last * stride,
+                                 matrix);
+    });
+    packed += Index{Tile + 2} * (Tile + 2) * matrix;
   });
 }
 
@@ -12711,7 +13682,7 @@ private:
     });
   }
 
-  [[gnu::noinline]] void transform_input(Index row, const Place& place) const {
+  TENON_KERNEL void transform_input(Index row, const Place& place) const {
     const auto& [depth, height, width] = spec_.window;
     const PixelSquare<T, side> square(operands_.a + place.image * spec_.in_batch_step,
                                       {height.start(place.y), height.input, height.in_step},
@@ -12723,7 +13694,7 @@ private:
 
   void multiply(const RowTable& table, IndexRange columns) const {
     const Index vectors = ceil_div(columns.size(), lanes);
-    const Index matrix = spec_.in_channels * vectors * lanes;
+    const Index matrix = spec_.point_rows() * vectors * lanes;
     const TileFunction<T>* const family =
         vectors == spec_.panels.vectors ? routines_.full : routines_.last;
     const RowTable::Tiling tiling = table.tiling(tile_rows_for(vectors));
@@ -12733,7 +13704,7 @@ private:
                     .last_lanes = lanes,
                     .bounds = {}};
     job.prefetch_step = prefetch_step_for<T>(vectors, tiling.tiles);
-    const T* weights = operands_.b + columns.first * side * side * spec_.in_channels;
+    const T* weights = operands_.b + columns.first * side * side * spec_.point_rows();
     for (Index point = 0; point < side * side; ++point, weights += matrix) {
       job.operands = {inputs_ + point * input_stride_, weights,
                       products_ + point * product_stride_};
@@ -12742,7 +13713,7 @@ private:
     }
   }
 
-  [[gnu::noinline]] void transform_output(Index row, const Place& place, IndexRange columns) const {
+  TENON_KERNEL void transform_output(Index row, const Place& place, IndexRange columns) const {
     const SlidingAxis height = spec_.window.height;
     const SlidingAxis width = spec_.window.width;
     const ProductOperands<T> at = at_pixel(spec_, operands_, place.image, 0, place.y, place.x);
@@ -12941,15 +13912,17 @@ constexpr ConvPhase phase_of(const ConvSpec& whole, Index number) {
   return phase;
 }
 
+constexpr Index phase_count(const ConvSpec& whole) {
+  const auto& [depth, height, width] = whole.window;
+  return phases_along(depth) * phases_along(height) * phases_along(width);
+}
+
 /// Calls `body(phase, offset of its packed weights)` for each tuned phase.
 template <class Body>
 constexpr void for_each_phase(const TransposedConvSpec& spec, const Body& body) {
-  const auto& [depth, height, width] = spec.whole.window;
-  const Index count = phases_along(depth) * phases_along(height) * phases_along(width);
   Index packed = 0;
-  for (Index number = 0; number < count; ++number) {
+  for (Index number = 0; number < phase_count(spec.whole); ++number) {
     ConvPhase phase = phase_of(spec.whole, number);
-
     phase.spec = tuned(phase.spec, spec.type);
     body(phase, packed);
     packed += phase.spec.packed_size;
@@ -12972,16 +13945,51 @@ void pack_conv_weights(const TransposedConvSpec& spec, const T* weights, T* pack
   });
 }
 
-template <class T>
-void convolve_transposed(const TransposedConvSpec& spec, ProductOperands<T> operands,
-                         const Workers& workers) {
+template <class T, class RoutinesOf>
+void convolve_phases(const TransposedConvSpec& spec, const RoutinesOf& routines_of,
+                     ProductOperands<T> operands, const Workers& workers) {
   operands = used_by(spec.whole.epilogue, operands);
+  Index number = 0;
   for_each_phase(spec, [&](const ConvPhase& phase, Index packed) {
-    convolve<T>(Given{phase.spec},
-                {operands.a, operands.b + packed, operands.out + phase.out_offset, operands.bias,
-                 offset_if_present(operands.residual, phase.residual_offset)},
-                workers);
+    routines_of(phase.spec, number++)
+        .run(phase.spec,
+             {operands.a, operands.b + packed, operands.out + phase.out_offset, operands.bias,
+              offset_if_present(operands.residual, phase.residual_offset)},
+             workers);
   });
+}
+
+template <class Holder, int Number> struct FixedPhase {
+  static constexpr ConvSpec value =
+      tuned(phase_of(Holder::value.whole, Number).spec, Holder::value.type);
+};
+
+template <class T> struct ListedRoutines {
+  const ConvRoutines<T>* items;
+
+  const ConvRoutines<T>& operator()(const ConvSpec& /*spec*/, Index number) const {
+    return items[number];
+  }
+};
+
+/// A fixed spec of a few phases instantiates only their routines.
+template <class Holder>
+concept HasFewPhases = is_fixed<Holder> && phase_count(Holder::value.whole) > 0 &&
+                       phase_count(Holder::value.whole) <= 16;
+
+template <class T, class Holder>
+void convolve_transposed(Holder holder, const ProductOperands<T>& operands,
+                         const Workers& workers) {
+  if constexpr (HasFewPhases<Holder>) {
+    constexpr int count = phase_count(Holder::value.whole);
+    ConvRoutines<T> routines[count];
+    unroll<count>([&](auto i) { routines[i] = conv_routines_of<T>(FixedPhase<Holder, i>{}); });
+    convolve_phases(holder.value, ListedRoutines<T>{routines}, operands, workers);
+  } else {
+    convolve_phases(
+        holder.value, [](const ConvSpec& spec, Index) { return find_conv_routines<T>(spec); },
+        operands, workers);
+  }
 }
 
 } // namespace tenon::inline TENON_ISA::detail
@@ -13582,6 +14590,51 @@ constexpr bool emit_if_paired(Planner& planner, const GemmSpec& product, Product
 // The input is scratch memory that holds the rows of padding and may be read beyond its ends. What
 // a vector reads to the left or right of its row is masked.
 
+// Taking every second element of two vectors.
+
+namespace tenon::inline TENON_ISA::detail {
+
+/// Shuffles are cheap within 128 bits, so `pick` leaves its lanes out of order. Elementwise work
+/// can be done on them before `in_order`, which moves only pairs of floats.
+template <class T> class Halving {
+public:
+  static constexpr int lanes = simd::lanes<T>;
+  using Batch = simd::Batch<T>;
+
+  /// The even element that a lane holds.
+  static constexpr int source(int lane) {
+    return lane % near / half * lanes + lane / near * near + lane % half * 2;
+  }
+
+  template <int Parity> TENON_INLINE static Batch pick(const T* from) {
+    return picked<Parity>(simd::load(from), simd::load(from + lanes), simd::LaneList<lanes>{});
+  }
+
+  TENON_INLINE static Batch in_order(Batch mixed) {
+    return ordered(simd::in_register(mixed), simd::LaneList<lanes / half>{});
+  }
+
+private:
+  static constexpr int near = 16 / sizeof(T);
+  static constexpr int half = near / 2;
+
+  template <int Parity, int... I>
+  TENON_INLINE static Batch picked(Batch a, Batch b, std::integer_sequence<int, I...> /*all*/) {
+    return simd::from_raw<T>(
+        __builtin_shufflevector(simd::to_raw(a), simd::to_raw(b), (source(I) + Parity)...));
+  }
+
+  template <int... I>
+  TENON_INLINE static Batch ordered(Batch mixed, std::integer_sequence<int, I...> /*all*/) {
+    constexpr int spans = lanes / near;
+    const auto pieces = __builtin_bit_cast(simd::Raw<double>, simd::to_raw(mixed));
+    return simd::from_raw<T>(__builtin_bit_cast(
+        simd::Raw<T>, __builtin_shufflevector(pieces, pieces, (I % spans * 2 + I / spans)...)));
+  }
+};
+
+} // namespace tenon::inline TENON_ISA::detail
+
 namespace tenon::inline TENON_ISA::detail {
 
 constexpr bool has_planar_kernel(const SlidingAxis& height, const SlidingAxis& width) {
@@ -13589,10 +14642,9 @@ constexpr bool has_planar_kernel(const SlidingAxis& height, const SlidingAxis& w
 }
 
 /// The rows of the window that a tile takes at once, so that they share their loads.
-constexpr int planar_taps(const SlidingAxis& height) {
-  return height.dilation == 1 && (height.size == 3 || height.size == 5)
-             ? static_cast<int>(height.size)
-             : 1;
+constexpr int planar_taps(const PlanarDepthwise& window) {
+  if (window.height.dilation != 1) return 1;
+  return window.height.size == 5 ? 5 : window.height.size == 3 && window.width.size == 3 ? 3 : 1;
 }
 
 /// Some rows of one channel's result.
@@ -13601,18 +14653,17 @@ struct DepthwisePlane {
   const float* weights;
   float bias;
   float* out;
-  Index rows;
 };
 
 template <int Taps, int Stride> class PlanarWindow {
 public:
   /// If rows are narrower than a vector, it writes that much beyond the last.
-  static void run(const PlanarDepthwise& spec, const DepthwisePlane& plane) {
+  static void run(const PlanarDepthwise& spec, Span<DepthwisePlane> planes, Index rows) {
     Index row = 0;
-    for (; row + depthwise_tile_rows <= plane.rows; row += depthwise_tile_rows)
-      band<depthwise_tile_rows>(spec, plane, row);
-    for (; row + 3 <= plane.rows; row += 3) band<3>(spec, plane, row);
-    for (; row < plane.rows; ++row) band<1>(spec, plane, row);
+    for (; row + depthwise_tile_rows <= rows; row += depthwise_tile_rows)
+      band<depthwise_tile_rows>(spec, planes, row);
+    for (; row + 3 <= rows; row += 3) band<3>(spec, planes, row);
+    for (; row < rows; ++row) band<1>(spec, planes, row);
   }
 
 private:
@@ -13622,84 +14673,77 @@ private:
   using Words = simd::Raw<std::uint32_t, lanes>;
   using All = simd::LaneList<lanes>;
 
-  /// The input that a lane holds. Shuffles are cheap within 128 bits, so with a stride the lanes
-  /// are out of order until they are stored.
-  static constexpr int source(int lane) {
-    return Stride == 1 ? lane : lane % 4 / 2 * lanes + lane / 4 * 4 + lane % 2 * 2;
-  }
-  static constexpr int lane_of(int output) {
-    int lane = 0;
-    while (source(lane) != output * Stride) ++lane;
-    return lane;
-  }
-
+  /// The input that each lane holds. With a stride they are out of order until they are stored.
   template <int... I> TENON_INLINE static Words sources(std::integer_sequence<int, I...> /*all*/) {
-    return Words{source(I)...};
+    return Words{(Stride == 1 ? I : Halving<float>::source(I))...};
   }
 
-  template <int... I>
-  TENON_INLINE static Batch load(const float* from, Words mask,
-                                 std::integer_sequence<int, I...> /*all*/) {
-    Floats values = simd::to_raw(simd::load(from));
-    if constexpr (Stride == 2)
-      values =
-          __builtin_shufflevector(values, simd::to_raw(simd::load(from + lanes)), source(I)...);
-    return simd::from_raw<float>(
-        __builtin_bit_cast(Floats, __builtin_bit_cast(Words, values) & mask));
+  /// Which lanes of the vector at `left` are inside the row.
+  TENON_INLINE static Words mask_at(Index left, Index width) {
+    const Words positions = sources(All{}) + static_cast<std::uint32_t>(left);
+    return __builtin_bit_cast(Words, positions < static_cast<std::uint32_t>(width));
   }
 
-  template <int... I>
-  TENON_INLINE static Batch in_order(Batch sums, std::integer_sequence<int, I...> /*all*/) {
-    const Floats values = simd::to_raw(sums);
-    return simd::from_raw<float>(__builtin_shufflevector(values, values, lane_of(I)...));
-  }
-
+  /// All the planes take a column of vectors in turn, so that they share its masks.
   template <int Rows>
-  TENON_INLINE static void band(const PlanarDepthwise& spec, const DepthwisePlane& plane,
+  TENON_KERNEL static void band(const PlanarDepthwise& spec, Span<DepthwisePlane> planes,
                                 Index row) {
-    const Index width = spec.width.output;
-    const Index last = greater_of<Index>(width - lanes, 0);
+    const SlidingAxis height = spec.height;
+    const SlidingAxis width = spec.width;
+    const Index last = greater_of<Index>(width.output - lanes, 0);
     const ClampBounds<float> clamp = ClampBounds<float>::of(spec.epilogue);
-    for (Index next = 0; next < width; next += lanes) {
+
+    for (Index next = 0; next < width.output; next += lanes) {
       const Index column = lesser(next, last);
-      Batch sums[Rows];
-      TENON_UNROLLED for (int r = 0; r < Rows; ++r) sums[r] = simd::broadcast(plane.bias);
-      add_window(spec, plane, row, column, sums);
-      if (clamp.active) {
-        TENON_UNROLLED for (int r = 0; r < Rows; ++r) sums[r] = clamp(sums[r]);
-      }
-      float* const out = plane.out + row * width + column;
-      TENON_UNROLLED for (int r = 0; r < Rows; ++r)
-          simd::store(out + r * width, in_order(sums[r], All{}));
-    }
-  }
 
-  template <int Rows>
-  TENON_INLINE static void add_window(const PlanarDepthwise& spec, const DepthwisePlane& plane,
-                                      Index row, Index column, Batch (&sums)[Rows]) {
-    const SlidingAxis& height = spec.height;
-    const SlidingAxis& width = spec.width;
-    for (Index down = 0; down < (Taps == 1 ? height.size : 1); ++down) {
-      const float* const top = plane.in + (row * Stride + down * height.dilation) * width.input;
-      for (Index across = 0; across < width.size; ++across) {
-        const Index left = column * Stride - width.pad + across * width.dilation;
-        const Words positions = sources(All{}) + static_cast<std::uint32_t>(left);
-        const auto mask =
-            __builtin_bit_cast(Words, positions < static_cast<std::uint32_t>(width.input));
-        Batch weights[Taps];
-        TENON_UNROLLED for (int tap = 0; tap < Taps; ++tap) weights[tap] =
-            simd::broadcast(plane.weights[(down + tap) * width.size + across]);
-        add_column(top + left, width.input, mask, weights, sums);
+      for (const DepthwisePlane& plane : planes) {
+
+        Batch sums[Rows];
+        TENON_UNROLLED for (int r = 0; r < Rows; ++r) sums[r] = simd::broadcast(plane.bias);
+        add_window(height, width, plane, row, width.start(column), sums);
+        if (clamp.active) {
+          TENON_UNROLLED for (int r = 0; r < Rows; ++r) sums[r] = clamp(sums[r]);
+        }
+        float* const out = plane.out + row * width.output + column;
+        TENON_UNROLLED for (int r = 0; r < Rows; ++r) simd::store(
+            out + r * width.output, Stride == 1 ? sums[r] : Halving<float>::in_order(sums[r]));
       }
     }
   }
 
   template <int Rows>
+  TENON_INLINE static void add_window(const SlidingAxis& height, const SlidingAxis& width,
+                                      const DepthwisePlane& plane, Index row, Index left,
+                                      Batch (&sums)[Rows]) {
+    const Index columns = Taps == 3 ? 3 : width.size;
+    const auto add = [&](Index down, Index across) TENON_INLINE_LAMBDA {
+      const Index from = left + across * width.dilation;
+      const float* const in =
+          plane.in + (row * Stride + down * height.dilation) * width.input + from;
+      Batch weights[Taps];
+      TENON_UNROLLED for (int tap = 0; tap < Taps; ++tap) weights[tap] =
+          simd::broadcast(plane.weights[(down + tap) * columns + across]);
+      if (from >= 0 && from + Index{lanes - 1} * Stride < width.input)
+        add_column<false>(in, width.input, Words{}, weights, sums);
+      else add_column<true>(in, width.input, mask_at(from, width.input), weights, sums);
+    };
+    if constexpr (Taps == 3) {
+      TENON_UNROLLED for (int across = 0; across < 3; ++across) add(0, across);
+    } else {
+      for (Index down = 0; down < (Taps == 1 ? height.size : 1); ++down)
+        for (Index across = 0; across < columns; ++across) add(down, across);
+    }
+  }
+
+  template <bool IsMasked, int Rows>
   TENON_INLINE static void add_column(const float* in, Index pitch, Words mask,
                                       const Batch (&weights)[Taps], Batch (&sums)[Rows]) {
     TENON_UNROLLED for (int y = 0; y < (Rows - 1) * Stride + Taps; ++y) {
-      const Batch values = load(in, mask, All{});
+      Floats loaded = simd::to_raw(Stride == 1 ? simd::load(in) : Halving<float>::pick<0>(in));
       in = simd::opaque(in + pitch);
+      if constexpr (IsMasked)
+        loaded = __builtin_bit_cast(Floats, __builtin_bit_cast(Words, loaded) & mask);
+      const Batch values = simd::in_register(simd::from_raw<float>(loaded));
       TENON_UNROLLED for (int tap = 0; tap < Taps; ++tap) {
         const int r = (y - tap) / Stride;
         if (y >= tap && (y - tap) % Stride == 0 && r < Rows)
@@ -13709,7 +14753,7 @@ private:
   }
 };
 
-using PlaneWindow = void (*)(const PlanarDepthwise&, const DepthwisePlane&);
+using PlaneWindow = void (*)(const PlanarDepthwise&, Span<DepthwisePlane>, Index rows);
 
 template <int Stride> PlaneWindow find_plane_window(int taps) {
   if (taps == 3) return PlanarWindow<3, Stride>::run;
@@ -13767,8 +14811,8 @@ constexpr Var claim_sparse_product(const Copier& copier, const Node& node, Index
   const Var sparse = copier[weight];
   const auto add = [&](const Op& op, Var x, IntSpan window, bool is_transposed, IntSpan result) {
     const Ints words = concatenated(window, encode({sparse.shape(), is_transposed, result}));
-    return copier.target.add_encoded(
-        op, {x, sparse.operand(0), sparse.operand(1), sparse.operand(2)}, {words});
+    return internals(copier.target)
+        .add_encoded(op, {x, sparse.operand(0), sparse.operand(1), sparse.operand(2)}, {words});
   };
   const Var x = copier[node.operands[1 - side]];
   if (node.is(ops::conv)) return add(sparse_conv, x, node.attributes.words, false, node.shape);
@@ -13975,11 +15019,8 @@ template <class T> TENON_INLINE void fill_with_zeros(T* to, Index count) {
 template <class T> TENON_INLINE void copy_strided(const T* from, Index stride, T* to, Index count) {
   constexpr int lanes = simd::lanes<T>;
   const auto halve = [&](auto parity, Index i) TENON_INLINE_LAMBDA {
-    const T* const pair = from + 2 * i - parity;
-    const auto picked = simd::alternate_lanes<parity>(simd::to_raw(simd::load(pair)),
-                                                      simd::to_raw(simd::load(pair + lanes)),
-                                                      simd::LaneList<lanes>{});
-    simd::store(to + i, simd::from_raw<T>(picked));
+    simd::store(to + i,
+                Halving<T>::in_order(Halving<T>::template pick<parity>(from + 2 * i - parity)));
   };
   if (stride == 1) {
     for (Index i = 0; i < count; i += lanes)
@@ -14033,7 +15074,6 @@ void stage_planes(const SparseSpec& spec, const T* image, IndexRange rows, T* st
 } // namespace tenon::inline TENON_ISA::detail
 // The register tiles of a sparse product: a few outputs by a few vectors of pixels.
 
-#include <bit>
 #include <utility>
 
 namespace tenon::inline TENON_ISA::detail {
@@ -14041,115 +15081,55 @@ namespace tenon::inline TENON_ISA::detail {
 /// Some consecutive pixels of every channel.
 template <class T> struct SparseStrip {
   SparseEntries<T> entries;
+  bool has_all_weights;
+  bool prefetches;
   const T* x;
   Index line_step;
   Index pixels;
-  Index channels;
   const bool* is_read;
   const T* bias;
   const T* residual;
   Index residual_step;
   T* out; ///< of the first channel that is asked for
   Index out_step;
+  bool is_compact; ///< channels that are not read get no room in `out`
   ClampBounds<T> clamp;
   ActivationPass<T> activate;
+
+  TENON_INLINE bool wants(Index channel) const { return is_read == nullptr || is_read[channel]; }
 };
 
-/// The entries of one tile, and which of its outputs to compute.
-template <class T> struct TileRun {
-  const T* weights;
+/// One count of bytes serves several arrays, where the compiler would scale an index for each.
+template <class T> TENON_INLINE const T* after_bytes(const T* start, Index bytes) {
+  return reinterpret_cast<const T*>(reinterpret_cast<const std::byte*>(start) + bytes);
+}
+
+/// Up to four outputs whose weights multiply the same lines.
+template <class T> struct RowGroup {
   const BlockIndex* lines;
   Index count;
-  Index ahead; ///< how many more lines may be read, to prefetch their input
-  Index first_channel;
-  unsigned wanted; ///< a bit for each output
-  T* out;
+  const T* weights[4];
+  T bias[4];
+  const T* residual[4];
+  T* out[4];
 };
 
-/// `Rows` outputs of a tile that has `Height`, across a strip. With fewer, the tile is wider.
+/// `Rows` outputs across a strip, of a weight whose entries have `Height`. With fewer, tiles are
+/// wider.
 template <class T, int Height, int Rows> class SparseRows {
 public:
-  TENON_INLINE SparseRows(const SparseStrip<T>& strip, const TileRun<T>& run)
-      : strip_(strip), run_(run) {
-    unsigned left = run.wanted;
-    TENON_UNROLLED for (int r = 0; r < Rows; ++r, left &= left - 1) {
-      rows_[r] = Rows == Height ? r : std::countr_zero(left);
-      if (strip.bias != nullptr && wants(r)) bias_[r] = strip.bias[run.first_channel + rows_[r]];
-    }
-  }
-
-  /// No tile is left with one vector, which could not hide the latency of its sums.
-  TENON_INLINE void by_tiles() const {
-    Index left = ceil_div(strip_.pixels, lanes);
+  TENON_KERNEL static void multiply(const SparseStrip<T>& strip, const RowGroup<T>& group) {
+    if (strip.pixels <= lanes) return tile<1>(strip, group, 0);
+    // No tile is left with one vector, which could not hide the latency of its sums.
+    Index left = ceil_div(strip.pixels, lanes);
     Index pixel = 0;
     for (; left >= widest && left != widest + 1; left -= widest, pixel += widest * lanes)
-      tile<widest>(pixel);
+      tile<widest>(strip, group, pixel);
     while (left > 0) {
       const Index vectors = left > widest ? left / 2 : left;
-      narrower_tile<widest - 1>(vectors, pixel);
+      narrower_tile<widest - 1>(vectors, strip, group, pixel);
       left -= vectors;
       pixel += vectors * lanes;
-    }
-  }
-
-  /// The last vector of a strip overlaps the one before, unless it is the only one.
-  template <int Vectors> TENON_INLINE void tile(Index pixel) const {
-    const Index count = Vectors == 1 ? strip_.pixels : lanes;
-    const Index tail = lesser((Vectors - 1) * lanes, strip_.pixels - pixel - count);
-    const auto at = [tail](int v)
-                        TENON_INLINE_LAMBDA { return v == Vectors - 1 ? tail : v * lanes; };
-    Batch sums[Rows][Vectors];
-    TENON_UNROLLED for (int r = 0; r < Rows; ++r) {
-      TENON_UNROLLED for (int v = 0; v < Vectors; ++v) sums[r][v] = simd::broadcast(bias_[r]);
-    }
-
-    const T* const x = strip_.x + pixel;
-    const T* weights = run_.weights;
-    for (Index entry = 0; entry < run_.count; ++entry, weights += Height) {
-      const T* const line = x + run_.lines[entry] * strip_.line_step;
-      prefetch<Vectors>(x + run_.lines[entry + run_.ahead] * strip_.line_step);
-      Batch inputs[Vectors];
-      TENON_UNROLLED for (int v = 0; v < Vectors; ++v) {
-        inputs[v] = simd::load_up_to(line + at(v), count);
-        if constexpr (Rows > 1) inputs[v] = simd::in_register(inputs[v]);
-      }
-      TENON_UNROLLED for (int r = 0; r < Rows; ++r) {
-        TENON_UNROLLED for (int v = 0; v < Vectors; ++v) {
-          sums[r][v] = simd::fma_scalar(weights[row(r)], inputs[v], sums[r][v]);
-        }
-      }
-    }
-
-    TENON_UNROLLED for (int r = 0; r < Rows; ++r) {
-      if (wants(r)) store(sums[r], r, pixel, at, count);
-    }
-  }
-
-  /// One pixel, with a vector down the outputs.
-  template <class Step> TENON_INLINE void single(Index pixel, Step line_step) const {
-    using Column = std::conditional_t<Height == 1, T, simd::Raw<T, Height>>;
-    const auto add_term = [&](Column& sum, Index entry) TENON_INLINE_LAMBDA {
-      Column weights;
-      std::memcpy(&weights, run_.weights + entry * Height, sizeof weights);
-      sum += weights * strip_.x[run_.lines[entry] * line_step + pixel];
-    };
-    constexpr int chains = 4;
-    Column sums[chains] = {};
-    Index entry = 0;
-    // A short row has one loop, as the end of each is mispredicted.
-    for (; run_.count >= 4 * chains && entry + chains <= run_.count; entry += chains) {
-      TENON_UNROLLED for (int i = 0; i < chains; ++i) add_term(sums[i], entry + i);
-    }
-    for (; entry < run_.count; ++entry) add_term(sums[0], entry);
-    const Column total = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-    T results[Height];
-    std::memcpy(results, &total, sizeof results);
-    TENON_UNROLLED for (int r = 0; r < Height; ++r) {
-      if (!wants(r)) continue;
-      T result = results[r] + bias_[r];
-      if (strip_.residual != nullptr) result += residual(r)[pixel];
-      if (strip_.clamp.active) result = clamped(result, strip_.clamp.low, strip_.clamp.high);
-      out(r)[pixel] = result;
     }
   }
 
@@ -14157,22 +15137,9 @@ private:
   using Batch = simd::Batch<T>;
   static constexpr Index lanes = simd::lanes<T>;
   static constexpr int widest = tile_vectors(Rows);
+  static constexpr Index prefetch_distance = 8;
 
-  TENON_INLINE Index row(int r) const { return Rows == Height ? r : rows_[r]; }
-  TENON_INLINE bool wants(int r) const {
-    return Rows < Height || Rows == 1 || (run_.wanted >> r & 1U) != 0;
-  }
-  TENON_INLINE T* out(int r) const { return run_.out + row(r) * strip_.out_step; }
-  TENON_INLINE const T* residual(int r) const {
-    return strip_.residual + (run_.first_channel + row(r)) * strip_.residual_step;
-  }
-
-  template <int Vectors> TENON_INLINE void narrower_tile(Index vectors, Index pixel) const {
-    if (Vectors == 2 || vectors == Vectors) return tile<Vectors>(pixel);
-    if constexpr (Vectors > 2) narrower_tile<Vectors - 1>(vectors, pixel);
-  }
-
-  /// The processor cannot guess which lines come next, and they are seldom in the first cache.
+  /// The processor cannot guess which lines come next.
   template <int Vectors> TENON_INLINE static void prefetch(const T* line) {
     constexpr Index bytes = lesser<Index>(Vectors * simd::register_bytes, 4 * cache_line_bytes);
     TENON_UNROLLED for (Index byte = 0; byte < bytes; byte += cache_line_bytes) {
@@ -14180,104 +15147,184 @@ private:
     }
   }
 
-  template <int Vectors, class At>
-  TENON_INLINE void store(Batch (&sums)[Vectors], int r, Index pixel, const At& at,
-                          Index count) const {
-    if (strip_.residual != nullptr) {
+  template <int Vectors>
+  TENON_INLINE static void narrower_tile(Index vectors, const SparseStrip<T>& strip,
+                                         const RowGroup<T>& group, Index pixel) {
+    if (Vectors == 2 || vectors == Vectors) return tile<Vectors>(strip, group, pixel);
+    if constexpr (Vectors > 2) narrower_tile<Vectors - 1>(vectors, strip, group, pixel);
+  }
+
+  template <int Vectors, class Body> TENON_INLINE static void for_each_sum(const Body& body) {
+    TENON_UNROLLED for (int r = 0; r < Rows; ++r) {
+      TENON_UNROLLED for (int v = 0; v < Vectors; ++v) body(r, v);
+    }
+  }
+
+  /// The last vector of a strip overlaps the one before, unless it is the only one.
+  template <int Vectors>
+  TENON_INLINE static void tile(const SparseStrip<T>& strip, const RowGroup<T>& group,
+                                Index pixel) {
+    const Index count = Vectors == 1 ? strip.pixels : lanes;
+    const Index last = lesser(pixel + (Vectors - 1) * lanes, strip.pixels - count);
+    const auto at = [&](int v)
+                        TENON_INLINE_LAMBDA { return v == Vectors - 1 ? last : pixel + v * lanes; };
+    Batch sums[Rows][Vectors];
+    for_each_sum<Vectors>([&](int r, int v)
+                              TENON_INLINE_LAMBDA { sums[r][v] = simd::broadcast(group.bias[r]); });
+
+    const T* const x = simd::opaque(strip.x + pixel);
+    const T* const x_last = simd::opaque(strip.x + last);
+    const Index line_bytes = strip.line_step * Index{sizeof(T)};
+    const Index end = group.count * Index{sizeof(BlockIndex)};
+    const Index prefetching_end =
+        strip.prefetches ? end - prefetch_distance * Index{sizeof(BlockIndex)} : 0;
+    for (Index i = 0; i < end; i = simd::opaque(i + Index{sizeof(BlockIndex)})) {
+      const Index line = simd::opaque(*after_bytes(group.lines, i) * line_bytes);
+      const auto input = [&](int v) TENON_INLINE_LAMBDA {
+        const Batch loaded =
+            simd::load_up_to(after_bytes(v == Vectors - 1 ? x_last : x + v * lanes, line), count);
+        return Rows > 1 ? simd::in_register(loaded) : loaded;
+      };
+      if (i < prefetching_end)
+        prefetch<Vectors>(
+            after_bytes(x, *after_bytes(group.lines + prefetch_distance, i) * line_bytes));
+      add_entry(group, i * Height * Index{sizeof(T) / sizeof(BlockIndex)}, input, sums);
+    }
+
+    if (strip.residual != nullptr)
+      for_each_sum<Vectors>([&](int r, int v) TENON_INLINE_LAMBDA {
+        sums[r][v] += simd::load_up_to(group.residual[r] + at(v), count);
+      });
+    if (strip.clamp.active)
+      for_each_sum<Vectors>([&](int r, int v)
+                                TENON_INLINE_LAMBDA { sums[r][v] = strip.clamp(sums[r][v]); });
+    TENON_UNROLLED for (int r = 0; r < Rows; ++r) {
+      T* const out = group.out[r];
+      TENON_UNROLLED for (int v = 0; v < Vectors; ++v)
+          simd::store_up_to(out + at(v), sums[r][v], count);
+    }
+  }
+
+  /// Whichever of the inputs and the weights are fewer wait in registers.
+  template <int Vectors, class Input>
+  TENON_INLINE static void add_entry(const RowGroup<T>& group, Index offset, const Input& input,
+                                     Batch (&sums)[Rows][Vectors]) {
+    const auto weight = [&](int r)
+                            TENON_INLINE_LAMBDA { return *after_bytes(group.weights[r], offset); };
+    if constexpr (Vectors <= Rows) {
+      Batch inputs[Vectors];
+      TENON_UNROLLED for (int v = 0; v < Vectors; ++v) inputs[v] = input(v);
+      for_each_sum<Vectors>([&](int r, int v) TENON_INLINE_LAMBDA {
+        sums[r][v] = simd::fma_scalar(weight(r), inputs[v], sums[r][v]);
+      });
+    } else {
+      T weights[Rows];
+      TENON_UNROLLED for (int r = 0; r < Rows; ++r) weights[r] = weight(r);
       TENON_UNROLLED for (int v = 0; v < Vectors; ++v) {
-        sums[v] += simd::load_up_to(residual(r) + pixel + at(v), count);
+        const Batch one = input(v);
+        TENON_UNROLLED for (int r = 0; r < Rows; ++r) sums[r][v] =
+            simd::fma_scalar(weights[r], one, sums[r][v]);
       }
     }
-    if (strip_.clamp.active) {
-      TENON_UNROLLED for (int v = 0; v < Vectors; ++v) sums[v] = strip_.clamp(sums[v]);
-    }
-    TENON_UNROLLED for (int v = 0; v < Vectors; ++v) {
-      simd::store_up_to(out(r) + pixel + at(v), sums[v], count);
-    }
   }
-
-  const SparseStrip<T>& strip_;
-  const TileRun<T>& run_;
-  Index rows_[Rows] = {};
-  T bias_[Rows] = {};
 };
 
-template <class T, int Height>
-TENON_INLINE TileRun<T> tile_run(const SparseStrip<T>& strip, Index tile, Index last_entry,
-                                 T* out) {
-  constexpr Index prefetch_distance = 8;
-  const Index first = strip.entries.starts[tile];
+/// One pixel of a tile's outputs, with a vector down them.
+template <class T, int Height, class Step>
+TENON_INLINE void multiply_pixel(const SparseStrip<T>& strip, Index tile, Index pixel,
+                                 Step line_step, T (&results)[Height]) {
+  using Column = std::conditional_t<Height == 1, T, simd::Raw<T, Height>>;
+  const auto add_term = [&](Column& sum, Index entry) TENON_INLINE_LAMBDA {
+    Column weights;
+    std::memcpy(&weights, strip.entries.weights + entry * Height, sizeof weights);
+    sum += weights * strip.x[strip.entries.lines[entry] * line_step + pixel];
+  };
+  constexpr int chains = 4;
+  Column sums[chains] = {};
+  Index entry = strip.entries.starts[tile];
   const Index end = strip.entries.starts[tile + 1];
-  unsigned wanted = 0;
-  TENON_UNROLLED for (int r = 0; r < Height; ++r) {
-    const Index channel = tile * Height + r;
-    const bool is_wanted = (r == 0 || channel < strip.channels) &&
-                           (strip.is_read == nullptr || strip.is_read[channel]);
-    wanted |= unsigned{is_wanted} << r;
+  // A short row has one loop, as the end of each is mispredicted.
+  for (const bool is_long = end - entry >= 4 * chains; is_long && entry + chains <= end;
+       entry += chains) {
+    TENON_UNROLLED for (int i = 0; i < chains; ++i) add_term(sums[i], entry + i);
   }
-  return {strip.entries.weights + first * Height,
-          strip.entries.lines + first,
-          end - first,
-          lesser(prefetch_distance, last_entry - end),
-          tile * Height,
-          wanted,
-          out};
+  for (; entry < end; ++entry) add_term(sums[0], entry);
+  const Column total = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+  std::memcpy(results, &total, sizeof results);
 }
 
-/// Calls `body(run)` for each tile that has a wanted output, and then activates those.
-template <class T, int Height, class Body>
-TENON_INLINE void for_each_tile(const SparseStrip<T>& strip, IndexRange tiles, const Body& body) {
-  const Index last_entry = strip.entries.starts[tiles.last];
-  T* out = strip.out;
-  for (Index tile = tiles.first; tile < tiles.last; ++tile, out += Height * strip.out_step) {
-    const TileRun<T> run = tile_run<T, Height>(strip, tile, last_entry, out);
-    if (run.wanted != 0) body(run);
-    for (unsigned left = run.wanted; strip.activate != nullptr && left != 0; left &= left - 1)
-      strip.activate(out + std::countr_zero(left) * strip.out_step, 1, 0, strip.pixels);
-  }
-}
-
-// These take a copy of the strip, which their stores cannot be thought to change.
-
-template <class T, int Height, int Rows>
-[[gnu::noinline]] void multiply_rows(const SparseStrip<T>& given, const TileRun<T>& given_run) {
-  const SparseStrip<T> strip = given;
-  const TileRun<T> run = given_run;
-  SparseRows<T, Height, Rows>(strip, run).by_tiles();
-}
-
-/// A matrix times a vector has so little to do for each tile that it gets a loop of its own.
+/// A matrix times a vector has so little to do for each tile that it gets a loop of its own, which
+/// computes unread channels too. Its stores cannot be thought to change its copy of the strip.
 template <class T, int Height>
-[[gnu::noinline]] void multiply_pixels(SparseStrip<T> strip, IndexRange tiles) {
-  // An activation wants whole vectors, so it takes all the channels at once if they are contiguous.
-  const ActivationPass<T> activate_all =
-      strip.out_step == strip.pixels ? std::exchange(strip.activate, nullptr) : nullptr;
+TENON_KERNEL void multiply_pixels(SparseStrip<T> strip, IndexRange channels) {
   const auto multiply = [&](auto pixels, auto line_step) TENON_INLINE_LAMBDA {
-    for_each_tile<T, Height>(strip, tiles, [&](const TileRun<T>& run) TENON_INLINE_LAMBDA {
-      const SparseRows<T, Height, Height> rows(strip, run);
-      for (Index pixel = 0; pixel < pixels; ++pixel) rows.single(pixel, line_step);
-    });
+    for (Index tile = channels.first / Height; tile * Height < channels.last; ++tile) {
+      for (Index pixel = 0; pixel < pixels; ++pixel) {
+        T results[Height];
+        multiply_pixel(strip, tile, pixel, line_step, results);
+        TENON_UNROLLED for (int r = 0; r < Height; ++r) {
+          const Index channel = tile * Height + r;
+          if (channel >= channels.last) break;
+          T result = results[r];
+          if (strip.bias != nullptr) result += strip.bias[channel];
+          if (strip.residual != nullptr)
+            result += strip.residual[channel * strip.residual_step + pixel];
+          if (strip.clamp.active) result = clamped(result, strip.clamp.low, strip.clamp.high);
+          strip.out[(channel - channels.first) * strip.out_step + pixel] = result;
+        }
+      }
+    }
   };
   if (strip.pixels == 1 && strip.line_step == 1) multiply(Constant<1>{}, Constant<1>{});
   else multiply(strip.pixels, strip.line_step);
-  const Index channels = lesser(tiles.last * Height, strip.channels) - tiles.first * Height;
-  if (activate_all != nullptr) activate_all(strip.out, 1, 0, channels * strip.pixels);
+  if (strip.activate == nullptr) return;
+  // An activation wants whole vectors, so it takes all the channels at once if they are contiguous.
+  if (strip.out_step == strip.pixels)
+    strip.activate(strip.out, 1, 0, channels.size() * strip.pixels);
+  else strip.activate(strip.out, channels.size(), strip.out_step, strip.pixels);
 }
 
-template <class T, int Height> void multiply_strip(SparseStrip<T> strip, IndexRange tiles) {
-  if (strip.pixels <= most_single_pixels) return multiply_pixels<T, Height>(strip, tiles);
-  for_each_tile<T, Height>(strip, tiles, [&](const TileRun<T>& run) TENON_INLINE_LAMBDA {
-    if (strip.pixels <= simd::lanes<T>)
-      return SparseRows<T, Height, Height>(strip, run).template tile<1>(0);
-    if constexpr (Height == 4) {
-      if (std::popcount(run.wanted) == 1) return multiply_rows<T, Height, 1>(strip, run);
-      if (std::popcount(run.wanted) == 2) return multiply_rows<T, Height, 2>(strip, run);
+template <class T, int Height, int Rows = Height>
+TENON_INLINE void multiply_group(const SparseStrip<T>& strip, const RowGroup<T>& group, int rows) {
+  if (rows == Rows) SparseRows<T, Height, Rows>::multiply(strip, group);
+  else if constexpr (Rows > 1) multiply_group<T, Height, Rows - 1>(strip, group, rows);
+}
+
+/// The wanted outputs of a tile are one group. With all the weights every tile has the same lines,
+/// so a group is filled from several. Unless the strip is compact, `channels` starts at a tile.
+template <class T, int Height>
+void multiply_strip(const SparseStrip<T>& strip, IndexRange channels) {
+  if (strip.pixels == 0) return;
+  if (strip.pixels <= most_single_pixels && !strip.is_compact)
+    return multiply_pixels<T, Height>(strip, channels);
+  const SparseEntries<T> entries = strip.entries;
+  T* out = strip.out;
+  for (Index channel = channels.first; channel < channels.last;) {
+    const Index tile = channel / Height;
+    const Index end =
+        strip.has_all_weights ? channels.last : lesser((tile + 1) * Height, channels.last);
+    RowGroup<T> group;
+    group.lines = entries.lines + entries.starts[tile];
+    group.count = entries.starts[tile + 1] - entries.starts[tile];
+    int rows = 0;
+    for (; channel < end && rows < Height; ++channel) {
+      const auto place = static_cast<std::size_t>(channel);
+      group.weights[rows] =
+          entries.weights + Index{entries.starts[place / Height]} * Height + place % Height;
+      group.bias[rows] = strip.bias == nullptr ? 0 : strip.bias[channel];
+      group.residual[rows] = offset_if_present(strip.residual, channel * strip.residual_step);
+      group.out[rows] = out;
+      const bool is_wanted = strip.wants(channel);
+      rows += is_wanted ? 1 : 0;
+      out += is_wanted || !strip.is_compact ? strip.out_step : 0;
     }
-    SparseRows<T, Height, Height>(strip, run).by_tiles();
-  });
+    multiply_group<T, Height>(strip, group, rows);
+    for (int r = 0; r < rows && strip.activate != nullptr; ++r)
+      strip.activate(group.out[r], 1, 0, strip.pixels);
+  }
 }
 
-template <class T> using StripProduct = void (*)(SparseStrip<T>, IndexRange tiles);
+template <class T> using StripProduct = void (*)(const SparseStrip<T>&, IndexRange channels);
 
 } // namespace tenon::inline TENON_ISA::detail
 
@@ -14297,7 +15344,7 @@ template <class T> SparseRoutines<T> find_sparse_routines(const SparseSpec& spec
                                          : multiply_strip<T, 1>,
                              activation_pass_of<T>(Given{spec})};
   if (!spec.has_depthwise) return routines;
-  const int taps = planar_taps(spec.depthwise.height);
+  const int taps = planar_taps(spec.depthwise);
   routines.slide =
       spec.depthwise.width.stride == 1 ? find_plane_window<1>(taps) : find_plane_window<2>(taps);
   routines.activate_depthwise = activation_pass_of<T>(Given{spec.depthwise});
@@ -14313,7 +15360,7 @@ template <class T, class Holder> SparseRoutines<T> sparse_routines_of(Holder hol
                                activation_pass_of<T>(holder)};
     if constexpr (Holder::value.has_depthwise) {
       constexpr PlanarDepthwise window = Holder::value.depthwise;
-      routines.slide = PlanarWindow<planar_taps(window.height), window.width.stride>::run;
+      routines.slide = PlanarWindow<planar_taps(window), window.width.stride>::run;
       routines.activate_depthwise = activation_pass_of<T>(part_of<&SparseSpec::depthwise>(holder));
     }
     return routines;
@@ -14327,17 +15374,16 @@ public:
       : spec_(spec), routines_(routines), operands_(operands),
         scratch_(reinterpret_cast<T*>(scratch)) {}
 
-  /// Computes some rows of some tiles' channels of one image.
-  void run(Index image, IndexRange rows, IndexRange tiles) const {
+  /// Computes some rows of some channels of one image.
+  void run(Index image, IndexRange rows, IndexRange channels) const {
     T* const out = operands_.out + image * spec_.out.image;
     if constexpr (std::is_same_v<T, float>) {
-      if (spec_.has_depthwise) return run_with_depthwise(image, rows, tiles, out);
+      if (spec_.has_depthwise) return run_with_depthwise(image, rows, channels, out);
     }
     SparseStrip<T> strip = strip_of(image, rows);
     strip.out_step = spec_.out.channel;
-    strip.out =
-        out + tiles.first * spec_.tile_rows() * strip.out_step + rows.first * spec_.width.output;
-    routines_.multiply(strip, tiles);
+    strip.out = out + channels.first * strip.out_step + rows.first * spec_.width.output;
+    routines_.multiply(strip, channels);
   }
 
 private:
@@ -14348,22 +15394,24 @@ private:
     const bool stages = spec_.staged_rows != 0;
     if (stages) stage_planes(spec_, x, rows, scratch_);
     return {operands_.entries,
+            spec_.has_all_weights,
+            spec_.prefetches,
             stages ? scratch_ : x + start,
             stages ? spec_.width.output : spec_.in.channel,
             rows.size() * spec_.width.output,
-            spec_.channels,
             operands_.is_read,
             operands_.bias,
             offset_if_present(operands_.residual, image * spec_.residual.image + start),
             spec_.residual.channel,
             nullptr,
             0,
+            spec_.has_depthwise,
             ClampBounds<T>::of(spec_.epilogue),
             routines_.activate};
   }
 
   /// A few channels at a time go through the product, into the scratch, and through the window.
-  void run_with_depthwise(Index image, IndexRange rows, IndexRange tiles, T* out) const {
+  void run_with_depthwise(Index image, IndexRange rows, IndexRange channels, T* out) const {
     const SlidingAxis& height = spec_.depthwise.height;
     const IndexRange inputs = height.inputs_of(rows);
     const Index reach = height.reach(rows.size());
@@ -14378,31 +15426,38 @@ private:
                       (reach - above - inputs.size()) * spec_.width.output);
     }
 
-    const Index tile_rows = spec_.tile_rows();
-    const Index at_once = spec_.passed_planes / tile_rows;
-    for (Index tile = tiles.first; tile < tiles.last; tile += at_once) {
-      const Index end = lesser(tile + at_once, tiles.last);
-      if (spec_.has_product) routines_.multiply(strip, {tile, end});
-      const Index first = tile * tile_rows;
-      for (Index channel = first; channel < lesser(end * tile_rows, spec_.channels); ++channel) {
-        if (strip.is_read != nullptr && !strip.is_read[channel]) continue;
-        const Index plane = (channel - first) * strip.out_step;
+    const PlanarDepthwise& window = spec_.depthwise;
+    out += rows.first * window.width.output;
+    for (IndexRange some{channels.first, channels.first}; some.last < channels.last;) {
+      some = {some.last, end_of_round(strip, some.last, channels.last)};
+      DepthwisePlane passed[most_passed_planes];
+      Index count = 0;
+      for (Index channel = some.first; channel < some.last; ++channel) {
+        if (!strip.wants(channel)) continue;
+        const Index plane = count * strip.out_step;
         if (!spec_.has_product)
           std::memcpy(strip.out + plane, strip.x + channel * strip.line_step,
                       static_cast<std::size_t>(strip.pixels) * sizeof(T));
-        slide(channel, planes + plane, rows, out);
+        passed[count++] = {
+            planes + plane, operands_.depthwise_weights + channel * window.weight_channel_step,
+            operands_.depthwise_bias == nullptr ? 0 : operands_.depthwise_bias[channel],
+            out + channel * spec_.out.channel};
       }
+      if (spec_.has_product) routines_.multiply(strip, some);
+      routines_.slide(window, {passed, count}, rows.size());
+      for (Index i = 0; i < count && routines_.activate_depthwise != nullptr; ++i)
+        routines_.activate_depthwise(passed[i].out, 1, 0, rows.size() * window.width.output);
     }
   }
 
-  void slide(Index channel, const T* in, IndexRange rows, T* out) const {
-    const PlanarDepthwise& window = spec_.depthwise;
-    const T* const weights = operands_.depthwise_weights + channel * window.weight_channel_step;
-    const T bias = operands_.depthwise_bias == nullptr ? 0 : operands_.depthwise_bias[channel];
-    out += channel * spec_.out.channel + rows.first * window.width.output;
-    routines_.slide(window, {in, weights, bias, out, rows.size()});
-    if (routines_.activate_depthwise != nullptr)
-      routines_.activate_depthwise(out, 1, 0, rows.size() * window.width.output);
+  /// How far from `channel` the wanted ones fit in the scratch. A tile is not parted, unless its
+  /// outputs can be grouped with any others.
+  Index end_of_round(const SparseStrip<T>& strip, Index channel, Index last) const {
+    const Index step = spec_.has_all_weights ? 1 : spec_.tile_rows();
+    for (Index count = 0; channel < last && count + step <= spec_.passed_planes;)
+      for (const Index end = lesser(channel + step, last); channel < end; ++channel)
+        count += strip.wants(channel) ? 1 : 0;
+    return channel;
   }
 
   const SparseSpec& spec_;
@@ -14429,9 +15484,11 @@ void multiply_sparse(const SparseSpec& spec, const SparseRoutines<T>& routines,
     const IndexRange own = shares_strips ? even_part(units, threads, task) : IndexRange{0, units};
     const IndexRange tiles = shares_strips ? IndexRange{0, spec.tile_count()}
                                            : even_part(spec.tile_count(), threads, task);
-    for (Index unit = own.first; unit < own.last; ++unit) {
+    const IndexRange channels{tiles.first * spec.tile_rows(),
+                              lesser(tiles.last * spec.tile_rows(), spec.channels)};
+    for (Index unit = own.first; unit < own.last && channels.size() > 0; ++unit) {
       const Index row = unit % strips * spec.strip;
-      worker.run(unit / strips, {row, lesser(row + spec.strip, spec.final_rows())}, tiles);
+      worker.run(unit / strips, {row, lesser(row + spec.strip, spec.final_rows())}, channels);
     }
   });
 }
@@ -14760,6 +15817,7 @@ private:
     const Node& values = graph_[first_.operands[1]];
     spec_.grid = BlockGrid::of(weight_shape(), is_sparse() ? block_of(values) : whole_tiles);
     spec_.capacity = is_sparse() ? values.shape[0] : spec_.grid.rows() * spec_.grid.columns();
+    spec_.has_all_weights = !is_sparse();
     spec_.is_transposed = is_sparse() && first_.attributes.integer(SparseField::is_transposed) != 0;
     spec_.groups = first_.attributes.integer(SparseField::groups);
     spec_.height = planar_axis(graph_, first_, weight_shape(), 0);
@@ -14986,7 +16044,7 @@ struct TransposedConvStep {
 
   template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
     return with_spec_type(holder, [&]<class T>(T) {
-      convolve_transposed<T>(holder.value, product_operands<T>(arguments), arguments.workers);
+      convolve_transposed<T>(holder, product_operands<T>(arguments), arguments.workers);
     });
   }
 };
@@ -15129,386 +16187,6 @@ constexpr bool is_kernel_conv(const Graph& /*graph*/, const Node& node) {
 }
 
 inline constexpr Lowering conv_lowering{is_kernel_conv, lower_conv, BiasAxis::channels};
-
-} // namespace tenon::inline TENON_ISA::detail
-// Gathers and scatters differ only in the strides that they give one kernel.
-
-// Gathers and scatters of every kind.
-//
-// Both walk over the values: the output of a gather, or the updates of a scatter. Each value has a
-// tuple of indices that, with the value's own position, gives its place in the data. An operand's
-// stride is 0 along the axes that it does not depend on.
-
-namespace tenon::inline TENON_ISA::detail {
-
-inline constexpr int max_indexed_axes = 8;
-
-/// An axis of the data that an index selects along. A negative index counts from its end.
-struct IndexedAxis {
-  Index extent = 0;
-  Index stride = 0;
-};
-
-/// Strides are over `shape`, which is that of the values.
-struct Indexing {
-  Ints shape;
-  Ints value_strides;
-  Ints index_strides;
-  Ints data_strides;
-  Vec<IndexedAxis> axes;
-  Index tuple_stride = 1; ///< between the indices of one tuple
-  DType type = DType::f32;
-  DType index_type = DType::i64; ///< int32 or int64
-  /// What a scatter makes of the old element and the update: `add`, `mul`, `min`, `max`, or with
-  /// `none`, the update. All but `none` need float32, float64, int32 or int64.
-  Function combine = Function::none;
-};
-
-struct IndexedSpec {
-  /// `order` is a dense stand-in that sets the order of the walk.
-  enum Operand : std::uint8_t { order, values, indices, data, operand_count };
-
-  bool fits = false;
-  Index tiles = 0;
-  Walk<operand_count, max_indexed_axes> walk;
-  Index depth = 0;
-  Index tuple_stride = 1;
-  IndexedAxis axes[max_indexed_axes] = {};
-  DType type = DType::f32;
-  Index element_bytes = 4;
-  DType index_type = DType::i64;
-  Function combine = Function::none;
-
-  /// Whether the columns of a tile share one tuple and are contiguous on both sides.
-  constexpr bool moves_rows() const {
-    const auto& stride = walk.col().stride;
-    return stride[indices] == 0 && stride[values] == 1 && stride[data] == 1;
-  }
-};
-
-/// `order` holds dense strides: those of a gather's output, or row-major ones for a scatter.
-constexpr IndexedSpec indexed_spec(const Indexing& indexing, IntSpan order) {
-  IndexedSpec spec{.walk = {},
-                   .depth = indexing.axes.size(),
-                   .tuple_stride = indexing.tuple_stride,
-                   .type = indexing.type,
-                   .element_bytes = size_of(indexing.type),
-                   .index_type = indexing.index_type,
-                   .combine = indexing.combine};
-  spec.fits = spec.depth <= max_indexed_axes;
-  if (!spec.fits || indexing.shape.contains(0)) return spec;
-  for (Index i = 0; i < spec.depth; ++i) spec.axes[i] = indexing.axes[i];
-  spec.fits =
-      arrange(spec.walk, indexing.shape,
-              {order, indexing.value_strides, indexing.index_strides, indexing.data_strides}, 0);
-  spec.walk.cut(elements_per_task, elements_per_task);
-  spec.tiles = spec.walk.count_tiles(false);
-  return spec;
-}
-
-/// Adds what `index` selects to `offset`. False if it is out of range.
-TENON_INLINE bool select_along(IndexedAxis axis, Index index, Index& offset) {
-  if (static_cast<std::uint64_t>(index) >= static_cast<std::uint64_t>(axis.extent)) [[unlikely]] {
-    if (index >= 0 || index < -axis.extent) return false;
-    index += axis.extent;
-  }
-  offset += index * axis.stride;
-  return true;
-}
-
-template <class I>
-TENON_INLINE bool select_by_tuple(const IndexedSpec& spec, const I* tuple, Index& offset) {
-  for (Index i = 0; i < spec.depth; ++i)
-    if (!select_along(spec.axes[i], tuple[i * spec.tuple_stride], offset)) return false;
-  return true;
-}
-
-/// Calls `mover.element(value, data)` or `mover.row(value, data, count)`, with their offsets, for
-/// one row of a tile.
-template <class I, class Mover>
-TENON_INLINE bool move_indexed_row(const IndexedSpec& spec, const I* indices, Index value,
-                                   Index data, Index count, const Mover mover) {
-  const Index value_step = spec.walk.col().stride[IndexedSpec::values];
-  const Index index_step = spec.walk.col().stride[IndexedSpec::indices];
-  const Index data_step = spec.walk.col().stride[IndexedSpec::data];
-  if (spec.moves_rows()) {
-    if (!select_by_tuple(spec, indices, data)) return false;
-    mover.row(value, data, count);
-  } else if (spec.depth == 1 && spec.axes[0].stride == 1 && data_step == 0 && index_step == 1 &&
-             value_step == 1) {
-    const IndexedAxis axis{spec.axes[0].extent, 1};
-#pragma GCC unroll 4
-    for (Index c = 0; c < count; ++c) {
-      Index place = data;
-      if (!select_along(axis, indices[c], place)) return false;
-      mover.element(value + c, place);
-    }
-  } else {
-    for (Index c = 0; c < count; ++c) {
-      Index place = data + c * data_step;
-      if (!select_by_tuple(spec, indices + c * index_step, place)) return false;
-      mover.element(value + c * value_step, place);
-    }
-  }
-  return true;
-}
-
-template <class Holder, class I, class Mover>
-Status move_indexed(Holder holder, const I* indices, const Mover mover, Index begin, Index end) {
-  const IndexedSpec& spec = holder.value;
-  for (Index number = begin; number < end; ++number) {
-    const auto tile = locate_tile(holder, number);
-    for (Index r = 0; r < tile.rows; ++r) {
-      const auto start = [&](int k) { return tile.offset[k] + r * spec.walk.row().stride[k]; };
-      if (!move_indexed_row(spec, indices + start(IndexedSpec::indices), start(IndexedSpec::values),
-                            start(IndexedSpec::data), tile.cols, mover))
-        return Status::index_out_of_range;
-    }
-  }
-  return Status::ok;
-}
-
-/// `to = combine(to, from)`, where `to` is the values for a gather and the data for a scatter.
-template <class T, bool Gathers, class Combiner> struct Mover {
-  static constexpr Index size = sizeof(T);
-  const std::byte* from;
-  std::byte* to;
-
-  Mover(const void* source, void* target)
-      : from(static_cast<const std::byte*>(source)), to(static_cast<std::byte*>(target)) {}
-
-  TENON_INLINE void element(Index value, Index data) const {
-    std::byte* target = to + (Gathers ? value : data) * size;
-    const T result = Combiner{}(load_element<T>(target),
-                                load_element<T>(from + (Gathers ? data : value) * size));
-    std::memcpy(target, &result, size);
-  }
-
-  TENON_INLINE void row(Index value, Index data, Index length) const {
-    constexpr int width = pack_width<T>;
-    const std::byte* source = from + (Gathers ? data : value) * size;
-    std::byte* target = to + (Gathers ? value : data) * size;
-    for_each_pack<width>(length, [&](Index i, auto count) TENON_INLINE_LAMBDA {
-      const auto result = Combiner{}(load_pack<T, width>(target + i * size, count).lanes,
-                                     load_pack<T, width>(source + i * size, count).lanes);
-      store_pack(target + i * size, Pack<T, width>{result}, count);
-    });
-  }
-};
-
-struct Replace {
-  template <class X> TENON_INLINE X operator()(X /*old*/, X update) const { return update; }
-};
-
-template <class Holder, class Mover>
-Status move_with_any_indices(Holder holder, const void* indices, Mover mover, Index begin,
-                             Index end) {
-  return with_choice<&IndexedSpec::index_type, DType::i64, DType::i32>(holder, [&]<DType Type>() {
-    return move_indexed(holder, static_cast<const ElementOf<Type>*>(indices), mover, begin, end);
-  });
-}
-
-template <bool Gathers, class Holder>
-Status replace_indexed(Holder holder, const void* indices, const void* from, void* to, Index begin,
-                       Index end) {
-  return with_choice<&IndexedSpec::element_bytes, 4, 8, 2, 1>(holder, [&]<Index Bytes>() {
-    const Mover<Word<Bytes>, Gathers, Replace> mover{from, to};
-    return move_with_any_indices(holder, indices, mover, begin, end);
-  });
-}
-
-template <class Holder>
-[[nodiscard]] Status gather_values(Holder holder, const void* data, const void* indices,
-                                   void* values, const Workers& workers) {
-  const IndexedSpec& spec = holder.value;
-  SharedStatus status;
-  run_ranges(workers, spec.tiles, spec.walk.row().step * spec.walk.col().step,
-             [&](Index begin, Index end) {
-               status.report(replace_indexed<true>(holder, indices, data, values, begin, end));
-             });
-  return status.get();
-}
-
-constexpr Reduction reduction_by(Function function) {
-  if (function == Function::add) return Reduction::sum;
-  if (function == Function::mul) return Reduction::prod;
-  return function == Function::min ? Reduction::min : Reduction::max;
-}
-
-template <Function F, class Holder>
-Status combine_indexed(Holder holder, const void* indices, const void* values, void* data) {
-  using enum DType;
-  return with_choice<&IndexedSpec::type, f32, f64, i64, i32>(holder, [&]<DType Type>() {
-    const Mover<ElementOf<Type>, false, Reducer<reduction_by(F)>> mover{values, data};
-    return move_with_any_indices(holder, indices, mover, 0, holder.value.tiles);
-  });
-}
-
-/// Updates `data` in place. It uses one thread, as indices may repeat.
-template <class Holder>
-[[nodiscard]] Status scatter_values(Holder holder, void* data, const void* indices,
-                                    const void* values) {
-  using enum Function;
-  return with_choice<&IndexedSpec::combine, add, none, mul, min, max>(holder, [&]<Function F>() {
-    if constexpr (F == Function::none)
-      return replace_indexed<false>(holder, indices, values, data, 0, holder.value.tiles);
-    else return combine_indexed<F>(holder, indices, values, data);
-  });
-}
-
-#ifdef TENON_SEPARATE_COMPILATION
-extern template Status gather_values(Given<IndexedSpec>, const void*, const void*, void*,
-                                     const Workers&);
-extern template Status scatter_values(Given<IndexedSpec>, void*, const void*, const void*);
-#endif
-
-} // namespace tenon::inline TENON_ISA::detail
-
-namespace tenon::inline TENON_ISA::detail {
-
-struct GatherStep {
-  using Spec = IndexedSpec;
-  static constexpr std::string_view name = "gather";
-
-  template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
-    return gather_values(holder, arguments.operands[0], arguments.operands[1],
-                         arguments.operands[2], arguments.workers);
-  }
-};
-
-struct ScatterStep {
-  using Spec = IndexedSpec;
-  static constexpr std::string_view name = "scatter";
-
-  template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
-    return scatter_values(holder, arguments.operands[2], arguments.operands[0],
-                          arguments.operands[1]);
-  }
-};
-
-/// The indices' axes stand in for the data's `axis`.
-constexpr void index_slices(Indexing& indexing, const Placed& data, const Placed& indices,
-                            Index axis) {
-  const IntSpan strides = data.strides;
-  indexing.axes = {{data.shape[axis], strides[axis]}};
-  indexing.data_strides = concatenated(
-      concatenated(strides.first(axis), Ints::filled(indices.rank(), 0)), strides.from(axis + 1));
-  indexing.index_strides = concatenated(Ints::filled(axis, 0), indices.strides);
-}
-
-constexpr void index_elements(Indexing& indexing, const Placed& data, const Placed& indices,
-                              Index axis) {
-  indexing.axes = {{data.shape[axis], data.strides[axis]}};
-  indexing.data_strides = data.strides;
-  indexing.data_strides[axis] = 0;
-  indexing.index_strides = indices.strides;
-}
-
-constexpr void index_by_tuples(Indexing& indexing, const Placed& data, const Placed& indices,
-                               Index batch_axes) {
-  const Index end = batch_axes + indices.shape.back();
-  for (Index axis = batch_axes; axis < end; ++axis)
-    indexing.axes.push_back({data.shape[axis], data.strides[axis]});
-  indexing.data_strides = data.strides.span().first(batch_axes);
-  indexing.data_strides.resize(indices.rank() - 1);
-  indexing.data_strides.append(data.strides.span().from(end));
-  indexing.index_strides = indices.strides.span().first(indices.rank() - 1);
-  indexing.tuple_stride = indices.strides.back();
-}
-
-constexpr Indexing indexing_of(const Node& node, const Placed& data, const Placed& indices,
-                               const Placed& values) {
-  Indexing indexing;
-  indexing.shape = values.shape;
-  indexing.value_strides = values.strides;
-  indexing.type = data.dtype;
-  indexing.index_type = indices.dtype;
-  if (node.is(ops::gather)) index_slices(indexing, data, indices, node.attributes.integer(0));
-  else if (node.is(ops::gather_nd))
-    index_by_tuples(indexing, data, indices, node.attributes.integer(0));
-  else if (node.is(ops::scatter_nd)) index_by_tuples(indexing, data, indices, 0);
-  else index_elements(indexing, data, indices, node.attributes.integer(0));
-  indexing.index_strides.resize(values.rank());
-  return indexing;
-}
-
-constexpr bool suits_indexed_kernel(const Graph& graph, const Node& node, const Node& values) {
-  const DType index_type = graph[node.operands[1]].dtype;
-  return (index_type == DType::i32 || index_type == DType::i64) &&
-         values.rank() <= max_indexed_axes && graph[node.operands[0]].rank() <= max_indexed_axes;
-}
-
-constexpr bool accepts_gather(const Graph& graph, const Node& node) {
-  return (node.is(ops::gather) || node.is(ops::gather_elements) || node.is(ops::gather_nd)) &&
-         suits_indexed_kernel(graph, node, node);
-}
-
-/// Picking one known slice is a view.
-constexpr bool bind_known_slice(Planner& planner, NodeId id, const Placed& data) {
-  const Node& node = planner.graph[id];
-  const Node& indices = planner.graph[node.operands[1]];
-  if (!node.is(ops::gather) || indices.size() != 1 || !indices.has_integers()) return false;
-  const Index axis = node.attributes.integer(0);
-  const Index index = indices.traced[0];
-  if (index < -data.shape[axis] || index >= data.shape[axis]) return false;
-  Placed view = data.sliced(axis, index < 0 ? index + data.shape[axis] : index, 1);
-  view.strides.erase(axis);
-  while (view.strides.size() < node.rank()) view.strides.insert(axis, 1);
-  view.shape = node.shape;
-  planner.bind(id, view);
-  return true;
-}
-
-constexpr void lower_gather(Planner& planner, NodeId id) {
-  const Node& node = planner.graph[id];
-  const Placed data = planner.value(node.operands[0]);
-  if (bind_known_slice(planner, id, data)) return;
-  const Placed indices = planner.value(node.operands[1]);
-  // Resizing picks along each spatial axis, and should keep the layout.
-  Ints order = row_major(node.rank());
-  if (node.is(ops::gather) && indices.rank() == 1) order = order_like(data, node.shape);
-  const Placed values = planner.allocate(id, order, Fit::any);
-  planner.emit<GatherStep>(indexed_spec(indexing_of(node, data, indices, values), values.strides),
-                           {data, indices}, {values});
-}
-
-constexpr Function combining_function(const Node& scatter) {
-  constexpr Function functions[] = {Function::none, Function::add, Function::mul, Function::min,
-                                    Function::max};
-  return functions[scatter.attributes.integer(scatter.is(ops::scatter_nd) ? 0 : 1)];
-}
-
-constexpr bool accepts_scatter(const Graph& graph, const Node& node) {
-  if (!node.is(ops::scatter_elements) && !node.is(ops::scatter_nd)) return false;
-  const bool can_combine = size_of(node.dtype) >= 4 && !is_unsigned(node.dtype);
-  return (can_combine || combining_function(node) == Function::none) &&
-         suits_indexed_kernel(graph, node, graph[node.operands[2]]);
-}
-
-constexpr void lower_scatter(Planner& planner, NodeId id) {
-  const Node& node = planner.graph[id];
-  const Placed data = planner.value(node.operands[0]);
-  const Placed indices = planner.value(node.operands[1]);
-  const Placed updates = planner.value(node.operands[2]);
-  // A gather's gradient adds whole slices to zeros, and should keep the layout of those slices.
-  const bool follows_updates = node.is(ops::scatter_nd) && indices.rank() == 2 &&
-                               updates.rank() == node.rank() && data.bytes() == size_of(data.dtype);
-  Ints order = row_major(updates.rank());
-  if (follows_updates) order = order_like(updates, updates.shape);
-  const Placed result =
-      planner.allocate(id, order_like(follows_updates ? updates : data, node.shape), Fit::any);
-  // The copy does nothing if the result can take over the data's memory.
-  planner.emit<CopyStep>(
-      copy_spec(size_of(node.dtype), node.shape, data.strides, result.strides), {data}, {result},
-      {.overwrites = same_strides(node.shape, data.strides, result.strides) ? 0 : -1});
-  Indexing indexing = indexing_of(node, result, indices, updates);
-  indexing.combine = combining_function(node);
-  planner.emit<ScatterStep>(indexed_spec(indexing, strides_in_order(updates.shape, order)),
-                            {indices, updates}, {result});
-}
-
-inline constexpr Lowering gather_lowering{accepts_gather, lower_gather};
-inline constexpr Lowering scatter_lowering{accepts_scatter, lower_scatter};
 
 } // namespace tenon::inline TENON_ISA::detail
 // A matrix product reads its operands with whatever strides they have; constant weights are packed.
@@ -15777,6 +16455,34 @@ TENON_INLINE void pool_vectors(const T* input, PoolSpan depth, PoolSpan height, 
   });
 }
 
+/// The outputs of a line whose windows are `side` by `side` and wholly inside the image.
+TENON_INLINE IndexRange whole_squares(const SlidingAxis& width, PoolSpan depth, PoolSpan height,
+                                      Index side) {
+  if (depth.taps != 1 || height.taps != side || width.size != side) return {};
+  const Index first = lesser(ceil_div(greater_of<Index>(width.pad, 0), width.stride), width.output);
+  const Index room = width.input + width.pad - width.reach(1);
+  return {first, room < 0 ? first : clamped(room / width.stride + 1, first, width.output)};
+}
+
+/// The maxima of such windows, for channels that fill their vectors. `input` points at the first
+/// line.
+template <class T, int Side>
+TENON_KERNEL void max_of_squares(const T* input, Index line_step, SlidingAxis width,
+                                 IndexRange columns, Index channels, T* out) {
+  const Index step = width.dilation * width.in_step;
+  for (Index x = columns.first; x < columns.last; ++x) {
+    const T* const corner = input + width.start(x) * width.in_step;
+    for (Index channel = 0; channel < channels; channel += simd::lanes<T>) {
+      simd::Batch<T> largest = simd::load(corner + channel);
+      TENON_UNROLLED
+      for (int i = 1; i < Side * Side; ++i)
+        largest = apply<Function::max>(
+            largest, simd::load(corner + channel + i / Side * line_step + i % Side * step));
+      simd::store(out + x * width.out_step + channel, largest);
+    }
+  }
+}
+
 /// `input` points at the image, and `out` at column zero of output line `y` of slice `z`.
 template <class T, bool IsMax, class Holder>
 void pool_line(Holder holder, const T* input, T* out, Index z, Index y, IndexRange columns) {
@@ -15785,7 +16491,18 @@ void pool_line(Holder holder, const T* input, T* out, Index z, Index y, IndexRan
   const PoolSpec& spec = holder.value;
   const PoolSpan slices = pool_span(spec, spec.window.depth, 0, z);
   const PoolSpan lines = pool_span(spec, spec.window.height, 1, y);
+  IndexRange squares;
+  if (const Index side = spec.window.width.size;
+      IsMax && spec.channels % lanes == 0 && (side == 2 || side == 3)) {
+    squares = whole_squares(spec.window.width, slices, lines, side);
+    squares = {greater_of(squares.first, columns.first), lesser(squares.last, columns.last)};
+    if (squares.size() > 0)
+      (side == 2 ? max_of_squares<T, 2>
+                 : max_of_squares<T, 3>)(input + slices.offset + lines.offset, lines.step,
+                                         spec.window.width, squares, spec.channels, out);
+  }
   for (Index x = columns.first; x < columns.last; ++x) {
+    if (x >= squares.first && x < squares.last) continue;
     const PoolSpan pixels = pool_span(spec, spec.window.width, 2, x);
     const Index taps = slices.divisor * lines.divisor * pixels.divisor;
     const T divisor = static_cast<T>(taps);
@@ -15811,6 +16528,7 @@ void pool(Holder holder, const T* input, T* out, const Workers& workers) {
       total * holder.value.window.taps() * ceil_div(holder.value.channels, simd::lanes<T>);
   const Index tasks = threads_worth(2 * steps, workers.threads());
   workers.run(tasks, [&](Index task, std::byte* /*scratch*/) {
+    keep_stores();
     const PoolSpec& spec = holder.value;
     const SlidingWindow& window = spec.window;
     for_each_item(even_part(total, tasks, task), window.width.output,
@@ -16150,6 +16868,14 @@ inline constexpr Op lstm{.name = "lstm",
                          .expand = detail::expand_lstm};
 
 } // namespace ops
+
+namespace detail {
+
+constexpr bool is_recurrent(const Op& op) {
+  return op == ops::rnn || op == ops::gru || op == ops::lstm;
+}
+
+} // namespace detail
 
 // Each returns every step's hidden state; `result(1)` of that is the last one.
 
@@ -16557,7 +17283,7 @@ TENON_INLINE void add_transposed_square(const StridedMatrix<T>& sums, T* to, Ind
 /// Adds each column of `sums`, whose rows are padded to whole vectors, to a row of `to`; or if it
 /// `starts` the total, stores it there.
 template <class T>
-[[gnu::noinline]] void add_transposed(StridedMatrix<T> sums, T* to, Index to_stride, bool starts) {
+TENON_KERNEL void add_transposed(StridedMatrix<T> sums, T* to, Index to_stride, bool starts) {
   constexpr Index lanes = simd::lanes<T>;
   for (Index column = 0; column < sums.columns; column += lanes, to += lanes * to_stride) {
     for (Index row = 0; row < sums.rows; row += lanes) {
@@ -16588,7 +17314,7 @@ template <class T> struct DepthwiseGradientJob {
 
   /// Adds to the sums of `count` channels, for the taps `chosen`.
   template <bool Ragged>
-  [[gnu::noinline]] void add(Index channel, Index count, IndexRange chosen) const {
+  TENON_KERNEL void add(Index channel, Index count, IndexRange chosen) const {
     const auto load = [count](const T* from) TENON_INLINE_LAMBDA {
       return Ragged ? simd::load_first(from, count) : simd::load(from);
     };
@@ -16764,7 +17490,7 @@ private:
 
   T* inputs_of(Index block) const { return inputs_ + block * side * side * input_stride_; }
 
-  [[gnu::noinline]] void transform_input(Index tile, Index position, IndexRange blocks) const {
+  TENON_KERNEL void transform_input(Index tile, Index position, IndexRange blocks) const {
     const WinogradPlace place = layout_.place_of(tile);
     const auto& [depth, height, width] = conv_.window;
     const PixelSquare<T, side> square(operands_.a + place.image * conv_.in_batch_step,
@@ -16777,7 +17503,7 @@ private:
                        inputs_of(block) + position * layout_.block, input_stride_);
   }
 
-  [[gnu::noinline]] void transform_gradient(Index tile, Index position, IndexRange columns) const {
+  TENON_KERNEL void transform_gradient(Index tile, Index position, IndexRange columns) const {
     const WinogradPlace place = layout_.place_of(tile);
     const auto& [depth, height, width] = conv_.window;
     const PixelSquare<T, tile_side, side> square(operands_.b + place.image * conv_.out_batch_step,
@@ -16808,7 +17534,7 @@ private:
     }
   }
 
-  [[gnu::noinline]] void transform_products(Index channels, Index columns) const {
+  TENON_KERNEL void transform_products(Index channels, Index columns) const {
     const Index width = layout_.width;
     const Index stride = product_stride_;
     for (Index channel = 0; channel < channels; ++channel) {
@@ -17056,24 +17782,39 @@ constexpr bool is_tiled_by_windows(const SlidingWindow& window) {
   return is_tiled(window.depth) && is_tiled(window.height) && is_tiled(window.width);
 }
 
+/// Routes the gradient of `columns`, whose windows are whole squares, for whole vectors of
+/// channels.
+template <class T, int Side, bool Adds>
+TENON_KERNEL void route_squares(PooledWindow<T, Side> square, SlidingAxis width, IndexRange columns,
+                                const T* input, const T* gradient, T* result, IndexRange channels) {
+  const Index line = square.depth.offset + square.height.offset;
+  square.depth.offset = square.height.offset = 0;
+  square.width = {.step = width.dilation * width.in_step};
+  for (Index x = columns.first; x < columns.last; ++x) {
+    const Index corner = line + width.start(x) * width.in_step;
+    for (Index channel = channels.first; channel < channels.last; channel += simd::lanes<T>)
+      square.route(input + corner + channel, gradient + x * width.out_step + channel,
+                   result + corner + channel, simd::lanes<T>, Adds);
+  }
+}
+
 /// Routes the gradient of one line of outputs. `line` lacks only its span along the width.
 template <class T, int Side>
 void route_line(const PoolSpec& spec, PooledWindow<T, Side> line, const T* input, const T* gradient,
                 T* result, IndexRange channels) {
   constexpr Index lanes = simd::lanes<T>;
-  const SlidingAxis width = spec.window.width;
+  const SlidingAxis& width = spec.window.width;
   const bool adds = !is_tiled_by_windows(spec.window);
+  const IndexRange squares = whole_squares(width, line.depth, line.height, Side);
+  const IndexRange whole{channels.first, channels.first + channels.size() / lanes * lanes};
+  (adds ? route_squares<T, Side, true> : route_squares<T, Side, false>)(line, width, squares, input,
+                                                                        gradient, result, whole);
   for (Index x = 0; x < width.output; ++x) {
-    line.width = pool_span(spec, width, 2, x);
-    const T* const shares = gradient + x * width.out_step;
-    Index channel = channels.first;
-    if (line.depth.taps == 1 && line.height.taps == Side && line.width.taps == Side)
-      for (; channel + lanes <= channels.last; channel += lanes)
-        line.route(input + channel, shares + channel, result + channel, lanes, adds);
-    const PooledWindow<T, 0> any{line.depth, line.height, line.width};
-    for (; channel < channels.last; channel += lanes)
-      any.route(input + channel, shares + channel, result + channel,
-                lesser(lanes, channels.last - channel), adds);
+    const Index first = x >= squares.first && x < squares.last ? whole.last : channels.first;
+    for (Index channel = first; channel < channels.last; channel += lanes)
+      PooledWindow<T, 0>{line.depth, line.height, pool_span(spec, width, 2, x)}.route(
+          input + channel, gradient + x * width.out_step + channel, result + channel,
+          lesser(lanes, channels.last - channel), adds);
   }
 }
 
@@ -17133,7 +17874,7 @@ constexpr bool require_window_counts(Inference& in, IntSpan kernel, bool rounds_
     return false;
   Ints shape{in[0].shape[0], in[1].shape[1]};
   return append_window_counts(in, shape, window, kernel, rounds_up) &&
-         in.require(may_equal(shape, in[1].shape), "gradient does not fit the windows");
+         in.require(may_equal(shape, in[1].shape), "gradient and windows differ");
 }
 
 constexpr void infer_conv_weight_gradient(Inference& in) {
@@ -17145,7 +17886,7 @@ constexpr void infer_conv_weight_gradient(Inference& in) {
   };
   const Index inputs = in[0].shape[1];
   if (!in.require(groups >= 1 && divides(inputs) && divides(in[1].shape[1]),
-                  "groups do not divide the channels"))
+                  "groups do not divide channels"))
     return;
   Ints shape{in[1].shape[1], is_symbolic(inputs) && groups > 1 ? unknown : inputs / groups};
   shape.append(kernel);
@@ -17198,7 +17939,7 @@ inline Index largest_in_window(ArrayView x, Attributes attributes, const Positio
 
 constexpr void infer_max_pool_gradient(Inference& in) {
   if (require_window_counts(in, in.attributes.list(3), in.attributes.integer(4) != 0) &&
-      in.require(may_equal(in[0].shape[1], in[1].shape[1]), "gradient does not fit the windows"))
+      in.require(may_equal(in[0].shape[1], in[1].shape[1]), "gradient and windows differ"))
     in.result(in[0].dtype, in[0].shape);
 }
 
@@ -17283,8 +18024,7 @@ struct MaxPoolGradientStep {
 
 /// Whether each output pixel depends on the input pixel at its place, and no other.
 constexpr bool is_pointwise(const Window& window, IntSpan sizes) {
-  return product(sizes) == 1 && product(window.strides) == 1 &&
-         window.pads == Ints::filled(window.pads.size(), 0).span();
+  return product(sizes) == 1 && product(window.strides) == 1 && !window.is_padded();
 }
 
 /// The kernel's vectors run along the second operand's channels. In a pointwise layer that can be
@@ -17739,12 +18479,106 @@ constexpr int find_lowering(const Graph& graph, const Node& node) {
 }
 
 } // namespace tenon::inline TENON_ISA::detail
+// A sparse tensor enters a loop or a branch as its three arrays, so that the products inside can
+// read it as it is stored.
+
+namespace tenon::inline TENON_ISA::detail {
+
+/// Any other reader would have the dense tensor made on every trip.
+constexpr bool feeds_only_products(const Graph& graph, NodeId value) {
+  for (const Graph::Output& output : graph.outputs())
+    if (output.id == value) return false;
+  for (NodeId id = value + 1; id < graph.size(); ++id) {
+    const Node& user = graph[id];
+    for (Index i = 0; i < user.operands.size(); ++i) {
+      if (user.operands[i] != value) continue;
+      bool is_fine = user.is(ops::matmul) ||
+                     (user.is(ops::conv) && i == 1 && !lacks_sparse_kernel(graph, user)) ||
+                     (behind_transpose(graph, id) == value && feeds_only_products(graph, id));
+      if (is_control(user) && i >= first_invariant_operand(user)) {
+        is_fine = true;
+        for (const Graph& body : graph.subgraphs(user))
+          is_fine = is_fine && feeds_only_products(body, body.inputs()[i - 1]);
+      }
+      if (!is_fine) return false;
+    }
+  }
+  return true;
+}
+
+/// Which operands of the node are to be passed that way.
+constexpr Ints sparse_arguments(const Graph& graph, const Node& node) {
+  Ints found;
+  if (!is_control(node)) return found;
+  for (Index i = first_invariant_operand(node); i < node.operands.size(); ++i) {
+    bool is_passed = is_sparse(graph, node.operands[i]);
+    for (const Graph& body : graph.subgraphs(node))
+      is_passed = is_passed && feeds_only_products(body, body.inputs()[i - 1]);
+    if (is_passed) found.push_back(i);
+  }
+  return found;
+}
+
+constexpr Graph taking_sparse(const Graph& body, const Graph& outer, const Node& node,
+                              IntSpan arguments) {
+  Graph taking = body.empty_like();
+  Copier copier(body, taking);
+  for (Index i = 0; i < body.inputs().size(); ++i) {
+    const NodeId id = body.inputs()[i];
+    if (!arguments.contains(i + 1)) {
+      copier.copy(id);
+      continue;
+    }
+    const NodeId stored = behind_transpose(outer, node.operands[i + 1]);
+    Vec<Var> parts;
+    for (const NodeId part : outer[stored].operands)
+      parts.push_back(taking.input(Text(body[id].name, '%', parts.size()), outer[part].dtype,
+                                   outer[part].shape));
+    const Var sparse = block_sparse(parts[0], parts[1], parts[2], outer[stored].shape);
+    copier.bind(id, stored == node.operands[i + 1] ? sparse : transpose(sparse));
+  }
+  copier.copy_needed();
+  copier.copy_outputs();
+  return taking;
+}
+
+constexpr void copy_passing_sparse(Copier& copier, NodeId id, IntSpan arguments) {
+  const Graph& graph = copier.source;
+  const Node& node = graph[id];
+  Vec<Var> operands;
+  for (Index i = 0; i < node.operands.size(); ++i) {
+    if (arguments.contains(i))
+      operands.append(copier.operands(behind_transpose(graph, node.operands[i])));
+    else operands.push_back(copier[node.operands[i]]);
+  }
+  Vec<Graph> bodies;
+  for (const Graph& body : graph.subgraphs(node))
+    bodies.push_back(taking_sparse(body, graph, node, arguments));
+  copier.bind_results(
+      id, results_of(
+              internals(copier.target).add_encoded(*node.op, operands, node.attributes, bodies)));
+}
+
+constexpr void pass_sparse_arguments(Graph& graph) {
+  NodeId first = 0;
+  while (first < graph.size() &&
+         (graph[first].subgraph_count == 0 || sparse_arguments(graph, graph[first]).empty()))
+    ++first;
+  if (first == graph.size()) return;
+  graph = without_dead_code(rebuild(graph, [&](Copier& copier, NodeId id) {
+    const Ints arguments = sparse_arguments(graph, graph[id]);
+    if (arguments.empty()) copier.copy(id);
+    else copy_passing_sparse(copier, id, arguments);
+  }));
+}
+
+} // namespace tenon::inline TENON_ISA::detail
 
 namespace tenon::inline TENON_ISA::detail {
 
 /// The heavy kernels have no 16-bit versions, so such nodes are computed in single precision.
 constexpr bool is_widened(const Node& node) {
-  return is_floating(node.dtype) && size_of(node.dtype) == 2 &&
+  return is_half_type(node.dtype) &&
          (node.is(ops::matmul) || node.is(ops::conv) || node.is(ops::conv_transpose) ||
           node.is(ops::conv_weight_gradient) || node.is(ops::max_pool_gradient) ||
           node.is(ops::max_pool) || node.is(ops::average_pool) || node.is(ops::softmax) ||
@@ -17768,8 +18602,9 @@ constexpr Graph expand_for_kernels(const Graph& graph) {
     if (is_widened(node)) {
       Vec<Var> operands = copier.operands(id);
       for (Var& operand : operands) operand = tenon::cast(operand, DType::f32);
-      copier.bind(id, tenon::cast(copier.target.add_encoded(*node.op, operands, node.attributes),
-                                  node.dtype));
+      copier.bind(
+          id, tenon::cast(internals(copier.target).add_encoded(*node.op, operands, node.attributes),
+                          node.dtype));
     } else if (needs_expansion(graph, node)) {
       copier.bind_results(id, node.op->expand(copier.operands(id), node.attributes));
     } else {
@@ -17780,6 +18615,7 @@ constexpr Graph expand_for_kernels(const Graph& graph) {
 
 constexpr void expand_until_plannable(Graph& graph) {
   while (!is_plannable(graph)) graph = expand_for_kernels(graph);
+  pass_sparse_arguments(graph);
   claim_sparse_products(graph);
 }
 
@@ -18004,7 +18840,7 @@ public:
 template <Index Capacity>
 constexpr FrozenPlan<Capacity> freeze(Graph graph, const PlanOptions& options) {
   FrozenPlan<Capacity> frozen{};
-  if (!graph.fault().empty()) return frozen;
+  if (!fault_of(graph).empty()) return frozen;
   const Vec<SparseParam> sparse = sparse_params(graph);
   const Plan plan = make_plan(graph, options);
   for (const Step& step : plan.prologue) frozen.add_step(plan, step);
@@ -18087,15 +18923,18 @@ template <class Source> struct FixedPlan {
 
   static constexpr Trimmed<unsigned char, plan().literals.size> literals{plan().literals.items};
 
-  template <class Kernel, Index Number> struct SpecOf {
+  template <class Kernel, Index Number, bool Shares = false> struct SpecOf {
+    static constexpr bool shares_code = Shares;
     static constexpr typename Kernel::Spec value = plan().template spec<Kernel>(Number);
   };
 
   static void run_prologue(const Memory& memory) {
+    keep_stores();
     run_range<0, plan().prologue_steps, false>(memory);
   }
 
   TENON_INLINE static void run(const Memory& memory) {
+    keep_stores();
     constexpr Index count = plan().steps.size - plan().prologue_steps;
     run_range<plan().prologue_steps, count, count <= most_inlined_steps>(memory);
   }
@@ -18103,6 +18942,15 @@ template <class Source> struct FixedPlan {
 private:
   /// Inlining the steps of a small model lets values stay in registers between them.
   static constexpr Index most_inlined_steps = 16;
+  /// Code for each step's own sizes saves nanoseconds a step, and takes a fifth of a second to
+  /// compile.
+  static constexpr Index most_specialised_steps = 128;
+
+  static consteval bool shares_code(Index number) {
+    const Index in_prologue = plan().prologue_steps;
+    if (number < in_prologue) return in_prologue > most_inlined_steps;
+    return plan().steps.size - in_prologue > most_specialised_steps;
+  }
 
   /// Where to cut a range without parting a repeat from its end; `count` if it is all one repeat.
   static consteval Index split(Index first, Index count) {
@@ -18138,7 +18986,7 @@ private:
     }
   }
 
-  template <Index Number> [[gnu::noinline]] static void call_step(const Memory& memory) {
+  template <Index Number> TENON_KERNEL static void call_step(const Memory& memory) {
     run_range<Number, 1, true>(memory);
   }
 
@@ -18148,8 +18996,8 @@ private:
     constexpr FrozenStep step = plan().steps.items[Number];
     using Kernel = typename KernelAt<step.kernel, AllKernels>::Type;
     void* const operands[] = {const_cast<void*>(address<step.first_operand + Operand>(memory))...};
-    const Status status =
-        Kernel::run(SpecOf<Kernel, step.spec>{}, Arguments{operands, memory.workers});
+    const Status status = Kernel::run(SpecOf<Kernel, step.spec, shares_code(Number)>{},
+                                      Arguments{operands, memory.workers});
     if (status != Status::ok) fail(std::string_view(step.op), ": ", describe(status));
   }
 
@@ -18412,15 +19260,20 @@ constexpr auto view(Pointer&& first) {
   return View<std::remove_pointer_t<std::remove_cvref_t<Pointer>>, Shape<Extents...>>(first);
 }
 
-/// The same for a contiguous container or a built-in array, whose size is checked.
-template <Index... Extents, class Container>
-  requires requires(Container& elements) { std::span(elements); }
-constexpr auto view(Container& container) {
-  const std::span elements(container);
+/// The same for a span, whose size is checked.
+template <Index... Extents, class T, std::size_t Size>
+constexpr auto view(std::span<T, Size> elements) {
   if (static_cast<Index>(elements.size()) != detail::product(detail::span_of<Extents...>))
     detail::fail("view: ", elements.size(), " elements do not fill the shape ",
                  detail::describe(detail::span_of<Extents...>));
   return view<Extents...>(elements.data());
+}
+
+/// The same for a contiguous container or a built-in array.
+template <Index... Extents, class Container>
+  requires requires(Container& elements) { std::span(elements); }
+constexpr auto view(Container& container) {
+  return view<Extents...>(std::span(container));
 }
 
 /// The same for an `Array`, whose element type and shape are checked.
@@ -18501,13 +19354,18 @@ struct ProbeResult {
 };
 
 template <class Build, class... Signatures> constexpr Var build_alone(Graph& graph) {
-  graph.record_faults();
+  internals(graph).record_faults();
   const Var operands[] = {graph.input(Text(graph.size()), Signatures::dtype, Signatures::shape)...};
   return build_with<Build>(operands);
 }
 
 constexpr ProbeResult probe_result(Var result) {
-  return {result.graph().refuser(), result.graph().fault(), result.dtype(), result.shape(), {}, 0};
+  return {GraphInternals::refuser(result.graph()),
+          fault_of(result.graph()),
+          result.dtype(),
+          result.shape(),
+          {},
+          0};
 }
 
 /// Follows the views from the graph's input to `result`.
@@ -18529,8 +19387,8 @@ template <class Build, class Signature, class Steps> struct ViewProbe {
     Graph graph;
     const Var result = build_alone<Build, Signature>(graph);
     Layout layout{0, Signature::shape, items_of<Steps>};
-    if (graph.fault().empty() && !follow_views(result, layout))
-      graph.refuse("reshape", "a strided view needs a copy", {});
+    if (fault_of(graph).empty() && !follow_views(result, layout))
+      internals(graph).refuse("reshape", "a strided view needs a copy", {});
     ProbeResult found = probe_result(result);
     found.strides = layout.strides.span();
     found.offset = layout.offset;
@@ -18621,6 +19479,7 @@ private:
 
 /// The elements, nested and aligned; the middle of a large array is left out.
 inline std::string to_string(ArrayView array) { return detail::ArrayPrinter(array).print(); }
+inline std::string to_string(const Array& array) { return to_string(array.view()); }
 
 template <class Letter, class Traits>
 std::basic_ostream<Letter, Traits>& operator<<(std::basic_ostream<Letter, Traits>& stream,
@@ -18669,7 +19528,7 @@ public:
     requires(sizeof...(Numbers) == Base::size && Base::size > 0)
   Tensor(Numbers... numbers) {
     T* next = data();
-    ((*next++ = detail::convert<T>(numbers)), ...);
+    ((*next++ = detail::convert_number<T>(numbers)), ...);
   }
 
   /// Row by row: `{{1, 2}, {3, 4}}`.
@@ -18825,8 +19684,9 @@ constexpr Value<T, Extents...> input(Graph& graph, std::string_view name,
   for (int number = 0; number < detail::max_dynamic; ++number)
     if (((Extents == detail::dynamic_symbol(number)) || ...))
       graph.symbol(detail::dynamic_name(number));
-  const detail::Place place = detail::place_of(where);
-  return Value<T, Extents...>(graph.input(name, dtype_of<T>, detail::span_of<Extents...>, place));
+  const Var value = graph.input(name, dtype_of<T>, detail::span_of<Extents...>);
+  detail::GraphInternals::put_in_written_order(value, detail::place_of(where));
+  return Value<T, Extents...>(value);
 }
 
 /// A weight, which the model is given by this name.
@@ -18841,7 +19701,7 @@ constexpr Value<T, Extents...> constant(Graph& graph, Span<T> elements) {
   Ints words;
   for (const T element : elements) words.push_back(detail::to_word(element));
   return Value<T, Extents...>(
-      graph.literal_from_words(dtype_of<T>, detail::span_of<Extents...>, words));
+      detail::internals(graph).literal_from_words(dtype_of<T>, detail::span_of<Extents...>, words));
 }
 
 namespace detail {
@@ -18983,7 +19843,7 @@ template <class From, class Extents, class Steps> struct Assignment {
 
   template <Index Capacity> static constexpr FrozenPlan<Capacity> freeze() {
     Graph graph;
-    PlanOptions options{.has_prologue = false};
+    PlanOptions options{.kernels = {.prepack = false}}; // there is no load time
     options.output_strides.push_back(items_of<Steps>);
     graph.output("",
                  tenon::expand(Tree<From>::lower(graph, options.input_strides), items_of<Extents>));
@@ -19007,6 +19867,10 @@ template <class Fixed> TENON_INLINE void run_eagerly(const void* const* inputs, 
   }
 }
 
+template <class Fixed> [[gnu::noinline]] void run_apart(const void* const* inputs, void* output) {
+  run_eagerly<Fixed>(inputs, output);
+}
+
 /// Points `input` at a copy of itself, which `copy` then owns.
 [[gnu::noinline]] inline void move_aside(const FrozenPort& port, const void*& input, Buffer& copy) {
   copy = Buffer(port.highest - port.lowest);
@@ -19015,35 +19879,38 @@ template <class Fixed> TENON_INLINE void run_eagerly(const void* const* inputs, 
   input = copy.data() - port.lowest;
 }
 
+/// Copies aside the inputs that the output would overwrite too early.
+template <class Fixed, int Leaves>
+[[gnu::noinline]] void run_on_copies(const void** inputs, void* output) {
+  static constexpr Trimmed<FrozenPort, Leaves + 1> ports(Fixed::plan().ports.items);
+  Buffer copies[Leaves];
+  for (int leaf = 0; leaf < Leaves; ++leaf)
+    if (conflicts(ports.items[leaf], inputs[leaf], ports.items[Leaves], output))
+      move_aside(ports.items[leaf], inputs[leaf], copies[leaf]);
+  run_apart<Fixed>(inputs, output);
+}
+
 template <class T, class Extents, class Steps, class From>
-TENON_INLINE void evaluate_inline(const View<T, Extents, Steps>& to, const From& from) {
+TENON_INLINE void evaluate_into(const View<T, Extents, Steps>& to, const From& from) {
   using Fixed = FixedPlan<Assignment<From, Extents, Steps>>;
   constexpr int leaves = Tree<From>::leaves;
   const void* inputs[leaves];
   const void** next = inputs;
   Tree<From>::collect(from, next);
   if constexpr (Tree<From>::is_self_contained) {
+    // Inlining an expression of small tensors lets its copies of them be registers.
     run_eagerly<Fixed>(inputs, to.data());
   } else {
-    Buffer copies[leaves];
+    bool overlaps = false;
     unroll<leaves>([&]<int Leaf>(Constant<Leaf>) TENON_INLINE_LAMBDA {
-      static constexpr FrozenPort in = Fixed::plan().ports.items[Leaf];
+      constexpr FrozenPort in = Fixed::plan().ports.items[Leaf];
       constexpr FrozenPort out = Fixed::plan().ports.items[leaves];
-      if (conflicts(in, inputs[Leaf], out, to.data())) [[unlikely]]
-        move_aside(in, inputs[Leaf], copies[Leaf]);
+      overlaps = overlaps || conflicts(in, inputs[Leaf], out, to.data());
     });
-    run_eagerly<Fixed>(inputs, to.data());
+    if (overlaps) [[unlikely]]
+      run_on_copies<Fixed, leaves>(inputs, to.data());
+    else run_apart<Fixed>(inputs, to.data());
   }
-}
-
-template <class To, class From> inline void evaluate_apart(const To& to, const From& from) {
-  evaluate_inline(to, from);
-}
-
-/// Inlining an expression of small tensors lets its copies of them be registers.
-template <class To, class From> TENON_INLINE void evaluate_into(const To& to, const From& from) {
-  if constexpr (Tree<From>::is_self_contained) evaluate_inline(to, from);
-  else evaluate_apart(to, from);
 }
 
 template <class To, class From>
@@ -19059,11 +19926,13 @@ TENON_INLINE void assign(Accepted /*check*/, const To& to, const From& from) {
 }
 
 } // namespace tenon::inline TENON_ISA::detail
+// Calling a declared model with arrays, whose types are checked as it runs.
+
 // Checking the weights that a declared model is given.
 
 namespace tenon::inline TENON_ISA::detail {
 
-struct ParamTable {
+struct PortTable {
   Span<FrozenPort> ports;
   const Index* extents;
   const char* letters;
@@ -19075,33 +19944,22 @@ struct ParamTable {
 };
 
 /// `given` with its sparse weights in the form and the capacity that the model declares.
-inline Weights with_sparse_weights_fitted(const ParamTable& table, Weights given) {
+inline Weights with_sparse_weights_fitted(const PortTable& table, Weights given) {
   for (Index i = 0; i < table.ports.size(); ++i)
     if (const Index rank = table.ports[i].dense_rank; rank != 0)
       fit_sparse_weight(given, table.name(i), {table.shape(i).end(), rank}, table.shape(i));
   return given;
 }
 
-/// 16-bit floats widen to single precision exactly, so they are accepted for it.
-inline bool is_accepted_as(const Array& given, DType dtype, IntSpan shape) {
-  const bool widens =
-      dtype == DType::f32 && is_floating(given.dtype()) && size_of(given.dtype()) == 2;
-  return given.has_value() && given.shape() == shape && (given.dtype() == dtype || widens);
-}
-
 /// What the steps read on every call is copied, so that the caller's arrays no longer matter.
 inline Array own_weight(const Array& given, const FrozenPort& port) {
-  if (given.dtype() == port.dtype)
-    return port.is_read_by_steps || given.is_borrowed() ? given.clone() : given;
-  Array widened = Array::uninitialized(port.dtype, given.shape());
-  for (Index i = 0; i < given.size(); ++i) widened.set(i, given.get<float>(i));
-  return widened;
+  if (given.dtype() != port.dtype) return weight_as(port.dtype, given);
+  return port.is_read_by_steps || given.is_borrowed() ? given.clone() : given;
 }
 
 /// `current` with the weights that `given` names replaced. Every problem is reported at once.
-/// Entries that the model has no use for are passed over, as files hold such things, unless that
-/// is all of them.
-inline Vec<Array> merge_weights(const ParamTable& table, Vec<Array> current, const Weights& given) {
+/// Entries that the model has no use for are treated as by `Graph::set_weights`.
+inline Vec<Array> merge_weights(const PortTable& table, Vec<Array> current, const Weights& given) {
   constexpr int most_listed = 20;
   std::string problems;
   int count = 0;
@@ -19110,24 +19968,98 @@ inline Vec<Array> merge_weights(const ParamTable& table, Vec<Array> current, con
       problems += join("\n  '", table.name(i), "' (",
                        describe(table.ports[i].dtype, table.shape(i)), ") ", problem);
   };
-  bool uses_any = given.empty() || table.ports.empty();
+  Weights unused = given;
+  bool is_whole = true;
   current.resize(table.ports.size());
   for (Index i = 0; i < table.ports.size(); ++i) {
     const auto found = given.find(table.name(i));
     if (found == given.end()) {
       if (!current[i].has_value()) report(i, "is missing");
+      is_whole = false;
       continue;
     }
-    uses_any = true;
+    unused.erase(found->first);
     const Array& weight = found->second;
     if (is_accepted_as(weight, table.ports[i].dtype, table.shape(i)))
       current[i] = own_weight(weight, table.ports[i]);
     else report(i, "was given as " + describe(weight.dtype(), weight.shape()));
   }
   if (count > most_listed) problems += join("\n  and ", count - most_listed, " more");
+  if (count > 0 && !is_whole) {
+    // A missing weight is often there under another name.
+    int listed = 0;
+    for (const auto& [name, value] : unused)
+      if (++listed <= most_listed)
+        problems += join("\n  '", name, "' (", describe(value.dtype(), value.shape()),
+                         ") was given, but the model has no such weight");
+    if (listed > most_listed) problems += join("\n  and ", listed - most_listed, " more");
+  }
   if (count > 0) fail("the weights do not fit the model:", problems);
-  if (!uses_any) fail("the model has no weight '", given.begin()->first, "'");
+  if (!is_whole && !unused.empty()) fail("the model has no weight '", unused.begin()->first, "'");
   return current;
+}
+
+} // namespace tenon::inline TENON_ISA::detail
+// When `run_into` may write over the arrays that it is given.
+
+namespace tenon::inline TENON_ISA::detail {
+
+inline bool has_type(const Array& array, DType dtype, IntSpan shape) {
+  return array.has_value() && array.dtype() == dtype && array.shape() == shape;
+}
+
+/// An input that owns its elements shares them with no sole owner, unless it is that very array.
+inline bool is_read_through(const Array& output, const Array& input) {
+  if (!input.is_borrowed()) return &input == &output;
+  const auto distance = reinterpret_cast<std::uintptr_t>(input.data()) -
+                        reinterpret_cast<std::uintptr_t>(output.data());
+  return distance < static_cast<std::uintptr_t>(output.bytes());
+}
+
+inline bool may_write_over(const Array& output, DType dtype, IntSpan shape, Span<Array> inputs) {
+  if (!output.is_sole_owner() || !has_type(output, dtype, shape)) return false;
+  for (const Array& input : inputs)
+    if (is_read_through(output, input)) return false;
+  return true;
+}
+
+} // namespace tenon::inline TENON_ISA::detail
+
+namespace tenon::inline TENON_ISA::detail {
+
+inline void require_inputs(const PortTable& table, Span<Array> inputs) {
+  if (inputs.size() > table.ports.size())
+    fail("the model has ", table.ports.size(), " inputs, but ", inputs.size(), " were given");
+  for (Index i = 0; i < table.ports.size(); ++i) {
+    const DType dtype = table.ports[i].dtype;
+    if (i >= inputs.size() || !inputs[i].has_value())
+      fail("input '", table.name(i), "' (", describe(dtype, table.shape(i)), ") is missing");
+    if (!has_type(inputs[i], dtype, table.shape(i)))
+      fail("input '", table.name(i), "' is ", describe(inputs[i].dtype(), inputs[i].shape()),
+           ", but the model needs ", describe(dtype, table.shape(i)));
+  }
+}
+
+inline Vec<Array> in_order_of(const PortTable& table, const Weights& inputs) {
+  Vec<Array> ordered = Vec<Array>::filled(table.ports.size(), {});
+  for (const auto& [name, value] : inputs) {
+    Index i = 0;
+    while (i < ordered.size() && table.name(i) != name) ++i;
+    if (i == ordered.size()) fail("the model has no input '", name, "'");
+    ordered[i] = value;
+  }
+  return ordered;
+}
+
+/// New arrays for the outputs, or none if those that are there will do.
+inline Vec<Array> new_outputs(const PortTable& table, Span<Array> outputs, Span<Array> inputs) {
+  bool will_do = outputs.size() == table.ports.size();
+  for (Index i = 0; will_do && i < outputs.size(); ++i)
+    will_do = may_write_over(outputs[i], table.ports[i].dtype, table.shape(i), inputs);
+  Vec<Array> made;
+  for (Index i = 0; !will_do && i < table.ports.size(); ++i)
+    made.push_back(Array::uninitialized(table.ports[i].dtype, table.shape(i)));
+  return made;
 }
 
 } // namespace tenon::inline TENON_ISA::detail
@@ -19149,8 +20081,8 @@ template <class X> constexpr void output(Graph& graph, std::string_view name, co
     if (Var(value).has_value()) return graph.output(name, value);
   }
   // A compile error has been reported. Marking the graph keeps `Model` from adding another.
-  graph.record_faults();
-  graph.refuse("output", "is invalid", {});
+  detail::internals(graph).record_faults();
+  detail::internals(graph).refuse("output", "is invalid", {});
 }
 
 namespace detail {
@@ -19170,7 +20102,9 @@ template <class Function> struct Declared {
     Graph graph;
     if constexpr (std::is_void_v<decltype(Function{}(graph))>) Function{}(graph);
     else add_outputs(graph, Function{}(graph));
-    if (graph.outputs().empty() && graph.fault().empty()) fail("the graph has no outputs");
+    if (!fault_of(graph).empty()) return graph;
+    if (graph.outputs().empty()) fail("the graph has no outputs");
+    GraphInternals::order_weights_by_use(graph);
     return graph;
   }
 
@@ -19250,7 +20184,8 @@ constexpr void verify_node(const Graph& graph, NodeId id, Copier& copier) {
 
 /// Raises an `Error` that names the first fault in `graph` or its subgraphs.
 constexpr void verify(const Graph& graph) {
-  if (!graph.fault().empty()) detail::fail("the graph was refused: ", graph.fault());
+  if (!detail::fault_of(graph).empty())
+    detail::fail("the graph was refused: ", detail::fault_of(graph));
   Graph fresh = graph.empty_like();
   detail::Copier copier(graph, fresh);
   for (NodeId id = 0; id < graph.size(); ++id) {
@@ -19508,6 +20443,7 @@ namespace tenon::inline TENON_ISA {
 namespace detail {
 
 class Matcher;
+struct ClosureRule;
 
 /// Whether `node` is a literal of one number, which is not NaN.
 constexpr bool is_uniform(const Node& node) {
@@ -19565,6 +20501,7 @@ public:
 
 private:
   friend class detail::Matcher;
+  friend struct detail::ClosureRule;
 
   constexpr Match(Graph& graph, detail::LiveUses& usage, bool reads_weights)
       : graph_(graph), usage_(usage), reads_weights_(reads_weights) {
@@ -19586,6 +20523,7 @@ private:
   NodeId root_ = detail::no_node;
   NodeId bound_[26] = {};
   const char* reason_ = "";
+  const void* closure_ = nullptr;
 };
 
 /// How a rule's result may differ from what it replaces.
@@ -19608,6 +20546,7 @@ struct Rule {
   bool is_computed = false;
   Guard guard = nullptr;
   Compute compute = nullptr;
+  const void* closure = nullptr;
   const detail::Term* pattern = nullptr;
   const detail::Term* replacement = nullptr;
 };
@@ -19656,6 +20595,20 @@ template <class... Rules> constexpr boost::hana::basic_tuple<Rules...> rule_set(
 }
 
 namespace detail {
+
+/// A computed rule that consults something outside the graph. `compute` must outlive it.
+struct ClosureRule {
+  template <int Left, class Compute>
+  static DeclaredRule<Left, 1> of(std::string_view name, const Pattern<Left>& pattern,
+                                  const Compute* compute, Changes changes) {
+    const Rule::Compute call = [](Match& m) {
+      return (*static_cast<const Compute*>(m.closure_))(m);
+    };
+    DeclaredRule<Left, 1> declared = rule(name, pattern, call, changes);
+    declared.rest.closure = compute;
+    return declared;
+  }
+};
 
 /// The rules of some tuples, which must outlive the list.
 template <class... Sets> constexpr Vec<Rule> list_rules(const Sets&... sets) {
@@ -19831,6 +20784,7 @@ private:
     const int end = terms_->size;
     const NodeId root = match_.root_;
     match_.reason_ = "the rule declined";
+    match_.closure_ = rule_->closure;
     if (rule_->has_guard && !rule_->guard(match_)) return missed(end, root, match_.reason_);
     const Var result = rule_->is_computed ? rule_->compute(match_) : instantiate();
     if (!result.has_value()) return missed(end, root, match_.reason_);
@@ -19884,7 +20838,7 @@ private:
     child = term + 1;
     for (int i = 0; i < term->operands; ++i, child += child->size)
       if (child->kind == Term::Kind::number) operands[i] = graph_.scalar(dtype, child->value);
-    return graph_.add_encoded(*term->op, operands, inherited_attributes(*term->op));
+    return internals(graph_).add_encoded(*term->op, operands, inherited_attributes(*term->op));
   }
 
   constexpr Attributes inherited_attributes(const Op& op) const {
@@ -20210,7 +21164,7 @@ private:
       operands.push_back({target_, settle(operand, 1, depth + 1)});
       has_changed = has_changed || operands.back().id() != operand;
     }
-    if (has_changed) id = target_.add_encoded(*node.op, operands, node.attributes).id();
+    if (has_changed) id = internals(target_).add_encoded(*node.op, operands, node.attributes).id();
     usage_.retain(id, held);
     for (const Var& operand : operands) usage_.release(operand.id());
     return id;
@@ -20425,7 +21379,7 @@ private:
 
 #include <numbers>
 
-// Questions that several rule sets ask. The rules themselves live in `detail::rules`.
+// Questions, patterns and builders that several rule sets share.
 
 namespace tenon::inline TENON_ISA::detail::rules {
 
@@ -20474,7 +21428,7 @@ inline constexpr auto biased_product = either(any_product, once(any_product + fi
 
 /// The operator of `model`, with its attributes, on other operands.
 constexpr Var reapply(Var model, Span<Var> operands) {
-  return model.graph().add_encoded(*model->op, operands, model->attributes);
+  return internals(model.graph()).add_encoded(*model->op, operands, model->attributes);
 }
 
 constexpr Var with_operand(Var model, Index position, Var operand) {
@@ -20519,18 +21473,20 @@ constexpr Var as_softmax(Match& m) {
   return softmax(m[x], m[s]->traced[0]);
 }
 
+// clang-format off
 template <class = void>
 inline constexpr auto activations = rule_set(
     rule("sigmoid", 1 / once(1 + exp(-x)), sigmoid(x), Changes::rounding),
-    rule("silu", either(x* once(sigmoid(x)), x / once(1 + exp(-x))), silu(x), Changes::rounding),
+    rule("silu", either(x * once(sigmoid(x)), x / once(1 + exp(-x))), silu(x), Changes::rounding),
     rule("gelu", gated(erf_gate(), 2), gelu(x), Changes::rounding),
     rule("gelu-tanh", gated(tanh_gate(), 2), gelu_tanh(x), Changes::rounding),
     rule("hard-swish", gated(clip(x + 3, 0, 6), 6), hard_swish(x), gives_floats, Changes::rounding),
     rule("hard-swish-from-hard-sigmoid",
-         x* once(clip(either(x* roughly(1. / 6), x / 6) + 0.5, 0, 1)), hard_swish(x), gives_floats,
-         Changes::rounding),
+         x * once(clip(either(x * roughly(1. / 6), x / 6) + 0.5, 0, 1)), hard_swish(x),
+         gives_floats, Changes::rounding),
     rule("softmax", as(y, exp(x - node(ops::reduce_max, x, s))) / node(ops::reduce_sum, y, s),
          as_softmax, Changes::rounding));
+// clang-format on
 
 } // namespace tenon::inline TENON_ISA::detail::rules
 // Identities of the elementwise operators.
@@ -20599,9 +21555,10 @@ constexpr Var skip_expand(Match& m) {
   return reapply(m.root(), operands);
 }
 
+// clang-format off
 // The rule sets are templates so that only a program that uses one pays for evaluating it.
 template <class = void>
-inline constexpr auto algebra = rule_set( //
+inline constexpr auto algebra = rule_set(
 
     rule("double-negation", -(-x), x), rule("double-not", ~~x, x),
     rule("abs-of-abs", abs(abs(x)), abs(x)), rule("abs-of-negation", abs(-x), abs(x), gives_floats),
@@ -20612,10 +21569,11 @@ inline constexpr auto algebra = rule_set( //
     rule("integer-times-zero", x * 0, number(0), gives_integers),
     rule("integer-minus-itself", x - x, number(0), gives_integers),
     rule("over-power-of-two", x / uniform(c), multiply_by_reciprocal),
-    rule("merge-scales", once(x* uniform(a)) * uniform(b), merge_literal_scales, Changes::rounding),
+    rule("merge-scales", once(x * uniform(a)) * uniform(b), merge_literal_scales,
+         Changes::rounding),
     rule("first-power", pow(x, 1), x, gives_floats),
-    rule("square", pow(x, 2), x* x, gives_floats, Changes::rounding),
-    rule("cube", pow(x, 3), x* x* x, can_regroup, Changes::rounding),
+    rule("square", pow(x, 2), x * x, gives_floats, Changes::rounding),
+    rule("cube", pow(x, 3), x * x * x, can_regroup, Changes::rounding),
     rule("square-root", pow(x, 0.5), sqrt(x), gives_floats, Changes::both),
     rule("inverse-square-root", pow(x, -0.5), 1 / sqrt(x), can_regroup, Changes::both),
     rule("min-of-itself", min(x, x), x), rule("max-of-itself", max(x, x), x),
@@ -20635,6 +21593,7 @@ inline constexpr auto algebra = rule_set( //
     rule("cast-of-cast", node(ops::cast, as(y, node(ops::cast, x))), skip_inner_cast),
     rule("implicit-expand", user_of(is_elementwise, as(y, node(ops::expand, x, any))),
          skip_expand));
+// clang-format on
 
 } // namespace tenon::inline TENON_ISA::detail::rules
 // Attention: two products with a softmax between them, scaled and masked in any of the usual ways.
@@ -20979,7 +21938,7 @@ constexpr Ints with_padding(Match& m) {
 
 constexpr Var fold_pad_into_conv(Match& m) {
   const Ints words = with_padding(m);
-  return words.empty() ? Var() : m.graph().add_encoded(ops::conv, {m[x], m[w]}, {words});
+  return words.empty() ? Var() : internals(m.graph()).add_encoded(ops::conv, {m[x], m[w]}, {words});
 }
 
 constexpr Var fold_pad_into_pool(Match& m) {
@@ -20994,23 +21953,23 @@ constexpr Var fold_pad_into_pool(Match& m) {
         greater_of(window.pad_before(axis), window.pad_after(axis)) >= attributes.list(3)[axis])
       return m.decline("a window might hold only padding");
   if (root->is(ops::average_pool)) {
-    for (const Index amount : Window(root->attributes).pads)
-      if (amount != 0 && attributes.integer(5) == 0)
-        return m.decline("the pool's own padding does not count");
+    if (Window(root->attributes).is_padded() && attributes.integer(5) == 0)
+      return m.decline("the pool's own padding does not count");
     words.back() = 1;
   }
-  return m.graph().add_encoded(*root->op, {m[x]}, attributes);
+  return internals(m.graph()).add_encoded(*root->op, {m[x]}, attributes);
 }
 
 inline constexpr auto weighted = once(as(p, node(is_product, varying(x), fixed(w))));
 inline constexpr auto affine = either(weighted, once(weighted + fixed(b)));
 
+// clang-format off
 template <class = void>
 inline constexpr auto folding = rule_set(
     rule("fold-batch-norm",
          node(ops::batch_norm, affine, fixed(any), fixed(any), fixed(any), fixed(any)),
          fold_batch_norm, Changes::both),
-    rule("fold-output-scale", affine* fixed(s), fold_output_scale, Changes::both),
+    rule("fold-output-scale", affine * fixed(s), fold_output_scale, Changes::both),
     rule("fold-output-divisor", affine / fixed(s), fold_output_scale, Changes::both),
     rule("fold-input-scale",
          node(is_product, once(as(y, either(varying(x) * fixed(s), varying(x) / fixed(s)))),
@@ -21028,6 +21987,7 @@ inline constexpr auto folding = rule_set(
     rule("pad-into-max-pool",
          node(ops::max_pool, as(y, node(ops::pad, x, s, -std::numeric_limits<double>::infinity()))),
          fold_pad_into_pool));
+// clang-format on
 
 } // namespace tenon::inline TENON_ISA::detail::rules
 // RMS norm and layer norm, recognised in steps: first the division by the root mean square, then
@@ -21064,7 +22024,8 @@ constexpr Var as_layer_norm(Match& m) {
   const Index axis = attributes.integer(0);
   if (first_of_trailing(m[s], m[x]) != axis || !is_static(m[x].shape().from(axis)))
     return m.decline("the means are over different axes");
-  return m.graph().add_encoded(ops::layer_norm, {m[x], m[w], neutral(m[x], axis, 0)}, attributes);
+  return internals(m.graph()).add_encoded(ops::layer_norm, {m[x], m[w], neutral(m[x], axis, 0)},
+                                          attributes);
 }
 
 /// Makes `m[w]` the norm's operand at `Position`.
@@ -21141,7 +22102,8 @@ constexpr Var non_zero(Var x) { return x.graph().add(ops::non_zero, {x}); }
 
 /// The slices of x along `axis` for which the vector `keep` is true.
 constexpr Var compress(Var x, Var keep, Index axis = 0) {
-  if (keep.rank() != 1) return x.graph().refuse("compress", "mask must be a vector", {x, keep});
+  if (keep.rank() != 1)
+    return detail::internals(x.graph()).refuse("compress", "mask must be a vector", {x, keep});
   return gather(x, reshape(non_zero(keep), IntSpan{-1}), axis);
 }
 
@@ -21533,10 +22495,12 @@ constexpr Var scale_blocks(Match& m) {
 
 inline constexpr auto sparse_tensor = as(w, node(ops::block_sparse));
 
+// clang-format off
 template <class = void>
 inline constexpr auto sparse =
-    rule_set(rule("scale-sparse", sparse_tensor* s, scale_blocks, Changes::both),
+    rule_set(rule("scale-sparse", sparse_tensor * s, scale_blocks, Changes::both),
              rule("divide-sparse", sparse_tensor / s, scale_blocks, Changes::both));
+// clang-format on
 
 } // namespace tenon::inline TENON_ISA::detail::rules
 
@@ -21582,11 +22546,11 @@ struct ModelOptions {
 namespace detail {
 
 template <class Net, ModelOptions Options> struct Compiled {
-  static constexpr Index capacity = 1024;
+  static constexpr Index capacity = 4096;
 
   template <Index Capacity> static constexpr FrozenPlan<Capacity> freeze() {
     const Graph graph = Net::build();
-    if (!graph.fault().empty()) return FrozenPlan<Capacity>{};
+    if (!fault_of(graph).empty()) return FrozenPlan<Capacity>{};
     return detail::freeze<Capacity>(simplify(graph, Options.rewrites),
                                     {.kernels = Options.kernels});
   }
@@ -21689,13 +22653,7 @@ public:
 
   /// Replaces the weights that are named, all or none, and keeps the others.
   void set_weights(const Weights& weights) {
-    static constexpr detail::Trimmed<detail::FrozenPort, param_count> ports(
-        Fixed::plan().ports.items + port_count);
-    static constexpr detail::Trimmed<Index, Fixed::plan().extents.size> extents(
-        Fixed::plan().extents.items);
-    static constexpr detail::Trimmed<char, Fixed::plan().letters.size> letters(
-        Fixed::plan().letters.items);
-    const detail::ParamTable table{{ports.items, param_count}, extents.items, letters.items};
+    const detail::PortTable table = port_table(port_count, param_count);
     Vec<Array> params;
     if constexpr (Fixed::plan().has_sparse_params)
       params = merge_weights(table, params_, with_sparse_weights_fitted(table, weights));
@@ -21717,12 +22675,44 @@ public:
     return call(typename decltype(detail::check_call<Fixed, Args...>())::type{}, args...);
   }
 
+  /// As `Session::run_into`: for types known only at run time, or more outputs than a tuple suits.
+  void run_into(Span<Array> inputs, Vec<Array>& outputs) {
+    require_inputs(port_table(0, input_count), inputs);
+    Vec<Array> made = new_outputs(port_table(input_count, output_count), outputs, inputs);
+    const void* addresses[port_count];
+    const void** next = addresses;
+    for (const Array& input : inputs) *next++ = input.data();
+    for (const Array& output : made.empty() ? outputs.span() : made.span()) *next++ = output.data();
+    run_steps(addresses);
+    if (!made.empty()) outputs = static_cast<Vec<Array>&&>(made);
+  }
+
+  /// As `Session::run_named`. It allocates the outputs.
+  Weights run_named(const Weights& inputs) {
+    Vec<Array> results;
+    run_into(in_order_of(port_table(0, input_count), inputs), results);
+    const detail::PortTable table = port_table(input_count, output_count);
+    Weights outputs;
+    for (Index i = 0; i < output_count; ++i) outputs.emplace(table.name(i), results[i]);
+    return outputs;
+  }
+
 private:
   static constexpr Index port_count = input_count + output_count;
   static constexpr Index param_count = Fixed::plan().ports.size - port_count;
   static constexpr Index scratch_bytes = Fixed::plan().scratch_bytes;
   static constexpr Index constant_bytes = Fixed::plan().constant_bytes;
   static constexpr Index prologue_bytes = Fixed::plan().prologue_bytes;
+
+  static detail::PortTable port_table(Index first, Index count) {
+    static constexpr detail::Trimmed<detail::FrozenPort, port_count + param_count> ports(
+        Fixed::plan().ports.items);
+    static constexpr detail::Trimmed<Index, Fixed::plan().extents.size> extents(
+        Fixed::plan().extents.items);
+    static constexpr detail::Trimmed<char, Fixed::plan().letters.size> letters(
+        Fixed::plan().letters.items);
+    return {{ports.items + first, count}, extents.items, letters.items};
+  }
 
   /// Each input and output has room after the arena, used only if its argument is an expression, is
   /// strided, or overlaps an output.
@@ -21948,7 +22938,7 @@ constexpr bool keeps_padding_apart(const Graph& graph, const Node& node) {
   if (node.is(ops::attention))
     return is_static(x.from(x.size() - 1)) &&
            is_static(graph[node.operands[1]].shape.from(graph[node.operands[1]].rank() - 2));
-  return (node.is(ops::rnn) || node.is(ops::gru) || node.is(ops::lstm)) && is_static({x[0], x[2]});
+  return is_recurrent(*node.op) && is_static({x[0], x[2]});
 }
 
 /// Expands the composites that mix padding into their results, so that their parts can be masked.
@@ -22055,7 +23045,7 @@ private:
       return {translate_reduction(node, reduction, operands)};
     if (node.is(ops::scatter_elements)) return {translate_scatter(node, operands)};
     mask_operands(node, operands);
-    return results_of(target_.add_encoded(*node.op, operands, node.attributes));
+    return results_of(internals(target_).add_encoded(*node.op, operands, node.attributes));
   }
 
   /// A list of sizes holds the bounds where it decides a shape, and the lengths where it is data.
@@ -22074,7 +23064,7 @@ private:
     for (const Graph& body : source_.subgraphs(node))
       bodies.push_back(pad_to_bounds(body, bounds_));
     operands.append(lengths_);
-    return results_of(target_.add_encoded(*node.op, operands, node.attributes, bodies));
+    return results_of(internals(target_).add_encoded(*node.op, operands, node.attributes, bodies));
   }
 
   constexpr Var translate_reduction(const Node& node, Reduction reduction,
@@ -22102,8 +23092,8 @@ private:
     indices = masked(indices, index_shape, axis, static_cast<double>(spare));
     Ints pads = Ints::filled(2 * node.rank(), 0);
     pads[node.rank() + axis] = 1;
-    return slice(target_.add_encoded(*node.op, {pad(operands[0], pads), indices, operands[2]},
-                                     node.attributes),
+    return slice(internals(target_).add_encoded(
+                     *node.op, {pad(operands[0], pads), indices, operands[2]}, node.attributes),
                  axis, 0, spare);
   }
 
@@ -22157,7 +23147,7 @@ namespace detail {
 template <class Net, Bound... Bounds> struct Padded {
   static constexpr Graph build() {
     Graph graph = Net::build();
-    if (!graph.fault().empty()) return graph;
+    if (!fault_of(graph).empty()) return graph;
     return pad_to_bounds(simplify(graph), {Bounds...});
   }
 };
@@ -22367,7 +23357,7 @@ public:
     return state;
   }
 
-  /// Adds to `captures` what computing `results` takes from outside.
+  /// Adds to `captures()` what computing `results` takes from outside.
   constexpr void capture_for(Span<Var> results) {
     const Vec<bool> needed = needed_for(results);
     for (NodeId id = 0; id < needed.size(); ++id) {
@@ -22376,11 +23366,7 @@ public:
     }
   }
 
-  constexpr Vec<Var> captures() const {
-    Vec<Var> values;
-    for (const NodeId id : captured_) values.push_back({graph_, id});
-    return values;
-  }
+  constexpr Vec<Var> captures() const { return values_at(graph_, captured_); }
 
   /// Computes `results` again in `subgraph`, from its own `state` and `captures`.
   constexpr Vec<Var> copy_into(Graph& subgraph, Span<Var> results, Span<Var> state,
@@ -22453,9 +23439,19 @@ constexpr Vec<Var> outline_loop(Outline& outline, Var max_trips, Span<Var> initi
 namespace tenon::inline TENON_ISA {
 namespace detail {
 
+/// What a branch or a loop gives is dense, whatever it was given.
+template <class X> using Dense = typename ValueFor<SignatureOf<X>>::Type;
+
+template <class X> constexpr auto as_dense(const X& value) {
+  if constexpr (is_value_type<X>) return Dense<X>(value);
+  else return value;
+}
+
 template <class X> constexpr auto as_tuple(const X& values) {
-  if constexpr (Operand<X>) return std::tuple<X>(values);
-  else return values;
+  if constexpr (Operand<X>) return std::make_tuple(as_dense(values));
+  else
+    return std::apply([](const auto&... each) { return std::make_tuple(as_dense(each)...); },
+                      values);
 }
 
 template <class... Values> constexpr Vec<Var> vars_of(const std::tuple<Values...>& values) {
@@ -22503,6 +23499,7 @@ constexpr auto if_else(Value<bool> condition, const Then& then_branch, const Els
 template <class Trips, class Body, class... State>
   requires(sizeof...(State) > 0 && (detail::is_value_type<State> && ...))
 constexpr auto while_loop(Trips max_trips, const std::tuple<State...>& initial, const Body& body) {
+  using States = std::tuple<detail::Dense<State>...>;
   const Vec<Var> first = detail::vars_of(initial);
   Vec<Var> last;
   if (detail::are_all_valid(first)) {
@@ -22513,14 +23510,14 @@ constexpr auto while_loop(Trips max_trips, const std::tuple<State...>& initial, 
     detail::Outline outline(graph);
     const auto state = std::apply(
         [&](const State&... each) {
-          return std::tuple<State...>{State(outline.add_state(each))...};
+          return States{detail::Dense<State>(outline.add_state(each))...};
         },
         initial);
     const Vec<Var> next =
-        detail::vars_of(std::tuple<Value<bool>, State...>(std::apply(body, state)));
+        detail::vars_of(std::tuple<Value<bool>, detail::Dense<State>...>(std::apply(body, state)));
     if (detail::are_all_valid(next)) last = detail::outline_loop(outline, trips, first, next);
   }
-  return detail::typed_values(last, std::type_identity<std::tuple<State...>>{});
+  return detail::typed_values(last, std::type_identity<States>{});
 }
 
 } // namespace tenon::inline TENON_ISA
@@ -22885,7 +23882,7 @@ template <bool IsLstm, Index Result> struct Recurrent {
     Var all;
     if constexpr (IsLstm) all = tenon::lstm(steps, weight, recurrence, bias, state...);
     else all = tenon::gru(steps, weight, recurrence, bias, state...);
-    if (!x.graph().fault().empty()) return x;
+    if (!fault_of(x.graph()).empty()) return x;
     return Result == 0 && x.rank() == 2 ? all.result(1) : all.result(Result);
   }
 };
@@ -22990,7 +23987,7 @@ template <class Extents> struct Reshape : ViewBuild {
       Index axis = 0;
       while (axis < x.rank() && !must_equal(x.extent(axis), extent)) ++axis;
       if (is_symbolic(extent) && axis == x.rank())
-        return x.graph().refuse("reshape", "element count changes", {x});
+        return internals(x.graph()).refuse("reshape", "element count changes", {x});
       extents.push_back(is_symbolic(extent) ? extent_of(x, axis) : x.graph().integers({extent}));
     }
     return tenon::reshape(x, tenon::concat(extents, 0));
@@ -23002,7 +23999,7 @@ template <class Extents> struct Broadcast : ViewBuild {
     const Var result = tenon::expand(x, items_of<Extents>);
     return result.shape() == items_of<Extents>
                ? result
-               : x.graph().refuse("broadcast", "shapes do not broadcast", {x});
+               : internals(x.graph()).refuse("broadcast", "shapes do not broadcast", {x});
   }
 };
 
@@ -23016,7 +24013,7 @@ template <Index... Order> struct Transpose : ViewBuild {
 template <Index Axis, Index Start, Index End, Index Step> struct Slice : ViewBuild {
   static constexpr Var build(Var x) {
     const Var part = tenon::slice(x, Axis, Start, End, Step);
-    if (!x.graph().fault().empty()) return part;
+    if (!fault_of(x.graph()).empty()) return part;
     const auto is_inside = [extent = x.extent(Axis)](Index bound) {
       return bound >= -extent && bound <= extent;
     };
@@ -23024,7 +24021,7 @@ template <Index Axis, Index Start, Index End, Index Step> struct Slice : ViewBui
         part.extent(Axis) == 0 && End != to_end &&
         absolute_axis(Start, x.extent(Axis)) != absolute_axis(End, x.extent(Axis));
     if (is_inside(Start) && (End == to_end || is_inside(End)) && !is_backward) return part;
-    return x.graph().refuse("slice", "bounds are out of range", {x});
+    return internals(x.graph()).refuse("slice", "bounds are out of range", {x});
   }
 };
 
@@ -23047,7 +24044,7 @@ template <Index Axis> struct Gather {
 struct FillLike {
   static constexpr Var build(Var x, Var element) {
     if (element.dtype() != x.dtype())
-      return x.graph().refuse("full_like", "element types differ", {x, element});
+      return internals(x.graph()).refuse("full_like", "element types differ", {x, element});
     return tenon::expand(element, shape_of(x));
   }
 };
@@ -23138,27 +24135,40 @@ TENON_INLINE constexpr detail::Applied<detail::Pad<Options>, X> pad(X&& x) {
 }
 
 } // namespace tenon::inline TENON_ISA
-// Sparse values in declared graphs. Each has the type of the dense tensor that it stands for, so
-// every operator takes it.
+// Sparse values in declared graphs.
 
 namespace tenon::inline TENON_ISA {
 
-struct SparseFormat {
-  BlockShape block = {};
-  /// The most blocks that it can hold; by default, all. Time goes by those that it does hold.
-  Index capacity = -1;
+/// A `Value` that states how it is stored. Every operator takes it, as the dense tensor that it
+/// stands for.
+template <Element T, SparseFormat Format, Index... Extents>
+class SparseValue : public Value<T, Extents...> {
+public:
+  static constexpr SparseFormat format = Format;
+
+  /// States the type of a `Var`; an error if it has another.
+  constexpr explicit SparseValue(Var var) : Value<T, Extents...>(var) {
+    const std::optional<SparseFormat> actual = sparse_format(var);
+    if (!actual || actual->block != Format.block)
+      detail::fail("SparseValue: ", detail::operands_text({var}), " is not sparse ",
+                   Format.block.rows, 'x', Format.block.columns);
+    if (Format.capacity >= 0 && actual != Format)
+      detail::fail("SparseValue: the capacity is not ", Format.capacity);
+  }
 };
 
 namespace detail {
 
+template <class T, SparseFormat Format, Index... Extents>
+inline constexpr bool is_value_type<SparseValue<T, Format, Extents...>> = true;
+
 template <Element T, SparseFormat Format, Index... Extents, class Declare>
-constexpr Value<T, Extents...> declare_typed_sparse(std::string_view name, const Declare& declare) {
+constexpr Var declare_typed_sparse(std::string_view name, const Declare& declare) {
   static_assert(is_valid_grid(span_of<Extents...>, Format.block),
                 "a sparse tensor needs two or more fixed extents, and block sides of 1 to 4096");
   const BlockGrid grid = BlockGrid::of(span_of<Extents...>, Format.block);
   const Index capacity = Format.capacity < 0 ? grid.rows() * grid.columns() : Format.capacity;
-  return Value<T, Extents...>(
-      declare_sparse(name, dtype_of<T>, span_of<Extents...>, Format.block, capacity, declare));
+  return declare_sparse(name, dtype_of<T>, span_of<Extents...>, Format.block, capacity, declare);
 }
 
 struct MatrixPlace {
@@ -23187,9 +24197,11 @@ constexpr Var with_literal_pattern(Var values, Span<MatrixPlace> places, IntSpan
   }
   Var sorted = reshape(values, {places.size(), 1, 1});
   if (order != iota(0, order.size())) sorted = gather(sorted, graph.integers(order));
-  const Var column_list = graph.literal_from_words(DType::i32, {columns.size()}, columns);
-  return block_sparse(sorted, column_list,
-                      graph.literal_from_words(DType::i32, {row_starts.size()}, row_starts), shape);
+  const Var column_list =
+      internals(graph).literal_from_words(DType::i32, {columns.size()}, columns);
+  return block_sparse(
+      sorted, column_list,
+      internals(graph).literal_from_words(DType::i32, {row_starts.size()}, row_starts), shape);
 }
 
 } // namespace detail
@@ -23197,37 +24209,40 @@ constexpr Var with_literal_pattern(Var values, Span<MatrixPlace> places, IntSpan
 /// A weight that gets its pattern at load: from the zeros of a dense array of that name, or from
 /// the arrays `name`, `name.columns` and `name.row_starts`.
 template <Element T, SparseFormat Format, Index... Extents>
-constexpr Value<T, Extents...> sparse_param(Graph& graph, std::string_view name) {
-  return detail::declare_typed_sparse<T, Format, Extents...>(
+constexpr SparseValue<T, Format, Extents...> sparse_param(Graph& graph, std::string_view name) {
+  return SparseValue<T, Format, Extents...>(detail::declare_typed_sparse<T, Format, Extents...>(
       name, [&](std::string_view part, DType dtype, IntSpan shape) {
         return graph.param(part, dtype, shape);
-      });
+      }));
 }
 
 /// Three inputs: the values, columns and row starts of a `SparseArray` of that capacity.
 template <Element T, SparseFormat Format, Index... Extents>
-constexpr Value<T, Extents...>
+constexpr SparseValue<T, Format, Extents...>
 sparse_input(Graph& graph, std::string_view name,
              std::source_location where = std::source_location::current()) {
   detail::Place place = detail::place_of(where);
-  return detail::declare_typed_sparse<T, Format, Extents...>(
+  return SparseValue<T, Format, Extents...>(detail::declare_typed_sparse<T, Format, Extents...>(
       name, [&](std::string_view part, DType dtype, IntSpan shape) {
-        const Var array = graph.input(part, dtype, shape, place);
+        const Var array = graph.input(part, dtype, shape);
+        detail::GraphInternals::put_in_written_order(array, place);
         ++place.position;
         return array;
-      });
+      }));
 }
 
 /// A matrix with each of `values` at a {row, column} that is part of the program.
 template <Index Rows, Index Columns, Element T, Index... Extents>
-constexpr Value<T, Rows, Columns> with_pattern(Value<T, Extents...> values,
-                                               Span<detail::MatrixPlace> places) {
-  return Value<T, Rows, Columns>(detail::with_literal_pattern(values, places, {Rows, Columns}));
+constexpr SparseValue<T, SparseFormat{}, Rows, Columns>
+with_pattern(Value<T, Extents...> values, Span<detail::MatrixPlace> places) {
+  return SparseValue<T, SparseFormat{}, Rows, Columns>(
+      detail::with_literal_pattern(values, places, {Rows, Columns}));
 }
 
 /// As `constant`, but the zeros are left out of the program.
 template <Element T, Index Rows, Index Columns>
-constexpr Value<T, Rows, Columns> sparse_constant(Graph& graph, Span<T> elements) {
+constexpr SparseValue<T, SparseFormat{}, Rows, Columns> sparse_constant(Graph& graph,
+                                                                        Span<T> elements) {
   if (elements.size() != Rows * Columns)
     detail::fail("sparse_constant: ", elements.size(), " values do not fill the matrix");
   Ints words;
@@ -23237,8 +24252,10 @@ constexpr Value<T, Rows, Columns> sparse_constant(Graph& graph, Span<T> elements
     words.push_back(detail::to_word(elements[i]));
     places.push_back({i / Columns, i % Columns});
   }
-  const Var values = graph.literal_from_words(dtype_of<T>, {words.size(), 1, 1}, words);
-  return Value<T, Rows, Columns>(detail::with_literal_pattern(values, places, {Rows, Columns}));
+  const Var values =
+      detail::internals(graph).literal_from_words(dtype_of<T>, {words.size(), 1, 1}, words);
+  return SparseValue<T, SparseFormat{}, Rows, Columns>(
+      detail::with_literal_pattern(values, places, {Rows, Columns}));
 }
 
 } // namespace tenon::inline TENON_ISA
@@ -23351,6 +24368,7 @@ TENON_DECL Array array_from_bytes(DType dtype, IntSpan shape, std::string_view b
 #include <climits>
 #include <cstdlib>
 #include <cstring>
+#include <memory>
 #include <utility>
 
 #include <sys/mman.h>
@@ -23362,13 +24380,14 @@ namespace tenon::inline TENON_ISA::detail {
 static_assert(std::endian::native == std::endian::little, "files are read as they lie in memory");
 
 TENON_DECL InputFile::InputFile(const std::string& path) {
-  std::FILE* const stream = std::fopen(path.c_str(), "rbe");
+  const auto close = [](std::FILE* opened) { (void)std::fclose(opened); };
+  const std::unique_ptr<std::FILE, decltype(close)> stream(std::fopen(path.c_str(), "rbe"), close);
   if (stream == nullptr) fail(path, ": cannot open the file: ", std::strerror(errno));
 
   struct stat status = {};
-  if (fstat(fileno(stream), &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0) {
+  if (fstat(fileno(stream.get()), &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0) {
     const auto size = static_cast<std::size_t>(status.st_size);
-    void* const mapping = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fileno(stream), 0);
+    void* const mapping = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fileno(stream.get()), 0);
     if (mapping != MAP_FAILED) {
       mapping_ = mapping;
       bytes_ = {static_cast<const char*>(mapping), size};
@@ -23376,13 +24395,15 @@ TENON_DECL InputFile::InputFile(const std::string& path) {
   }
   if (mapping_ == nullptr) {
     char block[1 << 14];
-    while (const std::size_t count = std::fread(block, 1, sizeof block, stream))
+    while (const std::size_t count = std::fread(block, 1, sizeof block, stream.get())) {
+      if (std::cmp_greater(copy_.size() + count, memory_limit()))
+        fail(path, ": the file is larger than the memory limit of ", memory_limit(), " bytes");
       copy_.append(block, count);
+    }
+    if (std::ferror(stream.get()) != 0)
+      fail(path, ": cannot read the file: ", std::strerror(errno));
     bytes_ = copy_;
   }
-  const int error = std::ferror(stream) != 0 ? errno : 0;
-  (void)std::fclose(stream);
-  if (error != 0) fail(path, ": cannot read the file: ", std::strerror(error));
 }
 
 TENON_DECL InputFile::~InputFile() {
@@ -23485,6 +24506,7 @@ TENON_DECL Array array_from_bytes(DType dtype, IntSpan shape, std::string_view b
 #endif
 // Says what a file really is, when it is not what was asked for.
 
+#include <string>
 #include <string_view>
 
 namespace tenon::inline TENON_ISA::detail {
@@ -23510,12 +24532,18 @@ inline bool looks_like_text(std::string_view bytes) {
   return true;
 }
 
+inline bool is_html(std::string_view bytes) {
+  std::string head(bytes.substr(0, 512));
+  for (char& letter : head)
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  const auto holds = [&](const char* tag) { return head.find(tag) != std::string::npos; };
+  return looks_like_text(head) && (holds("<!doctype html") || holds("<html"));
+}
+
 inline std::string_view identify_text(std::string_view head) {
   if (is_lfs_pointer(head)) return "a Git LFS pointer (fetch the real file with `git lfs pull`)";
-  for (const char* tag : {"<!DOCTYPE html", "<!doctype html", "<!DOCTYPE HTML", "<html", "<HTML"})
-    if (head.find(tag) != std::string_view::npos)
-      return "an HTML page (a download may have failed)";
-  return "a text file";
+  if (is_html(head)) return "an HTML page (a download may have failed)";
+  return head.starts_with("<?xml") ? "an XML document (a download may have failed)" : "a text file";
 }
 
 /// A phrase such as "a NumPy .npy file"; empty if the format is not one that people mix up.
@@ -23555,7 +24583,7 @@ inline std::string_view identify(std::string_view bytes) {
 }
 
 } // namespace tenon::inline TENON_ISA::detail
-// Reads the text headers of weight files: JSON, and the Python literals of .npy.
+// The headers of weight files: JSON, the Python literals of .npy, and little-endian lengths.
 
 #include <charconv>
 #include <cstdint>
@@ -23920,7 +24948,7 @@ namespace detail {
 template <class Inner, class Function> struct Transformed {
   static constexpr Graph build() {
     Graph graph = Inner::build();
-    if (!graph.fault().empty()) return graph;
+    if (!fault_of(graph).empty()) return graph;
     return Function{}(graph);
   }
 
@@ -24258,7 +25286,7 @@ TENON_DECL Ints words_of(const Array& value) {
 }
 
 TENON_DECL Var make_literal(Graph& graph, const Array& value) {
-  return graph.literal_from_words(value.dtype(), value.shape(), words_of(value));
+  return internals(graph).literal_from_words(value.dtype(), value.shape(), words_of(value));
 }
 
 TENON_DECL Var instantiate(Graph& scratch, const Graph& owner, const Node& node,
@@ -24268,7 +25296,8 @@ TENON_DECL Var instantiate(Graph& scratch, const Graph& owner, const Node& node,
     stand_ins.push_back(node.op->decides_shape(i)
                             ? make_literal(scratch, operands[i])
                             : scratch.input(Text(i), operands[i].dtype(), operands[i].shape()));
-  return scratch.add_encoded(*node.op, stand_ins, node.attributes, owner.subgraphs(node));
+  return internals(scratch).add_encoded(*node.op, stand_ins, node.attributes,
+                                        owner.subgraphs(node));
 }
 
 class ReferenceCall final : public DynamicCall {
@@ -24279,7 +25308,6 @@ public:
 };
 
 inline Vec<Array> evaluate_primitive(const Node& node, Var instance, Span<Array> operands) {
-  if (instance->is(ops::literal)) return {literal_value(instance.graph()[instance.id()])};
   Vec<Array> results;
   for (const Var result : results_of(instance))
     results.push_back(Array::uninitialized(result.dtype(), result.shape()));
@@ -24294,7 +25322,6 @@ inline Vec<Array> evaluate_primitive(const Node& node, Var instance, Span<Array>
 
 inline Vec<Array> evaluate_composite(const Node& node, Var instance, Span<Array> operands,
                                      const RunLimits& limits) {
-  if (instance->is(ops::literal)) return {literal_value(instance.graph()[instance.id()])};
   Graph& scratch = instance.graph();
   for (const Var result : node.op->expand(operands_of(instance), node.attributes))
     scratch.output("", result);
@@ -24306,13 +25333,15 @@ inline Vec<Array> evaluate_composite(const Node& node, Var instance, Span<Array>
 
 TENON_DECL Vec<Array> evaluate_node(const Graph& graph, const Node& node, Span<Array> operands,
                                     const RunLimits& limits) {
+  if (node.op->kind != Op::Kind::primitive && node.op->kind != Op::Kind::composite) {
+    ReferenceCall call;
+    return evaluate_dynamic(graph, node, operands, limits, call);
+  }
   Graph scratch;
-  if (node.op->kind == Op::Kind::primitive)
-    return evaluate_primitive(node, instantiate(scratch, graph, node, operands), operands);
-  if (node.op->kind == Op::Kind::composite)
-    return evaluate_composite(node, instantiate(scratch, graph, node, operands), operands, limits);
-  ReferenceCall call;
-  return evaluate_dynamic(graph, node, operands, limits, call);
+  const Var instance = instantiate(scratch, graph, node, operands);
+  if (instance->is(ops::literal)) return {literal_value(scratch[instance.id()])};
+  if (node.op->kind == Op::Kind::primitive) return evaluate_primitive(node, instance, operands);
+  return evaluate_composite(node, instance, operands, limits);
 }
 
 TENON_DECL Vec<Array> evaluate_dynamic(const Graph& graph, const Node& node, Span<Array> operands,
@@ -24447,7 +25476,7 @@ public:
   /// `run` with inputs and outputs by name.
   TENON_DECL Weights run_named(const Weights& inputs, const RunLimits& limits = {}) const;
 
-  /// Replaces the named weights, all or none. Not to be called during a run.
+  /// As `Graph::set_weights`, but all or none. Not to be called during a run.
   TENON_DECL void set_weights(const Weights& weights);
 
   /// The graph as it was given.
@@ -24468,6 +25497,86 @@ private:
 #include <list>
 #include <mutex>
 
+// A loop that only appends to a carried value would need a plan for every length, and copy it all
+// on every trip. It collects the pieces instead, and they are joined after the last.
+
+namespace tenon::inline TENON_ISA::detail {
+
+/// The carried values that the body only appends a piece of a steady shape to.
+inline Ints appended_values(const Graph& graph, const Node& loop) {
+  Ints found;
+  if (!loop.is(ops::loop)) return found;
+  const Graph& body = graph.subgraphs(loop)[0];
+  const Ints uses = count_uses(body);
+  for (Index i = 0; i < loop.attributes.integer(0); ++i) {
+    const NodeId before = body.inputs()[1 + i];
+    const NodeId after = body.outputs()[1 + i].id;
+    const Node& join = body[after];
+    if (join.is(ops::concat) && join.operands.size() == 2 && join.operands[0] == before &&
+        uses[before] == 1 && uses[after] == 1 && join.rank() < max_rank &&
+        !body[join.operands[1]].shape.contains(unknown))
+      found.push_back(i);
+  }
+  return found;
+}
+
+/// The body without those carried values, and with their pieces as its last items.
+inline Graph collecting_body(const Graph& body, IntSpan appended) {
+  Graph collecting = body.empty_like();
+  Copier copier(body, collecting);
+  Vec<bool> is_dropped = Vec<bool>::filled(body.size(), false);
+  for (const Index i : appended)
+    is_dropped[body.inputs()[1 + i]] = is_dropped[body.outputs()[1 + i].id] = true;
+  for (const NodeId id : body.inputs())
+    if (!is_dropped[id]) copier.copy(id);
+  copier.for_each_needed([&](NodeId id) {
+    if (!is_dropped[id]) copier.copy(id);
+  });
+  for (const Graph::Output& output : body.outputs())
+    if (!is_dropped[output.id]) add_subgraph_outputs(collecting, {copier[output.id]});
+  for (const Index i : appended)
+    add_subgraph_outputs(collecting, {copier[output_of(body, 1 + i).operands[1]]});
+  return collecting;
+}
+
+/// `start`, and then each row of `stack`, along `axis`.
+inline Var with_rows_appended(Var start, Var stack, Index axis) {
+  Ints order = iota(1, stack.rank());
+  order.insert(axis, 0);
+  Vec<Var> extents = extents_between(start, 0, start.rank());
+  extents[axis] = extent_product(stack, {0, 1 + axis});
+  return concat({start, reshape(transpose(stack, order), concat(extents, 0))}, axis);
+}
+
+inline void copy_as_collecting(Copier& copier, NodeId id, IntSpan appended) {
+  const Node& loop = copier.source[id];
+  const Graph& body = copier.source.subgraphs(loop)[0];
+  const Graph collecting = collecting_body(body, appended);
+  Vec<Var> operands;
+  for (Index i = 0; i < loop.operands.size(); ++i)
+    if (!appended.contains(i - 2)) operands.push_back(copier[loop.operands[i]]);
+  const Index carried = loop.attributes.integer(0) - appended.size();
+  const Var first = copier.target.add(ops::loop, operands, {carried}, {&collecting, 1});
+  Index next = 0;
+  for (Index i = 0; i < loop.result_count; ++i)
+    if (!appended.contains(i)) copier.bind(id + i, first.result(next++));
+  for (const Index i : appended)
+    copier.bind(id + i, with_rows_appended(copier[loop.operands[2 + i]], first.result(next++),
+                                           output_of(body, 1 + i).attributes.integer(0)));
+}
+
+inline Graph collect_what_is_appended(Graph graph) {
+  NodeId first = 0;
+  while (first < graph.size() && appended_values(graph, graph[first]).empty()) ++first;
+  if (first == graph.size()) return graph;
+  return rebuild(graph, [&](Copier& copier, NodeId id) {
+    const Ints appended = appended_values(graph, graph[id]);
+    if (appended.empty()) copier.copy(id);
+    else copy_as_collecting(copier, id, appended);
+  });
+}
+
+} // namespace tenon::inline TENON_ISA::detail
 // A plan made at run time, with its constants computed and its kernels looked up.
 
 #include <map>
@@ -24478,7 +25587,7 @@ private:
 
 #include <memory>
 
-// What one call of `Session::run` carries with it.
+// What one run of a session or a trainer carries with it.
 
 #include <chrono>
 
@@ -24569,6 +25678,13 @@ namespace tenon::inline TENON_ISA::detail {
 using ConstantCache = std::map<Hash, std::weak_ptr<Buffer>>;
 
 using StepFunction = Status (*)(const AnySpec&, const Arguments&);
+
+/// Whether every size is known before a run, and nothing branches or loops.
+inline bool has_fixed_sizes(const Graph& graph) {
+  for (NodeId id = 0; id < graph.size(); ++id)
+    if (!graph[id].is_static() || graph[id].op->kind == Op::Kind::dynamic) return false;
+  return true;
+}
 
 /// `make_plan`, compiled once.
 TENON_DECL Plan plan_at_run_time(Graph& graph, const PlanOptions& options);
@@ -24813,7 +25929,7 @@ public:
   bool suits(Span<Array> inputs) const {
     if (plan_ == nullptr || inputs.size() != inputs_.size()) return false;
     for (Index i = 0; i < inputs.size(); ++i)
-      if (!inputs[i].has_value() || !has_type(inputs[i], inputs_[i])) return false;
+      if (!has_type(inputs[i], inputs_[i].dtype, inputs_[i].shape)) return false;
     return true;
   }
 
@@ -24823,26 +25939,11 @@ public:
   }
 
 private:
-  static bool has_type(const Array& array, const ArrayType& type) {
-    return array.dtype() == type.dtype && array.shape() == type.shape.span();
-  }
-
-  /// An input that owns its elements shares them with no sole owner, unless it is that very array.
-  static bool is_read(const Array& output, const Array& input) {
-    if (!input.is_borrowed()) return &input == &output;
-    const auto distance = reinterpret_cast<std::uintptr_t>(input.data()) -
-                          reinterpret_cast<std::uintptr_t>(output.data());
-    return distance < static_cast<std::uintptr_t>(output.bytes());
-  }
-
   bool can_write(Span<Array> outputs, Span<Array> inputs) const {
     const Span<ArrayType> types = plan_->outputs();
     if (outputs.size() != types.size()) return false;
-    for (Index i = 0; i < types.size(); ++i) {
-      if (!outputs[i].is_sole_owner() || !has_type(outputs[i], types[i])) return false;
-      for (const Array& input : inputs)
-        if (is_read(outputs[i], input)) return false;
-    }
+    for (Index i = 0; i < types.size(); ++i)
+      if (!may_write_over(outputs[i], types[i].dtype, types[i].shape, inputs)) return false;
     return true;
   }
 
@@ -25007,8 +26108,7 @@ private:
     built.region = graph_.empty_like();
     Copier copier(graph_, built.region);
     for (const NodeId id : members.given) {
-      Text name('%', id);
-      while (graph_.find(name) != no_node) name += '%';
+      const Text name = made_up_name(graph_, id);
       copier.bind(id, built.region.input(name, graph_[id].dtype, graph_[id].shape));
       built.inputs.push_back(id);
       built.is_signature.push_back(members.decisive.contains(id));
@@ -25079,12 +26179,11 @@ namespace tenon::inline TENON_ISA::detail {
 
 /// A graph of the one node for these operands, which are its inputs; nothing if a shape stays open.
 /// Weights, literals and the operands marked in `is_signature` become constants of it.
+///
+/// A loop becomes a `loop_batch`, with one more operand: the number of its first trip.
 TENON_DECL std::optional<Graph> isolate_control(const Graph& graph, const Node& node,
                                                 Span<Array> operands, Span<bool> is_signature,
                                                 const RewriteOptions& rewrites);
-
-/// The first operand of a loop or branch that every execution of a subgraph gets unchanged.
-TENON_DECL Index first_invariant_operand(const Node& node);
 
 } // namespace tenon::inline TENON_ISA::detail
 
@@ -25344,10 +26443,6 @@ TENON_DECL Graph optimize_bound(const Graph& graph, const RewriteOptions& option
 
 namespace tenon::inline TENON_ISA::detail {
 
-TENON_DECL Index first_invariant_operand(const Node& node) {
-  return node.is(ops::loop) ? 2 + node.attributes.integer(0) : 1;
-}
-
 inline Var add_specialized_control(const Graph& owner, const Node& node, Span<Var> operands);
 
 /// Input `i` of a subgraph stands for operand `i + 1`, but a loop's first counts its trips.
@@ -25362,7 +26457,7 @@ inline Graph specialize_subgraph(const Graph& subgraph, const Node& node, Span<V
     const Text name("in", i, '_', static_cast<Index>(given->hash >> 1U));
     copier.bind(id, special.input(name, type.dtype, type.shape));
     if (given->is(ops::literal) && i + 1 >= first_invariant_operand(node))
-      copier.bind(id, special.literal_from_words(type.dtype, type.shape, type.attributes.list(0)));
+      copier.bind(id, internals(special).copy_literal(type));
   }
   copier.for_each_needed([&](NodeId id) {
     const Node& inner = subgraph[id];
@@ -25379,16 +26474,41 @@ inline Var add_specialized_control(const Graph& owner, const Node& node, Span<Va
   Vec<Graph> subgraphs;
   for (const Graph& subgraph : owner.subgraphs(node))
     subgraphs.push_back(specialize_subgraph(subgraph, node, operands));
-  return operands[0].graph().add_encoded(*node.op, operands, node.attributes, subgraphs);
+  return internals(operands[0].graph()).add_encoded(*node.op, operands, node.attributes, subgraphs);
+}
+
+/// The body with one more input, which its trips are counted from.
+inline Graph counting_on(const Graph& body) {
+  Graph counting = body.empty_like();
+  Copier copier(body, counting);
+  copier.copy_inputs();
+  const NodeId trip = body.inputs()[0];
+  copier.bind(trip, copier[trip] + counting.input("first", DType::i64, {}));
+  copier.copy_needed();
+  copier.copy_outputs();
+  return counting;
+}
+
+/// The room does not depend on the trip count, so one plan serves every length.
+inline Var add_loop_batch(const Graph& owner, const Node& node, Span<Var> operands) {
+  constexpr Index batch_bytes = 1 << 16;
+  constexpr Index most_trips = 1024;
+  const Graph body = counting_on(specialize_subgraph(owner.subgraphs(node)[0], node, operands));
+  const Index carried = node.attributes.integer(0);
+  Index room = most_trips;
+  for (Index i = 1 + carried; i < body.outputs().size(); ++i) {
+    const Node& item = output_of(body, i);
+    if (item.size() > 0)
+      room = clamped<Index>(batch_bytes / size_of(item.dtype) / item.size(), 1, room);
+  }
+  return operands[0].graph().add(loop_batch, operands, {carried, room}, {&body, 1});
 }
 
 inline bool has_static_control(const Graph& graph) {
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    const bool only_carries = node.is(ops::loop) && node.attributes.integer(0) == node.result_count;
-    const bool is_planned =
-        node.op->kind != Op::Kind::dynamic || only_carries || node.is(ops::if_else);
-    if (!node.is_static() || !is_planned) return false;
+    if (!node.is_static() || (node.op->kind == Op::Kind::dynamic && !is_control(node)))
+      return false;
     // A plan knows only the weights of its outermost graph.
     for (const Graph& subgraph : graph.subgraphs(node))
       if (!subgraph.params().empty() || !has_static_control(subgraph)) return false;
@@ -25403,17 +26523,17 @@ TENON_DECL std::optional<Graph> isolate_control(const Graph& graph, const Node& 
   Copier copier(graph, isolated);
   Vec<Var> images;
   for (Index i = 0; i < operands.size(); ++i) {
-    Text name('%', i);
-    while (graph.find(name) != no_node) name += '%';
+    const Text name = made_up_name(graph, i);
     images.push_back(isolated.input(name, operands[i].dtype(), operands[i].shape()));
+    if (i < first_invariant_operand(node) || i == node.operands.size()) continue;
     const Node& operand = graph[node.operands[i]];
     if (is_signature[i]) images[i] = make_literal(isolated, operands[i]);
     else if (operand.is(ops::param) || operand.is(ops::literal))
       images[i] = copier.copy(node.operands[i]);
   }
   isolated.set_origin(node.name);
-  for (const Var result : results_of(add_specialized_control(graph, node, images)))
-    isolated.output("", result);
+  const auto add = node.is(ops::loop) ? add_loop_batch : add_specialized_control;
+  for (const Var result : results_of(add(graph, node, images))) isolated.output("", result);
   isolated = simplify_bound(isolated, rewrites);
   if (!has_static_control(isolated)) return {};
   return isolated;
@@ -25436,8 +26556,9 @@ struct ProgramOptions {
 class Program {
 public:
   Program(Graph graph, const ProgramOptions& options)
-      : graph_(std::move(graph)), options_(options), stages_(cut_into_stages(graph_)),
-        caches_(stages_.size()), stored_(Vec<Array>::filled(graph_.size(), {})) {
+      : graph_(with_fast_control(std::move(graph))), options_(options),
+        stages_(cut_into_stages(graph_)), caches_(stages_.size()),
+        stored_(Vec<Array>::filled(graph_.size(), {})) {
     for (const Stage& stage : stages_) {
       for (const NodeId id : stage.inputs) store(id);
       for (const NodeId id : stage.dynamic_nodes) {
@@ -25482,6 +26603,11 @@ public:
   }
 
 private:
+  static Graph with_fast_control(Graph graph) {
+    pass_sparse_arguments(graph);
+    return collect_what_is_appended(std::move(graph));
+  }
+
   struct Values {
     const Program& program;
     Span<Array> inputs;
@@ -25555,11 +26681,43 @@ private:
           options_.compiler->find_non_zero(operands[0], {options_.is_compiling_optional});
       if (found.has_value()) return {found};
     }
+    if (node.is(ops::loop)) return run_loop(id, operands, context);
     // A lone branch gains nothing from being native, and both its sides would be planned.
-    if (node.is(ops::loop) || (node.is(ops::if_else) && !options_.is_compiling_optional))
-      if (const auto plan = control_plan_for(id, operands, context))
+    if (node.is(ops::if_else) && !options_.is_compiling_optional)
+      if (const auto plan = control_plan_for(id, operands, false, context))
         return plan->run(operands, context);
     return {};
+  }
+
+  /// Native trips need shapes that stay, so while they change the session takes the trips itself.
+  Vec<Array> run_loop(NodeId id, Span<Array> operands, const RunContext& context) {
+    const Node& node = graph_[id];
+    LoopRun loop(graph_.subgraphs(node)[0], node.attributes.integer(0), operands, context.limits);
+    const BodyCall call(*this, id, context);
+    bool is_untried = true;
+    for (bool is_steady = true; loop.goes_on();) {
+      if (is_steady && is_untried && run_batch(id, loop, context)) continue;
+      is_untried = is_untried && !is_steady;
+      is_steady = loop.run_trip(call);
+      is_untried = is_untried || !is_steady;
+    }
+    return loop.results();
+  }
+
+  /// Runs some of the trips natively, if there is a plan for that.
+  bool run_batch(NodeId id, LoopRun& loop, const RunContext& context) {
+    Vec<Array> operands{Array::of<Index>({}, {loop.allowed_trips()}), Array::of<bool>({}, {true})};
+    operands.append(loop.state());
+    operands.push_back(Array::of<Index>({}, {loop.trips_done()}));
+    const auto plan = control_plan_for(id, operands, loop.trips_done() > 0, context);
+    if (plan == nullptr) return false;
+    const Node& node = graph_[id];
+    const Index carried = node.attributes.integer(0);
+    if (carried < node.result_count)
+      operands[0].set(0, lesser(operands[0].get<Index>(0), plan->outputs()[carried].shape[0]));
+    const Vec<Array> results = plan->run(operands, context);
+    loop.note_trips(results.back().get<Index>(0) + 1, results[node.result_count], results);
+    return true;
   }
 
   /// Whether the contents of an input decide a shape.
@@ -25614,18 +26772,19 @@ private:
 
   /// Null unless the loop or branch is one compiled plan for these operands.
   std::shared_ptr<const LoadedPlan> control_plan_for(NodeId id, Span<Array> operands,
-                                                     const RunContext& context) {
+                                                     bool have_changed, const RunContext& context) {
     const Node& node = graph_[id];
     Vec<bool> is_signature = Vec<bool>::filled(operands.size(), false);
-    for (Index i = first_invariant_operand(node); i < operands.size(); ++i)
+    for (Index i = first_invariant_operand(node); i < node.operands.size(); ++i)
       for (const auto& body : bodies_.at(id))
         is_signature[i] =
             is_signature[i] || (operands[i].size() <= max_traced_size && body->is_decisive(i - 1));
     const std::lock_guard lock(mutex_);
     return cached(control_caches_[id], signature_of(operands, is_signature), [&] {
       std::shared_ptr<LoadedPlan> plan = load_control(node, operands, is_signature, context);
-      if (plan && !plan->compile(*options_.compiler, compile_options(node.operands, is_signature)))
-        plan.reset();
+      CompileOptions options = compile_options(node.operands, is_signature);
+      options.sizes_vary = options.sizes_vary || have_changed;
+      if (plan && !plan->compile(*options_.compiler, options)) plan.reset();
       return plan;
     });
   }
@@ -25793,7 +26952,7 @@ TENON_DECL Weights Session::run_named(const Weights& inputs, const RunLimits& li
 
 TENON_DECL void Session::set_weights(const Weights& weights) {
   Graph changed = graph();
-  for (const auto& [name, value] : weights) changed.set_weight(name, value);
+  changed.set_weights(weights);
   *this = Session(std::move(changed), state_->options);
 }
 
@@ -25855,7 +27014,7 @@ TENON_DECL Graph sparsify(const Graph& graph, const SparsifyOptions& options = {
 
 // What a layer is expected to cost with a dense weight and with a sparse one, in cycles.
 
-// Finds the products that have a weight, and swaps that weight's format.
+// Finds the products that have a weight, and reads that weight.
 
 #include <vector>
 
@@ -25923,17 +27082,32 @@ inline Var untransposed(Var value, IntSpan order) {
   return transpose(value.operand(0), permuted(value->attributes.list(0), inverse));
 }
 
-/// Gives the layer `weight`, which is laid out as `weight_of` has it. The product is not touched,
-/// and whatever else read the old weight reads a view of the new one.
-inline void bind_weight(Copier& copier, const WeightedLayer& layer, Var weight) {
-  Var image = layer.is_transposed ? transpose(weight) : weight;
-  for (const NodeId id : layer.views) {
-    const Node& view = copier.source[id];
-    copier.bind(id, image);
-    if (id == layer.source()) return;
+/// `weight`, which is laid out as `weight_of` has it, as the layer's product reads it.
+inline Var as_operand(const WeightedLayer& layer, Var weight) {
+  return layer.is_transposed ? transpose(weight) : weight;
+}
+
+/// The same as it is stored in `graph`, behind the layer's views.
+inline Var as_source(const Graph& graph, const WeightedLayer& layer, Var weight) {
+  Var image = as_operand(layer, weight);
+  for (const NodeId id : layer.views.span().first(layer.views.size() - 1)) {
+    const Node& view = graph[id];
     if (view.is(ops::transpose)) image = untransposed(image, view.attributes.list(0));
-    else image = reshape(image, copier.source[view.operands[0]].shape);
+    else image = reshape(image, graph[view.operands[0]].shape);
   }
+  return image;
+}
+
+/// A copy of the graph, in which `replace(target, i)` stands for the stored weight of `layers[i]`.
+template <class Replace>
+Graph with_sources(const Graph& graph, const std::vector<WeightedLayer>& layers,
+                   const Replace& replace) {
+  Ints layer_at = Ints::filled(graph.size(), -1);
+  for (Index i = 0; i < std::ssize(layers); ++i) layer_at[layers.begin()[i].source()] = i;
+  return without_dead_code(rebuild(graph, [&](Copier& copier, NodeId id) {
+    if (layer_at[id] < 0) copier.copy(id);
+    else copier.bind(id, replace(copier.target, static_cast<std::size_t>(layer_at[id])));
+  }));
 }
 
 /// The weight that a sparse node's values come from.
@@ -25943,13 +27117,13 @@ inline std::string_view name_of_weight(const Graph& graph, NodeId id) {
   return graph[id].is(ops::param) ? graph[id].name : origin;
 }
 
-/// The graph with its sparse weights stored dense again.
-inline Graph densified(const Graph& graph) {
+/// The graph with those layers' sparse weights stored dense again.
+inline Graph densified(const Graph& graph, const std::vector<WeightedLayer>& layers) {
   const auto is_weight = [&](NodeId id) { return graph[id].is(ops::param); };
   Vec<bool> is_replaced = Vec<bool>::filled(graph.size(), false);
   Vec<bool> is_dropped = is_replaced;
   const Ints uses = count_uses(graph);
-  for (const WeightedLayer& layer : find_layers(graph)) {
+  for (const WeightedLayer& layer : layers) {
     if (!graph[layer.source()].is(ops::block_sparse)) continue;
     // The dense weight takes the name of the values, so nothing else may read those.
     Ints path{graph[layer.source()].operands[0]};
@@ -26087,8 +27261,8 @@ Graph layer_alone(const Graph& graph, const WeightedLayer& layer, const MakeWeig
   if (node.is(ops::conv)) shape[1] = weight.extent(1) * node.attributes.integer(3);
   else shape[shape.size() - 2 + layer.side] = weight.extent(1);
   Vec<Var> operands{alone.input("x", node.dtype, shape)};
-  operands.insert(layer.side, layer.is_transposed ? transpose(weight) : weight);
-  alone.output("y", alone.add_encoded(*node.op, operands, node.attributes));
+  operands.insert(layer.side, as_operand(layer, weight));
+  alone.output("y", internals(alone).add_encoded(*node.op, operands, node.attributes));
   return alone;
 }
 
@@ -26121,12 +27295,16 @@ inline std::vector<double> time_layers(const std::vector<Graph>& variants) {
 
 namespace tenon::inline TENON_ISA::detail {
 
-inline double fraction_of_zeros(const Array& weight) {
+inline Index count_zeros(const Array& weight) {
   const ArrayView elements = weight.view();
   const Index count = elements.size();
   Index zeros = 0;
   for (Index i = 0; i < count; ++i) zeros += elements.get<double>(i) == 0 ? 1 : 0;
-  return static_cast<double>(zeros) / static_cast<double>(count);
+  return zeros;
+}
+
+inline double fraction_of_zeros(const Array& weight) {
+  return static_cast<double>(count_zeros(weight)) / static_cast<double>(weight.size());
 }
 
 /// The sum of squares of each block. It is zero only if they all are, and never NaN.
@@ -26273,6 +27451,67 @@ private:
 };
 
 } // namespace tenon::inline TENON_ISA::detail
+// The rules that make weights sparse. They keep each operator, so no attribute or shape can change.
+
+namespace tenon::inline TENON_ISA::detail {
+
+/// Stands for a weight that was chosen to be sparse, and so frees its name for the blocks.
+inline constexpr Op chosen_weight{
+    .name = "chosen_weight",
+    .min_operands = 0,
+    .attributes = "layer type: shape[]",
+    .infer = [](Inference& in) { in.result(in.attributes.as<DType>(1), in.attributes.list(2)); }};
+
+/// Whether `value` is the layer's operand, with a `chosen_weight` at the end of the same views.
+inline bool has_views_of(Var value, const Graph& graph, const WeightedLayer& layer) {
+  for (const NodeId id : layer.views.span().first(layer.views.size() - 1)) {
+    const Node& view = graph[id];
+    if (!value->is(*view.op) || value.shape() != view.shape ||
+        value->attributes.words != view.attributes.words)
+      return false;
+    value = value.operand(0);
+  }
+  return value->is(chosen_weight);
+}
+
+/// `declare(target, i)` adds the sparse weight of `layers[i]`, laid out as `weight_of` has it. The
+/// layers were found in `opened`, which begins with the nodes of `graph`.
+template <class Declare>
+Graph store_sparse(const Graph& graph, const Graph& opened,
+                   const std::vector<WeightedLayer>& layers, const Declare& declare) {
+  using namespace rules;
+  const auto number_of = [](Var chosen) {
+    return static_cast<std::size_t>(chosen->attributes.integer(0));
+  };
+  const auto swap_operand = [&](Match& m) {
+    Var source = m[w];
+    while (is_rearrangement(*source->op)) source = source.operand(0);
+    if (!source->is(chosen_weight)) return m.decline("the weight was not chosen");
+    const WeightedLayer& layer = layers[number_of(source)];
+    if (m.root()->operands[layer.side] != m[w].id() || !has_views_of(m[w], opened, layer))
+      return m.decline("another product decided how the weight is laid out");
+    const Var operand = as_operand(layer, declare(m.graph(), number_of(source)));
+    m.graph().set_origin(m.root()->name);
+    return with_operand(m.root(), layer.side, operand);
+  };
+  // Whatever else read the weight reads a view of the same blocks, so tied weights stay tied.
+  const auto share = [&](Match& m) {
+    const std::size_t number = number_of(m.root());
+    return as_source(opened, layers[number], declare(m.graph(), number));
+  };
+  const auto swapping = rule_set(ClosureRule::of("sparse-product", user_of(is_product, fixed(w)),
+                                                 &swap_operand, Changes::both));
+  const auto sharing = rule_set(
+      ClosureRule::of("share-sparse-weight", node(chosen_weight), &share, Changes::nothing));
+
+  const Graph marked = with_sources(graph, layers, [&](Graph& target, std::size_t i) {
+    const Node& weight = graph[layers[i].source()];
+    return target.add(chosen_weight, {}, {static_cast<Index>(i), weight.dtype, weight.shape});
+  });
+  return rewrite(rewrite(marked, swapping), sharing);
+}
+
+} // namespace tenon::inline TENON_ISA::detail
 
 namespace tenon::inline TENON_ISA {
 namespace detail {
@@ -26280,24 +27519,56 @@ namespace detail {
 /// Marks a model whose formats were chosen by timing, so that the cost model leaves them alone.
 inline constexpr std::string_view tuned_key = "tenon.sparsity_tuned";
 
+/// The graph, followed by one execution of each body of its loops and branches, which shows the
+/// products in those with the weights that they are given.
+inline Graph with_bodies_opened(Graph graph) {
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node node = graph[id];
+    if (!is_control(node)) continue;
+    for (const Graph& body : Vec<Graph>(graph.subgraphs(node))) {
+      if (!body.params().empty()) continue;
+      Vec<Var> inputs;
+      for (const NodeId input : body.inputs()) {
+        const Index operand = inputs.size() + 1;
+        const Text name = made_up_name(graph, graph.size());
+        if (operand >= first_invariant_operand(node))
+          inputs.push_back({graph, node.operands[operand]});
+        else inputs.push_back(graph.input(name, body[input].dtype, body[input].shape));
+      }
+      try {
+        for (const Var result : inline_graph(graph, body, inputs)) graph.output("", result);
+      } catch (const Error&) {
+        continue; // the body does not suit these operands, and may never run
+      }
+    }
+  }
+  return graph;
+}
+
 class Sparsifier {
 public:
   Sparsifier(const Graph& graph, const SparsifyOptions& options)
-      : graph_(graph), options_(options), layers_(find_layers(graph)) {}
+      : given_(graph), graph_(with_bodies_opened(graph)), options_(options),
+        layers_(find_layers(graph_)) {
+    std::erase_if(layers_,
+                  [&](const WeightedLayer& layer) { return layer.source() >= graph.size(); });
+  }
+
+  Graph with_dense_weights() const { return densified(given_, layers_); }
 
   Graph with_pruned_weights() const {
-    std::vector<Array> weights;
-    for (const WeightedLayer& layer : layers_) {
-      const bool is_spared = !obstacle(layer).empty() || is_stored_sparse(layer) ||
-                             (is_depthwise(layer) && !options_.force);
-      weights.emplace_back();
-      if (is_spared) continue;
-      const BlockShape block = options_.block.value_or(BlockShape{4, 1});
-      weights.back() = as_stored(layer, pruned(weight_of(graph_, layer), block, options_.prune));
-    }
-    return rebuilt([&](Copier& copier, std::size_t i) {
-      if (weights[i].has_value())
-        copier.bind(layers_[i].source(), copier.target.param(new_name(layers_[i]), weights[i]));
+    std::vector<WeightedLayer> cut = layers_;
+    std::erase_if(cut, [&](const WeightedLayer& layer) {
+      return !obstacle(layer).empty() || is_stored_sparse(layer) ||
+             (is_depthwise(layer) && !options_.force);
+    });
+    const BlockShape block = options_.block.value_or(BlockShape{4, 1});
+    return with_sources(given_, cut, [&](Graph& target, std::size_t i) {
+      Graph scratch;
+      const Var weight =
+          scratch.param("w", pruned(weight_of(graph_, cut[i]), block, options_.prune));
+      const NodeId stored = as_source(graph_, cut[i], weight).id();
+      return target.param(new_name(cut[i]), value_of_fixed(scratch, stored));
     });
   }
 
@@ -26309,20 +27580,22 @@ public:
     LayoutChooser chooser(graph_, choices);
     chooser.choose();
     double dense = 0;
+    std::vector<WeightedLayer> chosen;
+    std::vector<SparseArray> weights;
     for (std::size_t i = 0; i < layers_.size(); ++i) {
       const LayerChoice& choice = choices[static_cast<Index>(i)];
       SparsityReport::Layer& line = report.layers[i];
       dense += choice.dense;
       if (choice.is_sparse) line.block = blocks[i];
       else if (line.reason.empty()) line.reason = why_not_faster(line);
+      if (!choice.is_sparse || is_stored_sparse(layers_[i])) continue;
+      chosen.push_back(layers_[i]);
+      weights.push_back(SparseArray::from_dense(weight_of(graph_, layers_[i]), blocks[i]));
     }
     if (chooser.total() > 0) report.gain = dense / chooser.total();
 
-    return rebuilt([&](Copier& copier, std::size_t i) {
-      const WeightedLayer& layer = layers_[i];
-      if (!report.layers[i].block || is_stored_sparse(layer)) return;
-      const SparseArray weight = SparseArray::from_dense(weight_of(graph_, layer), blocks[i]);
-      bind_weight(copier, layer, sparse_param(copier.target, new_name(layer), weight));
+    return store_sparse(given_, graph_, chosen, [&](Graph& target, std::size_t i) {
+      return sparse_param(target, new_name(chosen[i]), weights[i]);
     });
   }
 
@@ -26338,7 +27611,7 @@ private:
 
   const Node& product_of(const WeightedLayer& layer) const { return graph_[layer.product]; }
   bool is_stored_sparse(const WeightedLayer& layer) const {
-    return graph_[layer.source()].is(ops::block_sparse);
+    return graph_[layer.source()].is_sparse();
   }
   bool is_depthwise(const WeightedLayer& layer) const {
     const Node& node = product_of(layer);
@@ -26403,7 +27676,7 @@ private:
     choice.is_sparse = is_stored_sparse(layer);
     const bool is_batch = product_of(layer).is(ops::matmul) && line.shape.size() != 2;
     if (layer.is_transposed && !is_batch) line.shape = permuted(line.shape, {1, 0});
-    if (choice.is_sparse) block = block_of(graph_[graph_[layer.source()].operands[0]]);
+    if (choice.is_sparse) block = graph_[layer.source()].block;
     else line.zeros = fraction_of_zeros(value_of_fixed(graph_, layer.source()));
     if (is_batch || product_of(layer).is(ops::conv_transpose) || product_of(layer).size() == 0)
       return settled(choice);
@@ -26485,25 +27758,8 @@ private:
     return costs;
   }
 
-  /// The inverse of `weight_of`.
-  Array as_stored(const WeightedLayer& layer, const Array& weight) const {
-    Graph scratch;
-    Copier copier(graph_, scratch);
-    bind_weight(copier, layer, scratch.param("w", weight));
-    return value_of_fixed(scratch, copier[layer.source()].id());
-  }
-
-  /// A copy of the graph, in which `replace(copier, i)` may give layer `i` another weight.
-  template <class Replace> Graph rebuilt(const Replace& replace) const {
-    Ints layer_at = Ints::filled(graph_.size(), -1);
-    for (Index i = 0; i < std::ssize(layers_); ++i) layer_at[layers_.begin()[i].source()] = i;
-    return without_dead_code(rebuild(graph_, [&](Copier& copier, NodeId id) {
-      if (layer_at[id] >= 0) replace(copier, static_cast<std::size_t>(layer_at[id]));
-      if (!copier.has(id)) copier.copy(id);
-    }));
-  }
-
-  const Graph& graph_;
+  const Graph& given_;
+  const Graph graph_; ///< the same with its bodies opened
   const SparsifyOptions& options_;
   std::vector<WeightedLayer> layers_;
 };
@@ -26523,7 +27779,7 @@ TENON_DECL Graph sparsify(const Graph& graph, const SparsifyOptions& options) {
   check_options(graph, options);
   Graph result = graph;
   if (options.block || options.prune > 0 || options.tune) {
-    result = densified(graph);
+    result = Sparsifier(graph, options).with_dense_weights();
     for (Index i = result.metadata.size() - 1; i >= 0; --i)
       if (result.metadata[i].key.view() == tuned_key) result.metadata.erase(i);
   }
@@ -26708,6 +27964,7 @@ TENON_DECL Array load_npy(const std::string& path);
 
 /// The file appears whole or not at all. NumPy has no bfloat16, so that is widened to float32.
 TENON_DECL void save_npy(const std::string& path, ArrayView array);
+inline void save_npy(const std::string& path, const Array& array) { save_npy(path, array.view()); }
 
 namespace detail {
 TENON_DECL Array parse_npy(std::string_view bytes);
@@ -27239,7 +28496,7 @@ constexpr Graph weights_as_inputs(const Graph& graph, Span<std::string_view> nam
       detail::fail("the model has no weight '", name, "'");
     copier.bind(id, result.input(name, graph[id].dtype, graph[id].shape));
   }
-  copier.for_each_needed([&](NodeId id) { copier.copy(id); });
+  copier.copy_needed();
   copier.copy_outputs();
   return result;
 }
@@ -27447,6 +28704,10 @@ void time_work(benchmark::State& state, const Work& work, int threads, const Run
   state.counters["GFLOP/s"] = static_cast<double>(work.flops) / seconds / 1e9;
   state.counters["GB/s"] = static_cast<double>(work.bytes) / seconds / 1e9;
   state.counters["%roofline"] = 100 * least_seconds / seconds;
+#ifndef __OPTIMIZE__
+  // The peaks are then as slow as the kernel, so the share of the roofline looks plausible.
+  state.SetLabel("NOT OPTIMISED: compile with -O2");
+#endif
 }
 
 /// An `Error` in `body(state)` fails that benchmark alone. Times are by the wall clock, as a model
@@ -27481,8 +28742,7 @@ namespace tenon::inline TENON_ISA::detail {
 
 /// NumPy's default types, and float32 for 16-bit floats, which NumPy users seldom store.
 constexpr bool is_converted(DType from, DType to) {
-  return from == DType::f64 || from == DType::i64 ||
-         (from == DType::f32 && is_floating(to) && size_of(to) == 2);
+  return from == DType::f64 || from == DType::i64 || (from == DType::f32 && is_half_type(to));
 }
 
 /// A real number may round, but an integer must stay exact, and nothing may overflow.
@@ -27679,7 +28939,7 @@ struct AppliedToInputs<Function, std::tuple<Tensors...>> {
 };
 
 inline void time_graph(benchmark::State& state, Graph graph, const SessionOptions& options) {
-  for (const auto& [name, value] : made_up_weights(graph)) graph.set_weight(name, value);
+  graph.set_weights(made_up_weights(graph));
   Work work{.bytes = weight_bytes_of(graph)};
   Vec<Array> inputs;
   for (const NodeId id : graph.inputs()) {
@@ -27819,13 +29079,6 @@ using namespace patterns;
 inline constexpr Variable dy = variable('d');
 inline constexpr Pattern<1> zero = number(0);
 
-/// x's extents on the axes from `first` up to `last`, each as a list of one int64.
-constexpr Vec<Var> extents_between(Var x, Index first, Index last) {
-  Vec<Var> extents;
-  for (Index axis = first; axis < last; ++axis) extents.push_back(extent_of(x, axis));
-  return extents;
-}
-
 constexpr Var reshape_like(Var value, Var like) {
   if (must_equal(value.shape(), like.shape())) return value;
   return reshape(value, shape_of(like));
@@ -27844,15 +29097,11 @@ constexpr Var sum_if_stretched(Var gradient, Index axis, Var extent) {
   return sum(reshape(gradient, concat(shape, 0)), {axis});
 }
 
-constexpr bool is_unpadded(Attributes window) {
-  const IntSpan pads = Window(window).pads;
-  return pads == Ints::filled(pads.size(), 0).span();
-}
-
 /// Without padding, every window of a max pool hands its share to one pixel. A sum over the pixels
 /// may then as well be over the windows, which are fewer.
 constexpr Var sum_of_gradient(Var gradient, IntSpan axes) {
-  bool sums_windows = gradient->is(ops::max_pool_gradient) && is_unpadded(gradient->attributes);
+  bool sums_windows =
+      gradient->is(ops::max_pool_gradient) && !Window(gradient->attributes).is_padded();
   for (Index axis = 2; axis < gradient.rank(); ++axis)
     sums_windows = sums_windows && axes.contains(axis);
   return sum(sums_windows ? gradient.operand(1) : gradient, axes, Reduced::keep);
@@ -27895,8 +29144,6 @@ constexpr Var slice_between(Var x, Var starts, Var ends, IntSpan axes) {
                                 graph.integers(Ints::filled(axes.size(), 1))});
 }
 
-constexpr Var flipped(Var x, Index axis) { return slice(x, axis, -1, to_end, -1); }
-
 } // namespace tenon::inline TENON_ISA::detail::derivatives
 #endif
 
@@ -27933,7 +29180,7 @@ constexpr Var norm_slope(Match& m) {
 constexpr Var relu_under_pool(Match& m) {
   if (!m[dy]->is(ops::max_pool_gradient) || m[dy]->operands[0] != m.root().id())
     return m.decline("it is not only pooled");
-  const Var pooled = m.graph().add_encoded(ops::max_pool, {m.root()}, m[dy]->attributes);
+  const Var pooled = internals(m.graph()).add_encoded(ops::max_pool, {m.root()}, m[dy]->attributes);
   return rules::with_operand(m[dy], 1, where(pooled <= 0, 0, m[dy].operand(1)));
 }
 
@@ -28167,8 +29414,7 @@ struct Request {
 constexpr Ints shape_for_expansion(Var node, Index operand) {
   constexpr Index most_unrolled = 512;
   Ints shape = node.operand(operand).shape();
-  const bool is_recurrent = node->is(ops::rnn) || node->is(ops::gru) || node->is(ops::lstm);
-  if (is_recurrent && operand == 0 && shape[0] > most_unrolled) shape[0] = unknown;
+  if (is_recurrent(*node->op) && operand == 0 && shape[0] > most_unrolled) shape[0] = unknown;
   return shape;
 }
 
@@ -28183,8 +29429,7 @@ template <class Lazy> constexpr void through_expansion(Backward& step) {
     arguments.push_back(
         add_subgraph_input(function, operand.dtype(), shape_for_expansion(node, i)));
     if (operand->is(ops::literal) && !step.wants(i))
-      arguments[i] = function.literal_from_words(operand.dtype(), operand.shape(),
-                                                 operand->attributes.list(0));
+      arguments[i] = internals(function).copy_literal(operand.graph()[operand.id()]);
     if (node->op->expands_only_when_static && !operand->is_static())
       fail(node->op->name, ": its derivative needs constant sizes");
   }
@@ -28413,7 +29658,7 @@ private:
   constexpr Vec<Var> pull_back_one_trip(Span<Var> arguments, Span<Var> seeds) const {
     Copier copier(body_, arguments[0].graph());
     for (Index i = 0; i < arguments.size(); ++i) copier.bind(body_.inputs()[i], arguments[i]);
-    copier.for_each_needed([&](NodeId id) { copier.copy(id); });
+    copier.copy_needed();
     Vec<Var> outputs;
     for (const Index i : moving_) outputs.push_back(copier[body_.outputs()[i - 1].id]);
     for (const Index i : seeded_items_) outputs.push_back(copier[body_.outputs()[1 + i].id]);
@@ -28443,8 +29688,8 @@ private:
 
 namespace tenon::inline TENON_ISA::detail::derivatives {
 
-/// `transpose(left) * right` or `left * transpose(right)` is the gradient of `operand`. If that is
-/// a transpose itself, the product is made the other way round and so needs no copy.
+/// `left * right`, as the gradient of `operand`. If that is a transpose, the product is made the
+/// other way round and so needs no copy.
 constexpr Var product_for(Var operand, Var left, Var right) {
   const bool is_swapped = operand->is(ops::transpose) && operand.rank() == 2 && left.rank() == 2;
   if (!is_swapped) return matmul(left, right);
@@ -28512,14 +29757,8 @@ struct Sliding {
   constexpr Sliding(Var over, Attributes attributes)
       : image(over), window(attributes), pads(window.pads), groups(attributes.integer(3)) {
     if (are_within(pads, 0)) return;
-    image = pad(image, on_every_axis(window));
+    image = pad(image, window.pads_on_every_axis());
     pads = Ints::filled(pads.size(), 0);
-  }
-
-  /// A window's padding, with none for the batch and the channels.
-  static constexpr Ints on_every_axis(const Window& window) {
-    return concatenated(concatenated({0, 0}, window.pads.first(window.axes())),
-                        concatenated({0, 0}, window.pads.from(window.axes())));
   }
 
   constexpr Var convolved(Var weight) const {
@@ -28542,7 +29781,7 @@ constexpr Var window_sizes(Var pool) {
   const bool rounds_up = attributes.integer(4) != 0;
   const bool counts_padding = attributes.integer(5) != 0;
   const IntSpan kernel = attributes.list(3);
-  if (!rounds_up && (counts_padding || is_unpadded(attributes)))
+  if (!rounds_up && (counts_padding || !window.is_padded()))
     return graph.scalar(pool.dtype(), product(kernel));
 
   const Var one = graph.scalar(pool.dtype(), 1);
@@ -28551,7 +29790,7 @@ constexpr Var window_sizes(Var pool) {
   Var counted = expand(one, concat(plane, 0));
   Ints pads = window.pads;
   if (counts_padding) {
-    counted = pad(counted, Sliding::on_every_axis(window), PadMode::constant, 1);
+    counted = pad(counted, window.pads_on_every_axis(), PadMode::constant, 1);
     pads = Ints::filled(pads.size(), 0);
   }
   for (Index axis = 0; axis < window.axes() && rounds_up; ++axis)
@@ -28578,9 +29817,10 @@ constexpr Var unpool_average(Match& m) {
   return reshape_like(spread_over_windows(shares, ones, m[x], Window(attributes), channels), m[x]);
 }
 
-/// `op` on the matched image and `dy`, with the matched node's window.
+/// `Operator` on the matched image and `dy`, with the matched node's window.
 template <const Op& Operator> constexpr Var at_largest(Match& m) {
-  return m.graph().add_encoded(Operator, {m.root().operand(0), m[dy]}, m.root()->attributes);
+  return internals(m.graph()).add_encoded(Operator, {m.root().operand(0), m[dy]},
+                                          m.root()->attributes);
 }
 
 constexpr Sliding sliding(Match& m, const Variable& image) {
@@ -29042,7 +30282,7 @@ public:
   }
 
   constexpr void run() {
-    for (NodeId id = totals_.size() - 1; id >= 0 && graph_.fault().empty(); --id)
+    for (NodeId id = totals_.size() - 1; id >= 0 && fault_of(graph_).empty(); --id)
       if (graph_[id].op->kind != Op::Kind::leaf) visit({graph_, id});
     graph_.set_origin({});
   }
@@ -29116,7 +30356,8 @@ private:
   constexpr void refuse(Var node) {
     Text place;
     if (!node->name.empty()) place = Text(" at '", node->name, '\'');
-    graph_.refuse("an operator has no derivative", node->op->name, operands_of(node), place);
+    internals(graph_).refuse("an operator has no derivative", node->op->name, operands_of(node),
+                             place);
   }
 
   Graph& graph_;
@@ -29216,7 +30457,7 @@ enum class Derivative : std::uint8_t { grad, vjp, jvp, hvp, jacobian };
 constexpr std::string_view fault_in_name(const Graph& graph, std::string_view name) {
   if (name == "@inputs" || name == "@params") return {};
   const NodeId id = graph.find(name);
-  if (id == no_node) return "no input or weight has this name";
+  if (id == no_node) return "it is not an input or a weight";
   return is_floating(graph[id].dtype) ? "" : "it is not floating-point";
 }
 
@@ -29282,7 +30523,7 @@ constexpr Graph as_function(const Graph& graph) {
   Copier copier(graph, function);
   for (const NodeId id : concatenated(graph.inputs(), graph.params()))
     copier.bind(id, add_subgraph_input(function, graph[id].dtype, graph[id].shape));
-  copier.for_each_needed([&](NodeId id) { copier.copy(id); });
+  copier.copy_needed();
   copier.copy_outputs();
   return function;
 }
@@ -29326,7 +30567,7 @@ private:
   }
 
   constexpr void add_outputs(std::string_view suffix, Span<Var> values) {
-    for (Index i = 0; i < values.size() && graph_.fault().empty(); ++i)
+    for (Index i = 0; i < values.size() && fault_of(graph_).empty(); ++i)
       graph_.output(fresh_name({sources_[i]->name, suffix}), or_zeros(values[i], sources_[i]));
   }
 
@@ -29348,10 +30589,7 @@ private:
 
   /// What to call `as_function(graph_)` with.
   constexpr Vec<Var> leaves() const {
-    Vec<Var> values;
-    for (const NodeId id : concatenated(graph_.inputs(), graph_.params()))
-      values.push_back({graph_, id});
-    return values;
+    return values_at(graph_, concatenated(graph_.inputs(), graph_.params()));
   }
   constexpr Index position_of(Var leaf) const {
     return leaf->payload + (leaf->is(ops::input) ? 0 : graph_.inputs().size());
@@ -29395,7 +30633,7 @@ constexpr Graph with_weights_of(const Graph& original, const Graph& derived) {
   for (const NodeId id : original.params())
     if (const NodeId own = derived.find(original[id].name); own != no_node)
       copier.bind(own, weights.copy(id));
-  copier.for_each_needed([&](NodeId id) { copier.copy(id); });
+  copier.copy_needed();
   copier.copy_outputs();
   return result;
 }
@@ -29443,7 +30681,7 @@ template <Say Name> inline constexpr std::string_view letters_of{Name.text, size
 template <class Net, Derivative Kind, Say... Names> struct Differentiated {
   static constexpr Graph build() {
     Graph graph = Net::build();
-    if (!graph.fault().empty()) return graph;
+    if (!fault_of(graph).empty()) return graph;
     return differentiate(graph, {letters_of<Names>...}, Kind);
   }
 
@@ -29454,8 +30692,8 @@ template <class Net, Derivative Kind, Say... Names> struct Differentiated {
 struct RefusedRecipe {
   static constexpr Graph build() {
     Graph graph;
-    graph.record_faults();
-    graph.refuse("grad", "is invalid", {});
+    internals(graph).record_faults();
+    internals(graph).refuse("grad", "is invalid", {});
     return graph;
   }
 };
@@ -29485,19 +30723,18 @@ template <class Lazy> constexpr bool may_lack_derivative(const Graph& graph) {
 
 template <class Lazy>
 constexpr DerivativeFault find_derivative_fault(Graph graph, NameSpan names, Derivative kind) {
-  if (!graph.fault().empty()) return {};
+  if (!fault_of(graph).empty()) return {};
   for (const std::string_view name : names)
     if (!fault_in_name(graph, name).empty()) return {fault_in_name(graph, name), name};
   if (!may_lack_derivative<Lazy>(graph)) return {};
-  Vec<Var> sources;
-  for (const NodeId id : resolve_names(graph, names)) sources.push_back({graph, id});
+  const Vec<Var> sources = values_at(graph, resolve_names(graph, names));
   Vec<Var> results;
   for (const Graph::Output& output : graph.outputs())
     if (results.empty() || kind == Derivative::jvp) results.push_back({graph, output.id});
-  graph.record_faults();
+  internals(graph).record_faults();
   pull_back<Lazy>(results, results, sources);
-  if (graph.fault().empty()) return {};
-  return {"this operator has no derivative", graph.fault()};
+  if (fault_of(graph).empty()) return {};
+  return {"this operator has no derivative", fault_of(graph)};
 }
 
 template <class Net, Derivative Kind, Say... Names> constexpr auto checked_derivative() {
@@ -29580,6 +30817,8 @@ struct JitOptions {
   int max_cached_routines = 256;
   /// Keeps machine code here too, unless empty. Whoever can write here decides what code runs.
   std::string cache_folder = {};
+  /// Adding to that folder removes the least recently used code beyond this size.
+  Index max_folder_bytes = Index{64} << 20;
   /// After this many runs, a plan of small steps is compiled again with its sizes as constants.
   Index runs_before_specializing = 1000;
 
@@ -29626,567 +30865,16 @@ private:
 #define SINGLE_TENON_JIT_COMPILER_HPP
 // The JIT as a session sees it.
 
-#ifndef SINGLE_TENON_JIT_PLAN_RUN_HPP
-#define SINGLE_TENON_JIT_PLAN_RUN_HPP
-// One run of a compiled plan: the host's side of `Frame`.
-
-#include <exception>
-
-#ifndef SINGLE_TENON_JIT_CODE_STORE_HPP
-#define SINGLE_TENON_JIT_CODE_STORE_HPP
-// Where routines get their machine code: from a cache, or else from LLVM.
-
-#include <chrono>
-#include <optional>
-
-#include <llvm-c/BitWriter.h>
-
-#ifndef SINGLE_TENON_JIT_CODE_CACHE_HPP
-#define SINGLE_TENON_JIT_CODE_CACHE_HPP
-// Machine code that was made before: in memory, and in a folder that processes may share.
-//
-// The key is the whole of what the code was made from, the IR included, so no entry can be stale.
-
 #include <list>
 
-#ifndef SINGLE_TENON_JIT_MACHINE_HPP
-#define SINGLE_TENON_JIT_MACHINE_HPP
-// From LLVM IR to an object file, and from that to code that can be called.
-
-#include <llvm-c/Analysis.h>
-#include <llvm-c/LLJIT.h>
-#include <llvm-c/Target.h>
-#include <llvm-c/TargetMachine.h>
-#include <llvm-c/Transforms/PassBuilder.h>
-#include <llvm/Config/llvm-config.h>
-
-#ifndef SINGLE_TENON_JIT_FATAL_ERROR_HPP
-#define SINGLE_TENON_JIT_FATAL_ERROR_HPP
-// Surviving the errors for which LLVM ends the process.
-//
-// Its handler may not return, and may not throw either: LLVM is built without exceptions, and keeps
-// global lists of objects on its stack. So LLVM works in a thread of its own, which stops for good.
-
-#include <functional>
-#include <future>
-#include <thread>
-
-#include <llvm-c/ErrorHandling.h>
-
-namespace tenon::inline TENON_ISA::detail::jit {
-
-/// The objects that LLVM was working on must not be touched again.
-struct FatalError : Error {
-  using Error::Error;
-};
-
-inline std::promise<void>*& outcome_of_this_thread() {
-  thread_local std::promise<void>* outcome = nullptr;
-  return outcome;
-}
-
-/// For any other user of LLVM it does as LLVM's own handler would.
-inline void handle_fatal_error(const char* reason) {
-  if (outcome_of_this_thread() == nullptr) {
-    (void)std::fprintf(stderr, "LLVM ERROR: %s\n", reason);
-    return;
-  }
-  outcome_of_this_thread()->set_exception(
-      std::make_exception_ptr(FatalError(join("LLVM: ", reason))));
-  for (;;) std::this_thread::sleep_for(std::chrono::hours(24));
-}
-
-inline std::thread start_working(const std::function<void()>& work, std::promise<void> promise) {
-  try {
-    return std::thread([&work, outcome = std::move(promise)]() mutable {
-      outcome_of_this_thread() = &outcome;
-      try {
-        work();
-        outcome.set_value();
-      } catch (...) {
-        outcome.set_exception(std::current_exception());
-      }
-    });
-  } catch (const std::system_error& error) {
-    fail("cannot start a thread for LLVM: ", error.what());
-  }
-}
-
-/// Waits for `work`, and throws what it throws or a `FatalError`.
-inline void survive_fatal_errors(const std::function<void()>& work) {
-  static std::once_flag installed;
-  std::call_once(installed, LLVMInstallFatalErrorHandler, handle_fatal_error);
-  std::promise<void> promise;
-  std::future<void> outcome = promise.get_future();
-  std::thread worker = start_working(work, std::move(promise));
-  try {
-    outcome.get();
-  } catch (...) {
-    worker.detach();
-    throw;
-  }
-  worker.join();
-}
-
-} // namespace tenon::inline TENON_ISA::detail::jit
-#endif
-#ifndef SINGLE_TENON_JIT_FRAME_HPP
-#define SINGLE_TENON_JIT_FRAME_HPP
-// How generated code is called, and what it calls back.
-
-namespace tenon::inline TENON_ISA::detail::jit {
-
-struct Frame;
-
-/// What a function returns: 0 if all went well.
-struct Outcome {
-  /// A callback has kept an exception.
-  static constexpr Index thrown = -1;
-
-  /// `step` counts from the routine's first.
-  static constexpr Index of(Index step, Status status) {
-    return step * 256 + static_cast<Index>(status);
-  }
-  static constexpr Index step(Index outcome) { return outcome / 256; }
-  static constexpr Status status(Index outcome) { return static_cast<Status>(outcome % 256); }
-};
-
-/// Every generated function has this type. `words` holds the sizes and addresses that are not part
-/// of the code. One that does a share of a step takes the items from `begin` to `end`, and may
-/// leave something in `results`.
-using Entry = Index (*)(Frame* frame, const Index* words, Index begin, Index end, void* results);
-
-inline constexpr const char* entry_name = "routine";
-
-/// One run of a plan. No exception may pass through generated code, so the callbacks return
-/// outcomes.
-struct Frame {
-  void* const* inputs = nullptr;
-  void* const* outputs = nullptr;
-  void* arena = nullptr;
-  Index max_loop_iterations = 0;
-  const void* cancel = nullptr; ///< a bool, never absent
-  Index is_profiled = 0;
-  void* host = nullptr; ///< for the callbacks
-
-  struct Callbacks {
-    Index (*run_kernel)(Frame* frame, Index step) noexcept;
-    Index (*note_done)(Frame* frame, Index step) noexcept;
-    Index (*check_limits)(Frame* frame, Index iteration) noexcept;
-    /// Calls `part` on ranges that cover `count` items of `item_size` elements each.
-    Index (*share)(Frame* frame, Entry part, Index count, Index item_size, void* results) noexcept;
-  };
-  const Callbacks* callbacks = nullptr;
-};
-
-} // namespace tenon::inline TENON_ISA::detail::jit
-#endif
-#ifndef SINGLE_TENON_JIT_LLVM_HPP
-#define SINGLE_TENON_JIT_LLVM_HPP
-// Owning LLVM's objects, and turning its failures into errors.
-
-#include <memory>
-#include <string>
-#include <tuple>
-
-#include <llvm-c/Core.h>
-#include <llvm-c/Error.h>
-
-namespace tenon::inline TENON_ISA::detail::jit {
-
-template <auto Dispose> struct Disposer {
-  template <class Object> void operator()(Object* object) const { Dispose(object); }
-};
-template <class Reference, auto Dispose>
-using Owned = std::unique_ptr<std::remove_pointer_t<Reference>, Disposer<Dispose>>;
-
-/// The text of a message that LLVM allocated, which is freed.
-inline std::string take_message(char* message) {
-  const Owned<char*, LLVMDisposeMessage> owned(message);
-  return message == nullptr ? "" : message;
-}
-
-inline std::string take_bytes(LLVMMemoryBufferRef buffer) {
-  const Owned<LLVMMemoryBufferRef, LLVMDisposeMemoryBuffer> owned(buffer);
-  return {LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer)};
-}
-
-inline void check(LLVMErrorRef error) {
-  if (error == nullptr) return;
-  const Owned<char*, LLVMDisposeErrorMessage> message(LLVMGetErrorMessage(error));
-  fail("LLVM: ", message.get());
-}
-
-/// A module in a context of its own, so that nothing of it outlives it.
-class Module {
-public:
-  Module()
-      : context_(LLVMContextCreate()),
-        module_(LLVMModuleCreateWithNameInContext("tenon", context_.get())) {
-    LLVMContextSetDiagnosticHandler(context(), note_diagnostic, &error_);
-  }
-  Module(const Module&) = delete;
-  Module& operator=(const Module&) = delete;
-  ~Module() = default;
-
-  LLVMContextRef context() const { return context_.get(); }
-  LLVMModuleRef get() const { return module_.get(); }
-
-  void check_diagnostics() const {
-    if (!error_.empty()) fail("LLVM: ", error_);
-  }
-
-  /// Leaks it, after a `FatalError`.
-  void abandon() {
-    std::ignore = module_.release();
-    std::ignore = context_.release();
-  }
-
-private:
-  static void note_diagnostic(LLVMDiagnosticInfoRef diagnostic, void* error) {
-    if (LLVMGetDiagInfoSeverity(diagnostic) == LLVMDSError)
-      *static_cast<std::string*>(error) = take_message(LLVMGetDiagInfoDescription(diagnostic));
-  }
-
-  std::string error_;
-  Owned<LLVMContextRef, LLVMContextDispose> context_;
-  Owned<LLVMModuleRef, LLVMDisposeModule> module_;
-};
-
-} // namespace tenon::inline TENON_ISA::detail::jit
-#endif
-#ifndef SINGLE_TENON_JIT_PROCESSOR_HPP
-#define SINGLE_TENON_JIT_PROCESSOR_HPP
-// The processor that code is generated for, which need not be the one the kernels were built for.
-
-#include <string>
-
-namespace tenon::inline TENON_ISA::detail::jit {
-
-/// As LLVM names it. The features are a list such as `+avx2,-avx512f`.
-struct Processor {
-  std::string name;
-  std::string features;
-
-  bool has(std::string_view feature) const {
-    return join(features, ',').find(join('+', feature, ',')) != std::string::npos;
-  }
-
-  int vector_bytes() const { return has("avx512f") ? 64 : has("avx") ? 32 : 16; }
-
-  bool converts_float16() const {
-#ifdef __aarch64__
-    return true;
-#else
-    return has("f16c");
-#endif
-  }
-};
-
-} // namespace tenon::inline TENON_ISA::detail::jit
-#endif
-
-namespace tenon::inline TENON_ISA::detail::jit {
-
-inline Processor host_processor() {
-  return {take_message(LLVMGetHostCPUName()), take_message(LLVMGetHostCPUFeatures())};
-}
-
-/// One thread at a time may use it.
-class Machine {
-public:
-  explicit Machine(Processor processor) : processor_(std::move(processor)) {
-    static const bool is_missing =
-        LLVMInitializeNativeTarget() != 0 || LLVMInitializeNativeAsmPrinter() != 0;
-    if (is_missing) fail("this LLVM cannot generate code for this processor");
-  }
-
-  /// All that the object file depends on, but for the module.
-  std::string identity() const {
-    return join("Tenon ", version, "\nLLVM " LLVM_VERSION_STRING "\n" LLVM_HOST_TRIPLE "\n",
-                processor_.name, '\n', processor_.features, '\n');
-  }
-
-  struct Output {
-    std::string object;
-    std::string llvm_ir;
-    std::string assembly;
-  };
-
-  /// Only a `listing` has more than the object file.
-  Output compile(Module& module, bool listing) {
-    Output output;
-    const auto work = [&] {
-      prepare(module.get());
-      if (listing) {
-        output.llvm_ir = take_message(LLVMPrintModuleToString(module.get()));
-        // Emitting changes a module. The copy goes with the context.
-        output.assembly = emit(LLVMCloneModule(module.get()), LLVMAssemblyFile);
-      }
-      output.object = emit(module.get(), LLVMObjectFile);
-      module.check_diagnostics();
-    };
-    try {
-      survive_fatal_errors(work);
-      return output;
-    } catch (const FatalError&) {
-      module.abandon();
-      std::ignore = machine_.release();
-      throw;
-    }
-  }
-
-private:
-  void create_machine() {
-    LLVMTargetRef target = nullptr;
-    char* message = nullptr;
-    if (LLVMGetTargetFromTriple(LLVM_HOST_TRIPLE, &target, &message) != 0)
-      fail("LLVM: ", take_message(message));
-    machine_.reset(LLVMCreateTargetMachine(target, LLVM_HOST_TRIPLE, processor_.name.c_str(),
-                                           processor_.features.c_str(), LLVMCodeGenLevelLess,
-                                           LLVMRelocPIC, LLVMCodeModelSmall));
-    if (machine_ == nullptr) fail("LLVM has no code generator for ", processor_.name);
-  }
-
-  /// The IR is already vectorised and unrolled, so it needs only tidying.
-  void prepare(LLVMModuleRef module) {
-    if (machine_ == nullptr) create_machine();
-    const Owned<LLVMTargetDataRef, LLVMDisposeTargetData> layout(
-        LLVMCreateTargetDataLayout(machine_.get()));
-    LLVMSetTarget(module, LLVM_HOST_TRIPLE);
-    LLVMSetModuleDataLayout(module, layout.get());
-
-    char* message = nullptr;
-    const bool is_broken = LLVMVerifyModule(module, LLVMReturnStatusAction, &message) != 0;
-    const std::string fault = take_message(message);
-    if (is_broken) fail("LLVM refused the generated code: ", fault);
-
-    const Owned<LLVMPassBuilderOptionsRef, LLVMDisposePassBuilderOptions> options(
-        LLVMCreatePassBuilderOptions());
-    check(LLVMRunPasses(module, "function(mem2reg,early-cse,simplifycfg)", machine_.get(),
-                        options.get()));
-  }
-
-  std::string emit(LLVMModuleRef module, LLVMCodeGenFileType type) const {
-    char* message = nullptr;
-    LLVMMemoryBufferRef buffer = nullptr;
-    if (LLVMTargetMachineEmitToMemoryBuffer(machine_.get(), module, type, &message, &buffer) != 0)
-      fail("LLVM: ", take_message(message));
-    return take_bytes(buffer);
-  }
-
-  Processor processor_;
-  Owned<LLVMTargetMachineRef, LLVMDisposeTargetMachine> machine_;
-};
-
-/// An object file, linked into this process for as long as this lives. Each has an ORC session of
-/// its own, so that unloading leaves nothing behind.
-class LoadedCode {
-public:
-  explicit LoadedCode(std::string_view object) {
-    try {
-      survive_fatal_errors([&] { link(object); });
-    } catch (const FatalError&) {
-      std::ignore = linker_.release();
-      throw;
-    }
-  }
-
-  Entry entry() const { return entry_; }
-
-private:
-  static void dispose(LLVMOrcLLJITRef linker) { LLVMConsumeError(LLVMOrcDisposeLLJIT(linker)); }
-
-  void link(std::string_view object) {
-    LLVMOrcLLJITRef linker = nullptr;
-    check(LLVMOrcCreateLLJIT(&linker, nullptr));
-    linker_.reset(linker);
-    LLVMOrcJITDylibRef library = LLVMOrcLLJITGetMainJITDylib(linker);
-    // Older processors round through the C library.
-    LLVMOrcDefinitionGeneratorRef process = nullptr;
-    check(LLVMOrcCreateDynamicLibrarySearchGeneratorForProcess(
-        &process, LLVMOrcLLJITGetGlobalPrefix(linker), nullptr, nullptr));
-    LLVMOrcJITDylibAddGenerator(library, process);
-    check(LLVMOrcLLJITAddObjectFile(
-        linker, library,
-        LLVMCreateMemoryBufferWithMemoryRangeCopy(object.data(), object.size(), "tenon")));
-    LLVMOrcExecutorAddress address = 0;
-    check(LLVMOrcLLJITLookup(linker, &address, entry_name));
-    entry_ = std::bit_cast<Entry>(address);
-  }
-
-  Owned<LLVMOrcLLJITRef, dispose> linker_;
-  Entry entry_ = nullptr;
-};
-
-} // namespace tenon::inline TENON_ISA::detail::jit
-#endif
-
-namespace tenon::inline TENON_ISA::detail::jit {
-
-class MemoryCache {
-public:
-  explicit MemoryCache(Index capacity) : capacity_(capacity) {}
-
-  std::shared_ptr<const LoadedCode> find(const std::string& key) {
-    for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
-      if (entry->key != key) continue;
-      entries_.splice(entries_.begin(), entries_, entry);
-      return entry->code;
-    }
-    return nullptr;
-  }
-
-  void add(std::string key, std::shared_ptr<const LoadedCode> code) {
-    entries_.push_front({std::move(key), std::move(code)});
-    if (std::ssize(entries_) > capacity_) entries_.pop_back();
-  }
-
-private:
-  struct Cached {
-    std::string key;
-    std::shared_ptr<const LoadedCode> code;
-  };
-
-  Index capacity_;
-  std::list<Cached> entries_; ///< most recently used first
-};
-
-/// A file holds the key, the object file, and a checksum of that. It appears whole or not at all.
-class DiskCache {
-public:
-  explicit DiskCache(std::string folder) : folder_(std::move(folder)) { make_folder(folder_); }
-
-  /// Empty if the entry is missing, damaged, or another key's.
-  std::string find(const std::string& key) const {
-    try {
-      const InputFile file(path_for(key));
-      std::string_view bytes = file.bytes();
-      if (!bytes.starts_with(key) || bytes.size() < key.size() + checksum_size) return {};
-      const std::string_view object =
-          bytes.substr(key.size(), bytes.size() - key.size() - checksum_size);
-      return std::string(bytes.ends_with(checksum(object)) ? object : "");
-    } catch (const Error&) {
-      return {};
-    }
-  }
-
-  void add(const std::string& key, std::string_view object) const {
-    write_file(path_for(key), join(key, object, checksum(object)));
-  }
-
-private:
-  static constexpr std::size_t checksum_size = 16;
-
-  static std::string checksum(std::string_view bytes) {
-    std::string digits;
-    for (Hash rest = hash_text(bytes); digits.size() < checksum_size; rest /= 16)
-      digits += "0123456789abcdef"[rest % 16];
-    return digits;
-  }
-
-  std::string path_for(const std::string& key) const {
-    return join(folder_, '/', checksum(key), ".code");
-  }
-
-  std::string folder_;
-};
-
-} // namespace tenon::inline TENON_ISA::detail::jit
-#endif
-
-namespace tenon::inline TENON_ISA::detail::jit {
-
-/// Generated code, with the sizes and addresses that it reads.
-struct Routine {
-  std::shared_ptr<const LoadedCode> code;
-  Ints words;
-
-  Index operator()(Frame& frame, Index begin = 0, Index end = 0, void* results = nullptr) const {
-    return code->entry()(&frame, words.data(), begin, end, results);
-  }
-};
-
-/// Several threads may use it at once.
-class CodeStore {
-public:
-  CodeStore(const JitOptions& chosen, const Processor& target)
-      : options(chosen), processor(target), machine_(target), memory_(chosen.max_cached_routines) {
-    if (options.max_cached_routines < 0)
-      fail("max_cached_routines cannot be ", options.max_cached_routines);
-    if (!options.cache_folder.empty()) disk_.emplace(options.cache_folder);
-  }
-
-  const JitOptions options;
-  const Processor processor;
-
-  /// `write(Module&)` fills in a module and returns the routine's words.
-  template <class Write> Routine make(const Write& write) {
-    const std::lock_guard lock(mutex_);
-    const auto start = std::chrono::steady_clock::now();
-    Module module;
-    Routine routine{nullptr, write(module)};
-    routine.code = code_for(module);
-    statistics_.seconds +=
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-    return routine;
-  }
-
-  void note_fallback(const Error& error) {
-    const std::lock_guard lock(mutex_);
-    ++statistics_.fallbacks;
-    warn("going on without new generated code: ", error);
-  }
-
-  JitStatistics statistics() const {
-    const std::lock_guard lock(mutex_);
-    return statistics_;
-  }
-
-private:
-  void warn(std::string_view consequence, const Error& error) const {
-    if (options.on_warning) options.on_warning(join(consequence, error.what()));
-  }
-
-  std::shared_ptr<const LoadedCode> code_for(Module& module) {
-    std::string key =
-        machine_.identity() + take_bytes(LLVMWriteBitcodeToMemoryBuffer(module.get()));
-    if (auto found = memory_.find(key)) {
-      ++statistics_.found_in_memory;
-      return found;
-    }
-    std::string object = disk_ && !options.on_listing ? disk_->find(key) : "";
-    if (object.empty()) object = compile(module, key);
-    else ++statistics_.found_on_disk;
-    auto code = std::make_shared<const LoadedCode>(object);
-    memory_.add(std::move(key), code);
-    return code;
-  }
-
-  std::string compile(Module& module, const std::string& key) {
-    Machine::Output output = machine_.compile(module, options.on_listing != nullptr);
-    ++statistics_.compiled;
-    if (options.on_listing) options.on_listing(output.llvm_ir, output.assembly);
-    try {
-      if (disk_) disk_->add(key, output.object);
-    } catch (const Error& error) {
-      warn("generated code is not being kept: ", error);
-    }
-    return std::move(output.object);
-  }
-
-  Machine machine_;
-  MemoryCache memory_;
-  std::optional<DiskCache> disk_;
-  JitStatistics statistics_;
-  mutable std::mutex mutex_;
-};
-
-} // namespace tenon::inline TENON_ISA::detail::jit
-#endif
-#ifndef SINGLE_TENON_JIT_SCHEDULE_HPP
-#define SINGLE_TENON_JIT_SCHEDULE_HPP
-// Which steps of a plan become generated code, and how they are grouped into routines.
+#ifndef SINGLE_TENON_JIT_EPILOGUES_HPP
+#define SINGLE_TENON_JIT_EPILOGUES_HPP
+// Elementwise work that a large kernel does to each tile of its result while that is in the cache,
+// by calling generated code where it would call its activation.
+
+#ifndef SINGLE_TENON_JIT_JOIN_NESTS_HPP
+#define SINGLE_TENON_JIT_JOIN_NESTS_HPP
+// Computing one nest's result inside the nest that reads it.
 
 #ifndef SINGLE_TENON_JIT_NEST_HPP
 #define SINGLE_TENON_JIT_NEST_HPP
@@ -30223,6 +30911,10 @@ struct Term {
   std::uint64_t bits = 0;
   Index step = 0;
 };
+
+inline bool divides_integers(const Term& term) {
+  return is_integer(term.type) && is_between(term.function, Function::div, Function::fmod);
+}
 
 struct Nest {
   Ints extents;        ///< outermost first; none is 1 unless it is the only one
@@ -30333,6 +31025,771 @@ inline std::optional<Nest> nest_of(const Step& step, Index number) {
 
 } // namespace tenon::inline TENON_ISA::detail::jit
 #endif
+
+namespace tenon::inline TENON_ISA::detail::jit {
+
+/// Whether the strides reach each of the first `product(extents)` elements once.
+inline bool is_dense_walk(IntSpan extents, IntSpan strides) {
+  Index reached = 1;
+  for (Index found = 0; found < extents.size(); ++found) {
+    const Index* const next = std::ranges::find(strides, reached);
+    if (next == strides.end()) return false;
+    reached *= extents[next - strides.begin()];
+  }
+  return reached == product(extents);
+}
+
+/// The streams of `producer` over the axes of a nest that reads its output as `read`. Each of those
+/// axes must lie within one of the producer's.
+inline std::optional<Vec<Stream>> streams_along(const Nest& producer, IntSpan extents,
+                                                const Stream& read) {
+  const Stream& written = producer.streams[0];
+  if (written.address.offset != read.address.offset || written.type != read.type ||
+      product(extents) != producer.elements() || !is_dense_walk(extents, read.strides) ||
+      !is_dense_walk(producer.extents, written.strides))
+    return {};
+  Vec<Stream> streams = producer.streams;
+  for (Stream& stream : streams) stream.strides.clear();
+  for (Index axis = 0; axis < extents.size(); ++axis) {
+    const Index stride = read.strides[axis];
+    Index own = producer.extents.size() - 1;
+    while (own >= 0 &&
+           (stride % written.strides[own] != 0 ||
+            written.strides[own] * producer.extents[own] % (stride * extents[axis]) != 0))
+      --own;
+    if (own < 0) return {};
+    for (Index k = 0; k < streams.size(); ++k)
+      streams[k].strides.push_back(producer.streams[k].strides[own] *
+                                   (stride / written.strides[own]));
+  }
+  return streams;
+}
+
+/// `consumer` with `producer` in place of its stream `read`; nothing if their axes do not match.
+inline std::optional<Nest> joined(const Nest& producer, Nest consumer, Index read) {
+  if (producer.reduction || producer.scatters() || consumer.streams[read].is_indexed()) return {};
+  for (const Stream& stream : consumer.streams)
+    if (stream.indices == read) return {};
+  const auto streams = streams_along(producer, consumer.extents, consumer.streams[read]);
+  if (!streams) return {};
+
+  // The producer's streams follow the consumer's, and its terms come first.
+  const Index stream_shift = consumer.streams.size() - 1;
+  for (Stream stream : streams->span().from(1)) {
+    if (stream.is_indexed()) stream.indices += stream_shift;
+    consumer.streams.push_back(stream);
+  }
+  Vec<Term> terms = producer.terms;
+  for (Term& term : terms)
+    if (term.kind == MapValue::Kind::input) term.operands[0] += stream_shift;
+  for (Term term : consumer.terms) {
+    if (term.kind == MapValue::Kind::computed)
+      for (Index& operand : term.operands) operand += producer.terms.size();
+    else if (term.kind == MapValue::Kind::input && term.operands[0] == read)
+      term = {MapValue::Kind::computed, term.type, Function::cast, {producer.terms.size() - 1}};
+    terms.push_back(term);
+  }
+
+  consumer.streams.erase(read);
+  for (Stream& stream : consumer.streams) stream.indices -= stream.indices > read ? 1 : 0;
+  for (Term& term : terms)
+    if (term.kind == MapValue::Kind::input && term.operands[0] > read) --term.operands[0];
+  consumer.terms = terms;
+  return consumer;
+}
+
+} // namespace tenon::inline TENON_ISA::detail::jit
+#endif
+
+namespace tenon::inline TENON_ISA::detail::jit {
+
+/// Calls `visit(spec, epilogue)` on a copy of the step's spec, with the epilogue that its result
+/// passes last; unless it has none.
+template <class Visit> void visit_epilogue(const Step& step, const Visit& visit) {
+  const auto attempt = [&]<class Kernel>(Kernel /*kernel*/, const auto& find) {
+    if (step.kernel != kernel_id<Kernel>) return;
+    auto spec = step.spec.as<typename Kernel::Spec>();
+    if (Epilogue* const epilogue = find(spec)) visit(spec, *epilogue);
+  };
+  const auto own = [](auto& spec) { return &spec.epilogue; };
+  attempt(MatmulStep{}, own);
+  attempt(PairedStep{}, own);
+  attempt(ConvStep{}, own);
+  attempt(TransposedConvStep{}, [](TransposedConvSpec& spec) { return &spec.whole.epilogue; });
+  attempt(PipelineStep{}, [](PipelineSpec& spec) {
+    return spec.ends_in_pool ? nullptr : &spec.convs[spec.conv_count - 1].epilogue;
+  });
+  attempt(SparseStep{}, [](SparseSpec& spec) {
+    return spec.has_depthwise ? &spec.depthwise.epilogue : &spec.epilogue;
+  });
+}
+
+/// Whether the nest is a function of one element, which cannot fail, of every element of a storage
+/// of `bytes`, and writes each where it would lie in such a storage.
+inline bool can_be_epilogue(const Nest& nest, Index bytes) {
+  if (nest.streams.size() != 2 || nest.reduction || nest.has_indices()) return false;
+  const Stream& written = nest.streams[0];
+  const Stream& read = nest.streams[1];
+  return written.type == read.type && written.strides == read.strides && read.address.offset == 0 &&
+         nest.elements() * size_of(read.type) == bytes &&
+         is_dense_walk(nest.extents, read.strides) &&
+         std::ranges::none_of(nest.terms, divides_integers);
+}
+
+} // namespace tenon::inline TENON_ISA::detail::jit
+#endif
+#ifndef SINGLE_TENON_JIT_PLAN_RUN_HPP
+#define SINGLE_TENON_JIT_PLAN_RUN_HPP
+// One run of a compiled plan: the host's side of `Frame`.
+
+#include <exception>
+
+#ifndef SINGLE_TENON_JIT_CODE_STORE_HPP
+#define SINGLE_TENON_JIT_CODE_STORE_HPP
+// Where routines get their machine code: from a cache, or else from LLVM.
+
+#include <chrono>
+#include <optional>
+
+#include <llvm-c/BitWriter.h>
+
+#ifndef SINGLE_TENON_JIT_CODE_CACHE_HPP
+#define SINGLE_TENON_JIT_CODE_CACHE_HPP
+// Machine code that was made before: in memory, and in a folder that processes may share.
+//
+// The key is the whole of what the code was made from, the IR included, so no entry can be stale.
+
+#include <algorithm>
+#include <filesystem>
+#include <list>
+#include <vector>
+
+#ifndef SINGLE_TENON_JIT_MACHINE_HPP
+#define SINGLE_TENON_JIT_MACHINE_HPP
+// From LLVM IR to an object file, and from that to code that can be called.
+
+#include <llvm-c/Analysis.h>
+#include <llvm-c/LLJIT.h>
+#include <llvm-c/Target.h>
+#include <llvm-c/TargetMachine.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+#include <llvm/Config/llvm-config.h>
+
+#ifndef SINGLE_TENON_JIT_FATAL_ERROR_HPP
+#define SINGLE_TENON_JIT_FATAL_ERROR_HPP
+// Surviving the errors for which LLVM ends the process.
+//
+// Its handler may not return, and may not throw either: LLVM is built without exceptions, and keeps
+// global lists of objects on its stack. So LLVM works in a thread of its own, which stops for good.
+
+#include <functional>
+#include <future>
+#include <thread>
+
+#include <llvm-c/ErrorHandling.h>
+
+namespace tenon::inline TENON_ISA::detail::jit {
+
+/// The objects that LLVM was working on must not be touched again.
+struct FatalError : Error {
+  using Error::Error;
+};
+
+inline std::promise<void>*& outcome_of_this_thread() {
+  thread_local std::promise<void>* outcome = nullptr;
+  return outcome;
+}
+
+/// For any other user of LLVM it does as LLVM's own handler would.
+inline void handle_fatal_error(const char* reason) {
+  if (outcome_of_this_thread() == nullptr) {
+    (void)std::fprintf(stderr, "LLVM ERROR: %s\n", reason);
+    return;
+  }
+  outcome_of_this_thread()->set_exception(
+      std::make_exception_ptr(FatalError(join("LLVM: ", reason))));
+  for (;;) std::this_thread::sleep_for(std::chrono::hours(24));
+}
+
+inline std::thread start_working(const std::function<void()>& work, std::promise<void> promise) {
+  try {
+    return std::thread([&work, outcome = std::move(promise)]() mutable {
+      outcome_of_this_thread() = &outcome;
+      try {
+        work();
+        outcome.set_value();
+      } catch (...) {
+        outcome.set_exception(std::current_exception());
+      }
+    });
+  } catch (const std::system_error& error) {
+    fail("cannot start a thread for LLVM: ", error.what());
+  }
+}
+
+/// Waits for `work`, and throws what it throws or a `FatalError`.
+inline void survive_fatal_errors(const std::function<void()>& work) {
+  static std::once_flag installed;
+  std::call_once(installed, LLVMInstallFatalErrorHandler, handle_fatal_error);
+  std::promise<void> promise;
+  std::future<void> outcome = promise.get_future();
+  std::thread worker = start_working(work, std::move(promise));
+  try {
+    outcome.get();
+  } catch (const FatalError&) {
+    worker.detach();
+    throw;
+  } catch (...) {
+    worker.join();
+    throw;
+  }
+  worker.join();
+}
+
+} // namespace tenon::inline TENON_ISA::detail::jit
+#endif
+#ifndef SINGLE_TENON_JIT_FRAME_HPP
+#define SINGLE_TENON_JIT_FRAME_HPP
+// How generated code is called, and what it calls back.
+
+namespace tenon::inline TENON_ISA::detail::jit {
+
+struct Frame;
+
+/// What a function returns: 0 if all went well.
+struct Outcome {
+  /// A callback has kept an exception.
+  static constexpr Index thrown = -1;
+
+  /// `step` counts from the routine's first.
+  static constexpr Index of(Index step, Status status) {
+    return step * 256 + static_cast<Index>(status);
+  }
+  static constexpr Index step(Index outcome) { return outcome / 256; }
+  static constexpr Status status(Index outcome) { return static_cast<Status>(outcome % 256); }
+};
+
+/// Every generated function has this type. `words` holds the sizes and addresses that are not part
+/// of the code. One that does a share of a step takes the items from `begin` to `end`, and may
+/// leave something in `results`.
+using Entry = Index (*)(Frame* frame, const Index* words, Index begin, Index end, void* results);
+
+inline constexpr const char* entry_name = "routine";
+
+/// One run of a plan. No exception may pass through generated code, so the callbacks return
+/// outcomes.
+struct Frame {
+  void* const* inputs = nullptr;
+  void* const* outputs = nullptr;
+  void* arena = nullptr;
+  Index max_loop_iterations = 0;
+  const void* cancel = nullptr; ///< a bool, never absent
+  Index is_profiled = 0;
+  void* host = nullptr; ///< for the callbacks
+
+  struct Callbacks {
+    Index (*run_kernel)(Frame* frame, Index step) noexcept;
+    Index (*note_done)(Frame* frame, Index step) noexcept;
+    Index (*check_limits)(Frame* frame, Index iteration) noexcept;
+    /// Calls `part` on ranges that cover `count` items of `item_size` elements each.
+    Index (*share)(Frame* frame, Entry part, Index count, Index item_size, void* results) noexcept;
+  };
+  const Callbacks* callbacks = nullptr;
+};
+
+} // namespace tenon::inline TENON_ISA::detail::jit
+#endif
+#ifndef SINGLE_TENON_JIT_LLVM_HPP
+#define SINGLE_TENON_JIT_LLVM_HPP
+// Owning LLVM's objects, and turning its failures into errors.
+
+#include <memory>
+#include <string>
+#include <tuple>
+
+#include <llvm-c/Core.h>
+#include <llvm-c/Error.h>
+
+namespace tenon::inline TENON_ISA::detail::jit {
+
+template <auto Dispose> struct Disposer {
+  template <class Object> void operator()(Object* object) const { Dispose(object); }
+};
+template <class Reference, auto Dispose>
+using Owned = std::unique_ptr<std::remove_pointer_t<Reference>, Disposer<Dispose>>;
+
+/// The text of a message that LLVM allocated, which is freed.
+inline std::string take_message(char* message) {
+  const Owned<char*, LLVMDisposeMessage> owned(message);
+  return message == nullptr ? "" : message;
+}
+
+inline std::string take_bytes(LLVMMemoryBufferRef buffer) {
+  const Owned<LLVMMemoryBufferRef, LLVMDisposeMemoryBuffer> owned(buffer);
+  return {LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer)};
+}
+
+/// The text of an error, which is consumed.
+inline std::string take_error(LLVMErrorRef error) {
+  const Owned<char*, LLVMDisposeErrorMessage> message(LLVMGetErrorMessage(error));
+  return message.get();
+}
+
+inline void check(LLVMErrorRef error) {
+  if (error != nullptr) fail("LLVM: ", take_error(error));
+}
+
+/// A module in a context of its own, so that nothing of it outlives it.
+class Module {
+public:
+  Module()
+      : context_(LLVMContextCreate()),
+        module_(LLVMModuleCreateWithNameInContext("tenon", context_.get())) {
+    LLVMContextSetDiagnosticHandler(context(), note_diagnostic, &error_);
+  }
+  Module(const Module&) = delete;
+  Module& operator=(const Module&) = delete;
+  ~Module() = default;
+
+  LLVMContextRef context() const { return context_.get(); }
+  LLVMModuleRef get() const { return module_.get(); }
+
+  void check_diagnostics() const {
+    if (!error_.empty()) fail("LLVM: ", error_);
+  }
+
+  /// Leaks it, after a `FatalError`.
+  void abandon() {
+    std::ignore = module_.release();
+    std::ignore = context_.release();
+  }
+
+private:
+  static void note_diagnostic(LLVMDiagnosticInfoRef diagnostic, void* error) {
+    if (LLVMGetDiagInfoSeverity(diagnostic) == LLVMDSError)
+      *static_cast<std::string*>(error) = take_message(LLVMGetDiagInfoDescription(diagnostic));
+  }
+
+  std::string error_;
+  Owned<LLVMContextRef, LLVMContextDispose> context_;
+  Owned<LLVMModuleRef, LLVMDisposeModule> module_;
+};
+
+} // namespace tenon::inline TENON_ISA::detail::jit
+#endif
+#ifndef SINGLE_TENON_JIT_PROCESSOR_HPP
+#define SINGLE_TENON_JIT_PROCESSOR_HPP
+// The processor that code is generated for, which need not be the one the kernels were built for.
+
+#include <string>
+
+namespace tenon::inline TENON_ISA::detail::jit {
+
+/// As LLVM names it. The features are a list such as `+avx2,-avx512f`.
+struct Processor {
+  std::string name;
+  std::string features;
+
+  bool has(std::string_view feature) const {
+    return join(features, ',').find(join('+', feature, ',')) != std::string::npos;
+  }
+
+  int vector_bytes() const { return has("avx512f") ? 64 : has("avx") ? 32 : 16; }
+
+  bool converts_float16() const {
+#ifdef __aarch64__
+    return true;
+#else
+    return has("f16c");
+#endif
+  }
+};
+
+} // namespace tenon::inline TENON_ISA::detail::jit
+#endif
+
+namespace tenon::inline TENON_ISA::detail::jit {
+
+inline Processor host_processor() {
+  return {take_message(LLVMGetHostCPUName()), take_message(LLVMGetHostCPUFeatures())};
+}
+
+/// One thread at a time may use it.
+class Machine {
+public:
+  explicit Machine(Processor processor) : processor_(std::move(processor)) {
+    static const bool is_missing =
+        LLVMInitializeNativeTarget() != 0 || LLVMInitializeNativeAsmPrinter() != 0;
+    if (is_missing) fail("this LLVM cannot generate code for this processor");
+  }
+
+  /// All that the object file depends on, but for the module.
+  std::string identity() const {
+    return join("Tenon ", version, "\nLLVM " LLVM_VERSION_STRING "\n" LLVM_HOST_TRIPLE "\n",
+                processor_.name, '\n', processor_.features, '\n');
+  }
+
+  struct Output {
+    std::string object;
+    std::string llvm_ir;
+    std::string assembly;
+  };
+
+  /// Only a `listing` has more than the object file.
+  Output compile(Module& module, bool listing) {
+    Output output;
+    const auto work = [&] {
+      prepare(module.get());
+      if (listing) {
+        output.llvm_ir = take_message(LLVMPrintModuleToString(module.get()));
+        // Emitting changes a module.
+        const Owned<LLVMModuleRef, LLVMDisposeModule> copy(LLVMCloneModule(module.get()));
+        output.assembly = emit(copy.get(), LLVMAssemblyFile);
+      }
+      output.object = emit(module.get(), LLVMObjectFile);
+      module.check_diagnostics();
+    };
+    try {
+      survive_fatal_errors(work);
+      return output;
+    } catch (const FatalError&) {
+      module.abandon();
+      std::ignore = machine_.release();
+      throw;
+    }
+  }
+
+private:
+  void create_machine() {
+    LLVMTargetRef target = nullptr;
+    char* message = nullptr;
+    if (LLVMGetTargetFromTriple(LLVM_HOST_TRIPLE, &target, &message) != 0)
+      fail("LLVM: ", take_message(message));
+    machine_.reset(LLVMCreateTargetMachine(target, LLVM_HOST_TRIPLE, processor_.name.c_str(),
+                                           processor_.features.c_str(), LLVMCodeGenLevelLess,
+                                           LLVMRelocPIC, LLVMCodeModelSmall));
+    if (machine_ == nullptr) fail("LLVM has no code generator for ", processor_.name);
+  }
+
+  /// The IR is already vectorised and unrolled, so it needs only tidying.
+  void prepare(LLVMModuleRef module) {
+    if (machine_ == nullptr) create_machine();
+    const Owned<LLVMTargetDataRef, LLVMDisposeTargetData> layout(
+        LLVMCreateTargetDataLayout(machine_.get()));
+    LLVMSetTarget(module, LLVM_HOST_TRIPLE);
+    LLVMSetModuleDataLayout(module, layout.get());
+
+    char* message = nullptr;
+    const bool is_broken = LLVMVerifyModule(module, LLVMReturnStatusAction, &message) != 0;
+    const std::string fault = take_message(message);
+    if (is_broken) fail("LLVM refused the generated code: ", fault);
+
+    const Owned<LLVMPassBuilderOptionsRef, LLVMDisposePassBuilderOptions> options(
+        LLVMCreatePassBuilderOptions());
+    check(LLVMRunPasses(module, "function(mem2reg,early-cse,simplifycfg)", machine_.get(),
+                        options.get()));
+  }
+
+  std::string emit(LLVMModuleRef module, LLVMCodeGenFileType type) const {
+    char* message = nullptr;
+    LLVMMemoryBufferRef buffer = nullptr;
+    if (LLVMTargetMachineEmitToMemoryBuffer(machine_.get(), module, type, &message, &buffer) != 0)
+      fail("LLVM: ", take_message(message));
+    return take_bytes(buffer);
+  }
+
+  Processor processor_;
+  Owned<LLVMTargetMachineRef, LLVMDisposeTargetMachine> machine_;
+};
+
+/// An object file, linked into this process for as long as this lives. Each has an ORC session of
+/// its own, so that unloading leaves nothing behind.
+class LoadedCode {
+public:
+  explicit LoadedCode(std::string_view object) {
+    try {
+      survive_fatal_errors([&] { link(object); });
+    } catch (const FatalError&) {
+      std::ignore = linker_.release();
+      throw;
+    }
+  }
+
+  LoadedCode(const LoadedCode&) = delete;
+  LoadedCode& operator=(const LoadedCode&) = delete;
+  ~LoadedCode() = default;
+
+  Entry entry() const { return entry_; }
+
+private:
+  static void dispose(LLVMOrcLLJITRef linker) {
+    if (LLVMErrorRef error = LLVMOrcDisposeLLJIT(linker)) LLVMConsumeError(error);
+  }
+
+  /// A failed lookup says only that it failed. The cause comes here, or else to standard error.
+  static void note_cause(void* cause, LLVMErrorRef error) noexcept {
+    *static_cast<std::string*>(cause) = take_error(error);
+  }
+
+  void link(std::string_view object) {
+    LLVMOrcLLJITRef linker = nullptr;
+    check(LLVMOrcCreateLLJIT(&linker, nullptr));
+    linker_.reset(linker);
+    LLVMOrcExecutionSessionSetErrorReporter(LLVMOrcLLJITGetExecutionSession(linker), note_cause,
+                                            &cause_);
+    LLVMOrcJITDylibRef library = LLVMOrcLLJITGetMainJITDylib(linker);
+    // Older processors round through the C library.
+    LLVMOrcDefinitionGeneratorRef process = nullptr;
+    check(LLVMOrcCreateDynamicLibrarySearchGeneratorForProcess(
+        &process, LLVMOrcLLJITGetGlobalPrefix(linker), nullptr, nullptr));
+    LLVMOrcJITDylibAddGenerator(library, process);
+    check(LLVMOrcLLJITAddObjectFile(
+        linker, library,
+        LLVMCreateMemoryBufferWithMemoryRangeCopy(object.data(), object.size(), "tenon")));
+    LLVMOrcExecutorAddress address = 0;
+    if (LLVMErrorRef error = LLVMOrcLLJITLookup(linker, &address, entry_name))
+      fail("LLVM: ", take_error(error), cause_.empty() ? "" : ": ", cause_);
+    entry_ = std::bit_cast<Entry>(address);
+  }
+
+  std::string cause_; ///< the linker may write it until it is disposed of
+  Owned<LLVMOrcLLJITRef, dispose> linker_;
+  Entry entry_ = nullptr;
+};
+
+} // namespace tenon::inline TENON_ISA::detail::jit
+#endif
+
+namespace tenon::inline TENON_ISA::detail::jit {
+
+class MemoryCache {
+public:
+  explicit MemoryCache(Index capacity) : capacity_(capacity) {}
+
+  std::shared_ptr<const LoadedCode> find(const std::string& key) {
+    for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
+      if (entry->key != key) continue;
+      entries_.splice(entries_.begin(), entries_, entry);
+      return entry->code;
+    }
+    return nullptr;
+  }
+
+  void add(std::string key, std::shared_ptr<const LoadedCode> code) {
+    entries_.push_front({std::move(key), std::move(code)});
+    if (std::ssize(entries_) > capacity_) entries_.pop_back();
+  }
+
+private:
+  struct Cached {
+    std::string key;
+    std::shared_ptr<const LoadedCode> code;
+  };
+
+  Index capacity_;
+  std::list<Cached> entries_; ///< most recently used first
+};
+
+/// A file holds the key, the object file, and a checksum of that. It appears whole or not at all,
+/// and one that is being read outlasts its removal, so processes need no lock.
+class DiskCache {
+public:
+  DiskCache(std::string folder, Index most_bytes)
+      : folder_(std::move(folder)), most_bytes_(most_bytes) {
+    make_folder(folder_);
+  }
+
+  /// Empty if the entry is missing, damaged, or another key's.
+  std::string find(const std::string& key) const {
+    try {
+      const std::string path = path_for(key);
+      const InputFile file(path);
+      std::string_view bytes = file.bytes();
+      if (!bytes.starts_with(key) || bytes.size() < key.size() + checksum_size) return {};
+      const std::string_view object =
+          bytes.substr(key.size(), bytes.size() - key.size() - checksum_size);
+      if (!bytes.ends_with(checksum(object))) return {};
+      mark_used(path);
+      return std::string(object);
+    } catch (const Error&) {
+      return {};
+    }
+  }
+
+  void add(const std::string& key, std::string_view object) const {
+    const std::string path = path_for(key);
+    write_file(path, join(key, object, checksum(object)));
+    mark_used(path);
+    trim();
+  }
+
+private:
+  static constexpr std::size_t checksum_size = 16;
+
+  static std::string checksum(std::string_view bytes) {
+    std::string digits;
+    for (Hash rest = hash_text(bytes); digits.size() < checksum_size; rest /= 16)
+      digits += "0123456789abcdef"[rest % 16];
+    return digits;
+  }
+
+  /// The file system's own stamps are too coarse to order entries, and it may keep none for
+  /// reading.
+  static void mark_used(const std::string& path) {
+    std::error_code ignored;
+    std::filesystem::last_write_time(path, std::filesystem::file_time_type::clock::now(), ignored);
+  }
+
+  static bool is_entry(const std::string& name) {
+    return name.find_first_not_of("0123456789abcdef") == checksum_size &&
+           name.substr(checksum_size) == ".code";
+  }
+
+  /// Removes the entries that were used longest ago, and nothing that is not an entry. Another
+  /// process may be doing the same, so a file that has gone is no error.
+  void trim() const {
+    namespace fs = std::filesystem;
+    struct File {
+      fs::file_time_type used;
+      std::uintmax_t bytes;
+      fs::path path;
+    };
+    std::vector<File> files;
+    std::error_code error;
+    for (fs::directory_iterator at(folder_, error); !error && at != fs::directory_iterator();
+         at.increment(error)) {
+      if (!is_entry(at->path().filename())) continue;
+      std::error_code no_time;
+      std::error_code no_size;
+      File file{at->last_write_time(no_time), at->file_size(no_size), at->path()};
+      if (!no_time && !no_size) files.push_back(std::move(file));
+    }
+    std::ranges::sort(files, std::greater{}, &File::used);
+    std::uintmax_t total = 0;
+    for (const File& file : files) {
+      total += file.bytes;
+      if (total > static_cast<std::uintmax_t>(most_bytes_)) fs::remove(file.path, error);
+    }
+  }
+
+  std::string path_for(const std::string& key) const {
+    return join(folder_, '/', checksum(key), ".code");
+  }
+
+  std::string folder_;
+  Index most_bytes_;
+};
+
+} // namespace tenon::inline TENON_ISA::detail::jit
+#endif
+
+namespace tenon::inline TENON_ISA::detail::jit {
+
+/// Generated code, with the sizes and addresses that it reads.
+struct Routine {
+  std::shared_ptr<const LoadedCode> code;
+  Ints words;
+
+  Index operator()(Frame& frame, Index begin = 0, Index end = 0, void* results = nullptr) const {
+    return code->entry()(&frame, words.data(), begin, end, results);
+  }
+};
+
+/// Several threads may use it at once.
+class CodeStore {
+public:
+  CodeStore(const JitOptions& chosen, const Processor& target)
+      : options(chosen), processor(target), machine_(target), memory_(chosen.max_cached_routines) {
+    if (options.max_cached_routines < 0)
+      fail("max_cached_routines cannot be ", options.max_cached_routines);
+    if (options.max_folder_bytes < 0) fail("max_folder_bytes cannot be ", options.max_folder_bytes);
+    if (!options.cache_folder.empty())
+      disk_.emplace(options.cache_folder, options.max_folder_bytes);
+  }
+
+  const JitOptions options;
+  const Processor processor;
+
+  /// `write(Module&)` fills in a module and returns the routine's words.
+  template <class Write> Routine make(const Write& write) {
+    const std::lock_guard lock(mutex_);
+    const auto start = std::chrono::steady_clock::now();
+    Module module;
+    Routine routine{nullptr, write(module)};
+    routine.code = code_for(module);
+    statistics_.seconds +=
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    return routine;
+  }
+
+  void note_fallback(const Error& error) {
+    const std::lock_guard lock(mutex_);
+    ++statistics_.fallbacks;
+    warn("going on without new generated code: ", error);
+  }
+
+  JitStatistics statistics() const {
+    const std::lock_guard lock(mutex_);
+    return statistics_;
+  }
+
+private:
+  void warn(std::string_view consequence, const Error& error) const {
+    if (options.on_warning) options.on_warning(join(consequence, error.what()));
+  }
+
+  std::shared_ptr<const LoadedCode> code_for(Module& module) {
+    std::string key =
+        machine_.identity() + take_bytes(LLVMWriteBitcodeToMemoryBuffer(module.get()));
+    if (auto found = memory_.find(key)) {
+      ++statistics_.found_in_memory;
+      return found;
+    }
+    std::shared_ptr<const LoadedCode> code = load_from_disk(key);
+    if (code == nullptr) code = std::make_shared<const LoadedCode>(compile(module, key));
+    memory_.add(std::move(key), code);
+    return code;
+  }
+
+  /// Null if there is no entry, or one that cannot be linked.
+  std::shared_ptr<const LoadedCode> load_from_disk(const std::string& key) {
+    const std::string object = disk_ && !options.on_listing ? disk_->find(key) : "";
+    if (object.empty()) return nullptr;
+    try {
+      auto code = std::make_shared<const LoadedCode>(object);
+      ++statistics_.found_on_disk;
+      return code;
+    } catch (const Error& error) {
+      warn("rebuilding cached code: ", error);
+      return nullptr;
+    }
+  }
+
+  std::string compile(Module& module, const std::string& key) {
+    Machine::Output output = machine_.compile(module, options.on_listing != nullptr);
+    ++statistics_.compiled;
+    if (options.on_listing) options.on_listing(output.llvm_ir, output.assembly);
+    try {
+      if (disk_) disk_->add(key, output.object);
+    } catch (const Error& error) {
+      warn("generated code is not being kept: ", error);
+    }
+    return std::move(output.object);
+  }
+
+  Machine machine_;
+  MemoryCache memory_;
+  std::optional<DiskCache> disk_;
+  JitStatistics statistics_;
+  mutable std::mutex mutex_;
+};
+
+} // namespace tenon::inline TENON_ISA::detail::jit
+#endif
+#ifndef SINGLE_TENON_JIT_SCHEDULE_HPP
+#define SINGLE_TENON_JIT_SCHEDULE_HPP
+// Which steps of a plan become generated code, and how they are grouped into routines.
+
 #ifndef SINGLE_TENON_JIT_SPARSE_PATTERN_HPP
 #define SINGLE_TENON_JIT_SPARSE_PATTERN_HPP
 // A small sparse product whose pattern is known when its plan is loaded.
@@ -30428,7 +31885,7 @@ namespace tenon::inline TENON_ISA::detail::jit {
 struct Task {
   enum class Kind : std::uint8_t {
     kernel,
-    nothing, ///< a later nest computes it, or its result is already in place
+    nothing, ///< another step computes it, or its result is already in place
     nest,
     sparse,
     product,
@@ -30450,12 +31907,19 @@ struct Stretch {
   bool is_routine = false;
 };
 
+/// A kernel that writes the result of the nest after it, which has become its epilogue.
+struct Attachment {
+  Index kernel = 0;
+  Index nest = 0;
+};
+
 struct Schedule {
   Vec<Task> tasks; ///< for each step
   Vec<Stretch> stretches;
   /// Joined nests read their operands later than the plan's steps did, so the arena differs.
   Vec<Storage> storages;
   Index arena_bytes = 0;
+  Vec<Attachment> attachments = {};
 };
 
 TENON_DECL Schedule make_schedule(const Plan& plan, Span<std::byte*> fixed,
@@ -30544,84 +32008,6 @@ inline Index nanoseconds_of(const Step& step) { return 30 + step.flops / 50 + st
 
 } // namespace tenon::inline TENON_ISA::detail::jit
 #endif
-#ifndef SINGLE_TENON_JIT_JOIN_NESTS_HPP
-#define SINGLE_TENON_JIT_JOIN_NESTS_HPP
-// Computing one nest's result inside the nest that reads it.
-
-namespace tenon::inline TENON_ISA::detail::jit {
-
-/// Whether the strides reach each of the first `product(extents)` elements once.
-inline bool is_dense_walk(IntSpan extents, IntSpan strides) {
-  Index reached = 1;
-  for (Index found = 0; found < extents.size(); ++found) {
-    const Index* const next = std::ranges::find(strides, reached);
-    if (next == strides.end()) return false;
-    reached *= extents[next - strides.begin()];
-  }
-  return reached == product(extents);
-}
-
-/// The streams of `producer` over the axes of a nest that reads its output as `read`. Each of those
-/// axes must lie within one of the producer's.
-inline std::optional<Vec<Stream>> streams_along(const Nest& producer, IntSpan extents,
-                                                const Stream& read) {
-  const Stream& written = producer.streams[0];
-  if (written.address.offset != read.address.offset || written.type != read.type ||
-      product(extents) != producer.elements() || !is_dense_walk(extents, read.strides) ||
-      !is_dense_walk(producer.extents, written.strides))
-    return {};
-  Vec<Stream> streams = producer.streams;
-  for (Stream& stream : streams) stream.strides.clear();
-  for (Index axis = 0; axis < extents.size(); ++axis) {
-    const Index stride = read.strides[axis];
-    Index own = producer.extents.size() - 1;
-    while (own >= 0 &&
-           (stride % written.strides[own] != 0 ||
-            written.strides[own] * producer.extents[own] % (stride * extents[axis]) != 0))
-      --own;
-    if (own < 0) return {};
-    for (Index k = 0; k < streams.size(); ++k)
-      streams[k].strides.push_back(producer.streams[k].strides[own] *
-                                   (stride / written.strides[own]));
-  }
-  return streams;
-}
-
-/// `consumer` with `producer` in place of its stream `read`; nothing if their axes do not match.
-inline std::optional<Nest> joined(const Nest& producer, Nest consumer, Index read) {
-  if (producer.reduction || producer.scatters() || consumer.streams[read].is_indexed()) return {};
-  for (const Stream& stream : consumer.streams)
-    if (stream.indices == read) return {};
-  const auto streams = streams_along(producer, consumer.extents, consumer.streams[read]);
-  if (!streams) return {};
-
-  // The producer's streams follow the consumer's, and its terms come first.
-  const Index stream_shift = consumer.streams.size() - 1;
-  for (Stream stream : streams->span().from(1)) {
-    if (stream.is_indexed()) stream.indices += stream_shift;
-    consumer.streams.push_back(stream);
-  }
-  Vec<Term> terms = producer.terms;
-  for (Term& term : terms)
-    if (term.kind == MapValue::Kind::input) term.operands[0] += stream_shift;
-  for (Term term : consumer.terms) {
-    if (term.kind == MapValue::Kind::computed)
-      for (Index& operand : term.operands) operand += producer.terms.size();
-    else if (term.kind == MapValue::Kind::input && term.operands[0] == read)
-      term = {MapValue::Kind::computed, term.type, Function::cast, {producer.terms.size() - 1}};
-    terms.push_back(term);
-  }
-
-  consumer.streams.erase(read);
-  for (Stream& stream : consumer.streams) stream.indices -= stream.indices > read ? 1 : 0;
-  for (Term& term : terms)
-    if (term.kind == MapValue::Kind::input && term.operands[0] > read) --term.operands[0];
-  consumer.terms = terms;
-  return consumer;
-}
-
-} // namespace tenon::inline TENON_ISA::detail::jit
-#endif
 
 namespace tenon::inline TENON_ISA::detail::jit {
 
@@ -30644,8 +32030,9 @@ public:
     bool has_joined = false;
     for (Index number = tasks().size() - 1; number >= 0; --number)
       while (join_a_producer(number)) has_joined = true;
-    if (has_joined) place_arena();
     if (options_.is_optional) drop_what_does_not_pay();
+    for (Index number = 0; number < tasks().size(); ++number) attach_to_kernel(number);
+    if (has_joined || !schedule_.attachments.empty()) place_arena();
     for (Task& task : tasks())
       if (is_copy_in_place(task)) task.kind = Kind::nothing;
     cut_stretches();
@@ -30723,6 +32110,22 @@ private:
     return false;
   }
 
+  /// This pays whatever the nest's size: it saves a pass, and all alike share their code.
+  void attach_to_kernel(Index number) {
+    Task& task = tasks()[number];
+    if (task.kind == Kind::nothing || task.steps.size() > 1 || task.nest.operations() == 0) return;
+    const Index storage = task.nest.streams.back().address.storage;
+    const Ints& users = mentions_[storage];
+    if (plan_.storages[storage].space != Storage::Space::arena || users.size() != 2 ||
+        users[0] >= number || tasks()[users[0]].kind != Kind::kernel ||
+        !can_be_epilogue(task.nest, plan_.storages[storage].bytes))
+      return;
+    visit_epilogue(plan_.steps[users[0]], [&](const auto& /*spec*/, const Epilogue& /*own*/) {
+      schedule_.attachments.push_back({users[0], number});
+      task.kind = Kind::nothing;
+    });
+  }
+
   /// Lays the arena out for what the tasks touch.
   void place_arena() {
     Vec<Step> accesses;
@@ -30739,6 +32142,8 @@ private:
       }
       accesses.push_back(std::move(access));
     }
+    for (const auto [kernel, nest] : schedule_.attachments)
+      accesses[kernel].operands.back() = plan_.steps[nest].operands.back();
     schedule_.arena_bytes = ArenaLayout(schedule_.storages, Storage::Space::arena).place(accesses);
   }
 
@@ -30916,6 +32321,11 @@ struct RoutineSource {
 };
 
 TENON_DECL Ints write_stretch(Module& module, const RoutineSource& source, Stretch stretch);
+
+/// An `ActivationPass` that applies the activation of `own`, unless that is a clamp, and then the
+/// nest.
+TENON_DECL Ints write_epilogue(Module& module, const Epilogue& own, const Nest& nest,
+                               int vector_bytes);
 
 /// The routine looks at the first `end` elements of input 0. If `begin` is 0 it returns how many
 /// are not zero; and otherwise, `begin` being that count, lists their positions in `results`.
@@ -31324,17 +32734,23 @@ private:
   Value model_;
 };
 
-/// The function is an `Entry`.
 class Writer : public Cursor {
 public:
-  Writer(Unit& shared, const char* name)
+  /// The function's type: an `Entry`, or an `ActivationPass`, which has neither frame nor words.
+  enum class Signature : std::uint8_t { entry, activation_pass };
+  Writer(Unit& shared, const char* name, Signature signature = Signature::entry)
       : Cursor{shared.module.context(), shared.module.get(),
                LLVMCreateBuilderInContext(shared.module.context())},
-        unit(shared), owned_builder_(builder) {
+        unit(shared), owned_builder_(builder), has_words_(signature == Signature::entry) {
     LLVMTypeRef index = type_of(DType::i64);
     LLVMTypeRef pointer = LLVMPointerType(type_of(DType::u8), 0);
-    LLVMTypeRef parameters[] = {pointer, pointer, index, index, pointer};
-    function_ = LLVMAddFunction(module, name, LLVMFunctionType(index, parameters, 5, 0));
+    LLVMTypeRef of_entry[] = {pointer, pointer, index, index, pointer};
+    LLVMTypeRef of_pass[] = {pointer, index, index, index};
+    function_ =
+        LLVMAddFunction(module, name,
+                        signature == Signature::entry
+                            ? LLVMFunctionType(index, of_entry, 5, 0)
+                            : LLVMFunctionType(LLVMVoidTypeInContext(context), of_pass, 4, 0));
     if (std::string_view(name) != entry_name) LLVMSetLinkage(function_, LLVMInternalLinkage);
     constexpr std::string_view no_unwinding = "nounwind";
     const unsigned kind = LLVMGetEnumAttributeKindForName(no_unwinding.data(), no_unwinding.size());
@@ -31349,10 +32765,11 @@ public:
 
   Unit& unit;
 
-  Pointer frame() { return {this, LLVMGetParam(function_, 0)}; }
-  Value begin() { return {this, LLVMGetParam(function_, 2)}; }
-  Value end() { return {this, LLVMGetParam(function_, 3)}; }
-  Pointer results() { return {this, LLVMGetParam(function_, 4)}; }
+  LLVMValueRef parameter(unsigned number) const { return LLVMGetParam(function_, number); }
+  Pointer frame() { return {this, parameter(0)}; }
+  Value begin() { return {this, parameter(2)}; }
+  Value end() { return {this, parameter(3)}; }
+  Pointer results() { return {this, parameter(4)}; }
   /// Where this function is, for another to use.
   Value address(Writer& user) const { return address_of({&user, function_}); }
 
@@ -31368,10 +32785,11 @@ public:
   /// Calls `write` ahead of the current step's loops.
   template <class Write> auto in_setup(const Write& write) { return at_end_of(setup_, write); }
 
-  /// A number that is no part of the code, such as an address.
+  /// A number that is no part of the code, such as an address; unless the function has no words.
   Value word(Index number) {
+    if (!has_words_) return index(number);
     unit.words.push_back(number);
-    const Pointer words{this, LLVMGetParam(function_, 1), DType::i64};
+    const Pointer words{this, parameter(1), DType::i64};
     return in_setup([&] { return load(words + (unit.words.size() - 1)); });
   }
   /// A number that may differ between the plans of one graph.
@@ -31412,6 +32830,7 @@ public:
   }
 
   void finish(Value outcome) const { LLVMBuildRet(builder, outcome.ref); }
+  void finish() const { LLVMBuildRetVoid(builder); }
 
   void return_if(Value condition, Value outcome) {
     if (condition.is(0)) return;
@@ -31495,14 +32914,14 @@ private:
 
   void mark_rare(LLVMValueRef branch) const {
     constexpr std::string_view name = "branch_weights";
-    LLVMValueRef weights[] = {
-        LLVMMDStringInContext(context, name.data(), static_cast<unsigned>(name.size())), int32(1),
-        int32(2000)};
+    LLVMMetadataRef weights[] = {LLVMMDStringInContext2(context, name.data(), name.size()),
+                                 LLVMValueAsMetadata(int32(1)), LLVMValueAsMetadata(int32(2000))};
     LLVMSetMetadata(branch, LLVMGetMDKindIDInContext(context, "prof", 4),
-                    LLVMMDNodeInContext(context, weights, 3));
+                    LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, weights, 3)));
   }
 
   Owned<LLVMBuilderRef, LLVMDisposeBuilder> owned_builder_;
+  bool has_words_;
   LLVMValueRef function_ = nullptr;
   LLVMBasicBlockRef setup_ = nullptr;
 };
@@ -31642,8 +33061,6 @@ inline Value saturated(Value x, DType type) {
     }
   });
 }
-
-constexpr bool is_half_type(DType type) { return type == DType::f16 || type == DType::bf16; }
 
 inline Value converted(Value x, DType type) {
   if (x.type == type) return x;
@@ -31913,19 +33330,49 @@ private:
 
 namespace tenon::inline TENON_ISA::detail::jit {
 
+inline int lanes_for(const Nest& nest, int vector_bytes) {
+  int widest = 1;
+  for (const Term& term : nest.terms) widest = greater_of(widest, working_size(term.type));
+  // Where bytes have no masked loads, each lane of the last vector is a branch.
+  return nest.is_scalar() ? 1 : lesser(16, vector_bytes / widest);
+}
+
+/// The value of each term that is a constant.
+inline Values constants_of(Writer& writer, const Nest& nest, int lanes) {
+  Values values;
+  for (const Term& term : nest.terms) {
+    values.push_back({});
+    if (term.kind != MapValue::Kind::constant) continue;
+    const Value word = writer.size(static_cast<Index>(term.bits));
+    values.back() = writer.in_setup([&] {
+      if (term.type == DType::boolean) return splat(converted(word, term.type), lanes);
+      const Value bits = plainly_converted(word, unsigned_of_size(size_of(term.type)));
+      return splat(reinterpreted(bits, term.type), lanes);
+    });
+  }
+  return values;
+}
+
+inline Value computed(const Term& term, const Values& values) {
+  Value operands[3];
+  for (Index i = 0; i < term.operands.size(); ++i) operands[i] = values[term.operands[i]];
+  if (term.function == Function::cast) return converted(operands[0], term.type);
+  return compute(term.function, operands[0], operands[1], operands[2]);
+}
+
 class NestWriter {
 public:
   /// Steps are reported counting from `first_step`.
   NestWriter(Writer& writer, const Nest& nest, const Places& places, Index first_step)
-      : writer_(writer), nest_(nest), first_step_(first_step), lanes_(choose_lanes()) {
+      : writer_(writer), nest_(nest), first_step_(first_step),
+        lanes_(lanes_for(nest, writer.unit.vector_bytes)) {
     for (const Stream& stream : nest.streams) {
       pointers_.push_back(places.locate(writer, stream.address, stream.type));
       column_strides_.push_back(writer.stride(stream.strides.back()));
       origin_.push_back(writer.index(0));
     }
     origin_.push_back(writer.index(0));
-    for (const Term& term : nest.terms)
-      constants_.push_back(term.kind == MapValue::Kind::constant ? constant_of(term) : Value());
+    constants_ = constants_of(writer, nest, lanes_);
     arrange_axes();
   }
 
@@ -31969,22 +33416,6 @@ private:
     Vec<Pointer> starts;
     Values invariants;
   };
-
-  int choose_lanes() const {
-    int widest = 1;
-    for (const Term& term : nest_.terms) widest = greater_of(widest, working_size(term.type));
-    // Where bytes have no masked loads, each lane of the last vector is a branch.
-    return nest_.is_scalar() ? 1 : lesser(16, writer_.unit.vector_bytes / widest);
-  }
-
-  Value constant_of(const Term& term) const {
-    const Value word = writer_.size(static_cast<Index>(term.bits));
-    return writer_.in_setup([&] {
-      if (term.type == DType::boolean) return splat(converted(word, term.type), lanes_);
-      const Value bits = plainly_converted(word, unsigned_of_size(size_of(term.type)));
-      return splat(reinterpreted(bits, term.type), lanes_);
-    });
-  }
 
   /// Long rows are cut into chunks, which are one more axis. The last offset of a position is its
   /// first column. A scatter keeps its order.
@@ -32062,21 +33493,14 @@ private:
     return selected(stream, plain, place(row, stream.indices, column));
   }
 
-  Value computed(const Term& term, const Values& values, Part part) {
-    Value operands[3];
-    for (Index i = 0; i < term.operands.size(); ++i) operands[i] = values[term.operands[i]];
-    if (term.function == Function::cast) return converted(operands[0], term.type);
-    if (is_integer(term.type) && is_between(term.function, Function::div, Function::fmod))
-      writer_.return_if(divides_by_zero(operands[1], part),
-                        outcome(term.step, Status::division_by_zero));
-    return compute(term.function, operands[0], operands[1], operands[2]);
-  }
-
   Value evaluate(const Row& row, Value column, Part part) {
     Values values = constants_;
     for (Index i = 0; i < values.size(); ++i) {
       const Term& term = nest_.terms[i];
-      if (term.kind == MapValue::Kind::computed) values[i] = computed(term, values, part);
+      if (divides_integers(term))
+        writer_.return_if(divides_by_zero(values[term.operands[1]], part),
+                          outcome(term.step, Status::division_by_zero));
+      if (term.kind == MapValue::Kind::computed) values[i] = computed(term, values);
       if (term.kind != MapValue::Kind::input) continue;
       const Index k = term.operands[0];
       values[i] = row.invariants[k].ref != nullptr
@@ -32639,6 +34063,34 @@ TENON_DECL Ints write_stretch(Module& module, const RoutineSource& source, Stret
   return unit.words;
 }
 
+TENON_DECL Ints write_epilogue(Module& module, const Epilogue& own, const Nest& nest,
+                               int vector_bytes) {
+  Unit unit{module, vector_bytes, true};
+  Writer writer(unit, entry_name, Writer::Signature::activation_pass);
+  const Pointer out{&writer, writer.parameter(0), nest.streams[0].type};
+  const Value rows{&writer, writer.parameter(1)};
+  const Value stride{&writer, writer.parameter(2)};
+  const Value columns{&writer, writer.parameter(3)};
+  const int lanes = lanes_for(nest, vector_bytes);
+  const Values constants = constants_of(writer, nest, lanes);
+  writer.loop(rows, [&](Value row) {
+    const Pointer line = out + row * stride;
+    for_each_part(writer, {writer.index(0), columns, columns}, lanes, [&](Value column, Part part) {
+      Value given = load(line + column, part);
+      if (!own.clamps()) given = activated(own, given);
+      Values values = constants;
+      for (Index i = 0; i < values.size(); ++i) {
+        const Term& term = nest.terms[i];
+        if (term.kind == MapValue::Kind::input) values[i] = given;
+        if (term.kind == MapValue::Kind::computed) values[i] = computed(term, values);
+      }
+      store(line + column, values.back(), part);
+    });
+  });
+  writer.finish();
+  return unit.words;
+}
+
 TENON_DECL Ints write_non_zero(Module& module, DType type, int vector_bytes) {
   Unit unit{module, vector_bytes, false};
   Writer writer(unit, entry_name);
@@ -32688,9 +34140,32 @@ public:
       : store_(store), plan_(plan), schedule_(std::move(schedule)), fixed_(fixed),
         first_(make_routines(!sizes_vary || store.options.runs_before_specializing <= 0)),
         routines_(&first_),
-        runs_left_(sizes_vary && has_small_steps() ? store.options.runs_before_specializing : 0) {}
+        runs_left_(sizes_vary && has_small_steps() ? store.options.runs_before_specializing : 0) {
+    for (const Attachment& each : schedule_.attachments)
+      visit_epilogue(plan.steps[each.kernel], [&](const auto& /*spec*/, const Epilogue& own) {
+        epilogues_.push_back(store.make([&](Module& module) {
+          return write_epilogue(module, own, schedule_.tasks[each.nest].nest,
+                                store.processor.vector_bytes());
+        }));
+      });
+  }
 
-  const Schedule& schedule() const { return schedule_; }
+  /// Makes the plan depend on this code. Until then its kernels can run it alone.
+  void take_over(Plan& plan) {
+    plan.storages = schedule_.storages;
+    plan.arena_bytes = schedule_.arena_bytes;
+    for (Index i = 0; i < epilogues_.size(); ++i) {
+      Step& step = plan.steps[schedule_.attachments[i].kernel];
+      const Step& nest = plan.steps[schedule_.attachments[i].nest];
+      visit_epilogue(step, [&](const auto& spec, Epilogue& epilogue) {
+        epilogue.generated = std::bit_cast<std::uintptr_t>(epilogues_[i].code->entry());
+        step.spec = AnySpec::of(spec);
+      });
+      step.operands.back() = nest.operands.back();
+      step.flops += nest.flops;
+      step.kernel_name = labels_.emplace_back(join(step.kernel_name, "+jit"));
+    }
+  }
 
   void run(const LoadedPlan& kernels, const PlanMemory& memory,
            const RunContext& context) const override {
@@ -32739,6 +34214,8 @@ private:
   const Plan& plan_;
   Schedule schedule_;
   Span<std::byte*> fixed_;
+  Vec<Routine> epilogues_; ///< for each attachment
+  std::list<std::string> labels_;
   Vec<Routine> first_;
   mutable Vec<Routine> specialized_;
   mutable std::atomic<const Vec<Routine>*> routines_;
@@ -32754,14 +34231,15 @@ public:
   std::unique_ptr<CompiledPlan> compile(Plan& plan, Span<std::byte*> fixed,
                                         CompileOptions options) override {
     Schedule schedule = make_schedule(plan, fixed, store_.processor, options);
-    if (std::ranges::none_of(schedule.stretches, &Stretch::is_routine)) return nullptr;
+    if (schedule.attachments.empty() &&
+        std::ranges::none_of(schedule.stretches, &Stretch::is_routine))
+      return nullptr;
     std::unique_ptr<PlanCode> code;
     attempt(options, [&] {
       code =
           std::make_unique<PlanCode>(store_, plan, std::move(schedule), fixed, options.sizes_vary);
-      plan.storages = code->schedule().storages;
-      plan.arena_bytes = code->schedule().arena_bytes;
     });
+    if (code != nullptr) code->take_over(plan);
     return code;
   }
 
@@ -32855,6 +34333,7 @@ TENON_DECL Jit::operator std::shared_ptr<detail::PlanCompiler>() const { return 
 #include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_set>
 #include <vector>
 
 namespace tenon::inline TENON_ISA::detail::proto {
@@ -32976,6 +34455,17 @@ struct Graph {
   std::vector<KeyValue> metadata;
 };
 
+/// The inputs that have no initializer. Old files list every weight as an input too.
+inline std::vector<const ValueInfo*> required_inputs(const Graph& graph) {
+  std::unordered_set<std::string_view> weights;
+  for (const Tensor& weight : graph.initializers) weights.insert(weight.name);
+  for (const SparseTensor& weight : graph.sparse_initializers) weights.insert(weight.values.name);
+  std::vector<const ValueInfo*> inputs;
+  for (const ValueInfo& input : graph.inputs)
+    if (!weights.contains(input.name)) inputs.push_back(&input);
+  return inputs;
+}
+
 struct Opset {
   std::string domain;
   Index version = 0;
@@ -33027,7 +34517,7 @@ TENON_DECL Graph load(const std::string& path, const LoadOptions& options = {});
 
 namespace detail {
 
-inline constexpr Index newest_opset = 25;
+inline constexpr Index newest_opset = 29;
 
 struct ImportedModel {
   Graph graph;
@@ -33132,7 +34622,7 @@ public:
       if (!operands.back()->is(ops::literal)) return value;
     }
     const Var result =
-        fold_literals(value.graph().add_encoded(*node.op, operands, node.attributes));
+        fold_literals(internals(value.graph()).add_encoded(*node.op, operands, node.attributes));
     return folded_[value.id()] = result->is(ops::literal) ? result : value;
   }
 
@@ -33149,6 +34639,14 @@ inline Var as_int64(Var x) { return folded(cast(x, DType::i64)); }
 
 /// In at least single precision.
 inline Var widened(Var x) { return x.dtype() == DType::f64 ? x : cast(x, DType::f32); }
+
+/// Leaves integers alone, for shape rules to refuse where they do not belong.
+inline Var at_least_single(Var x) { return is_floating(x.dtype()) ? widened(x) : x; }
+
+/// `formula(x)`, rounded to a 16-bit x's type once, and not after each of its steps.
+template <class Formula> Var rounded_once(Var x, const Formula& formula) {
+  return cast(formula(at_least_single(x)), x.dtype());
+}
 
 /// Extents given as numbers, or as lists that the graph computes.
 class Extents {
@@ -33225,8 +34723,6 @@ inline Var move_axis(Var x, Index from, Index to) {
   order.insert(checked_axis(to, x.rank()), absolute_axis(from, x.rank()));
   return transpose(x, order);
 }
-
-inline Var flipped(Var x, Index axis) { return slice(x, axis, -1, to_end, -1); }
 
 inline Var stack(Span<Var> parts, Index axis) {
   Vec<Var> raised;
@@ -33308,8 +34804,8 @@ struct Value {
 
 /// Packs items of that type and rank.
 inline Value pack(Graph& graph, Span<Var> items, DType dtype, Index rank) {
-  Vec<Var> elements{graph.literal_from_words(dtype, {0}, {})};
-  Vec<Var> shapes{graph.literal_from_words(DType::i64, {0, rank}, {})};
+  Vec<Var> elements{internals(graph).literal_from_words(dtype, {0}, {})};
+  Vec<Var> shapes{internals(graph).literal_from_words(DType::i64, {0, rank}, {})};
   for (const Var item : items) {
     elements.push_back(as_vector(with_rank(item, rank, "an item of the sequence")));
     shapes.push_back(unsqueeze(shape_of(item), {0}));
@@ -33689,11 +35185,10 @@ inline Array read_external(DType dtype, const Tensor& tensor) {
   const std::size_t offset = external_number(tensor, "offset", 0);
   const std::size_t length = external_number(tensor, "length", needed);
   return parse_file(external_path(tensor), [&](std::string_view bytes) {
-    if (offset > bytes.size() || length > bytes.size() - offset) {
-      if (is_lfs_pointer(bytes)) fail_as_foreign(bytes, "external data");
+    if (is_lfs_pointer(bytes) || is_html(bytes)) fail_as_foreign(bytes, "external data");
+    if (offset > bytes.size() || length > bytes.size() - offset)
       fail("the external data is truncated: ", length, " bytes at offset ", offset,
            " are wanted from a file of ", bytes.size());
-    }
     return array_from_bytes(dtype, tensor.dims,
                             bytes.substr(offset, length == 0 ? needed : length));
   });
@@ -33817,8 +35312,7 @@ public:
   /// `value`, of this graph or any around it, as a value of this one.
   Var reach(Var value) {
     if (&value.graph() == &graph) return value;
-    if (value->is(ops::literal))
-      return graph.literal_from_words(value.dtype(), value.shape(), value->attributes.list(0));
+    if (value->is(ops::literal)) return internals(graph).copy_literal(value.graph()[value.id()]);
     const Var outside = outer_->reach(value);
     const auto [entry, is_new] = inputs_.try_emplace(outside.id());
     if (is_new) {
@@ -33893,10 +35387,16 @@ namespace tenon::inline TENON_ISA::detail::importer {
 
 using AttributeKind = proto::Attribute::Kind;
 
+/// ONNX leaves such names to tools' own notes.
+inline bool is_annotation(const proto::Attribute& attribute) {
+  return attribute.name.starts_with("__");
+}
+
 /// The attributes of a node, with references to a function's arguments followed.
 inline AttributeMap attributes_of(const proto::Node& node, const Context& context) {
   AttributeMap attributes;
   for (const proto::Attribute& attribute : node.attributes) {
+    if (is_annotation(attribute)) continue;
     const proto::Attribute* value = &attribute;
     if (!attribute.ref_attr_name.empty()) {
       const auto argument = context.arguments.find(attribute.ref_attr_name);
@@ -34163,11 +35663,11 @@ inline Vec<Var> score_stages(Site& site, Var scores, Var bias, double cap) {
   const auto capped = [&](Var x) { return cap == 0 ? x : tanh(x / cap) * cap; };
   const auto biased = [&](Var x) { return bias.has_value() ? x + bias : x; };
   Vec<Var> stages{scores};
-  if (site.opset >= 25) {
+  if (site.opset >= 24) {
     stages.push_back(capped(scores));
     stages.push_back(biased(stages[1]));
   } else {
-    // The cap comes second in these opsets, but it must not let a hidden key back in.
+    // ONNX's tests of opset 23 cap after the mask, which must not let a hidden key back in.
     stages.push_back(biased(scores));
     stages.push_back(where(stages[1] == -infinity, stages[1], capped(stages[1])));
   }
@@ -34359,7 +35859,8 @@ inline Results import_split(Site& site) {
 /// Spreads amounts for some axes, before and then after, over all axes.
 inline Var pads_for_all_axes(Var pads, Var axes, Index rank) {
   Graph& graph = pads.graph();
-  const Var none = graph.literal_from_words(DType::i64, {2, rank}, Ints::filled(2 * rank, 0));
+  const Var none =
+      internals(graph).literal_from_words(DType::i64, {2, rank}, Ints::filled(2 * rank, 0));
   const Var places = stack({axes, axes}, 0);
   const Var amounts = reshape(pads, shape_of(places));
   return folded(as_vector(scatter_elements(none, places, amounts, 1)));
@@ -34427,8 +35928,10 @@ inline Results import_space_to_depth(Site& site) {
   const Var rows = extent_of(x, 2) / block;
   const Var columns = extent_of(x, 3) / block;
   const Var blocks = reshape_to(x, {extents_of(x, 0, 2), rows, block, columns, block});
-  return reshape_to(transpose(blocks, {0, 3, 5, 1, 2, 4}),
-                    {extent_of(x, 0), extent_of(x, 1) * (block * block), rows, columns});
+  const Var moved = site.choice("mode", {"DCR", "CRD"}) == "DCR"
+                        ? transpose(blocks, {0, 3, 5, 1, 2, 4})
+                        : transpose(blocks, {0, 1, 3, 5, 2, 4});
+  return reshape_to(moved, {extent_of(x, 0), extent_of(x, 1) * (block * block), rows, columns});
 }
 
 inline constexpr Entry layout_entries[] = {
@@ -34441,7 +35944,7 @@ inline constexpr Entry layout_entries[] = {
     {"Pad", 2, "mode pads value", import_pad},
     {"Reshape", 5, "allowzero", import_reshape},
     {"Slice", 1, "axes ends starts", import_slice},
-    {"SpaceToDepth", 1, "blocksize", import_space_to_depth},
+    {"SpaceToDepth", 1, "blocksize mode", import_space_to_depth},
     {"Split", 2, "axis num_outputs split", import_split},
     {"Squeeze", 1, "axes", import_squeeze},
     {"Tile", 6, "", import_tile},
@@ -34485,10 +35988,11 @@ public:
 };
 
 inline Vec<Value> import_call(const proto::Graph& body, Scope& scope, Span<Value> arguments) {
-  if (static_cast<Index>(body.inputs.size()) != arguments.size())
-    fail("the subgraph has ", body.inputs.size(), " inputs, but is given ", arguments.size());
+  const std::vector<const proto::ValueInfo*> inputs = required_inputs(body);
+  if (std::ssize(inputs) != arguments.size())
+    fail("the subgraph has ", inputs.size(), " inputs, but is given ", arguments.size());
   const Value* argument = arguments.begin();
-  for (const proto::ValueInfo& input : body.inputs) scope.define(input.name, *argument++);
+  for (const proto::ValueInfo* input : inputs) scope.define(input->name, *argument++);
   return scope.importer.import_body(body, scope);
 }
 
@@ -34668,6 +36172,13 @@ inline Results import_if(Site& site) {
 
 inline Value yes(const Scope& scope) { return scope.graph().scalar(DType::boolean, true); }
 
+/// Some bodies declare their counter and their condition as lists of one.
+inline Var as_declared(Var scalar, const proto::Graph& body, std::size_t input) {
+  const bool is_list = input < body.inputs.size() && body.inputs[input].type.shape &&
+                       body.inputs[input].type.shape->size() == 1;
+  return is_list ? as_vector(scalar) : scalar;
+}
+
 /// A body sees its condition as true, or it would not be running.
 inline Results import_loop(Site& site) {
   const proto::Graph& body = site.body("body");
@@ -34677,7 +36188,7 @@ inline Results import_loop(Site& site) {
   const Var condition = site.input_or(1, DType::boolean, true);
   return LoopBuilder(site, initial)
       .build(trips, condition, [&](Scope& scope, Var i, Span<Value> carried) {
-        Vec<Value> arguments{i, yes(scope)};
+        Vec<Value> arguments{as_declared(i, body, 0), as_declared(yes(scope).tensor(), body, 1)};
         arguments.append(carried);
         Vec<Value> results = import_call(body, scope, arguments);
         // With a trip count and no first condition, the later ones do not count either.
@@ -35125,13 +36636,17 @@ template <class Slope> Var leaky(Var x, Slope slope) {
 
 inline Var thresholded(Var x, double threshold) { return where(x > threshold, x, 0); }
 inline Var soft_sign(Var x) { return x / (abs(x) + 1); }
-inline Var hard_sigmoid(Var x, double alpha, double beta) { return clip(x * alpha + beta, 0, 1); }
+inline Var hard_sigmoid(Var x, double alpha, double beta) {
+  return rounded_once(x, [&](Var real) { return clip(real * alpha + beta, 0, 1); });
+}
 
 /// `alpha * (exp(x / width) - 1)` below zero. The exponential sees no large x, so that its
 /// derivative stays finite.
 inline Var exponential_unit(Var x, double alpha, double width = 1) {
-  const Var below = where(x > 0, 0, x);
-  return where(x > 0, x, scaled(exp(scaled(below, 1 / width)) - 1, alpha));
+  return rounded_once(x, [&](Var real) {
+    const Var below = where(real > 0, 0, real);
+    return where(real > 0, real, scaled(exp(scaled(below, 1 / width)) - 1, alpha));
+  });
 }
 
 inline Results import_selu(Site& site) {
@@ -35147,10 +36662,19 @@ inline Results import_shrink(Site& site) {
   return cast(where(x < -threshold, x + bias, above), site.input().dtype());
 }
 
-inline Results import_swish(Site& site) {
-  const Var x = site.input();
+inline Var swish_of(Site& site, Var x) {
   const double alpha = site.real("alpha", 1);
   return alpha == 1 ? silu(x) : x * sigmoid(x * alpha);
+}
+
+inline Var gelu_of(Site& site, Var x) {
+  return site.choice("approximate", {"none", "tanh"}) == "none" ? gelu(x) : gelu_tanh(x);
+}
+
+template <Var (*Activate)(Site&, Var)> Results gated_unit(Site& site) {
+  if (!may_equal(site.input(0).shape(), site.input(1).shape()))
+    fail("the gate and the value differ in shape: ", operands_text({site.input(0), site.input(1)}));
+  return Activate(site, site.input(0)) * site.input(1);
 }
 
 /// All the layers share the model's random state, and each mixes its own name into it.
@@ -35222,11 +36746,8 @@ inline constexpr Entry elementwise_entries[] = {
     {"Erf", 9, "", direct<ops::erf>},
     {"Exp", 1, "", direct<ops::exp>},
     {"Floor", 1, "", direct<ops::floor>},
-    {"Gelu", 20, "approximate",
-     [](Site& site) -> Results {
-       const bool is_exact = site.choice("approximate", {"none", "tanh"}) == "none";
-       return is_exact ? gelu(site.input()) : gelu_tanh(site.input());
-     }},
+    {"GeGLU", 29, "approximate", gated_unit<gelu_of>},
+    {"Gelu", 20, "approximate", [](Site& site) -> Results { return gelu_of(site, site.input()); }},
     {"Greater", 1, "", swapped<ops::less>},
     {"GreaterOrEqual", 12, "", swapped<ops::less_equal>},
     {"HardSigmoid", 1, "alpha beta",
@@ -35272,7 +36793,8 @@ inline constexpr Entry elementwise_entries[] = {
     {"Sqrt", 1, "", direct<ops::sqrt>},
     {"Sub", 1, "", direct<ops::sub>},
     {"Sum", 1, "", [](Site& site) -> Results { return chained(site, ops::add); }},
-    {"Swish", 24, "alpha", import_swish},
+    {"SwiGLU", 28, "alpha", gated_unit<swish_of>},
+    {"Swish", 24, "alpha", [](Site& site) -> Results { return swish_of(site, site.input()); }},
     {"Tan", 7, "", direct<ops::tan>},
     {"Tanh", 1, "", direct<ops::tanh>},
     {"ThresholdedRelu", 10, "alpha",
@@ -35529,7 +37051,8 @@ template <Var (*Normalize)(Var, Index)> Results softmax_like(Site& site) {
 }
 
 inline Var hardmax(Var x, Index axis) {
-  const Var best = argmax(x, axis, Reduced::keep);
+  // An empty axis has no largest element, so each is given one that cannot win.
+  const Var best = argmax(pad_axis(x, axis, 0, 1, -infinity), axis, Reduced::keep);
   return cast(best == coordinates(x, axis), x.dtype());
 }
 
@@ -35663,9 +37186,11 @@ inline Results import_group_normalization(Site& site) {
 
 inline Results import_mean_variance_normalization(Site& site) {
   const Var x = widened(site.input());
-  const Moments stats = moments(x, site.integers("axes", {0, 2, 3}));
+  const Ints axes = site.integers("axes", {0, 2, 3});
+  const Moments stats = moments(x, axes.empty() ? iota(0, x.rank()) : axes);
   const Var deviation = x - stats.mean;
-  return cast(deviation / (sqrt(stats.variance) + 1e-9), site.input().dtype());
+  return cast(deviation / (sqrt(stats.variance) + site.real("epsilon", 1e-9F)),
+              site.input().dtype());
 }
 
 inline Results import_lp_normalization(Site& site) {
@@ -35679,8 +37204,7 @@ inline Results import_lp_normalization(Site& site) {
 }
 
 /// The mean of squares over neighbouring channels is a pooling down the rows of an image.
-inline Results import_lrn(Site& site) {
-  const Var x = with_rank(site.input(), 2, max_rank, "the input");
+inline Var local_response(Site& site, Var x) {
   const auto size = static_cast<int>(site.positive("size"));
   const Var image =
       reshape_to(x * x, {extent_of(x, 0), 1, extent_of(x, 1), count_of(x, 2, x.rank())});
@@ -35692,14 +37216,20 @@ inline Results import_lrn(Site& site) {
   return x / pow(base, site.real("beta", 0.75F));
 }
 
+inline Results import_lrn(Site& site) {
+  return rounded_once(with_rank(site.input(), 2, max_rank, "the input"),
+                      [&](Var x) { return local_response(site, x); });
+}
+
 inline constexpr Entry normalization_entries[] = {
     {"BatchNormalization", 7, "epsilon momentum spatial training_mode", import_batch_normalization},
     {"GroupNormalization", 18, "epsilon num_groups stash_type", import_group_normalization},
     {"InstanceNormalization", 1, "epsilon", import_instance_normalization},
     {"LRN", 1, "alpha beta bias size", import_lrn},
-    {"LayerNormalization", 17, "axis epsilon stash_type", import_layer_normalization},
+    // ONNX Runtime's optimiser writes it in any opset, with the meaning that it got in 17.
+    {"LayerNormalization", 1, "axis epsilon stash_type", import_layer_normalization},
     {"LpNormalization", 1, "axis p", import_lp_normalization},
-    {"MeanVarianceNormalization", 9, "axes", import_mean_variance_normalization},
+    {"MeanVarianceNormalization", 9, "axes epsilon", import_mean_variance_normalization},
     {"RMSNormalization", 23, "axis epsilon stash_type", import_rms_normalization},
 };
 
@@ -35771,10 +37301,10 @@ inline Var root_of(Var x, Index p) {
 }
 
 /// A sum over each window is a mean times the window's size, once no window hangs over the edge.
-inline Results import_lp_pool(Site& site) {
+inline Var pooled_norm(Site& site, Var x) {
   const Index p = site.positive("p", 2);
   Geometry geometry = pool_geometry(site);
-  const Var powers = geometry.apply_auto_pad(power_of(site.input(), p), 0);
+  const Var powers = geometry.apply_auto_pad(power_of(x, p), 0);
   const auto pool = [&](const Ints& pads, bool ceiling) {
     return site.graph.add(
         ops::average_pool, {powers},
@@ -35794,13 +37324,19 @@ inline Results import_lp_pool(Site& site) {
   return root_of(means * taps, p);
 }
 
+inline Results import_lp_pool(Site& site) {
+  return rounded_once(site.input(), [&](Var x) { return pooled_norm(site, x); });
+}
+
 inline Var pooled_globally(const Op& op, Var x) {
   return reduce(op, x, iota(2, with_rank(x, 2, max_rank, "the input").rank()), Reduced::keep);
 }
 
 inline Results import_global_lp_pool(Site& site) {
   const Index p = site.positive("p", 2);
-  return root_of(pooled_globally(ops::reduce_sum, power_of(site.input(), p)), p);
+  return rounded_once(site.input(), [&](Var x) {
+    return root_of(pooled_globally(ops::reduce_sum, power_of(x, p)), p);
+  });
 }
 
 inline Results import_max_unpool(Site& site) {
@@ -36001,9 +37537,9 @@ inline Results import_einsum(Site& site) {
 namespace tenon::inline TENON_ISA::detail::importer {
 
 inline Results import_gemm(Site& site) {
-  Var a = with_rank(site.input(0), 2, "A");
+  Var a = site.opset < 29 ? with_rank(site.input(0), 2, "A") : site.input(0);
   Var b = with_rank(site.input(1), 2, "B");
-  if (site.flag("transA")) a = transpose(a);
+  if (site.flag("transA") && a.rank() > 1) a = move_axis(a, -1, -2);
   if (site.flag("transB")) b = transpose(b);
   const Var product = scaled(matmul(a, b), site.real("alpha", 1));
   const double beta = site.real("beta", 1);
@@ -36334,12 +37870,17 @@ inline Var for_direction(Var all, Index direction, Index directions) {
 /// Swaps the first two axes if the node's layout has the batch first.
 inline Var in_layout(Site& site, Var x) { return site.flag("layout") ? move_axis(x, 0, 1) : x; }
 
+/// In 16 bits, the state would gather the rounding errors of every step.
+inline Var precise_input(Site& site, Index i, Index rank) {
+  return at_least_single(with_rank(site.input(i), rank, join("input ", i)));
+}
+
 inline Vec<Var> pass_operands(Site& site, const Op& op, Index direction, Index directions) {
   const auto part = [&](Index i, Index rank) {
-    const Var all = with_rank(site.input(i), rank, join("input ", i));
+    const Var all = precise_input(site, i, rank);
     return for_direction(i >= 5 ? in_layout(site, all) : all, direction, directions);
   };
-  const Var x = in_layout(site, with_rank(site.input(0), 3, "the input"));
+  const Var x = in_layout(site, precise_input(site, 0, 3));
   Vec<Var> operands{x, part(1, 3), part(2, 3)};
   const Index hidden = fixed_extent(operands[2], 1, "the hidden size");
   if (site.integer("hidden_size", hidden) != hidden)
@@ -36379,7 +37920,7 @@ inline Results import_recurrent(Site& site, const Op& op, Span<std::string_view>
     for (Index i = 0; i < usual.size(); ++i)
       if (pass.activations[i].name != usual[i]) pass.has_usual_activations = false;
     if (op == ops::lstm && site.has(7))
-      pass.peepholes = for_direction(with_rank(site.input(7), 2, "'P'"), direction, directions);
+      pass.peepholes = for_direction(precise_input(site, 7, 2), direction, directions);
     passes.push_back(run_direction(site, pass, pass_operands(site, op, direction, directions),
                                    way == "reverse" || direction == 1));
   }
@@ -36388,7 +37929,8 @@ inline Results import_recurrent(Site& site, const Op& op, Span<std::string_view>
     const Index axis = i == 0 ? 1 : 0;
     const Var all = directions == 1 ? unsqueeze(passes[0][i], {axis})
                                     : stack({passes[0][i], passes[1][i]}, axis);
-    results.push_back(site.flag("layout") ? move_axis(all, axis + 1, 0) : all);
+    results.push_back(
+        cast(site.flag("layout") ? move_axis(all, axis + 1, 0) : all, site.input().dtype()));
   }
   return results;
 }
@@ -36546,6 +38088,7 @@ inline Results import_shape(Site& site) {
 }
 
 inline Results import_range(Site& site) {
+  site.ignore("stash_type"); // No element is computed from the one before it.
   Vec<Var> bounds;
   for (Index i = 0; i < 3; ++i) bounds.push_back(as_scalar(site.sizing_input(i)));
   for (Var& bound : bounds) bound = folded(bound);
@@ -36587,7 +38130,7 @@ inline constexpr Entry source_entries[] = {
     {"ConstantOfShape", 9, "value", import_constant_of_shape},
     {"EyeLike", 9, "dtype k", import_eye_like},
     {"OneHot", 9, "axis", import_one_hot},
-    {"Range", 11, "", import_range},
+    {"Range", 11, "stash_type", import_range},
     {"Shape", 1, "end start", import_shape},
     {"Size", 1, "",
      [](Site& site) -> Results {
@@ -36852,8 +38395,7 @@ inline Results import_grid_sample(Site& site) {
   return cast(move_axis(interpolate(widened(x), samples, all_taps), -1, 1), x.dtype());
 }
 
-inline Results import_affine_grid(Site& site) {
-  const Var theta = with_rank(site.input(), 3, "'theta'");
+inline Var affine_grid(Site& site, Var theta) {
   const Var size = with_rank(site.input(1), 1, "'size'");
   const Index axes = fixed_extent(size, 0, "the length of 'size'") - 2;
   if (axes != 2 && axes != 3) fail("'size' must have 4 or 5 elements");
@@ -36868,6 +38410,11 @@ inline Results import_affine_grid(Site& site) {
   }
   const Var points = flatten(stack(homogeneous, -1), -1);
   return reshape_to(matmul(points, transpose(theta)), {element_of(size, 0), space, axes});
+}
+
+inline Results import_affine_grid(Site& site) {
+  return rounded_once(with_rank(site.input(), 3, "'theta'"),
+                      [&](Var theta) { return affine_grid(site, theta); });
 }
 
 /// The points that each region averages along one axis, on axes [region, bin, point].
@@ -37213,6 +38760,11 @@ inline Var cosine_window(Site& site, double constant, double first, double secon
   return cast(wave + cos(angle * 2) * second, site.dtype("output_datatype", DType::f32));
 }
 
+inline Results import_hamming_window(Site& site) {
+  if (site.opset < 29) return cosine_window(site, 25.0 / 46, 21.0 / 46, 0);
+  return cosine_window(site, site.real("alpha", 0.54F), site.real("beta", 0.46F), 0);
+}
+
 inline Results import_mel_weight_matrix(Site& site) {
   const Var bands = size_input(site, 0);
   const Var length = size_input(site, 1);
@@ -37307,8 +38859,7 @@ inline constexpr Entry signal_entries[] = {
     {"BlackmanWindow", 17, "output_datatype periodic",
      [](Site& site) -> Results { return cosine_window(site, 0.42, 0.5, 0.08); }},
     {"DFT", 17, "axis inverse onesided", import_dft},
-    {"HammingWindow", 17, "output_datatype periodic",
-     [](Site& site) -> Results { return cosine_window(site, 25.0 / 46, 21.0 / 46, 0); }},
+    {"HammingWindow", 17, "alpha beta output_datatype periodic", import_hamming_window},
     {"HannWindow", 17, "output_datatype periodic",
      [](Site& site) -> Results { return cosine_window(site, 0.5, 0.5, 0); }},
     {"MelWeightMatrix", 17, "output_datatype", import_mel_weight_matrix},
@@ -37391,11 +38942,13 @@ inline std::string qualified_name(std::string_view domain, std::string_view type
   return canonical_domain(domain).empty() ? std::string(type) : join(domain, '.', type);
 }
 
-/// Zero if the domain is not imported.
+/// The highest that is imported for the domain, or zero.
 inline Index opset_version(const std::vector<proto::Opset>& opsets, std::string_view domain) {
+  Index highest = 0;
   for (const proto::Opset& opset : opsets)
-    if (canonical_domain(opset.domain) == canonical_domain(domain)) return opset.version;
-  return 0;
+    if (canonical_domain(opset.domain) == canonical_domain(domain))
+      highest = greater_of(highest, opset.version);
+  return highest;
 }
 
 class Catalog {
@@ -37594,6 +39147,7 @@ private:
       note(join("opset ", version, ", newer than ", newest_opset), "node", label);
     const std::string known = join(' ', entry.attributes, ' ');
     for (const proto::Attribute& attribute : node.attributes) {
+      if (is_annotation(attribute)) continue;
       const std::string& name = attribute.name;
       if (known.find(join(' ', name, ' ')) == std::string::npos)
         note(join("attribute '", name, "' of ", entry.name), "node", label);
@@ -37639,11 +39193,8 @@ private:
   class Nesting {
   public:
     Nesting(Walk& walk, const std::vector<proto::Node>& nodes) : walk_(walk) {
-      if (walk.depth_ > proto::max_nesting)
-        fail("functions and subgraphs nest more than ", proto::max_nesting, " deep");
-      if (walk.depth_ > 0) walk.expanded_nodes_ += 1 + static_cast<Index>(nodes.size());
-      if (walk.expanded_nodes_ > walk.max_expanded_nodes_)
-        fail("functions and subgraphs expand to more than ", walk.max_expanded_nodes_, " nodes");
+      if (walk.depth_ > 0) walk.expanded_nodes_ += 1 + std::ssize(nodes);
+      walk.require_within_limits(walk.depth_, 0);
       ++walk.depth_;
     }
     Nesting(const Nesting&) = delete;
@@ -37653,6 +39204,27 @@ private:
   private:
     Walk& walk_;
   };
+
+  void require_within_limits(int depth, Index more_nodes) const {
+    if (depth > proto::max_nesting)
+      fail("functions and subgraphs nest more than ", proto::max_nesting, " deep");
+    if (more_nodes > max_expanded_nodes_ - expanded_nodes_)
+      fail("functions and subgraphs expand to more than ", max_expanded_nodes_, " nodes");
+  }
+
+  /// The nodes that a call expands to, outside subgraphs. Counting them refuses a tree of calls
+  /// before the time and memory to build it are spent.
+  Index count_expansion(const proto::Function& function, int depth) {
+    if (const auto [known, is_new] = expansions_.try_emplace(&function, 0); !is_new)
+      return known->second;
+    Index count = 1 + std::ssize(function.nodes);
+    for (const proto::Node& node : function.nodes) {
+      require_within_limits(depth, count);
+      if (Catalog::entry(node) == nullptr)
+        count = lesser(count + count_expansion(*catalog_.function(node), depth + 1), max_elements);
+    }
+    return expansions_[&function] = count;
+  }
 
   template <class Tensor> Var initializer(const Tensor& tensor, const std::string& name) {
     return stored(&tensor, name, true, [&] { return to_array(tensor); });
@@ -37709,7 +39281,8 @@ private:
       context.arguments.emplace(fallback.name, &fallback);
     }
     for (const proto::Attribute& given : node.attributes)
-      if (!known.contains(given.name)) fail("the function has no attribute '", given.name, "'");
+      if (!known.contains(given.name) && !is_annotation(given))
+        fail("the function has no attribute '", given.name, "'");
     return context;
   }
 
@@ -37719,6 +39292,7 @@ private:
       fail("the function '", function.name, "' calls itself");
     if (node.inputs.size() > function.inputs.size())
       fail("there are ", node.inputs.size(), " inputs, but it takes ", function.inputs.size());
+    require_within_limits(depth_, count_expansion(function, depth_));
     const Nesting nesting(*this, function.nodes);
     const Context context = context_of_call(node, function, caller, origin);
     Scope scope(*this, caller.closure, context);
@@ -37736,6 +39310,7 @@ private:
   const proto::Model& model_;
   Catalog catalog_;
   std::vector<const proto::Function*> calls_;
+  std::unordered_map<const proto::Function*, Index> expansions_;
   Index max_expanded_nodes_;
   Index expanded_nodes_ = 0;
   int depth_ = 0;
@@ -38038,6 +39613,7 @@ inline Model parse_model_in(std::string_view bytes, std::shared_ptr<const Source
   // Opsets follow the graph in the file, and were optional before IR version 3.
   if (model.opsets.empty() && model.ir_version >= 3)
     fail("the model imports no operator set: the file may be truncated");
+  if (model.opsets.empty()) model.opsets.push_back({"", 1});
   return model;
 }
 
@@ -38302,8 +39878,7 @@ struct NodeExport {
     for (Index i = 0; i < node.operands.size(); ++i) {
       const Node& source = operand(i);
       if (source.is(ops::literal)) {
-        values.push_back(
-            scratch.literal_from_words(source.dtype, source.shape, source.attributes.list(0)));
+        values.push_back(internals(scratch).copy_literal(source));
       } else {
         values.push_back(scratch.input(join(i), source.dtype, source.shape));
         inputs.push_back(operands[static_cast<std::size_t>(i)]);
@@ -38805,9 +40380,7 @@ inline Vec<Var> conv_as_products(Span<Var> operands, Attributes attributes) {
   const Window window(attributes);
   const Index groups = attributes.integer(3);
   const IntSpan kernel = operands[1].shape().from(2);
-  const Ints before = concatenated({0, 0}, window.pads.first(window.axes()));
-  const Ints after = concatenated({0, 0}, window.pads.from(window.axes()));
-  const Var padded = pad(operands[0], concatenated(before, after));
+  const Var padded = pad(operands[0], window.pads_on_every_axis());
   const Index outputs = operands[1].extent(0);
   const Index inputs = operands[1].extent(1);
   const Var weights = reshape(operands[1], {groups, outputs / groups, inputs, product(kernel)});
@@ -39362,7 +40935,7 @@ private:
     for (const Index word : words)
       if (word != visit_dtype(dtype, [&]<class T>(T) { return to_word(from_word<T>(word)); }))
         in_.refuse("elements of the literal's type");
-    graph.literal_from_words(dtype, shape, words);
+    internals(graph).literal_from_words(dtype, shape, words);
   }
 
   static bool fits_field(std::string_view field, IntSpan words) {
@@ -39383,7 +40956,7 @@ private:
     });
     Vec<Graph> subgraphs;
     next().list("[", "]", [&] { subgraphs.push_back(read(depth + 1)); });
-    graph.add_encoded(op, operands, {words}, subgraphs);
+    internals(graph).add_encoded(op, operands, {words}, subgraphs);
   }
 
   Scanner in_;
@@ -39773,12 +41346,16 @@ namespace tenon::inline TENON_ISA {
 namespace detail {
 namespace importer {
 
-/// Exporters write an unknown size as nothing, as -1, or as "?".
+/// Exporters write these for any size, so two axes that have one need not be equal.
+inline bool names_no_size(std::string_view name) {
+  return name.empty() || name == "?" || name == "*" || name == "-1" || name == "None";
+}
+
 inline Ints declared_shape(Graph& graph, const std::vector<proto::Dimension>& dimensions) {
   Ints shape;
   for (const proto::Dimension& dimension : dimensions) {
     if (dimension.value) shape.push_back(*dimension.value < 0 ? unknown : *dimension.value);
-    else if (dimension.param.empty() || dimension.param == "?") shape.push_back(unknown);
+    else if (names_no_size(dimension.param)) shape.push_back(unknown);
     else shape.push_back(graph.symbol(dimension.param));
   }
   return shape;
@@ -39803,15 +41380,10 @@ inline Var declare_input(Graph& graph, const proto::ValueInfo& input,
   return graph.input(input.name, dtype, shape);
 }
 
-/// An initializer that is also listed as an input is a weight.
 inline void declare_inputs(const proto::Graph& source, Scope& scope,
                            const onnx::LoadOptions& options) {
-  std::unordered_set<std::string_view> weights;
-  for (const auto& tensor : source.initializers) weights.insert(tensor.name);
-  for (const auto& tensor : source.sparse_initializers) weights.insert(tensor.values.name);
-  for (const proto::ValueInfo& input : source.inputs)
-    if (!weights.contains(input.name))
-      scope.define(input.name, declare_input(scope.graph(), input, options));
+  for (const proto::ValueInfo* input : required_inputs(source))
+    scope.define(input->name, declare_input(scope.graph(), *input, options));
   for (const auto& given : options.input_shapes)
     if (!scope.defines(given.first)) fail("the model has no input '", given.first, "'");
 }
@@ -39835,7 +41407,7 @@ inline Graph tidied(const Importer& importer) {
   const Ints uses = count_uses(importer.root);
   for (const NodeId id : importer.root.params())
     if (uses[id] != 0 || !importer.incidental_params.contains(id)) copier.copy(id);
-  copier.for_each_needed([&](NodeId id) { copier.copy(id); });
+  copier.copy_needed();
   copier.copy_outputs();
   return graph;
 }
@@ -40033,13 +41605,6 @@ using namespace patterns;
 inline constexpr Variable dy = variable('d');
 inline constexpr Pattern<1> zero = number(0);
 
-/// x's extents on the axes from `first` up to `last`, each as a list of one int64.
-constexpr Vec<Var> extents_between(Var x, Index first, Index last) {
-  Vec<Var> extents;
-  for (Index axis = first; axis < last; ++axis) extents.push_back(extent_of(x, axis));
-  return extents;
-}
-
 constexpr Var reshape_like(Var value, Var like) {
   if (must_equal(value.shape(), like.shape())) return value;
   return reshape(value, shape_of(like));
@@ -40058,15 +41623,11 @@ constexpr Var sum_if_stretched(Var gradient, Index axis, Var extent) {
   return sum(reshape(gradient, concat(shape, 0)), {axis});
 }
 
-constexpr bool is_unpadded(Attributes window) {
-  const IntSpan pads = Window(window).pads;
-  return pads == Ints::filled(pads.size(), 0).span();
-}
-
 /// Without padding, every window of a max pool hands its share to one pixel. A sum over the pixels
 /// may then as well be over the windows, which are fewer.
 constexpr Var sum_of_gradient(Var gradient, IntSpan axes) {
-  bool sums_windows = gradient->is(ops::max_pool_gradient) && is_unpadded(gradient->attributes);
+  bool sums_windows =
+      gradient->is(ops::max_pool_gradient) && !Window(gradient->attributes).is_padded();
   for (Index axis = 2; axis < gradient.rank(); ++axis)
     sums_windows = sums_windows && axes.contains(axis);
   return sum(sums_windows ? gradient.operand(1) : gradient, axes, Reduced::keep);
@@ -40109,8 +41670,6 @@ constexpr Var slice_between(Var x, Var starts, Var ends, IntSpan axes) {
                                 graph.integers(Ints::filled(axes.size(), 1))});
 }
 
-constexpr Var flipped(Var x, Index axis) { return slice(x, axis, -1, to_end, -1); }
-
 } // namespace tenon::inline TENON_ISA::detail::derivatives
 #endif
 
@@ -40147,7 +41706,7 @@ constexpr Var norm_slope(Match& m) {
 constexpr Var relu_under_pool(Match& m) {
   if (!m[dy]->is(ops::max_pool_gradient) || m[dy]->operands[0] != m.root().id())
     return m.decline("it is not only pooled");
-  const Var pooled = m.graph().add_encoded(ops::max_pool, {m.root()}, m[dy]->attributes);
+  const Var pooled = internals(m.graph()).add_encoded(ops::max_pool, {m.root()}, m[dy]->attributes);
   return rules::with_operand(m[dy], 1, where(pooled <= 0, 0, m[dy].operand(1)));
 }
 
@@ -40381,8 +41940,7 @@ struct Request {
 constexpr Ints shape_for_expansion(Var node, Index operand) {
   constexpr Index most_unrolled = 512;
   Ints shape = node.operand(operand).shape();
-  const bool is_recurrent = node->is(ops::rnn) || node->is(ops::gru) || node->is(ops::lstm);
-  if (is_recurrent && operand == 0 && shape[0] > most_unrolled) shape[0] = unknown;
+  if (is_recurrent(*node->op) && operand == 0 && shape[0] > most_unrolled) shape[0] = unknown;
   return shape;
 }
 
@@ -40397,8 +41955,7 @@ template <class Lazy> constexpr void through_expansion(Backward& step) {
     arguments.push_back(
         add_subgraph_input(function, operand.dtype(), shape_for_expansion(node, i)));
     if (operand->is(ops::literal) && !step.wants(i))
-      arguments[i] = function.literal_from_words(operand.dtype(), operand.shape(),
-                                                 operand->attributes.list(0));
+      arguments[i] = internals(function).copy_literal(operand.graph()[operand.id()]);
     if (node->op->expands_only_when_static && !operand->is_static())
       fail(node->op->name, ": its derivative needs constant sizes");
   }
@@ -40627,7 +42184,7 @@ private:
   constexpr Vec<Var> pull_back_one_trip(Span<Var> arguments, Span<Var> seeds) const {
     Copier copier(body_, arguments[0].graph());
     for (Index i = 0; i < arguments.size(); ++i) copier.bind(body_.inputs()[i], arguments[i]);
-    copier.for_each_needed([&](NodeId id) { copier.copy(id); });
+    copier.copy_needed();
     Vec<Var> outputs;
     for (const Index i : moving_) outputs.push_back(copier[body_.outputs()[i - 1].id]);
     for (const Index i : seeded_items_) outputs.push_back(copier[body_.outputs()[1 + i].id]);
@@ -40657,8 +42214,8 @@ private:
 
 namespace tenon::inline TENON_ISA::detail::derivatives {
 
-/// `transpose(left) * right` or `left * transpose(right)` is the gradient of `operand`. If that is
-/// a transpose itself, the product is made the other way round and so needs no copy.
+/// `left * right`, as the gradient of `operand`. If that is a transpose, the product is made the
+/// other way round and so needs no copy.
 constexpr Var product_for(Var operand, Var left, Var right) {
   const bool is_swapped = operand->is(ops::transpose) && operand.rank() == 2 && left.rank() == 2;
   if (!is_swapped) return matmul(left, right);
@@ -40726,14 +42283,8 @@ struct Sliding {
   constexpr Sliding(Var over, Attributes attributes)
       : image(over), window(attributes), pads(window.pads), groups(attributes.integer(3)) {
     if (are_within(pads, 0)) return;
-    image = pad(image, on_every_axis(window));
+    image = pad(image, window.pads_on_every_axis());
     pads = Ints::filled(pads.size(), 0);
-  }
-
-  /// A window's padding, with none for the batch and the channels.
-  static constexpr Ints on_every_axis(const Window& window) {
-    return concatenated(concatenated({0, 0}, window.pads.first(window.axes())),
-                        concatenated({0, 0}, window.pads.from(window.axes())));
   }
 
   constexpr Var convolved(Var weight) const {
@@ -40756,7 +42307,7 @@ constexpr Var window_sizes(Var pool) {
   const bool rounds_up = attributes.integer(4) != 0;
   const bool counts_padding = attributes.integer(5) != 0;
   const IntSpan kernel = attributes.list(3);
-  if (!rounds_up && (counts_padding || is_unpadded(attributes)))
+  if (!rounds_up && (counts_padding || !window.is_padded()))
     return graph.scalar(pool.dtype(), product(kernel));
 
   const Var one = graph.scalar(pool.dtype(), 1);
@@ -40765,7 +42316,7 @@ constexpr Var window_sizes(Var pool) {
   Var counted = expand(one, concat(plane, 0));
   Ints pads = window.pads;
   if (counts_padding) {
-    counted = pad(counted, Sliding::on_every_axis(window), PadMode::constant, 1);
+    counted = pad(counted, window.pads_on_every_axis(), PadMode::constant, 1);
     pads = Ints::filled(pads.size(), 0);
   }
   for (Index axis = 0; axis < window.axes() && rounds_up; ++axis)
@@ -40792,9 +42343,10 @@ constexpr Var unpool_average(Match& m) {
   return reshape_like(spread_over_windows(shares, ones, m[x], Window(attributes), channels), m[x]);
 }
 
-/// `op` on the matched image and `dy`, with the matched node's window.
+/// `Operator` on the matched image and `dy`, with the matched node's window.
 template <const Op& Operator> constexpr Var at_largest(Match& m) {
-  return m.graph().add_encoded(Operator, {m.root().operand(0), m[dy]}, m.root()->attributes);
+  return internals(m.graph()).add_encoded(Operator, {m.root().operand(0), m[dy]},
+                                          m.root()->attributes);
 }
 
 constexpr Sliding sliding(Match& m, const Variable& image) {
@@ -41256,7 +42808,7 @@ public:
   }
 
   constexpr void run() {
-    for (NodeId id = totals_.size() - 1; id >= 0 && graph_.fault().empty(); --id)
+    for (NodeId id = totals_.size() - 1; id >= 0 && fault_of(graph_).empty(); --id)
       if (graph_[id].op->kind != Op::Kind::leaf) visit({graph_, id});
     graph_.set_origin({});
   }
@@ -41330,7 +42882,8 @@ private:
   constexpr void refuse(Var node) {
     Text place;
     if (!node->name.empty()) place = Text(" at '", node->name, '\'');
-    graph_.refuse("an operator has no derivative", node->op->name, operands_of(node), place);
+    internals(graph_).refuse("an operator has no derivative", node->op->name, operands_of(node),
+                             place);
   }
 
   Graph& graph_;
@@ -41430,7 +42983,7 @@ enum class Derivative : std::uint8_t { grad, vjp, jvp, hvp, jacobian };
 constexpr std::string_view fault_in_name(const Graph& graph, std::string_view name) {
   if (name == "@inputs" || name == "@params") return {};
   const NodeId id = graph.find(name);
-  if (id == no_node) return "no input or weight has this name";
+  if (id == no_node) return "it is not an input or a weight";
   return is_floating(graph[id].dtype) ? "" : "it is not floating-point";
 }
 
@@ -41496,7 +43049,7 @@ constexpr Graph as_function(const Graph& graph) {
   Copier copier(graph, function);
   for (const NodeId id : concatenated(graph.inputs(), graph.params()))
     copier.bind(id, add_subgraph_input(function, graph[id].dtype, graph[id].shape));
-  copier.for_each_needed([&](NodeId id) { copier.copy(id); });
+  copier.copy_needed();
   copier.copy_outputs();
   return function;
 }
@@ -41540,7 +43093,7 @@ private:
   }
 
   constexpr void add_outputs(std::string_view suffix, Span<Var> values) {
-    for (Index i = 0; i < values.size() && graph_.fault().empty(); ++i)
+    for (Index i = 0; i < values.size() && fault_of(graph_).empty(); ++i)
       graph_.output(fresh_name({sources_[i]->name, suffix}), or_zeros(values[i], sources_[i]));
   }
 
@@ -41562,10 +43115,7 @@ private:
 
   /// What to call `as_function(graph_)` with.
   constexpr Vec<Var> leaves() const {
-    Vec<Var> values;
-    for (const NodeId id : concatenated(graph_.inputs(), graph_.params()))
-      values.push_back({graph_, id});
-    return values;
+    return values_at(graph_, concatenated(graph_.inputs(), graph_.params()));
   }
   constexpr Index position_of(Var leaf) const {
     return leaf->payload + (leaf->is(ops::input) ? 0 : graph_.inputs().size());
@@ -41609,7 +43159,7 @@ constexpr Graph with_weights_of(const Graph& original, const Graph& derived) {
   for (const NodeId id : original.params())
     if (const NodeId own = derived.find(original[id].name); own != no_node)
       copier.bind(own, weights.copy(id));
-  copier.for_each_needed([&](NodeId id) { copier.copy(id); });
+  copier.copy_needed();
   copier.copy_outputs();
   return result;
 }
@@ -41657,7 +43207,7 @@ template <Say Name> inline constexpr std::string_view letters_of{Name.text, size
 template <class Net, Derivative Kind, Say... Names> struct Differentiated {
   static constexpr Graph build() {
     Graph graph = Net::build();
-    if (!graph.fault().empty()) return graph;
+    if (!fault_of(graph).empty()) return graph;
     return differentiate(graph, {letters_of<Names>...}, Kind);
   }
 
@@ -41668,8 +43218,8 @@ template <class Net, Derivative Kind, Say... Names> struct Differentiated {
 struct RefusedRecipe {
   static constexpr Graph build() {
     Graph graph;
-    graph.record_faults();
-    graph.refuse("grad", "is invalid", {});
+    internals(graph).record_faults();
+    internals(graph).refuse("grad", "is invalid", {});
     return graph;
   }
 };
@@ -41699,19 +43249,18 @@ template <class Lazy> constexpr bool may_lack_derivative(const Graph& graph) {
 
 template <class Lazy>
 constexpr DerivativeFault find_derivative_fault(Graph graph, NameSpan names, Derivative kind) {
-  if (!graph.fault().empty()) return {};
+  if (!fault_of(graph).empty()) return {};
   for (const std::string_view name : names)
     if (!fault_in_name(graph, name).empty()) return {fault_in_name(graph, name), name};
   if (!may_lack_derivative<Lazy>(graph)) return {};
-  Vec<Var> sources;
-  for (const NodeId id : resolve_names(graph, names)) sources.push_back({graph, id});
+  const Vec<Var> sources = values_at(graph, resolve_names(graph, names));
   Vec<Var> results;
   for (const Graph::Output& output : graph.outputs())
     if (results.empty() || kind == Derivative::jvp) results.push_back({graph, output.id});
-  graph.record_faults();
+  internals(graph).record_faults();
   pull_back<Lazy>(results, results, sources);
-  if (graph.fault().empty()) return {};
-  return {"this operator has no derivative", graph.fault()};
+  if (fault_of(graph).empty()) return {};
+  return {"this operator has no derivative", fault_of(graph)};
 }
 
 template <class Net, Derivative Kind, Say... Names> constexpr auto checked_derivative() {
@@ -41866,8 +43415,7 @@ inline Index inputs_through(const WeightUse& use) {
   if (user.is(ops::matmul)) return shape[shape.size() - 1 - use.position];
   if ((user.is(ops::conv) || user.is(ops::conv_transpose)) && use.position == 1)
     return product(shape.from(1));
-  const bool is_recurrent = user.is(ops::rnn) || user.is(ops::gru) || user.is(ops::lstm);
-  return is_recurrent && (use.position == 1 || use.position == 2) ? user.shape[2] : 0;
+  return is_recurrent(*user.op) && (use.position == 1 || use.position == 2) ? user.shape[2] : 0;
 }
 
 inline bool is_a_scale(const Node& weight, const WeightUse& use) {
@@ -42034,8 +43582,8 @@ constexpr Var cross_entropy(Var scores, Var targets) {
   Ints shape = scores.shape();
   if (!is_floating(targets.dtype()) && shape.size() > 1) shape.erase(1);
   if (!detail::may_equal(targets.shape(), shape))
-    return scores.graph().refuse("cross_entropy", "targets do not fit the scores",
-                                 {scores, targets});
+    return detail::internals(scores.graph())
+        .refuse("cross_entropy", "targets do not fit the scores", {scores, targets});
   if (is_floating(targets.dtype())) return -mean(sum(logarithms * targets, {1}));
   const Var classes = cast(unsqueeze(targets, {1}), DType::i64);
   // A negative class is an error, like any other out of range; it does not count from the end.
@@ -42047,7 +43595,8 @@ constexpr Var cross_entropy(Var scores, Var targets) {
 /// The shapes must be the same: broadcasting here is nearly always a mistake.
 constexpr Var mean_squared_error(Var values, Var targets) {
   if (!detail::may_equal(values.shape(), targets.shape()))
-    return values.graph().refuse("mean_squared_error", "shapes differ", {values, targets});
+    return detail::internals(values.graph())
+        .refuse("mean_squared_error", "shapes differ", {values, targets});
   const Var error = values - targets;
   return mean(error * error);
 }
@@ -42059,7 +43608,7 @@ template <class MakeLoss> constexpr Graph with_loss(const Graph& model, const Ma
   Graph graph = model.empty_like();
   detail::Copier copier(model, graph);
   copier.copy_inputs();
-  copier.for_each_needed([&](NodeId id) { copier.copy(id); });
+  copier.copy_needed();
   graph.output("loss", make_loss(copier[model.outputs()[0].id]));
   copier.copy_outputs();
   return graph;
@@ -42206,12 +43755,11 @@ struct Descent {
   Var step; ///< float64; 1 at the first
 
   /// Sixteen bits would lose the squares of gradients.
-  DType working_type() const { return size_of(weight.dtype()) == 2 ? DType::f32 : weight.dtype(); }
-  Var working(Var value) const { return cast(value, working_type()); }
+  Var working(Var value) const { return cast(value, working_type(weight.dtype())); }
 
   Var state(std::string_view kind) const {
-    return weight.graph().param(Text(optimizer_prefix, kind, '.', weight->name), working_type(),
-                                weight.shape());
+    return weight.graph().param(Text(optimizer_prefix, kind, '.', weight->name),
+                                working_type(weight.dtype()), weight.shape());
   }
 };
 
@@ -42268,7 +43816,7 @@ inline void check_settings(const AdamW& adam) {
 inline void clip_by_norm(Vec<Var>& gradients, double largest) {
   Var squares = gradients[0].graph().scalar(DType::f64, 0);
   for (const Var gradient : gradients) {
-    const Var wide = size_of(gradient.dtype()) == 2 ? cast(gradient, DType::f32) : gradient;
+    const Var wide = cast(gradient, working_type(gradient.dtype()));
     squares = squares + cast(sum(wide * wide), DType::f64);
   }
   const Var factor = min(largest / (sqrt(squares) + 1e-6), 1);
@@ -42304,11 +43852,14 @@ inline Graph with_updates_last(const Graph& model) {
   Copier copier(model, graph);
   copier.copy_inputs();
   for (const NodeId id : model.params()) copier.copy(id);
-  copier.for_each_needed([&](NodeId id) { copier.copy(id); });
+  copier.copy_needed();
   for (const bool updates : {false, true})
     for (const Graph::Output& output : model.outputs())
       if (is_update(output) == updates) graph.output(output.name, copier[output.id]);
   if (graph.outputs().empty() || is_update(graph.outputs()[0])) fail("the graph has no loss");
+  if (const Node& loss = graph[graph.outputs()[0].id]; !loss.is_static() || loss.size() != 1)
+    fail("the loss must be one number, but the first output, '", graph.outputs()[0].name, "', is ",
+         type_text(graph, loss), "; add one with with_loss");
   return graph;
 }
 
@@ -42395,7 +43946,7 @@ inline Graph training_step(const Graph& given, const Optimizer& optimizer,
   Copier copier(backward, step);
   copier.copy_inputs();
   for (const NodeId id : backward.params()) copier.copy(id);
-  copier.for_each_needed([&](NodeId id) { copier.copy(id); });
+  copier.copy_needed();
   const NodeId first_update = step.size();
   const Span<Graph::Output> outputs = backward.outputs();
   Vec<Var> gradients{copier[outputs[0].id]};
@@ -42500,23 +44051,10 @@ public:
   }
 
 private:
-  struct InputType {
-    DType dtype = DType::f32;
-    Ints shape;
-  };
-
   bool is_planned_for(Span<Array> inputs) const {
     if (!plan_) return false;
     for (Index i = 0; i < inputs.size(); ++i)
-      if (!inputs[i].has_value() || inputs[i].dtype() != planned_[i].dtype ||
-          inputs[i].shape() != planned_[i].shape.span())
-        return false;
-    return true;
-  }
-
-  static bool is_fixed(const Graph& graph) {
-    for (NodeId id = 0; id < graph.size(); ++id)
-      if (!graph[id].is_static() || graph[id].op->kind == Op::Kind::dynamic) return false;
+      if (!has_type(inputs[i], planned_[i].dtype, planned_[i].shape)) return false;
     return true;
   }
 
@@ -42525,7 +44063,7 @@ private:
     const Vec<bool> is_signature = Vec<bool>::filled(inputs.size(), false);
     Graph special =
         simplify_bound(specialize(simplify_bound(graph_, {}), inputs, is_signature), {});
-    if (!is_fixed(special)) {
+    if (!has_fixed_sizes(special)) {
       session_.emplace(graph_, SessionOptions{.threads = threads_});
       return;
     }
@@ -42540,7 +44078,7 @@ private:
   Workspace workspace_;
   ConstantCache constants_;
   std::unique_ptr<LoadedPlan> plan_;
-  Vec<InputType> planned_;
+  Vec<ArrayType> planned_;
   std::optional<Session> session_;
 };
 

@@ -279,8 +279,8 @@ TEST_CASE("the backward operators have derivatives too") {
   check_derivatives("max_pool_select", [](Case& t) {
     const Var pooled = random_pool(t, ops::max_pool);
     const Var other = t.input(t.inputs[0].shape());
-    return t.graph.add_encoded(ops::max_pool_select, {pooled.operand(0), other},
-                               pooled->attributes);
+    return detail::internals(t.graph).add_encoded(ops::max_pool_select, {pooled.operand(0), other},
+                                                  pooled->attributes);
   });
 }
 

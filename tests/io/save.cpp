@@ -81,11 +81,11 @@ void add_outputs(Graph& graph, Span<Var> values) {
 
 bool accepts(const Op& op, Span<Var> operands) {
   Graph trial = operands[0].graph();
-  trial.record_faults();
+  detail::internals(trial).record_faults();
   Vec<Var> copies;
   for (const Var operand : operands) copies.push_back({trial, operand.id()});
   trial.add(op, copies);
-  return trial.fault().empty();
+  return detail::fault_of(trial).empty();
 }
 
 Graph elementwise_operators(DType dtype) {
@@ -106,7 +106,7 @@ Graph elementwise_operators(DType dtype) {
 
 void add_movements(Graph& graph, Var x) {
   const Var positions = argmax(x, 3, Reduced::keep);
-  const Var rows = graph.literal_from_words(DType::i32, {1, 1}, {-1});
+  const Var rows = detail::internals(graph).literal_from_words(DType::i32, {1, 1}, {-1});
   add_outputs(graph,
               {shape_of(x), reshape(x, {-1, 5}), expand(x, {3, 1, 1, 1, 1}), transpose(x),
                slice(x, 2, 3, 0, -2), concat({x, x}, 1), gather(x, rows, 2),
@@ -145,8 +145,10 @@ Graph tensor_operators(DType dtype) {
        log_softmax(x), batch_norm(x, channels, channels, channels, tenon::abs(channels)),
        layer_norm(x, columns, columns), rms_norm(x, columns), attention(x, x, x, columns, 0.25)});
   const Var pooled = max_pool(x, {.window = 3, .stride = 2, .pad = 1});
-  add_outputs(graph, {graph.add_encoded(ops::max_pool_gradient, {x, pooled}, pooled->attributes),
-                      graph.add_encoded(ops::max_pool_select, {x, -x}, pooled->attributes),
+  add_outputs(graph, {detail::internals(graph).add_encoded(ops::max_pool_gradient, {x, pooled},
+                                                           pooled->attributes),
+                      detail::internals(graph).add_encoded(ops::max_pool_select, {x, -x},
+                                                           pooled->attributes),
                       graph.add(ops::conv_weight_gradient, {x, pooled},
                                 {Ints{2, 2}, Ints{1, 1, 1, 1}, Ints{1, 1}, 2, Ints{3, 3}})});
   return graph;

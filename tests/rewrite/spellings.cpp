@@ -154,7 +154,8 @@ TEST_CASE("identities hold only for the very number, and never drop a broadcast"
   CHECK(optimized_work(x * 0) == "mul");
   CHECK(optimized_work(x - x) == "sub");
   const Index one = detail::to_word(1.0F);
-  CHECK(optimized_work(x * g.literal_from_words(DType::f32, {2, 1}, {one, one})) == "mul");
+  CHECK(optimized_work(
+            x * detail::internals(g).literal_from_words(DType::f32, {2, 1}, {one, one})) == "mul");
   const Var some = floats(g, "some", {unknown});
   const Var others = floats(g, "others", {unknown});
   CHECK(optimized_work(where(g.scalar(DType::boolean, true), some, others)) == "where");

@@ -189,7 +189,8 @@ TEST_CASE("the gradient of max pooling, with ties and NaN") {
         tenon::floor(trial.operand(trial.shape({2, trial.between(1, 20)}, axes, 5, 6)) * 4 + 3.75));
     const Var forward = max_pool(x, options);
     const Var gradient = trial.operand(forward.shape());
-    trial.check(x.graph().add_encoded(ops::max_pool_gradient, {x, gradient}, forward->attributes));
+    trial.check(detail::internals(x.graph()).add_encoded(ops::max_pool_gradient, {x, gradient},
+                                                         forward->attributes));
   }
 }
 
@@ -205,7 +206,8 @@ TEST_CASE("max pooling and its gradient, with square windows that tile the image
                                      .dilation = seed % 5 == 0 ? 2 : 1,
                                      .rounds_up = trial.between(0, 1) == 0});
     const Var gradient = forward + trial.operand(forward.shape());
-    trial.check(x.graph().add_encoded(ops::max_pool_gradient, {x, gradient}, forward->attributes));
+    trial.check(detail::internals(x.graph()).add_encoded(ops::max_pool_gradient, {x, gradient},
+                                                         forward->attributes));
   }
 }
 

@@ -141,8 +141,10 @@ private:
       starts.push_back(starts.back() + random_.between(0, 2));
     const Ints columns = random_.numbers(starts.back(), 0, grid.columns() - 1);
     operand(0, random_.usual_dtype, {columns.size(), block.rows, block.columns});
-    slot(1).value = random_.graph.literal_from_words(DType::i32, {columns.size()}, columns);
-    slot(2).value = random_.graph.literal_from_words(DType::i32, {starts.size()}, starts);
+    slot(1).value =
+        detail::internals(random_.graph).literal_from_words(DType::i32, {columns.size()}, columns);
+    slot(2).value =
+        detail::internals(random_.graph).literal_from_words(DType::i32, {starts.size()}, starts);
     return add({shape});
   }
 

@@ -64,7 +64,7 @@ TENON_DECL Ints words_of(const Array& value) {
 }
 
 TENON_DECL Var make_literal(Graph& graph, const Array& value) {
-  return graph.literal_from_words(value.dtype(), value.shape(), words_of(value));
+  return internals(graph).literal_from_words(value.dtype(), value.shape(), words_of(value));
 }
 
 TENON_DECL Var instantiate(Graph& scratch, const Graph& owner, const Node& node,
@@ -74,7 +74,8 @@ TENON_DECL Var instantiate(Graph& scratch, const Graph& owner, const Node& node,
     stand_ins.push_back(node.op->decides_shape(i)
                             ? make_literal(scratch, operands[i])
                             : scratch.input(Text(i), operands[i].dtype(), operands[i].shape()));
-  return scratch.add_encoded(*node.op, stand_ins, node.attributes, owner.subgraphs(node));
+  return internals(scratch).add_encoded(*node.op, stand_ins, node.attributes,
+                                        owner.subgraphs(node));
 }
 
 class ReferenceCall final : public DynamicCall {

@@ -55,7 +55,8 @@ constexpr void verify_node(const Graph& graph, NodeId id, Copier& copier) {
 
 /// Raises an `Error` that names the first fault in `graph` or its subgraphs.
 constexpr void verify(const Graph& graph) {
-  if (!graph.fault().empty()) detail::fail("the graph was refused: ", graph.fault());
+  if (!detail::fault_of(graph).empty())
+    detail::fail("the graph was refused: ", detail::fault_of(graph));
   Graph fresh = graph.empty_like();
   detail::Copier copier(graph, fresh);
   for (NodeId id = 0; id < graph.size(); ++id) {

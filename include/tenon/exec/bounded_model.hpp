@@ -10,7 +10,7 @@ namespace detail {
 template <class Net, Bound... Bounds> struct Padded {
   static constexpr Graph build() {
     Graph graph = Net::build();
-    if (!graph.fault().empty()) return graph;
+    if (!fault_of(graph).empty()) return graph;
     return pad_to_bounds(simplify(graph), {Bounds...});
   }
 };

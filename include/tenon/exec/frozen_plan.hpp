@@ -178,7 +178,7 @@ public:
 template <Index Capacity>
 constexpr FrozenPlan<Capacity> freeze(Graph graph, const PlanOptions& options) {
   FrozenPlan<Capacity> frozen{};
-  if (!graph.fault().empty()) return frozen;
+  if (!fault_of(graph).empty()) return frozen;
   const Vec<SparseParam> sparse = sparse_params(graph);
   const Plan plan = make_plan(graph, options);
   for (const Step& step : plan.prologue) frozen.add_step(plan, step);

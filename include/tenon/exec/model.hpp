@@ -20,7 +20,7 @@ template <class Net, ModelOptions Options> struct Compiled {
 
   template <Index Capacity> static constexpr FrozenPlan<Capacity> freeze() {
     const Graph graph = Net::build();
-    if (!graph.fault().empty()) return FrozenPlan<Capacity>{};
+    if (!fault_of(graph).empty()) return FrozenPlan<Capacity>{};
     return detail::freeze<Capacity>(simplify(graph, Options.rewrites),
                                     {.kernels = Options.kernels});
   }

@@ -22,7 +22,7 @@ inline Graph specialize_subgraph(const Graph& subgraph, const Node& node, Span<V
     const Text name("in", i, '_', static_cast<Index>(given->hash >> 1U));
     copier.bind(id, special.input(name, type.dtype, type.shape));
     if (given->is(ops::literal) && i + 1 >= first_invariant_operand(node))
-      copier.bind(id, special.literal_from_words(type.dtype, type.shape, type.attributes.list(0)));
+      copier.bind(id, internals(special).copy_literal(type));
   }
   copier.for_each_needed([&](NodeId id) {
     const Node& inner = subgraph[id];
@@ -39,7 +39,7 @@ inline Var add_specialized_control(const Graph& owner, const Node& node, Span<Va
   Vec<Graph> subgraphs;
   for (const Graph& subgraph : owner.subgraphs(node))
     subgraphs.push_back(specialize_subgraph(subgraph, node, operands));
-  return operands[0].graph().add_encoded(*node.op, operands, node.attributes, subgraphs);
+  return internals(operands[0].graph()).add_encoded(*node.op, operands, node.attributes, subgraphs);
 }
 
 /// The body with one more input, which its trips are counted from.

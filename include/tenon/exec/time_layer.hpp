@@ -21,7 +21,7 @@ Graph layer_alone(const Graph& graph, const WeightedLayer& layer, const MakeWeig
   else shape[shape.size() - 2 + layer.side] = weight.extent(1);
   Vec<Var> operands{alone.input("x", node.dtype, shape)};
   operands.insert(layer.side, as_operand(layer, weight));
-  alone.output("y", alone.add_encoded(*node.op, operands, node.attributes));
+  alone.output("y", internals(alone).add_encoded(*node.op, operands, node.attributes));
   return alone;
 }
 

@@ -17,13 +17,18 @@ struct ProbeResult {
 };
 
 template <class Build, class... Signatures> constexpr Var build_alone(Graph& graph) {
-  graph.record_faults();
+  internals(graph).record_faults();
   const Var operands[] = {graph.input(Text(graph.size()), Signatures::dtype, Signatures::shape)...};
   return build_with<Build>(operands);
 }
 
 constexpr ProbeResult probe_result(Var result) {
-  return {result.graph().refuser(), result.graph().fault(), result.dtype(), result.shape(), {}, 0};
+  return {GraphInternals::refuser(result.graph()),
+          fault_of(result.graph()),
+          result.dtype(),
+          result.shape(),
+          {},
+          0};
 }
 
 /// Follows the views from the graph's input to `result`.
@@ -45,8 +50,8 @@ template <class Build, class Signature, class Steps> struct ViewProbe {
     Graph graph;
     const Var result = build_alone<Build, Signature>(graph);
     Layout layout{0, Signature::shape, items_of<Steps>};
-    if (graph.fault().empty() && !follow_views(result, layout))
-      graph.refuse("reshape", "a strided view needs a copy", {});
+    if (fault_of(graph).empty() && !follow_views(result, layout))
+      internals(graph).refuse("reshape", "a strided view needs a copy", {});
     ProbeResult found = probe_result(result);
     found.strides = layout.strides.span();
     found.offset = layout.offset;

@@ -19,8 +19,8 @@ template <class X> constexpr void output(Graph& graph, std::string_view name, co
     if (Var(value).has_value()) return graph.output(name, value);
   }
   // A compile error has been reported. Marking the graph keeps `Model` from adding another.
-  graph.record_faults();
-  graph.refuse("output", "is invalid", {});
+  detail::internals(graph).record_faults();
+  detail::internals(graph).refuse("output", "is invalid", {});
 }
 
 namespace detail {
@@ -40,7 +40,7 @@ template <class Function> struct Declared {
     Graph graph;
     if constexpr (std::is_void_v<decltype(Function{}(graph))>) Function{}(graph);
     else add_outputs(graph, Function{}(graph));
-    if (!graph.fault().empty()) return graph;
+    if (!fault_of(graph).empty()) return graph;
     if (graph.outputs().empty()) fail("the graph has no outputs");
     GraphInternals::order_weights_by_use(graph);
     return graph;

@@ -37,7 +37,7 @@ template <bool IsLstm, Index Result> struct Recurrent {
     Var all;
     if constexpr (IsLstm) all = tenon::lstm(steps, weight, recurrence, bias, state...);
     else all = tenon::gru(steps, weight, recurrence, bias, state...);
-    if (!x.graph().fault().empty()) return x;
+    if (!fault_of(x.graph()).empty()) return x;
     return Result == 0 && x.rank() == 2 ? all.result(1) : all.result(Result);
   }
 };

@@ -27,7 +27,7 @@ template <class Extents> struct Reshape : ViewBuild {
       Index axis = 0;
       while (axis < x.rank() && !must_equal(x.extent(axis), extent)) ++axis;
       if (is_symbolic(extent) && axis == x.rank())
-        return x.graph().refuse("reshape", "element count changes", {x});
+        return internals(x.graph()).refuse("reshape", "element count changes", {x});
       extents.push_back(is_symbolic(extent) ? extent_of(x, axis) : x.graph().integers({extent}));
     }
     return tenon::reshape(x, tenon::concat(extents, 0));
@@ -39,7 +39,7 @@ template <class Extents> struct Broadcast : ViewBuild {
     const Var result = tenon::expand(x, items_of<Extents>);
     return result.shape() == items_of<Extents>
                ? result
-               : x.graph().refuse("broadcast", "shapes do not broadcast", {x});
+               : internals(x.graph()).refuse("broadcast", "shapes do not broadcast", {x});
   }
 };
 
@@ -53,7 +53,7 @@ template <Index... Order> struct Transpose : ViewBuild {
 template <Index Axis, Index Start, Index End, Index Step> struct Slice : ViewBuild {
   static constexpr Var build(Var x) {
     const Var part = tenon::slice(x, Axis, Start, End, Step);
-    if (!x.graph().fault().empty()) return part;
+    if (!fault_of(x.graph()).empty()) return part;
     const auto is_inside = [extent = x.extent(Axis)](Index bound) {
       return bound >= -extent && bound <= extent;
     };
@@ -61,7 +61,7 @@ template <Index Axis, Index Start, Index End, Index Step> struct Slice : ViewBui
         part.extent(Axis) == 0 && End != to_end &&
         absolute_axis(Start, x.extent(Axis)) != absolute_axis(End, x.extent(Axis));
     if (is_inside(Start) && (End == to_end || is_inside(End)) && !is_backward) return part;
-    return x.graph().refuse("slice", "bounds are out of range", {x});
+    return internals(x.graph()).refuse("slice", "bounds are out of range", {x});
   }
 };
 
@@ -84,7 +84,7 @@ template <Index Axis> struct Gather {
 struct FillLike {
   static constexpr Var build(Var x, Var element) {
     if (element.dtype() != x.dtype())
-      return x.graph().refuse("full_like", "element types differ", {x, element});
+      return internals(x.graph()).refuse("full_like", "element types differ", {x, element});
     return tenon::expand(element, shape_of(x));
   }
 };

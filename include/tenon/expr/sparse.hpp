@@ -65,9 +65,11 @@ constexpr Var with_literal_pattern(Var values, Span<MatrixPlace> places, IntSpan
   }
   Var sorted = reshape(values, {places.size(), 1, 1});
   if (order != iota(0, order.size())) sorted = gather(sorted, graph.integers(order));
-  const Var column_list = graph.literal_from_words(DType::i32, {columns.size()}, columns);
-  return block_sparse(sorted, column_list,
-                      graph.literal_from_words(DType::i32, {row_starts.size()}, row_starts), shape);
+  const Var column_list =
+      internals(graph).literal_from_words(DType::i32, {columns.size()}, columns);
+  return block_sparse(
+      sorted, column_list,
+      internals(graph).literal_from_words(DType::i32, {row_starts.size()}, row_starts), shape);
 }
 
 } // namespace detail
@@ -118,7 +120,8 @@ constexpr SparseValue<T, SparseFormat{}, Rows, Columns> sparse_constant(Graph& g
     words.push_back(detail::to_word(elements[i]));
     places.push_back({i / Columns, i % Columns});
   }
-  const Var values = graph.literal_from_words(dtype_of<T>, {words.size(), 1, 1}, words);
+  const Var values =
+      detail::internals(graph).literal_from_words(dtype_of<T>, {words.size(), 1, 1}, words);
   return SparseValue<T, SparseFormat{}, Rows, Columns>(
       detail::with_literal_pattern(values, places, {Rows, Columns}));
 }

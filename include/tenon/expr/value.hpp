@@ -82,7 +82,7 @@ constexpr Value<T, Extents...> constant(Graph& graph, Span<T> elements) {
   Ints words;
   for (const T element : elements) words.push_back(detail::to_word(element));
   return Value<T, Extents...>(
-      graph.literal_from_words(dtype_of<T>, detail::span_of<Extents...>, words));
+      detail::internals(graph).literal_from_words(dtype_of<T>, detail::span_of<Extents...>, words));
 }
 
 namespace detail {

@@ -14,7 +14,7 @@ namespace tenon::inline TENON_ISA {
 
 namespace detail {
 struct VarFamily;
-struct GraphInternals;
+class GraphInternals;
 
 /// The contents of integer tensors up to this size are followed through shape rules.
 inline constexpr Index max_traced_size = 2 * Index{max_rank};
@@ -106,8 +106,6 @@ public:
     return weight;
   }
 
-  /// A small constant kept in the graph; see `detail::to_word`.
-  constexpr Var literal_from_words(DType dtype, IntSpan shape, IntSpan words);
   template <Element T> constexpr Var scalar(DType dtype, T value) {
     return literal_from_words(dtype, {}, {detail::to_word(dtype, value)});
   }
@@ -122,8 +120,6 @@ public:
     const Ints words = detail::encode(attributes);
     return add_encoded(op, operands, {words}, subgraphs);
   }
-  constexpr Var add_encoded(const Op& op, Span<Var> operands, Attributes attributes,
-                            Span<Graph> subgraphs = {});
 
   constexpr void output(std::string_view name, Var value, IntSpan declared_shape = {}) {
     require_own(value, "output");
@@ -179,16 +175,6 @@ public:
     return graph;
   }
 
-  /// Reports, as a failed shape rule does, that `user` cannot take these operands.
-  constexpr Var refuse(std::string_view user, std::string_view fault, Span<Var> operands,
-                       std::string_view details = {});
-
-  /// Makes a failed shape rule set `fault()` instead of raising, so that a `static_assert` can
-  /// report it. The graph is of no other use afterwards.
-  constexpr void record_faults() { records_faults_ = true; }
-  constexpr std::string_view fault() const { return fault_; }
-  constexpr std::string_view refuser() const { return refuser_; }
-
 private:
   friend detail::GraphInternals;
 
@@ -204,6 +190,11 @@ private:
       detail::fail(user, ": an operand is not a value of this graph");
   }
 
+  constexpr Var literal_from_words(DType dtype, IntSpan shape, IntSpan words);
+  constexpr Var add_encoded(const Op& op, Span<Var> operands, Attributes attributes,
+                            Span<Graph> subgraphs);
+  constexpr Var refuse(std::string_view user, std::string_view fault, Span<Var> operands,
+                       std::string_view details);
   constexpr Var add_named(const Op& op, std::string_view name, DType dtype, IntSpan shape,
                           Index payload);
   constexpr Var add_results(Node node, const Inference& inference);

@@ -5,7 +5,36 @@
 
 namespace tenon::inline TENON_ISA::detail {
 
-struct GraphInternals {
+class GraphInternals {
+public:
+  constexpr explicit GraphInternals(Graph& graph) : graph_(graph) {}
+
+  /// A small constant kept in the graph; see `to_word`.
+  constexpr Var literal_from_words(DType dtype, IntSpan shape, IntSpan words) const {
+    return graph_.literal_from_words(dtype, shape, words);
+  }
+
+  constexpr Var copy_literal(const Node& literal) const {
+    return literal_from_words(literal.dtype, literal.shape, literal.attributes.list(0));
+  }
+
+  constexpr Var add_encoded(const Op& op, Span<Var> operands, Attributes attributes,
+                            Span<Graph> subgraphs = {}) const {
+    return graph_.add_encoded(op, operands, attributes, subgraphs);
+  }
+
+  /// Reports, as a failed shape rule does, that `user` cannot take these operands.
+  constexpr Var refuse(std::string_view user, std::string_view fault, Span<Var> operands,
+                       std::string_view details = {}) const {
+    return graph_.refuse(user, fault, operands, details);
+  }
+
+  /// Makes a failed shape rule set a fault instead of raising, so that a `static_assert` can report
+  /// it. The graph is of no other use afterwards.
+  constexpr void record_faults() const { graph_.records_faults_ = true; }
+  static constexpr std::string_view fault(const Graph& graph) { return graph.fault_; }
+  static constexpr std::string_view refuser(const Graph& graph) { return graph.refuser_; }
+
   // Compilers differ in which argument of `f(input(...), input(...))` they evaluate first. These
   // two keep that out of the order of a declared graph's inputs and weights.
 
@@ -51,6 +80,12 @@ struct GraphInternals {
       graph.nodes_.set_payload(id, next++);
     }
   }
+
+private:
+  Graph& graph_;
 };
+
+constexpr GraphInternals internals(Graph& graph) { return GraphInternals(graph); }
+constexpr std::string_view fault_of(const Graph& graph) { return GraphInternals::fault(graph); }
 
 } // namespace tenon::inline TENON_ISA::detail

@@ -100,13 +100,13 @@ public:
 
 private:
   constexpr Var copy_operation(NodeId id, Span<Graph> subgraphs) {
-    return target.add_encoded(*source[id].op, operands(id), source[id].attributes, subgraphs);
+    return internals(target).add_encoded(*source[id].op, operands(id), source[id].attributes,
+                                         subgraphs);
   }
 
   constexpr Var copy_leaf(const Node& node) {
     if (node.is(ops::input)) return target.input(node.name, node.dtype, node.shape);
-    if (node.is(ops::literal))
-      return target.literal_from_words(node.dtype, node.shape, node.attributes.list(0));
+    if (node.is(ops::literal)) return internals(target).copy_literal(node);
     if (node.is(ops::result)) return (*this)[node.operands[0]].result(node.attributes.integer(0));
     if (source.value_of(node).has_value()) return target.param(node.name, source.value_of(node));
     return target.param(node.name, node.dtype, node.shape);

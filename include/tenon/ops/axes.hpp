@@ -49,7 +49,7 @@ constexpr Var select_axes(Var x, IntSpan axes) {
 constexpr bool check_axes(std::string_view user, Var x, Ints& axes, Index rank) {
   Inference check(nullptr, {}, {}, {});
   if (require_axes(check, axes, rank)) return true;
-  x.graph().refuse(user, check.fault(), {x});
+  internals(x.graph()).refuse(user, check.fault(), {x});
   return false;
 }
 
@@ -72,7 +72,7 @@ constexpr Var squeeze(Var x, Ints axes) {
   for (Index axis = 0; axis < x.rank(); ++axis) {
     if (!axes.contains(axis)) kept.push_back(axis);
     else if (!detail::may_equal(x.extent(axis), 1))
-      return x.graph().refuse("squeeze", "extent is not 1", {x});
+      return detail::internals(x.graph()).refuse("squeeze", "extent is not 1", {x});
   }
   return detail::select_axes(x, kept);
 }
@@ -80,7 +80,8 @@ constexpr Var squeeze(Var x, Ints axes) {
 /// A matrix whose rows count the axes before `axis`.
 constexpr Var flatten(Var x, Index axis = 1) {
   axis = detail::absolute_axis(axis, x.rank());
-  if (axis < 0 || axis > x.rank()) return x.graph().refuse("flatten", "axis is out of range", {x});
+  if (axis < 0 || axis > x.rank())
+    return detail::internals(x.graph()).refuse("flatten", "axis is out of range", {x});
   return reshape(x, concat({detail::extent_product(x, detail::iota(0, axis)),
                             detail::extent_product(x, detail::iota(axis, x.rank()))},
                            0));
@@ -91,7 +92,7 @@ namespace detail {
 /// Shapes a vector with one element for each channel so that it broadcasts along axis 1 of `like`.
 constexpr Var along_channels(Var vector, Var like) {
   if (vector.rank() != 1 || like.rank() < 2 || !may_equal(vector.extent(0), like.extent(1)))
-    return like.graph().refuse("bias", "needs one value a channel", {vector, like});
+    return internals(like.graph()).refuse("bias", "needs one value a channel", {vector, like});
   return unsqueeze(vector, iota(1, like.rank() - 1));
 }
 

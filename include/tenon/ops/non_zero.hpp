@@ -36,7 +36,8 @@ constexpr Var non_zero(Var x) { return x.graph().add(ops::non_zero, {x}); }
 
 /// The slices of x along `axis` for which the vector `keep` is true.
 constexpr Var compress(Var x, Var keep, Index axis = 0) {
-  if (keep.rank() != 1) return x.graph().refuse("compress", "mask must be a vector", {x, keep});
+  if (keep.rank() != 1)
+    return detail::internals(x.graph()).refuse("compress", "mask must be a vector", {x, keep});
   return gather(x, reshape(non_zero(keep), IntSpan{-1}), axis);
 }
 

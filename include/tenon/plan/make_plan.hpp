@@ -36,8 +36,9 @@ constexpr Graph expand_for_kernels(const Graph& graph) {
     if (is_widened(node)) {
       Vec<Var> operands = copier.operands(id);
       for (Var& operand : operands) operand = tenon::cast(operand, DType::f32);
-      copier.bind(id, tenon::cast(copier.target.add_encoded(*node.op, operands, node.attributes),
-                                  node.dtype));
+      copier.bind(
+          id, tenon::cast(internals(copier.target).add_encoded(*node.op, operands, node.attributes),
+                          node.dtype));
     } else if (needs_expansion(graph, node)) {
       copier.bind_results(id, node.op->expand(copier.operands(id), node.attributes));
     } else {

@@ -78,7 +78,8 @@ constexpr void copy_passing_sparse(Copier& copier, NodeId id, IntSpan arguments)
   for (const Graph& body : graph.subgraphs(node))
     bodies.push_back(taking_sparse(body, graph, node, arguments));
   copier.bind_results(
-      id, results_of(copier.target.add_encoded(*node.op, operands, node.attributes, bodies)));
+      id, results_of(
+              internals(copier.target).add_encoded(*node.op, operands, node.attributes, bodies)));
 }
 
 constexpr void pass_sparse_arguments(Graph& graph) {

@@ -54,8 +54,8 @@ constexpr Var claim_sparse_product(const Copier& copier, const Node& node, Index
   const Var sparse = copier[weight];
   const auto add = [&](const Op& op, Var x, IntSpan window, bool is_transposed, IntSpan result) {
     const Ints words = concatenated(window, encode({sparse.shape(), is_transposed, result}));
-    return copier.target.add_encoded(
-        op, {x, sparse.operand(0), sparse.operand(1), sparse.operand(2)}, {words});
+    return internals(copier.target)
+        .add_encoded(op, {x, sparse.operand(0), sparse.operand(1), sparse.operand(2)}, {words});
   };
   const Var x = copier[node.operands[1 - side]];
   if (node.is(ops::conv)) return add(sparse_conv, x, node.attributes.words, false, node.shape);

@@ -104,7 +104,7 @@ private:
       operands.push_back({target_, settle(operand, 1, depth + 1)});
       has_changed = has_changed || operands.back().id() != operand;
     }
-    if (has_changed) id = target_.add_encoded(*node.op, operands, node.attributes).id();
+    if (has_changed) id = internals(target_).add_encoded(*node.op, operands, node.attributes).id();
     usage_.retain(id, held);
     for (const Var& operand : operands) usage_.release(operand.id());
     return id;

@@ -223,7 +223,7 @@ private:
     child = term + 1;
     for (int i = 0; i < term->operands; ++i, child += child->size)
       if (child->kind == Term::Kind::number) operands[i] = graph_.scalar(dtype, child->value);
-    return graph_.add_encoded(*term->op, operands, inherited_attributes(*term->op));
+    return internals(graph_).add_encoded(*term->op, operands, inherited_attributes(*term->op));
   }
 
   constexpr Attributes inherited_attributes(const Op& op) const {

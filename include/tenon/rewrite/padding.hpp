@@ -169,7 +169,7 @@ private:
       return {translate_reduction(node, reduction, operands)};
     if (node.is(ops::scatter_elements)) return {translate_scatter(node, operands)};
     mask_operands(node, operands);
-    return results_of(target_.add_encoded(*node.op, operands, node.attributes));
+    return results_of(internals(target_).add_encoded(*node.op, operands, node.attributes));
   }
 
   /// A list of sizes holds the bounds where it decides a shape, and the lengths where it is data.
@@ -188,7 +188,7 @@ private:
     for (const Graph& body : source_.subgraphs(node))
       bodies.push_back(pad_to_bounds(body, bounds_));
     operands.append(lengths_);
-    return results_of(target_.add_encoded(*node.op, operands, node.attributes, bodies));
+    return results_of(internals(target_).add_encoded(*node.op, operands, node.attributes, bodies));
   }
 
   constexpr Var translate_reduction(const Node& node, Reduction reduction,
@@ -216,8 +216,8 @@ private:
     indices = masked(indices, index_shape, axis, static_cast<double>(spare));
     Ints pads = Ints::filled(2 * node.rank(), 0);
     pads[node.rank() + axis] = 1;
-    return slice(target_.add_encoded(*node.op, {pad(operands[0], pads), indices, operands[2]},
-                                     node.attributes),
+    return slice(internals(target_).add_encoded(
+                     *node.op, {pad(operands[0], pads), indices, operands[2]}, node.attributes),
                  axis, 0, spare);
   }
 

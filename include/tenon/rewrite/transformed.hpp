@@ -9,7 +9,7 @@ namespace detail {
 template <class Inner, class Function> struct Transformed {
   static constexpr Graph build() {
     Graph graph = Inner::build();
-    if (!graph.fault().empty()) return graph;
+    if (!fault_of(graph).empty()) return graph;
     return Function{}(graph);
   }
 

@@ -14,8 +14,8 @@ constexpr Var cross_entropy(Var scores, Var targets) {
   Ints shape = scores.shape();
   if (!is_floating(targets.dtype()) && shape.size() > 1) shape.erase(1);
   if (!detail::may_equal(targets.shape(), shape))
-    return scores.graph().refuse("cross_entropy", "targets do not fit the scores",
-                                 {scores, targets});
+    return detail::internals(scores.graph())
+        .refuse("cross_entropy", "targets do not fit the scores", {scores, targets});
   if (is_floating(targets.dtype())) return -mean(sum(logarithms * targets, {1}));
   const Var classes = cast(unsqueeze(targets, {1}), DType::i64);
   // A negative class is an error, like any other out of range; it does not count from the end.
@@ -27,7 +27,8 @@ constexpr Var cross_entropy(Var scores, Var targets) {
 /// The shapes must be the same: broadcasting here is nearly always a mistake.
 constexpr Var mean_squared_error(Var values, Var targets) {
   if (!detail::may_equal(values.shape(), targets.shape()))
-    return values.graph().refuse("mean_squared_error", "shapes differ", {values, targets});
+    return detail::internals(values.graph())
+        .refuse("mean_squared_error", "shapes differ", {values, targets});
   const Var error = values - targets;
   return mean(error * error);
 }

@@ -116,8 +116,7 @@ struct NodeExport {
     for (Index i = 0; i < node.operands.size(); ++i) {
       const Node& source = operand(i);
       if (source.is(ops::literal)) {
-        values.push_back(
-            scratch.literal_from_words(source.dtype, source.shape, source.attributes.list(0)));
+        values.push_back(internals(scratch).copy_literal(source));
       } else {
         values.push_back(scratch.input(join(i), source.dtype, source.shape));
         inputs.push_back(operands[static_cast<std::size_t>(i)]);

@@ -146,7 +146,7 @@ private:
     for (const Index word : words)
       if (word != visit_dtype(dtype, [&]<class T>(T) { return to_word(from_word<T>(word)); }))
         in_.refuse("elements of the literal's type");
-    graph.literal_from_words(dtype, shape, words);
+    internals(graph).literal_from_words(dtype, shape, words);
   }
 
   static bool fits_field(std::string_view field, IntSpan words) {
@@ -167,7 +167,7 @@ private:
     });
     Vec<Graph> subgraphs;
     next().list("[", "]", [&] { subgraphs.push_back(read(depth + 1)); });
-    graph.add_encoded(op, operands, {words}, subgraphs);
+    internals(graph).add_encoded(op, operands, {words}, subgraphs);
   }
 
   Scanner in_;

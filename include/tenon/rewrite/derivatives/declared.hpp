@@ -11,7 +11,7 @@ template <Say Name> inline constexpr std::string_view letters_of{Name.text, size
 template <class Net, Derivative Kind, Say... Names> struct Differentiated {
   static constexpr Graph build() {
     Graph graph = Net::build();
-    if (!graph.fault().empty()) return graph;
+    if (!fault_of(graph).empty()) return graph;
     return differentiate(graph, {letters_of<Names>...}, Kind);
   }
 
@@ -22,8 +22,8 @@ template <class Net, Derivative Kind, Say... Names> struct Differentiated {
 struct RefusedRecipe {
   static constexpr Graph build() {
     Graph graph;
-    graph.record_faults();
-    graph.refuse("grad", "is invalid", {});
+    internals(graph).record_faults();
+    internals(graph).refuse("grad", "is invalid", {});
     return graph;
   }
 };
@@ -53,7 +53,7 @@ template <class Lazy> constexpr bool may_lack_derivative(const Graph& graph) {
 
 template <class Lazy>
 constexpr DerivativeFault find_derivative_fault(Graph graph, NameSpan names, Derivative kind) {
-  if (!graph.fault().empty()) return {};
+  if (!fault_of(graph).empty()) return {};
   for (const std::string_view name : names)
     if (!fault_in_name(graph, name).empty()) return {fault_in_name(graph, name), name};
   if (!may_lack_derivative<Lazy>(graph)) return {};
@@ -61,10 +61,10 @@ constexpr DerivativeFault find_derivative_fault(Graph graph, NameSpan names, Der
   Vec<Var> results;
   for (const Graph::Output& output : graph.outputs())
     if (results.empty() || kind == Derivative::jvp) results.push_back({graph, output.id});
-  graph.record_faults();
+  internals(graph).record_faults();
   pull_back<Lazy>(results, results, sources);
-  if (graph.fault().empty()) return {};
-  return {"this operator has no derivative", graph.fault()};
+  if (fault_of(graph).empty()) return {};
+  return {"this operator has no derivative", fault_of(graph)};
 }
 
 template <class Net, Derivative Kind, Say... Names> constexpr auto checked_derivative() {

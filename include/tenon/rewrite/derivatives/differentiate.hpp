@@ -124,7 +124,7 @@ private:
   }
 
   constexpr void add_outputs(std::string_view suffix, Span<Var> values) {
-    for (Index i = 0; i < values.size() && graph_.fault().empty(); ++i)
+    for (Index i = 0; i < values.size() && fault_of(graph_).empty(); ++i)
       graph_.output(fresh_name({sources_[i]->name, suffix}), or_zeros(values[i], sources_[i]));
   }
 

@@ -40,7 +40,7 @@ constexpr Var norm_slope(Match& m) {
 constexpr Var relu_under_pool(Match& m) {
   if (!m[dy]->is(ops::max_pool_gradient) || m[dy]->operands[0] != m.root().id())
     return m.decline("it is not only pooled");
-  const Var pooled = m.graph().add_encoded(ops::max_pool, {m.root()}, m[dy]->attributes);
+  const Var pooled = internals(m.graph()).add_encoded(ops::max_pool, {m.root()}, m[dy]->attributes);
   return rules::with_operand(m[dy], 1, where(pooled <= 0, 0, m[dy].operand(1)));
 }
 

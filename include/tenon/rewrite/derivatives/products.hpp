@@ -136,7 +136,8 @@ constexpr Var unpool_average(Match& m) {
 
 /// `Operator` on the matched image and `dy`, with the matched node's window.
 template <const Op& Operator> constexpr Var at_largest(Match& m) {
-  return m.graph().add_encoded(Operator, {m.root().operand(0), m[dy]}, m.root()->attributes);
+  return internals(m.graph()).add_encoded(Operator, {m.root().operand(0), m[dy]},
+                                          m.root()->attributes);
 }
 
 constexpr Sliding sliding(Match& m, const Variable& image) {

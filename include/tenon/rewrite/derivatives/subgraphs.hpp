@@ -103,8 +103,7 @@ template <class Lazy> constexpr void through_expansion(Backward& step) {
     arguments.push_back(
         add_subgraph_input(function, operand.dtype(), shape_for_expansion(node, i)));
     if (operand->is(ops::literal) && !step.wants(i))
-      arguments[i] = function.literal_from_words(operand.dtype(), operand.shape(),
-                                                 operand->attributes.list(0));
+      arguments[i] = internals(function).copy_literal(operand.graph()[operand.id()]);
     if (node->op->expands_only_when_static && !operand->is_static())
       fail(node->op->name, ": its derivative needs constant sizes");
   }

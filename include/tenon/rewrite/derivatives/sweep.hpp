@@ -51,7 +51,7 @@ public:
   }
 
   constexpr void run() {
-    for (NodeId id = totals_.size() - 1; id >= 0 && graph_.fault().empty(); --id)
+    for (NodeId id = totals_.size() - 1; id >= 0 && fault_of(graph_).empty(); --id)
       if (graph_[id].op->kind != Op::Kind::leaf) visit({graph_, id});
     graph_.set_origin({});
   }
@@ -125,7 +125,8 @@ private:
   constexpr void refuse(Var node) {
     Text place;
     if (!node->name.empty()) place = Text(" at '", node->name, '\'');
-    graph_.refuse("an operator has no derivative", node->op->name, operands_of(node), place);
+    internals(graph_).refuse("an operator has no derivative", node->op->name, operands_of(node),
+                             place);
   }
 
   Graph& graph_;

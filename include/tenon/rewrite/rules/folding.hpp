@@ -126,7 +126,7 @@ constexpr Ints with_padding(Match& m) {
 
 constexpr Var fold_pad_into_conv(Match& m) {
   const Ints words = with_padding(m);
-  return words.empty() ? Var() : m.graph().add_encoded(ops::conv, {m[x], m[w]}, {words});
+  return words.empty() ? Var() : internals(m.graph()).add_encoded(ops::conv, {m[x], m[w]}, {words});
 }
 
 constexpr Var fold_pad_into_pool(Match& m) {
@@ -145,7 +145,7 @@ constexpr Var fold_pad_into_pool(Match& m) {
       return m.decline("the pool's own padding does not count");
     words.back() = 1;
   }
-  return m.graph().add_encoded(*root->op, {m[x]}, attributes);
+  return internals(m.graph()).add_encoded(*root->op, {m[x]}, attributes);
 }
 
 inline constexpr auto weighted = once(as(p, node(is_product, varying(x), fixed(w))));

@@ -35,7 +35,8 @@ constexpr Var as_layer_norm(Match& m) {
   const Index axis = attributes.integer(0);
   if (first_of_trailing(m[s], m[x]) != axis || !is_static(m[x].shape().from(axis)))
     return m.decline("the means are over different axes");
-  return m.graph().add_encoded(ops::layer_norm, {m[x], m[w], neutral(m[x], axis, 0)}, attributes);
+  return internals(m.graph()).add_encoded(ops::layer_norm, {m[x], m[w], neutral(m[x], axis, 0)},
+                                          attributes);
 }
 
 /// Makes `m[w]` the norm's operand at `Position`.

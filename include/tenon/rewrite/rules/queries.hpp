@@ -52,7 +52,7 @@ inline constexpr auto biased_product = either(any_product, once(any_product + fi
 
 /// The operator of `model`, with its attributes, on other operands.
 constexpr Var reapply(Var model, Span<Var> operands) {
-  return model.graph().add_encoded(*model->op, operands, model->attributes);
+  return internals(model.graph()).add_encoded(*model->op, operands, model->attributes);
 }
 
 constexpr Var with_operand(Var model, Index position, Var operand) {

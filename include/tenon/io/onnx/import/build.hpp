@@ -51,7 +51,7 @@ public:
       if (!operands.back()->is(ops::literal)) return value;
     }
     const Var result =
-        fold_literals(value.graph().add_encoded(*node.op, operands, node.attributes));
+        fold_literals(internals(value.graph()).add_encoded(*node.op, operands, node.attributes));
     return folded_[value.id()] = result->is(ops::literal) ? result : value;
   }
 

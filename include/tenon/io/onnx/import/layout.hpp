@@ -103,7 +103,8 @@ inline Results import_split(Site& site) {
 /// Spreads amounts for some axes, before and then after, over all axes.
 inline Var pads_for_all_axes(Var pads, Var axes, Index rank) {
   Graph& graph = pads.graph();
-  const Var none = graph.literal_from_words(DType::i64, {2, rank}, Ints::filled(2 * rank, 0));
+  const Var none =
+      internals(graph).literal_from_words(DType::i64, {2, rank}, Ints::filled(2 * rank, 0));
   const Var places = stack({axes, axes}, 0);
   const Var amounts = reshape(pads, shape_of(places));
   return folded(as_vector(scatter_elements(none, places, amounts, 1)));

@@ -63,8 +63,7 @@ public:
   /// `value`, of this graph or any around it, as a value of this one.
   Var reach(Var value) {
     if (&value.graph() == &graph) return value;
-    if (value->is(ops::literal))
-      return graph.literal_from_words(value.dtype(), value.shape(), value->attributes.list(0));
+    if (value->is(ops::literal)) return internals(graph).copy_literal(value.graph()[value.id()]);
     const Var outside = outer_->reach(value);
     const auto [entry, is_new] = inputs_.try_emplace(outside.id());
     if (is_new) {

@@ -32,8 +32,8 @@ struct Value {
 
 /// Packs items of that type and rank.
 inline Value pack(Graph& graph, Span<Var> items, DType dtype, Index rank) {
-  Vec<Var> elements{graph.literal_from_words(dtype, {0}, {})};
-  Vec<Var> shapes{graph.literal_from_words(DType::i64, {0, rank}, {})};
+  Vec<Var> elements{internals(graph).literal_from_words(dtype, {0}, {})};
+  Vec<Var> shapes{internals(graph).literal_from_words(DType::i64, {0, rank}, {})};
   for (const Var item : items) {
     elements.push_back(as_vector(with_rank(item, rank, "an item of the sequence")));
     shapes.push_back(unsqueeze(shape_of(item), {0}));
