@@ -38,6 +38,8 @@ Arrays = list[NDArray[Any]]
 TOLERANCE = 1e-3
 FLOAT64_TOLERANCE = 1e-7  # ONNX keeps attributes such as epsilon in float32
 
+PACKING = {"packed at load": [], "packed in each run": ["--no-prepack"]}
+
 
 def make_model(name: str) -> tuple[nn.Module, Tensor, Tensor]:
     """The network, its input, and the weights of its output."""
@@ -79,8 +81,7 @@ def pytorch_megabytes(name: str) -> float:
     return resident_megabytes("VmHWM") - before + weights
 
 
-def tenon_megabytes(command: list[str]) -> float:
-    """The whole process, loading included."""
+def peak_megabytes(command: list[str]) -> float:
     timed = ["/usr/bin/time", "--format", "%M", *command]
     return int(subprocess.run(timed, check=True, capture_output=True).stderr.split()[-1]) / 1024
 
@@ -143,24 +144,28 @@ class Comparison:
         forward = load_onnxruntime(self.model, self.inputs[:1], 1)
         times = [
             (
-                json.loads(self.call(*bench))["median_us"],
+                *(json.loads(self.call(*bench, *flags))["median_us"] for flags in PACKING.values()),
                 time_peer(lambda: backward(self.net, self.image, self.cotangent), seconds),
                 time_peer(forward, seconds),
             )
             for _ in range(rounds)
         ]
-        ours, pytorch, runtime = (min(t) / 1000 for t in zip(*times, strict=True))
-        print(
-            f"{self.name}: forward and backward {ours:.1f} ms; "
-            f"PyTorch {pytorch:.1f} ms, {pytorch / ours:.2f} times as long; "
-            f"{ours / runtime:.2f} times ONNX Runtime's forward, {runtime:.1f} ms"
-        )
+        *both, pytorch, runtime = (min(t) / 1000 for t in zip(*times, strict=True))
+        for packing, ours in zip(PACKING, both, strict=True):
+            print(
+                f"{self.name}, {packing}: forward and backward {ours:.1f} ms; "
+                f"PyTorch {pytorch:.1f} ms, {pytorch / ours:.2f} times as long; "
+                f"{ours / runtime:.2f} times ONNX Runtime's forward, {runtime:.1f} ms"
+            )
 
     def weigh(self) -> None:
-        ours = tenon_megabytes([self.tenon, "run", *self.arguments, "-o", str(self.folder)])
+        idle = peak_megabytes([self.tenon, "--version"])
+        run = [self.tenon, "run", *self.arguments, "-o", str(self.folder)]
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             pytorch = pool.apply(pytorch_megabytes, (self.name,))
-        print(f"{self.name}: peak memory {ours:.0f} MiB; PyTorch {pytorch:.0f} MiB")
+        for packing, flags in PACKING.items():
+            ours = peak_megabytes([*run, *flags]) - idle
+            print(f"{self.name}, {packing}: peak memory {ours:.0f} MiB; PyTorch {pytorch:.0f} MiB")
 
 
 def pytorch_cnn_step() -> Run:

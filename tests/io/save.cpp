@@ -9,6 +9,7 @@
 #include <tenon/runtime.hpp>
 
 #include "io/samples.hpp"
+#include "support/arrays.hpp"
 #include "support/random_graph.hpp"
 
 using namespace tenon;
@@ -314,6 +315,18 @@ TEST_CASE("a file of format version 1 loads, and a newer one is refused") {
   proto::Model model = proto::read_model(path);
   model.metadata[1].value = "2";
   CHECK_REFUSED(import_model(model), "a newer Tenon, in format version 2");
+}
+
+TEST_CASE("the gradient of a sparse convolution in format version 1 loads whole") {
+  // Of a pooled 1x1 convolution of stride 2, whose weights are 2, 5 and -3 at [0,1], [2,3] and
+  // [3,2].
+  const Graph graph = onnx::load(samples::path("format_version_1_sparse_gradient.onnx"));
+  CHECK(to_text(graph).view().find("float32[4,4,1,1] sparse 2x2") != std::string_view::npos);
+  const Array x = Array::of<float>({1, 4, 1, 3}, {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11});
+  const Vec<Array> results = Session(graph).run({x});
+  support::check_close(results[0].view(), Array::of<float>({1, 4, 1, 1}, {10, 0, 55, -18}).view());
+  support::check_close(results[2].view(),
+                       Array::of<float>({2, 2, 2}, {2, 5, 0, 3, 8, 11, 6, 9}).view());
 }
 
 TEST_CASE("a graph that cannot be saved leaves the old file") {

@@ -13,7 +13,8 @@
 #include <tenon/io/file.hpp>
 #include <tenon/io/npy.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ISA {
+namespace detail {
 
 struct MainOptions {
   Vec<const char*> inputs;
@@ -103,17 +104,20 @@ void run_main(const MainOptions& options, Weights (*weights)(),
               static_cast<long long>(latency.runs));
 }
 
+} // namespace detail
+
 /// Returns the exit status, which means what the `tenon` command's does.
 template <class Model> int model_main(int argc, char** argv, Weights (*weights)()) {
-  MainOptions options;
+  detail::MainOptions options;
   if (!parse_main_options({argv, argc}, options)) {
     (void)std::fprintf(stderr, "usage: %s [-i FILE.npy]... [-o DIR] [--bench [--seconds S]]\n",
                        argv[0]);
     return 2;
   }
   const auto run = [&] {
-    run_main<Model>(options, weights, std::make_integer_sequence<Index, Model::input_count>{},
-                    std::make_integer_sequence<Index, Model::output_count>{});
+    detail::run_main<Model>(options, weights,
+                            std::make_integer_sequence<Index, Model::input_count>{},
+                            std::make_integer_sequence<Index, Model::output_count>{});
   };
 #ifdef __cpp_exceptions
   try {
@@ -128,4 +132,4 @@ template <class Model> int model_main(int argc, char** argv, Weights (*weights)(
   return 0;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ISA

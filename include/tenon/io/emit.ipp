@@ -87,7 +87,7 @@ inline std::string main_text(const std::string& name) {
 )",
               "#include \"", name, ".hpp\"\n\n#include <tenon/bench/model_main.hpp>\n", R"(
 int main(int argc, char** argv) {
-  return tenon::detail::model_main<)",
+  return tenon::model_main<)",
               name, "::Model>(argc, argv, ", name, "::load_weights);\n}\n");
 }
 
