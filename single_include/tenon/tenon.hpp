@@ -304,7 +304,11 @@ inline std::atomic<Index> memory_in_use = 0;
 /// The machine's memory, or the container's share of it.
 inline Index installed_memory() {
   Index bytes = Index{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
-  if (std::FILE* const file = std::fopen("/sys/fs/cgroup/memory.max", "re")) {
+  // Versions 2 and 1 of control groups.
+  for (const char* const path :
+       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
+    std::FILE* const file = std::fopen(path, "re");
+    if (file == nullptr) continue;
     char text[32] = {};
     const Index share =
         std::fgets(text, sizeof text, file) == nullptr ? 0 : std::strtoll(text, nullptr, 10);
@@ -4551,6 +4555,184 @@ inline constexpr bool is_invalid = std::is_base_of_v<Invalid, std::remove_cvref_
 } // namespace tenon::inline TENON_ISA::detail
 // From a graph with static shapes to its plan.
 
+// Scaled dot-product attention.
+
+// Matrix products.
+
+namespace tenon::inline TENON_ISA {
+namespace detail {
+
+constexpr IntSpan batch_shape(IntSpan matrices) { return matrices.first(matrices.size() - 2); }
+
+constexpr void infer_matmul(Inference& in) {
+  const IntSpan a = in[0].shape;
+  const IntSpan b = in[1].shape;
+  if (!require_same_dtype(in, 2) ||
+      !in.require(in[0].dtype != DType::boolean, "needs numbers, not bool") ||
+      !in.require(a.size() >= 2 && b.size() >= 2, "needs vectors or matrices") ||
+      !in.require(may_equal(a.back(), b[b.size() - 2]), "inner extents differ"))
+    return;
+  Ints batch = batch_shape(a);
+  if (require_broadcast(in, batch, batch_shape(b)))
+    in.result(in[0].dtype, concatenated(batch, {a[a.size() - 2], b.back()}));
+}
+
+inline void reference_matmul(const Call& call) {
+  const ArrayView a = call.operands[0];
+  const ArrayView b = call.operands[1];
+  const ArrayView result = call.results[0];
+  const Index rows = a.shape[a.rank() - 2];
+  const Index depth = a.shape.back();
+  const Index columns = b.shape.back();
+  with_wide_type(a.dtype, [&]<class Wide>(Wide) {
+    for (Position batch(batch_shape(result.shape)); batch; ++batch) {
+      const Index a_start = batch.flat_in(batch_shape(a.shape)) * rows * depth;
+      const Index b_start = batch.flat_in(batch_shape(b.shape)) * depth * columns;
+      for (Index at = 0; at < rows * columns; ++at) {
+        Wide total = 0;
+        for (Index k = 0; k < depth; ++k)
+          total = wrapping_add(
+              total, wrapping_multiply(a.get<Wide>(a_start + at / columns * depth + k),
+                                       b.get<Wide>(b_start + k * columns + at % columns)));
+        result.set(batch.flat() * rows * columns + at, total);
+      }
+    }
+  });
+}
+
+} // namespace detail
+
+namespace ops {
+/// Both operands have at least two axes; those before the last two broadcast.
+inline constexpr Op matmul{.name = "matmul",
+                           .min_operands = 2,
+                           .infer = detail::infer_matmul,
+                           .reference = detail::reference_matmul};
+} // namespace ops
+
+namespace detail {
+
+struct MatmulBuild {
+  static constexpr const Op& op = ops::matmul;
+
+  static constexpr Var build(Var a, Var b) {
+    const Var left = a.rank() == 1 ? unsqueeze(a, {0}) : a;
+    const Var right = b.rank() == 1 ? unsqueeze(b, {1}) : b;
+    Ints added;
+    if (a.rank() == 1) added.push_back(-2);
+    if (b.rank() == 1) added.push_back(-1);
+    return squeeze(a.graph().add(op, {left, right}), added);
+  }
+};
+
+} // namespace detail
+
+/// NumPy's `matmul`: a vector is a row on the left and a column on the right.
+template <detail::Operand A, detail::Operand B>
+TENON_INLINE constexpr detail::Applied<detail::MatmulBuild, A, B> matmul(A&& a, B&& b) {
+  return detail::apply_to<detail::MatmulBuild>(static_cast<A&&>(a), static_cast<B&&>(b));
+}
+
+/// `x * transpose(weight) + bias`, with the weight laid out [outputs, inputs] as in PyTorch.
+constexpr Var linear(Var x, Var weight) { return matmul(x, transpose(weight)); }
+constexpr Var linear(Var x, Var weight, Var bias) { return linear(x, weight) + bias; }
+
+} // namespace tenon::inline TENON_ISA
+// Softmax and its logarithm.
+
+namespace tenon::inline TENON_ISA {
+namespace detail {
+
+constexpr void infer_softmax(Inference& in) {
+  if (require_floating(in) && require_axis(in, in.attributes.integer(0), in[0].rank()))
+    in.result(in[0].dtype, in[0].shape);
+}
+
+template <bool Logarithm>
+constexpr Vec<Var> expand_softmax(Span<Var> operands, Attributes attributes) {
+  const Ints axis{attributes.integer(0)};
+  const Var shifted = operands[0] - amax(operands[0], axis, Reduced::keep);
+  const Var powers = exp(shifted);
+  const Var total = sum(powers, axis, Reduced::keep);
+  return {Logarithm ? shifted - log(total) : powers / total};
+}
+
+} // namespace detail
+
+namespace ops {
+inline constexpr Op softmax{.name = "softmax",
+                            .kind = Op::Kind::composite,
+                            .attributes = "axis",
+                            .infer = detail::infer_softmax,
+                            .expand = detail::expand_softmax<false>};
+inline constexpr Op log_softmax{.name = "log_softmax",
+                                .kind = Op::Kind::composite,
+                                .attributes = "axis",
+                                .infer = detail::infer_softmax,
+                                .expand = detail::expand_softmax<true>};
+} // namespace ops
+
+constexpr Var softmax(Var x, Index axis = -1) {
+  return x.graph().add(ops::softmax, {x}, {detail::absolute_axis(axis, x.rank())});
+}
+constexpr Var log_softmax(Var x, Index axis = -1) {
+  return x.graph().add(ops::log_softmax, {x}, {detail::absolute_axis(axis, x.rank())});
+}
+
+} // namespace tenon::inline TENON_ISA
+
+namespace tenon::inline TENON_ISA {
+namespace detail {
+
+constexpr void infer_attention(Inference& in) {
+  const IntSpan query = in[0].shape;
+  const IntSpan key = in[1].shape;
+  const IntSpan value = in[2].shape;
+  if (!require_floating(in) || !require_same_dtype(in, in.count()) ||
+      !in.require(query.size() >= 2 && key.size() >= 2 && value.size() >= 2, "needs matrices") ||
+      !in.require(may_equal(query.back(), key.back()), "query and key widths differ") ||
+      !in.require(may_equal(key[key.size() - 2], value[value.size() - 2]),
+                  "key and value counts differ"))
+    return;
+  const Index queries = query[query.size() - 2];
+  Ints batch = batch_shape(query);
+  if (!require_broadcast(in, batch, batch_shape(key)) ||
+      !require_broadcast(in, batch, batch_shape(value)))
+    return;
+  if (in.count() == 4 &&
+      !require_broadcast_to(in, in[3].shape, concatenated(batch, {queries, key[key.size() - 2]})))
+    return;
+  in.result(in[0].dtype, concatenated(batch, {queries, value.back()}));
+}
+
+constexpr Vec<Var> expand_attention(Span<Var> operands, Attributes attributes) {
+  const Var scores = matmul(operands[0], transpose(operands[1])) * attributes.real(0);
+  return {
+      matmul(tenon::softmax(operands.size() == 4 ? scores + operands[3] : scores), operands[2])};
+}
+
+} // namespace detail
+
+namespace ops {
+/// (query [..., L, E], key [..., S, E], value [..., S, V], and optionally a mask that is added to
+/// the scaled scores [..., L, S]).
+inline constexpr Op attention{.name = "attention",
+                              .kind = Op::Kind::composite,
+                              .min_operands = 3,
+                              .max_operands = 4,
+                              .attributes = "scale.",
+                              .infer = detail::infer_attention,
+                              .expand = detail::expand_attention};
+} // namespace ops
+
+constexpr Var attention(Var query, Var key, Var value, double scale) {
+  return query.graph().add(ops::attention, {query, key, value}, {scale});
+}
+constexpr Var attention(Var query, Var key, Var value, Var mask, double scale) {
+  return query.graph().add(ops::attention, {query, key, value, mask}, {scale});
+}
+
+} // namespace tenon::inline TENON_ISA
 // Convolution and its transpose, over any number of spatial axes. A bias is a separate addition,
 // which the planner fuses.
 
@@ -4678,6 +4860,9 @@ inline Index tap_source(const Window& window, IntSpan space, const Position& out
 
 namespace tenon::inline TENON_ISA {
 namespace detail {
+
+/// A convolution of so few channels is a network's stem, and reads its image in either layout.
+inline constexpr Index most_stem_planes = 4;
 
 constexpr bool require_conv_operands(Inference& in, const Window& window, Index lowest_pad) {
   return require_same_dtype(in, 2) &&
@@ -4914,180 +5099,6 @@ constexpr Var max_pool(Var x, const PoolOptions& options = {}) {
 }
 constexpr Var average_pool(Var x, const PoolOptions& options = {}) {
   return detail::add_pool(ops::average_pool, x, options, options.counts_padding);
-}
-
-} // namespace tenon::inline TENON_ISA
-// Softmax, its logarithm, and attention.
-
-// Matrix products.
-
-namespace tenon::inline TENON_ISA {
-namespace detail {
-
-constexpr IntSpan batch_shape(IntSpan matrices) { return matrices.first(matrices.size() - 2); }
-
-constexpr void infer_matmul(Inference& in) {
-  const IntSpan a = in[0].shape;
-  const IntSpan b = in[1].shape;
-  if (!require_same_dtype(in, 2) ||
-      !in.require(in[0].dtype != DType::boolean, "needs numbers, not bool") ||
-      !in.require(a.size() >= 2 && b.size() >= 2, "needs vectors or matrices") ||
-      !in.require(may_equal(a.back(), b[b.size() - 2]), "inner extents differ"))
-    return;
-  Ints batch = batch_shape(a);
-  if (require_broadcast(in, batch, batch_shape(b)))
-    in.result(in[0].dtype, concatenated(batch, {a[a.size() - 2], b.back()}));
-}
-
-inline void reference_matmul(const Call& call) {
-  const ArrayView a = call.operands[0];
-  const ArrayView b = call.operands[1];
-  const ArrayView result = call.results[0];
-  const Index rows = a.shape[a.rank() - 2];
-  const Index depth = a.shape.back();
-  const Index columns = b.shape.back();
-  with_wide_type(a.dtype, [&]<class Wide>(Wide) {
-    for (Position batch(batch_shape(result.shape)); batch; ++batch) {
-      const Index a_start = batch.flat_in(batch_shape(a.shape)) * rows * depth;
-      const Index b_start = batch.flat_in(batch_shape(b.shape)) * depth * columns;
-      for (Index at = 0; at < rows * columns; ++at) {
-        Wide total = 0;
-        for (Index k = 0; k < depth; ++k)
-          total = wrapping_add(
-              total, wrapping_multiply(a.get<Wide>(a_start + at / columns * depth + k),
-                                       b.get<Wide>(b_start + k * columns + at % columns)));
-        result.set(batch.flat() * rows * columns + at, total);
-      }
-    }
-  });
-}
-
-} // namespace detail
-
-namespace ops {
-/// Both operands have at least two axes; those before the last two broadcast.
-inline constexpr Op matmul{.name = "matmul",
-                           .min_operands = 2,
-                           .infer = detail::infer_matmul,
-                           .reference = detail::reference_matmul};
-} // namespace ops
-
-namespace detail {
-
-struct MatmulBuild {
-  static constexpr const Op& op = ops::matmul;
-
-  static constexpr Var build(Var a, Var b) {
-    const Var left = a.rank() == 1 ? unsqueeze(a, {0}) : a;
-    const Var right = b.rank() == 1 ? unsqueeze(b, {1}) : b;
-    Ints added;
-    if (a.rank() == 1) added.push_back(-2);
-    if (b.rank() == 1) added.push_back(-1);
-    return squeeze(a.graph().add(op, {left, right}), added);
-  }
-};
-
-} // namespace detail
-
-/// NumPy's `matmul`: a vector is a row on the left and a column on the right.
-template <detail::Operand A, detail::Operand B>
-TENON_INLINE constexpr detail::Applied<detail::MatmulBuild, A, B> matmul(A&& a, B&& b) {
-  return detail::apply_to<detail::MatmulBuild>(static_cast<A&&>(a), static_cast<B&&>(b));
-}
-
-/// `x * transpose(weight) + bias`, with the weight laid out [outputs, inputs] as in PyTorch.
-constexpr Var linear(Var x, Var weight) { return matmul(x, transpose(weight)); }
-constexpr Var linear(Var x, Var weight, Var bias) { return linear(x, weight) + bias; }
-
-} // namespace tenon::inline TENON_ISA
-
-namespace tenon::inline TENON_ISA {
-namespace detail {
-
-constexpr void infer_softmax(Inference& in) {
-  if (require_floating(in) && require_axis(in, in.attributes.integer(0), in[0].rank()))
-    in.result(in[0].dtype, in[0].shape);
-}
-
-template <bool Logarithm>
-constexpr Vec<Var> expand_softmax(Span<Var> operands, Attributes attributes) {
-  const Ints axis{attributes.integer(0)};
-  const Var shifted = operands[0] - amax(operands[0], axis, Reduced::keep);
-  const Var powers = exp(shifted);
-  const Var total = sum(powers, axis, Reduced::keep);
-  return {Logarithm ? shifted - log(total) : powers / total};
-}
-
-} // namespace detail
-
-namespace ops {
-inline constexpr Op softmax{.name = "softmax",
-                            .kind = Op::Kind::composite,
-                            .attributes = "axis",
-                            .infer = detail::infer_softmax,
-                            .expand = detail::expand_softmax<false>};
-inline constexpr Op log_softmax{.name = "log_softmax",
-                                .kind = Op::Kind::composite,
-                                .attributes = "axis",
-                                .infer = detail::infer_softmax,
-                                .expand = detail::expand_softmax<true>};
-} // namespace ops
-
-constexpr Var softmax(Var x, Index axis = -1) {
-  return x.graph().add(ops::softmax, {x}, {detail::absolute_axis(axis, x.rank())});
-}
-constexpr Var log_softmax(Var x, Index axis = -1) {
-  return x.graph().add(ops::log_softmax, {x}, {detail::absolute_axis(axis, x.rank())});
-}
-
-namespace detail {
-
-constexpr void infer_attention(Inference& in) {
-  const IntSpan query = in[0].shape;
-  const IntSpan key = in[1].shape;
-  const IntSpan value = in[2].shape;
-  if (!require_floating(in) || !require_same_dtype(in, in.count()) ||
-      !in.require(query.size() >= 2 && key.size() >= 2 && value.size() >= 2, "needs matrices") ||
-      !in.require(may_equal(query.back(), key.back()), "query and key widths differ") ||
-      !in.require(may_equal(key[key.size() - 2], value[value.size() - 2]),
-                  "key and value counts differ"))
-    return;
-  const Index queries = query[query.size() - 2];
-  Ints batch = batch_shape(query);
-  if (!require_broadcast(in, batch, batch_shape(key)) ||
-      !require_broadcast(in, batch, batch_shape(value)))
-    return;
-  if (in.count() == 4 &&
-      !require_broadcast_to(in, in[3].shape, concatenated(batch, {queries, key[key.size() - 2]})))
-    return;
-  in.result(in[0].dtype, concatenated(batch, {queries, value.back()}));
-}
-
-constexpr Vec<Var> expand_attention(Span<Var> operands, Attributes attributes) {
-  const Var scores = matmul(operands[0], transpose(operands[1])) * attributes.real(0);
-  return {
-      matmul(tenon::softmax(operands.size() == 4 ? scores + operands[3] : scores), operands[2])};
-}
-
-} // namespace detail
-
-namespace ops {
-/// (query [..., L, E], key [..., S, E], value [..., S, V], and optionally a mask that is added to
-/// the scaled scores [..., L, S]).
-inline constexpr Op attention{.name = "attention",
-                              .kind = Op::Kind::composite,
-                              .min_operands = 3,
-                              .max_operands = 4,
-                              .attributes = "scale.",
-                              .infer = detail::infer_attention,
-                              .expand = detail::expand_attention};
-} // namespace ops
-
-constexpr Var attention(Var query, Var key, Var value, double scale) {
-  return query.graph().add(ops::attention, {query, key, value}, {scale});
-}
-constexpr Var attention(Var query, Var key, Var value, Var mask, double scale) {
-  return query.graph().add(ops::attention, {query, key, value, mask}, {scale});
 }
 
 } // namespace tenon::inline TENON_ISA
@@ -11595,65 +11606,12 @@ inline constexpr Lowering attention_lowering{accepts_attention, lower_attention}
 
 // Branches and loops. Their subgraphs are closed: what they use from outside is an operand.
 
-namespace tenon::inline TENON_ISA {
-namespace detail {
+// Runs branches and loops, one subgraph call at a time.
 
-/// The most that can be said of a shape that is either `a` or `b`, which have one rank.
-constexpr Ints either_shape(IntSpan a, IntSpan b) {
-  Ints shape = a;
-  for (Index axis = 0; axis < a.size(); ++axis)
-    if (a[axis] != b[axis]) shape[axis] = unknown;
-  return shape;
-}
+namespace tenon::inline TENON_ISA::detail {
 
 constexpr const Node& output_of(const Graph& graph, Index i) {
   return graph[graph.outputs()[i].id];
-}
-
-constexpr bool is_single(const Node& node, DType dtype) {
-  return node.dtype == dtype && may_equal(node.size(), 1);
-}
-
-/// Checks that the last inputs of `body` can take the operands from `first` on.
-constexpr bool require_arguments(Inference& in, const Graph& body, Index first, Index own_inputs) {
-  if (!in.require(body.inputs().size() == own_inputs + in.count() - first,
-                  "subgraph takes other operands"))
-    return false;
-  for (Index i = first; i < in.count(); ++i) {
-    const Node& input = body[body.inputs()[own_inputs + i - first]];
-    if (!in.require(input.dtype == in[i].dtype && may_equal(input.shape, in[i].shape),
-                    "subgraph takes other operands"))
-      return false;
-  }
-  return true;
-}
-
-constexpr void infer_if_else(Inference& in) {
-  if (!in.require(in.subgraphs.size() == 2, "needs two branches") ||
-      !in.require(is_single(in[0], DType::boolean), "condition must be one bool") ||
-      !require_arguments(in, in.subgraphs[0], 1, 0) ||
-      !require_arguments(in, in.subgraphs[1], 1, 0) ||
-      !in.require(in.subgraphs[0].outputs().size() == in.subgraphs[1].outputs().size(),
-                  "branches differ in result count"))
-    return;
-  for (Index i = 0; i < in.subgraphs[0].outputs().size(); ++i) {
-    const Node& a = output_of(in.subgraphs[0], i);
-    const Node& b = output_of(in.subgraphs[1], i);
-    if (!in.require(a.dtype == b.dtype && a.rank() == b.rank(), "branches differ in type or rank"))
-      return;
-    in.result(a.dtype, either_shape(a.shape, b.shape));
-  }
-}
-
-constexpr bool require_loop_signature(Inference& in, Index carried) {
-  if (!in.require(in.subgraphs.size() == 1, "needs one body")) return false;
-  const Graph& body = in.subgraphs[0];
-  return in.require(is_single(in[0], DType::i64), "trip count must be one int64") &&
-         in.require(is_single(in[1], DType::boolean), "condition must be one bool") &&
-         require_arguments(in, body, 2, 1) &&
-         in.require(carried >= 0 && carried <= in.count() - 2 && carried < body.outputs().size(),
-                    "body gives too few results") &&
-         in.require(is_single(output_of(body, 0), DType::boolean), "condition must be one bool");
 }
 
 /// What a scanned result is when the body never runs.
@@ -11661,39 +11619,6 @@ constexpr Ints empty_stack_shape(IntSpan item) {
   Ints shape{0};
   for (const Index extent : item) shape.push_back(is_symbolic(extent) ? 0 : extent);
   return shape;
-}
-
-/// The results of a loop that are not items.
-constexpr bool infer_carried(Inference& in) {
-  const Index carried = in.attributes.integer(0);
-  if (!require_loop_signature(in, carried)) return false;
-  const Graph& body = in.subgraphs[0];
-  for (Index i = 0; i < carried; ++i) {
-    const Node& next = output_of(body, 1 + i);
-    if (!in.require(next.dtype == in[2 + i].dtype &&
-                        may_equal(next.shape, body[body.inputs()[1 + i]].shape),
-                    "body changes a carried type"))
-      return false;
-    in.result(next.dtype, either_shape(in[2 + i].shape, next.shape));
-  }
-  return true;
-}
-
-constexpr void infer_loop(Inference& in) {
-  if (!infer_carried(in)) return;
-  const Index carried = in.attributes.integer(0);
-  const Graph& body = in.subgraphs[0];
-  const bool never_breaks = in[1].has_integers() && in[1].traced[0] != 0 &&
-                            output_of(body, 0).has_integers() && output_of(body, 0).traced[0] != 0;
-  Index trips = never_breaks && in[0].is_traced ? in[0].traced[0] : unknown;
-  if (!is_symbolic(trips)) trips = trips > Index{1} << 24 ? unknown : greater_of<Index>(trips, 0);
-  for (Index i = 1 + carried; i < body.outputs().size(); ++i) {
-    const Node& item = output_of(body, i);
-    Ints shape = concatenated({trips}, item.shape);
-    if (trips <= 0) shape = either_shape(shape, empty_stack_shape(item.shape));
-    shape[0] = trips;
-    in.result(item.dtype, shape);
-  }
 }
 
 template <Element T> T single_value(const Array& array, const char* what) {
@@ -11813,6 +11738,98 @@ inline Vec<Array> evaluate_loop(const DynamicCall& call) {
   LoopRun loop(call.subgraphs[0], call.attributes.integer(0), call.operands, call.limits);
   while (loop.goes_on()) loop.run_trip(call);
   return loop.results();
+}
+
+} // namespace tenon::inline TENON_ISA::detail
+
+namespace tenon::inline TENON_ISA {
+namespace detail {
+
+/// The most that can be said of a shape that is either `a` or `b`, which have one rank.
+constexpr Ints either_shape(IntSpan a, IntSpan b) {
+  Ints shape = a;
+  for (Index axis = 0; axis < a.size(); ++axis)
+    if (a[axis] != b[axis]) shape[axis] = unknown;
+  return shape;
+}
+
+constexpr bool is_single(const Node& node, DType dtype) {
+  return node.dtype == dtype && may_equal(node.size(), 1);
+}
+
+/// Checks that the last inputs of `body` can take the operands from `first` on.
+constexpr bool require_arguments(Inference& in, const Graph& body, Index first, Index own_inputs) {
+  if (!in.require(body.inputs().size() == own_inputs + in.count() - first,
+                  "subgraph takes other operands"))
+    return false;
+  for (Index i = first; i < in.count(); ++i) {
+    const Node& input = body[body.inputs()[own_inputs + i - first]];
+    if (!in.require(input.dtype == in[i].dtype && may_equal(input.shape, in[i].shape),
+                    "subgraph takes other operands"))
+      return false;
+  }
+  return true;
+}
+
+constexpr void infer_if_else(Inference& in) {
+  if (!in.require(in.subgraphs.size() == 2, "needs two branches") ||
+      !in.require(is_single(in[0], DType::boolean), "condition must be one bool") ||
+      !require_arguments(in, in.subgraphs[0], 1, 0) ||
+      !require_arguments(in, in.subgraphs[1], 1, 0) ||
+      !in.require(in.subgraphs[0].outputs().size() == in.subgraphs[1].outputs().size(),
+                  "branches differ in result count"))
+    return;
+  for (Index i = 0; i < in.subgraphs[0].outputs().size(); ++i) {
+    const Node& a = output_of(in.subgraphs[0], i);
+    const Node& b = output_of(in.subgraphs[1], i);
+    if (!in.require(a.dtype == b.dtype && a.rank() == b.rank(), "branches differ in type or rank"))
+      return;
+    in.result(a.dtype, either_shape(a.shape, b.shape));
+  }
+}
+
+constexpr bool require_loop_signature(Inference& in, Index carried) {
+  if (!in.require(in.subgraphs.size() == 1, "needs one body")) return false;
+  const Graph& body = in.subgraphs[0];
+  return in.require(is_single(in[0], DType::i64), "trip count must be one int64") &&
+         in.require(is_single(in[1], DType::boolean), "condition must be one bool") &&
+         require_arguments(in, body, 2, 1) &&
+         in.require(carried >= 0 && carried <= in.count() - 2 && carried < body.outputs().size(),
+                    "body gives too few results") &&
+         in.require(is_single(output_of(body, 0), DType::boolean), "condition must be one bool");
+}
+
+/// The results of a loop that are not items.
+constexpr bool infer_carried(Inference& in) {
+  const Index carried = in.attributes.integer(0);
+  if (!require_loop_signature(in, carried)) return false;
+  const Graph& body = in.subgraphs[0];
+  for (Index i = 0; i < carried; ++i) {
+    const Node& next = output_of(body, 1 + i);
+    if (!in.require(next.dtype == in[2 + i].dtype &&
+                        may_equal(next.shape, body[body.inputs()[1 + i]].shape),
+                    "body changes a carried type"))
+      return false;
+    in.result(next.dtype, either_shape(in[2 + i].shape, next.shape));
+  }
+  return true;
+}
+
+constexpr void infer_loop(Inference& in) {
+  if (!infer_carried(in)) return;
+  const Index carried = in.attributes.integer(0);
+  const Graph& body = in.subgraphs[0];
+  const bool never_breaks = in[1].has_integers() && in[1].traced[0] != 0 &&
+                            output_of(body, 0).has_integers() && output_of(body, 0).traced[0] != 0;
+  Index trips = never_breaks && in[0].is_traced ? in[0].traced[0] : unknown;
+  if (!is_symbolic(trips)) trips = trips > Index{1} << 24 ? unknown : greater_of<Index>(trips, 0);
+  for (Index i = 1 + carried; i < body.outputs().size(); ++i) {
+    const Node& item = output_of(body, i);
+    Ints shape = concatenated({trips}, item.shape);
+    if (trips <= 0) shape = either_shape(shape, empty_stack_shape(item.shape));
+    shape[0] = trips;
+    in.result(item.dtype, shape);
+  }
 }
 
 /// A graph with no nodes, to become a subgraph of `parent`.
@@ -14895,11 +14912,10 @@ constexpr bool wants_planes(const Planner& planner, NodeId id) {
 /// A first layer has so few inputs that the sparse kernel, given every weight, is about as fast as
 /// the dense one, and that saves transposing its result.
 constexpr bool is_planar_stem(const Planner& planner, NodeId id) {
-  constexpr Index most_planes = 4;
   const Node& node = planner.graph[id];
   return is_small_rank_conv(planner.graph, node) &&
          node.attributes.integer(SparseField::groups) == 1 &&
-         planner.graph[node.operands[0]].shape[1] <= most_planes &&
+         planner.graph[node.operands[0]].shape[1] <= most_stem_planes &&
          wants_planes(planner, planner.fusion.chain(id).last);
 }
 
@@ -16051,9 +16067,8 @@ struct TransposedConvStep {
 
 /// An image of a few planes is read as it is; anything else, channels-last.
 constexpr Placed conv_input(Planner& planner, NodeId id, Index groups) {
-  constexpr Index most_planes = 4;
   const Node& node = planner.graph[id];
-  if (groups == 1 && node.shape[1] <= most_planes) return planner.value(id);
+  if (groups == 1 && node.shape[1] <= most_stem_planes) return planner.value(id);
   return contiguous_along(planner, id, 1, channels_last(node.rank()));
 }
 
@@ -27408,11 +27423,11 @@ private:
   }
 
   Index find_writer(const LayerChoice& layer, IntSpan layer_at, LiveUses& facts) const {
-    constexpr Index most_planes = 4;
     const bool reads_planes = graph_[layer.product].is(ops::conv);
     for (NodeId id = layer.input;;) {
       const Node& node = graph_[id];
-      const bool is_stem = node.is(ops::conv) && graph_[node.operands[0]].shape[1] <= most_planes;
+      const bool is_stem =
+          node.is(ops::conv) && graph_[node.operands[0]].shape[1] <= most_stem_planes;
       if (reads_planes && (node.is(ops::input) || is_stem)) return either;
       if (!keeps_layout(node)) return layer_at[id];
       NodeId latest = no_node;

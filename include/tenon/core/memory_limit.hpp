@@ -19,7 +19,11 @@ inline std::atomic<Index> memory_in_use = 0;
 /// The machine's memory, or the container's share of it.
 inline Index installed_memory() {
   Index bytes = Index{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
-  if (std::FILE* const file = std::fopen("/sys/fs/cgroup/memory.max", "re")) {
+  // Versions 2 and 1 of control groups.
+  for (const char* const path :
+       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
+    std::FILE* const file = std::fopen(path, "re");
+    if (file == nullptr) continue;
     char text[32] = {};
     const Index share =
         std::fgets(text, sizeof text, file) == nullptr ? 0 : std::strtoll(text, nullptr, 10);

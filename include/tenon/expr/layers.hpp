@@ -2,10 +2,10 @@
 #pragma once
 
 #include <tenon/expr/family.hpp>
+#include <tenon/ops/attention.hpp>
 #include <tenon/ops/conv.hpp>
 #include <tenon/ops/norm.hpp>
 #include <tenon/ops/pool.hpp>
-#include <tenon/ops/softmax.hpp>
 
 namespace tenon::inline TENON_ISA {
 namespace detail {

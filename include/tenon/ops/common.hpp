@@ -1,6 +1,7 @@
 // The operators that declared models and eager expressions use.
 #pragma once
 
+#include <tenon/ops/attention.hpp>
 #include <tenon/ops/axes.hpp>
 #include <tenon/ops/conv.hpp>
 #include <tenon/ops/matmul.hpp>
@@ -9,5 +10,4 @@
 #include <tenon/ops/pool.hpp>
 #include <tenon/ops/reduce.hpp>
 #include <tenon/ops/slice.hpp>
-#include <tenon/ops/softmax.hpp>
 #include <tenon/ops/transpose.hpp>

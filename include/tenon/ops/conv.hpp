@@ -8,6 +8,9 @@
 namespace tenon::inline TENON_ISA {
 namespace detail {
 
+/// A convolution of so few channels is a network's stem, and reads its image in either layout.
+inline constexpr Index most_stem_planes = 4;
+
 constexpr bool require_conv_operands(Inference& in, const Window& window, Index lowest_pad) {
   return require_same_dtype(in, 2) &&
          in.require(in[0].dtype != DType::boolean, "needs numbers, not bool") &&

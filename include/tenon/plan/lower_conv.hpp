@@ -51,9 +51,8 @@ struct TransposedConvStep {
 
 /// An image of a few planes is read as it is; anything else, channels-last.
 constexpr Placed conv_input(Planner& planner, NodeId id, Index groups) {
-  constexpr Index most_planes = 4;
   const Node& node = planner.graph[id];
-  if (groups == 1 && node.shape[1] <= most_planes) return planner.value(id);
+  if (groups == 1 && node.shape[1] <= most_stem_planes) return planner.value(id);
   return contiguous_along(planner, id, 1, channels_last(node.rank()));
 }
 

@@ -1,9 +1,9 @@
 // From a graph with static shapes to its plan.
 #pragma once
 
+#include <tenon/ops/attention.hpp>
 #include <tenon/ops/conv.hpp>
 #include <tenon/ops/pool.hpp>
-#include <tenon/ops/softmax.hpp>
 #include <tenon/plan/arena.hpp>
 #include <tenon/plan/lowerings.hpp>
 #include <tenon/plan/sparse_arguments.hpp>

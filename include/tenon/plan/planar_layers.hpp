@@ -61,11 +61,10 @@ constexpr bool wants_planes(const Planner& planner, NodeId id) {
 /// A first layer has so few inputs that the sparse kernel, given every weight, is about as fast as
 /// the dense one, and that saves transposing its result.
 constexpr bool is_planar_stem(const Planner& planner, NodeId id) {
-  constexpr Index most_planes = 4;
   const Node& node = planner.graph[id];
   return is_small_rank_conv(planner.graph, node) &&
          node.attributes.integer(SparseField::groups) == 1 &&
-         planner.graph[node.operands[0]].shape[1] <= most_planes &&
+         planner.graph[node.operands[0]].shape[1] <= most_stem_planes &&
          wants_planes(planner, planner.fusion.chain(id).last);
 }
 

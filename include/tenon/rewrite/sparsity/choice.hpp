@@ -62,11 +62,11 @@ private:
   }
 
   Index find_writer(const LayerChoice& layer, IntSpan layer_at, LiveUses& facts) const {
-    constexpr Index most_planes = 4;
     const bool reads_planes = graph_[layer.product].is(ops::conv);
     for (NodeId id = layer.input;;) {
       const Node& node = graph_[id];
-      const bool is_stem = node.is(ops::conv) && graph_[node.operands[0]].shape[1] <= most_planes;
+      const bool is_stem =
+          node.is(ops::conv) && graph_[node.operands[0]].shape[1] <= most_stem_planes;
       if (reads_planes && (node.is(ops::input) || is_stem)) return either;
       if (!keeps_layout(node)) return layer_at[id];
       NodeId latest = no_node;

@@ -1,0 +1,139 @@
+// Runs branches and loops, one subgraph call at a time.
+#pragma once
+
+#include <tenon/ir/rebuild.hpp>
+#include <tenon/ops/loops.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+constexpr const Node& output_of(const Graph& graph, Index i) {
+  return graph[graph.outputs()[i].id];
+}
+
+/// What a scanned result is when the body never runs.
+constexpr Ints empty_stack_shape(IntSpan item) {
+  Ints shape{0};
+  for (const Index extent : item) shape.push_back(is_symbolic(extent) ? 0 : extent);
+  return shape;
+}
+
+template <Element T> T single_value(const Array& array, const char* what) {
+  if (array.size() != 1) fail(what, " must have one element, but is ", describe(array.shape()));
+  return array.get<T>(0);
+}
+
+inline Vec<Array> evaluate_if_else(const DynamicCall& call) {
+  return call.run_subgraph(single_value<bool>(call.operands[0], "the condition") ? 0 : 1,
+                           call.operands.from(1));
+}
+
+inline void check_limits(const RunLimits& limits, Index iteration) {
+  if (iteration >= limits.max_loop_iterations)
+    fail("the loop passed the limit of ", limits.max_loop_iterations, " iterations");
+  if (limits.cancel != nullptr && limits.cancel->load()) fail("the run was cancelled");
+}
+
+/// A loop between its trips.
+class LoopRun {
+public:
+  LoopRun(const Graph& body, Index carried, Span<Array> operands, const RunLimits& limits)
+      : body_(body), carried_(carried), limits_(limits),
+        trips_(single_value<Index>(operands[0], "the trip count")),
+        condition_(single_value<bool>(operands[1], "the condition")), inputs_(operands.from(1)),
+        items_(Vec<Vec<Items>>::filled(body.outputs().size() - 1 - carried, {})) {}
+
+  bool goes_on() const { return condition_ && done_ < trips_; }
+  Index trips_done() const { return done_; }
+  /// The carried values and the constants.
+  Span<Array> state() const { return inputs_.span().from(1); }
+
+  /// How many more trips may start; an error if none may.
+  Index allowed_trips() const {
+    check_limits(limits_, done_);
+    return lesser(trips_, limits_.max_loop_iterations) - done_;
+  }
+
+  /// Returns whether the carried values kept their shapes.
+  bool run_trip(const DynamicCall& call) {
+    check_limits(limits_, done_);
+    inputs_[0] = Array::of<Index>({}, {done_});
+    const Vec<Array> outputs = call.run_subgraph(0, inputs_);
+    bool is_steady = true;
+    for (Index i = 1; i <= carried_; ++i)
+      is_steady = is_steady && outputs[i].shape() == inputs_[i].shape();
+    advance(1, outputs[0], outputs.span().from(1), 0);
+    return is_steady;
+  }
+
+  /// Takes the results of `count` trips that ran elsewhere. Their items are the first rows of
+  /// stacks.
+  void note_trips(Index count, const Array& condition, Span<Array> results) {
+    advance(count, condition, results, 1);
+  }
+
+  Vec<Array> results() const {
+    Vec<Array> results = state().first(carried_);
+    for (Index i = 0; i < items_.size(); ++i)
+      results.push_back(stacked(items_[i], output_of(body_, 1 + carried_ + i)));
+    return results;
+  }
+
+private:
+  struct Items {
+    Array elements;
+    Index count = 0;
+    Index stack_axes = 0;
+
+    IntSpan shape() const { return elements.shape().from(stack_axes); }
+    Index bytes() const {
+      return Index{sizeof(Items)} + buffer_alignment +
+             count * product(shape()) * size_of(elements.dtype());
+    }
+  };
+
+  void advance(Index count, const Array& condition, Span<Array> results, Index stack_axes) {
+    condition_ = single_value<bool>(condition, "the condition");
+    for (Index i = 0; i < carried_; ++i) inputs_[1 + i] = results[i];
+    for (Index i = 0; i < items_.size(); ++i) {
+      items_[i].push_back({results[carried_ + i], count, stack_axes});
+      item_bytes_ += items_[i].back().bytes();
+    }
+    // Small blocks do not count toward the limit, but a loop can collect any number of them.
+    require_free_memory(item_bytes_);
+    done_ += count;
+  }
+
+  Array stacked(Span<Items> pieces, const Node& item) const {
+    if (pieces.empty()) return {item.dtype, empty_stack_shape(item.shape)};
+    const IntSpan shape = pieces[0].shape();
+    Array stack = Array::uninitialized(item.dtype, concatenated({done_}, shape));
+    Index row = 0;
+    for (const Items& piece : pieces) {
+      if (piece.shape() != shape)
+        fail("iteration ", row, " gave ", describe(piece.shape()), " to be stacked on ",
+             describe(shape));
+      copy_elements(stack.view(), row * product(shape), piece.elements.view(), 0,
+                    piece.count * product(shape));
+      row += piece.count;
+    }
+    return stack;
+  }
+
+  const Graph& body_;
+  Index carried_;
+  const RunLimits& limits_;
+  Index trips_;
+  bool condition_;
+  Index done_ = 0;
+  Index item_bytes_ = 0;
+  Vec<Array> inputs_; ///< of the body
+  Vec<Vec<Items>> items_;
+};
+
+inline Vec<Array> evaluate_loop(const DynamicCall& call) {
+  LoopRun loop(call.subgraphs[0], call.attributes.integer(0), call.operands, call.limits);
+  while (loop.goes_on()) loop.run_trip(call);
+  return loop.results();
+}
+
+} // namespace tenon::inline TENON_ISA::detail
