@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tenon/kernels/attention.hpp>
+#include <tenon/ops/attention.hpp>
 #include <tenon/plan/lower_lines.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
