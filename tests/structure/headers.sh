@@ -30,7 +30,8 @@ has llvm-c/Core.h || headers+=(-not -path 'tenon/jit*')
 status=0
 while read -r header; do
   # Without the system's folders, finding the includes takes no time.
-  includes=$("$1" -x c++ -I. -nostdinc -nostdinc++ -DTENON_SEPARATE_COMPILATION -M -MG -w "$header")
+  includes=$("$1" -x c++ -std=c++20 -I. -nostdinc -nostdinc++ -DTENON_SEPARATE_COMPILATION \
+    -M -MG -w "$header")
   start=()
   for candidate in "${shared[@]}"; do
     [[ $includes == *"$candidate"* ]] || continue
