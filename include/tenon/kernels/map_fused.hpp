@@ -42,8 +42,8 @@ constexpr MapForm form_for_its_sizes(const MapSpec& spec) {
   const auto& col = spec.walk.col();
   const Index length = spec.is_flat ? spec.tile_elements() : col.step;
   form.slot_space = greater_of<Index>(spec.slots * spec.slot_bytes, 1);
-  form.width =
-      lesser<int>(form.width, std::bit_ceil(static_cast<unsigned>(greater_of<Index>(length, 2))));
+  const auto lanes = static_cast<unsigned>(lesser<Index>(greater_of<Index>(length, 2), form.width));
+  form.width = lesser(form.width, static_cast<int>(std::bit_ceil(lanes)));
   form.has_rest = spec.is_flat || col.extent % form.width != 0 || col.step % form.width != 0;
   if (spec.kept_tiles > 1) return form;
   // With a tiny tile unrolled, its staged operands stay in registers.

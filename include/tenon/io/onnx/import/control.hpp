@@ -92,9 +92,9 @@ inline Value yes(const Scope& scope) { return scope.graph().scalar(DType::boolea
 
 /// Some bodies declare their counter and their condition as lists of one.
 inline Var as_declared(Var scalar, const proto::Graph& body, std::size_t input) {
-  const bool is_list = input < body.inputs.size() && body.inputs[input].type.shape &&
-                       body.inputs[input].type.shape->size() == 1;
-  return is_list ? as_vector(scalar) : scalar;
+  if (input >= body.inputs.size()) return scalar;
+  const auto& shape = body.inputs[input].type.shape;
+  return shape && shape->size() == 1 ? as_vector(scalar) : scalar;
 }
 
 /// A body sees its condition as true, or it would not be running.
