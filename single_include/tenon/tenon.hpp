@@ -5114,7 +5114,8 @@ constexpr Var average_pool(Var x, const PoolOptions& options = {}) {
 // GCC 12 and 13 may rewrite a loop's address as an offset from null. They then take the rest of the
 // loop for unreachable, conclude that its function stores nothing, and drop the calls to it. Which
 // loops they do this to depends on their sizes, so every function that a kernel's loops may end up
-// in either starts with `keep_stores()` or is `TENON_KERNEL`.
+// in either calls `keep_stores()` outside them or is `TENON_KERNEL`. Code that is inlined into an
+// expression calls it last, so that the operands stay in registers.
 
 /// For a kernel that is never inlined.
 #ifdef __clang__
@@ -9987,7 +9988,6 @@ template <class Holder>
 inline void copy(Holder holder, const void* from, void* to, const Workers& workers) {
   const CopySpec& spec = holder.value;
   if (from == to) return;
-  keep_stores();
   if constexpr (SharesCode<Holder>) copy(Given{spec}, from, to, workers);
   else if (spec.tiles <= 1) copy_tiles(holder, from, to, 0, spec.tiles);
   else
@@ -9996,6 +9996,7 @@ inline void copy(Holder holder, const void* from, void* to, const Workers& worke
                  keep_stores();
                  copy_tiles(holder, from, to, begin, end);
                });
+  keep_stores();
 }
 
 } // namespace tenon::inline TENON_ISA::detail
@@ -18949,9 +18950,9 @@ template <class Source> struct FixedPlan {
   }
 
   TENON_INLINE static void run(const Memory& memory) {
-    keep_stores();
     constexpr Index count = plan().steps.size - plan().prologue_steps;
     run_range<plan().prologue_steps, count, count <= most_inlined_steps>(memory);
+    keep_stores();
   }
 
 private:

@@ -54,9 +54,9 @@ template <class Source> struct FixedPlan {
   }
 
   TENON_INLINE static void run(const Memory& memory) {
-    keep_stores();
     constexpr Index count = plan().steps.size - plan().prologue_steps;
     run_range<plan().prologue_steps, count, count <= most_inlined_steps>(memory);
+    keep_stores();
   }
 
 private:

@@ -59,7 +59,6 @@ template <class Holder>
 inline void copy(Holder holder, const void* from, void* to, const Workers& workers) {
   const CopySpec& spec = holder.value;
   if (from == to) return;
-  keep_stores();
   if constexpr (SharesCode<Holder>) copy(Given{spec}, from, to, workers);
   else if (spec.tiles <= 1) copy_tiles(holder, from, to, 0, spec.tiles);
   else
@@ -68,6 +67,7 @@ inline void copy(Holder holder, const void* from, void* to, const Workers& worke
                  keep_stores();
                  copy_tiles(holder, from, to, begin, end);
                });
+  keep_stores();
 }
 
 } // namespace tenon::inline TENON_ISA::detail
