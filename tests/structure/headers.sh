@@ -13,34 +13,56 @@ trap 'rm -rf "$scratch"' EXIT
 
 # Parsing what headers have in common is most of the work. So each starts from the first of these
 # that it includes anyway, precompiled.
-shared=(tenon/exec/model.hpp tenon/plan/planner.hpp tenon/io/onnx/import/site.hpp
-  tenon/kernels/epilogue.hpp tenon/core/simd.hpp tenon/ops/common.hpp tenon/ir/graph.hpp
-  tenon/core/error.hpp)
-for header in "${shared[@]}"; do
-  echo "#include <$header>" >"$scratch/${header//\//_}"
-  "${compile[@]}" -x c++-header "$scratch/${header//\//_}" -o "$scratch/${header//\//_}.gch"
-done
+shared=(tenon/exec/model.hpp tenon/plan/planner.hpp tenon/expr/tensor.hpp
+  tenon/io/onnx/import/site.hpp tenon/rewrite/rules/queries.hpp tenon/kernels/epilogue.hpp
+  tenon/core/simd.hpp tenon/ops/common.hpp tenon/ops/operators.hpp tenon/ir/graph.hpp
+  tenon/core/array.hpp tenon/core/error.hpp)
+
+precompile() {
+  local file=$scratch/${1//\//_}
+  echo "#include <$1>" >"$file"
+  "${compile[@]}" -x c++-header "$file" -o "$file.gch"
+}
+
+compile_alone() {
+  local includes candidate start=() file=$scratch/${1//\//_}.cpp
+  # Without the system's folders, finding the includes takes no time.
+  includes=$("${compile[0]}" -x c++ -std=c++20 -I. -nostdinc -nostdinc++ \
+    -DTENON_SEPARATE_COMPILATION -M -MG -w "$1") || return
+  for candidate in "${shared[@]}"; do
+    [[ $includes == *"$candidate"* ]] || continue
+    start=(-include "$scratch/${candidate//\//_}")
+    break
+  done
+  echo "#include <$1>" >"$file"
+  "${compile[@]}" "${start[@]}" -fsyntax-only "$file"
+}
+
+# Calls a function on each further argument, with a worker for each core.
+on_all_cores() {
+  local action=$1 items=("${@:2}") cores worker i
+  cores=$(nproc)
+  for ((worker = 0; worker < cores; ++worker)); do
+    for ((i = worker; i < ${#items[@]}; i += cores)); do
+      "$action" "${items[i]}" || echo "${items[i]} does not compile alone" >>"$scratch/failures"
+    done &
+  done
+  wait
+}
 
 has() { echo "#include <$1>" | "${compile[@]}" -E -x c++ - &>/dev/null; }
 headers=(-name '*.hpp')
 has mpi.h || headers+=(-not -name mpi.hpp)
 has benchmark/benchmark.h || headers+=(-not -name bench.hpp -not -name add_benchmark.hpp -not -name counters.hpp)
 has llvm-c/Core.h || headers+=(-not -path 'tenon/jit*')
+mapfile -t found < <(find tenon "${headers[@]}" | sort)
 
-status=0
-while read -r header; do
-  # Without the system's folders, finding the includes takes no time.
-  includes=$("$1" -x c++ -std=c++20 -I. -nostdinc -nostdinc++ -DTENON_SEPARATE_COMPILATION \
-    -M -MG -w "$header")
-  start=()
-  for candidate in "${shared[@]}"; do
-    [[ $includes == *"$candidate"* ]] || continue
-    start=(-include "$scratch/${candidate//\//_}")
-    break
-  done
-  echo "#include <$header>" | tee -a "$scratch/together.cpp" >"$scratch/alone.cpp"
-  "${compile[@]}" "${start[@]}" -fsyntax-only "$scratch/alone.cpp" || status=1
-done < <(find tenon "${headers[@]}" | sort)
+on_all_cores precompile "${shared[@]}"
+on_all_cores compile_alone "${found[@]}"
+if [[ -f $scratch/failures ]]; then
+  cat "$scratch/failures" >&2
+  exit 1
+fi
 
-"$@" -fsyntax-only "$scratch/together.cpp" || status=1
-exit "$status"
+printf '#include <%s>\n' "${found[@]}" >"$scratch/together.cpp"
+"$@" -fsyntax-only "$scratch/together.cpp"
