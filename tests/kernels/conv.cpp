@@ -252,6 +252,22 @@ TEST_CASE_TEMPLATE("Winograd convolution matches plain loops, with either tile",
   CHECK(uses[4] > 0);
 }
 
+TEST_CASE_TEMPLATE("Winograd convolution is right on small images with many channels", T, float,
+                   double) {
+  Dice dice(11);
+  for (int trial = 0; trial < 6; ++trial) {
+    const auto axis = [&](Index input) { return axis_of(input, 3, 1, 1, 1, 1); };
+    const Index batch = dice.pick<Index>({1, 1, 2, 3});
+    const auto side = [&] { return batch == 1 ? dice.between(6, 8) : 4; };
+    const ConvSpec spec{batch,
+                        dice.pick<Index>({1, 2}),
+                        dice.between(130, 165),
+                        dice.between(130, 150),
+                        {{}, axis(side()), axis(side())}};
+    CHECK(check_random_layout<T>(spec, dice).keeps_taps == can_keep_taps);
+  }
+}
+
 TEST_CASE("convolution is right across strips and parts of the depth") {
   Dice dice(4);
   const SlidingAxis small = axis_of(5, 3, 1, 1, 1, 1);

@@ -19,6 +19,13 @@
 
 namespace tenon::inline TENON_ISA::detail {
 
+/// Only AMD's processors have SSE4a, so this holds for `-march=native` on one.
+#ifdef __SSE4A__
+inline constexpr bool is_amd = true;
+#else
+inline constexpr bool is_amd = false;
+#endif
+
 inline constexpr Index cache_line_bytes = 64;
 inline constexpr Index l1_bytes = TENON_L1_BYTES;
 inline constexpr Index l2_bytes = TENON_L2_BYTES;

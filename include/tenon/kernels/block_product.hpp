@@ -38,12 +38,15 @@ template <class T> struct BlockProduct {
 
 inline constexpr Index max_block_rows = 256;
 
+constexpr bool stay_in_cache(const PanelLayout& panels, Index depth, Index element_bytes) {
+  return depth * panels.padded_columns() * element_bytes <= l2_bytes / 2;
+}
+
 /// How many rows should pass over a panel before the next. While the weights stay in the second
 /// cache, few rows keep the input in the first. Otherwise each block fetches all the weights again.
 constexpr Index choose_block_rows(const PanelLayout& panels, Index depth, Index row_bytes,
                                   DType type) {
-  const bool weights_stay = depth * panels.padded_columns() * size_of(type) <= l2_bytes / 2;
-  const Index room = weights_stay ? l1_bytes / 2 : l2_bytes / 2;
+  const Index room = stay_in_cache(panels, depth, size_of(type)) ? l1_bytes / 2 : l2_bytes / 2;
   const Index tile = panels.tile_rows();
   return clamped(room / greater_of<Index>(row_bytes, 1), 8 * tile, max_block_rows) / tile * tile;
 }
@@ -130,7 +133,14 @@ TENON_INLINE void aim_at_panel(PanelJob<T>& job, const BlockProduct<T>& product,
                  static_cast<std::uintptr_t>(padded * column_stride) * sizeof(T);
 }
 
-template <class T> void multiply_rows(const BlockProduct<T>& product, const RowTable& table) {
+/// Memory to prefetch in place of the weights, once those are in the cache.
+struct Lookahead {
+  std::uintptr_t start = 0;
+  Index bytes = 0;
+};
+
+template <class T>
+void multiply_rows(const BlockProduct<T>& product, const RowTable& table, Lookahead ahead = {}) {
   const PanelLayout& panels = product.panels;
   const Index width = panels.width();
   const RowTable::Tiling tiling = table.tiling(panels.tile_rows());
@@ -139,15 +149,31 @@ template <class T> void multiply_rows(const BlockProduct<T>& product, const RowT
                   .resumes = !product.starts,
                   .bounds = product.ends ? product.bounds : ClampBounds<T>{}};
   job.prefetch_step = prefetch_step_for<T>(panels.vectors, tiling.tiles);
+  if (ahead.bytes > 0) {
+    const Index steps = panels.count() * tiling.tiles * product.runs.depth;
+    job.prefetch_step = ceil_div(ahead.bytes, steps * prefetches_for<T>(panels.vectors));
+  }
   for (Index column = 0; column < panels.columns; column += width) {
     const Index columns = lesser(width, panels.columns - column);
     const Index vectors = ceil_div(columns, simd::lanes<T>);
     aim_at_panel(job, product, column, columns);
+    if (ahead.bytes > 0) job.prefetch = ahead.start;
     if (vectors == panels.vectors) table.multiply(job, product.routines.full, tiling);
     else table.multiply(job, product.routines.last, table.tiling(tile_rows_for(vectors)));
+    ahead.start = job.prefetch;
     if (product.ends && product.routines.activate != nullptr)
       table.activate(product.routines.activate, product.rows, job.operands.out, columns);
   }
+}
+
+/// The input of the `count` rows after the first `count`, if it is one piece and the weights stay.
+template <class T> Lookahead next_rows(const BlockProduct<T>& product, Index count) {
+  const DepthRuns& runs = product.runs;
+  const bool is_one_piece =
+      runs.count == 1 && runs.step == 1 && product.rows.row_step.a == runs.depth;
+  if (!is_one_piece || !stay_in_cache(product.panels, runs.depth, sizeof(T))) return {};
+  return {simd::address_of(product.operands.a + runs.offsets[0] + count * runs.depth),
+          count * runs.depth * Index{sizeof(T)}};
 }
 
 template <class T> void multiply_block(BlockProduct<T> product) {
@@ -165,7 +191,7 @@ template <class T> void multiply_block(BlockProduct<T> product) {
       product.operands.a = start.a + first * grid.row_step.a;
       product.operands.out = start.out + first * grid.row_step.out;
       product.operands.residual = offset_if_present(start.residual, first * grid.row_step.residual);
-      multiply_rows(product, table);
+      multiply_rows(product, table, first == 0 ? Lookahead{} : next_rows(product, block));
     }
     product.operands = start;
   }

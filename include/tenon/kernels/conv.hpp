@@ -17,6 +17,8 @@ constexpr ConvSpec tuned(ConvSpec spec, DType type) {
     tune_depthwise(spec, type);
     return spec;
   }
+  spec.keeps_taps = pays_to_keep_taps(spec, type);
+  if (spec.keeps_taps) spec.panels.vectors = 1;
   spec.winograd_tile = choose_winograd_tile(spec, type);
   spec.method = spec.winograd_tile == 0 ? ConvMethod::direct : ConvMethod::winograd;
   if (spec.method == ConvMethod::direct) tune_direct(spec, type);
@@ -28,6 +30,7 @@ constexpr ConvSpec tuned(ConvSpec spec, DType type) {
 template <class T> void pack_conv_weights(const ConvSpec& spec, const T* weights, T* packed) {
   if (spec.method == ConvMethod::direct) pack_direct_weights(spec, weights, packed);
   else if (spec.method == ConvMethod::depthwise) pack_depthwise_weights(spec, weights, packed);
+  else if (spec.keeps_taps) pack_winograd_taps(spec, weights, packed);
   else if (spec.winograd_tile == 2) pack_winograd_weights<T, 2>(spec, weights, packed);
   else pack_winograd_weights<T, 4>(spec, weights, packed);
 }
@@ -37,6 +40,8 @@ template <class T> ConvRoutines<T> find_conv_routines(const ConvSpec& spec) {
   if (spec.method == ConvMethod::direct) return {convolve_direct<T>, tiles};
   if (spec.method == ConvMethod::depthwise)
     return {convolve_depthwise<T>, tiles, find_depthwise_band<T>(spec)};
+  if constexpr (can_keep_taps)
+    if (spec.keeps_taps) return {convolve_winograd<T, 4, true>, tiles};
   return {spec.winograd_tile == 2 ? convolve_winograd<T, 2> : convolve_winograd<T, 4>, tiles};
 }
 
@@ -52,7 +57,8 @@ template <class T, class Holder> ConvRoutines<T> conv_routines_of(Holder holder)
   } else if constexpr (Holder::value.method == ConvMethod::direct) {
     return {convolve_direct<T>, tile_routines_of<T>(holder)};
   } else {
-    return {convolve_winograd<T, Holder::value.winograd_tile>, tile_routines_of<T>(holder)};
+    return {convolve_winograd<T, Holder::value.winograd_tile, Holder::value.keeps_taps>,
+            tile_routines_of<T>(holder)};
   }
 }
 

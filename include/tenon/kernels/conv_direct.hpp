@@ -52,10 +52,13 @@ constexpr void tune_direct(ConvSpec& spec, DType type) {
                                                                     width.reach(width.output));
   const bool weights_stay = spec.packed_size * bytes <= l2_bytes / 2;
   const Index room = weights_stay ? l2_bytes / 6 : l2_bytes / 2;
-  spec.strip = even_block(strip_extent(joined),
-                          greater_of<Index>(room / greater_of<Index>(unit_bytes, 1), 1));
-
   spec.block_depth = max_block_depth(spec.panels, type);
+  // A product that passes over its input once is not cut, so each block can prefetch the next.
+  const bool is_one_pass = weights_stay && is_one_line(joined) && spec.groups == 1 &&
+                           !spec.window.is_padded() && spec.depth() <= spec.block_depth;
+  const Index longest = is_one_pass ? width.output : room / greater_of<Index>(unit_bytes, 1);
+  spec.strip = even_block(strip_extent(joined), greater_of<Index>(longest, 1));
+
   const Index row_depth = lesser(spec.depth(), spec.block_depth);
   spec.block_rows = choose_block_rows(spec.panels, spec.depth(), row_depth * bytes, type);
   const ConvStrip strip = strip_over(joined, 0, {0, spec.strip});

@@ -32,6 +32,7 @@ struct ConvSpec {
   Epilogue epilogue{};
   /// Winograd's method multiplies up to four times less, with weights up to four times as large.
   bool allows_winograd = true;
+  bool is_repacked = false;       ///< the weights are packed, and so transformed, for every call
   Index pinned_winograd_tile = 0; ///< zero, or the side to use wherever the method applies
   Index pinned_vectors = 0;       ///< of a panel; see `choose_panels`
 
@@ -40,6 +41,7 @@ struct ConvSpec {
   ConvMethod method = ConvMethod::direct;
   PanelLayout panels{};
   Index winograd_tile = 0; ///< the side of the square of outputs: 2 or 4
+  bool keeps_taps = false; ///< for Winograd's method: see winograd_taps.hpp
   Index strip = 0; ///< output lines, columns of a single line or Winograd tiles done at once
   Index block_rows = 0;
   Index block_depth = 0;   ///< of the sum; for the depthwise method, channels done at once
@@ -50,6 +52,11 @@ struct ConvSpec {
   /// The rows of each Winograd point's packed matrix. An odd count keeps the points of one filter
   /// in different sets of the cache.
   constexpr Index point_rows() const { return in_channels | 1; }
+  /// The packed weights of one output channel, by the direct method or Winograd's.
+  constexpr Index packed_rows() const {
+    if (keeps_taps) return window.taps() * round_up(in_channels, panels.lanes);
+    return winograd_tile == 0 ? depth() : (winograd_tile + 2) * (winograd_tile + 2) * point_rows();
+  }
   constexpr bool is_depthwise() const {
     return groups > 1 && in_channels == 1 && out_channels == 1 && in_channel_step == 1;
   }
@@ -114,10 +121,8 @@ template <class T>
 TENON_INLINE ProductOperands<T> at_channel(const ConvSpec& spec, const ProductOperands<T>& operands,
                                            Index in_channel_step, Index group, Index column) {
   const Index channel = group * spec.out_channels + column;
-  const Index side = spec.winograd_tile + 2;
-  const Index rows = spec.winograd_tile == 0 ? spec.depth() : side * side * spec.point_rows();
   return {operands.a + group * spec.in_channels * in_channel_step,
-          operands.b + (group * spec.panels.padded_columns() + column) * rows,
+          operands.b + (group * spec.panels.padded_columns() + column) * spec.packed_rows(),
           operands.out + channel, offset_if_present(operands.bias, channel),
           offset_if_present(operands.residual, channel)};
 }

@@ -151,9 +151,10 @@ template <class T> struct PanelJob {
   Index prefetch_step = 0;
 };
 
-/// How many cache lines a tile may prefetch at each step.
+/// How many cache lines a tile may prefetch at each step. On Intel's processors a second one takes
+/// the turn of a load.
 template <class T> constexpr int prefetches_for(Index vectors) {
-  return vectors * simd::lanes<T> * Index{sizeof(T)} > 2 * cache_line_bytes ? 2 : 1;
+  return is_amd && vectors * simd::lanes<T> * Index{sizeof(T)} > 2 * cache_line_bytes ? 2 : 1;
 }
 
 /// The bytes between prefetches that spread the next panel over `tiles` passes through this one.

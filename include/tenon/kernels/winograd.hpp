@@ -6,6 +6,7 @@
 #include <tenon/kernels/conv_stage.hpp>
 #include <tenon/kernels/winograd_spec.hpp>
 #include <tenon/kernels/winograd_square.hpp>
+#include <tenon/kernels/winograd_taps.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
 
@@ -46,7 +47,7 @@ void pack_winograd_weights(const ConvSpec& spec, const T* weights, T* packed) {
 }
 
 /// One thread's work on one group.
-template <class T, int Tile> class WinogradShare {
+template <class T, int Tile, bool KeepsTaps> class WinogradShare {
 public:
   WinogradShare(const ConvSpec& spec, const TileRoutines<T>& routines,
                 const ProductOperands<T>& operands, T* scratch)
@@ -59,12 +60,16 @@ public:
 
   void run(IndexRange tiles, IndexRange panels) const {
     for_each_tile(tiles, [&](Index row, const Place& place) { transform_input(row, place); });
+    // Nothing reads the products of these rows, but stale subnormals would slow them.
+    for (Index row = tiles.size(); KeepsTaps && row < few_winograd_tiles; ++row)
+      transform_input(row, {});
     const RowTable table(RowGrid::line(tiles.size(), {layout_.channels, layout_.width, 0}),
                          {0, tiles.size()});
     for (Index panel = panels.first; panel < panels.last; ++panel) {
       const Index first = panel * layout_.width;
       const IndexRange columns{first, lesser(first + layout_.width, spec_.out_channels)};
-      multiply(table, columns);
+      if constexpr (KeepsTaps) multiply_by_taps(columns);
+      else multiply(table, columns);
       for_each_tile(tiles,
                     [&](Index row, const Place& place) { transform_output(row, place, columns); });
     }
@@ -90,9 +95,22 @@ private:
     const PixelSquare<T, side> square(operands_.a + place.image * spec_.in_batch_step,
                                       {height.start(place.y), height.input, height.in_step},
                                       {width.start(place.x), width.input, width.in_step}, zeros_);
-    square.transform([](const auto& from, auto& to)
-                         TENON_INLINE_LAMBDA { WinogradLine<T, Tile>::input(from, to); },
-                     {0, spec_.in_channels}, inputs_ + row * layout_.channels, input_stride_);
+    const auto line = [](const auto& from, auto& to) TENON_INLINE_LAMBDA {
+      WinogradLine<T, Tile>::input(from, to);
+      if constexpr (KeepsTaps) WinogradLine<T, Tile>::scale(to);
+    };
+    if constexpr (KeepsTaps) {
+      square.transform(line, {0, spec_.in_channels}, inputs_ + row * lanes,
+                       TapsProduct<T>::point_step, TapsProduct<T>::block_step);
+    } else {
+      square.transform(line, {0, spec_.in_channels}, inputs_ + row * layout_.channels,
+                       input_stride_);
+    }
+  }
+
+  void multiply_by_taps(IndexRange columns) const {
+    const T* const taps = operands_.b + columns.first * spec_.packed_rows();
+    TapsProduct<T>{inputs_, taps, products_, product_stride_}.run(spec_.in_channels);
   }
 
   void multiply(const RowTable& table, IndexRange columns) const {
@@ -166,7 +184,7 @@ private:
   T* products_;
 };
 
-template <class T, int Tile>
+template <class T, int Tile, bool KeepsTaps = false>
 void convolve_winograd(const ConvSpec& spec, const ConvRoutines<T>& routines,
                        const ProductOperands<T>& operands, const Workers& workers) {
   const WinogradLayout layout(spec, Tile);
@@ -177,9 +195,9 @@ void convolve_winograd(const ConvSpec& spec, const ConvRoutines<T>& routines,
     const IndexRange tiles = shares.rows_of(task);
     const Index strips = ceil_div(tiles.size(), spec.strip);
     for_each_item(shares.panels_of(task), spec.panels.count(), [&](Index group, IndexRange panels) {
-      const WinogradShare<T, Tile> share(spec, routines.tiles,
-                                         at_channel(spec, operands, 1, group, 0),
-                                         reinterpret_cast<T*>(scratch));
+      const WinogradShare<T, Tile, KeepsTaps> share(spec, routines.tiles,
+                                                    at_channel(spec, operands, 1, group, 0),
+                                                    reinterpret_cast<T*>(scratch));
       for (Index strip = 0; strip < strips; ++strip) {
         const IndexRange part = even_part(tiles.size(), strips, strip);
         share.run({tiles.first + part.first, tiles.first + part.last}, panels);

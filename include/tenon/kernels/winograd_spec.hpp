@@ -15,6 +15,11 @@ constexpr bool suits_winograd(const ConvSpec& spec) {
          suits(height) && suits(width);
 }
 
+/// The most tiles of a layer whose weights stay as taps.
+inline constexpr int few_winograd_tiles = 4;
+/// That kernel's sums take 24 registers, and only AVX-512 broadcasts an input without another.
+inline constexpr bool can_keep_taps = simd::register_bytes == 64;
+
 /// A tile's first output.
 struct WinogradPlace {
   Index image = 0;
@@ -71,8 +76,9 @@ struct WinogradLayout {
   }
 };
 
-/// Times are in vector multiply-adds. Weights beyond the caches arrive at about this rate.
-inline constexpr Index streamed_bytes_per_step = simd::register_bytes == 64 ? 5 : 3;
+/// Times are in vector multiply-adds. Weights beyond the caches arrive at about this rate; one core
+/// of Intel's servers gets a third of the bandwidth that one of AMD's does.
+inline constexpr Index streamed_bytes_per_step = simd::register_bytes < 64 ? 3 : is_amd ? 5 : 2;
 
 constexpr Index direct_time(const ConvSpec& spec, Index bytes) {
   const Index weights = spec.groups * spec.depth() * spec.panels.padded_columns() * bytes;
@@ -91,9 +97,23 @@ constexpr Index winograd_time(const ConvSpec& spec, Index tile, Index bytes) {
   return transforms + greater_of(products, streaming) + lesser(products, streaming) / 8;
 }
 
+/// Whether to transform the weights in registers. Its loads make that the slower way for weights
+/// that stay in the cache.
+constexpr bool pays_to_keep_taps(const ConvSpec& spec, DType type) {
+  const bool is_pinned = spec.pinned_winograd_tile != 0 || spec.pinned_vectors != 0;
+  if (!can_keep_taps || is_pinned || !suits_winograd(spec)) return false;
+  const bool overflow = WinogradLayout(spec, 2).packed_size(spec) * size_of(type) > l2_bytes;
+  constexpr Index pixels_to_gain = 30;
+  return overflow && WinogradLayout(spec, 4).tiles <= few_winograd_tiles &&
+         spec.batch * spec.window.outputs() >= pixels_to_gain;
+}
+
 /// The side of the fastest tile, or zero if the direct method is as fast.
 constexpr Index choose_winograd_tile(const ConvSpec& spec, DType type) {
+  constexpr Index pixels_to_repay = 160;
+  if (spec.keeps_taps) return 4;
   if (!suits_winograd(spec)) return 0;
+  if (spec.is_repacked && spec.batch * spec.window.outputs() < pixels_to_repay) return 0;
   if (spec.pinned_winograd_tile != 0) return spec.pinned_winograd_tile;
   const Index small = winograd_time(spec, 2, size_of(type));
   const Index large = winograd_time(spec, 4, size_of(type));
@@ -103,8 +123,8 @@ constexpr Index choose_winograd_tile(const ConvSpec& spec, DType type) {
 
 constexpr void tune_winograd(ConvSpec& spec, DType type) {
   const WinogradLayout layout(spec, spec.winograd_tile);
-  spec.strip = layout.strip(spec, size_of(type));
-  spec.packed_size = layout.packed_size(spec);
+  spec.strip = spec.keeps_taps ? few_winograd_tiles : layout.strip(spec, size_of(type));
+  spec.packed_size = spec.groups * spec.packed_rows() * spec.panels.padded_columns();
   spec.scratch_bytes = round_up(layout.scratch_size(spec.strip) * size_of(type), cache_line_bytes);
 }
 

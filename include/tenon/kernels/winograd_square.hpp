@@ -31,12 +31,15 @@ public:
   }
 
   /// Applies `line` along both axes. The points of `channels`, padded to whole vectors, go to `to`
-  /// column after column, `stride` apart.
+  /// column after column, `stride` apart, and those of the next vector of channels `vector_step`
+  /// on.
   template <class Line>
-  TENON_INLINE void transform(const Line& line, IndexRange channels, T* to, Index stride) const {
-    for (Index channel = channels.first; channel < channels.last; channel += simd::lanes<T>) {
+  TENON_INLINE void transform(const Line& line, IndexRange channels, T* to, Index stride,
+                              Index vector_step = simd::lanes<T>) const {
+    for (Index channel = channels.first; channel < channels.last;
+         channel += simd::lanes<T>, to += vector_step) {
       const Index count = lesser<Index>(simd::lanes<T>, channels.last - channel);
-      Index offset = channel - channels.first;
+      Index offset = 0;
       transform_square<T, Side, Points>(
           line,
           [&](int y, int x)

@@ -63,17 +63,29 @@ template <class T> struct WinogradLine<T, 4> {
     to[5] = scaled_sum(-both, d[3], d[1] + d[5]);
   }
 
+  /// Calls `use(number, point)` for `filter`'s points, without the factors that `scale` applies. A
+  /// far point is a near one of the reversed taps, so this takes few registers.
+  template <class Use>
+  TENON_INLINE static void unscaled_filter(const Batch (&g)[3], const Use& use) {
+    use(0, g[0]);
+    use(5, g[2]);
+    const Batch even_near = scaled_sum(near * near, g[2], g[0]);
+    use(1, scaled_sum(near, g[1], even_near));
+    use(2, scaled_sum(-near, g[1], even_near));
+    const Batch even_far = scaled_sum(near * near, g[0], g[2]);
+    use(3, scaled_sum(near, g[1], even_far));
+    use(4, scaled_sum(-near, g[1], even_far));
+  }
+
+  TENON_INLINE static void scale(Batch (&points)[6]) {
+    constexpr auto of_near = static_cast<T>(weight_at(near));
+    constexpr auto of_far = static_cast<T>(weight_at(far) * far * far);
+    unroll<4>([&](auto i) TENON_INLINE_LAMBDA { points[i + 1] *= i < 2 ? of_near : of_far; });
+  }
+
   TENON_INLINE static void filter(const Batch (&g)[3], Batch (&to)[6]) {
-    const auto at = [&](double point) TENON_INLINE_LAMBDA {
-      return scaled_sum(point, g[1], scaled_sum(point * point, g[2], g[0])) *
-             static_cast<T>(weight_at(point));
-    };
-    to[0] = g[0];
-    to[1] = at(near);
-    to[2] = at(-near);
-    to[3] = at(far);
-    to[4] = at(-far);
-    to[5] = g[2];
+    unscaled_filter(g, [&](int number, Batch point) TENON_INLINE_LAMBDA { to[number] = point; });
+    scale(to);
   }
 
   TENON_INLINE static void output(const Batch (&m)[6], Batch (&to)[4]) {

@@ -93,8 +93,9 @@ constexpr ConvSpec describe_conv(const Node& node, const ProductValues& values, 
 /// Appends all that the packed weights depend on besides their source.
 constexpr void append_recipe(Ints& recipe, const ConvSpec& spec) {
   const auto& [depth, height, width] = spec.window;
-  recipe.append({static_cast<Index>(spec.method), spec.winograd_tile, spec.groups, spec.in_channels,
-                 spec.weight_out_step, depth.weight_step, height.weight_step, width.weight_step});
+  recipe.append({static_cast<Index>(spec.method), spec.winograd_tile, spec.panels.vectors,
+                 spec.packed_rows(), spec.groups, spec.in_channels, spec.weight_out_step,
+                 depth.weight_step, height.weight_step, width.weight_step});
 }
 
 /// A pointwise layer whose pixels make one line is a plain product, which may be worth pairing.
@@ -170,11 +171,8 @@ constexpr void lower_conv(Planner& planner, NodeId id) {
 
   ConvSpec spec = describe_conv(node, values, groups, transposed);
   spec.epilogue = chain.epilogue;
-  // Weights that change are transformed on every call, which only enough pixels repay.
-  constexpr Index pixels_to_repay = 160;
-  spec.allows_winograd =
-      planner.options.kernels.winograd &&
-      (planner.is_constant(values.b) || spec.batch * spec.window.outputs() >= pixels_to_repay);
+  spec.allows_winograd = planner.options.kernels.winograd;
+  spec.is_repacked = !planner.is_constant(values.b);
   spec.pinned_winograd_tile = planner.options.kernels.winograd_tile;
   spec.pinned_vectors = planner.options.kernels.tile_vectors;
   if (transposed) emit_transposed_conv(planner, spec, values);

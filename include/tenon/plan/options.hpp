@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tenon/core/error.hpp>
+#include <tenon/core/machine.hpp>
 #include <tenon/core/vec.hpp>
 
 namespace tenon::inline TENON_ISA {
@@ -9,11 +10,7 @@ namespace detail {
 
 /// On AMD's processors with AVX-512. With 16 registers the paired tile is so small that it loses
 /// whenever another thread shares the core.
-#if defined(__AVX512F__) && defined(__SSE4A__)
-inline constexpr bool pairing_pays = true;
-#else
-inline constexpr bool pairing_pays = false;
-#endif
+inline constexpr bool pairing_pays = is_amd && simd::register_bytes == 64;
 
 } // namespace detail
 
