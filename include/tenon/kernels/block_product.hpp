@@ -151,7 +151,8 @@ void multiply_rows(const BlockProduct<T>& product, const RowTable& table, Lookah
   job.prefetch_step = prefetch_step_for<T>(panels.vectors, tiling.tiles);
   if (ahead.bytes > 0) {
     const Index steps = panels.count() * tiling.tiles * product.runs.depth;
-    job.prefetch_step = ceil_div(ahead.bytes, steps * prefetches_for<T>(panels.vectors));
+    job.prefetch_step =
+        lesser(ceil_div(ahead.bytes, steps * prefetches_for<T>(panels.vectors)), cache_line_bytes);
   }
   for (Index column = 0; column < panels.columns; column += width) {
     const Index columns = lesser(width, panels.columns - column);
@@ -166,14 +167,19 @@ void multiply_rows(const BlockProduct<T>& product, const RowTable& table, Lookah
   }
 }
 
-/// The input of the `count` rows after the first `count`, if it is one piece and the weights stay.
+/// The larger of the input and the output of the `count` rows after the first `count`, of those
+/// that are one piece. Nothing unless the weights stay in the cache.
 template <class T> Lookahead next_rows(const BlockProduct<T>& product, Index count) {
   const DepthRuns& runs = product.runs;
-  const bool is_one_piece =
-      runs.count == 1 && runs.step == 1 && product.rows.row_step.a == runs.depth;
-  if (!is_one_piece || !stay_in_cache(product.panels, runs.depth, sizeof(T))) return {};
-  return {simd::address_of(product.operands.a + runs.offsets[0] + count * runs.depth),
-          count * runs.depth * Index{sizeof(T)}};
+  const RowOffsets& step = product.rows.row_step;
+  const Index depth = runs.depth;
+  if (runs.count != 1 || depth == 0 || !stay_in_cache(product.panels, depth, sizeof(T))) return {};
+  const Index input = runs.step == 1 && step.a == depth ? count * depth : 0;
+  const Index output = step.out == product.panels.columns ? count * step.out : 0;
+  const T* const start =
+      input >= output ? product.operands.a + runs.offsets[0] : product.operands.out;
+  const Index bytes = greater_of(input, output) * Index{sizeof(T)};
+  return {simd::address_of(start) + static_cast<std::uintptr_t>(bytes), bytes};
 }
 
 template <class T> void multiply_block(BlockProduct<T> product) {

@@ -48,6 +48,8 @@ TENON_INLINE void add_transposed_square(const StridedMatrix<T>& sums, T* to, Ind
   TENON_UNROLLED
   for (int i = 0; i < lanes; ++i, to += to_stride) {
     if (i == sums.columns) return;
+    // The rows are too many, and their pieces too short, for the processor to follow.
+    simd::prefetch_to_l1(simd::address_of(to) + 2 * cache_line_bytes);
     if (!starts) square[i] += simd::load_up_to(to, sums.rows);
     simd::store_up_to(to, square[i], sums.rows);
   }
