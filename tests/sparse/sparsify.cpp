@@ -48,6 +48,26 @@ TEST_CASE("the cost model leaves dense weights dense, and finds the blocks of pr
   }
 }
 
+TEST_CASE("a depthwise layer between two pruned ones does not keep them dense") {
+  Dice dice(2);
+  for (const bool has_open_batch : {false, true}) {
+    Graph graph;
+    const auto weight = [&](const char* name, IntSpan shape) {
+      return graph.param(name, dice.dense(DType::f32, shape));
+    };
+    const Var x = graph.input("x", DType::f32, {has_open_batch ? graph.symbol("n") : 1, 8, 64, 64});
+    const Var wide = conv(x, weight("expand", {96, 8, 1, 1}));
+    const Var halved =
+        conv(wide, weight("window", {96, 1, 3, 3}), {.stride = 2, .pad = 1, .groups = 96});
+    graph.output("y", conv(halved, weight("project", {8, 96, 1, 1})));
+    SparsityReport report;
+    sparsify(graph, {.prune = 0.9, .report = &report});
+    REQUIRE(report.layers.size() == 3);
+    CHECK(report.layers[0].block.has_value());
+    CHECK(report.layers[2].block.has_value());
+  }
+}
+
 TEST_CASE("pruning zeroes the weakest blocks") {
   const Graph graph = one_layer(Array::of<float>({4, 2}, {1, -5, 1, 0, 3, 2, 3, -2}), 1);
   const SparsifyOptions options{.block = BlockShape{2, 1}, .prune = 0.5, .force = true};

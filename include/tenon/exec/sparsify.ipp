@@ -2,6 +2,7 @@
 
 #include <tenon/exec/sparsify.hpp>
 #include <tenon/exec/time_layer.hpp>
+#include <tenon/plan/planar_layers.hpp>
 #include <tenon/plan/sparse_arguments.hpp>
 #include <tenon/rewrite/sparsity/blocks.hpp>
 #include <tenon/rewrite/sparsity/choice.hpp>
@@ -177,7 +178,8 @@ private:
 
     const LayerCost cost(graph_, layer, usual_extent);
     choice.dense = choice.sparse = cost.dense();
-    choice.input_copy = cost.input_copy();
+    choice.takes_planes = has_planar_depthwise_kernel(graph_, product_of(layer));
+    choice.input_copy = choice.takes_planes ? cost.planar_window() : cost.input_copy();
     choice.output_copy = cost.output_copy();
     if (choice.is_sparse) {
       const Node& values = graph_[graph_[layer.source()].operands[0]];

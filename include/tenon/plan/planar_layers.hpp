@@ -22,8 +22,8 @@ constexpr SlidingAxis planar_axis(const Graph& graph, const Node& conv, IntSpan 
 }
 
 constexpr bool is_small_rank_conv(const Graph& graph, const Node& node) {
-  return node.is(ops::conv) && node.dtype == DType::f32 && node.rank() <= 4 && node.size() > 0 &&
-         graph[node.operands[0]].size() > 0;
+  return node.is(ops::conv) && node.dtype == DType::f32 && node.rank() <= 4 && node.size() != 0 &&
+         graph[node.operands[0]].size() != 0;
 }
 
 constexpr PlanarDepthwise describe_depthwise(const Planner& planner, NodeId id) {
@@ -33,14 +33,20 @@ constexpr PlanarDepthwise describe_depthwise(const Planner& planner, NodeId id) 
           planner.fusion.chain(id).epilogue, product(weight.from(1))};
 }
 
+constexpr bool has_planar_depthwise_kernel(const Graph& graph, const Node& node) {
+  if (!is_small_rank_conv(graph, node)) return false;
+  const Index groups = node.attributes.integer(SparseField::groups);
+  const IntSpan weight = graph[node.operands[1]].shape;
+  return groups > 1 && groups == node.shape[1] && groups == graph[node.operands[0]].shape[1] &&
+         has_planar_kernel(planar_axis(graph, node, weight, 0),
+                           planar_axis(graph, node, weight, 1));
+}
+
 /// Whether the node is a depthwise convolution of `x` that the planar kernel can compute.
 constexpr bool is_planar_depthwise(const Planner& planner, NodeId id, NodeId x) {
   const Node& node = planner.graph[id];
-  if (!is_small_rank_conv(planner.graph, node) || node.operands[0] != x) return false;
-  const Index groups = node.attributes.integer(SparseField::groups);
-  if (groups == 1 || groups != node.shape[1] || groups != planner.graph[x].shape[1]) return false;
-  const PlanarDepthwise window = describe_depthwise(planner, id);
-  return !window.epilogue.residual && has_planar_kernel(window.height, window.width);
+  return has_planar_depthwise_kernel(planner.graph, node) && node.operands[0] == x &&
+         !planner.fusion.chain(id).epilogue.residual;
 }
 
 /// Whether the value goes on to a sparse convolution, by way of steps that keep its layout.

@@ -2,6 +2,8 @@
 // a layer that differs from its neighbours pays for transposing what passes between them.
 #pragma once
 
+#include <algorithm>
+
 #include <tenon/rewrite/sparsity/layers.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
@@ -11,8 +13,9 @@ struct LayerChoice {
   NodeId input = no_node;
   double dense = 0; ///< costs, in any one unit
   double sparse = 0;
-  double input_copy = 0;
+  double input_copy = 0; ///< or what planes cost a layer that `takes_planes`
   double output_copy = 0;
+  bool takes_planes = false; ///< it can work in its input's layout, and pass that on
   bool is_settled = false;
   bool is_sparse = false;
 };
@@ -80,9 +83,11 @@ private:
     const LayerChoice& layer = layers_[i];
     const bool gets_planes = writers_[i] >= 0 && layers_[writers_[i]].is_sparse;
     const bool copies_input = writers_[i] != either && gets_planes != layer.is_sparse;
+    const bool hands_on = std::ranges::any_of(
+        readers_[i], [&](Index reader) { return !layers_[reader].takes_planes; });
     return (layer.is_sparse ? margin * layer.sparse : layer.dense) +
            (copies_input ? layer.input_copy : 0) +
-           (layer.is_sparse && readers_[i].empty() ? layer.output_copy : 0);
+           (layer.is_sparse && !hands_on ? layer.output_copy : 0);
   }
 
   bool flip_if_cheaper(Index i) {

@@ -1,6 +1,8 @@
 // What a layer is expected to cost with a dense weight and with a sparse one, in cycles.
 #pragma once
 
+#include <cmath>
+
 #include <tenon/kernels/sparse_spec.hpp>
 #include <tenon/rewrite/sparsity/layers.hpp>
 
@@ -44,6 +46,7 @@ public:
              .channels = weight[0]};
     lanes_ = real(lanes_of(node.dtype));
     pixels_ = images * real(pixels);
+    row_ = real(result.back());
     is_single_ = pixels <= most_single_pixels;
     vectors_ = is_single_ ? pixels_ : images * real(ceil_div(pixels, lanes_of(node.dtype)));
     stride_ = is_conv ? real(product(Window(node.attributes).strides)) : 1;
@@ -73,7 +76,16 @@ public:
   double input_copy() const { return copy(real(spec_.in_channels()) * pixels_ * stride_); }
   double output_copy() const { return copy(outputs()); }
 
+  /// What planes add to a depthwise layer: its loads are unaligned, and each row fills whole
+  /// vectors.
+  double planar_window() const {
+    const double vectors = pixels_ / row_ * std::ceil(row_ / lanes_);
+    const double per_tap = vectors / 2 + (vectors - pixels_ / lanes_);
+    return real(spec_.channels) * (real(spec_.grid.taps) * per_tap + plane_set_up);
+  }
+
 private:
+  static constexpr double plane_set_up = 40;
   static constexpr double multiply_adds_a_cycle = 2;
   static constexpr double store = 1.5;
   static constexpr double staging = 6;
@@ -101,6 +113,7 @@ private:
   SparseSpec spec_;
   double lanes_ = 1;
   double pixels_ = 1;
+  double row_ = 1; ///< the pixels of one row
   double vectors_ = 1;
   double stride_ = 1;
   double staged_planes_ = 0;
