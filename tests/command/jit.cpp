@@ -1,4 +1,6 @@
 // The command's options for the JIT.
+#include <future>
+
 #include "tenon.hpp"
 
 using namespace command;
@@ -24,6 +26,19 @@ TEST_CASE("the profile shows generated code and its cost, and a second process c
   const std::string first = succeeds(arguments);
   check_holds(first, "gather + scatter_elements");
   check_holds(first, "found on disk 0; fall-backs 0");
+  check_holds(succeeds(arguments), "routines compiled 0,");
+}
+
+TEST_CASE("processes that start together can fill one cache") {
+  const support::ScratchFolder folder;
+  const auto arguments = bench_pagerank({"--profile", "--jit-cache", folder.path("code")});
+  std::future<Result> runs[4];
+  for (auto& run : runs) run = std::async(std::launch::async, run_tenon, arguments);
+  for (auto& run : runs) {
+    const Result result = run.get();
+    CHECK_MESSAGE(result.status == 0, result.err);
+    check_holds(result.out, "fall-backs 0");
+  }
   check_holds(succeeds(arguments), "routines compiled 0,");
 }
 

@@ -31,7 +31,7 @@ Profile check_with_threads(const Graph& graph) {
 
 TEST_CASE("a product's epilogue goes on in generated code") {
   for (const DType type : {DType::f32, DType::f64})
-    for (const Ints& size : {Ints{37, 90, 77}, Ints{1, 700, 301}, Ints{9, 1100, 35}}) {
+    for (const Ints& size : {Ints{37, 90, 77}, Ints{1, 900, 301}, Ints{9, 1100, 35}}) {
       INFO(detail::describe(size));
       Graph g;
       const Var x = g.input("x", type, {size[0], size[1]});
