@@ -5218,7 +5218,8 @@ struct Storage {
   Space space = Space::arena;
   Index bytes = 0;
   Index position = 0;
-  Hash key = 0; ///< constants with equal keys hold equal bytes, in any plan of one model
+  Hash key = 0;      ///< constants with equal keys hold equal bytes, in any plan of one model
+  Index lender = -1; ///< the output that stands for the arena, as it is not written until later
 };
 
 inline constexpr Index no_storage = -1;
@@ -5313,6 +5314,7 @@ struct Plan {
   Vec<Step> steps;
   Vec<Storage> storages;
   Vec<unsigned char> literals;
+  bool borrows_outputs = false; ///< see `Storage::lender`
   Index arena_bytes = 0;
   Index constant_bytes = 0;
   Index prologue_bytes = 0;
@@ -5336,16 +5338,19 @@ public:
       : storages_(storages), space_(space) {}
 
   /// Returns the size of the arena.
-  constexpr Index place(Span<Step> steps) {
+  constexpr Index place(Span<Step> steps, bool borrows_outputs = false) {
+    if (borrows_outputs) find_lenders(steps);
     last_use_ = Ints::filled(storages_.size(), -1);
     is_placed_ = Vec<bool>::filled(storages_.size(), false);
     for (Index time = 0; time < steps.size(); ++time)
       for (const Address& operand : steps[time].operands)
         if (is_ours(operand.storage)) last_use_[operand.storage] = time;
     for (Index time = 0; time < steps.size(); ++time) {
+      for (const Address& operand : steps[time].operands)
+        if (!lenders_.empty() && needs_place(operand.storage)) borrow(operand.storage, time);
       take_over(steps[time], time);
       for (const Address& operand : steps[time].operands)
-        if (is_ours(operand.storage) && !is_placed_[operand.storage]) first_fit(operand.storage);
+        if (needs_place(operand.storage)) first_fit(operand.storage);
       for (Index i = live_.size() - 1; i >= 0; --i)
         if (last_use_[live_[i]] == time) live_.erase(i);
     }
@@ -5353,8 +5358,54 @@ public:
   }
 
 private:
+  /// An output that is free until the step `due`. A backward pass writes its gradients about as
+  /// fast as it is done with the activations, so they can hold most of those.
+  struct Lender {
+    Index output = 0;
+    Index bytes = 0;
+    Index due = 0;
+    Index lent = 0;
+  };
+
+  /// Smaller values are not worth the search, and briefer ones are best in memory that is cached.
+  static constexpr Index least_borrowed_bytes = 64 << 10;
+  static constexpr Index least_borrowed_steps = 16;
+
+  constexpr void find_lenders(Span<Step> steps) {
+    Vec<bool> is_seen = Vec<bool>::filled(storages_.size(), false);
+    for (Index time = 0; time < steps.size(); ++time) {
+      for (const Address& operand : steps[time].operands) {
+        if (operand.storage == no_storage || is_seen[operand.storage]) continue;
+        is_seen[operand.storage] = true;
+        const Storage& storage = storages_[operand.storage];
+        if (storage.space == Storage::Space::output && storage.bytes >= least_borrowed_bytes)
+          lenders_.push_back({storage.position, storage.bytes, time});
+      }
+    }
+  }
+
+  constexpr void borrow(Index storage, Index time) {
+    const Index bytes = round_up(storages_[storage].bytes, buffer_alignment);
+    if (bytes < least_borrowed_bytes || last_use_[storage] - time < least_borrowed_steps) return;
+    for (Lender& lender : lenders_) {
+      if (lender.due <= last_use_[storage] || lender.lent + bytes > lender.bytes) continue;
+      settle(storage, lender.lent, lender.output);
+      lender.lent += bytes;
+      return;
+    }
+  }
+
+  constexpr void settle(Index storage, Index position, Index lender = -1) {
+    storages_[storage].position = position;
+    storages_[storage].lender = lender;
+    is_placed_[storage] = true;
+  }
+
   constexpr bool is_ours(Index storage) const {
     return storage != no_storage && storages_[storage].space == space_;
+  }
+  constexpr bool needs_place(Index storage) const {
+    return is_ours(storage) && !is_placed_[storage];
   }
   constexpr Index end_of(Index storage) const {
     return round_up(storages_[storage].position + storages_[storage].bytes, buffer_alignment);
@@ -5364,14 +5415,13 @@ private:
     if (step.overwrites < 0) return;
     const Address from = step.operands[step.overwrites];
     const Address to = step.operands[step.reads];
-    if (!is_ours(from.storage) || !is_ours(to.storage) || is_placed_[to.storage] ||
-        last_use_[from.storage] != time || from.offset != to.offset ||
+    if (!is_ours(from.storage) || !needs_place(to.storage) || last_use_[from.storage] != time ||
+        storages_[from.storage].lender >= 0 || from.offset != to.offset ||
         storages_[from.storage].bytes != storages_[to.storage].bytes)
       return;
     for (Index i = 0; i < step.reads; ++i)
       if (i != step.overwrites && step.operands[i].storage == from.storage) return;
-    storages_[to.storage].position = storages_[from.storage].position;
-    is_placed_[to.storage] = true;
+    settle(to.storage, storages_[from.storage].position);
     for (Index& storage : live_)
       if (storage == from.storage) storage = to.storage;
   }
@@ -5382,8 +5432,7 @@ private:
     while (next < live_.size() &&
            position + storages_[storage].bytes > storages_[live_[next]].position)
       position = end_of(live_[next++]);
-    storages_[storage].position = position;
-    is_placed_[storage] = true;
+    settle(storage, position);
     live_.insert(next, storage);
     size_ = greater_of(size_, end_of(storage));
   }
@@ -5393,6 +5442,7 @@ private:
   Ints last_use_;
   Vec<bool> is_placed_;
   Ints live_; ///< in order of position
+  Vec<Lender> lenders_;
   Index size_ = 0;
 };
 
@@ -5409,7 +5459,8 @@ constexpr void place_storages(Plan& plan) {
       plan.constant_bytes += round_up(kept.bytes, buffer_alignment);
     }
   }
-  plan.arena_bytes = ArenaLayout(plan.storages, Space::arena).place(plan.steps);
+  plan.arena_bytes =
+      ArenaLayout(plan.storages, Space::arena).place(plan.steps, plan.borrows_outputs);
   plan.prologue_bytes = ArenaLayout(plan.storages, Space::prologue).place(plan.prologue);
 }
 
@@ -6357,6 +6408,13 @@ extern template ActivationPass<double> find_activation_pass<double>(Function);
 
 namespace tenon::inline TENON_ISA::detail {
 
+/// Only AMD's processors have SSE4a, so this holds for `-march=native` on one.
+#ifdef __SSE4A__
+inline constexpr bool is_amd = true;
+#else
+inline constexpr bool is_amd = false;
+#endif
+
 inline constexpr Index cache_line_bytes = 64;
 inline constexpr Index l1_bytes = TENON_L1_BYTES;
 inline constexpr Index l2_bytes = TENON_L2_BYTES;
@@ -6576,9 +6634,10 @@ template <class T> struct PanelJob {
   Index prefetch_step = 0;
 };
 
-/// How many cache lines a tile may prefetch at each step.
+/// How many cache lines a tile may prefetch at each step. On Intel's processors a second one takes
+/// the turn of a load.
 template <class T> constexpr int prefetches_for(Index vectors) {
-  return vectors * simd::lanes<T> * Index{sizeof(T)} > 2 * cache_line_bytes ? 2 : 1;
+  return is_amd && vectors * simd::lanes<T> * Index{sizeof(T)} > 2 * cache_line_bytes ? 2 : 1;
 }
 
 /// The bytes between prefetches that spread the next panel over `tiles` passes through this one.
@@ -6724,12 +6783,15 @@ template <class T> struct BlockProduct {
 
 inline constexpr Index max_block_rows = 256;
 
+constexpr bool stay_in_cache(const PanelLayout& panels, Index depth, Index element_bytes) {
+  return depth * panels.padded_columns() * element_bytes <= l2_bytes / 2;
+}
+
 /// How many rows should pass over a panel before the next. While the weights stay in the second
 /// cache, few rows keep the input in the first. Otherwise each block fetches all the weights again.
 constexpr Index choose_block_rows(const PanelLayout& panels, Index depth, Index row_bytes,
                                   DType type) {
-  const bool weights_stay = depth * panels.padded_columns() * size_of(type) <= l2_bytes / 2;
-  const Index room = weights_stay ? l1_bytes / 2 : l2_bytes / 2;
+  const Index room = stay_in_cache(panels, depth, size_of(type)) ? l1_bytes / 2 : l2_bytes / 2;
   const Index tile = panels.tile_rows();
   return clamped(room / greater_of<Index>(row_bytes, 1), 8 * tile, max_block_rows) / tile * tile;
 }
@@ -6816,7 +6878,14 @@ TENON_INLINE void aim_at_panel(PanelJob<T>& job, const BlockProduct<T>& product,
                  static_cast<std::uintptr_t>(padded * column_stride) * sizeof(T);
 }
 
-template <class T> void multiply_rows(const BlockProduct<T>& product, const RowTable& table) {
+/// Memory to prefetch in place of the weights, once those are in the cache.
+struct Lookahead {
+  std::uintptr_t start = 0;
+  Index bytes = 0;
+};
+
+template <class T>
+void multiply_rows(const BlockProduct<T>& product, const RowTable& table, Lookahead ahead = {}) {
   const PanelLayout& panels = product.panels;
   const Index width = panels.width();
   const RowTable::Tiling tiling = table.tiling(panels.tile_rows());
@@ -6825,15 +6894,37 @@ template <class T> void multiply_rows(const BlockProduct<T>& product, const RowT
                   .resumes = !product.starts,
                   .bounds = product.ends ? product.bounds : ClampBounds<T>{}};
   job.prefetch_step = prefetch_step_for<T>(panels.vectors, tiling.tiles);
+  if (ahead.bytes > 0) {
+    const Index steps = panels.count() * tiling.tiles * product.runs.depth;
+    job.prefetch_step =
+        lesser(ceil_div(ahead.bytes, steps * prefetches_for<T>(panels.vectors)), cache_line_bytes);
+  }
   for (Index column = 0; column < panels.columns; column += width) {
     const Index columns = lesser(width, panels.columns - column);
     const Index vectors = ceil_div(columns, simd::lanes<T>);
     aim_at_panel(job, product, column, columns);
+    if (ahead.bytes > 0) job.prefetch = ahead.start;
     if (vectors == panels.vectors) table.multiply(job, product.routines.full, tiling);
     else table.multiply(job, product.routines.last, table.tiling(tile_rows_for(vectors)));
+    ahead.start = job.prefetch;
     if (product.ends && product.routines.activate != nullptr)
       table.activate(product.routines.activate, product.rows, job.operands.out, columns);
   }
+}
+
+/// The larger of the input and the output of the `count` rows after the first `count`, of those
+/// that are one piece. Nothing unless the weights stay in the cache.
+template <class T> Lookahead next_rows(const BlockProduct<T>& product, Index count) {
+  const DepthRuns& runs = product.runs;
+  const RowOffsets& step = product.rows.row_step;
+  const Index depth = runs.depth;
+  if (runs.count != 1 || depth == 0 || !stay_in_cache(product.panels, depth, sizeof(T))) return {};
+  const Index input = runs.step == 1 && step.a == depth ? count * depth : 0;
+  const Index output = step.out == product.panels.columns ? count * step.out : 0;
+  const T* const start =
+      input >= output ? product.operands.a + runs.offsets[0] : product.operands.out;
+  const Index bytes = greater_of(input, output) * Index{sizeof(T)};
+  return {simd::address_of(start) + static_cast<std::uintptr_t>(bytes), bytes};
 }
 
 template <class T> void multiply_block(BlockProduct<T> product) {
@@ -6851,7 +6942,7 @@ template <class T> void multiply_block(BlockProduct<T> product) {
       product.operands.a = start.a + first * grid.row_step.a;
       product.operands.out = start.out + first * grid.row_step.out;
       product.operands.residual = offset_if_present(start.residual, first * grid.row_step.residual);
-      multiply_rows(product, table);
+      multiply_rows(product, table, first == 0 ? Lookahead{} : next_rows(product, block));
     }
     product.operands = start;
   }
@@ -10341,11 +10432,7 @@ namespace detail {
 
 /// On AMD's processors with AVX-512. With 16 registers the paired tile is so small that it loses
 /// whenever another thread shares the core.
-#if defined(__AVX512F__) && defined(__SSE4A__)
-inline constexpr bool pairing_pays = true;
-#else
-inline constexpr bool pairing_pays = false;
-#endif
+inline constexpr bool pairing_pays = is_amd && simd::register_bytes == 64;
 
 } // namespace detail
 
@@ -10380,6 +10467,8 @@ struct PlanOptions {
   /// For each input and each output; where empty, all are dense.
   Vec<Ints> input_strides = {};
   Vec<Ints> output_strides = {};
+  /// Only for outputs that are dense, aligned and apart from the inputs, in a plan without loops.
+  bool borrows_outputs = false;
 };
 
 } // namespace detail
@@ -12523,6 +12612,7 @@ struct ConvSpec {
   Epilogue epilogue{};
   /// Winograd's method multiplies up to four times less, with weights up to four times as large.
   bool allows_winograd = true;
+  bool is_repacked = false;       ///< the weights are packed, and so transformed, for every call
   Index pinned_winograd_tile = 0; ///< zero, or the side to use wherever the method applies
   Index pinned_vectors = 0;       ///< of a panel; see `choose_panels`
 
@@ -12531,6 +12621,7 @@ struct ConvSpec {
   ConvMethod method = ConvMethod::direct;
   PanelLayout panels{};
   Index winograd_tile = 0; ///< the side of the square of outputs: 2 or 4
+  bool keeps_taps = false; ///< for Winograd's method: see winograd_taps.hpp
   Index strip = 0; ///< output lines, columns of a single line or Winograd tiles done at once
   Index block_rows = 0;
   Index block_depth = 0;   ///< of the sum; for the depthwise method, channels done at once
@@ -12541,6 +12632,11 @@ struct ConvSpec {
   /// The rows of each Winograd point's packed matrix. An odd count keeps the points of one filter
   /// in different sets of the cache.
   constexpr Index point_rows() const { return in_channels | 1; }
+  /// The packed weights of one output channel, by the direct method or Winograd's.
+  constexpr Index packed_rows() const {
+    if (keeps_taps) return window.taps() * round_up(in_channels, panels.lanes);
+    return winograd_tile == 0 ? depth() : (winograd_tile + 2) * (winograd_tile + 2) * point_rows();
+  }
   constexpr bool is_depthwise() const {
     return groups > 1 && in_channels == 1 && out_channels == 1 && in_channel_step == 1;
   }
@@ -12605,10 +12701,8 @@ template <class T>
 TENON_INLINE ProductOperands<T> at_channel(const ConvSpec& spec, const ProductOperands<T>& operands,
                                            Index in_channel_step, Index group, Index column) {
   const Index channel = group * spec.out_channels + column;
-  const Index side = spec.winograd_tile + 2;
-  const Index rows = spec.winograd_tile == 0 ? spec.depth() : side * side * spec.point_rows();
   return {operands.a + group * spec.in_channels * in_channel_step,
-          operands.b + (group * spec.panels.padded_columns() + column) * rows,
+          operands.b + (group * spec.panels.padded_columns() + column) * spec.packed_rows(),
           operands.out + channel, offset_if_present(operands.bias, channel),
           offset_if_present(operands.residual, channel)};
 }
@@ -12839,10 +12933,13 @@ constexpr void tune_direct(ConvSpec& spec, DType type) {
                                                                     width.reach(width.output));
   const bool weights_stay = spec.packed_size * bytes <= l2_bytes / 2;
   const Index room = weights_stay ? l2_bytes / 6 : l2_bytes / 2;
-  spec.strip = even_block(strip_extent(joined),
-                          greater_of<Index>(room / greater_of<Index>(unit_bytes, 1), 1));
-
   spec.block_depth = max_block_depth(spec.panels, type);
+  // A product that passes over its input once is not cut, so each block can prefetch the next.
+  const bool is_one_pass = weights_stay && is_one_line(joined) && spec.groups == 1 &&
+                           !spec.window.is_padded() && spec.depth() <= spec.block_depth;
+  const Index longest = is_one_pass ? width.output : room / greater_of<Index>(unit_bytes, 1);
+  spec.strip = even_block(strip_extent(joined), greater_of<Index>(longest, 1));
+
   const Index row_depth = lesser(spec.depth(), spec.block_depth);
   spec.block_rows = choose_block_rows(spec.panels, spec.depth(), row_depth * bytes, type);
   const ConvStrip strip = strip_over(joined, 0, {0, spec.strip});
@@ -13370,6 +13467,11 @@ constexpr bool suits_winograd(const ConvSpec& spec) {
          suits(height) && suits(width);
 }
 
+/// The most tiles of a layer whose weights stay as taps.
+inline constexpr int few_winograd_tiles = 4;
+/// That kernel's sums take 24 registers, and only AVX-512 broadcasts an input without another.
+inline constexpr bool can_keep_taps = simd::register_bytes == 64;
+
 /// A tile's first output.
 struct WinogradPlace {
   Index image = 0;
@@ -13426,8 +13528,9 @@ struct WinogradLayout {
   }
 };
 
-/// Times are in vector multiply-adds. Weights beyond the caches arrive at about this rate.
-inline constexpr Index streamed_bytes_per_step = simd::register_bytes == 64 ? 5 : 3;
+/// Times are in vector multiply-adds. Weights beyond the caches arrive at about this rate; one core
+/// of Intel's servers gets a third of the bandwidth that one of AMD's does.
+inline constexpr Index streamed_bytes_per_step = simd::register_bytes < 64 ? 3 : is_amd ? 5 : 2;
 
 constexpr Index direct_time(const ConvSpec& spec, Index bytes) {
   const Index weights = spec.groups * spec.depth() * spec.panels.padded_columns() * bytes;
@@ -13446,9 +13549,23 @@ constexpr Index winograd_time(const ConvSpec& spec, Index tile, Index bytes) {
   return transforms + greater_of(products, streaming) + lesser(products, streaming) / 8;
 }
 
+/// Whether to transform the weights in registers. Its loads make that the slower way for weights
+/// that stay in the cache.
+constexpr bool pays_to_keep_taps(const ConvSpec& spec, DType type) {
+  const bool is_pinned = spec.pinned_winograd_tile != 0 || spec.pinned_vectors != 0;
+  if (!can_keep_taps || is_pinned || !suits_winograd(spec)) return false;
+  const bool overflow = WinogradLayout(spec, 2).packed_size(spec) * size_of(type) > l2_bytes;
+  constexpr Index pixels_to_gain = 30;
+  return overflow && WinogradLayout(spec, 4).tiles <= few_winograd_tiles &&
+         spec.batch * spec.window.outputs() >= pixels_to_gain;
+}
+
 /// The side of the fastest tile, or zero if the direct method is as fast.
 constexpr Index choose_winograd_tile(const ConvSpec& spec, DType type) {
+  constexpr Index pixels_to_repay = 160;
+  if (spec.keeps_taps) return 4;
   if (!suits_winograd(spec)) return 0;
+  if (spec.is_repacked && spec.batch * spec.window.outputs() < pixels_to_repay) return 0;
   if (spec.pinned_winograd_tile != 0) return spec.pinned_winograd_tile;
   const Index small = winograd_time(spec, 2, size_of(type));
   const Index large = winograd_time(spec, 4, size_of(type));
@@ -13458,8 +13575,8 @@ constexpr Index choose_winograd_tile(const ConvSpec& spec, DType type) {
 
 constexpr void tune_winograd(ConvSpec& spec, DType type) {
   const WinogradLayout layout(spec, spec.winograd_tile);
-  spec.strip = layout.strip(spec, size_of(type));
-  spec.packed_size = layout.packed_size(spec);
+  spec.strip = spec.keeps_taps ? few_winograd_tiles : layout.strip(spec, size_of(type));
+  spec.packed_size = spec.groups * spec.packed_rows() * spec.panels.padded_columns();
   spec.scratch_bytes = round_up(layout.scratch_size(spec.strip) * size_of(type), cache_line_bytes);
 }
 
@@ -13527,17 +13644,29 @@ template <class T> struct WinogradLine<T, 4> {
     to[5] = scaled_sum(-both, d[3], d[1] + d[5]);
   }
 
+  /// Calls `use(number, point)` for `filter`'s points, without the factors that `scale` applies. A
+  /// far point is a near one of the reversed taps, so this takes few registers.
+  template <class Use>
+  TENON_INLINE static void unscaled_filter(const Batch (&g)[3], const Use& use) {
+    use(0, g[0]);
+    use(5, g[2]);
+    const Batch even_near = scaled_sum(near * near, g[2], g[0]);
+    use(1, scaled_sum(near, g[1], even_near));
+    use(2, scaled_sum(-near, g[1], even_near));
+    const Batch even_far = scaled_sum(near * near, g[0], g[2]);
+    use(3, scaled_sum(near, g[1], even_far));
+    use(4, scaled_sum(-near, g[1], even_far));
+  }
+
+  TENON_INLINE static void scale(Batch (&points)[6]) {
+    constexpr auto of_near = static_cast<T>(weight_at(near));
+    constexpr auto of_far = static_cast<T>(weight_at(far) * far * far);
+    unroll<4>([&](auto i) TENON_INLINE_LAMBDA { points[i + 1] *= i < 2 ? of_near : of_far; });
+  }
+
   TENON_INLINE static void filter(const Batch (&g)[3], Batch (&to)[6]) {
-    const auto at = [&](double point) TENON_INLINE_LAMBDA {
-      return scaled_sum(point, g[1], scaled_sum(point * point, g[2], g[0])) *
-             static_cast<T>(weight_at(point));
-    };
-    to[0] = g[0];
-    to[1] = at(near);
-    to[2] = at(-near);
-    to[3] = at(far);
-    to[4] = at(-far);
-    to[5] = g[2];
+    unscaled_filter(g, [&](int number, Batch point) TENON_INLINE_LAMBDA { to[number] = point; });
+    scale(to);
   }
 
   TENON_INLINE static void output(const Batch (&m)[6], Batch (&to)[4]) {
@@ -13599,12 +13728,15 @@ public:
   }
 
   /// Applies `line` along both axes. The points of `channels`, padded to whole vectors, go to `to`
-  /// column after column, `stride` apart.
+  /// column after column, `stride` apart, and those of the next vector of channels `vector_step`
+  /// on.
   template <class Line>
-  TENON_INLINE void transform(const Line& line, IndexRange channels, T* to, Index stride) const {
-    for (Index channel = channels.first; channel < channels.last; channel += simd::lanes<T>) {
+  TENON_INLINE void transform(const Line& line, IndexRange channels, T* to, Index stride,
+                              Index vector_step = simd::lanes<T>) const {
+    for (Index channel = channels.first; channel < channels.last;
+         channel += simd::lanes<T>, to += vector_step) {
       const Index count = lesser<Index>(simd::lanes<T>, channels.last - channel);
-      Index offset = channel - channels.first;
+      Index offset = 0;
       transform_square<T, Side, Points>(
           line,
           [&](int y, int x)
@@ -13618,6 +13750,98 @@ public:
 
 private:
   const T* pixels_[Side][Side];
+};
+
+} // namespace tenon::inline TENON_ISA::detail
+// Winograd's products for layers with few tiles, whose time goes to fetching weights. The weights
+// stay as taps, a quarter of the size of their points, and are transformed in registers.
+//
+// A panel is one vector wide. Its taps and the tiles' points both lie in blocks of a vector's
+// worth of channels, so that every operand of a step is at a constant distance from one pointer.
+
+namespace tenon::inline TENON_ISA::detail {
+
+template <class T> inline constexpr Index tap_block = Index{9} * simd::lanes<T> * simd::lanes<T>;
+
+template <class T> void pack_winograd_taps(const ConvSpec& spec, const T* weights, T* packed) {
+  constexpr Index lanes = simd::lanes<T>;
+  for_each_weight_panel(spec, weights, [&](const T* from, Index columns) {
+    for (Index first = 0; first < spec.in_channels; first += lanes, packed += tap_block<T>)
+      pack_taps(spec, from + first * spec.weight_in_step, columns,
+                {0, lesser(lanes, spec.in_channels - first)}, packed, lanes * lanes);
+  });
+}
+
+/// The products of all the tiles with one panel.
+template <class T> struct TapsProduct {
+  static constexpr Index lanes = simd::lanes<T>;
+  static constexpr int side = 6;
+  /// Between the points of one tile, and between its blocks of channels.
+  static constexpr Index point_step = few_winograd_tiles * lanes;
+  static constexpr Index block_step = point_step * side * side;
+
+  const T* inputs; ///< with `WinogradLine::scale` applied
+  const T* taps;
+  T* products;
+  Index product_stride;
+
+  TENON_KERNEL void run(Index channels) {
+    for (Index first = 0; first < channels; first += lanes) {
+      unroll<side>([&](auto x) TENON_INLINE_LAMBDA {
+        add_column<x>(lesser(lanes, channels - first), first == 0);
+      });
+      inputs += block_step;
+      taps += tap_block<T>;
+    }
+  }
+
+private:
+  using Batch = simd::Batch<T>;
+  using Line = WinogradLine<T, 4>;
+  using Sums = RegisterTile<T, side, few_winograd_tiles>;
+
+  /// Sums one block of channels for one column of points, and prefetches its share of a later
+  /// block.
+  template <int X> TENON_INLINE void add_column(Index count, bool starts) {
+    constexpr std::uintptr_t block_bytes = tap_block<T> * sizeof(T);
+    constexpr std::uintptr_t prefetch_step = block_bytes / side / lanes;
+    std::uintptr_t prefetch = simd::address_of(taps) + 2 * block_bytes + X * block_bytes / side;
+    Sums tile;
+    tile.start(nullptr, 0);
+    const T* input = inputs + X * side * point_step;
+    for (const T *tap = taps, *end = tap + count * lanes; tap != end;
+         tap = simd::opaque(tap + lanes), input = simd::opaque(input + 1)) {
+      simd::prefetch_to_l2(prefetch);
+      simd::prefetch_to_l2(prefetch + prefetch_step / 2);
+      prefetch += prefetch_step;
+      step<X>(tile, input, tap);
+    }
+    const auto sums_of = [&](int y) TENON_INLINE_LAMBDA {
+      return products + (X * side + y) * product_stride;
+    };
+    if (!starts) tile.add_rows(sums_of, lanes);
+    tile.store_rows(sums_of, lanes);
+  }
+
+  /// Only just fits in the registers, so each point is used as soon as it is made.
+  template <int X> TENON_INLINE static void step(Sums& tile, const T* input, const T* tap) {
+    Batch column[3];
+    unroll<3>([&](auto y) TENON_INLINE_LAMBDA {
+      Batch row[3];
+      unroll<3>([&](auto x) TENON_INLINE_LAMBDA {
+        row[x] = simd::load(tap + (y * 3 + x) * lanes * lanes);
+      });
+      Line::unscaled_filter(row, [&](int x, Batch point) TENON_INLINE_LAMBDA {
+        if (x == X) column[y] = simd::in_register(point);
+      });
+    });
+    Line::unscaled_filter(column, [&](int y, Batch point) TENON_INLINE_LAMBDA {
+      unroll<few_winograd_tiles>([&](auto i) TENON_INLINE_LAMBDA {
+        Batch& sum = tile.sums[y][i];
+        sum = simd::in_register(simd::fma_scalar(input[y * point_step + i * lanes], point, sum));
+      });
+    });
+  }
 };
 
 } // namespace tenon::inline TENON_ISA::detail
@@ -13661,7 +13885,7 @@ void pack_winograd_weights(const ConvSpec& spec, const T* weights, T* packed) {
 }
 
 /// One thread's work on one group.
-template <class T, int Tile> class WinogradShare {
+template <class T, int Tile, bool KeepsTaps> class WinogradShare {
 public:
   WinogradShare(const ConvSpec& spec, const TileRoutines<T>& routines,
                 const ProductOperands<T>& operands, T* scratch)
@@ -13674,12 +13898,16 @@ public:
 
   void run(IndexRange tiles, IndexRange panels) const {
     for_each_tile(tiles, [&](Index row, const Place& place) { transform_input(row, place); });
+    // Nothing reads the products of these rows, but stale subnormals would slow them.
+    for (Index row = tiles.size(); KeepsTaps && row < few_winograd_tiles; ++row)
+      transform_input(row, {});
     const RowTable table(RowGrid::line(tiles.size(), {layout_.channels, layout_.width, 0}),
                          {0, tiles.size()});
     for (Index panel = panels.first; panel < panels.last; ++panel) {
       const Index first = panel * layout_.width;
       const IndexRange columns{first, lesser(first + layout_.width, spec_.out_channels)};
-      multiply(table, columns);
+      if constexpr (KeepsTaps) multiply_by_taps(columns);
+      else multiply(table, columns);
       for_each_tile(tiles,
                     [&](Index row, const Place& place) { transform_output(row, place, columns); });
     }
@@ -13705,9 +13933,22 @@ private:
     const PixelSquare<T, side> square(operands_.a + place.image * spec_.in_batch_step,
                                       {height.start(place.y), height.input, height.in_step},
                                       {width.start(place.x), width.input, width.in_step}, zeros_);
-    square.transform([](const auto& from, auto& to)
-                         TENON_INLINE_LAMBDA { WinogradLine<T, Tile>::input(from, to); },
-                     {0, spec_.in_channels}, inputs_ + row * layout_.channels, input_stride_);
+    const auto line = [](const auto& from, auto& to) TENON_INLINE_LAMBDA {
+      WinogradLine<T, Tile>::input(from, to);
+      if constexpr (KeepsTaps) WinogradLine<T, Tile>::scale(to);
+    };
+    if constexpr (KeepsTaps) {
+      square.transform(line, {0, spec_.in_channels}, inputs_ + row * lanes,
+                       TapsProduct<T>::point_step, TapsProduct<T>::block_step);
+    } else {
+      square.transform(line, {0, spec_.in_channels}, inputs_ + row * layout_.channels,
+                       input_stride_);
+    }
+  }
+
+  void multiply_by_taps(IndexRange columns) const {
+    const T* const taps = operands_.b + columns.first * spec_.packed_rows();
+    TapsProduct<T>{inputs_, taps, products_, product_stride_}.run(spec_.in_channels);
   }
 
   void multiply(const RowTable& table, IndexRange columns) const {
@@ -13781,7 +14022,7 @@ private:
   T* products_;
 };
 
-template <class T, int Tile>
+template <class T, int Tile, bool KeepsTaps = false>
 void convolve_winograd(const ConvSpec& spec, const ConvRoutines<T>& routines,
                        const ProductOperands<T>& operands, const Workers& workers) {
   const WinogradLayout layout(spec, Tile);
@@ -13792,9 +14033,9 @@ void convolve_winograd(const ConvSpec& spec, const ConvRoutines<T>& routines,
     const IndexRange tiles = shares.rows_of(task);
     const Index strips = ceil_div(tiles.size(), spec.strip);
     for_each_item(shares.panels_of(task), spec.panels.count(), [&](Index group, IndexRange panels) {
-      const WinogradShare<T, Tile> share(spec, routines.tiles,
-                                         at_channel(spec, operands, 1, group, 0),
-                                         reinterpret_cast<T*>(scratch));
+      const WinogradShare<T, Tile, KeepsTaps> share(spec, routines.tiles,
+                                                    at_channel(spec, operands, 1, group, 0),
+                                                    reinterpret_cast<T*>(scratch));
       for (Index strip = 0; strip < strips; ++strip) {
         const IndexRange part = even_part(tiles.size(), strips, strip);
         share.run({tiles.first + part.first, tiles.first + part.last}, panels);
@@ -13816,6 +14057,8 @@ constexpr ConvSpec tuned(ConvSpec spec, DType type) {
     tune_depthwise(spec, type);
     return spec;
   }
+  spec.keeps_taps = pays_to_keep_taps(spec, type);
+  if (spec.keeps_taps) spec.panels.vectors = 1;
   spec.winograd_tile = choose_winograd_tile(spec, type);
   spec.method = spec.winograd_tile == 0 ? ConvMethod::direct : ConvMethod::winograd;
   if (spec.method == ConvMethod::direct) tune_direct(spec, type);
@@ -13827,6 +14070,7 @@ constexpr ConvSpec tuned(ConvSpec spec, DType type) {
 template <class T> void pack_conv_weights(const ConvSpec& spec, const T* weights, T* packed) {
   if (spec.method == ConvMethod::direct) pack_direct_weights(spec, weights, packed);
   else if (spec.method == ConvMethod::depthwise) pack_depthwise_weights(spec, weights, packed);
+  else if (spec.keeps_taps) pack_winograd_taps(spec, weights, packed);
   else if (spec.winograd_tile == 2) pack_winograd_weights<T, 2>(spec, weights, packed);
   else pack_winograd_weights<T, 4>(spec, weights, packed);
 }
@@ -13836,6 +14080,8 @@ template <class T> ConvRoutines<T> find_conv_routines(const ConvSpec& spec) {
   if (spec.method == ConvMethod::direct) return {convolve_direct<T>, tiles};
   if (spec.method == ConvMethod::depthwise)
     return {convolve_depthwise<T>, tiles, find_depthwise_band<T>(spec)};
+  if constexpr (can_keep_taps)
+    if (spec.keeps_taps) return {convolve_winograd<T, 4, true>, tiles};
   return {spec.winograd_tile == 2 ? convolve_winograd<T, 2> : convolve_winograd<T, 4>, tiles};
 }
 
@@ -13851,7 +14097,8 @@ template <class T, class Holder> ConvRoutines<T> conv_routines_of(Holder holder)
   } else if constexpr (Holder::value.method == ConvMethod::direct) {
     return {convolve_direct<T>, tile_routines_of<T>(holder)};
   } else {
-    return {convolve_winograd<T, Holder::value.winograd_tile>, tile_routines_of<T>(holder)};
+    return {convolve_winograd<T, Holder::value.winograd_tile, Holder::value.keeps_taps>,
+            tile_routines_of<T>(holder)};
   }
 }
 
@@ -14874,8 +15121,8 @@ constexpr SlidingAxis planar_axis(const Graph& graph, const Node& conv, IntSpan 
 }
 
 constexpr bool is_small_rank_conv(const Graph& graph, const Node& node) {
-  return node.is(ops::conv) && node.dtype == DType::f32 && node.rank() <= 4 && node.size() > 0 &&
-         graph[node.operands[0]].size() > 0;
+  return node.is(ops::conv) && node.dtype == DType::f32 && node.rank() <= 4 && node.size() != 0 &&
+         graph[node.operands[0]].size() != 0;
 }
 
 constexpr PlanarDepthwise describe_depthwise(const Planner& planner, NodeId id) {
@@ -14885,14 +15132,20 @@ constexpr PlanarDepthwise describe_depthwise(const Planner& planner, NodeId id) 
           planner.fusion.chain(id).epilogue, product(weight.from(1))};
 }
 
+constexpr bool has_planar_depthwise_kernel(const Graph& graph, const Node& node) {
+  if (!is_small_rank_conv(graph, node)) return false;
+  const Index groups = node.attributes.integer(SparseField::groups);
+  const IntSpan weight = graph[node.operands[1]].shape;
+  return groups > 1 && groups == node.shape[1] && groups == graph[node.operands[0]].shape[1] &&
+         has_planar_kernel(planar_axis(graph, node, weight, 0),
+                           planar_axis(graph, node, weight, 1));
+}
+
 /// Whether the node is a depthwise convolution of `x` that the planar kernel can compute.
 constexpr bool is_planar_depthwise(const Planner& planner, NodeId id, NodeId x) {
   const Node& node = planner.graph[id];
-  if (!is_small_rank_conv(planner.graph, node) || node.operands[0] != x) return false;
-  const Index groups = node.attributes.integer(SparseField::groups);
-  if (groups == 1 || groups != node.shape[1] || groups != planner.graph[x].shape[1]) return false;
-  const PlanarDepthwise window = describe_depthwise(planner, id);
-  return !window.epilogue.residual && has_planar_kernel(window.height, window.width);
+  return has_planar_depthwise_kernel(planner.graph, node) && node.operands[0] == x &&
+         !planner.fusion.chain(id).epilogue.residual;
 }
 
 /// Whether the value goes on to a sparse convolution, by way of steps that keep its layout.
@@ -16110,8 +16363,9 @@ constexpr ConvSpec describe_conv(const Node& node, const ProductValues& values, 
 /// Appends all that the packed weights depend on besides their source.
 constexpr void append_recipe(Ints& recipe, const ConvSpec& spec) {
   const auto& [depth, height, width] = spec.window;
-  recipe.append({static_cast<Index>(spec.method), spec.winograd_tile, spec.groups, spec.in_channels,
-                 spec.weight_out_step, depth.weight_step, height.weight_step, width.weight_step});
+  recipe.append({static_cast<Index>(spec.method), spec.winograd_tile, spec.panels.vectors,
+                 spec.packed_rows(), spec.groups, spec.in_channels, spec.weight_out_step,
+                 depth.weight_step, height.weight_step, width.weight_step});
 }
 
 /// A pointwise layer whose pixels make one line is a plain product, which may be worth pairing.
@@ -16187,11 +16441,8 @@ constexpr void lower_conv(Planner& planner, NodeId id) {
 
   ConvSpec spec = describe_conv(node, values, groups, transposed);
   spec.epilogue = chain.epilogue;
-  // Weights that change are transformed on every call, which only enough pixels repay.
-  constexpr Index pixels_to_repay = 160;
-  spec.allows_winograd =
-      planner.options.kernels.winograd &&
-      (planner.is_constant(values.b) || spec.batch * spec.window.outputs() >= pixels_to_repay);
+  spec.allows_winograd = planner.options.kernels.winograd;
+  spec.is_repacked = !planner.is_constant(values.b);
   spec.pinned_winograd_tile = planner.options.kernels.winograd_tile;
   spec.pinned_vectors = planner.options.kernels.tile_vectors;
   if (transposed) emit_transposed_conv(planner, spec, values);
@@ -17291,6 +17542,8 @@ TENON_INLINE void add_transposed_square(const StridedMatrix<T>& sums, T* to, Ind
   TENON_UNROLLED
   for (int i = 0; i < lanes; ++i, to += to_stride) {
     if (i == sums.columns) return;
+    // The rows are too many, and their pieces too short, for the processor to follow.
+    simd::prefetch_to_l1(simd::address_of(to) + 2 * cache_line_bytes);
     if (!starts) square[i] += simd::load_up_to(to, sums.rows);
     simd::store_up_to(to, square[i], sums.rows);
   }
@@ -18677,6 +18930,7 @@ constexpr Plan make_plan(Graph& graph, const PlanOptions& options) {
   Planner planner(graph, options);
   lower_nodes(planner);
   join_pipelines(planner.plan);
+  planner.plan.borrows_outputs = options.borrows_outputs;
   place_storages(planner.plan);
   return static_cast<Plan&&>(planner.plan);
 }
@@ -25702,8 +25956,8 @@ inline bool has_fixed_sizes(const Graph& graph) {
   return true;
 }
 
-/// `make_plan`, compiled once.
-TENON_DECL Plan plan_at_run_time(Graph& graph, const PlanOptions& options);
+/// `make_plan` for outputs that are arrays of their own, compiled once.
+TENON_DECL Plan plan_at_run_time(Graph& graph, const KernelOptions& options);
 
 struct ArrayType {
   DType dtype = DType::f32;
@@ -25774,7 +26028,7 @@ inline Workers workers_for(const Plan& plan, const RunContext& context) {
 
 TENON_DECL LoadedPlan::LoadedPlan(Graph graph, const KernelOptions& options, ConstantCache& cache,
                                   const RunContext& context)
-    : plan_(plan_at_run_time(graph, {.kernels = options})) {
+    : plan_(plan_at_run_time(graph, options)) {
   for (const Step& step : plan_.steps) functions_.push_back(find_step_function(step.kernel));
   for (const Graph::Output& output : graph.outputs())
     outputs_.push_back({graph[output.id].dtype, graph[output.id].shape});
@@ -25843,7 +26097,10 @@ TENON_DECL void LoadedPlan::call_kernel(const Step& step, StepFunction function,
     case Storage::Space::output:
       return static_cast<std::byte*>(memory.outputs[storage.position]) + operand.offset;
     case Storage::Space::arena:
-    case Storage::Space::prologue: return memory.arena + storage.position + operand.offset;
+    case Storage::Space::prologue: {
+      void* const start = storage.lender < 0 ? memory.arena : memory.outputs[storage.lender];
+      return static_cast<std::byte*>(start) + storage.position + operand.offset;
+    }
     default: return fixed_[static_cast<std::size_t>(operand.storage)] + operand.offset;
     }
   };
@@ -25904,8 +26161,8 @@ TENON_DECL void LoadedPlan::run_step(Index number, const PlanMemory& memory,
 
 namespace tenon::inline TENON_ISA::detail {
 
-TENON_DECL Plan plan_at_run_time(Graph& graph, const PlanOptions& options) {
-  return make_plan(graph, options);
+TENON_DECL Plan plan_at_run_time(Graph& graph, const KernelOptions& options) {
+  return make_plan(graph, {.kernels = options, .borrows_outputs = has_fixed_sizes(graph)});
 }
 
 } // namespace tenon::inline TENON_ISA::detail
@@ -27030,6 +27287,8 @@ TENON_DECL Graph sparsify(const Graph& graph, const SparsifyOptions& options = {
 
 // What a layer is expected to cost with a dense weight and with a sparse one, in cycles.
 
+#include <cmath>
+
 // Finds the products that have a weight, and reads that weight.
 
 #include <vector>
@@ -27198,6 +27457,7 @@ public:
              .channels = weight[0]};
     lanes_ = real(lanes_of(node.dtype));
     pixels_ = images * real(pixels);
+    row_ = real(result.back());
     is_single_ = pixels <= most_single_pixels;
     vectors_ = is_single_ ? pixels_ : images * real(ceil_div(pixels, lanes_of(node.dtype)));
     stride_ = is_conv ? real(product(Window(node.attributes).strides)) : 1;
@@ -27227,7 +27487,16 @@ public:
   double input_copy() const { return copy(real(spec_.in_channels()) * pixels_ * stride_); }
   double output_copy() const { return copy(outputs()); }
 
+  /// What planes add to a depthwise layer: its loads are unaligned, and each row fills whole
+  /// vectors.
+  double planar_window() const {
+    const double vectors = pixels_ / row_ * std::ceil(row_ / lanes_);
+    const double per_tap = vectors / 2 + (vectors - pixels_ / lanes_);
+    return real(spec_.channels) * (real(spec_.grid.taps) * per_tap + plane_set_up);
+  }
+
 private:
+  static constexpr double plane_set_up = 40;
   static constexpr double multiply_adds_a_cycle = 2;
   static constexpr double store = 1.5;
   static constexpr double staging = 6;
@@ -27255,6 +27524,7 @@ private:
   SparseSpec spec_;
   double lanes_ = 1;
   double pixels_ = 1;
+  double row_ = 1; ///< the pixels of one row
   double vectors_ = 1;
   double stride_ = 1;
   double staged_planes_ = 0;
@@ -27366,6 +27636,8 @@ inline Array pruned(const Array& weight, BlockShape block, double fraction) {
 // Decides which layers are sparse. Dense kernels want channels last and sparse ones want planes, so
 // a layer that differs from its neighbours pays for transposing what passes between them.
 
+#include <algorithm>
+
 namespace tenon::inline TENON_ISA::detail {
 
 struct LayerChoice {
@@ -27373,8 +27645,9 @@ struct LayerChoice {
   NodeId input = no_node;
   double dense = 0; ///< costs, in any one unit
   double sparse = 0;
-  double input_copy = 0;
+  double input_copy = 0; ///< or what planes cost a layer that `takes_planes`
   double output_copy = 0;
+  bool takes_planes = false; ///< it can work in its input's layout, and pass that on
   bool is_settled = false;
   bool is_sparse = false;
 };
@@ -27442,9 +27715,11 @@ private:
     const LayerChoice& layer = layers_[i];
     const bool gets_planes = writers_[i] >= 0 && layers_[writers_[i]].is_sparse;
     const bool copies_input = writers_[i] != either && gets_planes != layer.is_sparse;
+    const bool hands_on = std::ranges::any_of(
+        readers_[i], [&](Index reader) { return !layers_[reader].takes_planes; });
     return (layer.is_sparse ? margin * layer.sparse : layer.dense) +
            (copies_input ? layer.input_copy : 0) +
-           (layer.is_sparse && readers_[i].empty() ? layer.output_copy : 0);
+           (layer.is_sparse && !hands_on ? layer.output_copy : 0);
   }
 
   bool flip_if_cheaper(Index i) {
@@ -27699,7 +27974,8 @@ private:
 
     const LayerCost cost(graph_, layer, usual_extent);
     choice.dense = choice.sparse = cost.dense();
-    choice.input_copy = cost.input_copy();
+    choice.takes_planes = has_planar_depthwise_kernel(graph_, product_of(layer));
+    choice.input_copy = choice.takes_planes ? cost.planar_window() : cost.input_copy();
     choice.output_copy = cost.output_copy();
     if (choice.is_sparse) {
       const Node& values = graph_[graph_[layer.source()].operands[0]];
@@ -32160,7 +32436,8 @@ private:
     }
     for (const auto [kernel, nest] : schedule_.attachments)
       accesses[kernel].operands.back() = plan_.steps[nest].operands.back();
-    schedule_.arena_bytes = ArenaLayout(schedule_.storages, Storage::Space::arena).place(accesses);
+    schedule_.arena_bytes = ArenaLayout(schedule_.storages, Storage::Space::arena)
+                                .place(accesses, plan_.borrows_outputs);
   }
 
   /// Each task takes milliseconds to compile, so it must have its share of the time.
@@ -32185,7 +32462,9 @@ private:
       return false;
     const auto position = [&](Address operand) {
       const Storage& storage = schedule_.storages[operand.storage];
-      return storage.space == Storage::Space::arena ? storage.position + operand.offset : -1;
+      return storage.space == Storage::Space::arena && storage.lender < 0
+                 ? storage.position + operand.offset
+                 : -1;
     };
     return position(step.operands[0]) >= 0 &&
            position(step.operands[0]) == position(step.operands[1]);
@@ -33321,9 +33600,11 @@ struct Places {
 private:
   Pointer find(Writer& writer, Address address) const {
     const Storage& storage = storages[address.storage];
+    const auto listed = [&](std::size_t field, Index number) {
+      return pointer_at(load(pointer_at(writer.frame_field(field)).to(DType::i64) + number));
+    };
     const auto boundary = [&](std::size_t field) {
-      const Pointer table = pointer_at(writer.frame_field(field)).to(DType::i64);
-      const Pointer start = pointer_at(load(table + storage.position));
+      const Pointer start = listed(field, storage.position);
       return start + (address.offset == 0 ? writer.index(0) : writer.size(address.offset));
     };
     switch (storage.space) {
@@ -33332,6 +33613,7 @@ private:
     case Storage::Space::arena: {
       // Always a word, so that a model's repeated layers share their code.
       const Value offset = writer.word(storage.position + address.offset);
+      if (storage.lender >= 0) return listed(offsetof(Frame, outputs), storage.lender) + offset;
       return pointer_at(writer.frame_field(offsetof(Frame, arena))) + offset;
     }
     default:

@@ -1,6 +1,7 @@
 // Whole graphs: products, recurrent layers, control flow and derivatives.
 #include <thread>
 
+#include <support/there_and_back.hpp>
 #include <tenon/grad.hpp>
 #include <tenon/ops/recurrent.hpp>
 
@@ -154,6 +155,12 @@ TEST_CASE("a subgraph may have weights of its own") {
   g.output("y", loop(g.scalar(DType::i64, 2), {g.input("x", DType::f32, {2})},
                      {weight(g, DType::f32, {2})}, step)[0]);
   check_generated(g, {random_array(DType::f32, {2}, 1)});
+}
+
+TEST_CASE("values that wait in outputs are found there") {
+  const Graph graph = there_and_back(20);
+  const Array x = random_array(DType::f32, {there_and_back_side, there_and_back_side}, 1);
+  CHECK(count_steps(check_session(jit_session(graph), {x}), "jit") > 0);
 }
 
 TEST_CASE("a gradient") {

@@ -1,5 +1,7 @@
 #include <support/arrays.hpp>
+#include <support/there_and_back.hpp>
 
+#include <tenon/exec/loaded_plan.hpp>
 #include <tenon/runtime.hpp>
 
 using namespace tenon;
@@ -45,6 +47,14 @@ TEST_CASE("the parts of a concatenation are written in place") {
   const Var x = g.input("x", DType::f32, {3, 4, 5});
   g.output("y", concat({exp(x), tanh(x), x}, 1));
   CHECK(check_against_reference(g) == "map map copy");
+}
+
+TEST_CASE("values that are kept long wait in outputs that are written later") {
+  constexpr int layers = 30;
+  Graph graph = support::there_and_back(layers);
+  check_against_reference(graph);
+  const Index matrix_bytes = graph[graph.inputs()[0]].size() * 4;
+  CHECK(detail::plan_at_run_time(graph, {}).arena_bytes < layers / 3 * matrix_bytes);
 }
 
 TEST_CASE("a group too large for one program is split") {

@@ -23,8 +23,8 @@ inline bool has_fixed_sizes(const Graph& graph) {
   return true;
 }
 
-/// `make_plan`, compiled once.
-TENON_DECL Plan plan_at_run_time(Graph& graph, const PlanOptions& options);
+/// `make_plan` for outputs that are arrays of their own, compiled once.
+TENON_DECL Plan plan_at_run_time(Graph& graph, const KernelOptions& options);
 
 struct ArrayType {
   DType dtype = DType::f32;

@@ -22,7 +22,7 @@ inline Workers workers_for(const Plan& plan, const RunContext& context) {
 
 TENON_DECL LoadedPlan::LoadedPlan(Graph graph, const KernelOptions& options, ConstantCache& cache,
                                   const RunContext& context)
-    : plan_(plan_at_run_time(graph, {.kernels = options})) {
+    : plan_(plan_at_run_time(graph, options)) {
   for (const Step& step : plan_.steps) functions_.push_back(find_step_function(step.kernel));
   for (const Graph::Output& output : graph.outputs())
     outputs_.push_back({graph[output.id].dtype, graph[output.id].shape});
@@ -91,7 +91,10 @@ TENON_DECL void LoadedPlan::call_kernel(const Step& step, StepFunction function,
     case Storage::Space::output:
       return static_cast<std::byte*>(memory.outputs[storage.position]) + operand.offset;
     case Storage::Space::arena:
-    case Storage::Space::prologue: return memory.arena + storage.position + operand.offset;
+    case Storage::Space::prologue: {
+      void* const start = storage.lender < 0 ? memory.arena : memory.outputs[storage.lender];
+      return static_cast<std::byte*>(start) + storage.position + operand.offset;
+    }
     default: return fixed_[static_cast<std::size_t>(operand.storage)] + operand.offset;
     }
   };

@@ -19,9 +19,11 @@ struct Places {
 private:
   Pointer find(Writer& writer, Address address) const {
     const Storage& storage = storages[address.storage];
+    const auto listed = [&](std::size_t field, Index number) {
+      return pointer_at(load(pointer_at(writer.frame_field(field)).to(DType::i64) + number));
+    };
     const auto boundary = [&](std::size_t field) {
-      const Pointer table = pointer_at(writer.frame_field(field)).to(DType::i64);
-      const Pointer start = pointer_at(load(table + storage.position));
+      const Pointer start = listed(field, storage.position);
       return start + (address.offset == 0 ? writer.index(0) : writer.size(address.offset));
     };
     switch (storage.space) {
@@ -30,6 +32,7 @@ private:
     case Storage::Space::arena: {
       // Always a word, so that a model's repeated layers share their code.
       const Value offset = writer.word(storage.position + address.offset);
+      if (storage.lender >= 0) return listed(offsetof(Frame, outputs), storage.lender) + offset;
       return pointer_at(writer.frame_field(offsetof(Frame, arena))) + offset;
     }
     default:

@@ -143,7 +143,8 @@ private:
     }
     for (const auto [kernel, nest] : schedule_.attachments)
       accesses[kernel].operands.back() = plan_.steps[nest].operands.back();
-    schedule_.arena_bytes = ArenaLayout(schedule_.storages, Storage::Space::arena).place(accesses);
+    schedule_.arena_bytes = ArenaLayout(schedule_.storages, Storage::Space::arena)
+                                .place(accesses, plan_.borrows_outputs);
   }
 
   /// Each task takes milliseconds to compile, so it must have its share of the time.
@@ -168,7 +169,9 @@ private:
       return false;
     const auto position = [&](Address operand) {
       const Storage& storage = schedule_.storages[operand.storage];
-      return storage.space == Storage::Space::arena ? storage.position + operand.offset : -1;
+      return storage.space == Storage::Space::arena && storage.lender < 0
+                 ? storage.position + operand.offset
+                 : -1;
     };
     return position(step.operands[0]) >= 0 &&
            position(step.operands[0]) == position(step.operands[1]);

@@ -12,16 +12,19 @@ public:
       : storages_(storages), space_(space) {}
 
   /// Returns the size of the arena.
-  constexpr Index place(Span<Step> steps) {
+  constexpr Index place(Span<Step> steps, bool borrows_outputs = false) {
+    if (borrows_outputs) find_lenders(steps);
     last_use_ = Ints::filled(storages_.size(), -1);
     is_placed_ = Vec<bool>::filled(storages_.size(), false);
     for (Index time = 0; time < steps.size(); ++time)
       for (const Address& operand : steps[time].operands)
         if (is_ours(operand.storage)) last_use_[operand.storage] = time;
     for (Index time = 0; time < steps.size(); ++time) {
+      for (const Address& operand : steps[time].operands)
+        if (!lenders_.empty() && needs_place(operand.storage)) borrow(operand.storage, time);
       take_over(steps[time], time);
       for (const Address& operand : steps[time].operands)
-        if (is_ours(operand.storage) && !is_placed_[operand.storage]) first_fit(operand.storage);
+        if (needs_place(operand.storage)) first_fit(operand.storage);
       for (Index i = live_.size() - 1; i >= 0; --i)
         if (last_use_[live_[i]] == time) live_.erase(i);
     }
@@ -29,8 +32,54 @@ public:
   }
 
 private:
+  /// An output that is free until the step `due`. A backward pass writes its gradients about as
+  /// fast as it is done with the activations, so they can hold most of those.
+  struct Lender {
+    Index output = 0;
+    Index bytes = 0;
+    Index due = 0;
+    Index lent = 0;
+  };
+
+  /// Smaller values are not worth the search, and briefer ones are best in memory that is cached.
+  static constexpr Index least_borrowed_bytes = 64 << 10;
+  static constexpr Index least_borrowed_steps = 16;
+
+  constexpr void find_lenders(Span<Step> steps) {
+    Vec<bool> is_seen = Vec<bool>::filled(storages_.size(), false);
+    for (Index time = 0; time < steps.size(); ++time) {
+      for (const Address& operand : steps[time].operands) {
+        if (operand.storage == no_storage || is_seen[operand.storage]) continue;
+        is_seen[operand.storage] = true;
+        const Storage& storage = storages_[operand.storage];
+        if (storage.space == Storage::Space::output && storage.bytes >= least_borrowed_bytes)
+          lenders_.push_back({storage.position, storage.bytes, time});
+      }
+    }
+  }
+
+  constexpr void borrow(Index storage, Index time) {
+    const Index bytes = round_up(storages_[storage].bytes, buffer_alignment);
+    if (bytes < least_borrowed_bytes || last_use_[storage] - time < least_borrowed_steps) return;
+    for (Lender& lender : lenders_) {
+      if (lender.due <= last_use_[storage] || lender.lent + bytes > lender.bytes) continue;
+      settle(storage, lender.lent, lender.output);
+      lender.lent += bytes;
+      return;
+    }
+  }
+
+  constexpr void settle(Index storage, Index position, Index lender = -1) {
+    storages_[storage].position = position;
+    storages_[storage].lender = lender;
+    is_placed_[storage] = true;
+  }
+
   constexpr bool is_ours(Index storage) const {
     return storage != no_storage && storages_[storage].space == space_;
+  }
+  constexpr bool needs_place(Index storage) const {
+    return is_ours(storage) && !is_placed_[storage];
   }
   constexpr Index end_of(Index storage) const {
     return round_up(storages_[storage].position + storages_[storage].bytes, buffer_alignment);
@@ -40,14 +89,13 @@ private:
     if (step.overwrites < 0) return;
     const Address from = step.operands[step.overwrites];
     const Address to = step.operands[step.reads];
-    if (!is_ours(from.storage) || !is_ours(to.storage) || is_placed_[to.storage] ||
-        last_use_[from.storage] != time || from.offset != to.offset ||
+    if (!is_ours(from.storage) || !needs_place(to.storage) || last_use_[from.storage] != time ||
+        storages_[from.storage].lender >= 0 || from.offset != to.offset ||
         storages_[from.storage].bytes != storages_[to.storage].bytes)
       return;
     for (Index i = 0; i < step.reads; ++i)
       if (i != step.overwrites && step.operands[i].storage == from.storage) return;
-    storages_[to.storage].position = storages_[from.storage].position;
-    is_placed_[to.storage] = true;
+    settle(to.storage, storages_[from.storage].position);
     for (Index& storage : live_)
       if (storage == from.storage) storage = to.storage;
   }
@@ -58,8 +106,7 @@ private:
     while (next < live_.size() &&
            position + storages_[storage].bytes > storages_[live_[next]].position)
       position = end_of(live_[next++]);
-    storages_[storage].position = position;
-    is_placed_[storage] = true;
+    settle(storage, position);
     live_.insert(next, storage);
     size_ = greater_of(size_, end_of(storage));
   }
@@ -69,6 +116,7 @@ private:
   Ints last_use_;
   Vec<bool> is_placed_;
   Ints live_; ///< in order of position
+  Vec<Lender> lenders_;
   Index size_ = 0;
 };
 
@@ -85,7 +133,8 @@ constexpr void place_storages(Plan& plan) {
       plan.constant_bytes += round_up(kept.bytes, buffer_alignment);
     }
   }
-  plan.arena_bytes = ArenaLayout(plan.storages, Space::arena).place(plan.steps);
+  plan.arena_bytes =
+      ArenaLayout(plan.storages, Space::arena).place(plan.steps, plan.borrows_outputs);
   plan.prologue_bytes = ArenaLayout(plan.storages, Space::prologue).place(plan.prologue);
 }
 

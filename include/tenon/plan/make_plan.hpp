@@ -95,6 +95,7 @@ constexpr Plan make_plan(Graph& graph, const PlanOptions& options) {
   Planner planner(graph, options);
   lower_nodes(planner);
   join_pipelines(planner.plan);
+  planner.plan.borrows_outputs = options.borrows_outputs;
   place_storages(planner.plan);
   return static_cast<Plan&&>(planner.plan);
 }

@@ -45,6 +45,8 @@ struct PlanOptions {
   /// For each input and each output; where empty, all are dense.
   Vec<Ints> input_strides = {};
   Vec<Ints> output_strides = {};
+  /// Only for outputs that are dense, aligned and apart from the inputs, in a plan without loops.
+  bool borrows_outputs = false;
 };
 
 } // namespace detail

@@ -23,7 +23,8 @@ struct Storage {
   Space space = Space::arena;
   Index bytes = 0;
   Index position = 0;
-  Hash key = 0; ///< constants with equal keys hold equal bytes, in any plan of one model
+  Hash key = 0;      ///< constants with equal keys hold equal bytes, in any plan of one model
+  Index lender = -1; ///< the output that stands for the arena, as it is not written until later
 };
 
 inline constexpr Index no_storage = -1;
@@ -118,6 +119,7 @@ struct Plan {
   Vec<Step> steps;
   Vec<Storage> storages;
   Vec<unsigned char> literals;
+  bool borrows_outputs = false; ///< see `Storage::lender`
   Index arena_bytes = 0;
   Index constant_bytes = 0;
   Index prologue_bytes = 0;
