@@ -68,6 +68,21 @@ TEST_CASE("a depthwise layer between two pruned ones does not keep them dense") 
   }
 }
 
+TEST_CASE("nor does a squeeze-and-excite branch, whatever its own layers are") {
+  Dice dice(3);
+  Graph graph;
+  const auto layer = [&](Var x, const char* name, Index outputs) {
+    return conv(x, graph.param(name, dice.dense(DType::f32, {outputs, x->shape[1], 1, 1})));
+  };
+  const Var wide = layer(graph.input("x", DType::f32, {1, 16, 64, 64}), "expand", 96);
+  const Var pooled = reshape(mean(wide, {2, 3}), {1, 96, 1, 1});
+  const Var gate = sigmoid(layer(relu(layer(pooled, "squeeze", 4)), "excite", 96));
+  graph.output("y", layer(wide * gate, "project", 8));
+  SparsityReport report;
+  sparsify(graph, {.prune = 0.9, .keep = {"squeeze", "excite"}, .report = &report});
+  CHECK(report.sparse_count() == 2);
+}
+
 TEST_CASE("pruning zeroes the weakest blocks") {
   const Graph graph = one_layer(Array::of<float>({4, 2}, {1, -5, 1, 0, 3, 2, 3, -2}), 1);
   const SparsifyOptions options{.block = BlockShape{2, 1}, .prune = 0.5, .force = true};

@@ -3,8 +3,9 @@
 #pragma once
 
 #include <algorithm>
+#include <utility>
 
-#include <tenon/rewrite/sparsity/layers.hpp>
+#include <tenon/rewrite/sparsity/cost.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
 
@@ -23,13 +24,14 @@ struct LayerChoice {
 class LayoutChooser {
 public:
   LayoutChooser(const Graph& graph, Vec<LayerChoice>& layers)
-      : graph_(graph), layers_(layers), readers_(Vec<Ints>::filled(layers.size(), {})) {
-    Ints layer_at = Ints::filled(graph.size(), foreign);
-    for (Index i = 0; i < layers.size(); ++i) layer_at[layers[i].product] = i;
+      : graph_(graph), layers_(layers), links_(Vec<Links>::filled(layers.size(), {})),
+        layer_at_(Ints::filled(graph.size(), foreign)) {
+    for (Index i = 0; i < layers.size(); ++i) layer_at_[layers[i].product] = i;
     LiveUses facts(graph);
+    for (NodeId id = 0; id < graph.size(); ++id) trace_layout(id, facts);
     for (Index i = 0; i < layers.size(); ++i) {
-      writers_.push_back(find_writer(layers[i], layer_at, facts));
-      if (writers_[i] >= 0) readers_[writers_[i]].push_back(i);
+      const Index writer = links_[i].writer = writer_for(i, layers[i].input);
+      if (writer >= 0) note_reader(writer, i);
     }
   }
 
@@ -43,7 +45,10 @@ public:
       for (Index i = 0; i < layers_.size(); ++i)
         if (!layers_[i].is_settled && flip_if_cheaper(i)) has_changed = true;
     }
-    if (total() >= before) layers_ = unchanged;
+    double at_stake = 0;
+    for (const LayerChoice& layer : layers_)
+      at_stake += layer.is_sparse && !layer.is_settled ? layer.dense : 0;
+    if (before - total() <= least_saving * at_stake) layers_ = unchanged;
   }
 
   double total() const {
@@ -57,6 +62,16 @@ private:
   static constexpr Index either = -2;  ///< as easily had in one layout as in the other
   /// Costs are estimates, so a sparse layer must win by this much.
   static constexpr double margin = 1.1;
+  /// And the layers that change must together save this share of their time, copies included.
+  static constexpr double least_saving = 0.12;
+
+  /// A layer's neighbours.
+  struct Links {
+    Index writer = foreign; ///< of its input
+    Ints residuals;         ///< the writers of what is combined with its result
+    Ints readers;
+    bool hands_on = false; ///< whether a reader's cost includes any change of layout
+  };
 
   static bool keeps_layout(const Node& node) {
     return node.op->function != Function::none || rules::is_rearrangement(*node.op) ||
@@ -64,36 +79,59 @@ private:
            (node.is(ops::conv) && node.attributes.integer(3) == node.shape[1]);
   }
 
-  Index find_writer(const LayerChoice& layer, IntSpan layer_at, LiveUses& facts) const {
-    const bool reads_planes = graph_[layer.product].is(ops::conv);
-    for (NodeId id = layer.input;;) {
-      const Node& node = graph_[id];
-      const bool is_stem =
-          node.is(ops::conv) && graph_[node.operands[0]].shape[1] <= most_stem_planes;
-      if (reads_planes && (node.is(ops::input) || is_stem)) return either;
-      if (!keeps_layout(node)) return layer_at[id];
-      NodeId latest = no_node;
-      for (const NodeId operand : node.operands)
-        if (!facts.is_fixed(operand)) latest = greater_of(latest, operand);
-      id = latest;
+  /// An elementwise result lies as the last of its largest operands does. The others, such as
+  /// residuals, must then be given that layout.
+  void trace_layout(NodeId id, LiveUses& facts) {
+    const Node& node = graph_[id];
+    const auto rank_of = [&](NodeId operand) {
+      return std::pair(product(with_symbols_as(graph_[operand].shape, usual_extent)), operand);
+    };
+    NodeId leader = no_node;
+    for (const NodeId operand : keeps_layout(node) ? node.operands : IntSpan())
+      if (!facts.is_fixed(operand) && (leader == no_node || rank_of(operand) > rank_of(leader)))
+        leader = operand;
+    origins_.push_back(leader == no_node ? id : origins_[leader]);
+    const Index layer = leader == no_node ? foreign : layer_at_[origins_[id]];
+    if (layer < 0) return;
+    for (const NodeId operand : node.operands) {
+      if (facts.is_fixed(operand) || graph_[operand].shape != node.shape) continue;
+      const Index other = writer_for(layer, operand);
+      if (other == layer) continue;
+      links_[layer].residuals.push_back(other);
+      if (other >= 0) note_reader(other, layer);
     }
+  }
+
+  Index writer_for(Index reader, NodeId value) const {
+    const Node& origin = graph_[origins_[value]];
+    const bool is_stem =
+        origin.is(ops::conv) && graph_[origin.operands[0]].shape[1] <= most_stem_planes;
+    const bool reads_planes = graph_[layers_[reader].product].is(ops::conv);
+    return reads_planes && (origin.is(ops::input) || is_stem) ? either : layer_at_[origins_[value]];
+  }
+
+  void note_reader(Index writer, Index reader) {
+    Links& links = links_[writer];
+    if (!links.readers.contains(reader)) links.readers.push_back(reader);
+    links.hands_on = links.hands_on || !layers_[reader].takes_planes;
   }
 
   double cost(Index i) const {
     const LayerChoice& layer = layers_[i];
-    const bool gets_planes = writers_[i] >= 0 && layers_[writers_[i]].is_sparse;
-    const bool copies_input = writers_[i] != either && gets_planes != layer.is_sparse;
-    const bool hands_on = std::ranges::any_of(
-        readers_[i], [&](Index reader) { return !layers_[reader].takes_planes; });
+    const auto differs = [&](Index writer) {
+      return writer != either && (writer >= 0 && layers_[writer].is_sparse) != layer.is_sparse;
+    };
+    const auto output_copies = std::ranges::count_if(links_[i].residuals, differs) +
+                               (layer.is_sparse && !links_[i].hands_on ? 1 : 0);
     return (layer.is_sparse ? margin * layer.sparse : layer.dense) +
-           (copies_input ? layer.input_copy : 0) +
-           (layer.is_sparse && !hands_on ? layer.output_copy : 0);
+           (differs(links_[i].writer) ? layer.input_copy : 0) +
+           static_cast<double>(output_copies) * layer.output_copy;
   }
 
   bool flip_if_cheaper(Index i) {
     const auto nearby = [&] {
       double sum = cost(i);
-      for (const Index reader : readers_[i]) sum += cost(reader);
+      for (const Index reader : links_[i].readers) sum += cost(reader);
       return sum;
     };
     const double before = nearby();
@@ -105,8 +143,9 @@ private:
 
   const Graph& graph_;
   Vec<LayerChoice>& layers_;
-  Ints writers_; ///< the layer whose result each one reads
-  Vec<Ints> readers_;
+  Vec<Links> links_;
+  Ints layer_at_;
+  Ints origins_; ///< for each node, the one that decides its layout
 };
 
 } // namespace tenon::inline TENON_ISA::detail

@@ -65,7 +65,10 @@ public:
     spec.capacity = blocks;
     const Index rows = spec.tile_rows();
     const double entries = real(spec.most_entries());
-    const double per_entry = is_single_ ? 1.8 : rows == 4 ? 2.6 : rows == 2 ? 1.9 : 1.6;
+    // A tap's line starts anywhere, so a vector as wide as a cache line always crosses one.
+    const bool splits_loads = spec_.grid.taps > 1 && simd::register_bytes == cache_line_bytes;
+    const double per_vector = (rows == 4 ? 2.6 : rows == 2 ? 1.9 : 1.6) + (splits_loads ? 1.3 : 0);
+    const double per_entry = is_single_ ? 1.8 : per_vector;
     const double per_tile = is_single_ ? 16 : real(rows) * store + 16 / lesser(vectors_, 8.0);
     const double arithmetic = vectors_ * (entries * per_entry + real(spec.tile_count()) * per_tile);
     return set_up + greater_of(arithmetic, streaming(entries * real(rows + 1))) +
@@ -102,7 +105,10 @@ private:
   }
 
   double outputs() const { return real(spec_.channels) * pixels_; }
-  double copy(double elements) const { return is_single_ ? 0 : 0.7 * elements; }
+  double copy(double elements) const {
+    const bool is_cached = elements * real(size_of(spec_.type)) <= real(l2_bytes);
+    return is_single_ ? 0 : elements * (is_cached ? 0.8 : 2);
+  }
 
   /// A few weights stay in the second cache between calls.
   double streaming(double elements) const {
