@@ -63,7 +63,7 @@ private:
   /// Costs are estimates, so a sparse layer must win by this much.
   static constexpr double margin = 1.1;
   /// And the layers that change must together save this share of their time, copies included.
-  static constexpr double least_saving = 0.12;
+  static constexpr double least_saving = 0.2;
 
   /// A layer's neighbours.
   struct Links {
