@@ -94,3 +94,24 @@ TEST_CASE("a 100 MB tensor is not on the stack") {
   Tensor moved = std::move(huge);
   CHECK(moved(24, 999, 999) == 1);
 }
+
+TEST_CASE_TEMPLATE("an expression has the values that its tensors had when it was made", X,
+                   Tensor<float, 128>, Tensor<float, 129>) {
+  X x;
+  const float* const elements = x.data();
+  const auto is_unmoved_by = [&](const auto& change) {
+    const float before = elements[0];
+    const auto expression = x + 1;
+    change(expression);
+    return elements[0] != before && X(expression)(0) == before + 1;
+  };
+  CHECK(is_unmoved_by([&](const auto&) { x(0) += 1; }));
+  CHECK(is_unmoved_by([&](const auto&) { *x.begin() += 1; }));
+  CHECK(is_unmoved_by([&](const auto&) { x = x + 1; }));
+  CHECK(is_unmoved_by([&](const auto&) { x += 1; }));
+  CHECK(is_unmoved_by([&](const auto&) { x = X(); }));
+  CHECK(is_unmoved_by([&](const auto& expression) { x = expression; }));
+  const auto earlier_view = x.view();
+  CHECK(is_unmoved_by([&](const auto&) { earlier_view(0) += 1; }));
+  CHECK(x.data() == elements);
+}

@@ -166,8 +166,10 @@ Graph control_flow() {
     return graph.param(Text("b", gates), seeded(DType::f32, {4 * gates}, 2));
   };
   add_outputs(graph, results_of(rnn(x, weight(1), weight(1), bias(1), state)));
-  add_outputs(graph, results_of(gru(x, weight(3), weight(3), bias(3), state)));
-  add_outputs(graph, results_of(lstm(x, weight(4), weight(4), bias(4), state, -state)));
+  add_outputs(graph,
+              results_of(graph.add(ops::gru, {x, weight(3), weight(3), bias(3), state}, {true})));
+  add_outputs(graph,
+              results_of(graph.add(ops::lstm, {x, weight(4), weight(4), bias(4), state, -state})));
 
   const auto kept = [](Span<Var> given) { return Vec<Var>{given[0]}; };
   const auto scaled = [](Span<Var> given) {

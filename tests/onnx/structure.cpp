@@ -94,35 +94,6 @@ TEST_CASE("an input without a rank takes the shape it is given") {
               "no input 'z'");
 }
 
-TEST_CASE("a rank that depends on a size is assumed, checked, and settled by a given shape") {
-  const proto::Node squeeze_if_one =
-      node("If", {"is_one"}, {"y"},
-           {subgraph("then_branch", graph({}, {node("Squeeze", {"x", "zero"}, {"s"})}, {"s"})),
-            subgraph("else_branch", graph({}, {}, {"x"}))});
-  proto::Model branching = model(
-      graph({typed("x", {"n", "2"})}, {node("Shape", {"x"}, {"n"}, {integer("end", 1)}),
-                                       node("Equal", {"n", "one"}, {"is_one"}), squeeze_if_one}));
-  add_weight(branching, "zero", list({0}));
-  add_weight(branching, "one", list({1}));
-  const proto::Model plain =
-      model(graph({typed("x", {"n", "2"})}, {node("Squeeze", {"x"}, {"y"})}));
-
-  const auto check = [](const proto::Model& source, Index assumed, Index other) {
-    const auto output_rank = [](const Graph& loaded, Index rows) {
-      return evaluate(loaded, {Array(DType::f32, {rows, 2})})[0].rank();
-    };
-    const detail::ImportedModel open = detail::import_model(source);
-    CHECK(open.assumes_ranks);
-    CHECK(output_rank(open.graph, assumed) == (assumed == 1 ? 1 : 2));
-    CHECK_FAILS(output_rank(open.graph, other), "a rank was assumed here");
-    const auto settled = detail::import_model(source, {.input_shapes = {{"x", {other, 2}}}});
-    CHECK_FALSE(settled.assumes_ranks);
-    CHECK(output_rank(settled.graph, other) == (other == 1 ? 1 : 2));
-  };
-  check(branching, 1, 3);
-  check(plain, 3, 1);
-}
-
 TEST_CASE("the manual lists the operators") {
   const std::string path = support::source_path("docs/onnx.md");
   const std::string manual = support::read_file(path);

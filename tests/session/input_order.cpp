@@ -18,6 +18,16 @@ constexpr auto in_a_loop = graph([](Graph& g) {
   }
 });
 
+constexpr auto number_named(Graph& g, const char* name) { return input<int>(g, name); }
+
+constexpr auto in_a_helper =
+    graph([](Graph& g) { return number_named(g, "a") - number_named(g, "b"); });
+
+constexpr auto in_statements = graph([](Graph& g) {
+  const auto b = number_named(g, "b");
+  return number_named(g, "a") - b;
+});
+
 constexpr auto affine_layer(auto x, int number) {
   return linear(x, param<float, 2, 2>(x.graph(), Text("w", number)),
                 param<float, 2>(x.graph(), Text("b", number)));
@@ -37,6 +47,7 @@ constexpr Text weight_names(const Graph& graph) { return names_of(graph, graph.p
 
 static_assert(input_names(in_one_expression).view() == "abcd");
 static_assert(input_names(in_a_loop).view() == "k0v0k1v1");
+static_assert(input_names(in_a_helper).view() == "ab");
 static_assert(weight_names(in_layers).view() == "w0b0w1b1");
 
 } // namespace
@@ -45,4 +56,7 @@ TEST_CASE("inputs are in the order written, whichever argument the compiler eval
   const auto number = [](int value) { return Array::of<int>({}, {value}); };
   const Vec<Array> inputs{Array::of<bool>({}, {true}), number(7), number(2), number(0)};
   CHECK(Session(in_one_expression).run(inputs)[0].get<int>(0) == 5);
+  CHECK(input_names(in_a_helper).view() == "ab");
+  CHECK(input_names(in_statements).view() == "ba");
+  CHECK(input_names(transformed(in_a_helper, [](const Graph& g) { return g; })).view() == "ab");
 }

@@ -134,9 +134,11 @@ TEST_CASE("recurrent layers") {
     const Var r = trial.operand({gates * size, size});
     const Var bias = trial.operand({2 * gates * size});
     const Var h = trial.operand({sizes[1], size});
-    const Var y = gates == 1   ? rnn(x, w, r, bias, h)
-                  : gates == 3 ? gru(x, w, r, bias, h)
-                               : lstm(x, w, r, bias, h, trial.operand({sizes[1], size}));
+    Graph& g = x.graph();
+    const Var y = gates == 1 ? rnn(x, w, r, bias, h)
+                  : gates == 3
+                      ? g.add(ops::gru, {x, w, r, bias, h}, {true})
+                      : g.add(ops::lstm, {x, w, r, bias, h, trial.operand({sizes[1], size})});
     trial.check({y, y.result(1), y.result(gates == 4 ? 2 : 1)}, "recurrent");
   });
 }

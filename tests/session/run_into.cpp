@@ -42,3 +42,41 @@ TEST_CASE("run_into takes its last outputs as inputs") {
   session.run_into({Array::borrow(DType::i32, {3}, state[0].data())}, state);
   CHECK(numbers(state[0]) == std::vector{3, 4, 5});
 }
+
+TEST_CASE("run_into fills borrowed memory on every path, or refuses it") {
+  Graph selecting;
+  const Var x = selecting.input("x", DType::i32, {3});
+  selecting.output("y", compress(slice(x, 0, -1, to_end, -1) + 1, x > 0));
+  for (const Graph& graph : {reverse_and_add_one(), selecting})
+    for (const Backend backend : {Backend::kernels, Backend::reference}) {
+      const Session session(graph, {.backend = backend});
+      std::vector memory{1, 2, 3};
+      Vec<Array> outputs{Array::borrow(DType::i32, {3}, memory.data())};
+      session.run_into(outputs, outputs);
+      CHECK(memory == std::vector{4, 3, 2});
+      session.run_into({Array::of<int>({3}, {4, 5, 6})}, outputs);
+      CHECK(memory == std::vector{7, 6, 5});
+      CHECK(outputs[0].data() == memory.data());
+
+      outputs[0] = Array::borrow(DType::i32, {2}, memory.data());
+      CHECK_THROWS_WITH_AS(session.run_into({Array::of<int>({3}, {1, 1, 1})}, outputs),
+                           doctest::Contains("the memory given for it is"), Error);
+      CHECK(memory == std::vector{7, 6, 5});
+    }
+}
+
+TEST_CASE("run_into takes borrowed memory for some outputs, unless it overlaps") {
+  Graph g;
+  const Var x = g.input("x", DType::i32, {2});
+  g.output("next", x + 1);
+  g.output("twice", x * 2);
+  const Session session(g);
+  std::vector memory{0, 0, 0};
+  Vec<Array> outputs{Array(), Array::borrow(DType::i32, {2}, &memory[1])};
+  session.run_into({Array::of<int>({2}, {4, 5})}, outputs);
+  CHECK(numbers(outputs[0]) == std::vector{5, 6});
+  CHECK(memory == std::vector{0, 8, 10});
+  outputs[0] = Array::borrow(DType::i32, {2}, memory.data());
+  CHECK_THROWS_WITH_AS(session.run_into({Array::of<int>({2}, {4, 5})}, outputs),
+                       doctest::Contains("overlaps"), Error);
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstring>
 #include <new>
 
 #ifdef __linux__
@@ -18,6 +19,14 @@ namespace tenon::inline TENON_ISA::detail {
 
 /// A cache line, and the widest vector.
 inline constexpr Index buffer_alignment = 64;
+
+/// Returns the new count. Until a program starts a thread, that needs no locked instruction.
+inline Index add_owners(Index& owners, Index change) {
+#if __has_include(<sys/single_threaded.h>)
+  if (__libc_single_threaded != 0) return owners += change;
+#endif
+  return __atomic_add_fetch(&owners, change, __ATOMIC_ACQ_REL);
+}
 
 /// Uninitialised bytes shared by all copies. An empty one is a literal value, which lets a `Graph`
 /// hold weights at run time and still be built during compilation.
@@ -41,7 +50,7 @@ public:
   }
 
   constexpr Buffer(const Buffer& other) : header_(other.header_) {
-    if (header_ != nullptr) add_owners(1);
+    if (header_ != nullptr) add_owners(header_->owners, 1);
   }
   constexpr Buffer(Buffer&& other) noexcept : header_(other.header_) { other.header_ = nullptr; }
   constexpr Buffer& operator=(Buffer other) noexcept {
@@ -51,7 +60,7 @@ public:
     return *this;
   }
   constexpr ~Buffer() {
-    if (header_ != nullptr && add_owners(-1) == 0) release(header_);
+    if (header_ != nullptr && add_owners(header_->owners, -1) == 0) release(header_);
   }
 
   constexpr explicit operator bool() const { return header_ != nullptr; }
@@ -59,6 +68,11 @@ public:
     return header_ == nullptr ? nullptr : reinterpret_cast<std::byte*>(header_) + buffer_alignment;
   }
   Index size() const { return header_ == nullptr ? 0 : header_->bytes; }
+  Buffer clone() const {
+    Buffer copy(size());
+    std::memcpy(copy.data(), data(), static_cast<std::size_t>(size()));
+    return copy;
+  }
   bool is_shared() const {
     return header_ != nullptr && __atomic_load_n(&header_->owners, __ATOMIC_ACQUIRE) > 1;
   }
@@ -73,14 +87,6 @@ private:
 
   static std::align_val_t alignment_for(Index bytes) {
     return static_cast<std::align_val_t>(bytes >= huge_page ? huge_page : buffer_alignment);
-  }
-
-  /// Returns the new count. Until a program starts a thread, that needs no locked instruction.
-  Index add_owners(Index change) const {
-#if __has_include(<sys/single_threaded.h>)
-    if (__libc_single_threaded != 0) return header_->owners += change;
-#endif
-    return __atomic_add_fetch(&header_->owners, change, __ATOMIC_ACQ_REL);
   }
 
   [[gnu::noinline]] static void release(Header* header) {

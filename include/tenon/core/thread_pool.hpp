@@ -8,13 +8,18 @@
 #include <thread>
 #include <vector>
 
+#include <pthread.h>
+
 #include <tenon/core/error.hpp>
+#include <tenon/core/float_control.hpp>
 #include <tenon/core/workers.hpp>
 
 namespace tenon::inline TENON_ISA {
 
 /// The calling thread is one of the `count`. Running takes no lock and allocates nothing. Several
-/// threads may call at once: one that finds the pool busy does its work alone.
+/// threads may call at once: one that finds the pool busy does its work alone. The threads round
+/// and flush subnormal numbers as each job's caller does. After `fork`, the child's first job
+/// starts them again.
 class ThreadPool : public detail::TaskRunner {
 public:
   static constexpr int max_threads = 1024;
@@ -22,14 +27,14 @@ public:
   /// Delegates, so that the threads already started are stopped if a later one cannot start.
   explicit ThreadPool(int count) : ThreadPool(std::make_unique<Share[]>(checked(count))) {
     threads = count;
-    for (int worker = 1; worker < count; ++worker)
-      helpers_.emplace_back([this, worker] { serve(worker); });
+    start_helpers();
   }
 
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
 
   ~ThreadPool() {
+    if (process_ != this_process()) abandon_helpers();
     state_.store(stopping);
     wake_helpers();
     for (std::thread& helper : helpers_) helper.join();
@@ -65,6 +70,30 @@ private:
     return static_cast<std::size_t>(count);
   }
 
+  /// A positive number that is greater in the child of a `fork`, and quicker to ask than `getpid`.
+  /// Each shared library may count for itself, so a pool keeps to the counter that it began with.
+  static const std::atomic<int>& process_counter() {
+    static std::atomic<int> counter = 1;
+    [[maybe_unused]] static const int status = pthread_atfork(nullptr, nullptr, [] { ++counter; });
+    return counter;
+  }
+
+  int this_process() const { return process_counter_.load(std::memory_order_relaxed); }
+
+  void start_helpers() {
+    for (int worker = 1; worker < threads; ++worker)
+      helpers_.emplace_back([this, worker] { serve(worker); });
+  }
+
+  /// A child has none of its parent's threads, so they can be neither joined nor detached.
+  void abandon_helpers() {
+    for (std::thread& helper : helpers_) std::construct_at(&helper);
+    helpers_.clear();
+    state_.store(0);
+    sleepers_.store(0);
+    process_ = this_process();
+  }
+
   /// Returns whether it gave the processor up, which it does in case others are waiting for it.
   static bool relax(int& spins) {
 #ifdef __aarch64__
@@ -79,9 +108,14 @@ private:
   }
 
   void dispatch(Index count, Task task, const void* closure) {
-    if (threads == 1 || busy_.exchange(true, std::memory_order_acquire)) {
+    const int process = this_process();
+    if (threads == 1 || busy_in_.exchange(process, std::memory_order_acquire) == process) {
       for (Index i = 0; i < count; ++i) task(closure, i, 0);
       return;
+    }
+    if (process_ != process) [[unlikely]] {
+      abandon_helpers();
+      start_helpers();
     }
     for (int worker = 0; worker < threads; ++worker) {
       shares_[worker].next.store(detail::ceil_div(count * worker, threads),
@@ -90,6 +124,7 @@ private:
     }
     task_ = task;
     closure_ = closure;
+    float_control_ = detail::read_float_control();
     state_.fetch_add(one_job + open);
     if (sleepers_.load() > 0) wake_helpers();
     work(0);
@@ -97,7 +132,7 @@ private:
     // Every task is taken. A helper that has not yet joined is not waited for.
     state_.fetch_sub(open, std::memory_order_relaxed);
     for (int spins = 0; (state_.load(std::memory_order_acquire) & inside_mask) != 0;) relax(spins);
-    busy_.store(false, std::memory_order_release);
+    busy_in_.store(0, std::memory_order_release);
   }
 
   /// Runs the worker's own share, then what is left of the others'.
@@ -120,6 +155,7 @@ private:
         continue;
       job = state / one_job;
       if (!is_open) continue;
+      detail::write_float_control(float_control_);
       work(worker);
       state_.fetch_sub(1, std::memory_order_release);
     }
@@ -148,12 +184,16 @@ private:
 
   std::unique_ptr<Share[]> shares_;
   std::vector<std::thread> helpers_;
-  alignas(64) std::atomic<bool> busy_{false};
+  const std::atomic<int>& process_counter_ = process_counter();
+  int process_ = this_process(); ///< in which the helpers live
+  /// The process that is running a job, or 0. A job that `fork` cut short does not count.
+  alignas(64) std::atomic<int> busy_in_{0};
   std::atomic<int> sleepers_{0};
   std::atomic<int> alarm_{0};
   alignas(64) std::atomic<std::uint64_t> state_{0};
   Task task_ = nullptr;
   const void* closure_ = nullptr;
+  detail::FloatControl float_control_ = 0;
 };
 
 } // namespace tenon::inline TENON_ISA

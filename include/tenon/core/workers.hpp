@@ -3,6 +3,7 @@
 
 #include <cstddef>
 
+#include <tenon/core/cancellation.hpp>
 #include <tenon/core/keep_stores.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
@@ -21,17 +22,22 @@ struct Workers {
   TaskRunner* runner = nullptr;
   std::byte* scratch = nullptr; ///< `threads()` blocks, each aligned to a cache line
   Index scratch_stride = 0;
+  const Cancellation* cancellation = nullptr; ///< null if the run cannot be cancelled
 
   int threads() const { return runner == nullptr ? 1 : runner->threads; }
+
+  /// A kernel whose time grows faster than its operands asks this between blocks, and then returns.
+  bool is_cancelled() const { return cancellation != nullptr && cancellation->is_requested(); }
 
   /// Calls `body(task, scratch)` for each task in 0 .. count-1. `body` must not throw.
   template <class Body> TENON_INLINE void run(Index count, const Body& body) const {
     if (runner == nullptr || count <= 1) {
-      for (Index task = 0; task < count; ++task) body(task, scratch);
+      for (Index task = 0; task < count && (task == 0 || !is_cancelled()); ++task)
+        body(task, scratch);
       return;
     }
     const auto bound = [&](Index task, int worker) {
-      body(task, scratch + worker * scratch_stride);
+      if (!is_cancelled()) body(task, scratch + worker * scratch_stride);
     };
     const auto call = [](const void* closure, Index task, int worker) {
       (*static_cast<decltype(&bound)>(closure))(task, worker);

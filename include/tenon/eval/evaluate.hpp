@@ -14,6 +14,9 @@ namespace detail {
 /// Checks the number, types and shapes of `inputs`, and that they agree on every symbol.
 TENON_DECL void check_inputs(const Graph& graph, Span<Array> inputs);
 
+/// Checks that a value has the rank that its readers were built for; see `reshape_to_any_rank`.
+TENON_DECL void check_rank(const Node& node, const Array& value);
+
 /// A parameter's value; an error if none is bound.
 TENON_DECL const Array& bound_value(const Graph& graph, const Node& parameter);
 

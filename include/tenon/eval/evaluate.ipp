@@ -23,6 +23,13 @@ TENON_DECL void check_inputs(const Graph& graph, Span<Array> inputs) {
     Index symbol;
     Index extent;
     std::string_view input;
+
+    /// Whether `other` is this size, or one that is broadcast to it, and yet does not fit.
+    bool contradicts(const Binding& other) const {
+      if (extent == other.extent) return false;
+      return symbol == other.symbol ||
+             (other.extent != 1 && broadcast_symbols(symbol, other.symbol) == symbol);
+    }
   };
   Vec<Binding> bindings;
   for (Index i = 0; i < ids.size(); ++i) {
@@ -30,14 +37,23 @@ TENON_DECL void check_inputs(const Graph& graph, Span<Array> inputs) {
     for (Index axis = 0; axis < input.rank(); ++axis) {
       const Binding now{input.shape[axis], inputs[i].shape()[axis], input.name};
       if (!is_symbolic(now.symbol) || now.symbol == unknown) continue;
-      const Binding* first = bindings.begin();
-      while (first != bindings.end() && first->symbol != now.symbol) ++first;
-      if (first == bindings.end()) bindings.push_back(now);
-      else if (first->extent != now.extent)
-        fail("inputs disagree on dimension '", graph.symbol_name(now.symbol), "': it is ",
-             first->extent, " in '", first->input, "' and ", now.extent, " in '", now.input, "'");
+      bool is_new = true;
+      for (const Binding& earlier : bindings) {
+        is_new = is_new && earlier.symbol != now.symbol;
+        if (earlier.contradicts(now) || now.contradicts(earlier))
+          fail("inputs disagree on dimension '", graph.symbol_name(now.symbol), "': it is ",
+               earlier.extent, " in '", earlier.input, "' and ", now.extent, " in '", now.input,
+               "'");
+      }
+      if (is_new) bindings.push_back(now);
     }
   }
+}
+
+TENON_DECL void check_rank(const Node& node, const Array& value) {
+  if (value.rank() != node.rank())
+    fail("an output is ", describe(value.dtype(), value.shape()),
+         " for these inputs, but what was built on it needs rank ", node.rank());
 }
 
 TENON_DECL const Array& bound_value(const Graph& graph, const Node& parameter) {
@@ -85,7 +101,8 @@ public:
   }
 };
 
-inline Vec<Array> evaluate_primitive(const Node& node, Var instance, Span<Array> operands) {
+inline Vec<Array> evaluate_primitive(const Node& node, Var instance, Span<Array> operands,
+                                     const RunLimits& limits) {
   Vec<Array> results;
   for (const Var result : results_of(instance))
     results.push_back(Array::uninitialized(result.dtype(), result.shape()));
@@ -94,7 +111,8 @@ inline Vec<Array> evaluate_primitive(const Node& node, Var instance, Span<Array>
     for (const Array& array : arrays) views.push_back(array.view());
     return views;
   };
-  node.op->reference({views_of(operands), views_of(results), node.attributes});
+  const Cancellation cancellation(limits.cancel);
+  node.op->reference({views_of(operands), views_of(results), node.attributes, &cancellation});
   return results;
 }
 
@@ -118,7 +136,8 @@ TENON_DECL Vec<Array> evaluate_node(const Graph& graph, const Node& node, Span<A
   Graph scratch;
   const Var instance = instantiate(scratch, graph, node, operands);
   if (instance->is(ops::literal)) return {literal_value(scratch[instance.id()])};
-  if (node.op->kind == Op::Kind::primitive) return evaluate_primitive(node, instance, operands);
+  if (node.op->kind == Op::Kind::primitive)
+    return evaluate_primitive(node, instance, operands, limits);
   return evaluate_composite(node, instance, operands, limits);
 }
 
@@ -163,8 +182,10 @@ TENON_DECL Vec<Array> evaluate(const Graph& graph, Span<Array> inputs, const Run
     if (node.is(ops::param)) values[id] = detail::bound_value(graph, node);
     if (node.is(ops::literal)) values[id] = detail::literal_value(node);
     if (node.op->kind == Op::Kind::leaf) continue;
+    detail::Cancellation(limits.cancel).check();
     Vec<Array> operands;
     for (const NodeId operand : node.operands) {
+      detail::check_rank(graph[operand], values[operand]);
       operands.push_back(values[operand]);
       if (--uses[operand] == 0) values[operand] = {};
     }

@@ -15,7 +15,8 @@ inline std::byte* at_least(Buffer& buffer, Index bytes) {
 }
 
 inline Workers workers_for(const Plan& plan, const RunContext& context) {
-  Workers workers{context.runner, nullptr, plan.scratch_bytes};
+  Workers workers{context.runner, nullptr, plan.scratch_bytes,
+                  context.cancellation.is_possible() ? &context.cancellation : nullptr};
   workers.scratch = at_least(context.workspace.scratch, workers.threads() * plan.scratch_bytes);
   return workers;
 }
@@ -103,6 +104,7 @@ TENON_DECL void LoadedPlan::call_kernel(const Step& step, StepFunction function,
   with_context([&] { return describe_node(step.node_name, step.op); },
                [&] {
                  const Status status = function(step.spec, {operands.data(), memory.workers});
+                 if (memory.workers.cancellation != nullptr) memory.workers.cancellation->check();
                  if (status != Status::ok) fail(describe(status));
                });
 }
@@ -133,8 +135,10 @@ TENON_DECL void LoadedPlan::run_at(void* const* inputs, void* const* outputs,
                                    const RunContext& context) const {
   const PlanMemory memory{inputs, outputs, at_least(context.workspace.arena, plan_.arena_bytes),
                           workers_for(plan_, context)};
-  if (compiled_ != nullptr) return compiled_->run(*this, memory, context);
-  for (Index number = 0; number < plan_.steps.size(); ++number) run_step(number, memory, context);
+  if (compiled_ != nullptr) compiled_->run(*this, memory, context);
+  else
+    for (Index number = 0; number < plan_.steps.size(); ++number) run_step(number, memory, context);
+  context.cancellation.check();
 }
 
 TENON_DECL void LoadedPlan::run_step(Index number, const PlanMemory& memory,

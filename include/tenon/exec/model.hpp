@@ -1,6 +1,8 @@
 // A declared graph, rewritten and planned during compilation.
 #pragma once
 
+#include <tenon/core/float_control.hpp>
+#include <tenon/core/triple_buffer.hpp>
 #include <tenon/exec/assign.hpp>
 #include <tenon/exec/model_arrays.hpp>
 #include <tenon/expr/recipe.hpp>
@@ -75,6 +77,13 @@ template <class Fixed, class... Args> constexpr auto check_call() {
   else return check_arguments<Fixed, 0, Args...>();
 }
 
+/// A model's weights, and what its prologue has made of them.
+struct LoadedWeights {
+  Vec<Array> params;
+  Vec<const void*> addresses;
+  Buffer constants;
+};
+
 template <class X> constexpr bool is_dense_memory() {
   if constexpr (is_view_type<X>) return is_dense(X::shape, X::strides);
   else return is_tensor_type<X>;
@@ -83,7 +92,7 @@ template <class X> constexpr bool is_dense_memory() {
 } // namespace detail
 
 /// All its memory is allocated at construction; a call allocates nothing and takes no lock. One
-/// object serves one thread at a time.
+/// object serves the calls of one thread at a time.
 template <Recipe auto Net, ModelOptions Options = {}> class Model {
   using Fixed = detail::FixedPlan<detail::Compiled<std::remove_const_t<decltype(Net)>, Options>>;
   template <Index Number> using Port = detail::PortOf<Fixed, Number>;
@@ -121,22 +130,10 @@ public:
   Model& operator=(Model&&) noexcept = default;
   ~Model() = default;
 
-  /// Replaces the weights that are named, all or none, and keeps the others.
+  /// Replaces the weights that are named, all or none, and keeps the others. Another thread may be
+  /// in a call, which ends with the old ones.
   void set_weights(const Weights& weights) {
-    const detail::PortTable table = port_table(port_count, param_count);
-    Vec<Array> params;
-    if constexpr (Fixed::plan().has_sparse_params)
-      params = merge_weights(table, params_, with_sparse_weights_fitted(table, weights));
-    else params = merge_weights(table, params_, weights);
-    Vec<const void*> addresses;
-    for (const Array& param : params) addresses.push_back(param.data());
-    const detail::Buffer constants(constant_bytes);
-    const detail::Buffer temporaries(prologue_bytes);
-    Fixed::run_prologue(
-        {nullptr, nullptr, addresses.data(), temporaries.data(), constants.data(), workers_});
-    params_ = static_cast<Vec<Array>&&>(params);
-    addresses_ = static_cast<Vec<const void*>&&>(addresses);
-    constants_ = constants;
+    weights_.update([&](const detail::LoadedWeights& old) { return load(old.params, weights); });
   }
 
   /// Takes the inputs, then the outputs to write, which may be inputs too. Given only the inputs,
@@ -154,7 +151,7 @@ public:
     for (const Array& input : inputs) *next++ = input.data();
     for (const Array& output : made.empty() ? outputs.span() : made.span()) *next++ = output.data();
     run_steps(addresses);
-    if (!made.empty()) outputs = static_cast<Vec<Array>&&>(made);
+    if (!made.empty()) detail::deliver(static_cast<Vec<Array>&&>(made), outputs);
   }
 
   /// As `Session::run_named`. It allocates the outputs.
@@ -182,6 +179,26 @@ private:
     static constexpr detail::Trimmed<char, Fixed::plan().letters.size> letters(
         Fixed::plan().letters.items);
     return {{ports.items + first, count}, extents.items, letters.items};
+  }
+
+  detail::LoadedWeights load(Span<Array> old, const Weights& weights) const {
+    const detail::PortTable table = port_table(port_count, param_count);
+    const auto scope = detail::keeping_subnormals();
+    detail::LoadedWeights loaded;
+    if constexpr (Fixed::plan().has_sparse_params)
+      loaded.params = merge_weights(table, old, with_sparse_weights_fitted(table, weights));
+    else loaded.params = merge_weights(table, old, weights);
+    for (const Array& param : loaded.params) loaded.addresses.push_back(param.data());
+    loaded.constants = detail::Buffer(constant_bytes);
+    const detail::Buffer temporaries(prologue_bytes);
+    const detail::Buffer scratch(workers_.threads() * scratch_bytes);
+    Fixed::run_prologue({nullptr,
+                         nullptr,
+                         loaded.addresses.data(),
+                         temporaries.data(),
+                         loaded.constants.data(),
+                         {workers_.runner, scratch.data(), scratch_bytes}});
+    return loaded;
   }
 
   /// Each input and output has room after the arena, used only if its argument is an expression, is
@@ -226,15 +243,17 @@ private:
   }
 
   void run_steps(const void* const* addresses) {
-    Fixed::run({addresses, const_cast<void* const*>(addresses + input_count), addresses_.data(),
-                memory_.data(), constants_.data(), workers_});
+    const detail::LoadedWeights& weights = weights_.read();
+    Fixed::run({addresses, const_cast<void* const*>(addresses + input_count),
+                weights.addresses.data(), memory_.data(), weights.constants.data(), workers_});
   }
 
-  template <Index Number, class Arg>
-  TENON_INLINE const void* address_of(const Arg& argument) const {
-    if constexpr (detail::is_dense_memory<Arg>()) return argument.data();
-    else if constexpr (Number < input_count) return (staging<Number>() = argument).data();
-    else return staging<Number>().data();
+  template <Index Number, class Arg> TENON_INLINE const void* address_of(Arg& argument) const {
+    constexpr bool is_dense = detail::is_dense_memory<std::remove_const_t<Arg>>();
+    if constexpr (Number >= input_count && is_dense) return argument.data();
+    else if constexpr (Number >= input_count) return staging<Number>().data();
+    else if constexpr (is_dense) return static_cast<const Arg&>(argument).data();
+    else return (staging<Number>() = argument).data();
   }
 
   template <Index Number>
@@ -258,9 +277,7 @@ private:
 
   detail::Workers workers_;
   detail::Buffer memory_;
-  detail::Buffer constants_;
-  Vec<Array> params_;
-  Vec<const void*> addresses_;
+  detail::TripleBuffer<detail::LoadedWeights> weights_;
 };
 
 } // namespace tenon::inline TENON_ISA

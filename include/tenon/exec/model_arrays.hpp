@@ -30,14 +30,14 @@ inline Vec<Array> in_order_of(const PortTable& table, const Weights& inputs) {
   return ordered;
 }
 
-/// New arrays for the outputs, or none if those that are there will do.
+/// Arrays to compute the outputs in and then `deliver`, or none if those that are there will do.
 inline Vec<Array> new_outputs(const PortTable& table, Span<Array> outputs, Span<Array> inputs) {
   bool will_do = outputs.size() == table.ports.size();
   for (Index i = 0; will_do && i < outputs.size(); ++i)
-    will_do = may_write_over(outputs[i], table.ports[i].dtype, table.shape(i), inputs);
+    will_do = may_write_over(outputs, i, table.ports[i].dtype, table.shape(i), inputs);
   Vec<Array> made;
   for (Index i = 0; !will_do && i < table.ports.size(); ++i)
-    made.push_back(Array::uninitialized(table.ports[i].dtype, table.shape(i)));
+    made.push_back(room_for_output(outputs, i, table.ports[i].dtype, table.shape(i), inputs));
   return made;
 }
 

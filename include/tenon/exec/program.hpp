@@ -1,13 +1,14 @@
 // One graph made ready to run: its stages, their plans, and the programs of its subgraphs.
 #pragma once
 
-#include <list>
 #include <mutex>
 
+#include <tenon/core/float_control.hpp>
 #include <tenon/eval/evaluate.hpp>
 #include <tenon/exec/appending_loops.hpp>
 #include <tenon/exec/loaded_plan.hpp>
 #include <tenon/exec/shortcut.hpp>
+#include <tenon/exec/signature_cache.hpp>
 #include <tenon/exec/stages.hpp>
 #include <tenon/exec/static_control.hpp>
 #include <tenon/ir/print.hpp>
@@ -93,16 +94,15 @@ private:
     }
     Vec<Array> get(IntSpan ids) const {
       Vec<Array> arrays;
-      for (const NodeId id : ids) arrays.push_back((*this)[id]);
+      for (const NodeId id : ids) {
+        check_rank(program.graph_[id], (*this)[id]);
+        arrays.push_back((*this)[id]);
+      }
       return arrays;
     }
   };
 
-  struct CachedPlan {
-    Ints signature;
-    std::shared_ptr<const LoadedPlan> plan;
-  };
-  using PlanCache = std::list<CachedPlan>; ///< most recently used first
+  using PlanCache = SignatureCache<std::shared_ptr<const LoadedPlan>>;
 
   class BodyCall final : public DynamicCall {
   public:
@@ -127,6 +127,7 @@ private:
   }
 
   void run_dynamic(NodeId id, Values& values, const RunContext& context) {
+    context.cancellation.check();
     const Node& node = graph_[id];
     const Vec<Array> operands = values.get(node.operands);
     const char* kernel = "jit";
@@ -219,22 +220,19 @@ private:
 
   /// The caller holds the lock.
   template <class Make>
-  std::shared_ptr<const LoadedPlan> cached(PlanCache& cache, Ints signature, const Make& make) {
-    for (auto entry = cache.begin(); entry != cache.end(); ++entry) {
-      if (entry->signature != signature) continue;
-      cache.splice(cache.begin(), cache, entry);
-      return entry->plan;
-    }
-    cache.push_front({std::move(signature), make()});
-    if (std::ssize(cache) > options_.max_cached_plans) cache.pop_back();
-    return cache.front().plan;
+  std::shared_ptr<const LoadedPlan> cached_plan(PlanCache& cache, Ints signature,
+                                                const Make& make) {
+    return cached(cache, std::move(signature), options_.max_cached_plans, [&] {
+      const auto scope = keeping_subnormals();
+      return make();
+    });
   }
 
   std::shared_ptr<const LoadedPlan> plan_for(std::size_t number, Span<Array> inputs,
                                              const RunContext& context) {
     const Stage& stage = stages_[number];
     const std::lock_guard lock(mutex_);
-    return cached(caches_[number], signature_of(inputs, stage.is_signature), [&] {
+    return cached_plan(caches_[number], signature_of(inputs, stage.is_signature), [&] {
       auto plan = std::make_shared<LoadedPlan>(
           simplify_bound(specialize(stage.region, inputs, stage.is_signature), options_.rewrites),
           options_.kernels, constants_, context);
@@ -254,7 +252,7 @@ private:
         is_signature[i] =
             is_signature[i] || (operands[i].size() <= max_traced_size && body->is_decisive(i - 1));
     const std::lock_guard lock(mutex_);
-    return cached(control_caches_[id], signature_of(operands, is_signature), [&] {
+    return cached_plan(control_caches_[id], signature_of(operands, is_signature), [&] {
       std::shared_ptr<LoadedPlan> plan = load_control(node, operands, is_signature, context);
       CompileOptions options = compile_options(node.operands, is_signature);
       options.sizes_vary = options.sizes_vary || have_changed;
@@ -272,6 +270,7 @@ private:
       return std::make_shared<LoadedPlan>(std::move(*isolated), options_.kernels, constants_,
                                           context);
     } catch (const Error&) {
+      context.cancellation.check();
       // A carried shape changes, or the fault lies in a subgraph, which may never run.
       return nullptr;
     }

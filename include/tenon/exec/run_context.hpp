@@ -25,6 +25,7 @@ struct RunContext {
   RunLimits limits = {};
   Profile* profile = nullptr;
   Clock::time_point start = profile == nullptr ? Clock::time_point() : Clock::now();
+  Cancellation cancellation{limits.cancel};
 
   /// Runs `work`, and when profiling, records it as `describe()` says.
   template <class Describe, class Work>

@@ -43,26 +43,33 @@ public:
   /// Shares the graph's weights, whose elements must not be changed while the session lives.
   TENON_DECL explicit Session(Graph graph, const SessionOptions& options = {});
 
+  /// A copy shares the plans and the threads, until either is given other weights.
+  TENON_DECL Session(const Session& other);
+  TENON_DECL Session(Session&& other) noexcept;
+  TENON_DECL Session& operator=(Session other) noexcept;
+  TENON_DECL ~Session();
+
   /// Inputs and outputs are in the graph's order. Each step is appended to `profile`, if given.
   TENON_DECL Vec<Array> run(Span<Array> inputs, const RunLimits& limits = {},
                             Profile* profile = nullptr) const;
 
   /// The same into `outputs`, whose arrays are written over if they fit and share their elements
   /// with nothing. A model without data-dependent sizes or control flow then allocates nothing.
+  /// An array from `Array::borrow` is always filled, or refused if it does not fit.
   TENON_DECL void run_into(Span<Array> inputs, Vec<Array>& outputs,
                            const RunLimits& limits = {}) const;
 
   /// `run` with inputs and outputs by name.
   TENON_DECL Weights run_named(const Weights& inputs, const RunLimits& limits = {}) const;
 
-  /// As `Graph::set_weights`, but all or none. Not to be called during a run.
+  /// As `Graph::set_weights`, but all or none. Runs on other threads end with the old weights.
   TENON_DECL void set_weights(const Weights& weights);
 
-  /// The graph as it was given.
+  /// The graph as it was given, with the weights last set.
   TENON_DECL const Graph& graph() const;
 
 private:
-  std::shared_ptr<detail::SessionState> state_;
+  std::unique_ptr<detail::SessionState> state_;
 };
 
 } // namespace tenon::inline TENON_ISA

@@ -3,7 +3,7 @@
 #include <forward_list>
 
 #include <tenon/core/thread_pool.hpp>
-#include <tenon/exec/program.hpp>
+#include <tenon/exec/program_variants.hpp>
 #include <tenon/exec/session.hpp>
 #include <tenon/exec/shortcut.hpp>
 #include <tenon/ir/rebuild.hpp>
@@ -11,49 +11,86 @@
 namespace tenon::inline TENON_ISA {
 namespace detail {
 
-class SessionState {
-public:
-  SessionState(Graph given, const SessionOptions& chosen)
-      : graph(std::move(given)), options(chosen) {
-    if (options.max_cached_plans < 1)
-      fail("max_cached_plans must be at least 1, not ", options.max_cached_plans);
-    if (options.backend == Backend::jit && options.jit == nullptr)
-      fail("Backend::jit needs a Jit, from <tenon/jit.hpp>, in the session's options");
-    if (options.threads != 1) pool_ = std::make_unique<ThreadPool>(options.threads);
+/// A graph made ready to run with one set of weights. A run keeps it alive.
+struct PreparedGraph {
+  PreparedGraph(Graph given, const SessionOptions& options) : graph(std::move(given)) {
     const Ints uses = count_uses(graph);
     for (const NodeId id : graph.params())
       if (uses[id] != 0) bound_value(graph, graph[id]);
     if (options.backend == Backend::reference) return;
-    Graph simplified = simplify_bound(graph, options.rewrites);
-    options.rewrites.report = nullptr;
-    program_ = std::make_unique<Program>(
-        std::move(simplified),
-        ProgramOptions{options.max_cached_plans, options.kernels, options.rewrites,
+    const auto scope = keeping_subnormals();
+    RewriteOptions unreported = options.rewrites;
+    unreported.report = nullptr;
+    program = std::make_unique<ProgramVariants>(
+        simplify_bound(graph, options.rewrites),
+        ProgramOptions{options.max_cached_plans, options.kernels, unreported,
                        options.backend == Backend::kernels ? nullptr : options.jit.get(),
                        options.backend != Backend::jit});
   }
 
-  const Graph graph;
-  SessionOptions options;
+  Graph graph;
+  std::unique_ptr<ProgramVariants> program; ///< null for the reference back end
+};
+
+class SessionState {
+public:
+  SessionState(Graph given, const SessionOptions& options)
+      : options_(options), graph_(std::move(given)) {
+    if (options.max_cached_plans < 1)
+      fail("max_cached_plans must be at least 1, not ", options.max_cached_plans);
+    if (options.backend == Backend::jit && options.jit == nullptr)
+      fail("Backend::jit needs a Jit, from <tenon/jit.hpp>, in the session's options");
+    if (options.threads != 1) pool_ = std::make_shared<ThreadPool>(options.threads);
+    publish(std::make_shared<PreparedGraph>(graph_, options_));
+    options_.rewrites.report = nullptr;
+  }
+
+  SessionState(const SessionState& other)
+      : options_(other.options_), pool_(other.pool_), prepared_(other.prepared()),
+        graph_(prepared_->graph), newest_(prepared_.get()) {}
+  SessionState& operator=(const SessionState&) = delete;
+  ~SessionState() = default;
+
+  /// Only its weights ever change.
+  const Graph& graph() const { return graph_; }
 
   void run(Span<Array> inputs, Vec<Array>& outputs, const RunLimits& limits, Profile* profile) {
-    if (program_ == nullptr) {
-      outputs = evaluate(graph, inputs, limits);
-      return;
-    }
     const Lease lease(*this);
     Seat& seat = lease.seat();
+    if (seat.prepared.get() != newest_.load(std::memory_order_acquire)) [[unlikely]]
+      seat.take(prepared());
     const RunContext context{seat.workspace, pool_.get(), limits, profile};
-    if (!seat.shortcut.suits(inputs) && !find_shortcut(inputs, seat.shortcut, context))
-      outputs = run_stages(inputs, context);
-    else seat.shortcut.run(inputs, outputs, context);
+    context.cancellation.check();
+    if (seat.shortcut.suits(inputs)) seat.shortcut.run(inputs, outputs, context);
+    else run_afresh(seat, inputs, outputs, context);
+  }
+
+  template <class Change> void change_weights(const Change& change) {
+    const std::lock_guard lock(changing_);
+    Graph changed = graph_;
+    change(changed);
+    publish(std::make_shared<PreparedGraph>(changed, options_));
+    for (const NodeId id : changed.params())
+      if (changed.value_of(changed[id]).has_value())
+        graph_.set_weight(changed[id].name, changed.value_of(changed[id]));
+    // So that the old weights are freed now, unless a run has them.
+    const Lease lease(*this);
+    lease.seat().take(nullptr);
+    const std::lock_guard spares_lock(mutex_);
+    for (Seat& spare : spares_) spare.take(nullptr);
   }
 
 private:
   /// What one run at a time uses.
   struct Seat {
+    std::shared_ptr<const PreparedGraph> prepared;
     Workspace workspace;
     Shortcut shortcut;
+
+    void take(std::shared_ptr<const PreparedGraph> next) {
+      shortcut = {};
+      prepared = std::move(next);
+    }
   };
 
   /// Holds a seat. The first costs no lock, and is the only one unless runs overlap.
@@ -87,33 +124,63 @@ private:
     mutable std::forward_list<Seat> spare_;
   };
 
-  [[gnu::noinline]] bool find_shortcut(Span<Array> inputs, Shortcut& shortcut,
-                                       const RunContext& context) {
-    check_inputs(graph, inputs);
-    if (!program_->is_one_plan()) return false;
-    shortcut = program_->shortcut_for(inputs, context);
-    return true;
+  [[gnu::noinline]] std::shared_ptr<const PreparedGraph> prepared() const {
+    const std::lock_guard lock(mutex_);
+    return prepared_;
   }
 
-  [[gnu::noinline]] Vec<Array> run_stages(Span<Array> inputs, const RunContext& context) {
-    Vec<Array> outputs = program_->run(inputs, context);
-    for (Array& output : outputs)
-      if (!output.is_sole_owner()) output = output.clone();
-    return outputs;
+  void publish(std::shared_ptr<const PreparedGraph> next) {
+    const std::lock_guard lock(mutex_);
+    prepared_.swap(next);
+    newest_.store(prepared_.get(), std::memory_order_release);
   }
 
-  std::unique_ptr<ThreadPool> pool_;
-  std::unique_ptr<Program> program_;
+  [[gnu::noinline]] static void run_afresh(Seat& seat, Span<Array> inputs, Vec<Array>& outputs,
+                                           const RunContext& context) {
+    const PreparedGraph& prepared = *seat.prepared;
+    if (prepared.program == nullptr)
+      return deliver(evaluate(prepared.graph, inputs, context.limits), outputs);
+    check_inputs(prepared.graph, inputs);
+    Program& program = prepared.program->for_shapes_of(inputs);
+    if (program.is_one_plan()) {
+      seat.shortcut = program.shortcut_for(inputs, context);
+      return seat.shortcut.run(inputs, outputs, context);
+    }
+    Vec<Array> results = program.run(inputs, context);
+    for (Array& result : results)
+      if (!result.is_sole_owner()) result = result.clone();
+    deliver(std::move(results), outputs);
+  }
+
+  SessionOptions options_;
+  std::shared_ptr<ThreadPool> pool_;
+  std::shared_ptr<const PreparedGraph> prepared_;
+  Graph graph_;
+  /// `prepared_`, for a run to compare with its seat's without a lock.
+  std::atomic<const PreparedGraph*> newest_ = nullptr;
   std::atomic<bool> is_first_taken_ = false;
   Seat first_;
   std::forward_list<Seat> spares_;
-  std::mutex mutex_;
+  mutable std::mutex mutex_; ///< guards `prepared_` and `spares_`
+  std::mutex changing_;
 };
 
 } // namespace detail
 
 TENON_DECL Session::Session(Graph graph, const SessionOptions& options)
-    : state_(std::make_shared<detail::SessionState>(std::move(graph), options)) {}
+    : state_(std::make_unique<detail::SessionState>(std::move(graph), options)) {}
+
+TENON_DECL Session::Session(const Session& other)
+    : state_(std::make_unique<detail::SessionState>(*other.state_)) {}
+
+TENON_DECL Session::Session(Session&& other) noexcept = default;
+
+TENON_DECL Session& Session::operator=(Session other) noexcept {
+  state_.swap(other.state_);
+  return *this;
+}
+
+TENON_DECL Session::~Session() = default;
 
 TENON_DECL Vec<Array> Session::run(Span<Array> inputs, const RunLimits& limits,
                                    Profile* profile) const {
@@ -143,11 +210,9 @@ TENON_DECL Weights Session::run_named(const Weights& inputs, const RunLimits& li
 }
 
 TENON_DECL void Session::set_weights(const Weights& weights) {
-  Graph changed = graph();
-  changed.set_weights(weights);
-  *this = Session(std::move(changed), state_->options);
+  state_->change_weights([&](Graph& changed) { changed.set_weights(weights); });
 }
 
-TENON_DECL const Graph& Session::graph() const { return state_->graph; }
+TENON_DECL const Graph& Session::graph() const { return state_->graph(); }
 
 } // namespace tenon::inline TENON_ISA

@@ -27,7 +27,7 @@ public:
 
   void run(Span<Array> inputs, Vec<Array>& outputs, const RunContext& context) {
     if (can_write(outputs, inputs)) write(inputs, outputs, context);
-    else outputs = write_anew(inputs, context);
+    else write_anew(inputs, outputs, context);
   }
 
 private:
@@ -35,7 +35,7 @@ private:
     const Span<ArrayType> types = plan_->outputs();
     if (outputs.size() != types.size()) return false;
     for (Index i = 0; i < types.size(); ++i)
-      if (!may_write_over(outputs[i], types[i].dtype, types[i].shape, inputs)) return false;
+      if (!may_write_over(outputs, i, types[i].dtype, types[i].shape, inputs)) return false;
     return true;
   }
 
@@ -46,10 +46,13 @@ private:
     plan_->run_at(boundary_.data(), boundary_.data() + used_.size(), context);
   }
 
-  [[gnu::noinline]] Vec<Array> write_anew(Span<Array> inputs, const RunContext& context) {
-    Vec<Array> outputs = plan_->allocate_outputs();
-    write(inputs, outputs, context);
-    return outputs;
+  [[gnu::noinline]] void write_anew(Span<Array> inputs, Vec<Array>& outputs,
+                                    const RunContext& context) {
+    Vec<Array> results;
+    for (const ArrayType& type : plan_->outputs())
+      results.push_back(room_for_output(outputs, results.size(), type.dtype, type.shape, inputs));
+    write(inputs, results, context);
+    deliver(std::move(results), outputs);
   }
 
   std::shared_ptr<const LoadedPlan> plan_;

@@ -82,12 +82,16 @@ TENON_INLINE constexpr Index element_offset(Shape<Extents...> /*shape*/,
 template <class X>
 concept Writable = Typed<X> && requires(std::remove_cvref_t<X>& x) { x.view(); };
 
+/// A view that is not kept, which a tensor need not know of.
+template <Writable X> TENON_INLINE auto brief_view(X& x) { return decltype(x.view())(x.data()); }
+
 } // namespace detail
 
 #define TENON_COMPOUND(ASSIGN, OPERATOR)                                                           \
   template <detail::Writable To, detail::Source From>                                              \
   To&& operator ASSIGN(To && to, const From & from) {                                              \
-    to.view() = to.view() OPERATOR from;                                                           \
+    const auto elements = detail::brief_view(to);                                                  \
+    elements = elements OPERATOR from;                                                             \
     return static_cast<To&&>(to);                                                                  \
   }
 TENON_COMPOUND(+=, +)

@@ -9,7 +9,8 @@
 
 namespace tenon::inline TENON_ISA::detail {
 
-/// Owns its tensors and subexpressions, so it can be returned and stored. Only views are borrowed.
+/// Holds its tensors as they were when it was made, so it can be returned and stored. Only views
+/// are borrowed.
 template <class T, class Extents, class Build, class... Operands>
 struct Expression : Shaped<T, Extents> {
   boost::hana::basic_tuple<Operands...> operands;
@@ -57,5 +58,21 @@ struct Tree<Expression<T, Extents, Build, Operands...>> {
     });
   }
 };
+
+/// How many of an expression's tensors have their elements at that address.
+template <class X> Index count_snapshots_of(const void* /*elements*/, const X& /*view*/) {
+  return 0;
+}
+template <class T, class Extents, Index Size>
+Index count_snapshots_of(const void* elements, const Kept<T, Extents, Size>& leaf) {
+  return leaf.elements.data() == elements ? 1 : 0;
+}
+template <class T, class Extents, class Build, class... Operands>
+Index count_snapshots_of(const void* elements,
+                         const Expression<T, Extents, Build, Operands...>& node) {
+  return boost::hana::unpack(node.operands, [&](const Operands&... operands) {
+    return (count_snapshots_of(elements, operands) + ...);
+  });
+}
 
 } // namespace tenon::inline TENON_ISA::detail

@@ -43,19 +43,8 @@ template <Index Axis> struct LogSoftmaxLayer {
   static constexpr Var build(auto... operands) { return tenon::log_softmax(operands..., Axis); }
 };
 
-/// By Newton's method, as `std::sqrt` is not a constant expression.
-constexpr double inverse_square_root(Index value) {
-  const auto target = static_cast<double>(greater_of<Index>(value, 1));
-  double root = target;
-  while ((root + target / root) / 2 < root) root = (root + target / root) / 2;
-  return 1 / root;
-}
-
 template <double Scale> struct AttentionLayer {
-  static constexpr Var build(Var query, auto... operands) {
-    const double usual = query.rank() == 0 ? 1 : inverse_square_root(query.extent(-1));
-    return tenon::attention(query, operands..., Scale != 0 ? Scale : usual);
-  }
+  static constexpr Var build(auto... operands) { return tenon::attention(operands..., Scale); }
 };
 
 } // namespace detail

@@ -35,6 +35,36 @@ template <class Outputs> constexpr void add_outputs(Graph& graph, const Outputs&
         outputs);
 }
 
+/// The hashes of the names of a graph's first inputs.
+template <Index Capacity> struct InputOrder {
+  Hash names[Capacity] = {};
+  Index count = 0;
+
+  constexpr explicit InputOrder(const Graph& graph) : count(graph.inputs().size()) {
+    for (Index i = 0; i < lesser(count, Capacity); ++i) names[i] = graph[graph.inputs()[i]].hash;
+  }
+
+  constexpr void impose_on(Graph& graph) const {
+    for (Index position = 0; position < lesser(count, graph.inputs().size()); ++position)
+      for (const NodeId id : graph.inputs().from(position))
+        if (graph[id].hash == names[position]) GraphInternals::move_input(graph, id, position);
+  }
+};
+
+/// In `f(g, "a") - f(g, "b")`, every compiler goes from left to right during compilation, but GCC's
+/// code goes from right to left. Nothing at run time tells that from two statements, so the order
+/// of the inputs is the one that the compiler found.
+template <class Net, Index Capacity = 64> constexpr void order_inputs_as_compiled(Graph& graph) {
+  // A function that cannot run during compilation is no `Model`'s, and has only one order.
+  if constexpr (requires {
+                  std::integral_constant<Index, InputOrder<Capacity>(Net::build()).count>{};
+                }) {
+    constexpr InputOrder<Capacity> order(Net::build());
+    if constexpr (order.count > Capacity) order_inputs_as_compiled<Net, order.count>(graph);
+    else order.impose_on(graph);
+  }
+}
+
 template <class Function> struct Declared {
   static constexpr Graph build() {
     Graph graph;
@@ -47,8 +77,18 @@ template <class Function> struct Declared {
   }
 
   /// So that a declared graph can be given to a `Session`, or saved.
-  constexpr operator Graph() const { return build(); }
+  constexpr operator Graph() const {
+    Graph graph = build();
+    if (!std::is_constant_evaluated()) order_inputs_as_compiled<Declared>(graph);
+    return graph;
+  }
 };
+
+/// A recipe's graph for use at run time.
+template <class Net> constexpr Graph graph_of() {
+  if constexpr (std::is_convertible_v<Net, Graph>) return Net{};
+  else return Net::build();
+}
 
 } // namespace detail
 

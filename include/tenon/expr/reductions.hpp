@@ -8,8 +8,6 @@
 namespace tenon::inline TENON_ISA {
 namespace detail {
 
-template <Reduced How> struct ReducedTag {};
-
 template <const Op& Definition, Reduced How, Index... Axes> struct Reduce {
   static constexpr Var build(Var x) {
     if constexpr (sizeof...(Axes) == 0) return reduce(Definition, x, iota(0, x.rank()), How);
@@ -22,8 +20,6 @@ template <const Op& Definition, Reduced How, Index Axis> struct ArgReduce {
 };
 
 } // namespace detail
-
-inline constexpr detail::ReducedTag<Reduced::keep> keep_axes;
 
 #define TENON_REDUCTION(NAME, OP)                                                                  \
   template <Index... Axes, detail::Typed X, Reduced How = Reduced::drop>                           \

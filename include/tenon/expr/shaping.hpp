@@ -8,15 +8,6 @@
 
 namespace tenon::inline TENON_ISA {
 
-/// The amounts before and after one axis.
-struct PadOptions {
-  int axis = -1;
-  int before = 0;
-  int after = 0;
-  PadMode mode = PadMode::constant;
-  double value = 0;
-};
-
 namespace detail {
 
 template <class Extents> struct Reshape : ViewBuild {
@@ -35,12 +26,7 @@ template <class Extents> struct Reshape : ViewBuild {
 };
 
 template <class Extents> struct Broadcast : ViewBuild {
-  static constexpr Var build(Var x) {
-    const Var result = tenon::expand(x, items_of<Extents>);
-    return result.shape() == items_of<Extents>
-               ? result
-               : internals(x.graph()).refuse("broadcast", "shapes do not broadcast", {x});
-  }
+  static constexpr Var build(Var x) { return tenon::broadcast(x, items_of<Extents>); }
 };
 
 template <Index... Order> struct Transpose : ViewBuild {
@@ -93,14 +79,7 @@ template <DType To> struct Cast {
 };
 
 template <PadOptions Options> struct Pad {
-  static constexpr Var build(Var x) {
-    Ints axis{Options.axis};
-    if (!check_axes("pad", x, axis, x.rank())) return x;
-    Ints pads = Ints::filled(2 * x.rank(), 0);
-    pads[axis[0]] = Options.before;
-    pads[x.rank() + axis[0]] = Options.after;
-    return tenon::pad(x, pads, Options.mode, Options.value);
-  }
+  static constexpr Var build(Var x) { return tenon::pad(x, Options); }
 };
 
 } // namespace detail

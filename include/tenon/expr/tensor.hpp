@@ -2,8 +2,7 @@
 #pragma once
 
 #include <tenon/core/print_array.hpp>
-#include <tenon/expr/storage.hpp>
-#include <tenon/expr/view.hpp>
+#include <tenon/expr/expression.hpp>
 
 namespace tenon::inline TENON_ISA {
 namespace detail {
@@ -60,7 +59,7 @@ public:
   template <detail::Source From>
     requires(!detail::Number<From>)
   TENON_INLINE Tensor(const From& from) {
-    assign(Check<From>{}, view(), from);
+    assign(Check<From>{}, View<T, Shape<Extents...>>(data()), from);
   }
 
   Tensor(const Tensor& other) : elements_(other.elements_.clone()) {}
@@ -75,10 +74,21 @@ public:
   }
   template <detail::Source From> TENON_INLINE Tensor& operator=(const From& from) {
     elements_.ensure_allocated();
-    assign(Check<From>{}, view(), from);
+    assign(Check<From>{}, View<T, Shape<Extents...>>(data()), from);
+    return *this;
+  }
+  template <class U, class Others, class Build, class... Operands>
+  TENON_INLINE Tensor& operator=(detail::Expression<U, Others, Build, Operands...>&& from) {
+    elements_.ensure_allocated();
+    T* const first = elements_.data_for_assignment(
+        [&](const void* elements) { return count_snapshots_of(elements, from); });
+    assign(Check<std::remove_reference_t<decltype(from)>>{}, View<T, Shape<Extents...>>(first),
+           from);
     return *this;
   }
 
+  /// As with an iterator, do not keep this pointer, or a reference to an element, to write through
+  /// it while an expression of the tensor waits to run. A view may be kept.
   T* data() { return elements_.data(); }
   const T* data() const { return elements_.data(); }
   T* begin() { return data(); }
@@ -86,7 +96,9 @@ public:
   const T* begin() const { return data(); }
   const T* end() const { return data() + Base::size; }
 
-  View<T, Shape<Extents...>> view() & { return View<T, Shape<Extents...>>(data()); }
+  View<T, Shape<Extents...>> view() & {
+    return View<T, Shape<Extents...>>(elements_.data_for_view());
+  }
   View<const T, Shape<Extents...>> view() const& {
     return View<const T, Shape<Extents...>>(data());
   }
@@ -95,12 +107,13 @@ public:
 
   /// The same elements, for a `Session` or a file; valid while the tensor is.
   Array array() const { return Array::borrow(dtype_of<T>, Base::shape, data()); }
+  Array array() { return Array::borrow(dtype_of<T>, Base::shape, elements_.data_for_view()); }
 
   /// An index out of range is an `Error`.
   template <std::integral... Indices>
     requires(sizeof...(Indices) == Base::rank)
   T& operator()(Indices... indices) {
-    return view()(indices...);
+    return View<T, Shape<Extents...>>(data())(indices...);
   }
   template <std::integral... Indices>
     requires(sizeof...(Indices) == Base::rank)

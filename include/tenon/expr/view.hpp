@@ -69,6 +69,8 @@ constexpr auto view(std::span<T, Size> elements) {
 template <Index... Extents, class Container>
   requires requires(Container& elements) { std::span(elements); }
 constexpr auto view(Container& container) {
+  // A tensor must know that it has views.
+  if constexpr (detail::Writable<Container&>) (void)container.view();
   return view<Extents...>(std::span(container));
 }
 

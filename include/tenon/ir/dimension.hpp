@@ -14,14 +14,37 @@ inline constexpr Index unknown = -0x5A00000000000000;
 
 namespace detail {
 
-inline constexpr Hash symbol_range = Hash{1} << 48U;
+// A model file may give one name to sizes that differ, so there each use of a name is a symbol of
+// its own. A symbol's low bits say which use it is: one bit for each of the first few, so that what
+// they broadcast to is a symbol too, with all their bits; or, under `numbered_use`, a number.
+inline constexpr int use_bits = 16;
+inline constexpr Index use_mask = (Index{1} << use_bits) - 1;
+inline constexpr Index numbered_use = Index{1} << (use_bits - 1);
+inline constexpr Hash name_range = Hash{1} << 38U;
+inline constexpr Index symbol_range = static_cast<Index>(name_range + 1) << use_bits;
 
+constexpr Index uses_of(Index symbol) { return symbol & use_mask; }
+constexpr Index with_uses(Index symbol, Index uses) { return (symbol & ~use_mask) | uses; }
+
+/// The first use of a name, and in a declared graph the only one.
 constexpr Index symbol_for(std::string_view name) {
-  return unknown + 1 + static_cast<Index>(hash_text(name) % symbol_range);
+  return with_uses(unknown + (static_cast<Index>(hash_text(name) % name_range + 1) << use_bits), 1);
 }
 
 constexpr bool is_symbolic(Index value) {
-  return value >= unknown && value <= unknown + static_cast<Index>(symbol_range);
+  return value >= unknown && value < unknown + symbol_range;
+}
+
+/// Another use of `symbol`'s name, counted from 0.
+constexpr Index use_of_name(Index symbol, Index number) {
+  if (number < use_bits - 1) return with_uses(symbol, Index{1} << number);
+  return number < numbered_use ? with_uses(symbol, numbered_use | number) : unknown;
+}
+
+/// What two different symbols broadcast to. Either may turn out to be 1.
+constexpr Index broadcast_symbols(Index a, Index b) {
+  const Index uses = uses_of(a) | uses_of(b);
+  return with_uses(a, 0) == with_uses(b, 0) && uses < numbered_use ? with_uses(a, uses) : unknown;
 }
 
 constexpr bool is_static(IntSpan values) {

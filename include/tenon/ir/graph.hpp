@@ -101,7 +101,7 @@ constexpr Var Graph::add_encoded(const Op& op, Span<Var> operands, Attributes at
                                  Span<Graph> subgraphs) {
   if (!fault_.empty()) return {*this, 0};
   Ints ids;
-  detail::Hash hash = detail::mix(op.id, attributes.words);
+  detail::Hash hash = detail::mix(detail::hash_of(op), attributes.words);
   for (const Var& operand : operands) {
     require_own(operand, op.name);
     ids.push_back(operand.id());
@@ -109,11 +109,13 @@ constexpr Var Graph::add_encoded(const Op& op, Span<Var> operands, Attributes at
   }
   // Subgraphs are not compared, so a node that has some is never shared.
   if (!subgraphs.empty()) hash = detail::mix(hash, static_cast<detail::Hash>(size()));
-  const NodeId equal = nodes_.find(hash, [&](const Node& other) {
-    return other.is(op) && other.operands == ids.span() &&
-           other.attributes.words == attributes.words;
-  });
-  if (equal != detail::no_node) return {*this, equal};
+  // Plans know a value by its hash, so different nodes must not share one.
+  for (NodeId other = nodes_.find(hash); other != detail::no_node; other = nodes_.find(hash)) {
+    const Node& found = (*this)[other];
+    if (found.is(op) && found.operands == ids.span() && found.attributes.words == attributes.words)
+      return {*this, other};
+    hash = detail::mix(hash, hash);
+  }
 
   const Node node{.op = &op,
                   .operands = ids,

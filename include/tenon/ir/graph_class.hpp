@@ -93,7 +93,7 @@ public:
   /// Empty unless `dimension` is a symbol of this graph.
   constexpr std::string_view symbol_name(Index dimension) const {
     for (const Text& name : symbols_)
-      if (detail::symbol_for(name) == dimension) return name;
+      if (detail::symbol_for(name) == detail::with_uses(dimension, 1)) return name;
     return {};
   }
 
@@ -120,6 +120,10 @@ public:
     const Ints words = detail::encode(attributes);
     return add_encoded(op, operands, {words}, subgraphs);
   }
+
+  /// A node points at its operator, which a temporary would not outlive.
+  Var add(const Op&& op, Span<Var> operands, Span<Attribute> attributes = {},
+          Span<Graph> subgraphs = {}) = delete;
 
   constexpr void output(std::string_view name, Var value, IntSpan declared_shape = {}) {
     require_own(value, "output");

@@ -36,7 +36,7 @@ public:
   static constexpr std::string_view refuser(const Graph& graph) { return graph.refuser_; }
 
   // Compilers differ in which argument of `f(input(...), input(...))` they evaluate first. These
-  // two keep that out of the order of a declared graph's inputs and weights.
+  // keep that out of the order of a declared graph's inputs and weights.
 
   /// Moves the newest input before those that are written further on in the same function.
   static constexpr void put_in_written_order(Var input, Place place) {
@@ -53,11 +53,17 @@ public:
       if (before.function != place.function || before.position < place.position) break;
       places[at] = before;
       places[at - 1] = place;
-      graph.inputs_[at] = graph.inputs_[at - 1];
-      graph.inputs_[at - 1] = input.id();
-      graph.nodes_.set_payload(graph.inputs_[at], at);
-      graph.nodes_.set_payload(input.id(), at - 1);
+      move_input(graph, input.id(), at - 1);
     }
+  }
+
+  /// Gives an input a position, for which it trades places with another.
+  static constexpr void move_input(Graph& graph, NodeId id, Index position) {
+    const NodeId displaced = graph.inputs_[position];
+    graph.inputs_[graph[id].payload] = displaced;
+    graph.nodes_.set_payload(displaced, graph[id].payload);
+    graph.inputs_[position] = id;
+    graph.nodes_.set_payload(id, position);
   }
 
   /// Orders the weights as the outputs read them, depth first and from left to right.

@@ -60,7 +60,9 @@ struct Node {
   /// Of the operator, the attributes and everything upstream; the same in every graph.
   detail::Hash hash = 0;
 
-  constexpr bool is(const Op& other) const { return op->id == other.id; }
+  constexpr bool is(const Op& other) const {
+    return op->name_hash == other.name_hash && *op == other;
+  }
   constexpr bool is_sparse() const { return block.rows != 0; }
   constexpr Index rank() const { return shape.size(); }
   constexpr bool is_static() const { return detail::is_static(shape); }

@@ -34,6 +34,10 @@ public:
     return no_node;
   }
 
+  constexpr NodeId find(Hash hash) const {
+    return find(hash, [](const Node& /*node*/) { return true; });
+  }
+
   /// Adds `node`, with copies of the lists that it points to.
   constexpr NodeId append(Node node) {
     node.shape = store(node.shape);

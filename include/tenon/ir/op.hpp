@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include <tenon/core/array.hpp>
+#include <tenon/core/cancellation.hpp>
 #include <tenon/core/function.hpp>
 #include <tenon/ir/attributes.hpp>
 #include <tenon/ir/hash.hpp>
@@ -23,9 +24,15 @@ struct Call {
   Span<ArrayView> operands;
   Span<ArrayView> results;
   Attributes attributes;
+  const detail::Cancellation* cancellation = nullptr;
+
+  /// Raises an `Error` if the run has been cancelled. A long loop calls this now and then.
+  void check_cancelled() const {
+    if (cancellation != nullptr) cancellation->check();
+  }
 };
 
-/// Lets a caller stop a run that would not end by itself. Either limit raises an `Error`.
+/// Lets a caller stop a run. Either limit raises an `Error`.
 struct RunLimits {
   Index max_loop_iterations = std::numeric_limits<Index>::max(); ///< for each execution of a loop
   const std::atomic<bool>* cancel = nullptr;                     ///< set it from any thread
@@ -53,8 +60,36 @@ constexpr int count_words(std::string_view text) {
   return count;
 }
 constexpr void no_derivative(Backward& /*step*/) {}
+
+/// A property that kernels and rules rely on. A copy of an operator may be changed into any other,
+/// so it does not inherit one.
+template <class T> class Uninherited {
+public:
+  constexpr Uninherited(T value = {}) : value_(value) {}
+  constexpr Uninherited(const Uninherited& /*other*/) {}
+  constexpr Uninherited(Uninherited&&) noexcept = default;
+  constexpr Uninherited& operator=(Uninherited other) noexcept {
+    value_ = other.value_;
+    return *this;
+  }
+  constexpr ~Uninherited() = default;
+
+  constexpr operator T() const { return value_; }
+
+private:
+  T value_ = {};
+};
+
+/// Under UBSan, GCC cannot compare two different addresses during compilation.
+constexpr bool is_same_object(const void* a, const void* b) {
+  if (std::is_constant_evaluated()) return __builtin_constant_p(a == b) && a == b;
+  return a == b;
+}
+
 } // namespace detail
 
+/// An operator is the object that defines it, which must outlive the graphs that use it. Its name
+/// only appears in messages.
 struct Op {
   enum class Kind : std::uint8_t {
     leaf,      ///< an input, a parameter, a literal, or a further result of the node before
@@ -85,22 +120,49 @@ struct Op {
   /// For a custom operator: gives its operands' gradients. See <tenon/grad.hpp>.
   void (*derivative)(Backward&) = detail::no_derivative;
 
-  detail::Function function = detail::Function::none; ///< set if elementwise
-  detail::Hash id = detail::hash_text(name);
+  detail::Uninherited<detail::Function> function = detail::Function::none; ///< set if elementwise
+  /// Set for Tenon's own. Each shared library may have its copy of those, so their addresses do
+  /// not identify them.
+  detail::Uninherited<bool> is_built_in = false;
+  /// Operators that differ in this are different.
+  detail::Hash name_hash = detail::hash_text(name);
   int attribute_count = detail::count_words(attributes);
 
   constexpr bool decides_shape(Index operand) const {
     return operand < 32 && ((shape_operands >> operand) & 1U) != 0;
   }
 
-  friend constexpr bool operator==(const Op& a, const Op& b) { return a.id == b.id; }
+  friend constexpr bool operator==(const Op& a, const Op& b) {
+    return a.name_hash == b.name_hash && a.is_built_in == b.is_built_in &&
+           (a.is_built_in || detail::is_same_object(&a, &b));
+  }
 };
 
+namespace detail {
+
+/// Marks one of Tenon's own operators, whose names are distinct.
+constexpr Op built_in(Op op) {
+  op.is_built_in = true;
+  return op;
+}
+
+/// What an operator adds to the hash of a node. Addresses have no value during compilation; there,
+/// a graph keeps the hashes of its nodes distinct.
+constexpr Hash hash_of(const Op& op) {
+  if (op.is_built_in) return op.name_hash;
+  return mix(op.name_hash,
+             std::is_constant_evaluated() ? 0 : reinterpret_cast<std::uintptr_t>(&op));
+}
+
+} // namespace detail
+
 namespace ops {
-inline constexpr Op input{.name = "input", .kind = Op::Kind::leaf};
-inline constexpr Op param{.name = "param", .kind = Op::Kind::leaf};
-inline constexpr Op literal{.name = "literal", .kind = Op::Kind::leaf, .attributes = "bits[]"};
-inline constexpr Op result{.name = "result", .kind = Op::Kind::leaf, .attributes = "index"};
+inline constexpr Op input = detail::built_in({.name = "input", .kind = Op::Kind::leaf});
+inline constexpr Op param = detail::built_in({.name = "param", .kind = Op::Kind::leaf});
+inline constexpr Op literal =
+    detail::built_in({.name = "literal", .kind = Op::Kind::leaf, .attributes = "bits[]"});
+inline constexpr Op result =
+    detail::built_in({.name = "result", .kind = Op::Kind::leaf, .attributes = "index"});
 } // namespace ops
 
 } // namespace tenon::inline TENON_ISA

@@ -81,9 +81,11 @@ private:
   static Index share(Frame* frame, Entry part, Index count, Index item_size,
                      void* results) noexcept {
     const PlanRun& self = *static_cast<PlanRun*>(frame->host);
-    if (self.memory_.workers.runner == nullptr) return part(frame, self.words_, 0, count, results);
+    const Workers& workers = self.memory_.workers;
+    if (workers.runner == nullptr && workers.cancellation == nullptr)
+      return part(frame, self.words_, 0, count, results);
     std::atomic<Index> failure = 0;
-    run_ranges(self.memory_.workers, count, item_size, [&](Index begin, Index end) {
+    run_ranges(workers, count, item_size, [&](Index begin, Index end) {
       if (const Index outcome = part(frame, self.words_, begin, end, results); outcome != 0)
         failure.store(outcome, std::memory_order_relaxed);
     });

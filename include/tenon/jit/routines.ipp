@@ -31,10 +31,23 @@ private:
     }
   }
 
+  /// Below any limit on trips, so that only a cancellation stops the run.
+  static constexpr Index no_trip = -1;
+
+  bool may_take_long(const Task& task) const {
+    constexpr Index brief_work = 1 << 16; // operations and bytes: a few microseconds
+    Index work = 0;
+    for (const Index number : task.steps)
+      work += source_.plan.steps[number].flops + source_.plan.steps[number].bytes;
+    return !source_.has_fixed_sizes || work > brief_work;
+  }
+
   void write_task(const Task& task, Index number) {
     const Step& step = source_.plan.steps[number];
     const Value own_number = writer_.index(number - stretch_.first);
     writer_.begin_step(join(step.kernel_name).c_str());
+    if (task.kind != Task::Kind::kernel && may_take_long(task))
+      check_limits(writer_.index(no_trip));
     switch (task.kind) {
     case Task::Kind::nest: write_nest(writer_, task.nest, places_, stretch_.first); break;
     case Task::Kind::sparse: SparseWriter(writer_, task.pattern, places_).write(); break;

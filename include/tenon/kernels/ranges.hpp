@@ -8,6 +8,9 @@ namespace tenon::inline TENON_ISA::detail {
 /// Handing a thread fewer elements than this costs more than it saves.
 inline constexpr Index elements_per_task = 8192;
 
+/// About a millisecond of work.
+inline constexpr Index elements_between_cancellation_checks = Index{1} << 20;
+
 /// Calls `body(begin, end)` on ranges that cover 0 .. count-1. An item is `item_size` elements.
 template <class Body>
 TENON_INLINE void run_ranges(const Workers& workers, Index count, Index item_size,
@@ -15,7 +18,9 @@ TENON_INLINE void run_ranges(const Workers& workers, Index count, Index item_siz
   constexpr Index tasks_per_thread = 4;
   const Index threads = workers.threads();
   const Index wanted = lesser(count * item_size / elements_per_task, threads * tasks_per_thread);
-  const Index tasks = threads == 1 || wanted < 2 ? 1 : lesser(count, round_up(wanted, threads));
+  Index tasks = threads == 1 || wanted < 2 ? 1 : lesser(count, round_up(wanted, threads));
+  const Index checks = lesser(count, count * item_size / elements_between_cancellation_checks);
+  if (checks > tasks && workers.cancellation != nullptr) tasks = checks;
   workers.run(tasks, [&](Index task, std::byte* /*scratch*/) {
     body(task == 0 ? 0 : count * task / tasks,
          task + 1 == tasks ? count : count * (task + 1) / tasks);

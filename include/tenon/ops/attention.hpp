@@ -39,20 +39,47 @@ constexpr Vec<Var> expand_attention(Span<Var> operands, Attributes attributes) {
 namespace ops {
 /// (query [..., L, E], key [..., S, E], value [..., S, V], and optionally a mask that is added to
 /// the scaled scores [..., L, S]).
-inline constexpr Op attention{.name = "attention",
-                              .kind = Op::Kind::composite,
-                              .min_operands = 3,
-                              .max_operands = 4,
-                              .attributes = "scale.",
-                              .infer = detail::infer_attention,
-                              .expand = detail::expand_attention};
+inline constexpr Op attention = detail::built_in({.name = "attention",
+                                                  .kind = Op::Kind::composite,
+                                                  .min_operands = 3,
+                                                  .max_operands = 4,
+                                                  .attributes = "scale.",
+                                                  .infer = detail::infer_attention,
+                                                  .expand = detail::expand_attention});
 } // namespace ops
 
-constexpr Var attention(Var query, Var key, Var value, double scale) {
-  return query.graph().add(ops::attention, {query, key, value}, {scale});
+namespace detail {
+
+/// By Newton's method, as `std::sqrt` is not a constant expression.
+constexpr double inverse_square_root(Index value) {
+  const auto target = static_cast<double>(greater_of<Index>(value, 1));
+  double root = target;
+  while ((root + target / root) / 2 < root) root = (root + target / root) / 2;
+  return 1 / root;
 }
-constexpr Var attention(Var query, Var key, Var value, Var mask, double scale) {
-  return query.graph().add(ops::attention, {query, key, value, mask}, {scale});
+
+/// `ops::attention`, with a scale of 0 standing for the usual one.
+constexpr Var add_attention(Vec<Var> operands, double scale) {
+  Var& query = operands[0];
+  if (scale == 0 && query.rank() > 0 && !is_symbolic(query.extent(-1))) {
+    scale = inverse_square_root(query.extent(-1));
+  } else if (scale == 0 && query.rank() > 0) {
+    const Var width = cast(extent_of(query, query.rank() - 1), DType::f64);
+    query = query * cast(1 / sqrt(width), query.dtype());
+    scale = 1;
+  }
+  return query.graph().add(ops::attention, operands, {scale});
+}
+
+} // namespace detail
+
+/// `softmax(query * transpose(key) * scale + mask) * value`. The usual scale, which 0 stands for,
+/// is one over the square root of the width.
+constexpr Var attention(Var query, Var key, Var value, double scale = 0) {
+  return detail::add_attention({query, key, value}, scale);
+}
+constexpr Var attention(Var query, Var key, Var value, Var mask, double scale = 0) {
+  return detail::add_attention({query, key, value, mask}, scale);
 }
 
 } // namespace tenon::inline TENON_ISA

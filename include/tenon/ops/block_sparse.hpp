@@ -42,11 +42,11 @@ inline void reference_block_sparse(const Call& call) {
 
 namespace ops {
 /// (values, columns, row starts), as a `SparseArray` has them.
-inline constexpr Op block_sparse{.name = "block_sparse",
-                                 .min_operands = 3,
-                                 .attributes = "shape[]",
-                                 .infer = detail::infer_block_sparse,
-                                 .reference = detail::reference_block_sparse};
+inline constexpr Op block_sparse = detail::built_in({.name = "block_sparse",
+                                                     .min_operands = 3,
+                                                     .attributes = "shape[]",
+                                                     .infer = detail::infer_block_sparse,
+                                                     .reference = detail::reference_block_sparse});
 } // namespace ops
 
 constexpr Var block_sparse(Var values, Var columns, Var row_starts, IntSpan shape) {

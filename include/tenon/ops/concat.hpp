@@ -53,11 +53,11 @@ inline void reference_concat(const Call& call) {
 } // namespace detail
 
 namespace ops {
-inline constexpr Op concat{.name = "concat",
-                           .max_operands = Op::any_number,
-                           .attributes = "axis",
-                           .infer = detail::infer_concat,
-                           .reference = detail::reference_concat};
+inline constexpr Op concat = detail::built_in({.name = "concat",
+                                               .max_operands = Op::any_number,
+                                               .attributes = "axis",
+                                               .infer = detail::infer_concat,
+                                               .reference = detail::reference_concat});
 } // namespace ops
 
 constexpr Var concat(Span<Var> parts, Index axis) {

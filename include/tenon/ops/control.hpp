@@ -122,22 +122,22 @@ constexpr Vec<Var> add_subgraph_inputs(Graph& subgraph, Span<Var> like) {
 namespace ops {
 
 /// (condition, arguments...). Both subgraphs, then and else, take all the arguments.
-inline constexpr Op if_else{.name = "if",
-                            .kind = Op::Kind::dynamic,
-                            .max_operands = Op::any_number,
-                            .infer = detail::infer_if_else,
-                            .evaluate = detail::evaluate_if_else};
+inline constexpr Op if_else = detail::built_in({.name = "if",
+                                                .kind = Op::Kind::dynamic,
+                                                .max_operands = Op::any_number,
+                                                .infer = detail::infer_if_else,
+                                                .evaluate = detail::evaluate_if_else});
 
 /// (most trips, condition, carried..., constants...). The body takes (iteration, carried...,
 /// constants...) and gives (condition, carried..., items...). The results are the last carried
 /// values, then each item stacked along a new first axis.
-inline constexpr Op loop{.name = "loop",
-                         .kind = Op::Kind::dynamic,
-                         .min_operands = 2,
-                         .max_operands = Op::any_number,
-                         .attributes = "carried",
-                         .infer = detail::infer_loop,
-                         .evaluate = detail::evaluate_loop};
+inline constexpr Op loop = detail::built_in({.name = "loop",
+                                             .kind = Op::Kind::dynamic,
+                                             .min_operands = 2,
+                                             .max_operands = Op::any_number,
+                                             .attributes = "carried",
+                                             .infer = detail::infer_loop,
+                                             .evaluate = detail::evaluate_loop});
 
 } // namespace ops
 

@@ -10,7 +10,7 @@ constexpr const Node& output_of(const Graph& graph, Index i) {
   return graph[graph.outputs()[i].id];
 }
 
-/// What a scanned result is when the body never runs.
+/// What a scanned result is when the body never runs. Sizes that only a trip would tell are 0.
 constexpr Ints empty_stack_shape(IntSpan item) {
   Ints shape{0};
   for (const Index extent : item) shape.push_back(is_symbolic(extent) ? 0 : extent);
@@ -30,7 +30,7 @@ inline Vec<Array> evaluate_if_else(const DynamicCall& call) {
 inline void check_limits(const RunLimits& limits, Index iteration) {
   if (iteration >= limits.max_loop_iterations)
     fail("the loop passed the limit of ", limits.max_loop_iterations, " iterations");
-  if (limits.cancel != nullptr && limits.cancel->load()) fail("the run was cancelled");
+  Cancellation(limits.cancel).check();
 }
 
 /// A loop between its trips.
@@ -73,8 +73,8 @@ public:
 
   Vec<Array> results() const {
     Vec<Array> results = state().first(carried_);
-    for (Index i = 0; i < items_.size(); ++i)
-      results.push_back(stacked(items_[i], output_of(body_, 1 + carried_ + i)));
+    if (done_ == 0 && !items_.empty()) results.append(empty_stacks());
+    for (Index i = 0; done_ > 0 && i < items_.size(); ++i) results.push_back(stacked(items_[i]));
     return results;
   }
 
@@ -103,10 +103,32 @@ private:
     done_ += count;
   }
 
-  Array stacked(Span<Items> pieces, const Node& item) const {
-    if (pieces.empty()) return {item.dtype, empty_stack_shape(item.shape)};
+  /// With no trip to show the sizes of the items, the body's shape rules give them.
+  Vec<Array> empty_stacks() const {
+    Graph sized = body_.empty_like();
+    internals(sized).record_faults();
+    Vec<Var> inputs{sized.input("trip", DType::i64, {})};
+    for (const Array& value : state()) {
+      Ints words;
+      const bool is_small = is_traceable(value.dtype(), value.shape());
+      for (Index i = 0; is_small && i < value.size(); ++i) words.push_back(value.get<Index>(i));
+      inputs.push_back(
+          is_small ? internals(sized).literal_from_words(value.dtype(), value.shape(), words)
+                   : sized.input(Text(inputs.size()), value.dtype(), value.shape()));
+    }
+    const Vec<Var> outputs = inline_graph(sized, body_, inputs);
+    Vec<Array> stacks;
+    for (Index i = 1 + carried_; i < outputs.size(); ++i) {
+      // A body that does not fit these sizes is no fault, as it never runs.
+      const Node& item = fault_of(sized).empty() ? sized[outputs[i].id()] : output_of(body_, i);
+      stacks.push_back({item.dtype, empty_stack_shape(item.shape)});
+    }
+    return stacks;
+  }
+
+  Array stacked(Span<Items> pieces) const {
     const IntSpan shape = pieces[0].shape();
-    Array stack = Array::uninitialized(item.dtype, concatenated({done_}, shape));
+    Array stack = Array::uninitialized(pieces[0].elements.dtype(), concatenated({done_}, shape));
     Index row = 0;
     for (const Items& piece : pieces) {
       if (piece.shape() != shape)

@@ -101,19 +101,20 @@ template <bool Transposed> void reference_conv(const Call& call) {
 namespace ops {
 
 /// (x, weight [outputs, inputs / groups, window...]).
-inline constexpr Op conv{.name = "conv",
-                         .min_operands = 2,
-                         .attributes = "strides[] pads[] dilations[] groups",
-                         .infer = detail::infer_conv,
-                         .reference = detail::reference_conv<false>};
+inline constexpr Op conv = detail::built_in({.name = "conv",
+                                             .min_operands = 2,
+                                             .attributes = "strides[] pads[] dilations[] groups",
+                                             .infer = detail::infer_conv,
+                                             .reference = detail::reference_conv<false>});
 
 /// (x, weight [inputs, outputs / groups, window...]). Padding crops the result, and negative
 /// padding extends it with zeros, which is how output padding is expressed.
-inline constexpr Op conv_transpose{.name = "conv_transpose",
-                                   .min_operands = 2,
-                                   .attributes = "strides[] pads[] dilations[] groups",
-                                   .infer = detail::infer_conv_transpose,
-                                   .reference = detail::reference_conv<true>};
+inline constexpr Op conv_transpose =
+    detail::built_in({.name = "conv_transpose",
+                      .min_operands = 2,
+                      .attributes = "strides[] pads[] dilations[] groups",
+                      .infer = detail::infer_conv_transpose,
+                      .reference = detail::reference_conv<true>});
 
 } // namespace ops
 

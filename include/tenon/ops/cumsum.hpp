@@ -32,10 +32,10 @@ inline void reference_cumsum(const Call& call) {
 
 namespace ops {
 /// Each element is the sum of itself and those before it on the axis.
-inline constexpr Op cumsum{.name = "cumsum",
-                           .attributes = "axis",
-                           .infer = detail::infer_cumsum,
-                           .reference = detail::reference_cumsum};
+inline constexpr Op cumsum = detail::built_in({.name = "cumsum",
+                                               .attributes = "axis",
+                                               .infer = detail::infer_cumsum,
+                                               .reference = detail::reference_cumsum});
 } // namespace ops
 
 constexpr Var cumsum(Var x, Index axis = 0) {

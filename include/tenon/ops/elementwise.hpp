@@ -89,12 +89,12 @@ constexpr void infer_elementwise(Inference& in, Function function) {
 }
 
 template <Function F> constexpr Op elementwise_op(std::string_view name) {
-  return {.name = name,
-          .min_operands = arity_of(F),
-          .attributes = F == Function::cast ? "to:" : "",
-          .infer = [](Inference& in) { infer_elementwise(in, F); },
-          .reference = [](const Call& call) { reference_elementwise(F, call); },
-          .function = F};
+  return built_in({.name = name,
+                   .min_operands = arity_of(F),
+                   .attributes = F == Function::cast ? "to:" : "",
+                   .infer = [](Inference& in) { infer_elementwise(in, F); },
+                   .reference = [](const Call& call) { reference_elementwise(F, call); },
+                   .function = F});
 }
 
 } // namespace detail

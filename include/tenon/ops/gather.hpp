@@ -44,11 +44,11 @@ inline void reference_gather(const Call& call) {
 
 namespace ops {
 /// (x, indices): NumPy's `take`.
-inline constexpr Op gather{.name = "gather",
-                           .min_operands = 2,
-                           .attributes = "axis",
-                           .infer = detail::infer_gather,
-                           .reference = detail::reference_gather};
+inline constexpr Op gather = detail::built_in({.name = "gather",
+                                               .min_operands = 2,
+                                               .attributes = "axis",
+                                               .infer = detail::infer_gather,
+                                               .reference = detail::reference_gather});
 } // namespace ops
 
 constexpr Var gather(Var x, Var indices, Index axis = 0) {

@@ -132,32 +132,34 @@ inline void reference_scatter_nd(const Call& call) {
 namespace ops {
 
 /// (x, indices): NumPy's `take_along_axis`.
-inline constexpr Op gather_elements{.name = "gather_elements",
-                                    .min_operands = 2,
-                                    .attributes = "axis",
-                                    .infer = detail::infer_gather_elements,
-                                    .reference = detail::reference_gather_elements};
+inline constexpr Op gather_elements =
+    detail::built_in({.name = "gather_elements",
+                      .min_operands = 2,
+                      .attributes = "axis",
+                      .infer = detail::infer_gather_elements,
+                      .reference = detail::reference_gather_elements});
 
 /// (x, indices, updates): x with the elements that `gather_elements` would read updated.
-inline constexpr Op scatter_elements{.name = "scatter_elements",
-                                     .min_operands = 3,
-                                     .attributes = "axis combine",
-                                     .infer = detail::infer_scatter_elements,
-                                     .reference = detail::reference_scatter_elements};
+inline constexpr Op scatter_elements =
+    detail::built_in({.name = "scatter_elements",
+                      .min_operands = 3,
+                      .attributes = "axis combine",
+                      .infer = detail::infer_scatter_elements,
+                      .reference = detail::reference_scatter_elements});
 
 /// (x, indices): the last axis of `indices` holds positions on x's axes after the batch axes.
-inline constexpr Op gather_nd{.name = "gather_nd",
-                              .min_operands = 2,
-                              .attributes = "batch_axes",
-                              .infer = detail::infer_gather_nd,
-                              .reference = detail::reference_gather_nd};
+inline constexpr Op gather_nd = detail::built_in({.name = "gather_nd",
+                                                  .min_operands = 2,
+                                                  .attributes = "batch_axes",
+                                                  .infer = detail::infer_gather_nd,
+                                                  .reference = detail::reference_gather_nd});
 
 /// (x, indices, updates): x with the slices that `gather_nd` would read updated.
-inline constexpr Op scatter_nd{.name = "scatter_nd",
-                               .min_operands = 3,
-                               .attributes = "combine",
-                               .infer = detail::infer_scatter_nd,
-                               .reference = detail::reference_scatter_nd};
+inline constexpr Op scatter_nd = detail::built_in({.name = "scatter_nd",
+                                                   .min_operands = 3,
+                                                   .attributes = "combine",
+                                                   .infer = detail::infer_scatter_nd,
+                                                   .reference = detail::reference_scatter_nd});
 
 } // namespace ops
 

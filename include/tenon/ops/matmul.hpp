@@ -49,10 +49,10 @@ inline void reference_matmul(const Call& call) {
 
 namespace ops {
 /// Both operands have at least two axes; those before the last two broadcast.
-inline constexpr Op matmul{.name = "matmul",
-                           .min_operands = 2,
-                           .infer = detail::infer_matmul,
-                           .reference = detail::reference_matmul};
+inline constexpr Op matmul = detail::built_in({.name = "matmul",
+                                               .min_operands = 2,
+                                               .infer = detail::infer_matmul,
+                                               .reference = detail::reference_matmul});
 } // namespace ops
 
 namespace detail {

@@ -76,11 +76,12 @@ inline Vec<Array> evaluate_non_max_suppression(const DynamicCall& call) {
 namespace ops {
 /// (boxes as corners, scores, most boxes for each class, most overlap, score to exceed). Each row
 /// of the result is a batch, a class and a box.
-inline constexpr Op non_max_suppression{.name = "non_max_suppression",
-                                        .kind = Op::Kind::dynamic,
-                                        .min_operands = 5,
-                                        .infer = detail::infer_non_max_suppression,
-                                        .evaluate = detail::evaluate_non_max_suppression};
+inline constexpr Op non_max_suppression =
+    detail::built_in({.name = "non_max_suppression",
+                      .kind = Op::Kind::dynamic,
+                      .min_operands = 5,
+                      .infer = detail::infer_non_max_suppression,
+                      .evaluate = detail::evaluate_non_max_suppression});
 } // namespace ops
 
 constexpr Var non_max_suppression(Var boxes, Var scores, Var most, Var max_overlap, Var min_score) {

@@ -25,11 +25,11 @@ inline Vec<Array> evaluate_non_zero(const DynamicCall& call) {
 
 namespace ops {
 /// The positions of the elements that are not zero, in row-major order, as [rank, count].
-inline constexpr Op non_zero{
-    .name = "non_zero",
-    .kind = Op::Kind::dynamic,
-    .infer = [](Inference& in) { in.result(DType::i64, {in[0].rank(), unknown}); },
-    .evaluate = detail::evaluate_non_zero};
+inline constexpr Op non_zero = detail::built_in(
+    {.name = "non_zero",
+     .kind = Op::Kind::dynamic,
+     .infer = [](Inference& in) { in.result(DType::i64, {in[0].rank(), unknown}); },
+     .evaluate = detail::evaluate_non_zero});
 } // namespace ops
 
 constexpr Var non_zero(Var x) { return x.graph().add(ops::non_zero, {x}); }

@@ -59,28 +59,28 @@ constexpr Vec<Var> expand_trailing_norm(Span<Var> operands, Attributes attribute
 namespace ops {
 
 /// (x, scale, bias, mean, variance), with the statistics given, as in inference.
-inline constexpr Op batch_norm{.name = "batch_norm",
-                               .kind = Op::Kind::composite,
-                               .min_operands = 5,
-                               .attributes = "epsilon.",
-                               .infer = detail::infer_batch_norm,
-                               .expand = detail::expand_batch_norm};
+inline constexpr Op batch_norm = detail::built_in({.name = "batch_norm",
+                                                   .kind = Op::Kind::composite,
+                                                   .min_operands = 5,
+                                                   .attributes = "epsilon.",
+                                                   .infer = detail::infer_batch_norm,
+                                                   .expand = detail::expand_batch_norm});
 
 /// (x, scale, bias), over `axis` and all later axes.
-inline constexpr Op layer_norm{.name = "layer_norm",
-                               .kind = Op::Kind::composite,
-                               .min_operands = 3,
-                               .attributes = "axis epsilon.",
-                               .infer = detail::infer_trailing_norm,
-                               .expand = detail::expand_trailing_norm<true>};
+inline constexpr Op layer_norm = detail::built_in({.name = "layer_norm",
+                                                   .kind = Op::Kind::composite,
+                                                   .min_operands = 3,
+                                                   .attributes = "axis epsilon.",
+                                                   .infer = detail::infer_trailing_norm,
+                                                   .expand = detail::expand_trailing_norm<true>});
 
 /// (x, scale), over `axis` and all later axes.
-inline constexpr Op rms_norm{.name = "rms_norm",
-                             .kind = Op::Kind::composite,
-                             .min_operands = 2,
-                             .attributes = "axis epsilon.",
-                             .infer = detail::infer_trailing_norm,
-                             .expand = detail::expand_trailing_norm<false>};
+inline constexpr Op rms_norm = detail::built_in({.name = "rms_norm",
+                                                 .kind = Op::Kind::composite,
+                                                 .min_operands = 2,
+                                                 .attributes = "axis epsilon.",
+                                                 .infer = detail::infer_trailing_norm,
+                                                 .expand = detail::expand_trailing_norm<false>});
 
 } // namespace ops
 

@@ -7,11 +7,11 @@
 namespace tenon::inline TENON_ISA::detail {
 
 /// Stands for a loop's state while its body is being written. The attribute makes each distinct.
-inline constexpr Op loop_state{
-    .name = "loop_state",
-    .attributes = "number",
-    .infer = [](Inference& in) { in.result(in[0].dtype, in[0].shape); },
-    .reference = [](const Call&) { fail("a value from inside a loop is used outside it"); }};
+inline constexpr Op loop_state = built_in(
+    {.name = "loop_state",
+     .attributes = "number",
+     .infer = [](Inference& in) { in.result(in[0].dtype, in[0].shape); },
+     .reference = [](const Call&) { fail("a value from inside a loop is used outside it"); }});
 
 class Outline {
 public:

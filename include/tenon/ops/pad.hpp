@@ -1,6 +1,7 @@
 // Padding, and with negative amounts, cropping.
 #pragma once
 
+#include <tenon/ops/axes.hpp>
 #include <tenon/ops/loops.hpp>
 #include <tenon/ops/shape_rules.hpp>
 
@@ -69,17 +70,36 @@ inline void reference_pad(const Call& call) {
 
 namespace ops {
 /// (x, pads, fill value). `pads` lists the amount before each axis, then the amount after each.
-inline constexpr Op pad{.name = "pad",
-                        .min_operands = 3,
-                        .attributes = "mode",
-                        .shape_operands = 0b10,
-                        .infer = detail::infer_pad,
-                        .reference = detail::reference_pad};
+inline constexpr Op pad = detail::built_in({.name = "pad",
+                                            .min_operands = 3,
+                                            .attributes = "mode",
+                                            .shape_operands = 0b10,
+                                            .infer = detail::infer_pad,
+                                            .reference = detail::reference_pad});
 } // namespace ops
 
 constexpr Var pad(Var x, IntSpan pads, PadMode mode = PadMode::constant, double value = 0) {
   return x.graph().add(ops::pad, {x, x.graph().integers(pads), x.graph().scalar(x.dtype(), value)},
                        {mode});
+}
+
+/// The amounts before and after one axis.
+struct PadOptions {
+  int axis = -1;
+  int before = 0;
+  int after = 0;
+  PadMode mode = PadMode::constant;
+  double value = 0;
+};
+
+/// A template only so that a list of numbers in braces means the amounts for every axis.
+template <class = void> constexpr Var pad(Var x, const PadOptions& options) {
+  Ints axis{options.axis};
+  if (!detail::check_axes("pad", x, axis, x.rank())) return x;
+  Ints pads = Ints::filled(2 * x.rank(), 0);
+  pads[axis[0]] = options.before;
+  pads[x.rank() + axis[0]] = options.after;
+  return pad(x, pads, options.mode, options.value);
 }
 
 } // namespace tenon::inline TENON_ISA

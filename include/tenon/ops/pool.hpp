@@ -53,19 +53,20 @@ template <Reduction R> void reference_pool(const Call& call) {
 
 namespace ops {
 
-inline constexpr Op max_pool{.name = "max_pool",
-                             .attributes = "strides[] pads[] dilations[] window[] rounds_up",
-                             .infer = detail::infer_pool,
-                             .reference = detail::reference_pool<detail::Reduction::max>};
+inline constexpr Op max_pool =
+    detail::built_in({.name = "max_pool",
+                      .attributes = "strides[] pads[] dilations[] window[] rounds_up",
+                      .infer = detail::infer_pool,
+                      .reference = detail::reference_pool<detail::Reduction::max>});
 
-inline constexpr Op average_pool{
-    .name = "average_pool",
-    .attributes = "strides[] pads[] dilations[] window[] rounds_up counts_padding",
-    .infer =
-        [](Inference& in) {
-          if (detail::require_floating(in)) detail::infer_pool(in);
-        },
-    .reference = detail::reference_pool<detail::Reduction::mean>};
+inline constexpr Op average_pool = detail::built_in(
+    {.name = "average_pool",
+     .attributes = "strides[] pads[] dilations[] window[] rounds_up counts_padding",
+     .infer =
+         [](Inference& in) {
+           if (detail::require_floating(in)) detail::infer_pool(in);
+         },
+     .reference = detail::reference_pool<detail::Reduction::mean>});
 
 } // namespace ops
 

@@ -67,11 +67,11 @@ inline void reference_range(const Call& call) {
 
 namespace ops {
 /// (start, limit, step), all scalars.
-inline constexpr Op range{.name = "range",
-                          .min_operands = 3,
-                          .shape_operands = 0b111,
-                          .infer = detail::infer_range,
-                          .reference = detail::reference_range};
+inline constexpr Op range = detail::built_in({.name = "range",
+                                              .min_operands = 3,
+                                              .shape_operands = 0b111,
+                                              .infer = detail::infer_range,
+                                              .reference = detail::reference_range});
 } // namespace ops
 
 /// `start`, `start + step`, and so on, stopping before `limit`.

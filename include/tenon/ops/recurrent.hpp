@@ -1,5 +1,8 @@
-// Recurrent layers: one forward pass over a sequence, with ONNX's gate order and bias layout.
+// Recurrent layers: one forward pass over a sequence. The nodes have ONNX's gate order and bias
+// layout, and the functions that add them take PyTorch's.
 #pragma once
+
+#include <tuple>
 
 #include <tenon/ops/control.hpp>
 #include <tenon/ops/matmul.hpp>
@@ -151,26 +154,26 @@ namespace ops {
 // bias [2 * gates * hidden], hidden state [batch, hidden], and an LSTM's cell state). The results
 // are every step's hidden state [steps, batch, hidden], then the last states.
 
-inline constexpr Op rnn{.name = "rnn",
-                        .kind = Op::Kind::composite,
-                        .min_operands = 5,
-                        .infer = detail::infer_recurrent<1>,
-                        .expand = detail::expand_rnn};
+inline constexpr Op rnn = detail::built_in({.name = "rnn",
+                                            .kind = Op::Kind::composite,
+                                            .min_operands = 5,
+                                            .infer = detail::infer_recurrent<1>,
+                                            .expand = detail::expand_rnn});
 
 /// The gates are update, reset and candidate.
-inline constexpr Op gru{.name = "gru",
-                        .kind = Op::Kind::composite,
-                        .min_operands = 5,
-                        .attributes = "resets_after",
-                        .infer = detail::infer_recurrent<3>,
-                        .expand = detail::expand_gru};
+inline constexpr Op gru = detail::built_in({.name = "gru",
+                                            .kind = Op::Kind::composite,
+                                            .min_operands = 5,
+                                            .attributes = "resets_after",
+                                            .infer = detail::infer_recurrent<3>,
+                                            .expand = detail::expand_gru});
 
 /// The gates are input, output, forget and candidate.
-inline constexpr Op lstm{.name = "lstm",
-                         .kind = Op::Kind::composite,
-                         .min_operands = 6,
-                         .infer = detail::infer_recurrent<4>,
-                         .expand = detail::expand_lstm};
+inline constexpr Op lstm = detail::built_in({.name = "lstm",
+                                             .kind = Op::Kind::composite,
+                                             .min_operands = 6,
+                                             .infer = detail::infer_recurrent<4>,
+                                             .expand = detail::expand_lstm});
 
 } // namespace ops
 
@@ -180,23 +183,58 @@ constexpr bool is_recurrent(const Op& op) {
   return op == ops::rnn || op == ops::gru || op == ops::lstm;
 }
 
+/// Puts the gates along axis 0 in another order. For weights this happens at load.
+constexpr Var reorder_gates(Var gates, IntSpan order) {
+  if (gates.rank() == 0 || gates.extent(0) % order.size() != 0) return gates;
+  const Index width = gates.extent(0) / order.size();
+  Vec<Var> parts;
+  for (const Index gate : order)
+    parts.push_back(tenon::slice(gates, 0, gate * width, (gate + 1) * width));
+  return tenon::concat(parts, 0);
+}
+
+/// `ops::gru` or `ops::lstm` on (x, weight_ih, weight_hh, bias_ih, bias_hh, state...), as PyTorch
+/// has them. The results are the output of each step that x has, then the last states.
+constexpr Vec<Var> recurrent_layer(const Op& op, Span<Var> given) {
+  const Var x = given[0];
+  Ints onnx_order{1, 0, 2};
+  if (op == ops::lstm) onnx_order = {0, 3, 1, 2};
+  Vec<Var> operands{x.rank() == 2 ? tenon::unsqueeze(x, {0}) : x,
+                    reorder_gates(given[1], onnx_order), reorder_gates(given[2], onnx_order)};
+  operands.push_back(
+      tenon::concat({reorder_gates(given[3], onnx_order), reorder_gates(given[4], onnx_order)}, 0));
+  operands.append(given.from(5));
+  constexpr bool resets_after = true;
+  const Var all =
+      op == ops::lstm ? x.graph().add(op, operands) : x.graph().add(op, operands, {resets_after});
+  if (!fault_of(x.graph()).empty()) return Vec<Var>::filled(given.size() - 4, x);
+  Vec<Var> results = results_of(all);
+  if (x.rank() == 2) results[0] = results[1];
+  return results;
+}
+
 } // namespace detail
 
-// Each returns every step's hidden state; `result(1)` of that is the last one.
-
+/// `ops::rnn`: every step's hidden state, of which `result(1)` is the last.
 constexpr Var rnn(Var x, Var weight, Var recurrence, Var bias, Var hidden) {
   return x.graph().add(ops::rnn, {x, weight, recurrence, bias, hidden});
 }
 
-/// With `resets_after`, as in PyTorch, the reset gate scales the product and not the state.
-constexpr Var gru(Var x, Var weight, Var recurrence, Var bias, Var hidden,
-                  bool resets_after = true) {
-  return x.graph().add(ops::gru, {x, weight, recurrence, bias, hidden}, {resets_after});
+/// PyTorch's GRU, with its weights. x is [batch, inputs] for one step, or [steps, batch, inputs].
+/// Gives the output of each step and the last hidden state.
+constexpr std::tuple<Var, Var> gru(Var x, Var weight_ih, Var weight_hh, Var bias_ih, Var bias_hh,
+                                   Var hidden) {
+  const Vec<Var> results =
+      detail::recurrent_layer(ops::gru, {x, weight_ih, weight_hh, bias_ih, bias_hh, hidden});
+  return {results[0], results[1]};
 }
 
-/// `result(2)` is the last cell state.
-constexpr Var lstm(Var x, Var weight, Var recurrence, Var bias, Var hidden, Var cell) {
-  return x.graph().add(ops::lstm, {x, weight, recurrence, bias, hidden, cell});
+/// PyTorch's LSTM, likewise. The last cell state comes third.
+constexpr std::tuple<Var, Var, Var> lstm(Var x, Var weight_ih, Var weight_hh, Var bias_ih,
+                                         Var bias_hh, Var hidden, Var cell) {
+  const Vec<Var> results =
+      detail::recurrent_layer(ops::lstm, {x, weight_ih, weight_hh, bias_ih, bias_hh, hidden, cell});
+  return {results[0], results[1], results[2]};
 }
 
 } // namespace tenon::inline TENON_ISA

@@ -65,11 +65,11 @@ inline void reference_reduce(Reduction reduction, const Call& call) {
 }
 
 template <Reduction R> constexpr Op reduce_op(std::string_view name) {
-  return {.name = name,
-          .min_operands = 2,
-          .shape_operands = 0b10,
-          .infer = [](Inference& in) { infer_reduce(in, R); },
-          .reference = [](const Call& call) { reference_reduce(R, call); }};
+  return built_in({.name = name,
+                   .min_operands = 2,
+                   .shape_operands = 0b10,
+                   .infer = [](Inference& in) { infer_reduce(in, R); },
+                   .reference = [](const Call& call) { reference_reduce(R, call); }});
 }
 
 constexpr void infer_arg_reduce(Inference& in) {
@@ -114,14 +114,14 @@ inline constexpr Op reduce_prod = detail::reduce_op<detail::Reduction::prod>("re
 inline constexpr Op reduce_min = detail::reduce_op<detail::Reduction::min>("reduce_min");
 inline constexpr Op reduce_max = detail::reduce_op<detail::Reduction::max>("reduce_max");
 
-inline constexpr Op argmax{.name = "argmax",
-                           .attributes = "axis prefers_last",
-                           .infer = detail::infer_arg_reduce,
-                           .reference = detail::reference_arg_reduce<true>};
-inline constexpr Op argmin{.name = "argmin",
-                           .attributes = "axis prefers_last",
-                           .infer = detail::infer_arg_reduce,
-                           .reference = detail::reference_arg_reduce<false>};
+inline constexpr Op argmax = detail::built_in({.name = "argmax",
+                                               .attributes = "axis prefers_last",
+                                               .infer = detail::infer_arg_reduce,
+                                               .reference = detail::reference_arg_reduce<true>});
+inline constexpr Op argmin = detail::built_in({.name = "argmin",
+                                               .attributes = "axis prefers_last",
+                                               .infer = detail::infer_arg_reduce,
+                                               .reference = detail::reference_arg_reduce<false>});
 
 } // namespace ops
 
@@ -156,14 +156,24 @@ constexpr Var arg_reduce(const Op& op, Var x, Index axis, Reduced reduced) {
   return reduced == Reduced::keep ? kept : squeeze(kept, {axis});
 }
 
+/// A type, so that typed operators know it during compilation.
+template <Reduced How> struct ReducedTag {
+  constexpr operator Reduced() const { return How; }
+};
+
 } // namespace detail
+
+inline constexpr detail::ReducedTag<Reduced::keep> keep_axes;
 
 // Each reduces the listed axes, or without a list, all of them.
 #define TENON_REDUCTION(NAME, OP)                                                                  \
   constexpr Var NAME(Var x, IntSpan axes, Reduced reduced = Reduced::drop) {                       \
     return detail::reduce(ops::OP, x, axes, reduced);                                              \
   }                                                                                                \
-  constexpr Var NAME(Var x) { return NAME(x, detail::iota(0, x.rank())); }
+  constexpr Var NAME(Var x) { return NAME(x, detail::iota(0, x.rank())); }                         \
+  constexpr Var NAME(Var x, detail::ReducedTag<Reduced::keep> keep) {                              \
+    return NAME(x, detail::iota(0, x.rank()), keep);                                               \
+  }
 
 TENON_REDUCTION(sum, reduce_sum)
 TENON_REDUCTION(mean, reduce_mean)

@@ -44,6 +44,9 @@ constexpr void infer_reshape(Inference& in) {
     if (shape[axis] == 0 && zero_copies) {
       if (!require_axis(in, axis, in[0].rank())) return;
       shape[axis] = in[0].shape[axis];
+    } else if (is_symbolic(shape[axis]) && zero_copies && axis < in[0].rank()) {
+      // It may turn out to be 0.
+      if (shape[axis] != in[0].shape[axis]) shape[axis] = unknown;
     } else if (shape[axis] < 0 && !is_symbolic(shape[axis])) {
       if (!in.require(shape[axis] == -1 && wildcard < 0, "only one extent may be -1")) return;
       wildcard = axis;
@@ -84,39 +87,41 @@ constexpr void infer_expand(Inference& in) {
 
 namespace ops {
 
-inline constexpr Op shape_of{.name = "shape_of",
-                             .infer =
-                                 [](Inference& in) {
-                                   in.trace(in[0].shape);
-                                   in.result(DType::i64, {in[0].rank()});
-                                 },
-                             .reference =
-                                 [](const Call& call) {
-                                   for (Index axis = 0; axis < call.operands[0].rank(); ++axis)
-                                     call.results[0].set(axis, call.operands[0].shape[axis]);
-                                 }};
+inline constexpr Op shape_of =
+    detail::built_in({.name = "shape_of",
+                      .infer =
+                          [](Inference& in) {
+                            in.trace(in[0].shape);
+                            in.result(DType::i64, {in[0].rank()});
+                          },
+                      .reference =
+                          [](const Call& call) {
+                            for (Index axis = 0; axis < call.operands[0].rank(); ++axis)
+                              call.results[0].set(axis, call.operands[0].shape[axis]);
+                          }});
 
 /// (x, shape). One extent may be -1. With `zero_copies`, a 0 stands for x's extent on that axis.
-inline constexpr Op reshape{.name = "reshape",
-                            .min_operands = 2,
-                            .attributes = "zero_copies",
-                            .shape_operands = 0b10,
-                            .infer = detail::infer_reshape,
-                            .reference = [](const Call& call) {
-                              detail::copy_elements(call.results[0], 0, call.operands[0], 0,
-                                                    call.results[0].size());
-                            }};
+inline constexpr Op reshape = detail::built_in(
+    {.name = "reshape",
+     .min_operands = 2,
+     .attributes = "zero_copies",
+     .shape_operands = 0b10,
+     .infer = detail::infer_reshape,
+     .reference = [](const Call& call) {
+       detail::copy_elements(call.results[0], 0, call.operands[0], 0, call.results[0].size());
+     }});
 
 /// (x, shape): x broadcast with a tensor of that shape.
-inline constexpr Op expand{.name = "expand",
-                           .min_operands = 2,
-                           .shape_operands = 0b10,
-                           .infer = detail::infer_expand,
-                           .reference = [](const Call& call) {
-                             for (detail::Position at(call.results[0].shape); at; ++at)
-                               detail::copy_elements(call.results[0], at.flat(), call.operands[0],
-                                                     at.flat_in(call.operands[0].shape));
-                           }};
+inline constexpr Op expand =
+    detail::built_in({.name = "expand",
+                      .min_operands = 2,
+                      .shape_operands = 0b10,
+                      .infer = detail::infer_expand,
+                      .reference = [](const Call& call) {
+                        for (detail::Position at(call.results[0].shape); at; ++at)
+                          detail::copy_elements(call.results[0], at.flat(), call.operands[0],
+                                                at.flat_in(call.operands[0].shape));
+                      }});
 
 } // namespace ops
 
@@ -131,6 +136,13 @@ constexpr Var reshape(Var x, IntSpan shape) {
 constexpr Var expand(Var x, Var shape) { return x.graph().add(ops::expand, {x, shape}); }
 constexpr Var expand(Var x, IntSpan shape) {
   return x.shape() == shape ? x : expand(x, x.graph().integers(shape));
+}
+
+/// x stretched to exactly that shape; `expand` also lets x stretch the shape.
+constexpr Var broadcast(Var x, IntSpan shape) {
+  const Var result = expand(x, shape);
+  if (detail::may_equal(result.shape(), shape)) return result;
+  return detail::internals(x.graph()).refuse("broadcast", "shapes do not broadcast", {x});
 }
 
 /// A tensor of x's type and shape, filled with `value`.

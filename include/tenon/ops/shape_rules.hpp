@@ -57,7 +57,7 @@ constexpr bool require_list(Inference& in, Index operand, Ints& elements) {
   return true;
 }
 
-/// NumPy's rule. A symbol may turn out to be 1, so two different ones give `unknown`.
+/// NumPy's rule.
 constexpr bool broadcast_into(Ints& shape, IntSpan other) {
   while (shape.size() < other.size()) shape.insert(0, 1);
   Index* const aligned = shape.end() - other.size();
@@ -66,7 +66,7 @@ constexpr bool broadcast_into(Ints& shape, IntSpan other) {
     if (aligned[i] == 1 || (is_symbolic(aligned[i]) && !is_symbolic(other[i])))
       aligned[i] = other[i];
     else if (!is_symbolic(other[i])) return false;
-    else if (is_symbolic(aligned[i])) aligned[i] = unknown;
+    else if (is_symbolic(aligned[i])) aligned[i] = broadcast_symbols(aligned[i], other[i]);
   }
   return true;
 }

@@ -94,11 +94,11 @@ inline void reference_slice(const Call& call) {
 
 namespace ops {
 /// (x, starts, ends, axes, steps), as in ONNX.
-inline constexpr Op slice{.name = "slice",
-                          .min_operands = 5,
-                          .shape_operands = 0b11110,
-                          .infer = detail::infer_slice,
-                          .reference = detail::reference_slice};
+inline constexpr Op slice = detail::built_in({.name = "slice",
+                                              .min_operands = 5,
+                                              .shape_operands = 0b11110,
+                                              .infer = detail::infer_slice,
+                                              .reference = detail::reference_slice});
 } // namespace ops
 
 /// Python's `x[start:end:step]` along one axis.

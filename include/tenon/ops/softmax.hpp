@@ -23,16 +23,16 @@ constexpr Vec<Var> expand_softmax(Span<Var> operands, Attributes attributes) {
 } // namespace detail
 
 namespace ops {
-inline constexpr Op softmax{.name = "softmax",
-                            .kind = Op::Kind::composite,
-                            .attributes = "axis",
-                            .infer = detail::infer_softmax,
-                            .expand = detail::expand_softmax<false>};
-inline constexpr Op log_softmax{.name = "log_softmax",
-                                .kind = Op::Kind::composite,
-                                .attributes = "axis",
-                                .infer = detail::infer_softmax,
-                                .expand = detail::expand_softmax<true>};
+inline constexpr Op softmax = detail::built_in({.name = "softmax",
+                                                .kind = Op::Kind::composite,
+                                                .attributes = "axis",
+                                                .infer = detail::infer_softmax,
+                                                .expand = detail::expand_softmax<false>});
+inline constexpr Op log_softmax = detail::built_in({.name = "log_softmax",
+                                                    .kind = Op::Kind::composite,
+                                                    .attributes = "axis",
+                                                    .infer = detail::infer_softmax,
+                                                    .expand = detail::expand_softmax<true>});
 } // namespace ops
 
 constexpr Var softmax(Var x, Index axis = -1) {

@@ -63,12 +63,12 @@ inline void reference_top_k(const Call& call) {
 namespace ops {
 /// (x, k as a list of one int64): the indices of the k best along the last axis, best first. Of
 /// equal values the earlier is better.
-inline constexpr Op top_k{.name = "top_k",
-                          .min_operands = 2,
-                          .attributes = "largest",
-                          .shape_operands = 0b10,
-                          .infer = detail::infer_top_k,
-                          .reference = detail::reference_top_k};
+inline constexpr Op top_k = detail::built_in({.name = "top_k",
+                                              .min_operands = 2,
+                                              .attributes = "largest",
+                                              .shape_operands = 0b10,
+                                              .infer = detail::infer_top_k,
+                                              .reference = detail::reference_top_k});
 } // namespace ops
 
 struct TopK {

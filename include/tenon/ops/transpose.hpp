@@ -29,10 +29,10 @@ inline void reference_transpose(const Call& call) {
 
 namespace ops {
 /// Axis `i` of the result is axis `order[i]` of the operand.
-inline constexpr Op transpose{.name = "transpose",
-                              .attributes = "order[]",
-                              .infer = detail::infer_transpose,
-                              .reference = detail::reference_transpose};
+inline constexpr Op transpose = detail::built_in({.name = "transpose",
+                                                  .attributes = "order[]",
+                                                  .infer = detail::infer_transpose,
+                                                  .reference = detail::reference_transpose});
 } // namespace ops
 
 constexpr Var transpose(Var x, IntSpan order) {

@@ -60,11 +60,11 @@ inline Vec<Array> evaluate_unique(const DynamicCall& call) {
 namespace ops {
 /// Of the slices along the first axis: where each distinct one first occurs, which of those each
 /// slice equals, and how often each occurs.
-inline constexpr Op unique{.name = "unique",
-                           .kind = Op::Kind::dynamic,
-                           .attributes = "sorted",
-                           .infer = detail::infer_unique,
-                           .evaluate = detail::evaluate_unique};
+inline constexpr Op unique = detail::built_in({.name = "unique",
+                                               .kind = Op::Kind::dynamic,
+                                               .attributes = "sorted",
+                                               .infer = detail::infer_unique,
+                                               .evaluate = detail::evaluate_unique});
 } // namespace ops
 
 struct Unique {

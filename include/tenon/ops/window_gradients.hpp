@@ -114,27 +114,29 @@ inline void reference_max_pool_select(const Call& call) {
 namespace ops {
 
 /// (x, the gradient of `conv(x, weight)`): the gradient of a weight with that window.
-inline constexpr Op conv_weight_gradient{.name = "conv_weight_gradient",
-                                         .min_operands = 2,
-                                         .attributes =
-                                             "strides[] pads[] dilations[] groups window[]",
-                                         .infer = detail::infer_conv_weight_gradient,
-                                         .reference = detail::reference_conv_weight_gradient};
+inline constexpr Op conv_weight_gradient =
+    detail::built_in({.name = "conv_weight_gradient",
+                      .min_operands = 2,
+                      .attributes = "strides[] pads[] dilations[] groups window[]",
+                      .infer = detail::infer_conv_weight_gradient,
+                      .reference = detail::reference_conv_weight_gradient});
 
 /// (x, the gradient of `max_pool(x)`): each window's share goes to its first largest element.
-inline constexpr Op max_pool_gradient{.name = "max_pool_gradient",
-                                      .min_operands = 2,
-                                      .attributes = max_pool.attributes,
-                                      .infer = detail::infer_max_pool_gradient,
-                                      .reference = detail::reference_max_pool_gradient};
+inline constexpr Op max_pool_gradient =
+    detail::built_in({.name = "max_pool_gradient",
+                      .min_operands = 2,
+                      .attributes = max_pool.attributes,
+                      .infer = detail::infer_max_pool_gradient,
+                      .reference = detail::reference_max_pool_gradient});
 
 /// (x, other): the elements of `other` at the places that `max_pool(x)` picks. This is the
 /// transpose of `max_pool_gradient`, for forward mode and second derivatives.
-inline constexpr Op max_pool_select{.name = "max_pool_select",
-                                    .min_operands = 2,
-                                    .attributes = max_pool.attributes,
-                                    .infer = detail::infer_max_pool_select,
-                                    .reference = detail::reference_max_pool_select};
+inline constexpr Op max_pool_select =
+    detail::built_in({.name = "max_pool_select",
+                      .min_operands = 2,
+                      .attributes = max_pool.attributes,
+                      .infer = detail::infer_max_pool_select,
+                      .reference = detail::reference_max_pool_select});
 
 } // namespace ops
 } // namespace tenon::inline TENON_ISA

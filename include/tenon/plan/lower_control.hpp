@@ -20,12 +20,12 @@ constexpr void infer_loop_batch(Inference& in) {
 /// From one to `room` trips of a loop, whose items fill the first rows of stacks of that height.
 /// Two more results give the last condition and the number of the last trip. It exists only for
 /// plans.
-inline constexpr Op loop_batch{.name = "loop_batch",
-                               .kind = Op::Kind::dynamic,
-                               .min_operands = 2,
-                               .max_operands = Op::any_number,
-                               .attributes = "carried room",
-                               .infer = infer_loop_batch};
+inline constexpr Op loop_batch = built_in({.name = "loop_batch",
+                                           .kind = Op::Kind::dynamic,
+                                           .min_operands = 2,
+                                           .max_operands = Op::any_number,
+                                           .attributes = "carried room",
+                                           .infer = infer_loop_batch});
 
 constexpr bool is_control(const Node& node) {
   return node.is(ops::if_else) || node.is(ops::loop) || node.is(loop_batch);

@@ -25,8 +25,10 @@ struct ReferenceStep {
           ArrayView{static_cast<DType>(words[0]), {words + 2, words[1]}, arguments.operands[1 + i]};
       words += 2 + words[1];
     }
-    spec.loop(
-        {{views, spec.operands}, {views + spec.operands, spec.results}, {{words + 1, words[0]}}});
+    spec.loop({{views, spec.operands},
+               {views + spec.operands, spec.results},
+               {{words + 1, words[0]}},
+               arguments.workers.cancellation});
     return Status::ok;
   }
 };

@@ -15,12 +15,12 @@ struct SparseField {
 };
 
 constexpr Op sparse_product(std::string_view name) {
-  return {.name = name,
-          .min_operands = 4,
-          .attributes = "strides[] pads[] dilations[] groups weight[] transposed result[]",
-          .infer = [](Inference& in) {
-            in.result(in[0].dtype, in.attributes.list(SparseField::result_shape));
-          }};
+  return built_in({.name = name,
+                   .min_operands = 4,
+                   .attributes = "strides[] pads[] dilations[] groups weight[] transposed result[]",
+                   .infer = [](Inference& in) {
+                     in.result(in[0].dtype, in.attributes.list(SparseField::result_shape));
+                   }});
 }
 
 /// (x, values, columns, row starts): x is [images, channels, space...].

@@ -32,7 +32,7 @@ constexpr bool is_number(double value, DType dtype, const Term& term) {
 }
 
 constexpr bool accepts_operator(const Term& term, const Op& op) {
-  if (term.kind == Term::Kind::operation) return term.op->id == op.id;
+  if (term.kind == Term::Kind::operation) return *term.op == op;
   return term.kind != Term::Kind::family || term.accepts(op);
 }
 

@@ -36,12 +36,12 @@ public:
   /// Valid as long as the rulebook.
   constexpr Span<Candidate> candidates(const Op& op) {
     for (const Page& page : pages_)
-      if (page.op == op.id) return page.candidates;
+      if (*page.op == op) return page.candidates;
     Vec<Candidate> candidates;
     for (const Rule& rule : rules_)
       if (may_match(rule.pattern, op) && allows(options_, rule.changes))
         candidates.push_back({&rule, explains_ ? Traits() : needs_of(rule.pattern, op)});
-    pages_.push_back({op.id, static_cast<Vec<Candidate>&&>(candidates)});
+    pages_.push_back({&op, static_cast<Vec<Candidate>&&>(candidates)});
     return pages_.back().candidates;
   }
 
@@ -65,7 +65,7 @@ public:
 
 private:
   struct Page {
-    Hash op = 0;
+    const Op* op = nullptr;
     Vec<Candidate> candidates;
   };
 

@@ -6,7 +6,7 @@
 namespace tenon::inline TENON_ISA::detail {
 
 /// One bit for each operator, shared by some.
-constexpr Hash operator_bit(const Op& op) { return Hash{1} << (op.id % 63); }
+constexpr Hash operator_bit(const Op& op) { return Hash{1} << (op.name_hash % 63); }
 inline constexpr Hash varying_bit = Hash{1} << 63U;
 
 /// A weight of one element may stand for a number, as a literal does.

@@ -7,13 +7,13 @@ namespace tenon::inline TENON_ISA {
 namespace detail {
 
 template <class Inner, class Function> struct Transformed {
-  static constexpr Graph build() {
-    Graph graph = Inner::build();
+  static constexpr Graph apply(Graph graph) {
     if (!fault_of(graph).empty()) return graph;
     return Function{}(graph);
   }
 
-  constexpr operator Graph() const { return build(); }
+  static constexpr Graph build() { return apply(Inner::build()); }
+  constexpr operator Graph() const { return apply(graph_of<Inner>()); }
 };
 
 } // namespace detail

@@ -37,9 +37,10 @@ inline void sum_over_ranks(const Call& call) {
     fail("MPI_Allreduce failed");
 }
 
-inline constexpr Op all_reduce{.name = "mpi_all_reduce",
-                               .infer = [](Inference& in) { in.result(in[0].dtype, in[0].shape); },
-                               .reference = sum_over_ranks};
+inline constexpr Op all_reduce =
+    built_in({.name = "mpi_all_reduce",
+              .infer = [](Inference& in) { in.result(in[0].dtype, in[0].shape); },
+              .reference = sum_over_ranks});
 
 } // namespace detail
 

@@ -162,7 +162,8 @@ private:
                        listed(operands, [](const Term& operand) { return operand.text; }), ')');
       return term;
     }
-    const int which = static_cast<int>(node.op->function) - static_cast<int>(Function::add);
+    const int which =
+        static_cast<int>(Function{node.op->function}) - static_cast<int>(Function::add);
     term.binding = which < 2 ? Binding::sum : Binding::product;
     const std::string left =
         operands[0].binding == term.binding ? operands[0].text : grouped(operands[0], term.binding);

@@ -189,7 +189,7 @@ private:
 
   void emit_operation(const Graph& graph, NodeId id, Vec<std::string>& names) {
     const Node& node = graph[id];
-    const Export* const listed = find_export(node.op->name);
+    const Export* const listed = find_export(*node.op);
     const Export entry = listed != nullptr ? *listed : Export{node.op, {}, 0};
     const std::string_view outer = enter(node);
 

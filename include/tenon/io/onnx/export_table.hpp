@@ -6,6 +6,7 @@
 #include <tenon/io/onnx/export_indexed.hpp>
 #include <tenon/io/onnx/export_sparse.hpp>
 #include <tenon/ops/common.hpp>
+#include <tenon/ops/reshape_to_any_rank.hpp>
 #include <tenon/ops/window_gradients.hpp>
 
 namespace tenon::inline TENON_ISA::detail::exporting {
@@ -14,6 +15,10 @@ inline Names write_reshape(const NodeExport& e) {
   const Node& shape = e.operand(1);
   const bool has_no_zero = shape.has_integers() && !shape.traced.contains(0);
   if (has_no_zero || e.node.attributes.integer(0) != 0) return e.with({});
+  return e.with({int_field("allowzero", 1)});
+}
+
+inline Names write_reshape_to_any_rank(const NodeExport& e) {
   return e.with({int_field("allowzero", 1)});
 }
 
@@ -197,6 +202,7 @@ inline Names write_layer_norm(const NodeExport& e) {
 inline constexpr Export tensor_exports[] = {
     {&ops::shape_of, "Shape", 0},
     {&ops::reshape, "Reshape", 0, write_reshape},
+    {&ops::reshape_to_any_rank, "Reshape", 0, write_reshape_to_any_rank},
     {&ops::expand, "Expand", only_bf16},
     {&ops::transpose, "Transpose", 0, write_transpose},
     {&ops::slice, "Slice", 0},
@@ -230,13 +236,17 @@ inline constexpr Span<Export> export_tables[] = {
     entries(tensor_exports), entries(elementwise_exports), entries(indexed_exports),
     entries(control_exports)};
 
-/// Null if the operator has no entry.
+/// The entry of the built-in operator of that name, or null.
 inline const Export* find_export(std::string_view op_name) {
-  const Hash id = hash_text(op_name);
+  const Hash name_hash = hash_text(op_name);
   for (const Span<Export> table : export_tables)
     for (const Export& entry : table)
-      if (entry.op->id == id) return &entry;
+      if (entry.op->name_hash == name_hash) return &entry;
   return nullptr;
+}
+
+inline const Export* find_export(const Op& op) {
+  return op.is_built_in ? find_export(op.name) : nullptr;
 }
 
 } // namespace tenon::inline TENON_ISA::detail::exporting

@@ -31,7 +31,7 @@ inline constexpr Index newest_opset = 29;
 
 struct ImportedModel {
   Graph graph;
-  /// Whether a rank was chosen that other input sizes would change. The graph fails on those.
+  /// Whether a rank hangs on the run, so that fixed sizes may give a simpler graph.
   bool assumes_ranks = false;
 };
 

@@ -25,6 +25,21 @@ inline Ints declared_shape(Graph& graph, const std::vector<proto::Dimension>& di
   return shape;
 }
 
+/// Files give one name to sizes that need not be equal, so no two axes of the inputs share a
+/// symbol.
+inline Ints with_symbols_of_its_own(const Graph& graph, Ints shape) {
+  Ints taken;
+  for (const NodeId id : graph.inputs()) taken.append(graph[id].shape);
+  for (Index& extent : shape) {
+    if (!is_symbolic(extent) || extent == unknown) continue;
+    Index uses = 0;
+    for (const Index other : taken) uses += with_uses(other, 1) == extent ? 1 : 0;
+    extent = use_of_name(extent, uses);
+    taken.push_back(extent);
+  }
+  return shape;
+}
+
 inline Var declare_input(Graph& graph, const proto::ValueInfo& input,
                          const onnx::LoadOptions& options) {
   if (input.type.elem_type == 0) fail("input '", input.name, "' has no type");
@@ -35,7 +50,7 @@ inline Var declare_input(Graph& graph, const proto::ValueInfo& input,
     if (is_given) return graph.input(input.name, dtype, given->second);
     fail("input '", input.name, "' has no shape in the file, so it must be given one");
   }
-  Ints shape = declared_shape(graph, *input.type.shape);
+  Ints shape = with_symbols_of_its_own(graph, declared_shape(graph, *input.type.shape));
   if (is_given && !may_equal(given->second, shape))
     fail("input '", input.name, "' is ", describe(dtype, given->second), ", but the model needs ",
          type_text(graph, {.dtype = dtype, .shape = shape}));

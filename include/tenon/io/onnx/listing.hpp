@@ -22,7 +22,9 @@ template <class Write> std::string json_list(Index count, const Write& write) {
 inline std::string list_shape(const Graph& graph, IntSpan shape) {
   return json_list(shape.size(), [&](Index i) {
     const std::string_view symbol = is_symbolic(shape[i]) ? graph.symbol_name(shape[i]) : "";
-    return symbol.empty() ? join(shape[i]) : json_string(symbol);
+    if (symbol.empty()) return join(shape[i]);
+    if (shape[i] == symbol_for(symbol)) return json_string(symbol);
+    return join('[', json_string(symbol), ',', uses_of(shape[i]), ']');
   });
 }
 
@@ -100,11 +102,20 @@ private:
     return values;
   }
 
+  /// A number, a name, or [name, uses].
+  Index read_dimension(Graph& graph) {
+    if (!in_.sees('[')) return in_.sees('"') ? graph.symbol(in_.string()) : in_.integer();
+    in_.expect("[");
+    const Index symbol = graph.symbol(in_.string());
+    const Index uses = next().integer();
+    if (uses < 1 || uses > use_mask) in_.refuse("the uses of a name");
+    in_.expect("]");
+    return with_uses(symbol, uses);
+  }
+
   Ints read_shape(Graph& graph) {
     Ints shape;
-    next().list("[", "]", [&] {
-      shape.push_back(in_.sees('"') ? graph.symbol(in_.string()) : in_.integer());
-    });
+    next().list("[", "]", [&] { shape.push_back(read_dimension(graph)); });
     return shape;
   }
 

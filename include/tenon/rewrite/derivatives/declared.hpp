@@ -9,13 +9,13 @@ namespace tenon::inline TENON_ISA::detail {
 template <Say Name> inline constexpr std::string_view letters_of{Name.text, sizeof(Name.text) - 1};
 
 template <class Net, Derivative Kind, Say... Names> struct Differentiated {
-  static constexpr Graph build() {
-    Graph graph = Net::build();
+  static constexpr Graph apply(Graph graph) {
     if (!fault_of(graph).empty()) return graph;
     return differentiate(graph, {letters_of<Names>...}, Kind);
   }
 
-  constexpr operator Graph() const { return build(); }
+  static constexpr Graph build() { return apply(Net::build()); }
+  constexpr operator Graph() const { return apply(graph_of<Net>()); }
 };
 
 /// A recipe whose error has been reported.

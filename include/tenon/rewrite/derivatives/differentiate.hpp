@@ -99,6 +99,9 @@ public:
       fail("the first output, '", graph_.outputs()[0].name, "', is ", name_of(results_[0].dtype()),
            " and has no gradient");
     if (kind == Derivative::jacobian) return add_jacobians();
+    // A sum has no use for the shape, which may be of any rank.
+    if (kind != Derivative::vjp && results_[0]->is(ops::reshape_to_any_rank))
+      results_[0] = results_[0].operand(0);
     const Var seed =
         kind == Derivative::vjp ? add_input("cotangent", results_[0]) : full_like(results_[0], 1);
     const Vec<Var> gradients = pull_back<Lazy>({results_[0]}, {seed}, sources_);

@@ -3,6 +3,7 @@
 
 #include <tenon/ops/block_sparse.hpp>
 #include <tenon/ops/indexed.hpp>
+#include <tenon/ops/reshape_to_any_rank.hpp>
 #include <tenon/rewrite/derivatives/backward.hpp>
 #include <tenon/rewrite/derivatives/shaping.hpp>
 
@@ -95,6 +96,10 @@ constexpr Var ungather_nd(Match& m) {
   return scatter_nd(full_like(m[x], 0), m[k], m[dy], Combine::add);
 }
 
+constexpr bool is_reshape(const Op& op) {
+  return op == ops::reshape || op == ops::reshape_to_any_rank;
+}
+
 constexpr bool is_scatter(const Op& op) {
   return op == ops::scatter_elements || op == ops::scatter_nd;
 }
@@ -184,7 +189,7 @@ constexpr Var range_by_step(Match& m) {
 // clang-format off
 template <class = void>
 inline constexpr auto movement = rule_set(
-    rule("reshape", node(ops::reshape, x, any), [](Match& m) { return reshape_like(m[dy], m[x]); }),
+    rule("reshape", node(is_reshape, x, any), [](Match& m) { return reshape_like(m[dy], m[x]); }),
     rule("transpose", node(ops::transpose, x), untranspose),
     rule("expand", node(ops::expand, x, s), unexpand),
     rule("slice", node(ops::slice, x, s, any, a, 1), unslice),

@@ -7,11 +7,11 @@
 namespace tenon::inline TENON_ISA::detail {
 
 /// Stands for a weight that was chosen to be sparse, and so frees its name for the blocks.
-inline constexpr Op chosen_weight{
-    .name = "chosen_weight",
-    .min_operands = 0,
-    .attributes = "layer type: shape[]",
-    .infer = [](Inference& in) { in.result(in.attributes.as<DType>(1), in.attributes.list(2)); }};
+inline constexpr Op chosen_weight = built_in(
+    {.name = "chosen_weight",
+     .min_operands = 0,
+     .attributes = "layer type: shape[]",
+     .infer = [](Inference& in) { in.result(in.attributes.as<DType>(1), in.attributes.list(2)); }});
 
 /// Whether `value` is the layer's operand, with a `chosen_weight` at the end of the same views.
 inline bool has_views_of(Var value, const Graph& graph, const WeightedLayer& layer) {

@@ -7,85 +7,54 @@
 
 namespace tenon::inline TENON_ISA::detail::importer {
 
-/// Whether two branches' results can be those of one `if`. Sequences are packed to that end.
-inline bool match_results(Graph& then_graph, Value& a, Graph& else_graph, Value& b) {
-  if (a.kind != b.kind || a.parts.size() != b.parts.size()) {
-    if (!a.is_sequence() || !b.is_sequence())
-      fail("branches that give different kinds of value are not supported");
-    a = packed_like(then_graph, a, b);
-    b = packed_like(else_graph, b, a);
-  }
-  for (Index i = 0; i < a.parts.size(); ++i) {
-    Var& lower = a.parts[i].rank() < b.parts[i].rank() ? a.parts[i] : b.parts[i];
-    const Index rank = greater_of(a.parts[i].rank(), b.parts[i].rank());
-    // ONNX's own functions give a scalar in one branch and a list of one in the other.
-    if (a.parts[i]->size() == 1 && b.parts[i]->size() == 1)
-      lower = reshape(lower, Ints::filled(rank, 1));
-    if (lower.rank() != rank) return false;
-  }
-  return true;
-}
-
-/// The rank that the file declares for a value, or -1.
-inline Index declared_rank(const Scope& scope, std::string_view name) {
-  if (scope.declarations == nullptr) return -1;
-  for (const auto* list : {&scope.declarations->outputs, &scope.declarations->value_infos})
-    for (const proto::ValueInfo& info : *list)
-      if (info.name == name && info.type.shape) return static_cast<Index>(info.type.shape->size());
-  return -1;
-}
-
-/// Exporters write `squeeze` of an unknown size as branches of different rank. Only one can be
-/// imported: that of the declared rank, or else the one that squeezes.
+/// Exporters write `squeeze` of an unknown size as branches of different rank. The likely one has
+/// the declared rank, or else squeezes.
 inline bool prefers_then(const Site& site, Index output, const Value& a, const Value& b) {
+  if (a.parts.empty() || b.parts.empty()) return b.parts.empty();
   const Index declared =
       site.wants(output)
-          ? declared_rank(site.scope, site.node.outputs[static_cast<std::size_t>(output)])
+          ? site.scope.declared_rank(site.node.outputs[static_cast<std::size_t>(output)])
           : -1;
   if (a.parts[0].rank() == declared || b.parts[0].rank() == declared)
     return a.parts[0].rank() == declared;
   return a.parts[0].rank() < b.parts[0].rank();
 }
 
-inline Vec<Value> assume_branch(Site& site, Var condition, bool takes_then) {
-  site.scope.importer.assumes_ranks = true;
-  // The branch itself may be what fails on other sizes, so its nodes' names say why.
-  Context context = site.scope.context;
-  context.prefix = join(site.origin, ": ", rank_complaint, ": ");
-  Scope scope(site.scope.importer, site.scope.closure, context, &site.scope);
-  Vec<Value> results =
-      import_call(site.body(takes_then ? "then_branch" : "else_branch"), scope, {});
-  for (Value& result : results)
-    for (Var& part : result.parts)
-      part = site.checked(part, takes_then ? ~condition : condition, rank_complaint);
-  return results;
+/// Such values may be shapes, whose lengths decide ranks.
+inline bool are_lists_of_two_lengths(const Value& a, const Value& b) {
+  const auto is_list = [](const Value& value) {
+    return value.kind == Value::Kind::tensor && value.parts[0].dtype() == DType::i64 &&
+           value.parts[0].rank() == 1 && value.parts[0]->is_static() &&
+           value.parts[0]->size() <= max_rank;
+  };
+  return is_list(a) && is_list(b) && a.parts[0]->size() != b.parts[0]->size();
 }
 
 inline Results import_if(Site& site) {
-  const proto::Graph& then_body = site.body("then_branch");
-  const proto::Graph& else_body = site.body("else_branch");
+  const proto::Graph* const bodies[] = {&site.body("then_branch"), &site.body("else_branch")};
   const Var condition = folded(as_scalar(site.input()));
   if (condition.dtype() != DType::boolean) fail("the condition is ", operands_text({condition}));
-  if (condition->has_integers())
-    return inline_body(condition->traced[0] != 0 ? then_body : else_body, site.scope);
+  if (const std::optional<bool> holds = site.answer_to(condition))
+    return inline_body(*bodies[*holds ? 0 : 1], site.scope);
 
-  // Both branches take the same operands: all that either captures.
-  Subgraph then_branch(site);
-  Subgraph else_branch(site);
-  Vec<Value> a = import_call(then_body, then_branch.scope, {});
-  for (const Var value : then_branch.closure.captured) else_branch.closure.reach(value);
-  Vec<Value> b = import_call(else_body, else_branch.scope, {});
-  for (const Var value : else_branch.closure.captured) then_branch.closure.reach(value);
+  // A branch that does not fit its operands is a fault only if it is taken.
+  Subgraph sides[] = {Subgraph(site), Subgraph(site)};
+  Vec<Value> results[2];
+  std::string faults[2];
+  for (int i = 0; i < 2; ++i)
+    faults[i] = site.scope.importer.fault_of_branch(
+        [&] { results[i] = import_call(*bodies[i], sides[i].scope, {}); });
+  if (!faults[0].empty() && !faults[1].empty()) fail(faults[0]);
+  if (!faults[0].empty() || !faults[1].empty())
+    site.ask(condition, faults[0].empty(), faults[0] + faults[1]);
 
+  auto& [a, b] = results;
   if (a.size() != b.size()) fail("the branches give ", a.size(), " and ", b.size(), " results");
   for (Index i = 0; i < a.size(); ++i)
-    if (!match_results(then_branch.graph, a[i], else_branch.graph, b[i]))
-      return assume_branch(site, condition, prefers_then(site, i, a[i], b[i]));
-  if (parts_of(a).empty()) return a;
-  Vec<Var> operands{condition};
-  operands.append(else_branch.closure.captured);
-  const Vec<Graph> branches{then_branch.finish(parts_of(a)), else_branch.finish(parts_of(b))};
-  return values_like(a, results_of(site.graph.add(ops::if_else, operands, {}, branches)));
+    if (!match_results(sides[0].graph, a[i], sides[1].graph, b[i]) ||
+        (are_lists_of_two_lengths(a[i], b[i]) && site.scope.importer.may_fork()))
+      site.ask(condition, prefers_then(site, i, a[i], b[i]));
+  return add_branches(condition, sides[0], a, sides[1], b);
 }
 
 inline Value yes(const Scope& scope) { return scope.graph().scalar(DType::boolean, true); }

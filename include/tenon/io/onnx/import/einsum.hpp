@@ -77,6 +77,18 @@ inline Labelled summed_to(const Labelled& term, IntSpan kept) {
           select_labels(term.labels, kept, true)};
 }
 
+/// `term` with its axis of that label stretched to `other`'s, should its extent turn out to be 1.
+inline Labelled stretched_to(Labelled term, const Labelled& other, Index label) {
+  const Index axis = term.axis_of(label);
+  const Index extent = term.value.extent(axis);
+  if (!is_symbolic(extent) || must_equal(extent, other.value.extent(other.axis_of(label))))
+    return term;
+  Graph& graph = term.value.graph();
+  const Var later_axes = graph.integers(Ints::filled(term.value.rank() - 1 - axis, 1));
+  term.value = expand(term.value, concat({other.extents({label}), later_axes}, 0));
+  return term;
+}
+
 /// Multiplies, and sums over the labels that are not `kept`.
 inline Labelled contract(Labelled a, Labelled b, IntSpan kept) {
   // Against an extent of 1, which broadcasts, each side can be summed on its own.
@@ -86,6 +98,10 @@ inline Labelled contract(Labelled a, Labelled b, IntSpan kept) {
       inner.push_back(label);
   a = summed_to(a, concatenated(kept, inner));
   b = summed_to(b, concatenated(kept, inner));
+  for (const Index label : inner) {
+    a = stretched_to(a, b, label);
+    b = stretched_to(b, a, label);
+  }
   if (!may_equal(permuted(a.value.shape(), a.axes_of(inner)),
                  permuted(b.value.shape(), b.axes_of(inner))))
     fail("axes with one label differ in extent: ", operands_text({a.value, b.value}));

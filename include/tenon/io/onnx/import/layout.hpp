@@ -5,9 +5,6 @@
 
 namespace tenon::inline TENON_ISA::detail::importer {
 
-inline constexpr std::string_view rank_complaint =
-    "a rank was assumed here; other sizes need the input shapes given at load";
-
 inline Results import_reshape(Site& site) {
   const Var shape = site.input(1);
   const bool may_hold_zero = !shape->has_integers() || shape->traced.contains(0);
@@ -15,17 +12,17 @@ inline Results import_reshape(Site& site) {
   return site.graph.add(ops::reshape, {site.input(), shape}, {zero_copies});
 }
 
-/// Without axes, every extent of 1 goes. One that only the run knows is taken not to be 1.
+/// Without axes, every extent of 1 goes.
 inline Results import_squeeze(Site& site) {
-  Var x = site.input();
+  const Var x = site.input();
   const Var axes = site.list("axes", 1, 13);
   if (axes.has_value() && axes.extent(0) != 0) return squeeze_by(x, axes);
   Ints ones;
   for (Index axis = 0; axis < x.rank(); ++axis) {
-    if (x.extent(axis) == 1) ones.push_back(axis);
-    if (!is_symbolic(x.extent(axis))) continue;
-    site.scope.importer.assumes_ranks = true;
-    x = site.checked(x, extent_of(x, axis) == 1, rank_complaint);
+    const Var is_one = as_scalar(extent_of(x, axis) == 1);
+    const std::optional<bool> answer = site.answer_to(is_one);
+    if (!answer) site.ask(is_one, false);
+    if (*answer) ones.push_back(axis);
   }
   return squeeze(x, ones);
 }

@@ -10,6 +10,7 @@
 #include <tenon/io/onnx/import/value.hpp>
 #include <tenon/io/onnx/tensor.hpp>
 #include <tenon/ops/control.hpp>
+#include <tenon/ops/reshape_to_any_rank.hpp>
 
 namespace tenon::inline TENON_ISA::detail::importer {
 
@@ -21,8 +22,30 @@ public:
   /// The model's graph, which holds every parameter, those of subgraphs too.
   Graph root;
   bool assumes_ranks = false;
+  /// Whether the error on its way is the file's as a whole, and not only of a branch.
+  bool is_refused = false;
   /// Parameters to drop if nothing uses them: constants, and weights copied into literals.
   std::unordered_set<NodeId> incidental_params;
+
+  template <class... Parts> [[noreturn]] void refuse(const Parts&... parts) {
+    is_refused = true;
+    fail(parts...);
+  }
+
+  /// Runs `work`, and returns the message of the error that stops it, if that need not stop the
+  /// import as a whole.
+  template <class Work> std::string fault_of_branch(const Work& work) const {
+    try {
+      work();
+      return {};
+    } catch (const Error& error) {
+      if (is_refused) throw;
+      return error.what();
+    }
+  }
+
+  /// Whether an `OpenQuestion` would be followed both ways.
+  virtual bool may_fork() const = 0;
 
   /// Imports the initializers and nodes of a subgraph whose inputs `scope` defines.
   virtual Vec<Value> import_body(const proto::Graph& body, Scope& scope) = 0;
@@ -92,26 +115,66 @@ struct Context {
   const std::vector<proto::Opset>* opsets = nullptr;
   AttributeMap arguments = {};
   std::string prefix = {}; ///< of the nodes' names
+  const proto::Function* function = nullptr;
+  const Context* caller = nullptr;
 };
+
+/// A question that a node, in one call of its function, puts to the run; see fork.hpp.
+struct QuestionId {
+  const proto::Node* node = nullptr;
+  std::string origin;
+  int number = 0;
+
+  bool operator==(const QuestionId&) const = default;
+};
+
+struct Answer {
+  QuestionId question;
+  bool holds = false;
+};
+
+/// `x`, by way of a node that fails, with that name, if `is_wrong` is true when it runs.
+inline Var failing_if(Var is_wrong, Var x, std::string_view name) {
+  const Var choice = as_int64(as_scalar(is_wrong));
+  x.graph().set_origin(name);
+  return gather(unsqueeze(x, {0}), choice);
+}
 
 class Scope {
 public:
   Scope(Importer& owner, Closure& target, const Context& reading, const Scope* parent = nullptr)
-      : importer(owner), closure(target), context(reading), parent_(parent) {}
+      : importer(owner), closure(target), context(reading), parent_(parent) {
+    if (parent == nullptr) return;
+    answers = parent->answers;
+    is_inline = &parent->closure == &target;
+  }
 
   Importer& importer;
   Closure& closure;
   const Context& context;
   /// What the file says of the values here; of use only where a rank is in doubt.
   const proto::Graph* declarations = nullptr;
+  /// What the nodes here may take for granted.
+  std::vector<Answer> answers;
+  /// Whether its nodes go into the graph of the node that it belongs to, as a function's do.
+  bool is_inline = false;
 
   Graph& graph() const { return closure.graph; }
   bool defines(std::string_view name) const { return values_.contains(name); }
 
+  /// The rank that the file declares for a value, or -1.
+  Index declared_rank(std::string_view name) const {
+    if (declarations == nullptr) return -1;
+    for (const auto* list : {&declarations->outputs, &declarations->value_infos})
+      for (const proto::ValueInfo& info : *list)
+        if (info.name == name && info.type.shape) return std::ssize(*info.type.shape);
+    return -1;
+  }
+
   /// `name` must outlive the scope. An empty name is an output that nobody wants.
   void define(std::string_view name, const Value& value) {
     if (!name.empty() && !values_.emplace(name, value).second)
-      fail("the value '", name, "' is defined twice");
+      importer.refuse("the value '", name, "' is defined twice");
   }
 
   Value find(std::string_view name) const {
@@ -123,10 +186,46 @@ public:
       for (Var& part : value.parts) part = closure.reach(part);
       return value;
     }
-    fail("nothing defines the value '", name, "'");
+    importer.refuse("nothing defines the value '", name, "'");
+  }
+
+  /// Makes the run fail if `is_wrong`: where `names` are read, and at the latest in the results.
+  void require_not(Var is_wrong, const std::string& complaint,
+                   const std::vector<std::string>& names) {
+    requirements_.push_back({is_wrong, complaint});
+    for (const std::string& name : names) {
+      if (!defines(name)) continue;
+      Value value = find(name);
+      requirements_.back().impose_on(value);
+      values_.find(name)->second = value;
+    }
+  }
+
+  /// A value that leaves the scope.
+  Value result(std::string_view name) const {
+    Value value = find(name);
+    for (const Requirement& requirement : requirements_) requirement.impose_on(value);
+    return value;
   }
 
 private:
+  struct Requirement {
+    Var is_wrong;
+    std::string complaint;
+
+    void impose_on(Value& value) const {
+      for (Var& part : value.parts) {
+        if (!part->is(ops::reshape_to_any_rank)) {
+          part = failing_if(is_wrong, part, complaint);
+          continue;
+        }
+        const Var elements = failing_if(is_wrong, part.operand(0), complaint);
+        part = part.graph().add(*part->op, {elements, part.operand(1)}, {part.rank()});
+      }
+    }
+  };
+
+  std::vector<Requirement> requirements_;
   const Scope* parent_;
   std::unordered_map<std::string_view, Value> values_;
 };

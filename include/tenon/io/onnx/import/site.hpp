@@ -2,6 +2,8 @@
 // an attribute that the entry did not look at is refused rather than ignored.
 #pragma once
 
+#include <optional>
+
 #include <tenon/io/onnx/import/scope.hpp>
 
 namespace tenon::inline TENON_ISA::detail::importer {
@@ -29,6 +31,14 @@ inline AttributeMap attributes_of(const proto::Node& node, const Context& contex
   }
   return attributes;
 }
+
+/// Thrown by an entry that cannot go on until it knows a condition which only the run decides.
+struct OpenQuestion {
+  QuestionId id;
+  Var condition;
+  bool likely_answer = false;
+  std::string other_fault = {}; ///< why the other answer cannot be imported, if that is known
+};
 
 class Site {
 public:
@@ -160,10 +170,25 @@ public:
     const Var choice = as_int64(as_scalar(is_wrong));
     if (choice->has_integers() && choice->traced[0] != 0) fail(complaint);
     if (choice->has_integers()) return x;
-    graph.set_origin(join(origin, ": ", complaint));
-    const Var result = gather(unsqueeze(x, {0}), choice);
+    const Var result = failing_if(choice, x, join(origin, ": ", complaint));
     graph.set_origin(origin);
     return result;
+  }
+
+  /// Whether `condition` holds, if that is a constant or has been asked before.
+  std::optional<bool> answer_to(Var condition) {
+    ++questions_;
+    if (condition->has_integers()) return condition->traced[0] != 0;
+    for (const Answer& answer : scope.answers)
+      if (answer.question == QuestionId{&node, origin, questions_}) return answer.holds;
+    return std::nullopt;
+  }
+
+  /// Has the node imported again with each answer to the condition last given to `answer_to`.
+  [[noreturn]] void ask(Var condition, bool likely_answer, std::string other_fault = {}) const {
+    // NOLINTNEXTLINE(hicpp-exception-baseclass): it is no error, and the walk always catches it.
+    throw OpenQuestion{
+        {&node, origin, questions_}, condition, likely_answer, std::move(other_fault)};
   }
 
   /// Refuses what the entry did not read.
@@ -187,6 +212,7 @@ private:
   std::unordered_set<std::string_view> unread_;
   Vec<Value> inputs_;
   Index inputs_read_ = 0;
+  int questions_ = 0;
 };
 
 /// A node's outputs.

@@ -10,11 +10,12 @@ namespace tenon::inline TENON_ISA::detail::importer {
 /// Its `Var`s point at it, so it stays where it is.
 class Subgraph {
 public:
-  explicit Subgraph(Site& site)
-      : graph(empty_subgraph(site.graph)), closure(graph, &site.scope.closure),
-        scope(site.scope.importer, closure, site.scope.context, &site.scope) {
-    graph.set_origin(site.origin);
+  Subgraph(const Scope& outer, std::string_view origin)
+      : graph(empty_subgraph(outer.graph())), closure(graph, &outer.closure),
+        scope(outer.importer, closure, outer.context, &outer) {
+    graph.set_origin(origin);
   }
+  explicit Subgraph(const Site& site) : Subgraph(site.scope, site.origin) {}
   Subgraph(const Subgraph&) = delete;
   Subgraph& operator=(const Subgraph&) = delete;
   ~Subgraph() = default;
@@ -28,6 +29,39 @@ public:
     return without_dead_code(graph);
   }
 };
+
+/// Whether two branches' values can be one result of an `if`. Sequences are packed to that end.
+inline bool match_results(Graph& then_graph, Value& a, Graph& else_graph, Value& b) {
+  if (a.kind != b.kind || a.parts.size() != b.parts.size()) {
+    if (!a.is_sequence() || !b.is_sequence()) return false;
+    a = packed_like(then_graph, a, b);
+    b = packed_like(else_graph, b, a);
+  }
+  for (Index i = 0; i < a.parts.size(); ++i)
+    if (a.parts[i].rank() != b.parts[i].rank()) return false;
+  return true;
+}
+
+/// An `if` whose branches give `a` and `b`. Both take all that either has captured.
+inline Vec<Value> add_branches(Var condition, Subgraph& then_side, Span<Value> a,
+                               Subgraph& else_side, Span<Value> b) {
+  if (parts_of(a).empty()) return a;
+  for (const Var value : else_side.closure.captured) then_side.closure.reach(value);
+  const Vec<Var>& captured = then_side.closure.captured;
+  Graph reordered = empty_subgraph(condition.graph());
+  std::unordered_map<NodeId, Var> inputs;
+  for (const Var value : captured)
+    inputs[value.id()] = add_subgraph_input(reordered, value.dtype(), value.shape());
+  Vec<Var> arguments;
+  for (const Var value : else_side.closure.captured) arguments.push_back(inputs[value.id()]);
+  add_subgraph_outputs(reordered,
+                       inline_graph(reordered, else_side.finish(parts_of(b)), arguments));
+
+  Vec<Var> operands{condition};
+  operands.append(captured);
+  const Vec<Graph> branches{then_side.finish(parts_of(a)), std::move(reordered)};
+  return values_like(a, results_of(condition.graph().add(ops::if_else, operands, {}, branches)));
+}
 
 inline Vec<Value> import_call(const proto::Graph& body, Scope& scope, Span<Value> arguments) {
   const std::vector<const proto::ValueInfo*> inputs = required_inputs(body);

@@ -1,10 +1,8 @@
 // The walk over a model's nodes, its subgraphs and the functions that it calls.
 #pragma once
 
-#include <algorithm>
-
 #include <tenon/io/onnx/import/catalog.hpp>
-#include <tenon/io/onnx/import/order.hpp>
+#include <tenon/io/onnx/import/fork.hpp>
 
 namespace tenon::inline TENON_ISA::detail::importer {
 
@@ -14,37 +12,45 @@ public:
       : model_(model), catalog_(model), max_expanded_nodes_(max_expanded_nodes) {}
 
   Vec<Value> import_body(const proto::Graph& body, Scope& scope) override {
-    const Nesting nesting(*this, body.nodes);
+    const Level nesting = nest(body.nodes);
     scope.declarations = &body;
     define_initializers(body, scope);
-    import_nodes(body.nodes, scope);
-    Vec<Value> outputs;
-    for (const proto::ValueInfo& output : body.outputs) outputs.push_back(scope.find(output.name));
-    return outputs;
+    Names outputs;
+    for (const proto::ValueInfo& output : body.outputs) outputs.emplace_back(output.name);
+    return import_nodes(body.nodes, std::move(outputs), scope);
   }
 
+  bool may_fork() const override { return forks_ < max_forks && forked_nodes_ < max_forked_nodes; }
+
 private:
-  /// Bounds the depth and the total size of what the model expands to.
-  class Nesting {
+  // Each fork within another doubles the work. Past these limits the likely answer is assumed.
+  static constexpr int max_forks = 8;
+  static constexpr Index max_forked_nodes = 100'000;
+
+  /// Counts for as long as it lives.
+  class Level {
   public:
-    Nesting(Walk& walk, const std::vector<proto::Node>& nodes) : walk_(walk) {
-      if (walk.depth_ > 0) walk.expanded_nodes_ += 1 + std::ssize(nodes);
-      walk.require_within_limits(walk.depth_, 0);
-      ++walk.depth_;
-    }
-    Nesting(const Nesting&) = delete;
-    Nesting& operator=(const Nesting&) = delete;
-    ~Nesting() { --walk_.depth_; }
+    explicit Level(int& count) : count_(count) { ++count_; }
+    Level(const Level&) = delete;
+    Level& operator=(const Level&) = delete;
+    ~Level() { --count_; }
 
   private:
-    Walk& walk_;
+    int& count_;
   };
 
-  void require_within_limits(int depth, Index more_nodes) const {
+  /// Bounds the depth and the total size of what the model expands to.
+  Level nest(const std::vector<proto::Node>& nodes) {
+    if (depth_ > 0) expanded_nodes_ += 1 + std::ssize(nodes);
+    require_within_limits(depth_, 0);
+    return Level(depth_);
+  }
+
+  void require_within_limits(int depth, Index more_nodes) {
     if (depth > proto::max_nesting)
-      fail("functions and subgraphs nest more than ", proto::max_nesting, " deep");
+      refuse("functions and subgraphs nest more than ", proto::max_nesting, " deep");
     if (more_nodes > max_expanded_nodes_ - expanded_nodes_)
-      fail("functions and subgraphs expand to more than ", max_expanded_nodes_, " nodes");
+      refuse("functions and subgraphs expand to more than ", max_expanded_nodes_, " nodes");
   }
 
   /// The nodes that a call expands to, outside subgraphs. Counting them refuses a tree of calls
@@ -72,10 +78,64 @@ private:
       scope.define(tensor.values.name, initializer(tensor, tensor.values.name));
   }
 
-  void import_nodes(const std::vector<proto::Node>& nodes, Scope& scope) {
-    for (const proto::Node* node : sorted_nodes(nodes))
-      with_context([&] { return join("node '", label_of(*node), "' (", node->op_type, ")"); },
-                   [&] { import_node(*node, scope); });
+  Vec<Value> import_nodes(const std::vector<proto::Node>& nodes, Names outputs, Scope& scope) {
+    using enum NodeList::Ending;
+    const bool is_model = &nodes == &model_.graph.nodes;
+    NodeList list(nodes, std::move(outputs),
+                  is_model          ? any_rank
+                  : scope.is_inline ? ask_caller
+                                    : assume);
+    for (std::size_t next = 0; next < list.nodes.size();) next = import_step(list, next, scope);
+    Vec<Value> results;
+    for (const std::string_view name : list.outputs) results.push_back(scope.result(name));
+    return results;
+  }
+
+  std::size_t import_step(NodeList& list, std::size_t position, Scope& scope) {
+    const proto::Node& node = *list.nodes[position];
+    if (forks_ > 0) ++forked_nodes_;
+    OpenQuestion question;
+    try {
+      with_context([&] { return join("node '", label_of(node), "' (", node.op_type, ")"); },
+                   [&] { import_node(node, scope); });
+      return position + 1;
+    } catch (OpenQuestion& asked) {
+      question = std::move(asked);
+    }
+    assumes_ranks = true;
+    if (question.other_fault.empty() && may_fork()) {
+      if (const std::optional<std::size_t> joined = fork(list, position, scope, question))
+        return *joined;
+      if (question.other_fault.empty() && list.ending == NodeList::Ending::ask_caller)
+        throw std::move(question); // NOLINT(hicpp-exception-baseclass)
+    }
+    return assume_answer(list, position, scope, question);
+  }
+
+  std::optional<std::size_t> fork(NodeList& list, std::size_t position, Scope& scope,
+                                  OpenQuestion& question) {
+    const Level level(forks_);
+    try {
+      return Fork(list, position, scope, question).follow([&](std::size_t at, Scope& side) {
+        return import_step(list, at, side);
+      });
+    } catch (const OpenQuestion&) {
+      // A later question is for the caller, who must then have this one first.
+      return std::nullopt;
+    }
+  }
+
+  std::size_t assume_answer(NodeList& list, std::size_t position, Scope& scope,
+                            const OpenQuestion& question) {
+    scope.answers.push_back({question.id, question.likely_answer});
+    const std::size_t next = import_step(list, position, scope);
+    const std::string complaint =
+        question.other_fault.empty()
+            ? "a rank was assumed here; other sizes need the input shapes given at load"
+            : join("the model does not fit these inputs: ", question.other_fault);
+    scope.require_not(question.likely_answer ? ~question.condition : question.condition,
+                      join(question.id.origin, ": ", complaint), list.nodes[position]->outputs);
+    return next;
   }
 
   void import_node(const proto::Node& node, Scope& scope) {
@@ -108,7 +168,9 @@ private:
                           const Scope& caller, const std::string& origin) const {
     Context context{.opsets = function.opsets.empty() ? &model_.opsets : &function.opsets,
                     .arguments = attributes_of(node, caller.context),
-                    .prefix = origin + '/'};
+                    .prefix = origin + '/',
+                    .function = &function,
+                    .caller = &caller.context};
     std::unordered_set<std::string_view> known(function.attribute_names.begin(),
                                                function.attribute_names.end());
     for (const proto::Attribute& fallback : function.attribute_defaults) {
@@ -123,32 +185,31 @@ private:
 
   Vec<Value> call(const proto::Node& node, const Scope& caller, const std::string& origin) {
     const proto::Function& function = *catalog_.function(node);
-    if (std::find(calls_.begin(), calls_.end(), &function) != calls_.end())
-      fail("the function '", function.name, "' calls itself");
+    for (const Context* outer = &caller.context; outer != nullptr; outer = outer->caller)
+      if (outer->function == &function) refuse("the function '", function.name, "' calls itself");
     if (node.inputs.size() > function.inputs.size())
       fail("there are ", node.inputs.size(), " inputs, but it takes ", function.inputs.size());
     require_within_limits(depth_, count_expansion(function, depth_));
-    const Nesting nesting(*this, function.nodes);
+    const Level nesting = nest(function.nodes);
     const Context context = context_of_call(node, function, caller, origin);
     Scope scope(*this, caller.closure, context);
+    scope.answers = caller.answers;
+    scope.is_inline = true;
     for (std::size_t i = 0; i < function.inputs.size(); ++i)
       scope.define(function.inputs[i],
                    i < node.inputs.size() ? caller.find(node.inputs[i]) : Value());
-    calls_.push_back(&function);
-    import_nodes(function.nodes, scope);
-    calls_.pop_back();
-    Vec<Value> results;
-    for (const std::string& name : function.outputs) results.push_back(scope.find(name));
-    return results;
+    return import_nodes(function.nodes, Names(function.outputs.begin(), function.outputs.end()),
+                        scope);
   }
 
   const proto::Model& model_;
   Catalog catalog_;
-  std::vector<const proto::Function*> calls_;
   std::unordered_map<const proto::Function*, Index> expansions_;
   Index max_expanded_nodes_;
   Index expanded_nodes_ = 0;
+  Index forked_nodes_ = 0;
   int depth_ = 0;
+  int forks_ = 0;
 };
 
 } // namespace tenon::inline TENON_ISA::detail::importer

@@ -1,0 +1,110 @@
+// An operator is the object that defines it, and one function in its typed and its `Var` form.
+#include <cmath>
+
+#include <support/arrays.hpp>
+#include <tenon/onnx.hpp>
+#include <tenon/runtime.hpp>
+
+using namespace tenon;
+
+namespace {
+
+template <int Factor> constexpr Op scaling(std::string_view name) {
+  return {.name = name,
+          .infer = [](Inference& in) { in.result(in[0].dtype, in[0].shape); },
+          .reference =
+              [](const Call& call) {
+                for (Index i = 0; i < call.results[0].size(); ++i)
+                  call.results[0].set(i, Factor * call.operands[0].get<double>(i));
+              }};
+}
+
+template <int Factor> constexpr Op scale = scaling<Factor>("scale");
+
+constexpr Op impostors[] = {scaling<3>("matmul"), scaling<3>("softmax"), scaling<3>("relu"),
+                            scaling<3>("neg"),    scaling<3>("input"),   scaling<3>("literal"),
+                            scaling<3>("loop"),   scaling<3>("shape_of")};
+
+constexpr Op changed_copy = [] {
+  Op op = ops::relu;
+  op.reference = scale<3>.reference;
+  return op;
+}();
+
+static_assert(scale<2> != scale<3> && impostors[2] != ops::relu && changed_copy != ops::relu);
+
+float run_once(const Graph& graph, Span<Array> inputs) {
+  return Session(graph).run(inputs)[0].get<float>(0);
+}
+
+Array one(float value) { return Array::of<float>({1, 1}, {value}); }
+
+double logistic(double x) { return 1 / (1 + std::exp(-x)); }
+
+} // namespace
+
+TEST_CASE("a custom operator is not the built-in one of its name") {
+  Vec<const Op*> customs{&changed_copy};
+  for (const Op& op : impostors) customs.push_back(&op);
+  for (const Op* op : customs) {
+    Graph g;
+    g.output("y", g.add(*op, {g.add(*op, {g.input("x", DType::f32, {1, 1})})}));
+    CHECK(run_once(g, {one(-2)}) == -18);
+    CHECK_THROWS_WITH_AS(detail::export_model(g), doctest::Contains("no form in ONNX"), Error);
+  }
+}
+
+TEST_CASE("instances of a template are different operators, on inputs and on weights") {
+  Graph g;
+  const Var x = g.input("x", DType::f32, {1, 1});
+  const Var w = g.param("w", Array::of<float>({1, 2}, {1, 1}));
+  const auto both = [&](Var v) { return g.add(scale<2>, {v}) * 10 + g.add(scale<3>, {v}); };
+  g.output("y", both(x) * 100 + both(w) * x);
+  CHECK(run_once(g, {one(1)}) == 2323);
+}
+
+TEST_CASE("gru and lstm on Vars take PyTorch's gates") {
+  Graph g;
+  const Var x = g.input("x", DType::f32, {1, 1});
+  const auto gates = [&](Span<float> values, IntSpan shape) {
+    return g.param(Text("p", g.size()), Array::of(shape, values));
+  };
+  const Var none3 = gates({0, 0, 0}, {3});
+  const Var none4 = gates({0, 0, 0, 0}, {4});
+  const auto [gru_y, gru_h] =
+      gru(x, gates({1, 2, 0.5}, {3, 1}), gates({0, 0, 1}, {3, 1}), none3, none3, x);
+  const auto [lstm_y, lstm_h, lstm_c] =
+      lstm(x, gates({1, 2, 0.5, -1}, {4, 1}), gates({0, 0, 0, 0}, {4, 1}), none4, none4, x, x);
+  for (const Var value : {gru_y, gru_h, lstm_y, lstm_h, lstm_c})
+    g.output(Text(value.id(), '_', g.outputs().size()), value);
+
+  // Reset, update, new; and input, forget, cell, output.
+  const double hidden = (1 - logistic(2)) * std::tanh(0.5 + logistic(1)) + logistic(2);
+  const double cell = logistic(2) + logistic(1) * std::tanh(0.5);
+  const double expected[] = {hidden, hidden, logistic(-1) * std::tanh(cell),
+                             logistic(-1) * std::tanh(cell), cell};
+  const Vec<Array> results = Session(g).run({one(1)});
+  for (Index i = 0; i < results.size(); ++i)
+    CHECK(results[i].get<double>(0) == doctest::Approx(expected[i]));
+}
+
+TEST_CASE("attention on Vars takes a scale of 0 for the usual one, at any width") {
+  for (const bool is_fixed : {true, false}) {
+    Graph g;
+    const Var x = g.input("x", DType::f32, {2, is_fixed ? 4 : g.symbol("width")});
+    g.output("y", attention(x, x, x, 0));
+    CHECK(run_once(g, {Array::of<float>({2, 4}, {2, 0, 0, 0, 0, 0, 0, 0})}) ==
+          doctest::Approx(2 * logistic(4.0 / 2)));
+  }
+}
+
+TEST_CASE("Vars take the options of the typed operators") {
+  Graph g;
+  const Var x = g.input("x", DType::f32, {1, 1});
+  CHECK(pad(x, {.axis = 0, .after = 2}).shape() == IntSpan{3, 1});
+  CHECK(pad(x, {0, 1, 0, 2}).shape() == IntSpan{1, 4});
+  CHECK(broadcast(x, {2, 3}).shape() == IntSpan{2, 3});
+  CHECK_THROWS_AS(broadcast(x, {3}), Error);
+  CHECK(sum(x, keep_axes).rank() == 2);
+  CHECK(sum(x, {0}, keep_axes).rank() == 2);
+}
