@@ -16,6 +16,7 @@
 #include <tenon/ops/control.hpp>
 #include <tenon/ops/cumsum.hpp>
 #include <tenon/ops/non_max_suppression.hpp>
+#include <tenon/ops/outline.hpp>
 #include <tenon/ops/range.hpp>
 #include <tenon/ops/recurrent.hpp>
 #include <tenon/ops/top_k.hpp>

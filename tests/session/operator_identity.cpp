@@ -108,3 +108,14 @@ TEST_CASE("Vars take the options of the typed operators") {
   CHECK(sum(x, keep_axes).rank() == 2);
   CHECK(sum(x, {0}, keep_axes).rank() == 2);
 }
+
+TEST_CASE("Vars take the lambdas of the typed loops and branches") {
+  Graph g;
+  const Var x = g.input("x", DType::f32, {1, 1});
+  const auto cubed = [&] {
+    return while_loop(2, std::tuple(x), [&](Var power) { return std::tuple(x == x, power * x); });
+  };
+  g.output("y", if_else(x > 0, cubed, [&] { return -x; }));
+  CHECK(run_once(g, {one(2)}) == 8);
+  CHECK(run_once(g, {one(-2)}) == 2);
+}

@@ -16,7 +16,11 @@ namespace tenon::inline TENON_ISA {
 template <class T> class Span {
 public:
   constexpr Span() = default;
-  constexpr Span(const T* data, Index size) : data_(data), size_(size) {}
+  /// A template, so that a literal 0 is no pointer: GCC 12 would take `{.axis = 0, .after = 2}` for
+  /// one.
+  template <class U>
+    requires std::is_same_v<const U, const T>
+  constexpr Span(U* data, Index size) : data_(data), size_(size) {}
   /// Valid until the end of the full expression, so for arguments only.
   constexpr Span(const std::initializer_list<T>& items)
       : Span(items.begin(), static_cast<Index>(items.size())) {}

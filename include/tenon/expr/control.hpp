@@ -25,10 +25,6 @@ template <class X> constexpr auto as_tuple(const X& values) {
                       values);
 }
 
-template <class... Values> constexpr Vec<Var> vars_of(const std::tuple<Values...>& values) {
-  return std::apply([](const Values&... each) { return Vec<Var>{each.var()...}; }, values);
-}
-
 /// One value, or a tuple of several; all invalid if `vars` is empty, after a compile error.
 template <class... Values>
 constexpr auto typed_values(Span<Var> vars, std::type_identity<std::tuple<Values...>> /*types*/) {
@@ -56,8 +52,8 @@ constexpr auto if_else(Value<bool> condition, const Then& then_branch, const Els
   Vec<Var> results;
   if (condition.var().has_value()) {
     detail::Outline outline(condition.graph());
-    const Vec<Var> if_true = detail::vars_of(detail::as_tuple(then_branch()));
-    const Vec<Var> if_false = detail::vars_of(Results(detail::as_tuple(else_branch())));
+    const Vec<Var> if_true = detail::listed_vars(detail::as_tuple(then_branch()));
+    const Vec<Var> if_false = detail::listed_vars(Results(detail::as_tuple(else_branch())));
     if (detail::are_all_valid(if_true) && detail::are_all_valid(if_false))
       results = detail::outline_branches(outline, condition, if_true, if_false);
   }
@@ -71,7 +67,7 @@ template <class Trips, class Body, class... State>
   requires(sizeof...(State) > 0 && (detail::is_value_type<State> && ...))
 constexpr auto while_loop(Trips max_trips, const std::tuple<State...>& initial, const Body& body) {
   using States = std::tuple<detail::Dense<State>...>;
-  const Vec<Var> first = detail::vars_of(initial);
+  const Vec<Var> first = detail::listed_vars(initial);
   Vec<Var> last;
   if (detail::are_all_valid(first)) {
     Graph& graph = first[0].graph();
@@ -84,8 +80,8 @@ constexpr auto while_loop(Trips max_trips, const std::tuple<State...>& initial, 
           return States{detail::Dense<State>(outline.add_state(each))...};
         },
         initial);
-    const Vec<Var> next =
-        detail::vars_of(std::tuple<Value<bool>, detail::Dense<State>...>(std::apply(body, state)));
+    const Vec<Var> next = detail::listed_vars(
+        std::tuple<Value<bool>, detail::Dense<State>...>(std::apply(body, state)));
     if (detail::are_all_valid(next)) last = detail::outline_loop(outline, trips, first, next);
   }
   return detail::typed_values(last, std::type_identity<States>{});

@@ -40,7 +40,7 @@ public:
     if (shared_ != nullptr && add_owners(shared_->owners, -1) == 0) release(shared_);
   }
 
-  const std::byte* data() const { return shared_->elements.data(); }
+  std::byte* data() const { return shared_ == nullptr ? nullptr : shared_->elements.data(); }
   Index owners() const {
     return shared_ == nullptr ? 0 : __atomic_load_n(&shared_->owners, __ATOMIC_ACQUIRE);
   }
@@ -66,11 +66,11 @@ private:
 /// The elements never move, so views of them stay valid.
 template <class T, Index Size> class HeapElements {
 public:
-  const T* data() const { return elements_; }
+  const T* data() const { return elements(); }
   T* data() {
     if (snapshot_.owners() > 1) [[unlikely]]
       snapshot_.part_from_others();
-    return elements_;
+    return elements();
   }
 
   /// A view may write at any time, unseen, so from now on expressions take a copy.
@@ -81,7 +81,7 @@ public:
 
   /// An expression that is used up by this assignment need not keep the old elements.
   T* data_for_assignment(const auto& count_readers) {
-    return snapshot_.owners() == 1 + count_readers(elements_) ? elements_ : data();
+    return snapshot_.owners() == 1 + count_readers(elements()) ? elements() : data();
   }
 
   Snapshot snapshot() const& { return is_viewed_ ? clone().snapshot_ : snapshot_; }
@@ -91,7 +91,7 @@ public:
 
   HeapElements clone() const {
     HeapElements copy;
-    std::memcpy(copy.elements_, elements_, bytes);
+    std::memcpy(copy.elements(), elements(), bytes);
     return copy;
   }
   void clear() { std::memset(data(), 0, bytes); }
@@ -103,8 +103,9 @@ public:
 private:
   static constexpr Index bytes = Size * Index{sizeof(T)};
 
+  T* elements() const { return reinterpret_cast<T*>(snapshot_.data()); }
+
   Snapshot snapshot_{Buffer(bytes)};
-  T* elements_ = reinterpret_cast<T*>(const_cast<std::byte*>(snapshot_.data()));
   bool is_viewed_ = false;
 };
 

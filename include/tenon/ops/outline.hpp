@@ -2,9 +2,13 @@
 // written as an ordinary lambda that uses whatever is around it.
 #pragma once
 
+#include <concepts>
+#include <tuple>
+
 #include <tenon/ops/control.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ISA {
+namespace detail {
 
 /// Stands for a loop's state while its body is being written. The attribute makes each distinct.
 inline constexpr Op loop_state = built_in(
@@ -101,4 +105,50 @@ constexpr Vec<Var> outline_loop(Outline& outline, Var max_trips, Span<Var> initi
                      });
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+/// A `Var`, or a tuple of them, as a list.
+template <class Values> constexpr Vec<Var> listed_vars(const Values& values) {
+  if constexpr (std::is_convertible_v<Values, Var>) return {values};
+  else return std::apply([](const auto&... each) { return Vec<Var>{each...}; }, values);
+}
+
+/// One `Var`, or a tuple of several.
+template <std::size_t... I>
+constexpr auto var_or_tuple(Span<Var> vars, std::index_sequence<I...> /*all*/) {
+  if constexpr (sizeof...(I) == 1) return vars[0];
+  else return std::tuple(vars[I]...);
+}
+
+} // namespace detail
+
+/// As the typed `if_else`: runs only the branch that `condition` picks. Each takes nothing, may use
+/// any value around it, and returns a `Var` or a tuple of them.
+template <class Then, class Else>
+constexpr auto if_else(Var condition, const Then& then_branch, const Else& else_branch) {
+  detail::Outline outline(condition.graph());
+  const auto first = then_branch();
+  const Vec<Var> results = detail::outline_branches(outline, condition, detail::listed_vars(first),
+                                                    detail::listed_vars(else_branch()));
+  if constexpr (std::is_convertible_v<decltype(first), Var>) return results[0];
+  else
+    return detail::var_or_tuple(results,
+                                std::make_index_sequence<std::tuple_size_v<decltype(first)>>{});
+}
+
+/// As the typed `while_loop`: calls `body(state...)`, which returns a tuple of whether to go on and
+/// the next state, at most `max_trips` times, a number or a `Var`. Returns the last state.
+template <class Trips, class Body, std::same_as<Var>... State>
+  requires(sizeof...(State) > 0)
+constexpr auto while_loop(Trips max_trips, const std::tuple<State...>& initial, const Body& body) {
+  const Vec<Var> first = detail::listed_vars(initial);
+  Var trips;
+  if constexpr (std::is_integral_v<Trips>) trips = first[0].graph().scalar(DType::i64, max_trips);
+  else trips = max_trips;
+  detail::Outline outline(first[0].graph());
+  const auto state = std::apply(
+      [&](State... each) { return std::tuple<State...>{outline.add_state(each)...}; }, initial);
+  return detail::var_or_tuple(
+      detail::outline_loop(outline, trips, first, detail::listed_vars(std::apply(body, state))),
+      std::index_sequence_for<State...>{});
+}
+
+} // namespace tenon::inline TENON_ISA

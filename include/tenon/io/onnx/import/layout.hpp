@@ -7,6 +7,11 @@ namespace tenon::inline TENON_ISA::detail::importer {
 
 inline Results import_reshape(Site& site) {
   const Var shape = site.input(1);
+  // This is how an output of open rank is saved.
+  const Var source = shape->is(ops::result) ? shape.operand(0) : shape;
+  if (source->is(ops::if_else) && !shape->is_static() && site.flag("allowzero") && site.wants(0))
+    if (const Index rank = site.scope.declared_rank(site.node.outputs[0]); rank >= 0)
+      return site.graph.add(ops::reshape_to_any_rank, {site.input(), shape}, {rank});
   const bool may_hold_zero = !shape->has_integers() || shape->traced.contains(0);
   const bool zero_copies = !site.flag("allowzero") && may_hold_zero;
   return site.graph.add(ops::reshape, {site.input(), shape}, {zero_copies});
