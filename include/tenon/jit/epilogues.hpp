@@ -17,7 +17,6 @@ template <class Visit> void visit_epilogue(const Step& step, const Visit& visit)
   };
   const auto own = [](auto& spec) { return &spec.epilogue; };
   attempt(MatmulStep{}, own);
-  attempt(PairedStep{}, own);
   attempt(ConvStep{}, own);
   attempt(TransposedConvStep{}, [](TransposedConvSpec& spec) { return &spec.whole.epilogue; });
   attempt(PipelineStep{}, [](PipelineSpec& spec) {

@@ -48,8 +48,6 @@ using AllKernels = KernelList<
     CopyStep,
     PackMatrixStep,
     MatmulStep,
-    PackPairedStep,
-    PairedStep,
     PackFiltersStep,
     ConvStep,
     PackTransposedFiltersStep,
