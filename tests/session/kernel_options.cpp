@@ -39,7 +39,7 @@ TEST_CASE("every pinned kernel variant gives the reference's result, and each Wi
   }
 }
 
-TEST_CASE("pairing can be turned on and off on any processor") {
+TEST_CASE("the option of pairing is accepted, and changes nothing") {
   Graph g;
   const Var weight = g.param("w", random_array(DType::f32, {300, 270}, 4));
   g.output("y", gelu(matmul(g.input("x", DType::f32, {45, 300}), weight)));
@@ -49,7 +49,7 @@ TEST_CASE("pairing can be turned on and off on any processor") {
     Profile steps;
     const Session session(g, {.kernels = {.paired = paired}});
     support::check_close(session.run({x}, {}, &steps)[0].view(), expected.view());
-    CHECK(steps.back().kernel == (paired ? "paired_gemm" : "gemm"));
+    CHECK(steps.back().kernel == "gemm");
   }
 }
 

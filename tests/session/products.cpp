@@ -234,7 +234,7 @@ TEST_CASE("layers with large images between them run as one pipeline") {
   }
 }
 
-TEST_CASE("products large enough to be paired, where the processor has spare adders") {
+TEST_CASE("wide products with transposed weights and epilogues") {
   for (const unsigned seed : {1U, 2U, 3U}) {
     Trial trial(seed);
     const Var x = trial.input({2, 19, 101});

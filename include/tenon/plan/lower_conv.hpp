@@ -3,7 +3,6 @@
 
 #include <tenon/kernels/conv_transposed.hpp>
 #include <tenon/ops/conv.hpp>
-#include <tenon/plan/lower_paired.hpp>
 #include <tenon/plan/lower_sparse.hpp>
 #include <tenon/plan/sliding_window.hpp>
 
@@ -98,33 +97,7 @@ constexpr void append_recipe(Ints& recipe, const ConvSpec& spec) {
                  depth.weight_step, height.weight_step, width.weight_step});
 }
 
-/// A pointwise layer whose pixels make one line is a plain product, which may be worth pairing.
-constexpr bool emit_if_paired(Planner& planner, const ConvSpec& described, ProductValues values) {
-  const ConvSpec spec = with_joined_axes(described);
-  const SlidingAxis& width = spec.window.width;
-  const bool is_line = spec.batch * spec.window.outputs() == width.output &&
-                       spec.window.taps() == 1 && !spec.window.is_padded();
-  const bool starts_at_origin =
-      spec.window.depth.pad == 0 && spec.window.height.pad == 0 && width.pad == 0;
-  if (spec.groups != 1 || !is_line || !starts_at_origin || width.output < least_paired_rows)
-    return false;
-  const GemmSpec product{.m = width.output,
-                         .n = spec.out_channels,
-                         .k = spec.in_channels,
-                         .a_row = width.stride * width.in_step,
-                         .a_depth = spec.in_channel_step,
-                         .b_depth = spec.weight_in_step,
-                         .b_column = spec.weight_out_step,
-                         .out_row = width.out_step,
-                         .residual_row = width.residual_step,
-                         .epilogue = spec.epilogue};
-  values.b.shape = {product.k, product.n};
-  values.b.strides = {product.b_depth, product.b_column};
-  return emit_if_paired(planner, product, values);
-}
-
 constexpr void emit_conv(Planner& planner, const ConvSpec& described, ProductValues values) {
-  if (emit_if_paired(planner, described, values)) return;
   const ConvSpec spec = tuned(described, values.out.dtype);
   Ints recipe;
   append_recipe(recipe, spec);

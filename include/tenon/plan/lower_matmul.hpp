@@ -3,7 +3,7 @@
 
 #include <tenon/kernels/gemm.hpp>
 #include <tenon/ops/matmul.hpp>
-#include <tenon/plan/lower_paired.hpp>
+#include <tenon/plan/product_step.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
 
@@ -90,7 +90,6 @@ constexpr void lower_matmul(Planner& planner, NodeId id) {
                 .epilogue = chain.epilogue,
                 .pinned_vectors = planner.options.kernels.tile_vectors};
   set_rows_and_batch(spec, values);
-  if (emit_if_paired(planner, spec, values)) return;
 
   // Panels would be mostly padding for the few columns that dot products serve.
   const bool is_thin =

@@ -6,18 +6,11 @@
 #include <tenon/core/vec.hpp>
 
 namespace tenon::inline TENON_ISA {
-namespace detail {
-
-/// On AMD's processors with AVX-512. With 16 registers the paired tile is so small that it loses
-/// whenever another thread shares the core.
-inline constexpr bool pairing_pays = is_amd && simd::register_bytes == 64;
-
-} // namespace detail
 
 /// The choices that a user has over kernels.
 struct KernelOptions {
-  /// Allows Winograd's ways to multiply less. They round a little differently and turn infinities
-  /// into NaN, and a convolution's weights become up to four times as large.
+  /// Allows Winograd convolution wherever it is right to within rounding. It multiplies less, but
+  /// its packed weights are up to 4.6 times as large.
   bool winograd = true;
   /// Pins every 3x3 convolution that can use it to Winograd tiles of 2 or 4 outputs a side. Zero
   /// leaves the choice to the cost model.
@@ -25,8 +18,8 @@ struct KernelOptions {
   /// Pins the width of the register tile of products and convolutions, in vectors, up to what the
   /// registers hold. Zero leaves it to the cost model.
   int tile_vectors = 0;
-  /// Trades a quarter of the multiplications of large products for additions, if `winograd` allows.
-  bool paired = detail::pairing_pays;
+  /// Has no effect.
+  bool paired = false;
   /// Packs the weights once, at load. Otherwise each call packs each layer's as it gets there,
   /// which takes longer but keeps no second copy of them.
   bool prepack = true;
