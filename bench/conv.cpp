@@ -14,13 +14,17 @@ ConvSpec layer(Index side, Index in, Index out, Index size, Index stride, Index 
   const Index out_side = ceil_div(side, stride);
   const bool planar = in == 3;
   const Index pixel = planar ? 1 : in;
-  const SlidingAxis width{side, out_side, size, stride, 1, size / 2, pixel, out};
-  const SlidingAxis height{side, out_side, size, stride, 1, size / 2, pixel * side, out * out_side};
+  const SlidingAxis width{side, out_side, size, stride, 1, size / 2, pixel, out, 0, 1};
+  const SlidingAxis height{side,     out_side,     size,           stride, 1,
+                           size / 2, pixel * side, out * out_side, 0,      size};
   return {.groups = groups,
           .in_channels = in / groups,
           .out_channels = out / groups,
           .window = {{}, height, width},
           .in_channel_step = planar ? side * side : 1,
+          .weight_group_step = size * size * in / groups * out / groups,
+          .weight_out_step = size * size * in / groups,
+          .weight_in_step = size * size,
           .epilogue = {.bias = true, .activation = Function::relu}};
 }
 
@@ -33,7 +37,9 @@ void convolution(benchmark::State& state, bool allows_winograd) {
   const Index outputs = spec.window.outputs() * out;
   spec = tuned(spec, tenon::DType::f32);
   const Floats input(side * side * in);
+  const Floats filters(out * spec.depth());
   const Floats weights(spec.packed_size);
+  pack_conv_weights(spec, filters.data(), weights.data());
   const Floats bias(out);
   const Floats output(outputs);
   const Buffer scratch(spec.scratch_bytes);

@@ -30,9 +30,7 @@ constexpr ConvSpec tuned(ConvSpec spec, DType type) {
 template <class T> void pack_conv_weights(const ConvSpec& spec, const T* weights, T* packed) {
   if (spec.method == ConvMethod::direct) pack_direct_weights(spec, weights, packed);
   else if (spec.method == ConvMethod::depthwise) pack_depthwise_weights(spec, weights, packed);
-  else if (spec.keeps_taps) pack_winograd_taps(spec, weights, packed);
-  else if (spec.winograd_tile == 2) pack_winograd_weights<T, 2>(spec, weights, packed);
-  else pack_winograd_weights<T, 4>(spec, weights, packed);
+  else pack_winograd_weights(spec, weights, packed);
 }
 
 template <class T> ConvRoutines<T> find_conv_routines(const ConvSpec& spec) {

@@ -4,6 +4,7 @@
 
 #include <tenon/kernels/depthwise_gradient.hpp>
 #include <tenon/kernels/winograd_gradient.hpp>
+#include <tenon/kernels/winograd_gradient_guard.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
 
@@ -113,6 +114,17 @@ void direct_filter_gradient(const FilterGradientSpec& spec, const TileRoutines<T
   });
 }
 
+template <class T>
+void guarded_filter_gradient(const FilterGradientSpec& spec, const TileRoutines<T>& routines,
+                             const ProductOperands<T>& operands, const Workers& workers) {
+  const GradientGuard<T> guard(spec, operands, workers.scratch);
+  if (guard.accepts_operands()) {
+    winograd_filter_gradient(spec, routines, operands, workers);
+    if (guard.mend(workers)) return;
+  }
+  direct_filter_gradient(as_direct(spec), routines, operands, workers);
+}
+
 template <class T, class Holder>
 void filter_gradient(Holder holder, const T* input, const T* out_gradient, T* result,
                      const Workers& workers) {
@@ -125,7 +137,7 @@ void filter_gradient(Holder holder, const T* input, const T* out_gradient, T* re
       holder, [&]<ConvMethod Method>() {
         if constexpr (Method == depthwise) depthwise_filter_gradient(spec, operands, workers);
         else if constexpr (Method == winograd)
-          winograd_filter_gradient(spec, tile_routines_of<T>(holder), operands, workers);
+          guarded_filter_gradient(spec, tile_routines_of<T>(holder), operands, workers);
         else direct_filter_gradient(spec, tile_routines_of<T>(holder), operands, workers);
       });
 }

@@ -26,7 +26,9 @@ struct FilterGradientSpec {
   Index input_at = 0;    ///< a strip of it, staged or transformed
   Index gradient_at = 0; ///< a strip of it, packed or transformed
   Index products_at = 0;
-  Index sums_at = 0; ///< part of the result, with the output channels last
+  Index sums_at = 0;  ///< part of the result, with the output channels last
+  Index marks_at = 0; ///< see `GradientGuardLayout`
+  Index sizes_at = 0; ///< of the channels, which all workers read from the first one's memory
   Index scratch_bytes = 0;
 
   /// Takes room in scratch memory, and returns where it starts.
@@ -106,10 +108,29 @@ struct WinogradGradientLayout : WinogradLayout {
   constexpr Index time(const ConvSpec& conv, Index bytes) const {
     constexpr Index transform_steps = 6; // for each point and vector
     const Index out_vectors = ceil_div(conv.out_channels, lanes);
-    const Index depth = tiles + transform_steps * ceil_div(tiles, strip(bytes));
+    constexpr Index checking_steps = 6; // the same, for the guard
+    const Index depth = tiles + checking_steps + transform_steps * ceil_div(tiles, strip(bytes));
     return points * (depth * conv.in_channels * out_vectors +
                      tiles * (channels / lanes + out_vectors) * transform_steps);
   }
+};
+
+/// What winograd_gradient_guard.hpp notes of each channel of both operands: its size, and words
+/// that mark the pixels that are not zero. Lines are counted as the tiles' inputs lie.
+struct GradientGuardLayout {
+  static constexpr Index span = 28; ///< outputs of a word: whole tiles, whose inputs fit in 32 bits
+
+  Index inputs;
+  Index outputs;
+  Index across; ///< words in a line
+  Index lines;  ///< of an image
+  Index words;  ///< of a channel
+
+  constexpr explicit GradientGuardLayout(const ConvSpec& conv)
+      : inputs(conv.groups * conv.in_channels), outputs(conv.groups * conv.out_channels),
+        across(ceil_div(conv.window.width.output, span)),
+        lines(round_up(conv.window.height.output, WinogradGradientLayout::tile_side) + 2),
+        words(conv.batch * lines * across) {}
 };
 
 constexpr bool pays_as_winograd(const FilterGradientSpec& spec) {
@@ -117,6 +138,13 @@ constexpr bool pays_as_winograd(const FilterGradientSpec& spec) {
   if (!suits_winograd(conv)) return false;
   const Index time = WinogradGradientLayout(conv).time(conv, size_of(spec.type));
   return conv.groups * time * 11 < conv.steps() * 10;
+}
+
+/// The direct method for a spec that chose Winograd's, which needs it for some operands.
+constexpr FilterGradientSpec as_direct(const FilterGradientSpec& spec) {
+  FilterGradientSpec direct{.conv = spec.conv, .type = spec.type, .panels = spec.panels};
+  tune_direct_gradient(direct);
+  return direct;
 }
 
 constexpr void tune_winograd_gradient(FilterGradientSpec& spec) {
@@ -131,6 +159,12 @@ constexpr void tune_winograd_gradient(FilterGradientSpec& spec) {
   spec.gradient_at = reserve_points(1, spec.strip * layout.width);
   spec.products_at = reserve_points(1, layout.block * layout.width);
   spec.sums_at = spec.reserve(layout.block * spec.conv.window.taps() * layout.width, bytes);
+  const GradientGuardLayout guard(spec.conv);
+  spec.sizes_at = spec.reserve(round_up(guard.inputs, layout.lanes) * winograd_taps +
+                                   2 * round_up(guard.outputs, layout.lanes),
+                               bytes);
+  spec.marks_at = spec.reserve((guard.inputs + guard.outputs) * guard.words, sizeof(std::uint32_t));
+  spec.scratch_bytes = greater_of(spec.scratch_bytes, as_direct(spec).scratch_bytes);
 }
 
 /// `spec` with its method, strips and scratch size chosen. `type` is float32 or float64.

@@ -30,7 +30,7 @@ struct ConvSpec {
   Index weight_out_step = 0;
   Index weight_in_step = 0;
   Epilogue epilogue{};
-  /// Winograd's method multiplies up to four times less, with weights up to four times as large.
+  /// Winograd's method multiplies up to four times less, with larger packed weights.
   bool allows_winograd = true;
   bool is_repacked = false;       ///< the weights are packed, and so transformed, for every call
   Index pinned_winograd_tile = 0; ///< zero, or the side to use wherever the method applies
@@ -52,10 +52,13 @@ struct ConvSpec {
   /// The rows of each Winograd point's packed matrix. An odd count keeps the points of one filter
   /// in different sets of the cache.
   constexpr Index point_rows() const { return in_channels | 1; }
+  /// For Winograd's method, how many channels have their taps packed together.
+  constexpr Index tap_block() const { return keeps_taps ? panels.lanes : in_channels; }
   /// The packed weights of one output channel, by the direct method or Winograd's.
   constexpr Index packed_rows() const {
     if (keeps_taps) return window.taps() * round_up(in_channels, panels.lanes);
-    return winograd_tile == 0 ? depth() : (winograd_tile + 2) * (winograd_tile + 2) * point_rows();
+    const Index points_but_corners = winograd_tile * (winograd_tile + 4);
+    return depth() + points_but_corners * point_rows();
   }
   constexpr bool is_depthwise() const {
     return groups > 1 && in_channels == 1 && out_channels == 1 && in_channel_step == 1;

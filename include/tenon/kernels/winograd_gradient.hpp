@@ -80,7 +80,7 @@ private:
   using Batch = simd::Batch<T>;
   static constexpr int tile_side = WinogradGradientLayout::tile_side;
   static constexpr int side = tile_side + 2;
-  static constexpr Index taps = 9;
+  static constexpr Index taps = winograd_taps;
   static constexpr Index lanes = simd::lanes<T>;
 
   struct Extents {
@@ -96,11 +96,8 @@ private:
   T* inputs_of(Index block) const { return inputs_ + block * side * side * input_stride_; }
 
   TENON_KERNEL void transform_input(Index tile, Index position, IndexRange blocks) const {
-    const WinogradPlace place = layout_.place_of(tile);
-    const auto& [depth, height, width] = conv_.window;
-    const PixelSquare<T, side> square(operands_.a + place.image * conv_.in_batch_step,
-                                      {height.start(place.y), height.input, height.in_step},
-                                      {width.start(place.x), width.input, width.in_step}, zeros_);
+    const auto square =
+        input_square<side, T>(conv_, operands_.a, layout_.place_of(conv_, tile), zeros_);
     for (Index block = blocks.first; block < blocks.last; ++block)
       square.transform([](const auto& from, auto& to)
                            TENON_INLINE_LAMBDA { WinogradLine<T, tile_side>::input(from, to); },
@@ -109,7 +106,7 @@ private:
   }
 
   TENON_KERNEL void transform_gradient(Index tile, Index position, IndexRange columns) const {
-    const WinogradPlace place = layout_.place_of(tile);
+    const WinogradPlace place = layout_.place_of(conv_, tile);
     const auto& [depth, height, width] = conv_.window;
     const PixelSquare<T, tile_side, side> square(operands_.b + place.image * conv_.out_batch_step,
                                                  {place.y, height.output, height.out_step},

@@ -15,16 +15,29 @@ constexpr bool suits_winograd(const ConvSpec& spec) {
          suits(height) && suits(width);
 }
 
+inline constexpr int winograd_taps = 9;
+/// The most outputs that are gathered for the direct method, where Winograd's is refused.
+inline constexpr int direct_tile_rows = 64;
+
+/// The scales of one group's channels and filters, and a flag; see winograd_scales.hpp.
+constexpr Index winograd_scale_count(const ConvSpec& spec) {
+  return round_up(spec.in_channels, spec.panels.lanes) + spec.panels.padded_columns() +
+         spec.panels.lanes;
+}
+
 /// The most tiles of a layer whose weights stay as taps.
 inline constexpr int few_winograd_tiles = 4;
 /// That kernel's sums take 24 registers, and only AVX-512 broadcasts an input without another.
 inline constexpr bool can_keep_taps = simd::register_bytes == 64;
 
-/// A tile's first output.
+/// A tile's first output, and how many of its outputs lie within the image. Lists of these are
+/// long, and are left uninitialised.
 struct WinogradPlace {
-  Index image = 0;
-  Index y = 0;
-  Index x = 0;
+  Index image;
+  Index y;
+  Index x;
+  Index lines;
+  Index pixels;
 };
 
 /// A convolution cut into square tiles. Each point of a transformed tile is one matrix product over
@@ -46,21 +59,29 @@ struct WinogradLayout {
         channels(round_up(spec.in_channels, spec.panels.lanes)), width(spec.panels.width()),
         lanes(spec.panels.lanes) {}
 
-  constexpr WinogradPlace place_of(Index number) const {
-    return {number / across / down, number / across % down * tile, number % across * tile};
+  constexpr WinogradPlace place_at(const ConvSpec& spec, Index image, Index y, Index x) const {
+    return {image, y, x, lesser(tile, spec.window.height.output - y),
+            lesser(tile, spec.window.width.output - x)};
+  }
+
+  constexpr WinogradPlace place_of(const ConvSpec& spec, Index number) const {
+    return place_at(spec, number / across / down, number / across % down * tile,
+                    number % across * tile);
   }
 
   /// An odd number of vectors keeps the points of one tile in different sets of the cache.
   constexpr Index point_stride(Index elements) const { return (elements / lanes | 1) * lanes; }
 
-  // Scratch holds a pixel of zeros, a strip's transformed inputs, and their products with one
-  // panel.
+  // Scratch holds a pixel of zeros, a strip's transformed inputs, their products with one panel,
+  // and the pixels of the tiles that wait for the direct method.
   constexpr Index input_stride(Index strip) const { return point_stride(strip * channels); }
   constexpr Index product_stride(Index strip) const { return point_stride(strip * width); }
   constexpr Index scratch_size(Index strip) const {
-    return channels + points * (input_stride(strip) + product_stride(strip));
+    const Index staged = lesser(direct_tile_rows / (tile * tile), strip) * channels;
+    return channels + points * (input_stride(strip) + product_stride(strip) + staged);
   }
 
+  /// Of the points alone, which are all that most calls read.
   constexpr Index packed_size(const ConvSpec& spec) const {
     return spec.groups * points * spec.point_rows() * spec.panels.padded_columns();
   }
@@ -124,7 +145,8 @@ constexpr Index choose_winograd_tile(const ConvSpec& spec, DType type) {
 constexpr void tune_winograd(ConvSpec& spec, DType type) {
   const WinogradLayout layout(spec, spec.winograd_tile);
   spec.strip = spec.keeps_taps ? few_winograd_tiles : layout.strip(spec, size_of(type));
-  spec.packed_size = spec.groups * spec.packed_rows() * spec.panels.padded_columns();
+  spec.packed_size = spec.groups * (spec.packed_rows() * spec.panels.padded_columns() +
+                                    winograd_scale_count(spec));
   spec.scratch_bytes = round_up(layout.scratch_size(spec.strip) * size_of(type), cache_line_bytes);
 }
 

@@ -1,8 +1,10 @@
 // Reads a square of pixels, which may hang over the edge of its image, into Winograd's points.
 #pragma once
 
+#include <limits>
+
 #include <tenon/core/simd_tile.hpp>
-#include <tenon/kernels/share.hpp>
+#include <tenon/kernels/winograd_spec.hpp>
 #include <tenon/kernels/winograd_transforms.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
@@ -30,6 +32,8 @@ public:
     }
   }
 
+  TENON_INLINE const T* pixel(int y, int x) const { return pixels_[y][x]; }
+
   /// Applies `line` along both axes. The points of `channels`, padded to whole vectors, go to `to`
   /// column after column, `stride` apart, and those of the next vector of channels `vector_step`
   /// on.
@@ -54,5 +58,25 @@ public:
 private:
   const T* pixels_[Side][Side];
 };
+
+/// Whether the numbers whose bits were joined in `bits` have at most `Digits` significant ones, as
+/// small whole numbers and their multiples by a power of two do.
+template <int Digits, class T> TENON_INLINE bool are_short(simd::Batch<T> bits) {
+  const simd::Batch<T> one(T{1});
+  const simd::Batch<T> last_bits(1 +
+                                 (T{2} / (Index{1} << Digits) - std::numeric_limits<T>::epsilon()));
+  return xsimd::all(((bits | one) & last_bits) == one);
+}
+
+/// The inputs of the tile at `place`.
+template <int Side, class T>
+TENON_INLINE PixelSquare<T, Side> input_square(const ConvSpec& spec, const T* input,
+                                               const WinogradPlace& place, const T* zeros) {
+  const auto& [depth, height, width] = spec.window;
+  return {input + place.image * spec.in_batch_step,
+          {height.start(place.y), height.input, height.in_step},
+          {width.start(place.x), width.input, width.in_step},
+          zeros};
+}
 
 } // namespace tenon::inline TENON_ISA::detail

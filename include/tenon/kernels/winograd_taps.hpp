@@ -6,19 +6,24 @@
 #pragma once
 
 #include <tenon/kernels/conv_pack.hpp>
+#include <tenon/kernels/conv_stage.hpp>
 #include <tenon/kernels/winograd_spec.hpp>
 #include <tenon/kernels/winograd_transforms.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
 
-template <class T> inline constexpr Index tap_block = Index{9} * simd::lanes<T> * simd::lanes<T>;
+template <class T>
+inline constexpr Index tap_block = Index{winograd_taps} * simd::lanes<T> * simd::lanes<T>;
 
 template <class T> void pack_winograd_taps(const ConvSpec& spec, const T* weights, T* packed) {
   constexpr Index lanes = simd::lanes<T>;
   for_each_weight_panel(spec, weights, [&](const T* from, Index columns) {
-    for (Index first = 0; first < spec.in_channels; first += lanes, packed += tap_block<T>)
-      pack_taps(spec, from + first * spec.weight_in_step, columns,
-                {0, lesser(lanes, spec.in_channels - first)}, packed, lanes * lanes);
+    for (Index first = 0; first < spec.in_channels; first += lanes, packed += tap_block<T>) {
+      const Index channels = lesser(lanes, spec.in_channels - first);
+      if (channels < lanes) zero_run(packed, tap_block<T>); // the direct method takes whole blocks
+      pack_taps(spec, from + first * spec.weight_in_step, columns, {0, channels}, packed,
+                lanes * lanes);
+    }
   });
 }
 
