@@ -59,6 +59,8 @@ public:
   Graph& graph;
   /// What the outer graph must pass for those inputs.
   Vec<Var> captured;
+  /// The number of the trip, if the graph is the body of a loop.
+  Var trip;
 
   /// `value`, of this graph or any around it, as a value of this one.
   Var reach(Var value) {
@@ -71,6 +73,14 @@ public:
       entry->second = add_subgraph_input(graph, outside.dtype(), outside.shape());
     }
     return entry->second;
+  }
+
+  /// The trips of all the loops around this graph, from the outermost in, as values of this one.
+  Vec<Var> trips() {
+    Vec<Var> all = outer_ == nullptr ? Vec<Var>() : outer_->trips();
+    for (Var& outside : all) outside = reach(outside);
+    if (trip.has_value()) all.push_back(trip);
+    return all;
   }
 
   /// The outer value that `value` stands for, or else `value`.

@@ -59,6 +59,7 @@ public:
     for (;;) {
       Subgraph inner(site_);
       const Var iteration = add_subgraph_input(inner.graph, DType::i64, {});
+      inner.closure.trip = iteration;
       const Vec<Var> parts = parts_of(initial_);
       Vec<Var> inputs;
       for (Index i = 0; i < parts.size(); ++i)
