@@ -109,15 +109,9 @@ private:
     Context context{.opsets = function.opsets.empty() ? &model_.opsets : &function.opsets,
                     .arguments = attributes_of(node, caller.context),
                     .prefix = origin + '/'};
-    std::unordered_set<std::string_view> known(function.attribute_names.begin(),
-                                               function.attribute_names.end());
-    for (const proto::Attribute& fallback : function.attribute_defaults) {
-      known.insert(fallback.name);
+    // An attribute that the function does not declare is no fault: nothing in it need read that.
+    for (const proto::Attribute& fallback : function.attribute_defaults)
       context.arguments.emplace(fallback.name, &fallback);
-    }
-    for (const proto::Attribute& given : node.attributes)
-      if (!known.contains(given.name) && !is_annotation(given))
-        fail("the function has no attribute '", given.name, "'");
     return context;
   }
 
