@@ -19,6 +19,12 @@ template <class T, class Item> TENON_INLINE T line_maximum(Index length, const I
       fold_row<pack_width<T>>(length, identity_of<T>(Reduction::max), larger, item), larger);
 }
 
+/// Two to the power of exponents that are not positive.
+template <class T> TENON_INLINE Pack<T, pack_width<T>> bounded_power(simd::Raw<T> exponent) {
+  return to_pack<pack_width<T>>(simd::exp2_bounded(
+      simd::at_least(simd::from_raw<T>(exponent), simd::broadcast(simd::exp2_floor))));
+}
+
 /// The sum of `exp((x - shift) * factor)`, whose terms go to `powers` if `Stores`.
 template <bool Stores, class T>
 TENON_INLINE T sum_exponentials(const T* x, T* powers, Index length, T shift, T factor = 1) {
@@ -27,8 +33,7 @@ TENON_INLINE T sum_exponentials(const T* x, T* powers, Index length, T shift, T 
   simd::Raw<T> sum{};
   for_each_pack<width>(length, [&](Index i, auto count) TENON_INLINE_LAMBDA {
     const auto exponent = (load_pack<T, width>(x + i, count).lanes - shift) * slope;
-    const auto power = to_pack<width>(simd::exp2_bounded(
-        simd::at_least(simd::from_raw<T>(exponent), simd::broadcast(simd::exp2_floor))));
+    const auto power = bounded_power<T>(exponent);
     if constexpr (Stores) store_pack(powers + i, power, count);
     sum += padded(power, count, T{0}).lanes;
   });
@@ -44,13 +49,33 @@ TENON_INLINE void change_line(const T* x, T* y, Index length, const Change& chan
   });
 }
 
+/// `log(sum(exp(x - largest)))`. The ones are summed apart, or they would swallow terms that are
+/// tiny beside them, and what their sum rounds away is added back, as the slope there is about 1.
+template <class T>
+TENON_INLINE simd::Raw<T> log_sum_exponentials(const T* x, Index length, T largest) {
+  constexpr int width = pack_width<T>;
+  const simd::Raw<T> zero{};
+  simd::Raw<T> ones{};
+  simd::Raw<T> others{};
+  for_each_pack<width>(length, [&](Index i, auto count) TENON_INLINE_LAMBDA {
+    const auto exponent = (load_pack<T, width>(x + i, count).lanes - largest) * simd::log2_e;
+    const auto power = padded(bounded_power<T>(exponent), count, T{0}).lanes;
+    ones += exponent == zero ? power : zero;
+    others += exponent == zero ? zero : power;
+  });
+  const auto whole = simd::broadcast(simd::reduce_sum(simd::from_raw<T>(ones)));
+  const auto rest = simd::broadcast(simd::reduce_sum(simd::from_raw<T>(others)));
+  const auto total = simd::pinned(whole + rest);
+  const auto lost = rest - simd::pinned(total - whole);
+  return simd::to_raw(simd::log(total) + select(rest < whole, lost, simd::broadcast(T{0})));
+}
+
 template <class T> TENON_INLINE void softmax_line(const T* x, T* y, Index length, bool logarithm) {
   const auto item = [x](Index i, auto count)
                         TENON_INLINE_LAMBDA { return load_pack<T, pack_width<T>>(x + i, count); };
   const T largest = line_maximum<T>(length, item);
   if (logarithm) {
-    const T total = sum_exponentials<false>(x, y, length, largest);
-    const auto offset = simd::to_raw(simd::log(simd::broadcast(total)));
+    const auto offset = log_sum_exponentials(x, length, largest);
     change_line(x, y, length,
                 [&](auto lanes) TENON_INLINE_LAMBDA { return lanes - largest - offset; });
   } else {
