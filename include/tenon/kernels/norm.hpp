@@ -5,6 +5,7 @@
 
 #include <tenon/kernels/fold.hpp>
 #include <tenon/kernels/lines.hpp>
+#include <tenon/kernels/softmax.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
 
@@ -13,6 +14,12 @@ struct NormSpec : Lines<4> {
   double epsilon = 0;
   bool centres = true; ///< false for RMS normalisation, which has no bias either
 };
+
+/// Whether the rounding of a mean would show in the normalised values. It takes numbers or batches.
+template <class X> TENON_INLINE auto is_far_from_zero(X mean, X variance) {
+  constexpr float most_deviations = 16;
+  return mean * mean > variance * (most_deviations * most_deviations);
+}
 
 /// The mean of `term(x)`. Long lines are summed in blocks, so that rounding does not build up.
 template <class T, class Term>
@@ -30,17 +37,25 @@ TENON_INLINE T line_mean(const T* x, Index length, const Term& term) {
   return total / static_cast<T>(length);
 }
 
-/// The variance takes a pass of its own, which keeps it right when the mean is large.
+/// The variance takes a pass of its own, which keeps it right when the mean is large. A line far
+/// from zero is first moved to `y` less its mean, and measured again there.
 template <bool Centres, class T>
 TENON_INLINE void normalise_line(const T* x, const T* scale, const T* bias, T* y, Index length,
                                  T epsilon) {
   constexpr int width = pack_width<T>;
   T mean = 0;
-  if constexpr (Centres)
-    mean = line_mean(x, length, [](auto lanes) TENON_INLINE_LAMBDA { return lanes; });
-  const T variance = line_mean(x, length, [mean](auto lanes) TENON_INLINE_LAMBDA {
-    return (lanes - mean) * (lanes - mean);
-  });
+  T variance = 0;
+  for (bool is_moved = false;; is_moved = true) {
+    if constexpr (Centres)
+      mean = line_mean(x, length, [](auto lanes) TENON_INLINE_LAMBDA { return lanes; });
+    variance = line_mean(x, length, [mean](auto lanes) TENON_INLINE_LAMBDA {
+      return (lanes - mean) * (lanes - mean);
+    });
+    if (!Centres || is_moved || !is_far_from_zero(mean, variance + epsilon)) [[likely]]
+      break;
+    change_line(x, y, length, [mean](auto lanes) TENON_INLINE_LAMBDA { return lanes - mean; });
+    x = y;
+  }
   const T factor = 1 / std::sqrt(variance + epsilon);
   for_each_pack<width>(length, [&](Index i, auto count) TENON_INLINE_LAMBDA {
     auto value = load_pack<T, width>(x + i, count);

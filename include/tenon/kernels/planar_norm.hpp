@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tenon/core/simd_math.hpp>
+#include <tenon/kernels/norm.hpp>
 #include <tenon/kernels/ranges.hpp>
 #include <tenon/kernels/sparse_spec.hpp>
 
@@ -22,13 +23,21 @@ public:
   TENON_INLINE PlanarNorm(const PlanarNormSpec& spec, const float* x, Index count)
       : spec_(spec), x_(x), count_(count) {}
 
-  TENON_INLINE void write(const float* scale, const float* bias, float* y) const {
+  /// Pixels far from zero are first moved to `y` less their means, and measured again there.
+  TENON_INLINE void write(const float* scale, const float* bias, float* y) {
     const Batch zero(0.0F);
-    const Batch centre =
-        spec_.centres ? mean([](Batch value) TENON_INLINE_LAMBDA { return value; }) : zero;
-    const Batch variance = mean(
-        [centre](Batch value) TENON_INLINE_LAMBDA { return (value - centre) * (value - centre); });
-    const Batch factor = 1.0F / simd::sqrt(variance + static_cast<float>(spec_.epsilon));
+    Batch centre = zero;
+    Batch variance = zero;
+    for (bool is_moved = false;; is_moved = true) {
+      if (spec_.centres) centre = mean([](Batch value) TENON_INLINE_LAMBDA { return value; });
+      variance = static_cast<float>(spec_.epsilon) +
+                 mean([centre](Batch value)
+                          TENON_INLINE_LAMBDA { return (value - centre) * (value - centre); });
+      if (is_moved || xsimd::none(is_far_from_zero(centre, variance))) [[likely]]
+        break;
+      move_to(y, centre);
+    }
+    const Batch factor = 1.0F / simd::sqrt(variance);
     for (Index channel = 0; channel < spec_.channels; ++channel) {
       const Batch shift = spec_.centres ? Batch(bias[channel]) : zero;
       const Batch result =
@@ -42,6 +51,13 @@ private:
 
   TENON_INLINE Batch load(Index channel) const {
     return simd::load_up_to(x_ + channel * spec_.in_step, count_);
+  }
+
+  TENON_INLINE void move_to(float* y, Batch centre) {
+    for (Index channel = 0; channel < spec_.channels; ++channel)
+      simd::store_up_to(y + channel * spec_.out_step, load(channel) - centre, count_);
+    x_ = y;
+    spec_.in_step = spec_.out_step;
   }
 
   /// Summed in runs, which overlap in the processor and keep rounding from building up.
