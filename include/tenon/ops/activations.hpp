@@ -1,7 +1,7 @@
 // Activations that are compositions of the elementwise functions.
 #pragma once
 
-#include <tenon/ops/operators.hpp>
+#include <tenon/ops/precision.hpp>
 
 namespace tenon::inline TENON_ISA {
 namespace detail {
@@ -16,13 +16,18 @@ struct LeakyRelu {
 struct Elu {
   /// The exponent is capped so that the branch not taken, and so the gradient, stays finite.
   static constexpr Var build(Var x, Var alpha) {
-    const Var is_positive = x > 0;
-    return where(is_positive, x, (exp(where(is_positive, 0, x)) - 1) * alpha);
+    return rounded_once(x, [&](Var real) {
+      const Var is_positive = real > 0;
+      const Var below = exp_minus_one(where(is_positive, 0, real));
+      return where(is_positive, real, below * at_least_single(alpha));
+    });
   }
 };
 
 struct HardSigmoid {
-  static constexpr Var build(Var x) { return clip(x / 6 + 0.5, 0, 1); }
+  static constexpr Var build(Var x) {
+    return rounded_once(x, [](Var real) { return clip(real / 6 + 0.5, 0, 1); });
+  }
 };
 
 } // namespace detail

@@ -1,7 +1,7 @@
 // Reading and writing single elements or slices at positions that the data gives.
 #pragma once
 
-#include <tenon/ops/reduce.hpp>
+#include <tenon/ops/precision.hpp>
 
 namespace tenon::inline TENON_ISA {
 
@@ -161,19 +161,34 @@ inline constexpr Op scatter_nd{.name = "scatter_nd",
 
 } // namespace ops
 
+namespace detail {
+
+/// Sums and products of 16-bit floats are gathered in single precision.
+constexpr Var add_scatter(const Op& op, Var x, Var indices, Var updates, Combine combine,
+                          Span<Attribute> attributes) {
+  const auto into = [&](Var data, Var values) {
+    return x.graph().add(op, {data, indices, values}, attributes);
+  };
+  const bool rounds = combine == Combine::add || combine == Combine::mul;
+  if (!rounds || updates.dtype() != x.dtype()) return into(x, updates);
+  return rounded_once(x, [&](Var data) { return into(data, at_least_single(updates)); });
+}
+
+} // namespace detail
+
 constexpr Var gather_elements(Var x, Var indices, Index axis = 0) {
   return x.graph().add(ops::gather_elements, {x, indices}, {detail::absolute_axis(axis, x.rank())});
 }
 constexpr Var scatter_elements(Var x, Var indices, Var updates, Index axis = 0,
                                Combine combine = Combine::replace) {
-  return x.graph().add(ops::scatter_elements, {x, indices, updates},
-                       {detail::absolute_axis(axis, x.rank()), combine});
+  return detail::add_scatter(ops::scatter_elements, x, indices, updates, combine,
+                             {detail::absolute_axis(axis, x.rank()), combine});
 }
 constexpr Var gather_nd(Var x, Var indices, Index batch_axes = 0) {
   return x.graph().add(ops::gather_nd, {x, indices}, {batch_axes});
 }
 constexpr Var scatter_nd(Var x, Var indices, Var updates, Combine combine = Combine::replace) {
-  return x.graph().add(ops::scatter_nd, {x, indices, updates}, {combine});
+  return detail::add_scatter(ops::scatter_nd, x, indices, updates, combine, {combine});
 }
 
 } // namespace tenon::inline TENON_ISA

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 
 #include <tenon/ops/loops.hpp>
 #include <tenon/ops/shape_rules.hpp>
@@ -11,10 +12,11 @@ namespace detail {
 
 constexpr void infer_non_max_suppression(Inference& in) {
   const IntSpan boxes = in[0].shape;
+  const Index threshold_rank = in.count() > 4 ? in[4].rank() : 0;
   if (!in.require(may_equal(boxes, {unknown, unknown, 4}), "needs [batch, boxes, 4]") ||
       !in.require(may_equal(in[1].shape, {boxes[0], unknown, boxes[1]}),
                   "needs [batch, classes, boxes]") ||
-      !in.require(in[2].rank() + in[3].rank() + in[4].rank() == 0, "limits must be scalars"))
+      !in.require(in[2].rank() + in[3].rank() + threshold_rank == 0, "limits must be scalars"))
     return;
   for (Index i = 0; i < in.count(); ++i)
     if (!in.require(in[i].dtype == (i == 2 ? DType::i64 : DType::f32), "needs float32 elements"))
@@ -40,12 +42,13 @@ inline float intersection_over_union(const float* a, const float* b) {
 inline Ints surviving_boxes(const DynamicCall& call, const float* boxes, Span<float> scores) {
   const auto most = call.operands[2].get<Index>(0);
   const auto max_overlap = call.operands[3].get<float>(0);
-  const auto min_score = call.operands[4].get<float>(0);
+  const bool has_threshold = call.operands.size() > 4;
   Ints candidates;
   for (Index box = 0; box < scores.size(); ++box)
-    if (scores[box] > min_score) candidates.push_back(box);
-  std::sort(candidates.begin(), candidates.end(), [&](Index a, Index b) {
-    return scores[a] > scores[b] || (scores[a] == scores[b] && a < b);
+    if (!has_threshold || scores[box] > call.operands[4].get<float>(0)) candidates.push_back(box);
+  // A score of NaN comes last, so that its box hides no other.
+  std::stable_sort(candidates.begin(), candidates.end(), [&](Index a, Index b) {
+    return scores[a] > scores[b] || (std::isnan(scores[b]) && !std::isnan(scores[a]));
   });
   Ints kept;
   for (const Index box : candidates) {
@@ -74,15 +77,19 @@ inline Vec<Array> evaluate_non_max_suppression(const DynamicCall& call) {
 } // namespace detail
 
 namespace ops {
-/// (boxes as corners, scores, most boxes for each class, most overlap, score to exceed). Each row
-/// of the result is a batch, a class and a box.
+/// (boxes as corners, scores, most boxes for each class, most overlap, and optionally a score
+/// to exceed). Each row of the result is a batch, a class and a box.
 inline constexpr Op non_max_suppression{.name = "non_max_suppression",
                                         .kind = Op::Kind::dynamic,
-                                        .min_operands = 5,
+                                        .min_operands = 4,
+                                        .max_operands = 5,
                                         .infer = detail::infer_non_max_suppression,
                                         .evaluate = detail::evaluate_non_max_suppression};
 } // namespace ops
 
+constexpr Var non_max_suppression(Var boxes, Var scores, Var most, Var max_overlap) {
+  return boxes.graph().add(ops::non_max_suppression, {boxes, scores, most, max_overlap});
+}
 constexpr Var non_max_suppression(Var boxes, Var scores, Var most, Var max_overlap, Var min_score) {
   return boxes.graph().add(ops::non_max_suppression, {boxes, scores, most, max_overlap, min_score});
 }

@@ -1,7 +1,7 @@
 // Normalisation layers.
 #pragma once
 
-#include <tenon/ops/reduce.hpp>
+#include <tenon/ops/precision.hpp>
 
 namespace tenon::inline TENON_ISA {
 namespace detail {
@@ -21,16 +21,22 @@ struct ChannelAffine {
   Var offset;
 };
 
+constexpr Var batch_norm_factor(Span<Var> operands, Attributes attributes) {
+  return operands[1] / sqrt(operands[4] + attributes.real(0));
+}
+
 constexpr ChannelAffine batch_norm_affine(Span<Var> operands, Attributes attributes) {
-  const Var factor = operands[1] / sqrt(operands[4] + attributes.real(0));
+  const Var factor = batch_norm_factor(operands, attributes);
   return {factor, operands[2] - operands[3] * factor};
 }
 
-constexpr Vec<Var> expand_batch_norm(Span<Var> operands, Attributes attributes) {
+/// Centring comes first: scaling a mean that is large beside the spread would cancel the digits.
+constexpr Vec<Var> expand_batch_norm(Span<Var> given, Attributes attributes) {
+  const Vec<Var> operands = all_at_least_single(given);
   const Var x = operands[0];
-  const ChannelAffine affine = batch_norm_affine(operands, attributes);
-  const Var scaled = x * along_channels(affine.factor, x);
-  return {scaled + along_channels(affine.offset, x)};
+  const Var deviation = x - along_channels(operands[3], x);
+  const Var scaled = deviation * along_channels(batch_norm_factor(operands, attributes), x);
+  return {cast(scaled + along_channels(operands[2], x), given[0].dtype())};
 }
 
 constexpr void infer_trailing_norm(Inference& in) {
@@ -47,11 +53,13 @@ template <bool Centres>
 constexpr Vec<Var> expand_trailing_norm(Span<Var> operands, Attributes attributes) {
   const DType dtype = operands[0].dtype();
   const Ints axes = iota(attributes.integer(0), operands[0].rank());
-  Var x = cast(operands[0], working_type(dtype));
-  if (Centres) x = x - mean(x, axes, Reduced::keep);
-  const Var scaled =
-      cast(x / sqrt(mean(x * x, axes, Reduced::keep) + attributes.real(1)), dtype) * operands[1];
-  return {Centres ? scaled + operands[2] : scaled};
+  Var x = at_least_single(operands[0]);
+  if (Centres) x = deviations(x, axes);
+  const Var normalised = x / sqrt(mean(x * x, axes, Reduced::keep) + attributes.real(1));
+  if (!Centres) return {cast(normalised, dtype) * operands[1]};
+  // The bias may cancel most of the product, so that is not rounded first.
+  const Var scaled = normalised * at_least_single(operands[1]);
+  return {cast(scaled + at_least_single(operands[2]), dtype)};
 }
 
 } // namespace detail

@@ -1,7 +1,7 @@
 // Softmax and its logarithm.
 #pragma once
 
-#include <tenon/ops/reduce.hpp>
+#include <tenon/ops/precision.hpp>
 
 namespace tenon::inline TENON_ISA {
 namespace detail {
@@ -14,10 +14,13 @@ constexpr void infer_softmax(Inference& in) {
 template <bool Logarithm>
 constexpr Vec<Var> expand_softmax(Span<Var> operands, Attributes attributes) {
   const Ints axis{attributes.integer(0)};
-  const Var shifted = operands[0] - amax(operands[0], axis, Reduced::keep);
-  const Var powers = exp(shifted);
-  const Var total = sum(powers, axis, Reduced::keep);
-  return {Logarithm ? shifted - log(total) : powers / total};
+  const auto total = [&](Var terms) { return sum(terms, axis, Reduced::keep); };
+  return {rounded_once(operands[0], [&](Var x) {
+    const Var shifted = x - amax(x, axis, Reduced::keep);
+    if (Logarithm) return shifted - log_sum_of_powers(shifted, total);
+    const Var powers = exp(shifted);
+    return powers / total(powers);
+  })};
 }
 
 } // namespace detail

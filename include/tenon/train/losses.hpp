@@ -1,4 +1,5 @@
-// Losses. Each is a mean over the batch, and so a value with no axes.
+// Losses. Each is a mean over the batch, and so a value with no axes. Those of 16-bit floats are
+// computed in single precision.
 #pragma once
 
 #include <tenon/ir/rebuild.hpp>
@@ -10,18 +11,24 @@ namespace tenon::inline TENON_ISA {
 /// `scores` are [batch, classes, more...], before any softmax. `targets` are class numbers
 /// [batch, more...], or probabilities in the shape of `scores`.
 constexpr Var cross_entropy(Var scores, Var targets) {
-  const Var logarithms = log_softmax(scores, 1);
+  const Var logarithms = log_softmax(detail::at_least_single(scores), 1);
   Ints shape = scores.shape();
   if (!is_floating(targets.dtype()) && shape.size() > 1) shape.erase(1);
   if (!detail::may_equal(targets.shape(), shape))
     return detail::internals(scores.graph())
         .refuse("cross_entropy", "targets do not fit the scores", {scores, targets});
-  if (is_floating(targets.dtype())) return -mean(sum(logarithms * targets, {1}));
+  if (is_floating(targets.dtype())) {
+    // A class that a score of minus infinity rules out costs nothing, unless it is wanted.
+    const Var is_ruled_out = is_inf(logarithms);
+    const Var is_free = is_ruled_out & (targets == 0);
+    const Var counted = where(is_free, 0, logarithms);
+    return cast(-mean(sum(counted * detail::at_least_single(targets), {1})), scores.dtype());
+  }
   const Var classes = cast(unsqueeze(targets, {1}), DType::i64);
   // A negative class is an error, like any other out of range; it does not count from the end.
   const Var is_negative = classes < 0;
   const Var checked = where(is_negative, detail::extent_of(scores, 1), classes);
-  return -mean(gather_elements(logarithms, checked, 1));
+  return cast(-mean(gather_elements(logarithms, checked, 1)), scores.dtype());
 }
 
 /// The shapes must be the same: broadcasting here is nearly always a mistake.
@@ -29,8 +36,10 @@ constexpr Var mean_squared_error(Var values, Var targets) {
   if (!detail::may_equal(values.shape(), targets.shape()))
     return detail::internals(values.graph())
         .refuse("mean_squared_error", "shapes differ", {values, targets});
-  const Var error = values - targets;
-  return mean(error * error);
+  return detail::rounded_once(values, [&](Var real) {
+    const Var error = real - detail::at_least_single(targets);
+    return mean(error * error);
+  });
 }
 
 /// `model` with one more output, "loss", before its own. `make_loss` is given the model's first

@@ -22,8 +22,11 @@ constexpr bool is_sum_of_powers(Var value) {
   const auto is_scaled = [](Var product) {
     return product->is(ops::mul) && product.operand(1)->is(ops::literal);
   };
-  while (value->is(ops::reshape) || is_scaled(value)) value = value.operand(0);
-  return (value->is(ops::reduce_sum) || value->is(ops::average_pool)) && is_power(value.operand(0));
+  while (value->is(ops::reshape) || value->is(ops::cast) || is_scaled(value))
+    value = value.operand(0);
+  const bool is_sum =
+      value->is(ops::reduce_sum) || value->is(ops::reduce_mean) || value->is(ops::average_pool);
+  return is_sum && is_power(value.operand(0));
 }
 
 /// A norm has the slope 0 at the origin, where a root's is infinite. At infinity a root's is 0.

@@ -55,7 +55,7 @@ constexpr Var sum_over_padding(Match& m) {
   if (m.root()->attributes.as<PadMode>(0) != PadMode::constant) return full_like(m[x], 0);
   const Var is_padding =
       rules::reapply(m.root(), {full_like(m[a], 0), m[p], m.graph().scalar(m[x].dtype(), 1)});
-  return sum(m[dy] * is_padding);
+  return sum(where(is_padding == 0, 0, m[dy]));
 }
 
 constexpr void unconcat(Backward& step) {

@@ -17,7 +17,6 @@ constexpr Var spread_mean(Match& m) {
     const double share = static_cast<double>(m.root()->size()) / static_cast<double>(m[x]->size());
     return expand_like(m[dy] * share, m[x]);
   }
-  // A count can be too large for sixteen bits.
   const auto count = [](Var value) { return cast(squeeze(element_count(value), {0}), DType::f64); };
   const Var results = count(m.root());
   return expand_like(m[dy] * cast(results / count(m[x]), m[x].dtype()), m[x]);
@@ -47,9 +46,13 @@ constexpr Var through_softmax(Match& m) {
   return (m[dy] - sum_along_own_axis(m[dy] * m.root(), m.root())) * m.root();
 }
 
+/// For a class that is nearly certain, the slope is the little that its probability lacks of 1.
 constexpr Var through_log_softmax(Match& m) {
   const Var total = sum_along_own_axis(m[dy], m.root());
-  return m[dy] - exp(m.root()) * total;
+  const Var is_likely = m.root() > -0.5;
+  const Var whole = m[dy] - where(is_likely, total, 0);
+  const Var excess = exp_minus_one(m.root());
+  return whole - where(is_likely, excess, exp(m.root())) * total;
 }
 
 /// The statistics of a layer norm or an RMS norm, computed again so that only its input is kept.
@@ -60,7 +63,7 @@ struct Normalized {
 
   constexpr explicit Normalized(Var norm)
       : axes(iota(norm->attributes.integer(0), norm.rank())), value(norm.operand(0)) {
-    if (norm->is(ops::layer_norm)) value = value - average(value);
+    if (norm->is(ops::layer_norm)) value = deviations(value, axes);
     inverse_spread = 1 / sqrt(average(value * value) + norm->attributes.real(1));
     value = value * inverse_spread;
   }
@@ -68,10 +71,7 @@ struct Normalized {
   constexpr Var average(Var of) const { return mean(of, axes, Reduced::keep); }
 };
 
-// Sixteen-bit norms decline, as their expansion takes the statistics in single precision.
-
 constexpr Var norm_by_input(Match& m) {
-  if (!rules::can_regroup(m)) return {};
   const Normalized normalized(m.root());
   Var gradient = m[dy] * m[s];
   const Var along = normalized.average(gradient * normalized.value);
@@ -80,7 +80,6 @@ constexpr Var norm_by_input(Match& m) {
 }
 
 constexpr Var norm_by_scale(Match& m) {
-  if (!rules::can_regroup(m)) return {};
   return sum_to(m[dy] * Normalized(m.root()).value, m[x], m.root().shape());
 }
 

@@ -23,6 +23,26 @@ constexpr bool differentiates(const Rule& rule, const Op& op, Index position) {
   return term->letter == patterns::x.terms[0].letter;
 }
 
+/// Whether an operator's derivative takes several steps that each round, or may overflow.
+constexpr bool has_inexact_slope(const Op& op) {
+  if (op.function != Function::none)
+    return op == ops::div || op == ops::pow ||
+           (is_between(op.function, Function::sqrt, Function::hard_swish) && op != ops::relu);
+  Reduction reduction{};
+  if (is_reduction(op, reduction)) return reduction != Reduction::sum;
+  return op == ops::softmax || op == ops::log_softmax || op == ops::layer_norm ||
+         op == ops::rms_norm || op == ops::average_pool;
+}
+
+/// What to differentiate in place of `node`: the same in single precision, if 16 bits will not do.
+constexpr Var precise_enough(Var node) {
+  if (!is_half_type(node.dtype()) || !has_inexact_slope(*node->op)) return node;
+  Vec<Var> operands = all_at_least_single(operands_of(node));
+  // An exponent may be of any type, and a literal one has a rule of its own.
+  if (node->is(ops::pow) && node.operand(1)->is(ops::literal)) operands[1] = node.operand(1);
+  return rules::reapply(node, operands);
+}
+
 /// The derivative of a node that no rule covers, such as one with any number of operands.
 template <class Lazy> constexpr void differentiate_whole(Backward& step) {
   const Op& op = *step.result()->op;
@@ -89,17 +109,18 @@ private:
   }
 
   constexpr void apply_rules(Backward& step, Index position) {
-    const Var node = step.result();
+    const Var node = precise_enough(step.result());
     for (const Rulebook::Candidate& candidate : rules_.candidates(*node->op)) {
       const Rule& rule = *candidate.rule;
       if (!differentiates(rule, *node->op, position)) continue;
       if (!rule.is_computed && rule.replacement->kind == Term::Kind::number)
         return step.give(position, {});
+      const Var dy = cast(step.gradient(), node.dtype());
       const NodeId gradient = matcher_.derive(
-          rule, node.id(),
-          {{patterns::x, node->operands[position]}, {derivatives::dy, step.gradient().id()}});
+          rule, node.id(), {{patterns::x, node->operands[position]}, {derivatives::dy, dy.id()}});
       if (gradient != no_node)
-        return step.give(position, unbroadcast({graph_, gradient}, node, position));
+        return step.give(position, cast(unbroadcast({graph_, gradient}, node, position),
+                                        step.operand(position).dtype()));
     }
   }
 
