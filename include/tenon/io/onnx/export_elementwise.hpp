@@ -33,6 +33,13 @@ inline Names write_gelu_tanh(const NodeExport& e) {
   return e.with({text_field("approximate", "tanh")});
 }
 
+/// Runtimes have HardSwish only for single precision, but can run doubles as exporters spell it.
+inline Names write_hard_swish(const NodeExport& e) {
+  if (e.node.dtype != DType::f64) return e.with({});
+  return e.composed(
+      [](Span<Var> x, Attributes) -> Vec<Var> { return {x[0] * (clip(x[0] + 3, 0, 6) / 6)}; });
+}
+
 inline Names write_fmod(const NodeExport& e) { return e.with({int_field("fmod", 1)}); }
 
 /// ONNX gives a floating-point remainder only the sign of the dividend.
@@ -111,7 +118,7 @@ inline constexpr Export elementwise_exports[] = {
     {&ops::silu, {}, uncommon, write_silu},
     {&ops::gelu, "Gelu"},
     {&ops::gelu_tanh, "Gelu", uncommon, write_gelu_tanh},
-    {&ops::hard_swish, "HardSwish"},
+    {&ops::hard_swish, "HardSwish", uncommon, write_hard_swish},
     {&ops::is_nan, "IsNaN"},
     {&ops::is_inf, "IsInf"},
     {&ops::bit_not, "Not", 0, write_bitwise},

@@ -32,6 +32,10 @@ inline Var for_each_head(Site& site, Var x, Var query) {
   return gather(x, range(heads) / (heads / shared), 1);
 }
 
+inline Var lengths_in_use(Site& site) {
+  return along(with_rank(site.input(6), 1, "'nonpad_kv_seqlen'"), 0, 4);
+}
+
 /// Which keys each query may see by position; holds nothing if it sees all.
 inline Var visible_keys(Site& site, Var query, Var key) {
   Var visible;
@@ -41,7 +45,7 @@ inline Var visible_keys(Site& site, Var query, Var key) {
   const Var keys = coordinates(key, 2);
   Var earlier = site.has(4) ? extent_of(site.input(4), 2) : site.graph.integers({0});
   if (site.opset >= 24 && site.has(6)) {
-    const Var lengths = along(with_rank(site.input(6), 1, "'nonpad_kv_seqlen'"), 0, 4);
+    const Var lengths = lengths_in_use(site);
     limit_to(transpose(keys) < lengths);
     earlier = lengths - extent_of(query, 2);
   }
@@ -91,6 +95,12 @@ inline Var with_past(Site& site, Index input, Index past) {
   return site.has(past) ? concat({site.input(past), now}, 2) : now;
 }
 
+/// The slots of a cache that are not in use may hold anything, so they are read as zeros.
+inline Var without_padding(Site& site, Var cache) {
+  if (site.opset < 24 || !site.has(6)) return cache;
+  return where(coordinates(cache, 2) < lengths_in_use(site), cache, 0);
+}
+
 inline Results import_attention(Site& site) {
   const DType dtype = site.input().dtype();
   const bool is_double = site.dtype("softmax_precision", dtype) == DType::f64;
@@ -100,8 +110,8 @@ inline Results import_attention(Site& site) {
   const Var all_keys = with_past(site, 1, 4);
   const Var all_values = with_past(site, 2, 5);
   Var query = precise(split_heads(site, site.input(), "q_num_heads"));
-  const Var key = for_each_head(site, precise(all_keys), query);
-  const Var value = for_each_head(site, precise(all_values), query);
+  const Var key = for_each_head(site, precise(without_padding(site, all_keys)), query);
+  const Var value = for_each_head(site, precise(without_padding(site, all_values)), query);
   const Var bias = attention_bias(site, query, key);
 
   double scale = site.real("scale", 1);
@@ -113,15 +123,20 @@ inline Results import_attention(Site& site) {
   const double cap = site.real("softcap", 0);
   const Index shown = site.integer("qk_matmul_output_mode", 0);
   if (shown < 0 || shown > 3) fail("attribute 'qk_matmul_output_mode' cannot be ", shown);
-  Vec<Var> stages = score_stages(site, matmul(query, transpose(key)) * scale, bias, cap);
+  // A query that sees no key gives zeros. Under a causal mask alone, each sees the first.
+  const bool may_be_blind = bias.has_value() && (site.has(3) || site.input_count() > 6 ||
+                                                 site.is_set("left_window_size"));
+  const Var is_blind = may_be_blind ? amax(bias, {-1}, Reduced::keep) == -infinity : Var();
+  // Its softmax would be NaN, which the gradient would carry to every key and value.
+  const Var safe_bias = may_be_blind ? where(is_blind, 0, bias) : bias;
+  const Var scores = matmul(query, transpose(key)) * scale;
+  Vec<Var> stages = score_stages(site, scores, bias, cap);
+  stages[3] = score_stages(site, scores, safe_bias, cap)[3];
   Var y;
   if (cap != 0 || site.wants(3)) y = matmul(stages[3], value);
-  else if (bias.has_value()) y = attention(query, key, value, bias, scale);
+  else if (bias.has_value()) y = attention(query, key, value, safe_bias, scale);
   else y = attention(query, key, value, scale);
-  // A query that sees no key gives zeros. Under a causal mask alone, each sees the first.
-  if (bias.has_value() &&
-      (site.has(3) || site.input_count() > 6 || site.is_set("left_window_size"))) {
-    const Var is_blind = amax(bias, {-1}, Reduced::keep) == -infinity;
+  if (may_be_blind) {
     y = where(is_blind, 0, y);
     stages[3] = where(is_blind, 0, stages[3]);
   }
@@ -129,12 +144,12 @@ inline Results import_attention(Site& site) {
 }
 
 inline Results import_rotary_embedding(Site& site) {
-  const Var x = split_heads(site, site.input(), "num_heads");
+  const Var x = split_heads(site, site.wide_input(), "num_heads");
   const Index stated = site.integer("rotary_embedding_dim", 0);
   const Var width = stated == 0 ? extent_of(x, 3) : site.graph.integers({stated});
   const auto table = [&](Index i) {
     const Var rows = site.has(3) ? gather(site.input(i), site.input(3)) : site.input(i);
-    return unsqueeze(with_rank(rows, 3, "a cache, for each position,"), {1});
+    return unsqueeze(with_rank(at_least_single(rows), 3, "a cache, for each position,"), {1});
   };
   const Var cosine = table(1);
   const Var sine = table(2);
@@ -149,7 +164,8 @@ inline Results import_rotary_embedding(Site& site) {
   const Var turned =
       stack({first * cosine - second * sine, first * sine + second * cosine}, pair_axis);
   const Var head = reshape(turned, shape_of(rotated));
-  return merge_heads(site, stated == 0 ? head : concat({head, slice(x, 3, stated)}, 3));
+  return site.narrowed(
+      merge_heads(site, stated == 0 ? head : concat({head, slice(x, 3, stated)}, 3)));
 }
 
 inline constexpr Entry attention_entries[] = {

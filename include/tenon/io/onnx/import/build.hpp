@@ -9,6 +9,7 @@
 #include <tenon/ops/common.hpp>
 #include <tenon/ops/cumsum.hpp>
 #include <tenon/ops/indexed.hpp>
+#include <tenon/ops/precision.hpp>
 #include <tenon/ops/range.hpp>
 
 namespace tenon::inline TENON_ISA::detail::importer {
@@ -69,13 +70,8 @@ inline Var as_int64(Var x) { return folded(cast(x, DType::i64)); }
 /// In at least single precision.
 inline Var widened(Var x) { return x.dtype() == DType::f64 ? x : cast(x, DType::f32); }
 
-/// Leaves integers alone, for shape rules to refuse where they do not belong.
-inline Var at_least_single(Var x) { return is_floating(x.dtype()) ? widened(x) : x; }
-
-/// `formula(x)`, rounded to a 16-bit x's type once, and not after each of its steps.
-template <class Formula> Var rounded_once(Var x, const Formula& formula) {
-  return cast(formula(at_least_single(x)), x.dtype());
-}
+/// In at least single precision, and integers in double.
+inline Var as_real(Var x) { return is_floating(x.dtype()) ? widened(x) : cast(x, DType::f64); }
 
 /// Extents given as numbers, or as lists that the graph computes.
 class Extents {

@@ -16,8 +16,13 @@ inline Geometry conv_geometry(Site& site, Var weight) {
   return geometry;
 }
 
+/// An operand of a product. If the bias, input 2, follows, 16-bit sums are not rounded before it.
+inline Var factor_input(Site& site, Index i) {
+  return site.has(2) ? site.wide_input(i) : site.input(i);
+}
+
 inline Var with_bias(Site& site, Var y, Index input) {
-  return site.has(input) ? add_bias(y, site.input(input)) : y;
+  return site.has(input) ? add_bias(y, site.wide_input(input)) : y;
 }
 
 inline Var add_convolution(Site& site, const Op& op, Var x, Var weight, const Geometry& geometry) {
@@ -28,14 +33,15 @@ inline Var add_convolution(Site& site, const Op& op, Var x, Var weight, const Ge
 
 inline Results import_conv(Site& site) {
   Geometry geometry = conv_geometry(site, site.input(1));
-  const Var x = geometry.apply_auto_pad(site.input(), 0);
-  return with_bias(site, add_convolution(site, ops::conv, x, site.input(1), geometry), 2);
+  const Var x = geometry.apply_auto_pad(factor_input(site, 0), 0);
+  const Var y = add_convolution(site, ops::conv, x, factor_input(site, 1), geometry);
+  return site.narrowed(with_bias(site, y, 2));
 }
 
 inline Results import_conv_transpose(Site& site) {
   Geometry geometry = conv_geometry(site, site.input(1));
   const Index axes = geometry.axes();
-  const Var x = with_rank(site.input(), axes + 2, "the input");
+  const Var x = with_rank(factor_input(site, 0), axes + 2, "the input");
   const Ints extra = site.integers("output_padding", Ints::filled(axes, 0));
   const Ints stated = site.integers("output_shape", {});
   if (extra.size() != axes || !are_within(extra, 0) || !are_within(stated, 0) ||
@@ -58,13 +64,13 @@ inline Results import_conv_transpose(Site& site) {
     geometry.pads[axes + axis] = is_known ? total->traced[0] - geometry.pads[axis] : 0;
   }
   for (Index axis = 0; axis < axes; ++axis) geometry.pads[axes + axis] -= extra[axis];
-  Var y = add_convolution(site, ops::conv_transpose, x, site.input(1), geometry);
+  Var y = add_convolution(site, ops::conv_transpose, x, factor_input(site, 1), geometry);
   for (Index axis = 0; axis < totals.size(); ++axis) {
     if (totals[axis]->has_integers()) continue;
     const Var before = geometry.share_before(max(totals[axis], 0));
     y = pad_axis(y, 2 + axis, -before, before - totals[axis]);
   }
-  return with_bias(site, y, 2);
+  return site.narrowed(with_bias(site, y, 2));
 }
 
 inline Var matrix_product(Var a, Var b) { return matmul(a, b); }

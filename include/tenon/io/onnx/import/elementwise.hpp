@@ -1,8 +1,8 @@
 // Arithmetic, comparisons, casts and activations.
 #pragma once
 
+#include <tenon/io/onnx/import/dropout.hpp>
 #include <tenon/io/onnx/import/site.hpp>
-#include <tenon/ops/random.hpp>
 
 namespace tenon::inline TENON_ISA::detail::importer {
 
@@ -12,13 +12,36 @@ template <const Op& Definition> Results direct(Site& site) {
   return site.graph.add(Definition, operands);
 }
 
+/// `part`, shaped so that its first axis meets `axis` of `whole` when the two are broadcast.
+inline Var aligned_at(Var part, Var whole, Index axis) {
+  if (part->size() == 1) return as_scalar(part);
+  if (axis < 0 || axis + part.rank() > whole.rank())
+    fail("the operands do not line up at axis ", axis, ": ", operands_text({whole, part}));
+  return unsqueeze(part, iota(part.rank(), whole.rank() - axis));
+}
+
+/// Before opset 7, attributes say whether the second operand is broadcast, and from which axis.
+inline Var second_operand(Site& site) {
+  if (site.opset >= 7) return site.input(1);
+  const Index axis = site.integer("axis", -1);
+  if (!site.flag("broadcast") || axis == -1) return site.input(1);
+  return aligned_at(site.input(1), site.input(0), axis);
+}
+
+inline constexpr std::string_view broadcast_attributes = "axis broadcast";
+
+template <const Op& Definition> Results binary(Site& site) {
+  return site.graph.add(Definition, {site.input(0), second_operand(site)});
+}
+
 template <const Op& Definition> Results swapped(Site& site) {
-  return site.graph.add(Definition, {site.input(1), site.input(0)});
+  return site.graph.add(Definition, {second_operand(site), site.input(0)});
 }
 
 inline Var chained(Site& site, const Op& op) {
-  Var total = site.input(0);
-  for (Index i = 1; i < site.input_count(); ++i) total = site.graph.add(op, {total, site.input(i)});
+  const auto operand = [&](Index i) { return op == ops::add ? site.wide_input(i) : site.input(i); };
+  Var total = operand(0);
+  for (Index i = 1; i < site.input_count(); ++i) total = site.graph.add(op, {total, operand(i)});
   return total;
 }
 
@@ -67,13 +90,22 @@ inline Var hard_sigmoid(Var x, double alpha, double beta) {
 inline Var exponential_unit(Var x, double alpha, double width = 1) {
   return rounded_once(x, [&](Var real) {
     const Var below = where(real > 0, 0, real);
-    return where(real > 0, real, scaled(exp(scaled(below, 1 / width)) - 1, alpha));
+    return where(real > 0, real, scaled(exp_minus_one(scaled(below, 1 / width)), alpha));
   });
 }
 
+/// Before opset 7, a list of slopes has one for each channel.
+inline Results import_prelu(Site& site) {
+  const Var x = site.input();
+  const Var slope = site.input(1);
+  const bool is_by_channel = site.opset < 7 && slope.rank() == 1 && x.rank() > 1;
+  return leaky(x, is_by_channel ? aligned_at(slope, x, 1) : slope);
+}
+
 inline Results import_selu(Site& site) {
-  const Var unit = exponential_unit(site.input(), site.real("alpha", 1.67326319F));
-  return unit * site.real("gamma", 1.05070102F);
+  const double alpha = site.real("alpha", site.opset < 6 ? 1.6732F : 1.67326319F);
+  const double gamma = site.real("gamma", site.opset < 6 ? 1.0507F : 1.05070102F);
+  return site.narrowed(exponential_unit(site.wide_input(), alpha) * gamma);
 }
 
 inline Results import_shrink(Site& site) {
@@ -86,7 +118,8 @@ inline Results import_shrink(Site& site) {
 
 inline Var swish_of(Site& site, Var x) {
   const double alpha = site.real("alpha", 1);
-  return alpha == 1 ? silu(x) : x * sigmoid(x * alpha);
+  return alpha == 1 ? silu(x)
+                    : rounded_once(x, [&](Var real) { return real * sigmoid(real * alpha); });
 }
 
 inline Var gelu_of(Site& site, Var x) {
@@ -96,43 +129,15 @@ inline Var gelu_of(Site& site, Var x) {
 template <Var (*Activate)(Site&, Var)> Results gated_unit(Site& site) {
   if (!may_equal(site.input(0).shape(), site.input(1).shape()))
     fail("the gate and the value differ in shape: ", operands_text({site.input(0), site.input(1)}));
-  return Activate(site, site.input(0)) * site.input(1);
-}
-
-/// All the layers share the model's random state, and each mixes its own name into it.
-inline Var kept_in_training(Site& site, Var x, Var rate) {
-  const Var state = site.scope.importer.root.param(random_state_name, Array(DType::i64, {1}));
-  return random_mask(x, rate, site.scope.closure.reach(state), hash_text(site.node.outputs[0]));
-}
-
-inline Results import_dropout(Site& site) {
-  const Var x = site.input();
-  site.ignore(site.opset < 12 ? "ratio" : "seed");
-  const bool has_ratio = site.opset >= 12 && site.has(1);
-  if (site.opset >= 12 && site.has(2)) {
-    const Var trains = as_scalar(site.sizing_input(2));
-    if (!trains->has_integers() || trains->traced[0] != 0) {
-      const Var ratio = has_ratio ? as_scalar(site.input(1)) : site.graph.scalar(DType::f32, 0.5);
-      Var rate = where(trains, ratio, 0);
-      // A seed asks for the mask of another program's generator.
-      if (site.is_set("seed"))
-        rate =
-            site.checked(rate, rate != 0, "Dropout with a seed is not supported in training mode");
-      const Var kept = kept_in_training(site, x, rate);
-      return {where(kept, x * cast(1 / (1 - rate), x.dtype()), 0), kept};
-    }
-  }
-  if (!site.wants(1)) return x;
-  const DType mask_type = site.opset < 10 ? x.dtype() : DType::boolean;
-  return {x, expand(site.graph.scalar(mask_type, 1), shape_of(x))};
+  return site.narrowed(Activate(site, site.wide_input(0)) * site.wide_input(1));
 }
 
 inline constexpr Entry elementwise_entries[] = {
     {"Abs", 1, "", direct<ops::abs>},
     {"Acos", 7, "", direct<ops::acos>},
     {"Acosh", 9, "", direct<ops::acosh>},
-    {"Add", 1, "", direct<ops::add>},
-    {"And", 1, "", direct<ops::bit_and>},
+    {"Add", 1, broadcast_attributes, binary<ops::add>},
+    {"And", 1, broadcast_attributes, binary<ops::bit_and>},
     {"Asin", 7, "", direct<ops::asin>},
     {"Asinh", 9, "", direct<ops::asinh>},
     {"Atan", 7, "", direct<ops::atan>},
@@ -160,17 +165,17 @@ inline constexpr Entry elementwise_entries[] = {
     {"Clip", 1, "max min", import_clip},
     {"Cos", 7, "", direct<ops::cos>},
     {"Cosh", 9, "", direct<ops::cosh>},
-    {"Div", 1, "", direct<ops::div>},
-    {"Dropout", 7, "ratio seed", import_dropout},
+    {"Div", 1, broadcast_attributes, binary<ops::div>},
+    {"Dropout", 1, "is_test ratio seed", import_dropout},
     {"Elu", 1, "alpha",
      [](Site& site) -> Results { return exponential_unit(site.input(), site.real("alpha", 1)); }},
-    {"Equal", 1, "", direct<ops::equal>},
+    {"Equal", 1, broadcast_attributes, binary<ops::equal>},
     {"Erf", 9, "", direct<ops::erf>},
     {"Exp", 1, "", direct<ops::exp>},
     {"Floor", 1, "", direct<ops::floor>},
     {"GeGLU", 29, "approximate", gated_unit<gelu_of>},
     {"Gelu", 20, "approximate", [](Site& site) -> Results { return gelu_of(site, site.input()); }},
-    {"Greater", 1, "", swapped<ops::less>},
+    {"Greater", 1, broadcast_attributes, swapped<ops::less>},
     {"GreaterOrEqual", 12, "", swapped<ops::less_equal>},
     {"HardSigmoid", 1, "alpha beta",
      [](Site& site) -> Results {
@@ -181,40 +186,47 @@ inline constexpr Entry elementwise_entries[] = {
     {"IsInf", 10, "detect_negative detect_positive", import_is_inf},
     {"IsNaN", 9, "", direct<ops::is_nan>},
     {"LeakyRelu", 1, "alpha",
-     [](Site& site) -> Results { return leaky(site.input(), site.real("alpha", 0.01F)); }},
-    {"Less", 1, "", direct<ops::less>},
+     [](Site& site) -> Results {
+       return site.narrowed(leaky(site.wide_input(), site.real("alpha", 0.01F)));
+     }},
+    {"Less", 1, broadcast_attributes, binary<ops::less>},
     {"LessOrEqual", 12, "", direct<ops::less_equal>},
     {"Log", 1, "", direct<ops::log>},
     {"Max", 1, "", [](Site& site) -> Results { return chained(site, ops::max); }},
     {"Mean", 1, "",
-     [](Site& site) -> Results { return chained(site, ops::add) / site.input_count(); }},
+     [](Site& site) -> Results {
+       return site.narrowed(chained(site, ops::add) / site.input_count());
+     }},
     {"Min", 1, "", [](Site& site) -> Results { return chained(site, ops::min); }},
     {"Mish", 18, "",
-     [](Site& site) -> Results { return site.input() * tanh(softplus(site.input())); }},
+     [](Site& site) -> Results {
+       return rounded_once(site.input(), [](Var x) { return x * tanh(softplus(x)); });
+     }},
     {"Mod", 10, "fmod",
      [](Site& site) {
        return site.flag("fmod") ? direct<ops::fmod>(site) : direct<ops::mod>(site);
      }},
-    {"Mul", 1, "", direct<ops::mul>},
+    {"Mul", 1, broadcast_attributes, binary<ops::mul>},
     {"Neg", 1, "", direct<ops::neg>},
     {"Not", 1, "", direct<ops::bit_not>},
-    {"Or", 1, "", direct<ops::bit_or>},
-    {"PRelu", 7, "", [](Site& site) -> Results { return leaky(site.input(), site.input(1)); }},
-    {"Pow", 1, "", direct<ops::pow>},
+    {"Or", 1, broadcast_attributes, binary<ops::bit_or>},
+    {"PRelu", 1, "", import_prelu},
+    {"Pow", 1, broadcast_attributes, binary<ops::pow>},
     {"Reciprocal", 1, "", [](Site& site) -> Results { return 1 / site.input(); }},
     {"Relu", 1, "", direct<ops::relu>},
     {"Round", 11, "", direct<ops::round>},
-    {"Selu", 6, "alpha gamma", import_selu},
+    {"Selu", 1, "alpha gamma", import_selu},
     {"Shrink", 9, "bias lambd", import_shrink},
     {"Sigmoid", 1, "", direct<ops::sigmoid>},
     {"Sign", 9, "", direct<ops::sign>},
     {"Sin", 7, "", direct<ops::sin>},
     {"Sinh", 9, "", direct<ops::sinh>},
     {"Softplus", 1, "", direct<ops::softplus>},
-    {"Softsign", 1, "", [](Site& site) -> Results { return soft_sign(site.input()); }},
+    {"Softsign", 1, "",
+     [](Site& site) -> Results { return rounded_once(site.input(), soft_sign); }},
     {"Sqrt", 1, "", direct<ops::sqrt>},
-    {"Sub", 1, "", direct<ops::sub>},
-    {"Sum", 1, "", [](Site& site) -> Results { return chained(site, ops::add); }},
+    {"Sub", 1, broadcast_attributes, binary<ops::sub>},
+    {"Sum", 1, "", [](Site& site) -> Results { return site.narrowed(chained(site, ops::add)); }},
     {"SwiGLU", 28, "alpha", gated_unit<swish_of>},
     {"Swish", 24, "alpha", [](Site& site) -> Results { return swish_of(site, site.input()); }},
     {"Tan", 7, "", direct<ops::tan>},
@@ -222,7 +234,7 @@ inline constexpr Entry elementwise_entries[] = {
     {"ThresholdedRelu", 10, "alpha",
      [](Site& site) -> Results { return thresholded(site.input(), site.real("alpha", 1)); }},
     {"Where", 9, "", direct<ops::where>},
-    {"Xor", 1, "", direct<ops::bit_xor>},
+    {"Xor", 1, broadcast_attributes, binary<ops::bit_xor>},
 };
 
 } // namespace tenon::inline TENON_ISA::detail::importer

@@ -77,8 +77,8 @@ inline Results import_non_max_suppression(Site& site) {
   }
   const Var most = as_scalar(site.input_or(2, DType::i64, 0));
   const Var max_overlap = as_scalar(site.input_or(3, DType::f32, 0));
-  const Var min_score = as_scalar(site.input_or(4, DType::f32, -infinity));
-  return non_max_suppression(boxes, site.input(1), most, max_overlap, min_score);
+  if (!site.has(4)) return non_max_suppression(boxes, site.input(1), most, max_overlap);
+  return non_max_suppression(boxes, site.input(1), most, max_overlap, as_scalar(site.input(4)));
 }
 
 inline constexpr Entry indexing_entries[] = {

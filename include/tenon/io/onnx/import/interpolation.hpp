@@ -18,27 +18,52 @@ struct Filter {
 
   Index radius() const { return is_cubic ? 2 : 1; }
 
-  Var operator()(Var distance) const {
-    const Var d = abs(distance);
-    if (!is_cubic) return max(1 - d, 0);
+  /// For a distance from `whole` to one more. The factors make whole distances give exact zeros.
+  Var piece(Index whole, Var distance) const {
     const double a = cubic_coefficient;
-    const Var near = (d * (a + 2) - (a + 3)) * d * d + 1;
-    const Var far = (((d - 5) * d + 8) * d - 4) * a;
-    return where(d <= 1, near, where(d < 2, far, 0));
+    if (!is_cubic) return 1 - distance;
+    if (whole == 0) return ((distance * (a + 2) - 1) * distance - 1) * (distance - 1);
+    const Var rest = distance - 2;
+    return rest * rest * (distance - 1) * a;
+  }
+
+  Var operator()(Var offset) const {
+    const Var distance = abs(offset);
+    Var weight = offset.graph().scalar(offset.dtype(), 0);
+    for (Index whole = radius() - 1; whole >= 0; --whole)
+      weight = where(distance < whole + 1, piece(whole, distance), weight);
+    return weight;
   }
 };
 
-/// Positions too far out to be indices are moved in, but stay outside any tensor.
-inline Var as_index(Var whole) { return cast(clip(whole, -0x1p40, 0x1p40), DType::i64); }
+/// No tensor reaches this far, and an int64 holds it.
+inline constexpr double farthest_position = 0x1p40;
 
+inline Var within_reach(Var position) {
+  return clip(position, -farthest_position, farthest_position);
+}
+
+/// Positions too far out to be indices are moved in, but stay outside any tensor, as NaN does.
+inline Var as_index(Var whole) {
+  return cast(where(whole > -farthest_position, min(whole, farthest_position), -farthest_position),
+              DType::i64);
+}
+
+/// Each tap keeps one piece of the filter, so on an element the slope is that towards the next.
 inline Vec<Tap> taps_around(Var position, const Filter& filter) {
+  position = within_reach(position);
   const Var below = floor(position);
   const Var fraction = position - below;
   Vec<Tap> taps;
   for (Index offset = 1 - filter.radius(); offset <= filter.radius(); ++offset)
-    taps.push_back({as_index(below) + offset, filter(fraction - offset)});
+    taps.push_back({as_index(below) + offset, offset > 0
+                                                  ? filter.piece(offset - 1, offset - fraction)
+                                                  : filter.piece(-offset, fraction - offset)});
   return taps;
 }
+
+/// In a type that holds x's elements, and their weighted sums.
+inline Var interpolable(Var x) { return size_of(x.dtype()) > 2 ? as_real(x) : widened(x); }
 
 /// Moves a tap outside the axis to the nearest edge.
 inline Tap at_border(const Tap& tap, Var extent) {
@@ -68,10 +93,13 @@ inline Var interpolate(Var x, Var sample, Span<Vec<Tap>> axes, const Op& combine
   }
   const Var pixel_count = extent_of(x, 0) * count_of(x, 2, x.rank());
   const Var pixels = reshape_to(move_axis(x, 1, -1), {pixel_count, extent_of(x, 1)});
+  // Zero times infinity is NaN, so a corner that counts for nothing reads a copy that is finite.
+  const Var table = concat({pixels, where(abs(pixels) < infinity, pixels, 0)}, 0);
   Var total;
   for (const Tap& corner : corners) {
-    const Var read = gather(pixels, corner.index);
-    const Var term = read * unsqueeze(cast(corner.weight, x.dtype()), {-1});
+    const Var weight = cast(corner.weight, x.dtype());
+    const Var read = gather(table, where(weight == 0, corner.index + pixel_count, corner.index));
+    const Var term = read * unsqueeze(weight, {-1});
     total = total.has_value() ? x.graph().add(combine, {total, term}) : term;
   }
   return total;

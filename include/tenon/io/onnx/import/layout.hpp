@@ -9,7 +9,7 @@ inline constexpr std::string_view rank_complaint =
     "a rank was assumed here; other sizes need the input shapes given at load";
 
 inline Results import_reshape(Site& site) {
-  const Var shape = site.input(1);
+  const Var shape = site.opset < 5 ? site.required_list("shape", 1, 5) : site.input(1);
   const bool may_hold_zero = !shape->has_integers() || shape->traced.contains(0);
   const bool zero_copies = !site.flag("allowzero") && may_hold_zero;
   return site.graph.add(ops::reshape, {site.input(), shape}, {zero_copies});
@@ -43,7 +43,8 @@ inline Results import_concat(Site& site) {
   Vec<Var> kept;
   for (const Var part : parts)
     if (part.shape() != IntSpan{0} || part.dtype() != parts[0].dtype()) kept.push_back(part);
-  return concat(kept.empty() ? parts : kept, site.integer("axis"));
+  return concat(kept.empty() ? parts : kept,
+                site.opset < 4 ? site.integer("axis", 1) : site.integer("axis"));
 }
 
 inline Results import_slice(Site& site) {
@@ -117,7 +118,7 @@ inline Results import_pad(Site& site) {
                        : name == "edge"   ? PadMode::edge
                        : name == "wrap"   ? PadMode::wrap
                                           : PadMode::reflect;
-  Var pads = site.required_list("pads", 1, 11);
+  Var pads = site.required_list(site.opset < 2 ? "paddings" : "pads", 1, 11);
   if (site.opset >= 18 && site.has(3))
     pads = pads_for_all_axes(pads, site.list("axes", 3, 18), x.rank());
   const Var fill = site.opset < 11 ? site.graph.scalar(x.dtype(), site.real("value", 0))
@@ -180,16 +181,16 @@ inline Results import_space_to_depth(Site& site) {
 
 inline constexpr Entry layout_entries[] = {
     {"CenterCropPad", 18, "axes", import_center_crop_pad},
-    {"Concat", 4, "axis", import_concat},
+    {"Concat", 1, "axis", import_concat},
     {"DepthToSpace", 1, "blocksize mode", import_depth_to_space},
     {"Expand", 8, "", [](Site& site) -> Results { return expand(site.input(), site.input(1)); }},
     {"Flatten", 1, "axis",
      [](Site& site) -> Results { return flatten(site.input(), site.integer("axis", 1)); }},
-    {"Pad", 2, "mode pads value", import_pad},
-    {"Reshape", 5, "allowzero", import_reshape},
+    {"Pad", 1, "mode paddings pads value", import_pad},
+    {"Reshape", 1, "allowzero shape", import_reshape},
     {"Slice", 1, "axes ends starts", import_slice},
     {"SpaceToDepth", 1, "blocksize mode", import_space_to_depth},
-    {"Split", 2, "axis num_outputs split", import_split},
+    {"Split", 1, "axis num_outputs split", import_split},
     {"Squeeze", 1, "axes", import_squeeze},
     {"Tile", 6, "", import_tile},
     {"Transpose", 1, "perm", import_transpose},

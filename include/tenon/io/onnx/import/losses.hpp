@@ -13,26 +13,33 @@ inline Var negative_log_likelihood(Site& site, Var log_probabilities) {
                          : expand(site.graph.scalar(DType::boolean, true), shape_of(target));
   const Var label = where(counts, target, 0);
   const Var chosen = squeeze(gather_elements(log_probabilities, unsqueeze(label, {1}), 1), {1});
-  const Var weight = where(counts,
-                           site.has(2) ? gather(with_rank(site.input(2), 1, "the weight"), label)
-                                       : site.graph.scalar(chosen.dtype(), 1),
-                           0);
-  const Var losses = where(counts, -chosen * weight, 0);
+  const Var weight =
+      where(counts,
+            site.has(2) ? gather(with_rank(site.wide_input(2), 1, "the weight"), label)
+                        : site.graph.scalar(chosen.dtype(), 1),
+            0);
+  const Var losses = where(counts, -chosen, 0) * weight;
   const std::string_view reduction = site.choice("reduction", {"mean", "sum", "none"});
   if (reduction == "none") return losses;
   const Var total = sum(losses);
   return reduction == "sum" ? total : total / sum(weight);
 }
 
-inline Var class_scores(Site& site) { return with_rank(site.input(), 2, max_rank, "the input"); }
+/// In 16 bits, neither the sum of the losses nor their count would fit.
+inline Var class_scores(Site& site) {
+  return with_rank(site.wide_input(), 2, max_rank, "the input");
+}
 
 inline constexpr Entry loss_entries[] = {
     {"NegativeLogLikelihoodLoss", 12, "ignore_index reduction",
-     [](Site& site) -> Results { return negative_log_likelihood(site, class_scores(site)); }},
+     [](Site& site) -> Results {
+       return site.narrowed(negative_log_likelihood(site, class_scores(site)));
+     }},
     {"SoftmaxCrossEntropyLoss", 12, "ignore_index reduction",
      [](Site& site) -> Results {
        const Var log_probabilities = log_softmax(class_scores(site), 1);
-       return {negative_log_likelihood(site, log_probabilities), log_probabilities};
+       return {site.narrowed(negative_log_likelihood(site, log_probabilities)),
+               site.narrowed(log_probabilities)};
      }},
 };
 

@@ -12,9 +12,10 @@ struct Moments {
 };
 
 inline Moments moments(Var x, IntSpan axes) {
-  const Var centre = mean(x, axes, Reduced::keep);
-  const Var deviation = x - centre;
-  return {centre, mean(deviation * deviation, axes, Reduced::keep)};
+  const Var rough = mean(x, axes, Reduced::keep);
+  const Var deviation = deviations(x, axes);
+  return {rough + mean(x - rough, axes, Reduced::keep),
+          mean(deviation * deviation, axes, Reduced::keep)};
 }
 
 inline Results batch_norm_in_training(Site& site, double epsilon, double momentum) {
@@ -35,15 +36,17 @@ inline Results import_batch_normalization(Site& site) {
   const double epsilon = site.real("epsilon", 1e-5F);
   const double momentum = site.real("momentum", 0.9F);
   if (site.flag("training_mode")) return batch_norm_in_training(site, epsilon, momentum);
-  if (site.wants(1)) fail("training is supported only with 'training_mode', from opset 14");
+  if (site.wants(1) || (site.opset < 7 && !site.flag("is_test", true)))
+    fail("training is supported only with 'training_mode', from opset 14");
   // Without 'spatial', each element of a sample has its own statistics.
   const bool is_flattened = !site.flag("spatial", true) || given.rank() == 1;
   Vec<Var> operands{is_flattened ? flatten(given, 1) : given};
   for (Index i = 1; i < 5; ++i) operands.push_back(as_vector(site.input(i)));
   // Statistics may be more precise than the input.
   for (const Var operand : operands.span().from(1))
-    if (size_of(operand.dtype()) > size_of(operands[0].dtype()))
-      operands[0] = cast(operands[0], operand.dtype());
+    if (operand.dtype() != operands[0].dtype())
+      operands[0] = operand.dtype() == DType::f64 ? cast(operands[0], DType::f64)
+                                                  : at_least_single(operands[0]);
   for (Var& operand : operands) operand = cast(operand, operands[0].dtype());
   const Var y = cast(site.graph.add(ops::batch_norm, operands, {epsilon}), given.dtype());
   return is_flattened ? reshape(y, shape_of(given)) : y;
@@ -79,6 +82,18 @@ inline Results import_rms_normalization(Site& site) {
   return cast(rms_norm(x, neutral(x, options.axis, 1), options), scale.dtype()) * scale;
 }
 
+/// ONNX Runtime's form of RMS norm, which can also give the factor that it applied.
+inline Results import_simplified_layer_normalization(Site& site) {
+  Results results = import_rms_normalization(site);
+  if (!site.wants(1)) return results;
+  const Var x = widened(site.input());
+  const NormOptions options = norm_options(site, x.rank());
+  const Var energy = mean(x * x, iota(options.axis, x.rank()), Reduced::keep);
+  results.values.push_back(
+      cast(1 / sqrt(energy + options.epsilon), site.dtype("stash_type", DType::f32)));
+  return results;
+}
+
 /// Normalises each group of channels of each sample. This is a layer norm over rows, which has a
 /// kernel. The result is [batch, groups, the rest].
 inline Var normalized_groups(Site& site, Var x, Var groups) {
@@ -88,18 +103,18 @@ inline Var normalized_groups(Site& site, Var x, Var groups) {
 }
 
 inline Var channel_affine(Site& site, Var x) {
-  const Var stretched = x * along_channels(site.input(1), x);
-  return stretched + along_channels(site.input(2), x);
+  const Var stretched = x * along_channels(site.wide_input(1), x);
+  return site.narrowed(stretched + along_channels(site.wide_input(2), x));
 }
 
 inline Results import_instance_normalization(Site& site) {
-  const Var x = with_rank(site.input(), 2, max_rank, "the input");
+  const Var x = with_rank(site.wide_input(), 2, max_rank, "the input");
   return channel_affine(site, reshape(normalized_groups(site, x, extent_of(x, 1)), shape_of(x)));
 }
 
 /// The scale and bias are for each group until opset 21, and then for each channel.
 inline Results import_group_normalization(Site& site) {
-  const Var x = with_rank(site.input(), 2, max_rank, "the input");
+  const Var x = with_rank(site.wide_input(), 2, max_rank, "the input");
   const Index groups = site.positive("num_groups");
   if (!is_symbolic(x.extent(1)) && x.extent(1) % groups != 0)
     fail(groups, " groups do not divide ", x.extent(1), " channels");
@@ -110,21 +125,20 @@ inline Results import_group_normalization(Site& site) {
 
 inline Results import_mean_variance_normalization(Site& site) {
   const Var x = widened(site.input());
-  const Ints axes = site.integers("axes", {0, 2, 3});
-  const Moments stats = moments(x, axes.empty() ? iota(0, x.rank()) : axes);
-  const Var deviation = x - stats.mean;
-  return cast(deviation / (sqrt(stats.variance) + site.real("epsilon", 1e-9F)),
-              site.input().dtype());
+  Ints axes = site.integers("axes", {0, 2, 3});
+  if (axes.empty()) axes = iota(0, x.rank());
+  const Var spread = sqrt(moments(x, axes).variance);
+  return site.narrowed(deviations(x, axes) / (spread + site.real("epsilon", 1e-9F)));
 }
 
 inline Results import_lp_normalization(Site& site) {
-  const Var x = site.input();
+  const Var x = site.wide_input();
   const Reducer over{site.graph.integers({site.axis(-1, x.rank())})};
   const Index p = site.integer("p", 2);
   if (p != 1 && p != 2) fail("attribute 'p' cannot be ", p);
   const Var norm = p == 1 ? l1_norm(x, over) : l2_norm(x, over);
   // ONNX's tests of opset 22 give NaN for a vector of zeros, where runtimes have given zeros.
-  return x / (site.opset < 22 ? where(norm == 0, 1, norm) : norm);
+  return site.narrowed(x / (site.opset < 22 ? where(norm == 0, 1, norm) : norm));
 }
 
 /// The mean of squares over neighbouring channels is a pooling down the rows of an image.
@@ -146,7 +160,8 @@ inline Results import_lrn(Site& site) {
 }
 
 inline constexpr Entry normalization_entries[] = {
-    {"BatchNormalization", 7, "epsilon momentum spatial training_mode", import_batch_normalization},
+    {"BatchNormalization", 1, "epsilon is_test momentum spatial training_mode",
+     import_batch_normalization},
     {"GroupNormalization", 18, "epsilon num_groups stash_type", import_group_normalization},
     {"InstanceNormalization", 1, "epsilon", import_instance_normalization},
     {"LRN", 1, "alpha beta bias size", import_lrn},
@@ -155,6 +170,9 @@ inline constexpr Entry normalization_entries[] = {
     {"LpNormalization", 1, "axis p", import_lp_normalization},
     {"MeanVarianceNormalization", 9, "axes epsilon", import_mean_variance_normalization},
     {"RMSNormalization", 23, "axis epsilon stash_type", import_rms_normalization},
+    // ONNX Runtime's optimiser writes this too in the standard domain.
+    {"SimplifiedLayerNormalization", 1, "axis epsilon stash_type",
+     import_simplified_layer_normalization},
 };
 
 } // namespace tenon::inline TENON_ISA::detail::importer

@@ -153,6 +153,8 @@ inline Vec<Var> run_direction(Site& site, RecurrentPass pass, Vec<Var> operands,
     const Var is_live = folded(coordinates(operands[0], 0) < lengths);
     if (!is_live->has_integers() || is_live->traced.contains(0)) pass.is_live = is_live;
   }
+  // What lies past a sequence's end may be anything, and even times zero must reach no gradient.
+  if (pass.is_live.has_value()) operands[0] = where(pass.is_live, operands[0], 0);
   if (!is_reversed) return pass.run(operands);
   operands[0] = flipped(operands[0], 0);
   if (pass.is_live.has_value()) pass.is_live = flipped(pass.is_live, 0);
@@ -164,6 +166,7 @@ inline Vec<Var> run_direction(Site& site, RecurrentPass pass, Vec<Var> operands,
 inline Results import_recurrent(Site& site, const Op& op, Span<std::string_view> usual,
                                 bool variant) {
   const std::string_view way = site.choice("direction", {"forward", "reverse", "bidirectional"});
+  if (site.opset < 7) site.ignore("output_sequence"); // The node's outputs say as much.
   const Index directions = way == "bidirectional" ? 2 : 1;
   const std::vector<Activation> activations = read_activations(site, usual, directions);
   Vec<Vec<Var>> passes;
@@ -191,20 +194,23 @@ inline Results import_recurrent(Site& site, const Op& op, Span<std::string_view>
 }
 
 inline constexpr Entry recurrent_entries[] = {
-    {"GRU", 3,
+    {"GRU", 1,
      "activation_alpha activation_beta activations clip direction hidden_size layout "
-     "linear_before_reset",
+     "linear_before_reset output_sequence",
      [](Site& site) {
        return import_recurrent(site, ops::gru, {"sigmoid", "tanh"},
                                site.flag("linear_before_reset"));
      }},
     {"LSTM", 1,
-     "activation_alpha activation_beta activations clip direction hidden_size input_forget layout",
+     "activation_alpha activation_beta activations clip direction hidden_size input_forget layout "
+     "output_sequence",
      [](Site& site) {
        return import_recurrent(site, ops::lstm, {"sigmoid", "tanh", "tanh"},
                                site.flag("input_forget"));
      }},
-    {"RNN", 1, "activation_alpha activation_beta activations clip direction hidden_size layout",
+    {"RNN", 1,
+     "activation_alpha activation_beta activations clip direction hidden_size layout "
+     "output_sequence",
      [](Site& site) { return import_recurrent(site, ops::rnn, {"tanh"}, false); }},
 };
 

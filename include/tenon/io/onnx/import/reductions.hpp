@@ -30,10 +30,10 @@ template <const Op& Definition> Var plain(Var x, const Reducer& over) {
   return over(Definition, x);
 }
 
-inline Var as_real(Var x) { return is_floating(x.dtype()) ? widened(x) : cast(x, DType::f64); }
-
 inline Var l1_norm(Var x, const Reducer& over) { return over(ops::reduce_sum, abs(x)); }
-inline Var sum_of_squares(Var x, const Reducer& over) { return over(ops::reduce_sum, x * x); }
+inline Var sum_of_squares(Var x, const Reducer& over) {
+  return rounded_once(x, [&](Var wide) { return over(ops::reduce_sum, wide * wide); });
+}
 inline Var l2_norm(Var x, const Reducer& over) {
   return cast(sqrt(sum_of_squares(as_real(x), over)), x.dtype());
 }
@@ -45,7 +45,8 @@ inline Var log_sum_exp(Var x, const Reducer& over) {
   const Var real = as_real(x);
   const Var largest = over(ops::reduce_max, real);
   const Var shift = where(is_inf(largest), 0, largest);
-  return cast(log_sum(exp(real - shift), over) + shift, x.dtype());
+  const auto total = [&](Var terms) { return over(ops::reduce_sum, terms); };
+  return cast(log_sum_of_powers(real - shift, total) + shift, x.dtype());
 }
 
 template <const Op& Definition> Results arg_reduction(Site& site) {

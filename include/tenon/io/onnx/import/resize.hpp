@@ -18,34 +18,53 @@ struct ResizeOptions {
   bool crops() const { return transform == "tf_crop_and_resize"; }
 };
 
+/// A quotient of doubles that is kept apart. Positions then take one division of exact numbers,
+/// which cannot move them off a tie or onto one.
+struct Scale {
+  Var over;
+  Var under;
+
+  Var value() const { return over / under; }
+};
+
 /// Each `Var` is a list of one element.
 struct ResizedAxis {
   Index axis = 0;
   Var length;
-  Var scale;
+  Scale scale;
+  bool has_rounded_scale = false; ///< whether the file gives it, as a float32
   Var crop_start = {};
   Var crop_end = {};
 };
 
-/// Where in the input each element of the output lies.
+/// A distance in the output as one in the input.
+inline Var unscaled(const ResizeOptions& options, const ResizedAxis& to, Var distance) {
+  const Var quotient = distance * to.scale.under / to.scale.over;
+  if (!to.has_rounded_scale || options.mode != "nearest") return quotient;
+  // A scale such as 0.6 is not a float32, and meets its ties only if the quotient is rounded as
+  // well. Far along an axis, that would make ties where there are none.
+  constexpr double farthest_rounded = 0x1p16;
+  return where(abs(quotient) < farthest_rounded, cast(cast(quotient, DType::f32), DType::f64),
+               quotient);
+}
+
+/// Where in the input each element of the output lies, in double precision.
 inline Var source_positions(const ResizeOptions& options, const ResizedAxis& to, Var extent) {
-  const DType real = to.scale.dtype();
-  const Var at = cast(range(to.length), real);
-  const Var before = cast(extent, real);
-  const Var after = cast(to.length, real);
+  const Var at = cast(range(to.length), DType::f64);
+  const Var last = cast(extent - 1, DType::f64);
+  const Var after = cast(to.length, DType::f64);
   const Var gaps = max(after - 1, 1);
-  if (options.transform == "asymmetric") return at / to.scale;
-  if (options.transform == "align_corners") return at * (before - 1) / gaps;
-  if (options.transform == "tf_half_pixel_for_nn") return (at + 0.5) / to.scale;
+  if (options.transform == "asymmetric") return unscaled(options, to, at);
+  if (options.transform == "align_corners") return at * last / gaps;
+  if (options.transform == "tf_half_pixel_for_nn") return unscaled(options, to, at + 0.5);
+  if (options.transform == "half_pixel_symmetric")
+    return unscaled(options, to, at - (after - 1) / 2) + last / 2;
   if (options.crops()) {
-    const Var start = to.crop_start * (before - 1);
-    const Var span = (to.crop_end - to.crop_start) * (before - 1);
-    return start + where(after > 1, at * span / gaps, span / 2);
+    const Var passed = where(after > 1, at, 0.5);
+    return (to.crop_start * (gaps - passed) + to.crop_end * passed) * last / gaps;
   }
-  const Var centred = (at + 0.5) / to.scale - 0.5;
-  if (options.transform == "pytorch_half_pixel") return where(after > 1, centred, 0);
-  if (options.transform == "half_pixel") return centred;
-  return centred + before / 2 * (1 - after / (to.scale * before));
+  const Var centred = unscaled(options, to, at + 0.5) - 0.5;
+  return options.transform == "pytorch_half_pixel" ? where(after > 1, centred, 0) : centred;
 }
 
 inline Var nearest_whole(std::string_view rounding, Var position, Var scale) {
@@ -56,59 +75,79 @@ inline Var nearest_whole(std::string_view rounding, Var position, Var scale) {
   return where(scale < 1, ceil(position), floor(position));
 }
 
+inline Var clamped_index(Var whole, Var extent) { return clip(as_index(whole), 0, extent - 1); }
+
+inline Tap moved_inside(const ResizeOptions& options, const Tap& tap, Var extent) {
+  return options.excludes_outside ? zero_outside(tap, extent) : at_border(tap, extent);
+}
+
+/// The elements at a tap, times its share of `total_weight`. A tap that counts for nothing would
+/// still spread a NaN, or turn an infinity into one. It reads the `nearest` element instead, with a
+/// weight that vanishes beside the one which that element has already.
+inline Var weighted(Var x, Index axis, const Tap& tap, Var total_weight, Var nearest) {
+  constexpr double negligible = 0x1p-60;
+  const Var is_idle = tap.weight == 0;
+  const Var share =
+      where(is_idle, negligible, tap.weight / where(total_weight == 0, 1, total_weight));
+  const Var read = gather(x, where(is_idle, nearest, tap.index), axis);
+  return read * unsqueeze(cast(share, x.dtype()), iota(share.rank(), read.rank() - axis));
+}
+
 inline Var resample(const ResizeOptions& options, Var x, Index axis, Var position) {
   const Var extent = extent_of(x, axis);
   Vec<Tap> taps = taps_around(position, options.filter);
   Var total_weight;
   for (Tap& tap : taps) {
-    tap = options.excludes_outside ? zero_outside(tap, extent) : at_border(tap, extent);
+    tap = moved_inside(options, tap, extent);
     total_weight = total_weight.has_value() ? total_weight + tap.weight : tap.weight;
   }
   Var result;
   for (const Tap& tap : taps) {
-    const Var weight = options.excludes_outside ? tap.weight / total_weight : tap.weight;
-    const Var read = gather(x, tap.index, axis);
-    const Var term = read * along(weight, axis, x.rank());
+    const Var term = weighted(x, axis, tap, total_weight, clamped_index(round(position), extent));
     result = result.has_value() ? result + term : term;
   }
   return result;
 }
 
-/// When shrinking, the filter widens to any number of taps, so they are laid out in a matrix.
+/// When shrinking, the filter widens to any number of taps, so they get an axis of their own.
 inline Var resample_smoothly(const ResizeOptions& options, Var x, const ResizedAxis& to,
                              Var position) {
   const Var extent = extent_of(x, to.axis);
-  const Var squeezing = min(to.scale, 1);
+  const Var scale = to.scale.value();
+  const Var squeezing = where(scale > 0, min(scale, 1), 1);
   const Var radius = as_int64(ceil(options.filter.radius() / squeezing));
   const Var index = as_index(floor(position)) + along(range(radius * 2) + (1 - radius), 0, 2);
-  Tap taps{index, options.filter((cast(index, x.dtype()) - position) * squeezing)};
-  taps = options.excludes_outside ? zero_outside(taps, extent) : at_border(taps, extent);
-  const Var weights = taps.weight / sum(taps.weight, {0}, Reduced::keep);
-  const Var blank = zeros(x.dtype(), joined(x.graph(), {extent, to.length}));
-  const Var matrix = scatter_elements(blank, taps.index, weights, 0, Combine::add);
-  return move_axis(matmul(move_axis(x, to.axis, -1), matrix), -1, to.axis);
+  // Rounding must not leave a tap on the filter's very edge with a trace of weight.
+  constexpr double trace = 1e-9;
+  const Var weight = options.filter((cast(index, DType::f64) - position) * squeezing);
+  const Tap taps = moved_inside(options, {index, where(abs(weight) < trace, 0, weight)}, extent);
+  return sum(
+      weighted(x, to.axis, taps, sum(taps.weight, {0}), clamped_index(round(position), extent)),
+      {to.axis});
 }
 
 inline Var resize_axis(const ResizeOptions& options, Var x, const ResizedAxis& to) {
   const Var extent = extent_of(x, to.axis);
   const Var position = source_positions(options, to, extent);
   if (options.mode == "nearest") {
-    const Var index = as_index(nearest_whole(options.rounding, position, to.scale));
-    return gather(x, clip(index, 0, extent - 1), to.axis);
+    const Var whole = nearest_whole(options.rounding, position, to.scale.value());
+    return gather(x, clamped_index(whole, extent), to.axis);
   }
   if (options.antialias) return resample_smoothly(options, x, to, position);
   return resample(options, x, to.axis, position);
 }
 
 inline Var resize(const ResizeOptions& options, Var given, Span<ResizedAxis> axes) {
-  const Var x = options.mode == "nearest" ? given : widened(given);
+  const Var x = options.mode == "nearest" ? given : interpolable(given);
   Var y = x;
-  // Later axes go first, since it is cheaper to repeat whole rows than single elements.
-  for (Index i = axes.size() - 1; i >= 0; --i) {
-    const Var scale = folded(axes[i].scale);
+  // Whole rows are cheaper to pick than single elements, so the last axis has its turn while the
+  // tensor is smallest: first, unless the filter is one for shrinking.
+  for (Index turn = 0; turn < axes.size(); ++turn) {
+    const ResizedAxis& to = axes[options.antialias ? turn : axes.size() - 1 - turn];
+    const Var scale = folded(to.scale.value());
     const bool is_kept = scale->is(ops::literal) && scale->element<double>(0) == 1;
     if (!is_kept || options.crops() || options.transform == "tf_half_pixel_for_nn")
-      y = resize_axis(options, y, axes[i]);
+      y = resize_axis(options, y, to);
   }
   for (Index i = 0; options.crops() && i < axes.size(); ++i) {
     const Var extent = extent_of(x, axes[i].axis);
@@ -121,49 +160,61 @@ inline Var resize(const ResizeOptions& options, Var given, Span<ResizedAxis> axe
               given.dtype());
 }
 
-inline DType position_type(Var x) { return x.dtype() == DType::f64 ? DType::f64 : DType::f32; }
-
 inline Vec<ResizedAxis> axes_by_scales(Site& site, IntSpan axes, Var scales) {
   const Var x = site.input();
   scales = reshape(scales, IntSpan{axes.size()});
-  scales = site.checked(scales, ~amin(scales > 0), "a scale is not positive");
+  scales = site.checked(scales, ~(amin(scales) > 0), "a scale is not positive");
   Vec<ResizedAxis> resized;
   for (Index i = 0; i < axes.size(); ++i) {
     const Var scale = folded(element_of(scales, i));
     const Var length = as_int64(cast(extent_of(x, axes[i]), scale.dtype()) * scale);
-    resized.push_back({axes[i], length, cast(scale, position_type(x))});
+    resized.push_back(
+        {axes[i], length, {cast(scale, DType::f64), site.graph.scalar(DType::f64, 1)}, true});
   }
   return resized;
 }
 
 inline Vec<ResizedAxis> axes_by_sizes(Var x, IntSpan axes, Var sizes, std::string_view policy) {
   Graph& graph = x.graph();
-  const DType real = position_type(x);
-  const Var extents = cast(gather(shape_of(x), graph.integers(axes)), real);
   sizes = reshape(sizes, IntSpan{axes.size()});
-  Var scales = cast(sizes, real) / extents;
+  const Var extents = cast(gather(shape_of(x), graph.integers(axes)), DType::f64);
+  Scale scales{cast(sizes, DType::f64), extents};
   if (policy != "stretch") {
-    scales = expand(policy == "not_larger" ? amin(scales) : amax(scales), IntSpan{axes.size()});
-    sizes = as_int64(floor(scales * extents + 0.5));
+    const Var chosen =
+        expand(policy == "not_larger" ? argmin(scales.value()) : argmax(scales.value()),
+               IntSpan{axes.size()});
+    scales = {gather(scales.over, chosen), gather(scales.under, chosen)};
+    sizes = as_int64(floor(extents * scales.over / scales.under + 0.5));
   }
+  const Var one = graph.scalar(DType::f64, 1);
   Vec<ResizedAxis> resized;
   for (Index i = 0; i < axes.size(); ++i) {
     const Var length = element_of(sizes, i);
     const bool is_kept = length->is_traced && must_equal(length->traced[0], x.extent(axes[i]));
-    resized.push_back(
-        {axes[i], length,
-         is_kept && policy == "stretch" ? graph.scalar(real, 1) : element_of(scales, i)});
+    resized.push_back({axes[i], length,
+                       is_kept && policy == "stretch"
+                           ? Scale{one, one}
+                           : Scale{element_of(scales.over, i), element_of(scales.under, i)}});
   }
   return resized;
+}
+
+inline Var upsampling_scales(Site& site) {
+  if (site.opset >= 9) return site.sizing_input(1);
+  if (site.opset >= 7)
+    return make_literal(site.graph,
+                        constant_value(site.attribute("scales", AttributeKind::floats)));
+  const auto scale = [&](std::string_view name) {
+    return site.attribute(name, AttributeKind::f).f;
+  };
+  return make_literal(site.graph,
+                      Array::of<float>({4}, {1, 1, scale("height_scale"), scale("width_scale")}));
 }
 
 /// Resize in opset 10 means the same.
 inline Results import_upsample(Site& site) {
   const Var x = site.input();
-  const Var scales =
-      site.opset < 9 ? make_literal(site.graph,
-                                    constant_value(site.attribute("scales", AttributeKind::floats)))
-                     : site.sizing_input(1);
+  const Var scales = upsampling_scales(site);
   return resize({.mode = site.choice("mode", {"nearest", "linear", "bilinear"})}, x,
                 axes_by_scales(site, iota(0, x.rank()), scales));
 }
@@ -198,8 +249,7 @@ inline Results import_resize(Site& site) {
                                          : axes_by_sizes(x, axes, site.input(3), policy);
   if (!is_given(1) && options.crops()) fail("'roi' is missing");
   for (Index i = 0; options.crops() && i < axes.size(); ++i) {
-    const Var region =
-        reshape(cast(site.sizing_input(1), position_type(x)), IntSpan{2 * axes.size()});
+    const Var region = reshape(cast(site.sizing_input(1), DType::f64), IntSpan{2 * axes.size()});
     resized[i].crop_start = element_of(region, i);
     resized[i].crop_end = element_of(region, axes.size() + i);
   }
@@ -211,7 +261,7 @@ inline constexpr Entry resize_entries[] = {
      "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
      "extrapolation_value keep_aspect_ratio_policy mode nearest_mode",
      import_resize},
-    {"Upsample", 7, "mode scales", import_upsample},
+    {"Upsample", 1, "height_scale mode scales width_scale", import_upsample},
 };
 
 } // namespace tenon::inline TENON_ISA::detail::importer

@@ -15,8 +15,8 @@ inline Tap reflected(const Tap& tap, Var extent, bool about_centres) {
 }
 
 inline Results import_grid_sample(Site& site) {
-  const Var x = with_rank(site.input(), 3, max_rank, "the input");
-  const Var grid = widened(with_rank(site.input(1), x.rank(), "the grid"));
+  const Var x = interpolable(with_rank(site.input(), 3, max_rank, "the input"));
+  Var grid = widened(with_rank(site.input(1), x.rank(), "the grid"));
   const Index axes = x.rank() - 2;
   if (!may_equal({grid.extent(0), grid.extent(-1)}, {x.extent(0), axes}))
     fail("the grid does not fit the input: ", operands_text({x, grid}));
@@ -24,14 +24,18 @@ inline Results import_grid_sample(Site& site) {
       site.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"});
   const std::string_view padding = site.choice("padding_mode", {"zeros", "border", "reflection"});
   const bool aligns_corners = site.flag("align_corners");
+  // In double precision, a float32 position is not rounded onto a tie, or off one.
+  if (mode == "nearest" || x.dtype() == DType::f64) grid = cast(grid, DType::f64);
+  const Filter filter{.is_cubic = mode.ends_with("cubic")};
   Vec<Vec<Tap>> all_taps;
   for (Index axis = 0; axis < axes; ++axis) {
     const Var extent = extent_of(x, 2 + axis);
     const Var size = cast(extent, grid.dtype());
-    const Var unit = pick(grid, axes - 1 - axis, -1) + 1;
-    const Var position = aligns_corners ? unit / 2 * (size - 1) : (unit * size - 1) / 2;
-    Vec<Tap> taps{{as_index(round(position)), site.graph.scalar(grid.dtype(), 1)}};
-    if (mode != "nearest") taps = taps_around(position, {.is_cubic = mode.ends_with("cubic")});
+    const Var unit = within_reach(pick(grid, axes - 1 - axis, -1)) + 1;
+    Var position = aligns_corners ? unit / 2 * (size - 1) : (unit * size - 1) / 2;
+    if (padding == "border" && !filter.is_cubic) position = clip(position, 0, size - 1);
+    Vec<Tap> taps{{as_index(round(position)), site.graph.scalar(x.dtype(), 1)}};
+    if (mode != "nearest") taps = taps_around(position, filter);
     for (Tap& tap : taps)
       tap = padding == "zeros"    ? zero_outside(tap, extent)
             : padding == "border" ? at_border(tap, extent)
@@ -39,7 +43,7 @@ inline Results import_grid_sample(Site& site) {
     all_taps.push_back(taps);
   }
   const Var samples = along(range(extent_of(x, 0)), 0, axes + 1);
-  return cast(move_axis(interpolate(widened(x), samples, all_taps), -1, 1), x.dtype());
+  return site.narrowed(move_axis(interpolate(x, samples, all_taps), -1, 1));
 }
 
 inline Var affine_grid(Site& site, Var theta) {
@@ -112,15 +116,19 @@ inline Results import_roi_align(Site& site) {
       all_taps.back().push_back({unsqueeze(at_border(tap, extent_of(x, 2 + axis)).index, others),
                                  unsqueeze(tap.weight * share, others)});
   }
-  const Var samples = along(with_rank(as_int64(site.input(2)), 1, "'batch_indices'"), 0, 5);
-  const Var values = interpolate(x, samples, all_taps, averages ? ops::add : ops::max);
-  return move_axis(averages ? sum(values, {3, 4}) : amax(values, {3, 4}), -1, 1);
+  // Picking from the samples' numbers refuses an index that is out of range.
+  const Var listed = with_rank(as_int64(site.input(2)), 1, "'batch_indices'");
+  const Var samples = along(gather(range(extent_of(x, 0)), listed), 0, 5);
+  return rounded_once(x, [&](Var image) {
+    const Var values = interpolate(image, samples, all_taps, averages ? ops::add : ops::max);
+    return move_axis(averages ? sum(values, {3, 4}) : amax(values, {3, 4}), -1, 1);
+  });
 }
 
 inline Results import_deform_conv(Site& site) {
   const Geometry geometry = conv_geometry(site, site.input(1));
   const Index axes = geometry.axes();
-  const Var x = with_rank(site.input(), axes + 2, "the input");
+  const Var x = with_rank(site.wide_input(), axes + 2, "the input");
   const Index offset_groups = site.positive("offset_group", 1);
   const Var counts = window_counts(geometry, space_of(x));
   const Vec<Var> usual = geometry.tap_coordinates(counts);
@@ -137,9 +145,10 @@ inline Results import_deform_conv(Site& site) {
     for (Tap& tap : all_taps.back()) tap = zero_outside(tap, extent_of(x, 2 + axis));
   }
   Var read = interpolate(images, along(range(samples), 0, 3), all_taps);
-  if (site.has(4)) read = read * reshape_to(site.input(4), {samples, taps, windows, 1});
+  if (site.has(4)) read = read * reshape_to(site.wide_input(4), {samples, taps, windows, 1});
   const Var columns = reshape_to(move_axis(read, -1, 1), {extents_of(x, 0, 2), taps, windows});
-  return with_bias(site, convolve_columns(site, columns, site.input(1), counts, matrix_product), 3);
+  const Var y = convolve_columns(site, columns, site.wide_input(1), counts, matrix_product);
+  return site.narrowed(with_bias(site, y, 3));
 }
 
 inline constexpr Entry sampling_entries[] = {

@@ -8,6 +8,9 @@ namespace tenon::inline TENON_ISA::detail::importer {
 
 inline constexpr double full_turn = 2 * std::numbers::pi;
 
+/// For doubles, of which other runtimes that open a saved model have the sine but not the cosine.
+inline Var cosine_by_sine(Var angle) { return sin(full_turn / 4 - angle); }
+
 inline Var real_input(Site& site, Index i) {
   return cast(as_scalar(site.sizing_input(i)), DType::f64);
 }
@@ -17,8 +20,8 @@ inline Var cosine_window(Site& site, double constant, double first, double secon
   const Var size = size_input(site, 0);
   const Var period = cast(site.flag("periodic", true) ? size : size - 1, DType::f64);
   const Var angle = cast(range(size), DType::f64) * full_turn / period;
-  const Var wave = constant - cos(angle) * first;
-  return cast(wave + cos(angle * 2) * second, site.dtype("output_datatype", DType::f32));
+  const Var wave = constant - cosine_by_sine(angle) * first;
+  return cast(wave + cosine_by_sine(angle * 2) * second, site.dtype("output_datatype", DType::f32));
 }
 
 inline Results import_hamming_window(Site& site) {
@@ -54,8 +57,8 @@ inline Var fourier_matrix(const Transform& transform, Var samples, Var results, 
   const Var sample = along(range(samples), 0, 2);
   const Var turns = cast(sample * range(results) % length, DType::f64) / cast(length, DType::f64);
   const Var angle = turns * (transform.is_inverse ? full_turn : -full_turn);
-  Vec<Var> by_part{stack({cos(angle), sin(angle)}, 2)};
-  if (parts == 2) by_part.push_back(stack({-sin(angle), cos(angle)}, 2));
+  Vec<Var> by_part{stack({cosine_by_sine(angle), sin(angle)}, 2)};
+  if (parts == 2) by_part.push_back(stack({-sin(angle), cosine_by_sine(angle)}, 2));
   Var matrix = stack(by_part, 1);
   if (transform.is_inverse) matrix = matrix / cast(length, DType::f64);
   if (transform.is_inverse && transform.is_one_sided) {
@@ -104,16 +107,17 @@ inline Results import_dft(Site& site) {
 }
 
 inline Results import_stft(Site& site) {
-  Var signal = with_rank(site.input(), 2, 3, "the signal");
+  Var signal = with_rank(site.wide_input(), 2, 3, "the signal");
   if (signal.rank() == 2) signal = unsqueeze(signal, {2});
   const Var step = size_input(site, 1);
-  const Var window = site.has(2) ? with_rank(site.input(2), 1, "the window") : Var();
+  const Var window = site.has(2) ? with_rank(site.wide_input(2), 1, "the window") : Var();
   const Var length = site.has(3) ? as_vector(size_input(site, 3))
                                  : extent_of(site.has(2) ? window : signal, site.has(2) ? 0 : 1);
   const Var starts = range((extent_of(signal, 1) - length) / step + 1) * step;
   Var frames = gather(signal, along(starts, 0, 2) + range(length), 1);
   if (site.has(2)) frames = frames * along(window, 0, 2);
-  return fourier(frames, {.length = length, .is_one_sided = site.flag("onesided", true)});
+  return site.narrowed(
+      fourier(frames, {.length = length, .is_one_sided = site.flag("onesided", true)}));
 }
 
 inline constexpr Entry signal_entries[] = {

@@ -8,9 +8,9 @@ namespace tenon::inline TENON_ISA::detail::importer {
 
 using AttributeKind = proto::Attribute::Kind;
 
-/// ONNX leaves such names to tools' own notes.
+/// ONNX leaves such names to tools' own notes. Before opset 6, one told which memory to reuse.
 inline bool is_annotation(const proto::Attribute& attribute) {
-  return attribute.name.starts_with("__");
+  return attribute.name.starts_with("__") || attribute.name == "consumed_inputs";
 }
 
 /// The attributes of a node, with references to a function's arguments followed.
@@ -71,6 +71,14 @@ public:
     for (Index i = 1; i < input_count(); ++i) all.push_back(input(i));
     return all;
   }
+
+  /// Input `i`, in single precision if it and the first input are 16-bit floats of one type. A
+  /// mixture of types is left for shape rules to refuse.
+  Var wide_input(Index i = 0) {
+    return input(i).dtype() == input().dtype() ? at_least_single(input(i)) : input(i);
+  }
+  /// `result` in the type of the first input.
+  Var narrowed(Var result) { return cast(result, input().dtype()); }
 
   /// Holds nothing unless `value` is a weight.
   Array stored_value(Var value) const {
