@@ -136,7 +136,9 @@ inline Ints result_labels(std::string_view equation, IntSpan used) {
 inline Results import_einsum(Site& site) {
   std::string equation = site.attribute("equation", AttributeKind::s).s;
   std::erase(equation, ' ');
-  const Vec<Labelled> terms = parse_terms(equation.substr(0, equation.find("->")), site.inputs());
+  Vec<Var> inputs = site.inputs();
+  for (Index i = 0; i < inputs.size(); ++i) inputs[i] = site.wide_input(i);
+  const Vec<Labelled> terms = parse_terms(equation.substr(0, equation.find("->")), inputs);
   Ints used;
   for (const Labelled& term : terms) used.append(term.labels);
   const Ints wanted = result_labels(equation, used);
@@ -147,7 +149,7 @@ inline Results import_einsum(Site& site) {
     total = contract(total, without_repeats(term), concatenated(wanted, later));
   }
   total = summed_to(total, wanted);
-  return transpose(total.value, total.axes_of(wanted));
+  return site.narrowed(transpose(total.value, total.axes_of(wanted)));
 }
 
 } // namespace tenon::inline TENON_ISA::detail::importer
