@@ -120,6 +120,16 @@ inline void store(Pointer to, Value value, Part part, Value stride) {
               1);
 }
 
+/// `x` with its first lane in those outside `part`, so that they compute nothing that the data does
+/// not. LLVM takes the quotient or remainder of two lanes that it knows to be zero for zero, and
+/// drops the mask that was to remove their NaN. It knows that only of a constant count.
+inline Value filled_from_data(Value x, Part part) {
+  if (!part.count.is_known() || part.is_whole()) return x;
+  Ints sources;
+  for (Index i = 0; i < part.lanes; ++i) sources.push_back(i < part.count.known() ? i : 0);
+  return shuffled(x, x, sources);
+}
+
 inline Value load(Pointer from, Part part) { return load(from, part, like(part.count, 1)); }
 inline void store(Pointer to, Value value, Part part) {
   store(to, value, part, like(part.count, 1));

@@ -183,9 +183,10 @@ private:
       if (term.kind == MapValue::Kind::computed) values[i] = computed(term, values);
       if (term.kind != MapValue::Kind::input) continue;
       const Index k = term.operands[0];
-      values[i] = row.invariants[k].ref != nullptr
-                      ? row.invariants[k]
-                      : load(place(row, k, column), part, column_strides_[k]);
+      values[i] = row.invariants[k];
+      if (values[i].ref != nullptr) continue;
+      values[i] = load(place(row, k, column), part, column_strides_[k]);
+      if (reduces_columns()) values[i] = filled_from_data(values[i], part);
     }
     return values.back();
   }
