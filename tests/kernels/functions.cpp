@@ -86,9 +86,11 @@ TEST_CASE_TEMPLATE("functions saturate and keep NaN", T, float, double) {
   CHECK(at<F::round>(T(2.5)) == 2);
   CHECK(at<F::floor>(T(-2.5)) == -3);
   CHECK(at<F::ceil>(T(-2.5)) == -2);
-  for (const T result : {at<F::exp>(nan), at<F::log>(nan), at<F::tanh>(nan), at<F::erf>(nan),
-                         at<F::sigmoid>(nan), at<F::softplus>(nan), at<F::gelu>(nan),
-                         at<F::relu>(nan), at<F::sign>(nan), at<F::hard_swish>(nan)})
+  for (const T result :
+       {at<F::exp>(nan), at<F::log>(nan), at<F::tanh>(nan), at<F::erf>(nan), at<F::sigmoid>(nan),
+        at<F::softplus>(nan), at<F::gelu>(nan), at<F::relu>(nan), at<F::sign>(nan),
+        at<F::hard_swish>(nan), at<F::silu>(-inf), at<F::gelu>(-inf), at<F::gelu_tanh>(-inf),
+        at<F::hard_swish>(-inf)})
     CHECK(std::isnan(result));
 }
 #endif

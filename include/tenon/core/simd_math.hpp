@@ -202,15 +202,20 @@ template <class V> TENON_INLINE V tanh(V x) {
   return with_sign_of(t / (t + V(2.0F)), x);
 }
 
-/// `factor / (1 + e^-x)`, and zero where e^-x overflows.
-template <class V> TENON_INLINE V times_sigmoid(V factor, V x) {
+/// `factor / (1 + e^-x)`, and `vanished` where e^-x overflows.
+template <class V> TENON_INLINE V over_one_plus_exp(V factor, V x, V vanished) {
   const V exponent = at_least(negated(x), V(-30.0F));
   const NearestInteger n(exponent, log2_e);
   const V rest = exp_near_zero(minus_ln2_times(exponent, n.value()));
-  return select(x < V(-88.0F), V(0.0F), factor / multiply_add(rest, n.as_power_of_two(), V(1.0F)));
+  return select(x < V(-88.0F), vanished, factor / multiply_add(rest, n.as_power_of_two(), V(1.0F)));
 }
 
-template <class V> TENON_INLINE V sigmoid(V x) { return times_sigmoid(V(1.0F), x); }
+template <class V> TENON_INLINE V sigmoid(V x) { return over_one_plus_exp(V(1.0F), x, V(0.0F)); }
+
+/// As the product is, this is NaN for an infinite `factor` where the sigmoid is zero.
+template <class V> TENON_INLINE V times_sigmoid(V factor, V x) {
+  return over_one_plus_exp(factor, x, factor * V(0.0F));
+}
 
 /// As max(x, 0) + log(1 + e^-|x|).
 template <class V> TENON_INLINE V softplus(V x) {
@@ -243,9 +248,10 @@ template <class V> TENON_INLINE V erf(V x) {
   return with_sign_of(select(size < V(0.8F), near, far), x);
 }
 
+/// Minus infinity meets a tail of zero, and gives NaN as it does in the definition.
 template <class V> TENON_INLINE V gelu(V x) {
-  const V size = at_most(absolute(x), V(normal_tail_end));
-  return multiply_add(-size, normal_tail(size), at_least(x, V(0.0F)));
+  const V size = absolute(at_most(x, V(normal_tail_end)));
+  return multiply_add(-size, normal_tail(at_most(size, V(normal_tail_end))), at_least(x, V(0.0F)));
 }
 
 } // namespace tenon::inline TENON_ISA::detail::simd

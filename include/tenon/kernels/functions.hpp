@@ -95,14 +95,17 @@ template <Function F, class V> TENON_INLINE V apply(V x, V y) {
   else if constexpr (F == sub) return x - y;
   else if constexpr (F == mul) return x * y;
   else if constexpr (F == div) return x / y;
-  else if constexpr (F == min) return select(y == y, at_most(x, y), y);
-  else if constexpr (F == max) return select(y == y, at_least(x, y), y);
+  // Of two zeros these give the second, as the reference loops do.
+  else if constexpr (F == min) return select(x == x, at_most(y, x), x);
+  else if constexpr (F == max) return select(x == x, at_least(y, x), x);
   else return lane_by_lane<F>(x, y);
 }
 
+/// A bound that is NaN bounds nothing.
 template <Function F, class V> TENON_INLINE V apply(V x, V low, V high) {
   static_assert(F == Function::clip, "not a function of three floating-point numbers");
-  return apply<Function::min>(apply<Function::max>(x, low), high);
+  using namespace simd;
+  return at_most(at_least(x, low), high);
 }
 
 } // namespace tenon::inline TENON_ISA::detail

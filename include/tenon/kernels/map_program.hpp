@@ -88,7 +88,8 @@ struct MapProgram {
   /// The output, of `value`'s type, is reduced over the axes where its stride is 0.
   constexpr void finish(int value, Reduction how) {
     const DType type = type_of(value);
-    const DType real = type == DType::f64 ? DType::f64 : DType::f32;
+    // Factors are taken out of order, which in float32 could overflow where the product does not.
+    const DType real = type == DType::f64 || how == Reduction::prod ? DType::f64 : DType::f32;
     result = cast(value, is_floating(type) ? real : is_unsigned(type) ? DType::u64 : DType::i64);
     output_type = type;
     reduces = true;
@@ -111,12 +112,22 @@ private:
                              static_cast<std::uint8_t>(c)}});
   }
 
-  constexpr bool is_constant(int value, int number) const {
+  constexpr bool is_constant(int value, double number) const {
     if (values[value].kind != MapValue::Kind::constant) return false;
     return visit_dtype(type_of(value), [&]<class T>(T) {
       return !std::is_same_v<T, bool> &&
              values[value].bits == std::bit_cast<Word<sizeof(T)>>(convert<T>(number));
     });
+  }
+
+  /// The power of a half, which unlike the square root is positive for -0 and for minus infinity.
+  constexpr int half_power(int base) {
+    const DType type = type_of(base);
+    const int lowest = type == DType::f64 ? constant(type, std::numeric_limits<double>::lowest())
+                                          : constant(type, std::numeric_limits<float>::lowest());
+    const int is_infinite = apply(Function::less, base, lowest);
+    const int root = apply(Function::sqrt, base);
+    return apply(Function::abs, apply(Function::where, is_infinite, base, root));
   }
 
   constexpr int power(int base, int exponent) {
@@ -125,6 +136,13 @@ private:
     if (is_constant(exponent, 2)) return apply(Function::mul, base, base);
     if (is_constant(exponent, 3) && size_of(type) >= 4)
       return apply(Function::mul, apply(Function::mul, base, base), base);
+    if (type == other && (type == DType::f32 || type == DType::f64)) {
+      if (is_constant(exponent, 0.5)) return half_power(base);
+      if (is_constant(exponent, -0.5)) {
+        const int one = constant(type, 1);
+        return apply(Function::div, one, half_power(base));
+      }
+    }
 
     DType work = DType::f64;
     if (type == other && type != DType::boolean) work = type;

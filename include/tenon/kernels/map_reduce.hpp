@@ -159,6 +159,12 @@ private:
     }
   }
 
+  /// A sum starts from zero, so it is never -0, whereas the folds start from an element.
+  template <class X> TENON_INLINE static X from_zero(X total) {
+    if constexpr (R == Reduction::sum) return total + X{};
+    else return total;
+  }
+
   template <class From> TENON_INLINE void emit(const From* line, const MapTile& tile) const {
     if constexpr (is_fixed<Holder>)
       emit_as<ElementOf<Holder::value.program.output_type>>(line, tile);
@@ -182,12 +188,14 @@ private:
       done = stride == 1 ? size / width * width : 0;
       for (Index i = 0; i < done; i += width) {
         auto pack = load_pack<From, width>(line + i, Constant<width>{});
+        pack.lanes = from_zero(pack.lanes);
         if (is_mean) pack.lanes /= count;
         store_pack(to + i * Index{sizeof(To)}, convert_pack<To>(pack), Constant<width>{});
       }
     }
     for (Index i = done; i < size; ++i) {
-      const To value = convert<To>(is_mean ? line[i] / count : line[i]);
+      const From total = from_zero(line[i]);
+      const To value = convert<To>(is_mean ? total / count : total);
       std::memcpy(to + i * stride * Index{sizeof(To)}, &value, sizeof(To));
     }
   }

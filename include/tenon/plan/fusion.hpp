@@ -139,9 +139,9 @@ private:
   /// Adds the node to the group, if the program still fits.
   constexpr bool grow(Group& group, NodeId id) const {
     const Node& node = graph_[id];
-    const bool needs_casts =
-        node.is(ops::pow) || graph_[node.operands.back()].dtype == DType::boolean;
-    int values = group.values + (needs_casts ? 5 : 1);
+    // A power may be spelled out with a root, and arithmetic on bools needs casts.
+    const bool is_on_bools = graph_[node.operands.back()].dtype == DType::boolean;
+    int values = group.values + (node.is(ops::pow) ? 7 : is_on_bools ? 5 : 1);
     Ints inputs;
     for (const NodeId input : group.inputs)
       if (input != id) inputs.push_back(input);
