@@ -3,6 +3,7 @@
 #pragma once
 
 #include <tenon/kernels/gemm.hpp>
+#include <tenon/kernels/pack_functions.hpp>
 #include <tenon/kernels/softmax.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
@@ -12,7 +13,7 @@ struct MatrixStrides {
   Index col = 0;
 };
 
-/// One head. No extent is zero, the output's columns are contiguous, and so are the mask's.
+/// One head. No extent is zero, the output's columns are contiguous, and so are the masks'.
 struct AttentionHead {
   Index queries = 0;
   Index keys = 0;
@@ -25,6 +26,10 @@ struct AttentionHead {
   Index mask_row = 0;
   bool is_masked = false;
   float scale = 1;
+  Index keep_row = 0;
+  bool has_keep = false;          ///< whether bools say which scores count; the others are zero
+  bool hides_at_infinity = false; ///< whether minus infinity in the mask replaces the score
+  bool zeroes_nan_rows = false;   ///< whether a query whose weights are NaN gets zeros for them
 };
 
 struct AttentionOperands {
@@ -33,14 +38,15 @@ struct AttentionOperands {
   const float* value;
   const float* mask;
   float* out;
+  const bool* keep = nullptr;
 };
 
 inline constexpr Index max_attention_block = 48;
 
-/// The walk is over the heads. Its operands are the output, query, key, value and mask.
+/// The walk is over the heads. Its operands are the output, query, key, value, mask and `keep`.
 struct AttentionSpec {
   bool fits = false;
-  Walk<5, max_line_axes> walk;
+  Walk<6, max_line_axes> walk;
   AttentionHead head;
   Index block = 0; ///< queries at a time
   GemmSpec scoring;
@@ -100,34 +106,40 @@ public:
 
   void run(AttentionOperands head, IndexRange blocks) const {
     const AttentionSpec& spec = holder_.value;
+    const float* const given_keys = head.key;
     if (spec.scoring.b_packed) {
       pack_gemm_weights(spec.scoring, head.key, scores_ + spec.packed_keys);
       pack_gemm_weights(spec.mixing, head.value, scores_ + spec.packed_values);
       head.key = scores_ + spec.packed_keys;
       head.value = scores_ + spec.packed_values;
     }
-    for (Index block = blocks.first; block < blocks.last; ++block) {
-      const Index first = block * spec.block;
-      run_block({head.query + first * spec.head.query.row, head.key, head.value,
-                 offset_if_present(head.mask, first * spec.head.mask_row),
-                 head.out + first * spec.head.out_row},
-                lesser(spec.block, spec.head.queries - first));
+    for (Index number = blocks.first; number < blocks.last; ++number) {
+      const Index first = number * spec.block;
+      const Index rows = lesser(spec.block, spec.head.queries - first);
+      const AttentionOperands block{head.query + first * spec.head.query.row,
+                                    head.key,
+                                    head.value,
+                                    offset_if_present(head.mask, first * spec.head.mask_row),
+                                    head.out + first * spec.head.out_row,
+                                    offset_if_present(head.keep, first * spec.head.keep_row)};
+      if (!run_block(block, rows)) run_block_as_defined(block, rows, given_keys);
     }
   }
 
 private:
   /// Each stage goes through all the rows, so that the processor can overlap them. The division
-  /// by the sums waits for the output, which is smaller than the scores.
-  void run_block(const AttentionOperands& block, Index rows) const {
+  /// by the sums waits for the output, which is smaller than the scores. Scaling late and dividing
+  /// late can both overflow, so this returns whether every output is finite.
+  bool run_block(const AttentionOperands& block, Index rows) const {
     const AttentionSpec& spec = holder_.value;
     const Index pitch = spec.scoring.out_row;
-    const bool is_prescaled = spec.head.is_masked || !(spec.head.scale > 0);
+    const bool is_prescaled = spec.head.is_masked || !(spec.head.scale > 0 && spec.head.scale <= 1);
     float largest[max_attention_block];
     float sums[max_attention_block];
     multiply<&AttentionSpec::scoring>({block.query, block.key, scores_}, rows);
     for (Index r = 0; r < rows; ++r) {
       float* line = scores_ + r * pitch;
-      if (is_prescaled) prescale(line, offset_if_present(block.mask, r * spec.head.mask_row));
+      if (is_prescaled) scale_and_mask(block, r, spec.head.scale);
       largest[r] =
           line_maximum<float>(spec.head.keys, [line](Index i, auto count) TENON_INLINE_LAMBDA {
             return load_pack<float, width>(line + i, count);
@@ -137,20 +149,68 @@ private:
       sums[r] = sum_exponentials<true>(scores_ + r * pitch, scores_ + r * pitch, spec.head.keys,
                                        largest[r], is_prescaled ? 1 : spec.head.scale);
     multiply<&AttentionSpec::mixing>({scores_, block.value, block.out}, rows);
+    simd::Raw<float> total{};
     for (Index r = 0; r < rows; ++r) {
       float* line = block.out + r * spec.head.out_row;
+      simd::Raw<float> row_total{};
       change_line(line, line, spec.head.width,
-                  [factor = 1 / sums[r]](auto lanes)
-                      TENON_INLINE_LAMBDA { return lanes * factor; });
+                  [&, factor = 1 / sums[r]](auto lanes) TENON_INLINE_LAMBDA {
+                    row_total += lanes * factor;
+                    return lanes * factor;
+                  });
+      total += row_total;
     }
+    return std::isfinite(simd::reduce_sum(simd::from_raw<float>(total)));
   }
 
-  TENON_INLINE void prescale(float* line, const float* mask) const {
-    const float scale = holder_.value.head.scale;
-    for_each_pack<width>(holder_.value.head.keys, [&](Index i, auto count) TENON_INLINE_LAMBDA {
-      auto scores = load_pack<float, width>(line + i, count).lanes * scale;
-      if (mask != nullptr) scores += load_pack<float, width>(mask + i, count).lanes;
-      store_pack(line + i, Pack<float, width>{scores}, count);
+  /// The weights are complete before they meet the values, and a product that overflowed before it
+  /// was scaled is taken again.
+  [[gnu::noinline]] void run_block_as_defined(const AttentionOperands& block, Index rows,
+                                              const float* given_keys) const {
+    const AttentionHead& head = holder_.value.head;
+    multiply<&AttentionSpec::scoring>({block.query, block.key, scores_}, rows);
+    for (Index r = 0; r < rows; ++r) {
+      float* line = scores_ + r * holder_.value.scoring.out_row;
+      for (Index i = 0; i < head.keys; ++i)
+        line[i] = std::isfinite(line[i])
+                      ? line[i] * head.scale
+                      : wide_score(block.query + r * head.query.row, given_keys + i * head.key.row);
+      scale_and_mask(block, r, 1);
+      softmax_line(line, line, head.keys, false);
+      if (head.zeroes_nan_rows && std::isnan(line[0]))
+        for (Index i = 0; i < head.keys; ++i) line[i] = 0;
+    }
+    multiply<&AttentionSpec::mixing>({scores_, block.value, block.out}, rows);
+  }
+
+  float wide_score(const float* query, const float* key) const {
+    const AttentionHead& head = holder_.value.head;
+    double sum = 0;
+    for (Index i = 0; i < head.depth && !std::isnan(sum); ++i)
+      sum += double{query[i * head.query.col]} * key[i * head.key.col];
+    return static_cast<float>(sum * head.scale);
+  }
+
+  /// A hidden score is selected away, since adding to it would keep a NaN or a huge value.
+  TENON_INLINE void scale_and_mask(const AttentionOperands& block, Index row, float scale) const {
+    using Floats = Pack<float, width>;
+    const AttentionHead& head = holder_.value.head;
+    float* const line = scores_ + row * holder_.value.scoring.out_row;
+    const float* const mask = offset_if_present(block.mask, row * head.mask_row);
+    const bool* const keep = offset_if_present(block.keep, row * head.keep_row);
+    const bool hides_at_infinity = head.hides_at_infinity;
+    for_each_pack<width>(head.keys, [&](Index i, auto count) TENON_INLINE_LAMBDA {
+      Floats scores{load_pack<float, width>(line + i, count).lanes * scale};
+      if (keep != nullptr)
+        scores =
+            compute<Function::where>(load_pack<bool, width>(keep + i, count), scores, Floats{});
+      if (mask != nullptr) {
+        const auto added = load_pack<float, width>(mask + i, count).lanes;
+        scores.lanes += added;
+        if (hides_at_infinity)
+          scores.lanes = added < std::numeric_limits<float>::lowest() ? added : scores.lanes;
+      }
+      store_pack(line + i, scores, count);
     });
   }
 
@@ -184,7 +244,8 @@ void attend(Holder holder, const AttentionOperands& operands, const Workers& wor
       worker.run({operands.query + tile.offset[1], operands.key + tile.offset[2],
                   operands.value + tile.offset[3],
                   spec.head.is_masked ? operands.mask + tile.offset[4] : nullptr,
-                  operands.out + tile.offset[0]},
+                  operands.out + tile.offset[0],
+                  spec.head.has_keep ? operands.keep + tile.offset[5] : nullptr},
                  blocks);
     });
   });

@@ -11,7 +11,8 @@ constexpr void infer_attention(Inference& in) {
   const IntSpan query = in[0].shape;
   const IntSpan key = in[1].shape;
   const IntSpan value = in[2].shape;
-  if (!require_floating(in) || !require_same_dtype(in, in.count()) ||
+  if (!require_floating(in) || !require_same_dtype(in, lesser<Index>(in.count(), 4)) ||
+      !in.require(in.count() < 5 || in[4].dtype == DType::boolean, "'keep' must be bool") ||
       !in.require(query.size() >= 2 && key.size() >= 2 && value.size() >= 2, "needs matrices") ||
       !in.require(may_equal(query.back(), key.back()), "query and key widths differ") ||
       !in.require(may_equal(key[key.size() - 2], value[value.size() - 2]),
@@ -22,37 +23,86 @@ constexpr void infer_attention(Inference& in) {
   if (!require_broadcast(in, batch, batch_shape(key)) ||
       !require_broadcast(in, batch, batch_shape(value)))
     return;
-  if (in.count() == 4 &&
-      !require_broadcast_to(in, in[3].shape, concatenated(batch, {queries, key[key.size() - 2]})))
-    return;
+  for (Index i = 3; i < in.count(); ++i)
+    if (!require_broadcast_to(in, in[i].shape, concatenated(batch, {queries, key[key.size() - 2]})))
+      return;
   in.result(in[0].dtype, concatenated(batch, {queries, value.back()}));
 }
 
+constexpr Var in_working_type(Var x) { return cast(x, working_type(x.dtype())); }
+constexpr Var is_not_finite(Var x) { return is_nan(x) | is_inf(x); }
+
+/// A scale that shrinks comes before the product and one that grows after it, so that nothing
+/// overflows unless a score does.
+constexpr Var attention_scores(Var query, Var key, double scale) {
+  const Var left = in_working_type(query);
+  const Var right = transpose(in_working_type(key));
+  if (scale > -1 && scale < 1) return matmul(left * scale, right);
+  return matmul(left, right) * scale;
+}
+
+/// The rest of attention. `masks` are its operands after the values.
+constexpr Var attend_by_scores(Var scores, Var value, Span<Var> masks, bool is_safe) {
+  if (!masks.empty()) {
+    const Var added = in_working_type(masks[0]);
+    const Var keep =
+        masks.size() == 2 ? masks[1] : added != -std::numeric_limits<double>::infinity();
+    scores = where(keep, scores, 0) + added;
+  }
+  Var weights;
+  if (is_safe) {
+    // The softmax never sees such a row, so that the gradient has no NaN either.
+    const Var is_void = is_not_finite(amax(scores, {-1}, Reduced::keep));
+    weights = where(is_void, 0, tenon::softmax(where(is_void, 0, scores)));
+  } else {
+    weights = tenon::softmax(scores);
+  }
+  return cast(matmul(weights, in_working_type(value)), value.dtype());
+}
+
+template <bool IsSafe>
 constexpr Vec<Var> expand_attention(Span<Var> operands, Attributes attributes) {
-  const Var scores = matmul(operands[0], transpose(operands[1])) * attributes.real(0);
-  return {
-      matmul(tenon::softmax(operands.size() == 4 ? scores + operands[3] : scores), operands[2])};
+  const Var scores = attention_scores(operands[0], operands[1], attributes.real(0));
+  return {attend_by_scores(scores, operands[2], operands.from(3), IsSafe)};
+}
+
+template <bool IsSafe> constexpr Op attention_op(std::string_view name) {
+  return {.name = name,
+          .kind = Op::Kind::composite,
+          .min_operands = 3,
+          .max_operands = 5,
+          .attributes = "scale.",
+          .infer = infer_attention,
+          .expand = expand_attention<IsSafe>};
 }
 
 } // namespace detail
 
 namespace ops {
 /// (query [..., L, E], key [..., S, E], value [..., S, V], and optionally a mask that is added to
-/// the scaled scores [..., L, S]).
-inline constexpr Op attention{.name = "attention",
-                              .kind = Op::Kind::composite,
-                              .min_operands = 3,
-                              .max_operands = 4,
-                              .attributes = "scale.",
-                              .infer = detail::infer_attention,
-                              .expand = detail::expand_attention};
+/// the scaled scores [..., L, S]). The score of a hidden key is first made zero, so nothing that
+/// the key holds matters. Keys are hidden where a fifth operand, `keep`, is false; and without one,
+/// where the mask is minus infinity.
+inline constexpr Op attention = detail::attention_op<false>("attention");
+/// The same with PyTorch's safe softmax: a query whose weights would be NaN, as they are when it
+/// sees no key, has weights of zero.
+inline constexpr Op safe_attention = detail::attention_op<true>("safe_attention");
 } // namespace ops
+
+namespace detail {
+constexpr bool is_attention(const Op& op) {
+  return op == ops::attention || op == ops::safe_attention;
+}
+} // namespace detail
 
 constexpr Var attention(Var query, Var key, Var value, double scale) {
   return query.graph().add(ops::attention, {query, key, value}, {scale});
 }
 constexpr Var attention(Var query, Var key, Var value, Var mask, double scale) {
   return query.graph().add(ops::attention, {query, key, value, mask}, {scale});
+}
+constexpr Var attention(Var query, Var key, Var value, Var mask, Var keep, double scale) {
+  return query.graph().add(ops::attention, {query, key, value, mask, keep}, {scale});
 }
 
 } // namespace tenon::inline TENON_ISA

@@ -14,14 +14,15 @@ struct AttentionStep {
   template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
     attend(holder,
            {arguments.at<const float>(0), arguments.at<const float>(1),
-            arguments.at<const float>(2), arguments.at<const float>(3), arguments.at<float>(4)},
+            arguments.at<const float>(2), arguments.at<const float>(3), arguments.at<float>(5),
+            arguments.at<const bool>(4)},
            arguments.workers);
     return Status::ok;
   }
 };
 
 constexpr bool accepts_attention(const Graph& graph, const Node& node) {
-  return node.is(ops::attention) && node.dtype == DType::f32 && node.rank() <= max_line_axes + 2 &&
+  return is_attention(*node.op) && node.dtype == DType::f32 && node.rank() <= max_line_axes + 2 &&
          graph[node.operands[1]].size() > 0;
 }
 
@@ -38,9 +39,12 @@ constexpr void lower_attention(Planner& planner, NodeId id) {
   }
   const Index queries = node.shape[rows];
   const Index keys = reads[1].shape[rows];
-  if (node.operands.size() == 4)
-    reads.push_back(columns.contiguous(planner, planner.value(node.operands[3]),
-                                       concatenated(batch, {queries, keys})));
+  for (const NodeId mask : node.operands.from(3)) {
+    const Node& given = planner.graph[mask];
+    if (given.dtype == DType::boolean && is_scalar_literal(given) && given.element<bool>(0)) break;
+    reads.push_back(
+        columns.contiguous(planner, planner.value(mask), concatenated(batch, {queries, keys})));
+  }
   const Placed out = columns.allocate(planner, id, reads[0]);
 
   const auto strides_of = [&](Index operand) {
@@ -54,13 +58,17 @@ constexpr void lower_attention(Planner& planner, NodeId id) {
                            .key = strides_of(1),
                            .value = strides_of(2),
                            .out_row = out.strides[rows],
-                           .mask_row = reads.back().strides[rows],
-                           .is_masked = reads.size() == 4,
-                           .scale = static_cast<float>(node.attributes.real(0))};
+                           .mask_row = reads.size() > 3 ? strides_of(3).row : 0,
+                           .is_masked = reads.size() > 3,
+                           .scale = static_cast<float>(node.attributes.real(0)),
+                           .keep_row = reads.size() > 4 ? strides_of(4).row : 0,
+                           .has_keep = reads.size() > 4,
+                           .hides_at_infinity = node.operands.size() == 4,
+                           .zeroes_nan_rows = node.is(ops::safe_attention)};
   Vec<IntSpan> batch_strides{out.strides.span().first(rows)};
   for (const Placed& read : reads) batch_strides.push_back(read.strides.span().first(rows));
   const AttentionSpec spec = attention_spec(head, batch, batch_strides);
-  reads.resize(4);
+  reads.resize(5);
   planner.emit<AttentionStep>(
       spec, reads, {out},
       {.flops = 2 * product(batch) * queries * keys * (head.depth + head.width),

@@ -16,7 +16,7 @@ constexpr bool is_widened(const Node& node) {
          (node.is(ops::matmul) || node.is(ops::conv) || node.is(ops::conv_transpose) ||
           node.is(ops::conv_weight_gradient) || node.is(ops::max_pool_gradient) ||
           node.is(ops::max_pool) || node.is(ops::average_pool) || node.is(ops::softmax) ||
-          node.is(ops::log_softmax) || node.is(ops::attention));
+          node.is(ops::log_softmax) || is_attention(*node.op));
 }
 
 constexpr bool needs_expansion(const Graph& graph, const Node& node) {
@@ -35,7 +35,8 @@ constexpr Graph expand_for_kernels(const Graph& graph) {
     const Node& node = graph[id];
     if (is_widened(node)) {
       Vec<Var> operands = copier.operands(id);
-      for (Var& operand : operands) operand = tenon::cast(operand, DType::f32);
+      for (Var& operand : operands)
+        if (is_floating(operand.dtype())) operand = tenon::cast(operand, DType::f32);
       copier.bind(
           id, tenon::cast(internals(copier.target).add_encoded(*node.op, operands, node.attributes),
                           node.dtype));

@@ -59,7 +59,7 @@ constexpr bool keeps_padding_apart(const Graph& graph, const Node& node) {
   if (node.is(ops::max_pool) || node.is(ops::average_pool)) return is_static(x.from(2));
   if (node.is(ops::conv_transpose))
     return is_static(x.from(1)) && graph[node.operands[1]].is_static();
-  if (node.is(ops::attention))
+  if (is_attention(*node.op))
     return is_static(x.from(x.size() - 1)) &&
            is_static(graph[node.operands[1]].shape.from(graph[node.operands[1]].rank() - 2));
   return is_recurrent(*node.op) && is_static({x[0], x[2]});
@@ -203,7 +203,12 @@ private:
       count = count * length_of(shape[axis]);
     }
     if (reduction != Reduction::mean) return target_.add(*node.op, {x, operands[1]});
-    return target_.add(ops::reduce_sum, {x, operands[1]}) / cast(count, x.dtype());
+    // Sixteen bits may hold neither the sum nor the count, and eight may not either.
+    const DType wide = is_floating(x.dtype())   ? working_type(x.dtype())
+                       : is_unsigned(x.dtype()) ? DType::u64
+                                                : DType::i64;
+    const Var total = target_.add(ops::reduce_sum, {cast(x, wide), operands[1]});
+    return cast(total / cast(is_floating(wide) ? count : max(count, 1), wide), x.dtype());
   }
 
   /// Updates from the padding go to one more slot, which is then cut off.
