@@ -1,6 +1,7 @@
 // Reverse mode: one walk from the outputs back, which adds the gradients' nodes to the same graph.
 #pragma once
 
+#include <tenon/rewrite/derivatives/attention.hpp>
 #include <tenon/rewrite/derivatives/elementwise.hpp>
 #include <tenon/rewrite/derivatives/loop.hpp>
 #include <tenon/rewrite/derivatives/products.hpp>
@@ -29,6 +30,7 @@ template <class Lazy> constexpr void differentiate_whole(Backward& step) {
   if (op == ops::concat) return derivatives::unconcat(step);
   if (op == ops::if_else) return derivatives::through_branches<Lazy>(step);
   if (op == ops::loop) return derivatives::ReversedLoop<Lazy>(step).give_gradients();
+  if (is_attention(op) && step.count() > 3) return derivatives::through_masks<Lazy>(step);
   op.derivative(step);
   for (Index i = 0; i < step.count() && op.kind == Op::Kind::composite; ++i)
     if (step.wants(i)) return derivatives::through_expansion<Lazy>(step);
