@@ -224,6 +224,7 @@ inline constexpr Export tensor_exports[] = {
     {&ops::block_sparse, {}, halves, write_block_sparse},
     {&ops::rms_norm, {}, 0},
     {&ops::attention, {}, 0},
+    {&ops::safe_attention, {}, 0},
 };
 
 inline constexpr Span<Export> export_tables[] = {
