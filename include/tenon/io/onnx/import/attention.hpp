@@ -72,7 +72,9 @@ inline Var attention_bias(Site& site, Var query, Var key) {
 /// The scores at each stage that 'qk_matmul_output_mode' can ask for.
 inline Vec<Var> score_stages(Site& site, Var scores, Var bias, double cap) {
   const auto capped = [&](Var x) { return cap == 0 ? x : tanh(x / cap) * cap; };
-  const auto biased = [&](Var x) { return bias.has_value() ? x + bias : x; };
+  const auto biased = [&](Var x) {
+    return bias.has_value() ? where(bias == -infinity, 0, x) + bias : x;
+  };
   Vec<Var> stages{scores};
   if (site.opset >= 24) {
     stages.push_back(capped(scores));
