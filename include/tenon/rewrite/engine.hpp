@@ -15,8 +15,8 @@ constexpr Graph apply_rules(const Graph& graph, Rulebook& rules);
 class Sweep {
 public:
   constexpr Sweep(const Graph& source, Graph& target, Rulebook& rules)
-      : copier_(source, target), target_(target), rules_(rules), usage_(target),
-        matcher_(target, usage_, rules.options().may_read_weights) {}
+      : copier_(source, target), target_(target), rules_(rules), usage_(target), jumps_(source),
+        matcher_(target, usage_, rules.options(), &jumps_) {}
 
   constexpr void run(bool enters_subgraphs) {
     const Graph& source = copier_.source;
@@ -30,6 +30,7 @@ public:
       const NodeId image = copier_[id].id();
       usage_.retain(image, uses[id]);
       for (const NodeId operand : node.operands) usage_.release(copier_[operand].id());
+      jumps_.current = id;
       if (node.op->kind != Op::Kind::leaf) copier_.bind(id, {target_, settle(image, uses[id], 0)});
     }
     target_.set_origin({});
@@ -144,6 +145,7 @@ private:
   Graph& target_;
   Rulebook& rules_;
   LiveUses usage_;
+  Jumps jumps_; ///< of the source, as the target lacks what comes after a node
   Matcher matcher_;
   Ints outcomes_;      ///< what each node settled to
   Hash operators_ = 0; ///< the bits of all the nodes before `surveyed_`
@@ -175,10 +177,11 @@ constexpr Graph apply_rules(const Graph& graph, Span<Rule> rules, const RewriteO
 } // namespace detail
 
 /// Applies a Hana tuple of rules, in subgraphs too, until none fires. Dead code is dropped and
-/// equal nodes are shared on the way.
+/// equal nodes are shared on the way. The caller has chosen these rules, so those that change
+/// special values apply unless the options forbid it.
 template <class Rules>
-constexpr Graph rewrite(const Graph& graph, const Rules& rules,
-                        const RewriteOptions& options = {}) {
+constexpr Graph rewrite(const Graph& graph, const Rules& rules, RewriteOptions options = {}) {
+  if (!options.may_change_special_values.is_stated) options.may_change_special_values = true;
   return detail::apply_rules(graph, detail::list_rules(rules), options);
 }
 

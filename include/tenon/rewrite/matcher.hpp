@@ -54,8 +54,10 @@ struct Miss {
 
 class Matcher {
 public:
-  constexpr Matcher(Graph& graph, LiveUses& usage, bool reads_weights = false)
-      : graph_(graph), match_(graph, usage, reads_weights) {}
+  constexpr Matcher(Graph& graph, LiveUses& usage,
+                    const RewriteOptions& options = {.may_read_weights = false},
+                    Jumps* jumps = nullptr)
+      : graph_(graph), match_(graph, usage, options, jumps) {}
 
   /// What `rule` puts in place of `root`, or `no_node`.
   constexpr NodeId apply(const Rule& rule, NodeId root) {

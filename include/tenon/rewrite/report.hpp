@@ -51,9 +51,26 @@ private:
   Vec<Entry> entries_;
 };
 
+namespace detail {
+
+/// A bool that is false by default, and knows whether anyone said so.
+struct Consent {
+  bool is_given = false;
+  bool is_stated = false;
+
+  constexpr Consent() = default;
+  constexpr Consent(bool given) : is_given(given), is_stated(true) {}
+  constexpr operator bool() const { return is_given; }
+};
+
+} // namespace detail
+
 struct RewriteOptions {
   bool may_change_rounding = true;
-  bool may_change_special_values = true; ///< what comes of NaN, infinity and negative zero
+  /// What comes of NaN, infinity and negative zero, and where a result overflows or underflows.
+  /// Built-in rules do so only if this is true; those given to `rewrite`, unless it is set to
+  /// false.
+  detail::Consent may_change_special_values = {};
   /// Whether bound weights may be folded, and one of a single element may match as its number,
   /// which is how exporters store constants such as 0.5. If not, every weight stays replaceable.
   bool may_read_weights = true;

@@ -4,8 +4,10 @@
 #include <boost/hana/basic_tuple.hpp>
 #include <boost/hana/unpack.hpp>
 
+#include <tenon/rewrite/jumps.hpp>
 #include <tenon/rewrite/live_uses.hpp>
 #include <tenon/rewrite/pattern.hpp>
+#include <tenon/rewrite/report.hpp>
 
 namespace tenon::inline TENON_ISA {
 
@@ -42,7 +44,8 @@ public:
   constexpr bool is_number(Var value) const {
     const Node& node = graph_[value.id()];
     if (!node.is(ops::param)) return detail::is_uniform(node);
-    return reads_weights_ && graph_.value_of(node).size() == 1 && !__builtin_isnan(number(value));
+    return options_.may_read_weights && graph_.value_of(node).size() == 1 &&
+           !__builtin_isnan(number(value));
   }
   /// That number.
   constexpr double number(Var value) const {
@@ -55,7 +58,13 @@ public:
   constexpr double number(const Variable& name) const { return number((*this)[name]); }
 
   constexpr bool is_fixed(Var value) const { return usage_.is_fixed(value.id()); }
-  constexpr bool is_used_once(Var value) const { return usage_.uses(value.id()) == 1; }
+  constexpr Index uses(Var value) const { return usage_.uses(value.id()); }
+  constexpr bool is_used_once(Var value) const { return uses(value) == 1; }
+  /// Whether the root goes on to be rounded to a whole number or compared, so that its last bit may
+  /// decide a tie.
+  constexpr bool may_decide_ties() const { return jumps_ != nullptr && jumps_->is_ahead(); }
+
+  constexpr const RewriteOptions& options() const { return options_; }
 
   /// Returns `condition`; if it is false, reports will give `reason`.
   constexpr bool require(bool condition, const char* reason) {
@@ -72,8 +81,9 @@ private:
   friend class detail::Matcher;
   friend struct detail::ClosureRule;
 
-  constexpr Match(Graph& graph, detail::LiveUses& usage, bool reads_weights)
-      : graph_(graph), usage_(usage), reads_weights_(reads_weights) {
+  constexpr Match(Graph& graph, detail::LiveUses& usage, const RewriteOptions& options,
+                  detail::Jumps* jumps)
+      : graph_(graph), usage_(usage), options_(options), jumps_(jumps) {
     for (NodeId& id : bound_) id = detail::no_node;
   }
 
@@ -88,7 +98,8 @@ private:
 
   Graph& graph_;
   detail::LiveUses& usage_;
-  bool reads_weights_;
+  RewriteOptions options_;
+  detail::Jumps* jumps_;
   NodeId root_ = detail::no_node;
   NodeId bound_[26] = {};
   const char* reason_ = "";
@@ -98,8 +109,8 @@ private:
 /// How a rule's result may differ from what it replaces.
 enum class Changes : std::uint8_t {
   nothing,
-  rounding,       ///< and with it, where a result overflows
-  special_values, ///< what comes of NaN, infinity or negative zero
+  rounding,       ///< the last digits, and the sign of a sum that is zero
+  special_values, ///< what comes of NaN, infinity or negative zero, or what overflows
   both,
 };
 

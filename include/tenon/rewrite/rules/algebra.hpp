@@ -22,6 +22,22 @@ constexpr bool bounds_are_not_negative(Match& m) {
          m.require(to_word(m.number(a)) >= 0, "the lower bound is negative");
 }
 
+/// Adding -0 and subtracting +0 change nothing. The other zero turns -0 into +0.
+constexpr bool zero_is_neutral(Match& m) {
+  const bool is_positive = is_never_negative_zero(m, m[c]);
+  return keeps_signed_zeros(m, is_positive == m.root()->is(ops::sub) ||
+                                   is_never_negative_zero(m, m[x]));
+}
+
+/// Of two zeros a minimum or a maximum gives the second, and a clip gives `x`.
+constexpr bool clips_alike(Match& m) {
+  const auto is_harmless = [&](const Variable& bound) {
+    return !m.has(bound) || m.number(bound) != 0 ||
+           (is_never_negative_zero(m, m[bound]) && is_never_negative_zero(m, m[x]));
+  };
+  return gives_numbers(m) && keeps_signed_zeros(m, is_harmless(a) && is_harmless(b));
+}
+
 /// Whether `to` holds every value of `from`.
 constexpr bool is_lossless(DType from, DType to) {
   if (from == DType::boolean) return true;
@@ -49,9 +65,14 @@ constexpr Var multiply_by_reciprocal(Match& m) {
 }
 
 constexpr Var merge_literal_scales(Match& m) {
-  if (!can_regroup(m)) return {};
+  if (!can_reorder(m)) return {};
   if (!is_moderate(m.number(a)) || !is_moderate(m.number(b)))
     return m.decline("a factor is extreme");
+  const auto shrinks = [&](const Variable& factor) {
+    return m.number(factor) * m.number(factor) < 1;
+  };
+  if (shrinks(a) != shrinks(b) && !m.options().may_change_special_values)
+    return m.decline("the first product may leave the range that the second returns to");
   return m[x] * (m.number(a) * m.number(b));
 }
 
@@ -75,8 +96,8 @@ inline constexpr auto algebra = rule_set(
     rule("double-negation", -(-x), x), rule("double-not", ~~x, x),
     rule("abs-of-abs", abs(abs(x)), abs(x)), rule("abs-of-negation", abs(-x), abs(x), gives_floats),
     rule("relu-of-relu", relu(relu(x)), relu(x)), rule("times-one", x * 1, x),
-    rule("over-one", x / 1, x), rule("plus-zero", x + 0, x, Changes::special_values),
-    rule("minus-zero", x - 0, x, Changes::special_values), rule("times-minus-one", x * -1, -x),
+    rule("over-one", x / 1, x), rule("plus-zero", x + as(c, number(0)), x, zero_is_neutral),
+    rule("minus-zero", x - as(c, number(0)), x, zero_is_neutral), rule("times-minus-one", x * -1, -x),
     rule("plus-negation", x + varying(-y), x - y), rule("minus-negation", x - -y, x + y),
     rule("integer-times-zero", x * 0, number(0), gives_integers),
     rule("integer-minus-itself", x - x, number(0), gives_integers),
@@ -89,13 +110,11 @@ inline constexpr auto algebra = rule_set(
     rule("square-root", pow(x, 0.5), sqrt(x), gives_floats, Changes::both),
     rule("inverse-square-root", pow(x, -0.5), 1 / sqrt(x), can_regroup, Changes::both),
     rule("min-of-itself", min(x, x), x), rule("max-of-itself", max(x, x), x),
-    rule("max-as-relu", max(x, 0), relu(x), gives_numbers, Changes::special_values),
-    rule("min-max-as-clip", min(once(max(x, uniform(a))), uniform(b)), clip(x, a, b), gives_numbers,
-         Changes::special_values),
+    rule("max-as-relu", max(x, as(a, number(0))), relu(x), clips_alike),
+    rule("min-max-as-clip", min(once(max(x, uniform(a))), uniform(b)), clip(x, a, b), clips_alike),
     rule("max-min-as-clip", max(once(min(x, uniform(b))), uniform(a)), clip(x, a, b),
-         bounds_are_ordered, Changes::special_values),
-    rule("min-relu-as-clip", min(once(relu(x)), uniform(b)), clip(x, 0, b),
-         Changes::special_values),
+         [](Match& m) { return bounds_are_ordered(m) && clips_alike(m); }),
+    rule("min-relu-as-clip", min(once(relu(x)), uniform(b)), clip(x, 0, b), clips_alike),
     rule("clip-of-relu", clip(relu(x), uniform(a), uniform(b)), clip(x, a, b),
          bounds_are_not_negative),
     rule("relu-of-clip", relu(as(y, clip(x, uniform(a), uniform(b)))), y, bounds_are_not_negative),

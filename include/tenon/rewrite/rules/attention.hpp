@@ -1,20 +1,22 @@
 // Attention: two products with a softmax between them, scaled and masked in any of the usual ways.
 #pragma once
 
-#include <tenon/rewrite/rules/queries.hpp>
+#include <tenon/rewrite/rules/magnitudes.hpp>
 
 namespace tenon::inline TENON_ISA::detail::rules {
 
-/// Moves `factor` into `scale`, if it is one known positive number.
-constexpr bool absorb_factor(const Match& m, Var factor, bool divides, double& scale) {
-  if (factor->size() != 1 || !m.is_number(factor)) return false;
-  const double number = m.number(factor);
-  if (number < 0 || !is_moderate(number)) return false;
-  scale = divides ? scale / number : scale * number;
+/// Moves `factor` into `scale`, if it is one known number and what it scales by is at most `limit`.
+constexpr bool absorb_factor(const Match& m, Var factor, bool divides, double limit,
+                             double& scale) {
+  if (factor->size() != 1 || !m.is_number(factor) || !is_moderate(m.number(factor))) return false;
+  const double number = divides ? 1 / m.number(factor) : m.number(factor);
+  if (number < -limit || number > limit) return false;
+  scale *= number;
   return true;
 }
 
-/// `value` without a constant factor on it, which may lie behind a few reshapes and transposes.
+/// `value` without a constant factor that shrinks it, which may lie behind a few reshapes and
+/// transposes. Attention applies such a scale before the product too.
 constexpr Var without_factor(const Match& m, Var value, double& scale, int depth = 5) {
   if (is_rearrangement(*value->op) && depth > 0)
     return with_operand(value, 0, without_factor(m, value.operand(0), scale, depth - 1));
@@ -22,83 +24,76 @@ constexpr Var without_factor(const Match& m, Var value, double& scale, int depth
   if (!divides && !value->is(ops::mul)) return value;
   for (Index kept = 0; kept < (divides ? 1 : 2); ++kept)
     if (value.operand(kept).rank() == value.rank() &&
-        absorb_factor(m, value.operand(1 - kept), divides, scale))
+        absorb_factor(m, value.operand(1 - kept), divides, 1, scale))
       return value.operand(kept);
   return value;
 }
 
-/// What to add to the scores in place of their masks; no value if they have none.
-constexpr Var additive_mask(Match& m) {
-  if (!m.has(z)) return m.has(b) ? m[b] : Var();
-  const Var zero = m.graph().scalar(m[a].dtype(), 0);
-  const Var mask = with_operand(m[z], m[z].operand(1).id() == m[a].id() ? 2 : 1, zero);
-  return m.has(b) ? mask + m[b] : mask;
+/// Attention's `mask` and `keep`, or nothing if the scores are not masked. A selected fill becomes
+/// a score of zero with the fill added, which is the same number.
+constexpr Vec<Var> mask_operands(Match& m) {
+  if (!m.has(z) && !m.has(b)) return {};
+  if (!m.has(z)) return {m[b], m.graph().scalar(DType::boolean, true)};
+  const bool fills_if_true = m[z].operand(1).id() == m[a].id();
+  // The added mask comes before the selection, or after it.
+  const bool selects_last = m[t].operand(0).id() == m[z].id();
+  const Var kept = m.has(b) && selects_last ? m[b] : m.graph().scalar(m[a].dtype(), 0);
+  Var mask = with_operand(m[z], fills_if_true ? 2 : 1, kept);
+  if (m.has(b) && !selects_last) mask = mask + m[b];
+  const Var keep = fills_if_true ? ~m[c] : m[c];
+  return {mask, keep};
 }
 
-constexpr bool is_attention(Match& m) {
+constexpr bool can_be_attention(Match& m, bool is_safe) {
   const IntSpan scores = m[p].shape();
   const auto fits = [&](const Variable& name) {
     return !m.has(name) || fits_within(m[name].shape(), scores);
   };
-  // Only a fill this low swallows any score that is added to it.
   return m.require(m[t]->attributes.integer(0) == m[t].rank() - 1,
                    "the softmax is not over the keys") &&
+         m.require(m.uses(m[t]) == (is_safe ? 2 : 1), "the weights are used elsewhere too") &&
          m.require(!m.has(s) || m[s]->size() == 1, "the scale is not one number") &&
          m.require(fits(s) && fits(a) && fits(b) && fits(c), "a mask may broadcast the scores") &&
-         m.require(!m.has(a) || m.number(a) < -1e30, "the mask's fill is not low enough");
+         // Attention works in float32, where such a mask neither swallows a score nor overflows.
+         m.require(!m.has(b) || size_of(m[b].dtype()) > 2, "a 16-bit mask is added");
 }
 
-constexpr Var as_attention(Match& m) {
-  if (!is_attention(m)) return {};
+template <const Op& Attention> constexpr Var as_attention(Match& m) {
+  if (!can_be_attention(m, Attention == ops::safe_attention)) return {};
+  constexpr double no_limit = std::numeric_limits<double>::max();
   double scale = 1;
-  Var query = without_factor(m, m[q], scale);
-  const Var key = transpose(without_factor(m, m[k], scale));
-  if (m.has(s) && !absorb_factor(m, m[s], m[y]->is(ops::div), scale))
-    query = m.graph().add(*m[y]->op, {query, m[s]});
+  const bool moves_scale = m.has(s) && !absorb_factor(m, m[s], m[y]->is(ops::div), no_limit, scale);
+  if (moves_scale && !m.options().may_change_special_values &&
+      !as_factor(*m[y]->op, present_magnitudes_of(m[s])).is_at_most(1))
+    return m.decline("the scale might make the query overflow");
+  const bool grows = scale > 1 || scale < -1;
+  Var query = grows ? m[q] : without_factor(m, m[q], scale);
+  const Var key = transpose(grows ? m[k] : without_factor(m, m[k], scale));
+  if (moves_scale) query = m.graph().add(*m[y]->op, {query, m[s]});
   if (!is_moderate(scale)) return m.decline("the scale is extreme");
-  const Var mask = additive_mask(m);
-  return mask.has_value() ? attention(query, key, m[v], mask, scale)
-                          : attention(query, key, m[v], scale);
+  Vec<Var> operands{query, key, m[v]};
+  operands.append(mask_operands(m));
+  return m.graph().add(Attention, operands, {scale});
 }
 
-/// Only a mask that holds negative infinity can empty a row.
-constexpr bool keeps_every_row(Match& m) {
-  if (m[t]->operands.size() == 3) return true;
-  Var mask = m[t].operand(3);
-  for (int i = 0; i < 3 && (is_rearrangement(*mask->op) || mask->is(ops::expand)); ++i)
-    mask = mask.operand(0);
-  const auto is_finite_number = [&](Index position) {
-    const Var fill = mask.operand(position);
-    return m.is_number(fill) && !__builtin_isinf(m.number(fill));
-  };
-  return m.require(mask->is(ops::where) && size_of(mask.dtype()) > 2 && is_finite_number(1) &&
-                       is_finite_number(2),
-                   "the mask may be infinite");
+template <int Size> constexpr auto selected(const Pattern<Size>& scores) {
+  return once(as(z, either(where(c, scores, a), where(c, a, scores))));
 }
 
 constexpr auto attention_weights() {
   const auto raw = once(as(p, matmul(q, varying(k))));
   const auto scaled = either(raw, once(as(y, either(raw * s, raw / s))));
-  const auto selected = either(
-      scaled, once(as(z, either(where(c, scaled, uniform(a)), where(c, uniform(a), scaled)))));
-  return once(as(t, node(ops::softmax, either(selected, once(selected + b)))));
+  const auto masked = either(scaled, selected(scaled));
+  return as(
+      t, node(ops::softmax, either(either(masked, once(masked + b)), selected(once(scaled + b)))));
 }
 
 template <class = void>
-inline constexpr auto attentions = rule_set(
-    rule("attention", matmul(attention_weights(), v), as_attention, Changes::both),
-    // PyTorch zeroes rows that are wholly masked. Such a row is all NaN, after the product too.
-    rule(
-        "masked-rows-after-product",
-        matmul(once(where(is_nan(t), 0, as(t, node(ops::softmax, any)))), v),
-        where(is_nan(matmul(t, v)), 0, matmul(t, v)),
-        [](Match& m) {
-          return m.require(m[t]->attributes.integer(0) == m[t].rank() - 1,
-                           "the softmax is not along rows");
-        },
-        Changes::special_values),
-    rule(
-        "no-masked-rows", where(is_nan(t), 0, as(t, node(ops::attention))),
-        [](Match& m) { return keeps_every_row(m) ? m[t] : Var(); }, Changes::special_values));
+inline constexpr auto attentions =
+    rule_set(rule("attention", matmul(attention_weights(), v), as_attention<ops::attention>,
+                  Changes::rounding),
+             // PyTorch zeroes the weights of a query that sees no key.
+             rule("safe-attention", matmul(once(where(is_nan(t), 0, attention_weights())), v),
+                  as_attention<ops::safe_attention>, Changes::rounding));
 
 } // namespace tenon::inline TENON_ISA::detail::rules

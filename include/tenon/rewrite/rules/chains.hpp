@@ -1,4 +1,5 @@
-// Regroups a chain of matrix products to take the fewest multiplications.
+// Regroups a chain of matrix products to take the fewest multiplications. Another order can
+// overflow, underflow or cancel where the written one does not, so it has to be asked for.
 #pragma once
 
 #include <tenon/ops/block_sparse.hpp>
@@ -102,7 +103,7 @@ private:
 };
 
 constexpr Var regroup_chain(Match& m) {
-  if (!can_regroup(m)) return {};
+  if (!can_reorder(m)) return {};
   MatrixChain chain(m);
   if (!chain.is_static()) return m.decline("the shapes are not constant");
   if (chain.has_sparse_factor()) return m.decline("a factor is sparse");

@@ -4,7 +4,7 @@
 
 #include <limits>
 
-#include <tenon/rewrite/rules/queries.hpp>
+#include <tenon/rewrite/rules/safe_folding.hpp>
 
 namespace tenon::inline TENON_ISA::detail::rules {
 
@@ -44,15 +44,14 @@ constexpr Var scale_outputs(Var product, const Op& op, Var factors) {
 }
 
 constexpr bool has_foldable_weight(Match& m) {
-  return can_regroup(m) && m.require(m[w]->is_static(), "the weight's shape is not constant");
+  return can_reorder(m) && m.require(m[w]->is_static(), "the weight's shape is not constant");
 }
 
 /// Scaling a weight that something else reads would store it twice.
 constexpr bool can_take_scale(Match& m) {
   const bool is_shared =
       !m.is_used_once(m[w]) || (m[w]->is(ops::transpose) && !m.is_used_once(m[w].operand(0)));
-  return has_foldable_weight(m) && m.require(!is_shared, "the weight is used elsewhere too") &&
-         m.require(!m.is_number(m[s]) || is_moderate(m.number(s)), "the factor is extreme");
+  return has_foldable_weight(m) && m.require(!is_shared, "the weight is used elsewhere too");
 }
 
 constexpr bool is_per_channel(Match& m, Var values) {
@@ -67,6 +66,7 @@ constexpr Var fold_batch_norm(Match& m) {
   const Vec<Var> operands = operands_of(norm);
   for (const Var statistic : operands.span().from(1))
     if (!statistic->is_static()) return m.decline("a statistic's shape is not constant");
+  if (!normalising_keeps_range(m, norm, m[w])) return {};
   const auto [factor, shift] = batch_norm_affine(operands, norm->attributes);
   const Var scaled = scale_outputs(m[p], ops::mul, factor);
   const Var offset = m.has(b) ? along_axis(m[b], 0, 1) * factor + shift : shift;
@@ -77,6 +77,12 @@ constexpr Var fold_output_scale(Match& m) {
   const Op& op = *m.root()->op;
   if (!can_take_scale(m) || !is_per_channel(m, m[s])) return {};
   if (m.has(b) && !is_per_channel(m, m[b])) return {};
+  const Magnitudes factor = as_factor(op, magnitudes_of(m, m[s]));
+  if (m.has(b)) {
+    const Magnitudes bias = present_magnitudes_of(m[b]);
+    if (!is_small_offset(m, bias) || !is_small_offset(m, bias.times(factor))) return {};
+  }
+  if (!scaling_keeps_range(m, m[w], factor)) return {};
 
   const Var scaled = scale_outputs(m[p], op, m[s]);
   return m.has(b) ? scaled + m.graph().add(op, {m[b], m[s]}) : scaled;
@@ -89,6 +95,7 @@ constexpr Var fold_input_scale(Match& m) {
   const Index axis = root->is(ops::matmul) ? m[x].rank() - 1 : 1;
   if (!varies_only_along(m[s], m[x], axis) || (is_grouped && m[s]->size() != 1))
     return m.decline("the factor is not one value for each channel");
+  if (!scaling_keeps_range(m, m[w], as_factor(*m[y]->op, magnitudes_of(m, m[s])))) return {};
 
   const Index rank = m[w].rank();
   const Index inputs = root->is(ops::matmul) ? rank - 2 : root->is(ops::conv) ? 1 : 0;
@@ -96,11 +103,17 @@ constexpr Var fold_input_scale(Match& m) {
 }
 
 constexpr Var merge_biases(Match& m) {
-  if (!can_regroup(m) || !is_per_channel(m, m[a]) || !is_per_channel(m, m[b])) return {};
+  if (!can_reorder(m) || !is_per_channel(m, m[a]) || !is_per_channel(m, m[b])) return {};
+  if (!is_small_offset(m, present_magnitudes_of(m[a]))) return {};
   return m[p] + (m[a] + m[b]);
 }
 
 constexpr bool has_channel_bias(Match& m) { return can_regroup(m) && is_per_channel(m, m[b]); }
+
+constexpr bool can_precede_residual(Match& m) {
+  return has_channel_bias(m) && decides_no_ties(m) &&
+         is_small_offset(m, present_magnitudes_of(m[b]));
+}
 
 /// The root's attributes with the padding of `m[y]` added to its own; empty if that cannot be.
 constexpr Ints with_padding(Match& m) {
@@ -124,9 +137,12 @@ constexpr Ints with_padding(Match& m) {
   return words;
 }
 
+/// A convolution skips its own padding, whereas a zero times an infinite weight is NaN.
 constexpr Var fold_pad_into_conv(Match& m) {
   const Ints words = with_padding(m);
-  return words.empty() ? Var() : internals(m.graph()).add_encoded(ops::conv, {m[x], m[w]}, {words});
+  if (words.empty()) return {};
+  if (!may_skip_zeros(m, m[w], present_magnitudes_of(m[w]))) return {};
+  return internals(m.graph()).add_encoded(ops::conv, {m[x], m[w]}, {words});
 }
 
 constexpr Var fold_pad_into_pool(Match& m) {
@@ -156,20 +172,19 @@ template <class = void>
 inline constexpr auto folding = rule_set(
     rule("fold-batch-norm",
          node(ops::batch_norm, affine, fixed(any), fixed(any), fixed(any), fixed(any)),
-         fold_batch_norm, Changes::both),
-    rule("fold-output-scale", affine * fixed(s), fold_output_scale, Changes::both),
-    rule("fold-output-divisor", affine / fixed(s), fold_output_scale, Changes::both),
+         fold_batch_norm, Changes::rounding),
+    rule("fold-output-scale", affine * fixed(s), fold_output_scale, Changes::rounding),
+    rule("fold-output-divisor", affine / fixed(s), fold_output_scale, Changes::rounding),
     rule("fold-input-scale",
          node(is_product, once(as(y, either(varying(x) * fixed(s), varying(x) / fixed(s)))),
               fixed(w)),
-         fold_input_scale, Changes::both),
+         fold_input_scale, Changes::rounding),
     rule("merge-biases", once(any_product + fixed(a)) + fixed(b), merge_biases, Changes::rounding),
     rule("subtraction-as-bias", as(y, biased_product) - fixed(b),
          [](Match& m) { return has_channel_bias(m) ? m[y] + -m[b] : Var(); }),
     rule("bias-before-residual", once(any_product + varying(y)) + fixed(b), p + b + y,
-         has_channel_bias, Changes::rounding),
-    rule("pad-into-conv", node(ops::conv, as(y, node(ops::pad, x, s, 0)), w), fold_pad_into_conv,
-         Changes::special_values),
+         can_precede_residual, Changes::rounding),
+    rule("pad-into-conv", node(ops::conv, as(y, node(ops::pad, x, s, 0)), w), fold_pad_into_conv),
     rule("pad-into-average-pool", node(ops::average_pool, as(y, node(ops::pad, x, s, 0))),
          fold_pad_into_pool),
     rule("pad-into-max-pool",

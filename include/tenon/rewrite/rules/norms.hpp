@@ -20,12 +20,15 @@ constexpr Var neutral(Var value, Index axis, double number) {
   return expand(value.graph().scalar(value.dtype(), number), value.shape().from(axis));
 }
 
+/// Sixteen-bit squares overflow as they are written, and would not in a norm.
 constexpr Var as_rms_norm(Match& m) {
+  if (!can_regroup(m)) return {};
   const Index axis = first_of_trailing(m[s], m[x]);
   if (axis < 0 || !is_static(m[x].shape().from(axis)))
     return m.decline("the mean is not over the last axes, or their extents are not constant");
   if (m[c]->size() != 1 || !(m.number(c) >= 0 && m.number(c) < 1e15))
     return m.decline("epsilon is not one small number");
+  if (static_cast<float>(m.number(c)) != m.number(c)) return m.decline("epsilon is not a float32");
   return rms_norm(m[x], neutral(m[x], axis, 1),
                   {static_cast<int>(axis), static_cast<float>(m.number(c))});
 }
@@ -57,7 +60,7 @@ constexpr auto filled_with(double value) {
 
 constexpr auto normalised() {
   const auto mean_square = node(ops::reduce_mean, either(x * x, pow(x, 2)), s) + uniform(c);
-  const auto root = once(sqrt(mean_square));
+  const auto root = once(either(sqrt(mean_square), pow(mean_square, 0.5)));
   return either(x / root, x * either(1 / root, pow(mean_square, -0.5)));
 }
 
@@ -70,8 +73,8 @@ inline constexpr auto norms = rule_set(
          once(as(y, either(node(ops::rms_norm, x, filled_with(1)),
                            node(ops::layer_norm, x, filled_with(1), filled_with(0))))) *
              fixed(w),
-         absorb_into_norm<1>, Changes::both),
+         absorb_into_norm<1>, Changes::rounding),
     rule("norm-bias", once(as(y, node(ops::layer_norm, x, any, filled_with(0)))) + fixed(w),
-         absorb_into_norm<2>, Changes::both));
+         absorb_into_norm<2>, Changes::rounding));
 
 } // namespace tenon::inline TENON_ISA::detail::rules

@@ -11,9 +11,7 @@ using namespace patterns;
 
 constexpr bool is_elementwise(const Op& op) { return op.function != Function::none; }
 constexpr bool is_rearrangement(const Op& op) { return op == ops::reshape || op == ops::transpose; }
-constexpr bool is_product(const Op& op) {
-  return op == ops::conv || op == ops::matmul || op == ops::conv_transpose;
-}
+using detail::is_product;
 
 constexpr bool gives_floats(Match& m) {
   return m.require(is_floating(m.root().dtype()), "the elements are not floating-point");
@@ -24,6 +22,29 @@ constexpr bool can_regroup(Match& m) {
   const DType dtype = m.root().dtype();
   return m.require(dtype == DType::f32 || dtype == DType::f64,
                    "the elements are not float32 or float64");
+}
+
+constexpr bool decides_no_ties(Match& m) {
+  return m.require(!m.may_decide_ties(), "the result is rounded or compared, and ties could flip");
+}
+
+/// For a rule that moves a factor or a term to another place in the arithmetic.
+constexpr bool can_reorder(Match& m) { return can_regroup(m) && decides_no_ties(m); }
+
+/// A sum is -0 only if all its terms are, and that of a product starts from +0.
+constexpr bool is_never_negative_zero(const Match& m, Var value, int depth = 3) {
+  if (!is_floating(value.dtype()) || is_product(*value->op)) return true;
+  if (m.is_number(value)) return to_word(m.number(value)) != to_word(-0.0);
+  if (depth == 0) return false;
+  if (is_rearrangement(*value->op)) return is_never_negative_zero(m, value.operand(0), depth - 1);
+  return value->is(ops::add) && (is_never_negative_zero(m, value.operand(0), depth - 1) ||
+                                 is_never_negative_zero(m, value.operand(1), depth - 1));
+}
+
+/// For a rule that is exact but for the sign of a zero, which `is_kept` says it keeps here.
+constexpr bool keeps_signed_zeros(Match& m, bool is_kept) {
+  return m.require(is_kept || m.options().may_change_special_values,
+                   "the sign of a zero could change");
 }
 
 /// Whether broadcasting `part` with `whole` is sure to give `whole`.

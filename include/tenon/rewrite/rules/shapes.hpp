@@ -198,6 +198,13 @@ constexpr bool is_any_reduction(const Op& op) {
   return is_reduction(op, which);
 }
 
+/// A sum of one term still turns -0 into +0.
+constexpr Var skip_reduction(Match& m) {
+  const Var same = drop_if_same_shape(m);
+  const bool adds = m.root()->is(ops::reduce_sum) || m.root()->is(ops::reduce_mean);
+  return same.has_value() && adds && is_floating(same.dtype()) ? same + 0 : same;
+}
+
 template <class = void>
 inline constexpr auto shapes = rule_set(
     rule("reshape-to-same", node(ops::reshape, x, any), drop_if_same_shape),
@@ -218,7 +225,6 @@ inline constexpr auto shapes = rule_set(
     rule("flatten-concat", node(ops::concat), flatten_concat),
     rule("gather-as-slice", node(ops::gather, x, k), gather_as_slice),
     rule("pad-by-nothing", node(ops::pad, x, 0, c), x),
-    rule("reduce-nothing", node(is_any_reduction, x, any), drop_if_same_shape,
-         Changes::special_values));
+    rule("reduce-nothing", node(is_any_reduction, x, any), skip_reduction));
 
 } // namespace tenon::inline TENON_ISA::detail::rules

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <tenon/ops/block_sparse.hpp>
-#include <tenon/rewrite/rules/queries.hpp>
+#include <tenon/rewrite/rules/magnitudes.hpp>
 
 namespace tenon::inline TENON_ISA::detail::rules {
 
@@ -12,6 +12,8 @@ constexpr Var scale_blocks(Match& m) {
   const bool is_single = m[s]->size() == 1;
   if (!is_single && !(m.is_fixed(sparse) && m.is_fixed(m[s])))
     return m.decline("the factors would be picked out on every call");
+  const Magnitudes factor = as_factor(*m.root()->op, present_magnitudes_of(m[s]));
+  if (!may_skip_zeros(m, m[s], factor)) return {};
   Var factors = is_single ? reshape(m[s], IntSpan()) : expand(m[s], sparse.shape());
   if (!is_single) factors = blocks_like(factors, sparse, 1);
   return with_operand(sparse, 0, m.graph().add(*m.root()->op, {sparse.operand(0), factors}));
@@ -22,8 +24,8 @@ inline constexpr auto sparse_tensor = as(w, node(ops::block_sparse));
 // clang-format off
 template <class = void>
 inline constexpr auto sparse =
-    rule_set(rule("scale-sparse", sparse_tensor * s, scale_blocks, Changes::both),
-             rule("divide-sparse", sparse_tensor / s, scale_blocks, Changes::both));
+    rule_set(rule("scale-sparse", sparse_tensor * s, scale_blocks, Changes::rounding),
+             rule("divide-sparse", sparse_tensor / s, scale_blocks, Changes::rounding));
 // clang-format on
 
 } // namespace tenon::inline TENON_ISA::detail::rules

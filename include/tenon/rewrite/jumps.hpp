@@ -1,0 +1,70 @@
+// Finds the values in which a change of one bit may decide a rounding or a comparison. Sums of
+// small whole numbers are exact as they are written, and so are their ties; regrouped, they are
+// not.
+#pragma once
+
+#include <tenon/ir/rebuild.hpp>
+#include <tenon/ops/common.hpp>
+
+namespace tenon::inline TENON_ISA::detail {
+
+constexpr bool is_product(const Op& op) {
+  return op == ops::conv || op == ops::matmul || op == ops::conv_transpose;
+}
+
+class Jumps {
+public:
+  constexpr explicit Jumps(const Graph& graph) : graph_(graph) {}
+
+  /// The node that `is_ahead` is about.
+  NodeId current = no_node;
+
+  /// Whether the node reaches an operator that jumps, with no product on the way. A network that
+  /// ends in a choice thus has only its last layer left as it is written.
+  constexpr bool is_ahead() {
+    if (reaches_.empty()) survey();
+    return reaches_[current];
+  }
+
+private:
+  constexpr void survey() {
+    const Ints uses = count_uses(graph_);
+    Ints kinks = Ints::filled(graph_.size(), 0);
+    reaches_ = Vec<bool>::filled(graph_.size(), false);
+    for (NodeId id = graph_.size() - 1; id >= 0; --id) {
+      const Node& node = graph_[id];
+      if (uses[id] == kinks[id] || is_product(*node.op) || is_attention(*node.op)) continue;
+      if (is_kink(node)) ++kinks[node.operands[0]];
+      if (!reaches_[id] && !jumps(node)) continue;
+      for (const NodeId operand : node.operands)
+        if (is_floating(graph_[operand].dtype)) reaches_[operand] = true;
+    }
+  }
+
+  /// For a node whose operand is floating-point.
+  static constexpr bool jumps(const Node& node) {
+    using enum Function;
+    const Function function = node.op->function;
+    if (is_between(function, sign, round) || is_between(function, mod, fmod)) return true;
+    return !is_floating(node.dtype) && !node.is(ops::shape_of) &&
+           !is_between(function, is_nan, is_inf);
+  }
+
+  /// Whether it chooses a value by its own sign, as a leaky ReLU does, whose sides meet at zero.
+  constexpr bool is_kink(const Node& node) const {
+    if (!node.is(ops::where)) return false;
+    const Node& condition = graph_[node.operands[0]];
+    if (!is_between(condition.op->function, Function::less, Function::less_equal)) return false;
+    for (Index side = 0; side < 2; ++side) {
+      const Node& bound = graph_[condition.operands[side]];
+      if (bound.is(ops::literal) && bound.size() == 1 && bound.element<double>(0) == 0)
+        return node.operands.from(1).contains(condition.operands[1 - side]);
+    }
+    return false;
+  }
+
+  const Graph& graph_;
+  Vec<bool> reaches_;
+};
+
+} // namespace tenon::inline TENON_ISA::detail
