@@ -24,6 +24,7 @@ struct OptimizeOptions {
   bool lists_passes = false;
   bool keeps_rounding = false;
   bool keeps_special_values = false;
+  bool changes_special_values = false;
   bool is_verbose = false;
 };
 
@@ -71,11 +72,13 @@ ExitStatus optimize_model(const OptimizeOptions& options) {
   const std::vector<Pass> chosen = chosen_passes(options.passes);
   if (options.model.path.empty() || options.output.empty())
     throw UsageError("optimize needs MODEL and -o OUT.onnx");
+  if (options.keeps_special_values && options.changes_special_values)
+    throw UsageError("--keep-special-values and --change-special-values contradict each other");
 
   RewriteReport report;
   const RewriteOptions rewrites{
       .may_change_rounding = !options.keeps_rounding,
-      .may_change_special_values = !options.keeps_special_values,
+      .may_change_special_values = options.changes_special_values,
       .report = options.is_verbose || !options.explained.empty() ? &report : nullptr};
   Graph graph = load_model(options.model);
   const Index before = count_operations(graph);
@@ -101,7 +104,9 @@ void define_optimize(const Command& tenon) {
   command.flag("--list-passes", options.lists_passes, "Prints the passes, one a line");
   command.flag("--keep-rounding", options.keeps_rounding, "Leaves out rules that change rounding");
   command.flag("--keep-special-values", options.keeps_special_values,
-               "Leaves out rules that change what comes of NaN, infinity and -0");
+               "Keeps what comes of NaN, infinity and -0, as is the default");
+  command.flag("--change-special-values", options.changes_special_values,
+               "Allows rules that change those, or what overflows");
   command.flag("--verbose", options.is_verbose, "Prints which rules fired");
   command.add("--explain", "RULE", options.explained,
               "Says how often a rule fired, or why it did not");
