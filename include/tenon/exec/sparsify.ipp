@@ -4,6 +4,7 @@
 #include <tenon/exec/time_layer.hpp>
 #include <tenon/plan/planar_layers.hpp>
 #include <tenon/plan/sparse_arguments.hpp>
+#include <tenon/rewrite/keep_defaults.hpp>
 #include <tenon/rewrite/sparsity/blocks.hpp>
 #include <tenon/rewrite/sparsity/choice.hpp>
 #include <tenon/rewrite/sparsity/rules.hpp>
@@ -268,11 +269,7 @@ inline void check_options(const Graph& graph, const SparsifyOptions& options) {
   for (const std::string& name : options.keep) sparsifier.require_known(name);
 }
 
-} // namespace detail
-
-TENON_DECL Graph sparsify(const Graph& graph, const SparsifyOptions& options) {
-  using namespace detail;
-  check_options(graph, options);
+inline Graph sparsify_weights(const Graph& graph, const SparsifyOptions& options) {
   Graph result = graph;
   if (options.block || options.prune > 0 || options.tune) {
     result = Sparsifier(graph, options).with_dense_weights();
@@ -285,6 +282,14 @@ TENON_DECL Graph sparsify(const Graph& graph, const SparsifyOptions& options) {
   if (options.tune) result.metadata.push_back({tuned_key, "true"});
   if (options.report != nullptr) *options.report = std::move(report);
   return result;
+}
+
+} // namespace detail
+
+TENON_DECL Graph sparsify(const Graph& graph, const SparsifyOptions& options) {
+  detail::check_options(graph, options);
+  return detail::keeping_defaults(
+      graph, [&](const Graph& open) { return detail::sparsify_weights(open, options); });
 }
 
 } // namespace tenon::inline TENON_ISA

@@ -166,12 +166,24 @@ public:
 
   /// What a model file says about itself.
   Vec<Property> metadata;
+  /// The rest of what it says, such as documentation strings, encoded for `onnx::save`.
+  Array annotations;
+  /// The weights that it also lists as inputs. Their values are only defaults, which passes keep.
+  Vec<Text> overridable;
 
-  /// A graph with no nodes, and this one's symbols and metadata.
+  constexpr bool is_overridable(std::string_view name) const {
+    for (const Text& listed : overridable)
+      if (listed.view() == name) return true;
+    return false;
+  }
+
+  /// A graph with no nodes, and this one's symbols and all that its file said.
   constexpr Graph empty_like() const {
     Graph graph;
     graph.symbols_ = symbols_;
     graph.metadata = metadata;
+    if (annotations.has_value()) graph.annotations = annotations;
+    graph.overridable = overridable;
     return graph;
   }
 

@@ -5,6 +5,7 @@
 
 #include <tenon/eval/verify.hpp>
 #include <tenon/rewrite/bound.hpp>
+#include <tenon/rewrite/keep_defaults.hpp>
 #include <tenon/rewrite/optimize.hpp>
 
 namespace tenon::inline TENON_ISA {
@@ -94,8 +95,9 @@ template <class Lazy = void> constexpr const Pass& find_pass(std::string_view na
 /// Runs a built-in pass or one's own, and verifies the result. An `Error` names the pass.
 constexpr Graph run_pass(const Graph& graph, const Pass& pass, const RewriteOptions& options = {}) {
   if (std::is_constant_evaluated()) return detail::run_and_verify(graph, pass, options);
+  const auto run = [&](const Graph& open) { return detail::run_and_verify(open, pass, options); };
   return detail::with_context([&] { return detail::join("pass '", pass.name, "'"); },
-                              [&] { return detail::run_and_verify(graph, pass, options); });
+                              [&] { return detail::keeping_defaults(graph, run); });
 }
 
 /// Runs built-in passes in the order given. All the names are checked first.

@@ -42,7 +42,8 @@ public:
   constexpr bool is_number(Var value) const {
     const Node& node = graph_[value.id()];
     if (!node.is(ops::param)) return detail::is_uniform(node);
-    return reads_weights_ && graph_.value_of(node).size() == 1 && !__builtin_isnan(number(value));
+    return reads_weights_ && graph_.value_of(node).size() == 1 &&
+           !graph_.is_overridable(node.name) && !__builtin_isnan(number(value));
   }
   /// That number.
   constexpr double number(Var value) const {

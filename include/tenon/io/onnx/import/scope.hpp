@@ -33,7 +33,8 @@ public:
   Var stored(const void* source, std::string_view name, bool is_weight, const Read& read) {
     if (const auto known = stored_.find(source); known != stored_.end()) return known->second;
     const Array value = read();
-    if (value.size() <= max_traced_size && !(is_weight && is_floating(value.dtype())))
+    if (value.size() <= max_traced_size &&
+        !(is_weight && (is_floating(value.dtype()) || root.is_overridable(name))))
       return stored_[source] = make_literal(root, value);
     std::string unique(name);
     while (unique.empty() || root.find(unique) != no_node)

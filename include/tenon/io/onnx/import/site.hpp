@@ -75,7 +75,8 @@ public:
   /// Holds nothing unless `value` is a weight.
   Array stored_value(Var value) const {
     const Var source = scope.closure.source_of(value);
-    return source->is(ops::param) ? source.graph().weight(source->name) : Array();
+    const bool is_fixed = source->is(ops::param) && !source.graph().is_overridable(source->name);
+    return is_fixed ? source.graph().weight(source->name) : Array();
   }
 
   /// An input whose contents decide a shape: a literal, if the file fixes them.
