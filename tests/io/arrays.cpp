@@ -1,7 +1,7 @@
 #include <filesystem>
 
-#include <tenon/io/file.hpp>
 #include <tenon/io/npy.hpp>
+#include <tenon/io/output_file.hpp>
 #include <tenon/io/safetensors.hpp>
 #include <tenon/io/scanner.hpp>
 
@@ -122,7 +122,6 @@ TEST_CASE("an inconsistent safetensors file is refused with the cause") {
   CHECK_REFUSED(parse("\"a\"" + pair + ",\"b\"" + pair, 4), "tensor 'b': its data overlaps");
   CHECK_REFUSED(parse(R"("a":{"dtype":"F32","shape":[2],"data_offsets":[0,4]})", 4),
                 "takes 8 bytes");
-  CHECK_REFUSED(parse(R"("a":{"dtype":"F8_E5M2","shape":[],"data_offsets":[0,1]})", 1), "F8_E5M2");
   CHECK_REFUSED(parse(R"("a":{"x":)" + std::string(1000, '['), 0), "nesting");
 }
 

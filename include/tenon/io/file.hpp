@@ -1,7 +1,6 @@
-// Reading a whole file, and writing one so that it appears whole or not at all.
+// Reading a whole file, and finding files.
 #pragma once
 
-#include <cstdio>
 #include <string>
 #include <string_view>
 
@@ -13,6 +12,8 @@ namespace tenon::inline TENON_ISA::detail {
 class InputFile {
 public:
   TENON_DECL explicit InputFile(const std::string& path);
+  /// Reads and closes an open file. A negative `descriptor` is refused with what `errno` says.
+  TENON_DECL InputFile(const std::string& path, int descriptor);
   InputFile(const InputFile&) = delete;
   InputFile& operator=(const InputFile&) = delete;
   TENON_DECL ~InputFile();
@@ -28,30 +29,20 @@ private:
   std::string copy_;
 };
 
-/// Writes to a temporary file, which `commit` renames. Until then the old file is untouched.
-class OutputFile {
-public:
-  TENON_DECL explicit OutputFile(std::string path);
-  OutputFile(const OutputFile&) = delete;
-  OutputFile& operator=(const OutputFile&) = delete;
-  TENON_DECL ~OutputFile();
-
-  TENON_DECL void write(std::string_view bytes);
-  TENON_DECL void commit();
-
-private:
-  [[noreturn]] TENON_DECL void fail_to_write() const;
-
-  std::string path_;
-  std::string target_;    ///< `path_` with links followed
-  std::string temporary_; ///< empty when writing straight to a device or pipe
-  std::FILE* stream_ = nullptr;
-};
-
-TENON_DECL void write_file(const std::string& path, std::string_view bytes);
+inline constexpr unsigned all_permissions = 0777;
 
 /// Makes the folder and those above it, as far as they are missing.
-TENON_DECL void make_folder(const std::string& path);
+TENON_DECL void make_folder(const std::string& path, unsigned permissions = all_permissions);
+
+/// The names in a folder, in no order; none if it cannot be read.
+TENON_DECL Vec<std::string> names_in(const std::string& folder);
+
+/// These follow links.
+TENON_DECL bool is_regular_file(const std::string& path);
+TENON_DECL bool is_folder(const std::string& path);
+
+/// `path`, then what it links to, and so on. The last need not exist.
+TENON_DECL Vec<std::string> link_chain(const std::string& path);
 
 /// `path` without links, `.` or `..`; empty if there is no such file.
 TENON_DECL std::string resolved_path(const std::string& path);

@@ -1,14 +1,16 @@
 #pragma once
 
-#include <atomic>
 #include <bit>
 #include <cerrno>
 #include <climits>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <memory>
 #include <utility>
 
+#include <dirent.h>
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -19,9 +21,13 @@ namespace tenon::inline TENON_ISA::detail {
 
 static_assert(std::endian::native == std::endian::little, "files are read as they lie in memory");
 
-TENON_DECL InputFile::InputFile(const std::string& path) {
+TENON_DECL InputFile::InputFile(const std::string& path)
+    : InputFile(path, open(path.c_str(), O_RDONLY | O_CLOEXEC)) {}
+
+TENON_DECL InputFile::InputFile(const std::string& path, int descriptor) {
   const auto close = [](std::FILE* opened) { (void)std::fclose(opened); };
-  const std::unique_ptr<std::FILE, decltype(close)> stream(std::fopen(path.c_str(), "rbe"), close);
+  const std::unique_ptr<std::FILE, decltype(close)> stream(
+      descriptor < 0 ? nullptr : fdopen(descriptor, "rb"), close);
   if (stream == nullptr) fail(path, ": cannot open the file: ", std::strerror(errno));
 
   struct stat status = {};
@@ -59,61 +65,46 @@ TENON_DECL void InputFile::release(std::string_view part) const {
           MADV_DONTNEED);
 }
 
-TENON_DECL OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
-  struct stat old = {};
-  const bool exists = stat(path_.c_str(), &old) == 0;
-  if (exists && !S_ISREG(old.st_mode)) {
-    stream_ = std::fopen(path_.c_str(), "wbe");
-    if (stream_ == nullptr) fail_to_write();
-    return;
-  }
-  static std::atomic<unsigned> serial = 0;
-  target_ = exists ? resolved_path(path_) : path_;
-  do {
-    temporary_ = join(folder_of(target_), ".tenon-", getpid(), '-', serial++, ".tmp");
-    stream_ = std::fopen(temporary_.c_str(), "wbxe");
-  } while (stream_ == nullptr && errno == EEXIST);
-  if (stream_ == nullptr) fail_to_write();
-  if (exists) fchmod(fileno(stream_), old.st_mode & (S_IRWXU | S_IRWXG | S_IRWXO));
-}
-
-TENON_DECL OutputFile::~OutputFile() {
-  if (stream_ != nullptr) (void)std::fclose(stream_);
-  if (!temporary_.empty()) unlink(temporary_.c_str());
-}
-
-TENON_DECL void OutputFile::write(std::string_view bytes) {
-  if (!bytes.empty() && std::fwrite(bytes.data(), 1, bytes.size(), stream_) != bytes.size())
-    fail_to_write();
-}
-
-TENON_DECL void OutputFile::commit() {
-  if (std::fflush(stream_) != 0) fail_to_write();
-  if (temporary_.empty()) return;
-  if (fsync(fileno(stream_)) != 0 && errno != EINVAL) fail_to_write();
-  if (std::fclose(std::exchange(stream_, nullptr)) != 0) fail_to_write();
-  if (std::rename(temporary_.c_str(), target_.c_str()) != 0) fail_to_write();
-  temporary_.clear();
-}
-
-TENON_DECL void OutputFile::fail_to_write() const {
-  fail(path_, ": cannot write the file: ", std::strerror(errno));
-}
-
-TENON_DECL void write_file(const std::string& path, std::string_view bytes) {
-  OutputFile file(path);
-  file.write(bytes);
-  file.commit();
-}
-
-TENON_DECL void make_folder(const std::string& path) {
+TENON_DECL void make_folder(const std::string& path, unsigned permissions) {
   for (std::size_t end = 0; end != std::string::npos;) {
     end = path.find('/', end + 1);
     const std::string folder = path.substr(0, end);
-    if (access(folder.c_str(), F_OK) != 0 &&
-        mkdir(folder.c_str(), S_IRWXU | S_IRWXG | S_IRWXO) != 0 && errno != EEXIST)
+    if (access(folder.c_str(), F_OK) != 0 && mkdir(folder.c_str(), permissions) != 0 &&
+        errno != EEXIST)
       fail(path, ": cannot make the folder: ", std::strerror(errno));
   }
+}
+
+TENON_DECL Vec<std::string> names_in(const std::string& folder) {
+  const auto close = [](DIR* opened) { closedir(opened); };
+  const std::unique_ptr<DIR, decltype(close)> listing(opendir(folder.c_str()), close);
+  Vec<std::string> names;
+  while (const dirent* entry = listing == nullptr ? nullptr : readdir(listing.get()))
+    if (const std::string name = entry->d_name; name != "." && name != "..") names.push_back(name);
+  return names;
+}
+
+TENON_DECL bool is_regular_file(const std::string& path) {
+  struct stat status = {};
+  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
+}
+
+TENON_DECL bool is_folder(const std::string& path) {
+  struct stat status = {};
+  return stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+TENON_DECL Vec<std::string> link_chain(const std::string& path) {
+  constexpr Index most_links = 40; // as Linux follows
+  Vec<std::string> chain{path};
+  while (chain.size() <= most_links) {
+    char text[PATH_MAX];
+    const ssize_t length = readlink(chain.back().c_str(), text, sizeof text);
+    if (length <= 0) return chain;
+    const std::string next(text, static_cast<std::size_t>(length));
+    chain.push_back(next.front() == '/' ? next : folder_of(chain.back()) + next);
+  }
+  fail(path, ": ", std::strerror(ELOOP));
 }
 
 TENON_DECL std::string resolved_path(const std::string& path) {

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include <tenon/core/array.hpp>
+#include <tenon/io/output_file.hpp>
 
 namespace tenon::inline TENON_ISA {
 
@@ -17,7 +18,8 @@ inline void save_npy(const std::string& path, const Array& array) { save_npy(pat
 
 namespace detail {
 TENON_DECL Array parse_npy(std::string_view bytes);
-}
+TENON_DECL void write_npy(OutputFile& file, ArrayView array);
+} // namespace detail
 
 } // namespace tenon::inline TENON_ISA
 

@@ -130,7 +130,7 @@ TENON_DECL Array load_npy(const std::string& path) {
   return detail::parse_file(path, detail::parse_npy);
 }
 
-TENON_DECL void save_npy(const std::string& path, ArrayView array) {
+TENON_DECL void detail::write_npy(OutputFile& file, ArrayView array) {
   Array widened;
   if (array.dtype == DType::bf16) {
     widened = Array::uninitialized(DType::f32, array.shape);
@@ -138,9 +138,13 @@ TENON_DECL void save_npy(const std::string& path, ArrayView array) {
     for (float& value : widened.values<float>()) value = static_cast<float>(*narrow++);
     array = widened.view();
   }
+  file.write(npy_preamble(array.dtype, array.shape));
+  file.write(bytes_of(array));
+}
+
+TENON_DECL void save_npy(const std::string& path, ArrayView array) {
   detail::OutputFile file(path);
-  file.write(detail::npy_preamble(array.dtype, array.shape));
-  file.write(detail::bytes_of(array));
+  detail::write_npy(file, array);
   file.commit();
 }
 
