@@ -18,10 +18,15 @@ inline bool looks_like_zip(std::string_view bytes) {
   return bytes.starts_with("PK\3\4") || bytes.starts_with("PK\5\6");
 }
 
-/// A header length below 4 GB, and then the header.
+/// A header length below 4 GB, and then the header, which may start with space.
 inline bool looks_like_safetensors(std::string_view bytes) {
-  return bytes.size() > 8 && bytes.substr(4, 5) == std::string_view("\0\0\0\0{", 5);
+  const std::size_t start = bytes.find_first_not_of(" \t\r\n", 8);
+  return start != std::string_view::npos && bytes[start] == '{' &&
+         bytes.substr(4, 4) == std::string_view("\0\0\0\0", 4);
 }
+
+/// With the tag of its IR version.
+inline bool starts_like_onnx(std::string_view bytes) { return bytes.starts_with('\x08'); }
 
 inline bool looks_like_text(std::string_view bytes) {
   for (const char c : bytes.substr(0, 512))
@@ -54,7 +59,7 @@ inline std::string_view identify(std::string_view bytes) {
 
   if (bytes.empty()) return "an empty file";
   if (head.starts_with(npy_magic)) return "a NumPy .npy file";
-  if (looks_like_safetensors(head)) return "a safetensors file";
+  if (looks_like_safetensors(bytes)) return "a safetensors file";
   if (looks_like_zip(head)) {
     if (holds("data.pkl") || holds("/data/") || holds("/version")) return checkpoint;
     return holds(".npy") ? "a NumPy .npz archive" : "a zip archive";

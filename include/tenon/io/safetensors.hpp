@@ -6,13 +6,16 @@
 #include <string_view>
 
 #include <tenon/core/weights.hpp>
+#include <tenon/io/output_file.hpp>
 
 namespace tenon::inline TENON_ISA {
 
 /// The free-form text that a weight file may carry.
 using WeightsMetadata = std::map<std::string, std::string>;
 
-/// Reads a safetensors file. Elements keep the types they have there.
+/// Reads a safetensors file, the index of one in shards, or a folder that holds either. Elements
+/// keep the types they have there; a tensor of a type that Tenon lacks is an array without a value.
+/// Tied weights appear under each of their names, and share their elements.
 TENON_DECL Weights load_weights(const std::string& path, WeightsMetadata* metadata = nullptr);
 
 /// Writes a safetensors file, which appears whole or not at all.
@@ -21,7 +24,9 @@ TENON_DECL void save_weights(const std::string& path, const Weights& weights,
 
 namespace detail {
 TENON_DECL Weights parse_safetensors(std::string_view bytes, WeightsMetadata* metadata = nullptr);
-}
+TENON_DECL void write_safetensors(OutputFile& file, const Weights& weights,
+                                  const WeightsMetadata& metadata = {});
+} // namespace detail
 
 } // namespace tenon::inline TENON_ISA
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include <tenon/io/companion.hpp>
 #include <tenon/io/file.hpp>
 #include <tenon/io/identify.hpp>
 #include <tenon/io/safetensors.hpp>
@@ -15,10 +16,25 @@ inline constexpr std::string_view safetensors_codes[] = {
     "F32", "F64", "F16", "BF16", "I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64", "BOOL"};
 inline constexpr std::string_view safetensors_metadata_key = "__metadata__";
 
-inline DType safetensors_dtype(std::string_view code) {
+/// Holds nothing if Tenon lacks the type, which matters only to a model that needs the tensor.
+inline Array safetensors_array(std::string_view code, IntSpan shape, std::string_view bytes) {
   for (int i = 0; i < dtype_count; ++i)
-    if (safetensors_codes[i] == code) return static_cast<DType>(i);
-  fail("the element type ", code, " is not supported");
+    if (safetensors_codes[i] == code) return array_from_bytes(static_cast<DType>(i), shape, bytes);
+  return {};
+}
+
+/// `save_model` stores tied weights once, and notes each other name with the stored one as its
+/// value. Other notes may equal a tensor's name by chance: the format, or a number.
+inline void add_tied_weights(Weights& weights, const WeightsMetadata& metadata) {
+  const auto is_number = [](const std::string& text) {
+    return text.find_first_not_of("0123456789") == std::string::npos;
+  };
+  Weights tied;
+  for (const auto& [name, stored] : metadata) {
+    if (name == "format" || (is_number(stored) && !is_number(name))) continue;
+    if (const auto found = weights.find(stored); found != weights.end()) tied[name] = found->second;
+  }
+  weights.merge(tied);
 }
 
 /// Reads the header, and each tensor as it is described.
@@ -60,7 +76,7 @@ private:
     });
     if (code.empty() || !has_shape || offsets.size() != 2 || offsets[0] > offsets[1])
       fail("it needs a dtype, a shape and two ascending offsets");
-    return array_from_bytes(safetensors_dtype(code), shape, claim(offsets[0], offsets[1]));
+    return safetensors_array(code, shape, claim(offsets[0], offsets[1]));
   }
 
   /// No byte is given twice, so a small file cannot ask for much memory.
@@ -84,17 +100,87 @@ private:
 
 TENON_DECL Weights parse_safetensors(std::string_view bytes, WeightsMetadata* metadata) {
   if (!looks_like_safetensors(bytes)) {
-    // An ONNX model starts with the tag of its IR version.
-    if (bytes.starts_with('\x08') && identify(bytes).empty())
+    if (starts_like_onnx(bytes) && identify(bytes).empty())
       fail("this is not a safetensors file; for an ONNX model, use tenon::onnx::load_weights");
     fail_as_foreign(bytes, "a safetensors file");
   }
   const std::uint64_t header_size = decode_unsigned(bytes.substr(0, 8));
   bytes.remove_prefix(8);
   if (header_size > bytes.size()) fail("the file is truncated within its header");
-  WeightsMetadata unwanted;
-  return SafetensorsReader(bytes.substr(0, header_size), bytes.substr(header_size))
-      .read(metadata == nullptr ? unwanted : *metadata);
+  WeightsMetadata notes;
+  Weights weights =
+      SafetensorsReader(bytes.substr(0, header_size), bytes.substr(header_size)).read(notes);
+  add_tied_weights(weights, notes);
+  if (metadata != nullptr)
+    for (const auto& [key, value] : notes) (*metadata)[key] = value;
+  return weights;
+}
+
+/// What `model.safetensors.index.json` says.
+struct ShardIndex {
+  std::map<std::string, std::string> shard_of;
+  WeightsMetadata metadata;
+
+  static bool is_in(std::string_view bytes) {
+    return !looks_like_safetensors(bytes) && looks_like_text(bytes) && Scanner(bytes).sees('{');
+  }
+
+  explicit ShardIndex(std::string_view text) {
+    Scanner in(text);
+    const auto read_note = [&](const std::string& key) {
+      if (in.sees('"')) metadata[key] = in.string();
+      else in.skip_value();
+    };
+    in.object([&](const std::string& key) {
+      if (key == "weight_map")
+        in.object([&](const std::string& name) { shard_of[name] = in.string(); });
+      else if (key == "metadata" && in.sees('{')) in.object(read_note);
+      else in.skip_value();
+    });
+    if (!in.at_end()) in.refuse("its end");
+    if (shard_of.empty())
+      fail("this is not a safetensors file, nor an index of shards: it has no weight_map");
+  }
+};
+
+inline Weights read_shards(const std::string& path, ShardIndex index, WeightsMetadata* metadata) {
+  std::map<std::string, Weights> shards;
+  WeightsMetadata notes;
+  for (const auto& [name, shard] : index.shard_of)
+    if (!shards.contains(shard))
+      shards[shard] =
+          parse_file(companion_path(path, shard, "the shard"),
+                     [&](std::string_view bytes) { return parse_safetensors(bytes, &notes); });
+  index.metadata.merge(notes);
+
+  Weights weights;
+  for (const auto& [name, shard] : index.shard_of) weights.insert(shards[shard].extract(name));
+  add_tied_weights(weights, index.metadata);
+  for (const auto& [name, shard] : index.shard_of)
+    if (!weights.contains(name)) fail("the shard '", shard, "' lacks the tensor '", name, "'");
+  // What the index leaves out is in the files all the same, and may be tied to.
+  for (auto& [shard, unlisted] : shards) weights.merge(unlisted);
+  add_tied_weights(weights, index.metadata);
+  if (metadata != nullptr)
+    for (const auto& [key, value] : index.metadata) (*metadata)[key] = value;
+  return weights;
+}
+
+/// The file that stands for a folder's weights: the usual one, or else the only one.
+inline std::string weights_file_in(const std::string& folder) {
+  constexpr std::string_view endings[] = {".safetensors", ".safetensors.index.json"};
+  for (const std::string_view ending : endings)
+    if (const std::string usual = join(folder, "/model", ending); is_regular_file(usual))
+      return usual;
+  for (const std::string_view ending : {endings[1], endings[0]}) {
+    Vec<std::string> found;
+    for (const std::string& name : names_in(folder))
+      if (name.ends_with(ending)) found.push_back(name);
+    if (found.size() > 1)
+      fail(folder, ": the folder has ", found.size(), " files that end in ", ending, "; name one");
+    if (!found.empty()) return join(folder, '/', found[0]);
+  }
+  fail(folder, ": the folder has no safetensors file");
 }
 
 /// The widest elements come first, which aligns every tensor without gaps.
@@ -129,21 +215,30 @@ inline std::string safetensors_header(const Weights& weights, const WeightsMetad
   return header;
 }
 
+TENON_DECL void write_safetensors(OutputFile& file, const Weights& weights,
+                                  const WeightsMetadata& metadata) {
+  const std::string header = safetensors_header(weights, metadata);
+  file.write(encode_unsigned(header.size(), 8) + header);
+  in_safetensors_order(weights, [&](const std::string& /*name*/, const Array& array) {
+    file.write(bytes_of(array.view()));
+  });
+}
+
 } // namespace detail
 
 TENON_DECL Weights load_weights(const std::string& path, WeightsMetadata* metadata) {
-  return detail::parse_file(
-      path, [&](std::string_view bytes) { return detail::parse_safetensors(bytes, metadata); });
+  using namespace detail;
+  const std::string file = is_folder(path) ? weights_file_in(path) : path;
+  return parse_file(file, [&](std::string_view bytes) {
+    if (ShardIndex::is_in(bytes)) return read_shards(file, ShardIndex(bytes), metadata);
+    return parse_safetensors(bytes, metadata);
+  });
 }
 
 TENON_DECL void save_weights(const std::string& path, const Weights& weights,
                              const WeightsMetadata& metadata) {
-  const std::string header = detail::safetensors_header(weights, metadata);
   detail::OutputFile file(path);
-  file.write(detail::encode_unsigned(header.size(), 8) + header);
-  detail::in_safetensors_order(weights, [&](const std::string& /*name*/, const Array& array) {
-    file.write(detail::bytes_of(array.view()));
-  });
+  detail::write_safetensors(file, weights, metadata);
   file.commit();
 }
 

@@ -11,6 +11,11 @@ namespace tenon::inline TENON_ISA::detail::proto {
 /// Empty for strings, complex numbers, and floats or integers narrower than Tenon's.
 TENON_DECL std::optional<DType> find_dtype(Index data_type);
 
+/// Whether it is of such a type, and so can be in a model only if nothing reads it.
+inline bool lacks_dtype(const Tensor& tensor) {
+  return tensor.data_type != 0 && !find_dtype(tensor.data_type);
+}
+
 /// Refuses those by name.
 TENON_DECL DType to_dtype(Index data_type);
 

@@ -4,8 +4,7 @@
 #include <cstring>
 #include <utility>
 
-#include <sys/stat.h>
-
+#include <tenon/io/companion.hpp>
 #include <tenon/io/identify.hpp>
 #include <tenon/io/onnx/tensor.hpp>
 #include <tenon/io/onnx/wire.hpp>
@@ -91,35 +90,11 @@ inline std::size_t external_number(const Tensor& tensor, std::string_view key, s
   return number;
 }
 
-/// A model that is a link, as in a download cache, may also use the folder it really lies in.
-inline bool lies_beside(const std::string& resolved, const std::string& model) {
-  for (const std::string& path : {model, resolved_path(model)}) {
-    const std::string folder = path.empty() ? "" : resolved_path(folder_of(path));
-    if (folder == "/" || (!folder.empty() && resolved.starts_with(folder + "/"))) return true;
-  }
-  return false;
-}
-
 inline std::string external_path(const Tensor& tensor) {
   const std::string location(external_entry(tensor, "location"));
-  if (location.empty() || location.find('\0') != std::string::npos)
-    fail("its external data has no valid location");
+  if (location.empty()) fail("its external data has no valid location");
   if (!tensor.source) fail("its external data '", location, "' needs a model loaded from a file");
-
-  const auto refuse = [&] {
-    fail("its external data '", location, "' is outside the model's folder");
-  };
-  if (location.front() == '/' || join('/', location, '/').find("/../") != std::string::npos)
-    refuse();
-  const std::string path = folder_of(tensor.source->path) + location;
-  std::string resolved = resolved_path(path);
-  if (resolved.empty()) fail("its external data file '", path, "' is missing");
-  if (!lies_beside(resolved, tensor.source->path)) refuse();
-
-  struct stat status = {};
-  if (stat(resolved.c_str(), &status) != 0 || !S_ISREG(status.st_mode))
-    fail("its external data '", path, "' is not a regular file");
-  return resolved;
+  return companion_path(tensor.source->path, location, "its external data");
 }
 
 inline Array read_external(DType dtype, const Tensor& tensor) {
