@@ -67,9 +67,10 @@ private:
 
   void define_initializers(const proto::Graph& graph, Scope& scope) {
     for (const proto::Tensor& tensor : graph.initializers)
-      scope.define(tensor.name, initializer(tensor, tensor.name));
+      if (!lacks_dtype(tensor)) scope.define(tensor.name, initializer(tensor, tensor.name));
     for (const proto::SparseTensor& tensor : graph.sparse_initializers)
-      scope.define(tensor.values.name, initializer(tensor, tensor.values.name));
+      if (!lacks_dtype(tensor.values))
+        scope.define(tensor.values.name, initializer(tensor, tensor.values.name));
   }
 
   void import_nodes(const std::vector<proto::Node>& nodes, Scope& scope) {
