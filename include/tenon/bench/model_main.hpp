@@ -58,11 +58,11 @@ inline double parse_seconds(const char* text) {
 }
 
 [[gnu::cold]] inline void report_outputs(const MainOptions& options, Span<Array> outputs) {
-  if (options.folder != nullptr) make_folder(options.folder);
+  if (options.folder != nullptr)
+    write_outputs(options.folder, "npy", outputs.size(),
+                  [&](OutputFile& file, Index i) { write_npy(file, outputs[i].view()); });
   for (Index i = 0; i < outputs.size(); ++i) {
     const std::string name = join("output_", i);
-    if (options.folder != nullptr)
-      save_npy(join(options.folder, '/', name, ".npy"), outputs[i].view());
     if (!options.is_bench)
       std::printf("%s: %s\n", name.c_str(),
                   describe(outputs[i].dtype(), outputs[i].shape()).c_str());

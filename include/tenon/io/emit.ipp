@@ -112,9 +112,11 @@ TENON_DECL void emit_cpp(const std::string& folder, const Graph& graph,
       needed, options.name, is_stored ? stored_weights(found_at) : embedded_weights(weights));
 
   make_folder(folder);
-  if (is_stored) save_weights(join(folder, '/', file), weights);
-  write_file(join(folder, '/', options.name, ".hpp"), header);
-  if (options.with_main) write_file(folder + "/main.cpp", main_text(options.name));
+  OutputFiles files;
+  if (is_stored) write_safetensors(files.add(join(folder, '/', file)), weights);
+  files.add(join(folder, '/', options.name, ".hpp")).write(header);
+  if (options.with_main) files.add(folder + "/main.cpp").write(main_text(options.name));
+  files.commit();
 }
 
 } // namespace tenon::inline TENON_ISA::detail
