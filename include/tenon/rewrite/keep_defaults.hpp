@@ -5,6 +5,13 @@
 
 namespace tenon::inline TENON_ISA::detail {
 
+/// Those whose names `target` lacks: whether unused weights stay is for the transformation to say.
+inline void copy_other_weights(const Graph& source, Graph& target) {
+  Copier copier(source, target);
+  for (const NodeId id : source.params())
+    if (target.find(source[id].name) == no_node) copier.copy(id);
+}
+
 /// `transform(graph)`, which sees the overridable weights as inputs, and so cannot fold, rename or
 /// drop them.
 template <class Transform> Graph keeping_defaults(const Graph& graph, const Transform& transform) {
@@ -14,7 +21,9 @@ template <class Transform> Graph keeping_defaults(const Graph& graph, const Tran
       names.push_back(name);
   if (names.empty()) return transform(graph);
 
-  const Graph open = transform(weights_as_inputs(graph, names));
+  Graph given = weights_as_inputs(graph, names);
+  copy_other_weights(graph, given);
+  const Graph open = transform(given);
   Graph result = open.empty_like();
   Copier copier(open, result);
   Copier defaults(graph, result);
@@ -23,6 +32,7 @@ template <class Transform> Graph keeping_defaults(const Graph& graph, const Tran
     copier.bind(id, defaults.copy(graph.find(open[id].name)));
   copier.copy_needed();
   copier.copy_outputs();
+  copy_other_weights(open, result);
   return result;
 }
 

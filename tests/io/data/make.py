@@ -2,6 +2,7 @@
 """Write the sample files in this folder with the formats' own libraries."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -66,7 +67,45 @@ def write_onnx() -> None:
     )
 
 
+def write_annotated() -> None:
+    """y = (x @ w) * gain, with a default for gain, and notes wherever ONNX has room for them."""
+
+    def noted(item: Any, name: str) -> Any:
+        item.doc_string = f"about {name}"
+        item.metadata_props.add(key="of", value=name)
+        return item
+
+    def value(name: str, shape: list[int | str]) -> Any:
+        return noted(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape), name)
+
+    x = value("x", ["n", 2])
+    x.type.denotation = "TENSOR"
+    x.type.tensor_type.shape.dim[0].denotation = "DATA_BATCH"
+    nodes = [
+        noted(helper.make_node("MatMul", ["x", "w"], ["p"], "product"), "product"),
+        helper.make_node("Mul", ["p", "gain"], ["y"]),
+    ]
+    tensors = [
+        helper.make_tensor("labels", TensorProto.STRING, [2], [b"cat", b"dog"]),
+        noted(helper.make_tensor("w", TensorProto.FLOAT, [2, 1], [1, 2]), "tensor w"),
+        helper.make_tensor("gain", TensorProto.FLOAT, [], [1]),
+    ]
+    inputs, outputs = [value("gain", []), x], [value("y", ["n", 1])]
+    graph = helper.make_graph(
+        nodes, "annotated", inputs, outputs, tensors, value_info=[value("w", [2, 1])]
+    )
+    model = helper.make_model(
+        noted(graph, "graph"),
+        opset_imports=[helper.make_opsetid("", 21)],
+        ir_version=10,
+        domain="org.example",
+        model_version=7,
+    )
+    onnx.save(noted(model, "model"), HERE / "annotated.onnx")
+
+
 if __name__ == "__main__":
     write_numpy()
     write_torch()
     write_onnx()
+    write_annotated()

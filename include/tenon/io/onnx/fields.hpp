@@ -30,7 +30,7 @@ inline constexpr Number node = 1, name = 2, initializer = 5, doc_string = 10, in
 }
 namespace node {
 inline constexpr Number input = 1, output = 2, name = 3, op_type = 4, attribute = 5, domain = 7,
-                        overload = 8, metadata_props = 9;
+                        doc_string = 6, overload = 8, metadata_props = 9;
 }
 namespace attribute {
 inline constexpr Number name = 1, f = 2, i = 3, s = 4, t = 5, g = 6, floats = 7, ints = 8,
@@ -38,11 +38,11 @@ inline constexpr Number name = 1, f = 2, i = 3, s = 4, t = 5, g = 6, floats = 7,
                         type = 20, ref_attr_name = 21, sparse_tensor = 22, sparse_tensors = 23;
 }
 namespace value_info {
-inline constexpr Number name = 1, type = 2;
+inline constexpr Number name = 1, type = 2, doc_string = 3, metadata_props = 4;
 }
 namespace type {
 inline constexpr Number tensor_type = 1, sequence_type = 4, map_type = 5, opaque_type = 7,
-                        sparse_tensor_type = 8, optional_type = 9;
+                        sparse_tensor_type = 8, optional_type = 9, denotation = 6;
 /// Within each of those.
 inline constexpr Number elem_type = 1, shape = 2;
 } // namespace type
@@ -50,12 +50,13 @@ namespace shape {
 inline constexpr Number dim = 1;
 }
 namespace dimension {
-inline constexpr Number dim_value = 1, dim_param = 2;
+inline constexpr Number dim_value = 1, dim_param = 2, denotation = 3;
 }
 namespace tensor {
 inline constexpr Number dims = 1, data_type = 2, segment = 3, float_data = 4, int32_data = 5,
                         int64_data = 7, name = 8, raw_data = 9, double_data = 10, uint64_data = 11,
-                        external_data = 13, data_location = 14;
+                        doc_string = 12, external_data = 13, data_location = 14,
+                        metadata_props = 16;
 }
 namespace sparse_tensor {
 inline constexpr Number values = 1, indices = 2, dims = 3;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tenon/io/onnx/annotations.hpp>
 #include <tenon/io/onnx/import.hpp>
 #include <tenon/io/onnx/import/survey.hpp>
 #include <tenon/io/onnx/import/walk.hpp>
@@ -82,20 +83,10 @@ inline void refuse_unsupported(const proto::Model& model) {
   if (!list.empty()) fail("the model uses what Tenon does not support:", list);
 }
 
-} // namespace importer
-
-TENON_DECL std::vector<std::string> find_unsupported(const proto::Model& model) {
-  return importer::Survey(model).lines();
-}
-
-TENON_DECL ImportedModel import_model(const proto::Model& model, const onnx::LoadOptions& options) {
-  using namespace importer;
-  std::optional<Graph> saved = restore_saved(model);
-  if (saved) check_sparse_weights(*saved);
-  if (saved && options.input_shapes.empty()) return {*std::move(saved)};
-  refuse_unsupported(model);
-  if (model.graph.outputs.empty()) fail("the model has no outputs");
-  importer::Walk walk(model, options.max_expanded_nodes);
+inline ImportedModel import_nodes(const proto::Model& model, const onnx::LoadOptions& options,
+                                  const Vec<Text>& overridable) {
+  Walk walk(model, options.max_expanded_nodes);
+  walk.root.overridable = overridable;
   for (const proto::KeyValue& property : model.metadata)
     if (!is_reserved_key(property.key))
       walk.root.metadata.push_back({property.key, property.value});
@@ -110,6 +101,72 @@ TENON_DECL ImportedModel import_model(const proto::Model& model, const onnx::Loa
                  [&] { declare_output(walk.root, output, (value++)->tensor()); });
   check_sparse_weights(walk.root);
   return {tidied(walk), walk.assumes_ranks};
+}
+
+/// Ranks are fixed at load, so a default that decides one has to be taken as a constant.
+inline ImportedModel import_with_defaults(const proto::Model& model,
+                                          const onnx::LoadOptions& options,
+                                          const Vec<Text>& defaults) {
+  const auto import_with = [&](const Vec<Text>& overridable) -> std::optional<ImportedModel> {
+    try {
+      return import_nodes(model, options, overridable);
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+  };
+  std::optional<ImportedModel> open = import_with(defaults);
+  if (open && !open->assumes_ranks) return *std::move(open);
+  ImportedModel best = import_nodes(model, options, {});
+  if (open && best.assumes_ranks) return *std::move(open);
+
+  // Those that are weights anyway decided nothing. Each of the others costs one more import.
+  constexpr int most_attempts = 16;
+  Vec<Text> doubtful;
+  for (const Text& name : defaults)
+    (best.graph.find(name) == no_node ? doubtful : best.graph.overridable).push_back(name);
+  for (const Text& name : doubtful.span().first(lesser<Index>(doubtful.size(), most_attempts))) {
+    Vec<Text> more = best.graph.overridable;
+    more.push_back(name);
+    open = import_with(more);
+    if (open && open->assumes_ranks == best.assumes_ranks) best = *std::move(open);
+  }
+  return best;
+}
+
+inline ImportedModel import_computation(const proto::Model& model,
+                                        const onnx::LoadOptions& options) {
+  Vec<Text> defaults;
+  for (const proto::ValueInfo* input : inputs_with_defaults(model)) defaults.push_back(input->name);
+  std::optional<Graph> saved = restore_saved(model);
+  if (saved) check_sparse_weights(*saved);
+  // The listing has every default as a weight, where freezing makes literals of some.
+  if (saved && options.input_shapes.empty() && (defaults.empty() || !options.freezes_defaults)) {
+    saved->overridable = defaults;
+    return {*std::move(saved)};
+  }
+  saved.reset();
+  refuse_unsupported(model);
+  if (model.graph.outputs.empty()) fail("the model has no outputs");
+  if (defaults.empty() || options.freezes_defaults) return import_nodes(model, options, {});
+  return import_with_defaults(model, options, defaults);
+}
+
+} // namespace importer
+
+TENON_DECL std::vector<std::string> find_unsupported(const proto::Model& model) {
+  return importer::Survey(model).lines();
+}
+
+TENON_DECL ImportedModel import_model(const proto::Model& model, const onnx::LoadOptions& options) {
+  const auto is_shaped = [&](const std::string& name) {
+    return options.input_shapes.contains(name);
+  };
+  std::optional<proto::Model> opened;
+  for (const proto::ValueInfo* input : inputs_with_defaults(model))
+    if (!opened && is_shaped(input->name)) drop_defaults(opened.emplace(model).graph, is_shaped);
+  ImportedModel imported = importer::import_computation(opened ? *opened : model, options);
+  imported.graph.annotations = collect_annotations(model, imported.graph);
+  return imported;
 }
 
 TENON_DECL std::string operator_table() {

@@ -72,6 +72,8 @@ private:
     case field::tensor::dims: return read(in, tensor.dims);
     case field::tensor::data_type: return read(in, tensor.data_type);
     case field::tensor::external_data: return read(in, tensor.external_data);
+    case field::tensor::doc_string: return read(in, tensor.doc_string);
+    case field::tensor::metadata_props: return read(in, tensor.metadata);
     case field::tensor::data_location: tensor.is_external = in.integer() == 1; return;
     default: in.skip();
     }
@@ -90,6 +92,7 @@ private:
     switch (in.number()) {
     case field::dimension::dim_value: dimension.value = in.integer(); return;
     case field::dimension::dim_param: return read(in, dimension.param);
+    case field::dimension::denotation: return read(in, dimension.denotation);
     default: in.skip();
     }
   }
@@ -119,6 +122,7 @@ private:
     case field::type::map_type: type.kind = Type::Kind::map; break;
     case field::type::optional_type: type.kind = Type::Kind::optional; break;
     case field::type::opaque_type: type.kind = Type::Kind::opaque; break;
+    case field::type::denotation: return read(in, type.denotation);
     default: return in.skip();
     }
     TypeDetails details{type};
@@ -129,6 +133,8 @@ private:
     switch (in.number()) {
     case field::value_info::name: return read(in, info.name);
     case field::value_info::type: return read(in, info.type);
+    case field::value_info::doc_string: return read(in, info.doc_string);
+    case field::value_info::metadata_props: return read(in, info.metadata);
     default: in.skip();
     }
   }
@@ -193,6 +199,7 @@ private:
     case field::node::domain: return read(in, node.domain);
     case field::node::overload: return read(in, node.overload);
     case field::node::attribute: return read(in, node.attributes);
+    case field::node::doc_string: return read(in, node.doc_string);
     case field::node::metadata_props: return read(in, node.metadata);
     default: in.skip();
     }

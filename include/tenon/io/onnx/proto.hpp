@@ -17,6 +17,9 @@ namespace tenon::inline TENON_ISA::detail::proto {
 /// How deep graphs and types may nest, which bounds the recursion of all that reads them.
 inline constexpr int max_nesting = TENON_MAX_NESTING;
 
+/// The `producer_name` of what Tenon saves.
+inline constexpr std::string_view own_producer = "tenon";
+
 struct KeyValue {
   std::string key;
   std::string value;
@@ -37,6 +40,8 @@ struct Tensor {
   Ints dims;
   std::vector<KeyValue> external_data;
   bool is_external = false;
+  std::string doc_string;
+  std::vector<KeyValue> metadata;
 
   std::string_view encoded;             ///< the whole message, if it was parsed
   std::shared_ptr<const Source> source; ///< what `encoded` points into, if that is a file
@@ -53,6 +58,7 @@ struct SparseTensor {
 struct Dimension {
   std::optional<Index> value;
   std::string param;
+  std::string denotation = {};
 };
 
 struct Type {
@@ -62,11 +68,14 @@ struct Type {
   int elem_type = 0;
   std::optional<std::vector<Dimension>> shape; ///< absent if even the rank is unknown
   std::vector<Type> element;                   ///< one item, for a sequence or an optional
+  std::string denotation;
 };
 
 struct ValueInfo {
   std::string name;
   Type type;
+  std::string doc_string = {};
+  std::vector<KeyValue> metadata = {};
 };
 
 struct Graph;
@@ -116,6 +125,7 @@ struct Node {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   std::vector<Attribute> attributes;
+  std::string doc_string;
   std::vector<KeyValue> metadata;
 };
 
@@ -131,11 +141,16 @@ struct Graph {
   std::vector<KeyValue> metadata;
 };
 
-/// The inputs that have no initializer. Old files list every weight as an input too.
-inline std::vector<const ValueInfo*> required_inputs(const Graph& graph) {
+inline std::unordered_set<std::string_view> initializer_names(const Graph& graph) {
   std::unordered_set<std::string_view> weights;
   for (const Tensor& weight : graph.initializers) weights.insert(weight.name);
   for (const SparseTensor& weight : graph.sparse_initializers) weights.insert(weight.values.name);
+  return weights;
+}
+
+/// The inputs that have no initializer. Old files list every weight as an input too.
+inline std::vector<const ValueInfo*> required_inputs(const Graph& graph) {
+  const std::unordered_set<std::string_view> weights = initializer_names(graph);
   std::vector<const ValueInfo*> inputs;
   for (const ValueInfo& input : graph.inputs)
     if (!weights.contains(input.name)) inputs.push_back(&input);
@@ -171,5 +186,27 @@ struct Model {
   std::vector<KeyValue> metadata;
   std::vector<Function> functions;
 };
+
+/// The inputs whose initializers are only defaults. Up to IR version 3 every initializer had to be
+/// listed as an input, so there it means nothing.
+inline std::vector<const ValueInfo*> inputs_with_defaults(const Model& model) {
+  constexpr Index last_to_list_all = 3;
+  if (model.ir_version > 0 && model.ir_version <= last_to_list_all) return {};
+  const std::unordered_set<std::string_view> weights = initializer_names(model.graph);
+  std::vector<const ValueInfo*> inputs;
+  for (const ValueInfo& input : model.graph.inputs)
+    if (weights.contains(input.name)) inputs.push_back(&input);
+  return inputs;
+}
+
+/// Makes required inputs of those that `is_chosen(name)` picks.
+template <class Choose> void drop_defaults(Graph& graph, const Choose& is_chosen) {
+  std::unordered_set<std::string_view> chosen;
+  for (const ValueInfo& input : graph.inputs)
+    if (is_chosen(input.name)) chosen.insert(input.name);
+  std::erase_if(graph.initializers, [&](const Tensor& held) { return chosen.contains(held.name); });
+  std::erase_if(graph.sparse_initializers,
+                [&](const SparseTensor& held) { return chosen.contains(held.values.name); });
+}
 
 } // namespace tenon::inline TENON_ISA::detail::proto

@@ -11,8 +11,9 @@ namespace tenon::inline TENON_ISA {
 
 namespace onnx {
 
-/// Writes standard ONNX. Every weight needs a value. Equal graphs give equal bytes, and the file
-/// appears whole or not at all, so `path` may be the one that the graph was loaded from.
+/// Writes standard ONNX, with all that the graph's own file said about itself. Every weight needs a
+/// value. Equal graphs give equal bytes, and the file appears whole or not at all, so `path` may be
+/// the one that the graph was loaded from.
 TENON_DECL void save(const std::string& path, const Graph& graph);
 
 } // namespace onnx
@@ -30,6 +31,7 @@ inline bool is_reserved_key(std::string_view key) {
   return key == saved_version_key || key == saved_listing_key;
 }
 
+/// The result may point into `graph`.
 TENON_DECL proto::Model export_model(const Graph& graph);
 
 /// The graph that `model` was saved from. Empty if Tenon did not save it or its nodes have been

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tenon/io/onnx/annotations.hpp>
 #include <tenon/io/onnx/export_graph.hpp>
 #include <tenon/io/onnx/listing.hpp>
 #include <tenon/io/onnx/save.hpp>
@@ -39,13 +40,15 @@ inline std::string computation_bytes(const proto::Model& model, std::size_t weig
   bare.opsets = model.opsets;
   bare.functions = model.functions;
   bare.graph.nodes = model.graph.nodes;
-  bare.graph.inputs = model.graph.inputs;
+  for (const proto::ValueInfo* input : required_inputs(model.graph))
+    bare.graph.inputs.push_back(*input);
   bare.graph.outputs = model.graph.outputs;
   bare.graph.sparse_initializers = model.graph.sparse_initializers;
   for (const proto::Tensor& tensor : model.graph.initializers) {
     if (bare.metadata.size() < weights) bare.metadata.push_back({tensor.name, {}});
-    else bare.graph.initializers.push_back(tensor);
+    else if (!lacks_dtype(tensor)) bare.graph.initializers.push_back(tensor);
   }
+  remove_annotations(bare.graph);
   return serialize(bare);
 }
 
@@ -68,8 +71,9 @@ inline std::optional<Graph> read_if_current(const std::string& listing, const pr
 
 TENON_DECL proto::Model export_model(const Graph& graph) {
   proto::Model model = exporting::export_computation(graph);
+  restore_annotations(graph, model);
   model.ir_version = 10;
-  model.producer_name = "tenon";
+  model.producer_name = proto::own_producer;
   model.producer_version = version;
   for (const Graph::Property& property : graph.metadata)
     if (!is_reserved_key(property.key))

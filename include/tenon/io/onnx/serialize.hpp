@@ -14,7 +14,7 @@ TENON_DECL std::string serialize(const Model& model);
 TENON_DECL std::string serialize(const Tensor& tensor);
 
 /// The file appears whole or not at all. A model of more than `max_bytes` has its large tensors
-/// put in a file beside it.
+/// put in a file beside it. Such a file of the model that is replaced goes, unless another uses it.
 TENON_DECL void write_model(const std::string& path, const Model& model,
                             Index max_bytes = max_message_bytes);
 

@@ -1,10 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
+#include <tenon/io/onnx/data_files.hpp>
 #include <tenon/io/onnx/serialize.hpp>
 #include <tenon/io/onnx/tensor.hpp>
 #include <tenon/io/onnx/wire.hpp>
+#include <tenon/io/output_file.hpp>
 
 namespace tenon::inline TENON_ISA::detail::proto {
 
@@ -39,22 +42,20 @@ public:
   }
 
   FieldWriter encode(const Tensor& tensor) {
-    const Array array = to_array(tensor);
     FieldWriter out;
+    if (lacks_dtype(tensor) && !tensor.is_external && !tensor.encoded.empty()) {
+      out.append(tensor.encoded);
+      return out;
+    }
+    const Array array = to_array(tensor);
+    const bool is_inline = external_ == nullptr || array.bytes() < ExternalData::min_tensor_bytes;
     add_all(out, field::tensor::dims, tensor.dims);
     out.integer(field::tensor::data_type, tensor.data_type);
     out.text(field::tensor::name, tensor.name);
-    if (external_ == nullptr || array.bytes() < ExternalData::min_tensor_bytes) {
-      out.array(field::tensor::raw_data, array);
-      return out;
-    }
-    const std::vector<KeyValue> entries = {{"location", external_->location},
-                                           {"offset", join(external_->size)},
-                                           {"length", join(array.bytes())}};
-    add_all(out, field::tensor::external_data, entries);
-    out.integer(field::tensor::data_location, 1);
-    external_->arrays.push_back(array);
-    external_->size += round_up(array.bytes(), ExternalData::alignment);
+    if (is_inline) out.array(field::tensor::raw_data, array);
+    out.text(field::tensor::doc_string, tensor.doc_string);
+    if (!is_inline) add_external(out, array);
+    add_all(out, field::tensor::metadata_props, tensor.metadata);
     return out;
   }
 
@@ -67,6 +68,16 @@ private:
       else if constexpr (std::is_same_v<Item, std::string>) out.bytes(number, item);
       else out.message(number, encode(item));
     }
+  }
+
+  void add_external(FieldWriter& out, const Array& array) {
+    const std::vector<KeyValue> entries = {{"location", external_->location},
+                                           {"offset", join(external_->size)},
+                                           {"length", join(array.bytes())}};
+    add_all(out, field::tensor::external_data, entries);
+    out.integer(field::tensor::data_location, 1);
+    external_->arrays.push_back(array);
+    external_->size += round_up(array.bytes(), ExternalData::alignment);
   }
 
   static FieldWriter encode(const KeyValue& entry) {
@@ -95,6 +106,7 @@ private:
     FieldWriter out;
     if (dimension.value) out.integer(field::dimension::dim_value, *dimension.value);
     else out.text(field::dimension::dim_param, dimension.param);
+    out.text(field::dimension::denotation, dimension.denotation);
     return out;
   }
 
@@ -117,6 +129,7 @@ private:
     case Type::Kind::map:
     case Type::Kind::opaque: fail("map and opaque types cannot be saved");
     }
+    out.text(field::type::denotation, type.denotation);
     return out;
   }
 
@@ -125,6 +138,8 @@ private:
     out.bytes(field::value_info::name, info.name);
     if (info.type.kind != Type::Kind::absent)
       out.message(field::value_info::type, encode(info.type));
+    out.text(field::value_info::doc_string, info.doc_string);
+    add_all(out, field::value_info::metadata_props, info.metadata);
     return out;
   }
 
@@ -166,6 +181,7 @@ private:
     out.text(field::node::name, node.name);
     out.text(field::node::op_type, node.op_type);
     add_all(out, field::node::attribute, node.attributes);
+    out.text(field::node::doc_string, node.doc_string);
     out.text(field::node::domain, node.domain);
     out.text(field::node::overload, node.overload);
     add_all(out, field::node::metadata_props, node.metadata);
@@ -225,31 +241,43 @@ inline std::uint64_t fingerprint(const FieldWriter& message) {
   return hash;
 }
 
-inline void write_external(const std::string& path, const ExternalData& external) {
+inline void write_external(OutputFile& file, const ExternalData& external) {
   const std::string zeros(ExternalData::alignment, '\0');
-  OutputFile file(path);
   for (const Array& array : external.arrays) {
     const Index padding = round_up(array.bytes(), ExternalData::alignment) - array.bytes();
     file.write(bytes_of(array.view()));
     file.write({zeros.data(), static_cast<std::size_t>(padding)});
   }
-  file.commit();
 }
 
 TENON_DECL void write_model(const std::string& path, const Model& model, Index max_bytes) {
   OutputFile file(path);
+  const std::string folder = folder_of(file.target());
+  const std::set<std::string> earlier_data = own_data_files(file.target());
+  ExternalData external;
+  std::optional<OutputFile> data;
   FieldWriter message = Serializer().encode(model);
   if (message.size() > max_bytes) {
     // Named for its contents, the new data never replaces what an older model still needs.
-    ExternalData external;
-    external.location = join("weights-", fingerprint(message), ".data");
+    external.location = data_file_name(fingerprint(message));
     message = Serializer(&external).encode(model);
     if (message.size() > max_message_bytes)
       fail(path, ": even without its weights the model exceeds 2 GB");
-    write_external(folder_of(path) + external.location, external);
+    write_external(data.emplace(folder + external.location, file.permissions()), external);
   }
   message.write_to([&](std::string_view piece) { file.write(piece); });
-  file.commit();
+  file.flush();
+  if (data) data->flush();
+
+  const HeldSignals uninterrupted;
+  if (data) data->commit();
+  try {
+    file.commit();
+  } catch (const Error&) {
+    if (data) remove_unless_used(folder, external.location);
+    throw;
+  }
+  for (const std::string& name : earlier_data) remove_unless_used(folder, name);
 }
 
 } // namespace tenon::inline TENON_ISA::detail::proto

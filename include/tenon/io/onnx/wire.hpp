@@ -76,6 +76,8 @@ public:
   void text(field::Number number, std::string_view value) {
     if (!value.empty()) bytes(number, value);
   }
+  /// Takes fields that are encoded already.
+  void append(std::string_view fields) { text_ += fields; }
   void array(field::Number number, const Array& value) {
     open(number, value.bytes());
     arrays_.emplace_back(text_.size(), value);

@@ -10,7 +10,8 @@ namespace tenon::inline TENON_ISA::detail::importer {
 class Survey {
 public:
   explicit Survey(const proto::Model& model) : catalog_(model), opsets_(&model.opsets) {
-    for (const proto::ValueInfo& input : model.graph.inputs) check_interface(input, "input");
+    for (const proto::ValueInfo* input : required_inputs(model.graph))
+      check_interface(*input, "input");
     check_graph(model.graph);
     for (const proto::ValueInfo& output : model.graph.outputs) check_interface(output, "output");
     // Only the functions that are called matter, and calls are found along the way.
@@ -57,10 +58,19 @@ private:
   }
 
   void check_graph(const proto::Graph& graph) {
+    std::unordered_map<std::string_view, int> foreign;
     for (const proto::Tensor& tensor : graph.initializers)
-      check_type(tensor.data_type, "initializer", tensor.name);
+      if (lacks_dtype(tensor)) foreign.emplace(tensor.name, tensor.data_type);
     for (const proto::SparseTensor& tensor : graph.sparse_initializers)
-      check_type(tensor.values.data_type, "initializer", tensor.values.name);
+      if (lacks_dtype(tensor.values)) foreign.emplace(tensor.values.name, tensor.values.data_type);
+    // An initializer's type matters only if something reads it.
+    const auto check_read = [&](std::string_view name) {
+      if (const auto read = foreign.extract(name)) check_type(read.mapped(), "initializer", name);
+    };
+    for (const proto::Node& node : graph.nodes)
+      for (const std::string_view name : foreign.empty() ? Names() : names_read_by(node))
+        check_read(name);
+    for (const proto::ValueInfo& output : graph.outputs) check_read(output.name);
     for (const proto::Node& node : graph.nodes) check_node(node);
   }
 

@@ -1,0 +1,83 @@
+// What a model file says beside its computation survives loading, passes and saving.
+#include <tenon/io/onnx/parse.hpp>
+#include <tenon/io/onnx/serialize.hpp>
+#include <tenon/onnx.hpp>
+#include <tenon/runtime.hpp>
+
+#include "io/samples.hpp"
+
+using namespace tenon;
+using namespace tenon::detail;
+
+namespace {
+
+template <class Item> const Item& named(const std::vector<Item>& items, const std::string& name) {
+  for (const Item& item : items)
+    if (item.name == name) return item;
+  fail("nothing is named ", name);
+}
+
+/// data/make.py documents each thing as "about NAME", and gives it the property "of": NAME.
+template <class Message> void check_notes(const Message& notes, const std::string& name) {
+  CHECK(notes.doc_string == "about " + name);
+  REQUIRE(notes.metadata.size() == 1);
+  CHECK(notes.metadata[0].key == "of");
+  CHECK(notes.metadata[0].value == name);
+}
+
+void check_annotated(const proto::Model& model) {
+  const proto::Graph& graph = model.graph;
+  CHECK(model.domain == "org.example");
+  CHECK(model.model_version == 7);
+  CHECK(graph.name == "annotated");
+  CHECK(model.doc_string == "about model");
+  CHECK(model.metadata.at(0).value == "model");
+  check_notes(graph, "graph");
+  REQUIRE(graph.inputs.size() == 2);
+  check_notes(graph.inputs[0], "gain");
+  check_notes(graph.inputs[1], "x");
+  CHECK(graph.inputs[1].type.denotation == "TENSOR");
+  CHECK(graph.inputs[1].type.shape.value_or(std::vector<proto::Dimension>()).at(0).denotation ==
+        "DATA_BATCH");
+  check_notes(graph.outputs.at(0), "y");
+  check_notes(named(graph.initializers, "w"), "tensor w");
+  check_notes(named(graph.value_infos, "w"), "w");
+  check_notes(named(graph.nodes, "product"), "product");
+  CHECK(named(graph.initializers, "labels").encoded.find("cat") != std::string_view::npos);
+}
+
+} // namespace
+
+TEST_CASE("documentation, properties, denotations, labels and defaults survive") {
+  const support::ScratchFolder folder;
+  const std::string path = folder.path("saved.onnx");
+  const Graph optimized = optimize(onnx::load(samples::path("annotated.onnx")));
+  onnx::save(path, optimized);
+  check_annotated(proto::read_model(path));
+
+  Graph loaded = onnx::load(path);
+  CHECK(restore_saved(proto::read_model(path)).has_value());
+  onnx::save(folder.path("again.onnx"), loaded);
+  CHECK((support::read_file(folder.path("again.onnx")) == support::read_file(path)));
+
+  // y = (x @ [[1], [2]]) * gain, and gain defaults to 1.
+  const Array x = Array::of<float>({1, 2}, {3, 4});
+  CHECK(evaluate(loaded, {x})[0].get<float>(0) == 11);
+  loaded = simplify(loaded);
+  loaded.set_weight("gain", Array::of<float>({}, {2}));
+  CHECK(evaluate(loaded, {x})[0].get<float>(0) == 22);
+}
+
+TEST_CASE("an initializer of a type that Tenon lacks is refused only if it is read") {
+  CHECK(!onnx::load_weights(samples::path("annotated.onnx")).at("labels").has_value());
+  proto::Model model = proto::read_model(samples::path("annotated.onnx"));
+  model.graph.nodes.back().inputs[0] = "labels";
+  CHECK_REFUSED(import_model(model), "element type string (initializer 'labels')");
+}
+
+TEST_CASE("up to IR version 3, a weight that is listed as an input is only a weight") {
+  proto::Model model = proto::read_model(samples::path("annotated.onnx"));
+  model.ir_version = 3;
+  const Graph graph = optimize(import_model(model).graph);
+  CHECK(export_model(graph).graph.inputs.size() == 1);
+}
