@@ -7,7 +7,8 @@
 
 #include <tenon/bench/latency.hpp>
 #include <tenon/bench/roofline.hpp>
-#include <tenon/io/file.hpp>
+#include <tenon/io/onnx/parse.hpp>
+#include <tenon/io/output_file.hpp>
 
 #include "format.hpp"
 #include "inputs.hpp"
@@ -216,9 +217,13 @@ ExitStatus bench_model(const BenchOptions& options) {
   if ((options.profile || !options.trace.empty()) && options.engine.backend == "reference")
     throw UsageError("the reference back end has no steps to profile");
   const Stopwatch reading;
-  const ModelFile model(options.model, options.inputs);
-  const double read_seconds = reading.seconds();
-  Vec<Array> inputs = read_inputs(model, options.inputs);
+  proto::Model file = proto::read_model(options.model.path);
+  const double parse_seconds = reading.seconds();
+  const GivenInputs given = read_inputs(file, options.inputs);
+  const Stopwatch importing;
+  const ModelFile model(options.model, std::move(file), names_of(given));
+  const double read_seconds = parse_seconds + importing.seconds();
+  Vec<Array> inputs = fit_inputs(model, given);
   if (model.knows_input_shapes())
     about(options.model.path, [&] { add_random_inputs(model.interface(), inputs); });
   about(options.model.path, [&] { require_all_inputs(model, inputs); });

@@ -3,12 +3,15 @@
 #include <cmath>
 #include <filesystem>
 #include <iostream>
+#include <map>
 #include <optional>
+#include <set>
 
 #include <tenon/io/onnx/parse.hpp>
 #include <tenon/io/onnx/tensor.hpp>
 
 #include "format.hpp"
+#include "inputs.hpp"
 #include "model.hpp"
 #include "subcommands.hpp"
 
@@ -72,14 +75,42 @@ void compare(const Array& actual, const Array& expected, const CheckOptions& opt
 }
 
 /// KIND_0.pb, KIND_1.pb, ... as far as they go.
-Vec<Array> read_numbered(const std::string& folder, std::string_view kind) {
-  Vec<Array> arrays;
+std::vector<std::string> numbered_files(const std::string& folder, std::string_view kind) {
+  std::vector<std::string> paths;
   while (true) {
-    const std::string path = join(folder, '/', kind, '_', arrays.size(), ".pb");
-    if (!std::filesystem::exists(path)) return arrays;
-    const proto::Tensor tensor = proto::read_tensor(path);
-    arrays.push_back(about(path, [&] { return to_array(tensor); }));
+    std::string path = join(folder, '/', kind, '_', paths.size(), ".pb");
+    if (!std::filesystem::exists(path)) return paths;
+    paths.push_back(std::move(path));
   }
+}
+
+/// In the graph's order: by name if the files are named for its outputs, and otherwise by number.
+Vec<Array> read_expected(const std::string& folder, const Graph& graph) {
+  Vec<Array> by_number;
+  std::map<std::string, Array, std::less<>> named;
+  for (const std::string& path : numbered_files(folder, "output")) {
+    const proto::Tensor tensor = proto::read_tensor(path);
+    by_number.push_back(about(path, [&] { return to_array(tensor); }));
+    named[tensor.name] = by_number.back();
+  }
+  if (by_number.size() != graph.outputs().size())
+    fail(folder, ": there are ", by_number.size(), " expected outputs, but the model has ",
+         graph.outputs().size());
+  Vec<Array> by_name;
+  for (const Graph::Output& output : graph.outputs())
+    if (const auto found = named.extract(join(output.name))) by_name.push_back(found.mapped());
+  return by_name.size() == by_number.size() ? by_name : by_number;
+}
+
+/// As they are: a test's inputs are not converted.
+Vec<Array> in_order(const Graph& graph, const GivenInputs& given) {
+  Vec<Array> inputs;
+  for (const NodeId id : graph.inputs()) {
+    const auto found = given.find(graph[id].name);
+    if (found == given.end()) fail("there is no file for input '", graph[id].name, "'");
+    inputs.push_back(found->second.array);
+  }
+  return inputs;
 }
 
 std::vector<std::string> data_sets(const std::string& folder) {
@@ -94,19 +125,25 @@ std::vector<std::string> data_sets(const std::string& folder) {
 
 void check_case(const std::string& folder, const CheckOptions& options) {
   const std::string path = std::filesystem::path(folder) / "model.onnx";
-  const ModelFile model({path, options.dimensions});
+  const proto::Model file = proto::read_model(path);
+  std::optional<ModelFile> model;
   std::optional<Session> session;
+  std::set<std::string> names;
   for (const std::string& data : data_sets(folder)) {
-    const Vec<Array> inputs = read_numbered(data, "input");
-    const Vec<Array> expected = read_numbered(data, "output");
-    if (!session || model.depends_on_shapes()) {
-      const Graph graph = model.graph_for(inputs);
+    const GivenInputs given = read_test_inputs(file, numbered_files(data, "input"));
+    // One data set may replace a default that another leaves.
+    if (!model || names != names_of(given)) {
+      names = names_of(given);
+      session.reset();
+      model.emplace(ModelOptions{path, options.dimensions}, file, names);
+    }
+    const Vec<Array> inputs = about(data, [&] { return in_order(model->interface(), given); });
+    if (!session || model->depends_on_shapes()) {
+      const Graph graph = model->graph_for(inputs);
       session = about(path, [&] { return make_session(graph, options.engine); });
     }
     const Graph& graph = session->graph();
-    if (expected.size() != graph.outputs().size())
-      fail(data, ": there are ", expected.size(), " expected outputs, but the model has ",
-           graph.outputs().size());
+    const Vec<Array> expected = read_expected(data, graph);
     const Vec<Array> actual = about(data, [&] { return session->run(inputs); });
     for (Index i = 0; i < expected.size(); ++i)
       about(join(data, ": output ", i, " '", graph.outputs()[i].name, "'"),

@@ -21,65 +21,84 @@ using namespace tenon::detail;
 
 namespace {
 
-/// The one, unnamed array of a .npy or .pb file, or those of a .npz.
+NamedArray named_array(const proto::Tensor& tensor) { return {tensor.name, to_array(tensor)}; }
+
+/// The one array of a .npy or .pb file, or those of a .npz.
 std::vector<NamedArray> read_arrays(const std::string& path, std::string_view wanted) {
   return parse_file(path, [&](std::string_view bytes) -> std::vector<NamedArray> {
     if (looks_like_zip(bytes)) return parse_npz(bytes, wanted);
     if (bytes.starts_with(npy_magic) || path.ends_with(".npy")) return {{"", parse_npy(bytes)}};
     if (!identify(bytes).empty()) fail_as_foreign(bytes, "a .npy, .npz or TensorProto file");
-    return {{"", to_array(proto::parse_tensor(bytes))}};
+    return {named_array(proto::parse_tensor(bytes))};
   });
 }
 
+/// Decides which input each array goes to. It asks the file and not the graph, since an input whose
+/// default is replaced changes what is imported.
 class InputBinder {
 public:
-  explicit InputBinder(const ModelFile& model)
-      : graph_(model.interface()), checks_shapes_(model.knows_input_shapes()) {
-    inputs_.resize(graph_.inputs().size());
+  explicit InputBinder(const proto::Model& file) : file_(file) {
+    for (const proto::ValueInfo& input : file.graph.inputs) names_.insert(input.name);
   }
 
-  void add(const std::string& argument) {
+  void add_argument(const std::string& argument) {
     const auto [name, path] = split(argument);
-    std::vector<NamedArray> arrays = read_arrays(path, name);
-    if (!name.empty()) return bind(position_of(name), pick(arrays, name, path), path);
-    for (NamedArray& item : arrays) {
-      const bool is_named = !item.name.empty() && !item.name.starts_with("arr_");
-      if (is_input(item.name) || (is_named && arrays.size() > 1))
-        bind(with_context([&file = path] { return file; }, [&] { return position_of(item.name); }),
-             item.array, path);
-      else unnamed_.push_back({path, std::move(item.array)});
+    const std::vector<NamedArray> arrays = read_arrays(path, name);
+    if (!name.empty()) {
+      require_input(name);
+      return bind(name, {path, pick(arrays, name, path)});
+    }
+    for (const NamedArray& item : arrays) {
+      if (arrays.size() > 1 && !item.name.starts_with("arr_"))
+        about(path, [&] { require_input(item.name); });
+      add(item, path);
     }
   }
 
-  /// Unnamed arrays go, in order, to the inputs that are still free.
-  Vec<Array> finish() {
-    Index position = 0;
-    for (const auto& [path, array] : unnamed_) {
-      while (position < inputs_.size() && inputs_[position].has_value()) ++position;
-      if (position == inputs_.size()) fail(path, ": this is one input too many; ", input_list());
-      bind(position, array, path);
+  /// A name that is no input's says nothing: the array may be another model's output.
+  void add(const NamedArray& item, const std::string& path) {
+    if (is_input(item.name)) bind(item.name, {path, item.array});
+    else unnamed_.push_back({path, item.array});
+  }
+
+  /// Unnamed arrays go, in order, to the required inputs that are still free, and any more to those
+  /// with a default. Where one of these comes before a required input, that order could be meant in
+  /// two ways, and is refused unless the arrays are known to be `in_file_order`.
+  GivenInputs finish(bool in_file_order) {
+    std::set<const proto::ValueInfo*> takers; // ordered as the file's inputs are
+    for (const proto::ValueInfo* input : required_inputs(file_.graph))
+      if (!given_.contains(input->name)) takers.insert(input);
+    const proto::ValueInfo* const last_required = takers.empty() ? nullptr : *takers.rbegin();
+    for (const proto::ValueInfo* input : inputs_with_defaults(file_)) {
+      if (takers.size() >= unnamed_.size() || given_.contains(input->name)) continue;
+      if (!in_file_order && last_required != nullptr && input < last_required)
+        fail(unnamed_[takers.size()].path, ": this is one input too many; to replace a default, ",
+             "name it, as in -i ", input->name, "=FILE");
+      takers.insert(input);
     }
-    return inputs_;
+    auto taker = takers.begin();
+    for (const GivenArray& item : unnamed_) {
+      if (taker == takers.end()) fail(item.path, ": this is one input too many; ", input_list());
+      bind((*taker++)->name, item);
+    }
+    return std::move(given_);
   }
 
 private:
   static bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
-  bool is_input(std::string_view name) const {
-    const NodeId id = graph_.find(name);
-    return id != no_node && graph_[id].is(ops::input);
-  }
+  bool is_input(std::string_view name) const { return !name.empty() && names_.contains(name); }
 
   std::string input_list() const {
     std::string names;
-    for (const NodeId id : graph_.inputs())
-      names += join(names.empty() ? "'" : ", '", graph_[id].name, "'");
+    for (const auto& inputs : {required_inputs(file_.graph), inputs_with_defaults(file_)})
+      for (const proto::ValueInfo* input : inputs)
+        names += join(names.empty() ? "'" : ", '", input->name, "'");
     return names.empty() ? "the model has no inputs" : "the model's inputs are " + names;
   }
 
-  Index position_of(std::string_view name) const {
+  void require_input(std::string_view name) const {
     if (!is_input(name)) fail("there is no input '", name, "'; ", input_list());
-    return graph_[graph_.find(name)].payload;
   }
 
   /// Names and paths may both hold `=`, so the reading that makes most sense is taken.
@@ -105,20 +124,14 @@ private:
     fail(path, ": the archive has no array '", name, "'");
   }
 
-  void bind(Index position, const Array& array, const std::string& path) {
-    const Node& input = graph_[graph_.inputs()[position]];
-    const std::string subject = join(path, ": input '", input.name, "'");
-    if (inputs_[position].has_value()) fail(subject, " is given twice");
-    Node wanted = input;
-    if (!checks_shapes_) wanted.shape = array.shape();
-    inputs_[position] =
-        fit_input(array, wanted.dtype, wanted.shape, type_text(graph_, wanted), subject);
+  void bind(const std::string& name, const GivenArray& item) {
+    if (!given_.emplace(name, item).second) fail(item.path, ": input '", name, "' is given twice");
   }
 
-  const Graph& graph_;
-  bool checks_shapes_;
-  Vec<Array> inputs_;
-  std::vector<NamedArray> unnamed_; ///< under the paths of their files
+  const proto::Model& file_;
+  std::set<std::string_view> names_;
+  GivenInputs given_;
+  std::vector<GivenArray> unnamed_;
 };
 
 } // namespace
@@ -128,10 +141,40 @@ void add_input_option(const Command& command, std::vector<std::string>& argument
               "An input as .npy, .npz or TensorProto .pb; unnamed ones go in the model's order");
 }
 
-Vec<Array> read_inputs(const ModelFile& model, const std::vector<std::string>& arguments) {
-  InputBinder binder(model);
-  for (const std::string& argument : arguments) binder.add(argument);
-  return binder.finish();
+GivenInputs read_inputs(const proto::Model& file, const std::vector<std::string>& arguments) {
+  InputBinder binder(file);
+  for (const std::string& argument : arguments) binder.add_argument(argument);
+  return binder.finish(false);
+}
+
+GivenInputs read_test_inputs(const proto::Model& file, const std::vector<std::string>& paths) {
+  InputBinder binder(file);
+  for (const std::string& path : paths) {
+    const proto::Tensor tensor = proto::read_tensor(path);
+    binder.add(about(path, [&] { return named_array(tensor); }), path);
+  }
+  return binder.finish(true);
+}
+
+std::set<std::string> names_of(const GivenInputs& given) {
+  std::set<std::string> names;
+  for (const auto& entry : given) names.insert(entry.first);
+  return names;
+}
+
+Vec<Array> fit_inputs(const ModelFile& model, const GivenInputs& given) {
+  const Graph& graph = model.interface();
+  Vec<Array> inputs = Vec<Array>::filled(graph.inputs().size(), {});
+  for (const NodeId id : graph.inputs()) {
+    Node wanted = graph[id];
+    const auto found = given.find(wanted.name);
+    if (found == given.end()) continue;
+    const auto& [path, array] = found->second;
+    if (!model.knows_input_shapes()) wanted.shape = array.shape();
+    inputs[wanted.payload] = fit_input(array, wanted.dtype, wanted.shape, type_text(graph, wanted),
+                                       join(path, ": input '", wanted.name, "'"));
+  }
+  return inputs;
 }
 
 void require_all_inputs(const ModelFile& model, Span<Array> inputs) {

@@ -1,6 +1,8 @@
 // From `-i [NAME=]FILE` arguments to a model's inputs.
 #pragma once
 
+#include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -13,9 +15,25 @@ namespace tool {
 
 void add_input_option(const Command& command, std::vector<std::string>& arguments);
 
+struct GivenArray {
+  std::string path;
+  tenon::Array array;
+};
+
+/// By the names of the inputs that they go to, which may be ones that have a default.
+using GivenInputs = std::map<std::string, GivenArray, std::less<>>;
+
+GivenInputs read_inputs(const tenon::detail::proto::Model& file,
+                        const std::vector<std::string>& arguments);
+
+/// The same for the numbered files of a test's data set.
+GivenInputs read_test_inputs(const tenon::detail::proto::Model& file,
+                             const std::vector<std::string>& paths);
+
+std::set<std::string> names_of(const GivenInputs& given);
+
 /// One array for each input of the graph, which holds nothing where none was given.
-tenon::Vec<tenon::Array> read_inputs(const ModelFile& model,
-                                     const std::vector<std::string>& arguments);
+tenon::Vec<tenon::Array> fit_inputs(const ModelFile& model, const GivenInputs& given);
 
 /// Refuses, naming all that are missing.
 void require_all_inputs(const ModelFile& model, tenon::Span<tenon::Array> inputs);

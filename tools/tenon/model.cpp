@@ -1,6 +1,8 @@
 #include "model.hpp"
 
+#include <algorithm>
 #include <charconv>
+#include <iostream>
 #include <map>
 #include <optional>
 #include <set>
@@ -11,6 +13,7 @@
 #include <tenon/ir/print.hpp>
 #include <tenon/ir/rebuild.hpp>
 
+#include "format.hpp"
 #include "jit.hpp"
 
 namespace tool {
@@ -58,20 +61,26 @@ onnx::LoadOptions parse_shapes(const std::vector<std::string>& arguments) {
   return options;
 }
 
-/// An initializer that is also listed as an input is only a default, which `-i NAME=` replaces.
-void drop_replaced_defaults(proto::Graph& graph, const std::vector<std::string>& arguments) {
-  for (const proto::ValueInfo& input : graph.inputs)
-    for (const std::string& argument : arguments)
-      if (argument.starts_with(input.name + '='))
-        std::erase_if(graph.initializers,
-                      [&](const proto::Tensor& weight) { return weight.name == input.name; });
-}
-
 /// Such an input may be a shape or a list of axes, whose length decides a rank.
 bool is_open_list(const proto::ValueInfo& input) {
   const std::optional<DType> dtype = proto::find_dtype(input.type.elem_type);
   return dtype && is_integer(*dtype) && input.type.shape && input.type.shape->size() == 1 &&
          input.type.shape->front().value.value_or(-1) < 0;
+}
+
+/// As a weight has fixed sizes, a default whose input has open ones must be loaded as an input.
+void open_defaults(const proto::Model& file, onnx::LoadOptions& load) {
+  std::map<std::string_view, const proto::Tensor*> values;
+  for (const proto::Tensor& tensor : file.graph.initializers)
+    if (!lacks_dtype(tensor)) values.emplace(tensor.name, &tensor);
+  const auto is_open = [](const proto::Dimension& axis) { return axis.value.value_or(-1) < 0; };
+  for (const proto::ValueInfo* input : inputs_with_defaults(file)) {
+    const auto value = values.find(input->name);
+    const auto& shape = input->type.shape;
+    if (value != values.end() && !is_open_list(*input) && shape &&
+        std::ranges::any_of(*shape, is_open))
+      load.input_shapes.emplace(input->name, Ints::filled(value->second->dims.size(), unknown));
+  }
 }
 
 /// What --dim calls an open size of an input: its symbol, or without one, INPUT:AXIS.
@@ -136,6 +145,12 @@ void add_dimension_option(const Command& command, std::vector<std::string>& dime
               "Fixes a symbolic dimension; one without a name is INPUT:AXIS");
 }
 
+void add_defaults_option(const Command& command, ModelOptions& options) {
+  options.keeps_defaults = true;
+  command.flag("--freeze-defaults", options.freezes_defaults,
+               "Takes inputs that have a default for weights, which may then be changed");
+}
+
 Argument add_options(const Command& command, ModelOptions& options) {
   add_dimension_option(command, options.dimensions);
   command.add("--shape", "NAME=N,N,...", options.shapes, "Gives an input its whole shape");
@@ -158,15 +173,24 @@ void add_options(const Command& command, EngineOptions& options) {
                "Packs weights during each run: slower, but keeps no second copy of them");
 }
 
-ModelFile::ModelFile(const ModelOptions& options, const std::vector<std::string>& input_arguments)
-    : path_(options.path), file_(proto::read_model(path_)) {
-  drop_replaced_defaults(file_.graph, input_arguments);
+ModelFile::ModelFile(const ModelOptions& options)
+    : path_(options.path), file_(proto::read_model(path_)),
+      freezes_defaults_(!options.keeps_defaults || options.freezes_defaults) {
+  about(path_, [&] { import_or_wait_for_shapes(options); });
+}
+
+ModelFile::ModelFile(const ModelOptions& options, proto::Model file,
+                     const std::set<std::string>& given)
+    : path_(options.path), file_(std::move(file)), freezes_defaults_(true) {
+  drop_defaults(file_.graph, [&](const std::string& name) { return given.contains(name); });
   about(path_, [&] { import_or_wait_for_shapes(options); });
 }
 
 void ModelFile::import_or_wait_for_shapes(const ModelOptions& options) {
   const Sizes sizes = parse_dimensions(options.dimensions);
-  const onnx::LoadOptions load = parse_shapes(options.shapes);
+  onnx::LoadOptions load = parse_shapes(options.shapes);
+  load.freezes_defaults = freezes_defaults_;
+  if (options.opens_defaults && !freezes_defaults_) open_defaults(file_, load);
   const std::vector<const proto::ValueInfo*> inputs = required_inputs(file_.graph);
   std::string shapeless;
   bool has_open_list = false;
@@ -207,10 +231,29 @@ Graph ModelFile::graph() const {
 
 Graph ModelFile::graph_for(Span<Array> inputs) const {
   if (!depends_on_shapes_) return graph_;
-  onnx::LoadOptions load;
+  onnx::LoadOptions load{.freezes_defaults = freezes_defaults_};
   for (Index i = 0; i < lesser(inputs.size(), graph_.inputs().size()); ++i)
     load.input_shapes[join(graph_[graph_.inputs()[i]].name)] = inputs[i].shape();
   return about(path_, [&] { return import_model(file_, load).graph; });
+}
+
+Graph load_to_transform(ModelOptions options) {
+  std::optional<ModelFile> model;
+  // An operator may need the sizes that the default has.
+  try {
+    options.opens_defaults = true;
+    if (!model.emplace(options).knows_input_shapes()) model.reset();
+  } catch (const Error&) {
+    model.reset();
+  }
+  options.opens_defaults = false;
+  if (!model) model.emplace(options);
+  Graph graph = model->graph();
+  for (const proto::ValueInfo* input : inputs_with_defaults(model->file()))
+    if (!options.freezes_defaults && graph.find(input->name) == no_node)
+      std::cerr << "tenon: note: input '" << printable(input->name)
+                << "' decides a rank or has a type that Tenon lacks, so its default is fixed\n";
+  return graph;
 }
 
 Session make_session(Graph graph, const EngineOptions& options) {

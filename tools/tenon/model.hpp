@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,10 @@ struct ModelOptions {
   std::string path;
   std::vector<std::string> dimensions;
   std::vector<std::string> shapes = {};
+  /// Whether inputs that have a default stay overridable, which only saving a model needs.
+  bool keeps_defaults = false;
+  bool freezes_defaults = false; ///< the user's word against that
+  bool opens_defaults = false;   ///< loads as inputs those whose sizes the file leaves open
 };
 
 struct EngineOptions {
@@ -33,13 +38,16 @@ struct EngineOptions {
 Argument add_options(const Command& command, ModelOptions& options);
 void add_options(const Command& command, EngineOptions& options);
 void add_dimension_option(const Command& command, std::vector<std::string>& dimensions);
+/// For a subcommand that saves the model: keeps defaults, unless the user says otherwise.
+void add_defaults_option(const Command& command, ModelOptions& options);
 
 /// A model file with the sizes given by --dim and --shape.
 class ModelFile {
 public:
-  /// `input_arguments` are those of -i.
-  explicit ModelFile(const ModelOptions& options,
-                     const std::vector<std::string>& input_arguments = {});
+  explicit ModelFile(const ModelOptions& options);
+  /// To be run: `file` is what `options` names, and its inputs in `given` lose their defaults.
+  ModelFile(const ModelOptions& options, tenon::detail::proto::Model file,
+            const std::set<std::string>& given);
 
   /// Whether the graph differs with the inputs' shapes, as when the file states none.
   bool depends_on_shapes() const { return depends_on_shapes_; }
@@ -60,11 +68,15 @@ private:
   std::string path_;
   tenon::detail::proto::Model file_;
   tenon::Graph graph_;
+  bool freezes_defaults_;
   bool depends_on_shapes_ = true;
   std::string why_no_graph_; ///< if there can be none until the inputs' shapes are known
 };
 
 inline tenon::Graph load_model(const ModelOptions& options) { return ModelFile(options).graph(); }
+
+/// The model to be saved again, whose defaults may still be overridden, at any size that it allows.
+tenon::Graph load_to_transform(ModelOptions options);
 
 tenon::Session make_session(tenon::Graph graph, const EngineOptions& options);
 

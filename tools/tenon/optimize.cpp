@@ -77,7 +77,7 @@ ExitStatus optimize_model(const OptimizeOptions& options) {
       .may_change_rounding = !options.keeps_rounding,
       .may_change_special_values = !options.keeps_special_values,
       .report = options.is_verbose || !options.explained.empty() ? &report : nullptr};
-  Graph graph = load_model(options.model);
+  Graph graph = load_to_transform(options.model);
   const Index before = count_operations(graph);
   for (const Pass& pass : chosen)
     graph = about(options.model.path, [&] { return run_pass(graph, pass, rewrites); });
@@ -102,6 +102,7 @@ void define_optimize(const Command& tenon) {
   command.flag("--keep-rounding", options.keeps_rounding, "Leaves out rules that change rounding");
   command.flag("--keep-special-values", options.keeps_special_values,
                "Leaves out rules that change what comes of NaN, infinity and -0");
+  add_defaults_option(command, options.model);
   command.flag("--verbose", options.is_verbose, "Prints which rules fired");
   command.add("--explain", "RULE", options.explained,
               "Says how often a rule fired, or why it did not");

@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include <tenon/io/npy.hpp>
+#include <tenon/io/onnx/parse.hpp>
 #include <tenon/io/onnx/serialize.hpp>
 #include <tenon/io/onnx/tensor.hpp>
 
@@ -59,16 +60,18 @@ std::string summary(const Array& array) {
   return text + (is_short ? "]" : ", ...]; " + statistics(array));
 }
 
-void write_output(const RunOptions& options, Index position, std::string_view name,
-                  const Array& array) {
-  const std::string path = join(options.folder, "/output_", position, '.', options.format);
-  if (options.format == "npy") save_npy(path, array.view());
-  else write_file(path, serialize(proto::to_tensor(std::string(name), array)));
+void save_outputs(const RunOptions& options, const Graph& graph, Span<Array> outputs) {
+  write_outputs(options.folder, options.format, outputs.size(), [&](OutputFile& file, Index i) {
+    if (options.format == "npy") write_npy(file, outputs[i].view());
+    else file.write(serialize(proto::to_tensor(join(graph.outputs()[i].name), outputs[i])));
+  });
 }
 
 ExitStatus run_model(const RunOptions& options) {
-  const ModelFile model(options.model, options.inputs);
-  const Vec<Array> inputs = read_inputs(model, options.inputs);
+  proto::Model file = proto::read_model(options.model.path);
+  const GivenInputs given = read_inputs(file, options.inputs);
+  const ModelFile model(options.model, std::move(file), names_of(given));
+  const Vec<Array> inputs = fit_inputs(model, given);
   about(options.model.path, [&] { require_all_inputs(model, inputs); });
   const Graph graph = model.graph_for(inputs);
   RunLimits limits;
@@ -77,10 +80,9 @@ ExitStatus run_model(const RunOptions& options) {
   const Vec<Array> outputs = about(
       options.model.path, [&] { return make_session(graph, options.engine).run(inputs, limits); });
 
-  if (!options.folder.empty()) make_folder(options.folder);
+  if (!options.folder.empty()) save_outputs(options, graph, outputs);
   for (Index i = 0; i < outputs.size(); ++i) {
     const std::string_view name = graph.outputs()[i].name;
-    if (!options.folder.empty()) write_output(options, i, name, outputs[i]);
     std::cout << "output_" << i << " '" << printable(name) << "': " << summary(outputs[i]) << '\n';
   }
   return done;

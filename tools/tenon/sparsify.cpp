@@ -52,8 +52,11 @@ ExitStatus sparsify_model(const Options& options) {
   if (!options.block.empty()) choices.block = parse_block(options.block);
   if (!(choices.prune >= 0 && choices.prune <= 1))
     throw UsageError("--prune needs a fraction from 0 to 1");
-  const Graph given = load_model(options.model);
+  const Graph given = load_to_transform(options.model);
   onnx::save(options.output, about(options.model.path, [&] { return sparsify(given, choices); }));
+  if (!given.overridable.empty())
+    std::cerr << "tenon: note: weights that the model lists as inputs stay dense, so that they can "
+                 "be overridden; --freeze-defaults makes them ordinary weights\n";
   print_report(report, choices.tune);
   std::cout << options.output << ": " << report.sparse_count() << " of " << report.layers.size()
             << " layers are sparse";
@@ -79,6 +82,7 @@ void define_sparsify(const Command& tenon) {
   command.flag("--force", options.choices.force,
                "Stores weights sparse even where it does not pay");
   command.flag("--tune", options.choices.tune, "Decides by timing each layer on this machine");
+  add_defaults_option(command, options.model);
   command.add("--keep", "WEIGHT", options.choices.keep, "Neither prunes it nor stores it sparse");
 }
 

@@ -1,0 +1,99 @@
+// What a file says beside its computation, and inputs that have a default, through the command.
+#include <tenon/io/npy.hpp>
+#include <tenon/io/onnx/parse.hpp>
+#include <tenon/io/onnx/serialize.hpp>
+
+#include "command/tenon.hpp"
+#include "io/samples.hpp"
+#include "onnx/models.hpp"
+
+using namespace command;
+using namespace models;
+
+namespace {
+
+struct Files : support::ScratchFolder {
+  std::string file = path("model.onnx");
+
+  explicit Files(const proto::Model& source) { write("model.onnx", serialize(source)); }
+
+  std::string pb(const std::string& name, const std::string& tensor, const Array& value) const {
+    return write(name, serialize(proto::to_tensor(tensor, value)));
+  }
+};
+
+/// y = x * (w * two), where w defaults to [1] and is listed first.
+proto::Model scaling(const std::string& extent = "1") {
+  proto::Model source =
+      model(graph({typed("w", {extent}), typed("x", {"1"})},
+                  {node("Mul", {"w", "two"}, {"scale"}), node("Mul", {"x", "scale"}, {"y"})}));
+  add_weight(source, "w", floats({1}));
+  add_weight(source, "two", floats({2}));
+  return source;
+}
+
+} // namespace
+
+TEST_CASE("a named tensor goes to the input of its name, and may replace a default") {
+  const Files files(scaling());
+  const std::string x = files.pb("x.pb", "x", floats({10}));
+  const std::string w = files.pb("w.pb", "w", floats({3}));
+  const std::string other = files.pb("other.pb", "logits", floats({5}));
+  check_holds(succeeds({"run", files.file, "-i", x, "-i", w}), "[60]");
+  check_holds(succeeds({"run", files.file, "-i", other, "-i", w}), "[30]");
+  check_holds(succeeds({"run", files.file, "-i", "x=" + w}), "[6]");
+  check_fails({"run", files.file, "-i", x, "-i", x}, 1, "'x' is given twice");
+  check_fails({"run", files.file, "-i", other, "-i", other}, 1, "-i w=FILE");
+
+  files.pb("test_data_set_0/input_0.pb", "x", floats({10}));
+  files.pb("test_data_set_0/input_1.pb", "w", floats({3}));
+  files.pb("test_data_set_0/output_0.pb", "y", floats({60}));
+  files.pb("test_data_set_1/input_0.pb", "", floats({10}));
+  files.pb("test_data_set_1/output_0.pb", "", floats({20}));
+  check_holds(succeeds({"check", files.path()}), "1 of 1 passed");
+}
+
+TEST_CASE("an archive's array replaces a default") {
+  const Names shape = {"1", "2", "3"};
+  proto::Model source =
+      model(graph({typed("a", shape), typed("b", shape)}, {node("Identity", {"a"}, {"y"})}));
+  add_weight(source, "a", Array(DType::f32, {1, 2, 3}));
+  check_holds(succeeds({"run", Files(source).file, "-i", samples::path("plain.npz")}), "4, 5]");
+}
+
+TEST_CASE("a default can still be replaced after the model is saved") {
+  const Files files(scaling());
+  const std::string x = files.pb("x.pb", "x", floats({10}));
+  const std::string w = files.pb("w.pb", "w", floats({3}));
+  const std::string saved = files.path("saved.onnx");
+  for (const Names& call : {Names{"optimize", files.file, "-o", saved},
+                            Names{"optimize", saved, "-o", saved, "--passes", "inline-scalars"},
+                            Names{"sparsify", files.file, "-o", saved},
+                            Names{"grad", files.file, "-o", saved, "--wrt", "x"}}) {
+    succeeds(call);
+    CHECK(proto::read_model(saved).graph.inputs.at(0).name == "w");
+    check_holds(succeeds({"run", saved, "-i", x}), "[20]");
+    check_holds(succeeds({"run", saved, "-i", x, "-i", w}), "[60]");
+  }
+  succeeds({"optimize", files.file, "-o", saved, "--freeze-defaults"});
+  CHECK(proto::read_model(saved).graph.inputs.size() == 1);
+
+  const Files open(scaling("n"));
+  succeeds({"optimize", open.file, "-o", saved});
+  check_holds(succeeds({"run", saved, "-i", x}), "[20]");
+  check_holds(succeeds({"run", saved, "-i", x, "-i", files.pb("w.pb", "w", floats({3, 4}))}),
+              "[60, 80]");
+}
+
+TEST_CASE("a default that is a shape stays an input") {
+  proto::Model source = model(graph({typed("x", {"2"}), typed("s", {"2"}, DType::i64)},
+                                    {node("Reshape", {"x", "s"}, {"y"})}));
+  add_weight(source, "s", list({1, 2}));
+  const Files files(source);
+  const std::string x = files.pb("x.pb", "", floats({1, 2}));
+  succeeds({"optimize", files.file, "-o", files.file});
+  check_holds(succeeds({"run", files.file, "-i", x}), "float32[1,2]");
+  check_holds(succeeds({"run", files.file, "-i", x, "-i", files.pb("s.pb", "", list({2, 1}))}),
+              "float32[2,1]");
+  succeeds({"emit", files.file, "-o", files.path("emitted")});
+}
