@@ -40,6 +40,7 @@ std::vector<std::string> split_names(const std::vector<std::string>& lists) {
 /// weights too, and an initializer that only sets sizes, as Resize's scales do, ceases to be one.
 void append_initializers(const proto::Graph& file, Graph& graph, std::vector<std::string>& names) {
   for (const proto::Tensor& initializer : file.initializers) {
+    if (lacks_dtype(initializer)) continue;
     if (graph.find(initializer.name) == no_node)
       graph.param(initializer.name, proto::to_array(initializer));
     if (is_floating(graph[graph.find(initializer.name)].dtype)) names.push_back(initializer.name);
@@ -83,6 +84,7 @@ void define_grad(const Command& tenon) {
       .add("--wrt", "NAME,...", options.lists,
            "Inputs and initializers; @inputs and @params stand for all floating-point ones")
       .required();
+  add_defaults_option(command, options.model);
   command.flag("--cotangent", options.has_cotangent,
                "Weights that output by one more input, the last");
 }
