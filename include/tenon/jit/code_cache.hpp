@@ -8,7 +8,11 @@
 #include <list>
 #include <vector>
 
-#include <tenon/io/file.hpp>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <tenon/io/output_file.hpp>
 #include <tenon/ir/hash.hpp>
 #include <tenon/jit/machine.hpp>
 
@@ -44,18 +48,20 @@ private:
 
 /// A file holds the key, the object file, and a checksum of that. It appears whole or not at all,
 /// and one that is being read outlasts its removal, so processes need no lock.
+///
+/// What is found here is run, so a folder or an entry that anyone else can write is not used.
 class DiskCache {
 public:
   DiskCache(std::string folder, Index most_bytes)
       : folder_(std::move(folder)), most_bytes_(most_bytes) {
-    make_folder(folder_);
+    make_folder(folder_, S_IRWXU);
   }
 
-  /// Empty if the entry is missing, damaged, or another key's.
+  /// Empty if the entry is missing, damaged, another key's, or not private.
   std::string find(const std::string& key) const {
     try {
       const std::string path = path_for(key);
-      const InputFile file(path);
+      const InputFile file(path, open_private(path));
       std::string_view bytes = file.bytes();
       if (!bytes.starts_with(key) || bytes.size() < key.size() + checksum_size) return {};
       const std::string_view object =
@@ -70,13 +76,49 @@ public:
 
   void add(const std::string& key, std::string_view object) const {
     const std::string path = path_for(key);
-    write_file(path, join(key, object, checksum(object)));
+    require_private();
+    // Replacing an entry would keep its permissions, or follow a link.
+    unlink(path.c_str());
+    OutputFile file(path, S_IRUSR | S_IWUSR);
+    file.write(join(key, object, checksum(object)));
+    file.commit();
     mark_used(path);
     trim();
   }
 
+  void require_private() const {
+    struct stat status = {};
+    if (stat(folder_.c_str(), &status) == 0 && !is_private(status))
+      fail(folder_, status.st_uid == geteuid() ? ": others can write the folder (see chmod go-w)"
+                                               : ": the folder belongs to another user");
+  }
+
 private:
   static constexpr std::size_t checksum_size = 16;
+
+  static bool is_private(const struct stat& status) {
+    return status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+  }
+
+  /// Negative unless the folder and the entry are private. Each is judged once it is open, so
+  /// neither can be swapped in between.
+  int open_private(const std::string& path) const {
+    const auto checked = [](int descriptor, int type) {
+      struct stat status = {};
+      if (descriptor < 0) return descriptor;
+      if (fstat(descriptor, &status) == 0 && is_private(status) &&
+          static_cast<int>(status.st_mode & S_IFMT) == type)
+        return descriptor;
+      close(descriptor);
+      return -1;
+    };
+    const int folder = checked(open(folder_.c_str(), O_DIRECTORY | O_CLOEXEC), S_IFDIR);
+    if (folder < 0) return folder;
+    const std::string name = path.substr(path.rfind('/') + 1);
+    const int entry = openat(folder, name.c_str(), O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    close(folder);
+    return checked(entry, S_IFREG);
+  }
 
   static std::string checksum(std::string_view bytes) {
     std::string digits;

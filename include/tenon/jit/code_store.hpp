@@ -29,8 +29,14 @@ public:
     if (options.max_cached_routines < 0)
       fail("max_cached_routines cannot be ", options.max_cached_routines);
     if (options.max_folder_bytes < 0) fail("max_folder_bytes cannot be ", options.max_folder_bytes);
-    if (!options.cache_folder.empty())
-      disk_.emplace(options.cache_folder, options.max_folder_bytes);
+    if (options.cache_folder.empty()) return;
+    disk_.emplace(options.cache_folder, options.max_folder_bytes);
+    try {
+      disk_->require_private();
+    } catch (const Error& error) {
+      disk_.reset();
+      warn("ignoring the cache of generated code: ", error);
+    }
   }
 
   const JitOptions options;
