@@ -6,11 +6,25 @@ project(tenon VERSION ${tenon_version} LANGUAGES CXX
         DESCRIPTION "A header-only C++20 tensor compiler")
 
 include(cmake/dependencies.cmake)
+# Only tenon::onnx needs protozero, so a project that uses Tenon may do without.
+if(tenon_lacks_core OR (tenon_lacks_onnx AND PROJECT_IS_TOP_LEVEL))
+  message(FATAL_ERROR "${tenon_lacks_core}${tenon_lacks_onnx}")
+endif()
 include(cmake/interface.cmake)
 include(cmake/jit.cmake)
+if(tenon_lacks_jit AND TENON_WITH_JIT AND TENON_LLVM_CONFIG)
+  message(FATAL_ERROR "${tenon_lacks_jit}")
+elseif(tenon_lacks_onnx OR tenon_lacks_jit)
+  message(STATUS "${tenon_lacks_onnx}${tenon_lacks_jit}")
+endif()
 include(cmake/add_model.cmake)
 
 if(NOT PROJECT_IS_TOP_LEVEL)
+  # CMake exports a target only together with the targets that it links.
+  option(TENON_INSTALL "Install Tenon's headers and package with the project that uses it" ON)
+  if(TENON_INSTALL)
+    include(cmake/install.cmake)
+  endif()
   return()
 endif()
 

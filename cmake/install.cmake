@@ -4,19 +4,24 @@ include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 set(package_folder "${CMAKE_INSTALL_DATADIR}/cmake/tenon")
+set(package_scripts cmake/add_model.cmake cmake/dependencies.cmake cmake/jit.cmake cmake/onnx.cmake)
 
 install(DIRECTORY include/tenon DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
-install(TARGETS tenon tenon-onnx EXPORT tenon INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+install(TARGETS tenon EXPORT tenon INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(EXPORT tenon NAMESPACE tenon:: FILE tenon-targets.cmake DESTINATION "${package_folder}")
+# For projects that export their own targets from the build tree.
+export(EXPORT tenon NAMESPACE tenon:: FILE tenon-targets.cmake)
 if(TARGET tenon-cli)
   install(TARGETS tenon-cli OPTIONAL)
 endif()
 
+# Beside the package's own files, so that the build folder is a package too.
+file(COPY ${package_scripts} DESTINATION "${PROJECT_BINARY_DIR}")
 configure_package_config_file(cmake/tenon-config.cmake.in tenon-config.cmake
   INSTALL_DESTINATION "${package_folder}" PATH_VARS CMAKE_INSTALL_BINDIR)
 write_basic_package_version_file(tenon-config-version.cmake
   COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
-install(FILES cmake/add_model.cmake cmake/dependencies.cmake cmake/jit.cmake
+install(FILES ${package_scripts}
               "${PROJECT_BINARY_DIR}/tenon-config.cmake"
               "${PROJECT_BINARY_DIR}/tenon-config-version.cmake"
         DESTINATION "${package_folder}")
@@ -26,6 +31,10 @@ file(RELATIVE_PATH headers_from_pkgconfig "${CMAKE_INSTALL_FULL_DATADIR}/pkgconf
      "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
 configure_file(cmake/tenon.pc.in tenon.pc @ONLY)
 install(FILES "${PROJECT_BINARY_DIR}/tenon.pc" DESTINATION "${CMAKE_INSTALL_DATADIR}/pkgconfig")
+
+if(NOT PROJECT_IS_TOP_LEVEL)
+  return()
+endif()
 
 set(CPACK_GENERATOR DEB TGZ)
 set(CPACK_PACKAGE_CONTACT "The Tenon maintainers")

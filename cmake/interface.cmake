@@ -13,9 +13,4 @@ target_compile_options(tenon INTERFACE
   $<$<COMPILE_LANG_AND_ID:CXX,Clang,AppleClang>:-fconstexpr-steps=2147483647>
   $<$<COMPILE_LANG_AND_ID:CXX,Clang,AppleClang>:-fbracket-depth=8192>)
 
-if(TARGET tenon::protozero)
-  add_library(tenon-onnx INTERFACE)
-  add_library(tenon::onnx ALIAS tenon-onnx)
-  set_target_properties(tenon-onnx PROPERTIES EXPORT_NAME onnx)
-  target_link_libraries(tenon-onnx INTERFACE tenon tenon::protozero)
-endif()
+include(cmake/onnx.cmake)

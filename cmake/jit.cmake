@@ -1,8 +1,13 @@
 # Makes the target tenon::jit if LLVM is found. It asks llvm-config, because LLVM's own CMake
 # package needs a C compiler and the development files of every library that LLVM uses.
+# tenon_lacks_jit says why there is no such target, or is empty.
 
 option(TENON_WITH_JIT "Look for LLVM, which tenon::jit needs" ON)
-if(NOT TENON_WITH_JIT OR TARGET tenon::jit)
+set(tenon_lacks_jit "")
+if(TARGET tenon::jit)
+  return()
+elseif(NOT TENON_WITH_JIT)
+  set(tenon_lacks_jit "Tenon has no JIT, as TENON_WITH_JIT is off. ")
   return()
 endif()
 
@@ -30,8 +35,8 @@ set(TENON_LLVM_CONFIG "" CACHE FILEPATH "The llvm-config of the LLVM to use; emp
 if(TENON_LLVM_CONFIG)
   tenon_try_llvm("${TENON_LLVM_CONFIG}")
   if(NOT TARGET tenon::jit)
-    message(FATAL_ERROR "${TENON_LLVM_CONFIG} does not lead to the headers and the shared library "
-                        "of LLVM 14 or later.")
+    string(CONCAT tenon_lacks_jit "${TENON_LLVM_CONFIG} does not lead to the headers and the "
+                                  "shared library of LLVM 14 or later. ")
   endif()
 elseif(NOT CMAKE_CROSSCOMPILING)
   foreach(tenon_suffix -19 "" -22 -21 -20 -18 -17 -16 -15 -14)
@@ -41,7 +46,7 @@ elseif(NOT CMAKE_CROSSCOMPILING)
   endforeach()
 endif()
 
-if(NOT TARGET tenon::jit)
-  message(STATUS "Tenon did not find LLVM, so it has no JIT. Install llvm-19-dev on Debian or "
-                 "Ubuntu, or llvmdev from conda-forge, or set TENON_LLVM_CONFIG.")
+if(NOT TARGET tenon::jit AND NOT tenon_lacks_jit)
+  string(CONCAT tenon_lacks_jit "Tenon did not find LLVM, so it has no JIT. Install llvm-19-dev on "
+         "Debian or Ubuntu, or llvmdev from conda-forge, or set TENON_LLVM_CONFIG. ")
 endif()

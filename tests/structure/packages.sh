@@ -39,6 +39,8 @@ if [[ $(grep -c '"file"' fetched/compile_commands.json) -ne 1 ]] ||
   exit 1
 fi
 
+"$root/tests/structure/package_search.sh"
+
 read -ra flags < <(PKG_CONFIG_PATH=moved/share/pkgconfig pkg-config --cflags --libs tenon)
 c++ "${flags[@]}" consumer/main.cpp -o with_pkg_config
 prints "322 0" ./with_pkg_config

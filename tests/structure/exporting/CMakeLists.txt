@@ -1,0 +1,20 @@
+# A library that links Tenon and exports itself. HOW is find_package, add_subdirectory or fetch.
+cmake_minimum_required(VERSION 3.21)
+project(exporting LANGUAGES CXX)
+
+if(HOW STREQUAL "add_subdirectory")
+  add_subdirectory("${CHECKOUT}" tenon)
+elseif(HOW STREQUAL "fetch")
+  include(FetchContent)
+  FetchContent_Declare(tenon SOURCE_DIR "${CHECKOUT}")
+  FetchContent_MakeAvailable(tenon)
+else()
+  find_package(tenon REQUIRED COMPONENTS onnx)
+endif()
+
+add_library(exporting INTERFACE)
+target_link_libraries(exporting INTERFACE tenon::tenon tenon::onnx)
+install(TARGETS exporting EXPORT exporting)
+install(EXPORT exporting FILE targets.cmake DESTINATION share/exporting)
+export(EXPORT exporting FILE targets.cmake)
+install(FILES exporting-config.cmake DESTINATION share/exporting)
