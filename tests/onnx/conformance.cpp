@@ -58,6 +58,7 @@ TEST_CASE("conformance") {
     return;
   }
   std::set<std::string> required = read_names(folder / "numeric.txt");
+  REQUIRE(!required.empty());
   const auto known_failures = read_names(support::source_path("tests/onnx/known_failures.txt"));
   const support::ScratchFolder unpacked;
   unpack_archives(folder, unpacked.path());
@@ -83,4 +84,7 @@ TEST_CASE("conformance") {
   }
   CHECK_MESSAGE(required.empty(), "the archive lacks ", required.size(), " of the listed tests");
   MESSAGE(passed, " passed, and ", refused, " were refused or are known to fail");
+  // CI looks for this, since a test that was skipped also passes.
+  std::ofstream(support::build_path("conformance-ran.txt"))
+      << fs::canonical(folder).string() << '\n';
 }
