@@ -8,6 +8,7 @@
 
 #include <unistd.h>
 
+#include <tenon/core/control_group.hpp>
 #include <tenon/core/error.hpp>
 
 namespace tenon::inline TENON_ISA {
@@ -16,21 +17,10 @@ namespace detail {
 inline std::atomic<Index> chosen_memory_limit = 0;
 inline std::atomic<Index> memory_in_use = 0;
 
-/// The machine's memory, or the container's share of it.
+/// The machine's memory, or this process's share of it.
 inline Index installed_memory() {
-  Index bytes = Index{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
-  // Versions 2 and 1 of control groups.
-  for (const char* const path :
-       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-    std::FILE* const file = std::fopen(path, "re");
-    if (file == nullptr) continue;
-    char text[32] = {};
-    const Index share =
-        std::fgets(text, sizeof text, file) == nullptr ? 0 : std::strtoll(text, nullptr, 10);
-    if (share > 0) bytes = lesser(bytes, share);
-    (void)std::fclose(file);
-  }
-  return bytes;
+  return lesser(Index{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE),
+                control_group::memory_share());
 }
 
 } // namespace detail
@@ -42,7 +32,7 @@ inline Index memory_limit() {
   return chosen > 0 ? chosen : installed;
 }
 
-/// Zero restores the default, which is the memory of the machine or the container.
+/// Zero restores the default, which is the memory of the machine or the process's control group.
 inline void set_memory_limit(Index bytes) {
   if (bytes < 0) detail::fail("a memory limit cannot be negative");
   detail::chosen_memory_limit.store(bytes, std::memory_order_relaxed);
