@@ -91,6 +91,12 @@ int main(int argc, char** argv) {
               name, "::Model>(argc, argv, ", name, "::load_weights);\n}\n");
 }
 
+/// Whether an emitted header is there, and was written with the weight file of that name.
+inline bool reads_weight_file(const std::string& header, const std::string& file) {
+  return is_regular_file(header) &&
+         InputFile(header).bytes().find(file + "\");") != std::string_view::npos;
+}
+
 } // namespace emitting
 
 TENON_DECL void emit_cpp(const std::string& folder, const Graph& graph,
@@ -112,9 +118,11 @@ TENON_DECL void emit_cpp(const std::string& folder, const Graph& graph,
       needed, options.name, is_stored ? stored_weights(found_at) : embedded_weights(weights));
 
   make_folder(folder);
+  const std::string header_path = join(folder, '/', options.name, ".hpp");
   OutputFiles files;
   if (is_stored) write_safetensors(files.add(join(folder, '/', file)), weights);
-  files.add(join(folder, '/', options.name, ".hpp")).write(header);
+  else if (reads_weight_file(header_path, file)) files.remove(join(folder, '/', file));
+  files.add(header_path).write(header);
   if (options.with_main) files.add(folder + "/main.cpp").write(main_text(options.name));
   files.commit();
 }
