@@ -1,8 +1,9 @@
-// What a file says beside its computation, and inputs that have a default, through the command.
-#include <tenon/io/npy.hpp>
-#include <tenon/io/onnx/parse.hpp>
-#include <tenon/io/onnx/serialize.hpp>
+// Named inputs, and inputs that have a default.
+#include <filesystem>
 
+#include <tenon/io/onnx/parse.hpp>
+
+#include "command/model_folder.hpp"
 #include "command/tenon.hpp"
 #include "io/samples.hpp"
 #include "onnx/models.hpp"
@@ -11,16 +12,6 @@ using namespace command;
 using namespace models;
 
 namespace {
-
-struct Files : support::ScratchFolder {
-  std::string file = path("model.onnx");
-
-  explicit Files(const proto::Model& source) { write("model.onnx", serialize(source)); }
-
-  std::string pb(const std::string& name, const std::string& tensor, const Array& value) const {
-    return write(name, serialize(proto::to_tensor(tensor, value)));
-  }
-};
 
 /// y = x * (w * two), where w defaults to [1] and is listed first.
 proto::Model scaling(const std::string& extent = "1") {
@@ -35,7 +26,7 @@ proto::Model scaling(const std::string& extent = "1") {
 } // namespace
 
 TEST_CASE("a named tensor goes to the input of its name, and may replace a default") {
-  const Files files(scaling());
+  const ModelFolder files(scaling());
   const std::string x = files.pb("x.pb", "x", floats({10}));
   const std::string w = files.pb("w.pb", "w", floats({3}));
   const std::string other = files.pb("other.pb", "logits", floats({5}));
@@ -58,11 +49,12 @@ TEST_CASE("an archive's array replaces a default") {
   proto::Model source =
       model(graph({typed("a", shape), typed("b", shape)}, {node("Identity", {"a"}, {"y"})}));
   add_weight(source, "a", Array(DType::f32, {1, 2, 3}));
-  check_holds(succeeds({"run", Files(source).file, "-i", samples::path("plain.npz")}), "4, 5]");
+  check_holds(succeeds({"run", ModelFolder(source).file, "-i", samples::path("plain.npz")}),
+              "[0, 1, 2, 4, 5, 6]");
 }
 
 TEST_CASE("a default can still be replaced after the model is saved") {
-  const Files files(scaling());
+  const ModelFolder files(scaling());
   const std::string x = files.pb("x.pb", "x", floats({10}));
   const std::string w = files.pb("w.pb", "w", floats({3}));
   const std::string saved = files.path("saved.onnx");
@@ -78,7 +70,7 @@ TEST_CASE("a default can still be replaced after the model is saved") {
   succeeds({"optimize", files.file, "-o", saved, "--freeze-defaults"});
   CHECK(proto::read_model(saved).graph.inputs.size() == 1);
 
-  const Files open(scaling("n"));
+  const ModelFolder open(scaling("n"));
   succeeds({"optimize", open.file, "-o", saved});
   check_holds(succeeds({"run", saved, "-i", x}), "[20]");
   check_holds(succeeds({"run", saved, "-i", x, "-i", files.pb("w.pb", "w", floats({3, 4}))}),
@@ -89,11 +81,26 @@ TEST_CASE("a default that is a shape stays an input") {
   proto::Model source = model(graph({typed("x", {"2"}), typed("s", {"2"}, DType::i64)},
                                     {node("Reshape", {"x", "s"}, {"y"})}));
   add_weight(source, "s", list({1, 2}));
-  const Files files(source);
+  const ModelFolder files(source);
   const std::string x = files.pb("x.pb", "", floats({1, 2}));
   succeeds({"optimize", files.file, "-o", files.file});
   check_holds(succeeds({"run", files.file, "-i", x}), "float32[1,2]");
   check_holds(succeeds({"run", files.file, "-i", x, "-i", files.pb("s.pb", "", list({2, 1}))}),
               "float32[2,1]");
   succeeds({"emit", files.file, "-o", files.path("emitted")});
+}
+
+TEST_CASE("emit removes the weight file of the header that it replaces, if it needs none") {
+  proto::Model large = model(graph({typed("x", {"1"})}, {node("Add", {"x", "w"}, {"y"})}));
+  const Array weight(DType::f32, {100'000});
+  weight.set(0, 1);
+  add_weight(large, "w", weight);
+  const ModelFolder files(scaling());
+  const std::string stored = files.write("model.safetensors", "the user's own");
+  succeeds({"emit", files.file, "-o", files.path()});
+  CHECK(support::read_file(stored) == "the user's own");
+  succeeds({"emit", ModelFolder(large).file, "-o", files.path()});
+  CHECK(std::filesystem::file_size(stored) > 400'000);
+  succeeds({"emit", files.file, "-o", files.path()});
+  CHECK(!std::filesystem::exists(stored));
 }

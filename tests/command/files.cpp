@@ -1,7 +1,5 @@
 // The command on awkward files, and when memory or the disk runs out.
-#include <tenon/io/npy.hpp>
-#include <tenon/io/onnx/serialize.hpp>
-
+#include "command/model_folder.hpp"
 #include "command/tenon.hpp"
 #include "io/samples.hpp"
 #include "onnx/models.hpp"
@@ -10,17 +8,6 @@ using namespace command;
 using namespace models;
 
 namespace {
-
-struct ModelFolder : support::ScratchFolder {
-  std::string file = path("model.onnx");
-
-  explicit ModelFolder(const proto::Model& source) { write("model.onnx", serialize(source)); }
-
-  std::string saved(const std::string& name, const Array& array) const {
-    tenon::save_npy(path(name), array.view());
-    return path(name);
-  }
-};
 
 proto::Model negation(const Names& shape) {
   return model(graph({typed("x", shape)}, {node("Neg", {"x"}, {"y"})}));
