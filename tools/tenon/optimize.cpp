@@ -80,7 +80,7 @@ ExitStatus optimize_model(const OptimizeOptions& options) {
       .may_change_rounding = !options.keeps_rounding,
       .may_change_special_values = options.changes_special_values,
       .report = options.is_verbose || !options.explained.empty() ? &report : nullptr};
-  Graph graph = load_model(options.model);
+  Graph graph = load_to_transform(options.model);
   const Index before = count_operations(graph);
   for (const Pass& pass : chosen)
     graph = about(options.model.path, [&] { return run_pass(graph, pass, rewrites); });
@@ -107,6 +107,7 @@ void define_optimize(const Command& tenon) {
                "Keeps what comes of NaN, infinity and -0, as is the default");
   command.flag("--change-special-values", options.changes_special_values,
                "Allows rules that change those, or what overflows");
+  add_defaults_option(command, options.model);
   command.flag("--verbose", options.is_verbose, "Prints which rules fired");
   command.add("--explain", "RULE", options.explained,
               "Says how often a rule fired, or why it did not");

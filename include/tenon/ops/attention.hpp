@@ -67,13 +67,13 @@ constexpr Vec<Var> expand_attention(Span<Var> operands, Attributes attributes) {
 }
 
 template <bool IsSafe> constexpr Op attention_op(std::string_view name) {
-  return {.name = name,
-          .kind = Op::Kind::composite,
-          .min_operands = 3,
-          .max_operands = 5,
-          .attributes = "scale.",
-          .infer = infer_attention,
-          .expand = expand_attention<IsSafe>};
+  return built_in({.name = name,
+                   .kind = Op::Kind::composite,
+                   .min_operands = 3,
+                   .max_operands = 5,
+                   .attributes = "scale.",
+                   .infer = infer_attention,
+                   .expand = expand_attention<IsSafe>});
 }
 
 } // namespace detail

@@ -45,7 +45,7 @@ public:
     const Node& node = graph_[value.id()];
     if (!node.is(ops::param)) return detail::is_uniform(node);
     return options_.may_read_weights && graph_.value_of(node).size() == 1 &&
-           !__builtin_isnan(number(value));
+           !graph_.is_overridable(node.name) && !__builtin_isnan(number(value));
   }
   /// That number.
   constexpr double number(Var value) const {
