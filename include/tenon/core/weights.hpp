@@ -3,15 +3,53 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
+#include <string_view>
 
 #include <tenon/core/array.hpp>
 
 namespace tenon::inline TENON_ISA {
 
-using Weights = std::map<std::string, Array, std::less<>>;
+/// A map from names to arrays. The two lists say which entries a model need not have a use for.
+struct Weights : std::map<std::string, Array, std::less<>> {
+  using map::map;
+  Weights() = default;
+  Weights(map arrays) : map(std::move(arrays)) {}
+
+  /// An exporter's own numbers, such as shapes. A model that knows one still checks it.
+  std::set<std::string, std::less<>> constants;
+  /// Names under which the file has one array more than once. A model needs to use only one.
+  std::set<std::string, std::less<>> tied;
+};
 
 namespace detail {
+
+/// An optimiser's state is weights whose names begin so, and which start as zeros.
+inline constexpr std::string_view optimizer_prefix = "optimizer.";
+/// The weight, one int64, that random masks are drawn from. Training advances it at each step.
+inline constexpr std::string_view random_state_name = "random_state";
+
+/// `weights`, as read from a file, with the names that share their elements listed as tied.
+inline Weights with_ties_listed(Weights weights) {
+  std::map<const void*, std::string> owners;
+  for (const auto& [name, value] : weights)
+    if (const auto [owner, is_new] = owners.emplace(value.data(), name);
+        !is_new && value.size() != 0)
+      weights.tied.insert({name, owner->second});
+  return weights;
+}
+
+/// `given`, and from `load()` those of `names` that it lacks. Emitted models call this.
+inline Weights with_constants(Weights given, Span<std::string_view> names, Weights (*load)()) {
+  Weights own;
+  for (const std::string_view name : names) {
+    if (given.contains(name)) continue;
+    if (own.empty()) own = load();
+    if (const auto found = own.find(name); found != own.end()) given.insert(*found);
+  }
+  return given;
+}
 
 /// 16-bit floats widen to single precision exactly, so they are accepted for it.
 inline bool is_accepted_as(const Array& given, DType dtype, IntSpan shape) {

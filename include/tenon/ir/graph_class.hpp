@@ -5,8 +5,8 @@
 // way in; an equal node is shared rather than added again. A transformation builds a new graph.
 #pragma once
 
-#include <tenon/core/weights.hpp>
 #include <tenon/ir/inference.hpp>
+#include <tenon/ir/match_weights.hpp>
 #include <tenon/ir/node_table.hpp>
 #include <tenon/ir/text.hpp>
 
@@ -144,19 +144,38 @@ public:
     if (!detail::is_accepted_as(value, node.dtype, node.shape))
       detail::fail("weight '", name, "' is ", detail::describe(value.dtype(), value.shape()),
                    ", but the model needs ", detail::describe(node.dtype, node.shape));
-    values_[node.payload] = detail::weight_as(node.dtype, value);
+    const Text fixed = detail::note_head(detail::note::fixed, name);
+    if (weight_notes().find(fixed) != std::string_view::npos)
+      set_weights({{std::string(name), value}});
+    else values_[node.payload] = detail::weight_as(node.dtype, value);
   }
 
-  /// `set_weight` for each entry. Beside a whole set of weights, other entries are passed over, as
-  /// files hold such things; beside only some, they are taken for misspellings.
+  /// Replaces the weights that are named, all or none, and keeps the others. Entries that the
+  /// model has no use for are refused; see `weights_for`.
   void set_weights(const Weights& weights) {
-    bool is_whole = true;
-    for (const NodeId id : params_) is_whole = is_whole && weights.contains((*this)[id].name);
-    if (is_whole)
-      for (const NodeId id : params_)
-        set_weight((*this)[id].name, weights.find((*this)[id].name)->second);
-    else
-      for (const auto& [name, value] : weights) set_weight(name, value);
+    Vec<detail::WeightSlot> slots;
+    for (const NodeId id : params_) {
+      const Node& node = (*this)[id];
+      slots.push_back({node.name, node.dtype, node.shape, value_of(node)});
+    }
+    const Vec<Array> given = detail::match_weights(slots, weight_notes(), weights);
+    Vec<Array> values = values_;
+    for (Index i = 0; i < given.size(); ++i)
+      if (given[i].has_value()) values[i] = detail::weight_as(slots[i].dtype, given[i]);
+    for (Index i = 0; i < given.size(); ++i) values_[i] = static_cast<Array&&>(values[i]);
+  }
+
+  /// Records in the metadata what is known of a weight's name; see weight_notes.hpp.
+  constexpr void note_weight(std::string_view kind, std::string_view name,
+                             std::string_view remark = {}) {
+    const Text line(detail::note_head(kind, name), detail::counted(remark), '\n');
+    const Index position = notes_position();
+    if (position == metadata.size()) metadata.push_back({detail::weight_notes_key, {}});
+    metadata[position].value += line;
+  }
+  constexpr std::string_view weight_notes() const {
+    const Index position = notes_position();
+    return position == metadata.size() ? std::string_view() : metadata[position].value.view();
   }
 
   /// Nodes added from now on carry this name in messages and profiles.
@@ -177,6 +196,13 @@ public:
 
 private:
   friend detail::GraphInternals;
+
+  constexpr Index notes_position() const {
+    Index position = 0;
+    while (position < metadata.size() && metadata[position].key.view() != detail::weight_notes_key)
+      ++position;
+    return position;
+  }
 
   const Node& param_named(std::string_view name) const {
     const NodeId id = find(name);
@@ -215,5 +241,17 @@ private:
 };
 
 constexpr const Node* Var::operator->() const { return &(*graph_)[id_]; }
+
+/// The entries of `weights` that concern `model`: the way to load only part of a file.
+inline Weights weights_for(const Graph& model, Weights weights) {
+  const detail::WeightNotes notes(model.weight_notes());
+  std::erase_if(weights, [&](const auto& entry) {
+    const NodeId id = model.find(entry.first);
+    for (const auto kind : {detail::note::fixed, detail::note::lost, detail::note::transposed})
+      if (notes.has(kind, entry.first)) return false;
+    return id == detail::no_node || !model[id].is(ops::param);
+  });
+  return weights;
+}
 
 } // namespace tenon::inline TENON_ISA

@@ -38,6 +38,18 @@ constexpr Text made_up_name(const Graph& graph, Index number) {
   return name;
 }
 
+/// Notes the weights that `after` lacks because they do not matter to `before`, so that a file
+/// which has them still loads. One without a value cannot have been folded away.
+constexpr void note_unused_weights(const Graph& before, Graph& after) {
+  Ints uses;
+  for (const NodeId id : before.params()) {
+    if (after.find(before[id].name) != no_node) continue;
+    if (uses.empty()) uses = count_uses(before);
+    if (uses[id] == 0 || !before.value_of(before[id]).has_value())
+      after.note_weight(note::unused, before[id].name);
+  }
+}
+
 /// Remembers what each node of `source` has become in `target`.
 class Copier {
 public:

@@ -69,8 +69,12 @@ inline Vec<Var> average(Span<Var> values) {
 inline Weights broadcast(const Weights& weights) {
   Weights shared = weights;
   if (detail::mpi_rank_count() == 1) return shared;
+  std::map<const void*, Array> ties;
   for (auto& [name, value] : shared) {
-    value = value.clone();
+    if (!value.has_value()) continue;
+    Array copy = value.clone();
+    if (shared.tied.contains(name)) copy = ties.try_emplace(value.data(), copy).first->second;
+    value = copy;
     if (MPI_Bcast(value.data(), detail::mpi_count(value.bytes()), MPI_BYTE, 0, MPI_COMM_WORLD) !=
         MPI_SUCCESS)
       detail::fail("MPI_Bcast failed for weight '", name, "'");

@@ -25,8 +25,6 @@ using Optimizer = std::variant<Sgd, AdamW>;
 
 namespace detail {
 
-/// An optimiser's state is weights with these names, which begin as zeros.
-inline constexpr std::string_view optimizer_prefix = "optimizer.";
 inline constexpr std::string_view learning_rate_name = "optimizer.learning_rate";
 inline constexpr std::string_view step_count_name = "optimizer.steps";
 
