@@ -78,6 +78,7 @@ struct FrozenPlan<Capacity, KernelList<Kernels...>> : FrozenSpecs<Kernels, Capac
   FrozenList<Index, small_items * Capacity> extents;
   FrozenList<char, 4 * small_items * Capacity> letters;
   FrozenList<unsigned char, 4 * small_items * Capacity> literals;
+  Index first_note = 0; ///< the graph's notes on weights are the last of the letters
   Index prologue_steps = 0;
   Index inputs = 0;
   Index outputs = 0;
@@ -180,7 +181,11 @@ constexpr FrozenPlan<Capacity> freeze(Graph graph, const PlanOptions& options) {
   FrozenPlan<Capacity> frozen{};
   if (!fault_of(graph).empty()) return frozen;
   const Vec<SparseParam> sparse = sparse_params(graph);
+  Vec<Text> declared;
+  for (const NodeId id : graph.params()) declared.push_back(graph[id].name);
   const Plan plan = make_plan(graph, options);
+  for (const Text& name : declared)
+    if (graph.find(name) == no_node) graph.note_weight(note::unused, name);
   for (const Step& step : plan.prologue) frozen.add_step(plan, step);
   for (const Step& step : plan.steps) frozen.add_step(plan, step);
   for (const unsigned char byte : plan.literals) frozen.literals.push_back(byte);
@@ -209,6 +214,8 @@ constexpr FrozenPlan<Capacity> freeze(Graph graph, const PlanOptions& options) {
     for (const Index extent : dense) frozen.extents.push_back(extent);
   }
   frozen.has_sparse_params = !sparse.empty();
+  frozen.first_note = frozen.letters.size;
+  for (const char letter : graph.weight_notes()) frozen.letters.push_back(letter);
 
   frozen.is_valid = true;
   frozen.prologue_steps = plan.prologue.size();

@@ -181,7 +181,12 @@ private:
         Fixed::plan().extents.items);
     static constexpr detail::Trimmed<char, Fixed::plan().letters.size> letters(
         Fixed::plan().letters.items);
-    return {{ports.items + first, count}, extents.items, letters.items};
+    constexpr Index first_note = Fixed::plan().first_note;
+    constexpr std::size_t note_letters = Fixed::plan().letters.size - first_note;
+    return {{ports.items + first, count},
+            extents.items,
+            letters.items,
+            {letters.items + first_note, note_letters}};
   }
 
   /// Each input and output has room after the arena, used only if its argument is an expression, is

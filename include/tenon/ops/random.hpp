@@ -6,9 +6,6 @@
 
 namespace tenon::inline TENON_ISA::detail {
 
-/// The weight, one int64, that holds the counter. Training advances it at each step.
-inline constexpr std::string_view random_state_name = "random_state";
-
 /// Mixes 32 bits so that each one decides about half of the result's.
 constexpr Var scrambled(Var bits) {
   bits = (bits ^ shift_right(bits, 16)) * 0x85EBCA6BU;
