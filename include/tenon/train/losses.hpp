@@ -43,6 +43,7 @@ template <class MakeLoss> constexpr Graph with_loss(const Graph& model, const Ma
   copier.copy_needed();
   graph.output("loss", make_loss(copier[model.outputs()[0].id]));
   copier.copy_outputs();
+  detail::note_unused_weights(model, graph);
   return graph;
 }
 

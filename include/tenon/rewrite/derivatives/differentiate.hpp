@@ -192,6 +192,7 @@ constexpr Graph with_weights_of(const Graph& original, const Graph& derived) {
       copier.bind(own, weights.copy(id));
   copier.copy_needed();
   copier.copy_outputs();
+  note_unused_weights(original, result);
   return result;
 }
 
