@@ -132,8 +132,9 @@ inline std::string safetensors_header(const Weights& weights, const WeightsMetad
 } // namespace detail
 
 TENON_DECL Weights load_weights(const std::string& path, WeightsMetadata* metadata) {
-  return detail::parse_file(
-      path, [&](std::string_view bytes) { return detail::parse_safetensors(bytes, metadata); });
+  return detail::parse_file(path, [&](std::string_view bytes) {
+    return detail::with_ties_listed(detail::parse_safetensors(bytes, metadata));
+  });
 }
 
 TENON_DECL void save_weights(const std::string& path, const Weights& weights,
