@@ -38,7 +38,7 @@ inline constexpr Number name = 1, f = 2, i = 3, s = 4, t = 5, g = 6, floats = 7,
                         type = 20, ref_attr_name = 21, sparse_tensor = 22, sparse_tensors = 23;
 }
 namespace value_info {
-inline constexpr Number name = 1, type = 2;
+inline constexpr Number name = 1, type = 2, metadata_props = 4;
 }
 namespace type {
 inline constexpr Number tensor_type = 1, sequence_type = 4, map_type = 5, opaque_type = 7,

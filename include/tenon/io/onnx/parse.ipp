@@ -129,6 +129,7 @@ private:
     switch (in.number()) {
     case field::value_info::name: return read(in, info.name);
     case field::value_info::type: return read(in, info.type);
+    case field::value_info::metadata_props: return read(in, info.metadata);
     default: in.skip();
     }
   }

@@ -67,6 +67,7 @@ struct Type {
 struct ValueInfo {
   std::string name;
   Type type;
+  std::vector<KeyValue> metadata = {};
 };
 
 struct Graph;
