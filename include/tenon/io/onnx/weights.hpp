@@ -9,18 +9,12 @@
 
 namespace tenon::inline TENON_ISA::onnx {
 
-/// The model's initializers by name, whatever operators it uses.
-inline Weights load_weights(const std::string& path) {
-  const detail::proto::Model model = detail::proto::read_model(path);
-  return detail::with_context([&] { return path; },
-                              [&] {
-                                Weights weights;
-                                for (const auto& tensor : model.graph.initializers)
-                                  weights[tensor.name] = to_array(tensor);
-                                for (const auto& tensor : model.graph.sparse_initializers)
-                                  weights[tensor.values.name] = to_array(tensor);
-                                return weights;
-                              });
-}
+/// The model's initializers by name, whatever operators it uses. Those that are part of the
+/// computation, such as shapes, are listed in `constants`.
+TENON_DECL Weights load_weights(const std::string& path);
 
 } // namespace tenon::inline TENON_ISA::onnx
+
+#ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/io/onnx/weights.ipp>
+#endif

@@ -3,6 +3,7 @@
 
 #include <tenon/io/onnx/import/reductions.hpp>
 #include <tenon/io/onnx/import/site.hpp>
+#include <tenon/ops/batch_norm_training.hpp>
 
 namespace tenon::inline TENON_ISA::detail::importer {
 
@@ -18,16 +19,14 @@ inline Moments moments(Var x, IntSpan axes) {
 }
 
 inline Results batch_norm_in_training(Site& site, double epsilon, double momentum) {
-  const Var x = widened(site.input());
-  const Moments batch = moments(x, concatenated({0}, iota(2, x.rank())));
-  const Var centre = as_vector(batch.mean);
-  const Var variance = as_vector(batch.variance);
-  const auto running = [&](Index i, Var now) {
-    return site.input(i) * momentum + cast(now, site.input(i).dtype()) * (1 - momentum);
-  };
-  const Var y = batch_norm(x, cast(site.input(1), x.dtype()), cast(site.input(2), x.dtype()),
-                           centre, variance, static_cast<float>(epsilon));
-  return {cast(y, site.input().dtype()), running(3, centre), running(4, variance)};
+  DType dtype = DType::f32;
+  for (Index i = 0; i < 5; ++i)
+    if (site.input(i).dtype() == DType::f64) dtype = DType::f64;
+  Vec<Var> operands;
+  for (Index i = 0; i < 5; ++i) operands.push_back(cast(site.input(i), dtype));
+  const Var y = site.graph.add(ops::batch_norm_training, operands, {epsilon, momentum});
+  return {cast(y, site.input().dtype()), cast(y.result(1), site.input(3).dtype()),
+          cast(y.result(2), site.input(4).dtype())};
 }
 
 inline Results import_batch_normalization(Site& site) {

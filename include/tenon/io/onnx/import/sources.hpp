@@ -31,8 +31,10 @@ inline const proto::Attribute& constant_attribute(Site& site) {
 inline Results import_constant(Site& site) {
   const proto::Attribute& given = constant_attribute(site);
   const std::string name = site.wants(0) ? site.scope.context.prefix + site.node.outputs[0] : "";
-  return site.scope.closure.reach(
-      site.scope.importer.stored(&given, name, false, [&] { return constant_value(given); }));
+  const Var value =
+      site.scope.importer.stored(&given, name, false, [&] { return constant_value(given); });
+  if (value->is(ops::param)) value.graph().note_weight(note::constant, value->name);
+  return site.scope.closure.reach(value);
 }
 
 inline Results import_constant_of_shape(Site& site) {

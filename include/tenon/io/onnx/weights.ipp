@@ -1,0 +1,37 @@
+#pragma once
+
+#include <tenon/io/onnx/import/file_weights.hpp>
+#include <tenon/io/onnx/weights.hpp>
+
+namespace tenon::inline TENON_ISA {
+namespace detail {
+
+inline Weights weights_in(const proto::Model& model) {
+  const importer::FileWeights file(model);
+  const WeightNotes saved(importer::property(model.metadata, weight_notes_key));
+  Weights weights;
+  for (const proto::Tensor& tensor : file.graph().initializers) {
+    if (file.is_saved_literal(tensor)) continue;
+    if (const std::string* const equal = file.notes().find(note::twin, tensor.name)) {
+      weights[tensor.name] = weights.at(*equal);
+      weights.tied.insert({tensor.name, *equal});
+    } else {
+      weights[tensor.name] = proto::find_dtype(tensor.data_type) ? to_array(tensor) : Array();
+    }
+    if (file.is_literal(tensor) || file.notes().has(note::constant, tensor.name) ||
+        saved.has(note::constant, tensor.name) || file.notes().has(note::restored, tensor.name))
+      weights.constants.insert(tensor.name);
+  }
+  for (const proto::SparseTensor& tensor : model.graph.sparse_initializers)
+    weights[tensor.values.name] = to_array(tensor);
+  return weights;
+}
+
+} // namespace detail
+
+TENON_DECL Weights onnx::load_weights(const std::string& path) {
+  const detail::proto::Model model = detail::proto::read_model(path);
+  return detail::with_context([&] { return path; }, [&] { return detail::weights_in(model); });
+}
+
+} // namespace tenon::inline TENON_ISA
