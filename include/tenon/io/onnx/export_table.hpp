@@ -5,6 +5,7 @@
 #include <tenon/io/onnx/export_elementwise.hpp>
 #include <tenon/io/onnx/export_indexed.hpp>
 #include <tenon/io/onnx/export_sparse.hpp>
+#include <tenon/ops/batch_norm_training.hpp>
 #include <tenon/ops/common.hpp>
 #include <tenon/ops/window_gradients.hpp>
 
@@ -187,6 +188,12 @@ inline Names write_batch_norm(const NodeExport& e) {
   return e.with({float_field("epsilon", e.node.attributes.real(0))});
 }
 
+inline Names write_batch_norm_training(const NodeExport& e) {
+  return e.with({float_field("epsilon", e.node.attributes.real(0)),
+                 float_field("momentum", e.node.attributes.real(1)),
+                 int_field("training_mode", 1)});
+}
+
 inline Names write_layer_norm(const NodeExport& e) {
   // LayerNormalization takes its statistics in single precision.
   if (e.node.dtype == DType::f64) return e.composed(ops::layer_norm.expand);
@@ -220,6 +227,7 @@ inline constexpr Export tensor_exports[] = {
     {&ops::softmax, "Softmax", only_bf16, write_with_axis},
     {&ops::log_softmax, "LogSoftmax", only_bf16, write_with_axis},
     {&ops::batch_norm, "BatchNormalization", only_bf16, write_batch_norm},
+    {&ops::batch_norm_training, "BatchNormalization", only_bf16, write_batch_norm_training},
     {&ops::layer_norm, "LayerNormalization", only_bf16, write_layer_norm},
     {&ops::block_sparse, {}, halves, write_block_sparse},
     {&ops::rms_norm, {}, 0},

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tenon/io/onnx/import.hpp>
+#include <tenon/io/onnx/import/file_weights.hpp>
 #include <tenon/io/onnx/import/survey.hpp>
 #include <tenon/io/onnx/import/walk.hpp>
 #include <tenon/io/onnx/parse.hpp>
@@ -95,6 +96,7 @@ TENON_DECL ImportedModel import_model(const proto::Model& model, const onnx::Loa
   if (saved && options.input_shapes.empty()) return {*std::move(saved)};
   refuse_unsupported(model);
   if (model.graph.outputs.empty()) fail("the model has no outputs");
+  const FileWeights weights(model);
   importer::Walk walk(model, options.max_expanded_nodes);
   for (const proto::KeyValue& property : model.metadata)
     if (!is_reserved_key(property.key))
@@ -103,13 +105,17 @@ TENON_DECL ImportedModel import_model(const proto::Model& model, const onnx::Loa
   const Context context{.opsets = &model.opsets};
   Scope scope(walk, closure, context);
   declare_inputs(model.graph, scope, options);
-  const Vec<Value> values = walk.import_body(model.graph, scope);
+  const Vec<Value> values = walk.import_body(weights.graph(), scope);
   const Value* value = values.begin();
   for (const proto::ValueInfo& output : model.graph.outputs)
     with_context([&] { return join("output '", output.name, "'"); },
                  [&] { declare_output(walk.root, output, (value++)->tensor()); });
   check_sparse_weights(walk.root);
-  return {tidied(walk), walk.assumes_ranks};
+  Graph graph = tidied(walk);
+  weights.annotate(graph, [&](std::string_view name) {
+    return walk.incidental_params.contains(walk.root.find(name));
+  });
+  return {std::move(graph), walk.assumes_ranks};
 }
 
 TENON_DECL std::string operator_table() {
