@@ -18,6 +18,16 @@ TENON_DECL Graph simplify_bound(const Graph& graph, const RewriteOptions& option
 /// `simplify` and `fold_constants` in turn, until neither has anything left to do.
 TENON_DECL Graph optimize_bound(const Graph& graph, const RewriteOptions& options);
 
+/// The same, but scales and batch norms stay beside their products, for a declared model to fold.
+TENON_DECL Graph tidy_bound(const Graph& graph);
+
+/// Finds the activations, norms and attentions that are spelled out, and does nothing else.
+TENON_DECL Graph recognize(const Graph& graph);
+
+/// Notes in `after` what became of the weights of `before`, so that a file with their old values
+/// still loads, and one with other values is refused rather than passed over.
+TENON_DECL void note_dropped_weights(const Graph& before, Graph& after);
+
 } // namespace tenon::inline TENON_ISA::detail
 
 #ifndef TENON_SEPARATE_COMPILATION

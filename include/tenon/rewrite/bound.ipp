@@ -68,4 +68,45 @@ TENON_DECL Graph optimize_bound(const Graph& graph, const RewriteOptions& option
                       [&](const Graph& next) { return simplify_and_fold_literals(next, options); });
 }
 
+TENON_DECL Graph tidy_bound(const Graph& graph) {
+  Vec<Rule> kept = list_rules(literal_folding);
+  const Vec<Rule> left_out = list_rules(rules::folding<>);
+  for (const Rule& rule : default_rules()) {
+    bool is_kept = true;
+    for (const Rule& other : left_out) is_kept = is_kept && other.name != rule.name;
+    if (is_kept) kept.push_back(rule);
+  }
+  return fold_weights(graph, {}, [&](const Graph& next) {
+    return apply_rules(inline_scalars(next, {}), kept, {});
+  });
+}
+
+TENON_DECL Graph recognize(const Graph& graph) {
+  return apply_rules(graph, list_rules(rules::activations<>, rules::norms<>, rules::attentions<>),
+                     {});
+}
+
+TENON_DECL void note_dropped_weights(const Graph& before, Graph& after) {
+  const WeightNotes notes(after.weight_notes());
+  const Ints uses_before = count_uses(before);
+  const Ints uses_after = count_uses(after);
+  for (const NodeId id : before.params()) {
+    const Node& weight = before[id];
+    const Array& value = before.value_of(weight);
+    const NodeId kept = after.find(weight.name);
+    if (notes.has(note::fixed, weight.name)) continue;
+    // A rule may have taken a single number's value at only some of its uses.
+    const bool was_read =
+        value.has_value() && uses_before[id] != 0 &&
+        (kept == no_node || (value.size() == 1 && uses_after[kept] < uses_before[id]));
+    if (was_read) after.note_weight(note::fixed, weight.name, digest(value));
+    else if (kept == no_node && !notes.has(note::unused, weight.name))
+      after.note_weight(note::unused, weight.name);
+  }
+  for (const NodeId id : after.params())
+    if (const Array& value = after.value_of(after[id]);
+        value.has_value() && before.find(after[id].name) == no_node)
+      after.note_weight(note::derived, after[id].name, digest(value));
+}
+
 } // namespace tenon::inline TENON_ISA::detail

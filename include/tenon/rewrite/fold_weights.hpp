@@ -1,9 +1,10 @@
-// Computes what depends on bound weights alone, and stores it as new weights.
+// Computes what depends on bound weights alone, and stores it as new weights, with new names.
 #pragma once
 
 #include <tenon/eval/evaluate.hpp>
 #include <tenon/ops/block_sparse.hpp>
 #include <tenon/rewrite/rules/queries.hpp>
+#include <tenon/rewrite/weight_roles.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
 
@@ -28,14 +29,17 @@ public:
   Graph folded() {
     mark_kept();
     Graph result = graph_.empty_like();
+    const WeightNotes notes(graph_.weight_notes());
+    const RoleHeritage heritage(graph_);
     Copier copier(graph_, result);
     copier.copy_inputs();
     copier.for_each_needed([&](NodeId id) {
       if (!facts_[id].is_kept) return;
-      if (facts_[id].is_folded) copier.bind(id, store(result, id));
+      if (facts_[id].is_folded) copier.bind(id, store(result, id, notes, heritage));
       else copier.copy(id);
     });
     copier.copy_outputs();
+    note_partly_folded(result);
     return result;
   }
 
@@ -139,24 +143,34 @@ private:
     }
   }
 
-  Var store(Graph& result, NodeId id) const {
+  /// A weight that stays for some of its uses can no longer be replaced for the others.
+  void note_partly_folded(Graph& result) const {
+    Vec<bool> is_stored;
+    for (const Facts& facts : facts_) is_stored.push_back(facts.is_kept && facts.is_folded);
+    const Vec<bool> is_source = with_operands(graph_, is_stored);
+    for (const NodeId id : graph_.params())
+      if (is_source[id] && facts_[id].is_kept)
+        result.note_weight(note::fixed, graph_[id].name, digest(graph_.value_of(graph_[id])));
+  }
+
+  Var store(Graph& result, NodeId id, const WeightNotes& notes,
+            const RoleHeritage& heritage) const {
     const Facts& facts = facts_[id];
     if (facts.origin == no_node && facts.value.size() <= max_traced_size)
       return make_literal(result, facts.value);
-    if (facts.origin == no_node) return result.param(unused_name(result, "constant"), facts.value);
-    const Node& weight = graph_[facts.origin];
-    if (!facts.is_in_place || facts_[facts.origin].is_kept || result.find(weight.name) != no_node)
-      return result.param(unused_name(result, Text(weight.name, ".folded")), facts.value);
-    return reshape(result.param(weight.name, facts.value.reshaped(weight.shape)),
-                   facts.value.shape());
-  }
-
-  Text unused_name(const Graph& result, const Text& stem) const {
+    const Text stem =
+        facts.origin == no_node ? Text("constant") : Text(graph_[facts.origin].name, ".folded");
     Text name = stem;
     for (Index number = result.params().size();
-         result.find(name) != no_node || graph_.find(name) != no_node; ++number)
+         result.find(name) != no_node || graph_.find(name) != no_node || notes.mentions(name);
+         ++number)
       name = Text(stem, '.', number);
-    return name;
+    heritage.pass_on(id, result, name);
+    // A bias keeps its one axis, so that it is saved as its convolution's operand.
+    const bool keeps_shape = facts.origin != no_node && facts.is_in_place;
+    const IntSpan shape = keeps_shape ? graph_[facts.origin].shape : facts.value.shape();
+    const Var weight = result.param(name, facts.value.reshaped(shape));
+    return reshape(weight, facts.value.shape());
   }
 
   const Graph& graph_;

@@ -37,7 +37,9 @@ constexpr Graph apply_rules_and_merge(const Graph& graph, Span<Rule> rules,
 /// Applies every built-in rule. Weights stay as they are; what is folded into them becomes nodes.
 template <class Lazy = void>
 constexpr Graph simplify(const Graph& graph, const RewriteOptions& options = {}) {
-  return apply_rules_and_merge(graph, default_rules<Lazy>(), options);
+  Graph result = apply_rules_and_merge(graph, default_rules<Lazy>(), options);
+  note_unused_weights(graph, result);
+  return result;
 }
 
 } // namespace detail

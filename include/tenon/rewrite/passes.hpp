@@ -71,6 +71,8 @@ constexpr Graph run_and_verify(const Graph& graph, const Pass& pass,
   Graph result = pass.run(graph, options);
   verify_interface(graph, result);
   if (options.verifies) verify(result);
+  if (std::is_constant_evaluated()) note_unused_weights(graph, result);
+  else note_dropped_weights(graph, result);
   return result;
 }
 
