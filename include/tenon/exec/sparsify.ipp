@@ -4,9 +4,11 @@
 #include <tenon/exec/time_layer.hpp>
 #include <tenon/plan/planar_layers.hpp>
 #include <tenon/plan/sparse_arguments.hpp>
+#include <tenon/rewrite/bound.hpp>
 #include <tenon/rewrite/sparsity/blocks.hpp>
 #include <tenon/rewrite/sparsity/choice.hpp>
 #include <tenon/rewrite/sparsity/rules.hpp>
+#include <tenon/rewrite/weight_roles.hpp>
 
 namespace tenon::inline TENON_ISA {
 namespace detail {
@@ -44,7 +46,7 @@ class Sparsifier {
 public:
   Sparsifier(const Graph& graph, const SparsifyOptions& options)
       : given_(graph), graph_(with_bodies_opened(graph)), options_(options),
-        layers_(find_layers(graph_)) {
+        layers_(find_layers(graph_)), heritage_(graph_) {
     std::erase_if(layers_,
                   [&](const WeightedLayer& layer) { return layer.source() >= graph.size(); });
   }
@@ -63,7 +65,7 @@ public:
       const Var weight =
           scratch.param("w", pruned(weight_of(graph_, cut[i]), block, options_.prune));
       const NodeId stored = as_source(graph_, cut[i], weight).id();
-      return target.param(new_name(cut[i]), value_of_fixed(scratch, stored));
+      return target.param(claim_name(target, cut[i], ".pruned"), value_of_fixed(scratch, stored));
     });
   }
 
@@ -90,7 +92,8 @@ public:
     if (chooser.total() > 0) report.gain = dense / chooser.total();
 
     return store_sparse(given_, graph_, chosen, [&](Graph& target, std::size_t i) {
-      return sparse_param(target, new_name(chosen[i]), weights[i]);
+      const std::string_view change = is_stored_as_read(chosen[i]) ? "" : ".rearranged";
+      return sparse_param(target, claim_name(target, chosen[i], change), weights[i]);
     });
   }
 
@@ -118,15 +121,23 @@ private:
     return name.empty() ? join(product_of(layer).name, ".weight") : join(name);
   }
 
-  /// A weight keeps its name. One that was computed from others gets a name that is free.
-  std::string new_name(const WeightedLayer& layer) const {
+  /// Whether the stored weight is laid out as a sparse one is, [outputs, inputs, window...].
+  bool is_stored_as_read(const WeightedLayer& layer) const {
+    if (!layer.is_transposed) return layer.views.size() == 1;
+    return layer.views.size() == 2 && behind_transpose(graph_, layer.operand()) == layer.source();
+  }
+
+  /// A weight keeps its name only while it is the same tensor; `change` says how else it differs.
+  std::string claim_name(Graph& target, const WeightedLayer& layer, std::string_view change) const {
     std::string name = name_of(layer);
     if (!graph_[layer.source()].is(ops::param)) name += join(".folded", layer.source());
+    name += change;
     const auto is_taken = [&](std::string_view wanted) {
       return graph_.find(wanted) != no_node && graph_.find(wanted) != layer.source();
     };
     while (is_taken(name) || is_taken(columns_name(name)) || is_taken(row_starts_name(name)))
       name += '_';
+    if (name != name_of(layer)) heritage_.pass_on(layer.source(), target, name);
     return name;
   }
 
@@ -258,6 +269,7 @@ private:
   const Graph graph_; ///< the same with its bodies opened
   const SparsifyOptions& options_;
   std::vector<WeightedLayer> layers_;
+  RoleHeritage heritage_;
 };
 
 inline void check_options(const Graph& graph, const SparsifyOptions& options) {
@@ -281,7 +293,10 @@ TENON_DECL Graph sparsify(const Graph& graph, const SparsifyOptions& options) {
   }
   if (options.prune > 0) result = Sparsifier(result, options).with_pruned_weights();
   SparsityReport report;
-  result = Sparsifier(result, options).with_sparse_weights(report);
+  const Graph dense = std::move(result);
+  result = Sparsifier(dense, options).with_sparse_weights(report);
+  note_dropped_weights(dense, result);
+  note_unused_weights(graph, result);
   if (options.tune) result.metadata.push_back({tuned_key, "true"});
   if (options.report != nullptr) *options.report = std::move(report);
   return result;

@@ -123,9 +123,15 @@ inline Graph densified(const Graph& graph, const std::vector<WeightedLayer>& lay
     for (const NodeId id : path) is_dropped[id] = true;
   }
   return without_dead_code(rebuild(graph, [&](Copier& copier, NodeId id) {
-    if (is_replaced[id])
-      copier.bind(id, copier.target.param(name_of_weight(graph, id), value_of_fixed(graph, id)));
-    else if (!is_dropped[id]) copier.copy(id);
+    if (is_replaced[id]) {
+      // Values that were scaled on the way are another weight.
+      Text name = name_of_weight(graph, id);
+      if (!is_weight(graph[id].operands[0]))
+        while (graph.find(name) != no_node) name += ".folded";
+      copier.bind(id, copier.target.param(name, value_of_fixed(graph, id)));
+    } else if (!is_dropped[id]) {
+      copier.copy(id);
+    }
   }));
 }
 
