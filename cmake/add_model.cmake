@@ -31,6 +31,10 @@ function(tenon_find_command command needs)
   endif()
 endfunction()
 
+# A function keeps the policies that it is defined under. This one lets Ninja read the depfile.
+cmake_policy(PUSH)
+cmake_policy(SET CMP0116 NEW)
+
 function(tenon_add_model target model)
   cmake_parse_arguments(PARSE_ARGV 2 arg "" "NAME;WEIGHTS_FOLDER" "DIM")
   if(arg_UNPARSED_ARGUMENTS)
@@ -50,7 +54,8 @@ function(tenon_add_model target model)
   add_custom_command(OUTPUT "${folder}/${arg_NAME}.hpp"
     COMMAND "${command}" emit "${model}" -o "${folder}" --name "${arg_NAME}"
             --weights-folder "${arg_WEIGHTS_FOLDER}" ${arg_DIM}
-    DEPENDS "${model}" "${needs}" VERBATIM)
+            --depfile "${folder}/${arg_NAME}.d"
+    DEPENDS "${model}" "${needs}" DEPFILE "${folder}/${arg_NAME}.d" VERBATIM)
   add_custom_target(${target}-${arg_NAME}-header DEPENDS "${folder}/${arg_NAME}.hpp")
 
   if(NOT TARGET ${target})
@@ -66,3 +71,5 @@ function(tenon_add_model target model)
     target_include_directories(${target} PRIVATE "${folder}")
   endif()
 endfunction()
+
+cmake_policy(POP)

@@ -1,9 +1,12 @@
 // `tenon emit`: writes a model as C++.
 #include <algorithm>
 #include <cctype>
+#include <filesystem>
 #include <iostream>
+#include <set>
 
 #include <tenon/io/emit.hpp>
+#include <tenon/io/file.hpp>
 
 #include "model.hpp"
 #include "subcommands.hpp"
@@ -18,6 +21,7 @@ namespace {
 struct EmitArguments {
   ModelOptions model;
   std::string folder;
+  std::string depfile;
   EmitOptions emit;
 };
 
@@ -27,12 +31,75 @@ bool is_identifier(const std::string& name) {
   return !name.empty() && is_letter(name[0]) && std::ranges::all_of(name, is_inner);
 }
 
+/// The files, relative to the model's folder, that hold its external data.
+class DataFiles {
+public:
+  explicit DataFiles(const proto::Model& model) {
+    add(model.graph);
+    for (const proto::Function& function : model.functions) {
+      add(function.nodes);
+      add(function.attribute_defaults);
+    }
+  }
+
+  std::set<std::string> locations;
+
+private:
+  template <class Item> void add(const std::vector<Item>& items) {
+    for (const Item& item : items) add(item);
+  }
+  void add(const proto::Tensor& tensor) {
+    for (const proto::KeyValue& entry : tensor.external_data)
+      if (tensor.is_external && entry.key == "location") locations.insert(entry.value);
+  }
+  void add(const proto::SparseTensor& tensor) {
+    add(tensor.values);
+    add(tensor.indices);
+  }
+  void add(const proto::Attribute& attribute) {
+    add(attribute.tensors);
+    add(attribute.sparse_tensors);
+    add(attribute.graphs);
+  }
+  void add(const proto::Node& node) { add(node.attributes); }
+  void add(const proto::Graph& graph) {
+    add(graph.initializers);
+    add(graph.sparse_initializers);
+    add(graph.nodes);
+  }
+};
+
+/// The absolute path, as Make and Ninja read it in a rule.
+std::string in_rule(const std::string& path) {
+  std::string text;
+  for (const char c : std::filesystem::absolute(path).string()) {
+    if (c == '\n') fail("a depfile cannot name '", path, "', which has a line break");
+    if (c == ' ' || c == '#') text += '\\';
+    if (c == '$') text += '$';
+    text += c;
+  }
+  return text;
+}
+
+std::string dependencies(const std::string& header, const std::string& path,
+                         const proto::Model& model) {
+  std::string rule = join(in_rule(header), ": ", in_rule(path));
+  const DataFiles files(model);
+  for (const std::string& location : files.locations)
+    rule += join(' ', in_rule(folder_of(path) + location));
+  return rule + '\n';
+}
+
 ExitStatus emit_model(const EmitArguments& options) {
   if (!is_identifier(options.emit.name))
     throw UsageError("--name must be a C++ identifier, not '" + options.emit.name + "'");
-  const Graph graph = load_model(options.model);
+  const ModelFile model(options.model);
+  const Graph graph = model.graph();
   about(options.model.path, [&] { emit_cpp(options.folder, graph, options.emit); });
-  std::cout << "wrote " << options.folder << '/' << options.emit.name << ".hpp\n";
+  const std::string header = join(options.folder, '/', options.emit.name, ".hpp");
+  if (!options.depfile.empty())
+    write_file(options.depfile, dependencies(header, options.model.path, model.file()));
+  std::cout << "wrote " << header << '\n';
   return done;
 }
 
@@ -51,6 +118,8 @@ void define_emit(const Command& tenon) {
               "Of the namespace and the files (default model)");
   command.add("--weights-folder", "DIR", options.emit.weights_folder,
               "Where the program will find large weights (default: where it runs)");
+  command.add("--depfile", "FILE", options.depfile,
+              "Also lists the files that were read, as a rule for Make or Ninja");
 }
 
 } // namespace tool

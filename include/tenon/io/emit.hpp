@@ -17,7 +17,7 @@ struct EmitOptions {
   bool with_main = false;
 };
 
-/// Optimises the graph, and writes NAME.hpp, and the weights and main.cpp as needed. A graph with a
+/// Writes NAME.hpp, and the weights, as the graph has them, and main.cpp as needed. A graph with a
 /// size that is not fixed is refused, naming the node, before anything is written.
 TENON_DECL void emit_cpp(const std::string& folder, const Graph& graph,
                          const EmitOptions& options = {});

@@ -2,10 +2,9 @@
 
 #include <tenon/io/emit.hpp>
 #include <tenon/io/emit/body.hpp>
-#include <tenon/io/emit/unroll.hpp>
+#include <tenon/io/emit/prepare.hpp>
 #include <tenon/io/file.hpp>
 #include <tenon/io/safetensors.hpp>
-#include <tenon/rewrite/bound.hpp>
 
 namespace tenon::inline TENON_ISA::detail {
 namespace emitting {
@@ -62,20 +61,62 @@ inline std::string stored_weights(const std::string& path) {
               string_literal(path), ");\n}\n");
 }
 
+/// A name that is gone needs its note only if a file may have it.
+inline std::string note_statements(const Graph& graph, const WeightNotes& notes) {
+  std::string text;
+  for (const auto& [key, remark] : notes.table()) {
+    const auto& [name, kind] = key;
+    const bool is_for_files = kind == note::fixed || kind == note::unused || kind == note::lost ||
+                              kind == note::omitted || kind == note::transposed;
+    const bool is_for_import = kind == note::twin || kind == note::restored;
+    if (is_for_import || (!is_for_files && graph.find(name) == no_node)) continue;
+    text += join("  g.note_weight(", string_literal(kind), ", ", string_literal(name),
+                 remark.empty() ? "" : ", " + string_literal(remark), ");\n");
+  }
+  if (text.empty()) return text;
+  return "\n  // What the names in a weight file stand for.\n" + text;
+}
+
+/// No state_dict has the exporter's constants, so the model supplies those that it is not given.
+inline std::string model_definition(const Graph& graph, const WeightNotes& notes) {
+  std::string constants;
+  for (const NodeId id : graph.params())
+    if (notes.has(note::constant, graph[id].name))
+      constants += join("      ", string_literal(graph[id].name), ",\n");
+  if (constants.empty()) return "using Model = tenon::Model<net>;\n";
+  return join(R"(struct Model : tenon::Model<net> {
+  /// These are no part of a state_dict, and keep their values unless they are given.
+  static constexpr std::string_view constants[] = {
+)",
+              constants, R"(  };
+
+  explicit Model(const tenon::Weights& weights = {}, tenon::detail::TaskRunner* threads = nullptr)
+      : tenon::Model<net>(
+            tenon::detail::with_constants(weights, {constants, std::ssize(constants)}, load_weights),
+            threads) {}
+};
+)");
+}
+
 inline std::string header_text(const Graph& graph, const std::string& name,
                                const std::string& weights) {
   const BodyWriter body(graph);
+  const WeightNotes notes(graph.weight_notes());
   std::string text =
       join("// Written by `tenon emit`. Use it as:\n//\n//   ", name, "::Model run(", name,
            "::load_weights());\n//   run(inputs..., outputs...);\n#pragma once\n\n#include "
            "<tenon/tenon.hpp>\n");
   for (const std::string_view header : body.headers)
     text += join("#include <tenon/ops/", header, ".hpp>\n");
-  return join(text, "\nnamespace ", name,
-              " {\n\ninline constexpr auto net = tenon::graph([](tenon::Graph& g) {\n  using "
-              "namespace tenon;\n",
-              body.statements, "});\n\nusing Model = tenon::Model<net>;\n\n", weights,
-              "\n} // namespace ", name, '\n');
+  const std::string contents = join(
+      "inline constexpr auto net = tenon::graph([](tenon::Graph& g) {\n  using namespace tenon;\n",
+      body.statements, note_statements(graph, notes), "});\n\n", weights, '\n',
+      model_definition(graph, notes));
+  const std::string own = join("contents_", hash_text(contents));
+  return join(text, "\nnamespace ", name, " {\n",
+              "// Linkers keep one of each symbol in a process, so another model's must differ.\n"
+              "inline namespace ",
+              own, " {\n\n", contents, "\n} // namespace ", own, "\n} // namespace ", name, '\n');
 }
 
 inline std::string main_text(const std::string& name) {
@@ -96,7 +137,7 @@ int main(int argc, char** argv) {
 TENON_DECL void emit_cpp(const std::string& folder, const Graph& graph,
                          const EmitOptions& options) {
   using namespace emitting;
-  const Graph needed = optimize_bound(without_counted_loops(optimize_bound(graph, {})), {});
+  const Graph needed = prepared(graph);
   require_static(needed);
   Weights weights;
   Index bytes = 0;

@@ -135,6 +135,7 @@ inline std::string_view header_of(const Node& node) {
       {"rnn", "recurrent"},
       {"gru", "recurrent"},
       {"lstm", "recurrent"},
+      {"batch_norm_training", "batch_norm_training"},
       {"cumsum", "cumsum"},
       {"range", "range"},
       {"top_k", "top_k"}};

@@ -1,0 +1,91 @@
+// Simplifies a graph for emitting, without reading the weights that a later file may replace.
+#pragma once
+
+#include <set>
+
+#include <tenon/io/emit/unroll.hpp>
+#include <tenon/rewrite/bound.hpp>
+#include <tenon/rewrite/weight_roles.hpp>
+
+namespace tenon::inline TENON_ISA::detail::emitting {
+
+using WeightNames = std::set<std::string, std::less<>>;
+
+/// The graph in which only the named weights have their values, so that only those are folded.
+inline Graph with_values_of(const Graph& graph, const WeightNames& names) {
+  return rebuild(graph, [&](Copier& copier, NodeId id) {
+    const Node& node = graph[id];
+    if (!node.is(ops::param) || names.contains(node.name)) copier.copy(id);
+    else copier.bind(id, copier.target.param(node.name, node.dtype, node.shape));
+  });
+}
+
+/// Adds the weights that by themselves decide a size, a branch or a loop's length.
+inline void add_deciding_weights(const Graph& graph, WeightNames& names) {
+  Vec<bool> is_input = Vec<bool>::filled(graph.size(), false);
+  Vec<bool> decides = is_input;
+  for (const NodeId id : graph.inputs()) is_input[id] = true;
+  const Vec<bool> varies = with_users(graph, is_input);
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    const Index controls = node.is(ops::loop) ? 2 : node.is(ops::if_else) ? 1 : 0;
+    for (Index i = 0; i < node.operands.size(); ++i)
+      if ((i < controls || node.op->decides_shape(i)) && !varies[node.operands[i]])
+        decides[node.operands[i]] = true;
+  }
+  decides = with_operands(graph, decides);
+  for (const NodeId id : graph.params())
+    if (decides[id]) names.emplace(graph[id].name);
+}
+
+/// Adds the single numbers that spell out an operator, as 0.5 does in a Gelu, unless the file
+/// calls them parameters or buffers.
+inline void add_spelling_numbers(Graph graph, const Graph& given, WeightNames& names) {
+  const WeightNotes notes(given.weight_notes());
+  WeightNames numbers;
+  for (const NodeId id : given.params()) {
+    const Node& weight = given[id];
+    if (weight.size() != 1 || names.contains(weight.name) || graph.find(weight.name) == no_node ||
+        notes.has(note::parameter, weight.name) || notes.has(note::buffer, weight.name))
+      continue;
+    graph.param(weight.name, given.value_of(weight));
+    numbers.emplace(weight.name);
+  }
+  if (numbers.empty()) return;
+  const Graph recognized = recognize(graph);
+  const Ints before = count_uses(graph);
+  const Ints after = count_uses(recognized);
+  for (const std::string& name : numbers)
+    if (const NodeId id = recognized.find(name);
+        id == no_node || after[id] < before[graph.find(name)])
+      names.insert(name);
+}
+
+/// The graph as it is to be written. The weights that had to be built in are noted as fixed.
+inline Graph prepared(const Graph& given) {
+  const WeightNotes notes(given.weight_notes());
+  const Ints uses = count_uses(given);
+  WeightNames built_in;
+  for (const NodeId id : given.params()) {
+    if (uses[id] != 0) bound_value(given, given[id]);
+    if (notes.has(note::constant, given[id].name) && !notes.has(note::buffer, given[id].name))
+      built_in.emplace(given[id].name);
+  }
+  while (true) {
+    Graph hidden = with_values_of(given, built_in);
+    note_unused_weights(given, hidden);
+    Graph result = tidy_bound(without_counted_loops(tidy_bound(hidden)));
+    const std::size_t known = built_in.size();
+    add_deciding_weights(result, built_in);
+    add_spelling_numbers(result, given, built_in);
+    if (built_in.size() != known) continue;
+
+    note_dropped_weights(hidden, result);
+    for (const NodeId id : given.params())
+      if (result.find(given[id].name) != no_node)
+        result.param(given[id].name, given.value_of(given[id]));
+    return result;
+  }
+}
+
+} // namespace tenon::inline TENON_ISA::detail::emitting
