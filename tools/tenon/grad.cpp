@@ -1,5 +1,6 @@
 // `tenon grad`: saves a model with its gradients as further outputs.
 #include <iostream>
+#include <set>
 #include <sstream>
 
 #include <tenon/grad.hpp>
@@ -49,10 +50,30 @@ void append_initializers(const proto::Graph& file, Graph& graph, std::vector<std
       names.push_back(initializer.values.name);
 }
 
+/// The gradient by an initializer counts all its uses, so what the import parted is joined again.
+Graph with_initializers_whole(const proto::Graph& file, const Graph& graph) {
+  const WeightNotes notes(graph.weight_notes());
+  std::set<std::string_view> stored;
+  for (const proto::Tensor& initializer : file.initializers) stored.insert(initializer.name);
+  Graph joined = graph.empty_like();
+  Copier copier(graph, joined);
+  copier.copy_inputs();
+  for (const NodeId id : graph.params()) {
+    const std::string* const equal = notes.find(note::twin, graph[id].name);
+    const bool was_parted = equal != nullptr && !stored.contains(graph[id].name);
+    const NodeId first = was_parted ? joined.find(*equal) : no_node;
+    if (first == no_node) copier.copy(id);
+    else copier.bind(id, {joined, first});
+  }
+  copier.copy_needed();
+  copier.copy_outputs();
+  return joined;
+}
+
 ExitStatus differentiate_model(const GradOptions& options) {
   const std::vector<std::string> listed = split_names(options.lists);
   const ModelFile model(options.model);
-  Graph graph = model.graph();
+  Graph graph = with_initializers_whole(model.file().graph, model.graph());
   const Graph result = about(options.model.path, [&] {
     std::vector<std::string> names;
     for (const std::string& name : listed) {

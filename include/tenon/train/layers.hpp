@@ -1,7 +1,7 @@
 // Layers that behave differently in training, and the state that they keep from step to step.
 #pragma once
 
-#include <tenon/ops/norm.hpp>
+#include <tenon/ops/batch_norm_training.hpp>
 #include <tenon/ops/random.hpp>
 
 namespace tenon::inline TENON_ISA {
@@ -9,6 +9,28 @@ namespace tenon::inline TENON_ISA {
 namespace detail {
 /// An output named with this and a weight's name is that weight's next value.
 inline constexpr std::string_view next_prefix = "next:";
+
+constexpr bool is_update(const Graph::Output& output) {
+  return output.name.view().starts_with(next_prefix);
+}
+
+/// In the order of the outputs that update them.
+inline Ints updated_weights(const Graph& graph) {
+  Ints weights;
+  Vec<bool> is_updated = Vec<bool>::filled(graph.size(), false);
+  for (const Graph::Output& output : graph.outputs()) {
+    if (!is_update(output)) continue;
+    const std::string_view name = output.name.view().substr(next_prefix.size());
+    const NodeId id = graph.find(name);
+    if (id == no_node || !graph[id].is(ops::param))
+      fail("there is no weight '", name, "' to update");
+    if (is_updated[id]) fail("weight '", name, "' is updated twice in one step");
+    is_updated[id] = true;
+    weights.push_back(id);
+  }
+  return weights;
+}
+
 } // namespace detail
 
 /// Has a `Trainer` replace `weight` with `value` after each step, instead of training it.
@@ -41,16 +63,12 @@ template <class Value>
 constexpr Value batch_norm_training(Value value, Var scale, Var bias, Var running_mean,
                                     Var running_variance, BatchNormTraining options = {}) {
   const Var x = value;
-  const Ints axes = detail::concatenated({0}, detail::iota(2, x.rank()));
-  const Var centre = mean(x, axes);
-  const Var deviation = x - detail::along_channels(centre, x);
-  const Var variance = mean(deviation * deviation, axes);
-  const Var count = cast(detail::extent_product(x, axes), DType::f32);
-  const Var unbiased = variance * cast(count / max(count - 1, 1), x.dtype());
-  update(running_mean, running_mean + (centre - running_mean) * options.momentum);
-  update(running_variance, running_variance + (unbiased - running_variance) * options.momentum);
-  const Var factor = detail::along_channels(scale / sqrt(variance + options.epsilon), x);
-  const Var scaled = deviation * factor;
+  const detail::BatchMoments batch(x);
+  const Var unbiased = batch.unbiased_variance();
+  update(running_mean, detail::moving_average(running_mean, batch.centre, options.momentum));
+  update(running_variance, detail::moving_average(running_variance, unbiased, options.momentum));
+  const Var factor = detail::along_channels(scale / sqrt(batch.variance + options.epsilon), x);
+  const Var scaled = batch.deviation * factor;
   return Value(scaled + detail::along_channels(bias, x));
 }
 

@@ -7,12 +7,12 @@
 
 #include <tenon/grad.hpp>
 #include <tenon/train/optimizers.hpp>
+#include <tenon/train/statistics.hpp>
 
 namespace tenon::inline TENON_ISA {
 
 struct TrainOptions {
-  /// The weights to train; the others are frozen. If empty, all the floating-point ones that are
-  /// not running statistics.
+  /// The weights to train; the others are frozen. If empty, those of `trainable_weights`.
   std::vector<std::string> trained = {};
   /// Gradients are scaled down to this joint norm; 0 leaves them as they are.
   double max_gradient_norm = 0;
@@ -21,11 +21,19 @@ struct TrainOptions {
   int threads = 1;
 };
 
-namespace detail {
-
-inline bool is_update(const Graph::Output& output) {
-  return output.name.view().starts_with(next_prefix);
+/// The names of the model's parameters, in its order: the floating-point weights that it uses,
+/// but for buffers, statistics, rates and constants.
+inline std::vector<std::string> trainable_weights(const Graph& model) {
+  Vec<bool> is_learned = detail::find_learned(model);
+  for (const NodeId id : detail::updated_weights(model)) is_learned[id] = false;
+  const Ints uses = detail::count_uses(model);
+  std::vector<std::string> names;
+  for (const NodeId id : model.params())
+    if (is_learned[id] && uses[id] != 0) names.emplace_back(model[id].name);
+  return names;
 }
+
+namespace detail {
 
 /// The outputs keep their order, except that updates go last, so that the loss is first.
 inline Graph with_updates_last(const Graph& model) {
@@ -44,42 +52,15 @@ inline Graph with_updates_last(const Graph& model) {
   return graph;
 }
 
-/// In the order of the outputs that update them.
-inline Ints updated_weights(const Graph& graph) {
-  Ints weights;
-  Vec<bool> is_updated = Vec<bool>::filled(graph.size(), false);
-  for (const Graph::Output& output : graph.outputs()) {
-    if (!is_update(output)) continue;
-    const std::string_view name = output.name.view().substr(next_prefix.size());
-    const NodeId id = graph.find(name);
-    if (id == no_node || !graph[id].is(ops::param))
-      fail("there is no weight '", name, "' to update");
-    if (is_updated[id]) fail("weight '", name, "' is updated twice in one step");
-    is_updated[id] = true;
-    weights.push_back(id);
-  }
-  return weights;
-}
-
-inline Vec<std::string_view> trained_names(const Graph& graph, const TrainOptions& options) {
-  Vec<std::string_view> names;
+inline std::vector<std::string> trained_names(const Graph& graph, const TrainOptions& options) {
   for (const std::string& name : options.trained) {
     const NodeId id = graph.find(name);
     if (id == no_node || !graph[id].is(ops::param)) fail("the model has no weight '", name, "'");
-    names.push_back(name);
   }
-  if (!names.empty()) return names;
-
-  Vec<bool> is_statistic = Vec<bool>::filled(graph.size(), false);
-  for (const NodeId id : updated_weights(graph)) is_statistic[id] = true;
-  for (NodeId id = 0; id < graph.size(); ++id)
-    if (graph[id].is(ops::batch_norm))
-      for (const NodeId operand : graph[id].operands.from(3)) is_statistic[operand] = true;
-  const Ints uses = count_uses(graph);
-  for (const NodeId id : graph.params())
-    if (is_floating(graph[id].dtype) && uses[id] != 0 && !is_statistic[id])
-      names.push_back(graph[id].name);
-  if (names.empty()) fail("the model has no weight to train");
+  if (!options.trained.empty()) return options.trained;
+  std::vector<std::string> names = trainable_weights(graph);
+  if (names.empty())
+    fail("the model has no weight to train; to train a buffer or a constant, name it in 'trained'");
   return names;
 }
 
@@ -119,8 +100,10 @@ inline Graph training_step(const Graph& given, const Optimizer& optimizer,
                            const TrainOptions& options) {
   require_within("max_gradient_norm", options.max_gradient_norm);
   std::visit([](const auto& chosen) { check_settings(chosen); }, optimizer);
-  const Graph model = with_updates_last(given);
-  const Vec<std::string_view> names = trained_names(model, options);
+  const Graph model = with_statistics_updated(with_updates_last(given));
+  const std::vector<std::string> trained = trained_names(given, options);
+  Vec<std::string_view> names;
+  for (const std::string& name : trained) names.push_back(name);
   const Graph backward = grad(model, names);
 
   Graph step = backward.empty_like();

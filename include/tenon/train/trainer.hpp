@@ -16,6 +16,7 @@ class TrainerState;
 class Trainer {
 public:
   /// Starts from `weights`, and for those that it lacks, from the graph's own. Neither is changed.
+  /// Entries that the model has no use for are refused; see `weights_for`.
   TENON_DECL Trainer(const Graph& model, const Weights& weights, const Optimizer& optimizer,
                      const TrainOptions& options = {});
   TENON_DECL Trainer(Trainer&&) noexcept;
@@ -30,6 +31,9 @@ public:
   TENON_DECL Span<Array> outputs() const;
   TENON_DECL Index steps() const;
   TENON_DECL void set_learning_rate(double rate);
+
+  /// The names of the weights that the optimiser changes.
+  TENON_DECL const std::vector<std::string>& trained() const;
 
   /// A copy of all the model's weights as they are now.
   TENON_DECL Weights weights() const;

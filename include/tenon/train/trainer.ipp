@@ -20,6 +20,10 @@ public:
   std::unique_ptr<StepRunner> runner;
   Vec<Array> inputs;  ///< the batch, then the weights that change
   Vec<Array> outputs; ///< the model's, then the same weights
+  std::vector<std::string> trained;
+  /// What a checkpoint of this model may have or lack; see `require_checkpoint`.
+  std::set<std::string> untrained;
+  std::set<std::string> statistics;
 
   TrainerState(Graph step, const Weights& weights, int threads)
       : batch_inputs(step.inputs().size()), step_(std::move(step)),
@@ -31,7 +35,9 @@ public:
   /// Copies the weights, so that nothing but a step changes them.
   void start_from(const Weights& weights) {
     Graph bound = step_;
-    for (const NodeId id : bound.params()) bind(bound, bound[id], weights);
+    bound.set_weights(weights);
+    for (const NodeId id : bound.params())
+      own_value(bound, bound[id], weights.contains(bound[id].name));
     Vec<Array> fresh = Vec<Array>::filled(batch_inputs, {});
     for (const NodeId id : changing_) {
       fresh.push_back(bound.value_of(bound[id]).clone());
@@ -61,6 +67,8 @@ public:
     return inputs[batch_inputs + i];
   }
 
+  std::string_view weight_notes() const { return step_.weight_notes(); }
+
   /// Shares the elements.
   Weights everything() const {
     Weights all;
@@ -71,15 +79,14 @@ public:
   }
 
 private:
-  static void bind(Graph& graph, const Node& weight, const Weights& given) {
-    const bool starts_at_zero =
-        weight.name.starts_with(optimizer_prefix) || weight.name == random_state_name;
-    if (const auto found = given.find(weight.name); found != given.end()) {
-      graph.set_weight(weight.name, found->second);
-      graph.set_weight(weight.name, found->second.clone());
-    } else if (!graph.value_of(weight).has_value()) {
-      if (!starts_at_zero) fail("weight '", weight.name, "' has no value to start from");
+  static void own_value(Graph& graph, const Node& weight, bool was_given) {
+    const Array& value = graph.value_of(weight);
+    if (value.has_value()) {
+      if (was_given) graph.set_weight(weight.name, value.clone());
+    } else if (weight.name.starts_with(optimizer_prefix) || weight.name == random_state_name) {
       graph.set_weight(weight.name, Array(weight.dtype, weight.shape));
+    } else {
+      fail("weight '", weight.name, "' has no value to start from");
     }
   }
 
@@ -95,17 +102,42 @@ private:
   int threads_;
 };
 
+/// The weight that an entry such as `optimizer.mean.fc.bias` is the optimiser's state for.
+inline std::string owner_of_state(const std::string& name) {
+  const std::size_t dot = name.find('.', optimizer_prefix.size());
+  return name.starts_with(optimizer_prefix) && dot != std::string::npos ? name.substr(dot + 1) : "";
+}
+
+/// A checkpoint may have the exporter's initializers alone. A weight that the import parted from
+/// another then starts as that one, and one that it put back stays as it is.
+inline Weights with_parted_weights(Weights saved, const TrainerState& state) {
+  const WeightNotes notes(state.weight_notes());
+  for (const auto& [name, value] : state.everything()) {
+    const std::string weight = name.starts_with(optimizer_prefix) ? owner_of_state(name) : name;
+    if (notes.has(note::restored, weight)) saved.emplace(name, value);
+    const std::string* const equal = notes.find(note::twin, weight);
+    if (equal == nullptr) continue;
+    const auto found = saved.find(name.substr(0, name.size() - weight.size()) + *equal);
+    if (found != saved.end()) saved.emplace(name, found->second);
+  }
+  return saved;
+}
+
+/// The file must have what this training has, and no more. But it may come from a training that
+/// also moved the model's buffers, or that left an imported batch norm's statistics alone.
 inline void require_checkpoint(const WeightsMetadata& metadata, const Weights& saved,
-                               const Weights& needed) {
+                               const TrainerState& state) {
+  const Weights needed = state.everything();
   const auto version = metadata.find(join(checkpoint_key));
   if (version == metadata.end()) fail("it holds weights but is not a checkpoint");
   if (version->second != checkpoint_version)
     fail("it is a checkpoint of format version ", version->second, "; this Tenon reads version ",
          checkpoint_version);
   for (const auto& entry : needed)
-    if (!saved.contains(entry.first)) fail("the checkpoint lacks '", entry.first, "'");
+    if (!saved.contains(entry.first) && !state.statistics.contains(entry.first))
+      fail("the checkpoint lacks '", entry.first, "'");
   for (const auto& entry : saved)
-    if (!needed.contains(entry.first))
+    if (!needed.contains(entry.first) && !state.untrained.contains(owner_of_state(entry.first)))
       fail("the checkpoint has '", entry.first, "', which this training does not");
 }
 
@@ -115,6 +147,16 @@ TENON_DECL Trainer::Trainer(const Graph& model, const Weights& weights, const Op
                             const TrainOptions& options)
     : state_(std::make_unique<detail::TrainerState>(
           detail::training_step(model, optimizer, options), weights, options.threads)) {
+  state_->trained = detail::trained_names(model, options);
+  const Vec<bool> is_learned = detail::find_learned(model);
+  for (const NodeId id : model.params())
+    if (!is_learned[id]) state_->untrained.emplace(model[id].name);
+  for (NodeId id = 0; id < model.size(); ++id)
+    if (model[id].is(ops::batch_norm_training))
+      for (const NodeId operand : model[id].operands.from(3))
+        if (const NodeId weight = detail::running_statistic(model, operand);
+            weight != detail::no_node)
+          state_->statistics.emplace(model[weight].name);
   set_learning_rate(std::visit([](const auto& chosen) { return chosen.learning_rate; }, optimizer));
 }
 
@@ -148,6 +190,8 @@ TENON_DECL void Trainer::set_learning_rate(double rate) {
   state_->changing(detail::learning_rate_name).set(0, rate);
 }
 
+TENON_DECL const std::vector<std::string>& Trainer::trained() const { return state_->trained; }
+
 TENON_DECL Weights Trainer::weights() const {
   Weights weights;
   for (const auto& [name, value] : state_->everything())
@@ -162,10 +206,10 @@ TENON_DECL void Trainer::save(const std::string& path) const {
 
 TENON_DECL void Trainer::load(const std::string& path) {
   WeightsMetadata metadata;
-  const Weights saved = load_weights(path, &metadata);
+  const Weights saved = detail::with_parted_weights(load_weights(path, &metadata), *state_);
   detail::with_context([&] { return path; },
                        [&] {
-                         detail::require_checkpoint(metadata, saved, state_->everything());
+                         detail::require_checkpoint(metadata, saved, *state_);
                          state_->start_from(saved);
                        });
 }
