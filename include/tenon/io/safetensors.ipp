@@ -229,10 +229,10 @@ TENON_DECL void write_safetensors(OutputFile& file, const Weights& weights,
 TENON_DECL Weights load_weights(const std::string& path, WeightsMetadata* metadata) {
   using namespace detail;
   const std::string file = is_folder(path) ? weights_file_in(path) : path;
-  return parse_file(file, [&](std::string_view bytes) {
+  return with_ties_listed(parse_file(file, [&](std::string_view bytes) {
     if (ShardIndex::is_in(bytes)) return read_shards(file, ShardIndex(bytes), metadata);
     return parse_safetensors(bytes, metadata);
-  });
+  }));
 }
 
 TENON_DECL void save_weights(const std::string& path, const Weights& weights,

@@ -2,6 +2,7 @@
 
 #include <tenon/io/onnx/annotations.hpp>
 #include <tenon/io/onnx/import.hpp>
+#include <tenon/io/onnx/import/file_weights.hpp>
 #include <tenon/io/onnx/import/survey.hpp>
 #include <tenon/io/onnx/import/walk.hpp>
 #include <tenon/io/onnx/parse.hpp>
@@ -100,6 +101,7 @@ inline void refuse_unsupported(const proto::Model& model) {
 
 inline ImportedModel import_nodes(const proto::Model& model, const onnx::LoadOptions& options,
                                   const Vec<Text>& overridable) {
+  const FileWeights weights(model);
   Walk walk(model, options.max_expanded_nodes);
   walk.root.overridable = overridable;
   for (const proto::KeyValue& property : model.metadata)
@@ -109,13 +111,17 @@ inline ImportedModel import_nodes(const proto::Model& model, const onnx::LoadOpt
   const Context context{.opsets = &model.opsets};
   Scope scope(walk, closure, context);
   declare_inputs(model.graph, scope, options);
-  const Vec<Value> values = walk.import_body(model.graph, scope);
+  const Vec<Value> values = walk.import_body(weights.graph(), scope);
   const Value* value = values.begin();
   for (const proto::ValueInfo& output : model.graph.outputs)
     with_context([&] { return join("output '", output.name, "'"); },
                  [&] { declare_output(walk.root, output, (value++)->tensor()); });
   check_sparse_weights(walk.root);
-  return {tidied(walk), walk.assumes_ranks};
+  Graph graph = tidied(walk);
+  weights.annotate(graph, [&](std::string_view name) {
+    return walk.incidental_params.contains(walk.root.find(name));
+  });
+  return {std::move(graph), walk.assumes_ranks};
 }
 
 /// Ranks are fixed at load, so a default that decides one has to be taken as a constant.

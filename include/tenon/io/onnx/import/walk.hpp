@@ -81,7 +81,7 @@ private:
 
   Vec<Value> import_nodes(const std::vector<proto::Node>& nodes, Names outputs, Scope& scope) {
     using enum NodeList::Ending;
-    const bool is_model = &nodes == &model_.graph.nodes;
+    const bool is_model = depth_ == 1;
     NodeList list(nodes, std::move(outputs),
                   is_model          ? any_rank
                   : scope.is_inline ? ask_caller
