@@ -15,11 +15,11 @@ foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)
   add_executable(bench_${name} ${source})
   target_include_directories(bench_${name} PRIVATE "${PROJECT_SOURCE_DIR}")
-  target_link_libraries(bench_${name} PRIVATE tenon-compiled benchmark::benchmark_main)
+  target_link_libraries(bench_${name} PRIVATE tenon-internal benchmark::benchmark_main)
 endforeach()
 
 if(TARGET bench_jit)
-  target_link_libraries(bench_jit PRIVATE tenon-compiled-jit)
+  target_link_libraries(bench_jit PRIVATE tenon-internal-jit)
   target_compile_definitions(bench_jit PRIVATE "TENON_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
 endif()
 

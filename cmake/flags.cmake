@@ -1,7 +1,5 @@
 # How Tenon's own programs are compiled. None of this reaches a project that uses Tenon.
 
-set(TENON_ARCH "native" CACHE STRING
-    "What to pass as -march, such as x86-64-v3 or armv8-a; empty for the compiler's default")
 set(TENON_SANITIZE "" CACHE STRING "What to pass as -fsanitize, such as address,undefined")
 option(TENON_WARNINGS_AS_ERRORS "Stop at any compiler warning" OFF)
 
@@ -22,9 +20,6 @@ string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 set(CMAKE_CXX_FLAGS_CHECKED -O1)
 
 add_compile_options(-Wall -Wextra $<$<BOOL:${TENON_WARNINGS_AS_ERRORS}>:-Werror>)
-if(TENON_ARCH)
-  add_compile_options(-march=${TENON_ARCH})
-endif()
 
 if(TENON_SANITIZE)
   add_compile_options(-fsanitize=${TENON_SANITIZE} -fno-sanitize-recover=all -g1)

@@ -4,13 +4,18 @@ include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 set(package_folder "${CMAKE_INSTALL_DATADIR}/cmake/tenon")
-set(package_scripts cmake/add_model.cmake cmake/dependencies.cmake cmake/jit.cmake cmake/onnx.cmake)
+set(package_scripts cmake/add_model.cmake cmake/compiled.cmake cmake/dependencies.cmake cmake/jit.cmake cmake/onnx.cmake)
 
 install(DIRECTORY include/tenon DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(TARGETS tenon EXPORT tenon INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(EXPORT tenon NAMESPACE tenon:: FILE tenon-targets.cmake DESTINATION "${package_folder}")
 # For projects that export their own targets from the build tree.
 export(EXPORT tenon NAMESPACE tenon:: FILE tenon-targets.cmake)
+foreach(library tenon-compiled tenon-compiled-jit)
+  if(TARGET ${library})
+    install(TARGETS ${library} OPTIONAL)
+  endif()
+endforeach()
 if(TARGET tenon-cli)
   install(TARGETS tenon-cli OPTIONAL)
 endif()
@@ -18,7 +23,7 @@ endif()
 # Beside the package's own files, so that the build folder is a package too.
 file(COPY ${package_scripts} DESTINATION "${PROJECT_BINARY_DIR}")
 configure_package_config_file(cmake/tenon-config.cmake.in tenon-config.cmake
-  INSTALL_DESTINATION "${package_folder}" PATH_VARS CMAKE_INSTALL_BINDIR)
+  INSTALL_DESTINATION "${package_folder}" PATH_VARS CMAKE_INSTALL_BINDIR CMAKE_INSTALL_LIBDIR)
 write_basic_package_version_file(tenon-config-version.cmake
   COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
 install(FILES ${package_scripts}
@@ -31,6 +36,13 @@ file(RELATIVE_PATH headers_from_pkgconfig "${CMAKE_INSTALL_FULL_DATADIR}/pkgconf
      "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
 configure_file(cmake/tenon.pc.in tenon.pc @ONLY)
 install(FILES "${PROJECT_BINARY_DIR}/tenon.pc" DESTINATION "${CMAKE_INSTALL_DATADIR}/pkgconfig")
+if(TENON_BUILD_LIBRARY)
+  file(RELATIVE_PATH library_from_pkgconfig "${CMAKE_INSTALL_FULL_DATADIR}/pkgconfig"
+       "${CMAKE_INSTALL_FULL_LIBDIR}")
+  configure_file(cmake/tenon-compiled.pc.in tenon-compiled.pc @ONLY)
+  install(FILES "${PROJECT_BINARY_DIR}/tenon-compiled.pc"
+          DESTINATION "${CMAKE_INSTALL_DATADIR}/pkgconfig")
+endif()
 
 if(NOT PROJECT_IS_TOP_LEVEL)
   return()

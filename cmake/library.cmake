@@ -1,14 +1,53 @@
-# Separate compilation: every .ipp file is compiled once, for the command and the tests to link.
+# The compiled library: every .ipp file, compiled once. Those that depend on the instruction set are
+# compiled once for each level; see core/levels.hpp. Nothing is built unless something links it.
 #
-# tenon-objects-FOLDER holds the files of one folder, and tenon-compiled those of all but jit/,
-# which needs LLVM. tenon-compiled-jit adds that, and TENON_WITH_JIT, where there is one.
+#   tenon-compiled        libtenon, behind tenon::compiled
+#   tenon-compiled-jit    libtenon-jit, behind tenon::jit when tenon::compiled is in use
 
-add_library(tenon-separate INTERFACE)
-target_compile_definitions(tenon-separate INTERFACE TENON_SEPARATE_COMPILATION)
-target_link_libraries(tenon-separate INTERFACE tenon::onnx)
+include(CheckCXXSourceCompiles)
+include(cmake/compiled.cmake)
 
-# Writes the translation unit for one .ipp file, given as a path under include/tenon.
-function(tenon_write_unit result implementation)
+set(TENON_ARCH "" CACHE STRING
+    "The one -march to build for, such as native or armv8-a; empty to pick at start-up")
+set(TENON_PORTABLE_LEVELS "x86-64-v4;x86-64-v3;x86-64" CACHE STRING
+    "The x86-64 levels to pick from at start-up")
+option(TENON_PORTABLE "Pick at start-up even if TENON_ARCH is set" OFF)
+
+set(tenon_x86_levels "" x86-64 x86-64-v2 x86-64-v3 x86-64-v4) # by number
+set(tenon_levels 0)
+set(tenon_common_arch "${TENON_ARCH}")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64)$" AND (TENON_PORTABLE OR NOT TENON_ARCH))
+  set(tenon_levels "")
+  set(tenon_common_arch x86-64)
+  foreach(name IN LISTS TENON_PORTABLE_LEVELS)
+    list(FIND tenon_x86_levels "${name}" level)
+    if(level LESS 1)
+      message(FATAL_ERROR "TENON_PORTABLE_LEVELS has ${name}. It takes x86-64, x86-64-v2, x86-64-v3 "
+                          "and x86-64-v4; for any other -march, set TENON_ARCH.")
+    endif()
+    list(APPEND tenon_levels ${level})
+  endforeach()
+  list(SORT tenon_levels ORDER DESCENDING)
+endif()
+
+# Which standard library these flags give, as core/target.hpp numbers them.
+foreach(tenon_standard_library RANGE 3)
+  set(CMAKE_REQUIRED_QUIET ON)
+  check_cxx_source_compiles("#define TENON_STANDARD_LIBRARY ${tenon_standard_library}
+    #include \"${PROJECT_SOURCE_DIR}/include/tenon/core/target.hpp\"
+    int main() {}" tenon_has_it)
+  set(found "${tenon_has_it}")
+  unset(tenon_has_it CACHE)
+  if(found)
+    set(TENON_STANDARD_LIBRARY ${tenon_standard_library})
+    break()
+  endif()
+endforeach()
+
+# Writes a translation unit for each .ipp file, and sorts them into tenon_{library,jit}_{common,level}.
+file(GLOB_RECURSE implementations CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/include/tenon"
+     "${PROJECT_SOURCE_DIR}/include/tenon/*.ipp")
+foreach(implementation IN LISTS implementations)
   string(REGEX REPLACE "\\.ipp$" "" stem "${implementation}")
   set(text "#include <tenon/${stem}.ipp>\n")
   if(EXISTS "${PROJECT_SOURCE_DIR}/include/tenon/${stem}.hpp")
@@ -16,43 +55,108 @@ function(tenon_write_unit result implementation)
   endif()
   set(unit "${PROJECT_BINARY_DIR}/units/${stem}.cpp")
   file(CONFIGURE OUTPUT "${unit}" CONTENT "${text}")
-  set(${result} "${unit}" PARENT_SCOPE)
+  file(STRINGS "${PROJECT_SOURCE_DIR}/include/tenon/${implementation}" is_for_a_level
+       REGEX "TENON_ISA|TENON_LEVEL" LIMIT_COUNT 1)
+  set(part library)
+  if(stem MATCHES "^jit/")
+    set(part jit)
+  endif()
+  if(is_for_a_level)
+    list(APPEND tenon_${part}_level "${unit}")
+  else()
+    list(APPEND tenon_${part}_common "${unit}")
+  endif()
+endforeach()
+# LLVM takes far longer over the IR than this does to write it.
+set_source_files_properties("${PROJECT_BINARY_DIR}/units/jit/routines.cpp"
+                            PROPERTIES COMPILE_OPTIONS -Og)
+
+# Makes the object library NAME, and the sealed object NAME.o.
+function(tenon_add_objects name arch)
+  add_library(${name} OBJECT EXCLUDE_FROM_ALL ${ARGN})
+  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF
+                        CXX_VISIBILITY_PRESET default INTERPROCEDURAL_OPTIMIZATION OFF)
+  target_link_libraries(${name} PRIVATE tenon::onnx)
+  target_compile_definitions(${name} PRIVATE TENON_SEPARATE_COMPILATION)
+  target_compile_options(${name} PRIVATE $<$<BOOL:${arch}>:-march=${arch}>
+    -fno-semantic-interposition $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
+  if(NOT PROJECT_IS_TOP_LEVEL)
+    # Fast and right whatever the project's flags, in a Debug build too.
+    target_compile_options(${name} PRIVATE -O2 -fno-fast-math -fexceptions -frtti -fno-lto -w)
+  endif()
+  set(script "${PROJECT_SOURCE_DIR}/cmake/seal.cmake")
+  add_custom_command(OUTPUT "${PROJECT_BINARY_DIR}/${name}.o"
+    COMMAND "${CMAKE_COMMAND}" "-DLINKER=${CMAKE_LINKER}" "-DNM=${CMAKE_NM}"
+            "-DOBJCOPY=${CMAKE_OBJCOPY}" "-DOBJECTS=$<TARGET_OBJECTS:${name}>"
+            "-DOUTPUT=${PROJECT_BINARY_DIR}/${name}.o" -P "${script}"
+    DEPENDS ${name} $<TARGET_OBJECTS:${name}> "${script}" VERBATIM)
 endfunction()
 
-# A static library needs at least one source.
-file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/units/empty.cpp" CONTENT "")
-add_library(tenon-compiled STATIC "${PROJECT_BINARY_DIR}/units/empty.cpp")
-target_link_libraries(tenon-compiled PUBLIC tenon-separate)
-
-file(GLOB_RECURSE implementations CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/include/tenon"
-     "${PROJECT_SOURCE_DIR}/include/tenon/*.ipp")
-set(jit_implementations ${implementations})
-list(FILTER jit_implementations INCLUDE REGEX "^jit/")
-list(FILTER implementations EXCLUDE REGEX "^jit/")
-foreach(implementation IN LISTS implementations)
-  string(REGEX MATCH "^[^/.]+" folder "${implementation}")
-  if(NOT TARGET tenon-objects-${folder})
-    add_library(tenon-objects-${folder} OBJECT)
-    target_link_libraries(tenon-objects-${folder} PUBLIC tenon-separate)
-    # Rules out, for every loop, the fault that core/keep_stores.hpp describes.
-    target_compile_options(tenon-objects-${folder} PRIVATE
-                           $<$<CXX_COMPILER_ID:GNU>:-fno-delete-null-pointer-checks>)
-    target_link_libraries(tenon-compiled PRIVATE tenon-objects-${folder})
+# Makes the library NAME of the objects tenon-PART-common and tenon-PART-LEVEL.
+function(tenon_add_library name part type)
+  tenon_add_objects(tenon-${part}-common "${tenon_common_arch}" ${tenon_${part}_common})
+  if(tenon_levels)
+    list(JOIN tenon_levels "," listed)
+    target_compile_definitions(tenon-${part}-common PRIVATE TENON_LEVELS=${listed})
   endif()
-  tenon_write_unit(unit "${implementation}")
-  target_sources(tenon-objects-${folder} PRIVATE "${unit}")
-endforeach()
-
-add_library(tenon-compiled-jit STATIC "${PROJECT_BINARY_DIR}/units/empty.cpp")
-target_link_libraries(tenon-compiled-jit PUBLIC tenon-compiled)
-if(TARGET tenon::jit)
-  target_link_libraries(tenon-compiled-jit PUBLIC tenon::jit)
-  target_compile_definitions(tenon-compiled-jit INTERFACE TENON_WITH_JIT)
-  foreach(implementation IN LISTS jit_implementations)
-    tenon_write_unit(unit "${implementation}")
-    target_sources(tenon-compiled-jit PRIVATE "${unit}")
+  foreach(level IN LISTS tenon_levels)
+    set(arch "${TENON_ARCH}")
+    if(level)
+      list(GET tenon_x86_levels ${level} arch)
+    endif()
+    tenon_add_objects(tenon-${part}-${level} "${arch}" ${tenon_${part}_level})
+    target_compile_definitions(tenon-${part}-${level} PRIVATE TENON_LEVEL=${level}
+                               $<$<STREQUAL:${part},library>:TENON_EXTERN_KERNELS>)
   endforeach()
-  # LLVM takes far longer over the IR than this does to write it.
-  set_source_files_properties("${PROJECT_BINARY_DIR}/units/jit/routines.cpp"
-                              PROPERTIES COMPILE_OPTIONS -Og)
+  add_library(${name} ${type} EXCLUDE_FROM_ALL)
+  set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX)
+  foreach(piece common ${tenon_levels})
+    target_sources(${name} PRIVATE "${PROJECT_BINARY_DIR}/tenon-${part}-${piece}.o")
+    if(part STREQUAL "jit")
+      target_include_directories(tenon-jit-${piece} SYSTEM PRIVATE "${tenon_llvm_headers}")
+    endif()
+  endforeach()
+endfunction()
+
+tenon_add_library(tenon-compiled library "")
+set_target_properties(tenon-compiled PROPERTIES OUTPUT_NAME tenon VERSION ${PROJECT_VERSION}
+                      SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+target_link_libraries(tenon-compiled PRIVATE Threads::Threads)
+tenon_add_compiled_target(tenon-compiled ${TENON_STANDARD_LIBRARY})
+
+if(NOT TARGET tenon::jit)
+  return()
 endif()
+
+# It is always static, so that only a program that uses it needs LLVM.
+get_target_property(tenon_llvm_headers tenon::jit INTERFACE_INCLUDE_DIRECTORIES)
+tenon_add_library(tenon-compiled-jit jit STATIC)
+set_target_properties(tenon-compiled-jit PROPERTIES OUTPUT_NAME tenon-jit)
+target_link_libraries(tenon-compiled-jit INTERFACE tenon-compiled)
+
+# Whether any target of that folder, or of one below it, links tenon::compiled.
+function(tenon_find_compiled_user result folder)
+  get_property(targets DIRECTORY "${folder}" PROPERTY BUILDSYSTEM_TARGETS)
+  foreach(target IN LISTS targets)
+    get_property(private TARGET ${target} PROPERTY LINK_LIBRARIES)
+    get_property(public TARGET ${target} PROPERTY INTERFACE_LINK_LIBRARIES)
+    if("${private};${public}" MATCHES "tenon::compiled")
+      set(found TRUE)
+    endif()
+  endforeach()
+  get_property(folders DIRECTORY "${folder}" PROPERTY SUBDIRECTORIES)
+  foreach(below IN LISTS folders)
+    tenon_find_compiled_user(found "${below}")
+  endforeach()
+  set(${result} "${found}" PARENT_SCOPE)
+endfunction()
+
+# A project that uses the JIT header-only must not wait for the library, so this waits for the end.
+function(tenon_link_compiled_jit_if_used)
+  set(found FALSE)
+  tenon_find_compiled_user(found "${CMAKE_SOURCE_DIR}")
+  if(found)
+    tenon_link_compiled_jit(tenon-compiled-jit)
+  endif()
+endfunction()
+cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL tenon_link_compiled_jit_if_used)

@@ -7,7 +7,7 @@ list(REMOVE_ITEM mains consumer/main.cpp) # a project of its own
 foreach(main IN LISTS mains)
   cmake_path(GET main PARENT_PATH name)
   add_executable(${name} ${main})
-  target_link_libraries(${name} PRIVATE tenon-compiled ZLIB::ZLIB)
+  target_link_libraries(${name} PRIVATE tenon-internal ZLIB::ZLIB)
 endforeach()
 
 # ONNX Runtime classifies 9,172 of the images correctly with these weights. The closest call is won

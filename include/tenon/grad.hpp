@@ -7,7 +7,7 @@
 
 #include <tenon/rewrite/derivatives/declared.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 #define TENON_DERIVATIVE(NAME)                                                                     \
   constexpr Graph NAME(const Graph& graph, Span<std::string_view> names) {                         \
@@ -46,4 +46,4 @@ template <class Lazy = void> constexpr Vec<Var> gradients(Var output, Span<Var> 
   return values;
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -8,13 +8,13 @@ root=$(cd "$(dirname "$0")/../.." && pwd)
 build=$(cd "$1" && pwd)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-cp -r "$root/examples/consumer" "$root/tests/structure/with_model" "$scratch"
+cp -r "$root/examples/consumer" "$root"/tests/structure/with_* "$scratch"
 cd "$scratch"
 
 prints() {
   local printed
-  printed=$("$2")
-  echo "$2: $printed"
+  printed=$("${@:2}")
+  echo "${*:2}: $printed"
   [[ $printed == "$1" ]]
 }
 
@@ -30,6 +30,29 @@ prints "322 0" found/consumer
 
 build_project with_model emitted -DCMAKE_PREFIX_PATH="$scratch/moved" -DCASES="$root/tests/cases"
 prints "9 2" emitted/with_model
+
+# The library and the command pick their kernels, and run on a processor that has no AVX.
+build_project with_library linked -DCMAKE_PREFIX_PATH="$scratch/moved"
+prints "144 refused" linked/with_library
+prints "144 refused" env TENON_ARCH=x86-64 linked/with_library
+prints "144 refused" qemu-x86_64 -cpu Nehalem linked/with_library
+qemu-x86_64 -cpu core2duo moved/bin/tenon check --backend kernels "$root"/tests/cases/*/*/ | tail -n 1
+
+read -ra flags < <(PKG_CONFIG_PATH=moved/share/pkgconfig pkg-config --cflags --libs tenon-compiled)
+c++ with_library/*.cpp "${flags[@]}" -o linked_with_pkg_config
+prints "144 refused" ./linked_with_pkg_config
+
+caller=(-DCMAKE_PREFIX_PATH="$scratch/moved" -DCASES="$root/tests/cases")
+build_project with_c_caller shared "${caller[@]}" -DTYPE=SHARED
+prints 2 shared/with_c_caller
+if readelf --dynamic shared/*.so | grep NEEDED | grep -vE 'lib[cm]\.so|ld-linux'; then
+  echo "An emitted library needs others at run time" >&2
+  exit 1
+fi
+build_project with_c_caller arm "${caller[@]}" -DTYPE=STATIC -DCMAKE_SYSTEM_NAME=Linux \
+  -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc \
+  -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++
+prints 2 qemu-aarch64 -L /usr/aarch64-linux-gnu arm/with_c_caller
 
 build_project consumer fetched -DTENON_GIT_URL="$root"
 prints "322 0" fetched/consumer

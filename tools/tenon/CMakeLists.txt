@@ -12,7 +12,16 @@ set_target_properties(ZLIB::ZLIB PROPERTIES IMPORTED_GLOBAL TRUE)
 
 add_executable(tenon-cli ${sources})
 set_target_properties(tenon-cli PROPERTIES OUTPUT_NAME tenon)
-target_link_libraries(tenon-cli PRIVATE tenon-compiled-jit tenon::cli11 tenon::json ZLIB::ZLIB)
+target_link_libraries(tenon-cli PRIVATE tenon::compiled tenon::cli11 tenon::json ZLIB::ZLIB)
+if(TARGET tenon::jit)
+  target_link_libraries(tenon-cli PRIVATE tenon::jit)
+  target_compile_definitions(tenon-cli PRIVATE TENON_WITH_JIT)
+endif()
+if(BUILD_SHARED_LIBS)
+  include(GNUInstallDirs)
+  file(RELATIVE_PATH library "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
+  set_target_properties(tenon-cli PROPERTIES INSTALL_RPATH "$ORIGIN/${library}")
+endif()
 
 # These only parse arguments and print; optimising CLI11 and JSON would triple their compile time.
 set_source_files_properties(command.cpp bench.cpp PROPERTIES COMPILE_OPTIONS -Og)

@@ -94,6 +94,8 @@ std::string dependencies(const std::string& header, const std::string& path,
 ExitStatus emit_model(const EmitArguments& options) {
   if (!is_identifier(options.emit.name))
     throw UsageError("--name must be a C++ identifier, not '" + options.emit.name + "'");
+  if (options.emit.with_library && options.emit.with_main && options.emit.name == "main")
+    throw UsageError("--library and --with-main would both write main.cpp; choose another --name");
   const ModelFile model(options.model);
   const Graph graph = model.graph();
   about(options.model.path, [&] { emit_cpp(options.folder, graph, options.emit); });
@@ -115,6 +117,8 @@ void define_emit(const Command& tenon) {
       .required();
   command.flag("--with-main", options.emit.with_main,
                "Also writes main.cpp, which runs and times it");
+  command.flag("--library", options.emit.with_library,
+               "Also writes model.cpp and the C header model.h, to compile the model once");
   command.add("--name", "NAME", options.emit.name,
               "Of the namespace and the files (default model)");
   command.add("--weights-folder", "DIR", options.emit.weights_folder,

@@ -8,14 +8,14 @@
 #include <tenon/exec/model.hpp>
 #include <tenon/exec/session.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 /// One way to compile a model, which is timed under its own name.
 template <ModelOptions Options = {}> struct Variant {
   std::string_view name;
 };
 
-namespace detail {
+namespace detail::inline TENON_ISA {
 
 /// How many operands `Function` takes.
 template <class Function, class Operand, class... Others> constexpr int arity_of_function() {
@@ -152,7 +152,9 @@ inline void time_graph(benchmark::State& state, Graph graph, const SessionOption
   time_work(state, work, options.threads, [&] { session.run(inputs); });
 }
 
-} // namespace detail
+} // namespace detail::inline TENON_ISA
+
+inline namespace TENON_ISA {
 
 // Each of these returns true, so that it can initialise a variable outside any function.
 
@@ -206,4 +208,5 @@ inline bool add_benchmark(std::string_view name, const Graph& graph,
   return true;
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -9,7 +9,7 @@
 #include <tenon/bench/roofline.hpp>
 #include <tenon/core/error.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 template <class Run>
 void time_work(benchmark::State& state, const Work& work, int threads, const Run& run) {
@@ -48,4 +48,4 @@ template <class Body> void register_benchmark(const std::string& name, const Bod
   benchmark::RegisterBenchmark(name.c_str(), guarded)->UseRealTime();
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -8,7 +8,7 @@
 #include <tenon/core/array.hpp>
 #include <tenon/ir/dimension.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// NumPy's default types, and float32 for 16-bit floats, which NumPy users seldom store.
 constexpr bool is_converted(DType from, DType to) {
@@ -78,4 +78,4 @@ inline Array random_input(DType dtype, IntSpan shape, Index seed) {
   return array;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

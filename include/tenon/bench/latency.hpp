@@ -7,7 +7,7 @@
 
 #include <tenon/core/config.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 class Stopwatch {
 public:
@@ -64,4 +64,4 @@ template <class Run> Latency measure_latency(const Run& run, double seconds) {
           .runs = static_cast<Index>(samples.size()) * group};
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

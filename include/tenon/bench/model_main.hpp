@@ -13,7 +13,7 @@
 #include <tenon/io/file.hpp>
 #include <tenon/io/npy.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 struct MainOptions {
@@ -132,4 +132,4 @@ template <class Model> int model_main(int argc, char** argv, Weights (*weights)(
   return 0;
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

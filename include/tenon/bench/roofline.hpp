@@ -1,9 +1,9 @@
 // The fastest that this processor could do some work, from its measured peaks.
 #pragma once
 
-#include <tenon/core/config.hpp>
+#include <tenon/core/levels.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 struct Work {
   Index flops = 0;
@@ -12,16 +12,19 @@ struct Work {
 
 /// The floating-point operations a second of independent multiply-adds of floats on one core.
 TENON_DECL double measure_peak_flops();
+template <int Level> double peak_flops_at(AtLevel<Level> level);
 
 /// The bytes a second that one core reads, going over `bytes` of memory again and again.
 TENON_DECL double measure_bandwidth(Index bytes);
+template <int Level> double bandwidth_at(AtLevel<Level> level, Index bytes);
 
 /// The longer of the times for the arithmetic and for the bytes. Each peak is measured when it is
 /// first needed.
 TENON_DECL double roofline_seconds(const Work& work, int threads);
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail
 
 #ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/bench/peaks.ipp>
 #include <tenon/bench/roofline.ipp>
 #endif

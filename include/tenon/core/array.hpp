@@ -7,7 +7,7 @@
 #include <tenon/core/buffer.hpp>
 #include <tenon/core/extents.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 /// Refers to elements and a shape that something else owns.
 struct ArrayView {
@@ -138,4 +138,4 @@ private:
   void* data_ = nullptr;
 };
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

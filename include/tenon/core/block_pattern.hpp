@@ -6,7 +6,7 @@
 
 #include <tenon/core/extents.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 /// Output channels by input channels. Blocks of 1x1 are CSR.
 struct BlockShape {
@@ -142,4 +142,4 @@ constexpr bool is_valid_grid(IntSpan shape, BlockShape block) {
 }
 
 } // namespace detail
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

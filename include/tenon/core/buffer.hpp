@@ -15,7 +15,7 @@
 
 #include <tenon/core/memory_limit.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// A cache line, and the widest vector.
 inline constexpr Index buffer_alignment = 64;
@@ -97,4 +97,4 @@ private:
   Header* header_ = nullptr;
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -5,7 +5,7 @@
 
 #include <tenon/core/error.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// One run's view of the caller's flag, which may be null. A kernel that has seen it set leaves its
 /// result unfinished, so it stays set here even if the caller clears it.
@@ -30,4 +30,4 @@ private:
   mutable std::atomic<bool> is_seen_ = false;
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

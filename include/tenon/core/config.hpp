@@ -1,4 +1,4 @@
-// Build switches, and the namespace that keeps instruction sets apart.
+// Build switches.
 #pragma once
 
 #if __cplusplus < 202002L
@@ -9,25 +9,7 @@
 
 #include <cstdint>
 
-// Everything lives in an inline namespace named for the instruction set. Without it the linker
-// would let translation units built with different -march flags share one copy of each kernel.
-#if defined(__AVX512F__)
-#define TENON_ISA avx512
-#elif defined(__AVX2__) && defined(__FMA__)
-#define TENON_ISA avx2_fma
-#elif defined(__AVX2__)
-#define TENON_ISA avx2
-#elif defined(__AVX__)
-#define TENON_ISA avx
-#elif defined(__SSE4_1__)
-#define TENON_ISA sse4
-#elif defined(__SSE2__)
-#define TENON_ISA sse2
-#elif defined(__aarch64__)
-#define TENON_ISA neon
-#else
-#error "Tenon needs x86 with SSE2 or later, or 64-bit ARM"
-#endif
+#include <tenon/core/target.hpp>
 
 // With TENON_SEPARATE_COMPILATION each .ipp file is compiled once instead of being included.
 #ifdef TENON_SEPARATE_COMPILATION
@@ -46,7 +28,7 @@
 #define TENON_INLINE [[gnu::always_inline]] inline
 #define TENON_INLINE_LAMBDA __attribute__((always_inline))
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 /// The type of extents, strides and offsets.
 using Index = std::int64_t;
@@ -69,4 +51,4 @@ template <class T> constexpr T clamped(T value, T low, T high) {
 }
 
 } // namespace detail
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -9,7 +9,7 @@
 
 #include <tenon/core/config.hpp>
 
-namespace tenon::inline TENON_ISA::detail::control_group {
+namespace tenon::inline TENON_ABI::detail::control_group {
 
 inline constexpr Index no_limit = INT64_MAX;
 
@@ -113,4 +113,4 @@ inline Index limit_of(const std::string& root, std::string_view group, bool is_v
   return bytes;
 }
 
-} // namespace tenon::inline TENON_ISA::detail::control_group
+} // namespace tenon::inline TENON_ABI::detail::control_group

@@ -9,7 +9,7 @@
 #include <tenon/core/config.hpp>
 #include <tenon/core/half.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 enum class DType : std::uint8_t {
   f32,
@@ -126,4 +126,4 @@ template <class To, class From> constexpr To convert(From value) {
 }
 
 } // namespace detail
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

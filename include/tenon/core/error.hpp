@@ -10,7 +10,7 @@
 
 #include <tenon/core/config.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 /// A bad model, file or input. The message names the cause.
 class Error : public std::runtime_error {
@@ -63,4 +63,4 @@ decltype(auto) with_context([[maybe_unused]] const Context& context, const Work&
 }
 
 } // namespace detail
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

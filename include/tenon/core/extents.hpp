@@ -7,7 +7,7 @@
 #include <tenon/core/error.hpp>
 #include <tenon/core/vec.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// No tensor has more elements than this, so sizes in bytes and their sums cannot overflow.
 inline constexpr Index max_elements = Index{1} << 48;
@@ -76,4 +76,4 @@ inline std::string describe(DType type, IntSpan shape) {
   return join(name_of(type), describe(shape));
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -5,7 +5,7 @@
 
 #include <tenon/core/config.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 #ifdef __aarch64__
 using FloatControl = std::uint64_t;
@@ -52,4 +52,4 @@ inline FloatControlScope keeping_subnormals() {
   return FloatControlScope(read_float_control() & ~flush_bits);
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -3,7 +3,7 @@
 
 #include <tenon/core/float_control.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 /// While it lives, this thread reads and writes subnormal numbers as zero, and so do the threads of
 /// a pool while they work for it. A signal that fades away ends up among them, and many processors
@@ -16,4 +16,4 @@ private:
   detail::FloatControlScope scope_;
 };
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

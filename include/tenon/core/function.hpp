@@ -5,7 +5,7 @@
 
 #include <tenon/core/config.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 enum class Function : std::uint8_t {
   none,
@@ -82,4 +82,4 @@ constexpr bool gives_bool(Function function) {
 /// Over nothing these give 0, NaN, 1, the type's highest value and its lowest. NaN propagates.
 enum class Reduction : std::uint8_t { sum, mean, prod, min, max };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

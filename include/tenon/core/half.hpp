@@ -6,7 +6,7 @@
 
 #include <tenon/core/config.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 /// IEEE 754 binary16. Conversion rounds to nearest, ties to even.
 struct Float16 {
@@ -69,4 +69,4 @@ private:
   }
 };
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

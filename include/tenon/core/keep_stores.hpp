@@ -14,7 +14,7 @@
 #define TENON_KERNEL [[gnu::noipa]]
 #endif
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 TENON_INLINE void keep_stores() {
 #ifndef __clang__
@@ -22,4 +22,4 @@ TENON_INLINE void keep_stores() {
 #endif
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -17,7 +17,7 @@
 #endif
 #endif
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// Only AMD's processors have SSE4a, so this holds for `-march=native` on one.
 #ifdef __SSE4A__
@@ -32,4 +32,4 @@ inline constexpr Index l2_bytes = TENON_L2_BYTES;
 
 constexpr Index lanes_of(DType type) { return simd::lanes<std::uint8_t> / size_of(type); }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -11,7 +11,7 @@
 #include <tenon/core/control_group.hpp>
 #include <tenon/core/error.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 inline std::atomic<Index> chosen_memory_limit = 0;
@@ -62,4 +62,4 @@ inline void require_free_memory(Index bytes) {
 }
 
 } // namespace detail
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -5,7 +5,7 @@
 
 #include <tenon/core/array.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 class ArrayPrinter {
@@ -75,4 +75,4 @@ std::basic_ostream<Letter, Traits>& operator<<(std::basic_ostream<Letter, Traits
   return stream << to_string(array.view());
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -8,7 +8,7 @@
 
 #include <tenon/core/config.hpp>
 
-namespace tenon::inline TENON_ISA::detail::simd {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::simd {
 
 template <class T> using Batch = xsimd::batch<T>;
 template <class T> using Mask = xsimd::batch_bool<T>;
@@ -139,4 +139,4 @@ template <class T> TENON_INLINE Batch<T> at_most(Batch<T> value, Batch<T> bound)
   return xsimd::select(bound < value, bound, value);
 }
 
-} // namespace tenon::inline TENON_ISA::detail::simd
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::simd

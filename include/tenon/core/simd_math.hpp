@@ -11,7 +11,7 @@
 
 #include <tenon/core/simd.hpp>
 
-namespace tenon::inline TENON_ISA::detail::simd {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::simd {
 
 template <class T>
 concept Single = std::same_as<T, float>;
@@ -254,4 +254,4 @@ template <class V> TENON_INLINE V gelu(V x) {
   return multiply_add(-size, normal_tail(at_most(size, V(normal_tail_end))), at_least(x, V(0.0F)));
 }
 
-} // namespace tenon::inline TENON_ISA::detail::simd
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::simd

@@ -6,7 +6,7 @@
 #include <tenon/core/simd.hpp>
 #include <tenon/core/unroll.hpp>
 
-namespace tenon::inline TENON_ISA::detail::simd {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::simd {
 
 template <class Vector>
 using LaneOf = std::remove_cvref_t<decltype(std::declval<const Vector&>()[0])>;
@@ -139,4 +139,4 @@ template <class T> TENON_INLINE void transpose(Batch<T> (&rows)[lanes<T>]) {
   unroll<lanes<T>>([&](auto row) TENON_INLINE_LAMBDA { rows[row] = from_raw<T>(raw[row]); });
 }
 
-} // namespace tenon::inline TENON_ISA::detail::simd
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::simd

@@ -4,12 +4,9 @@
 #include <cstdint>
 
 #include <tenon/core/simd.hpp>
+#include <tenon/core/unroll.hpp>
 
-/// Unrolls the loop that follows, whose count must be a constant. It compiles much sooner than
-/// `unroll`, which instantiates the body once for each index.
-#define TENON_UNROLLED _Pragma("GCC unroll 64")
-
-namespace tenon::inline TENON_ISA::detail::simd {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::simd {
 
 #ifdef __AVX512F__
 inline constexpr bool has_lane_masks = true;
@@ -132,4 +129,4 @@ TENON_INLINE void prefetch_to_l2(std::uintptr_t address) {
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2); // NOLINT(*-no-int-to-ptr)
 }
 
-} // namespace tenon::inline TENON_ISA::detail::simd
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::simd

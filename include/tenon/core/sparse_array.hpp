@@ -8,7 +8,7 @@
 #include <tenon/core/array.hpp>
 #include <tenon/core/block_pattern.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 /// Block-sparse rows, of which CSR is the case of 1x1 blocks. The shape is [outputs, inputs], with
 /// a window after that for a convolution. Blocks that overhang it are padded.
@@ -174,4 +174,4 @@ inline SparseArray SparseArray::with_capacity(Index capacity) const {
   return {shape, resized(values), resized(columns.reshaped({columns.size()})), row_starts};
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

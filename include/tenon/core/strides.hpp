@@ -3,7 +3,7 @@
 
 #include <tenon/core/extents.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// Strides without gaps that nest the axes in `order`, outermost first.
 constexpr Ints strides_in_order(IntSpan shape, IntSpan order) {
@@ -73,4 +73,4 @@ constexpr bool reshape_strides(IntSpan shape, IntSpan strides, IntSpan target, I
   return true;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

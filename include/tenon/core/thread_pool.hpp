@@ -14,7 +14,7 @@
 #include <tenon/core/float_control.hpp>
 #include <tenon/core/workers.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 /// The calling thread is one of the `count`. Running takes no lock and allocates nothing. Several
 /// threads may call at once: one that finds the pool busy does its work alone. The threads round
@@ -196,4 +196,4 @@ private:
   detail::FloatControl float_control_ = 0;
 };
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

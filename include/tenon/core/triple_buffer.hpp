@@ -5,7 +5,7 @@
 
 #include <tenon/core/config.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// One thread at a time reads, with no lock and without freeing anything; any others replace the
 /// value. The reader and the writers each own a slot, and trade it for the third.
@@ -66,4 +66,4 @@ private:
   pthread_mutex_t writers_ = PTHREAD_MUTEX_INITIALIZER;
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

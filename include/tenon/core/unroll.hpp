@@ -6,7 +6,11 @@
 
 #include <tenon/core/config.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+/// Unrolls the loop that follows, whose count must be a constant. It compiles much sooner than
+/// `unroll`, which instantiates the body once for each index.
+#define TENON_UNROLLED _Pragma("GCC unroll 64")
+
+namespace tenon::inline TENON_ABI::detail {
 
 template <int N> using Constant = std::integral_constant<int, N>;
 
@@ -21,4 +25,4 @@ template <int N, class Body> TENON_INLINE constexpr void unroll(const Body& body
   unroll_each(body, std::make_integer_sequence<int, N>{});
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

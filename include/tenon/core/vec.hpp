@@ -10,7 +10,7 @@
 
 #include <tenon/core/config.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 /// A read-only view of consecutive elements, with signed sizes.
 template <class T> class Span {
@@ -161,4 +161,4 @@ private:
 using Ints = Vec<Index>;
 using IntSpan = Span<Index>;
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

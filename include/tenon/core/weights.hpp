@@ -9,7 +9,7 @@
 
 #include <tenon/core/array.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 /// A map from names to arrays. The two lists say which entries a model need not have a use for.
 struct Weights : std::map<std::string, Array, std::less<>> {
@@ -67,4 +67,4 @@ inline Array weight_as(DType dtype, const Array& given) {
 
 } // namespace detail
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -6,7 +6,7 @@
 #include <tenon/core/cancellation.hpp>
 #include <tenon/core/keep_stores.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// Something that runs tasks on several threads. Kernels know only this, so a program that never
 /// asks for threads neither parses nor links them.
@@ -46,4 +46,4 @@ struct Workers {
   }
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

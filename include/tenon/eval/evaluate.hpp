@@ -4,7 +4,7 @@
 
 #include <tenon/ir/graph.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 TENON_DECL Vec<Array> evaluate(const Graph& graph, Span<Array> inputs,
                                const RunLimits& limits = {});
@@ -43,7 +43,7 @@ TENON_DECL Vec<Array> evaluate_node(const Graph& graph, const Node& node, Span<A
 TENON_DECL Var fold_literals(Var value);
 
 } // namespace detail
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI
 
 #ifndef TENON_SEPARATE_COMPILATION
 #include <tenon/eval/evaluate.ipp>

@@ -4,7 +4,7 @@
 #include <tenon/ir/print.hpp>
 #include <tenon/ir/rebuild.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 TENON_DECL void check_inputs(const Graph& graph, Span<Array> inputs) {
@@ -200,4 +200,4 @@ TENON_DECL Vec<Array> evaluate(const Graph& graph, Span<Array> inputs, const Run
   return outputs;
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -4,7 +4,7 @@
 
 #include <tenon/ir/rebuild.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 /// Whether `after` has the type and shape of `before`, or says more where that was unknown.
@@ -65,4 +65,4 @@ constexpr void verify(const Graph& graph) {
   }
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -7,7 +7,7 @@
 #include <tenon/ops/control.hpp>
 #include <tenon/ops/transpose.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// The carried values that the body only appends a piece of a steady shape to.
 inline Ints appended_values(const Graph& graph, const Node& loop) {
@@ -83,4 +83,4 @@ inline Graph collect_what_is_appended(Graph graph) {
   });
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -4,7 +4,7 @@
 #include <tenon/exec/fixed_plan.hpp>
 #include <tenon/expr/family.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 template <class From, class Extents, class Steps> struct Assignment {
   static constexpr Index capacity = 16;
@@ -93,4 +93,4 @@ TENON_INLINE void assign(Accepted /*check*/, const To& to, const From& from) {
   }
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -4,8 +4,8 @@
 #include <tenon/exec/model.hpp>
 #include <tenon/rewrite/padding.hpp>
 
-namespace tenon::inline TENON_ISA {
-namespace detail {
+namespace tenon::inline TENON_ABI {
+namespace detail::inline TENON_ISA {
 
 template <class Net, Bound... Bounds> struct Padded {
   static constexpr Graph build() {
@@ -53,7 +53,9 @@ inline void copy_box(Box to, Box from, IntSpan extents, Index width) {
              extents.from(1), width);
 }
 
-} // namespace detail
+} // namespace detail::inline TENON_ISA
+
+inline namespace TENON_ISA {
 
 /// Like `Model`, it is planned during compilation and a call allocates nothing. `Bounds` says of
 /// each dynamic dimension that it is `up_to` a size or, for at most one, that it goes `in_batches`.
@@ -191,4 +193,5 @@ private:
   decltype(make_padded(Arguments{})) padded_;
 };
 
-} // namespace tenon::inline TENON_ISA
+} // namespace TENON_ISA
+} // namespace tenon::inline TENON_ABI

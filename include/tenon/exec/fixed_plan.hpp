@@ -4,7 +4,7 @@
 
 #include <tenon/exec/frozen_plan.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 struct Memory {
   const void* const* inputs = nullptr;
@@ -148,4 +148,4 @@ TENON_INLINE bool conflicts(const FrozenPort& in, const void* input, const Froze
   return distance + in.lowest < out.highest && out.lowest < distance + in.highest;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

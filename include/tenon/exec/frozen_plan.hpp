@@ -5,7 +5,7 @@
 #include <tenon/expr/signature.hpp>
 #include <tenon/plan/make_plan.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 struct FrozenAddress {
   bool is_present = false;
@@ -227,4 +227,4 @@ constexpr FrozenPlan<Capacity> freeze(Graph graph, const PlanOptions& options) {
   return frozen;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

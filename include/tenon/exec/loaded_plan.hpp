@@ -5,11 +5,12 @@
 #include <memory>
 #include <vector>
 
+#include <tenon/core/levels.hpp>
 #include <tenon/exec/plan_compiler.hpp>
 #include <tenon/plan/options.hpp>
 #include <tenon/plan/plan.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// The packed weights of a graph, by key, for as long as any of its plans uses them.
 using ConstantCache = std::map<Hash, std::weak_ptr<Buffer>>;
@@ -25,6 +26,7 @@ inline bool has_fixed_sizes(const Graph& graph) {
 
 /// `make_plan` for outputs that are arrays of their own, compiled once.
 TENON_DECL Plan plan_at_run_time(Graph& graph, const KernelOptions& options);
+template <int Level> Plan plan_at(AtLevel<Level> level, Graph& graph, const KernelOptions& options);
 
 struct ArrayType {
   DType dtype = DType::f32;
@@ -71,9 +73,9 @@ private:
 };
 
 /// The kernel with that id, for specs given at run time.
-TENON_DECL StepFunction find_step_function(Hash kernel);
+template <int Level> StepFunction step_function_at(AtLevel<Level> level, Hash kernel);
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail
 
 #ifndef TENON_SEPARATE_COMPILATION
 #include <tenon/exec/loaded_plan.ipp>

@@ -4,7 +4,15 @@
 #include <tenon/exec/loaded_plan.hpp>
 #include <tenon/ir/print.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
+
+TENON_DECL Plan plan_at_run_time(Graph& graph, const KernelOptions& options) {
+  return at_best_level([&](auto level) { return plan_at(level, graph, options); });
+}
+
+inline StepFunction find_step_function(Hash kernel) {
+  return at_best_level([&](auto level) { return step_function_at(level, kernel); });
+}
 
 inline std::byte* at_least(Buffer& buffer, Index bytes) {
   if (!buffer || buffer.size() < bytes) {
@@ -155,4 +163,4 @@ TENON_DECL void LoadedPlan::run_step(Index number, const PlanMemory& memory,
       });
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

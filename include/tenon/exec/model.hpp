@@ -8,14 +8,14 @@
 #include <tenon/expr/recipe.hpp>
 #include <tenon/rewrite/optimize.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 struct ModelOptions {
   RewriteOptions rewrites = {};
   KernelOptions kernels = {};
 };
 
-namespace detail {
+namespace detail::inline TENON_ISA {
 
 template <class Net, ModelOptions Options> struct Compiled {
   static constexpr Index capacity = 4096;
@@ -89,7 +89,9 @@ template <class X> constexpr bool is_dense_memory() {
   else return is_tensor_type<X>;
 }
 
-} // namespace detail
+} // namespace detail::inline TENON_ISA
+
+inline namespace TENON_ISA {
 
 /// All its memory is allocated at construction; a call allocates nothing and takes no lock. One
 /// object serves the calls of one thread at a time.
@@ -285,4 +287,5 @@ private:
   detail::TripleBuffer<detail::LoadedWeights> weights_;
 };
 
-} // namespace tenon::inline TENON_ISA
+} // namespace TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -4,7 +4,7 @@
 #include <tenon/exec/model_weights.hpp>
 #include <tenon/exec/reused_outputs.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 inline void require_inputs(const PortTable& table, Span<Array> inputs) {
   if (inputs.size() > table.ports.size())
@@ -41,4 +41,4 @@ inline Vec<Array> new_outputs(const PortTable& table, Span<Array> outputs, Span<
   return made;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -4,7 +4,7 @@
 #include <tenon/exec/frozen_plan.hpp>
 #include <tenon/ir/match_weights.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 struct PortTable {
   Span<FrozenPort> ports;
@@ -44,4 +44,4 @@ inline Vec<Array> merge_weights(const PortTable& table, Vec<Array> current, cons
   return current;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

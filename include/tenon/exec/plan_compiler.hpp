@@ -6,7 +6,7 @@
 #include <tenon/exec/run_context.hpp>
 #include <tenon/plan/plan.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 class LoadedPlan;
 
@@ -47,4 +47,4 @@ public:
   virtual Array find_non_zero(const Array& x, CompileOptions options) = 0;
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -3,10 +3,15 @@
 #include <tenon/exec/loaded_plan.hpp>
 #include <tenon/plan/make_plan.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
-TENON_DECL Plan plan_at_run_time(Graph& graph, const KernelOptions& options) {
+template <int Level>
+Plan plan_at(AtLevel<Level> /*level*/, Graph& graph, const KernelOptions& options) {
   return make_plan(graph, {.kernels = options, .borrows_outputs = has_fixed_sizes(graph)});
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+#ifdef TENON_SEPARATE_COMPILATION
+template Plan plan_at(AtLevel<TENON_LEVEL>, Graph&, const KernelOptions&);
+#endif
+
+} // namespace tenon::inline TENON_ABI::detail

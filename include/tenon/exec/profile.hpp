@@ -6,7 +6,7 @@
 
 #include <tenon/core/config.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 /// One execution of one step.
 struct ProfileEvent {
@@ -22,4 +22,4 @@ struct ProfileEvent {
 
 using Profile = std::vector<ProfileEvent>;
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -17,7 +17,7 @@
 #include <tenon/plan/sparse_arguments.hpp>
 #include <tenon/rewrite/bound.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 struct ProgramOptions {
   int max_cached_plans;
@@ -287,4 +287,4 @@ private:
   std::mutex mutex_;
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -4,7 +4,7 @@
 #include <tenon/exec/program.hpp>
 #include <tenon/exec/shape_branches.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 class ProgramVariants {
 public:
@@ -49,4 +49,4 @@ private:
   std::mutex mutex_;
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

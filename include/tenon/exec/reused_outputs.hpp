@@ -4,7 +4,7 @@
 
 #include <tenon/core/array.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 inline bool has_type(const Array& array, DType dtype, IntSpan shape) {
   return array.has_value() && array.dtype() == dtype && array.shape() == shape;
@@ -67,4 +67,4 @@ inline void deliver(Vec<Array> results, Vec<Array>& outputs) {
   outputs = static_cast<Vec<Array>&&>(results);
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -7,7 +7,7 @@
 #include <tenon/exec/profile.hpp>
 #include <tenon/ir/op.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// Memory that one run at a time uses. It grows to the largest plan it has met.
 struct Workspace {
@@ -44,4 +44,4 @@ struct RunContext {
   }
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -9,7 +9,7 @@
 #include <tenon/plan/options.hpp>
 #include <tenon/rewrite/report.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 enum class Backend : std::uint8_t {
   automatic, ///< the kernels; and with a `Jit`, generated code where that is faster
@@ -72,7 +72,7 @@ private:
   std::unique_ptr<detail::SessionState> state_;
 };
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI
 
 #ifndef TENON_SEPARATE_COMPILATION
 #include <tenon/exec/session.ipp>

@@ -8,7 +8,7 @@
 #include <tenon/exec/shortcut.hpp>
 #include <tenon/ir/rebuild.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 /// A graph made ready to run with one set of weights. A run keeps it alive.
@@ -215,4 +215,4 @@ TENON_DECL void Session::set_weights(const Weights& weights) {
 
 TENON_DECL const Graph& Session::graph() const { return state_->graph(); }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -7,7 +7,7 @@
 #include <tenon/ops/reshape.hpp>
 #include <tenon/ops/reshape_to_any_rank.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 class ShapeBranches {
 public:
@@ -86,4 +86,4 @@ private:
   Graph conditions_;
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -5,7 +5,7 @@
 #include <tenon/exec/loaded_plan.hpp>
 #include <tenon/exec/reused_outputs.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 class Shortcut {
 public:
@@ -61,4 +61,4 @@ private:
   Vec<void*> boundary_;
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

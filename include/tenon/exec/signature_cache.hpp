@@ -5,7 +5,7 @@
 
 #include <tenon/core/vec.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 template <class T> struct CachedBySignature {
   Ints signature;
@@ -28,4 +28,4 @@ T cached(SignatureCache<T>& cache, Ints signature, int capacity, const Make& mak
   return cache.front().value;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

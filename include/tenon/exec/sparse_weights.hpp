@@ -4,7 +4,7 @@
 #include <tenon/core/weights.hpp>
 #include <tenon/ops/block_sparse.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 struct SparseParam {
@@ -67,4 +67,4 @@ inline Weights sparse_weights(const Graph& graph, Weights weights) {
   return weights;
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -6,9 +6,10 @@
 #include <vector>
 
 #include <tenon/core/block_pattern.hpp>
+#include <tenon/core/levels.hpp>
 #include <tenon/ir/graph.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 struct SparsityReport {
   struct Layer {
@@ -45,8 +46,14 @@ struct SparsifyOptions {
 /// Weights that are sparse already are decided anew if `block`, `prune` or `tune` is given.
 TENON_DECL Graph sparsify(const Graph& graph, const SparsifyOptions& options = {});
 
-} // namespace tenon::inline TENON_ISA
+namespace detail {
+template <int Level>
+Graph sparsify_at(AtLevel<Level> level, const Graph& graph, const SparsifyOptions& options);
+}
+
+} // namespace tenon::inline TENON_ABI
 
 #ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/exec/sparsifier.ipp>
 #include <tenon/exec/sparsify.ipp>
 #endif

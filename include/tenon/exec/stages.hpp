@@ -9,7 +9,7 @@
 
 #include <tenon/ir/graph.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 struct Stage {
   Graph region;
@@ -27,7 +27,7 @@ TENON_DECL std::vector<Stage> cut_into_stages(const Graph& graph);
 /// `is_signature` stay in the interface, but their uses become literals.
 TENON_DECL Graph specialize(const Graph& graph, Span<Array> inputs, Span<bool> is_signature);
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail
 
 #ifndef TENON_SEPARATE_COMPILATION
 #include <tenon/exec/stages.ipp>

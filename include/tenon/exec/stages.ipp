@@ -10,7 +10,7 @@
 #include <tenon/ir/rebuild.hpp>
 #include <tenon/ops/reshape.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 class StageCutter {
 public:
@@ -177,4 +177,4 @@ TENON_DECL Graph specialize(const Graph& graph, Span<Array> inputs, Span<bool> i
   return special;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -7,7 +7,7 @@
 #include <tenon/ir/graph.hpp>
 #include <tenon/rewrite/report.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// A graph of the one node for these operands, which are its inputs; nothing if a shape stays open.
 /// Weights, literals and the operands marked in `is_signature` become constants of it.
@@ -17,7 +17,7 @@ TENON_DECL std::optional<Graph> isolate_control(const Graph& graph, const Node& 
                                                 Span<Array> operands, Span<bool> is_signature,
                                                 const RewriteOptions& rewrites);
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail
 
 #ifndef TENON_SEPARATE_COMPILATION
 #include <tenon/exec/static_control.ipp>

@@ -3,10 +3,10 @@
 #include <tenon/eval/evaluate.hpp>
 #include <tenon/exec/static_control.hpp>
 #include <tenon/ops/operators.hpp>
-#include <tenon/plan/lower_control.hpp>
+#include <tenon/plan/control_nodes.hpp>
 #include <tenon/rewrite/bound.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 inline Var add_specialized_control(const Graph& owner, const Node& node, Span<Var> operands);
 
@@ -104,4 +104,4 @@ TENON_DECL std::optional<Graph> isolate_control(const Graph& graph, const Node& 
   return isolated;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

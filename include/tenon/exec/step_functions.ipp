@@ -3,18 +3,25 @@
 #include <tenon/exec/loaded_plan.hpp>
 #include <tenon/plan/lowerings.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
+inline namespace TENON_ISA {
 
 template <class Kernel>
 Status run_with_given_spec(const AnySpec& spec, const Arguments& arguments) {
   return Kernel::run(Given{spec.as<typename Kernel::Spec>()}, arguments);
 }
 
-TENON_DECL StepFunction find_step_function(Hash kernel) {
+} // namespace TENON_ISA
+
+template <int Level> StepFunction step_function_at(AtLevel<Level> /*level*/, Hash kernel) {
   return [kernel]<class... Kernels>(KernelList<Kernels...>) {
     static constexpr StepFunction functions[] = {run_with_given_spec<Kernels>...};
     return functions[AllKernels::find(kernel)];
   }(AllKernels{});
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+#ifdef TENON_SEPARATE_COMPILATION
+template StepFunction step_function_at(AtLevel<TENON_LEVEL>, Hash);
+#endif
+
+} // namespace tenon::inline TENON_ABI::detail

@@ -7,7 +7,7 @@
 #include <tenon/exec/session.hpp>
 #include <tenon/rewrite/sparsity/cost.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// Only the layer, on an input of its usual size. `make_weight` adds its weight to a graph.
 template <class MakeWeight>
@@ -46,4 +46,4 @@ inline std::vector<double> time_layers(const std::vector<Graph>& variants) {
   return best;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -7,7 +7,7 @@
 #include <tenon/expr/tensor.hpp>
 #include <tenon/ir/rebuild.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 struct WantedType {
@@ -90,4 +90,4 @@ public:
   }
 };
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -7,7 +7,7 @@
 #include <tenon/expr/value.hpp>
 #include <tenon/ops/outline.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 /// What a branch or a loop gives is dense, whatever it was given.
@@ -87,4 +87,4 @@ constexpr auto while_loop(Trips max_trips, const std::tuple<State...>& initial, 
   return detail::typed_values(last, std::type_identity<States>{});
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

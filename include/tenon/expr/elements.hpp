@@ -4,7 +4,7 @@
 #include <tenon/expr/signature.hpp>
 #include <tenon/ops/operators.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 template <class T, class Extents, class Steps = detail::DenseStrides<Extents>> class View;
 template <Element T, Index... Extents> class Tensor;
@@ -100,4 +100,4 @@ TENON_COMPOUND(*=, *)
 TENON_COMPOUND(/=, /)
 #undef TENON_COMPOUND
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

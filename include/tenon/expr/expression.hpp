@@ -7,7 +7,7 @@
 #include <tenon/expr/storage.hpp>
 #include <tenon/expr/view.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// Holds its tensors as they were when it was made, so it can be returned and stored. Only views
 /// are borrowed.
@@ -75,4 +75,4 @@ Index count_snapshots_of(const void* elements,
   });
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -7,7 +7,7 @@
 #include <tenon/expr/tensor.hpp>
 #include <tenon/expr/value.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 template <class X> inline constexpr bool is_tensor_type = false;
 template <class T, Index... Extents>
@@ -127,4 +127,4 @@ private:
   }
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

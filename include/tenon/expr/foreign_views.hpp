@@ -3,7 +3,7 @@
 
 #include <tenon/expr/view.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 /// Where another library keeps its elements. Strides count elements.
@@ -116,4 +116,4 @@ auto view_of(const X& tensor, Steps /*strides*/ = {}) {
   return detail::checked_view<Shape<Extents...>, Steps>(detail::dlpack_memory<T>(tensor));
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -6,7 +6,7 @@
 #include <tenon/ops/indexed.hpp>
 #include <tenon/ops/non_zero.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 template <Index Axis> struct GatherElements {
@@ -78,4 +78,4 @@ constexpr detail::Applied<detail::Cumsum<Axis>, X> cumsum(X&& x) {
   return detail::apply_to<detail::Cumsum<Axis>>(static_cast<X&&>(x));
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -7,7 +7,7 @@
 #include <tenon/ops/norm.hpp>
 #include <tenon/ops/pool.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 struct Linear {
@@ -128,4 +128,4 @@ attention(Query&& query, Key&& key, Values&& values, Mask&&... mask) {
       static_cast<Mask&&>(mask)...);
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

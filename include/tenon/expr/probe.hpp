@@ -5,7 +5,7 @@
 #include <tenon/expr/signature.hpp>
 #include <tenon/ops/views.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 struct ProbeResult {
   std::string_view refuser;
@@ -73,4 +73,4 @@ template <class Probed, class... Shown>
 using ProbedRefusal = Refused<Say<Probed::value.refuser.size() + 1>(Probed::value.refuser),
                               Say<Probed::value.fault.size() + 1>(Probed::value.fault), Shown...>;
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -5,7 +5,7 @@
 
 #include <tenon/expr/value.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 /// What `Model` takes. Transformations such as `grad` are recipes that wrap a recipe.
 template <class R>
@@ -99,4 +99,4 @@ constexpr detail::Declared<Function> graph(Function /*function*/) {
   return {};
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

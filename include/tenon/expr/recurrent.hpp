@@ -10,7 +10,7 @@
 #include <tenon/expr/family.hpp>
 #include <tenon/ops/recurrent.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 template <const Op& Layer, Index Result> struct Recurrent {
@@ -45,4 +45,4 @@ constexpr auto lstm(const Operands&... operands) {
                       detail::apply_to<detail::Recurrent<ops::lstm, 2>>(operands...));
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -5,7 +5,7 @@
 #include <tenon/expr/family.hpp>
 #include <tenon/ops/reduce.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 template <const Op& Definition, Reduced How, Index... Axes> struct Reduce {
@@ -46,4 +46,4 @@ argmin(X&& x, detail::ReducedTag<How> /*tag*/ = {}) {
   return detail::apply_to<detail::ArgReduce<ops::argmin, How, Axis>>(static_cast<X&&>(x));
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -9,7 +9,7 @@
 
 #include <tenon/core/config.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 /// Extents as a type.
 template <Index... Extents> struct Shape {};
@@ -52,4 +52,4 @@ template <Say Operator, Say Cause, class... Operands> struct Refused : Invalid {
 };
 
 } // namespace detail
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -6,7 +6,7 @@
 #include <tenon/ops/axes.hpp>
 #include <tenon/ops/pad.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 namespace detail {
 
@@ -153,4 +153,4 @@ TENON_INLINE constexpr detail::Applied<detail::Pad<Options>, X> pad(X&& x) {
   return detail::apply_to<detail::Pad<Options>>(static_cast<X&&>(x));
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -6,7 +6,7 @@
 #include <tenon/core/strides.hpp>
 #include <tenon/expr/refusal.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 template <Index... Values> struct IndexList {
   static constexpr Index values[] = {Values..., 0};
@@ -77,4 +77,4 @@ template <class X> using SignatureOf = typename std::remove_cvref_t<X>::Signatur
 template <class X>
 inline constexpr bool is_invalid = std::is_base_of_v<Invalid, std::remove_cvref_t<X>>;
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

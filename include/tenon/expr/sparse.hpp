@@ -5,7 +5,7 @@
 #include <tenon/ops/block_sparse.hpp>
 #include <tenon/ops/gather.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 /// A `Value` that states how it is stored. Every operator takes it, as the dense tensor that it
 /// stands for.
@@ -126,4 +126,4 @@ constexpr SparseValue<T, SparseFormat{}, Rows, Columns> sparse_constant(Graph& g
       detail::with_literal_pattern(values, places, {Rows, Columns}));
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

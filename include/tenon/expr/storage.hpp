@@ -4,9 +4,9 @@
 #include <cstring>
 
 #include <tenon/core/buffer.hpp>
-#include <tenon/core/simd_tile.hpp>
+#include <tenon/core/unroll.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 inline constexpr Index max_inline_bytes = 512;
 
@@ -134,12 +134,12 @@ struct Kept<T, Extents, Size> {
 
   TENON_INLINE Kept(const InlineElements<T, Size>& from) { // NOLINT(*-member-init)
     constexpr Index bytes = sizeof(from.elements);
-    constexpr Index piece = simd::register_bytes;
+    constexpr Index piece = TENON_VECTOR_BYTES;
     auto* const target = reinterpret_cast<char*>(elements.elements);
     const auto* const source = reinterpret_cast<const char*>(from.elements);
     TENON_UNROLLED
     for (Index done = 0; done < bytes / piece * piece; done += piece) {
-      simd::Raw<float> held;
+      float held [[gnu::vector_size(TENON_VECTOR_BYTES)]];
       std::memcpy(&held, source + done, piece);
       std::memcpy(target + done, &held, piece);
     }
@@ -150,4 +150,4 @@ struct Kept<T, Extents, Size> {
   ~Kept() = default;
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

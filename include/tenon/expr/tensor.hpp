@@ -4,7 +4,7 @@
 #include <tenon/core/print_array.hpp>
 #include <tenon/expr/expression.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 template <class T, Index... Extents> struct NestedArray {
@@ -148,4 +148,4 @@ std::basic_ostream<Letter, Traits>& operator<<(std::basic_ostream<Letter, Traits
   return stream << Tensor(x).array();
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

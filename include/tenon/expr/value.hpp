@@ -5,7 +5,7 @@
 
 #include <tenon/expr/elements.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 namespace detail {
 
@@ -93,4 +93,4 @@ template <class T, Index... Extents> struct ValueFor<Of<T, Shape<Extents...>>> {
 };
 
 } // namespace detail
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -4,7 +4,7 @@
 #include <tenon/core/array.hpp>
 #include <tenon/expr/elements.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 /// Like a span, a view does not keep its memory alive, and copying it copies no elements. Assigning
 /// to it writes the elements. `slice`, `transpose`, `broadcast` and `reshape` of a view are views.
@@ -83,4 +83,4 @@ template <Element T, Index... Extents> View<T, Shape<Extents...>> view(const Arr
   return View<T, Shape<Extents...>>(static_cast<T*>(array.data()));
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -6,7 +6,7 @@
 #include <tenon/ops/conv.hpp>
 #include <tenon/ops/matmul.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 struct Affine {
   NodeId product = no_node;
@@ -61,4 +61,4 @@ inline Vec<bool> nodes_to_write(const Graph& graph, IntSpan uses) {
   return is_written;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -9,7 +9,7 @@
 
 #include <tenon/io/file.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// The folder that holds `path`, without links and with a final slash. `path` may be a link.
 inline std::string real_folder_of(const std::string& path) {
@@ -84,4 +84,4 @@ inline std::string companion_path(const std::string& owner, const std::string& l
   fail(subject, " file '", folder_of(owner), location, "' is missing");
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -7,7 +7,7 @@
 #include <tenon/ir/print.hpp>
 #include <tenon/ir/rebuild.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 /// Whatever a model's names hold stays text: Graphviz gives meaning to `"`, `\` and `&`.
@@ -72,4 +72,4 @@ inline std::string to_dot(const Graph& graph) {
   return text + "}\n";
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

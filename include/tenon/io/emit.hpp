@@ -5,7 +5,7 @@
 
 #include <tenon/ir/graph.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 struct EmitOptions {
   /// Of the namespace and the files: an identifier.
@@ -15,6 +15,7 @@ struct EmitOptions {
   /// More than this goes in NAME.safetensors instead of the header.
   Index max_embedded_bytes = 256 * Index{1024};
   bool with_main = false;
+  bool with_library = false; ///< NAME.h and NAME.cpp, a C interface
 };
 
 /// Writes NAME.hpp, and the weights, as the graph has them, and main.cpp as needed. A graph with a
@@ -22,7 +23,7 @@ struct EmitOptions {
 TENON_DECL void emit_cpp(const std::string& folder, const Graph& graph,
                          const EmitOptions& options = {});
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail
 
 #ifndef TENON_SEPARATE_COMPILATION
 #include <tenon/io/emit.ipp>

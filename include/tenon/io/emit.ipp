@@ -2,11 +2,12 @@
 
 #include <tenon/io/emit.hpp>
 #include <tenon/io/emit/body.hpp>
+#include <tenon/io/emit/library.hpp>
 #include <tenon/io/emit/prepare.hpp>
 #include <tenon/io/file.hpp>
 #include <tenon/io/safetensors.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 namespace emitting {
 
 inline void require_static(const Graph& graph) {
@@ -165,7 +166,12 @@ TENON_DECL void emit_cpp(const std::string& folder, const Graph& graph,
   else if (reads_weight_file(header_path, file)) files.remove(join(folder, '/', file));
   files.add(header_path).write(header);
   if (options.with_main) files.add(folder + "/main.cpp").write(main_text(options.name));
+  if (options.with_library) {
+    const LibraryWriter library(needed, options.name);
+    files.add(join(folder, '/', options.name, ".h")).write(library.header());
+    files.add(join(folder, '/', options.name, ".cpp")).write(library.source());
+  }
   files.commit();
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

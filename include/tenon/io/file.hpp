@@ -6,7 +6,7 @@
 
 #include <tenon/core/array.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// The bytes of a file: mapped where that is possible, and read otherwise (from a pipe, say).
 class InputFile {
@@ -63,7 +63,7 @@ inline std::string_view bytes_of(ArrayView array) {
 /// Copies little-endian elements, after checking that there are as many as `shape` holds.
 TENON_DECL Array array_from_bytes(DType dtype, IntSpan shape, std::string_view bytes);
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail
 
 #ifndef TENON_SEPARATE_COMPILATION
 #include <tenon/io/file.ipp>

@@ -17,7 +17,7 @@
 
 #include <tenon/io/file.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 static_assert(std::endian::native == std::endian::little, "files are read as they lie in memory");
 
@@ -133,4 +133,4 @@ TENON_DECL Array array_from_bytes(DType dtype, IntSpan shape, std::string_view b
   return array;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -6,7 +6,7 @@
 
 #include <tenon/core/error.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 inline constexpr std::string_view npy_magic = "\x93NUMPY";
 
@@ -84,4 +84,4 @@ inline std::string_view identify(std::string_view bytes) {
   fail("this is not ", wanted, " but ", found);
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -7,7 +7,7 @@
 #include <tenon/core/array.hpp>
 #include <tenon/io/output_file.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 /// Reads versions 1 to 3, in either byte order and either memory order.
 TENON_DECL Array load_npy(const std::string& path);
@@ -21,7 +21,7 @@ TENON_DECL Array parse_npy(std::string_view bytes);
 TENON_DECL void write_npy(OutputFile& file, ArrayView array);
 } // namespace detail
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI
 
 #ifndef TENON_SEPARATE_COMPILATION
 #include <tenon/io/npy.ipp>

@@ -8,7 +8,7 @@
 #include <tenon/io/npy.hpp>
 #include <tenon/io/scanner.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 /// NumPy's type codes, indexed by `DType`.
@@ -148,4 +148,4 @@ TENON_DECL void save_npy(const std::string& path, ArrayView array) {
   file.commit();
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -8,7 +8,7 @@
 
 #include <tenon/io/file.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// While any of these lives, the signals that ask a process to stop wait, for this thread.
 class HeldSignals {
@@ -96,7 +96,7 @@ void write_outputs(const std::string& folder, std::string_view extension, Index 
   files.commit();
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail
 
 #ifndef TENON_SEPARATE_COMPILATION
 #include <tenon/io/output_file.ipp>

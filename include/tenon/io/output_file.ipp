@@ -16,7 +16,7 @@
 
 #include <tenon/io/output_file.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 struct SignalHolders {
   int count = 0;
@@ -248,4 +248,4 @@ TENON_DECL Vec<std::string> outputs_from(const std::string& folder, std::string_
   return paths;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

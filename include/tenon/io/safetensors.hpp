@@ -8,7 +8,7 @@
 #include <tenon/core/weights.hpp>
 #include <tenon/io/output_file.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 /// The free-form text that a weight file may carry.
 using WeightsMetadata = std::map<std::string, std::string>;
@@ -28,7 +28,7 @@ TENON_DECL void write_safetensors(OutputFile& file, const Weights& weights,
                                   const WeightsMetadata& metadata = {});
 } // namespace detail
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI
 
 #ifndef TENON_SEPARATE_COMPILATION
 #include <tenon/io/safetensors.ipp>

@@ -8,7 +8,7 @@
 #include <tenon/io/safetensors.hpp>
 #include <tenon/io/scanner.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 /// Indexed by `DType`.
@@ -242,4 +242,4 @@ TENON_DECL void save_weights(const std::string& path, const Weights& weights,
   file.commit();
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -9,7 +9,7 @@
 #include <tenon/core/error.hpp>
 #include <tenon/core/vec.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 class Scanner {
 public:
@@ -173,4 +173,4 @@ inline std::string encode_unsigned(std::uint64_t value, int width) {
   return bytes;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -6,7 +6,7 @@
 
 #include <tenon/core/vec.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 /// One field, as given to `Graph::add`.
 class Attribute {
@@ -60,4 +60,4 @@ constexpr Ints encode(Span<Attribute> fields) {
 }
 
 } // namespace detail
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

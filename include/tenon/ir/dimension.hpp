@@ -7,7 +7,7 @@
 
 #include <tenon/ir/hash.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 /// A size that has no name. It is not known to equal anything, another `unknown` included.
 inline constexpr Index unknown = -0x5A00000000000000;
@@ -69,4 +69,4 @@ constexpr bool may_equal(IntSpan a, IntSpan b) {
 constexpr Index more_exact(Index a, Index b) { return !is_symbolic(a) || b == unknown ? a : b; }
 
 } // namespace detail
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

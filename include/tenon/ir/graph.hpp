@@ -4,7 +4,7 @@
 #include <tenon/ir/graph_internals.hpp>
 #include <tenon/ir/notation.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 constexpr bool is_valid_shape(IntSpan shape) {
@@ -159,4 +159,4 @@ constexpr Var Graph::add_results(Node node, const Inference& inference) {
   return {*this, id};
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

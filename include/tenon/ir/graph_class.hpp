@@ -10,7 +10,7 @@
 #include <tenon/ir/node_table.hpp>
 #include <tenon/ir/text.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 namespace detail {
 struct VarFamily;
@@ -270,4 +270,4 @@ inline Weights weights_for(const Graph& model, Weights weights) {
   return weights;
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

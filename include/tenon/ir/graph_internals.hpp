@@ -3,7 +3,7 @@
 
 #include <tenon/ir/graph_class.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 class GraphInternals {
 public:
@@ -94,4 +94,4 @@ private:
 constexpr GraphInternals internals(Graph& graph) { return GraphInternals(graph); }
 constexpr std::string_view fault_of(const Graph& graph) { return GraphInternals::fault(graph); }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

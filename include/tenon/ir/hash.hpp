@@ -6,7 +6,7 @@
 
 #include <tenon/core/vec.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 using Hash = std::uint64_t;
 
@@ -29,4 +29,4 @@ constexpr Hash hash_text(std::string_view text) {
   return mix(seed, text.size());
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

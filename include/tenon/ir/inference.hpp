@@ -3,7 +3,7 @@
 
 #include <tenon/ir/node.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 class Graph;
 
@@ -58,4 +58,4 @@ private:
   bool is_traced_ = false;
 };
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -4,7 +4,7 @@
 #include <tenon/core/weights.hpp>
 #include <tenon/ir/weight_notes.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// A weight of the model.
 struct WeightSlot {
@@ -153,4 +153,4 @@ inline Vec<Array> match_weights(Span<WeightSlot> slots, std::string_view notes,
   return WeightMatcher(slots, notes, given).result();
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

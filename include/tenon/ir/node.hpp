@@ -7,7 +7,7 @@
 #include <tenon/ir/dimension.hpp>
 #include <tenon/ir/op.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 /// A node's position in its graph. Operands come before their users.
 using NodeId = Index;
@@ -80,4 +80,4 @@ struct Node {
   }
 };
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

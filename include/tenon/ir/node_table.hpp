@@ -4,7 +4,7 @@
 #include <tenon/ir/node.hpp>
 #include <tenon/ir/pool.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 inline constexpr NodeId no_node = -1;
 
@@ -78,4 +78,4 @@ private:
   Pool<char> letters_;
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

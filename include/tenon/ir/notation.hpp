@@ -3,7 +3,7 @@
 
 #include <tenon/ir/graph_class.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// The name and marker of one attribute field; empty past the last.
 constexpr std::string_view field_name(const Op& op, int field) {
@@ -88,4 +88,4 @@ constexpr Text operands_text(Span<Var> operands) {
   return text;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

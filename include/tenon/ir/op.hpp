@@ -12,7 +12,7 @@
 #include <tenon/ir/attributes.hpp>
 #include <tenon/ir/hash.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 class Backward;
 class Graph;
@@ -165,4 +165,4 @@ inline constexpr Op result =
     detail::built_in({.name = "result", .kind = Op::Kind::leaf, .attributes = "index"});
 } // namespace ops
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -3,7 +3,7 @@
 
 #include <tenon/core/vec.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// Grows by whole blocks, so a stored list never moves and spans of it stay valid while nodes are
 /// added.
@@ -33,4 +33,4 @@ private:
   Index next_block_ = 32;
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

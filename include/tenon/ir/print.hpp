@@ -3,7 +3,7 @@
 
 #include <tenon/ir/graph.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 constexpr Text literal_text(const Node& node) {
@@ -57,4 +57,4 @@ constexpr Text to_text(const Graph& graph) {
   return text;
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

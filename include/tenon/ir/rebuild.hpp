@@ -3,7 +3,7 @@
 
 #include <tenon/ir/graph.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// How many times each node is an output, or an operand of a node that the outputs need.
 constexpr Ints count_uses(const Graph& graph) {
@@ -152,4 +152,4 @@ constexpr Vec<Var> inline_graph(Graph& target, const Graph& body, Span<Var> inpu
   return outputs;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

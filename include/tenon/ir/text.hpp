@@ -7,7 +7,7 @@
 
 #include <tenon/core/vec.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 /// Joins strings and integers, for names made in loops: `Text("layer", 3, ".weight")`.
 class Text {
@@ -62,4 +62,4 @@ private:
   Vec<char> letters_;
 };
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

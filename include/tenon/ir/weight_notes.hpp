@@ -13,7 +13,7 @@
 #include <tenon/ir/hash.hpp>
 #include <tenon/ir/text.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 inline constexpr std::string_view weight_notes_key = "tenon.weights";
 
@@ -116,4 +116,4 @@ private:
   Table table_;
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -16,7 +16,7 @@
 #include <tenon/ir/hash.hpp>
 #include <tenon/jit/machine.hpp>
 
-namespace tenon::inline TENON_ISA::detail::jit {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 
 class MemoryCache {
 public:
@@ -174,4 +174,4 @@ private:
   Index most_bytes_;
 };
 
-} // namespace tenon::inline TENON_ISA::detail::jit
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit

@@ -9,7 +9,7 @@
 #include <tenon/jit/code_cache.hpp>
 #include <tenon/jit/jit.hpp>
 
-namespace tenon::inline TENON_ISA::detail::jit {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 
 /// Generated code, with the sizes and addresses that it reads.
 struct Routine {
@@ -116,4 +116,4 @@ private:
   mutable std::mutex mutex_;
 };
 
-} // namespace tenon::inline TENON_ISA::detail::jit
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit

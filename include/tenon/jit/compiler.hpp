@@ -7,7 +7,7 @@
 #include <tenon/jit/plan_run.hpp>
 #include <tenon/jit/routines.hpp>
 
-namespace tenon::inline TENON_ISA::detail::jit {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 
 /// The routines of one plan, which must outlive it.
 class PlanCode final : public CompiledPlan {
@@ -99,11 +99,11 @@ private:
   mutable std::atomic<Index> runs_left_;
 };
 
-class Compiler final : public PlanCompiler {
+class Compiler final : public CountingCompiler {
 public:
   Compiler(const JitOptions& options, const Processor& processor) : store_(options, processor) {}
 
-  JitStatistics statistics() const { return store_.statistics(); }
+  JitStatistics statistics() const override { return store_.statistics(); }
 
   std::unique_ptr<CompiledPlan> compile(Plan& plan, Span<std::byte*> fixed,
                                         CompileOptions options) override {
@@ -169,4 +169,4 @@ private:
   std::mutex mutex_;
 };
 
-} // namespace tenon::inline TENON_ISA::detail::jit
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit

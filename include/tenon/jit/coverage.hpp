@@ -6,7 +6,7 @@
 #include <tenon/jit/sparse_pattern.hpp>
 #include <tenon/kernels/gemm.hpp>
 
-namespace tenon::inline TENON_ISA::detail::jit {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 
 inline bool has_code(const Nest& nest, const Processor& processor) {
   return std::ranges::none_of(nest.terms,
@@ -77,4 +77,4 @@ inline bool pays(const SparsePattern& pattern) { return pattern.pixels == 1; }
 /// A rough time, enough to tell which steps are too short to matter.
 inline Index nanoseconds_of(const Step& step) { return 30 + step.flops / 50 + step.bytes / 20; }
 
-} // namespace tenon::inline TENON_ISA::detail::jit
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit

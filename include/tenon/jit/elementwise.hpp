@@ -4,7 +4,7 @@
 #include <tenon/jit/real.hpp>
 #include <tenon/kernels/epilogue.hpp>
 
-namespace tenon::inline TENON_ISA::detail::jit {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 
 inline Value widen_half(Value x) {
   if (x.type == DType::bf16)
@@ -158,4 +158,4 @@ inline Value divides_by_zero(Value divisor, Part part) {
   return fold_lanes(Function::bit_or, equal(divisor, like(divisor, 0)) & part.mask());
 }
 
-} // namespace tenon::inline TENON_ISA::detail::jit
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit

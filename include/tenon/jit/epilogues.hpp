@@ -5,7 +5,7 @@
 #include <tenon/jit/join_nests.hpp>
 #include <tenon/plan/lowerings.hpp>
 
-namespace tenon::inline TENON_ISA::detail::jit {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 
 /// Calls `visit(spec, epilogue)` on a copy of the step's spec, with the epilogue that its result
 /// passes last; unless it has none.
@@ -39,4 +39,4 @@ inline bool can_be_epilogue(const Nest& nest, Index bytes) {
          std::ranges::none_of(nest.terms, divides_integers);
 }
 
-} // namespace tenon::inline TENON_ISA::detail::jit
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit

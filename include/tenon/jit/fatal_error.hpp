@@ -12,7 +12,7 @@
 
 #include <tenon/core/error.hpp>
 
-namespace tenon::inline TENON_ISA::detail::jit {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 
 /// The objects that LLVM was working on must not be touched again.
 struct FatalError : Error {
@@ -70,4 +70,4 @@ inline void survive_fatal_errors(const std::function<void()>& work) {
   worker.join();
 }
 
-} // namespace tenon::inline TENON_ISA::detail::jit
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit

@@ -4,7 +4,7 @@
 #include <tenon/core/config.hpp>
 #include <tenon/kernels/status.hpp>
 
-namespace tenon::inline TENON_ISA::detail::jit {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 
 struct Frame;
 
@@ -49,4 +49,4 @@ struct Frame {
   const Callbacks* callbacks = nullptr;
 };
 
-} // namespace tenon::inline TENON_ISA::detail::jit
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit

@@ -6,9 +6,15 @@
 #include <string>
 #include <string_view>
 
-#include <tenon/core/config.hpp>
+#include <tenon/core/levels.hpp>
+#include <tenon/exec/plan_compiler.hpp>
 
-namespace tenon::inline TENON_ISA {
+#if defined(TENON_SEPARATE_COMPILATION) && defined(TENON_LACKS_COMPILED_JIT)
+#error                                                                                             \
+    "This tenon::compiled has no JIT: build and install it where LLVM is found, or link tenon::onnx"
+#endif
+
+namespace tenon::inline TENON_ABI {
 
 /// The callbacks are called one at a time, and must not use the JIT or its sessions.
 struct JitOptions {
@@ -36,10 +42,16 @@ struct JitStatistics {
 };
 
 namespace detail {
-class PlanCompiler;
-namespace jit {
-class Compiler;
-}
+
+class CountingCompiler : public PlanCompiler {
+public:
+  virtual JitStatistics statistics() const = 0;
+};
+
+/// A JIT reads the specs of the kernels, so it is compiled for their level.
+template <int Level>
+std::shared_ptr<CountingCompiler> make_jit_at(AtLevel<Level> level, const JitOptions& options);
+
 } // namespace detail
 
 /// Goes in `SessionOptions::jit`. Copies are the same JIT, and several threads may use it at once.
@@ -51,11 +63,12 @@ public:
   TENON_DECL operator std::shared_ptr<detail::PlanCompiler>() const;
 
 private:
-  std::shared_ptr<detail::jit::Compiler> compiler_;
+  std::shared_ptr<detail::CountingCompiler> compiler_;
 };
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI
 
 #ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/jit/compiler.ipp>
 #include <tenon/jit/jit.ipp>
 #endif

@@ -3,7 +3,7 @@
 
 #include <tenon/jit/nest.hpp>
 
-namespace tenon::inline TENON_ISA::detail::jit {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 
 /// Whether the strides reach each of the first `product(extents)` elements once.
 inline bool is_dense_walk(IntSpan extents, IntSpan strides) {
@@ -75,4 +75,4 @@ inline std::optional<Nest> joined(const Nest& producer, Nest consumer, Index rea
   return consumer;
 }
 
-} // namespace tenon::inline TENON_ISA::detail::jit
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit

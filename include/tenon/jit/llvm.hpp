@@ -10,7 +10,7 @@
 
 #include <tenon/core/error.hpp>
 
-namespace tenon::inline TENON_ISA::detail::jit {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 
 template <auto Dispose> struct Disposer {
   template <class Object> void operator()(Object* object) const { Dispose(object); }
@@ -75,4 +75,4 @@ private:
   Owned<LLVMModuleRef, LLVMDisposeModule> module_;
 };
 
-} // namespace tenon::inline TENON_ISA::detail::jit
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit

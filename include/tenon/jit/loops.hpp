@@ -4,7 +4,7 @@
 
 #include <tenon/jit/elementwise.hpp>
 
-namespace tenon::inline TENON_ISA::detail::jit {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 
 using Values = Vec<Value>;
 
@@ -107,4 +107,4 @@ inline Value fold_parts(Writer& writer, const Columns& columns, Function combine
   return total.get();
 }
 
-} // namespace tenon::inline TENON_ISA::detail::jit
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit

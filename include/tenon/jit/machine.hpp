@@ -13,7 +13,7 @@
 #include <tenon/jit/llvm.hpp>
 #include <tenon/jit/processor.hpp>
 
-namespace tenon::inline TENON_ISA::detail::jit {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 
 inline Processor host_processor() {
   return {take_message(LLVMGetHostCPUName()), take_message(LLVMGetHostCPUFeatures())};
@@ -162,4 +162,4 @@ private:
   Entry entry_ = nullptr;
 };
 
-} // namespace tenon::inline TENON_ISA::detail::jit
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit

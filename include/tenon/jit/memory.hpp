@@ -3,7 +3,7 @@
 
 #include <tenon/jit/value.hpp>
 
-namespace tenon::inline TENON_ISA::detail::jit {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 
 /// The first `count` lanes of a vector.
 struct Part {
@@ -135,4 +135,4 @@ inline void store(Pointer to, Value value, Part part) {
   store(to, value, part, like(part.count, 1));
 }
 
-} // namespace tenon::inline TENON_ISA::detail::jit
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit

@@ -9,7 +9,7 @@
 #include <tenon/plan/lower_indexed.hpp>
 #include <tenon/plan/lower_map.hpp>
 
-namespace tenon::inline TENON_ISA::detail::jit {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 
 /// Memory that a nest reads or writes, with a stride for each of its axes.
 struct Stream {
@@ -147,4 +147,4 @@ inline std::optional<Nest> nest_of(const Step& step, Index number) {
   return {};
 }
 
-} // namespace tenon::inline TENON_ISA::detail::jit
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit

@@ -4,7 +4,7 @@
 #include <tenon/jit/writer.hpp>
 #include <tenon/plan/plan.hpp>
 
-namespace tenon::inline TENON_ISA::detail::jit {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 
 struct Places {
   Span<Storage> storages;
@@ -42,4 +42,4 @@ private:
   }
 };
 
-} // namespace tenon::inline TENON_ISA::detail::jit
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit

@@ -9,7 +9,7 @@
 #include <tenon/jit/schedule.hpp>
 #include <tenon/ops/control.hpp>
 
-namespace tenon::inline TENON_ISA::detail::jit {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 
 class PlanRun {
 public:
@@ -108,4 +108,4 @@ private:
   std::exception_ptr exception_;
 };
 
-} // namespace tenon::inline TENON_ISA::detail::jit
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit

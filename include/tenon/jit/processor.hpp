@@ -5,7 +5,7 @@
 
 #include <tenon/core/error.hpp>
 
-namespace tenon::inline TENON_ISA::detail::jit {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 
 /// As LLVM names it. The features are a list such as `+avx2,-avx512f`.
 struct Processor {
@@ -27,4 +27,4 @@ struct Processor {
   }
 };
 
-} // namespace tenon::inline TENON_ISA::detail::jit
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit

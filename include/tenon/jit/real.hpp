@@ -7,7 +7,7 @@
 #include <tenon/jit/writer.hpp>
 #include <tenon/kernels/functions.hpp>
 
-namespace tenon::inline TENON_ISA::detail::jit {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 
 /// Floats or doubles; or a literal, which takes its width from what it is combined with.
 template <class T> struct Real {
@@ -96,4 +96,4 @@ template <Function F, class T, class... Others> Real<T> lane_by_lane(Real<T> x, 
   return Real<T>(load(numbers, lanes));
 }
 
-} // namespace tenon::inline TENON_ISA::detail::jit
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit

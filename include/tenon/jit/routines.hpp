@@ -4,7 +4,7 @@
 #include <tenon/jit/llvm.hpp>
 #include <tenon/jit/schedule.hpp>
 
-namespace tenon::inline TENON_ISA::detail::jit {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 
 struct RoutineSource {
   const Plan& plan;
@@ -25,7 +25,7 @@ TENON_DECL Ints write_epilogue(Module& module, const Epilogue& own, const Nest& 
 /// are not zero; and otherwise, `begin` being that count, lists their positions in `results`.
 TENON_DECL Ints write_non_zero(Module& module, DType type, int vector_bytes);
 
-} // namespace tenon::inline TENON_ISA::detail::jit
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit
 
 #ifndef TENON_SEPARATE_COMPILATION
 #include <tenon/jit/routines.ipp>

@@ -6,7 +6,7 @@
 #include <tenon/jit/write_sparse.hpp>
 #include <tenon/plan/lower_control.hpp>
 
-namespace tenon::inline TENON_ISA::detail::jit {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 
 class StretchWriter {
 public:
@@ -175,4 +175,4 @@ TENON_DECL Ints write_non_zero(Module& module, DType type, int vector_bytes) {
   return unit.words;
 }
 
-} // namespace tenon::inline TENON_ISA::detail::jit
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit

@@ -6,7 +6,7 @@
 #include <tenon/jit/processor.hpp>
 #include <tenon/jit/sparse_pattern.hpp>
 
-namespace tenon::inline TENON_ISA::detail::jit {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 
 /// What becomes of one step.
 struct Task {
@@ -52,7 +52,7 @@ struct Schedule {
 TENON_DECL Schedule make_schedule(const Plan& plan, Span<std::byte*> fixed,
                                   const Processor& processor, CompileOptions options);
 
-} // namespace tenon::inline TENON_ISA::detail::jit
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit
 
 #ifndef TENON_SEPARATE_COMPILATION
 #include <tenon/jit/schedule.ipp>

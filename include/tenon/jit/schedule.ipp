@@ -8,7 +8,7 @@
 #include <tenon/plan/lower_control.hpp>
 #include <tenon/plan/lower_recurrent.hpp>
 
-namespace tenon::inline TENON_ISA::detail::jit {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 
 class Scheduler {
   using Kind = Task::Kind;
@@ -204,4 +204,4 @@ TENON_DECL Schedule make_schedule(const Plan& plan, Span<std::byte*> fixed,
   return Scheduler(plan, fixed, processor, options).schedule();
 }
 
-} // namespace tenon::inline TENON_ISA::detail::jit
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit

@@ -5,7 +5,7 @@
 
 #include <tenon/plan/sparse_steps.hpp>
 
-namespace tenon::inline TENON_ISA::detail::jit {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 
 struct SparsePattern {
   /// One input's weights for the outputs of a tile, which are consecutive.
@@ -42,7 +42,7 @@ inline SparsePattern unrolled_pattern(const Step& step) {
       spec.out_step, spec.epilogue, at[0],         at[1], at[2],        at[3],
       at[4]};
   Vec<SparsePattern::Entry> entries;
-  for (const auto& [value, channel] : Span(spec.terms, spec.count)) {
+  for (const auto& [value, channel] : Span<UnrolledSparseSpec::Term>(spec.terms, spec.count)) {
     if (value != UnrolledSparseSpec::Term::stores) entries.push_back({value, channel});
     else pattern.tiles.push_back(std::exchange(entries, {}));
   }
@@ -85,4 +85,4 @@ inline std::optional<SparsePattern> sparse_pattern_of(const Step& step, Span<std
   return {};
 }
 
-} // namespace tenon::inline TENON_ISA::detail::jit
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit

@@ -7,7 +7,7 @@
 #include <tenon/core/vec.hpp>
 #include <tenon/jit/llvm.hpp>
 
-namespace tenon::inline TENON_ISA::detail::jit {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 
 /// Where instructions go.
 struct Cursor {
@@ -212,4 +212,4 @@ inline Value plainly_converted(Value x, DType type) {
   return to.with(LLVMBuildCast(builder, x.is_real() ? from_real : to_real, x.ref, target, ""));
 }
 
-} // namespace tenon::inline TENON_ISA::detail::jit
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit

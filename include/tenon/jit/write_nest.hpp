@@ -8,7 +8,7 @@
 #include <tenon/jit/nest.hpp>
 #include <tenon/jit/places.hpp>
 
-namespace tenon::inline TENON_ISA::detail::jit {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 
 inline int lanes_for(const Nest& nest, int vector_bytes) {
   int widest = 1;
@@ -310,4 +310,4 @@ inline void write_nest(Writer& writer, const Nest& nest, const Places& places, I
   own.write_ending(results);
 }
 
-} // namespace tenon::inline TENON_ISA::detail::jit
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit

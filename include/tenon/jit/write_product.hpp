@@ -7,7 +7,7 @@
 #include <tenon/jit/places.hpp>
 #include <tenon/plan/lower_recurrent.hpp>
 
-namespace tenon::inline TENON_ISA::detail::jit {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 
 /// As `ProductOperands`.
 struct ProductPointers {
@@ -226,4 +226,4 @@ inline void write_recurrent(Writer& writer, const Step& step, const Places& plac
   });
 }
 
-} // namespace tenon::inline TENON_ISA::detail::jit
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit

@@ -5,7 +5,7 @@
 #include <tenon/jit/places.hpp>
 #include <tenon/jit/sparse_pattern.hpp>
 
-namespace tenon::inline TENON_ISA::detail::jit {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 
 class SparseWriter {
 public:
@@ -109,4 +109,4 @@ private:
   Value out_step_;
 };
 
-} // namespace tenon::inline TENON_ISA::detail::jit
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit

@@ -6,7 +6,7 @@
 #include <tenon/jit/frame.hpp>
 #include <tenon/jit/memory.hpp>
 
-namespace tenon::inline TENON_ISA::detail::jit {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 
 /// What the functions of one routine share.
 struct Unit {
@@ -226,4 +226,4 @@ private:
 /// Every cursor is a writer's.
 inline Writer& writer_of(Value value) { return static_cast<Writer&>(*value.at); }
 
-} // namespace tenon::inline TENON_ISA::detail::jit
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit

@@ -4,7 +4,7 @@
 #include <tenon/kernels/fold.hpp>
 #include <tenon/kernels/lines.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// Operands: the output, with one element for each line, and the input.
 struct ArgmaxSpec : Lines<2> {
@@ -57,8 +57,8 @@ void argmax_lines(Holder holder, const void* x, Index* y, const Workers& workers
   });
 }
 
-#ifdef TENON_SEPARATE_COMPILATION
+#ifdef TENON_EXTERN_KERNELS
 extern template void argmax_lines(Given<ArgmaxSpec>, const void*, Index*, const Workers&);
 #endif
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -6,7 +6,7 @@
 #include <tenon/kernels/pack_functions.hpp>
 #include <tenon/kernels/softmax.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 struct MatrixStrides {
   Index row = 0;
@@ -251,8 +251,8 @@ void attend(Holder holder, const AttentionOperands& operands, const Workers& wor
   });
 }
 
-#ifdef TENON_SEPARATE_COMPILATION
+#ifdef TENON_EXTERN_KERNELS
 extern template void attend(Given<AttentionSpec>, const AttentionOperands&, const Workers&);
 #endif
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

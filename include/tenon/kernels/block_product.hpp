@@ -4,7 +4,7 @@
 #include <tenon/kernels/share.hpp>
 #include <tenon/kernels/tile.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// The rows of a product: `count` in all, in lines of `length`, as the pixels of an image lie.
 struct RowGrid {
@@ -208,4 +208,4 @@ template <class T> void multiply_block(BlockProduct<T> product) {
   }
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

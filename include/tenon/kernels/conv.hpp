@@ -6,7 +6,7 @@
 #include <tenon/kernels/depthwise.hpp>
 #include <tenon/kernels/winograd.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// `spec` with its method, blocks and sizes chosen. `type` is float32 or float64.
 constexpr ConvSpec tuned(ConvSpec spec, DType type) {
@@ -68,11 +68,11 @@ TENON_INLINE void convolve(Holder holder, const ProductOperands<T>& operands,
   else conv_routines_of<T>(holder).run(holder.value, operands, workers);
 }
 
-#ifdef TENON_SEPARATE_COMPILATION
+#ifdef TENON_EXTERN_KERNELS
 extern template void pack_conv_weights(const ConvSpec&, const float*, float*);
 extern template void pack_conv_weights(const ConvSpec&, const double*, double*);
 extern template ConvRoutines<float> find_conv_routines<float>(const ConvSpec&);
 extern template ConvRoutines<double> find_conv_routines<double>(const ConvSpec&);
 #endif
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

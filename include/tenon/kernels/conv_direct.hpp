@@ -5,7 +5,7 @@
 #include <tenon/kernels/conv_pack.hpp>
 #include <tenon/kernels/conv_stage.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// Makes the pixels of a 1x1 convolution one line where their strides allow, across the batch too.
 constexpr ConvSpec with_joined_axes(ConvSpec spec) {
@@ -167,4 +167,4 @@ void convolve_direct(const ConvSpec& described, const ConvRoutines<T>& routines,
   });
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -6,7 +6,7 @@
 #include <tenon/kernels/winograd_gradient.hpp>
 #include <tenon/kernels/winograd_gradient_guard.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// One thread's rows and panels of the result, which it sums over every strip.
 template <class T> struct FilterGradientShare {
@@ -142,4 +142,4 @@ void filter_gradient(Holder holder, const T* input, const T* out_gradient, T* re
       });
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -4,7 +4,7 @@
 #include <tenon/kernels/conv_direct.hpp>
 #include <tenon/kernels/winograd_spec.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// `conv` describes the forward convolution, with the steps of its output's gradient in place of
 /// the output's. The result is dense: [all output channels, input channels of a group, taps].
@@ -184,4 +184,4 @@ constexpr FilterGradientSpec tuned(FilterGradientSpec spec, DType type) {
   return spec;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

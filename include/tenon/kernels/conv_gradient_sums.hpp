@@ -4,7 +4,7 @@
 
 #include <tenon/kernels/conv_gradient_spec.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// Calls `body(image, strip, whether it is the first)` for all the outputs.
 template <class Body>
@@ -71,4 +71,4 @@ TENON_KERNEL void add_transposed(StridedMatrix<T> sums, T* to, Index to_stride, 
   }
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

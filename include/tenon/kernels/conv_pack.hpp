@@ -4,7 +4,7 @@
 #include <tenon/kernels/conv_spec.hpp>
 #include <tenon/kernels/pack_panels.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// Calls `body(first weight, columns)` for each panel of each group.
 template <class T, class Body>
@@ -59,4 +59,4 @@ template <class Body> void for_each_channel_part(const ConvSpec& spec, const Bod
     body(IndexRange{first, lesser(first + size, spec.in_channels)});
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -7,7 +7,7 @@
 #include <tenon/kernels/conv.hpp>
 #include <tenon/kernels/pool.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 inline constexpr int max_pipeline_convs = 6;
 
@@ -168,4 +168,4 @@ void convolve_pipeline(Holder holder, const PipelineOperands<T>& operands, const
   run_pipeline(spec, routines, operands, workers);
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -4,7 +4,7 @@
 #include <tenon/kernels/conv_direct.hpp>
 #include <tenon/kernels/gemm_small.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 inline constexpr Index max_small_conv_taps = 32;
 
@@ -71,4 +71,4 @@ void convolve_small(const ProductOperands<T>& operands, std::byte* scratch) {
   }
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -5,7 +5,7 @@
 #include <tenon/kernels/block_product.hpp>
 #include <tenon/kernels/window.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 enum class ConvMethod : std::uint8_t {
   direct,    ///< a product whose rows are pixels and whose depth runs over the window
@@ -130,4 +130,4 @@ TENON_INLINE ProductOperands<T> at_channel(const ConvSpec& spec, const ProductOp
           offset_if_present(operands.residual, channel)};
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -4,7 +4,7 @@
 
 #include <tenon/kernels/conv_spec.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// Elements between neighbours in an image.
 struct ImageSteps {
@@ -120,4 +120,4 @@ TENON_INLINE const T* strip_source(const ConvSpec& spec, const T* image, const C
   return staged;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

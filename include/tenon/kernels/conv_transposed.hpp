@@ -7,7 +7,7 @@
 
 #include <tenon/kernels/conv.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// In its window, input `i` adds to the outputs `i * stride - pad + tap * dilation`.
 struct TransposedConvSpec {
@@ -145,4 +145,4 @@ void convolve_transposed(Holder holder, const ProductOperands<T>& operands,
   }
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

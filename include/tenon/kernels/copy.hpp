@@ -5,7 +5,7 @@
 #include <tenon/kernels/ranges.hpp>
 #include <tenon/kernels/walk.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 struct CopySpec {
   Index element_bytes = 0;
@@ -70,4 +70,4 @@ inline void copy(Holder holder, const void* from, void* to, const Workers& worke
   keep_stores();
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -3,7 +3,7 @@
 
 #include <tenon/kernels/pack.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// Strides are in elements. The two sides do not overlap.
 struct BlockCopy {
@@ -112,8 +112,8 @@ template <Index Smallest = 1> void copy_any_block(Index bytes, const BlockCopy& 
   else copy_block_of<Smallest>(block);
 }
 
-#ifdef TENON_SEPARATE_COMPILATION
+#ifdef TENON_EXTERN_KERNELS
 extern template void copy_any_block<>(Index, const BlockCopy&);
 #endif
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -4,7 +4,7 @@
 
 #include <tenon/kernels/depthwise_tile.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// How many undilated taps along the width a tile applies at once.
 constexpr int depthwise_taps(const SlidingAxis& width) {
@@ -177,4 +177,4 @@ void convolve_depthwise(const ConvSpec& spec, const ConvRoutines<T>& routines,
   });
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

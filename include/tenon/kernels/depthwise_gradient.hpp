@@ -3,7 +3,7 @@
 
 #include <tenon/kernels/conv_gradient_sums.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// How many taps are summed together, sharing the loads of the gradient.
 inline constexpr int gradient_taps = 9;
@@ -101,4 +101,4 @@ void depthwise_filter_gradient(const FilterGradientSpec& spec, const ProductOper
   });
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -3,7 +3,7 @@
 
 #include <tenon/kernels/conv_spec.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// The most outputs that are summed together, and so share the loads of their inputs.
 inline constexpr int depthwise_pixels = 8;
@@ -155,4 +155,4 @@ struct DepthwiseTile {
   }
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -9,7 +9,7 @@
 #include <tenon/kernels/functions.hpp>
 #include <tenon/kernels/spec.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// `activation(sum + bias[column] + residual)`. The residual may be the output itself.
 struct Epilogue {
@@ -115,9 +115,9 @@ template <class T, class Holder> ActivationPass<T> activation_pass_of(Holder hol
   }
 }
 
-#ifdef TENON_SEPARATE_COMPILATION
+#ifdef TENON_EXTERN_KERNELS
 extern template ActivationPass<float> find_activation_pass<float>(Function);
 extern template ActivationPass<double> find_activation_pass<double>(Function);
 #endif
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

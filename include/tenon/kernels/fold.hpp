@@ -6,7 +6,7 @@
 #include <tenon/core/function.hpp>
 #include <tenon/kernels/pack.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 template <class T> constexpr T identity_of(Reduction reduction) {
   using Limits = std::numeric_limits<T>;
@@ -67,4 +67,4 @@ TENON_INLINE auto fold_row(Index size, T identity, const Combiner& combine, cons
   return total;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -7,7 +7,7 @@
 #include <tenon/core/function.hpp>
 #include <tenon/core/simd_math.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// The functions that go through the C library lane by lane: the rare ones, and those of doubles.
 template <Function F, class T> T library_function(T x) {
@@ -108,4 +108,4 @@ template <Function F, class V> TENON_INLINE V apply(V x, V low, V high) {
   return at_most(at_least(x, low), high);
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -6,7 +6,7 @@
 #include <tenon/kernels/gemm_small.hpp>
 #include <tenon/kernels/gemv.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// Packs one matrix, read with the strides `b_depth` and `b_column`, into `packed_size()` elements.
 template <class T> void pack_gemm_weights(const GemmSpec& spec, const T* b, T* packed) {
@@ -35,4 +35,4 @@ TENON_INLINE void gemm(Holder holder, ProductOperands<T> operands, const Workers
   }
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

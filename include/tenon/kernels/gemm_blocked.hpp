@@ -5,7 +5,7 @@
 #include <tenon/kernels/gemm_spec.hpp>
 #include <tenon/kernels/pack_panels.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// One thread's work on one matrix.
 template <class T> struct GemmShare {
@@ -106,4 +106,4 @@ void gemm_blocked(const GemmSpec& spec, const TileRoutines<T>& routines,
   });
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

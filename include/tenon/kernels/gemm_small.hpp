@@ -4,7 +4,7 @@
 #include <tenon/kernels/gemm_spec.hpp>
 #include <tenon/kernels/pack_panels.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// Whether the set-up of the blocked product would show, and `b` is small enough for the stack.
 constexpr bool is_small(const GemmSpec& spec) {
@@ -99,4 +99,4 @@ template <class T, class Holder> TENON_INLINE void gemm_small(const ProductOpera
   }
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -3,7 +3,7 @@
 
 #include <tenon/kernels/block_product.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// One batch dimension and each operand's stride along it; zero broadcasts.
 struct GemmBatchAxis {
@@ -164,4 +164,4 @@ TENON_INLINE ProductOperands<T> batch_item(const GemmSpec& spec, ProductOperands
   return operands;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

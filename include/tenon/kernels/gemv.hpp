@@ -5,7 +5,7 @@
 #include <tenon/core/workers.hpp>
 #include <tenon/kernels/gemm_spec.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// The dot products of `vector` with `Count` rows that lie `stride` apart.
 template <int Count, class T>
@@ -76,4 +76,4 @@ void gemm_dots(Holder holder, const ProductOperands<T>& operands, const Workers&
   });
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -4,7 +4,7 @@
 #include <tenon/core/simd_shuffle.hpp>
 #include <tenon/core/simd_tile.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// Shuffles are cheap within 128 bits, so `pick` leaves its lanes out of order. Elementwise work
 /// can be done on them before `in_order`, which moves only pairs of floats.
@@ -45,4 +45,4 @@ private:
   }
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -10,7 +10,7 @@
 #include <tenon/kernels/status.hpp>
 #include <tenon/kernels/walk.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 inline constexpr int max_indexed_axes = 8;
 
@@ -228,10 +228,10 @@ template <class Holder>
   });
 }
 
-#ifdef TENON_SEPARATE_COMPILATION
+#ifdef TENON_EXTERN_KERNELS
 extern template Status gather_values(Given<IndexedSpec>, const void*, const void*, void*,
                                      const Workers&);
 extern template Status scatter_values(Given<IndexedSpec>, void*, const void*, const void*);
 #endif
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

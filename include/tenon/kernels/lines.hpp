@@ -4,7 +4,7 @@
 #include <tenon/kernels/ranges.hpp>
 #include <tenon/kernels/walk.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 inline constexpr int max_line_axes = 6;
 
@@ -56,4 +56,4 @@ TENON_INLINE void for_each_line(Holder holder, const Workers& workers, const Bod
   run_ranges(workers, spec.tiles, spec.walk.row().step * spec.walk.col().step * spec.length, run);
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

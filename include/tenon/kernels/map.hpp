@@ -5,7 +5,7 @@
 #include <tenon/kernels/map_interpreter.hpp>
 #include <tenon/kernels/map_reduce.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 template <class Engine, class Holder>
 TENON_INLINE Status store_tiles(Holder holder, const void* const* inputs, void* output, Index begin,
@@ -58,7 +58,7 @@ Status interpret_map(Holder holder, const void* const* inputs, void* output,
   }
 }
 
-#ifdef TENON_SEPARATE_COMPILATION
+#ifdef TENON_EXTERN_KERNELS
 extern template Status interpret_map(Given<MapSpec>, const void* const*, void*, const Workers&);
 #endif
 
@@ -122,4 +122,4 @@ template <class Holder>
   else return fuse_map<Holder>(inputs, output, workers);
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

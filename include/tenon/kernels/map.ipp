@@ -4,10 +4,10 @@
 #include <tenon/kernels/map.hpp>
 
 #ifdef TENON_SEPARATE_COMPILATION
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 template void copy_any_block<>(Index, const BlockCopy&);
 template Status interpret_map(Given<MapSpec>, const void* const*, void*, const Workers&);
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA
 #endif

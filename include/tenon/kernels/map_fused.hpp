@@ -4,7 +4,7 @@
 #include <tenon/kernels/map_staging.hpp>
 #include <tenon/kernels/status.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 template <int Number, class Value> struct Numbered {
   Value value;
@@ -168,4 +168,4 @@ private:
   bool failed_ = false;
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

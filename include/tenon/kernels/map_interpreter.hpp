@@ -4,7 +4,7 @@
 #include <tenon/kernels/map_staging.hpp>
 #include <tenon/kernels/status.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// Computes `size` contiguous elements. False if an integer was divided by zero.
 using MapLoop = bool (*)(std::byte* to, const std::byte* a, const std::byte* b, const std::byte* c,
@@ -174,4 +174,4 @@ private:
   bool failed_ = false;
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

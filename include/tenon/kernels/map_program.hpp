@@ -3,7 +3,7 @@
 
 #include <tenon/kernels/pack_functions.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 inline constexpr int max_map_inputs = 8;
 inline constexpr int max_map_values = 48;
@@ -153,4 +153,4 @@ private:
   }
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -8,7 +8,7 @@
 #include <tenon/kernels/map_spec.hpp>
 #include <tenon/kernels/status.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// `Engine` evaluates tiles, whose results are of type `T`.
 template <class Holder, class Engine, class T, Reduction R> class MapReduction {
@@ -205,4 +205,4 @@ private:
   void* output_;
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

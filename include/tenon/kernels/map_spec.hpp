@@ -6,7 +6,7 @@
 #include <tenon/kernels/ranges.hpp>
 #include <tenon/kernels/walk.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 inline constexpr int max_map_axes = 8;
 inline constexpr int max_map_operands = 1 + max_map_inputs;
@@ -172,4 +172,4 @@ constexpr MapSpec map_spec(const MapProgram& program, IntSpan shape, Span<Ints> 
   return spec.fits ? tiled(spec, false) : spec;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -4,7 +4,7 @@
 #include <tenon/kernels/copy_block.hpp>
 #include <tenon/kernels/map_spec.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// Rows of contiguous elements, `pitch` bytes apart.
 template <class Byte> struct RowsOf {
@@ -92,4 +92,4 @@ private:
   Staged staged_[max_map_operands];
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -7,7 +7,7 @@
 #include <tenon/kernels/lines.hpp>
 #include <tenon/kernels/softmax.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// Operands: the output, the input, the scale and the bias.
 struct NormSpec : Lines<4> {
@@ -78,9 +78,9 @@ void normalise_lines(Holder holder, const T* x, const T* scale, const T* bias, T
   });
 }
 
-#ifdef TENON_SEPARATE_COMPILATION
+#ifdef TENON_EXTERN_KERNELS
 extern template void normalise_lines(Given<NormSpec>, const float*, const float*, const float*,
                                      float*, const Workers&);
 #endif
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

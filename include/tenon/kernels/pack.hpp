@@ -7,7 +7,7 @@
 #include <tenon/core/dtype.hpp>
 #include <tenon/core/simd_shuffle.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 template <std::size_t Bytes>
 using Word =
@@ -149,4 +149,4 @@ TENON_INLINE Pack<T, W> padded(Pack<T, W> pack, Count count, T filler) {
   }
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -6,7 +6,7 @@
 #include <tenon/kernels/functions.hpp>
 #include <tenon/kernels/pack.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// Whether `compute` takes `function` of `type`. `MapProgram` expresses the others through these.
 constexpr bool is_computable(Function function, DType type) {
@@ -217,4 +217,4 @@ TENON_INLINE bool divides_by_zero([[maybe_unused]] Pack<T, W> x, [[maybe_unused]
   return found;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

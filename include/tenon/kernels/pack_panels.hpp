@@ -6,7 +6,7 @@
 #include <tenon/core/unroll.hpp>
 #include <tenon/kernels/panels.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 template <class T> struct StridedMatrix {
   const T* data = nullptr;
@@ -134,4 +134,4 @@ void pack_panels(const StridedMatrix<T>& from, Index width, T* to, Index depth,
   }
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

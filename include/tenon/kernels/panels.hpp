@@ -7,7 +7,7 @@
 
 #include <tenon/core/machine.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 // Beside its sums and a row of the panel, a tile needs spare registers: once, and for each row.
 #ifdef __aarch64__
@@ -70,4 +70,4 @@ constexpr PanelLayout choose_panels(Index columns, DType type, Index pinned = 0)
   return {columns, lanes, best};
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -7,7 +7,7 @@
 #include <tenon/kernels/halve.hpp>
 #include <tenon/kernels/sparse_spec.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 constexpr bool has_planar_kernel(const SlidingAxis& height, const SlidingAxis& width) {
   return width.stride <= 2 && (height.stride == width.stride || height.output == 1);
@@ -132,4 +132,4 @@ template <int Stride> PlaneWindow find_plane_window(int taps) {
   return taps == 5 ? PlanarWindow<5, Stride>::run : PlanarWindow<1, Stride>::run;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -6,7 +6,7 @@
 #include <tenon/kernels/ranges.hpp>
 #include <tenon/kernels/sparse_spec.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 struct PlanarNormSpec {
   Index pixels = 0;
@@ -97,4 +97,4 @@ void normalise_planes(Holder holder, const float* x, const float* scale, const f
              });
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

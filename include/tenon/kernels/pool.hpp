@@ -11,7 +11,7 @@
 #include <tenon/kernels/spec.hpp>
 #include <tenon/kernels/window.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// The channels of the input and the output are contiguous; all other strides are free.
 struct PoolSpec {
@@ -168,4 +168,4 @@ void pool(Holder holder, const T* input, T* out, const Workers& workers) {
   });
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

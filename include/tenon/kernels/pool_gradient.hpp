@@ -4,7 +4,7 @@
 #include <tenon/kernels/conv_stage.hpp>
 #include <tenon/kernels/pool.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// One window, in an input and a result that have the same steps. With a `Side`, it is a square
 /// that lies wholly inside the image, and its loops are unrolled.
@@ -137,4 +137,4 @@ void max_pool_gradient(Holder holder, const T* input, const T* gradient, T* resu
   });
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

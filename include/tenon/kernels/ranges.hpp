@@ -3,7 +3,7 @@
 
 #include <tenon/core/workers.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// Handing a thread fewer elements than this costs more than it saves.
 inline constexpr Index elements_per_task = 8192;
@@ -27,4 +27,4 @@ TENON_INLINE void run_ranges(const Workers& workers, Index count, Index item_siz
   });
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -4,7 +4,7 @@
 #include <tenon/core/simd_math.hpp>
 #include <tenon/kernels/gemm.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// A cell's value is its number of gates. They are in ONNX's order, and a GRU's reset gate scales
 /// the product, not the state.
@@ -98,8 +98,8 @@ void recur(Holder holder, const RecurrentOperands& operands, const Workers& work
       holder, [&]<RecurrentCell Cell>() { recur_with<Cell>(holder, operands, workers); });
 }
 
-#ifdef TENON_SEPARATE_COMPILATION
+#ifdef TENON_EXTERN_KERNELS
 extern template void recur(Given<RecurrentSpec>, const RecurrentOperands&, const Workers&);
 #endif
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -7,7 +7,7 @@
 #include <tenon/kernels/recurrent.hpp>
 
 #ifdef TENON_SEPARATE_COMPILATION
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 template void argmax_lines(Given<ArgmaxSpec>, const void*, Index*, const Workers&);
 template void softmax_lines(Given<SoftmaxSpec>, const float*, float*, const Workers&);
@@ -16,5 +16,5 @@ template void normalise_lines(Given<NormSpec>, const float*, const float*, const
 template void attend(Given<AttentionSpec>, const AttentionOperands&, const Workers&);
 template void recur(Given<RecurrentSpec>, const RecurrentOperands&, const Workers&);
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA
 #endif

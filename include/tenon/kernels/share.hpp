@@ -3,7 +3,7 @@
 
 #include <tenon/core/config.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 struct IndexRange {
   Index first = 0;
@@ -95,4 +95,4 @@ TENON_INLINE void for_each_item(IndexRange range, Index rows, const Body& body) 
   }
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

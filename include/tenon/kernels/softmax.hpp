@@ -5,7 +5,7 @@
 #include <tenon/kernels/fold.hpp>
 #include <tenon/kernels/lines.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// Operands: the output and the input.
 struct SoftmaxSpec : Lines<2> {
@@ -92,8 +92,8 @@ void softmax_lines(Holder holder, const T* x, T* y, const Workers& workers) {
   });
 }
 
-#ifdef TENON_SEPARATE_COMPILATION
+#ifdef TENON_EXTERN_KERNELS
 extern template void softmax_lines(Given<SoftmaxSpec>, const float*, float*, const Workers&);
 #endif
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

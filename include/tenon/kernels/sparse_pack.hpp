@@ -3,7 +3,7 @@
 
 #include <tenon/kernels/sparse_spec.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// Calls `visit(tile, line, first weight, step between weights, how many)` for each entry.
 template <class Visit>
@@ -77,4 +77,4 @@ inline void mark_read_channels(const BlockPattern& pattern, bool* is_read) {
   });
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

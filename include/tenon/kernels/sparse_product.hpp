@@ -9,7 +9,7 @@
 #include <tenon/kernels/sparse_stage.hpp>
 #include <tenon/kernels/sparse_tile.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 template <class T> struct SparseRoutines {
   StripProduct<T> multiply = nullptr;
@@ -174,7 +174,7 @@ void multiply_sparse(const SparseSpec& spec, const SparseRoutines<T>& routines,
   });
 }
 
-#ifdef TENON_SEPARATE_COMPILATION
+#ifdef TENON_EXTERN_KERNELS
 extern template SparseRoutines<float> find_sparse_routines<float>(const SparseSpec&);
 extern template SparseRoutines<double> find_sparse_routines<double>(const SparseSpec&);
 extern template void multiply_sparse(const SparseSpec&, const SparseRoutines<float>&,
@@ -183,4 +183,4 @@ extern template void multiply_sparse(const SparseSpec&, const SparseRoutines<dou
                                      const SparseOperands<double>&, const Workers&);
 #endif
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -3,7 +3,7 @@
 #include <tenon/kernels/sparse_product.hpp>
 
 #ifdef TENON_SEPARATE_COMPILATION
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 template SparseRoutines<float> find_sparse_routines<float>(const SparseSpec&);
 template SparseRoutines<double> find_sparse_routines<double>(const SparseSpec&);
@@ -12,5 +12,5 @@ template void multiply_sparse(const SparseSpec&, const SparseRoutines<float>&,
 template void multiply_sparse(const SparseSpec&, const SparseRoutines<double>&,
                               const SparseOperands<double>&, const Workers&);
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA
 #endif

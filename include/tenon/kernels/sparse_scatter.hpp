@@ -4,7 +4,7 @@
 
 #include <tenon/kernels/sparse_spec.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// With many pixels for each element, sorting does pay.
 constexpr bool can_scatter(const SparseSpec& spec) {
@@ -69,4 +69,4 @@ private:
   SparseOperands<T> operands_;
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -9,7 +9,7 @@
 #include <tenon/kernels/epilogue.hpp>
 #include <tenon/kernels/window.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// The strides of planar memory.
 struct PlaneSteps {
@@ -190,4 +190,4 @@ template <class T> struct SparseOperands {
   T* out = nullptr;
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

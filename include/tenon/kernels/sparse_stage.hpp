@@ -4,7 +4,7 @@
 #include <tenon/kernels/halve.hpp>
 #include <tenon/kernels/sparse_spec.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// It may write up to a vector more. Most runs are too short to repay a call of `memset`.
 template <class T> TENON_INLINE void fill_with_zeros(T* to, Index count) {
@@ -68,4 +68,4 @@ void stage_planes(const SparseSpec& spec, const T* image, IndexRange rows, T* st
   }
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -6,7 +6,7 @@
 #include <tenon/core/unroll.hpp>
 #include <tenon/kernels/sparse_spec.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// Some consecutive pixels of every channel.
 template <class T> struct SparseStrip {
@@ -256,4 +256,4 @@ void multiply_strip(const SparseStrip<T>& strip, IndexRange channels) {
 
 template <class T> using StripProduct = void (*)(const SparseStrip<T>&, IndexRange channels);
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

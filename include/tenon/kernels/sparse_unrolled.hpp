@@ -5,7 +5,7 @@
 #include <tenon/core/unroll.hpp>
 #include <tenon/kernels/sparse_spec.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 inline constexpr Index most_unrolled_terms = 512;
 
@@ -85,4 +85,4 @@ TENON_INLINE void multiply_unrolled(Holder holder, const ProductOperands<T>& ope
   else activate(operands.out, spec.channels, spec.out_step, spec.pixels);
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -10,7 +10,7 @@
 
 #include <tenon/core/keep_stores.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 template <class Spec> struct Given {
   const Spec& value;
@@ -43,4 +43,4 @@ TENON_INLINE auto with_choice([[maybe_unused]] Holder holder, const Body& body) 
   else return with_choice<Member, Others...>(holder, body);
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

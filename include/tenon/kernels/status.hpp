@@ -5,7 +5,7 @@
 
 #include <tenon/core/config.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 enum class Status : std::uint8_t { ok, division_by_zero, index_out_of_range };
 
@@ -30,4 +30,4 @@ private:
   Status status_ = Status::ok;
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

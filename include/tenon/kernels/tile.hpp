@@ -5,7 +5,7 @@
 #include <tenon/kernels/epilogue.hpp>
 #include <tenon/kernels/panels.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// `Rows` by `Vectors` sums.
 template <class T, int Rows, int Vectors> struct RegisterTile {
@@ -259,9 +259,9 @@ template <class T, class Holder> TileRoutines<T> tile_routines_of(Holder holder)
   }
 }
 
-#ifdef TENON_SEPARATE_COMPILATION
+#ifdef TENON_EXTERN_KERNELS
 extern template const TileFunction<float>* find_tile_family<float>(Index);
 extern template const TileFunction<double>* find_tile_family<double>(Index);
 #endif
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

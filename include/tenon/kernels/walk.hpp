@@ -5,7 +5,7 @@
 #include <tenon/core/vec.hpp>
 #include <tenon/kernels/spec.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 template <int Operands> struct WalkAxis {
   Index extent = 1;
@@ -152,4 +152,4 @@ TENON_INLINE auto locate_tile(Holder holder, Index kept, Index reduced = 0) {
   return tile;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -3,7 +3,7 @@
 
 #include <tenon/kernels/share.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// Output position `i` reads the inputs `i * stride - pad + tap * dilation`, for each tap below
 /// `size`. Whatever falls outside the input is padding, so the padding after it need not be stated.
@@ -77,4 +77,4 @@ struct SlidingWindow {
   }
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -6,7 +6,7 @@
 #include <tenon/kernels/winograd_guard.hpp>
 #include <tenon/kernels/winograd_taps.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 template <class T> void pack_winograd_weights(const ConvSpec& spec, const T* weights, T* packed) {
   if (spec.keeps_taps) pack_winograd_taps(spec, weights, packed);
@@ -276,4 +276,4 @@ void convolve_winograd(const ConvSpec& spec, const ConvRoutines<T>& routines,
   });
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -5,7 +5,7 @@
 #include <tenon/kernels/winograd_square.hpp>
 #include <tenon/kernels/winograd_weights.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// Applies the activation that is not done in registers to `columns` of one tile.
 template <class T>
@@ -104,4 +104,4 @@ private:
   WinogradPlace places_[direct_tile_rows / 4];
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

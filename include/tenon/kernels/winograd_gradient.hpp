@@ -7,7 +7,7 @@
 #include <tenon/kernels/conv_gradient_sums.hpp>
 #include <tenon/kernels/winograd_square.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// The transposes of `WinogradLine<T, 4>`'s transforms.
 template <class T> struct TransposedWinogradLine {
@@ -196,4 +196,4 @@ void winograd_filter_gradient(const FilterGradientSpec& spec, const TileRoutines
   });
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

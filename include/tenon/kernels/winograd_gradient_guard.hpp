@@ -13,7 +13,7 @@
 #include <tenon/kernels/conv_gradient_spec.hpp>
 #include <tenon/kernels/winograd_square.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// Its operands are the input, the output's gradient and the result.
 template <class T> class GradientGuard {
@@ -263,4 +263,4 @@ private:
   std::uint32_t* output_marks_;
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

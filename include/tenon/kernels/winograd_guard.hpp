@@ -18,7 +18,7 @@
 #include <tenon/kernels/winograd_scales.hpp>
 #include <tenon/kernels/winograd_square.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// A pixel is large if it has this share of the energy of the tile's largest.
 inline constexpr double large_pixel_share = 1. / 256;
@@ -218,4 +218,4 @@ private:
   bool has_whole_filters_;
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -7,7 +7,7 @@
 #include <tenon/kernels/conv_stage.hpp>
 #include <tenon/kernels/winograd_weights.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// A tap below this share of what its filter and its channel lead one to expect is as good as zero.
 inline constexpr double weak_tap_share = 1. / 256;
@@ -141,4 +141,4 @@ template <class T> void measure_winograd_weights(const ConvSpec& spec, T* packed
   }
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

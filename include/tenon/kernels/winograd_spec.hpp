@@ -3,7 +3,7 @@
 
 #include <tenon/kernels/conv_spec.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 constexpr bool suits_winograd(const ConvSpec& spec) {
   const auto suits = [](const SlidingAxis& axis) {
@@ -150,4 +150,4 @@ constexpr void tune_winograd(ConvSpec& spec, DType type) {
   spec.scratch_bytes = round_up(layout.scratch_size(spec.strip) * size_of(type), cache_line_bytes);
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -7,7 +7,7 @@
 #include <tenon/kernels/winograd_spec.hpp>
 #include <tenon/kernels/winograd_transforms.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// Where a square lies along one axis of an image.
 struct SquareAxis {
@@ -79,4 +79,4 @@ TENON_INLINE PixelSquare<T, Side> input_square(const ConvSpec& spec, const T* in
           zeros};
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

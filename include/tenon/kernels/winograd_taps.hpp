@@ -10,7 +10,7 @@
 #include <tenon/kernels/winograd_spec.hpp>
 #include <tenon/kernels/winograd_transforms.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 template <class T>
 inline constexpr Index tap_block = Index{winograd_taps} * simd::lanes<T> * simd::lanes<T>;
@@ -99,4 +99,4 @@ private:
   }
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -5,7 +5,7 @@
 #include <tenon/core/simd.hpp>
 #include <tenon/core/unroll.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 template <class T, int Tile> struct WinogradLine;
 
@@ -119,4 +119,4 @@ TENON_INLINE void transform_square(const Line& line, const Load& load, const Sto
   });
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -8,7 +8,7 @@
 #include <tenon/kernels/winograd_spec.hpp>
 #include <tenon/kernels/winograd_transforms.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 constexpr IndexRange panel_columns(const ConvSpec& spec, Index panel) {
   const Index width = spec.panels.width();
@@ -83,4 +83,4 @@ void pack_winograd_points(const ConvSpec& spec, const T* weights, T* packed) {
   });
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

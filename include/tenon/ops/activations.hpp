@@ -3,7 +3,7 @@
 
 #include <tenon/ops/precision.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 struct LeakyRelu {
@@ -47,4 +47,4 @@ template <detail::Operand X> constexpr detail::Applied<detail::HardSigmoid, X> h
   return detail::apply_to<detail::HardSigmoid>(static_cast<X&&>(x));
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

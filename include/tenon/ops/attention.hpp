@@ -4,7 +4,7 @@
 #include <tenon/ops/matmul.hpp>
 #include <tenon/ops/softmax.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 constexpr void infer_attention(Inference& in) {
@@ -130,4 +130,4 @@ constexpr Var attention(Var query, Var key, Var value, Var mask, Var keep, doubl
   return query.graph().add(ops::attention, {query, key, value, mask, keep}, {scale});
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

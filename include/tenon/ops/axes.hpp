@@ -6,7 +6,7 @@
 #include <tenon/ops/operators.hpp>
 #include <tenon/ops/reshape.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 /// One extent of x, as a list of one int64.
@@ -97,4 +97,4 @@ constexpr Var along_channels(Var vector, Var like) {
 }
 
 } // namespace detail
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -3,7 +3,7 @@
 
 #include <tenon/ops/norm.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 /// Of each channel of x, which is [batch, channels, ...].
@@ -62,4 +62,4 @@ inline constexpr Op batch_norm_training =
                       .expand = detail::expand_batch_norm_training});
 
 } // namespace ops
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

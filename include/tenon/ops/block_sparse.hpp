@@ -12,7 +12,7 @@
 #include <tenon/ops/slice.hpp>
 #include <tenon/ops/transpose.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 constexpr BlockShape block_of(const Node& values) { return {values.shape[1], values.shape[2]}; }
@@ -147,4 +147,4 @@ constexpr Var sparse_input(Graph& graph, std::string_view name, DType dtype, Int
                                 });
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -4,7 +4,7 @@
 #include <tenon/ops/loops.hpp>
 #include <tenon/ops/shape_rules.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 constexpr void trace_concat(Inference& in) {
@@ -65,4 +65,4 @@ constexpr Var concat(Span<Var> parts, Index axis) {
   return parts[0].graph().add(ops::concat, parts, {detail::absolute_axis(axis, parts[0].rank())});
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -5,7 +5,7 @@
 #include <tenon/ops/control_reference.hpp>
 #include <tenon/ops/shape_rules.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 /// The most that can be said of a shape that is either `a` or `b`, which have one rank.
@@ -173,4 +173,4 @@ constexpr Vec<Var> loop(Var max_trips, Span<Var> state, Span<Var> constants, con
   return detail::results_of(graph.add(ops::loop, operands, {state.size()}, {&subgraph, 1}));
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -4,7 +4,7 @@
 #include <tenon/ir/rebuild.hpp>
 #include <tenon/ops/loops.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 constexpr const Node& output_of(const Graph& graph, Index i) {
   return graph[graph.outputs()[i].id];
@@ -158,4 +158,4 @@ inline Vec<Array> evaluate_loop(const DynamicCall& call) {
   return loop.results();
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -5,7 +5,7 @@
 #include <tenon/ops/axes.hpp>
 #include <tenon/ops/window.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 /// A convolution of so few channels is a network's stem, and reads its image in either layout.
@@ -152,4 +152,4 @@ constexpr Var conv_transpose(Var x, Var weight, Var bias, const ConvOptions& opt
   return detail::add_bias(conv_transpose(x, weight, options), bias);
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

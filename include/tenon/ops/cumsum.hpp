@@ -4,7 +4,7 @@
 #include <tenon/ops/loops.hpp>
 #include <tenon/ops/shape_rules.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 constexpr void infer_cumsum(Inference& in) {
@@ -42,4 +42,4 @@ constexpr Var cumsum(Var x, Index axis = 0) {
   return x.graph().add(ops::cumsum, {x}, {detail::absolute_axis(axis, x.rank())});
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -5,7 +5,7 @@
 #include <tenon/ops/operand.hpp>
 #include <tenon/ops/shape_rules.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 constexpr bool require_element_types(Inference& in, Function function) {
@@ -171,4 +171,4 @@ constexpr Var cast(Var x, DType to) {
   return x.dtype() == to ? x : x.graph().add(ops::cast, {x}, {to});
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

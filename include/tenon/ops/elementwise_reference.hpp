@@ -7,7 +7,7 @@
 #include <tenon/ir/op.hpp>
 #include <tenon/ops/loops.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 inline double logistic(double x) { return 1 / (1 + std::exp(-x)); }
 
@@ -195,4 +195,4 @@ inline void reference_elementwise(Function function, const Call& call) {
   });
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

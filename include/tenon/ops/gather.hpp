@@ -4,7 +4,7 @@
 #include <tenon/ops/loops.hpp>
 #include <tenon/ops/shape_rules.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 constexpr void trace_gather(Inference& in) {
@@ -55,4 +55,4 @@ constexpr Var gather(Var x, Var indices, Index axis = 0) {
   return x.graph().add(ops::gather, {x, indices}, {detail::absolute_axis(axis, x.rank())});
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

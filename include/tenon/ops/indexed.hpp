@@ -3,7 +3,7 @@
 
 #include <tenon/ops/precision.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 /// What a scatter does with the element that is already there. Updates apply in row-major order.
 enum class Combine : std::uint8_t { replace, add, mul, min, max };
@@ -193,4 +193,4 @@ constexpr Var scatter_nd(Var x, Var indices, Var updates, Combine combine = Comb
   return detail::add_scatter(ops::scatter_nd, x, indices, updates, combine, {combine});
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -6,7 +6,7 @@
 
 #include <tenon/core/array.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// Counts through the positions of a shape in row-major order:
 /// `for (Position at(shape); at; ++at)`.
@@ -103,4 +103,4 @@ inline Index checked_index(Index index, Index extent) {
   return index < 0 ? index + extent : index;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

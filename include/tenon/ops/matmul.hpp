@@ -4,7 +4,7 @@
 #include <tenon/ops/axes.hpp>
 #include <tenon/ops/transpose.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 constexpr IntSpan batch_shape(IntSpan matrices) { return matrices.first(matrices.size() - 2); }
@@ -82,4 +82,4 @@ TENON_INLINE constexpr detail::Applied<detail::MatmulBuild, A, B> matmul(A&& a, 
 constexpr Var linear(Var x, Var weight) { return matmul(x, transpose(weight)); }
 constexpr Var linear(Var x, Var weight, Var bias) { return linear(x, weight) + bias; }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -7,7 +7,7 @@
 #include <tenon/ops/loops.hpp>
 #include <tenon/ops/shape_rules.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 constexpr void infer_non_max_suppression(Inference& in) {
@@ -95,4 +95,4 @@ constexpr Var non_max_suppression(Var boxes, Var scores, Var most, Var max_overl
   return boxes.graph().add(ops::non_max_suppression, {boxes, scores, most, max_overlap, min_score});
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -3,7 +3,7 @@
 
 #include <tenon/ops/axes.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 inline Vec<Array> evaluate_non_zero(const DynamicCall& call) {
@@ -41,4 +41,4 @@ constexpr Var compress(Var x, Var keep, Index axis = 0) {
   return gather(x, reshape(non_zero(keep), IntSpan{-1}), axis);
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -3,7 +3,7 @@
 
 #include <tenon/ops/precision.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 constexpr void infer_batch_norm(Inference& in) {
@@ -113,4 +113,4 @@ constexpr Var rms_norm(Var x, Var scale, NormOptions options = {}) {
                        {detail::absolute_axis(options.axis, x.rank()), options.epsilon});
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

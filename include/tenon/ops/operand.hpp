@@ -9,7 +9,7 @@
 
 #include <tenon/ir/graph.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 template <class T>
 concept Operand = requires { typename std::remove_cvref_t<T>::Family; };
@@ -85,4 +85,4 @@ private:
   }
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

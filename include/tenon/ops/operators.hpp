@@ -3,7 +3,7 @@
 
 #include <tenon/ops/elementwise.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 #define TENON_BINARY(NAME, RESULT)                                                                 \
   template <class A, class B>                                                                      \
@@ -45,4 +45,4 @@ TENON_INLINE constexpr auto operator~(A&& a) -> decltype(tenon::bit_not(static_c
   return tenon::bit_not(static_cast<A&&>(a));
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -7,7 +7,7 @@
 
 #include <tenon/ops/control.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 /// Stands for a loop's state while its body is being written. The attribute makes each distinct.
@@ -151,4 +151,4 @@ constexpr auto while_loop(Trips max_trips, const std::tuple<State...>& initial, 
       std::index_sequence_for<State...>{});
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -5,7 +5,7 @@
 #include <tenon/ops/loops.hpp>
 #include <tenon/ops/shape_rules.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 enum class PadMode : std::uint8_t { constant, edge, reflect, wrap };
 
@@ -102,4 +102,4 @@ template <class = void> constexpr Var pad(Var x, const PadOptions& options) {
   return pad(x, pads, options.mode, options.value);
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -4,7 +4,7 @@
 #include <tenon/ops/reduce.hpp>
 #include <tenon/ops/window.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 constexpr void infer_pool(Inference& in) {
@@ -99,4 +99,4 @@ constexpr Var average_pool(Var x, const PoolOptions& options = {}) {
   return detail::add_pool(ops::average_pool, x, options, options.counts_padding);
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -4,7 +4,7 @@
 #include <tenon/ops/axes.hpp>
 #include <tenon/ops/range.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// A list of one int64.
 constexpr Var element_count(Var x) { return extent_product(x, iota(0, x.rank())); }
@@ -15,4 +15,4 @@ constexpr Var positions_of(Var x) {
   return reshape(positions, shape_of(x));
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -3,7 +3,7 @@
 
 #include <tenon/ops/reduce.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// Leaves integers alone, for shape rules to refuse where they do not belong.
 constexpr Var at_least_single(Var x) { return cast(x, working_type(x.dtype())); }
@@ -52,4 +52,4 @@ constexpr Var deviations(Var x, IntSpan axes) {
   return x.dtype() == DType::f64 ? rough : rough - mean(rough, axes, Reduced::keep);
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

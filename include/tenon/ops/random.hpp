@@ -4,7 +4,7 @@
 
 #include <tenon/ops/positions.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// Mixes 32 bits so that each one decides about half of the result's.
 constexpr Var scrambled(Var bits) {
@@ -22,4 +22,4 @@ constexpr Var random_mask(Var x, Var rate, Var state, Hash layer) {
   return draw >= cast(rate, DType::f32) * (1 << 24);
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

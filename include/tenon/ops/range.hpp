@@ -3,7 +3,7 @@
 
 #include <tenon/ops/axes.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 /// How many steps lie before `limit`; `max_elements + 1` stands for any larger number.
@@ -87,4 +87,4 @@ constexpr Var range(Var count) {
   return range(start, limit, graph.scalar(count.dtype(), 1));
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -8,7 +8,7 @@
 #include <tenon/ops/matmul.hpp>
 #include <tenon/ops/slice.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 template <Index Gates> constexpr void infer_recurrent(Inference& in) {
@@ -237,4 +237,4 @@ constexpr std::tuple<Var, Var, Var> lstm(Var x, Var weight_ih, Var weight_hh, Va
   return {results[0], results[1], results[2]};
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

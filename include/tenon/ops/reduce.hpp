@@ -5,7 +5,7 @@
 
 #include <tenon/ops/axes.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 constexpr void infer_reduce(Inference& in, Reduction reduction) {
@@ -189,4 +189,4 @@ constexpr Var argmin(Var x, Index axis = -1, Reduced reduced = Reduced::drop) {
   return detail::arg_reduce(ops::argmin, x, axis, reduced);
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

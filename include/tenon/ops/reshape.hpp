@@ -7,7 +7,7 @@
 #include <tenon/ops/loops.hpp>
 #include <tenon/ops/shape_rules.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 /// A product of dimensions: a constant times symbols.
@@ -151,4 +151,4 @@ template <Element T> constexpr Var full_like(Var x, T value) {
   return x.rank() == 0 ? element : expand(element, shape_of(x));
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

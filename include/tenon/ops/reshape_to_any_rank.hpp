@@ -3,7 +3,7 @@
 
 #include <tenon/ops/shape_rules.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 constexpr void infer_reshape_to_any_rank(Inference& in) {
@@ -31,4 +31,4 @@ inline constexpr Op reshape_to_any_rank =
                       .evaluate = detail::evaluate_reshape_to_any_rank});
 } // namespace ops
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -3,7 +3,7 @@
 
 #include <tenon/ir/graph.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// A negative axis counts from the end. The result may still be out of range.
 constexpr Index absolute_axis(Index axis, Index rank) {
@@ -99,4 +99,4 @@ constexpr Index multiply_dimensions(Index a, Index b) {
   return result;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -6,7 +6,7 @@
 #include <tenon/ops/loops.hpp>
 #include <tenon/ops/shape_rules.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 /// As the end of a slice: as far as the axis goes, in the direction of the step.
 inline constexpr Index to_end = std::numeric_limits<Index>::max();
@@ -114,4 +114,4 @@ namespace detail {
 constexpr Var flipped(Var x, Index axis) { return slice(x, axis, -1, to_end, -1); }
 } // namespace detail
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

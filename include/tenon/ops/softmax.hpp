@@ -3,7 +3,7 @@
 
 #include <tenon/ops/precision.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 constexpr void infer_softmax(Inference& in) {
@@ -45,4 +45,4 @@ constexpr Var log_softmax(Var x, Index axis = -1) {
   return x.graph().add(ops::log_softmax, {x}, {detail::absolute_axis(axis, x.rank())});
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

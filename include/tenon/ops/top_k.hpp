@@ -6,7 +6,7 @@
 #include <tenon/ops/indexed.hpp>
 #include <tenon/ops/transpose.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 /// A strict order on all values, in which NaN is the largest.
@@ -87,4 +87,4 @@ constexpr TopK top_k(Var x, Var k, Index axis = -1, bool largest = true) {
   return {gather_elements(x, indices, axis), indices};
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

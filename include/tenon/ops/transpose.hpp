@@ -4,7 +4,7 @@
 #include <tenon/ops/loops.hpp>
 #include <tenon/ops/shape_rules.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 constexpr void infer_transpose(Inference& in) {
@@ -47,4 +47,4 @@ constexpr Var transpose(Var x) {
   return transpose(x, detail::concatenated(detail::iota(0, x.rank() - 2), {-1, -2}));
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

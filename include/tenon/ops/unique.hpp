@@ -5,7 +5,7 @@
 
 #include <tenon/ops/top_k.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 constexpr void infer_unique(Inference& in) {
@@ -80,4 +80,4 @@ constexpr Unique unique(Var x, bool sorted = true) {
   return {gather(x, firsts), firsts, firsts.result(1), firsts.result(2)};
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

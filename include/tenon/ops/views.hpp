@@ -7,7 +7,7 @@
 #include <tenon/ops/slice.hpp>
 #include <tenon/ops/transpose.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// Where a tensor's elements are, counted in elements from the start of some memory.
 struct Layout {
@@ -48,4 +48,4 @@ constexpr bool apply_view(const Graph& graph, const Node& node, Layout& layout) 
   return true;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -6,7 +6,7 @@
 #include <tenon/ops/loops.hpp>
 #include <tenon/ops/shape_rules.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 /// One number for all spatial axes, or one for each. Padding may also give the amounts before each
 /// axis followed by the amounts after.
@@ -122,4 +122,4 @@ inline Index tap_source(const Window& window, IntSpan space, const Position& out
 }
 
 } // namespace detail
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

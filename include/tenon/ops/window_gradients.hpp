@@ -4,7 +4,7 @@
 
 #include <tenon/ops/pool.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 /// Checks that operand 1 has one element for each window over operand 0, in each of its channels.
@@ -139,4 +139,4 @@ inline constexpr Op max_pool_select =
                       .reference = detail::reference_max_pool_select});
 
 } // namespace ops
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

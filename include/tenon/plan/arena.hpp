@@ -3,7 +3,7 @@
 
 #include <tenon/plan/plan.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// Places the storages of one space, each in the lowest gap that it fits when it is first written.
 class ArenaLayout {
@@ -138,4 +138,4 @@ constexpr void place_storages(Plan& plan) {
   plan.prologue_bytes = ArenaLayout(plan.storages, Space::prologue).place(plan.prologue);
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

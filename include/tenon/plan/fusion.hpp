@@ -6,7 +6,7 @@
 #include <tenon/ops/reduce.hpp>
 #include <tenon/plan/usage.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// The axis along which a kernel's epilogue adds a bias.
 enum class BiasAxis : std::uint8_t { no_epilogue, channels, last };
@@ -164,4 +164,4 @@ private:
   Vec<Chain> chains_;
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

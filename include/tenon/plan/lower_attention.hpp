@@ -5,7 +5,7 @@
 #include <tenon/ops/attention.hpp>
 #include <tenon/plan/lower_lines.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 struct AttentionStep {
   using Spec = AttentionSpec;
@@ -77,4 +77,4 @@ constexpr void lower_attention(Planner& planner, NodeId id) {
 
 inline constexpr Lowering attention_lowering{accepts_attention, lower_attention};
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -2,40 +2,10 @@
 // The body's steps stand between two markers, and a branch is a loop of at most one trip.
 #pragma once
 
-#include <tenon/ops/control.hpp>
+#include <tenon/plan/control_nodes.hpp>
 #include <tenon/plan/lower_indexed.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
-
-constexpr void infer_loop_batch(Inference& in) {
-  if (!infer_carried(in)) return;
-  const Graph& body = in.subgraphs[0];
-  for (Index i = 1 + in.attributes.integer(0); i < body.outputs().size(); ++i)
-    in.result(output_of(body, i).dtype,
-              concatenated({in.attributes.integer(1)}, output_of(body, i).shape));
-  in.result(DType::boolean, {});
-  in.result(DType::i64, {});
-}
-
-/// From one to `room` trips of a loop, whose items fill the first rows of stacks of that height.
-/// Two more results give the last condition and the number of the last trip. It exists only for
-/// plans.
-inline constexpr Op loop_batch = built_in({.name = "loop_batch",
-                                           .kind = Op::Kind::dynamic,
-                                           .min_operands = 2,
-                                           .max_operands = Op::any_number,
-                                           .attributes = "carried room",
-                                           .infer = infer_loop_batch});
-
-constexpr bool is_control(const Node& node) {
-  return node.is(ops::if_else) || node.is(ops::loop) || node.is(loop_batch);
-}
-
-/// The first operand of a loop or branch that every execution of a subgraph gets unchanged. Operand
-/// `i + 1` is the subgraph's input `i`.
-constexpr Index first_invariant_operand(const Node& node) {
-  return node.is(ops::if_else) ? 1 : 2 + node.attributes.integer(0);
-}
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// Its operands are the condition, the most trips, the number of the trip, and the stacks of items,
 /// which the arena must keep from the first trip on.
@@ -187,4 +157,4 @@ inline constexpr Lowering control_lowering{
       else lowering.lower_loop();
     }};
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

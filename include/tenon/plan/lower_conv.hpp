@@ -6,7 +6,7 @@
 #include <tenon/plan/lower_sparse.hpp>
 #include <tenon/plan/sliding_window.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 template <class AnyConvSpec> struct PacksFilters {
   using Spec = AnyConvSpec;
@@ -158,4 +158,4 @@ constexpr bool is_kernel_conv(const Graph& /*graph*/, const Node& node) {
 
 inline constexpr Lowering conv_lowering{is_kernel_conv, lower_conv, BiasAxis::channels};
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -6,7 +6,7 @@
 #include <tenon/ops/indexed.hpp>
 #include <tenon/plan/planner.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 struct GatherStep {
   using Spec = IndexedSpec;
@@ -152,4 +152,4 @@ constexpr void lower_scatter(Planner& planner, NodeId id) {
 inline constexpr Lowering gather_lowering{accepts_gather, lower_gather};
 inline constexpr Lowering scatter_lowering{accepts_scatter, lower_scatter};
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

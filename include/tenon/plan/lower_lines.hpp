@@ -9,7 +9,7 @@
 #include <tenon/plan/lower_map.hpp>
 #include <tenon/plan/lower_planar_norm.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 struct SoftmaxStep {
   using Spec = SoftmaxSpec;
@@ -165,4 +165,4 @@ inline constexpr Lowering softmax_lowering{accepts_softmax, lower_softmax};
 inline constexpr Lowering norm_lowering{accepts_norm, lower_norm};
 inline constexpr Lowering argmax_lowering{accepts_argmax, lower_argmax};
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -5,7 +5,7 @@
 #include <tenon/kernels/map.hpp>
 #include <tenon/plan/planner.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 struct MapStep {
   using Spec = MapSpec;
@@ -123,4 +123,4 @@ private:
 inline constexpr Lowering map_lowering{
     is_mappable, [](Planner& planner, NodeId id) { MapGroup(planner, id).emit(); }};
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

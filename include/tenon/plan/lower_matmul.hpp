@@ -5,7 +5,7 @@
 #include <tenon/ops/matmul.hpp>
 #include <tenon/plan/product_step.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 struct PackMatrixStep {
   using Spec = GemmSpec;
@@ -110,4 +110,4 @@ constexpr bool is_gemm(const Graph& /*graph*/, const Node& node) {
 
 inline constexpr Lowering matmul_lowering{is_gemm, lower_matmul, BiasAxis::last};
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -4,7 +4,7 @@
 #include <tenon/ops/pad.hpp>
 #include <tenon/plan/planner.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// Repeating an axis many times over would take as many steps.
 constexpr bool accepts_pad(const Graph& graph, const Node& node) {
@@ -86,4 +86,4 @@ constexpr void lower_pad(Planner& planner, NodeId id) {
 
 inline constexpr Lowering pad_lowering{accepts_pad, lower_pad};
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

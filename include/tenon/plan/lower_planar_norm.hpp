@@ -5,7 +5,7 @@
 #include <tenon/ops/norm.hpp>
 #include <tenon/plan/planes.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 struct PlanarNormStep {
   using Spec = PlanarNormSpec;
@@ -42,4 +42,4 @@ constexpr bool lower_if_planar_norm(Planner& planner, NodeId id) {
   return true;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -5,7 +5,7 @@
 #include <tenon/ops/pool.hpp>
 #include <tenon/plan/sliding_window.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 struct PoolStep {
   using Spec = PoolSpec;
@@ -51,4 +51,4 @@ constexpr bool is_kernel_pool(const Graph& /*graph*/, const Node& node) {
 
 inline constexpr Lowering pool_lowering{is_kernel_pool, lower_pool};
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

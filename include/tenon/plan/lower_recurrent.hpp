@@ -5,7 +5,7 @@
 #include <tenon/ops/recurrent.hpp>
 #include <tenon/plan/lower_matmul.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 struct RecurrentStep {
   using Spec = RecurrentSpec;
@@ -80,4 +80,4 @@ constexpr void lower_recurrent(Planner& planner, NodeId id) {
 
 inline constexpr Lowering recurrent_lowering{accepts_recurrent, lower_recurrent};
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

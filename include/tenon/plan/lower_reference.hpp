@@ -5,7 +5,7 @@
 
 #include <tenon/plan/planner.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 struct ReferenceStep {
   struct Spec {
@@ -62,4 +62,4 @@ inline constexpr Lowering reference_lowering{
     [](const Graph&, const Node& node) { return node.op->kind == Op::Kind::primitive; },
     lower_to_reference};
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -4,7 +4,7 @@
 #include <tenon/plan/planar_layers.hpp>
 #include <tenon/plan/sparse_steps.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// Gathers the spec and the operands of one step: a product, a depthwise convolution, or both.
 class SparseStepBuilder {
@@ -212,4 +212,4 @@ inline constexpr Lowering sparse_conv_lowering{
     [](const Graph&, const Node& node) { return node.is(sparse_conv); }, lower_planar_product,
     BiasAxis::channels};
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -3,7 +3,7 @@
 
 #include <tenon/plan/planner.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 constexpr void lower_view(Planner& planner, NodeId id) {
   const Node& node = planner.graph[id];
@@ -39,4 +39,4 @@ constexpr void lower_concat(Planner& planner, NodeId id) {
 inline constexpr Lowering concat_lowering{
     [](const Graph&, const Node& node) { return node.is(ops::concat); }, lower_concat};
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

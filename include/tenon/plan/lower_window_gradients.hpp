@@ -7,7 +7,7 @@
 #include <tenon/plan/lower_conv.hpp>
 #include <tenon/plan/lower_pool.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 struct FilterGradientStep {
   using Spec = FilterGradientSpec;
@@ -90,4 +90,4 @@ constexpr void lower_window_gradient(Planner& planner, NodeId id) {
 
 inline constexpr Lowering window_gradient_lowering{is_window_gradient, lower_window_gradient};
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -17,7 +17,7 @@
 #include <tenon/plan/lower_window_gradients.hpp>
 #include <tenon/plan/pipelines.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 // clang-format off
 
@@ -88,4 +88,4 @@ constexpr int find_lowering(const Graph& graph, const Node& node) {
   return no_lowering;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -8,7 +8,7 @@
 #include <tenon/plan/lowerings.hpp>
 #include <tenon/plan/sparse_arguments.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// The heavy kernels have no 16-bit versions, so such nodes are computed in single precision.
 constexpr bool is_widened(const Node& node) {
@@ -101,4 +101,4 @@ constexpr Plan make_plan(Graph& graph, const PlanOptions& options) {
   return static_cast<Plan&&>(planner.plan);
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -2,10 +2,9 @@
 #pragma once
 
 #include <tenon/core/error.hpp>
-#include <tenon/core/machine.hpp>
 #include <tenon/core/vec.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 /// The choices that a user has over kernels.
 struct KernelOptions {
@@ -43,4 +42,4 @@ struct PlanOptions {
 };
 
 } // namespace detail
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -6,7 +6,7 @@
 #include <tenon/plan/lower_conv.hpp>
 #include <tenon/plan/lower_pool.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// Its operands are the input, each convolution's weights and bias, the residual and the output.
 struct PipelineStep {
@@ -158,4 +158,4 @@ constexpr void join_pipelines(Plan& plan) {
   plan.steps = static_cast<Vec<Step>&&>(steps);
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -4,7 +4,7 @@
 #include <tenon/ops/views.hpp>
 #include <tenon/plan/plan.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// A layout within a storage. Layouts such as channels-last are nothing but strides.
 struct Placed : Layout {
@@ -86,4 +86,4 @@ constexpr Ints channels_last(Index rank) {
   return concatenated(concatenated({0}, iota(2, rank)), {1});
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -6,7 +6,7 @@
 #include <tenon/ir/graph.hpp>
 #include <tenon/kernels/status.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// One piece of memory. Planning ends by giving each its place.
 struct Storage {
@@ -132,4 +132,4 @@ struct Plan {
   }
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -5,7 +5,7 @@
 #include <tenon/plan/planes.hpp>
 #include <tenon/plan/sparse_products.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// The height (0) or the width (1) of a convolution over one or two axes.
 constexpr SlidingAxis planar_axis(const Graph& graph, const Node& conv, IntSpan weight,
@@ -92,4 +92,4 @@ constexpr NodeId passing_product(const Planner& planner, NodeId x) {
   return is_planar && is_passed_to_depthwise(planner, first) ? first : no_node;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

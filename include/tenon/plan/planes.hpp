@@ -4,7 +4,7 @@
 #include <tenon/kernels/sparse_spec.hpp>
 #include <tenon/plan/planner.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// A value seen as [images, channels, pixels].
 class Planes {
@@ -87,4 +87,4 @@ private:
   }
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -1,12 +1,13 @@
 // What a lowering works with: where its operands are, room for its results, and the list of steps.
 #pragma once
 
+#include <tenon/core/machine.hpp>
 #include <tenon/kernels/copy.hpp>
 #include <tenon/plan/fusion.hpp>
 #include <tenon/plan/options.hpp>
 #include <tenon/plan/placed.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 struct CopyStep {
   using Spec = CopySpec;
@@ -275,4 +276,4 @@ struct Lowering {
   BiasAxis bias_axis = BiasAxis::no_epilogue;
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -3,7 +3,7 @@
 
 #include <tenon/plan/plan.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// Such as `arena+4096` or `input0`.
 constexpr Text address_text(const Plan& plan, Address address) {
@@ -36,4 +36,4 @@ constexpr Text plan_text(const Plan& plan) {
   return text;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

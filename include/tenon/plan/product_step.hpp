@@ -4,7 +4,7 @@
 #include <tenon/kernels/epilogue.hpp>
 #include <tenon/plan/planner.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 constexpr bool is_float_or_double(DType type) { return type == DType::f32 || type == DType::f64; }
 
@@ -74,4 +74,4 @@ constexpr void emit_product(Planner& planner, const typename Kernel::Spec& spec,
       {2 * multiply_adds, spec.scratch_bytes, overwrites ? Index{ProductSlot::residual} : -1});
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

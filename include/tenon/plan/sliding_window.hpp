@@ -5,7 +5,7 @@
 #include <tenon/ops/window.hpp>
 #include <tenon/plan/product_step.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 constexpr bool has_kernel_window(const Node& node) {
   return is_float_or_double(node.dtype) && node.rank() <= 5;
@@ -35,4 +35,4 @@ constexpr SlidingWindow sliding_window(const Window& window, IntSpan sizes,
   return {axes[0], axes[1], axes[2]};
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -2,10 +2,10 @@
 // read it as it is stored.
 #pragma once
 
-#include <tenon/plan/lower_control.hpp>
+#include <tenon/plan/control_nodes.hpp>
 #include <tenon/plan/sparse_products.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// Any other reader would have the dense tensor made on every trip.
 constexpr bool feeds_only_products(const Graph& graph, NodeId value) {
@@ -95,4 +95,4 @@ constexpr void pass_sparse_arguments(Graph& graph) {
   }));
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -7,7 +7,7 @@
 #include <tenon/ops/conv.hpp>
 #include <tenon/ops/matmul.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// The attributes that follow a convolution's own.
 struct SparseField {
@@ -80,4 +80,4 @@ constexpr void claim_sparse_products(Graph& graph) {
   }));
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

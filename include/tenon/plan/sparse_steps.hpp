@@ -6,7 +6,7 @@
 #include <tenon/kernels/sparse_unrolled.hpp>
 #include <tenon/plan/product_step.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// The operands of a `SparseStep`. Those that it has no use for are absent.
 struct SparseSlot {
@@ -111,4 +111,4 @@ struct UnrolledSparseStep {
   }
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -3,7 +3,7 @@
 
 #include <tenon/ir/rebuild.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 struct Usage {
   Ints uses;
@@ -31,4 +31,4 @@ struct Usage {
   constexpr NodeId only_user(NodeId id) const { return uses[id] == 1 ? last_user[id] : no_node; }
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -4,7 +4,7 @@
 #include <tenon/ir/graph.hpp>
 #include <tenon/rewrite/report.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// Makes literals of the weights that have one element, which kernels can then hold in a register.
 TENON_DECL Graph inline_scalars(const Graph& graph, const RewriteOptions& options);
@@ -28,7 +28,7 @@ TENON_DECL Graph recognize(const Graph& graph);
 /// still loads, and one with other values is refused rather than passed over.
 TENON_DECL void note_dropped_weights(const Graph& before, Graph& after);
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail
 
 #ifndef TENON_SEPARATE_COMPILATION
 #include <tenon/rewrite/bound.ipp>

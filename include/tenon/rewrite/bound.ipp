@@ -4,7 +4,7 @@
 #include <tenon/rewrite/fold_weights.hpp>
 #include <tenon/rewrite/optimize.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 inline constexpr auto literal_folding =
     rule_set(rule("fold-literals", patterns::fixed(patterns::any),
@@ -109,4 +109,4 @@ TENON_DECL void note_dropped_weights(const Graph& before, Graph& after) {
       after.note_weight(note::derived, after[id].name, digest(value));
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

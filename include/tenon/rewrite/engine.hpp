@@ -4,7 +4,7 @@
 #include <tenon/ir/rebuild.hpp>
 #include <tenon/rewrite/rulebook.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 constexpr Graph apply_rules(const Graph& graph, Rulebook& rules);
@@ -185,4 +185,4 @@ constexpr Graph rewrite(const Graph& graph, const Rules& rules, RewriteOptions o
   return detail::apply_rules(graph, detail::list_rules(rules), options);
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -6,7 +6,7 @@
 #include <tenon/rewrite/rules/queries.hpp>
 #include <tenon/rewrite/weight_roles.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// A reshape, transpose or broadcast of a weight costs nothing when the model runs, so it stays a
 /// node, and the weight keeps its shape.
@@ -180,4 +180,4 @@ private:
   Index folded_count_ = 0;
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -6,7 +6,7 @@
 #include <tenon/ir/rebuild.hpp>
 #include <tenon/ops/common.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 constexpr bool is_product(const Op& op) {
   return op == ops::conv || op == ops::matmul || op == ops::conv_transpose;
@@ -67,4 +67,4 @@ private:
   Vec<bool> reaches_;
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

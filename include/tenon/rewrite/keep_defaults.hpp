@@ -3,7 +3,7 @@
 
 #include <tenon/rewrite/weights_as_inputs.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// Those whose names `target` lacks: whether unused weights stay is for the transformation to say.
 inline void copy_other_weights(const Graph& source, Graph& target) {
@@ -36,4 +36,4 @@ template <class Transform> Graph keeping_defaults(const Graph& graph, const Tran
   return result;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

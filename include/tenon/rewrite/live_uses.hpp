@@ -4,7 +4,7 @@
 
 #include <tenon/ir/graph.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// Follows a graph as it grows. Uses are counted like references: a node uses its operands only
 /// while it is used itself, so what a rewrite leaves behind stops counting at once.
@@ -67,4 +67,4 @@ private:
   Ints pending_;
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

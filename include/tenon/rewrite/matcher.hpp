@@ -5,7 +5,7 @@
 #include <tenon/ops/reshape.hpp>
 #include <tenon/rewrite/rule.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 constexpr bool is_commutative(const Op& op) {
   switch (op.function) {
@@ -249,4 +249,4 @@ private:
   bool replaces_root_ = true;
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

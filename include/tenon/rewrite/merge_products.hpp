@@ -8,7 +8,7 @@
 #include <tenon/rewrite/live_uses.hpp>
 #include <tenon/rewrite/report.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 class ProductMerger {
 public:
@@ -134,4 +134,4 @@ private:
   Index merges_ = 0;
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

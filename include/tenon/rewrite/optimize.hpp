@@ -14,7 +14,7 @@
 #include <tenon/rewrite/rules/sinking.hpp>
 #include <tenon/rewrite/rules/sparse.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 /// Recognition comes first, before other rules can take a spelling apart.
@@ -46,4 +46,4 @@ constexpr Graph simplify(const Graph& graph, const RewriteOptions& options = {})
 
 using detail::simplify;
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

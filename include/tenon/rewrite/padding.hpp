@@ -9,7 +9,7 @@
 #include <tenon/ops/range.hpp>
 #include <tenon/ops/recurrent.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 /// What a `BoundedModel` knows of one dynamic dimension.
 struct Bound {
@@ -268,4 +268,4 @@ constexpr Graph pad_to_bounds(const Graph& graph, Span<Bound> bounds) {
 }
 
 } // namespace detail
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

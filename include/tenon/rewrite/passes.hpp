@@ -8,7 +8,7 @@
 #include <tenon/rewrite/keep_defaults.hpp>
 #include <tenon/rewrite/optimize.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 struct Pass {
   std::string_view name;
@@ -119,4 +119,4 @@ constexpr Graph optimize(const Graph& graph, const RewriteOptions& options = {})
   return run_pass(graph, {"default", {}, detail::default_pipeline<Lazy>}, options);
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -6,7 +6,7 @@
 
 #include <tenon/ops/operators.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 struct PatternFamily;
@@ -170,4 +170,4 @@ constexpr Variable uniform(const Variable& name) {
 }
 
 } // namespace patterns
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -3,7 +3,7 @@
 
 #include <tenon/ir/text.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 /// Which rules fired, and how near the others came.
 class RewriteReport {
@@ -79,11 +79,7 @@ struct RewriteOptions {
   Index max_folding_growth = 16 << 10;
   RewriteReport* report = nullptr; ///< added to, if given
   /// Whether every node is checked afresh after each pass. Inputs and outputs always are.
-#ifdef NDEBUG
-  bool verifies = false;
-#else
   bool verifies = true;
-#endif
 };
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

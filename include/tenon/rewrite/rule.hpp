@@ -9,7 +9,7 @@
 #include <tenon/rewrite/pattern.hpp>
 #include <tenon/rewrite/report.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 namespace detail {
 
@@ -198,4 +198,4 @@ template <class... Sets> constexpr Vec<Rule> list_rules(const Sets&... sets) {
 }
 
 } // namespace detail
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

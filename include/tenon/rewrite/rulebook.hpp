@@ -5,7 +5,7 @@
 #include <tenon/rewrite/report.hpp>
 #include <tenon/rewrite/sieve.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 constexpr bool allows(const RewriteOptions& options, Changes changes) {
   return (options.may_change_rounding || changes == Changes::nothing ||
@@ -81,4 +81,4 @@ private:
   Index firings_left_ = 0;
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -3,7 +3,7 @@
 
 #include <tenon/rewrite/matcher.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// One bit for each operator, shared by some.
 constexpr Hash operator_bit(const Op& op) { return Hash{1} << (op.name_hash % 63); }
@@ -53,4 +53,4 @@ constexpr Traits needs_of(const Term* root, const Op& op) {
   return needs;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -3,7 +3,7 @@
 
 #include <tenon/expr/recipe.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 template <class Inner, class Function> struct Transformed {
@@ -27,4 +27,4 @@ constexpr detail::Transformed<Inner, Function> transformed(Inner /*recipe*/,
   return {};
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -5,7 +5,7 @@
 #include <tenon/ops/batch_norm_training.hpp>
 #include <tenon/ops/reshape.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// What `id` is a cast or a reshape of, or else itself.
 constexpr NodeId behind_conversions(const Graph& graph, NodeId id) {
@@ -68,4 +68,4 @@ private:
   Vec<bool> is_state_;
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -3,7 +3,7 @@
 
 #include <tenon/ir/rebuild.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 /// The graph without the named weights, which become its last inputs, in that order. Weights that
 /// nothing uses are dropped.
@@ -22,4 +22,4 @@ constexpr Graph weights_as_inputs(const Graph& graph, Span<std::string_view> nam
   return result;
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -5,7 +5,7 @@
 
 #include <tenon/ir/graph.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 struct GradientCheckOptions {
   double step = 1e-6;
@@ -30,7 +30,7 @@ TENON_DECL GradientCheck check_gradients(const Graph& graph, Span<Array> inputs,
                                          Span<std::string_view> names,
                                          const GradientCheckOptions& options = {});
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI
 
 #ifndef TENON_SEPARATE_COMPILATION
 #include <tenon/train/check_gradients.ipp>

@@ -8,7 +8,7 @@
 #include <tenon/train/check_gradients.hpp>
 #include <tenon/train/initializers.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 inline DType in_double(DType dtype) { return is_floating(dtype) ? DType::f64 : dtype; }
@@ -119,4 +119,4 @@ TENON_DECL GradientCheck check_gradients(const Graph& graph, Span<Array> inputs,
   return detail::GradientChecker(graph, inputs, options).check(names);
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -9,7 +9,7 @@
 #include <tenon/ops/common.hpp>
 #include <tenon/ops/recurrent.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 /// In (0, 1]. The standard's distributions differ between libraries, and its engines do not.
@@ -132,4 +132,4 @@ inline Weights initial_weights(const Graph& graph, std::uint64_t seed = 0) {
   return weights;
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

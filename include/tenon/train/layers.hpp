@@ -4,7 +4,7 @@
 #include <tenon/ops/batch_norm_training.hpp>
 #include <tenon/ops/random.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 namespace detail {
 /// An output named with this and a weight's name is that weight's next value.
@@ -72,4 +72,4 @@ constexpr Value batch_norm_training(Value value, Var scale, Var bias, Var runnin
   return Value(scaled + detail::along_channels(bias, x));
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -6,7 +6,7 @@
 #include <tenon/ops/indexed.hpp>
 #include <tenon/ops/softmax.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 /// `scores` are [batch, classes, more...], before any softmax. `targets` are class numbers
 /// [batch, more...], or probabilities in the shape of `scores`.
@@ -56,4 +56,4 @@ template <class MakeLoss> constexpr Graph with_loss(const Graph& model, const Ma
   return graph;
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -12,7 +12,7 @@
 #include <tenon/ops/axes.hpp>
 #include <tenon/ops/slice.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 inline int mpi_rank_count() {
@@ -84,4 +84,4 @@ inline Weights broadcast(const Weights& weights) {
 }
 
 } // namespace mpi
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

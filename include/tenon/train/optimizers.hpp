@@ -5,7 +5,7 @@
 
 #include <tenon/train/layers.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 struct Sgd {
   double learning_rate = 0.01;
@@ -105,4 +105,4 @@ inline void clip_by_norm(Vec<Var>& gradients, double largest) {
 }
 
 } // namespace detail
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -5,7 +5,7 @@
 #include <tenon/rewrite/weight_roles.hpp>
 #include <tenon/train/layers.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// Whether a loop's or a branch's body, at any depth, has a batch norm in training mode.
 inline bool hides_training_norm(const Graph& graph, const Node& node) {
@@ -63,4 +63,4 @@ inline Graph with_statistics_updated(const Graph& model) {
   return graph;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -9,7 +9,7 @@
 #include <tenon/train/optimizers.hpp>
 #include <tenon/train/statistics.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 struct TrainOptions {
   /// The weights to train; the others are frozen. If empty, those of `trainable_weights`.
@@ -140,4 +140,4 @@ inline Graph training_step(const Graph& given, const Optimizer& optimizer,
 }
 
 } // namespace detail
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -11,7 +11,7 @@
 #include <tenon/exec/stages.hpp>
 #include <tenon/rewrite/bound.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// While the inputs keep their shapes, a run allocates nothing. The exception is a graph with
 /// control flow or sizes that depend on the data, which goes to a `Session`.
@@ -65,4 +65,4 @@ private:
   std::optional<Session> session_;
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

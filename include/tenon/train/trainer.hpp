@@ -7,7 +7,7 @@
 #include <tenon/exec/profile.hpp>
 #include <tenon/train/step.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 namespace detail {
 class TrainerState;
@@ -48,7 +48,7 @@ private:
   std::unique_ptr<detail::TrainerState> state_;
 };
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI
 
 #ifndef TENON_SEPARATE_COMPILATION
 #include <tenon/train/trainer.ipp>

@@ -5,7 +5,7 @@
 #include <tenon/train/step_runner.hpp>
 #include <tenon/train/trainer.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 inline constexpr std::string_view checkpoint_key = "tenon.checkpoint";
@@ -214,4 +214,4 @@ TENON_DECL void Trainer::load(const std::string& path) {
                        });
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

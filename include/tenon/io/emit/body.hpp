@@ -10,7 +10,7 @@
 #include <tenon/io/emit/sparse.hpp>
 #include <tenon/ir/rebuild.hpp>
 
-namespace tenon::inline TENON_ISA::detail::emitting {
+namespace tenon::inline TENON_ABI::detail::emitting {
 
 /// A value that is used once is written where it is used, so that a statement holds about one
 /// layer: a product or the like, with the elementwise operators after it.
@@ -190,4 +190,4 @@ private:
   Index names_ = 0;
 };
 
-} // namespace tenon::inline TENON_ISA::detail::emitting
+} // namespace tenon::inline TENON_ABI::detail::emitting

@@ -9,7 +9,7 @@
 #include <tenon/ir/print.hpp>
 #include <tenon/ops/common.hpp>
 
-namespace tenon::inline TENON_ISA::detail::emitting {
+namespace tenon::inline TENON_ABI::detail::emitting {
 
 /// `functions`, innermost first, applied to the first `operands` of the node and then to `extra`.
 struct TypedCall {
@@ -144,4 +144,4 @@ inline std::string_view header_of(const Node& node) {
   return "common";
 }
 
-} // namespace tenon::inline TENON_ISA::detail::emitting
+} // namespace tenon::inline TENON_ABI::detail::emitting

@@ -7,7 +7,7 @@
 #include <tenon/rewrite/bound.hpp>
 #include <tenon/rewrite/weight_roles.hpp>
 
-namespace tenon::inline TENON_ISA::detail::emitting {
+namespace tenon::inline TENON_ABI::detail::emitting {
 
 using WeightNames = std::set<std::string, std::less<>>;
 
@@ -88,4 +88,4 @@ inline Graph prepared(const Graph& given) {
   }
 }
 
-} // namespace tenon::inline TENON_ISA::detail::emitting
+} // namespace tenon::inline TENON_ABI::detail::emitting

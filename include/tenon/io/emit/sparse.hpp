@@ -4,7 +4,7 @@
 #include <tenon/io/emit/spelling.hpp>
 #include <tenon/ops/block_sparse.hpp>
 
-namespace tenon::inline TENON_ISA::detail::emitting {
+namespace tenon::inline TENON_ABI::detail::emitting {
 
 /// Empty unless the node is made of weights that are named as `sparse_param` names them.
 inline std::string sparse_param_call(const Graph& graph, const Node& node) {
@@ -20,4 +20,4 @@ inline std::string sparse_param_call(const Graph& graph, const Node& node) {
               numbers(node.shape), ">(g, ", string_literal(values.name), ')');
 }
 
-} // namespace tenon::inline TENON_ISA::detail::emitting
+} // namespace tenon::inline TENON_ABI::detail::emitting

@@ -11,7 +11,7 @@
 
 #include <tenon/ir/node.hpp>
 
-namespace tenon::inline TENON_ISA::detail::emitting {
+namespace tenon::inline TENON_ABI::detail::emitting {
 
 inline std::string type_name(DType dtype) {
   switch (dtype) {
@@ -87,4 +87,4 @@ inline std::string identifier(std::string_view hint, Index serial) {
   return join(name, name.back() == '_' ? "" : "_", serial);
 }
 
-} // namespace tenon::inline TENON_ISA::detail::emitting
+} // namespace tenon::inline TENON_ABI::detail::emitting

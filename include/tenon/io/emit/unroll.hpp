@@ -4,7 +4,7 @@
 #include <tenon/ops/axes.hpp>
 #include <tenon/ops/control.hpp>
 
-namespace tenon::inline TENON_ISA::detail::emitting {
+namespace tenon::inline TENON_ABI::detail::emitting {
 
 /// Beyond this many nodes the C++ compiler would take minutes.
 inline constexpr Index max_unrolled_nodes = 10'000;
@@ -59,4 +59,4 @@ inline Graph without_counted_loops(Graph graph) {
   return graph;
 }
 
-} // namespace tenon::inline TENON_ISA::detail::emitting
+} // namespace tenon::inline TENON_ABI::detail::emitting

@@ -16,7 +16,7 @@
 #include <tenon/io/onnx/tensor.hpp>
 #include <tenon/ir/graph.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 namespace annotating {
 
 /// Null for a name that no item has.
@@ -211,4 +211,4 @@ inline void remove_annotations(proto::Graph& graph) {
   for (proto::Node& node : graph.nodes) annotating::copy_text(proto::Node(), node);
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -11,7 +11,7 @@
 #include <tenon/io/identify.hpp>
 #include <tenon/io/onnx/parse.hpp>
 
-namespace tenon::inline TENON_ISA::detail::proto {
+namespace tenon::inline TENON_ABI::detail::proto {
 
 inline std::string data_file_name(std::uint64_t fingerprint) {
   return join("weights-", fingerprint, ".data");
@@ -67,4 +67,4 @@ inline void remove_unless_used(const std::string& folder, const std::string& nam
   unlink((folder + name).c_str());
 }
 
-} // namespace tenon::inline TENON_ISA::detail::proto
+} // namespace tenon::inline TENON_ABI::detail::proto

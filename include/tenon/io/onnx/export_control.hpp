@@ -4,7 +4,7 @@
 #include <tenon/io/onnx/export_node.hpp>
 #include <tenon/ops/recurrent.hpp>
 
-namespace tenon::inline TENON_ISA::detail::exporting {
+namespace tenon::inline TENON_ABI::detail::exporting {
 
 inline std::string as_scalar(Writer& out, const std::string& name, const Node& single) {
   return single.rank() == 0 ? name : out.emit("Reshape", {name, out.integers({})});
@@ -74,4 +74,4 @@ inline constexpr Export control_exports[] = {
     {&ops::lstm, "LSTM", only_bf16, write_recurrent},
 };
 
-} // namespace tenon::inline TENON_ISA::detail::exporting
+} // namespace tenon::inline TENON_ABI::detail::exporting

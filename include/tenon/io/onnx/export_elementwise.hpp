@@ -4,7 +4,7 @@
 #include <tenon/io/onnx/export_node.hpp>
 #include <tenon/ops/operators.hpp>
 
-namespace tenon::inline TENON_ISA::detail::exporting {
+namespace tenon::inline TENON_ABI::detail::exporting {
 
 inline Names write_cast(const NodeExport& e) {
   return e.with({int_field("to", proto::to_data_type(e.node.dtype))});
@@ -143,4 +143,4 @@ inline constexpr Export elementwise_exports[] = {
     {&ops::clip, {}, uncommon, write_clip},
 };
 
-} // namespace tenon::inline TENON_ISA::detail::exporting
+} // namespace tenon::inline TENON_ABI::detail::exporting

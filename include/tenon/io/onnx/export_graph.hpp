@@ -13,7 +13,7 @@
 #include <tenon/ir/print.hpp>
 #include <tenon/ir/rebuild.hpp>
 
-namespace tenon::inline TENON_ISA::detail::exporting {
+namespace tenon::inline TENON_ABI::detail::exporting {
 
 inline proto::ValueInfo value_info(std::string_view name, DType dtype, const Graph& graph,
                                    IntSpan shape) {
@@ -248,4 +248,4 @@ private:
   Index nodes_named_ = 0;
 };
 
-} // namespace tenon::inline TENON_ISA::detail::exporting
+} // namespace tenon::inline TENON_ABI::detail::exporting

@@ -10,7 +10,7 @@
 #include <tenon/ops/range.hpp>
 #include <tenon/ops/unique.hpp>
 
-namespace tenon::inline TENON_ISA::detail::exporting {
+namespace tenon::inline TENON_ABI::detail::exporting {
 
 inline Fields combine_fields(Combine combine) {
   switch (combine) {
@@ -80,4 +80,4 @@ inline constexpr Export indexed_exports[] = {
     {&ops::non_max_suppression, "NonMaxSuppression"},
 };
 
-} // namespace tenon::inline TENON_ISA::detail::exporting
+} // namespace tenon::inline TENON_ABI::detail::exporting

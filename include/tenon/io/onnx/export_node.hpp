@@ -9,7 +9,7 @@
 #include <tenon/io/onnx/tensor.hpp>
 #include <tenon/ir/graph.hpp>
 
-namespace tenon::inline TENON_ISA::detail::exporting {
+namespace tenon::inline TENON_ABI::detail::exporting {
 
 /// The operator set that saved files use.
 inline constexpr Index opset = 22;
@@ -156,4 +156,4 @@ struct Export {
 
 template <Index N> constexpr Span<Export> entries(const Export (&table)[N]) { return {table, N}; }
 
-} // namespace tenon::inline TENON_ISA::detail::exporting
+} // namespace tenon::inline TENON_ABI::detail::exporting

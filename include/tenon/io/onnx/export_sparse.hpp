@@ -7,7 +7,7 @@
 #include <tenon/io/onnx/export_node.hpp>
 #include <tenon/ops/block_sparse.hpp>
 
-namespace tenon::inline TENON_ISA::detail::exporting {
+namespace tenon::inline TENON_ABI::detail::exporting {
 
 inline constexpr std::string_view own_domain = "tenon";
 inline constexpr std::string_view sparse_function_name = "BlockSparse";
@@ -108,4 +108,4 @@ inline void define_sparse_function_if_used(proto::Model& model) {
   model.functions.push_back(SparseFunctionWriter::write());
 }
 
-} // namespace tenon::inline TENON_ISA::detail::exporting
+} // namespace tenon::inline TENON_ABI::detail::exporting

@@ -10,7 +10,7 @@
 #include <tenon/ops/reshape_to_any_rank.hpp>
 #include <tenon/ops/window_gradients.hpp>
 
-namespace tenon::inline TENON_ISA::detail::exporting {
+namespace tenon::inline TENON_ABI::detail::exporting {
 
 inline Names write_reshape(const NodeExport& e) {
   const Node& shape = e.operand(1);
@@ -258,4 +258,4 @@ inline const Export* find_export(const Op& op) {
   return op.is_built_in ? find_export(op.name) : nullptr;
 }
 
-} // namespace tenon::inline TENON_ISA::detail::exporting
+} // namespace tenon::inline TENON_ABI::detail::exporting

@@ -5,7 +5,7 @@
 
 #include <tenon/core/config.hpp>
 
-namespace tenon::inline TENON_ISA::detail::proto::field {
+namespace tenon::inline TENON_ABI::detail::proto::field {
 
 using Number = std::uint32_t;
 
@@ -62,4 +62,4 @@ namespace sparse_tensor {
 inline constexpr Number values = 1, indices = 2, dims = 3;
 }
 
-} // namespace tenon::inline TENON_ISA::detail::proto::field
+} // namespace tenon::inline TENON_ABI::detail::proto::field

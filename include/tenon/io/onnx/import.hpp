@@ -9,7 +9,7 @@
 #include <tenon/io/onnx/proto.hpp>
 #include <tenon/ir/graph.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace onnx {
 
 struct LoadOptions {
@@ -48,7 +48,7 @@ TENON_DECL std::vector<std::string> find_unsupported(const proto::Model& model);
 TENON_DECL std::string operator_table();
 
 } // namespace detail
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI
 
 #ifndef TENON_SEPARATE_COMPILATION
 #include <tenon/io/onnx/import.ipp>

@@ -8,7 +8,7 @@
 #include <tenon/io/onnx/parse.hpp>
 #include <tenon/io/onnx/save.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 namespace importer {
 
@@ -205,4 +205,4 @@ TENON_DECL Graph onnx::load(const std::string& path, const LoadOptions& options)
                               [&] { return detail::import_model(model, options).graph; });
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

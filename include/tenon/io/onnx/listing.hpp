@@ -11,7 +11,7 @@
 #include <tenon/io/onnx/export_table.hpp>
 #include <tenon/io/scanner.hpp>
 
-namespace tenon::inline TENON_ISA::detail::exporting {
+namespace tenon::inline TENON_ABI::detail::exporting {
 
 template <class Write> std::string json_list(Index count, const Write& write) {
   std::string text = "[";
@@ -186,4 +186,4 @@ private:
   std::size_t params_read_ = 0;
 };
 
-} // namespace tenon::inline TENON_ISA::detail::exporting
+} // namespace tenon::inline TENON_ABI::detail::exporting

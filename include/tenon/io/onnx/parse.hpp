@@ -6,7 +6,7 @@
 
 #include <tenon/io/onnx/proto.hpp>
 
-namespace tenon::inline TENON_ISA::detail::proto {
+namespace tenon::inline TENON_ABI::detail::proto {
 
 /// Errors name the file.
 TENON_DECL Model read_model(const std::string& path);
@@ -16,7 +16,7 @@ TENON_DECL Tensor read_tensor(const std::string& path);
 TENON_DECL Model parse_model(std::string_view bytes);
 TENON_DECL Tensor parse_tensor(std::string_view bytes);
 
-} // namespace tenon::inline TENON_ISA::detail::proto
+} // namespace tenon::inline TENON_ABI::detail::proto
 
 #ifndef TENON_SEPARATE_COMPILATION
 #include <tenon/io/onnx/parse.ipp>

@@ -7,7 +7,7 @@
 #include <tenon/io/onnx/parse.hpp>
 #include <tenon/io/onnx/wire.hpp>
 
-namespace tenon::inline TENON_ISA::detail::proto {
+namespace tenon::inline TENON_ABI::detail::proto {
 
 /// Each `read_field` stores the current field in its message, or skips a field it does not know.
 class Parser {
@@ -304,4 +304,4 @@ TENON_DECL Tensor read_tensor(const std::string& path) { return read_with(path, 
 TENON_DECL Model parse_model(std::string_view bytes) { return parse_model_in(bytes, nullptr); }
 TENON_DECL Tensor parse_tensor(std::string_view bytes) { return parse_tensor_in(bytes, nullptr); }
 
-} // namespace tenon::inline TENON_ISA::detail::proto
+} // namespace tenon::inline TENON_ABI::detail::proto

@@ -12,7 +12,7 @@
 #include <tenon/core/array.hpp>
 #include <tenon/io/file.hpp>
 
-namespace tenon::inline TENON_ISA::detail::proto {
+namespace tenon::inline TENON_ABI::detail::proto {
 
 /// How deep graphs and types may nest, which bounds the recursion of all that reads them.
 inline constexpr int max_nesting = TENON_MAX_NESTING;
@@ -209,4 +209,4 @@ template <class Choose> void drop_defaults(Graph& graph, const Choose& is_chosen
                 [&](const SparseTensor& held) { return chosen.contains(held.values.name); });
 }
 
-} // namespace tenon::inline TENON_ISA::detail::proto
+} // namespace tenon::inline TENON_ABI::detail::proto

@@ -7,7 +7,7 @@
 #include <tenon/io/onnx/proto.hpp>
 #include <tenon/ir/graph.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 namespace onnx {
 
@@ -39,7 +39,7 @@ TENON_DECL proto::Model export_model(const Graph& graph);
 TENON_DECL std::optional<Graph> restore_saved(const proto::Model& model);
 
 } // namespace detail
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI
 
 #ifndef TENON_SEPARATE_COMPILATION
 #include <tenon/io/onnx/save.ipp>

@@ -6,7 +6,7 @@
 #include <tenon/io/onnx/save.hpp>
 #include <tenon/io/onnx/serialize.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 namespace exporting {
 
@@ -102,4 +102,4 @@ TENON_DECL void onnx::save(const std::string& path, const Graph& graph) {
   write_model(path, detail::with_context(name, [&] { return detail::export_model(graph); }));
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -5,7 +5,7 @@
 
 #include <tenon/io/onnx/proto.hpp>
 
-namespace tenon::inline TENON_ISA::detail::proto {
+namespace tenon::inline TENON_ABI::detail::proto {
 
 /// The largest message that protocol buffer libraries read.
 inline constexpr Index max_message_bytes = (Index{1} << 31) - 1;
@@ -18,7 +18,7 @@ TENON_DECL std::string serialize(const Tensor& tensor);
 TENON_DECL void write_model(const std::string& path, const Model& model,
                             Index max_bytes = max_message_bytes);
 
-} // namespace tenon::inline TENON_ISA::detail::proto
+} // namespace tenon::inline TENON_ABI::detail::proto
 
 #ifndef TENON_SEPARATE_COMPILATION
 #include <tenon/io/onnx/serialize.ipp>

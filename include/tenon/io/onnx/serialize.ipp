@@ -9,7 +9,7 @@
 #include <tenon/io/onnx/wire.hpp>
 #include <tenon/io/output_file.hpp>
 
-namespace tenon::inline TENON_ISA::detail::proto {
+namespace tenon::inline TENON_ABI::detail::proto {
 
 /// The tensors that go in a file of external data.
 struct ExternalData {
@@ -280,4 +280,4 @@ TENON_DECL void write_model(const std::string& path, const Model& model, Index m
   for (const std::string& name : earlier_data) remove_unless_used(folder, name);
 }
 
-} // namespace tenon::inline TENON_ISA::detail::proto
+} // namespace tenon::inline TENON_ABI::detail::proto

@@ -6,7 +6,7 @@
 
 #include <tenon/io/onnx/proto.hpp>
 
-namespace tenon::inline TENON_ISA::detail::proto {
+namespace tenon::inline TENON_ABI::detail::proto {
 
 /// Empty for strings, complex numbers, and floats or integers narrower than Tenon's.
 TENON_DECL std::optional<DType> find_dtype(Index data_type);
@@ -33,7 +33,7 @@ TENON_DECL Array to_array(const SparseTensor& tensor, Index max_bytes = Index{1}
 /// Shares the elements.
 TENON_DECL Tensor to_tensor(std::string name, const Array& array);
 
-} // namespace tenon::inline TENON_ISA::detail::proto
+} // namespace tenon::inline TENON_ABI::detail::proto
 
 #ifndef TENON_SEPARATE_COMPILATION
 #include <tenon/io/onnx/tensor.ipp>

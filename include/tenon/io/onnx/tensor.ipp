@@ -9,7 +9,7 @@
 #include <tenon/io/onnx/tensor.hpp>
 #include <tenon/io/onnx/wire.hpp>
 
-namespace tenon::inline TENON_ISA::detail::proto {
+namespace tenon::inline TENON_ABI::detail::proto {
 
 /// Indexed by `DType`.
 inline constexpr int data_types[] = {1, 11, 10, 16, 3, 5, 6, 7, 2, 4, 12, 13, 9};
@@ -172,4 +172,4 @@ TENON_DECL Tensor to_tensor(std::string name, const Array& array) {
   return tensor;
 }
 
-} // namespace tenon::inline TENON_ISA::detail::proto
+} // namespace tenon::inline TENON_ABI::detail::proto

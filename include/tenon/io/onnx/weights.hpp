@@ -7,13 +7,13 @@
 #include <tenon/io/onnx/parse.hpp>
 #include <tenon/io/onnx/tensor.hpp>
 
-namespace tenon::inline TENON_ISA::onnx {
+namespace tenon::inline TENON_ABI::onnx {
 
 /// The model's initializers by name, whatever operators it uses. Those that are part of the
 /// computation, such as shapes, are listed in `constants`.
 TENON_DECL Weights load_weights(const std::string& path);
 
-} // namespace tenon::inline TENON_ISA::onnx
+} // namespace tenon::inline TENON_ABI::onnx
 
 #ifndef TENON_SEPARATE_COMPILATION
 #include <tenon/io/onnx/weights.ipp>

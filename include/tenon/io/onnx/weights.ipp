@@ -3,7 +3,7 @@
 #include <tenon/io/onnx/import/file_weights.hpp>
 #include <tenon/io/onnx/weights.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 namespace detail {
 
 inline Weights weights_in(const proto::Model& model) {
@@ -34,4 +34,4 @@ TENON_DECL Weights onnx::load_weights(const std::string& path) {
   return detail::with_context([&] { return path; }, [&] { return detail::weights_in(model); });
 }
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

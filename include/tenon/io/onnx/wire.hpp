@@ -12,7 +12,7 @@
 #include <tenon/io/file.hpp>
 #include <tenon/io/onnx/fields.hpp>
 
-namespace tenon::inline TENON_ISA::detail::proto {
+namespace tenon::inline TENON_ABI::detail::proto {
 
 /// The bytes are not a well-formed message of the type that was expected.
 struct Malformed : protozero::exception {};
@@ -117,4 +117,4 @@ private:
   Index array_bytes_ = 0;
 };
 
-} // namespace tenon::inline TENON_ISA::detail::proto
+} // namespace tenon::inline TENON_ABI::detail::proto

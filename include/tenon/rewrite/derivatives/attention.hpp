@@ -5,7 +5,7 @@
 #include <tenon/ops/attention.hpp>
 #include <tenon/rewrite/derivatives/subgraphs.hpp>
 
-namespace tenon::inline TENON_ISA::detail::derivatives {
+namespace tenon::inline TENON_ABI::detail::derivatives {
 
 /// The gradients of the operands at `wanted`, where `seed` is that of `build(operands)`.
 template <class Lazy, class Build>
@@ -48,4 +48,4 @@ template <class Lazy> constexpr void through_masks(Backward& step) {
     if (step.wants(i)) step.give(i, earlier[i]);
 }
 
-} // namespace tenon::inline TENON_ISA::detail::derivatives
+} // namespace tenon::inline TENON_ABI::detail::derivatives

@@ -4,7 +4,7 @@
 #include <tenon/ir/rebuild.hpp>
 #include <tenon/ops/reshape.hpp>
 
-namespace tenon::inline TENON_ISA {
+namespace tenon::inline TENON_ABI {
 
 namespace detail {
 class ReverseSweep;
@@ -45,4 +45,4 @@ private:
   Vec<Var> given_;
 };
 
-} // namespace tenon::inline TENON_ISA
+} // namespace tenon::inline TENON_ABI

@@ -4,7 +4,7 @@
 #include <tenon/expr/recipe.hpp>
 #include <tenon/rewrite/derivatives/differentiate.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 template <Say Name> inline constexpr std::string_view letters_of{Name.text, sizeof(Name.text) - 1};
 
@@ -80,4 +80,4 @@ template <class Net, Derivative Kind, Say... Names> constexpr auto checked_deriv
 template <class Net, Derivative Kind, Say... Names>
 using DerivativeRecipe = typename decltype(checked_derivative<Net, Kind, Names...>())::type;
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

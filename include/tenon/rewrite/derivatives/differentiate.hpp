@@ -4,7 +4,7 @@
 #include <tenon/rewrite/derivatives/modes.hpp>
 #include <tenon/rewrite/optimize.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 using NameSpan = Span<std::string_view>;
 
@@ -218,7 +218,7 @@ constexpr Graph differentiate(const Graph& graph, NameSpan names, Derivative kin
   return build_derivative_at_run_time(graph, names, kind);
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail
 
 #ifndef TENON_SEPARATE_COMPILATION
 #include <tenon/rewrite/derivatives/differentiate.ipp>

@@ -7,7 +7,7 @@
 
 #include <tenon/rewrite/derivatives/shaping.hpp>
 
-namespace tenon::inline TENON_ISA::detail::derivatives {
+namespace tenon::inline TENON_ABI::detail::derivatives {
 
 /// Simplifying has spelled squares and cubes as products.
 constexpr bool is_power(Var value) {
@@ -136,4 +136,4 @@ inline constexpr auto elementwise = rule_set(
     rule("clip-high", clip(v, a, x), where((v >= x) | (x <= a), dy, 0)));
 // clang-format on
 
-} // namespace tenon::inline TENON_ISA::detail::derivatives
+} // namespace tenon::inline TENON_ABI::detail::derivatives

@@ -4,7 +4,7 @@
 #include <tenon/rewrite/derivatives/subgraphs.hpp>
 #include <tenon/rewrite/derivatives/tape.hpp>
 
-namespace tenon::inline TENON_ISA::detail::derivatives {
+namespace tenon::inline TENON_ABI::detail::derivatives {
 
 /// Operands are numbered as in the loop node, where the state begins at 2; the body's inputs are
 /// numbered one lower.
@@ -145,4 +145,4 @@ private:
   Ints seeded_items_; ///< results
 };
 
-} // namespace tenon::inline TENON_ISA::detail::derivatives
+} // namespace tenon::inline TENON_ABI::detail::derivatives

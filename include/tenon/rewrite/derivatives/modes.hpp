@@ -4,7 +4,7 @@
 
 #include <tenon/rewrite/derivatives/sweep.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// From a function to one that takes its inputs and then a tangent for each of `inputs`, and gives
 /// the tangents of `outputs`. A pullback is linear in its seeds, so its own pullback by those, at
@@ -64,4 +64,4 @@ constexpr Var jacobian_of(const Graph& function, Span<Var> arguments, Var result
                  shape);
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

@@ -7,7 +7,7 @@
 #include <tenon/rewrite/derivatives/backward.hpp>
 #include <tenon/rewrite/derivatives/shaping.hpp>
 
-namespace tenon::inline TENON_ISA::detail::derivatives {
+namespace tenon::inline TENON_ABI::detail::derivatives {
 
 constexpr Var untranspose(Match& m) {
   return transpose(m[dy], inverse_permutation(m.root()->attributes.list(0)));
@@ -208,4 +208,4 @@ inline constexpr auto movement = rule_set(
     rule("range-step", node(ops::range, any, any, x), range_by_step));
 // clang-format on
 
-} // namespace tenon::inline TENON_ISA::detail::derivatives
+} // namespace tenon::inline TENON_ABI::detail::derivatives

@@ -3,7 +3,7 @@
 
 #include <tenon/rewrite/derivatives/shaping.hpp>
 
-namespace tenon::inline TENON_ISA::detail::derivatives {
+namespace tenon::inline TENON_ABI::detail::derivatives {
 
 /// `left * right`, as the gradient of `operand`. If that is a transpose, the product is made the
 /// other way round and so needs no copy.
@@ -169,4 +169,4 @@ inline constexpr auto products = rule_set(
     rule("max-pool-select", node(ops::max_pool_select, any, x), at_largest<ops::max_pool_gradient>));
 // clang-format on
 
-} // namespace tenon::inline TENON_ISA::detail::derivatives
+} // namespace tenon::inline TENON_ABI::detail::derivatives

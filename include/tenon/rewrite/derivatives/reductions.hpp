@@ -5,7 +5,7 @@
 #include <tenon/ops/cumsum.hpp>
 #include <tenon/rewrite/derivatives/movement.hpp>
 
-namespace tenon::inline TENON_ISA::detail::derivatives {
+namespace tenon::inline TENON_ABI::detail::derivatives {
 
 /// The matched reduction's axes, under another operator.
 constexpr Var reduce_alike(Match& m, const Op& op, Var value) {
@@ -103,4 +103,4 @@ inline constexpr auto reductions = rule_set(
     rule("rms-norm-scale", node(ops::rms_norm, any, x), norm_by_scale));
 // clang-format on
 
-} // namespace tenon::inline TENON_ISA::detail::derivatives
+} // namespace tenon::inline TENON_ABI::detail::derivatives

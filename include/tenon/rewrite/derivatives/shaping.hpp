@@ -8,7 +8,7 @@
 #include <tenon/ops/window_gradients.hpp>
 #include <tenon/rewrite/rules/queries.hpp>
 
-namespace tenon::inline TENON_ISA::detail::derivatives {
+namespace tenon::inline TENON_ABI::detail::derivatives {
 
 using namespace patterns;
 
@@ -80,4 +80,4 @@ constexpr Var slice_between(Var x, Var starts, Var ends, IntSpan axes) {
                                 graph.integers(Ints::filled(axes.size(), 1))});
 }
 
-} // namespace tenon::inline TENON_ISA::detail::derivatives
+} // namespace tenon::inline TENON_ABI::detail::derivatives

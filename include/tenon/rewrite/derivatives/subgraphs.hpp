@@ -6,7 +6,7 @@
 #include <tenon/ops/recurrent.hpp>
 #include <tenon/rewrite/derivatives/backward.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// Reverse mode: for each of `sources`, the gradient of the sum of `outputs`, each weighted by its
 /// `seed`. It has no value where it is zero. Defined in sweep.hpp, after the rules that recur here.
@@ -126,4 +126,4 @@ template <class Lazy> constexpr void through_branches(Backward& step) {
 }
 
 } // namespace derivatives
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

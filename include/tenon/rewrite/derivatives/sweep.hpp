@@ -9,7 +9,7 @@
 #include <tenon/rewrite/derivatives/total.hpp>
 #include <tenon/rewrite/rulebook.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 template <class Lazy = void> constexpr Vec<Rule> derivative_rules() {
   using namespace derivatives;
@@ -173,4 +173,4 @@ constexpr Vec<Var> pull_back(Span<Var> outputs, Span<Var> seeds, Span<Var> sourc
   return gradients;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

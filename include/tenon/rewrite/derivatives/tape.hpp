@@ -4,7 +4,7 @@
 #include <tenon/rewrite/derivatives/shaping.hpp>
 #include <tenon/rewrite/derivatives/subgraphs.hpp>
 
-namespace tenon::inline TENON_ISA::detail::derivatives {
+namespace tenon::inline TENON_ABI::detail::derivatives {
 
 /// States are stacked. One whose shape may change from trip to trip is flattened and padded to the
 /// largest size that it reaches, which takes one more run to find, and its shapes are kept too.
@@ -82,4 +82,4 @@ private:
   Ints changing_;
 };
 
-} // namespace tenon::inline TENON_ISA::detail::derivatives
+} // namespace tenon::inline TENON_ABI::detail::derivatives

@@ -3,7 +3,7 @@
 
 #include <tenon/rewrite/derivatives/shaping.hpp>
 
-namespace tenon::inline TENON_ISA::detail::derivatives {
+namespace tenon::inline TENON_ABI::detail::derivatives {
 
 /// The gradients of neighbouring slices are joined rather than padded and added, or a sequence
 /// that is read step by step would cost the square of its length.
@@ -71,4 +71,4 @@ private:
   Index extent_ = 0;
 };
 
-} // namespace tenon::inline TENON_ISA::detail::derivatives
+} // namespace tenon::inline TENON_ABI::detail::derivatives

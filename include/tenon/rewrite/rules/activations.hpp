@@ -5,7 +5,7 @@
 
 #include <tenon/rewrite/rules/queries.hpp>
 
-namespace tenon::inline TENON_ISA::detail::rules {
+namespace tenon::inline TENON_ABI::detail::rules {
 
 /// `x * gate / divisor`, grouped in any way.
 template <int Size> constexpr auto gated(const Pattern<Size>& gate, double divisor) {
@@ -59,4 +59,4 @@ inline constexpr auto activations = rule_set(
          as_softmax, Changes::rounding));
 // clang-format on
 
-} // namespace tenon::inline TENON_ISA::detail::rules
+} // namespace tenon::inline TENON_ABI::detail::rules

@@ -3,7 +3,7 @@
 
 #include <tenon/rewrite/rules/queries.hpp>
 
-namespace tenon::inline TENON_ISA::detail::rules {
+namespace tenon::inline TENON_ABI::detail::rules {
 
 constexpr bool gives_integers(Match& m) {
   return m.require(is_integer(m.root().dtype()), "the elements are not integers");
@@ -126,4 +126,4 @@ inline constexpr auto algebra = rule_set(
          skip_expand));
 // clang-format on
 
-} // namespace tenon::inline TENON_ISA::detail::rules
+} // namespace tenon::inline TENON_ABI::detail::rules

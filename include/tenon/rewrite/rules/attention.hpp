@@ -3,7 +3,7 @@
 
 #include <tenon/rewrite/rules/magnitudes.hpp>
 
-namespace tenon::inline TENON_ISA::detail::rules {
+namespace tenon::inline TENON_ABI::detail::rules {
 
 /// Moves `factor` into `scale`, if it is one known number and what it scales by is at most `limit`.
 constexpr bool absorb_factor(const Match& m, Var factor, bool divides, double limit,
@@ -96,4 +96,4 @@ inline constexpr auto attentions =
              rule("safe-attention", matmul(once(where(is_nan(t), 0, attention_weights())), v),
                   as_attention<ops::safe_attention>, Changes::rounding));
 
-} // namespace tenon::inline TENON_ISA::detail::rules
+} // namespace tenon::inline TENON_ABI::detail::rules

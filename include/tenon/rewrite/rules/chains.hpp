@@ -5,7 +5,7 @@
 #include <tenon/ops/block_sparse.hpp>
 #include <tenon/rewrite/rules/queries.hpp>
 
-namespace tenon::inline TENON_ISA::detail::rules {
+namespace tenon::inline TENON_ABI::detail::rules {
 
 class MatrixChain {
 public:
@@ -118,4 +118,4 @@ template <class = void>
 inline constexpr auto chains = rule_set(rule(
     "matrix-chain", user_of(is_matmul, once(varying(matmul(x, y)))), regroup_chain, Changes::both));
 
-} // namespace tenon::inline TENON_ISA::detail::rules
+} // namespace tenon::inline TENON_ABI::detail::rules

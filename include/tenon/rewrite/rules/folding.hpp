@@ -6,7 +6,7 @@
 
 #include <tenon/rewrite/rules/safe_folding.hpp>
 
-namespace tenon::inline TENON_ISA::detail::rules {
+namespace tenon::inline TENON_ABI::detail::rules {
 
 /// Shapes one number, or one for each position on `axis`, to broadcast with `rank` axes.
 constexpr Var along_axis(Var values, Index axis, Index rank) {
@@ -192,4 +192,4 @@ inline constexpr auto folding = rule_set(
          fold_pad_into_pool));
 // clang-format on
 
-} // namespace tenon::inline TENON_ISA::detail::rules
+} // namespace tenon::inline TENON_ABI::detail::rules

@@ -7,7 +7,7 @@
 #include <tenon/ops/block_sparse.hpp>
 #include <tenon/rewrite/rules/queries.hpp>
 
-namespace tenon::inline TENON_ISA::detail::rules {
+namespace tenon::inline TENON_ABI::detail::rules {
 
 struct Magnitudes {
   enum class State : std::uint8_t { bounded, unknown, out_of_range };
@@ -189,4 +189,4 @@ constexpr bool may_skip_zeros(Match& m, Var factor, const Magnitudes& magnitudes
                    "a factor may not be finite, and would make NaN of a zero");
 }
 
-} // namespace tenon::inline TENON_ISA::detail::rules
+} // namespace tenon::inline TENON_ABI::detail::rules

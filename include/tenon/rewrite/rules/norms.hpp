@@ -4,7 +4,7 @@
 
 #include <tenon/rewrite/rules/queries.hpp>
 
-namespace tenon::inline TENON_ISA::detail::rules {
+namespace tenon::inline TENON_ABI::detail::rules {
 
 /// The first of `axes` if they are the last ones of `value`; otherwise -1.
 constexpr Index first_of_trailing(Var axes, Var value) {
@@ -77,4 +77,4 @@ inline constexpr auto norms = rule_set(
     rule("norm-bias", once(as(y, node(ops::layer_norm, x, any, filled_with(0)))) + fixed(w),
          absorb_into_norm<2>, Changes::rounding));
 
-} // namespace tenon::inline TENON_ISA::detail::rules
+} // namespace tenon::inline TENON_ABI::detail::rules

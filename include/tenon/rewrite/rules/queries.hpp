@@ -5,7 +5,7 @@
 #include <tenon/ops/common.hpp>
 #include <tenon/rewrite/matcher.hpp>
 
-namespace tenon::inline TENON_ISA::detail::rules {
+namespace tenon::inline TENON_ABI::detail::rules {
 
 using namespace patterns;
 
@@ -88,4 +88,4 @@ constexpr bool is_moderate(double value) {
   return magnitude > 1e-15 && magnitude < 1e15;
 }
 
-} // namespace tenon::inline TENON_ISA::detail::rules
+} // namespace tenon::inline TENON_ABI::detail::rules

@@ -4,7 +4,7 @@
 
 #include <tenon/rewrite/rules/magnitudes.hpp>
 
-namespace tenon::inline TENON_ISA::detail::rules {
+namespace tenon::inline TENON_ABI::detail::rules {
 
 /// A folded factor multiplies each term of a sum, which might have cancelled before it was scaled.
 inline constexpr double most_gain = 0x1p16;
@@ -72,4 +72,4 @@ constexpr bool normalising_keeps_range(Match& m, Var norm, Var weight) {
                    "the scaled weights would leave the range");
 }
 
-} // namespace tenon::inline TENON_ISA::detail::rules
+} // namespace tenon::inline TENON_ABI::detail::rules

@@ -6,7 +6,7 @@
 #include <tenon/ops/non_zero.hpp>
 #include <tenon/rewrite/rules/shapes.hpp>
 
-namespace tenon::inline TENON_ISA::detail::rules {
+namespace tenon::inline TENON_ABI::detail::rules {
 
 /// The mask `m[c]` covers the axes of `m[x]` from `first` on, which the selection made into one.
 constexpr Var masked_sum(Match& m, Index first) {
@@ -57,4 +57,4 @@ inline constexpr auto selections = rule_set(
               s),
          sum_of_gather_nd, Changes::rounding));
 
-} // namespace tenon::inline TENON_ISA::detail::rules
+} // namespace tenon::inline TENON_ABI::detail::rules

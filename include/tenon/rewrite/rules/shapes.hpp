@@ -4,7 +4,7 @@
 
 #include <tenon/rewrite/rules/queries.hpp>
 
-namespace tenon::inline TENON_ISA::detail::rules {
+namespace tenon::inline TENON_ABI::detail::rules {
 
 constexpr Var drop_if_same_shape(Match& m) {
   return must_equal(m[x].shape(), m.root().shape()) ? m[x] : m.decline("the shapes may differ");
@@ -227,4 +227,4 @@ inline constexpr auto shapes = rule_set(
     rule("pad-by-nothing", node(ops::pad, x, 0, c), x),
     rule("reduce-nothing", node(is_any_reduction, x, any), skip_reduction));
 
-} // namespace tenon::inline TENON_ISA::detail::rules
+} // namespace tenon::inline TENON_ABI::detail::rules

@@ -4,7 +4,7 @@
 
 #include <tenon/rewrite/rules/shapes.hpp>
 
-namespace tenon::inline TENON_ISA::detail::rules {
+namespace tenon::inline TENON_ABI::detail::rules {
 
 /// Moving every operator through a long run of views would take quadratic time.
 constexpr bool is_short_run(Match& m, Var view) {
@@ -96,4 +96,4 @@ inline constexpr auto sinking = rule_set(
          once(as(t, node(ops::reshape, as(x, biased_product), any))) + varying(y),
          add_residual_before_reshape));
 
-} // namespace tenon::inline TENON_ISA::detail::rules
+} // namespace tenon::inline TENON_ABI::detail::rules

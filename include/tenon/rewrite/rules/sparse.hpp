@@ -4,7 +4,7 @@
 #include <tenon/ops/block_sparse.hpp>
 #include <tenon/rewrite/rules/magnitudes.hpp>
 
-namespace tenon::inline TENON_ISA::detail::rules {
+namespace tenon::inline TENON_ABI::detail::rules {
 
 constexpr Var scale_blocks(Match& m) {
   const Var sparse = m[w];
@@ -28,4 +28,4 @@ inline constexpr auto sparse =
              rule("divide-sparse", sparse_tensor / s, scale_blocks, Changes::rounding));
 // clang-format on
 
-} // namespace tenon::inline TENON_ISA::detail::rules
+} // namespace tenon::inline TENON_ABI::detail::rules

@@ -6,7 +6,7 @@
 
 #include <tenon/core/sparse_array.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 inline Index count_zeros(const Array& weight) {
   const ArrayView elements = weight.view();
@@ -59,4 +59,4 @@ inline Array pruned(const Array& weight, BlockShape block, double fraction) {
   return result;
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

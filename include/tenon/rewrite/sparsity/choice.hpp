@@ -7,7 +7,7 @@
 
 #include <tenon/rewrite/sparsity/cost.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 struct LayerChoice {
   NodeId product = no_node;
@@ -148,4 +148,4 @@ private:
   Ints origins_; ///< for each node, the one that decides its layout
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

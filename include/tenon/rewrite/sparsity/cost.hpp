@@ -6,7 +6,7 @@
 #include <tenon/kernels/sparse_spec.hpp>
 #include <tenon/rewrite/sparsity/layers.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// What stands for a symbolic size.
 inline constexpr Index usual_extent = 64;
@@ -127,4 +127,4 @@ private:
   bool is_single_ = false;
 };
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

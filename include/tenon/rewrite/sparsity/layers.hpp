@@ -7,7 +7,7 @@
 #include <tenon/ops/block_sparse.hpp>
 #include <tenon/rewrite/rules/queries.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 struct WeightedLayer {
   NodeId product = no_node;
@@ -135,4 +135,4 @@ inline Graph densified(const Graph& graph, const std::vector<WeightedLayer>& lay
   }));
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

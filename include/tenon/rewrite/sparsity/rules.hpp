@@ -4,7 +4,7 @@
 #include <tenon/rewrite/engine.hpp>
 #include <tenon/rewrite/sparsity/layers.hpp>
 
-namespace tenon::inline TENON_ISA::detail {
+namespace tenon::inline TENON_ABI::detail {
 
 /// Stands for a weight that was chosen to be sparse, and so frees its name for the blocks.
 inline constexpr Op chosen_weight = built_in(
@@ -62,4 +62,4 @@ Graph store_sparse(const Graph& graph, const Graph& opened,
   return rewrite(rewrite(marked, swapping), sharing);
 }
 
-} // namespace tenon::inline TENON_ISA::detail
+} // namespace tenon::inline TENON_ABI::detail

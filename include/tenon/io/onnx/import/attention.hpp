@@ -3,7 +3,7 @@
 
 #include <tenon/io/onnx/import/site.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 /// [batch, heads, length, width], from that or from [batch, length, heads * width].
 inline Var split_heads(Site& site, Var x, std::string_view heads_attribute) {
@@ -179,4 +179,4 @@ inline constexpr Entry attention_entries[] = {
     {"RotaryEmbedding", 23, "interleaved num_heads rotary_embedding_dim", import_rotary_embedding},
 };
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

@@ -12,7 +12,7 @@
 #include <tenon/ops/precision.hpp>
 #include <tenon/ops/range.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 inline constexpr double infinity = std::numeric_limits<double>::infinity();
 
@@ -198,4 +198,4 @@ inline Var unsqueeze_by(Var x, Var axes) {
   return reshape(x, gather(joined(x.graph(), {1, shape_of(x)}), cumsum(is_old) * is_old));
 }
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

@@ -23,7 +23,7 @@
 #include <tenon/io/onnx/import/sources.hpp>
 #include <tenon/io/onnx/import/sparse.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 inline const std::map<std::string_view, const Entry*>& all_entries() {
   static const auto entries = [] {
@@ -85,4 +85,4 @@ private:
   std::unordered_map<std::string, const proto::Function*> functions_;
 };
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

@@ -5,7 +5,7 @@
 #include <tenon/io/onnx/import/site.hpp>
 #include <tenon/io/onnx/import/subgraph.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 /// Exporters write `squeeze` of an unknown size as branches of different rank. The likely one has
 /// the declared rank, or else squeezes.
@@ -168,4 +168,4 @@ inline constexpr Entry control_entries[] = {
      import_scan},
 };
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

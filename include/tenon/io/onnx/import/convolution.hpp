@@ -4,7 +4,7 @@
 #include <tenon/io/onnx/import/geometry.hpp>
 #include <tenon/io/onnx/import/site.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 inline Geometry conv_geometry(Site& site, Var weight) {
   const IntSpan taps = with_rank(weight, 3, max_rank, "the weight").shape().from(2);
@@ -117,4 +117,4 @@ inline constexpr Entry convolution_entries[] = {
      import_conv_transpose},
 };
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

@@ -4,7 +4,7 @@
 #include <tenon/io/onnx/import/site.hpp>
 #include <tenon/ops/random.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 /// An output's name is unique only in the main graph. In a function or a subgraph, how far the
 /// import has come tells one use of a node from the next.
@@ -58,4 +58,4 @@ inline Results import_dropout(Site& site) {
   return {site.narrowed(y), cast(kept, mask_type)};
 }
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

@@ -5,7 +5,7 @@
 
 #include <tenon/io/onnx/import/site.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 /// A tensor with a label for each axis. Letters are their codes, and the axes of an ellipsis count
 /// down from -1, starting with the last.
@@ -168,4 +168,4 @@ inline Results import_einsum(Site& site) {
   return site.narrowed(transpose(total.value, total.axes_of(wanted)));
 }
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

@@ -4,7 +4,7 @@
 #include <tenon/io/onnx/import/dropout.hpp>
 #include <tenon/io/onnx/import/site.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 template <const Op& Definition> Results direct(Site& site) {
   Vec<Var> operands;
@@ -237,4 +237,4 @@ inline constexpr Entry elementwise_entries[] = {
     {"Xor", 1, broadcast_attributes, binary<ops::bit_xor>},
 };
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

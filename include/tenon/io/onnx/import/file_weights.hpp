@@ -7,7 +7,7 @@
 #include <tenon/io/onnx/save.hpp>
 #include <tenon/io/onnx/tensor.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 class FileWeights {
 public:
@@ -166,4 +166,4 @@ private:
   std::optional<proto::Graph> parted_;
 };
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

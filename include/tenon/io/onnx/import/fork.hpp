@@ -12,7 +12,7 @@
 #include <tenon/io/onnx/import/subgraph.hpp>
 #include <tenon/ops/reshape_to_any_rank.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 /// The nodes of the model, a subgraph or a function, in the order in which they are imported.
 class NodeList {
@@ -159,4 +159,4 @@ private:
   Side sides_[2];
 };
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

@@ -7,7 +7,7 @@
 #include <tenon/ops/top_k.hpp>
 #include <tenon/ops/unique.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 inline Combine combine_of(Site& site) {
   const std::string_view name = site.choice("reduction", {"none", "add", "mul", "min", "max"});
@@ -109,4 +109,4 @@ inline constexpr Entry indexing_entries[] = {
     {"Unique", 11, "axis sorted", import_unique},
 };
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

@@ -3,7 +3,7 @@
 
 #include <tenon/io/onnx/import/site.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 /// One of the elements that make up a value read at a real position.
 struct Tap {
@@ -105,4 +105,4 @@ inline Var interpolate(Var x, Var sample, Span<Vec<Tap>> axes, const Op& combine
   return total;
 }
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

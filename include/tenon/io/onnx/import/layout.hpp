@@ -3,7 +3,7 @@
 
 #include <tenon/io/onnx/import/site.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 inline Results import_reshape(Site& site) {
   const Var shape = site.opset < 5 ? site.required_list("shape", 1, 5) : site.input(1);
@@ -202,4 +202,4 @@ inline constexpr Entry layout_entries[] = {
      }},
 };
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

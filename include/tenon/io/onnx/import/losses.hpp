@@ -3,7 +3,7 @@
 
 #include <tenon/io/onnx/import/site.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 inline Var negative_log_likelihood(Site& site, Var log_probabilities) {
   const Var given = with_rank(site.input(1), log_probabilities.rank() - 1, "the target");
@@ -43,4 +43,4 @@ inline constexpr Entry loss_entries[] = {
      }},
 };
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

@@ -5,7 +5,7 @@
 #include <tenon/io/onnx/import/site.hpp>
 #include <tenon/ops/batch_norm_training.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 struct Moments {
   Var mean;
@@ -174,4 +174,4 @@ inline constexpr Entry normalization_entries[] = {
      import_simplified_layer_normalization},
 };
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

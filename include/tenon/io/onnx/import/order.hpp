@@ -8,7 +8,7 @@
 
 #include <tenon/io/onnx/proto.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 using Names = std::vector<std::string_view>;
 
@@ -78,4 +78,4 @@ inline std::vector<const proto::Node*> sorted_nodes(const std::vector<proto::Nod
   return sorted;
 }
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

@@ -6,7 +6,7 @@
 #include <tenon/io/onnx/import/geometry.hpp>
 #include <tenon/io/onnx/import/site.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 inline Geometry pool_geometry(Site& site) { return {site, site.integers("kernel_shape")}; }
 
@@ -139,4 +139,4 @@ inline constexpr Entry pooling_entries[] = {
     {"MaxUnpool", 9, "kernel_shape pads strides", import_max_unpool},
 };
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

@@ -3,7 +3,7 @@
 
 #include <tenon/io/onnx/import/einsum.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 inline Results import_gemm(Site& site) {
   if (site.opset < 7) site.ignore("broadcast"); // It only allowed what later opsets always do.
@@ -75,4 +75,4 @@ inline constexpr Entry product_entries[] = {
     {"MatMul", 1, "", [](Site& site) -> Results { return matmul(site.input(0), site.input(1)); }},
 };
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

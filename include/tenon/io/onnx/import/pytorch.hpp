@@ -11,7 +11,7 @@
 #include <tenon/io/onnx/proto.hpp>
 #include <tenon/ir/weight_notes.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 using NameList = std::vector<std::string_view>;
 
@@ -249,4 +249,4 @@ private:
   std::vector<MissingUse> merged_constants_;
 };
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

@@ -4,7 +4,7 @@
 #include <tenon/io/onnx/import/convolution.hpp>
 #include <tenon/io/onnx/import/site.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 /// Shapes a scale or a zero point to broadcast with x: it is one number, one for each position on
 /// `axis`, or one for each block of positions there.
@@ -156,4 +156,4 @@ inline constexpr Entry quantization_entries[] = {
      import_quantize_linear},
 };
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

@@ -5,7 +5,7 @@
 #include <tenon/io/onnx/import/site.hpp>
 #include <tenon/ops/recurrent.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 struct Activation {
   std::string_view name;
@@ -214,4 +214,4 @@ inline constexpr Entry recurrent_entries[] = {
      [](Site& site) { return import_recurrent(site, ops::rnn, {"tanh"}, false); }},
 };
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

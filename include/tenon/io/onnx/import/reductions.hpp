@@ -3,7 +3,7 @@
 
 #include <tenon/io/onnx/import/site.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 /// Reduces over a node's axes, keeping them.
 struct Reducer {
@@ -121,4 +121,4 @@ inline constexpr Entry reduction_entries[] = {
     {"Softmax", 1, "axis", softmax_like<tenon::softmax>},
 };
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

@@ -4,7 +4,7 @@
 #include <tenon/io/onnx/import/interpolation.hpp>
 #include <tenon/io/onnx/import/sources.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 struct ResizeOptions {
   std::string_view mode;
@@ -264,4 +264,4 @@ inline constexpr Entry resize_entries[] = {
     {"Upsample", 1, "height_scale mode scales width_scale", import_upsample},
 };
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

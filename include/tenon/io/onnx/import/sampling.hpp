@@ -5,7 +5,7 @@
 #include <tenon/io/onnx/import/interpolation.hpp>
 #include <tenon/io/onnx/import/site.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 /// Mirrors a tap into the axis, about the centres of the edge elements or else their outer sides.
 inline Tap reflected(const Tap& tap, Var extent, bool about_centres) {
@@ -161,4 +161,4 @@ inline constexpr Entry sampling_entries[] = {
      import_roi_align},
 };
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

@@ -12,7 +12,7 @@
 #include <tenon/ops/control.hpp>
 #include <tenon/ops/reshape_to_any_rank.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 class Scope;
 
@@ -241,4 +241,4 @@ private:
   std::unordered_map<std::string_view, Value> values_;
 };
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

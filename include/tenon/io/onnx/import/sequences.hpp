@@ -6,7 +6,7 @@
 #include <tenon/io/onnx/import/site.hpp>
 #include <tenon/io/onnx/import/subgraph.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 inline constexpr Index max_listed_items = 4096;
 
@@ -232,4 +232,4 @@ inline constexpr Entry sequence_entries[] = {
     {"SplitToSequence", 11, "axis keepdims", import_split_to_sequence},
 };
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

@@ -4,7 +4,7 @@
 #include <tenon/io/onnx/import/reductions.hpp>
 #include <tenon/io/onnx/import/site.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 inline constexpr double full_turn = 2 * std::numbers::pi;
 
@@ -131,4 +131,4 @@ inline constexpr Entry signal_entries[] = {
     {"STFT", 17, "onesided", import_stft},
 };
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

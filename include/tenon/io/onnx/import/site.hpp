@@ -6,7 +6,7 @@
 
 #include <tenon/io/onnx/import/scope.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 using AttributeKind = proto::Attribute::Kind;
 
@@ -245,4 +245,4 @@ struct Entry {
   Results (*build)(Site&);
 };
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

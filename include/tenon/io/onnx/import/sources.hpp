@@ -3,7 +3,7 @@
 
 #include <tenon/io/onnx/import/site.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 inline Array constant_value(const proto::Attribute& attribute) {
   switch (attribute.kind) {
@@ -101,4 +101,4 @@ inline constexpr Entry source_entries[] = {
     {"Trilu", 14, "upper", import_trilu},
 };
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

@@ -5,7 +5,7 @@
 #include <tenon/io/onnx/import/site.hpp>
 #include <tenon/ops/block_sparse.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 inline Results import_block_sparse(Site& site) {
   const Var values = site.input(0);
@@ -45,4 +45,4 @@ inline void check_sparse_weights(const Graph& graph) {
 
 inline constexpr Entry sparse_entries[] = {{"tenon.BlockSparse", 1, "shape", import_block_sparse}};
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

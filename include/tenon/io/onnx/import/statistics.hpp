@@ -5,7 +5,7 @@
 
 #include <tenon/io/onnx/import/pytorch.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 /// An operator's input that says how it works, and is never learned by default.
 struct Setting {
@@ -108,4 +108,4 @@ private:
   std::map<std::string_view, NameList> raw_;
 };
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

@@ -5,7 +5,7 @@
 
 #include <tenon/io/onnx/import/site.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 /// Its `Var`s point at it, so it stays where it is.
 class Subgraph {
@@ -161,4 +161,4 @@ private:
   Vec<Ints> shapes_; ///< of the carried parts, as the body may assume them
 };
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

@@ -5,7 +5,7 @@
 #include <tenon/io/onnx/import/catalog.hpp>
 #include <tenon/io/onnx/import/order.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 class Survey {
 public:
@@ -117,4 +117,4 @@ private:
   std::vector<const proto::Function*> unchecked_;
 };
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

@@ -4,7 +4,7 @@
 
 #include <tenon/io/onnx/import/build.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 struct Value {
   enum class Kind : std::uint8_t {
@@ -70,4 +70,4 @@ inline Vec<Value> values_like(Span<Value> models, Span<Var> parts) {
   return values;
 }
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer

@@ -4,7 +4,7 @@
 #include <tenon/io/onnx/import/catalog.hpp>
 #include <tenon/io/onnx/import/fork.hpp>
 
-namespace tenon::inline TENON_ISA::detail::importer {
+namespace tenon::inline TENON_ABI::detail::importer {
 
 class Walk final : public Importer {
 public:
@@ -207,4 +207,4 @@ private:
   int forks_ = 0;
 };
 
-} // namespace tenon::inline TENON_ISA::detail::importer
+} // namespace tenon::inline TENON_ABI::detail::importer
