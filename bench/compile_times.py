@@ -51,7 +51,7 @@ int main() {
 GRADIENT = f"""#include <tenon/grad.hpp>
 #include "{ROOT}/examples/mobilenet_v2/mobilenet_v2.hpp"
 int main(int, char** argv) {{
-  tenon::Model<tenon::grad<"@params">(NETWORK)> model(tenon::load_weights(argv[1]));
+  tenon::Model<tenon::grad<"@params">(example::mobilenet_v2)> model(tenon::load_weights(argv[1]));
   return static_cast<int>(model.run_named(tenon::load_weights(argv[2])).size());
 }}
 """

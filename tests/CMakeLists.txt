@@ -1,6 +1,7 @@
 # One program, test_FOLDER, for each folder of sources.
 
-tenon_find_headers(doctest HEADER doctest/doctest.h DEBIAN doctest-dev CONDA doctest)
+tenon_find_headers(doctest HEADER doctest/doctest.h DEBIAN doctest-dev CONDA doctest
+                   PACKAGE doctest doctest::doctest 2.4.9)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(tenon-test-support STATIC ${support_sources})

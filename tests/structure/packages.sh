@@ -56,9 +56,9 @@ prints 2 qemu-aarch64 -L /usr/aarch64-linux-gnu arm/with_c_caller
 
 build_project consumer fetched -DTENON_GIT_URL="$root"
 prints "322 0" fetched/consumer
-if [[ $(grep -c '"file"' fetched/compile_commands.json) -ne 1 ]] ||
-  grep -E -- ' -(W|march)' fetched/compile_commands.json; then
-  echo "As a subproject, Tenon adds targets or flags" >&2
+if [[ $(find fetched -name '*.o' | wc -l) -ne 1 ]] ||
+  grep '"command".*consumer/main.cpp' fetched/compile_commands.json | grep -E -- ' -(W|march)'; then
+  echo "As a subproject, Tenon builds what nothing links, or adds flags" >&2
   exit 1
 fi
 

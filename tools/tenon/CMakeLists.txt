@@ -1,7 +1,9 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 
-tenon_find_headers(cli11 HEADER CLI/CLI.hpp DEBIAN libcli11-dev CONDA cli11)
-tenon_find_headers(json HEADER nlohmann/json.hpp DEBIAN nlohmann-json3-dev CONDA nlohmann_json)
+tenon_find_headers(cli11 HEADER CLI/CLI.hpp DEBIAN libcli11-dev CONDA cli11
+                   PACKAGE CLI11 CLI11::CLI11 2.1)
+tenon_find_headers(json HEADER nlohmann/json.hpp DEBIAN nlohmann-json3-dev CONDA nlohmann_json
+                   PACKAGE nlohmann_json nlohmann_json::nlohmann_json 3.10)
 
 find_package(ZLIB QUIET)
 if(NOT ZLIB_FOUND)
