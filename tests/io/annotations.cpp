@@ -5,6 +5,7 @@
 #include <tenon/runtime.hpp>
 
 #include "io/samples.hpp"
+#include "onnx/models.hpp"
 
 using namespace tenon;
 using namespace tenon::detail;
@@ -80,4 +81,22 @@ TEST_CASE("up to IR version 3, a weight that is listed as an input is only a wei
   model.ir_version = 3;
   const Graph graph = optimize(import_model(model).graph);
   CHECK(export_model(graph).graph.inputs.size() == 1);
+}
+
+TEST_CASE("a default that decides sizes can be overridden, and one that decides a rank is fixed") {
+  using namespace models;
+  proto::Model source = model(graph(
+      {typed("x", {"2"}), typed("shape", {"2"}, DType::i64), typed("times", {"1"}, DType::i64)},
+      {node("Reshape", {"x", "shape"}, {"row"}), node("Squeeze", {"row"}, {"flat"}),
+       node("Tile", {"flat", "times"}, {"y"})}));
+  add_weight(source, "shape", list({1, 2}));
+  add_weight(source, "times", list({2}));
+  const Graph loaded = imported(source);
+  CHECK(loaded.is_overridable("times"));
+  CHECK(!loaded.is_overridable("shape"));
+
+  Session session(optimize(loaded));
+  CHECK(samples::values_of(session.run({floats({1, 2})})[0]) == std::vector<double>{1, 2, 1, 2});
+  session.set_weights({{"times", list({1})}});
+  CHECK(samples::values_of(session.run({floats({1, 2})})[0]) == std::vector<double>{1, 2});
 }
