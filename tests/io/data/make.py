@@ -2,7 +2,7 @@
 """Write the sample files in this folder with the formats' own libraries."""
 
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import onnx
@@ -10,6 +10,9 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 from safetensors.torch import save_file
 
+Message = TypeVar(
+    "Message", onnx.ModelProto, onnx.GraphProto, onnx.NodeProto, onnx.ValueInfoProto, TensorProto
+)
 HERE = Path(__file__).parent
 COUNTING = np.arange(24).reshape(2, 3, 4)
 TYPES = [
@@ -70,12 +73,12 @@ def write_onnx() -> None:
 def write_annotated() -> None:
     """y = (x @ w) * gain, with a default for gain, and notes wherever ONNX has room for them."""
 
-    def noted(item: Any, name: str) -> Any:
+    def noted(item: Message, name: str) -> Message:
         item.doc_string = f"about {name}"
         item.metadata_props.add(key="of", value=name)
         return item
 
-    def value(name: str, shape: list[int | str]) -> Any:
+    def value(name: str, shape: list[int | str]) -> onnx.ValueInfoProto:
         return noted(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape), name)
 
     x = value("x", ["n", 2])
