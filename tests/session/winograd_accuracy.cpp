@@ -113,9 +113,25 @@ template <class Change> Array in_double(const Array& from, const Change& change)
   return to;
 }
 
+void check_elements(const Array& actual, const Array& expected, const Array& terms,
+                    double tolerance) {
+  const double underflow = actual.dtype() == DType::f32 ? 1e-42 : 1e-320;
+  for (Index i = 0; i < actual.size(); ++i) {
+    const auto got = actual.get<double>(i);
+    const auto wanted = expected.get<double>(i);
+    const auto size = terms.get<double>(i);
+    const bool is_same = got == wanted || (std::isnan(got) && std::isnan(wanted));
+    const bool may_overflow = actual.dtype() == DType::f32 ? size > 3e38 : size > 1e308;
+    if (is_same || (may_overflow && std::isfinite(wanted))) continue;
+    if (std::isfinite(size) && size > 0 && std::abs(got - wanted) <= tolerance * size + underflow)
+      continue;
+    FAIL("element ", i, " is ", got, " but should be ", wanted, ", from terms of ", size);
+  }
+}
+
 /// `build(a, b)` is a sum of products. With `tolerance` 0 the result must be exact.
 template <class Build>
-void check_terms(const Build& build, const Array& a, const Array& b, const SessionOptions& options,
+void check_terms(const Build& build, const Array& a, const Array& b, int threads,
                  double tolerance) {
   const auto graph_for = [&](const Array& second) {
     Graph g;
@@ -128,18 +144,9 @@ void check_terms(const Build& build, const Array& a, const Array& b, const Sessi
   };
   const Array expected = plainly([](double value) { return value; });
   const Array terms = plainly([](double value) { return std::abs(value); });
-  const Array actual = Session(graph_for(b), options).run({a})[0];
-  const double underflow = a.dtype() == DType::f32 ? 1e-42 : 1e-320;
-  for (Index i = 0; i < actual.size(); ++i) {
-    const auto got = actual.get<double>(i);
-    const auto wanted = expected.get<double>(i);
-    const auto size = terms.get<double>(i);
-    const bool is_same = got == wanted || (std::isnan(got) && std::isnan(wanted));
-    const bool may_overflow = a.dtype() == DType::f32 ? size > 3e38 : size > 1e308;
-    if (is_same || (may_overflow && std::isfinite(wanted))) continue;
-    if (std::isfinite(size) && size > 0 && std::abs(got - wanted) <= tolerance * size + underflow)
-      continue;
-    FAIL("element ", i, " is ", got, " but should be ", wanted, ", from terms of ", size);
+  for (const int tile : {2, 4}) {
+    const Session session(graph_for(b), {.threads = threads, .kernels = {.winograd_tile = tile}});
+    check_elements(session.run({a})[0], expected, terms, tolerance);
   }
 }
 
@@ -172,9 +179,7 @@ TEST_CASE("a 3x3 convolution and its transpose are right in each element, whatev
       return is_transposed ? conv_transpose(a, b, window) : conv(a, b, window);
     };
     const bool is_exact = image == Image::whole && filter == Filter::whole;
-    for (const int tile : {2, 4})
-      check_terms(build, x, w, {.threads = 1 + trial % 2, .kernels = {.winograd_tile = tile}},
-                  is_exact ? 0 : tolerance_of(type));
+    check_terms(build, x, w, 1 + trial % 2, is_exact ? 0 : tolerance_of(type));
   }
 }
 
@@ -184,8 +189,7 @@ TEST_CASE("long whole filters give exact sums over a mask") {
                             [](Place, double value) { return value > 0 ? 1.0 : 0.0; });
   const Array w = filled(DType::f32, {9, 8, 3, 3}, dice,
                          [](Place, double value) { return std::round(value * 1e5); });
-  check_terms([](Var a, Var b) { return conv(a, b); }, mask, w, {.kernels = {.winograd_tile = 4}},
-              0);
+  check_terms([](Var a, Var b) { return conv(a, b); }, mask, w, 1, 0);
 }
 
 TEST_CASE("the gradient of 3x3 filters is right in each element, whatever the operands") {
@@ -203,7 +207,8 @@ TEST_CASE("the gradient of 3x3 filters is right in each element, whatever the op
                            {Ints{1, 1}, Ints{0, 0, 0, 0}, Ints{1, 1}, 1, Ints{3, 3}});
     };
     if (other != Image::near_overflow)
-      check_terms(build, x, gradient, {}, other == Image::whole ? 0 : tolerance_of(type));
+      check_terms(build, x, gradient, 1 + trial % 2,
+                  other == Image::whole ? 0 : tolerance_of(type));
   }
 }
 
