@@ -206,7 +206,8 @@ private:
           for (Index i = 0; first + i < spec_.in_channels; ++i) sum += term(i);
         }
         if (reaches(simd::at_least(size, sum), least)) return true;
-        if ((budget -= lanes) < 0) return false;
+        budget -= lanes;
+        if (budget < 0) return false;
       }
     }
     return false;
