@@ -49,25 +49,21 @@ TENON_INLINE void change_line(const T* x, T* y, Index length, const Change& chan
   });
 }
 
-/// `log(sum(exp(x - largest)))`. The ones are summed apart, or they would swallow terms that are
-/// tiny beside them, and what their sum rounds away is added back, as the slope there is about 1.
+/// The logarithm of the sum of `exp(x - largest)`. Where the largest element's 1 is nearly all of
+/// that, it has swallowed the digits of the other terms, so they are summed again without it.
 template <class T>
 TENON_INLINE simd::Raw<T> log_sum_exponentials(const T* x, Index length, T largest) {
   constexpr int width = pack_width<T>;
-  const simd::Raw<T> zero{};
-  simd::Raw<T> ones{};
-  simd::Raw<T> others{};
+  constexpr T series_end = 0x1p-7;
+  const T total = sum_exponentials<false, T>(x, nullptr, length, largest);
+  if (!(total < 1 + series_end)) return simd::to_raw(simd::log(simd::broadcast(total)));
+  simd::Raw<T> sum{};
   for_each_pack<width>(length, [&](Index i, auto count) TENON_INLINE_LAMBDA {
     const auto exponent = (load_pack<T, width>(x + i, count).lanes - largest) * simd::log2_e;
-    const auto power = padded(bounded_power<T>(exponent), count, T{0}).lanes;
-    ones += exponent == zero ? power : zero;
-    others += exponent == zero ? zero : power;
+    sum += exponent < 0 ? padded(bounded_power<T>(exponent), count, T{0}).lanes : simd::Raw<T>{};
   });
-  const auto whole = simd::broadcast(simd::reduce_sum(simd::from_raw<T>(ones)));
-  const auto rest = simd::broadcast(simd::reduce_sum(simd::from_raw<T>(others)));
-  const auto total = simd::pinned(whole + rest);
-  const auto lost = rest - simd::pinned(total - whole);
-  return simd::to_raw(simd::log(total) + select(rest < whole, lost, simd::broadcast(T{0})));
+  const auto rest = simd::broadcast(simd::reduce_sum(simd::from_raw<T>(sum)));
+  return simd::to_raw(rest * simd::polynomial(rest, T{1}, T{-1} / 2, T{1} / 3));
 }
 
 template <class T> TENON_INLINE void softmax_line(const T* x, T* y, Index length, bool logarithm) {
