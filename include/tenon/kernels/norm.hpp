@@ -37,24 +37,24 @@ TENON_INLINE T line_mean(const T* x, Index length, const Term& term) {
   return total / static_cast<T>(length);
 }
 
-/// The variance takes a pass of its own, which keeps it right when the mean is large. A line far
-/// from zero is first moved to `y` less its mean, and measured again there.
-template <bool Centres, class T>
+template <class T>
+[[gnu::noinline]] void normalise_far_line(const T* x, const T* scale, const T* bias, T* y,
+                                          Index length, T epsilon, T mean);
+
+/// The variance takes a pass of its own, which keeps it right when the mean is large.
+template <bool Centres, bool MayBeFar = Centres, class T>
 TENON_INLINE void normalise_line(const T* x, const T* scale, const T* bias, T* y, Index length,
                                  T epsilon) {
   constexpr int width = pack_width<T>;
   T mean = 0;
-  T variance = 0;
-  for (bool is_moved = false;; is_moved = true) {
-    if constexpr (Centres)
-      mean = line_mean(x, length, [](auto lanes) TENON_INLINE_LAMBDA { return lanes; });
-    variance = line_mean(x, length, [mean](auto lanes) TENON_INLINE_LAMBDA {
-      return (lanes - mean) * (lanes - mean);
-    });
-    if (!Centres || is_moved || !is_far_from_zero(mean, variance + epsilon)) [[likely]]
-      break;
-    change_line(x, y, length, [mean](auto lanes) TENON_INLINE_LAMBDA { return lanes - mean; });
-    x = y;
+  if constexpr (Centres)
+    mean = line_mean(x, length, [](auto lanes) TENON_INLINE_LAMBDA { return lanes; });
+  const T variance = line_mean(x, length, [mean](auto lanes) TENON_INLINE_LAMBDA {
+    return (lanes - mean) * (lanes - mean);
+  });
+  if constexpr (MayBeFar) {
+    if (is_far_from_zero(mean, variance + epsilon)) [[unlikely]]
+      return normalise_far_line(x, scale, bias, y, length, epsilon, mean);
   }
   const T factor = 1 / std::sqrt(variance + epsilon);
   for_each_pack<width>(length, [&](Index i, auto count) TENON_INLINE_LAMBDA {
@@ -63,6 +63,15 @@ TENON_INLINE void normalise_line(const T* x, const T* scale, const T* bias, T* y
     if constexpr (Centres) value.lanes += load_pack<T, width>(bias + i, count).lanes;
     store_pack(y + i, value, count);
   });
+}
+
+/// Moves the line to `y` less its rough mean, and normalises it there.
+template <class T>
+void normalise_far_line(const T* x, const T* scale, const T* bias, T* y, Index length, T epsilon,
+                        T mean) {
+  keep_stores();
+  change_line(x, y, length, [mean](auto lanes) TENON_INLINE_LAMBDA { return lanes - mean; });
+  normalise_line<true, false, T>(y, scale, bias, y, length, epsilon);
 }
 
 /// `y` may be `x`.

@@ -14,11 +14,10 @@ struct LeakyRelu {
 };
 
 struct Elu {
-  /// The exponent is capped so that the branch not taken, and so the gradient, stays finite.
   static constexpr Var build(Var x, Var alpha) {
     return rounded_once(x, [&](Var real) {
       const Var is_positive = real > 0;
-      const Var below = exp_minus_one(where(is_positive, 0, real));
+      const Var below = unit_elu(where(is_positive, 0, real));
       return where(is_positive, real, below * at_least_single(alpha));
     });
   }

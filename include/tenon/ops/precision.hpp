@@ -19,14 +19,21 @@ template <class Formula> constexpr Var rounded_once(Var x, const Formula& formul
   return cast(formula(at_least_single(x)), x.dtype());
 }
 
-/// `exp(x) - 1`, which near zero would cancel, and there comes from its series.
-constexpr Var exp_minus_one(Var x) {
-  // Here the first term that the series lacks is as large as the exponential's rounding.
-  const double series_end = x.dtype() == DType::f64 ? 0x1p-17 : 0x1p-7;
-  const Var is_near = abs(x) < series_end;
-  const Var near = where(is_near, x, 0);
-  const Var series = (near * 0.5 + 1) * near;
-  return where(is_near, series, exp(x) - 1);
+/// Between here and zero, `exp(x) - 1` loses more to cancellation than its series leaves out.
+constexpr double series_start(DType dtype) { return dtype == DType::f64 ? -0x1p-17 : -0x1p-7; }
+
+/// `exp(x) - 1` from `series_start` to zero, and x above that.
+constexpr Var exp_series(Var x) {
+  const Var near = clip(x, series_start(x.dtype()), 0);
+  return near * near * 0.5 + x;
+}
+
+/// `exp(x) - 1` below zero, and x above. The exponential sees no large x, so that the branch not
+/// taken, and so the gradient, stays finite.
+constexpr Var unit_elu(Var x) {
+  const Var is_near = x > series_start(x.dtype());
+  const Var near = exp_series(x);
+  return where(is_near, near, exp(min(x, 0)) - 1);
 }
 
 /// `log(1 + x)`. What the sum rounds away is added back, as the slope there is about 1.

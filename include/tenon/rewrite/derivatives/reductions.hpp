@@ -49,10 +49,10 @@ constexpr Var through_softmax(Match& m) {
 /// For a class that is nearly certain, the slope is the little that its probability lacks of 1.
 constexpr Var through_log_softmax(Match& m) {
   const Var total = sum_along_own_axis(m[dy], m.root());
-  const Var is_likely = m.root() > -0.5;
-  const Var whole = m[dy] - where(is_likely, total, 0);
-  const Var excess = exp_minus_one(m.root());
-  return whole - where(is_likely, excess, exp(m.root())) * total;
+  const Var is_certain = m.root() > series_start(total.dtype());
+  const Var whole = m[dy] - where(is_certain, total, 0);
+  const Var excess = exp_series(m.root());
+  return whole - where(is_certain, excess, exp(m.root())) * total;
 }
 
 /// The statistics of a layer norm or an RMS norm, computed again so that only its input is kept.

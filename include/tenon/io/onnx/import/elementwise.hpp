@@ -85,12 +85,13 @@ inline Var hard_sigmoid(Var x, double alpha, double beta) {
   return rounded_once(x, [&](Var real) { return clip(real * alpha + beta, 0, 1); });
 }
 
-/// `alpha * (exp(x / width) - 1)` below zero. The exponential sees no large x, so that its
-/// derivative stays finite.
+/// `alpha * (exp(x / width) - 1)` below zero.
 inline Var exponential_unit(Var x, double alpha, double width = 1) {
   return rounded_once(x, [&](Var real) {
-    const Var below = where(real > 0, 0, real);
-    return where(real > 0, real, scaled(exp_minus_one(scaled(below, 1 / width)), alpha));
+    if (alpha == 1 && width == 1) return unit_elu(real);
+    const Var exponent = scaled(where(real > 0, 0, real), 1 / width);
+    const Var below = width > 0 ? unit_elu(exponent) : -unit_elu(-exponent) * exp(exponent);
+    return where(real > 0, real, scaled(below, alpha));
   });
 }
 

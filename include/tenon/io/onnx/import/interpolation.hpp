@@ -92,9 +92,11 @@ inline Var interpolate(Var x, Var sample, Span<Vec<Tap>> axes, const Op& combine
     corners = extended;
   }
   const Var pixel_count = extent_of(x, 0) * count_of(x, 2, x.rank());
-  const Var pixels = reshape_to(move_axis(x, 1, -1), {pixel_count, extent_of(x, 1)});
+  // Flattening puts each pixel's channels side by side in memory, where they are quick to read.
+  const Var pixels = as_vector(move_axis(x, 1, -1));
   // Zero times infinity is NaN, so a corner that counts for nothing reads a copy that is finite.
-  const Var table = concat({pixels, where(abs(pixels) < infinity, pixels, 0)}, 0);
+  const Var finite = where(abs(pixels) < infinity, pixels, 0);
+  const Var table = reshape_to(concat({pixels, finite}, 0), {pixel_count * 2, extent_of(x, 1)});
   Var total;
   for (const Tap& corner : corners) {
     const Var weight = cast(corner.weight, x.dtype());
