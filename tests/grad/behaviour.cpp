@@ -1,5 +1,7 @@
 // Kinks, ties, the derived modes, custom operators and errors. Expected slopes are PyTorch's, or
 // worked out by hand.
+#include <filesystem>
+
 #include <tenon/onnx.hpp>
 
 #include "cases.hpp"
@@ -36,16 +38,18 @@ constexpr Op cube{.name = "cube",
 } // namespace
 
 TEST_CASE("the gradient cases") {
-  for (const char* name : {"grouped_dilated_conv", "mobilenet_v2_first_layers",
-                           "overlapping_maxpool", "saturated_sigmoid", "saturated_softplus"}) {
-    INFO(std::string(name));
-    const std::string folder = support::source_path("tests/cases/gradients/") + name;
+  for (const auto& entry :
+       std::filesystem::directory_iterator(support::source_path("tests/cases/gradients"))) {
+    const std::string folder = entry.path();
+    INFO(folder);
     const auto read = [&](const char* kind, Index i) {
       return detail::proto::to_array(detail::proto::read_tensor(
           detail::join(folder, "/test_data_set_0/", kind, '_', i, ".pb")));
     };
     const Graph backward = grad(onnx::load(folder + "/model.onnx"), {"@inputs", "@params"});
-    const Vec<Array> results = Session(backward).run({read("input", 0)});
+    Vec<Array> inputs;
+    while (inputs.size() < backward.inputs().size()) inputs.push_back(read("input", inputs.size()));
+    const Vec<Array> results = Session(backward).run(inputs);
     support::check_close(results[0].view(), read("output", 0).view());
     for (Index i = 1; i < results.size(); ++i)
       support::check_close(results[i].view(), read("gradient", i - 1).view());
