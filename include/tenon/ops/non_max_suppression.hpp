@@ -47,8 +47,9 @@ inline Ints surviving_boxes(const DynamicCall& call, const float* boxes, Span<fl
   for (Index box = 0; box < scores.size(); ++box)
     if (!has_threshold || scores[box] > call.operands[4].get<float>(0)) candidates.push_back(box);
   // A score of NaN comes last, so that its box hides no other.
-  std::stable_sort(candidates.begin(), candidates.end(), [&](Index a, Index b) {
-    return scores[a] > scores[b] || (std::isnan(scores[b]) && !std::isnan(scores[a]));
+  std::sort(candidates.begin(), candidates.end(), [&](Index a, Index b) {
+    if (std::isnan(scores[a]) != std::isnan(scores[b])) return std::isnan(scores[b]);
+    return scores[a] > scores[b] || (!(scores[a] < scores[b]) && a < b);
   });
   Ints kept;
   for (const Index box : candidates) {
