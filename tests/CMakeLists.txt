@@ -80,6 +80,13 @@ target_link_libraries(emitted_program PRIVATE tenon::tenon)
 target_compile_options(emitted_program PRIVATE -O0)
 add_dependencies(test_command tenon-cli emitted_program)
 
+# They also hold an emitted model, and link a shared library with another of the same name.
+add_library(other_policy SHARED command/data/other_policy.cpp)
+target_compile_options(other_policy PRIVATE -O0)
+tenon_add_model(other_policy train/data/retrained.onnx NAME policy)
+tenon_add_model(test_command train/data/policy.onnx NAME policy)
+target_link_libraries(test_command PRIVATE other_policy)
+
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI QUIET COMPONENTS CXX)
 if(MPI_CXX_FOUND)
