@@ -1,0 +1,103 @@
+// A weight's name means the values that its file gave it, whatever is done to the graph.
+#include <tenon/grad.hpp>
+#include <tenon/runtime.hpp>
+
+#include "onnx/models.hpp"
+#include "train/exported.hpp"
+
+using namespace models;
+
+namespace {
+
+Array output_of(const Graph& graph) { return Session(graph).run({exported::input()})[0]; }
+
+void check_names_keep_values(const Graph& before, const Graph& after) {
+  for (const NodeId id : after.params())
+    if (before.find(after[id].name) != detail::no_node)
+      support::check_close(after.value_of(after[id]).view(), before.weight(after[id].name).view(),
+                           0);
+}
+
+} // namespace
+
+TEST_CASE("an imported model takes a retrained state_dict or ONNX file") {
+  for (const Weights& retrained :
+       {exported::state("retrained"), onnx::load_weights(exported::path("retrained.onnx"))}) {
+    Graph graph = onnx::load(exported::path("policy.onnx"));
+    exported::check_output(output_of(graph), "policy");
+    graph.set_weights(retrained);
+    exported::check_output(output_of(graph), "retrained");
+  }
+}
+
+TEST_CASE("an optimised model takes the file that it came from, and refuses another") {
+  const support::ScratchFolder folder;
+  const Graph original = onnx::load(exported::path("retrained.onnx"));
+  onnx::save(folder.path("optimized.onnx"), optimize(original));
+  Graph graph = onnx::load(folder.path("optimized.onnx"));
+  check_names_keep_values(original, graph);
+  graph.set_weights(exported::state("retrained"));
+  graph.set_weights(onnx::load_weights(exported::path("retrained.onnx")));
+  graph.set_weights(onnx::load_weights(folder.path("optimized.onnx")));
+  CHECK_FAILS(graph.set_weights(exported::state("policy_after_four_steps")),
+              "'spread' (float32[1]) differs from the value that was built into the model");
+  exported::check_output(output_of(graph), "retrained");
+
+  graph.set_weight("fc.weight.folded", Array(DType::f32, {4, 3}));
+  CHECK_FAILS(graph.set_weights(exported::state("retrained")), "has changed since it was folded");
+}
+
+TEST_CASE("a weight that was folded at only some of its uses cannot be replaced") {
+  Graph g;
+  const Var x = g.input("x", DType::f32, {2});
+  const Var w = g.param("w", floats({1, 2}));
+  g.output("y", x * w + exp(w));
+  Graph optimized = optimize(g);
+  CHECK_FAILS(optimized.set_weight("w", floats({3, 4})), "cannot be replaced");
+  optimized.set_weights({{"w", floats({1, 2})}, {"w.folded", floats({0, 0})}});
+  CHECK(run(optimized, {floats({5, 5})}) == std::vector<double>{5, 10});
+}
+
+TEST_CASE("pruning renames a weight") {
+  const Graph original = onnx::load(exported::path("policy.onnx"));
+  Graph pruned = sparsify(original, {.block = BlockShape{1, 1}, .prune = 0.5});
+  check_names_keep_values(original, pruned);
+  CHECK_FAILS(pruned.set_weights({{"fc.weight", original.weight("fc.weight")}}), "'fc.weight'");
+}
+
+TEST_CASE("what a model does not use is refused, but for what belongs in a file") {
+  Graph g;
+  g.output("y", g.input("x", DType::f32, {1}) * g.param("w", floats({1})));
+  g.param("spare", floats({0}));
+  Graph derivative = grad(g, {"x"});
+
+  const Array two = floats({2});
+  Weights file{{"w", two},
+               {"tied", two},
+               {"spare", floats({7})},
+               {"bn.num_batches_tracked", list({3})},
+               {"optimizer.steps", list({3})},
+               {"random_state", list({3})},
+               {"of_another_type", Array()}};
+  CHECK_FAILS(derivative.set_weights(file), "'tied' (float32[1]) was given, but");
+  CHECK(derivative.weight("w").get<float>(0) == 1);
+  derivative.set_weights(detail::with_ties_listed(file));
+  CHECK(derivative.weight("w").get<float>(0) == 2);
+  CHECK_FAILS(g.set_weights({{"w", Array()}}), "in a type that Tenon lacks");
+
+  for (int layer = 0; layer < 30; ++layer) file[detail::join("layer", layer)] = floats({0});
+  for (const char* listed : {"'layer0'", "'layer9'"}) CHECK_FAILS(g.set_weights(file), listed);
+  g.set_weights(weights_for(g, file));
+  CHECK(g.weight("spare").get<float>(0) == 7);
+}
+
+TEST_CASE("an initializer that became a literal is checked") {
+  proto::Model source = model(graph({typed("x", {"2"})}, {node("Gather", {"x", "order"}, {"y"})}));
+  add_weight(source, "order", list({1, 0}));
+  Graph loaded = imported(source);
+  loaded.set_weights({{"order", list({1, 0})}});
+  CHECK_FAILS(loaded.set_weights({{"order", list({0, 1})}}), "'order' (int64[2]) differs");
+
+  loaded.metadata[0].value = "5:fixed99:order";
+  CHECK_FAILS(loaded.set_weights({}), "'tenon.weights' is damaged");
+}
