@@ -101,15 +101,18 @@ TEST_CASE("weights are checked, owned, and can be swapped") {
   const Array gain = pair(1, 2);
   CHECK_THROWS_WITH(Model<accumulator>({{"gain", gain}, {"bias", gain}}),
                     "the weights do not fit the model:\n  'offset' (float32[2]) is missing\n"
-                    "  'bias' (float32[2]) was given, but the model has no such weight");
-  Model<accumulator> model({{"gain", gain}, {"offset", pair(0, 0)}, {"unused", pair(0, 0)}});
+                    "  'bias' (float32[2]) was given, but the model has no such weight\n"
+                    "To load only part of a file, pass it through weights_for.");
+  const Weights more{{"gain", gain}, {"offset", pair(0, 0)}, {"unused", pair(0, 0)}};
+  CHECK_THROWS_WITH(Model<accumulator>{more}, doctest::Contains("'unused'"));
+  Model<accumulator> model(weights_for(accumulator, more));
   gain.set(0, 100);
   const Tensor<float, 2> ones{1, 1};
   const auto next = [&] { return std::get<0>(model(ones, ones)); };
   CHECK(next()(0) == 3);
-  CHECK_THROWS_WITH(model.set_weights({{"gian", gain}}), "the model has no weight 'gian'");
+  CHECK_THROWS_WITH(model.set_weights({{"gian", gain}}), doctest::Contains("'gian'"));
   CHECK_THROWS_WITH(model.set_weights({{"gain", gain}, {"ofset", gain}}),
-                    "the model has no weight 'ofset'");
+                    doctest::Contains("'ofset'"));
   CHECK_THROWS(model.set_weights({{"gain", gain}, {"offset", Array(DType::f32, {})}}));
   CHECK(next()(0) == 3);
   model.set_weights({{"gain", Array::of<Float16>({2}, {Float16(5), Float16(6)})}});

@@ -145,6 +145,9 @@ Graph tensor_operators(DType dtype) {
        conv_transpose(x, filters, {.stride = 2, .pad = {1, -2, -1, 0}, .groups = 2}), softmax(x, 1),
        log_softmax(x), batch_norm(x, channels, channels, channels, tenon::abs(channels)),
        layer_norm(x, columns, columns), rms_norm(x, columns), attention(x, x, x, columns, 0.25)});
+  add_outputs(graph,
+              results_of(graph.add(ops::batch_norm_training,
+                                   {x, channels, channels, channels, channels}, {0.125, 0.75})));
   const Var pooled = max_pool(x, {.window = 3, .stride = 2, .pad = 1});
   add_outputs(graph, {detail::internals(graph).add_encoded(ops::max_pool_gradient, {x, pooled},
                                                            pooled->attributes),
@@ -240,7 +243,8 @@ TEST_CASE("names, symbols, metadata and unused weights survive") {
     const Graph loaded = import_model(model).graph;
     CHECK(type_text(loaded, loaded[loaded.find("x")]).view() == "float32[batch,2]");
     CHECK(loaded.outputs()[1].name.view() == "again");
-    REQUIRE(loaded.metadata.size() == 1);
+    // Without the listing, t1 is a literal, and the notes on weights say so.
+    REQUIRE(loaded.metadata.size() == (has_listing ? 1 : 2));
     CHECK(loaded.metadata[0].value.view() == "a \"quoted\" name");
   }
 }

@@ -137,7 +137,7 @@ TEST_CASE("rules reach into subgraphs") {
   CHECK(text_of(optimize(optimized)) == text_of(optimized));
 }
 
-TEST_CASE("folded weights keep the names of those that they replace") {
+TEST_CASE("folded weights are named after those that they replace") {
   Graph g;
   const Var x = floats(g, "x", {1, 2});
   const Var w = g.param("fc.weight", Array::of<float>({2, 2}, {1, 2, 3, 4}));
@@ -147,7 +147,7 @@ TEST_CASE("folded weights keep the names of those that they replace") {
   const Graph folded = optimize(g);
   check_same_values(g, folded);
   CHECK(folded.params().size() == 3);
-  check_close(folded.weight("fc.weight").view(),
+  check_close(folded.weight("fc.weight.folded").view(),
               Array::of<float>({2, 2}, {10, 20, 300, 400}).view());
   check_close(folded.weight("fc.bias").view(), Array::of<float>({2}, {5, 6}).view());
   check_close(folded.weight("fc.bias.folded").view(), Array::of<float>({2}, {50, 600}).view());

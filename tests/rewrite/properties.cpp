@@ -138,7 +138,7 @@ TEST_CASE("the same holds of ResNet-18") {
   check_round_trip(optimized);
   CHECK(work_of(optimized).find("batch_norm") == std::string::npos);
   CHECK(optimized.params().size() == 2 * 21);
-  CHECK(optimized.weight("layer4.1.conv2.weight").shape() == IntSpan{512, 512, 3, 3});
+  CHECK(optimized.weight("layer4.1.conv2.weight.folded").shape() == IntSpan{512, 512, 3, 3});
 
   const Array image = random_array(DType::f32, {1, 3, 224, 224}, 0);
   const Session unfolded(graph, {.rewrites = {.may_change_rounding = false}});

@@ -62,14 +62,14 @@ TEST_CASE("bad data is an error that names the node, and the session stays usabl
   CHECK(session.run_named({{"b", Array::of<int>({1}, {3})}, {"a", six}}).at("y").get<int>(0) == 2);
 }
 
-TEST_CASE("unknown weights are passed over only beside a whole set") {
+TEST_CASE("unknown weights are refused, but for a checkpoint's own") {
   const auto one = [](float value) { return Array::of<float>({1}, {value}); };
   Graph g;
   g.output("y", g.param("a", one(1)) - g.param("b", one(1)));
   Session session(g);
   session.set_weights({{"a", one(7)}, {"b", one(2)}, {"optimizer.a", one(0)}});
   CHECK_THROWS_WITH(session.set_weights({{"a", one(0)}, {"bb", one(0)}}),
-                    "the model has no weight 'bb'");
+                    doctest::Contains("'bb'"));
   CHECK(session.run({})[0].get<float>(0) == 5);
 }
 
@@ -79,7 +79,7 @@ TEST_CASE("weights can be replaced, all or none") {
   Session session(g);
   const Array x = Array::of<float>({1}, {10});
   CHECK_THROWS_WITH(session.set_weights({{"w", Array(DType::f32, {2})}}),
-                    "weight 'w' is float32[2], but the model needs float32[1]");
+                    doctest::Contains("'w' (float32[1]) was given as float32[2]"));
   CHECK(session.run({x})[0].get<float>(0) == 30);
   session.set_weights({{"w", Array::of<float>({1}, {4})}});
   CHECK(session.run({x})[0].get<float>(0) == 50);

@@ -23,9 +23,9 @@ SparsityReport::Layer decision(const Graph& graph, SparsifyOptions options = {})
   return report.layers[0];
 }
 
-Array dense_weight(const Graph& graph, IntSpan shape) {
-  return SparseArray{shape, graph.weight("w"), graph.weight("w.columns"),
-                     graph.weight("w.row_starts")}
+Array dense_weight(const Graph& graph, IntSpan shape, const std::string& name = "w") {
+  return SparseArray{shape, graph.weight(name), graph.weight(name + ".columns"),
+                     graph.weight(name + ".row_starts")}
       .to_dense();
 }
 
@@ -39,8 +39,8 @@ TEST_CASE("the cost model leaves dense weights dense, and finds the blocks of pr
   CHECK(decision(graph, {.force = true}).block.has_value());
   for (const BlockShape block : {BlockShape{4, 1}, BlockShape{1, 1}}) {
     Graph pruned = graph;
-    pruned.set_weight("w",
-                      dense_weight(sparsify(graph, {.block = block, .prune = 0.97}), {256, 256}));
+    pruned.set_weight("w", dense_weight(sparsify(graph, {.block = block, .prune = 0.97}),
+                                        {256, 256}, "w.pruned"));
     const SparsityReport::Layer chosen = decision(pruned);
     CHECK(chosen.block == block);
     CHECK(chosen.zeros == doctest::Approx(0.97).epsilon(0.001));
@@ -86,7 +86,7 @@ TEST_CASE("nor does a squeeze-and-excite branch, whatever its own layers are") {
 TEST_CASE("pruning zeroes the weakest blocks") {
   const Graph graph = one_layer(Array::of<float>({4, 2}, {1, -5, 1, 0, 3, 2, 3, -2}), 1);
   const SparsifyOptions options{.block = BlockShape{2, 1}, .prune = 0.5, .force = true};
-  support::check_close(dense_weight(sparsify(graph, options), {4, 2}).view(),
+  support::check_close(dense_weight(sparsify(graph, options), {4, 2}, "w.pruned").view(),
                        Array::of<float>({4, 2}, {0, -5, 0, 0, 3, 0, 3, 0}).view(), 0);
   CHECK(decision(graph, {.prune = 0.5, .keep = {"w"}}).zeros == 0.125);
   CHECK_THROWS_WITH(sparsify(graph, {.keep = {"v"}}), doctest::Contains("a weight 'v' to keep"));
@@ -113,7 +113,7 @@ TEST_CASE("a weight that is computed, or that others read too, becomes sparse") 
   const Graph sparse = forced(dense, {2, 1});
   CHECK(count_steps(check_equals_dense(sparse, dense), "sparse") == 3);
   CHECK(sparse.params().size() == 6);
-  CHECK(sparse.weight("tied").rank() == 3);
+  CHECK(sparse.weight("tied.rearranged").rank() == 3);
 }
 
 TEST_CASE("products inside loops and branches become sparse") {
