@@ -89,8 +89,10 @@ TEST_CASE("a declared sparse parameter gets its pattern at load") {
                   {"scale", dice.dense(DType::f32, {6, 1, 1})},
                   {"window", dice.dense(DType::f32, {6, 1, 3, 3})},
                   {"project", dice.thin(DType::f32, {3, 6, 1, 1}, 50)}};
-  static_assert(Model<block<true>>::kernel_count == 2);
-  Model<block<true>> model(weights);
+  // A scale that comes at load is folded only on request.
+  using Folded = Model<block<true>, {.rewrites = {.may_change_special_values = true}}>;
+  static_assert(Folded::kernel_count == 2);
+  Folded model(weights);
   const Array x = dice.dense(DType::f32, {1, 5, 6, 6});
   const auto check = [&] {
     Graph dense = block<false>;
