@@ -44,6 +44,23 @@ constexpr Vec<Var> mask_operands(Match& m) {
   return {mask, keep};
 }
 
+/// Whether a mask holds only zeros and infinities, so that adding it rounds nothing.
+constexpr bool adds_exactly(const Match& m, Var mask, int depth = 6) {
+  if (const StoredElements stored(mask); stored.exist()) {
+    for (Index i = 0; i < mask->size(); ++i)
+      if (stored[i] != 0 && !__builtin_isinf(stored[i])) return false;
+    return mask->is(ops::literal) || m.options().may_read_weights;
+  }
+  const auto holds_of = [&](Index i) {
+    return depth > 0 && adds_exactly(m, mask.operand(i), depth - 1);
+  };
+  if (mask->is(ops::where)) return holds_of(1) && holds_of(2);
+  if (mask->is(ops::add)) return holds_of(0) && holds_of(1);
+  return (is_rearrangement(*mask->op) || mask->is(ops::expand) || mask->is(ops::slice) ||
+          mask->is(ops::cast)) &&
+         holds_of(0);
+}
+
 constexpr bool can_be_attention(Match& m, bool is_safe) {
   const IntSpan scores = m[p].shape();
   const auto fits = [&](const Variable& name) {
@@ -54,8 +71,9 @@ constexpr bool can_be_attention(Match& m, bool is_safe) {
          m.require(m.uses(m[t]) == (is_safe ? 2 : 1), "the weights are used elsewhere too") &&
          m.require(!m.has(s) || m[s]->size() == 1, "the scale is not one number") &&
          m.require(fits(s) && fits(a) && fits(b) && fits(c), "a mask may broadcast the scores") &&
-         // Attention works in float32, where such a mask neither swallows a score nor overflows.
-         m.require(!m.has(b) || size_of(m[b].dtype()) > 2, "a 16-bit mask is added");
+         // Attention works in float32, where a large 16-bit number would not swallow a score.
+         m.require(!m.has(b) || size_of(m[b].dtype()) > 2 || adds_exactly(m, m[b]),
+                   "a 16-bit mask may round the scores");
 }
 
 template <const Op& Attention> constexpr Var as_attention(Match& m) {
