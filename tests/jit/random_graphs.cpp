@@ -1,7 +1,6 @@
 // Generated code against the reference evaluator. TENON_SEEDS asks for more graphs.
-#include <cstdlib>
-
 #include <support/random_graph.hpp>
+#include <support/rounding.hpp>
 #include <tenon/jit/compiler.hpp>
 
 #include "support.hpp"
@@ -9,11 +8,6 @@
 using namespace support;
 
 namespace {
-
-unsigned seed_count(unsigned usual) {
-  const char* const chosen = std::getenv("TENON_SEEDS");
-  return chosen == nullptr ? usual : static_cast<unsigned>(std::stoul(chosen));
-}
 
 /// The outputs of `graph`, computed from `values`: its inputs and then its weights.
 Vec<Var> applied(const Graph& graph, Span<Var> values) {
@@ -54,10 +48,15 @@ Graph in_control_flow(const Graph& graph) {
   return outer;
 }
 
+Profile check_run(const Session& session, Span<Array> inputs) {
+  Profile profile;
+  Expectation(session.graph(), inputs).check(session.run(inputs, {}, &profile));
+  return profile;
+}
+
 /// Returns how many steps were generated code.
 Index check_sample(const RandomGraph& sample, const SessionOptions& options) {
-  return count_steps(check_session(Session(sample.graph, options), sample.inputs, sample.tolerance),
-                     "jit");
+  return count_steps(check_run(Session(sample.graph, options), sample.inputs), "jit");
 }
 
 } // namespace
@@ -81,8 +80,7 @@ TEST_CASE("random graphs in native control flow") {
     INFO("seed ", seed);
     const RandomGraph sample =
         random_graph(10000 + seed, {.steps = 8, .has_symbols = seed % 2 == 0});
-    const Profile profile =
-        check_session(jit_session(in_control_flow(sample.graph)), sample.inputs, sample.tolerance);
+    const Profile profile = check_run(jit_session(in_control_flow(sample.graph)), sample.inputs);
     native += count_steps(profile, "dynamic", "if") == 0 ? 1 : 0;
   }
   CHECK(native > seeds / 2);

@@ -36,6 +36,15 @@ inline Var weight(Graph& graph, std::string_view name, IntSpan shape) {
   return graph.param(name, random_array(DType::f32, shape, seed));
 }
 
+inline void check_within(const Graph& before, const Graph& after, Span<Array> inputs,
+                         double tolerance) {
+  const Vec<Array> expected = evaluate(before, inputs);
+  const Vec<Array> actual = evaluate(after, inputs);
+  REQUIRE(actual.size() == expected.size());
+  for (Index i = 0; i < expected.size(); ++i)
+    check_close(actual[i].view(), expected[i].view(), tolerance);
+}
+
 /// Symbolic extents are 3.
 inline void check_same_values(const Graph& before, const Graph& after) {
   Vec<Array> inputs;
@@ -44,16 +53,15 @@ inline void check_same_values(const Graph& before, const Graph& after) {
     for (Index& extent : shape) extent = detail::is_symbolic(extent) ? 3 : extent;
     inputs.push_back(random_array(before[id].dtype, shape, static_cast<unsigned>(id)));
   }
-  const Vec<Array> expected = evaluate(before, inputs);
-  const Vec<Array> actual = evaluate(after, inputs);
-  for (Index i = 0; i < expected.size(); ++i) check_close(actual[i].view(), expected[i].view());
+  check_within(before, after, inputs, 1e-5);
 }
 
 /// The work that is left of `result` after the default pipeline, which must keep its value.
-inline std::string optimized_work(Var result) {
+inline std::string optimized_work(Var result, RewriteOptions options = {}) {
   Graph graph = result.graph();
   graph.output("y", {graph, result.id()});
-  const Graph optimized = optimize(graph, {.verifies = true});
+  options.verifies = true;
+  const Graph optimized = optimize(graph, options);
   check_same_values(graph, optimized);
   return work_of(optimized);
 }

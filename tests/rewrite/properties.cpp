@@ -1,8 +1,8 @@
 // What holds of every pass, on seeded random graphs and on whole models.
 #include <filesystem>
 
+#include <support/hazards.hpp>
 #include <support/paths.hpp>
-#include <support/random_graph.hpp>
 #include <tenon/io/onnx/parse.hpp>
 #include <tenon/io/onnx/serialize.hpp>
 #include <tenon/onnx.hpp>
@@ -25,11 +25,7 @@ RandomGraph sample(unsigned seed) {
 }
 
 void check_same_results(const RandomGraph& original, const Graph& changed) {
-  const Vec<Array> expected = evaluate(original.graph, original.inputs);
-  const Vec<Array> actual = evaluate(changed, original.inputs);
-  REQUIRE(actual.size() == expected.size());
-  for (Index i = 0; i < expected.size(); ++i)
-    check_close(actual[i].view(), expected[i].view(), original.tolerance);
+  Expectation(original.graph, original.inputs).check(evaluate(changed, original.inputs));
 }
 
 constexpr RewriteOptions verified{.verifies = true};
@@ -59,7 +55,7 @@ void check_round_trip(const Graph& graph) {
 }
 
 RandomGraph load_case(const std::filesystem::path& folder) {
-  RandomGraph loaded{onnx::load(folder / "model.onnx"), {}, 1e-5};
+  RandomGraph loaded{onnx::load(folder / "model.onnx"), {}};
   for (Index i = 0; i < loaded.graph.inputs().size(); ++i)
     loaded.inputs.push_back(to_array(
         detail::proto::read_tensor(folder / "test_data_set_0" / detail::join("input_", i, ".pb"))));
@@ -90,11 +86,11 @@ TEST_CASE("passes run in any order, and each changes nothing the second time") {
 
 TEST_CASE("with inexact rules off, results are the same to the last bit") {
   for (unsigned seed = 2000; seed < 2150; ++seed) {
-    RandomGraph original = sample(seed);
-    original.tolerance = 0;
+    const RandomGraph original = sample(seed);
     INFO("seed ", seed, ":\n", text_of(original.graph));
-    check_same_results(original, optimize(original.graph, {.may_change_rounding = false,
-                                                           .may_change_special_values = false}));
+    const Vec<Array> inputs = with_hazards(original.graph, original.inputs, seed);
+    check_within(original.graph, optimize(original.graph, {.may_change_rounding = false}), inputs,
+                 0);
   }
 }
 
@@ -116,7 +112,7 @@ TEST_CASE("the same holds of the stored cases") {
       const RandomGraph original = load_case(file.path().parent_path());
       for (const Graph& changed : {run_twice(original.graph, find_pass("default")),
                                    run_random_passes(original.graph, ++count, 6)}) {
-        check_same_results(original, changed);
+        check_within(original.graph, changed, original.inputs, 1e-5);
         check_round_trip(changed);
       }
     }

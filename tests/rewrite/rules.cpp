@@ -7,7 +7,7 @@
 #include <doctest/doctest.h>
 
 #include <support/arrays.hpp>
-#include <support/random_graph.hpp>
+#include <support/hazards.hpp>
 #include <tenon/ir/print.hpp>
 #include <tenon/rewrite/optimize.hpp>
 
@@ -110,7 +110,8 @@ void check_identical(const Array& actual, const Array& expected) {
       REQUIRE(std::signbit(actual.get<double>(i)) == std::signbit(expected.get<double>(i)));
 }
 
-/// Whether the rule fired. One that claims to change nothing is held to that, on any input.
+/// Whether the rule fired. One that claims to change nothing is held to that, on any input, and
+/// one that changes only rounding must leave NaN and infinity where they are.
 bool try_rule(const Rule& rule, unsigned seed) {
   Graph graph;
   RandomSource random(graph, seed);
@@ -119,6 +120,7 @@ bool try_rule(const Rule& rule, unsigned seed) {
   random.usual_dtype = dtype;
   random.usual_shape = random.numbers(random.between(1, 4), random.one_in(10) ? 0 : 1, 4);
   random.has_symbols = random.one_in(3);
+  const bool is_default = detail::allows({}, rule.changes);
   random.has_special_values = rule.changes == Changes::nothing;
   random.hides_inputs = random.one_in(4);
   Array expected;
@@ -129,21 +131,26 @@ bool try_rule(const Rule& rule, unsigned seed) {
   } catch (const Error&) {
     return false;
   }
-  if (!expected.has_value() || (rule.changes != Changes::nothing && !is_finite(expected)))
-    return false;
+  if (!expected.has_value() || (!is_default && !is_finite(expected))) return false;
 
   INFO(std::string(rule.name), ", seed ", seed, ":\n", std::string(to_text(graph).view()));
   RewriteReport report;
-  const Graph rewritten = detail::apply_rules(graph, {&rule, 1}, {.report = &report});
+  const Graph rewritten = detail::apply_rules(
+      graph, {&rule, 1}, {.may_change_special_values = !is_default, .report = &report});
   if (report.fired(rule.name) == 0) return false;
   INFO("became\n", std::string(to_text(rewritten).view()));
   detail::verify_interface(graph, rewritten);
   const Array actual = evaluate(rewritten, random.inputs)[0];
   if (rule.changes == Changes::nothing) check_identical(actual, expected);
-  else if (rule.changes == Changes::special_values) check_close(actual.view(), expected.view(), 0);
-  else check_close(actual.view(), expected.view(), dtype == DType::f16 ? 1e-2 : 1e-5);
+  else Expectation(graph, random.inputs).check({actual});
+  // Other inputs would give a selection another size.
+  if (rule.changes == Changes::rounding && !rule.name.starts_with("sum-of")) {
+    const Vec<Array> inputs = with_hazards(graph, random.inputs, seed);
+    Expectation(graph, inputs).check(evaluate(rewritten, inputs));
+  }
   // Without a report, rules are sifted by their operands before they are tried.
-  const Graph unreported = detail::apply_rules(graph, {&rule, 1}, {});
+  const Graph unreported =
+      detail::apply_rules(graph, {&rule, 1}, {.may_change_special_values = !is_default});
   CHECK(to_text(unreported).view() == to_text(rewritten).view());
   return true;
 }
@@ -151,11 +158,11 @@ bool try_rule(const Rule& rule, unsigned seed) {
 } // namespace
 
 TEST_CASE("each rule fires on its own pattern and keeps the values") {
-  constexpr int wanted = 30;
+  const auto wanted = static_cast<int>(seed_count(30));
   for (const Rule& rule : detail::default_rules()) {
     SUBCASE(std::string(rule.name).c_str()) {
       int firings = 0;
-      for (unsigned seed = 0; seed < 20000 && firings < wanted; ++seed)
+      for (unsigned seed = 0; seed < 1000 * seed_count(30) && firings < wanted; ++seed)
         firings += try_rule(rule, seed) ? 1 : 0;
       CHECK(firings == wanted);
     }

@@ -67,7 +67,7 @@ TEST_CASE("attention is recognised wherever its scale is") {
   CHECK(optimized_work(matmul(softmax(where(mask < 0, scores * 0.3, -3e38)), v)) ==
         "less where attention");
   const Var guarded = softmax(scores);
-  CHECK(optimized_work(matmul(where(is_nan(guarded), 0, guarded), v)) == "attention");
+  CHECK(optimized_work(matmul(where(is_nan(guarded), 0, guarded), v)) == "safe_attention");
   CHECK(optimized_work(matmul(softmax(scores, 1), v)) == "transpose matmul softmax matmul");
 }
 
@@ -117,12 +117,14 @@ TEST_CASE("transposes around channels-last layers cancel") {
   CHECK(optimized_work(conv(first, weight(g, "w2", {2, 6, 1, 1}))) == "conv add relu conv");
 }
 
-TEST_CASE("a chain of products is regrouped when that is cheaper") {
+TEST_CASE("a chain of products is regrouped when that is cheaper, and allowed") {
+  const RewriteOptions allowed{.may_change_special_values = true};
   Graph g;
   const Var a = floats(g, "a", {8, 8});
   const Var b = floats(g, "b", {8, 8});
   g.output("y", matmul(matmul(a, b), floats(g, "v", {8, 1})));
-  CHECK(text_of(optimize(g)) == R"(%0: float32[8,8] = input "a"
+  CHECK(text_of(optimize(g)) == text_of(g));
+  CHECK(text_of(optimize(g, allowed)) == R"(%0: float32[8,8] = input "a"
 %1: float32[8,8] = input "b"
 %2: float32[8,1] = input "v"
 %3: float32[8,1] = matmul(%1, %2)
@@ -132,9 +134,9 @@ output "y" = %4
   Graph layers;
   const Var x = floats(layers, "x", {2, 8});
   const Var wide = matmul(x, weight(layers, "up", {8, 16}));
-  CHECK(optimized_work(matmul(wide, weight(layers, "down", {16, 8}))) == "matmul");
+  CHECK(optimized_work(matmul(wide, weight(layers, "down", {16, 8})), allowed) == "matmul");
   const Var narrow = matmul(x, weight(layers, "in", {8, 1}));
-  CHECK(optimized_work(matmul(narrow, weight(layers, "out", {1, 8}))) == "matmul matmul");
+  CHECK(optimized_work(matmul(narrow, weight(layers, "out", {1, 8})), allowed) == "matmul matmul");
 }
 
 TEST_CASE("a sum over a masked selection needs no dynamic size") {
@@ -149,7 +151,7 @@ TEST_CASE("a sum over a masked selection needs no dynamic size") {
 TEST_CASE("identities hold only for the very number, and never drop a broadcast") {
   Graph g;
   const Var x = floats(g, "x", {1, 3});
-  CHECK(optimized_work(x * 1 + 0).empty());
+  CHECK(optimized_work(x * 1 - 0).empty());
   CHECK(optimized_work(x * 1.0000001) == "mul");
   CHECK(optimized_work(x * 0) == "mul");
   CHECK(optimized_work(x - x) == "sub");

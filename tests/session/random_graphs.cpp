@@ -1,6 +1,8 @@
 // Planned execution against the reference evaluator. TENON_FIRST_SEED chooses other graphs.
-#include <support/arrays.hpp>
+#include <doctest/doctest.h>
+
 #include <support/random_graph.hpp>
+#include <support/rounding.hpp>
 #include <tenon/runtime.hpp>
 
 using namespace support;
@@ -11,14 +13,9 @@ void check_seeds(unsigned first, unsigned count, int steps, const SessionOptions
   for (unsigned seed = first_seed() + first; seed < first_seed() + first + count; ++seed) {
     const RandomGraph sample = random_graph(seed, {.steps = steps, .has_symbols = seed % 3 == 0});
     INFO("seed ", seed, ":\n", std::string(to_text(sample.graph).view()));
-    const Vec<Array> expected = evaluate(sample.graph, sample.inputs);
+    const Expectation expected(sample.graph, sample.inputs);
     const Session session(sample.graph, options);
-    for (int run = 0; run < 2; ++run) {
-      const Vec<Array> actual = session.run(sample.inputs);
-      REQUIRE(actual.size() == expected.size());
-      for (Index i = 0; i < expected.size(); ++i)
-        check_close(actual[i].view(), expected[i].view(), sample.tolerance);
-    }
+    for (int run = 0; run < 2; ++run) expected.check(session.run(sample.inputs));
   }
 }
 

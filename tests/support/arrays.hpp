@@ -21,12 +21,13 @@ inline tenon::Array random_array(tenon::DType dtype, tenon::IntSpan shape, unsig
   return array;
 }
 
-/// Within `tolerance` of the largest finite expected magnitude, or of 1 if that is larger.
+/// Within `tolerance` of the largest finite expected magnitude. `Expectation` judges each element
+/// by itself.
 inline void check_close(tenon::ArrayView actual, tenon::ArrayView expected,
                         double tolerance = 1e-5) {
   REQUIRE(tenon::detail::describe(actual.dtype, actual.shape) ==
           tenon::detail::describe(expected.dtype, expected.shape));
-  double largest = 1;
+  double largest = 0;
   for (tenon::Index i = 0; i < expected.size(); ++i)
     if (std::isfinite(expected.get<double>(i)))
       largest = std::fmax(largest, std::fabs(expected.get<double>(i)));

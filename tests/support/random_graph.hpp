@@ -12,13 +12,13 @@ namespace support {
 
 struct RandomGraphOptions {
   int steps = 16;
-  bool has_symbols = false; ///< whether inputs leave some extents open
+  bool has_symbols = false;        ///< whether inputs leave some extents open
+  std::optional<DType> dtype = {}; ///< of most values; by default it is drawn too
 };
 
 struct RandomGraph {
   Graph graph;
   Vec<Array> inputs;
-  double tolerance = 0; ///< for `check_close`
 };
 
 class GraphGrower {
@@ -118,7 +118,7 @@ private:
     try {
       steady(op, slots);
       const Var value = RandomNode(random_, slots).apply(op);
-      if (!is_tame(value) || changes_precision(value)) return at;
+      if (!is_tame(value)) return at;
       entry(at).is_used = entry(other).is_used = true;
       pool_.push_back(
           {value, !is_floating(value.dtype()) || jumps(op) || (are_exact && only_picks(op))});
@@ -126,12 +126,6 @@ private:
     } catch (const Error&) {
       return at;
     }
-  }
-
-  /// One tolerance serves the whole graph, so nothing in it may be coarser than its usual type.
-  bool changes_precision(Var value) const {
-    const DType coarsest = is_floating(random_.usual_dtype) ? random_.usual_dtype : DType::f32;
-    return is_floating(value.dtype()) && size_of(value.dtype()) < size_of(coarsest);
   }
 
   RandomSource& random_;
@@ -144,8 +138,10 @@ inline unsigned first_seed() {
   return chosen == nullptr ? 0 : static_cast<unsigned>(std::stoul(chosen));
 }
 
-inline double tolerance_for(DType dtype) {
-  return dtype == DType::f64 ? 1e-9 : dtype == DType::f16 ? 5e-2 : 2e-4;
+/// Set TENON_SEEDS to try more of them.
+inline unsigned seed_count(unsigned usual) {
+  const char* const chosen = std::getenv("TENON_SEEDS");
+  return chosen == nullptr ? usual : static_cast<unsigned>(std::stoul(chosen));
 }
 
 inline RandomGraph random_graph(unsigned seed, const RandomGraphOptions& options = {}) {
@@ -156,11 +152,12 @@ inline RandomGraph random_graph(unsigned seed, const RandomGraphOptions& options
       random.one_in(3)
           ? random.pick({DType::f64, DType::f64, DType::f16, DType::i32, DType::i64, DType::u8})
           : DType::f32;
+  random.usual_dtype = options.dtype.value_or(random.usual_dtype);
   random.usual_shape = random.any_shape(random.pick<Index>({1, 2, 2, 3, 3, 4, 4, 4}));
   GraphGrower grower(random);
   for (int i = 0; i < options.steps; ++i) grower.step();
   grower.finish();
-  return {detail::without_dead_code(graph), random.inputs, tolerance_for(random.usual_dtype)};
+  return {detail::without_dead_code(graph), random.inputs};
 }
 
 } // namespace support
