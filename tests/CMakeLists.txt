@@ -127,6 +127,10 @@ add_test(NAME layering COMMAND "${structure}/layering.sh" "${PROJECT_SOURCE_DIR}
 add_test(NAME headers COMMAND "${structure}/headers.sh" "${PROJECT_SOURCE_DIR}/include" ${compiler})
 set_tests_properties(headers PROPERTIES COST 100)
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  add_test(NAME kept_stores COMMAND "${structure}/kept_stores.sh" ${compiler})
+endif()
+
 file(GLOB wrong_programs CONFIGURE_DEPENDS compile_fail/*.cpp)
 foreach(program IN LISTS wrong_programs)
   cmake_path(GET program STEM name)

@@ -34,6 +34,7 @@ inline Array own_weight(const Array& given, const FrozenPort& port) {
 
 /// `current` with the weights that `given` names replaced. Every problem is reported at once.
 inline Vec<Array> merge_weights(const PortTable& table, Vec<Array> current, const Weights& given) {
+  keep_stores();
   current.resize(table.ports.size());
   Vec<WeightSlot> slots;
   for (Index i = 0; i < current.size(); ++i)

@@ -8,6 +8,7 @@ inline namespace TENON_ISA {
 
 template <class Kernel>
 Status run_with_given_spec(const AnySpec& spec, const Arguments& arguments) {
+  keep_stores();
   return Kernel::run(Given{spec.as<typename Kernel::Spec>()}, arguments);
 }
 

@@ -38,6 +38,7 @@ template <bool Last, class T> TENON_INLINE Index find_in_line(const T* x, Index 
 
 template <class Holder, class T>
 void argmax_lines_of(Holder holder, const T* x, Index* y, const Workers& workers) {
+  keep_stores();
   for_each_line(holder, workers, [=](const Index* at) TENON_INLINE_LAMBDA {
     const ArgmaxSpec& spec = holder.value;
     const T* line = x + at[1];

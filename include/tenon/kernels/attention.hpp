@@ -104,7 +104,8 @@ public:
   AttentionWorker(Holder holder, std::byte* scratch)
       : holder_(holder), scores_(reinterpret_cast<float*>(scratch)) {}
 
-  void run(AttentionOperands head, IndexRange blocks) const {
+  void run(AttentionOperands head, IndexRange blocks, const Workers& workers) const {
+    keep_stores();
     const AttentionSpec& spec = holder_.value;
     const float* const given_keys = head.key;
     if (spec.scoring.b_packed) {
@@ -113,7 +114,7 @@ public:
       head.key = scores_ + spec.packed_keys;
       head.value = scores_ + spec.packed_values;
     }
-    for (Index number = blocks.first; number < blocks.last; ++number) {
+    for (Index number = blocks.first; number < blocks.last && !workers.is_cancelled(); ++number) {
       const Index first = number * spec.block;
       const Index rows = lesser(spec.block, spec.head.queries - first);
       const AttentionOperands block{head.query + first * spec.head.query.row,
@@ -131,6 +132,7 @@ private:
   /// by the sums waits for the output, which is smaller than the scores. Scaling late and dividing
   /// late can both overflow, so this returns whether every output is finite.
   bool run_block(const AttentionOperands& block, Index rows) const {
+    keep_stores();
     const AttentionSpec& spec = holder_.value;
     const Index pitch = spec.scoring.out_row;
     const bool is_prescaled = spec.head.is_masked || !(spec.head.scale > 0 && spec.head.scale <= 1);
@@ -167,6 +169,7 @@ private:
   /// was scaled is taken again.
   [[gnu::noinline]] void run_block_as_defined(const AttentionOperands& block, Index rows,
                                               const float* given_keys) const {
+    keep_stores();
     const AttentionHead& head = holder_.value.head;
     multiply<&AttentionSpec::scoring>({block.query, block.key, scores_}, rows);
     for (Index r = 0; r < rows; ++r) {
@@ -184,6 +187,7 @@ private:
   }
 
   float wide_score(const float* query, const float* key) const {
+    keep_stores();
     const AttentionHead& head = holder_.value.head;
     double sum = 0;
     for (Index i = 0; i < head.depth && !std::isnan(sum); ++i)
@@ -233,20 +237,23 @@ private:
 
 template <class Holder>
 void attend(Holder holder, const AttentionOperands& operands, const Workers& workers) {
+  keep_stores();
   const AttentionSpec& spec = holder.value;
   const Index total = spec.walk.count_tiles(false) * spec.blocks();
   const Index steps = total * (spec.scoring.steps() + spec.mixing.steps());
   const Index tasks = lesser(total, threads_worth(steps, workers.threads()));
   workers.run(tasks, [&](Index task, std::byte* scratch) {
+    keep_stores();
     const AttentionWorker<Holder> worker(holder, scratch);
     for_each_item(even_part(total, tasks, task), spec.blocks(), [&](Index head, IndexRange blocks) {
+      keep_stores();
       const auto tile = locate_tile(holder, head);
       worker.run({operands.query + tile.offset[1], operands.key + tile.offset[2],
                   operands.value + tile.offset[3],
                   spec.head.is_masked ? operands.mask + tile.offset[4] : nullptr,
                   operands.out + tile.offset[0],
                   spec.head.has_keep ? operands.keep + tile.offset[5] : nullptr},
-                 blocks);
+                 blocks, workers);
     });
   });
 }

@@ -64,6 +64,7 @@ public:
     Index position = range.first - line * grid.length;
     first_run_ = lesser(count_, grid.length - position);
     for (Index done = 0; done < count_; ++line, position = 0) {
+      keep_stores();
       RowOffsets next = {line * grid.line_step.a + position * grid.row_step.a,
                          line * grid.line_step.out + position * grid.row_step.out,
                          line * grid.line_step.residual + position * grid.row_step.residual};
@@ -78,6 +79,7 @@ public:
   /// For rows that lie on no grid, which then take no activation pass.
   template <class OffsetsOf>
   RowTable(Index count, const OffsetsOf& offsets_of) : count_(count), first_run_(0) {
+    keep_stores();
     for (Index row = 0; row < count; ++row) storage_.rows[row] = offsets_of(row);
   }
 
@@ -102,6 +104,7 @@ public:
 
   template <class T>
   void activate(ActivationPass<T> pass, const RowGrid& grid, T* out, Index columns) const {
+    keep_stores();
     for (Index done = 0, run = first_run_; done < count_; done += run, run = grid.length)
       pass(out + storage_.rows[done].out, lesser(run, count_ - done), grid.row_step.out, columns);
   }
@@ -141,6 +144,7 @@ struct Lookahead {
 
 template <class T>
 void multiply_rows(const BlockProduct<T>& product, const RowTable& table, Lookahead ahead = {}) {
+  keep_stores();
   const PanelLayout& panels = product.panels;
   const Index width = panels.width();
   const RowTable::Tiling tiling = table.tiling(panels.tile_rows());
@@ -183,6 +187,7 @@ template <class T> Lookahead next_rows(const BlockProduct<T>& product, Index cou
 }
 
 template <class T> void multiply_block(BlockProduct<T> product) {
+  keep_stores();
   const RowGrid& grid = product.rows;
   const Index block =
       round_up(even_block(grid.count, product.block_rows), product.panels.tile_rows());

@@ -79,6 +79,7 @@ template <class T> void pack_direct_weights(const ConvSpec& spec, const T* weigh
 
 /// Lists the runs of a window at `offsets`. Taps that lie end to end along the width make one run.
 constexpr DepthRuns list_runs(const ConvSpec& spec, const ImageSteps& steps, Index* offsets) {
+  keep_stores();
   const auto& [depth, height, width] = spec.window;
   const Index tap_step = width.dilation * steps.x;
   const Index step = spec.in_channels == 1 ? tap_step : steps.channel;
@@ -102,6 +103,7 @@ TENON_INLINE RowGrid pixel_grid(const ConvSpec& spec, const ConvStrip& strip,
 
 /// Does the sum in parts no deeper than `limit`: several runs at once, or pieces of one.
 template <class T> void multiply_in_parts(BlockProduct<T> product, Index limit) {
+  keep_stores();
   const DepthRuns all = product.runs;
   if (all.count * all.depth <= limit) return multiply_block(product);
   const T* const a = product.operands.a;
@@ -125,6 +127,7 @@ template <class T>
 void convolve_strip(const ConvSpec& spec, const TileRoutines<T>& routines,
                     const ProductOperands<T>& operands, Index image, const ConvStrip& strip,
                     IndexRange panels, std::byte* scratch) {
+  keep_stores();
   const ImageSteps steps = source_steps(spec, strip.lines.size(), strip.columns.size());
   ProductOperands<T> here =
       at_pixel(spec, operands, image, strip.z, strip.lines.first, strip.columns.first);
@@ -150,6 +153,7 @@ void convolve_strip(const ConvSpec& spec, const TileRoutines<T>& routines,
 template <class T>
 void convolve_direct(const ConvSpec& described, const ConvRoutines<T>& routines,
                      const ProductOperands<T>& operands, const Workers& workers) {
+  keep_stores();
   const ConvSpec spec = with_joined_axes(described);
   const Index slices = spec.window.depth.output;
   const Index extent = strip_extent(spec);
@@ -157,9 +161,11 @@ void convolve_direct(const ConvSpec& described, const ConvRoutines<T>& routines,
                          is_one_line(spec) ? 1 : spec.window.width.output, spec.panels.width()};
   const ProductShares shares = share_product(work, threads_worth(spec.steps(), workers.threads()));
   workers.run(shares.count(), [&](Index task, std::byte* scratch) {
+    keep_stores();
     for_each_item(shares.rows_of(task), extent, [&](Index item, IndexRange range) {
+      keep_stores();
       const Index size = even_block(range.size(), spec.strip);
-      for (Index first = range.first; first < range.last; first += size)
+      for (Index first = range.first; first < range.last && !workers.is_cancelled(); first += size)
         convolve_strip(spec, routines.tiles, operands, item / slices,
                        strip_over(spec, item % slices, {first, lesser(first + size, range.last)}),
                        shares.panels_of(task), scratch);

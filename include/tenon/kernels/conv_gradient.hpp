@@ -18,6 +18,7 @@ template <class T> struct FilterGradientShare {
   std::byte* scratch;
 
   void add_strip(Index image, const ConvStrip& strip, bool is_first) const {
+    keep_stores();
     const ConvSpec& conv = spec.conv;
     const ImageSteps steps = source_steps(conv, strip.lines.size(), strip.columns.size());
     const T* const source = strip_source(conv, operands.a + image * conv.in_batch_step, strip,
@@ -27,6 +28,7 @@ template <class T> struct FilterGradientShare {
     for (Index line = 0; line < strip.lines.size(); ++line) lines[line] = line * steps.output_line;
 
     for_each_item(panels, spec.panels.count(), [&](Index group, IndexRange own) {
+      keep_stores();
       const Index first = own.first * spec.panels.width();
       const Index columns = lesser(own.last * spec.panels.width(), conv.out_channels) - first;
       const Index output = group * conv.out_channels + first;
@@ -50,6 +52,7 @@ template <class T> struct FilterGradientShare {
 
 private:
   void pack_gradient(BlockProduct<T>& product) const {
+    keep_stores();
     const auto& [depth, height, width] = spec.conv.window;
     const Index length = product.runs.depth;
     T* const packed = reinterpret_cast<T*>(scratch + spec.gradient_at);
@@ -63,6 +66,7 @@ private:
 
   /// Lists the rows of one tap together, so that a tile reads neighbouring channels of one pixel.
   RowTable rows_by_tap(IndexRange block, Index channel_step, Index out_row) const {
+    keep_stores();
     const auto* const offsets = reinterpret_cast<const Index*>(scratch);
     const Index taps = spec.conv.window.taps();
     RowOffsets listed[filter_block_rows];
@@ -76,6 +80,7 @@ private:
   }
 
   void multiply(const BlockProduct<T>& product, IndexRange block, Index channel_step) const {
+    keep_stores();
     const ConvSpec& conv = spec.conv;
     const Index width = spec.panels.width();
     const Index out_row = spec.outputs_last ? conv.groups * conv.out_channels : width;
@@ -101,6 +106,7 @@ private:
 template <class T>
 void direct_filter_gradient(const FilterGradientSpec& spec, const TileRoutines<T>& routines,
                             const ProductOperands<T>& operands, const Workers& workers) {
+  keep_stores();
   const ConvSpec& conv = spec.conv;
   const ProductShares shares =
       share_product({1, conv.depth(), conv.groups * spec.panels.count(), 1, spec.panels.width()},
@@ -109,7 +115,7 @@ void direct_filter_gradient(const FilterGradientSpec& spec, const TileRoutines<T
     const FilterGradientShare<T> share{
         spec, routines, operands, shares.rows_of(task), shares.panels_of(task), scratch};
     for_each_gradient_strip(spec, [&](Index image, const ConvStrip& strip, bool is_first) {
-      share.add_strip(image, strip, is_first);
+      if (!workers.is_cancelled()) share.add_strip(image, strip, is_first);
     });
   });
 }
@@ -128,6 +134,7 @@ void guarded_filter_gradient(const FilterGradientSpec& spec, const TileRoutines<
 template <class T, class Holder>
 void filter_gradient(Holder holder, const T* input, const T* out_gradient, T* result,
                      const Workers& workers) {
+  keep_stores();
   const FilterGradientSpec& spec = holder.value;
   const ProductOperands<T> operands{input, out_gradient, result};
   if (spec.conv.is_empty() || spec.conv.in_channels == 0)

@@ -9,6 +9,7 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 /// Calls `body(image, strip, whether it is the first)` for all the outputs.
 template <class Body>
 void for_each_gradient_strip(const FilterGradientSpec& spec, const Body& body) {
+  keep_stores();
   const Index slices = spec.conv.window.depth.output;
   const Index extent = strip_extent(spec.conv);
   for (Index item = 0; item < spec.conv.batch * slices; ++item)
@@ -20,6 +21,7 @@ void for_each_gradient_strip(const FilterGradientSpec& spec, const Body& body) {
 
 /// Writes the offset of each tap in an input with these `steps`.
 constexpr void list_taps(const SlidingWindow& window, const ImageSteps& steps, Index* offsets) {
+  keep_stores();
   for (Index z = 0; z < window.depth.size; ++z)
     for (Index y = 0; y < window.height.size; ++y)
       for (Index x = 0; x < window.width.size; ++x)

@@ -9,6 +9,7 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 /// Calls `body(first weight, columns)` for each panel of each group.
 template <class T, class Body>
 void for_each_weight_panel(const ConvSpec& spec, const T* weights, const Body& body) {
+  keep_stores();
   const Index width = spec.panels.width();
   for (Index group = 0; group < spec.groups; ++group)
     for (Index column = 0; column < spec.out_channels; column += width)
@@ -18,6 +19,7 @@ void for_each_weight_panel(const ConvSpec& spec, const T* weights, const Body& b
 
 /// 1 if the taps of a filter are contiguous, -1 if they are so backward, and otherwise 0.
 constexpr Index tap_direction(const SlidingWindow& window) {
+  keep_stores();
   const Index direction = window.weight_offset(window.taps() - 1) < 0 ? -1 : 1;
   for (Index tap = 1; tap < window.taps(); ++tap)
     if (window.weight_offset(tap) != direction * tap) return 0;
@@ -28,6 +30,7 @@ constexpr Index tap_direction(const SlidingWindow& window) {
 template <class T>
 void pack_taps(const ConvSpec& spec, const T* from, Index columns, IndexRange channels, T* to,
                Index matrix) {
+  keep_stores();
   const Index taps = spec.window.taps();
   const Index stride = round_up(columns, simd::lanes<T>);
   const Index direction = tap_direction(spec.window);
@@ -54,6 +57,7 @@ void pack_taps(const ConvSpec& spec, const T* from, Index columns, IndexRange ch
 
 /// Calls `body(channels)` for parts of the input channels whose packed taps fit the first cache.
 template <class Body> void for_each_channel_part(const ConvSpec& spec, const Body& body) {
+  keep_stores();
   const Index size = spec.window.taps() == 1 ? spec.in_channels : pack_band;
   for (Index first = 0; first < spec.in_channels; first += size)
     body(IndexRange{first, lesser(first + size, spec.in_channels)});

@@ -134,14 +134,17 @@ private:
 template <class T>
 void run_pipeline(const PipelineSpec& spec, const PipelineRoutines<T>& routines,
                   const PipelineOperands<T>& operands, const Workers& workers) {
+  keep_stores();
   const Index height = spec.height(spec.last()).output;
   const Index total = spec.convs[0].batch * height;
   const Index tasks = lesser<Index>(workers.threads(), total);
   workers.run(tasks, [&](Index task, std::byte* scratch) {
+    keep_stores();
     for_each_item(even_part(total, tasks, task), height, [&](Index image, IndexRange lines) {
+      keep_stores();
       PipelinePass<T> pass(spec, routines, operands, image, scratch);
       const Index band = even_block(lines.size(), spec.band);
-      for (Index first = lines.first; first < lines.last; first += band)
+      for (Index first = lines.first; first < lines.last && !workers.is_cancelled(); first += band)
         pass.produce({first, lesser(first + band, lines.last)});
     });
   });
@@ -153,6 +156,7 @@ template <class Holder, int Stage> struct PipelineStage {
 
 template <class T, class Holder>
 void convolve_pipeline(Holder holder, const PipelineOperands<T>& operands, const Workers& workers) {
+  keep_stores();
   const PipelineSpec& spec = holder.value;
   PipelineRoutines<T> routines;
   if constexpr (is_fixed<Holder>) {

@@ -54,6 +54,7 @@ template <class Holder> struct SmallConvLine {
 
 template <class T, class Holder>
 void convolve_small(const ProductOperands<T>& operands, std::byte* scratch) {
+  keep_stores();
   using Line = SmallConvLine<Holder>;
   constexpr const ConvSpec& spec = Line::conv;
   constexpr ImageSteps steps = Line::steps;

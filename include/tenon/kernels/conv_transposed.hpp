@@ -29,6 +29,7 @@ struct ConvPhase {
 
   /// Replaces `axis` with that of the outputs `first`, `first + stride`, ...
   constexpr void narrow(SlidingAxis& axis, Index first) {
+    keep_stores();
     const Index tap_step = axis.stride / std::gcd(axis.stride, axis.dilation);
     const Index lowest = greater_of<Index>(axis.size - tap_step, 0);
     Index last_tap = axis.size - 1;
@@ -73,6 +74,7 @@ constexpr Index phase_count(const ConvSpec& whole) {
 /// Calls `body(phase, offset of its packed weights)` for each tuned phase.
 template <class Body>
 constexpr void for_each_phase(const TransposedConvSpec& spec, const Body& body) {
+  keep_stores();
   Index packed = 0;
   for (Index number = 0; number < phase_count(spec.whole); ++number) {
     ConvPhase phase = phase_of(spec.whole, number);

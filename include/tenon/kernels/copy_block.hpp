@@ -1,6 +1,7 @@
 // Copying a two-dimensional block between any strides.
 #pragma once
 
+#include <tenon/core/keep_stores.hpp>
 #include <tenon/kernels/pack.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
@@ -96,6 +97,7 @@ TENON_INLINE void copy_block(const BlockCopy block) {
 }
 
 template <Index Bytes> void copy_block_of(const BlockCopy& block) {
+  keep_stores();
   switch (copy_kind(block.from_row, block.from_col, block.to_col)) {
   case CopyKind::rows: return copy_block<Bytes, CopyKind::rows>(block);
   case CopyKind::fill: return copy_block<Bytes, CopyKind::fill>(block);

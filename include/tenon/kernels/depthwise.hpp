@@ -40,6 +40,7 @@ constexpr void tune_depthwise(ConvSpec& spec, DType type) {
 }
 
 template <class T> void pack_depthwise_weights(const ConvSpec& spec, const T* weights, T* packed) {
+  keep_stores();
   constexpr Index lanes = simd::lanes<T>;
   for (Index first = 0; first < spec.panels.columns; first += lanes) {
     const Index count = lesser(lanes, spec.panels.columns - first);
@@ -81,6 +82,7 @@ TENON_INLINE void cover_band(const ConvSpec& spec, const DepthwiseBand<T>& band,
 
 template <class T, int Taps, int Stride, Grouping Groups = Grouping::one>
 void depthwise_band(const ConvSpec& spec, const DepthwiseBand<T>& band) {
+  keep_stores();
   constexpr int widest = depthwise_pixels;
   const Index length = band.columns.size();
   const bool narrower_will_do = ceil_div(length, widest) * (widest - 1) >= length;
@@ -118,6 +120,7 @@ template <class T> DepthwiseFunction<T> find_depthwise_band(const ConvSpec& spec
 /// Lists the runs of output line `y` of slice `z`, and returns their end.
 constexpr DepthwiseRun* list_depthwise_runs(const ConvSpec& spec, Index z, Index y,
                                             DepthwiseRun* runs) {
+  keep_stores();
   const auto& [depth, height, width] = spec.window;
   const IndexRange slices = depth.taps_inside(z);
   const IndexRange lines = height.taps_inside(y);
@@ -143,6 +146,7 @@ template <class T>
 void convolve_depthwise_strip(const ConvSpec& spec, const ConvRoutines<T>& routines,
                               const ProductOperands<T>& operands, Index image,
                               const ConvStrip& strip, DepthwiseRun* runs) {
+  keep_stores();
   const SlidingAxis& height = spec.window.height;
   constexpr Index most_lines = 8; // taller bands lose the hardware's prefetching
   const auto is_inside = [&](Index y) {
@@ -162,14 +166,16 @@ void convolve_depthwise_strip(const ConvSpec& spec, const ConvRoutines<T>& routi
 template <class T>
 void convolve_depthwise(const ConvSpec& spec, const ConvRoutines<T>& routines,
                         const ProductOperands<T>& operands, const Workers& workers) {
+  keep_stores();
   const Index slices = spec.window.depth.output;
   const Index extent = strip_extent(spec);
   const Index total = spec.batch * slices * extent;
   const Index steps = spec.batch * spec.window.outputs() * spec.packed_size / simd::lanes<T>;
   const Index tasks = threads_worth(steps, workers.threads());
   workers.run(tasks, [&](Index task, std::byte* scratch) {
+    keep_stores();
     for_each_item(even_part(total, tasks, task), extent, [&](Index item, IndexRange range) {
-      if (range.size() == 0) return;
+      if (range.size() == 0 || workers.is_cancelled()) return;
       convolve_depthwise_strip(spec, routines, operands, item / slices,
                                strip_over(spec, item % slices, range),
                                reinterpret_cast<DepthwiseRun*>(scratch));

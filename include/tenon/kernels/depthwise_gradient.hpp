@@ -54,6 +54,7 @@ template <class T> struct DepthwiseGradientJob {
   }
 
   void add_all(Index channels) const {
+    keep_stores();
     for (Index channel = 0; channel < channels; channel += simd::lanes<T>) {
       for (Index tap = 0; tap < window.taps(); tap += gradient_taps) {
         const IndexRange chosen{tap, lesser(tap + gradient_taps, window.taps())};
@@ -67,6 +68,7 @@ template <class T> struct DepthwiseGradientJob {
 template <class T>
 void depthwise_gradient_of(const FilterGradientSpec& spec, const ProductOperands<T>& operands,
                            IndexRange channels, std::byte* scratch) {
+  keep_stores();
   ConvSpec conv = spec.conv;
   conv.groups = channels.size(); // so that only these are staged
   const Index stride = round_up(channels.size(), simd::lanes<T>);
@@ -74,6 +76,7 @@ void depthwise_gradient_of(const FilterGradientSpec& spec, const ProductOperands
   T* const sums = reinterpret_cast<T*>(scratch + spec.sums_at);
   zero_run(sums, conv.depth() * stride);
   for_each_gradient_strip(spec, [&](Index image, const ConvStrip& strip, bool /*is_first*/) {
+    keep_stores();
     const ImageSteps steps = source_steps(conv, strip.lines.size(), strip.columns.size());
     list_taps(conv.window, steps, taps);
     const T* const input =
@@ -91,6 +94,7 @@ void depthwise_gradient_of(const FilterGradientSpec& spec, const ProductOperands
 template <class T>
 void depthwise_filter_gradient(const FilterGradientSpec& spec, const ProductOperands<T>& operands,
                                const Workers& workers) {
+  keep_stores();
   constexpr Index lanes = simd::lanes<T>;
   const Index vectors = ceil_div(spec.conv.groups, lanes);
   const Index tasks = lesser(vectors, threads_worth(spec.conv.steps() / lanes, workers.threads()));

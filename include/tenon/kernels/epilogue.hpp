@@ -76,6 +76,7 @@ template <class T> using ActivationPass = void (*)(T* out, Index rows, Index str
 
 template <class T, Function Activation>
 void activation_pass(T* out, Index rows, Index stride, Index columns) {
+  keep_stores();
   constexpr Index lanes = simd::lanes<T>;
   const Index whole = columns / lanes * lanes;
   for (Index row = 0; row < rows; ++row) {

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include <tenon/core/function.hpp>
+#include <tenon/core/keep_stores.hpp>
 #include <tenon/core/simd_math.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
@@ -44,7 +45,7 @@ template <Function F, class T> T library_function(T x, T y) {
 }
 
 template <Function F, class T, class... Others>
-[[gnu::noinline]] simd::Batch<T> lane_by_lane(simd::Batch<T> x, Others... others) {
+TENON_KERNEL simd::Batch<T> lane_by_lane(simd::Batch<T> x, Others... others) {
   simd::Raw<T> result = simd::to_raw(x);
   for (int i = 0; i < simd::lanes<T>; ++i)
     result[i] = library_function<F, T>(result[i], simd::to_raw(others)[i]...);

@@ -14,8 +14,10 @@ template <class T> struct GemmShare {
   ProductOperands<T> operands;
   IndexRange rows;
   T* scratch;
+  const Workers& workers;
 
   void run(IndexRange columns) const {
+    keep_stores();
     // Only whole vectors can be read in place, so a ragged last panel is packed.
     const Index width = spec.panels.width();
     const bool is_ragged = spec.reads_b_in_place && columns.last % simd::lanes<T> != 0;
@@ -31,6 +33,8 @@ template <class T> struct GemmShare {
 
 private:
   void run_block(IndexRange depths, IndexRange columns, bool in_place) const {
+    keep_stores();
+    if (workers.is_cancelled()) return;
     BlockProduct<T> product{.operands = {operands.a + depths.first * spec.a_depth, nullptr,
                                          operands.out + columns.first,
                                          offset_if_present(operands.bias, columns.first),
@@ -92,15 +96,19 @@ private:
 template <class T>
 void gemm_blocked(const GemmSpec& spec, const TileRoutines<T>& routines,
                   const ProductOperands<T>& operands, const Workers& workers) {
+  keep_stores();
   const Index width = spec.panels.width();
   const ProductShares shares =
       share_product({spec.batch_count(), spec.m, spec.panels.count(), 1, width},
                     threads_worth(spec.steps(), workers.threads()));
   workers.run(shares.count(), [&](Index task, std::byte* scratch) {
+    keep_stores();
     const IndexRange panels = shares.panels_of(task);
     for_each_item(shares.rows_of(task), spec.m, [&](Index item, IndexRange rows) {
-      const GemmShare<T> share{spec, routines, batch_item(spec, operands, item), rows,
-                               reinterpret_cast<T*>(scratch)};
+      keep_stores();
+      const GemmShare<T> share{
+          spec,   routines, batch_item(spec, operands, item), rows, reinterpret_cast<T*>(scratch),
+          workers};
       share.run({panels.first * width, lesser(panels.last * width, spec.n)});
     });
   });

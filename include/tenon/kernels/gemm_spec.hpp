@@ -51,7 +51,7 @@ struct GemmSpec {
   Index block_depth = 0;
   Index scratch_bytes = 0; ///< for each worker
 
-  constexpr Index batch_count() const {
+  TENON_INLINE constexpr Index batch_count() const {
     Index count = 1;
     for (const GemmBatchAxis& axis : batch) count *= axis.extent;
     return count;
@@ -61,7 +61,9 @@ struct GemmSpec {
   constexpr Index packed_size() const { return k * panels.padded_columns(); }
 
   /// Vector multiply-adds.
-  constexpr Index steps() const { return batch_count() * m * k * ceil_div(n, panels.lanes); }
+  TENON_INLINE constexpr Index steps() const {
+    return batch_count() * m * k * ceil_div(n, panels.lanes);
+  }
 };
 
 /// The product of the transposes in the other order, for `n == 1`.

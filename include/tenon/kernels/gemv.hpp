@@ -57,6 +57,7 @@ TENON_INLINE void dot_range(const GemmSpec& spec, const ProductOperands<T>& oper
 
 template <class T, class Holder>
 void gemm_dots(Holder holder, const ProductOperands<T>& operands, const Workers& workers) {
+  keep_stores();
   const GemmSpec& spec = holder.value;
   const ActivationPass<T> activate = activation_pass_of<T>(holder);
   const Index length = greater_of(spec.m, spec.n);
@@ -65,6 +66,7 @@ void gemm_dots(Holder holder, const ProductOperands<T>& operands, const Workers&
   workers.run(tasks, [&](Index task, std::byte* /*scratch*/) {
     keep_stores();
     for_each_item(even_part(total, tasks, task), length, [&](Index item, IndexRange range) {
+      keep_stores();
       const GemmSpec& known = holder.value;
       const ProductOperands<T> matrix = batch_item(known, operands, item);
       dot_range(known, matrix, range);

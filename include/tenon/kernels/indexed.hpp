@@ -126,6 +126,7 @@ TENON_INLINE bool move_indexed_row(const IndexedSpec& spec, const I* indices, In
 
 template <class Holder, class I, class Mover>
 Status move_indexed(Holder holder, const I* indices, const Mover mover, Index begin, Index end) {
+  keep_stores();
   const IndexedSpec& spec = holder.value;
   for (Index number = begin; number < end; ++number) {
     const auto tile = locate_tile(holder, number);
@@ -191,6 +192,7 @@ Status replace_indexed(Holder holder, const void* indices, const void* from, voi
 template <class Holder>
 [[nodiscard]] Status gather_values(Holder holder, const void* data, const void* indices,
                                    void* values, const Workers& workers) {
+  keep_stores();
   const IndexedSpec& spec = holder.value;
   SharedStatus status;
   run_ranges(workers, spec.tiles, spec.walk.row().step * spec.walk.col().step,

@@ -20,6 +20,7 @@ TENON_INLINE Status store_tiles(Holder holder, const void* const* inputs, void* 
 template <class Engine, class Holder>
 Status store_all_tiles(Holder holder, const void* const* inputs, void* output,
                        const Workers& workers) {
+  keep_stores();
   SharedStatus status;
   run_ranges(workers, holder.value.kept_tiles, holder.value.tile_elements(),
              [&](Index begin, Index end) __attribute__((noinline)) {

@@ -13,6 +13,7 @@ using MapLoop = bool (*)(std::byte* to, const std::byte* a, const std::byte* b, 
 template <Function F, class T>
 bool function_loop(std::byte* to, const std::byte* a, [[maybe_unused]] const std::byte* b,
                    [[maybe_unused]] const std::byte* c, Index size) {
+  keep_stores();
   constexpr int width = pack_width<T>;
   using First = std::conditional_t<F == Function::where, bool, T>;
   using Result = std::conditional_t<gives_bool(F), bool, T>;
@@ -36,6 +37,7 @@ bool function_loop(std::byte* to, const std::byte* a, [[maybe_unused]] const std
 template <class To, class From>
 bool cast_loop(std::byte* to, const std::byte* a, const std::byte* /*b*/, const std::byte* /*c*/,
                Index size) {
+  keep_stores();
   constexpr int width = lesser(pack_width<To>, pack_width<From>);
   for_each_pack<width>(size, [&](Index i, auto count) TENON_INLINE_LAMBDA {
     const auto x = load_pack<From, width>(a + i * sizeof(From), count);
@@ -93,6 +95,7 @@ public:
 
   InterpretedMap(Holder holder, const void* const* inputs, std::byte* slots)
       : spec_(holder.value), staging_(holder, inputs, slots) {
+    keep_stores();
     constexpr int types = dtype_count * static_cast<int>(!is_fixed<Holder>);
     constexpr int functions = static_cast<int>(Function::clip) + 1;
     for (int i = 0; i <= spec_.program.result; ++i) {

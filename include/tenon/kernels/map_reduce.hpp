@@ -41,6 +41,7 @@ public:
   }
 
   Status run(const Workers& workers) const {
+    keep_stores();
     SharedStatus status;
     const Index work = spec().reduced_tiles * spec().tile_elements();
     const Index pitch = round_up(line_length(locate_tile(holder_, 0)), 8);
@@ -170,6 +171,7 @@ private:
       emit_as<ElementOf<Holder::value.program.output_type>>(line, tile);
     else
       visit_dtype(spec().program.output_type, [&]<class To>(To) {
+        keep_stores();
         if constexpr (is_floating(dtype_of<To>) == std::is_floating_point_v<T>)
           emit_as<To>(line, tile);
       });

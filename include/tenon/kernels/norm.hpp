@@ -78,6 +78,7 @@ void normalise_far_line(const T* x, const T* scale, const T* bias, T* y, Index l
 template <class Holder, class T>
 void normalise_lines(Holder holder, const T* x, const T* scale, const T* bias, T* y,
                      const Workers& workers) {
+  keep_stores();
   for_each_line(holder, workers, [=](const Index* at) TENON_INLINE_LAMBDA {
     const NormSpec& spec = holder.value;
     const auto epsilon = static_cast<T>(spec.epsilon);

@@ -113,7 +113,7 @@ template <class To, class From, int W> TENON_INLINE Pack<To, W> convert_pack(Pac
 }
 
 /// Division, remainders and powers, which have no vector instructions. `y` divides only if not 0.
-template <Function F, class T> constexpr T integer_function(T x, T y) {
+template <Function F, class T> TENON_INLINE constexpr T integer_function(T x, T y) {
   const bool by_minus_one = std::is_signed_v<T> && y == static_cast<T>(-1);
   if constexpr (F == Function::pow) {
     // The reciprocal of anything but 1 and -1 rounds to zero.

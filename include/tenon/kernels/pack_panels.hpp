@@ -1,6 +1,7 @@
 // Copies a matrix with any strides into panels.
 #pragma once
 
+#include <tenon/core/keep_stores.hpp>
 #include <tenon/core/simd_shuffle.hpp>
 #include <tenon/core/simd_tile.hpp>
 #include <tenon/core/unroll.hpp>
@@ -78,6 +79,7 @@ TENON_INLINE void pack_square(const StridedMatrix<T>& from, RowCursor<T>& to, In
 
 template <class T>
 void pack_contiguous_columns(const StridedMatrix<T>& from, RowCursor<T> start, Index ahead) {
+  keep_stores();
   constexpr int lanes = simd::lanes<T>;
   for (Index column = 0; column < from.columns; column += lanes, start.at += lanes) {
     RowCursor<T> to = start;
@@ -113,6 +115,7 @@ TENON_INLINE void pack_elements(const StridedMatrix<T>& from, T* to, Index to_st
 
 /// Makes each row contiguous, and pads it with zeros to whole vectors.
 template <class T> void pack_rows(StridedMatrix<T> from, T* to, Index to_stride) {
+  keep_stores();
   if (from.column_stride == 1) pack_contiguous_rows(from, to, to_stride);
   else if (from.row_stride == 1)
     pack_contiguous_columns<T>(from, {to, to_stride}, simd::lanes<T> * from.column_stride);
@@ -123,6 +126,7 @@ template <class T> void pack_rows(StridedMatrix<T> from, T* to, Index to_stride)
 template <class T>
 void pack_panels(const StridedMatrix<T>& from, Index width, T* to, Index depth,
                  Index first_row = 0) {
+  keep_stores();
   // Contiguous rows are taken a few at a time, so that they are read as long streams.
   const Index band = from.column_stride == 1 ? pack_band : from.rows;
   for (Index row = 0; row < from.rows; row += band) {

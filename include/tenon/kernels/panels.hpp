@@ -5,6 +5,7 @@
 // whole vectors.
 #pragma once
 
+#include <tenon/core/keep_stores.hpp>
 #include <tenon/core/machine.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
@@ -57,6 +58,7 @@ constexpr Index panel_row_cost(Index vectors) {
 /// Depends on the columns alone, so weights packed once serve any number of rows. A
 /// positive `pinned` gives the vectors instead.
 constexpr PanelLayout choose_panels(Index columns, DType type, Index pinned = 0) {
+  keep_stores();
   const Index lanes = lanes_of(type);
   const Index total = ceil_div(columns, lanes);
   const Index widest = clamped<Index>(total, 1, max_tile_vectors);

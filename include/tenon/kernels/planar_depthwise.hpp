@@ -31,6 +31,7 @@ template <int Taps, int Stride> class PlanarWindow {
 public:
   /// If rows are narrower than a vector, it writes that much beyond the last.
   static void run(const PlanarDepthwise& spec, Span<DepthwisePlane> planes, Index rows) {
+    keep_stores();
     Index row = 0;
     for (; row + depthwise_tile_rows <= rows; row += depthwise_tile_rows)
       band<depthwise_tile_rows>(spec, planes, row);

@@ -83,6 +83,7 @@ private:
 template <class Holder>
 void normalise_planes(Holder holder, const float* x, const float* scale, const float* bias,
                       float* y, const Workers& workers) {
+  keep_stores();
   constexpr Index lanes = simd::lanes<float>;
   const PlanarNormSpec& spec = holder.value;
   run_ranges(workers, ceil_div(spec.pixels, lanes), lanes * spec.channels,

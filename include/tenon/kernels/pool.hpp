@@ -108,6 +108,7 @@ TENON_KERNEL void max_of_squares(const T* input, Index line_step, SlidingAxis wi
 /// `input` points at the image, and `out` at column zero of output line `y` of slice `z`.
 template <class T, bool IsMax, class Holder>
 void pool_line(Holder holder, const T* input, T* out, Index z, Index y, IndexRange columns) {
+  keep_stores();
   constexpr Index lanes = simd::lanes<T>;
   constexpr int group = 4;
   const PoolSpec& spec = holder.value;
@@ -144,6 +145,7 @@ void pool_line(Holder holder, const T* input, T* out, Index z, Index y, IndexRan
 
 template <class T, class Holder>
 void pool(Holder holder, const T* input, T* out, const Workers& workers) {
+  keep_stores();
   const Index total = holder.value.batch * holder.value.window.outputs();
   if (total == 0) return;
   const Index steps =
@@ -155,6 +157,7 @@ void pool(Holder holder, const T* input, T* out, const Workers& workers) {
     const SlidingWindow& window = spec.window;
     for_each_item(even_part(total, tasks, task), window.width.output,
                   [&](Index line, IndexRange columns) {
+                    if (workers.is_cancelled()) return;
                     const Index y = line % window.height.output;
                     const Index z = line / window.height.output % window.depth.output;
                     const Index image = line / window.height.output / window.depth.output;

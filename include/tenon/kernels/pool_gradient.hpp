@@ -82,6 +82,7 @@ TENON_KERNEL void route_squares(PooledWindow<T, Side> square, SlidingAxis width,
 template <class T, int Side>
 void route_line(const PoolSpec& spec, PooledWindow<T, Side> line, const T* input, const T* gradient,
                 T* result, IndexRange channels) {
+  keep_stores();
   constexpr Index lanes = simd::lanes<T>;
   const SlidingAxis& width = spec.window.width;
   const bool adds = !is_tiled_by_windows(spec.window);
@@ -101,6 +102,7 @@ void route_line(const PoolSpec& spec, PooledWindow<T, Side> line, const T* input
 template <class T>
 void max_pool_gradient_image(const PoolSpec& spec, const T* input, const T* gradient, T* result,
                              IndexRange channels) {
+  keep_stores();
   const auto& [depth, height, width] = spec.window;
   if (!is_tiled_by_windows(spec.window))
     for (Index pixel = 0; pixel < depth.input * height.input * width.input; ++pixel)
@@ -122,12 +124,14 @@ void max_pool_gradient_image(const PoolSpec& spec, const T* input, const T* grad
 template <class T, class Holder>
 void max_pool_gradient(Holder holder, const T* input, const T* gradient, T* result,
                        const Workers& workers) {
+  keep_stores();
   const PoolSpec& spec = holder.value;
   const Index vectors = ceil_div(spec.channels, simd::lanes<T>);
   const Index total = spec.batch * vectors;
   const Index tasks =
       threads_worth(4 * total * spec.window.outputs() * spec.window.taps(), workers.threads());
   workers.run(tasks, [&](Index task, std::byte* /*scratch*/) {
+    keep_stores();
     for_each_item(even_part(total, tasks, task), vectors, [&](Index image, IndexRange own) {
       max_pool_gradient_image(
           spec, input + image * spec.in_batch_step, gradient + image * spec.out_batch_step,

@@ -70,7 +70,7 @@ TENON_INLINE void recur_with(Holder holder, RecurrentOperands step, const Worker
   const GemmSpec& product = holder.value.product;
   const Index size = product.k;
   constexpr bool has_cell = Cell == RecurrentCell::lstm;
-  for (Index t = 0; t < holder.value.steps; ++t) {
+  for (Index t = 0; t < holder.value.steps && (t == 0 || !workers.is_cancelled()); ++t) {
     gemm<float>(part_of<&RecurrentSpec::product>(holder),
                 {step.first_hidden, step.weights, step.recalled, step.bias}, workers);
     for (Index b = 0; b < product.m; ++b) {
@@ -94,8 +94,10 @@ TENON_INLINE void recur_with(Holder holder, RecurrentOperands step, const Worker
 template <class Holder>
 void recur(Holder holder, const RecurrentOperands& operands, const Workers& workers) {
   using enum RecurrentCell;
-  with_choice<&RecurrentSpec::cell, lstm, gru, plain>(
-      holder, [&]<RecurrentCell Cell>() { recur_with<Cell>(holder, operands, workers); });
+  with_choice<&RecurrentSpec::cell, lstm, gru, plain>(holder, [&]<RecurrentCell Cell>() {
+    recur_with<Cell>(holder, operands, workers);
+    keep_stores();
+  });
 }
 
 #ifdef TENON_EXTERN_KERNELS

@@ -83,6 +83,7 @@ template <class T> TENON_INLINE void softmax_line(const T* x, T* y, Index length
 /// `y` may be `x`.
 template <class Holder, simd::Single T>
 void softmax_lines(Holder holder, const T* x, T* y, const Workers& workers) {
+  keep_stores();
   for_each_line(holder, workers, [=](const Index* at) TENON_INLINE_LAMBDA {
     softmax_line(x + at[1], y + at[0], holder.value.length, holder.value.logarithm);
   });

@@ -13,6 +13,7 @@ void for_each_entry(const SparseSpec& spec, const BlockPattern& pattern, const V
   const int shift = rows == 4 ? 2 : rows == 2 ? 1 : 0;
   const Index group_outputs = spec.channels / spec.groups;
   pattern.for_each_block([&](const BlockPlace& at) {
+    keep_stores();
     const Index corner = at.number * height * width;
     if (spec.is_transposed) {
       for (Index c = 0; c < at.inside.columns; c += rows)
@@ -35,6 +36,7 @@ void for_each_entry(const SparseSpec& spec, const BlockPattern& pattern, const V
 template <class T>
 void pack_sparse(const SparseSpec& spec, const SparseEntries<T>& stored,
                  const SparseEntries<T>& packed) {
+  keep_stores();
   const BlockPattern pattern{spec.grid, spec.capacity, stored.lines, stored.starts};
   pattern.check();
   const Index tiles = spec.tile_count();
@@ -43,6 +45,7 @@ void pack_sparse(const SparseSpec& spec, const SparseEntries<T>& stored,
   for_each_entry(spec, pattern, [&](Index tile, auto... /*rest*/) { ++packed.starts[tile + 2]; });
   for (Index tile = 2; tile < tiles + 2; ++tile) packed.starts[tile] += packed.starts[tile - 1];
   for_each_entry(spec, pattern, [&](Index tile, Index line, Index first, Index step, Index count) {
+    keep_stores();
     const Index entry = packed.starts[tile + 1]++;
     packed.lines[entry] = static_cast<BlockIndex>(line);
     for (Index r = 0; r < rows; ++r)
@@ -53,6 +56,7 @@ void pack_sparse(const SparseSpec& spec, const SparseEntries<T>& stored,
 /// Packs every element of a dense, row-major weight of one group.
 template <class T>
 void pack_all(const SparseSpec& spec, const T* dense, const SparseEntries<T>& packed) {
+  keep_stores();
   const Index depth = spec.grid.columns();
   const Index rows = spec.tile_rows();
   for (Index tile = 0; tile <= spec.tile_count(); ++tile)
@@ -70,9 +74,11 @@ void pack_all(const SparseSpec& spec, const T* dense, const SparseEntries<T>& pa
 
 /// Notes which input channels a weight of one group has any block for.
 inline void mark_read_channels(const BlockPattern& pattern, bool* is_read) {
+  keep_stores();
   pattern.check();
   for (Index channel = 0; channel < pattern.grid.inputs; ++channel) is_read[channel] = false;
   pattern.for_each_block([&](const BlockPlace& at) {
+    keep_stores();
     for (Index c = 0; c < at.inside.columns; ++c) is_read[at.input + c] = true;
   });
 }

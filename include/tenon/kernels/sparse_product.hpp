@@ -93,6 +93,7 @@ private:
 
   /// A few channels at a time go through the product, into the scratch, and through the window.
   void run_with_depthwise(Index image, IndexRange rows, IndexRange channels, T* out) const {
+    keep_stores();
     const SlidingAxis& height = spec_.depthwise.height;
     const IndexRange inputs = height.inputs_of(rows);
     const Index reach = height.reach(rows.size());
@@ -134,6 +135,7 @@ private:
   /// How far from `channel` the wanted ones fit in the scratch. A tile is not parted, unless its
   /// outputs can be grouped with any others.
   Index end_of_round(const SparseStrip<T>& strip, Index channel, Index last) const {
+    keep_stores();
     const Index step = spec_.has_all_weights ? 1 : spec_.tile_rows();
     for (Index count = 0; channel < last && count + step <= spec_.passed_planes;)
       for (const Index end = lesser(channel + step, last); channel < end; ++channel)
@@ -151,6 +153,7 @@ private:
 template <class T>
 void multiply_sparse(const SparseSpec& spec, const SparseRoutines<T>& routines,
                      const SparseOperands<T>& operands, const Workers& workers) {
+  keep_stores();
   if (!spec.is_packed)
     BlockPattern{spec.grid, spec.capacity, operands.entries.lines, operands.entries.starts}.check();
   const Index strips = ceil_div(spec.final_rows(), spec.strip);
@@ -161,13 +164,15 @@ void multiply_sparse(const SparseSpec& spec, const SparseRoutines<T>& routines,
   const Index threads = threads_worth(steps, workers.threads());
   const bool shares_strips = units % threads == 0 || units >= 6 * threads;
   workers.run(threads, [&](Index task, std::byte* scratch) {
+    keep_stores();
     const SparseWorker<T> worker(spec, routines, operands, scratch);
     const IndexRange own = shares_strips ? even_part(units, threads, task) : IndexRange{0, units};
     const IndexRange tiles = shares_strips ? IndexRange{0, spec.tile_count()}
                                            : even_part(spec.tile_count(), threads, task);
     const IndexRange channels{tiles.first * spec.tile_rows(),
                               lesser(tiles.last * spec.tile_rows(), spec.channels)};
-    for (Index unit = own.first; unit < own.last && channels.size() > 0; ++unit) {
+    for (Index unit = own.first; unit < own.last && channels.size() > 0 && !workers.is_cancelled();
+         ++unit) {
       const Index row = unit % strips * spec.strip;
       worker.run(unit / strips, {row, lesser(row + spec.strip, spec.final_rows())}, channels);
     }

@@ -20,6 +20,7 @@ public:
       : spec_(spec), operands_(operands) {}
 
   void run() const {
+    keep_stores();
     const SparseEntries<T>& stored = operands_.entries;
     BlockPattern{spec_.grid, spec_.capacity, stored.lines, stored.starts}.check();
     start_sums();
@@ -40,6 +41,7 @@ private:
   }
 
   void start_sums() const {
+    keep_stores();
     const Index pixels = spec_.pixels();
     if (!spec_.epilogue.bias && !spec_.epilogue.residual) {
       const Index size = (spec_.channels - 1) * spec_.out.channel + pixels;
@@ -57,6 +59,7 @@ private:
   }
 
   void add_to_vector() const {
+    keep_stores();
     const auto [weights, columns, starts] = operands_.entries;
     for (Index row = 0; row < spec_.grid.outputs; ++row) {
       const T factor = operands_.x[row * spec_.in.channel];

@@ -224,6 +224,7 @@ TENON_INLINE void multiply_group(const SparseStrip<T>& strip, const RowGroup<T>&
 /// so a group is filled from several. Unless the strip is compact, `channels` starts at a tile.
 template <class T, int Height>
 void multiply_strip(const SparseStrip<T>& strip, IndexRange channels) {
+  keep_stores();
   if (strip.pixels == 0) return;
   if (strip.pixels <= most_single_pixels && !strip.is_compact)
     return multiply_pixels<T, Height>(strip, channels);

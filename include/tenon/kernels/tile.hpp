@@ -198,6 +198,7 @@ TENON_INLINE void sum_runs(RegisterTile<T, Rows, Vectors>& tile, PanelJob<T>& jo
 /// Computes `count` tiles of one panel, whose rows are listed at `rows`.
 template <class T, int Rows, int Vectors>
 void multiply_tiles(PanelJob<T>& job, const RowOffsets* rows, Index count) {
+  keep_stores();
   const Index last_lanes = job.last_lanes;
   for (; count > 0; --count, rows += Rows) {
     const auto addend = [&]() TENON_INLINE_LAMBDA {

@@ -26,10 +26,12 @@ public:
         product_stride_(layout_.product_stride(spec.strip)), inputs_(scratch + layout_.channels),
         products_(inputs_ + side * side * input_stride_),
         staged_(products_ + side * side * product_stride_) {
+    keep_stores();
     zero_run(scratch, layout_.channels);
   }
 
   void run(IndexRange tiles, IndexRange panels) const {
+    keep_stores();
     bool accepts_any = false;
     for (Index panel = panels.first; panel < panels.last && !accepts_any; ++panel)
       accepts_any = guard_.accepts_filters(panel_columns(spec_, panel));
@@ -69,6 +71,7 @@ private:
   /// Returns how many of the `even` tiles had to be done again directly.
   Index convolve_panel(const Strip& strip, const RowTable& table, Index even,
                        IndexRange columns) const {
+    keep_stores();
     multiply(table, columns);
     DirectTiles<T> direct(spec_, routines_, operands_, columns, staged_);
     Index refused = 0;
@@ -83,6 +86,7 @@ private:
   }
 
   void convolve_directly(const Strip& strip, IndexRange rows, IndexRange columns) const {
+    keep_stores();
     if (columns.size() == 0) return;
     DirectTiles<T> direct(spec_, routines_, operands_, columns, staged_);
     for (Index row = rows.first; row < rows.last; ++row)
@@ -96,9 +100,11 @@ private:
 
   /// Lists the even tiles first, transforms them, and returns how many they are.
   Index sort_tiles(IndexRange tiles, bool accepts_any, Strip& strip) const {
+    keep_stores();
     Index even = 0;
     Index first_uneven = tiles.size();
     for_each_item(tiles, layout_.across, [&](Index line, IndexRange range) {
+      keep_stores();
       const Index image = line / layout_.down;
       for (Index i = range.first; i < range.last; ++i) {
         const Place place = layout_.place_at(spec_, image, line % layout_.down * Tile, i * Tile);
@@ -138,6 +144,7 @@ private:
   }
 
   void multiply_points(const RowTable& table, const T* panel, IndexRange columns) const {
+    keep_stores();
     const Index vectors = ceil_div(columns.size(), lanes);
     const TileFunction<T>* const family =
         vectors == spec_.panels.vectors ? routines_.full : routines_.last;
@@ -258,17 +265,20 @@ private:
 template <class T, int Tile, bool KeepsTaps = false>
 void convolve_winograd(const ConvSpec& spec, const ConvRoutines<T>& routines,
                        const ProductOperands<T>& operands, const Workers& workers) {
+  keep_stores();
   const WinogradLayout layout(spec, Tile);
   const ProductWork work{1, layout.tiles, spec.groups * spec.panels.count(), 1, layout.width};
   const ProductShares shares =
       share_product(work, threads_worth(spec.steps() / Tile, workers.threads()));
   workers.run(shares.count(), [&](Index task, std::byte* scratch) {
+    keep_stores();
     const IndexRange tiles = shares.rows_of(task);
     const Index strips = ceil_div(tiles.size(), spec.strip);
     for_each_item(shares.panels_of(task), spec.panels.count(), [&](Index group, IndexRange panels) {
+      keep_stores();
       const WinogradShare<T, Tile, KeepsTaps> share(spec, routines.tiles, operands, group,
                                                     reinterpret_cast<T*>(scratch));
-      for (Index strip = 0; strip < strips; ++strip) {
+      for (Index strip = 0; strip < strips && !workers.is_cancelled(); ++strip) {
         const IndexRange part = even_part(tiles.size(), strips, strip);
         share.run({tiles.first + part.first, tiles.first + part.last}, panels);
       }

@@ -48,6 +48,7 @@ public:
 
 private:
   RowTable list_rows() const {
+    keep_stores();
     const auto& [depth, height, width] = spec_.window;
     RowOffsets rows[direct_tile_rows];
     Index count = 0;
@@ -65,6 +66,7 @@ private:
   }
 
   void multiply(const RowTable& table) const {
+    keep_stores();
     Index offsets[winograd_taps];
     for (Index tap = 0; tap < winograd_taps; ++tap)
       offsets[tap] = (tap / 3 * side_ + tap % 3) * pixel_;

@@ -55,10 +55,12 @@ public:
         gradients_(reinterpret_cast<T*>(scratch + spec.gradient_at)),
         products_(reinterpret_cast<T*>(scratch + spec.products_at)),
         sums_(reinterpret_cast<T*>(scratch + spec.sums_at)) {
+    keep_stores();
     zero_run(zeros_, layout_.widest_pixel(conv_));
   }
 
   void add_strip(IndexRange tiles, IndexRange blocks, IndexRange panels) const {
+    keep_stores();
     for (Index tile = tiles.first; tile < tiles.last; ++tile)
       transform_input(tile, tile - tiles.first, blocks);
     for (Index panel = panels.first; panel < panels.last; ++panel) {
@@ -117,6 +119,7 @@ private:
   }
 
   void multiply(const T* inputs, Extents extents) const {
+    keep_stores();
     const Index vectors = ceil_div(extents.columns, lanes);
     const RowTable table(RowGrid::line(extents.rows, {1, layout_.width, 0}), {0, extents.rows});
     const TileFunction<T>* const family =
@@ -176,20 +179,23 @@ private:
 template <class T>
 void winograd_filter_gradient(const FilterGradientSpec& spec, const TileRoutines<T>& routines,
                               const ProductOperands<T>& operands, const Workers& workers) {
+  keep_stores();
   const ConvSpec& conv = spec.conv;
   const WinogradGradientLayout layout(conv);
   const ProductShares shares = share_product(
       {1, layout.blocks, conv.groups * spec.panels.count(), layout.block, layout.width},
       threads_worth(conv.steps() / layout.tile, workers.threads()));
   workers.run(shares.count(), [&](Index task, std::byte* scratch) {
+    keep_stores();
     for_each_item(shares.panels_of(task), spec.panels.count(), [&](Index group, IndexRange panels) {
+      keep_stores();
       const Index output = group * conv.out_channels;
       const WinogradGradientShare<T> share(spec, routines,
                                            {operands.a + group * conv.in_channels,
                                             operands.b + output,
                                             operands.out + output * conv.depth()},
                                            scratch);
-      for (Index first = 0; first < layout.tiles; first += spec.strip)
+      for (Index first = 0; first < layout.tiles && !workers.is_cancelled(); first += spec.strip)
         share.add_strip({first, lesser(first + spec.strip, layout.tiles)}, shares.rows_of(task),
                         panels);
     });

@@ -31,6 +31,7 @@ public:
   /// finite, for whole numbers, whose sums it gives exactly, and where checking would take too
   /// long.
   bool accepts_operands() const {
+    keep_stores();
     const auto& [depth, height, width] = conv_.window;
     const Kind input = survey({operands_.a,
                                layout_.inputs,
@@ -55,6 +56,7 @@ public:
 
   /// Checks and mends the result. False if the direct method would be quicker.
   bool mend(const Workers& workers) const {
+    keep_stores();
     const Index tasks = threads_worth(layout_.outputs * conv_.depth() / lanes, workers.threads());
     std::atomic<bool> is_right = true;
     workers.run(tasks, [&](Index task, std::byte* /*scratch*/) {
@@ -199,6 +201,7 @@ private:
   /// Whether mending some elements, spread over the result, takes less than Winograd's method
   /// saves.
   bool passes_sample() const {
+    keep_stores();
     constexpr Index samples = 128;
     constexpr Index stride = 7919; // a prime, which reaches all taps
     Index budget = direct_time_of(samples) / 2;

@@ -45,6 +45,7 @@ public:
         has_whole_filters_(packed[ScalePlaces(spec, group).has_whole_filters] != 0) {}
 
   bool accepts_filters(IndexRange columns) const {
+    keep_stores();
     for (Index column = columns.first; column < columns.last; column += lanes)
       if (filter_scales_[column] < 0) return false;
     return true;
@@ -169,6 +170,7 @@ private:
 
   /// Whether `holds` for each pixel's magnitudes, with their bits joined lane by lane.
   template <class Test> bool all_pixels(const Square& square, const Test& holds) const {
+    keep_stores();
     for (int pixel = 0; pixel < side * side; ++pixel) {
       const T* const values = square.pixel(pixel / side, pixel % side);
       Batch bits(T{0});

@@ -59,6 +59,7 @@ template <class T> struct FilterVector {
   /// Whether a filter that is not zero is whole numbers of at most `bits` bits, times a power of
   /// two.
   bool has_whole(int bits, Batch scales) const {
+    keep_stores();
     // Subtracting from this rounds away all lower bits.
     const Batch coarse = scales * static_cast<T>(Index{1} << (Limits::digits - bits));
     simd::Mask<T> fits = scales > Batch(T{0});
@@ -115,6 +116,7 @@ private:
 
 /// Writes the scales of weights whose panels are packed.
 template <class T> void measure_winograd_weights(const ConvSpec& spec, T* packed) {
+  keep_stores();
   constexpr int digits = std::numeric_limits<T>::digits;
   const Index columns = spec.panels.padded_columns();
   for (Index group = 0; group < spec.groups; ++group) {

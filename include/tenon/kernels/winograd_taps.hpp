@@ -18,6 +18,7 @@ inline constexpr Index tap_block = Index{winograd_taps} * simd::lanes<T> * simd:
 template <class T> void pack_winograd_taps(const ConvSpec& spec, const T* weights, T* packed) {
   constexpr Index lanes = simd::lanes<T>;
   for_each_weight_panel(spec, weights, [&](const T* from, Index columns) {
+    keep_stores();
     for (Index first = 0; first < spec.in_channels; first += lanes, packed += tap_block<T>) {
       const Index channels = lesser(lanes, spec.in_channels - first);
       if (channels < lanes) zero_run(packed, tap_block<T>); // the direct method takes whole blocks

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tenon/ops/matmul.hpp>
+#include <tenon/ops/precision.hpp>
 #include <tenon/ops/softmax.hpp>
 
 namespace tenon::inline TENON_ABI {
@@ -29,14 +30,13 @@ constexpr void infer_attention(Inference& in) {
   in.result(in[0].dtype, concatenated(batch, {queries, value.back()}));
 }
 
-constexpr Var in_working_type(Var x) { return cast(x, working_type(x.dtype())); }
 constexpr Var is_not_finite(Var x) { return is_nan(x) | is_inf(x); }
 
 /// A scale that shrinks comes before the product and one that grows after it, so that nothing
 /// overflows unless a score does.
 constexpr Var attention_scores(Var query, Var key, double scale) {
-  const Var left = in_working_type(query);
-  const Var right = transpose(in_working_type(key));
+  const Var left = at_least_single(query);
+  const Var right = transpose(at_least_single(key));
   if (scale > -1 && scale < 1) return matmul(left * scale, right);
   return matmul(left, right) * scale;
 }
@@ -44,7 +44,7 @@ constexpr Var attention_scores(Var query, Var key, double scale) {
 /// The rest of attention. `masks` are its operands after the values.
 constexpr Var attend_by_scores(Var scores, Var value, Span<Var> masks, bool is_safe) {
   if (!masks.empty()) {
-    const Var added = in_working_type(masks[0]);
+    const Var added = at_least_single(masks[0]);
     const Var keep =
         masks.size() == 2 ? masks[1] : added != -std::numeric_limits<double>::infinity();
     scores = where(keep, scores, 0) + added;
@@ -57,7 +57,7 @@ constexpr Var attend_by_scores(Var scores, Var value, Span<Var> masks, bool is_s
   } else {
     weights = tenon::softmax(scores);
   }
-  return cast(matmul(weights, in_working_type(value)), value.dtype());
+  return cast(matmul(weights, at_least_single(value)), value.dtype());
 }
 
 template <bool IsSafe>

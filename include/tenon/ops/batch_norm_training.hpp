@@ -15,7 +15,7 @@ struct BatchMoments {
 
   constexpr explicit BatchMoments(Var x)
       : axes(concatenated({0}, iota(2, x.rank()))), centre(mean(x, axes)),
-        deviation(x - along_channels(centre, x)), variance(mean(deviation * deviation, axes)) {}
+        deviation(deviations(x, axes)), variance(mean(deviation * deviation, axes)) {}
 
   /// What PyTorch keeps in the running variance. ONNX's output has the biased one.
   constexpr Var unbiased_variance() const {

@@ -78,6 +78,7 @@ template <bool Transposed> void reference_conv(const Call& call) {
   const Index taps = product(weight.shape.from(2));
   with_wide_type(x.dtype, [&]<class Wide>(Wide) {
     for (Position at(result.shape); at; ++at) {
+      call.check_cancelled();
       const Index first_input = at[1] / outputs * inputs;
       Wide total = 0;
       for (Position tap(weight.shape.from(2)); tap; ++tap) {

@@ -34,6 +34,7 @@ inline void reference_matmul(const Call& call) {
       const Index a_start = batch.flat_in(batch_shape(a.shape)) * rows * depth;
       const Index b_start = batch.flat_in(batch_shape(b.shape)) * depth * columns;
       for (Index at = 0; at < rows * columns; ++at) {
+        call.check_cancelled();
         Wide total = 0;
         for (Index k = 0; k < depth; ++k)
           total = wrapping_add(

@@ -34,6 +34,7 @@ template <Reduction R> void reference_pool(const Call& call) {
   const bool counts_padding = R == Reduction::mean && call.attributes.integer(5) != 0;
   with_wide_type(x.dtype, [&]<class Wide>(Wide) {
     for (Position at(call.results[0].shape); at; ++at) {
+      call.check_cancelled();
       const Index plane = (at[0] * x.shape[1] + at[1]) * product(space);
       auto total = reduction_identity<Wide>(R, x.dtype);
       double count = 0;

@@ -52,6 +52,7 @@ inline void reference_conv_weight_gradient(const Call& call) {
   for (Position filter(result.shape.first(2)); filter; ++filter) {
     const Index channel = filter[0] / outputs * inputs + filter[1];
     for (Position tap(result.shape.from(2)); tap; ++tap) {
+      call.check_cancelled();
       double total = 0;
       for (Position at({one_channel, x.rank()}); at; ++at) {
         const Index pixel = tap_source(window, x.shape.from(2), at, tap);

@@ -144,7 +144,9 @@ constexpr void lower_conv(Planner& planner, NodeId id) {
 
   ConvSpec spec = describe_conv(node, values, groups, transposed);
   spec.epilogue = chain.epilogue;
-  spec.allows_winograd = planner.options.kernels.winograd;
+  // Before a rounding, Winograd's larger error would change whole steps of the result more often.
+  planner.roundings.current = id;
+  spec.allows_winograd = planner.options.kernels.winograd && !planner.roundings.is_ahead();
   spec.is_repacked = !planner.is_constant(values.b);
   spec.pinned_winograd_tile = planner.options.kernels.winograd_tile;
   spec.pinned_vectors = planner.options.kernels.tile_vectors;

@@ -17,6 +17,7 @@ struct ReferenceStep {
 
   /// The first operand is a table: each array's type, rank and extents, then the attributes.
   template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
+    keep_stores();
     const Spec& spec = holder.value;
     const Index* words = arguments.at<const Index>(0);
     auto* const views = reinterpret_cast<ArrayView*>(arguments.workers.scratch);

@@ -15,6 +15,7 @@ struct PipelineStep {
 
   template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
     return with_spec_type(holder, [&]<class T>(T) {
+      keep_stores();
       const int count = holder.value.conv_count;
       PipelineOperands<T> operands{arguments.at<T>(0), arguments.at<T>(2 * count + 2),
                                    arguments.at<T>(2 * count + 1)};

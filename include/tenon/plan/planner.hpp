@@ -6,6 +6,7 @@
 #include <tenon/plan/fusion.hpp>
 #include <tenon/plan/options.hpp>
 #include <tenon/plan/placed.hpp>
+#include <tenon/rewrite/jumps.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
@@ -54,6 +55,7 @@ public:
   const PlanOptions& options;
   const Usage usage;
   Fusion fusion;
+  Jumps roundings{graph, true};
   Plan plan;
   /// Adds the steps of a subgraph. It needs every lowering, so the caller of those supplies it.
   void (*lower_subgraph)(Planner&, const Graph&, Span<Placed> inputs,

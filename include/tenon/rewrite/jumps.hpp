@@ -14,7 +14,9 @@ constexpr bool is_product(const Op& op) {
 
 class Jumps {
 public:
-  constexpr explicit Jumps(const Graph& graph) : graph_(graph) {}
+  /// With `only_roundings`, a comparison or a choice does not count.
+  constexpr explicit Jumps(const Graph& graph, bool only_roundings = false)
+      : graph_(graph), only_roundings_(only_roundings) {}
 
   /// The node that `is_ahead` is about.
   NodeId current = no_node;
@@ -42,9 +44,11 @@ private:
   }
 
   /// For a node whose operand is floating-point.
-  static constexpr bool jumps(const Node& node) {
+  constexpr bool jumps(const Node& node) const {
     using enum Function;
     const Function function = node.op->function;
+    if (only_roundings_)
+      return function == cast ? is_integer(node.dtype) : is_between(function, floor, round);
     if (is_between(function, sign, round) || is_between(function, mod, fmod)) return true;
     return !is_floating(node.dtype) && !node.is(ops::shape_of) &&
            !is_between(function, is_nan, is_inf);
@@ -64,6 +68,7 @@ private:
   }
 
   const Graph& graph_;
+  bool only_roundings_;
   Vec<bool> reaches_;
 };
 
