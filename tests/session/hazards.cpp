@@ -15,8 +15,7 @@ TEST_CASE("single operators on hazardous inputs") {
 }
 
 TEST_CASE("large operators on hazardous inputs") {
-  const KernelOptions direct{.winograd = false};
-  check_hazards(large_operator, 33, {{.kernels = direct}, {.threads = 2, .kernels = direct}});
+  check_hazards(large_operator, 33, {{.threads = 1}, {.threads = 2}});
 }
 
 TEST_CASE("random graphs on hazardous inputs") {

@@ -20,7 +20,7 @@ namespace tenon::inline TENON_ABI {
 struct JitOptions {
   /// How many routines stay in memory for later plans; the least recently used goes first.
   int max_cached_routines = 256;
-  /// Keeps machine code here too, unless empty. Whoever can write here decides what code runs.
+  /// Keeps machine code here too, unless empty. A folder that others can write is ignored.
   std::string cache_folder = {};
   /// Adding to that folder removes the least recently used code beyond this size.
   Index max_folder_bytes = Index{64} << 20;

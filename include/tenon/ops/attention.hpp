@@ -126,8 +126,8 @@ constexpr Var attention(Var query, Var key, Var value, double scale = 0) {
 constexpr Var attention(Var query, Var key, Var value, Var mask, double scale = 0) {
   return detail::add_attention({query, key, value, mask}, scale);
 }
-constexpr Var attention(Var query, Var key, Var value, Var mask, Var keep, double scale) {
-  return query.graph().add(ops::attention, {query, key, value, mask, keep}, {scale});
+constexpr Var attention(Var query, Var key, Var value, Var mask, Var keep, double scale = 0) {
+  return detail::add_attention({query, key, value, mask, keep}, scale);
 }
 
 } // namespace tenon::inline TENON_ABI

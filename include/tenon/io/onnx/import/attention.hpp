@@ -136,8 +136,9 @@ inline Results import_attention(Site& site) {
   stages[3] = score_stages(site, scores, safe_bias, cap)[3];
   Var y;
   if (cap != 0 || site.wants(3)) y = matmul(stages[3], value);
-  else if (bias.has_value())
-    y = site.graph.add(ops::attention, {query, key, value, safe_bias}, {scale});
+  else if (may_be_blind)
+    y = site.graph.add(ops::attention, {query, key, value, safe_bias, bias != -infinity}, {scale});
+  else if (bias.has_value()) y = site.graph.add(ops::attention, {query, key, value, bias}, {scale});
   else y = site.graph.add(ops::attention, {query, key, value}, {scale});
   if (may_be_blind) {
     y = where(is_blind, 0, y);
