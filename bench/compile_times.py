@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Print what it costs to compile small programs that use Tenon, as multiples of one that uses Eigen.
+"""Print what it costs to compile small programs with Tenon, as multiples of one with Eigen.
 
-The programs are built at -O2 in a project outside the checkout. Each figure is the processor time to
-compile and link one of them again after an edit.
+The programs are built at -O2 in a project outside the checkout. Each figure is the processor time
+to compile and link one of them again after an edit.
 """
 
 import argparse

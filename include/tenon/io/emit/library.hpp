@@ -60,14 +60,9 @@ const char* @_last_error(void);
 //   g++ -std=c++20 -O2 -march=native -fconstexpr-ops-limit=68719476736 -c @.cpp
 //
 // With Clang, the limit is -fconstexpr-steps=2147483647.
-#include "@.h"
-
-#include <cstdio>
-
-#include <tenon/core/thread_pool.hpp>
-
-#include "@.hpp"
-
+)"),
+        "#include \"", name_, ".h\"\n\n#include <cstdio>\n\n",
+        "#include <tenon/core/thread_pool.hpp>\n\n#include \"", name_, ".hpp\"\n", with_name(R"(
 struct @_instance {
   @_instance(const tenon::Weights& weights, int threads)
       : pool_(threads), model_(weights, threads == 1 ? nullptr : &pool_) {}
