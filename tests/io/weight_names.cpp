@@ -30,6 +30,13 @@ TEST_CASE("an imported model takes a retrained state_dict or ONNX file") {
   }
 }
 
+TEST_CASE("a weight that the exporter stored twice changes in both places or in neither") {
+  Graph graph = onnx::load(exported::path("tied.onnx"));
+  graph.set_weights(exported::state("tied"));
+  exported::check_output(output_of(graph), "tied");
+  CHECK_FAILS(graph.set_weights({{"scale", floats({1, 2, 3})}}), "cannot be replaced");
+}
+
 TEST_CASE("an optimised model takes the file that it came from, and refuses another") {
   const support::ScratchFolder folder;
   const Graph original = onnx::load(exported::path("retrained.onnx"));

@@ -55,11 +55,20 @@ private:
     problems_ += join("\n  '", name, "' (", describe(dtype, shape), ") ", problem);
   }
 
+  bool is_weight(std::string_view name) const {
+    for (const WeightSlot& slot : slots_)
+      if (slot.name == name) return true;
+    return notes_.has(note::fixed, name);
+  }
+
   void follow_transposes() {
     for (const auto& [name, value] : given_) {
       const std::string* const stored = notes_.find(note::transposed, name);
       if (stored == nullptr || value.rank() != 2) continue;
-      if (!entries_.emplace(*stored, transposed_matrix(value)).second)
+      const bool is_new = entries_.emplace(*stored, transposed_matrix(value)).second;
+      // A table that is tied to a linear layer is stored both ways.
+      if (is_weight(name)) continue;
+      if (!is_new)
         report(name, value.dtype(), value.shape(), join("was also given as '", *stored, "'"));
       used_.insert(value.data());
       entries_.erase(name);

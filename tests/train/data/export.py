@@ -49,6 +49,18 @@ class Normed(nn.Module):
         return self.bn(self.bn(self.fc((x - self.shift) / self.spread)).tanh()) @ self.table
 
 
+class Tied(nn.Module):
+    """The exporter stores each of these weights twice: as it is, and folded."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.fc = nn.Linear(3, 3, bias=False)
+        self.scale = nn.Parameter(torch.rand(3))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.fc(self.fc(x * self.scale).unsqueeze(0)) + self.scale.view(1, 1, 3)
+
+
 def export(module: nn.Module, x: torch.Tensor, name: str, **options: object) -> None:
     path = FOLDER / f"{name}.onnx"
     torch.onnx.export(module, (x,), path, external_data=False, verbose=False, **options)
@@ -89,6 +101,12 @@ def main() -> None:
     save_state(policy, "retrained")
     export(policy, x, "retrained")
     results["retrained"] = policy(x).detach()
+
+    tied = Tied().eval()
+    export(tied, x, "tied")
+    nn.init.normal_(tied.fc.weight)
+    save_state(tied, "tied")
+    results["tied"] = tied(x).detach()
     save_file(results, FOLDER / "results.safetensors")
 
     normed = Normed()

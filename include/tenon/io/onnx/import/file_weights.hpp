@@ -25,6 +25,8 @@ public:
     if (const ExportRecord record(model.graph); record.exists()) {
       record.describe(notes_);
       put_back(record);
+      for (const std::string_view name : record.partly_folded())
+        if (!notes_.has(note::transposed, name)) partly_folded_.insert(name);
     } else {
       if (is_pytorch) part_identities();
       StatisticFinder(graph(), is_pytorch).describe(notes_);
@@ -67,7 +69,8 @@ public:
     for (const proto::Tensor& tensor : graph().initializers) {
       const NodeId id = imported.find(tensor.name);
       const bool is_weight = id != no_node && imported[id].is(ops::param);
-      if ((is_weight && !was_read(tensor.name)) || is_saved_literal(tensor)) continue;
+      const bool is_built_in = was_read(tensor.name) || partly_folded_.contains(tensor.name);
+      if ((is_weight && !is_built_in) || is_saved_literal(tensor)) continue;
       if (read_.contains(tensor.name) && proto::find_dtype(tensor.data_type))
         imported.note_weight(note::fixed, tensor.name, digest(to_array(tensor)));
       else imported.note_weight(note::unused, tensor.name);
@@ -75,11 +78,6 @@ public:
   }
 
 private:
-  static bool is_float(const proto::Tensor& tensor) {
-    const std::optional<DType> dtype = proto::find_dtype(tensor.data_type);
-    return dtype && is_floating(*dtype);
-  }
-
   static bool has_at_most(const proto::Tensor& tensor, Index elements) {
     return is_valid_shape(tensor.dims) && is_static(tensor.dims) &&
            product(tensor.dims) <= elements;
@@ -161,6 +159,7 @@ private:
   const proto::Model& model_;
   bool is_own_; ///< whether Tenon saved it
   std::set<std::string_view> read_;
+  std::set<std::string_view> partly_folded_;
   std::map<std::string_view, const proto::Tensor*> floats_;
   WeightNotes notes_;
   std::optional<proto::Graph> parted_;

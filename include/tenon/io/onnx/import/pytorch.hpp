@@ -8,8 +8,8 @@
 #include <map>
 #include <set>
 
-#include <tenon/io/onnx/proto.hpp>
-#include <tenon/ir/weight_notes.hpp>
+#include <tenon/io/onnx/tensor.hpp>
+#include <tenon/ir/graph.hpp>
 
 namespace tenon::inline TENON_ISA::detail::importer {
 
@@ -19,6 +19,11 @@ inline std::string_view property(const std::vector<proto::KeyValue>& properties,
                                  std::string_view key) {
   const auto found = std::ranges::find(properties, key, &proto::KeyValue::key);
   return found == properties.end() ? std::string_view() : found->value;
+}
+
+inline bool is_float(const proto::Tensor& tensor) {
+  const std::optional<DType> dtype = proto::find_dtype(tensor.data_type);
+  return dtype && is_floating(*dtype);
 }
 
 /// The parts of `text` between any of the `separators`, but for empty ones.
@@ -70,6 +75,21 @@ public:
   const std::vector<MissingUse>& zero_biases() const { return zero_biases_; }
   /// Where a node reads the weight `name` only because it is equal to a constant.
   const std::vector<MissingUse>& merged_constants() const { return merged_constants_; }
+
+  /// The initializers that were also folded, whole, into another, which would not follow them.
+  NameList partly_folded() const {
+    std::map<std::string_view, Index> sizes;
+    for (const proto::Tensor& tensor : graph_.initializers)
+      if (is_valid_shape(tensor.dims) && is_static(tensor.dims) && is_float(tensor))
+        sizes[tensor.name] = product(tensor.dims);
+    NameList names;
+    for (const auto& [result, sources] : sources_)
+      for (const std::string_view source : sources)
+        if (entries_.contains(source) && sizes.contains(source) && sizes.contains(result) &&
+            sizes[source] == sizes[result])
+          names.push_back(source);
+    return names;
+  }
 
   void describe(WeightNotes& notes) const {
     std::set<std::string_view> kept = stored_;
@@ -221,7 +241,7 @@ private:
       return other.first != node.inputs[1] && std::ranges::count(other.second, weight) != 0;
     };
     if (property(node.metadata, call_key).find(linear_call) != std::string_view::npos &&
-        !arguments.empty() && arguments[0] == weight && !stored_.contains(weight) &&
+        !arguments.empty() && arguments[0] == weight &&
         std::ranges::none_of(sources_, is_other_fold))
       notes.add(note::transposed, weight, node.inputs[1]);
   }
