@@ -144,7 +144,8 @@ Graph tensor_operators(DType dtype) {
        conv_transpose(x, filters, {.stride = 2, .pad = 1}),
        conv_transpose(x, filters, {.stride = 2, .pad = {1, -2, -1, 0}, .groups = 2}), softmax(x, 1),
        log_softmax(x), batch_norm(x, channels, channels, channels, tenon::abs(channels)),
-       layer_norm(x, columns, columns), rms_norm(x, columns), attention(x, x, x, columns, 0.25)});
+       layer_norm(x, columns, columns), rms_norm(x, columns), attention(x, x, x, columns, 0.25),
+       x.graph().add(ops::safe_attention, {x, x, x, columns, columns < 0}, {0.25})});
   const Var pooled = max_pool(x, {.window = 3, .stride = 2, .pad = 1});
   add_outputs(graph, {detail::internals(graph).add_encoded(ops::max_pool_gradient, {x, pooled},
                                                            pooled->attributes),
