@@ -69,6 +69,14 @@ TEST_CASE("nothing in the padding reaches a result") {
   CHECK(checked > seeds / 20);
 }
 
+TEST_CASE("a bounded dimension is not broadcast against a constant one") {
+  Graph g;
+  const Index n = g.symbol("n");
+  g.output("y", g.input("x", DType::f32, {n}) + g.input("other", DType::f32, {4}));
+  CHECK_THROWS_WITH(detail::pad_to_bounds(g, {up_to(n, 4)}),
+                    doctest::Contains("add cannot work along a bounded"));
+}
+
 TEST_CASE("a padded mean is summed in a type that holds the sum") {
   for (const DType dtype : {DType::f16, DType::u8}) {
     Graph g;

@@ -231,6 +231,12 @@ private:
     if (node.op->function != Function::none) {
       // Two different dimensions have no bound in common.
       (void)at_bounds(node.shape);
+      // Beside a constant extent, a length of 1 would broadcast, and its padding would not.
+      for (Index i = 0; i < operands.size(); ++i)
+        for (Index back = 1; back <= shape(i).size(); ++back)
+          if (is_symbolic(shape(i)[shape(i).size() - back]) &&
+              !is_symbolic(node.shape[node.rank() - back]))
+            refuse(node);
       if (is_between(node.op->function, Function::div, Function::pow) && !is_floating(node.dtype))
         operands[1] = harmless(operands[1], shape(1), 1);
     } else if (node.is(ops::matmul)) {
