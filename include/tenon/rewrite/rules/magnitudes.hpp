@@ -64,9 +64,9 @@ struct Magnitudes {
     return sum.between(low, greatest + other.greatest);
   }
 
-  /// To within a factor of two.
+  /// To within a factor of two. What may be negative seldom is, so that says nothing either way.
   constexpr Magnitudes root() const {
-    if (is_bounded() && has_negative) return {State::out_of_range};
+    if (is_bounded() && has_negative) return {State::unknown};
     double low = 1;
     while (low * low > least) low /= 2;
     double high = 1;

@@ -9,8 +9,8 @@ namespace tenon::inline TENON_ISA::detail::rules {
 /// A folded factor multiplies each term of a sum, which might have cancelled before it was scaled.
 inline constexpr double most_gain = 0x1p16;
 /// An offset that is scaled apart from what it cancels leaves its own rounding error behind. This
-/// keeps that to 3e-5.
-inline constexpr double most_offset = 512;
+/// keeps that to 6e-5.
+inline constexpr double most_offset = 1024;
 
 constexpr bool is_small_offset(Match& m, const Magnitudes& offset) {
   return m.require(offset.is_unknown() || offset.is_at_most(most_offset),
