@@ -144,7 +144,8 @@ Graph tensor_operators(DType dtype) {
        conv_transpose(x, filters, {.stride = 2, .pad = 1}),
        conv_transpose(x, filters, {.stride = 2, .pad = {1, -2, -1, 0}, .groups = 2}), softmax(x, 1),
        log_softmax(x), batch_norm(x, channels, channels, channels, tenon::abs(channels)),
-       layer_norm(x, columns, columns), rms_norm(x, columns), attention(x, x, x, columns, 0.25)});
+       layer_norm(x, columns, columns), rms_norm(x, columns), attention(x, x, x, columns, 0.25),
+       x.graph().add(ops::safe_attention, {x, x, x, columns, columns < 0}, {0.25})});
   add_outputs(graph,
               results_of(graph.add(ops::batch_norm_training,
                                    {x, channels, channels, channels, channels}, {0.125, 0.75})));
