@@ -186,6 +186,7 @@ Graph control_flow() {
               }));
 
   const Var one = graph.scalar(DType::f32, 1);
+  add_outputs(graph, {graph.add(ops::reshape_to_any_rank, {x, shape_of(x)}, {x.rank()})});
   const Var boxes = reshape(x, {1, -1, 4});
   add_outputs(graph, {graph.add(ops::range, {-amax(state), amax(x) + 3, one}),
                       non_max_suppression(boxes, transpose(boxes), graph.scalar(DType::i64, 2),

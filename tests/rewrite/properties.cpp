@@ -49,7 +49,9 @@ Graph run_random_passes(Graph graph, unsigned seed, int count) {
 
 void check_round_trip(const Graph& graph) {
   const std::string saved = bytes_of(graph);
-  const Graph loaded = detail::restore_saved(detail::proto::parse_model(saved)).value_or(Graph());
+  const detail::proto::Model model = detail::proto::parse_model(saved);
+  REQUIRE(detail::restore_saved(model).has_value());
+  const Graph loaded = detail::import_model(model).graph;
   REQUIRE(text_of(loaded) == text_of(graph));
   REQUIRE((bytes_of(loaded) == saved));
 }

@@ -14,7 +14,7 @@ namespace tenon::inline TENON_ABI::detail::control_group {
 inline constexpr Index no_limit = INT64_MAX;
 
 /// Empty if it cannot be read.
-inline std::string read_text(const std::string& path) {
+[[gnu::cold]] inline std::string read_text(const std::string& path) {
   std::string text;
   std::FILE* const file = std::fopen(path.c_str(), "re");
   if (file == nullptr) return text;
@@ -31,14 +31,14 @@ inline std::string_view take(std::string_view& text, std::string_view separator)
   return head;
 }
 
-inline bool lists_memory(std::string_view controllers) {
+[[gnu::cold]] inline bool lists_memory(std::string_view controllers) {
   while (!controllers.empty())
     if (take(controllers, ",") == "memory") return true;
   return false;
 }
 
 /// The table of mounts writes a space in a path as `\040`.
-inline std::string unescaped(std::string_view field) {
+[[gnu::cold]] inline std::string unescaped(std::string_view field) {
   constexpr std::size_t digits = 3;
   std::string path(take(field, "\\"));
   while (field.size() >= digits) {
@@ -50,13 +50,14 @@ inline std::string unescaped(std::string_view field) {
 }
 
 /// The number that starts the text, which says "max" where there is no limit.
-inline Index limit_in(std::string_view text) {
+[[gnu::cold]] inline Index limit_in(std::string_view text) {
   const Index bytes = std::strtoll(std::string(text).c_str(), nullptr, 10);
   return bytes > 0 ? bytes : no_limit;
 }
 
 /// The least limit of `group` and of its ancestors, as far as the mount shows them.
-inline Index limit_under(const std::string& mount, std::string_view group, bool is_version_2) {
+[[gnu::cold]] inline Index limit_under(const std::string& mount, std::string_view group,
+                                       bool is_version_2) {
   // A group outside this process's namespace is named from above the mount, and is not in it.
   if (group.starts_with("/../") || group == "/..") return no_limit;
   Index bytes = no_limit;
@@ -75,7 +76,8 @@ inline Index limit_under(const std::string& mount, std::string_view group, bool 
 }
 
 /// Of `group`, wherever its hierarchy is mounted. A container's mount may start at its own group.
-inline Index limit_of(const std::string& root, std::string_view group, bool is_version_2) {
+[[gnu::cold]] inline Index limit_of(const std::string& root, std::string_view group,
+                                    bool is_version_2) {
   Index bytes = limit_under(root + (is_version_2 ? "/sys/fs/cgroup" : "/sys/fs/cgroup/memory"),
                             group, is_version_2);
   const std::string mounts = read_text(root + "/proc/self/mountinfo");

@@ -6,9 +6,6 @@
 
 #include <atomic>
 
-#include <unistd.h>
-
-#include <tenon/core/control_group.hpp>
 #include <tenon/core/error.hpp>
 
 namespace tenon::inline TENON_ABI {
@@ -18,10 +15,7 @@ inline std::atomic<Index> chosen_memory_limit = 0;
 inline std::atomic<Index> memory_in_use = 0;
 
 /// The machine's memory, or this process's share of it.
-inline Index installed_memory() {
-  return lesser(Index{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE),
-                control_group::memory_share());
-}
+TENON_DECL Index installed_memory();
 
 } // namespace detail
 
@@ -63,3 +57,7 @@ inline void require_free_memory(Index bytes) {
 
 } // namespace detail
 } // namespace tenon::inline TENON_ABI
+
+#ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/core/memory_limit.ipp>
+#endif

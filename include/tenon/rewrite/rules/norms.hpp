@@ -45,6 +45,7 @@ constexpr Var as_layer_norm(Match& m) {
 /// Makes `m[w]` the norm's operand at `Position`.
 template <Index Position> constexpr Var absorb_into_norm(Match& m) {
   const Var norm = m[y];
+  if (is_half_type(norm.dtype())) return m.decline("in 16 bits, the rounding between them shows");
   const IntSpan shape = norm.shape().from(norm->attributes.integer(0));
   if (!m[w]->is_static() || !is_static(shape) || !fits_within(m[w].shape(), norm.shape()) ||
       m[w].rank() < shape.size() || m[w].shape().from(m[w].rank() - shape.size()) != shape ||

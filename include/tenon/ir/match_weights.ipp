@@ -1,0 +1,155 @@
+// This runs once a load, but is compiled with every model. Cold code compiles much sooner.
+#pragma once
+
+#include <tenon/ir/match_weights.hpp>
+#include <tenon/ir/weight_notes.hpp>
+
+namespace tenon::inline TENON_ABI::detail {
+
+/// What training keeps beside the weights, in Tenon or in PyTorch.
+[[gnu::cold]] inline bool is_training_state(std::string_view name) {
+  return name.starts_with(optimizer_prefix) || name == random_state_name ||
+         name == "num_batches_tracked" || name.ends_with(".num_batches_tracked");
+}
+
+[[gnu::cold]] inline Array transposed_matrix(const Array& matrix) {
+  const Index rows = matrix.shape()[0];
+  const Index columns = matrix.shape()[1];
+  const Array result = Array::uninitialized(matrix.dtype(), {columns, rows});
+  const Index width = size_of(matrix.dtype());
+  for (Index i = 0; i < rows * columns; ++i)
+    std::memcpy(static_cast<char*>(result.data()) + (i % columns * rows + i / columns) * width,
+                static_cast<const char*>(matrix.data()) + i * width,
+                static_cast<std::size_t>(width));
+  return result;
+}
+
+class WeightMatcher {
+public:
+  [[gnu::cold]] WeightMatcher(Span<WeightSlot> slots, std::string_view notes, const Weights& given)
+      : slots_(slots), notes_(notes), given_(given), entries_(given),
+        matched_(Vec<Array>::filled(slots.size(), {})) {
+    follow_transposes();
+    for (Index i = 0; i < slots.size(); ++i) take(i);
+    for (const auto& [name, value] : entries_) judge(name, value);
+    if (!first_fixed_.empty()) require_derived_unchanged();
+  }
+
+  [[gnu::cold]] Vec<Array> result() const {
+    if (problems_.empty()) return matched_;
+    fail("the weights do not fit the model:", problems_,
+         has_surplus_ ? "\nTo load only part of a file, pass it through weights_for." : "");
+  }
+
+private:
+  [[gnu::cold]] void report(std::string_view name, DType dtype, IntSpan shape,
+                            std::string_view problem) {
+    problems_ += join("\n  '", name, "' (", describe(dtype, shape), ") ", problem);
+  }
+
+  [[gnu::cold]] bool is_weight(std::string_view name) const {
+    for (const WeightSlot& slot : slots_)
+      if (slot.name == name) return true;
+    return notes_.has(note::fixed, name);
+  }
+
+  [[gnu::cold]] void follow_transposes() {
+    for (const auto& [name, value] : given_) {
+      const std::string* const stored = notes_.find(note::transposed, name);
+      if (stored == nullptr || value.rank() != 2) continue;
+      const bool is_new = entries_.emplace(*stored, transposed_matrix(value)).second;
+      // A table that is tied to a linear layer is stored both ways.
+      if (is_weight(name)) continue;
+      if (!is_new)
+        report(name, value.dtype(), value.shape(), join("was also given as '", *stored, "'"));
+      used_.insert(value.data());
+      entries_.erase(name);
+    }
+  }
+
+  [[gnu::cold]] void take(Index i) {
+    const WeightSlot& slot = slots_[i];
+    const auto refuse = [&](std::string_view why) {
+      report(slot.name, slot.dtype, slot.shape, why);
+    };
+    const auto found = entries_.find(slot.name);
+    if (found == entries_.end()) {
+      if (slot.is_needed && !slot.value.has_value()) refuse("is missing");
+      return;
+    }
+    const Array& weight = found->second;
+    if (!weight.has_value()) refuse("was given without a value, or in a type that Tenon lacks");
+    else if (is_accepted_as(weight, slot.dtype, slot.shape)) matched_[i] = weight;
+    else refuse("was given as " + describe(weight.dtype(), weight.shape()));
+    used_.insert(weight.data());
+    // One that is fixed as well was built in at some of its uses, so it cannot change either.
+    if (matched_[i].has_value()) require_as_built_in(found->first, weight);
+    entries_.erase(found);
+  }
+
+  /// Returns whether the name is fixed at all.
+  [[gnu::cold]] bool require_as_built_in(const std::string& name, const Array& value) {
+    const std::string* const built_in = notes_.find(note::fixed, name);
+    if (built_in != nullptr && *built_in != digest(value))
+      report(name, value.dtype(), value.shape(),
+             "differs from the value that was built into the model, and cannot be replaced");
+    return built_in != nullptr;
+  }
+
+  /// An entry that replaces no weight.
+  [[gnu::cold]] void judge(const std::string& name, const Array& value) {
+    if (!value.has_value()) return;
+    const auto refuse = [&](std::string_view why) {
+      report(name, value.dtype(), value.shape(), why);
+    };
+    if (require_as_built_in(name, value)) {
+      if (first_fixed_.empty()) first_fixed_ = name;
+    } else if (is_tie(name, value) || is_training_state(name)) {
+      return;
+    } else if (notes_.has(note::omitted, name)) {
+      if (value.rank() == 0 && value.get<double>(0) != 0 && value.get<double>(0) != 1) {
+        refuse("was left out by PyTorch, perhaps as a 0 or 1; export with optimize=False");
+        has_surplus_ = true;
+      }
+    } else if (notes_.has(note::lost, name)) {
+      refuse("was folded into other weights by PyTorch; export with optimize=False to keep it");
+    } else if (!notes_.has(note::unused, name) && !given_.constants.contains(name)) {
+      refuse("was given, but the model has no such weight");
+      has_surplus_ = true;
+    }
+  }
+
+  [[gnu::cold]] bool is_tie(const std::string& name, const Array& value) const {
+    return given_.tied.contains(name) && used_.contains(value.data());
+  }
+
+  /// A fixed weight is in effect only while those that were computed from it are as they were.
+  [[gnu::cold]] void require_derived_unchanged() {
+    for (Index i = 0; i < slots_.size(); ++i) {
+      const WeightSlot& slot = slots_[i];
+      const std::string* const computed = notes_.find(note::derived, slot.name);
+      const Array& value = matched_[i].has_value() ? matched_[i] : slot.value;
+      if (computed != nullptr && value.has_value() && *computed != digest(value))
+        report(slot.name, slot.dtype, slot.shape,
+               join("has changed since it was folded, so '", first_fixed_,
+                    "' and its like no longer describe the model"));
+    }
+  }
+
+  Span<WeightSlot> slots_;
+  WeightNotes notes_;
+  const Weights& given_;
+  Weights entries_; ///< those that no slot has taken yet
+  Vec<Array> matched_;
+  std::set<const void*> used_;
+  std::string first_fixed_;
+  std::string problems_;
+  bool has_surplus_ = false;
+};
+
+TENON_DECL Vec<Array> match_weights(Span<WeightSlot> slots, std::string_view notes,
+                                    const Weights& given) {
+  return WeightMatcher(slots, notes, given).result();
+}
+
+} // namespace tenon::inline TENON_ABI::detail
