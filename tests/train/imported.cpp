@@ -107,7 +107,7 @@ TEST_CASE("a file that names no parameters has its statistics and settings told 
   for (const char* name : {"rate", "low", "power"})
     add_weight(source, name, Array::of<float>({}, {0.5F}));
   add_weight(source, "yes", Array::of<bool>({}, {true}));
-  CHECK(trainable_weights(imported(source)) == ::Names{"w", "log_std"});
+  CHECK(trainable_weights(imported(source)) == std::vector<std::string>{"w", "log_std"});
 }
 
 TEST_CASE("a trainer refuses surplus weights, and lists them all") {

@@ -68,10 +68,8 @@ public:
   constexpr Uninherited(T value = {}) : value_(value) {}
   constexpr Uninherited(const Uninherited& /*other*/) {}
   constexpr Uninherited(Uninherited&&) noexcept = default;
-  constexpr Uninherited& operator=(Uninherited other) noexcept {
-    value_ = other.value_;
-    return *this;
-  }
+  constexpr Uninherited& operator=(const Uninherited& other) { return *this = Uninherited(other); }
+  constexpr Uninherited& operator=(Uninherited&&) noexcept = default;
   constexpr ~Uninherited() = default;
 
   constexpr operator T() const { return value_; }
