@@ -2,7 +2,8 @@
 #
 # A block's leading #include lines go to the top. Then a block that starts with `template`,
 # `constexpr` or `const bool` (a benchmark) goes at namespace scope. Any other is a list of
-# statements, and is run in the `ReadersFolder` of tests/docs/prelude.hpp.
+# statements, and is run in the `ReadersFolder` of tests/docs/prelude.hpp. If it has a comment
+# `// prints TEXT, ...`, where TEXT ends in a bracket, that must be all that it prints.
 
 # Sets `result` to the translation unit, or to nothing if the page has no C++.
 function(tenon_write_page_test result page)
@@ -28,6 +29,10 @@ function(tenon_write_page_test result page)
     endif()
     if(block MATCHES "^(template|constexpr|const bool) ")
       string(APPEND code "${block}")
+    elseif(block MATCHES "// prints ([^\n]*\\]),")
+      string(APPEND code "TEST_CASE_FIXTURE(ReadersFolder, \"${name}\") {\n"
+             "  const std::string printed = printed_by([] {\n${block}});\n"
+             "  CHECK(printed == \"${CMAKE_MATCH_1}\\n\");\n}\n")
     else()
       string(APPEND code
         "TEST_CASE_FIXTURE(ReadersFolder, \"${name}\") { REQUIRE_NOTHROW([] {\n${block}}()); }\n")

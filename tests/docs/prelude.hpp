@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <iostream>
+#include <sstream>
 #include <vector>
 
 #include <doctest/doctest.h>
@@ -16,6 +17,14 @@
 
 #undef assert
 #define assert CHECK
+
+template <class Code> std::string printed_by(const Code& code) {
+  std::ostringstream text;
+  std::streambuf* const usual = std::cout.rdbuf(text.rdbuf());
+  code();
+  std::cout.rdbuf(usual);
+  return text.str();
+}
 
 /// While it lives, the working folder is a new one with the demonstration's network as model.onnx.
 class ReadersFolder {

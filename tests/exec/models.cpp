@@ -140,3 +140,15 @@ TEST_CASE("arrays are checked, and written over only when nothing else holds the
   CHECK_THROWS_WITH(model.run_into({Array(DType::f64, {2}), pair(1, 2)}, outputs),
                     "input 'x' is float64[2], but the model needs float32[2]");
 }
+
+TEST_CASE("borrowed outputs are filled, even where they are inputs too") {
+  Model<accumulator> model({{"gain", pair(1, 2)}, {"offset", pair(0, 0)}});
+  Tensor<float, 2> state{10, 20};
+  Vec<Array> outputs{state.array(), Array()};
+  model.run_into({pair(1, 2), state.array()}, outputs);
+  check_close(state.array().view(), pair(22, 15).view());
+  check_close(outputs[1].view(), pair(10, -20).view());
+  outputs[0] = Array::borrow(DType::f32, {1}, state.data());
+  CHECK_THROWS_WITH(model.run_into({pair(1, 2), pair(0, 0)}, outputs),
+                    "output 0 is float32[2], but the memory given for it is float32[1]");
+}

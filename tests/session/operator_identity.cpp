@@ -4,6 +4,7 @@
 #include <support/arrays.hpp>
 #include <tenon/onnx.hpp>
 #include <tenon/runtime.hpp>
+#include <tenon/tenon.hpp>
 
 using namespace tenon;
 
@@ -33,6 +34,12 @@ constexpr Op changed_copy = [] {
 
 static_assert(scale<2> != scale<3> && impostors[2] != ops::relu && changed_copy != ops::relu);
 
+constexpr auto both_scales = graph([](Graph& g) {
+  const Var w = param<float, 1, 1>(g, "w");
+  return Value<float, 1, 1>(g.add(scale<2>, {w}) * 10 + g.add(scale<3>, {w})) *
+         input<float, 1, 1>(g, "x");
+});
+
 float run_once(const Graph& graph, Span<Array> inputs) {
   return Session(graph).run(inputs)[0].get<float>(0);
 }
@@ -61,6 +68,7 @@ TEST_CASE("instances of a template are different operators, on inputs and on wei
   const auto both = [&](Var v) { return g.add(scale<2>, {v}) * 10 + g.add(scale<3>, {v}); };
   g.output("y", both(x) * 100 + both(w) * x);
   CHECK(run_once(g, {one(1)}) == 2323);
+  CHECK(Model<both_scales>({{"w", one(1)}})(Tensor<float, 1, 1>{1})(0, 0) == 23);
 }
 
 TEST_CASE("gru and lstm on Vars take PyTorch's gates") {
