@@ -28,6 +28,16 @@ constexpr auto in_statements = graph([](Graph& g) {
   return number_named(g, "a") - b;
 });
 
+constexpr auto either_input(Graph& g, bool is_second) {
+  if (is_second) return input<int>(g, "b");
+  return input<int>(g, "a");
+}
+
+constexpr auto in_two_returns = graph([](Graph& g) {
+  const auto a = either_input(g, false);
+  return a - either_input(g, true);
+});
+
 constexpr auto affine_layer(auto x, int number) {
   return linear(x, param<float, 2, 2>(x.graph(), Text("w", number)),
                 param<float, 2>(x.graph(), Text("b", number)));
@@ -48,6 +58,7 @@ constexpr Text weight_names(const Graph& graph) { return names_of(graph, graph.p
 static_assert(input_names(in_one_expression).view() == "abcd");
 static_assert(input_names(in_a_loop).view() == "k0v0k1v1");
 static_assert(input_names(in_a_helper).view() == "ab");
+static_assert(input_names(in_two_returns).view() == "ba");
 static_assert(weight_names(in_layers).view() == "w0b0w1b1");
 
 } // namespace

@@ -80,3 +80,17 @@ TEST_CASE("run_into takes borrowed memory for some outputs, unless it overlaps")
   CHECK_THROWS_WITH_AS(session.run_into({Array::of<int>({2}, {4, 5})}, outputs),
                        doctest::Contains("overlaps"), Error);
 }
+
+TEST_CASE("a session does not keep the memory that its weights came in") {
+  Graph g;
+  std::vector memory{1, 2};
+  const Array borrowed = Array::borrow(DType::i32, {2}, memory.data());
+  g.output("y", g.input("x", DType::i32, {2}) + g.param("w", borrowed));
+  Session session(g);
+  memory = {3, 4};
+  CHECK(numbers(session.run({Array(DType::i32, {2})})[0]) == std::vector{1, 2});
+  const Array owned = borrowed.clone();
+  session.set_weights({{"w", owned}});
+  owned.set(0, 9);
+  CHECK(numbers(session.run({Array(DType::i32, {2})})[0]) == std::vector{3, 4});
+}

@@ -57,9 +57,9 @@ inline bool is_accepted_as(const Array& given, DType dtype, IntSpan shape) {
   return given.has_value() && given.shape() == shape && (given.dtype() == dtype || widens);
 }
 
-/// An accepted weight in the model's type.
+/// An accepted weight in the model's type. Borrowed memory may not last, so it is copied.
 inline Array weight_as(DType dtype, const Array& given) {
-  if (given.dtype() == dtype) return given;
+  if (given.dtype() == dtype) return given.is_borrowed() ? given.clone() : given;
   Array widened = Array::uninitialized(dtype, given.shape());
   for (Index i = 0; i < given.size(); ++i) widened.set(i, given.get<float>(i));
   return widened;

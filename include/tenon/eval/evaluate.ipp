@@ -194,6 +194,7 @@ TENON_DECL Vec<Array> evaluate(const Graph& graph, Span<Array> inputs, const Run
                              [&] { return detail::evaluate_node(graph, node, operands, limits); });
     for (Index i = 0; i < node.result_count; ++i) values[id + i] = results[i];
   }
+  detail::Cancellation(limits.cancel).check();
   // An output must not share its elements with an input or a weight.
   Vec<Array> outputs;
   for (const Graph::Output& output : graph.outputs()) outputs.push_back(values[output.id].clone());

@@ -39,7 +39,6 @@ struct FrozenPort {
   Index lowest = 0; ///< the bytes that it spans, from its first element
   Index highest = 0;
   Sharing sharing = Sharing::never;
-  bool is_read_by_steps = false;
   Index dense_rank = 0; ///< for a sparse weight's values; its dense extents follow their own
 };
 
@@ -143,12 +142,11 @@ private:
   }
 };
 
-/// How each input and parameter is used by the steps.
+/// How each input is used by the steps.
 class PortUse {
 public:
   constexpr PortUse(const Graph& graph, const Plan& plan)
-      : inputs(Vec<FrozenPort>::filled(graph.inputs().size(), {.sharing = Sharing::always})),
-        params(Vec<FrozenPort>::filled(graph.params().size(), {})) {
+      : inputs(Vec<FrozenPort>::filled(graph.inputs().size(), {.sharing = Sharing::always})) {
     bool has_written = false;
     for (const Step& step : plan.steps) {
       const bool had_written = has_written;
@@ -159,8 +157,6 @@ public:
       for (Index i = 0; i < step.reads; ++i) {
         if (step.operands[i].storage == no_storage) continue;
         const Storage& storage = plan.storages[step.operands[i].storage];
-        if (storage.space == Storage::Space::param)
-          params[storage.position].is_read_by_steps = true;
         if (storage.space != Storage::Space::input || !has_written) continue;
         const bool is_aligned = !had_written && &step == &plan.steps.back() &&
                                 graph.outputs().size() == 1 && i < 32 &&
@@ -173,7 +169,6 @@ public:
   }
 
   Vec<FrozenPort> inputs;
-  Vec<FrozenPort> params;
 };
 
 template <Index Capacity>
@@ -208,9 +203,7 @@ constexpr FrozenPlan<Capacity> freeze(Graph graph, const PlanOptions& options) {
     IntSpan dense;
     for (const SparseParam& weight : sparse)
       dense = weight.name.view() == name ? weight.shape.span() : dense;
-    FrozenPort port = use.params[i];
-    port.dense_rank = dense.size();
-    add_port(port, graph.params()[i], name, {}, i);
+    add_port({.dense_rank = dense.size()}, graph.params()[i], name, {}, i);
     for (const Index extent : dense) frozen.extents.push_back(extent);
   }
   frozen.has_sparse_params = !sparse.empty();

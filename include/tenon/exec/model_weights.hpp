@@ -26,10 +26,9 @@ inline Weights with_sparse_weights_fitted(const PortTable& table, Weights given)
   return given;
 }
 
-/// What the steps read on every call is copied, so that the caller's arrays no longer matter.
-inline Array own_weight(const Array& given, const FrozenPort& port) {
-  if (given.dtype() != port.dtype) return weight_as(port.dtype, given);
-  return port.is_read_by_steps || given.is_borrowed() ? given.clone() : given;
+/// A copy, so that the caller's arrays no longer matter: the next load packs every weight again.
+inline Array own_weight(const Array& given, DType dtype) {
+  return given.dtype() == dtype ? given.clone() : weight_as(dtype, given);
 }
 
 /// `current` with the weights that `given` names replaced. Every problem is reported at once.
@@ -41,7 +40,7 @@ inline Vec<Array> merge_weights(const PortTable& table, Vec<Array> current, cons
     slots.push_back({table.name(i), table.ports[i].dtype, table.shape(i), current[i], true});
   const Vec<Array> matched = match_weights(slots, table.weight_notes, given);
   for (Index i = 0; i < current.size(); ++i)
-    if (matched[i].has_value()) current[i] = own_weight(matched[i], table.ports[i]);
+    if (matched[i].has_value()) current[i] = own_weight(matched[i], table.ports[i].dtype);
   return current;
 }
 

@@ -62,7 +62,7 @@ public:
   /// `run` with inputs and outputs by name.
   TENON_DECL Weights run_named(const Weights& inputs, const RunLimits& limits = {}) const;
 
-  /// As `Graph::set_weights`, but all or none. Runs on other threads end with the old weights.
+  /// As `Graph::set_weights`, but it copies them. Runs on other threads end with the old weights.
   TENON_DECL void set_weights(const Weights& weights);
 
   /// The graph as it was given, with the weights last set.

@@ -69,10 +69,16 @@ public:
     const std::lock_guard lock(changing_);
     Graph changed = graph_;
     change(changed);
-    publish(std::make_shared<PreparedGraph>(changed, options_));
+    Ints replaced;
     for (const NodeId id : changed.params())
-      if (changed.value_of(changed[id]).has_value())
-        graph_.set_weight(changed[id].name, changed.value_of(changed[id]));
+      if (changed.value_of(changed[id]).data() != graph_.value_of(graph_[id]).data())
+        replaced.push_back(id);
+    // Plans are made later, by when the caller may have changed its arrays.
+    for (const NodeId id : replaced)
+      changed.set_weight(changed[id].name, changed.value_of(changed[id]).clone());
+    publish(std::make_shared<PreparedGraph>(changed, options_));
+    for (const NodeId id : replaced)
+      graph_.set_weight(changed[id].name, changed.value_of(changed[id]));
     // So that the old weights are freed now, unless a run has them.
     const Lease lease(*this);
     lease.seat().take(nullptr);

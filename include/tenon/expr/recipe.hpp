@@ -51,17 +51,29 @@ template <Index Capacity> struct InputOrder {
   }
 };
 
+#ifdef __clang__
+inline constexpr bool may_go_right_to_left = false;
+#else
+inline constexpr bool may_go_right_to_left = true;
+#endif
+
 /// In `f(g, "a") - f(g, "b")`, every compiler goes from left to right during compilation, but GCC's
 /// code goes from right to left. Nothing at run time tells that from two statements, so the order
 /// of the inputs is the one that the compiler found.
 template <class Net, Index Capacity = 64> constexpr void order_inputs_as_compiled(Graph& graph) {
-  // A function that cannot run during compilation is no `Model`'s, and has only one order.
   if constexpr (requires {
                   std::integral_constant<Index, InputOrder<Capacity>(Net::build()).count>{};
                 }) {
     constexpr InputOrder<Capacity> order(Net::build());
     if constexpr (order.count > Capacity) order_inputs_as_compiled<Net, order.count>(graph);
     else order.impose_on(graph);
+  } else if (const NodeId id = GraphInternals::input_of_open_order(graph);
+             id != no_node && may_go_right_to_left) {
+    fail(
+        "the place of input '", graph[id].name,
+        "' is open, as one call of `input` declares several and the graph cannot be built during "
+        "compilation. Make its functions constexpr and raise -fconstexpr-ops-limit, or declare the "
+        "inputs with Graph::input, each in a statement of its own");
   }
 }
 

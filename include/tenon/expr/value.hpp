@@ -18,7 +18,11 @@ constexpr std::string_view dynamic_name(int number) {
 constexpr Index dynamic_symbol(int number) { return symbol_for(dynamic_name(number)); }
 
 constexpr Place place_of(std::source_location where) {
-  return {hash_text(where.function_name()), (Index{where.line()} << 32) + where.column()};
+  // Without the return type, which Clang spells `auto` only until it is deduced.
+  std::string_view function = where.function_name();
+  const std::size_t space = function.rfind(' ', function.rfind('('));
+  if (space != std::string_view::npos) function.remove_prefix(space);
+  return {hash_text(function), (Index{where.line()} << 32) + where.column()};
 }
 
 } // namespace detail

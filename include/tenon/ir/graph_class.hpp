@@ -102,7 +102,7 @@ public:
   constexpr Var param(std::string_view name, DType dtype, IntSpan shape);
   Var param(std::string_view name, const Array& value) {
     const Var weight = param(name, value.dtype(), value.shape());
-    values_[weight->payload] = value;
+    values_[weight->payload] = detail::weight_as(value.dtype(), value);
     return weight;
   }
 

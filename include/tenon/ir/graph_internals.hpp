@@ -57,6 +57,16 @@ public:
     }
   }
 
+  /// An input that the same call of `input` has declared as the one before it, or `no_node`.
+  static constexpr NodeId input_of_open_order(const Graph& graph) {
+    const Span<Place> places = graph.input_places_;
+    for (Index i = 1; i < places.size(); ++i)
+      if (places[i].position != 0 && places[i].function == places[i - 1].function &&
+          places[i].position == places[i - 1].position)
+        return graph.inputs_[i];
+    return no_node;
+  }
+
   /// Gives an input a position, for which it trades places with another.
   static constexpr void move_input(Graph& graph, NodeId id, Index position) {
     const NodeId displaced = graph.inputs_[position];

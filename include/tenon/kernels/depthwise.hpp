@@ -172,13 +172,18 @@ void convolve_depthwise(const ConvSpec& spec, const ConvRoutines<T>& routines,
   const Index total = spec.batch * slices * extent;
   const Index steps = spec.batch * spec.window.outputs() * spec.packed_size / simd::lanes<T>;
   const Index tasks = threads_worth(steps, workers.threads());
+  constexpr Index steps_between_checks = Index{1} << 22; // about a millisecond
+  const Index lines_between_checks = 1 + steps_between_checks * total / (steps + 1);
   workers.run(tasks, [&](Index task, std::byte* scratch) {
     keep_stores();
     for_each_item(even_part(total, tasks, task), extent, [&](Index item, IndexRange range) {
-      if (range.size() == 0 || workers.is_cancelled()) return;
-      convolve_depthwise_strip(spec, routines, operands, item / slices,
-                               strip_over(spec, item % slices, range),
-                               reinterpret_cast<DepthwiseRun*>(scratch));
+      keep_stores();
+      const Index size = workers.cancellation == nullptr ? range.size() : lines_between_checks;
+      for (Index first = range.first; first < range.last && !workers.is_cancelled(); first += size)
+        convolve_depthwise_strip(
+            spec, routines, operands, item / slices,
+            strip_over(spec, item % slices, {first, lesser(first + size, range.last)}),
+            reinterpret_cast<DepthwiseRun*>(scratch));
     });
   });
 }

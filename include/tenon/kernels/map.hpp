@@ -34,7 +34,9 @@ template <class T, class Holder>
 Status interpret_reduction(Holder holder, const void* const* inputs, void* output,
                            const Workers& workers) {
   const auto run = [&]<Reduction R>() {
-    return MapReduction<Holder, InterpretedMap<Holder>, T, R>(holder, inputs, output).run(workers);
+    return MapReduction<Holder, InterpretedMap<Holder>, T, R>(holder, inputs, output,
+                                                              workers.cancellation)
+        .run(workers);
   };
   switch (holder.value.program.reduction) {
   case Reduction::prod: return run.template operator()<Reduction::prod>();

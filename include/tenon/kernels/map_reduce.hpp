@@ -18,8 +18,9 @@ template <class Holder, class Engine, class T, Reduction R> class MapReduction {
   static constexpr Index shared_totals = 4 * max_reduced_line;
 
 public:
-  TENON_INLINE MapReduction(Holder holder, const void* const* inputs, void* output)
-      : holder_(holder), inputs_(inputs), output_(output) {}
+  TENON_INLINE MapReduction(Holder holder, const void* const* inputs, void* output,
+                            const Cancellation* cancellation = nullptr)
+      : holder_(holder), inputs_(inputs), output_(output), cancellation_(cancellation) {}
 
   /// Computes the outputs of the given tiles of the kept axes.
   TENON_INLINE Status reduce_range(Index begin, Index end) const {
@@ -154,6 +155,7 @@ private:
     const Index size = line_length(locate_tile(holder_, kept));
     for (Index i = 0; i < size; ++i) totals[i] = identity_of<Total>(R);
     for (Index reduced = begin; reduced < end; ++reduced) {
+      if (cancellation_ != nullptr && cancellation_->is_requested()) return;
       alignas(64) T line[max_reduced_line];
       fold_tile(engine, locate_tile(holder_, kept, reduced), line);
       merge(totals, line, size);
@@ -205,6 +207,7 @@ private:
   Holder holder_;
   const void* const* inputs_;
   void* output_;
+  const Cancellation* cancellation_;
 };
 
 } // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -20,6 +20,7 @@ inline void reference_cumsum(const Call& call) {
     for (Index line = 0; line < around.outer * around.inner; ++line) {
       Wide total = 0;
       for (Index i = 0; i < around.extent; ++i) {
+        call.check_cancelled();
         const Index at = around.flat(line / around.inner, i, line % around.inner);
         total = wrapping_add(total, x.get<Wide>(at));
         call.results[0].set(at, total);

@@ -132,6 +132,7 @@ template <class Wide> constexpr Wide integer_result(Function function, Wide a, W
 
 inline void reference_where(const Call& call) {
   for (Position at(call.results[0].shape); at; ++at) {
+    call.check_cancelled();
     const ArrayView condition = call.operands[0];
     const ArrayView chosen =
         call.operands[condition.get<bool>(at.flat_in(condition.shape)) ? 1 : 2];
@@ -186,6 +187,7 @@ inline void reference_elementwise(Function function, const Call& call) {
         step[i] = own_length == 1 ? 0 : 1;
       }
       for (Index j = 0; j < length; ++j) {
+        call.check_cancelled();
         Wide x[3] = {};
         for (Index i = 0; i < call.operands.size(); ++i)
           x[i] = call.operands[i].get<Wide>(start[i] + j * step[i]);

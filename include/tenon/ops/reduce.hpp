@@ -52,6 +52,7 @@ inline void reference_reduce(Reduction reduction, const Call& call) {
   const IntSpan group(reduced, x.rank());
   with_wide_type(x.dtype, [&]<class Wide>(Wide) {
     for (Position at(result.shape); at; ++at) {
+      call.check_cancelled();
       auto total = reduction_identity<Wide>(reduction, x.dtype);
       for (Position in(group); in; ++in)
         total = accumulate(reduction, total, x.get<Wide>(flatten_position(x.shape, [&](Index axis) {

@@ -48,6 +48,7 @@ inline void reference_top_k(const Call& call) {
   const bool largest = call.attributes.integer(0) != 0;
   with_wide_type(x.dtype, [&]<class Wide>(Wide) {
     for (std::size_t line = 0; line * count < indices.size(); ++line) {
+      call.check_cancelled();
       const Index start = static_cast<Index>(line) * x.shape.back();
       select_best(indices.subspan(line * count, count), x.shape.back(), [&](Index i, Index j) {
         const Wide a = x.get<Wide>(start + (largest ? j : i));
