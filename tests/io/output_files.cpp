@@ -95,7 +95,7 @@ TEST_CASE("a process that is stopped while it writes leaves the old file and not
 
 TEST_CASE("numbered outputs replace all of the earlier ones, or none") {
   const ScratchFolder folder;
-  for (const char* name : {"output_0.txt", "output_2.txt", "output_07.txt", "output_9.pb"})
+  for (const char* name : {"output_0.txt", "output_2.txt", "output_2024.txt", "output_9.pb"})
     folder.write(name, "old");
   fs::create_directory(folder.path("output_1.txt"));
   const Listing before = listing(folder);
@@ -105,7 +105,8 @@ TEST_CASE("numbered outputs replace all of the earlier ones, or none") {
 
   fs::remove(folder.path("output_1.txt"));
   write_numbers(folder, 2);
-  CHECK(listing(folder) == Listing{"output_0.txt", "output_1.txt", "output_07.txt", "output_9.pb"});
+  CHECK(listing(folder) ==
+        Listing{"output_0.txt", "output_1.txt", "output_2024.txt", "output_9.pb"});
   CHECK(read_file(folder.path("output_0.txt")) == "0");
 }
 

@@ -118,3 +118,38 @@ TEST_CASE("a loop of no trips gives no items of the size that a trip would") {
                   {node("Loop", {"trips", ""}, {"y"}, {subgraph("body", body)})}));
   check_result_shape(source, {Array::of<Index>({}, {0}), zeros({3})}, {0, 6});
 }
+
+TEST_CASE("a size is asked about once, inside a loop too") {
+  const proto::Graph body = graph({typed("i", {}, DType::i64), typed("go", {}, DType::boolean)},
+                                  {node("Squeeze", {"x"}, {"item"})}, {"go", "item"});
+  proto::Model source =
+      model(graph({typed("trips", {}, DType::i64), typed("x", {"n", "2"})},
+                  {node("Loop", {"trips", ""}, {"y0"}, {subgraph("body", body)})}));
+  constexpr int more_than_the_forks = 12;
+  for (int i = 1; i <= more_than_the_forks; ++i) {
+    const std::string sum = i == more_than_the_forks ? "y" : detail::join('y', i);
+    source.graph.nodes.push_back(node("Squeeze", {"x"}, {detail::join('s', i)}));
+    source.graph.nodes.push_back(
+        node("Add", {detail::join('y', i - 1), detail::join('s', i)}, {sum}));
+  }
+  check_result_shape(source, {Array::of<Index>({}, {5}), zeros({1, 2})}, {5, 2});
+  check_result_shape(source, {Array::of<Index>({}, {5}), zeros({3, 2})}, {5, 3, 2});
+}
+
+TEST_CASE("a divisor is not folded before a rounding in a branch, or before a root") {
+  const auto result = [](const std::vector<proto::Node>& ending) {
+    proto::Model source =
+        model(graph({typed("c", {}, DType::boolean), typed("x", {"1", "1"})},
+                    {node("MatMul", {"x", "w"}, {"p"}), node("Div", {"p", "d"}, {"q"})}));
+    source.graph.nodes.insert(source.graph.nodes.end(), ending.begin(), ending.end());
+    add_weight(source, "w", floats({1, 1}).reshaped({1, 2}));
+    add_weight(source, "d", floats({41}));
+    add_weight(source, "one", floats({1}));
+    return Session(imported(source))
+        .run({Array::of<bool>({}, {true}), floats({41}).reshaped({1, 1})})[0]
+        .get<float>(0);
+  };
+  const proto::Graph rounding = graph({}, {node("Floor", {"q"}, {"f"})}, {"f"});
+  CHECK(result({branch("c", rounding, rounding)}) == 1);
+  CHECK(result({node("Sub", {"q", "one"}, {"r"}), node("Sqrt", {"r"}, {"y"})}) == 0);
+}

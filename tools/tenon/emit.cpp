@@ -3,7 +3,6 @@
 #include <cctype>
 #include <filesystem>
 #include <iostream>
-#include <set>
 
 #include <tenon/io/emit.hpp>
 #include <tenon/io/file.hpp>
@@ -32,44 +31,6 @@ bool is_identifier(const std::string& name) {
   return !name.empty() && is_letter(name[0]) && std::ranges::all_of(name, is_inner);
 }
 
-/// The files, relative to the model's folder, that hold its external data.
-class DataFiles {
-public:
-  explicit DataFiles(const proto::Model& model) {
-    add(model.graph);
-    for (const proto::Function& function : model.functions) {
-      add(function.nodes);
-      add(function.attribute_defaults);
-    }
-  }
-
-  std::set<std::string> locations;
-
-private:
-  template <class Item> void add(const std::vector<Item>& items) {
-    for (const Item& item : items) add(item);
-  }
-  void add(const proto::Tensor& tensor) {
-    for (const proto::KeyValue& entry : tensor.external_data)
-      if (tensor.is_external && entry.key == "location") locations.insert(entry.value);
-  }
-  void add(const proto::SparseTensor& tensor) {
-    add(tensor.values);
-    add(tensor.indices);
-  }
-  void add(const proto::Attribute& attribute) {
-    add(attribute.tensors);
-    add(attribute.sparse_tensors);
-    add(attribute.graphs);
-  }
-  void add(const proto::Node& node) { add(node.attributes); }
-  void add(const proto::Graph& graph) {
-    add(graph.initializers);
-    add(graph.sparse_initializers);
-    add(graph.nodes);
-  }
-};
-
 /// The absolute path, as Make and Ninja read it in a rule.
 std::string in_rule(const std::string& path) {
   std::string text;
@@ -85,9 +46,7 @@ std::string in_rule(const std::string& path) {
 std::string dependencies(const std::string& header, const std::string& path,
                          const proto::Model& model) {
   std::string rule = join(in_rule(header), ": ", in_rule(path));
-  const DataFiles files(model);
-  for (const std::string& location : files.locations)
-    rule += join(' ', in_rule(folder_of(path) + location));
+  for (const std::string& file : data_files(path, model)) rule += join(' ', in_rule(file));
   return rule + '\n';
 }
 

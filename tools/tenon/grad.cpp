@@ -20,7 +20,6 @@ namespace {
 
 struct GradOptions {
   ModelOptions model;
-  std::string output;
   std::vector<std::string> lists;
   bool has_cotangent = false;
 };
@@ -84,10 +83,10 @@ ExitStatus differentiate_model(const GradOptions& options) {
     const std::vector<std::string_view> views(names.begin(), names.end());
     return options.has_cotangent ? vjp(graph, views) : grad(graph, views);
   });
-  onnx::save(options.output, result);
+  onnx::save(options.model.output, result);
 
   const Index added = result.outputs().size() - graph.outputs().size();
-  std::cout << options.output << ": the model's outputs, then " << added
+  std::cout << options.model.output << ": the model's outputs, then " << added
             << (added == 1 ? " gradient" : " gradients") << " of '"
             << printable(graph.outputs()[0].name) << "'\n";
   return done;
@@ -100,7 +99,7 @@ void define_grad(const Command& tenon) {
       tenon.subcommand("grad", "Adds the gradients of the first output's sum, and saves as ONNX");
   GradOptions& options = command.runs(differentiate_model);
   add_options(command, options.model);
-  command.add("-o,--output", "OUT.onnx", options.output, "Where to save").required();
+  command.add("-o,--output", "OUT.onnx", options.model.output, "Where to save").required();
   command
       .add("--wrt", "NAME,...", options.lists,
            "Inputs and initializers; @inputs and @params stand for all floating-point ones")

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <charconv>
+#include <filesystem>
 #include <iostream>
 #include <map>
 #include <optional>
 #include <set>
 
+#include <tenon/exec/shape_branches.hpp>
+#include <tenon/io/file.hpp>
 #include <tenon/io/onnx/import.hpp>
 #include <tenon/io/onnx/parse.hpp>
 #include <tenon/io/onnx/tensor.hpp>
@@ -128,8 +131,46 @@ Graph with_dimensions(const Graph& graph, const Sizes& sizes) {
     for (Index& extent : declared) extent = fixed_size(sizes, graph.symbol_name(extent), extent);
     fixed.output(output.name, copier[output.id], declared);
   }
-  return fixed;
+  return with_shape_branches_written_out(std::move(fixed));
 }
+
+/// The files, relative to the model's folder, that hold its external data.
+class DataFiles {
+public:
+  explicit DataFiles(const proto::Model& model) {
+    add(model.graph);
+    for (const proto::Function& function : model.functions) {
+      add(function.nodes);
+      add(function.attribute_defaults);
+    }
+  }
+
+  std::set<std::string> locations;
+
+private:
+  template <class Item> void add(const std::vector<Item>& items) {
+    for (const Item& item : items) add(item);
+  }
+  void add(const proto::Tensor& tensor) {
+    for (const proto::KeyValue& entry : tensor.external_data)
+      if (tensor.is_external && entry.key == "location") locations.insert(entry.value);
+  }
+  void add(const proto::SparseTensor& tensor) {
+    add(tensor.values);
+    add(tensor.indices);
+  }
+  void add(const proto::Attribute& attribute) {
+    add(attribute.tensors);
+    add(attribute.sparse_tensors);
+    add(attribute.graphs);
+  }
+  void add(const proto::Node& node) { add(node.attributes); }
+  void add(const proto::Graph& graph) {
+    add(graph.initializers);
+    add(graph.sparse_initializers);
+    add(graph.nodes);
+  }
+};
 
 Backend backend_named(const std::string& name) {
   if (name == "reference") return Backend::reference;
@@ -139,6 +180,13 @@ Backend backend_named(const std::string& name) {
 }
 
 } // namespace
+
+std::vector<std::string> data_files(const std::string& path, const proto::Model& model) {
+  const DataFiles files(model);
+  std::vector<std::string> paths;
+  for (const std::string& location : files.locations) paths.push_back(folder_of(path) + location);
+  return paths;
+}
 
 void add_dimension_option(const Command& command, std::vector<std::string>& dimensions) {
   command.add("--dim", "NAME=N", dimensions,
@@ -176,6 +224,10 @@ void add_options(const Command& command, EngineOptions& options) {
 ModelFile::ModelFile(const ModelOptions& options)
     : path_(options.path), file_(proto::read_model(path_)),
       freezes_defaults_(!options.keeps_defaults || options.freezes_defaults) {
+  std::error_code absent;
+  for (const std::string& file : data_files(path_, file_))
+    if (std::filesystem::equivalent(file, options.output, absent))
+      fail(options.output, ": this holds the weights of ", path_, ", so it cannot be the output");
   about(path_, [&] { import_or_wait_for_shapes(options); });
 }
 

@@ -23,6 +23,7 @@ struct ModelOptions {
   bool keeps_defaults = false;
   bool freezes_defaults = false; ///< the user's word against that
   bool opens_defaults = false;   ///< loads as inputs those whose sizes the file leaves open
+  std::string output = {};       ///< where the model will be saved
 };
 
 struct EngineOptions {
@@ -40,6 +41,10 @@ void add_options(const Command& command, EngineOptions& options);
 void add_dimension_option(const Command& command, std::vector<std::string>& dimensions);
 /// For a subcommand that saves the model: keeps defaults, unless the user says otherwise.
 void add_defaults_option(const Command& command, ModelOptions& options);
+
+/// The paths of the files that hold the external data of the model at `path`.
+std::vector<std::string> data_files(const std::string& path,
+                                    const tenon::detail::proto::Model& model);
 
 /// A model file with the sizes given by --dim and --shape.
 class ModelFile {

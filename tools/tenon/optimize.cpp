@@ -18,7 +18,6 @@ namespace {
 
 struct OptimizeOptions {
   ModelOptions model;
-  std::string output;
   std::string passes = "default";
   std::vector<std::string> explained;
   bool lists_passes = false;
@@ -70,7 +69,7 @@ ExitStatus optimize_model(const OptimizeOptions& options) {
     return done;
   }
   const std::vector<Pass> chosen = chosen_passes(options.passes);
-  if (options.model.path.empty() || options.output.empty())
+  if (options.model.path.empty() || options.model.output.empty())
     throw UsageError("optimize needs MODEL and -o OUT.onnx");
   if (options.keeps_special_values && options.changes_special_values)
     throw UsageError("--keep-special-values and --change-special-values contradict each other");
@@ -84,9 +83,9 @@ ExitStatus optimize_model(const OptimizeOptions& options) {
   const Index before = count_operations(graph);
   for (const Pass& pass : chosen)
     graph = about(options.model.path, [&] { return run_pass(graph, pass, rewrites); });
-  onnx::save(options.output, graph);
-  std::cout << options.output << ": " << count_operations(graph) << " operations, from " << before
-            << '\n';
+  onnx::save(options.model.output, graph);
+  std::cout << options.model.output << ": " << count_operations(graph) << " operations, from "
+            << before << '\n';
   print_report(report, options);
   return done;
 }
@@ -98,7 +97,7 @@ void define_optimize(const Command& tenon) {
       tenon.subcommand("optimize", "Applies passes and saves the result as ONNX");
   OptimizeOptions& options = command.runs(optimize_model);
   add_options(command, options.model).optional();
-  command.add("-o,--output", "OUT.onnx", options.output, "Where to save; it may be MODEL");
+  command.add("-o,--output", "OUT.onnx", options.model.output, "Where to save; it may be MODEL");
   command.add("--passes", "A,B,...", options.passes,
               "These, in this order, instead of the default pipeline");
   command.flag("--list-passes", options.lists_passes, "Prints the passes, one a line");

@@ -18,7 +18,6 @@ namespace {
 
 struct Options {
   ModelOptions model;
-  std::string output;
   std::string block;
   SparsifyOptions choices;
 };
@@ -53,13 +52,14 @@ ExitStatus sparsify_model(const Options& options) {
   if (!(choices.prune >= 0 && choices.prune <= 1))
     throw UsageError("--prune needs a fraction from 0 to 1");
   const Graph given = load_to_transform(options.model);
-  onnx::save(options.output, about(options.model.path, [&] { return sparsify(given, choices); }));
+  onnx::save(options.model.output,
+             about(options.model.path, [&] { return sparsify(given, choices); }));
   if (!given.overridable.empty())
     std::cerr << "tenon: note: weights that the model lists as inputs stay dense, so that they can "
                  "be overridden; --freeze-defaults makes them ordinary weights\n";
   print_report(report, choices.tune);
-  std::cout << options.output << ": " << report.sparse_count() << " of " << report.layers.size()
-            << " layers are sparse";
+  std::cout << options.model.output << ": " << report.sparse_count() << " of "
+            << report.layers.size() << " layers are sparse";
   if (report.sparse_count() != 0)
     std::cout << "; together the layers should run " << decimals(report.gain, 1) << "x as fast";
   std::cout << '\n';
@@ -73,7 +73,7 @@ void define_sparsify(const Command& tenon) {
       tenon.subcommand("sparsify", "Stores weights sparse where that pays, and saves as ONNX");
   Options& options = command.runs(sparsify_model);
   add_options(command, options.model);
-  command.add("-o,--output", "OUT.onnx", options.output, "Where to save; it may be MODEL")
+  command.add("-o,--output", "OUT.onnx", options.model.output, "Where to save; it may be MODEL")
       .required();
   command.add("--block", "RxC", options.block,
               "Blocks of R output by C input channels, instead of the best for each layer");

@@ -86,4 +86,20 @@ private:
   Graph conditions_;
 };
 
+/// `graph` without the branches that its fixed sizes decide.
+inline Graph with_shape_branches_written_out(Graph graph) {
+  Vec<Array> shapes;
+  for (const NodeId id : graph.inputs()) {
+    if (!graph[id].is_static()) return graph;
+    shapes.push_back(Array::borrow(graph[id].dtype, graph[id].shape, nullptr));
+  }
+  for (;;) {
+    const ShapeBranches branches(graph);
+    if (branches.empty()) return graph;
+    const ShapeBranches::Choices choices = branches.choose(shapes);
+    if (choices == Ints::filled(choices.size(), ShapeBranches::undecided)) return graph;
+    graph = branches.written_out(graph, choices);
+  }
+}
+
 } // namespace tenon::inline TENON_ABI::detail

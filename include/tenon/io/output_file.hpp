@@ -80,7 +80,8 @@ inline std::string output_name(Index number, std::string_view extension) {
   return join("output_", number, '.', extension);
 }
 
-/// The paths of the folder's files that have such a name, with a number of at least `first`.
+/// The paths of the folder's files that have such a name, numbered on from `first` with no gap, as
+/// an earlier run leaves them. A file such as `output_2024.npy` is someone else's.
 TENON_DECL Vec<std::string> outputs_from(const std::string& folder, std::string_view extension,
                                          Index first);
 

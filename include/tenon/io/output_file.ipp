@@ -240,12 +240,11 @@ TENON_DECL void write_file(const std::string& path, std::string_view bytes) {
 TENON_DECL Vec<std::string> outputs_from(const std::string& folder, std::string_view extension,
                                          Index first) {
   Vec<std::string> paths;
-  for (const std::string& name : names_in(folder)) {
-    const Index number = std::strtoll(name.c_str() + (name.find('_') + 1), nullptr, 10);
-    if (number >= first && name == output_name(number, extension))
-      paths.push_back(join(folder, '/', name));
+  for (Index number = first;; ++number) {
+    const std::string path = join(folder, '/', output_name(number, extension));
+    if (access(path.c_str(), F_OK) != 0) return paths;
+    paths.push_back(path);
   }
-  return paths;
 }
 
 } // namespace tenon::inline TENON_ABI::detail

@@ -33,20 +33,50 @@ private:
     const Ints uses = count_uses(graph_);
     Ints kinks = Ints::filled(graph_.size(), 0);
     reaches_ = Vec<bool>::filled(graph_.size(), false);
+    Vec<bool> nears_edge = reaches_;
     for (NodeId id = graph_.size() - 1; id >= 0; --id) {
       const Node& node = graph_[id];
       if (uses[id] == kinks[id] || is_product(*node.op) || is_attention(*node.op)) continue;
       if (is_kink(node)) ++kinks[node.operands[0]];
-      if (!reaches_[id] && !jumps(node)) continue;
-      for (const NodeId operand : node.operands)
-        if (is_floating(graph_[operand].dtype)) reaches_[operand] = true;
+      if (!only_roundings_ && (has_edge(node) || (nears_edge[id] && passes_edge(node))))
+        for (const NodeId operand : node.operands) nears_edge[operand] = true;
+      if (reaches_[id] || jumps(node))
+        for (const NodeId operand : node.operands)
+          if (is_floating(graph_[operand].dtype)) reaches_[operand] = true;
     }
+    for (NodeId id = 0; id < graph_.size(); ++id) reaches_[id] = reaches_[id] || nears_edge[id];
+  }
+
+  /// Whether its function is NaN just beyond a value at which it is finite.
+  static constexpr bool has_edge(const Node& node) {
+    using enum Function;
+    const Function function = node.op->function;
+    return function == sqrt || function == log || function == asin || function == acos ||
+           function == acosh || function == atanh;
+  }
+
+  /// Only through plain arithmetic and rearranging; a square or a mean, as in a norm, ends it.
+  static constexpr bool passes_edge(const Node& node) {
+    if (node.is(ops::mul)) return node.operands[0] != node.operands[1];
+    return is_between(node.op->function, Function::add, Function::div) || node.is(ops::neg) ||
+           node.is(ops::reshape) || node.is(ops::transpose);
+  }
+
+  /// Whether something in a subgraph jumps on a floating-point value.
+  constexpr bool jumps_inside(const Graph& body) const {
+    const Jumps inner(body, only_roundings_);
+    for (NodeId id = 0; id < body.size(); ++id)
+      for (const NodeId operand : body[id].operands)
+        if (is_floating(body[operand].dtype) && inner.jumps(body[id])) return true;
+    return false;
   }
 
   /// For a node whose operand is floating-point.
   constexpr bool jumps(const Node& node) const {
     using enum Function;
     const Function function = node.op->function;
+    for (const Graph& body : graph_.subgraphs(node))
+      if (jumps_inside(body)) return true;
     if (only_roundings_)
       return function == cast ? is_integer(node.dtype) : is_between(function, floor, round);
     if (is_between(function, sign, round) || is_between(function, mod, fmod)) return true;

@@ -30,6 +30,13 @@ inline Var class_scores(Site& site) {
   return with_rank(site.wide_input(), 2, max_rank, "the input");
 }
 
+/// The scores of an ignored sample may be NaN or all minus infinity, and must reach no gradient.
+inline Var without_ignored(Site& site, Var scores) {
+  if (!site.is_set("ignore_index")) return scores;
+  const Var target = cast(with_rank(site.input(1), scores.rank() - 1, "the target"), DType::i64);
+  return where(unsqueeze(target != site.integer("ignore_index"), {1}), scores, 0);
+}
+
 inline constexpr Entry loss_entries[] = {
     {"NegativeLogLikelihoodLoss", 12, "ignore_index reduction",
      [](Site& site) -> Results {
@@ -37,9 +44,10 @@ inline constexpr Entry loss_entries[] = {
      }},
     {"SoftmaxCrossEntropyLoss", 12, "ignore_index reduction",
      [](Site& site) -> Results {
-       const Var log_probabilities = log_softmax(class_scores(site), 1);
-       return {site.narrowed(negative_log_likelihood(site, log_probabilities)),
-               site.narrowed(log_probabilities)};
+       const Var scores = class_scores(site);
+       const Var counted = log_softmax(without_ignored(site, scores), 1);
+       return {site.narrowed(negative_log_likelihood(site, counted)),
+               site.narrowed(log_softmax(scores, 1))};
      }},
 };
 

@@ -14,7 +14,9 @@ inline Results import_gemm(Site& site) {
   const auto operand = [&](Index i) {
     return adds || alpha != 1 ? site.wide_input(i) : site.input(i);
   };
-  Var a = site.opset < 29 ? with_rank(operand(0), 2, "A") : operand(0);
+  // PyTorch writes a vector here after a `squeeze`, and ONNX Runtime takes it for one row.
+  Var a = operand(0);
+  if (site.opset < 29) a = with_rank(a.rank() == 1 ? unsqueeze(a, {0}) : a, 2, "A");
   Var b = with_rank(operand(1), 2, "B");
   if (site.flag("transA") && a.rank() > 1) a = move_axis(a, -1, -2);
   if (site.flag("transB")) b = transpose(b);

@@ -135,8 +135,13 @@ struct QuestionId {
   const proto::Node* node = nullptr;
   std::string origin;
   int number = 0;
+  /// Set if it asks whether that size is 1, which is one question wherever it is put.
+  Index symbol = unknown;
 
-  bool operator==(const QuestionId&) const = default;
+  bool operator==(const QuestionId& other) const {
+    return must_equal(symbol, other.symbol) ||
+           (node == other.node && origin == other.origin && number == other.number);
+  }
 };
 
 struct Answer {

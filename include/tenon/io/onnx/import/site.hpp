@@ -189,15 +189,14 @@ public:
     ++questions_;
     if (condition->has_integers()) return condition->traced[0] != 0;
     for (const Answer& answer : scope.answers)
-      if (answer.question == QuestionId{&node, origin, questions_}) return answer.holds;
+      if (answer.question == question_of(condition)) return answer.holds;
     return std::nullopt;
   }
 
   /// Has the node imported again with each answer to the condition last given to `answer_to`.
   [[noreturn]] void ask(Var condition, bool likely_answer, std::string other_fault = {}) const {
     // NOLINTNEXTLINE(hicpp-exception-baseclass): it is no error, and the walk always catches it.
-    throw OpenQuestion{
-        {&node, origin, questions_}, condition, likely_answer, std::move(other_fault)};
+    throw OpenQuestion{question_of(condition), condition, likely_answer, std::move(other_fault)};
   }
 
   /// Refuses what the entry did not read.
@@ -211,6 +210,17 @@ public:
   }
 
 private:
+  QuestionId question_of(Var condition) const {
+    QuestionId id{&node, origin, questions_};
+    while (condition->is(ops::reshape) || condition->is(ops::cast))
+      condition = condition.operand(0);
+    for (Index side = 0; side < 2 && condition->is(ops::equal); ++side)
+      if (condition.operand(side)->traced.size() == 1 &&
+          condition.operand(1 - side)->traced == IntSpan{1})
+        id.symbol = condition.operand(side)->traced[0];
+    return id;
+  }
+
   /// Refuses the few, hugely negative, numbers that would be taken for symbols.
   static Ints ordinary(std::string_view name, IntSpan numbers) {
     if (!is_static(numbers)) fail("attribute '", name, "' is out of range");

@@ -104,6 +104,12 @@ private:
       question = std::move(asked);
     }
     assumes_ranks = true;
+    // A subgraph's results have one rank each, so the whole of it is imported once for each answer.
+    if (list.ending == NodeList::Ending::assume && input_axis_of(question.id.symbol))
+      throw OpenQuestion(question); // NOLINT(hicpp-exception-baseclass)
+    if (const auto found = input_axis_of(question.id.symbol))
+      question.condition =
+          as_scalar(extent_of(scope.closure.reach(found->first), found->second) == 1);
     if (question.other_fault.empty() && may_fork()) {
       if (const std::optional<std::size_t> joined = fork(list, position, scope, question))
         return *joined;
@@ -111,6 +117,14 @@ private:
         throw std::move(question); // NOLINT(hicpp-exception-baseclass)
     }
     return assume_answer(list, position, scope, question);
+  }
+
+  /// An input of the model and an axis of it that has that size.
+  std::optional<std::pair<Var, Index>> input_axis_of(Index symbol) {
+    for (const NodeId id : root.inputs())
+      for (Index axis = 0; axis < root[id].rank(); ++axis)
+        if (must_equal(root[id].shape[axis], symbol)) return std::pair(Var(root, id), axis);
+    return std::nullopt;
   }
 
   std::optional<std::size_t> fork(NodeList& list, std::size_t position, Scope& scope,
@@ -121,6 +135,7 @@ private:
         return import_step(list, at, side);
       });
     } catch (const OpenQuestion&) {
+      if (list.ending == NodeList::Ending::assume) throw;
       // A later question is for the caller, who must then have this one first.
       return std::nullopt;
     }
