@@ -164,11 +164,32 @@ double distance(double a, double b) {
   return std::isfinite(a) && std::isfinite(b) ? std::fabs(a - b) : infinity;
 }
 
+/// The node whose elements a view only rearranges.
+const Node& behind_views(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  const bool is_view = node.is(ops::reshape) || node.is(ops::transpose) || node.is(ops::slice) ||
+                       node.is(ops::expand) || node.is(ops::gather);
+  return is_view ? behind_views(graph, node.operands[0]) : node;
+}
+
+/// What an output's own last rounding moves it by. In a few trials, earlier errors may by chance
+/// cancel that every time.
+Array last_rounding(const Node& node, const Array& value) {
+  Array movements(DType::f64, value.shape());
+  const bool is_rounded =
+      is_floating(node.dtype) && (rounds(node) || node.op->kind == Op::Kind::composite);
+  for (Index i = 0; is_rounded && i < value.size(); ++i)
+    if (const auto element = value.get<double>(i); std::isfinite(element))
+      movements.set(i, std::fabs(element) * format_of(node.dtype).epsilon / 2);
+  return movements;
+}
+
 } // namespace
 
 Expectation::Expectation(const Graph& graph, Span<Array> inputs)
     : values_(evaluate(graph, inputs)) {
-  for (const Array& value : values_) movements_.push_back(Array(DType::f64, value.shape()));
+  for (Index k = 0; k < values_.size(); ++k)
+    movements_.push_back(last_rounding(behind_views(graph, graph.outputs()[k].id), values_[k]));
   for (unsigned trial = 0; trial < 2 * pairs_of_trials; ++trial) {
     std::mt19937 random(trial / 2);
     const Vec<Array> moved = Trial(random, trial % 2 == 0 ? 1 : -1).run(graph, inputs);
