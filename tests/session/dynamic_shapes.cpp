@@ -67,7 +67,7 @@ TEST_CASE("unknown weights are refused, but for a checkpoint's own") {
   Graph g;
   g.output("y", g.param("a", one(1)) - g.param("b", one(1)));
   Session session(g);
-  session.set_weights({{"a", one(7)}, {"b", one(2)}, {"optimizer.a", one(0)}});
+  session.set_weights({{"a", one(7)}, {"b", one(2)}, {"optimizer.mean.a", one(0)}});
   CHECK_THROWS_WITH(session.set_weights({{"a", one(0)}, {"bb", one(0)}}),
                     doctest::Contains("'bb'"));
   CHECK(session.run({})[0].get<float>(0) == 5);
