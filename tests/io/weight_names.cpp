@@ -84,12 +84,15 @@ TEST_CASE("what a model does not use is refused, but for what belongs in a file"
                {"spare", floats({7})},
                {"bn.num_batches_tracked", list({3})},
                {"optimizer.steps", list({3})},
+               {"optimizer.learning_rate", floats({1})},
+               {"optimizer.velocity.w", floats({1})},
                {"random_state", list({3})},
                {"of_another_type", Array()}};
   CHECK_FAILS(derivative.set_weights(file), "'tied' (float32[1]) was given, but");
   CHECK(derivative.weight("w").get<float>(0) == 1);
   derivative.set_weights(detail::with_ties_listed(file));
   CHECK(derivative.weight("w").get<float>(0) == 2);
+  CHECK_FAILS(g.set_weights({{"optimizer.fc.weight", two}}), "has no such weight");
   CHECK_FAILS(g.set_weights({{"w", Array()}}), "in a type that Tenon lacks");
 
   for (int layer = 0; layer < 30; ++layer) file[detail::join("layer", layer)] = floats({0});

@@ -6,10 +6,18 @@
 
 namespace tenon::inline TENON_ABI::detail {
 
+/// Whether a `Trainer` writes an entry of that name. Checkpoints hold these words.
+[[gnu::cold]] inline bool is_optimizer_state(std::string_view name) {
+  if (!name.starts_with(optimizer_prefix)) return false;
+  name.remove_prefix(optimizer_prefix.size());
+  return name == "learning_rate" || name == "steps" || name.starts_with("velocity.") ||
+         name.starts_with("mean.") || name.starts_with("square.");
+}
+
 /// What training keeps beside the weights, in Tenon or in PyTorch.
 [[gnu::cold]] inline bool is_training_state(std::string_view name) {
-  return name.starts_with(optimizer_prefix) || name == random_state_name ||
-         name == "num_batches_tracked" || name.ends_with(".num_batches_tracked");
+  return is_optimizer_state(name) || name == random_state_name || name == "num_batches_tracked" ||
+         name.ends_with(".num_batches_tracked");
 }
 
 [[gnu::cold]] inline Array transposed_matrix(const Array& matrix) {
