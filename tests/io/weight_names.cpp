@@ -111,3 +111,11 @@ TEST_CASE("an initializer that became a literal is checked") {
   loaded.metadata[0].value = "5:fixed99:order";
   CHECK_FAILS(loaded.set_weights({}), "'tenon.weights' is damaged");
 }
+
+TEST_CASE("entries that the exporter may have folded are not to be left out") {
+  Graph g;
+  g.output("y", g.param("onnx::MatMul_9", floats({1})));
+  CHECK_FAILS(g.set_weights({{"fc.weight", floats({2})}}), "do_constant_folding=False");
+  CHECK_FAILS(g.set_weights({{"onnx::MatMul_9", floats({2})}, {"spare", floats({2})}}),
+              "weights_for");
+}

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <tenon/ir/match_weights.hpp>
-#include <tenon/ir/weight_notes.hpp>
+#include <tenon/ir/weight_copies.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 
@@ -20,18 +20,6 @@ namespace tenon::inline TENON_ABI::detail {
          name.ends_with(".num_batches_tracked");
 }
 
-[[gnu::cold]] inline Array transposed_matrix(const Array& matrix) {
-  const Index rows = matrix.shape()[0];
-  const Index columns = matrix.shape()[1];
-  const Array result = Array::uninitialized(matrix.dtype(), {columns, rows});
-  const Index width = size_of(matrix.dtype());
-  for (Index i = 0; i < rows * columns; ++i)
-    std::memcpy(static_cast<char*>(result.data()) + (i % columns * rows + i / columns) * width,
-                static_cast<const char*>(matrix.data()) + i * width,
-                static_cast<std::size_t>(width));
-  return result;
-}
-
 class WeightMatcher {
 public:
   [[gnu::cold]] WeightMatcher(Span<WeightSlot> slots, std::string_view notes, const Weights& given)
@@ -45,11 +33,19 @@ public:
 
   [[gnu::cold]] Vec<Array> result() const {
     if (problems_.empty()) return matched_;
-    fail("the weights do not fit the model:", problems_,
-         has_surplus_ ? "\nTo load only part of a file, pass it through weights_for." : "");
+    fail("the weights do not fit the model:", problems_, has_surplus_ ? advice_on_surplus() : "");
   }
 
 private:
+  /// Leaving out entries that the exporter folded would keep their old values in effect.
+  [[gnu::cold]] std::string_view advice_on_surplus() const {
+    for (Index i = 0; i < slots_.size(); ++i)
+      if (slots_[i].name.starts_with(torchscript_fold_prefix) && !matched_[i].has_value())
+        return "\nPyTorch folded some tensors into weights called 'onnx::...', which these entries "
+               "would not replace; export with do_constant_folding=False to keep them.";
+    return "\nTo load only part of a file, pass it through weights_for.";
+  }
+
   [[gnu::cold]] void report(std::string_view name, DType dtype, IntSpan shape,
                             std::string_view problem) {
     problems_ += join("\n  '", name, "' (", describe(dtype, shape), ") ", problem);

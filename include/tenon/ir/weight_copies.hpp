@@ -1,0 +1,23 @@
+// What an exporter stored in place of a module's tensor, or beside it.
+#pragma once
+
+#include <tenon/ir/weight_notes.hpp>
+
+namespace tenon::inline TENON_ABI::detail {
+
+/// How PyTorch's TorchScript exporter begins the name of what it folded.
+inline constexpr std::string_view torchscript_fold_prefix = "onnx::";
+
+[[gnu::cold]] inline Array transposed_matrix(const Array& matrix) {
+  const Index rows = matrix.shape()[0];
+  const Index columns = matrix.shape()[1];
+  const Array result = Array::uninitialized(matrix.dtype(), {columns, rows});
+  const Index width = size_of(matrix.dtype());
+  for (Index i = 0; i < rows * columns; ++i)
+    std::memcpy(static_cast<char*>(result.data()) + (i % columns * rows + i / columns) * width,
+                static_cast<const char*>(matrix.data()) + i * width,
+                static_cast<std::size_t>(width));
+  return result;
+}
+
+} // namespace tenon::inline TENON_ABI::detail
