@@ -3,6 +3,7 @@
 
 #include <tenon/onnx.hpp>
 #include <tenon/rewrite/passes.hpp>
+#include <tenon/runtime.hpp>
 #include <tenon/train.hpp>
 
 #include "exported.hpp"
@@ -41,6 +42,12 @@ void check_weights(const Graph& actual, const Graph& expected) {
     support::check_close(actual.weight(expected[id].name).view(),
                          expected.value_of(expected[id]).view(), 1e-4);
   }
+}
+
+/// That the model computes what the module of data/export_folds.py does after four steps.
+void check_trained(const Graph& model, const std::string& name) {
+  support::check_close(Session(model).run({exported::input()})[0].view(),
+                       exported::state("folds/results").at(name).view(), 1e-4);
 }
 
 } // namespace
@@ -130,4 +137,62 @@ TEST_CASE("a checkpoint of release 0.1.0, which also trained an import's buffers
     if (!name.starts_with("optimizer."))
       support::check_close(loaded.at(name).view(), value.view(), 0);
   support::check_close(loaded.at("second.weight").view(), saved.at("first.weight").view(), 0);
+
+  Graph model = onnx::load(exported::path("policy.onnx"));
+  model.set_weights(saved);
+  support::check_close(model.weight("second.weight").view(), saved.at("first.weight").view(), 0);
+}
+
+TEST_CASE("parameters that the exporter copied, merged or moved train as in PyTorch") {
+  for (const std::string name : {"twice", "twice_script", "shared_script", "wide", "clones",
+                                 "norms", "recurrent", "moved"}) {
+    CAPTURE(name);
+    Graph model = onnx::load(exported::path("folds/" + name + ".onnx"));
+    const support::ScratchFolder folder;
+    Trainer trainer = after_four_steps(saved_and_loaded(model));
+    trainer.save(folder.path("checkpoint"));
+    trainer.load(folder.path("checkpoint"));
+    model.set_weights(load_weights(folder.path("checkpoint")));
+    check_trained(model, name);
+  }
+}
+
+TEST_CASE("a state_dict reaches every copy and rearrangement of its tensors") {
+  for (const std::string name : {"twice", "twice_script", "wide", "clones", "norms"}) {
+    CAPTURE(name);
+    Graph model = onnx::load(exported::path("folds/" + name + ".onnx"));
+    model.set_weights(exported::state("folds/" + name));
+    check_trained(model, name);
+  }
+}
+
+TEST_CASE("a parameter is trained by its own name, and a copy that was trained apart stays so") {
+  Graph clones = onnx::load(exported::path("folds/clones.onnx"));
+  const Names all = {"a.weight", "a.bias", "b.weight", "b.bias",
+                     "c.weight", "c.bias", "d.weight", "d.bias"};
+  clones.set_weights(after_four_steps(clones, {}, {.trained = all}).weights());
+  check_trained(clones, "clones");
+
+  const Graph model = onnx::load(exported::path("folds/twice.onnx"));
+  Trainer tied = after_four_steps(model);
+  CHECK(sorted(tied.trained()) == Names{"fc.bias", "fc.weight"});
+  const Weights apart = {{"val_1", Array(DType::f32, {3, 3})}};
+  const support::ScratchFolder folder;
+  const std::string path = folder.path("checkpoint");
+  after_four_steps(model, apart).save(path);
+  CHECK_FAILS(tied.load(path), "apart from 'fc.weight'");
+  Trainer resumed(squared(model), load_weights(path), Sgd{});
+  resumed.load(path);
+  CHECK(resumed.trained().size() == 3);
+}
+
+TEST_CASE("a model whose parameters the exporter lost is trained only by name") {
+  const Graph lost = saved_and_loaded(onnx::load(exported::path("folds/lost.onnx")));
+  CHECK_FAILS(after_four_steps(lost), "parameters 'gain', 'log', 'token', 'w', so");
+  CHECK_FAILS(after_four_steps(lost), "optimize=False");
+  CHECK(after_four_steps(lost, {}, {.trained = {"exp"}}).trained() == Names{"exp"});
+
+  Graph sliced = onnx::load(exported::path("folds/sliced_script.onnx"));
+  CHECK_FAILS(after_four_steps(sliced), "do_constant_folding=False");
+  CHECK_FAILS(sliced.set_weights(exported::state("folds/sliced_script")), "cannot be replaced");
 }

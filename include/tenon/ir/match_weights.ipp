@@ -26,6 +26,7 @@ public:
       : slots_(slots), notes_(notes), given_(given), entries_(given),
         matched_(Vec<Array>::filled(slots.size(), {})) {
     follow_transposes();
+    follow_copies();
     for (Index i = 0; i < slots.size(); ++i) take(i);
     for (const auto& [name, value] : entries_) judge(name, value);
     if (!first_fixed_.empty()) require_derived_unchanged();
@@ -57,11 +58,31 @@ private:
     return notes_.has(note::fixed, name);
   }
 
+  /// Has no value if the shape does not fit.
+  [[gnu::cold]] Array as_stored(const Array& value, std::string_view stored) const {
+    const std::string* const axes = notes_.find(note::axes, stored);
+    if (!value.has_value() || value.rank() != (axes == nullptr ? 2 : 1)) return {};
+    if (axes == nullptr) return transposed_matrix(value);
+    Ints shape;
+    for (const char axis : *axes) shape.push_back(axis == 'n' ? value.size() : 1);
+    return product(shape) == value.size() ? value.reshaped(shape) : Array();
+  }
+
+  /// A checkpoint has every weight, so one that it lacks was not parted from its twin then.
+  [[gnu::cold]] void follow_copies() {
+    const bool is_checkpoint = given_.contains(join(optimizer_prefix, "steps"));
+    for (const auto& [key, original] : notes_.table())
+      if ((key.second == note::copy || (is_checkpoint && key.second == note::twin)) &&
+          is_weight(key.first) && entries_.contains(original))
+        entries_.emplace(key.first, entries_.at(original));
+  }
+
   [[gnu::cold]] void follow_transposes() {
     for (const auto& [name, value] : given_) {
       const std::string* const stored = notes_.find(note::transposed, name);
-      if (stored == nullptr || value.rank() != 2) continue;
-      const bool is_new = entries_.emplace(*stored, transposed_matrix(value)).second;
+      const Array arranged = stored == nullptr ? Array() : as_stored(value, *stored);
+      if (!arranged.has_value()) continue;
+      const bool is_new = entries_.emplace(*stored, arranged).second;
       // A table that is tied to a linear layer is stored both ways.
       if (is_weight(name)) continue;
       if (!is_new)

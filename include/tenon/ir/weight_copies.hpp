@@ -5,6 +5,17 @@
 
 namespace tenon::inline TENON_ABI::detail {
 
+namespace note {
+/// The exporter stored it once more than it had to: it stands for the same tensor as the weight in
+/// the detail.
+inline constexpr std::string_view copy = "copy";
+/// It is a vector with more axes. The detail has a letter for each: `n` for the vector's, else `1`.
+/// The vector has the note `transposed`.
+inline constexpr std::string_view axes = "axes";
+/// Training the file's weights would not train the module's parameter in the detail.
+inline constexpr std::string_view untrainable = "untrainable";
+} // namespace note
+
 /// How PyTorch's TorchScript exporter begins the name of what it folded.
 inline constexpr std::string_view torchscript_fold_prefix = "onnx::";
 

@@ -3,6 +3,7 @@
 #include <tenon/io/safetensors.hpp>
 #include <tenon/rewrite/weights_as_inputs.hpp>
 #include <tenon/train/step_runner.hpp>
+#include <tenon/train/tied_weights.hpp>
 #include <tenon/train/trainer.hpp>
 
 namespace tenon::inline TENON_ABI {
@@ -21,6 +22,7 @@ public:
   Vec<Array> inputs;  ///< the batch, then the weights that change
   Vec<Array> outputs; ///< the model's, then the same weights
   std::vector<std::string> trained;
+  std::vector<TiedWeight> ties;
   /// What a checkpoint of this model may have or lack; see `require_checkpoint`.
   std::set<std::string> untrained;
   std::set<std::string> statistics;
@@ -75,6 +77,7 @@ public:
     for (const NodeId id : step_.params()) all.emplace(step_[id].name, step_.value_of(step_[id]));
     for (Index i = 0; i < changing_.size(); ++i)
       all[join(step_[changing_[i]].name)] = inputs[batch_inputs + i];
+    for (const TiedWeight& tie : ties) all[tie.name] = tie.value_for(all.at(tie.original));
     return all;
   }
 
@@ -139,15 +142,24 @@ inline void require_checkpoint(const WeightsMetadata& metadata, const Weights& s
   for (const auto& entry : saved)
     if (!needed.contains(entry.first) && !state.untrained.contains(owner_of_state(entry.first)))
       fail("the checkpoint has '", entry.first, "', which this training does not");
+  for (const TiedWeight& tie : state.ties)
+    if (!tie.holds(saved.at(tie.name), saved.at(tie.original)))
+      fail("the checkpoint has trained '", tie.name, "' apart from '", tie.original,
+           "', to which this training ties it; to go on that way, give the checkpoint to the "
+           "Trainer as its starting weights too");
 }
 
 } // namespace detail
 
 TENON_DECL Trainer::Trainer(const Graph& model, const Weights& weights, const Optimizer& optimizer,
-                            const TrainOptions& options)
-    : state_(std::make_unique<detail::TrainerState>(
-          detail::training_step(model, optimizer, options), weights, options.threads)) {
-  state_->trained = detail::trained_names(model, options);
+                            const TrainOptions& options) {
+  const detail::TiedModel tied(model, weights, options);
+  const Graph graph = tied.graph();
+  state_ = std::make_unique<detail::TrainerState>(
+      detail::training_step(graph, optimizer, tied.options), weights, options.threads);
+  state_->trained = detail::trained_names(graph, tied.options);
+  state_->ties = tied.ties;
+  for (const detail::TiedWeight& tie : tied.ties) state_->untrained.insert(tie.name);
   const Vec<bool> is_learned = detail::find_learned(model);
   for (const NodeId id : model.params())
     if (!is_learned[id]) state_->untrained.emplace(model[id].name);

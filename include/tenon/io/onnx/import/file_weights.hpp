@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include <tenon/io/onnx/import/folded_copies.hpp>
 #include <tenon/io/onnx/import/statistics.hpp>
 #include <tenon/io/onnx/save.hpp>
 #include <tenon/io/onnx/tensor.hpp>
@@ -25,11 +26,12 @@ public:
     if (const ExportRecord record(model.graph); record.exists()) {
       record.describe(notes_);
       put_back(record);
-      for (const std::string_view name : record.partly_folded())
-        if (!notes_.has(note::transposed, name)) partly_folded_.insert(name);
+      LossFinder(record).describe(notes_);
+      for (const std::string_view name : record.partly_folded()) partly_folded_.insert(name);
     } else {
       if (is_pytorch) part_identities();
       StatisticFinder(graph(), is_pytorch).describe(notes_);
+      if (is_pytorch) find_copies();
     }
     for (const proto::Tensor& tensor : graph().initializers)
       if (is_pytorch && has_at_most(tensor, 1) && is_float(tensor) &&
@@ -101,7 +103,10 @@ private:
     const IntSpan shape = weight->second->dims;
     if (!has_at_most(*weight->second, max_elements) || product(shape) == 0) return false;
     Index outputs = shape[0];
-    if (use.node->op_type == "ConvTranspose") {
+    if (use.node->op_type == "Gemm") {
+      const auto flag = std::ranges::find(use.node->attributes, "transB", &proto::Attribute::name);
+      if (flag == use.node->attributes.end() || flag->i == 0) outputs = shape[1];
+    } else if (use.node->op_type == "ConvTranspose") {
       const auto group = std::ranges::find(use.node->attributes, "group", &proto::Attribute::name);
       outputs = shape[1] *
                 (group == use.node->attributes.end() ? 1 : clamped<Index>(group->i, 1, shape[0]));
@@ -139,17 +144,56 @@ private:
     }
   }
 
+  void find_copies() {
+    const CopyFinder finder(graph());
+    finder.note_transposes(notes_);
+    for (const auto& [part, whole] : finder.find_parts()) {
+      partly_folded_.insert(whole);
+      if (notes_.has(note::buffer, whole)) notes_.add(note::buffer, part);
+      else notes_.add(note::untrainable, part, whole);
+    }
+  }
+
+  /// For each folded weight, the place in a module that reads it. The second call of `/fc/MatMul`
+  /// is named `/fc_1/MatMul`.
+  std::map<std::string_view, std::string> places_of_folded() const {
+    std::map<std::string_view, std::string> places;
+    for (const proto::Node& node : model_.graph.nodes)
+      for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+        if (!node.inputs[i].starts_with(torchscript_fold_prefix) || !node.name.starts_with('/'))
+          continue;
+        const std::string_view name = node.name;
+        std::string place = join(i, name.substr(name.rfind('/')));
+        for (const std::string_view module : split_at(name.substr(0, name.rfind('/')), "/"))
+          place += join('/', without_number(module));
+        places.emplace(node.inputs[i], place);
+      }
+    return places;
+  }
+
   /// The TorchScript exporter writes the second of two equal weights as an `Identity` of the
-  /// first. Other values are named after their nodes, with a slash.
+  /// first. Other values are named after their nodes, with a slash. But a layer that is called
+  /// twice is also folded twice, and keeps one weight.
   void part_identities() {
     const auto is_copy = [](const proto::Node& node) {
       return node.op_type == "Identity" && node.inputs.size() == 1 && node.outputs.size() == 1;
     };
     std::set<std::string_view> outputs;
     for (const proto::ValueInfo& output : model_.graph.outputs) outputs.insert(output.name);
-    for (const proto::Node& node : model_.graph.nodes)
-      if (is_copy(node) && !node.outputs[0].starts_with('/') && !outputs.contains(node.outputs[0]))
-        add_twin(node.outputs[0], node.inputs[0]);
+    const std::map<std::string_view, std::string> places = places_of_folded();
+    std::map<std::pair<std::string_view, std::string_view>, std::string_view> first_at;
+    for (const auto& [name, place] : places)
+      if (floats_.contains(name)) first_at[{name, place}] = name;
+    for (std::size_t i = 0; i < model_.graph.nodes.size(); ++i) {
+      const proto::Node& node = model_.graph.nodes[i];
+      if (!is_copy(node) || node.outputs[0].starts_with('/') || outputs.contains(node.outputs[0]))
+        continue;
+      std::string_view first = node.outputs[0];
+      if (places.contains(first) && floats_.contains(node.inputs[0]))
+        first = first_at.try_emplace({node.inputs[0], places.at(first)}, first).first->second;
+      if (first == node.outputs[0]) add_twin(first, node.inputs[0]);
+      else edited().nodes[i].inputs[0] = first;
+    }
     if (parted_)
       std::erase_if(parted_->nodes, [&](const proto::Node& node) {
         return is_copy(node) && notes_.has(note::twin, node.outputs[0]);

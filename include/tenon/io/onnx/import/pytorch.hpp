@@ -10,6 +10,7 @@
 
 #include <tenon/io/onnx/tensor.hpp>
 #include <tenon/ir/graph.hpp>
+#include <tenon/ir/weight_copies.hpp>
 
 namespace tenon::inline TENON_ABI::detail::importer {
 
@@ -37,6 +38,13 @@ inline NameList split_at(std::string_view text, std::string_view separators) {
   return parts;
 }
 
+/// `name` without the `_2` by which an exporter tells a call from the ones before it.
+inline std::string_view without_number(std::string_view name) {
+  const std::size_t last = name.find_last_not_of("0123456789");
+  const bool has_number = last != std::string_view::npos && last + 1 < name.size();
+  return has_number && name[last] == '_' ? name.substr(0, last) : name;
+}
+
 /// Calls `visit` on each node, those of subgraphs too.
 template <class Visit> void for_each_node(const proto::Graph& graph, const Visit& visit) {
   for (const proto::Node& node : graph.nodes) {
@@ -53,6 +61,24 @@ struct MissingUse {
   std::string_view name;
 };
 
+/// The node by which a layer's call reads one of its tensors, as the second input.
+struct LayerOperand {
+  std::string_view call;
+  std::string_view op_type;
+  std::size_t position; ///< among the call's values
+  std::size_t values;   ///< how many the call must have for that to hold
+  /// Empty if the node reads the tensor as it is. Else what ends the name of a rearranged copy.
+  std::string_view suffix;
+};
+
+inline constexpr std::string_view linear_call = "aten.linear.";
+inline constexpr std::string_view transposed_suffix = "#transposed";
+inline constexpr LayerOperand layer_operands[] = {{linear_call, "MatMul", 1, 2, transposed_suffix},
+                                                  {linear_call, "Add", 2, 3, ""},
+                                                  {"aten.group_norm.", "Mul", 1, 3, "#reshaped"},
+                                                  {"aten.group_norm.", "Add", 2, 3, "#reshaped"},
+                                                  {"aten.prelu.", "PRelu", 1, 2, "#reshaped"}};
+
 /// The record that `torch.onnx.export` leaves by default. It refers into the graph.
 class ExportRecord {
 public:
@@ -60,14 +86,20 @@ public:
     for (const std::string_view line : split_at(property(graph.metadata, signature_key), "\n"))
       read_entry(line);
     if (entries_.empty()) return;
-    for (const proto::Tensor& tensor : graph.initializers) stored_.insert(tensor.name);
+    for (const proto::Tensor& tensor : graph.initializers) {
+      stored_.insert(tensor.name);
+      if (is_valid_shape(tensor.dims) && is_static(tensor.dims) && is_float(tensor))
+        floats_[tensor.name] = &tensor;
+    }
     for (const auto* infos : {&graph.value_infos, &graph.inputs})
       for (const proto::ValueInfo& info : *infos) read_marks(info);
     for (const proto::Node& node : graph.nodes) {
-      find_merged(node);
+      if (!find_layer_operand(node)) find_merged(node);
+      find_merged_recurrent(node);
       find_zero_bias(node);
       find_merged_constants(node);
     }
+    find_folds();
   }
 
   bool exists() const { return !entries_.empty(); }
@@ -76,18 +108,11 @@ public:
   /// Where a node reads the weight `name` only because it is equal to a constant.
   const std::vector<MissingUse>& merged_constants() const { return merged_constants_; }
 
-  /// The initializers that were also folded, whole, into another, which would not follow them.
+  /// The initializers that were also folded into another, which would not follow them.
   NameList partly_folded() const {
-    std::map<std::string_view, Index> sizes;
-    for (const proto::Tensor& tensor : graph_.initializers)
-      if (is_valid_shape(tensor.dims) && is_static(tensor.dims) && is_float(tensor))
-        sizes[tensor.name] = product(tensor.dims);
     NameList names;
-    for (const auto& [result, sources] : sources_)
-      for (const std::string_view source : sources)
-        if (entries_.contains(source) && sizes.contains(source) && sizes.contains(result) &&
-            sizes[source] == sizes[result])
-          names.push_back(source);
+    for (const auto& fold : folds_)
+      if (stored_.contains(fold.first)) names.push_back(fold.first);
     return names;
   }
 
@@ -101,8 +126,8 @@ public:
       for (const std::string_view name : arguments_of(node)) read.insert(name);
       if (node.inputs.size() > 2 && is_rewritten(node.inputs[1]) && is_learned(node.inputs[1]))
         fused.insert(node.inputs[2]); // the bias that a batch norm left behind
-      note_transposed(node, notes);
     });
+    note_stand_ins(notes);
     // What was fused, or folded and then merged, leaves no trace of having been read.
     const bool may_hide_reads =
         std::ranges::any_of(stored_, [&](auto name) { return is_rewritten(name); }) ||
@@ -123,17 +148,30 @@ public:
   }
 
 private:
+  friend class LossFinder;
+
   static constexpr std::string_view signature_key =
       "pkg.torch.export.ExportedProgram.graph_signature";
   static constexpr std::string_view kind_key = "pkg.torch.export.graph_signature.InputSpec.kind";
   static constexpr std::string_view sources_key = "pkg.onnxscript.optimizer.folded_from";
   static constexpr std::string_view call_key = "pkg.torch.onnx.fx_node";
   static constexpr std::string_view rule_key = "pkg.onnxscript.rewriter.rule_name";
-  static constexpr std::string_view linear_call = "aten.linear.";
 
   struct Entry {
     bool is_parameter = false;
     bool is_saved = false; ///< in the state_dict
+  };
+
+  /// The initializers that hold one tensor, each rearranged in the same way.
+  struct StandIns {
+    NameList names;
+    std::string axes; ///< as in `note::axes`; empty for a transpose
+  };
+
+  /// An initializer that a tensor went into, and that does not follow it.
+  struct Fold {
+    std::string_view result;
+    bool is_direct; ///< whether a call that was given the tensor itself reads it
   };
 
   /// Such as `b_std: BUFFER target='std' persistent=True`.
@@ -197,6 +235,111 @@ private:
         merged_constants_.push_back({&node, i, node.inputs[i]});
   }
 
+  static bool is_call(const proto::Node& node, std::string_view call) {
+    return property(node.metadata, call_key).find(call) != std::string_view::npos;
+  }
+
+  /// The tensor that the node's call was given as a bias, if that was removed as zeros.
+  std::string_view removed_bias(const proto::Node& node) const {
+    const std::string_view rules = property(node.metadata, rule_key);
+    if (node.inputs.size() != 2 || rules.find("RemoveOptionalBiasFrom") == std::string_view::npos)
+      return {};
+    const NameList names = arguments_of(node);
+    if (names.size() == 1 && is_call(node, "aten.add.")) return names[0];
+    if (names.size() != 2 || is_call(node, "batch_norm")) return {};
+    if (is_call(node, "aten.addmm.")) return names[0];
+    return is_call(node, linear_call) || node.op_type.starts_with("Conv") ? names[1] : "";
+  }
+
+  /// The module's tensors that went into an initializer.
+  NameList tensors_in(std::string_view result) const {
+    NameList names;
+    if (const auto sources = sources_.find(result); sources != sources_.end())
+      for (const std::string_view source : sources->second)
+        if (entries_.contains(source)) names.push_back(source);
+    return names;
+  }
+
+  /// Gives the node an initializer of its own, in place of one that it shares by chance.
+  std::string_view part(const proto::Node& node, std::size_t input, std::string name) {
+    const std::string_view kept = *new_names_.insert(std::move(name)).first;
+    merged_.push_back({&node, input, kept});
+    return kept;
+  }
+
+  /// Returns whether the node is one of `layer_operands`.
+  bool find_layer_operand(const proto::Node& node) {
+    if (node.inputs.size() != 2 || !floats_.contains(node.inputs[1])) return false;
+    const auto* const operand = std::ranges::find_if(layer_operands, [&](const LayerOperand& row) {
+      return row.op_type == node.op_type && is_call(node, row.call);
+    });
+    const NameList references = references_of(node);
+    if (operand == std::end(layer_operands) || references.size() < operand->values) return false;
+    const auto tensor = placeholders_.find(references[operand->position]);
+    if (tensor == placeholders_.end() || is_rewritten(node.inputs[1])) return false;
+    if (!operand->suffix.empty()) add_stand_in(node, tensor->second, operand->suffix);
+    else if (!stored_.contains(tensor->second)) merged_.push_back({&node, 1, tensor->second});
+    return true;
+  }
+
+  void add_stand_in(const proto::Node& node, std::string_view tensor, std::string_view suffix) {
+    std::string_view name = node.inputs[1];
+    const IntSpan shape = floats_.at(name)->dims;
+    std::string axes;
+    if (suffix == transposed_suffix) {
+      if (shape.size() != 2) return;
+    } else {
+      for (const Index extent : shape) axes += extent == 1 ? '1' : 'n';
+      if (name == tensor || axes.empty() || std::ranges::count(axes, 'n') > 1) return;
+    }
+    if (tensors_in(name) != NameList{tensor}) {
+      if (!is_learned(tensor)) return;
+      name = part(node, 1, join(tensor, suffix));
+    }
+    StandIns& all = stand_ins_.try_emplace(tensor, StandIns{{}, axes}).first->second;
+    if (all.axes == axes && std::ranges::count(all.names, name) == 0) all.names.push_back(name);
+  }
+
+  /// A recurrent layer's inputs 1 to 3 each hold several tensors. Biases that start as zeros are
+  /// equal from layer to layer.
+  void find_merged_recurrent(const proto::Node& node) {
+    if (node.op_type != "LSTM" && node.op_type != "GRU") return;
+    const NameList tensors = arguments_of(node);
+    if (tensors.empty() || !std::ranges::all_of(tensors, [&](auto t) { return is_learned(t); }))
+      return;
+    const Index layer = layers_seen_[property(node.metadata, call_key)]++;
+    for (std::size_t i = 1; i < lesser<std::size_t>(node.inputs.size(), 4); ++i) {
+      const NameList held = tensors_in(node.inputs[i]);
+      if (held.empty() || !floats_.contains(node.inputs[i])) continue;
+      const std::string role = join(tensors[0], '#', layer, '.', i);
+      if (recurrent_roles_.try_emplace(node.inputs[i], role).first->second == role) continue;
+      part(node, i, role);
+      parted_recurrent_.insert(tensors.begin(), tensors.end());
+    }
+  }
+
+  /// An initializer that took only its shape from a tensor, as a default bias does, is no fold.
+  void find_folds() {
+    std::set<std::pair<std::string_view, std::string_view>> beside;
+    for_each_node(graph_, [&](const proto::Node& node) {
+      for (const std::string_view tensor : arguments_of(node))
+        for (const std::string& input : node.inputs) beside.emplace(tensor, input);
+    });
+    for (const auto& [result, initializer] : floats_)
+      for (const std::string_view tensor : tensors_in(result)) {
+        const auto stand_ins = stand_ins_.find(tensor);
+        if (stand_ins != stand_ins_.end() &&
+            std::ranges::count(stand_ins->second.names, result) != 0 &&
+            (stand_ins->second.axes.empty() || !stored_.contains(tensor)))
+          continue;
+        const bool is_direct = beside.contains({tensor, result});
+        if (is_direct && floats_.contains(tensor) &&
+            product(floats_.at(tensor)->dims) != product(initializer->dims))
+          continue;
+        folds_[tensor].push_back({result, is_direct});
+      }
+  }
+
   /// Pairs the tensors that a node reads with those that its call was given, if they agree but
   /// for some that the file lacks.
   void find_merged(const proto::Node& node) {
@@ -207,6 +350,7 @@ private:
         uses.push_back({&node, i, {}});
     }
     NameList names = arguments_of(node);
+    std::erase(names, removed_bias(node));
     std::erase_if(names, [&](std::string_view name) {
       return std::ranges::count(node.inputs, name) == 0 &&
              (stored_.contains(name) || folded_.contains(name));
@@ -221,29 +365,22 @@ private:
   }
 
   void find_zero_bias(const proto::Node& node) {
-    if (!property(node.metadata, rule_key).starts_with("RemoveOptionalBiasFrom")) return;
-    const NameList names = arguments_of(node);
-    const bool is_linear = property(node.metadata, call_key).find(linear_call) != std::string::npos;
-    if (node.inputs.size() == 2 && names.size() == 2 && names[0] == node.inputs[1] &&
-        !is_rewritten(names[0]) && !stored_.contains(names[1]) && !folded_.contains(names[1]) &&
-        (is_linear || node.op_type.starts_with("Conv")))
-      zero_biases_.push_back({&node, 2, names[1]});
+    const std::string_view bias = removed_bias(node);
+    if (!bias.empty() && !is_rewritten(node.inputs[1]) && !stored_.contains(bias) &&
+        !folded_.contains(bias))
+      zero_biases_.push_back({&node, 2, bias});
   }
 
-  /// A linear layer on more than two axes becomes a product with the transpose of its weight.
-  void note_transposed(const proto::Node& node, WeightNotes& notes) const {
-    if (node.op_type != "MatMul" || node.inputs.size() != 2) return;
-    const auto sources = sources_.find(node.inputs[1]);
-    if (sources == sources_.end() || sources->second.size() != 1) return;
-    const std::string_view weight = sources->second[0];
-    const NameList arguments = arguments_of(node);
-    const auto is_other_fold = [&](const auto& other) {
-      return other.first != node.inputs[1] && std::ranges::count(other.second, weight) != 0;
-    };
-    if (property(node.metadata, call_key).find(linear_call) != std::string_view::npos &&
-        !arguments.empty() && arguments[0] == weight &&
-        std::ranges::none_of(sources_, is_other_fold))
-      notes.add(note::transposed, weight, node.inputs[1]);
+  /// A linear layer on more than two axes becomes a product with the transpose of its weight, and
+  /// some layers' vectors get more axes.
+  void note_stand_ins(WeightNotes& notes) const {
+    for (const auto& [tensor, all] : stand_ins_) {
+      if (folds_.contains(tensor)) continue;
+      notes.add(note::transposed, tensor, all.names[0]);
+      if (!all.axes.empty()) notes.add(note::axes, all.names[0], all.axes);
+      for (std::size_t i = 1; i < all.names.size(); ++i)
+        notes.add(note::copy, all.names[i], all.names[0]);
+    }
   }
 
   /// An initializer that is no tensor of the module has the role of those that it came from.
@@ -264,6 +401,13 @@ private:
   std::set<std::string_view> stored_;
   std::set<std::string_view> untouched_;
   std::set<std::string_view> folded_;
+  std::map<std::string_view, const proto::Tensor*> floats_;
+  std::map<std::string_view, StandIns> stand_ins_;
+  std::map<std::string_view, std::vector<Fold>> folds_;
+  std::map<std::string_view, Index> layers_seen_; ///< by call
+  std::map<std::string_view, std::string> recurrent_roles_;
+  std::set<std::string_view> parted_recurrent_;
+  std::set<std::string> new_names_;
   std::vector<MissingUse> merged_;
   std::vector<MissingUse> zero_biases_;
   std::vector<MissingUse> merged_constants_;

@@ -1,0 +1,99 @@
+#!/usr/bin/env python3
+"""Export modules whose parameters PyTorch copies, merges or folds, and record how they train."""
+
+import copy
+from collections.abc import Callable
+
+import torch
+from export import FOLDER, export, train
+from safetensors.torch import load_file, save_file
+from torch import nn
+from torch.nn import functional
+
+OUT = "folds"
+
+
+class Module(nn.Module):
+    """Has the members that it is given; a plain tensor is a buffer."""
+
+    def __init__(self, call: Callable, **members: nn.Module | torch.Tensor) -> None:
+        super().__init__()
+        self.call = call
+        for name, member in members.items():
+            if isinstance(member, nn.Module | nn.Parameter):
+                setattr(self, name, member)
+            else:
+                self.register_buffer(name, member)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.call(self, x)
+
+
+def parameter(*shape: int) -> nn.Parameter:
+    return nn.Parameter(torch.randn(shape))
+
+
+def unbiased(module: nn.Module) -> nn.Module:
+    for name, tensor in module.named_parameters():
+        if "bias" in name:
+            nn.init.zeros_(tensor)
+    return module
+
+
+def modules() -> dict[str, nn.Module]:
+    """Those whose names end in `_script` are for the TorchScript exporter."""
+    fc = nn.Linear(3, 3)
+    twice = Module(lambda m, x: m.fc(m.fc(m.fc(x)[None].tanh()).tanh()), fc=fc)
+    zeroed = unbiased(nn.Linear(3, 3))
+    return {
+        "twice": twice,
+        "twice_script": twice,
+        "shared_script": Module(lambda m, x: m.fc(m.fc(x[None]).tanh()), fc=fc),
+        "wide": Module(
+            lambda m, x: m.fc(m.fc(x.repeat(1, 1, 11)).tanh()), fc=nn.Linear(33, 33, bias=False)
+        ),
+        "clones": Module(
+            lambda m, x: m.b(m.a(m.d(m.c(x).tanh())[None]).tanh()),
+            a=fc,
+            b=copy.deepcopy(fc),
+            c=zeroed,
+            d=copy.deepcopy(zeroed),
+        ),
+        "norms": Module(
+            lambda m, x: m.layers(x.t()[None]),
+            layers=nn.Sequential(nn.GroupNorm(1, 3), nn.PReLU(3), nn.GroupNorm(1, 3), nn.PReLU(3)),
+        ),
+        "recurrent": Module(lambda m, x: m.r(x[:, None])[0], r=unbiased(nn.LSTM(3, 2, 2))),
+        "moved": Module(
+            lambda m, x: (x + m.p[:5]) @ m.w.t(), p=parameter(7, 3), w=parameter(2, 3), spare=fc
+        ),
+        "lost": Module(
+            lambda m, x: torch.cat(
+                [functional.linear(x * m.gain, m.w * m.mask) * m.log.exp(), m.token.expand(2, 3)]
+            ),
+            gain=nn.Parameter(torch.tensor(1.0)),
+            w=parameter(3, 3),
+            mask=torch.eye(3),
+            log=parameter(3),
+            token=parameter(1, 3),
+        ),
+        "sliced_script": Module(lambda m, x: (x + m.p[:5]) * m.p.mean(), p=parameter(7, 3)),
+    }
+
+
+def main() -> None:
+    torch.manual_seed(0)
+    x = load_file(FOLDER / "results.safetensors")["x"]
+    (FOLDER / OUT).mkdir(exist_ok=True)
+    results = {}
+    for name, original in modules().items():
+        module = copy.deepcopy(original).eval()
+        export(module, x, f"{OUT}/{name}", dynamo=not name.endswith("_script"))
+        train(module, x)
+        results[name] = module(x).detach().contiguous()
+        save_file(module.state_dict(), FOLDER / OUT / f"{name}.safetensors")
+    save_file(results, FOLDER / OUT / "results.safetensors")
+
+
+if __name__ == "__main__":
+    main()
