@@ -145,7 +145,7 @@ TEST_CASE("a checkpoint of release 0.1.0, which also trained an import's buffers
 
 TEST_CASE("parameters that the exporter copied, merged or moved train as in PyTorch") {
   for (const std::string name : {"twice", "twice_script", "shared_script", "wide", "clones",
-                                 "norms", "recurrent", "moved"}) {
+                                 "norms", "recurrent", "moved", "attention", "added"}) {
     CAPTURE(name);
     Graph model = onnx::load(exported::path("folds/" + name + ".onnx"));
     const support::ScratchFolder folder;
@@ -158,7 +158,8 @@ TEST_CASE("parameters that the exporter copied, merged or moved train as in PyTo
 }
 
 TEST_CASE("a state_dict reaches every copy and rearrangement of its tensors") {
-  for (const std::string name : {"twice", "twice_script", "wide", "clones", "norms"}) {
+  for (const std::string name :
+       {"twice", "twice_script", "wide", "clones", "norms", "attention", "added"}) {
     CAPTURE(name);
     Graph model = onnx::load(exported::path("folds/" + name + ".onnx"));
     model.set_weights(exported::state("folds/" + name));
@@ -191,6 +192,10 @@ TEST_CASE("a model whose parameters the exporter lost is trained only by name") 
   CHECK_FAILS(after_four_steps(lost), "parameters 'gain', 'log', 'token', 'w', so");
   CHECK_FAILS(after_four_steps(lost), "optimize=False");
   CHECK(after_four_steps(lost, {}, {.trained = {"exp"}}).trained() == Names{"exp"});
+
+  Graph parallel = onnx::load(exported::path("folds/parallel.onnx"));
+  CHECK_FAILS(after_four_steps(parallel), "'b.bias', 'b.weight'");
+  CHECK_FAILS(parallel.set_weights(exported::state("folds/parallel")), "optimize=False");
 
   Graph sliced = onnx::load(exported::path("folds/sliced_script.onnx"));
   CHECK_FAILS(after_four_steps(sliced), "do_constant_folding=False");

@@ -9,6 +9,7 @@ from safetensors.torch import save_file
 from torch import nn
 
 FOLDER = Path(__file__).parent
+KEPT_PROPERTIES = ("fx_node", "rule_name", "name_scopes")
 
 
 class Policy(nn.Module):
@@ -66,7 +67,7 @@ def export(module: nn.Module, x: torch.Tensor, name: str, **options: object) -> 
     torch.onnx.export(module, (x,), path, external_data=False, verbose=False, **options)
     model = onnx.load(path)
     for node in model.graph.node:  # The other properties quote this file and its path.
-        calls = [e for e in node.metadata_props if e.key.endswith(("fx_node", "rule_name"))]
+        calls = [e for e in node.metadata_props if e.key.endswith(KEPT_PROPERTIES)]
         del node.metadata_props[:]
         node.metadata_props.extend(calls)
         node.ClearField("doc_string")

@@ -45,6 +45,7 @@ def modules() -> dict[str, nn.Module]:
     fc = nn.Linear(3, 3)
     twice = Module(lambda m, x: m.fc(m.fc(m.fc(x)[None].tanh()).tanh()), fc=fc)
     zeroed = unbiased(nn.Linear(3, 3))
+    attention = nn.MultiheadAttention(3, 1)
     return {
         "twice": twice,
         "twice_script": twice,
@@ -76,6 +77,15 @@ def modules() -> dict[str, nn.Module]:
             mask=torch.eye(3),
             log=parameter(3),
             token=parameter(1, 3),
+        ),
+        "attention": Module(
+            lambda m, x: m.b(m.a(x, y := x.sin(), y)[0], y := x.cos(), y)[0],
+            a=attention,
+            b=copy.deepcopy(attention),
+        ),
+        "parallel": Module(lambda m, x: m.a(x).sin() * m.b(x), a=fc, b=copy.deepcopy(fc)),
+        "added": Module(
+            lambda m, x: torch.addmm(m.b, x, m.w), w=parameter(3, 2), b=nn.Parameter(torch.zeros(2))
         ),
         "sliced_script": Module(lambda m, x: (x + m.p[:5]) * m.p.mean(), p=parameter(7, 3)),
     }

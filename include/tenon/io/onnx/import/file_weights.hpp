@@ -134,6 +134,18 @@ private:
     for (const MissingUse& use : record.merged())
       if (!values.contains(use.name) && add_twin(use.name, use.node->inputs[use.input]))
         connect(use);
+    std::set<std::string> added;
+    for (const auto& [use, path] : record.merged_pieces()) {
+      if (values.contains(use.name) || !add_twin(use.name, path[0]->inputs[0])) continue;
+      const std::string suffix = join('#', use.name);
+      for (const proto::Node* step : path) {
+        if (!added.insert(step->outputs[0] + suffix).second) continue;
+        proto::Node& copy = edited().nodes.emplace_back(*step);
+        copy.inputs[0] = step == path[0] ? join(use.name) : step->inputs[0] + suffix;
+        for (std::string& output : copy.outputs) output += suffix;
+      }
+      connect({use.node, use.input, use.node->inputs[use.input] + suffix});
+    }
     for (const MissingUse& use : record.zero_biases())
       if (!values.contains(use.name) && add_zero_bias(use)) connect(use);
     for (const MissingUse& use : record.merged_constants()) {

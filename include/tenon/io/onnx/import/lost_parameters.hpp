@@ -26,26 +26,21 @@ inline NameList rows_of(const Array& array) {
 class LossFinder {
 public:
   explicit LossFinder(const ExportRecord& record) : record_(record) {
-    for (const auto* uses : {&record.merged_, &record.zero_biases_})
-      for (const MissingUse& use : *uses) put_back_.insert(use.name);
-    std::set<std::string_view> values = record.stored_;
-    for_each_node(record.graph_, [&](const proto::Node& node) {
-      values.insert(node.outputs.begin(), node.outputs.end());
-    });
     for_each_node(record.graph_, [&](const proto::Node& node) {
       const bool is_fused =
           ExportRecord::is_call(node, "batch_norm") && node.op_type != "BatchNormalization";
       for (const std::string_view name : record.arguments_of(node))
         (is_fused ? fused_ : read_).insert(name);
       for (const std::string_view name : ExportRecord::references_of(node))
-        if (!values.contains(name) && !record.folded_.contains(name) && is_among(arithmetic, name))
+        if (!record.producers_.contains(name) && !record.stored_.contains(name) &&
+            !record.folded_.contains(name) && is_among(arithmetic, name))
           drops_arithmetic_ = true;
     });
     // An output keeps its name when the call that made it is dropped.
     for (const proto::Node& node : record.graph_.nodes)
       for (const std::string& output : node.outputs)
         if (is_among(arithmetic, output) && !ExportRecord::is_call(node, join('%', output, ' ')) &&
-            !is_rewrite(node))
+            !ExportRecord::is_rewrite(node))
           drops_arithmetic_ = true;
   }
 
@@ -83,20 +78,16 @@ private:
     return std::ranges::count(calls, without_number(value)) != 0;
   }
 
-  static bool is_rewrite(const proto::Node& node) {
-    return !property(node.metadata, ExportRecord::rule_key).empty();
-  }
-
   /// Whether the parameter is a weight of the import, as it is or rearranged.
   bool is_held(std::string_view name) const {
-    return record_.stored_.contains(name) || put_back_.contains(name) ||
-           record_.stand_ins_.contains(name);
+    return record_.kept_.contains(name) || record_.stand_ins_.contains(name);
   }
 
   bool is_gone(std::string_view name) const {
     if (is_held(name) || record_.parted_recurrent_.contains(name)) return false;
     if (read_.contains(name)) return true;
     if (fused_.contains(name)) return false;
+    if (record_.merges_layers_) return true;
     // No call shows it. So it is with a layer that is not used, or is tied to another.
     const std::string_view last = name.substr(name.rfind('.') + 1);
     const bool is_of_layer = last != name && (last.find("weight") != std::string_view::npos ||
@@ -123,7 +114,6 @@ private:
   }
 
   const ExportRecord& record_;
-  std::set<std::string_view> put_back_;
   std::set<std::string_view> read_;
   std::set<std::string_view> fused_; ///< with the layer before a batch norm
   bool drops_arithmetic_ = false;

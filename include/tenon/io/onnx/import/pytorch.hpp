@@ -61,6 +61,12 @@ struct MissingUse {
   std::string_view name;
 };
 
+/// Where a linear layer would read a piece of `use.name`, and reads a piece of an equal weight.
+struct MissingPiece {
+  MissingUse use;
+  std::vector<const proto::Node*> path; ///< from that weight: a `Split`, then any `Transpose`
+};
+
 /// The node by which a layer's call reads one of its tensors, as the second input.
 struct LayerOperand {
   std::string_view call;
@@ -93,18 +99,27 @@ public:
     }
     for (const auto* infos : {&graph.value_infos, &graph.inputs})
       for (const proto::ValueInfo& info : *infos) read_marks(info);
+    for (const proto::Node& node : graph.nodes)
+      for (const std::string& output : node.outputs) producers_[output] = &node;
+    find_merged_layers();
     for (const proto::Node& node : graph.nodes) {
+      find_merged_pieces(node);
       if (!find_layer_operand(node)) find_merged(node);
       find_merged_recurrent(node);
       find_zero_bias(node);
       find_merged_constants(node);
     }
     find_folds();
+    kept_ = stored_;
+    for (const MissingUse& use : merged_) kept_.insert(use.name);
+    for (const MissingUse& use : zero_biases_) kept_.insert(use.name);
+    for (const MissingPiece& piece : merged_pieces_) kept_.insert(piece.use.name);
   }
 
   bool exists() const { return !entries_.empty(); }
   const std::vector<MissingUse>& merged() const { return merged_; }
   const std::vector<MissingUse>& zero_biases() const { return zero_biases_; }
+  const std::vector<MissingPiece>& merged_pieces() const { return merged_pieces_; }
   /// Where a node reads the weight `name` only because it is equal to a constant.
   const std::vector<MissingUse>& merged_constants() const { return merged_constants_; }
 
@@ -117,9 +132,6 @@ public:
   }
 
   void describe(WeightNotes& notes) const {
-    std::set<std::string_view> kept = stored_;
-    for (const MissingUse& use : merged_) kept.insert(use.name);
-    for (const MissingUse& use : zero_biases_) kept.insert(use.name);
     std::set<std::string_view> read = folded_;
     std::set<std::string_view> fused;
     for_each_node(graph_, [&](const proto::Node& node) {
@@ -135,8 +147,8 @@ public:
           return entries_.contains(name) && !notes.has(note::transposed, name);
         });
     for (const auto& [name, entry] : entries_) {
-      if (!kept.contains(name)) {
-        if (read.contains(name)) notes.add(note::lost, name);
+      if (!kept_.contains(name)) {
+        if (read.contains(name) || merges_layers_) notes.add(note::lost, name);
         else if (!may_hide_reads) notes.add(note::omitted, name);
         continue;
       }
@@ -155,6 +167,7 @@ private:
   static constexpr std::string_view kind_key = "pkg.torch.export.graph_signature.InputSpec.kind";
   static constexpr std::string_view sources_key = "pkg.onnxscript.optimizer.folded_from";
   static constexpr std::string_view call_key = "pkg.torch.onnx.fx_node";
+  static constexpr std::string_view scopes_key = "pkg.torch.onnx.name_scopes";
   static constexpr std::string_view rule_key = "pkg.onnxscript.rewriter.rule_name";
 
   struct Entry {
@@ -300,6 +313,50 @@ private:
     if (all.axes == axes && std::ranges::count(all.names, name) == 0) all.names.push_back(name);
   }
 
+  static bool is_rewrite(const proto::Node& node) {
+    return !property(node.metadata, rule_key).empty();
+  }
+
+  /// Of two equal layers on one input only the first is left, and no call shows the other's
+  /// tensors. But calls still refer to its result.
+  void find_merged_layers() {
+    constexpr std::string_view layers[] = {"linear", "conv1d", "conv2d", "conv3d", "layer_norm"};
+    std::set<std::string_view> calls;
+    for (const proto::Node& node : graph_.nodes)
+      if (const NameList words = split_at(property(node.metadata, call_key), "% "); !words.empty())
+        calls.insert(words[0]);
+    for (const proto::Node& node : graph_.nodes)
+      for (const std::string_view name : references_of(node))
+        if (std::ranges::count(layers, without_number(name)) != 0 && !is_rewrite(node) &&
+            !calls.contains(name) && !producers_.contains(name) && !stored_.contains(name))
+          merges_layers_ = true;
+  }
+
+  /// Attention over another sequence splits its projections' tensors, in nodes that have no call.
+  void find_merged_pieces(const proto::Node& node) {
+    if (merges_layers_ || node.op_type == "Transpose" || !is_call(node, linear_call)) return;
+    // A Python list of the modules around the call, and then its name.
+    const NameList scopes = split_at(property(node.metadata, scopes_key), "[]', ");
+    for (std::size_t i = 1; i < node.inputs.size() && scopes.size() > 1; ++i) {
+      std::vector<const proto::Node*> path;
+      std::string_view value = node.inputs[i];
+      for (const std::string_view op_type : {"Transpose", "Split"}) {
+        const auto found = producers_.find(value);
+        if (found == producers_.end() || found->second->op_type != op_type ||
+            found->second->inputs.empty())
+          continue;
+        path.insert(path.begin(), found->second);
+        value = found->second->inputs[0];
+      }
+      if (path.empty() || path[0]->op_type != "Split" || !floats_.contains(value)) continue;
+      const bool is_matrix = floats_.at(value)->dims.size() == 2;
+      const std::string own =
+          join(scopes[scopes.size() - 2], is_matrix ? ".in_proj_weight" : ".in_proj_bias");
+      if (is_learned(own) && !stored_.contains(own) && !folded_.contains(own))
+        merged_pieces_.push_back({{&node, i, entries_.find(own)->first}, std::move(path)});
+    }
+  }
+
   /// A recurrent layer's inputs 1 to 3 each hold several tensors. Biases that start as zeros are
   /// equal from layer to layer.
   void find_merged_recurrent(const proto::Node& node) {
@@ -408,6 +465,10 @@ private:
   std::map<std::string_view, std::string> recurrent_roles_;
   std::set<std::string_view> parted_recurrent_;
   std::set<std::string> new_names_;
+  std::map<std::string_view, const proto::Node*> producers_;
+  std::set<std::string_view> kept_; ///< stored, or to be put back
+  bool merges_layers_ = false;
+  std::vector<MissingPiece> merged_pieces_;
   std::vector<MissingUse> merged_;
   std::vector<MissingUse> zero_biases_;
   std::vector<MissingUse> merged_constants_;
