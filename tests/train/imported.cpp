@@ -201,3 +201,13 @@ TEST_CASE("a model whose parameters the exporter lost is trained only by name") 
   CHECK_FAILS(after_four_steps(sliced), "do_constant_folding=False");
   CHECK_FAILS(sliced.set_weights(exported::state("folds/sliced_script")), "cannot be replaced");
 }
+
+TEST_CASE("an optimised model takes its checkpoint, which lacks the weights that were folded") {
+  Graph model = optimize(onnx::load(exported::path("folds/attention.onnx")));
+  const support::ScratchFolder folder;
+  Trainer trainer = after_four_steps(model);
+  trainer.save(folder.path("checkpoint"));
+  model.set_weights(load_weights(folder.path("checkpoint")));
+  const double loss = Session(squared(model)).run({exported::input()})[0].get<double>(0);
+  CHECK(loss / trainer.step({exported::input()}) == doctest::Approx(1));
+}

@@ -71,10 +71,13 @@ private:
   /// A checkpoint has every weight, so one that it lacks was not parted from its twin then.
   [[gnu::cold]] void follow_copies() {
     const bool is_checkpoint = given_.contains(join(optimizer_prefix, "steps"));
-    for (const auto& [key, original] : notes_.table())
-      if ((key.second == note::copy || (is_checkpoint && key.second == note::twin)) &&
-          is_weight(key.first) && entries_.contains(original))
-        entries_.emplace(key.first, entries_.at(original));
+    for (const auto& [key, original] : notes_.table()) {
+      const auto& [name, kind] = key;
+      const bool follows = kind == note::copy ||
+                           (is_checkpoint && kind == note::twin && !notes_.has(note::fixed, name));
+      if (follows && is_weight(name) && entries_.contains(original))
+        entries_.emplace(name, entries_.at(original));
+    }
   }
 
   [[gnu::cold]] void follow_transposes() {
