@@ -2,26 +2,22 @@
 #pragma once
 
 #include <tenon/ir/match_weights.hpp>
-#include <tenon/ir/weight_notes.hpp>
+#include <tenon/ir/weight_copies.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 
-/// What training keeps beside the weights, in Tenon or in PyTorch.
-[[gnu::cold]] inline bool is_training_state(std::string_view name) {
-  return name.starts_with(optimizer_prefix) || name == random_state_name ||
-         name == "num_batches_tracked" || name.ends_with(".num_batches_tracked");
+/// Whether a `Trainer` writes an entry of that name. Checkpoints hold these words.
+[[gnu::cold]] inline bool is_optimizer_state(std::string_view name) {
+  if (!name.starts_with(optimizer_prefix)) return false;
+  name.remove_prefix(optimizer_prefix.size());
+  return name == "learning_rate" || name == "steps" || name.starts_with("velocity.") ||
+         name.starts_with("mean.") || name.starts_with("square.");
 }
 
-[[gnu::cold]] inline Array transposed_matrix(const Array& matrix) {
-  const Index rows = matrix.shape()[0];
-  const Index columns = matrix.shape()[1];
-  const Array result = Array::uninitialized(matrix.dtype(), {columns, rows});
-  const Index width = size_of(matrix.dtype());
-  for (Index i = 0; i < rows * columns; ++i)
-    std::memcpy(static_cast<char*>(result.data()) + (i % columns * rows + i / columns) * width,
-                static_cast<const char*>(matrix.data()) + i * width,
-                static_cast<std::size_t>(width));
-  return result;
+/// What training keeps beside the weights, in Tenon or in PyTorch.
+[[gnu::cold]] inline bool is_training_state(std::string_view name) {
+  return is_optimizer_state(name) || name == random_state_name || name == "num_batches_tracked" ||
+         name.ends_with(".num_batches_tracked");
 }
 
 class WeightMatcher {
@@ -30,6 +26,7 @@ public:
       : slots_(slots), notes_(notes), given_(given), entries_(given),
         matched_(Vec<Array>::filled(slots.size(), {})) {
     follow_transposes();
+    follow_copies();
     for (Index i = 0; i < slots.size(); ++i) take(i);
     for (const auto& [name, value] : entries_) judge(name, value);
     if (!first_fixed_.empty()) require_derived_unchanged();
@@ -37,11 +34,19 @@ public:
 
   [[gnu::cold]] Vec<Array> result() const {
     if (problems_.empty()) return matched_;
-    fail("the weights do not fit the model:", problems_,
-         has_surplus_ ? "\nTo load only part of a file, pass it through weights_for." : "");
+    fail("the weights do not fit the model:", problems_, has_surplus_ ? advice_on_surplus() : "");
   }
 
 private:
+  /// Leaving out entries that the exporter folded would keep their old values in effect.
+  [[gnu::cold]] std::string_view advice_on_surplus() const {
+    for (Index i = 0; i < slots_.size(); ++i)
+      if (slots_[i].name.starts_with(torchscript_fold_prefix) && !matched_[i].has_value())
+        return "\nPyTorch folded some tensors into weights called 'onnx::...', which these entries "
+               "would not replace; export with do_constant_folding=False to keep them.";
+    return "\nTo load only part of a file, pass it through weights_for.";
+  }
+
   [[gnu::cold]] void report(std::string_view name, DType dtype, IntSpan shape,
                             std::string_view problem) {
     problems_ += join("\n  '", name, "' (", describe(dtype, shape), ") ", problem);
@@ -53,11 +58,34 @@ private:
     return notes_.has(note::fixed, name);
   }
 
+  /// Has no value if the shape does not fit.
+  [[gnu::cold]] Array as_stored(const Array& value, std::string_view stored) const {
+    const std::string* const axes = notes_.find(note::axes, stored);
+    if (!value.has_value() || value.rank() != (axes == nullptr ? 2 : 1)) return {};
+    if (axes == nullptr) return transposed_matrix(value);
+    Ints shape;
+    for (const char axis : *axes) shape.push_back(axis == 'n' ? value.size() : 1);
+    return product(shape) == value.size() ? value.reshaped(shape) : Array();
+  }
+
+  /// A checkpoint has every weight, so one that it lacks was not parted from its twin then.
+  [[gnu::cold]] void follow_copies() {
+    const bool is_checkpoint = given_.contains(join(optimizer_prefix, "steps"));
+    for (const auto& [key, original] : notes_.table()) {
+      const auto& [name, kind] = key;
+      const bool follows = kind == note::copy ||
+                           (is_checkpoint && kind == note::twin && !notes_.has(note::fixed, name));
+      if (follows && is_weight(name) && entries_.contains(original))
+        entries_.emplace(name, entries_.at(original));
+    }
+  }
+
   [[gnu::cold]] void follow_transposes() {
     for (const auto& [name, value] : given_) {
       const std::string* const stored = notes_.find(note::transposed, name);
-      if (stored == nullptr || value.rank() != 2) continue;
-      const bool is_new = entries_.emplace(*stored, transposed_matrix(value)).second;
+      const Array arranged = stored == nullptr ? Array() : as_stored(value, *stored);
+      if (!arranged.has_value()) continue;
+      const bool is_new = entries_.emplace(*stored, arranged).second;
       // A table that is tied to a linear layer is stored both ways.
       if (is_weight(name)) continue;
       if (!is_new)
