@@ -233,9 +233,8 @@ private:
     const Stage& stage = stages_[number];
     const std::lock_guard lock(mutex_);
     return cached_plan(caches_[number], signature_of(inputs, stage.is_signature), [&] {
-      auto plan = std::make_shared<LoadedPlan>(
-          simplify_bound(specialize(stage.region, inputs, stage.is_signature), options_.rewrites),
-          options_.kernels, constants_, context);
+      auto plan = std::make_shared<LoadedPlan>(prepare_region(stage, inputs, options_.rewrites),
+                                               options_.kernels, constants_, context);
       if (options_.compiler != nullptr)
         plan->compile(*options_.compiler, compile_options(stage.inputs, stage.is_signature));
       return plan;

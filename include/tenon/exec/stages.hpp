@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <tenon/ir/graph.hpp>
+#include <tenon/rewrite/report.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 
@@ -15,6 +16,8 @@ struct Stage {
   Graph region;
   Ints inputs;  ///< the nodes of the whole graph that the region's inputs stand for
   Ints outputs; ///< and its outputs
+  /// The numbers of the outputs that later stages go on to round or compare.
+  Ints decisive_outputs;
   /// For each input, whether its contents decide a shape, and so belong to a plan's signature.
   Vec<bool> is_signature;
   Ints dynamic_nodes;
@@ -26,6 +29,10 @@ TENON_DECL std::vector<Stage> cut_into_stages(const Graph& graph);
 /// The graph for inputs of these shapes, with its shape arithmetic folded. The inputs marked in
 /// `is_signature` stay in the interface, but their uses become literals.
 TENON_DECL Graph specialize(const Graph& graph, Span<Array> inputs, Span<bool> is_signature);
+
+/// The stage's region for these inputs, simplified as it may be within the whole graph.
+TENON_DECL Graph prepare_region(const Stage& stage, Span<Array> inputs,
+                                const RewriteOptions& options);
 
 } // namespace tenon::inline TENON_ABI::detail
 

@@ -9,6 +9,8 @@
 #include <tenon/ir/print.hpp>
 #include <tenon/ir/rebuild.hpp>
 #include <tenon/ops/reshape.hpp>
+#include <tenon/rewrite/bound.hpp>
+#include <tenon/rewrite/jumps.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 
@@ -127,10 +129,17 @@ private:
       built.region.set_origin(graph_[id].name);
       if (!copier.has(id)) copier.copy(id);
     }
-    for (const NodeId id : built.outputs) built.region.output("", copier[id]);
+    for (const NodeId id : built.outputs) {
+      jumps_.current = id;
+      if (stages_.size() > 1 || !built.dynamic_nodes.empty())
+        if (is_floating(graph_[id].dtype) && jumps_.is_ahead())
+          built.decisive_outputs.push_back(built.region.outputs().size());
+      built.region.output("", copier[id]);
+    }
   }
 
   const Graph& graph_;
+  Jumps jumps_{graph_};
   Ints uses_;
   Vec<Facts> facts_;
   std::vector<Stage> stages_;
@@ -175,6 +184,23 @@ TENON_DECL Graph specialize(const Graph& graph, Span<Array> inputs, Span<bool> i
   });
   copier.copy_outputs();
   return special;
+}
+
+TENON_DECL Graph prepare_region(const Stage& stage, Span<Array> inputs,
+                                const RewriteOptions& options) {
+  Graph special = specialize(stage.region, inputs, stage.is_signature);
+  if (stage.decisive_outputs.empty()) return simplify_bound(special, options);
+  // While the rules run, a rounding stands for what the later stages do.
+  for (const Index number : stage.decisive_outputs)
+    special.output("", tenon::floor(Var(special, special.outputs()[number].id)));
+  const Graph simplified = simplify_bound(special, options);
+  Graph region = simplified.empty_like();
+  Copier copier(simplified, region);
+  copier.copy_inputs();
+  copier.copy_needed();
+  for (const Graph::Output& output : simplified.outputs().first(stage.outputs.size()))
+    region.output(output.name, copier[output.id]);
+  return without_dead_code(region);
 }
 
 } // namespace tenon::inline TENON_ABI::detail

@@ -93,7 +93,7 @@ private:
       if (x.rank() != y.rank() || (are_small && (x.shape() != y.shape() || x->traced != y->traced)))
         return false;
     }
-    return true;
+    return have_items_of_one_rank(a, b);
   }
 
   bool have_met() {

@@ -30,6 +30,11 @@ public:
   }
 };
 
+/// For two values of one kind.
+inline bool have_items_of_one_rank(const Value& a, const Value& b) {
+  return a.kind != Value::Kind::packed || a.parts[1].extent(1) == b.parts[1].extent(1);
+}
+
 /// Whether two branches' values can be one result of an `if`. Sequences are packed to that end.
 inline bool match_results(Graph& then_graph, Value& a, Graph& else_graph, Value& b) {
   if (a.kind != b.kind || a.parts.size() != b.parts.size()) {
@@ -39,7 +44,7 @@ inline bool match_results(Graph& then_graph, Value& a, Graph& else_graph, Value&
   }
   for (Index i = 0; i < a.parts.size(); ++i)
     if (a.parts[i].rank() != b.parts[i].rank()) return false;
-  return true;
+  return have_items_of_one_rank(a, b);
 }
 
 /// An `if` whose branches give `a` and `b`. Both take all that either has captured.
