@@ -153,3 +153,17 @@ TEST_CASE("a divisor is not folded before a rounding in a branch, or before a ro
   CHECK(result({branch("c", rounding, rounding)}) == 1);
   CHECK(result({node("Sub", {"q", "one"}, {"r"}), node("Sqrt", {"r"}, {"y"})}) == 0);
 }
+
+TEST_CASE("a total that starts as a scalar takes the rank of what is added to it") {
+  const proto::Graph body =
+      graph({typed("i", {}, DType::i64), typed("go", {}, DType::boolean), typed("total", {})},
+            {node("Gather", {"x", "i"}, {"row"}), node("Add", {"total", "row"}, {"next"})},
+            {"go", "next"});
+  const proto::Model source =
+      model(graph({typed("trips", {}, DType::i64), typed("start", {}), typed("x", {"3", "2"})},
+                  {node("Loop", {"trips", "", "start"}, {"y"}, {subgraph("body", body)})}));
+  const Array x = floats({1, 2, 10, 20, 100, 200}).reshaped({3, 2});
+  CHECK(run(imported(source), {Array::of<Index>({}, {3}), zeros({}), x}) ==
+        std::vector<double>{111, 222});
+  check_result_shape(source, {Array::of<Index>({}, {0}), zeros({}), x}, {});
+}

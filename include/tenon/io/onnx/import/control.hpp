@@ -66,6 +66,16 @@ inline Var as_declared(Var scalar, const proto::Graph& body, std::size_t input) 
   return shape && shape->size() == 1 ? as_vector(scalar) : scalar;
 }
 
+/// A loop without items that takes at least one trip.
+inline Vec<Value> with_first_trip_apart(Site& site, Var trips, Span<Value> initial,
+                                        const LoopBuilder::Body& trip) {
+  Scope scope(site.scope.importer, site.scope.closure, site.scope.context, &site.scope);
+  const Vec<Value> first = trip(scope, site.graph.scalar(DType::i64, 0), initial);
+  return LoopBuilder(site, first.span().from(1))
+      .build(trips - 1, first[0].tensor(),
+             [&](Scope& inner, Var i, Span<Value> carried) { return trip(inner, i + 1, carried); });
+}
+
 /// A body sees its condition as true, or it would not be running.
 inline Results import_loop(Site& site) {
   const proto::Graph& body = site.body("body");
@@ -73,15 +83,27 @@ inline Results import_loop(Site& site) {
   for (Index i = 2; i < site.input_count(); ++i) initial.push_back(site.value(i));
   const Var trips = site.input_or(0, DType::i64, to_end);
   const Var condition = site.input_or(1, DType::boolean, true);
-  return LoopBuilder(site, initial)
-      .build(trips, condition, [&](Scope& scope, Var i, Span<Value> carried) {
-        Vec<Value> arguments{as_declared(i, body, 0), as_declared(yes(scope).tensor(), body, 1)};
-        arguments.append(carried);
-        Vec<Value> results = import_call(body, scope, arguments);
-        // With a trip count and no first condition, the later ones do not count either.
-        if (site.has(0) && !site.has(1) && !results.empty()) results[0] = yes(scope);
-        return results;
-      });
+  const LoopBuilder::Body trip = [&](Scope& scope, Var i, Span<Value> carried) {
+    Vec<Value> arguments{as_declared(i, body, 0), as_declared(yes(scope).tensor(), body, 1)};
+    arguments.append(carried);
+    Vec<Value> results = import_call(body, scope, arguments);
+    // With a trip count and no first condition, the later ones do not count either.
+    if (site.has(0) && !site.has(1) && !results.empty()) results[0] = yes(scope);
+    return results;
+  };
+  Vec<Value> results;
+  const std::string fault = site.scope.importer.fault_of_branch(
+      [&] { results = LoopBuilder(site, initial).build(trips, condition, trip); });
+  if (fault.empty()) return results;
+
+  // Scripts start a total as a scalar or a value as None, which the first trip then replaces.
+  const bool has_items = std::ssize(body.outputs) != 1 + initial.size();
+  const auto peel = [&] { results = with_first_trip_apart(site, trips, initial, trip); };
+  if (has_items || !site.scope.importer.fault_of_branch(peel).empty()) fail(fault);
+  const Var starts = folded(as_scalar(condition) & (as_scalar(trips) > 0));
+  const std::optional<bool> answer = site.answer_to(starts);
+  if (!answer) site.ask(starts, true);
+  return *answer ? results : initial;
 }
 
 /// One number for each of `count` inputs or outputs; zeros by default.
