@@ -434,121 +434,6 @@ private:
 
 #include <atomic>
 
-#include <unistd.h>
-
-// The memory that Linux's control groups, of version 1 or 2, allow this process.
-
-#include <cstdint>
-#include <cstdio>
-#include <cstdlib>
-#include <string>
-#include <string_view>
-
-namespace tenon::inline TENON_ABI::detail::control_group {
-
-inline constexpr Index no_limit = INT64_MAX;
-
-/// Empty if it cannot be read.
-inline std::string read_text(const std::string& path) {
-  std::string text;
-  std::FILE* const file = std::fopen(path.c_str(), "re");
-  if (file == nullptr) return text;
-  for (int letter = std::fgetc(file); letter != EOF; letter = std::fgetc(file))
-    text += static_cast<char>(letter);
-  (void)std::fclose(file);
-  return text;
-}
-
-/// Takes what precedes the first `separator` off the text, and that too.
-inline std::string_view take(std::string_view& text, std::string_view separator) {
-  const std::string_view head = text.substr(0, text.find(separator));
-  text.remove_prefix(lesser(text.size(), head.size() + separator.size()));
-  return head;
-}
-
-inline bool lists_memory(std::string_view controllers) {
-  while (!controllers.empty())
-    if (take(controllers, ",") == "memory") return true;
-  return false;
-}
-
-/// The table of mounts writes a space in a path as `\040`.
-inline std::string unescaped(std::string_view field) {
-  constexpr std::size_t digits = 3;
-  std::string path(take(field, "\\"));
-  while (field.size() >= digits) {
-    path += static_cast<char>(std::strtol(std::string(field, 0, digits).c_str(), nullptr, 8));
-    field.remove_prefix(digits);
-    path += take(field, "\\");
-  }
-  return path;
-}
-
-/// The number that starts the text, which says "max" where there is no limit.
-inline Index limit_in(std::string_view text) {
-  const Index bytes = std::strtoll(std::string(text).c_str(), nullptr, 10);
-  return bytes > 0 ? bytes : no_limit;
-}
-
-/// The least limit of `group` and of its ancestors, as far as the mount shows them.
-inline Index limit_under(const std::string& mount, std::string_view group, bool is_version_2) {
-  // A group outside this process's namespace is named from above the mount, and is not in it.
-  if (group.starts_with("/../") || group == "/..") return no_limit;
-  Index bytes = no_limit;
-  for (;; group = group.substr(0, group.rfind('/'))) {
-    const std::string prefix = mount + std::string(group) + "/memory.";
-    bytes = lesser(bytes, limit_in(read_text(prefix + (is_version_2 ? "max" : "limit_in_bytes"))));
-    if (!is_version_2) {
-      // This one takes in the ancestors that a container cannot see.
-      const std::string statistics = read_text(prefix + "stat");
-      std::string_view rest = statistics;
-      take(rest, "hierarchical_memory_limit ");
-      bytes = lesser(bytes, limit_in(rest));
-    }
-    if (!group.starts_with('/')) return bytes;
-  }
-}
-
-/// Of `group`, wherever its hierarchy is mounted. A container's mount may start at its own group.
-inline Index limit_of(const std::string& root, std::string_view group, bool is_version_2) {
-  Index bytes = limit_under(root + (is_version_2 ? "/sys/fs/cgroup" : "/sys/fs/cgroup/memory"),
-                            group, is_version_2);
-  const std::string mounts = read_text(root + "/proc/self/mountinfo");
-  for (std::string_view lines = mounts; !lines.empty();) {
-    // ID PARENT DEVICE TOP PLACE OPTIONS... - TYPE SOURCE CONTROLLERS
-    std::string_view line = take(lines, "\n");
-    for (int field = 0; field < 3; ++field) take(line, " ");
-    std::string top = unescaped(take(line, " "));
-    const std::string place = unescaped(take(line, " "));
-    take(line, " - ");
-    const std::string_view type = take(line, " ");
-    take(line, " ");
-    if (top == "/") top.clear();
-    if ((is_version_2 ? type == "cgroup2" : type == "cgroup" && lists_memory(line)) &&
-        (group == top || group.starts_with(top + '/')))
-      bytes = lesser(bytes, limit_under(root + place, group.substr(top.size()), is_version_2));
-  }
-  return bytes;
-}
-
-/// `root` is the folder that holds `proc` and `sys`, without its final slash.
-[[gnu::cold]] inline Index memory_share(const std::string& root = "") {
-  Index bytes = no_limit;
-  const std::string groups = read_text(root + "/proc/self/cgroup");
-  // Without that file, the groups at the top of the usual mounts are taken.
-  std::string_view lines = groups.empty() ? "0::/\n1:memory:/" : groups.c_str();
-  while (!lines.empty()) {
-    // ID:CONTROLLERS:GROUP, where version 2 names no controllers
-    std::string_view line = take(lines, "\n");
-    take(line, ":");
-    const std::string_view controllers = take(line, ":");
-    if (controllers.empty() || lists_memory(controllers))
-      bytes = lesser(bytes, limit_of(root, line, controllers.empty()));
-  }
-  return bytes;
-}
-
-} // namespace tenon::inline TENON_ABI::detail::control_group
 // The one exception type, and the one way to raise it.
 
 #include <cstdio>
@@ -620,10 +505,7 @@ inline std::atomic<Index> chosen_memory_limit = 0;
 inline std::atomic<Index> memory_in_use = 0;
 
 /// The machine's memory, or this process's share of it.
-inline Index installed_memory() {
-  return lesser(Index{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE),
-                control_group::memory_share());
-}
+TENON_DECL Index installed_memory();
 
 } // namespace detail
 
@@ -665,6 +547,136 @@ inline void require_free_memory(Index bytes) {
 
 } // namespace detail
 } // namespace tenon::inline TENON_ABI
+
+#ifndef TENON_SEPARATE_COMPILATION
+
+#include <unistd.h>
+
+// The memory that Linux's control groups, of version 1 or 2, allow this process.
+
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+#include <string_view>
+
+namespace tenon::inline TENON_ABI::detail::control_group {
+
+inline constexpr Index no_limit = INT64_MAX;
+
+/// Empty if it cannot be read.
+[[gnu::cold]] inline std::string read_text(const std::string& path) {
+  std::string text;
+  std::FILE* const file = std::fopen(path.c_str(), "re");
+  if (file == nullptr) return text;
+  for (int letter = std::fgetc(file); letter != EOF; letter = std::fgetc(file))
+    text += static_cast<char>(letter);
+  (void)std::fclose(file);
+  return text;
+}
+
+/// Takes what precedes the first `separator` off the text, and that too.
+inline std::string_view take(std::string_view& text, std::string_view separator) {
+  const std::string_view head = text.substr(0, text.find(separator));
+  text.remove_prefix(lesser(text.size(), head.size() + separator.size()));
+  return head;
+}
+
+[[gnu::cold]] inline bool lists_memory(std::string_view controllers) {
+  while (!controllers.empty())
+    if (take(controllers, ",") == "memory") return true;
+  return false;
+}
+
+/// The table of mounts writes a space in a path as `\040`.
+[[gnu::cold]] inline std::string unescaped(std::string_view field) {
+  constexpr std::size_t digits = 3;
+  std::string path(take(field, "\\"));
+  while (field.size() >= digits) {
+    path += static_cast<char>(std::strtol(std::string(field, 0, digits).c_str(), nullptr, 8));
+    field.remove_prefix(digits);
+    path += take(field, "\\");
+  }
+  return path;
+}
+
+/// The number that starts the text, which says "max" where there is no limit.
+[[gnu::cold]] inline Index limit_in(std::string_view text) {
+  const Index bytes = std::strtoll(std::string(text).c_str(), nullptr, 10);
+  return bytes > 0 ? bytes : no_limit;
+}
+
+/// The least limit of `group` and of its ancestors, as far as the mount shows them.
+[[gnu::cold]] inline Index limit_under(const std::string& mount, std::string_view group,
+                                       bool is_version_2) {
+  // A group outside this process's namespace is named from above the mount, and is not in it.
+  if (group.starts_with("/../") || group == "/..") return no_limit;
+  Index bytes = no_limit;
+  for (;; group = group.substr(0, group.rfind('/'))) {
+    const std::string prefix = mount + std::string(group) + "/memory.";
+    bytes = lesser(bytes, limit_in(read_text(prefix + (is_version_2 ? "max" : "limit_in_bytes"))));
+    if (!is_version_2) {
+      // This one takes in the ancestors that a container cannot see.
+      const std::string statistics = read_text(prefix + "stat");
+      std::string_view rest = statistics;
+      take(rest, "hierarchical_memory_limit ");
+      bytes = lesser(bytes, limit_in(rest));
+    }
+    if (!group.starts_with('/')) return bytes;
+  }
+}
+
+/// Of `group`, wherever its hierarchy is mounted. A container's mount may start at its own group.
+[[gnu::cold]] inline Index limit_of(const std::string& root, std::string_view group,
+                                    bool is_version_2) {
+  Index bytes = limit_under(root + (is_version_2 ? "/sys/fs/cgroup" : "/sys/fs/cgroup/memory"),
+                            group, is_version_2);
+  const std::string mounts = read_text(root + "/proc/self/mountinfo");
+  for (std::string_view lines = mounts; !lines.empty();) {
+    // ID PARENT DEVICE TOP PLACE OPTIONS... - TYPE SOURCE CONTROLLERS
+    std::string_view line = take(lines, "\n");
+    for (int field = 0; field < 3; ++field) take(line, " ");
+    std::string top = unescaped(take(line, " "));
+    const std::string place = unescaped(take(line, " "));
+    take(line, " - ");
+    const std::string_view type = take(line, " ");
+    take(line, " ");
+    if (top == "/") top.clear();
+    if ((is_version_2 ? type == "cgroup2" : type == "cgroup" && lists_memory(line)) &&
+        (group == top || group.starts_with(top + '/')))
+      bytes = lesser(bytes, limit_under(root + place, group.substr(top.size()), is_version_2));
+  }
+  return bytes;
+}
+
+/// `root` is the folder that holds `proc` and `sys`, without its final slash.
+[[gnu::cold]] inline Index memory_share(const std::string& root = "") {
+  Index bytes = no_limit;
+  const std::string groups = read_text(root + "/proc/self/cgroup");
+  // Without that file, the groups at the top of the usual mounts are taken.
+  std::string_view lines = groups.empty() ? "0::/\n1:memory:/" : groups.c_str();
+  while (!lines.empty()) {
+    // ID:CONTROLLERS:GROUP, where version 2 names no controllers
+    std::string_view line = take(lines, "\n");
+    take(line, ":");
+    const std::string_view controllers = take(line, ":");
+    if (controllers.empty() || lists_memory(controllers))
+      bytes = lesser(bytes, limit_of(root, line, controllers.empty()));
+  }
+  return bytes;
+}
+
+} // namespace tenon::inline TENON_ABI::detail::control_group
+
+namespace tenon::inline TENON_ABI::detail {
+
+TENON_DECL Index installed_memory() {
+  return lesser(Index{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE),
+                control_group::memory_share());
+}
+
+} // namespace tenon::inline TENON_ABI::detail
+#endif
 
 namespace tenon::inline TENON_ABI::detail {
 
@@ -1362,9 +1374,9 @@ inline bool is_accepted_as(const Array& given, DType dtype, IntSpan shape) {
   return given.has_value() && given.shape() == shape && (given.dtype() == dtype || widens);
 }
 
-/// An accepted weight in the model's type.
+/// An accepted weight in the model's type. Borrowed memory may not last, so it is copied.
 inline Array weight_as(DType dtype, const Array& given) {
-  if (given.dtype() == dtype) return given;
+  if (given.dtype() == dtype) return given.is_borrowed() ? given.clone() : given;
   Array widened = Array::uninitialized(dtype, given.shape());
   for (Index i = 0; i < given.size(); ++i) widened.set(i, given.get<float>(i));
   return widened;
@@ -2154,10 +2166,8 @@ public:
   constexpr Uninherited(T value = {}) : value_(value) {}
   constexpr Uninherited(const Uninherited& /*other*/) {}
   constexpr Uninherited(Uninherited&&) noexcept = default;
-  constexpr Uninherited& operator=(Uninherited other) noexcept {
-    value_ = other.value_;
-    return *this;
-  }
+  constexpr Uninherited& operator=(const Uninherited& other) { return *this = Uninherited(other); }
+  constexpr Uninherited& operator=(Uninherited&&) noexcept = default;
   constexpr ~Uninherited() = default;
 
   constexpr operator T() const { return value_; }
@@ -2575,13 +2585,35 @@ struct WeightSlot {
   bool is_needed = false; ///< whether it is an error to leave it without a value
 };
 
-/// What training keeps beside the weights, in Tenon or in PyTorch.
-inline bool is_training_state(std::string_view name) {
-  return name.starts_with(optimizer_prefix) || name == random_state_name ||
-         name == "num_batches_tracked" || name.ends_with(".num_batches_tracked");
-}
+/// For each slot the array that `given` has for it, or one without a value. Everything that is
+/// missing, mismatched or surplus is listed in one `Error`.
+TENON_DECL Vec<Array> match_weights(Span<WeightSlot> slots, std::string_view notes,
+                                    const Weights& given);
 
-inline Array transposed_matrix(const Array& matrix) {
+} // namespace tenon::inline TENON_ABI::detail
+
+#ifndef TENON_SEPARATE_COMPILATION
+// This runs once a load, but is compiled with every model. Cold code compiles much sooner.
+
+// What an exporter stored in place of a module's tensor, or beside it.
+
+namespace tenon::inline TENON_ABI::detail {
+
+namespace note {
+/// The exporter stored it once more than it had to: it stands for the same tensor as the weight in
+/// the detail.
+inline constexpr std::string_view copy = "copy";
+/// It is a vector with more axes. The detail has a letter for each: `n` for the vector's, else `1`.
+/// The vector has the note `transposed`.
+inline constexpr std::string_view axes = "axes";
+/// Training the file's weights would not train the module's parameter in the detail.
+inline constexpr std::string_view untrainable = "untrainable";
+} // namespace note
+
+/// How PyTorch's TorchScript exporter begins the name of what it folded.
+inline constexpr std::string_view torchscript_fold_prefix = "onnx::";
+
+[[gnu::cold]] inline Array transposed_matrix(const Array& matrix) {
   const Index rows = matrix.shape()[0];
   const Index columns = matrix.shape()[1];
   const Array result = Array::uninitialized(matrix.dtype(), {columns, rows});
@@ -2593,40 +2625,100 @@ inline Array transposed_matrix(const Array& matrix) {
   return result;
 }
 
+} // namespace tenon::inline TENON_ABI::detail
+
+namespace tenon::inline TENON_ABI::detail {
+
+/// Whether a `Trainer` writes an entry of that name. Checkpoints hold these words.
+[[gnu::cold]] inline bool is_optimizer_state(std::string_view name) {
+  if (!name.starts_with(optimizer_prefix)) return false;
+  name.remove_prefix(optimizer_prefix.size());
+  return name == "learning_rate" || name == "steps" || name.starts_with("velocity.") ||
+         name.starts_with("mean.") || name.starts_with("square.");
+}
+
+/// What training keeps beside the weights, in Tenon or in PyTorch.
+[[gnu::cold]] inline bool is_training_state(std::string_view name) {
+  return is_optimizer_state(name) || name == random_state_name || name == "num_batches_tracked" ||
+         name.ends_with(".num_batches_tracked");
+}
+
 class WeightMatcher {
 public:
-  WeightMatcher(Span<WeightSlot> slots, std::string_view notes, const Weights& given)
+  [[gnu::cold]] WeightMatcher(Span<WeightSlot> slots, std::string_view notes, const Weights& given)
       : slots_(slots), notes_(notes), given_(given), entries_(given),
         matched_(Vec<Array>::filled(slots.size(), {})) {
     follow_transposes();
+    follow_copies();
     for (Index i = 0; i < slots.size(); ++i) take(i);
     for (const auto& [name, value] : entries_) judge(name, value);
     if (!first_fixed_.empty()) require_derived_unchanged();
   }
 
-  Vec<Array> result() const {
+  [[gnu::cold]] Vec<Array> result() const {
     if (problems_.empty()) return matched_;
-    fail("the weights do not fit the model:", problems_,
-         has_surplus_ ? "\nTo load only part of a file, pass it through weights_for." : "");
+    fail("the weights do not fit the model:", problems_, has_surplus_ ? advice_on_surplus() : "");
   }
 
 private:
-  void report(std::string_view name, DType dtype, IntSpan shape, std::string_view problem) {
+  /// Leaving out entries that the exporter folded would keep their old values in effect.
+  [[gnu::cold]] std::string_view advice_on_surplus() const {
+    for (Index i = 0; i < slots_.size(); ++i)
+      if (slots_[i].name.starts_with(torchscript_fold_prefix) && !matched_[i].has_value())
+        return "\nPyTorch folded some tensors into weights called 'onnx::...', which these entries "
+               "would not replace; export with do_constant_folding=False to keep them.";
+    return "\nTo load only part of a file, pass it through weights_for.";
+  }
+
+  [[gnu::cold]] void report(std::string_view name, DType dtype, IntSpan shape,
+                            std::string_view problem) {
     problems_ += join("\n  '", name, "' (", describe(dtype, shape), ") ", problem);
   }
 
-  void follow_transposes() {
+  [[gnu::cold]] bool is_weight(std::string_view name) const {
+    for (const WeightSlot& slot : slots_)
+      if (slot.name == name) return true;
+    return notes_.has(note::fixed, name);
+  }
+
+  /// Has no value if the shape does not fit.
+  [[gnu::cold]] Array as_stored(const Array& value, std::string_view stored) const {
+    const std::string* const axes = notes_.find(note::axes, stored);
+    if (!value.has_value() || value.rank() != (axes == nullptr ? 2 : 1)) return {};
+    if (axes == nullptr) return transposed_matrix(value);
+    Ints shape;
+    for (const char axis : *axes) shape.push_back(axis == 'n' ? value.size() : 1);
+    return product(shape) == value.size() ? value.reshaped(shape) : Array();
+  }
+
+  /// A checkpoint has every weight, so one that it lacks was not parted from its twin then.
+  [[gnu::cold]] void follow_copies() {
+    const bool is_checkpoint = given_.contains(join(optimizer_prefix, "steps"));
+    for (const auto& [key, original] : notes_.table()) {
+      const auto& [name, kind] = key;
+      const bool follows = kind == note::copy ||
+                           (is_checkpoint && kind == note::twin && !notes_.has(note::fixed, name));
+      if (follows && is_weight(name) && entries_.contains(original))
+        entries_.emplace(name, entries_.at(original));
+    }
+  }
+
+  [[gnu::cold]] void follow_transposes() {
     for (const auto& [name, value] : given_) {
       const std::string* const stored = notes_.find(note::transposed, name);
-      if (stored == nullptr || value.rank() != 2) continue;
-      if (!entries_.emplace(*stored, transposed_matrix(value)).second)
+      const Array arranged = stored == nullptr ? Array() : as_stored(value, *stored);
+      if (!arranged.has_value()) continue;
+      const bool is_new = entries_.emplace(*stored, arranged).second;
+      // A table that is tied to a linear layer is stored both ways.
+      if (is_weight(name)) continue;
+      if (!is_new)
         report(name, value.dtype(), value.shape(), join("was also given as '", *stored, "'"));
       used_.insert(value.data());
       entries_.erase(name);
     }
   }
 
-  void take(Index i) {
+  [[gnu::cold]] void take(Index i) {
     const WeightSlot& slot = slots_[i];
     const auto refuse = [&](std::string_view why) {
       report(slot.name, slot.dtype, slot.shape, why);
@@ -2647,7 +2739,7 @@ private:
   }
 
   /// Returns whether the name is fixed at all.
-  bool require_as_built_in(const std::string& name, const Array& value) {
+  [[gnu::cold]] bool require_as_built_in(const std::string& name, const Array& value) {
     const std::string* const built_in = notes_.find(note::fixed, name);
     if (built_in != nullptr && *built_in != digest(value))
       report(name, value.dtype(), value.shape(),
@@ -2656,7 +2748,7 @@ private:
   }
 
   /// An entry that replaces no weight.
-  void judge(const std::string& name, const Array& value) {
+  [[gnu::cold]] void judge(const std::string& name, const Array& value) {
     if (!value.has_value()) return;
     const auto refuse = [&](std::string_view why) {
       report(name, value.dtype(), value.shape(), why);
@@ -2678,12 +2770,12 @@ private:
     }
   }
 
-  bool is_tie(const std::string& name, const Array& value) const {
+  [[gnu::cold]] bool is_tie(const std::string& name, const Array& value) const {
     return given_.tied.contains(name) && used_.contains(value.data());
   }
 
   /// A fixed weight is in effect only while those that were computed from it are as they were.
-  void require_derived_unchanged() {
+  [[gnu::cold]] void require_derived_unchanged() {
     for (Index i = 0; i < slots_.size(); ++i) {
       const WeightSlot& slot = slots_[i];
       const std::string* const computed = notes_.find(note::derived, slot.name);
@@ -2706,14 +2798,13 @@ private:
   bool has_surplus_ = false;
 };
 
-/// For each slot the array that `given` has for it, or one without a value. Everything that is
-/// missing, mismatched or surplus is listed in one `Error`.
-inline Vec<Array> match_weights(Span<WeightSlot> slots, std::string_view notes,
-                                const Weights& given) {
+TENON_DECL Vec<Array> match_weights(Span<WeightSlot> slots, std::string_view notes,
+                                    const Weights& given) {
   return WeightMatcher(slots, notes, given).result();
 }
 
 } // namespace tenon::inline TENON_ABI::detail
+#endif
 // The nodes of one graph, each stored once.
 
 // Storage for the lists and names of a graph.
@@ -2918,7 +3009,7 @@ public:
   constexpr Var param(std::string_view name, DType dtype, IntSpan shape);
   Var param(std::string_view name, const Array& value) {
     const Var weight = param(name, value.dtype(), value.shape());
-    values_[weight->payload] = value;
+    values_[weight->payload] = detail::weight_as(value.dtype(), value);
     return weight;
   }
 
@@ -3140,6 +3231,16 @@ public:
       places[at - 1] = place;
       move_input(graph, input.id(), at - 1);
     }
+  }
+
+  /// An input that the same call of `input` has declared as the one before it, or `no_node`.
+  static constexpr NodeId input_of_open_order(const Graph& graph) {
+    const Span<Place> places = graph.input_places_;
+    for (Index i = 1; i < places.size(); ++i)
+      if (places[i].position != 0 && places[i].function == places[i - 1].function &&
+          places[i].position == places[i - 1].position)
+        return graph.inputs_[i];
+    return no_node;
   }
 
   /// Gives an input a position, for which it trades places with another.
@@ -3774,6 +3875,7 @@ template <class Wide> constexpr Wide integer_result(Function function, Wide a, W
 
 inline void reference_where(const Call& call) {
   for (Position at(call.results[0].shape); at; ++at) {
+    call.check_cancelled();
     const ArrayView condition = call.operands[0];
     const ArrayView chosen =
         call.operands[condition.get<bool>(at.flat_in(condition.shape)) ? 1 : 2];
@@ -3828,6 +3930,7 @@ inline void reference_elementwise(Function function, const Call& call) {
         step[i] = own_length == 1 ? 0 : 1;
       }
       for (Index j = 0; j < length; ++j) {
+        call.check_cancelled();
         Wide x[3] = {};
         for (Index i = 0; i < call.operands.size(); ++i)
           x[i] = call.operands[i].get<Wide>(start[i] + j * step[i]);
@@ -4396,6 +4499,7 @@ inline void reference_cumsum(const Call& call) {
     for (Index line = 0; line < around.outer * around.inner; ++line) {
       Wide total = 0;
       for (Index i = 0; i < around.extent; ++i) {
+        call.check_cancelled();
         const Index at = around.flat(line / around.inner, i, line % around.inner);
         total = wrapping_add(total, x.get<Wide>(at));
         call.results[0].set(at, total);
@@ -4474,6 +4578,7 @@ inline void reference_reduce(Reduction reduction, const Call& call) {
   const IntSpan group(reduced, x.rank());
   with_wide_type(x.dtype, [&]<class Wide>(Wide) {
     for (Position at(result.shape); at; ++at) {
+      call.check_cancelled();
       auto total = reduction_identity<Wide>(reduction, x.dtype);
       for (Position in(group); in; ++in)
         total = accumulate(reduction, total, x.get<Wide>(flatten_position(x.shape, [&](Index axis) {
@@ -10912,8 +11017,9 @@ template <class Holder, class Engine, class T, Reduction R> class MapReduction {
   static constexpr Index shared_totals = 4 * max_reduced_line;
 
 public:
-  TENON_INLINE MapReduction(Holder holder, const void* const* inputs, void* output)
-      : holder_(holder), inputs_(inputs), output_(output) {}
+  TENON_INLINE MapReduction(Holder holder, const void* const* inputs, void* output,
+                            const Cancellation* cancellation = nullptr)
+      : holder_(holder), inputs_(inputs), output_(output), cancellation_(cancellation) {}
 
   /// Computes the outputs of the given tiles of the kept axes.
   TENON_INLINE Status reduce_range(Index begin, Index end) const {
@@ -11048,6 +11154,7 @@ private:
     const Index size = line_length(locate_tile(holder_, kept));
     for (Index i = 0; i < size; ++i) totals[i] = identity_of<Total>(R);
     for (Index reduced = begin; reduced < end; ++reduced) {
+      if (cancellation_ != nullptr && cancellation_->is_requested()) return;
       alignas(64) T line[max_reduced_line];
       fold_tile(engine, locate_tile(holder_, kept, reduced), line);
       merge(totals, line, size);
@@ -11099,6 +11206,7 @@ private:
   Holder holder_;
   const void* const* inputs_;
   void* output_;
+  const Cancellation* cancellation_;
 };
 
 } // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA
@@ -11132,7 +11240,9 @@ template <class T, class Holder>
 Status interpret_reduction(Holder holder, const void* const* inputs, void* output,
                            const Workers& workers) {
   const auto run = [&]<Reduction R>() {
-    return MapReduction<Holder, InterpretedMap<Holder>, T, R>(holder, inputs, output).run(workers);
+    return MapReduction<Holder, InterpretedMap<Holder>, T, R>(holder, inputs, output,
+                                                              workers.cancellation)
+        .run(workers);
   };
   switch (holder.value.program.reduction) {
   case Reduction::prod: return run.template operator()<Reduction::prod>();
@@ -11843,20 +11953,50 @@ private:
     const Ints uses = count_uses(graph_);
     Ints kinks = Ints::filled(graph_.size(), 0);
     reaches_ = Vec<bool>::filled(graph_.size(), false);
+    Vec<bool> nears_edge = reaches_;
     for (NodeId id = graph_.size() - 1; id >= 0; --id) {
       const Node& node = graph_[id];
       if (uses[id] == kinks[id] || is_product(*node.op) || is_attention(*node.op)) continue;
       if (is_kink(node)) ++kinks[node.operands[0]];
-      if (!reaches_[id] && !jumps(node)) continue;
-      for (const NodeId operand : node.operands)
-        if (is_floating(graph_[operand].dtype)) reaches_[operand] = true;
+      if (!only_roundings_ && (has_edge(node) || (nears_edge[id] && passes_edge(node))))
+        for (const NodeId operand : node.operands) nears_edge[operand] = true;
+      if (reaches_[id] || jumps(node))
+        for (const NodeId operand : node.operands)
+          if (is_floating(graph_[operand].dtype)) reaches_[operand] = true;
     }
+    for (NodeId id = 0; id < graph_.size(); ++id) reaches_[id] = reaches_[id] || nears_edge[id];
+  }
+
+  /// Whether its function is NaN just beyond a value at which it is finite.
+  static constexpr bool has_edge(const Node& node) {
+    using enum Function;
+    const Function function = node.op->function;
+    return function == sqrt || function == log || function == asin || function == acos ||
+           function == acosh || function == atanh;
+  }
+
+  /// Only through plain arithmetic and rearranging; a square or a mean, as in a norm, ends it.
+  static constexpr bool passes_edge(const Node& node) {
+    if (node.is(ops::mul)) return node.operands[0] != node.operands[1];
+    return is_between(node.op->function, Function::add, Function::div) || node.is(ops::neg) ||
+           node.is(ops::reshape) || node.is(ops::transpose);
+  }
+
+  /// Whether something in a subgraph jumps on a floating-point value.
+  constexpr bool jumps_inside(const Graph& body) const {
+    const Jumps inner(body, only_roundings_);
+    for (NodeId id = 0; id < body.size(); ++id)
+      for (const NodeId operand : body[id].operands)
+        if (is_floating(body[operand].dtype) && inner.jumps(body[id])) return true;
+    return false;
   }
 
   /// For a node whose operand is floating-point.
   constexpr bool jumps(const Node& node) const {
     using enum Function;
     const Function function = node.op->function;
+    for (const Graph& body : graph_.subgraphs(node))
+      if (jumps_inside(body)) return true;
     if (only_roundings_)
       return function == cast ? is_integer(node.dtype) : is_between(function, floor, round);
     if (is_between(function, sign, round) || is_between(function, mod, fmod)) return true;
@@ -14793,13 +14933,18 @@ void convolve_depthwise(const ConvSpec& spec, const ConvRoutines<T>& routines,
   const Index total = spec.batch * slices * extent;
   const Index steps = spec.batch * spec.window.outputs() * spec.packed_size / simd::lanes<T>;
   const Index tasks = threads_worth(steps, workers.threads());
+  constexpr Index steps_between_checks = Index{1} << 22; // about a millisecond
+  const Index lines_between_checks = 1 + steps_between_checks * total / (steps + 1);
   workers.run(tasks, [&](Index task, std::byte* scratch) {
     keep_stores();
     for_each_item(even_part(total, tasks, task), extent, [&](Index item, IndexRange range) {
-      if (range.size() == 0 || workers.is_cancelled()) return;
-      convolve_depthwise_strip(spec, routines, operands, item / slices,
-                               strip_over(spec, item % slices, range),
-                               reinterpret_cast<DepthwiseRun*>(scratch));
+      keep_stores();
+      const Index size = workers.cancellation == nullptr ? range.size() : lines_between_checks;
+      for (Index first = range.first; first < range.last && !workers.is_cancelled(); first += size)
+        convolve_depthwise_strip(
+            spec, routines, operands, item / slices,
+            strip_over(spec, item % slices, {first, lesser(first + size, range.last)}),
+            reinterpret_cast<DepthwiseRun*>(scratch));
     });
   });
 }
@@ -20865,7 +21010,6 @@ struct FrozenPort {
   Index lowest = 0; ///< the bytes that it spans, from its first element
   Index highest = 0;
   Sharing sharing = Sharing::never;
-  bool is_read_by_steps = false;
   Index dense_rank = 0; ///< for a sparse weight's values; its dense extents follow their own
 };
 
@@ -20969,12 +21113,11 @@ private:
   }
 };
 
-/// How each input and parameter is used by the steps.
+/// How each input is used by the steps.
 class PortUse {
 public:
   constexpr PortUse(const Graph& graph, const Plan& plan)
-      : inputs(Vec<FrozenPort>::filled(graph.inputs().size(), {.sharing = Sharing::always})),
-        params(Vec<FrozenPort>::filled(graph.params().size(), {})) {
+      : inputs(Vec<FrozenPort>::filled(graph.inputs().size(), {.sharing = Sharing::always})) {
     bool has_written = false;
     for (const Step& step : plan.steps) {
       const bool had_written = has_written;
@@ -20985,8 +21128,6 @@ public:
       for (Index i = 0; i < step.reads; ++i) {
         if (step.operands[i].storage == no_storage) continue;
         const Storage& storage = plan.storages[step.operands[i].storage];
-        if (storage.space == Storage::Space::param)
-          params[storage.position].is_read_by_steps = true;
         if (storage.space != Storage::Space::input || !has_written) continue;
         const bool is_aligned = !had_written && &step == &plan.steps.back() &&
                                 graph.outputs().size() == 1 && i < 32 &&
@@ -20999,7 +21140,6 @@ public:
   }
 
   Vec<FrozenPort> inputs;
-  Vec<FrozenPort> params;
 };
 
 template <Index Capacity>
@@ -21034,9 +21174,7 @@ constexpr FrozenPlan<Capacity> freeze(Graph graph, const PlanOptions& options) {
     IntSpan dense;
     for (const SparseParam& weight : sparse)
       dense = weight.name.view() == name ? weight.shape.span() : dense;
-    FrozenPort port = use.params[i];
-    port.dense_rank = dense.size();
-    add_port(port, graph.params()[i], name, {}, i);
+    add_port({.dense_rank = dense.size()}, graph.params()[i], name, {}, i);
     for (const Index extent : dense) frozen.extents.push_back(extent);
   }
   frozen.has_sparse_params = !sparse.empty();
@@ -21921,7 +22059,11 @@ constexpr std::string_view dynamic_name(int number) {
 constexpr Index dynamic_symbol(int number) { return symbol_for(dynamic_name(number)); }
 
 constexpr Place place_of(std::source_location where) {
-  return {hash_text(where.function_name()), (Index{where.line()} << 32) + where.column()};
+  // Without the return type, which Clang spells `auto` only until it is deduced.
+  std::string_view function = where.function_name();
+  const std::size_t space = function.rfind(' ', function.rfind('('));
+  if (space != std::string_view::npos) function.remove_prefix(space);
+  return {hash_text(function), (Index{where.line()} << 32) + where.column()};
 }
 
 } // namespace detail
@@ -22236,10 +22378,9 @@ inline Weights with_sparse_weights_fitted(const PortTable& table, Weights given)
   return given;
 }
 
-/// What the steps read on every call is copied, so that the caller's arrays no longer matter.
-inline Array own_weight(const Array& given, const FrozenPort& port) {
-  if (given.dtype() != port.dtype) return weight_as(port.dtype, given);
-  return port.is_read_by_steps || given.is_borrowed() ? given.clone() : given;
+/// A copy, so that the caller's arrays no longer matter: the next load packs every weight again.
+inline Array own_weight(const Array& given, DType dtype) {
+  return given.dtype() == dtype ? given.clone() : weight_as(dtype, given);
 }
 
 /// `current` with the weights that `given` names replaced. Every problem is reported at once.
@@ -22251,7 +22392,7 @@ inline Vec<Array> merge_weights(const PortTable& table, Vec<Array> current, cons
     slots.push_back({table.name(i), table.ports[i].dtype, table.shape(i), current[i], true});
   const Vec<Array> matched = match_weights(slots, table.weight_notes, given);
   for (Index i = 0; i < current.size(); ++i)
-    if (matched[i].has_value()) current[i] = own_weight(matched[i], table.ports[i]);
+    if (matched[i].has_value()) current[i] = own_weight(matched[i], table.ports[i].dtype);
   return current;
 }
 
@@ -22412,17 +22553,29 @@ template <Index Capacity> struct InputOrder {
   }
 };
 
+#ifdef __clang__
+inline constexpr bool may_go_right_to_left = false;
+#else
+inline constexpr bool may_go_right_to_left = true;
+#endif
+
 /// In `f(g, "a") - f(g, "b")`, every compiler goes from left to right during compilation, but GCC's
 /// code goes from right to left. Nothing at run time tells that from two statements, so the order
 /// of the inputs is the one that the compiler found.
 template <class Net, Index Capacity = 64> constexpr void order_inputs_as_compiled(Graph& graph) {
-  // A function that cannot run during compilation is no `Model`'s, and has only one order.
   if constexpr (requires {
                   std::integral_constant<Index, InputOrder<Capacity>(Net::build()).count>{};
                 }) {
     constexpr InputOrder<Capacity> order(Net::build());
     if constexpr (order.count > Capacity) order_inputs_as_compiled<Net, order.count>(graph);
     else order.impose_on(graph);
+  } else if (const NodeId id = GraphInternals::input_of_open_order(graph);
+             id != no_node && may_go_right_to_left) {
+    fail(
+        "the place of input '", graph[id].name,
+        "' is open, as one call of `input` declares several and the graph cannot be built during "
+        "compilation. Make its functions constexpr and raise -fconstexpr-ops-limit, or declare the "
+        "inputs with Graph::input, each in a statement of its own");
   }
 }
 
@@ -24075,9 +24228,9 @@ struct Magnitudes {
     return sum.between(low, greatest + other.greatest);
   }
 
-  /// To within a factor of two.
+  /// To within a factor of two. What may be negative seldom is, so that says nothing either way.
   constexpr Magnitudes root() const {
-    if (is_bounded() && has_negative) return {State::out_of_range};
+    if (is_bounded() && has_negative) return {State::unknown};
     double low = 1;
     while (low * low > least) low /= 2;
     double high = 1;
@@ -24444,8 +24597,8 @@ namespace tenon::inline TENON_ABI::detail::rules {
 /// A folded factor multiplies each term of a sum, which might have cancelled before it was scaled.
 inline constexpr double most_gain = 0x1p16;
 /// An offset that is scaled apart from what it cancels leaves its own rounding error behind. This
-/// keeps that to 3e-5.
-inline constexpr double most_offset = 512;
+/// keeps that to 6e-5.
+inline constexpr double most_offset = 1024;
 
 constexpr bool is_small_offset(Match& m, const Magnitudes& offset) {
   return m.require(offset.is_unknown() || offset.is_at_most(most_offset),
@@ -24740,6 +24893,7 @@ constexpr Var as_layer_norm(Match& m) {
 /// Makes `m[w]` the norm's operand at `Position`.
 template <Index Position> constexpr Var absorb_into_norm(Match& m) {
   const Var norm = m[y];
+  if (is_half_type(norm.dtype())) return m.decline("in 16 bits, the rounding between them shows");
   const IntSpan shape = norm.shape().from(norm->attributes.integer(0));
   if (!m[w]->is_static() || !is_static(shape) || !fits_within(m[w].shape(), norm.shape()) ||
       m[w].rank() < shape.size() || m[w].shape().from(m[w].rank() - shape.size()) != shape ||
@@ -25849,6 +26003,12 @@ private:
     if (node.op->function != Function::none) {
       // Two different dimensions have no bound in common.
       (void)at_bounds(node.shape);
+      // Beside a constant extent, a length of 1 would broadcast, and its padding would not.
+      for (Index i = 0; i < operands.size(); ++i)
+        for (Index back = 1; back <= shape(i).size(); ++back)
+          if (is_symbolic(shape(i)[shape(i).size() - back]) &&
+              !is_symbolic(node.shape[node.rank() - back]))
+            refuse(node);
       if (is_between(node.op->function, Function::div, Function::pow) && !is_floating(node.dtype))
         operands[1] = harmless(operands[1], shape(1), 1);
     } else if (node.is(ops::matmul)) {
@@ -27281,7 +27441,8 @@ inline std::string output_name(Index number, std::string_view extension) {
   return join("output_", number, '.', extension);
 }
 
-/// The paths of the folder's files that have such a name, with a number of at least `first`.
+/// The paths of the folder's files that have such a name, numbered on from `first` with no gap, as
+/// an earlier run leaves them. A file such as `output_2024.npy` is someone else's.
 TENON_DECL Vec<std::string> outputs_from(const std::string& folder, std::string_view extension,
                                          Index first);
 
@@ -27539,12 +27700,11 @@ TENON_DECL void write_file(const std::string& path, std::string_view bytes) {
 TENON_DECL Vec<std::string> outputs_from(const std::string& folder, std::string_view extension,
                                          Index first) {
   Vec<std::string> paths;
-  for (const std::string& name : names_in(folder)) {
-    const Index number = std::strtoll(name.c_str() + (name.find('_') + 1), nullptr, 10);
-    if (number >= first && name == output_name(number, extension))
-      paths.push_back(join(folder, '/', name));
+  for (Index number = first;; ++number) {
+    const std::string path = join(folder, '/', output_name(number, extension));
+    if (access(path.c_str(), F_OK) != 0) return paths;
+    paths.push_back(path);
   }
-  return paths;
 }
 
 } // namespace tenon::inline TENON_ABI::detail
@@ -28717,6 +28877,7 @@ TENON_DECL Vec<Array> evaluate(const Graph& graph, Span<Array> inputs, const Run
                              [&] { return detail::evaluate_node(graph, node, operands, limits); });
     for (Index i = 0; i < node.result_count; ++i) values[id + i] = results[i];
   }
+  detail::Cancellation(limits.cancel).check();
   // An output must not share its elements with an input or a weight.
   Vec<Array> outputs;
   for (const Graph::Output& output : graph.outputs()) outputs.push_back(values[output.id].clone());
@@ -28805,7 +28966,7 @@ public:
   /// `run` with inputs and outputs by name.
   TENON_DECL Weights run_named(const Weights& inputs, const RunLimits& limits = {}) const;
 
-  /// As `Graph::set_weights`, but all or none. Runs on other threads end with the old weights.
+  /// As `Graph::set_weights`, but it copies them. Runs on other threads end with the old weights.
   TENON_DECL void set_weights(const Weights& weights);
 
   /// The graph as it was given, with the weights last set.
@@ -29433,6 +29594,8 @@ struct Stage {
   Graph region;
   Ints inputs;  ///< the nodes of the whole graph that the region's inputs stand for
   Ints outputs; ///< and its outputs
+  /// The numbers of the outputs that later stages go on to round or compare.
+  Ints decisive_outputs;
   /// For each input, whether its contents decide a shape, and so belong to a plan's signature.
   Vec<bool> is_signature;
   Ints dynamic_nodes;
@@ -29445,6 +29608,10 @@ TENON_DECL std::vector<Stage> cut_into_stages(const Graph& graph);
 /// `is_signature` stay in the interface, but their uses become literals.
 TENON_DECL Graph specialize(const Graph& graph, Span<Array> inputs, Span<bool> is_signature);
 
+/// The stage's region for these inputs, simplified as it may be within the whole graph.
+TENON_DECL Graph prepare_region(const Stage& stage, Span<Array> inputs,
+                                const RewriteOptions& options);
+
 } // namespace tenon::inline TENON_ABI::detail
 
 #ifndef TENON_SEPARATE_COMPILATION
@@ -29452,194 +29619,6 @@ TENON_DECL Graph specialize(const Graph& graph, Span<Array> inputs, Span<bool> i
 #include <algorithm>
 #include <set>
 #include <utility>
-
-namespace tenon::inline TENON_ABI::detail {
-
-class StageCutter {
-public:
-  explicit StageCutter(const Graph& graph)
-      : graph_(graph), uses_(count_uses(graph)), facts_(Vec<Facts>::filled(graph.size(), {})) {
-    for (NodeId id = 0; id < graph.size(); ++id) classify(id);
-  }
-
-  /// Goes from the last stage to the first, as each tells earlier ones what to hand over.
-  std::vector<Stage> cut() {
-    Index count = 1;
-    for (NodeId id = 0; id < graph_.size(); ++id)
-      if (uses_[id] != 0) count = std::max(count, facts_[id].stage + 1);
-    stages_.resize(static_cast<std::size_t>(count));
-    for (const Graph::Output& output : graph_.outputs()) hand_over(output.id, false);
-    for (NodeId id = 0; id < graph_.size(); ++id)
-      if (uses_[id] != 0 && graph_[id].op->kind == Op::Kind::dynamic)
-        stage(facts_[id].stage).dynamic_nodes.push_back(id);
-    for (current_ = count - 1; current_ >= 0; --current_) {
-      for (const NodeId id : stage(current_).dynamic_nodes)
-        for (const NodeId operand : graph_[id].operands) hand_over(operand, true);
-      build_region();
-    }
-    return std::move(stages_);
-  }
-
-private:
-  struct Facts {
-    Index stage = 0;
-    bool is_array = false;    ///< an input or a dynamic result: no region computes it
-    bool is_foldable = false; ///< becomes a literal once shapes are known
-    bool is_constant = false; ///< every region that needs it gets a copy, for its prologue
-    bool is_handed_over = false;
-  };
-
-  Stage& stage(Index number) { return stages_[static_cast<std::size_t>(number)]; }
-
-  void classify(NodeId id) {
-    const Node& node = graph_[id];
-    Facts& facts = facts_[id];
-    if (node.is(ops::result)) {
-      facts = facts_[node.operands[0]];
-      return;
-    }
-    facts.is_array = node.is(ops::input) || node.op->kind == Op::Kind::dynamic;
-    facts.is_constant = !facts.is_array;
-    facts.is_foldable = node.is(ops::literal) ||
-                        (!facts.is_array && !node.is(ops::param) && node.result_count == 1 &&
-                         node.is_static() && node.size() <= max_traced_size);
-    for (Index i = 0; i < node.operands.size(); ++i) {
-      const Facts& operand = facts_[node.operands[i]];
-      const bool follows_dynamic = operand.is_array && !graph_[node.operands[i]].is(ops::input);
-      const bool awaits_contents =
-          !facts.is_array && node.op->decides_shape(i) && !operand.is_foldable && !operand.is_array;
-      facts.stage =
-          std::max(facts.stage, operand.stage + (follows_dynamic || awaits_contents ? 1 : 0));
-      facts.is_constant = facts.is_constant && operand.is_constant && !awaits_contents;
-      facts.is_foldable = facts.is_foldable && (operand.is_foldable || node.is(ops::shape_of));
-    }
-  }
-
-  /// Notes that the node's value must exist as an array in the current stage.
-  void hand_over(NodeId id, bool expires) {
-    if (std::exchange(facts_[id].is_handed_over, true)) return;
-    if (expires) stage(current_).expiring.push_back(id);
-    const bool is_stored = graph_[id].is(ops::param) || graph_[id].is(ops::literal);
-    if (!facts_[id].is_array && !is_stored) stage(facts_[id].stage).outputs.push_back(id);
-  }
-
-  struct Members {
-    std::set<NodeId> computed;
-    std::set<NodeId> given;
-    std::set<NodeId> decisive; ///< whose contents decide a shape
-  };
-
-  /// Visits users before their operands, so that it knows which contents matter.
-  Members find_members() {
-    Members members;
-    std::set<NodeId> pending(stage(current_).outputs.begin(), stage(current_).outputs.end());
-    while (!pending.empty()) {
-      const NodeId id = pending.extract(std::prev(pending.end())).value();
-      const Facts& facts = facts_[id];
-      const bool is_decisive = members.decisive.contains(id);
-      const bool is_copied = facts.is_constant && (facts.is_foldable || !is_decisive);
-      if (facts.is_array || (facts.stage < current_ && !is_copied)) {
-        members.given.insert(id);
-        continue;
-      }
-      members.computed.insert(id);
-      const Node& node = graph_[id];
-      for (Index i = 0; i < node.operands.size(); ++i) {
-        pending.insert(node.operands[i]);
-        if (node.op->decides_shape(i) || (is_decisive && !node.is(ops::shape_of)))
-          members.decisive.insert(node.operands[i]);
-      }
-    }
-    return members;
-  }
-
-  void build_region() {
-    Stage& built = stage(current_);
-    if (built.outputs.empty()) return;
-    const Members members = find_members();
-    built.region = graph_.empty_like();
-    Copier copier(graph_, built.region);
-    for (const NodeId id : members.given) {
-      const Text name = made_up_name(graph_, id);
-      copier.bind(id, built.region.input(name, graph_[id].dtype, graph_[id].shape));
-      built.inputs.push_back(id);
-      built.is_signature.push_back(members.decisive.contains(id));
-      hand_over(id, true);
-    }
-    for (const NodeId id : members.computed) {
-      built.region.set_origin(graph_[id].name);
-      if (!copier.has(id)) copier.copy(id);
-    }
-    for (const NodeId id : built.outputs) built.region.output("", copier[id]);
-  }
-
-  const Graph& graph_;
-  Ints uses_;
-  Vec<Facts> facts_;
-  std::vector<Stage> stages_;
-  Index current_ = 0;
-};
-
-TENON_DECL std::vector<Stage> cut_into_stages(const Graph& graph) {
-  return StageCutter(graph).cut();
-}
-
-/// A shape stays open only if computing it failed, and evaluating it says why.
-[[noreturn]] inline void explain_open_shape(Var value) {
-  const Graph& graph = value.graph();
-  for (NodeId id = 0; id < value.id(); ++id) {
-    const Node& node = graph[id];
-    if (node.op->kind == Op::Kind::leaf || node.size() > max_traced_size) continue;
-    Vec<Array> operands;
-    for (const NodeId operand : node.operands)
-      if (graph[operand].is(ops::literal)) operands.push_back(literal_value(graph[operand]));
-    if (operands.size() == node.operands.size())
-      with_context([&] { return describe(node); },
-                   [&] { return evaluate_node(graph, node, operands); });
-  }
-  fail(value->op->name, ": a size is out of range: ", operands_text(operands_of(value)));
-}
-
-TENON_DECL Graph specialize(const Graph& graph, Span<Array> inputs, Span<bool> is_signature) {
-  Graph special = graph.empty_like();
-  Copier copier(graph, special);
-  for (Index i = 0; i < inputs.size(); ++i) {
-    const NodeId id = graph.inputs()[i];
-    const Var input = special.input(graph[id].name, inputs[i].dtype(), inputs[i].shape());
-    copier.bind(id, is_signature[i] ? make_literal(special, inputs[i]) : input);
-  }
-  copier.for_each_needed([&](NodeId id) {
-    with_context([&] { return describe(graph[id]); },
-                 [&] {
-                   const Var image = copier.copy(id);
-                   if (!image->is_static()) explain_open_shape(image);
-                   copier.bind(id, fold_literals(image));
-                 });
-  });
-  copier.copy_outputs();
-  return special;
-}
-
-} // namespace tenon::inline TENON_ABI::detail
-#endif
-// A loop or branch whose shapes are all static once its operands have arrived. It can be one plan,
-// in which a JIT makes it native control flow.
-
-#include <optional>
-
-namespace tenon::inline TENON_ABI::detail {
-
-/// A graph of the one node for these operands, which are its inputs; nothing if a shape stays open.
-/// Weights, literals and the operands marked in `is_signature` become constants of it.
-///
-/// A loop becomes a `loop_batch`, with one more operand: the number of its first trip.
-TENON_DECL std::optional<Graph> isolate_control(const Graph& graph, const Node& node,
-                                                Span<Array> operands, Span<bool> is_signature,
-                                                const RewriteOptions& rewrites);
-
-} // namespace tenon::inline TENON_ABI::detail
-
-#ifndef TENON_SEPARATE_COMPILATION
 
 // Rewrites that read the values of bound weights, and so run only at run time.
 
@@ -30089,6 +30068,218 @@ TENON_DECL void note_dropped_weights(const Graph& before, Graph& after) {
 
 namespace tenon::inline TENON_ABI::detail {
 
+class StageCutter {
+public:
+  explicit StageCutter(const Graph& graph)
+      : graph_(graph), uses_(count_uses(graph)), facts_(Vec<Facts>::filled(graph.size(), {})) {
+    for (NodeId id = 0; id < graph.size(); ++id) classify(id);
+  }
+
+  /// Goes from the last stage to the first, as each tells earlier ones what to hand over.
+  std::vector<Stage> cut() {
+    Index count = 1;
+    for (NodeId id = 0; id < graph_.size(); ++id)
+      if (uses_[id] != 0) count = std::max(count, facts_[id].stage + 1);
+    stages_.resize(static_cast<std::size_t>(count));
+    for (const Graph::Output& output : graph_.outputs()) hand_over(output.id, false);
+    for (NodeId id = 0; id < graph_.size(); ++id)
+      if (uses_[id] != 0 && graph_[id].op->kind == Op::Kind::dynamic)
+        stage(facts_[id].stage).dynamic_nodes.push_back(id);
+    for (current_ = count - 1; current_ >= 0; --current_) {
+      for (const NodeId id : stage(current_).dynamic_nodes)
+        for (const NodeId operand : graph_[id].operands) hand_over(operand, true);
+      build_region();
+    }
+    return std::move(stages_);
+  }
+
+private:
+  struct Facts {
+    Index stage = 0;
+    bool is_array = false;    ///< an input or a dynamic result: no region computes it
+    bool is_foldable = false; ///< becomes a literal once shapes are known
+    bool is_constant = false; ///< every region that needs it gets a copy, for its prologue
+    bool is_handed_over = false;
+  };
+
+  Stage& stage(Index number) { return stages_[static_cast<std::size_t>(number)]; }
+
+  void classify(NodeId id) {
+    const Node& node = graph_[id];
+    Facts& facts = facts_[id];
+    if (node.is(ops::result)) {
+      facts = facts_[node.operands[0]];
+      return;
+    }
+    facts.is_array = node.is(ops::input) || node.op->kind == Op::Kind::dynamic;
+    facts.is_constant = !facts.is_array;
+    facts.is_foldable = node.is(ops::literal) ||
+                        (!facts.is_array && !node.is(ops::param) && node.result_count == 1 &&
+                         node.is_static() && node.size() <= max_traced_size);
+    for (Index i = 0; i < node.operands.size(); ++i) {
+      const Facts& operand = facts_[node.operands[i]];
+      const bool follows_dynamic = operand.is_array && !graph_[node.operands[i]].is(ops::input);
+      const bool awaits_contents =
+          !facts.is_array && node.op->decides_shape(i) && !operand.is_foldable && !operand.is_array;
+      facts.stage =
+          std::max(facts.stage, operand.stage + (follows_dynamic || awaits_contents ? 1 : 0));
+      facts.is_constant = facts.is_constant && operand.is_constant && !awaits_contents;
+      facts.is_foldable = facts.is_foldable && (operand.is_foldable || node.is(ops::shape_of));
+    }
+  }
+
+  /// Notes that the node's value must exist as an array in the current stage.
+  void hand_over(NodeId id, bool expires) {
+    if (std::exchange(facts_[id].is_handed_over, true)) return;
+    if (expires) stage(current_).expiring.push_back(id);
+    const bool is_stored = graph_[id].is(ops::param) || graph_[id].is(ops::literal);
+    if (!facts_[id].is_array && !is_stored) stage(facts_[id].stage).outputs.push_back(id);
+  }
+
+  struct Members {
+    std::set<NodeId> computed;
+    std::set<NodeId> given;
+    std::set<NodeId> decisive; ///< whose contents decide a shape
+  };
+
+  /// Visits users before their operands, so that it knows which contents matter.
+  Members find_members() {
+    Members members;
+    std::set<NodeId> pending(stage(current_).outputs.begin(), stage(current_).outputs.end());
+    while (!pending.empty()) {
+      const NodeId id = pending.extract(std::prev(pending.end())).value();
+      const Facts& facts = facts_[id];
+      const bool is_decisive = members.decisive.contains(id);
+      const bool is_copied = facts.is_constant && (facts.is_foldable || !is_decisive);
+      if (facts.is_array || (facts.stage < current_ && !is_copied)) {
+        members.given.insert(id);
+        continue;
+      }
+      members.computed.insert(id);
+      const Node& node = graph_[id];
+      for (Index i = 0; i < node.operands.size(); ++i) {
+        pending.insert(node.operands[i]);
+        if (node.op->decides_shape(i) || (is_decisive && !node.is(ops::shape_of)))
+          members.decisive.insert(node.operands[i]);
+      }
+    }
+    return members;
+  }
+
+  void build_region() {
+    Stage& built = stage(current_);
+    if (built.outputs.empty()) return;
+    const Members members = find_members();
+    built.region = graph_.empty_like();
+    Copier copier(graph_, built.region);
+    for (const NodeId id : members.given) {
+      const Text name = made_up_name(graph_, id);
+      copier.bind(id, built.region.input(name, graph_[id].dtype, graph_[id].shape));
+      built.inputs.push_back(id);
+      built.is_signature.push_back(members.decisive.contains(id));
+      hand_over(id, true);
+    }
+    for (const NodeId id : members.computed) {
+      built.region.set_origin(graph_[id].name);
+      if (!copier.has(id)) copier.copy(id);
+    }
+    for (const NodeId id : built.outputs) {
+      jumps_.current = id;
+      if (stages_.size() > 1 || !built.dynamic_nodes.empty())
+        if (is_floating(graph_[id].dtype) && jumps_.is_ahead())
+          built.decisive_outputs.push_back(built.region.outputs().size());
+      built.region.output("", copier[id]);
+    }
+  }
+
+  const Graph& graph_;
+  Jumps jumps_{graph_};
+  Ints uses_;
+  Vec<Facts> facts_;
+  std::vector<Stage> stages_;
+  Index current_ = 0;
+};
+
+TENON_DECL std::vector<Stage> cut_into_stages(const Graph& graph) {
+  return StageCutter(graph).cut();
+}
+
+/// A shape stays open only if computing it failed, and evaluating it says why.
+[[noreturn]] inline void explain_open_shape(Var value) {
+  const Graph& graph = value.graph();
+  for (NodeId id = 0; id < value.id(); ++id) {
+    const Node& node = graph[id];
+    if (node.op->kind == Op::Kind::leaf || node.size() > max_traced_size) continue;
+    Vec<Array> operands;
+    for (const NodeId operand : node.operands)
+      if (graph[operand].is(ops::literal)) operands.push_back(literal_value(graph[operand]));
+    if (operands.size() == node.operands.size())
+      with_context([&] { return describe(node); },
+                   [&] { return evaluate_node(graph, node, operands); });
+  }
+  fail(value->op->name, ": a size is out of range: ", operands_text(operands_of(value)));
+}
+
+TENON_DECL Graph specialize(const Graph& graph, Span<Array> inputs, Span<bool> is_signature) {
+  Graph special = graph.empty_like();
+  Copier copier(graph, special);
+  for (Index i = 0; i < inputs.size(); ++i) {
+    const NodeId id = graph.inputs()[i];
+    const Var input = special.input(graph[id].name, inputs[i].dtype(), inputs[i].shape());
+    copier.bind(id, is_signature[i] ? make_literal(special, inputs[i]) : input);
+  }
+  copier.for_each_needed([&](NodeId id) {
+    with_context([&] { return describe(graph[id]); },
+                 [&] {
+                   const Var image = copier.copy(id);
+                   if (!image->is_static()) explain_open_shape(image);
+                   copier.bind(id, fold_literals(image));
+                 });
+  });
+  copier.copy_outputs();
+  return special;
+}
+
+TENON_DECL Graph prepare_region(const Stage& stage, Span<Array> inputs,
+                                const RewriteOptions& options) {
+  Graph special = specialize(stage.region, inputs, stage.is_signature);
+  if (stage.decisive_outputs.empty()) return simplify_bound(special, options);
+  // While the rules run, a rounding stands for what the later stages do.
+  for (const Index number : stage.decisive_outputs)
+    special.output("", tenon::floor(Var(special, special.outputs()[number].id)));
+  const Graph simplified = simplify_bound(special, options);
+  Graph region = simplified.empty_like();
+  Copier copier(simplified, region);
+  copier.copy_inputs();
+  copier.copy_needed();
+  for (const Graph::Output& output : simplified.outputs().first(stage.outputs.size()))
+    region.output(output.name, copier[output.id]);
+  return without_dead_code(region);
+}
+
+} // namespace tenon::inline TENON_ABI::detail
+#endif
+// A loop or branch whose shapes are all static once its operands have arrived. It can be one plan,
+// in which a JIT makes it native control flow.
+
+#include <optional>
+
+namespace tenon::inline TENON_ABI::detail {
+
+/// A graph of the one node for these operands, which are its inputs; nothing if a shape stays open.
+/// Weights, literals and the operands marked in `is_signature` become constants of it.
+///
+/// A loop becomes a `loop_batch`, with one more operand: the number of its first trip.
+TENON_DECL std::optional<Graph> isolate_control(const Graph& graph, const Node& node,
+                                                Span<Array> operands, Span<bool> is_signature,
+                                                const RewriteOptions& rewrites);
+
+} // namespace tenon::inline TENON_ABI::detail
+
+#ifndef TENON_SEPARATE_COMPILATION
+
+namespace tenon::inline TENON_ABI::detail {
+
 inline Var add_specialized_control(const Graph& owner, const Node& node, Span<Var> operands);
 
 /// Input `i` of a subgraph stands for operand `i + 1`, but a loop's first counts its trips.
@@ -30404,9 +30595,8 @@ private:
     const Stage& stage = stages_[number];
     const std::lock_guard lock(mutex_);
     return cached_plan(caches_[number], signature_of(inputs, stage.is_signature), [&] {
-      auto plan = std::make_shared<LoadedPlan>(
-          simplify_bound(specialize(stage.region, inputs, stage.is_signature), options_.rewrites),
-          options_.kernels, constants_, context);
+      auto plan = std::make_shared<LoadedPlan>(prepare_region(stage, inputs, options_.rewrites),
+                                               options_.kernels, constants_, context);
       if (options_.compiler != nullptr)
         plan->compile(*options_.compiler, compile_options(stage.inputs, stage.is_signature));
       return plan;
@@ -30573,6 +30763,22 @@ private:
   Graph conditions_;
 };
 
+/// `graph` without the branches that its fixed sizes decide.
+inline Graph with_shape_branches_written_out(Graph graph) {
+  Vec<Array> shapes;
+  for (const NodeId id : graph.inputs()) {
+    if (!graph[id].is_static()) return graph;
+    shapes.push_back(Array::borrow(graph[id].dtype, graph[id].shape, nullptr));
+  }
+  for (;;) {
+    const ShapeBranches branches(graph);
+    if (branches.empty()) return graph;
+    const ShapeBranches::Choices choices = branches.choose(shapes);
+    if (choices == Ints::filled(choices.size(), ShapeBranches::undecided)) return graph;
+    graph = branches.written_out(graph, choices);
+  }
+}
+
 } // namespace tenon::inline TENON_ABI::detail
 
 namespace tenon::inline TENON_ABI::detail {
@@ -30683,10 +30889,16 @@ public:
     const std::lock_guard lock(changing_);
     Graph changed = graph_;
     change(changed);
-    publish(std::make_shared<PreparedGraph>(changed, options_));
+    Ints replaced;
     for (const NodeId id : changed.params())
-      if (changed.value_of(changed[id]).has_value())
-        graph_.set_weight(changed[id].name, changed.value_of(changed[id]));
+      if (changed.value_of(changed[id]).data() != graph_.value_of(graph_[id]).data())
+        replaced.push_back(id);
+    // Plans are made later, by when the caller may have changed its arrays.
+    for (const NodeId id : replaced)
+      changed.set_weight(changed[id].name, changed.value_of(changed[id]).clone());
+    publish(std::make_shared<PreparedGraph>(changed, options_));
+    for (const NodeId id : replaced)
+      graph_.set_weight(changed[id].name, changed.value_of(changed[id]));
     // So that the old weights are freed now, unless a run has them.
     const Lease lease(*this);
     lease.seat().take(nullptr);
@@ -32298,6 +32510,7 @@ inline void reference_top_k(const Call& call) {
   const bool largest = call.attributes.integer(0) != 0;
   with_wide_type(x.dtype, [&]<class Wide>(Wide) {
     for (std::size_t line = 0; line * count < indices.size(); ++line) {
+      call.check_cancelled();
       const Index start = static_cast<Index>(line) * x.shape.back();
       select_best(indices.subspan(line * count, count), x.shape.back(), [&](Index i, Index j) {
         const Wide a = x.get<Wide>(start + (largest ? j : i));
@@ -40226,11 +40439,17 @@ inline void remove_annotations(proto::Graph& graph) {
 
 #include <optional>
 
-#ifndef SINGLE_TENON_IO_ONNX_IMPORT_STATISTICS_HPP
-#define SINGLE_TENON_IO_ONNX_IMPORT_STATISTICS_HPP
-// Tells statistics and settings from parameters, in a file that does not say which is which.
+#ifndef SINGLE_TENON_IO_ONNX_IMPORT_FOLDED_COPIES_HPP
+#define SINGLE_TENON_IO_ONNX_IMPORT_FOLDED_COPIES_HPP
+// Finds the tensors that PyTorch's TorchScript exporter stored both as they are and folded.
+//
+// The file keeps no record of that, so they are told by their values.
 
-#include <cctype>
+#ifndef SINGLE_TENON_IO_ONNX_IMPORT_LOST_PARAMETERS_HPP
+#define SINGLE_TENON_IO_ONNX_IMPORT_LOST_PARAMETERS_HPP
+// Finds the parameters that PyTorch's default exporter left no way to train.
+//
+// A folded value is named after the call that made it, and lists the values that went into it.
 
 #ifndef SINGLE_TENON_IO_ONNX_IMPORT_PYTORCH_HPP
 #define SINGLE_TENON_IO_ONNX_IMPORT_PYTORCH_HPP
@@ -40253,6 +40472,11 @@ inline std::string_view property(const std::vector<proto::KeyValue>& properties,
   return found == properties.end() ? std::string_view() : found->value;
 }
 
+inline bool is_float(const proto::Tensor& tensor) {
+  const std::optional<DType> dtype = proto::find_dtype(tensor.data_type);
+  return dtype && is_floating(*dtype);
+}
+
 /// The parts of `text` between any of the `separators`, but for empty ones.
 inline NameList split_at(std::string_view text, std::string_view separators) {
   NameList parts;
@@ -40262,6 +40486,13 @@ inline NameList split_at(std::string_view text, std::string_view separators) {
     text.remove_prefix(lesser(end + 1, text.size()));
   }
   return parts;
+}
+
+/// `name` without the `_2` by which an exporter tells a call from the ones before it.
+inline std::string_view without_number(std::string_view name) {
+  const std::size_t last = name.find_last_not_of("0123456789");
+  const bool has_number = last != std::string_view::npos && last + 1 < name.size();
+  return has_number && name[last] == '_' ? name.substr(0, last) : name;
 }
 
 /// Calls `visit` on each node, those of subgraphs too.
@@ -40280,6 +40511,30 @@ struct MissingUse {
   std::string_view name;
 };
 
+/// Where a linear layer would read a piece of `use.name`, and reads a piece of an equal weight.
+struct MissingPiece {
+  MissingUse use;
+  std::vector<const proto::Node*> path; ///< from that weight: a `Split`, then any `Transpose`
+};
+
+/// The node by which a layer's call reads one of its tensors, as the second input.
+struct LayerOperand {
+  std::string_view call;
+  std::string_view op_type;
+  std::size_t position; ///< among the call's values
+  std::size_t values;   ///< how many the call must have for that to hold
+  /// Empty if the node reads the tensor as it is. Else what ends the name of a rearranged copy.
+  std::string_view suffix;
+};
+
+inline constexpr std::string_view linear_call = "aten.linear.";
+inline constexpr std::string_view transposed_suffix = "#transposed";
+inline constexpr LayerOperand layer_operands[] = {{linear_call, "MatMul", 1, 2, transposed_suffix},
+                                                  {linear_call, "Add", 2, 3, ""},
+                                                  {"aten.group_norm.", "Mul", 1, 3, "#reshaped"},
+                                                  {"aten.group_norm.", "Add", 2, 3, "#reshaped"},
+                                                  {"aten.prelu.", "PRelu", 1, 2, "#reshaped"}};
+
 /// The record that `torch.onnx.export` leaves by default. It refers into the graph.
 class ExportRecord {
 public:
@@ -40287,34 +40542,54 @@ public:
     for (const std::string_view line : split_at(property(graph.metadata, signature_key), "\n"))
       read_entry(line);
     if (entries_.empty()) return;
-    for (const proto::Tensor& tensor : graph.initializers) stored_.insert(tensor.name);
+    for (const proto::Tensor& tensor : graph.initializers) {
+      stored_.insert(tensor.name);
+      if (is_valid_shape(tensor.dims) && is_static(tensor.dims) && is_float(tensor))
+        floats_[tensor.name] = &tensor;
+    }
     for (const auto* infos : {&graph.value_infos, &graph.inputs})
       for (const proto::ValueInfo& info : *infos) read_marks(info);
+    for (const proto::Node& node : graph.nodes)
+      for (const std::string& output : node.outputs) producers_[output] = &node;
+    find_merged_layers();
     for (const proto::Node& node : graph.nodes) {
-      find_merged(node);
+      find_merged_pieces(node);
+      if (!find_layer_operand(node)) find_merged(node);
+      find_merged_recurrent(node);
       find_zero_bias(node);
       find_merged_constants(node);
     }
+    find_folds();
+    kept_ = stored_;
+    for (const MissingUse& use : merged_) kept_.insert(use.name);
+    for (const MissingUse& use : zero_biases_) kept_.insert(use.name);
+    for (const MissingPiece& piece : merged_pieces_) kept_.insert(piece.use.name);
   }
 
   bool exists() const { return !entries_.empty(); }
   const std::vector<MissingUse>& merged() const { return merged_; }
   const std::vector<MissingUse>& zero_biases() const { return zero_biases_; }
+  const std::vector<MissingPiece>& merged_pieces() const { return merged_pieces_; }
   /// Where a node reads the weight `name` only because it is equal to a constant.
   const std::vector<MissingUse>& merged_constants() const { return merged_constants_; }
 
+  /// The initializers that were also folded into another, which would not follow them.
+  NameList partly_folded() const {
+    NameList names;
+    for (const auto& fold : folds_)
+      if (stored_.contains(fold.first)) names.push_back(fold.first);
+    return names;
+  }
+
   void describe(WeightNotes& notes) const {
-    std::set<std::string_view> kept = stored_;
-    for (const MissingUse& use : merged_) kept.insert(use.name);
-    for (const MissingUse& use : zero_biases_) kept.insert(use.name);
     std::set<std::string_view> read = folded_;
     std::set<std::string_view> fused;
     for_each_node(graph_, [&](const proto::Node& node) {
       for (const std::string_view name : arguments_of(node)) read.insert(name);
       if (node.inputs.size() > 2 && is_rewritten(node.inputs[1]) && is_learned(node.inputs[1]))
         fused.insert(node.inputs[2]); // the bias that a batch norm left behind
-      note_transposed(node, notes);
     });
+    note_stand_ins(notes);
     // What was fused, or folded and then merged, leaves no trace of having been read.
     const bool may_hide_reads =
         std::ranges::any_of(stored_, [&](auto name) { return is_rewritten(name); }) ||
@@ -40322,8 +40597,8 @@ public:
           return entries_.contains(name) && !notes.has(note::transposed, name);
         });
     for (const auto& [name, entry] : entries_) {
-      if (!kept.contains(name)) {
-        if (read.contains(name)) notes.add(note::lost, name);
+      if (!kept_.contains(name)) {
+        if (read.contains(name) || merges_layers_) notes.add(note::lost, name);
         else if (!may_hide_reads) notes.add(note::omitted, name);
         continue;
       }
@@ -40335,17 +40610,31 @@ public:
   }
 
 private:
+  friend class LossFinder;
+
   static constexpr std::string_view signature_key =
       "pkg.torch.export.ExportedProgram.graph_signature";
   static constexpr std::string_view kind_key = "pkg.torch.export.graph_signature.InputSpec.kind";
   static constexpr std::string_view sources_key = "pkg.onnxscript.optimizer.folded_from";
   static constexpr std::string_view call_key = "pkg.torch.onnx.fx_node";
+  static constexpr std::string_view scopes_key = "pkg.torch.onnx.name_scopes";
   static constexpr std::string_view rule_key = "pkg.onnxscript.rewriter.rule_name";
-  static constexpr std::string_view linear_call = "aten.linear.";
 
   struct Entry {
     bool is_parameter = false;
     bool is_saved = false; ///< in the state_dict
+  };
+
+  /// The initializers that hold one tensor, each rearranged in the same way.
+  struct StandIns {
+    NameList names;
+    std::string axes; ///< as in `note::axes`; empty for a transpose
+  };
+
+  /// An initializer that a tensor went into, and that does not follow it.
+  struct Fold {
+    std::string_view result;
+    bool is_direct; ///< whether a call that was given the tensor itself reads it
   };
 
   /// Such as `b_std: BUFFER target='std' persistent=True`.
@@ -40409,6 +40698,155 @@ private:
         merged_constants_.push_back({&node, i, node.inputs[i]});
   }
 
+  static bool is_call(const proto::Node& node, std::string_view call) {
+    return property(node.metadata, call_key).find(call) != std::string_view::npos;
+  }
+
+  /// The tensor that the node's call was given as a bias, if that was removed as zeros.
+  std::string_view removed_bias(const proto::Node& node) const {
+    const std::string_view rules = property(node.metadata, rule_key);
+    if (node.inputs.size() != 2 || rules.find("RemoveOptionalBiasFrom") == std::string_view::npos)
+      return {};
+    const NameList names = arguments_of(node);
+    if (names.size() == 1 && is_call(node, "aten.add.")) return names[0];
+    if (names.size() != 2 || is_call(node, "batch_norm")) return {};
+    if (is_call(node, "aten.addmm.")) return names[0];
+    return is_call(node, linear_call) || node.op_type.starts_with("Conv") ? names[1] : "";
+  }
+
+  /// The module's tensors that went into an initializer.
+  NameList tensors_in(std::string_view result) const {
+    NameList names;
+    if (const auto sources = sources_.find(result); sources != sources_.end())
+      for (const std::string_view source : sources->second)
+        if (entries_.contains(source)) names.push_back(source);
+    return names;
+  }
+
+  /// Gives the node an initializer of its own, in place of one that it shares by chance.
+  std::string_view part(const proto::Node& node, std::size_t input, std::string name) {
+    const std::string_view kept = *new_names_.insert(std::move(name)).first;
+    merged_.push_back({&node, input, kept});
+    return kept;
+  }
+
+  /// Returns whether the node is one of `layer_operands`.
+  bool find_layer_operand(const proto::Node& node) {
+    if (node.inputs.size() != 2 || !floats_.contains(node.inputs[1])) return false;
+    const auto* const operand = std::ranges::find_if(layer_operands, [&](const LayerOperand& row) {
+      return row.op_type == node.op_type && is_call(node, row.call);
+    });
+    const NameList references = references_of(node);
+    if (operand == std::end(layer_operands) || references.size() < operand->values) return false;
+    const auto tensor = placeholders_.find(references[operand->position]);
+    if (tensor == placeholders_.end() || is_rewritten(node.inputs[1])) return false;
+    if (!operand->suffix.empty()) add_stand_in(node, tensor->second, operand->suffix);
+    else if (!stored_.contains(tensor->second)) merged_.push_back({&node, 1, tensor->second});
+    return true;
+  }
+
+  void add_stand_in(const proto::Node& node, std::string_view tensor, std::string_view suffix) {
+    std::string_view name = node.inputs[1];
+    const IntSpan shape = floats_.at(name)->dims;
+    std::string axes;
+    if (suffix == transposed_suffix) {
+      if (shape.size() != 2) return;
+    } else {
+      for (const Index extent : shape) axes += extent == 1 ? '1' : 'n';
+      if (name == tensor || axes.empty() || std::ranges::count(axes, 'n') > 1) return;
+    }
+    if (tensors_in(name) != NameList{tensor}) {
+      if (!is_learned(tensor)) return;
+      name = part(node, 1, join(tensor, suffix));
+    }
+    StandIns& all = stand_ins_.try_emplace(tensor, StandIns{{}, axes}).first->second;
+    if (all.axes == axes && std::ranges::count(all.names, name) == 0) all.names.push_back(name);
+  }
+
+  static bool is_rewrite(const proto::Node& node) {
+    return !property(node.metadata, rule_key).empty();
+  }
+
+  /// Of two equal layers on one input only the first is left, and no call shows the other's
+  /// tensors. But calls still refer to its result.
+  void find_merged_layers() {
+    constexpr std::string_view layers[] = {"linear", "conv1d", "conv2d", "conv3d", "layer_norm"};
+    std::set<std::string_view> calls;
+    for (const proto::Node& node : graph_.nodes)
+      if (const NameList words = split_at(property(node.metadata, call_key), "% "); !words.empty())
+        calls.insert(words[0]);
+    for (const proto::Node& node : graph_.nodes)
+      for (const std::string_view name : references_of(node))
+        if (std::ranges::count(layers, without_number(name)) != 0 && !is_rewrite(node) &&
+            !calls.contains(name) && !producers_.contains(name) && !stored_.contains(name))
+          merges_layers_ = true;
+  }
+
+  /// Attention over another sequence splits its projections' tensors, in nodes that have no call.
+  void find_merged_pieces(const proto::Node& node) {
+    if (merges_layers_ || node.op_type == "Transpose" || !is_call(node, linear_call)) return;
+    // A Python list of the modules around the call, and then its name.
+    const NameList scopes = split_at(property(node.metadata, scopes_key), "[]', ");
+    for (std::size_t i = 1; i < node.inputs.size() && scopes.size() > 1; ++i) {
+      std::vector<const proto::Node*> path;
+      std::string_view value = node.inputs[i];
+      for (const std::string_view op_type : {"Transpose", "Split"}) {
+        const auto found = producers_.find(value);
+        if (found == producers_.end() || found->second->op_type != op_type ||
+            found->second->inputs.empty())
+          continue;
+        path.insert(path.begin(), found->second);
+        value = found->second->inputs[0];
+      }
+      if (path.empty() || path[0]->op_type != "Split" || !floats_.contains(value)) continue;
+      const bool is_matrix = floats_.at(value)->dims.size() == 2;
+      const std::string own =
+          join(scopes[scopes.size() - 2], is_matrix ? ".in_proj_weight" : ".in_proj_bias");
+      if (is_learned(own) && !stored_.contains(own) && !folded_.contains(own))
+        merged_pieces_.push_back({{&node, i, entries_.find(own)->first}, std::move(path)});
+    }
+  }
+
+  /// A recurrent layer's inputs 1 to 3 each hold several tensors. Biases that start as zeros are
+  /// equal from layer to layer.
+  void find_merged_recurrent(const proto::Node& node) {
+    if (node.op_type != "LSTM" && node.op_type != "GRU") return;
+    const NameList tensors = arguments_of(node);
+    if (tensors.empty() || !std::ranges::all_of(tensors, [&](auto t) { return is_learned(t); }))
+      return;
+    const Index layer = layers_seen_[property(node.metadata, call_key)]++;
+    for (std::size_t i = 1; i < lesser<std::size_t>(node.inputs.size(), 4); ++i) {
+      const NameList held = tensors_in(node.inputs[i]);
+      if (held.empty() || !floats_.contains(node.inputs[i])) continue;
+      const std::string role = join(tensors[0], '#', layer, '.', i);
+      if (recurrent_roles_.try_emplace(node.inputs[i], role).first->second == role) continue;
+      part(node, i, role);
+      parted_recurrent_.insert(tensors.begin(), tensors.end());
+    }
+  }
+
+  /// An initializer that took only its shape from a tensor, as a default bias does, is no fold.
+  void find_folds() {
+    std::set<std::pair<std::string_view, std::string_view>> beside;
+    for_each_node(graph_, [&](const proto::Node& node) {
+      for (const std::string_view tensor : arguments_of(node))
+        for (const std::string& input : node.inputs) beside.emplace(tensor, input);
+    });
+    for (const auto& [result, initializer] : floats_)
+      for (const std::string_view tensor : tensors_in(result)) {
+        const auto stand_ins = stand_ins_.find(tensor);
+        if (stand_ins != stand_ins_.end() &&
+            std::ranges::count(stand_ins->second.names, result) != 0 &&
+            (stand_ins->second.axes.empty() || !stored_.contains(tensor)))
+          continue;
+        const bool is_direct = beside.contains({tensor, result});
+        if (is_direct && floats_.contains(tensor) &&
+            product(floats_.at(tensor)->dims) != product(initializer->dims))
+          continue;
+        folds_[tensor].push_back({result, is_direct});
+      }
+  }
+
   /// Pairs the tensors that a node reads with those that its call was given, if they agree but
   /// for some that the file lacks.
   void find_merged(const proto::Node& node) {
@@ -40419,6 +40857,7 @@ private:
         uses.push_back({&node, i, {}});
     }
     NameList names = arguments_of(node);
+    std::erase(names, removed_bias(node));
     std::erase_if(names, [&](std::string_view name) {
       return std::ranges::count(node.inputs, name) == 0 &&
              (stored_.contains(name) || folded_.contains(name));
@@ -40433,29 +40872,22 @@ private:
   }
 
   void find_zero_bias(const proto::Node& node) {
-    if (!property(node.metadata, rule_key).starts_with("RemoveOptionalBiasFrom")) return;
-    const NameList names = arguments_of(node);
-    const bool is_linear = property(node.metadata, call_key).find(linear_call) != std::string::npos;
-    if (node.inputs.size() == 2 && names.size() == 2 && names[0] == node.inputs[1] &&
-        !is_rewritten(names[0]) && !stored_.contains(names[1]) && !folded_.contains(names[1]) &&
-        (is_linear || node.op_type.starts_with("Conv")))
-      zero_biases_.push_back({&node, 2, names[1]});
+    const std::string_view bias = removed_bias(node);
+    if (!bias.empty() && !is_rewritten(node.inputs[1]) && !stored_.contains(bias) &&
+        !folded_.contains(bias))
+      zero_biases_.push_back({&node, 2, bias});
   }
 
-  /// A linear layer on more than two axes becomes a product with the transpose of its weight.
-  void note_transposed(const proto::Node& node, WeightNotes& notes) const {
-    if (node.op_type != "MatMul" || node.inputs.size() != 2) return;
-    const auto sources = sources_.find(node.inputs[1]);
-    if (sources == sources_.end() || sources->second.size() != 1) return;
-    const std::string_view weight = sources->second[0];
-    const NameList arguments = arguments_of(node);
-    const auto is_other_fold = [&](const auto& other) {
-      return other.first != node.inputs[1] && std::ranges::count(other.second, weight) != 0;
-    };
-    if (property(node.metadata, call_key).find(linear_call) != std::string_view::npos &&
-        !arguments.empty() && arguments[0] == weight && !stored_.contains(weight) &&
-        std::ranges::none_of(sources_, is_other_fold))
-      notes.add(note::transposed, weight, node.inputs[1]);
+  /// A linear layer on more than two axes becomes a product with the transpose of its weight, and
+  /// some layers' vectors get more axes.
+  void note_stand_ins(WeightNotes& notes) const {
+    for (const auto& [tensor, all] : stand_ins_) {
+      if (folds_.contains(tensor)) continue;
+      notes.add(note::transposed, tensor, all.names[0]);
+      if (!all.axes.empty()) notes.add(note::axes, all.names[0], all.axes);
+      for (std::size_t i = 1; i < all.names.size(); ++i)
+        notes.add(note::copy, all.names[i], all.names[0]);
+    }
   }
 
   /// An initializer that is no tensor of the module has the role of those that it came from.
@@ -40476,6 +40908,17 @@ private:
   std::set<std::string_view> stored_;
   std::set<std::string_view> untouched_;
   std::set<std::string_view> folded_;
+  std::map<std::string_view, const proto::Tensor*> floats_;
+  std::map<std::string_view, StandIns> stand_ins_;
+  std::map<std::string_view, std::vector<Fold>> folds_;
+  std::map<std::string_view, Index> layers_seen_; ///< by call
+  std::map<std::string_view, std::string> recurrent_roles_;
+  std::set<std::string_view> parted_recurrent_;
+  std::set<std::string> new_names_;
+  std::map<std::string_view, const proto::Node*> producers_;
+  std::set<std::string_view> kept_; ///< stored, or to be put back
+  bool merges_layers_ = false;
+  std::vector<MissingPiece> merged_pieces_;
   std::vector<MissingUse> merged_;
   std::vector<MissingUse> zero_biases_;
   std::vector<MissingUse> merged_constants_;
@@ -40483,6 +40926,224 @@ private:
 
 } // namespace tenon::inline TENON_ABI::detail::importer
 #endif
+
+namespace tenon::inline TENON_ABI::detail::importer {
+
+/// The last extent that is more than 1.
+inline Index row_length(IntSpan shape) {
+  Index length = 1;
+  for (const Index extent : shape) length = extent > 1 ? extent : length;
+  return length;
+}
+
+/// The bytes of each row.
+inline NameList rows_of(const Array& array) {
+  const Index width = row_length(array.shape()) * size_of(array.dtype());
+  NameList rows;
+  for (Index at = 0; at < array.bytes(); at += width)
+    rows.emplace_back(static_cast<const char*>(array.data()) + at, width);
+  return rows;
+}
+
+class LossFinder {
+public:
+  explicit LossFinder(const ExportRecord& record) : record_(record) {
+    for_each_node(record.graph_, [&](const proto::Node& node) {
+      const bool is_fused =
+          ExportRecord::is_call(node, "batch_norm") && node.op_type != "BatchNormalization";
+      for (const std::string_view name : record.arguments_of(node))
+        (is_fused ? fused_ : read_).insert(name);
+      for (const std::string_view name : ExportRecord::references_of(node))
+        if (!record.producers_.contains(name) && !record.stored_.contains(name) &&
+            !record.folded_.contains(name) && is_among(arithmetic, name))
+          drops_arithmetic_ = true;
+    });
+    // An output keeps its name when the call that made it is dropped.
+    for (const proto::Node& node : record.graph_.nodes)
+      for (const std::string& output : node.outputs)
+        if (is_among(arithmetic, output) && !ExportRecord::is_call(node, join('%', output, ' ')) &&
+            !ExportRecord::is_rewrite(node))
+          drops_arithmetic_ = true;
+  }
+
+  /// The note is on a weight where there is one, so that it lasts as long as that does.
+  void describe(WeightNotes& notes) const {
+    for (const auto& [name, entry] : record_.entries_) {
+      if (!entry.is_parameter) continue;
+      const auto folds = record_.folds_.find(name);
+      if (folds == record_.folds_.end()) {
+        if (is_gone(name)) notes.add(note::untrainable, name, name);
+      } else if (const ExportRecord::Fold& first = folds->second[0];
+                 folds->second.size() > 1 || is_held(name) || !is_rearranged(first)) {
+        const std::string* const others = notes.find(note::untrainable, first.result);
+        notes.add(note::untrainable, first.result,
+                  others == nullptr ? join(name) : join(*others, "', '", name));
+      }
+    }
+  }
+
+private:
+  /// Calls that move elements, and change or repeat none. `val` is a step within another call.
+  static constexpr std::string_view moves[] = {
+      "val",       "view",  "_unsafe_view", "reshape",   "flatten", "unflatten", "squeeze",
+      "unsqueeze", "t",     "numpy_t",      "transpose", "permute", "slice",     "select",
+      "narrow",    "split", "chunk",        "getitem",   "flip",    "clone",     "contiguous",
+      "alias",     "to",    "_to_copy",     "type_as",   "cat",     "stack",     "arange"};
+  /// Calls that move elements, and may repeat some.
+  static constexpr std::string_view lookups[] = {"embedding", "index",     "index_select",
+                                                 "expand",    "expand_as", "repeat"};
+  /// Calls that vanish with a parameter of 0 or 1, or whose result may be merged with another.
+  static constexpr std::string_view arithmetic[] = {"add", "sub",      "mul",     "div",
+                                                    "exp", "softplus", "sigmoid", "tanh"};
+
+  static bool is_among(const auto& calls, std::string_view value) {
+    return std::ranges::count(calls, without_number(value)) != 0;
+  }
+
+  /// Whether the parameter is a weight of the import, as it is or rearranged.
+  bool is_held(std::string_view name) const {
+    return record_.kept_.contains(name) || record_.stand_ins_.contains(name);
+  }
+
+  bool is_gone(std::string_view name) const {
+    if (is_held(name) || record_.parted_recurrent_.contains(name)) return false;
+    if (read_.contains(name)) return true;
+    if (fused_.contains(name)) return false;
+    if (record_.merges_layers_) return true;
+    // No call shows it. So it is with a layer that is not used, or is tied to another.
+    const std::string_view last = name.substr(name.rfind('.') + 1);
+    const bool is_of_layer = last != name && (last.find("weight") != std::string_view::npos ||
+                                              last.find("bias") != std::string_view::npos);
+    return drops_arithmetic_ && !is_of_layer;
+  }
+
+  /// Whether each element of the result is another element of a parameter.
+  bool is_rearranged(const ExportRecord::Fold& fold) const {
+    if (fold.is_direct && without_number(fold.result) == "val") return true;
+    bool may_repeat = false;
+    bool has_buffer = false;
+    NameList steps = record_.sources_.at(fold.result);
+    steps.push_back(fold.result);
+    for (const std::string_view step : steps) {
+      if (record_.entries_.contains(step)) has_buffer = has_buffer || !record_.is_learned(step);
+      else if (is_among(lookups, step)) may_repeat = true;
+      else if (!is_among(moves, step)) return false;
+    }
+    if (!may_repeat) return !has_buffer; // In a lookup, a buffer holds the positions.
+    const Array value = to_array(*record_.floats_.at(fold.result));
+    const NameList rows = rows_of(value);
+    return std::set(rows.begin(), rows.end()).size() == rows.size();
+  }
+
+  const ExportRecord& record_;
+  std::set<std::string_view> read_;
+  std::set<std::string_view> fused_; ///< with the layer before a batch norm
+  bool drops_arithmetic_ = false;
+};
+
+} // namespace tenon::inline TENON_ABI::detail::importer
+#endif
+
+namespace tenon::inline TENON_ABI::detail::importer {
+
+class CopyFinder {
+public:
+  explicit CopyFinder(const proto::Graph& graph) {
+    for (const proto::Tensor& tensor : graph.initializers)
+      if (is_float(tensor) && is_valid_shape(tensor.dims) && is_static(tensor.dims) &&
+          product(tensor.dims) > 1)
+        (tensor.name.starts_with(torchscript_fold_prefix) ? folded_ : named_).push_back(&tensor);
+  }
+
+  /// A linear layer on more than two axes becomes a product with the transpose of its weight.
+  void note_transposes(WeightNotes& notes) const {
+    std::multimap<std::string, const proto::Tensor*> by_diagonal;
+    for (const proto::Tensor* tensor : named_)
+      if (std::ranges::any_of(folded_, [&](auto* other) { return may_mirror(*tensor, *other); }))
+        by_diagonal.emplace(diagonal(to_array(*tensor)), tensor);
+    for (const proto::Tensor* copy : folded_) {
+      if (std::ranges::none_of(by_diagonal, [&](auto& m) { return may_mirror(*m.second, *copy); }))
+        continue;
+      const Array value = to_array(*copy);
+      if (is_uniform(bytes_of(value), value)) continue;
+      for (auto [at, end] = by_diagonal.equal_range(diagonal(value)); at != end; ++at) {
+        const proto::Tensor& weight = *at->second;
+        if (!may_mirror(weight, *copy) ||
+            bytes_of(transposed_matrix(to_array(weight))) != bytes_of(value))
+          continue;
+        if (const std::string* const first = notes.find(note::transposed, weight.name))
+          notes.add(note::copy, copy->name, *first);
+        else notes.add(note::transposed, weight.name, copy->name);
+        break;
+      }
+    }
+  }
+
+  /// The tensors of which a slice or a reshape is stored too, by the name of that.
+  std::map<std::string_view, std::string_view> find_parts() const {
+    std::map<std::string, std::string_view, std::less<>> by_first_row;
+    std::set<Index> lengths;
+    for (const proto::Tensor* part : folded_) {
+      if (is_layer_weight(*part)) continue;
+      const Array value = to_array(*part);
+      const std::string_view row = rows_of(value)[0];
+      if (is_uniform(row, value)) continue;
+      by_first_row.emplace(row, part->name);
+      lengths.insert(row_length(part->dims));
+    }
+    std::map<std::string_view, std::string_view> parts;
+    for (const proto::Tensor* tensor : named_) {
+      if (!lengths.contains(row_length(tensor->dims))) continue;
+      const Array value = to_array(*tensor);
+      for (const std::string_view row : rows_of(value))
+        if (const auto found = by_first_row.find(row); found != by_first_row.end())
+          parts.emplace(found->second, tensor->name);
+    }
+    return parts;
+  }
+
+private:
+  /// These are large, and were transposed, fused or reordered.
+  static bool is_layer_weight(const proto::Tensor& folded) {
+    constexpr std::string_view layers[] = {"MatMul", "Conv", "ConvTranspose", "LSTM", "GRU", "RNN"};
+    const std::string_view reader = without_number(folded.name);
+    return std::ranges::count(layers, reader.substr(torchscript_fold_prefix.size())) != 0;
+  }
+
+  static bool may_mirror(const proto::Tensor& a, const proto::Tensor& b) {
+    return a.data_type == b.data_type && a.dims.size() == 2 && b.dims.size() == 2 &&
+           a.dims[0] == b.dims[1] && a.dims[1] == b.dims[0];
+  }
+
+  static std::string_view bytes_of(const Array& array) {
+    return {static_cast<const char*>(array.data()), static_cast<std::size_t>(array.bytes())};
+  }
+
+  /// Tensors that are filled with one number are equal by chance.
+  static bool is_uniform(std::string_view bytes, const Array& array) {
+    return bytes.starts_with(bytes.substr(static_cast<std::size_t>(size_of(array.dtype()))));
+  }
+
+  static std::string diagonal(const Array& matrix) {
+    const auto width = static_cast<std::size_t>(size_of(matrix.dtype()));
+    const Index columns = matrix.shape()[1];
+    std::string bytes;
+    for (Index i = 0; i < lesser(matrix.shape()[0], columns); ++i)
+      bytes += bytes_of(matrix).substr(static_cast<std::size_t>(i * columns + i) * width, width);
+    return bytes;
+  }
+
+  std::vector<const proto::Tensor*> named_;
+  std::vector<const proto::Tensor*> folded_;
+};
+
+} // namespace tenon::inline TENON_ABI::detail::importer
+#endif
+#ifndef SINGLE_TENON_IO_ONNX_IMPORT_STATISTICS_HPP
+#define SINGLE_TENON_IO_ONNX_IMPORT_STATISTICS_HPP
+// Tells statistics and settings from parameters, in a file that does not say which is which.
+
+#include <cctype>
 
 namespace tenon::inline TENON_ABI::detail::importer {
 
@@ -42074,9 +42735,12 @@ public:
     if (const ExportRecord record(model.graph); record.exists()) {
       record.describe(notes_);
       put_back(record);
+      LossFinder(record).describe(notes_);
+      for (const std::string_view name : record.partly_folded()) partly_folded_.insert(name);
     } else {
       if (is_pytorch) part_identities();
       StatisticFinder(graph(), is_pytorch).describe(notes_);
+      if (is_pytorch) find_copies();
     }
     for (const proto::Tensor& tensor : graph().initializers)
       if (is_pytorch && has_at_most(tensor, 1) && is_float(tensor) &&
@@ -42116,7 +42780,8 @@ public:
     for (const proto::Tensor& tensor : graph().initializers) {
       const NodeId id = imported.find(tensor.name);
       const bool is_weight = id != no_node && imported[id].is(ops::param);
-      if ((is_weight && !was_read(tensor.name)) || is_saved_literal(tensor)) continue;
+      const bool is_built_in = was_read(tensor.name) || partly_folded_.contains(tensor.name);
+      if ((is_weight && !is_built_in) || is_saved_literal(tensor)) continue;
       if (read_.contains(tensor.name) && proto::find_dtype(tensor.data_type))
         imported.note_weight(note::fixed, tensor.name, digest(to_array(tensor)));
       else imported.note_weight(note::unused, tensor.name);
@@ -42124,11 +42789,6 @@ public:
   }
 
 private:
-  static bool is_float(const proto::Tensor& tensor) {
-    const std::optional<DType> dtype = proto::find_dtype(tensor.data_type);
-    return dtype && is_floating(*dtype);
-  }
-
   static bool has_at_most(const proto::Tensor& tensor, Index elements) {
     return is_valid_shape(tensor.dims) && is_static(tensor.dims) &&
            product(tensor.dims) <= elements;
@@ -42152,7 +42812,10 @@ private:
     const IntSpan shape = weight->second->dims;
     if (!has_at_most(*weight->second, max_elements) || product(shape) == 0) return false;
     Index outputs = shape[0];
-    if (use.node->op_type == "ConvTranspose") {
+    if (use.node->op_type == "Gemm") {
+      const auto flag = std::ranges::find(use.node->attributes, "transB", &proto::Attribute::name);
+      if (flag == use.node->attributes.end() || flag->i == 0) outputs = shape[1];
+    } else if (use.node->op_type == "ConvTranspose") {
       const auto group = std::ranges::find(use.node->attributes, "group", &proto::Attribute::name);
       outputs = shape[1] *
                 (group == use.node->attributes.end() ? 1 : clamped<Index>(group->i, 1, shape[0]));
@@ -42180,6 +42843,18 @@ private:
     for (const MissingUse& use : record.merged())
       if (!values.contains(use.name) && add_twin(use.name, use.node->inputs[use.input]))
         connect(use);
+    std::set<std::string> added;
+    for (const auto& [use, path] : record.merged_pieces()) {
+      if (values.contains(use.name) || !add_twin(use.name, path[0]->inputs[0])) continue;
+      const std::string suffix = join('#', use.name);
+      for (const proto::Node* step : path) {
+        if (!added.insert(step->outputs[0] + suffix).second) continue;
+        proto::Node& copy = edited().nodes.emplace_back(*step);
+        copy.inputs[0] = step == path[0] ? join(use.name) : step->inputs[0] + suffix;
+        for (std::string& output : copy.outputs) output += suffix;
+      }
+      connect({use.node, use.input, use.node->inputs[use.input] + suffix});
+    }
     for (const MissingUse& use : record.zero_biases())
       if (!values.contains(use.name) && add_zero_bias(use)) connect(use);
     for (const MissingUse& use : record.merged_constants()) {
@@ -42190,17 +42865,56 @@ private:
     }
   }
 
+  void find_copies() {
+    const CopyFinder finder(graph());
+    finder.note_transposes(notes_);
+    for (const auto& [part, whole] : finder.find_parts()) {
+      partly_folded_.insert(whole);
+      if (notes_.has(note::buffer, whole)) notes_.add(note::buffer, part);
+      else notes_.add(note::untrainable, part, whole);
+    }
+  }
+
+  /// For each folded weight, the place in a module that reads it. The second call of `/fc/MatMul`
+  /// is named `/fc_1/MatMul`.
+  std::map<std::string_view, std::string> places_of_folded() const {
+    std::map<std::string_view, std::string> places;
+    for (const proto::Node& node : model_.graph.nodes)
+      for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+        if (!node.inputs[i].starts_with(torchscript_fold_prefix) || !node.name.starts_with('/'))
+          continue;
+        const std::string_view name = node.name;
+        std::string place = join(i, name.substr(name.rfind('/')));
+        for (const std::string_view module : split_at(name.substr(0, name.rfind('/')), "/"))
+          place += join('/', without_number(module));
+        places.emplace(node.inputs[i], place);
+      }
+    return places;
+  }
+
   /// The TorchScript exporter writes the second of two equal weights as an `Identity` of the
-  /// first. Other values are named after their nodes, with a slash.
+  /// first. Other values are named after their nodes, with a slash. But a layer that is called
+  /// twice is also folded twice, and keeps one weight.
   void part_identities() {
     const auto is_copy = [](const proto::Node& node) {
       return node.op_type == "Identity" && node.inputs.size() == 1 && node.outputs.size() == 1;
     };
     std::set<std::string_view> outputs;
     for (const proto::ValueInfo& output : model_.graph.outputs) outputs.insert(output.name);
-    for (const proto::Node& node : model_.graph.nodes)
-      if (is_copy(node) && !node.outputs[0].starts_with('/') && !outputs.contains(node.outputs[0]))
-        add_twin(node.outputs[0], node.inputs[0]);
+    const std::map<std::string_view, std::string> places = places_of_folded();
+    std::map<std::pair<std::string_view, std::string_view>, std::string_view> first_at;
+    for (const auto& [name, place] : places)
+      if (floats_.contains(name)) first_at[{name, place}] = name;
+    for (std::size_t i = 0; i < model_.graph.nodes.size(); ++i) {
+      const proto::Node& node = model_.graph.nodes[i];
+      if (!is_copy(node) || node.outputs[0].starts_with('/') || outputs.contains(node.outputs[0]))
+        continue;
+      std::string_view first = node.outputs[0];
+      if (places.contains(first) && floats_.contains(node.inputs[0]))
+        first = first_at.try_emplace({node.inputs[0], places.at(first)}, first).first->second;
+      if (first == node.outputs[0]) add_twin(first, node.inputs[0]);
+      else edited().nodes[i].inputs[0] = first;
+    }
     if (parted_)
       std::erase_if(parted_->nodes, [&](const proto::Node& node) {
         return is_copy(node) && notes_.has(note::twin, node.outputs[0]);
@@ -42210,6 +42924,7 @@ private:
   const proto::Model& model_;
   bool is_own_; ///< whether Tenon saved it
   std::set<std::string_view> read_;
+  std::set<std::string_view> partly_folded_;
   std::map<std::string_view, const proto::Tensor*> floats_;
   WeightNotes notes_;
   std::optional<proto::Graph> parted_;
@@ -42641,8 +43356,13 @@ struct QuestionId {
   const proto::Node* node = nullptr;
   std::string origin;
   int number = 0;
+  /// Set if it asks whether that size is 1, which is one question wherever it is put.
+  Index symbol = unknown;
 
-  bool operator==(const QuestionId&) const = default;
+  bool operator==(const QuestionId& other) const {
+    return must_equal(symbol, other.symbol) ||
+           (node == other.node && origin == other.origin && number == other.number);
+  }
 };
 
 struct Answer {
@@ -42933,15 +43653,14 @@ public:
     ++questions_;
     if (condition->has_integers()) return condition->traced[0] != 0;
     for (const Answer& answer : scope.answers)
-      if (answer.question == QuestionId{&node, origin, questions_}) return answer.holds;
+      if (answer.question == question_of(condition)) return answer.holds;
     return std::nullopt;
   }
 
   /// Has the node imported again with each answer to the condition last given to `answer_to`.
   [[noreturn]] void ask(Var condition, bool likely_answer, std::string other_fault = {}) const {
     // NOLINTNEXTLINE(hicpp-exception-baseclass): it is no error, and the walk always catches it.
-    throw OpenQuestion{
-        {&node, origin, questions_}, condition, likely_answer, std::move(other_fault)};
+    throw OpenQuestion{question_of(condition), condition, likely_answer, std::move(other_fault)};
   }
 
   /// Refuses what the entry did not read.
@@ -42955,6 +43674,17 @@ public:
   }
 
 private:
+  QuestionId question_of(Var condition) const {
+    QuestionId id{&node, origin, questions_};
+    while (condition->is(ops::reshape) || condition->is(ops::cast))
+      condition = condition.operand(0);
+    for (Index side = 0; side < 2 && condition->is(ops::equal); ++side)
+      if (condition.operand(side)->traced.size() == 1 &&
+          condition.operand(1 - side)->traced == IntSpan{1})
+        id.symbol = condition.operand(side)->traced[0];
+    return id;
+  }
+
   /// Refuses the few, hugely negative, numbers that would be taken for symbols.
   static Ints ordinary(std::string_view name, IntSpan numbers) {
     if (!is_static(numbers)) fail("attribute '", name, "' is out of range");
@@ -43411,6 +44141,11 @@ public:
   }
 };
 
+/// For two values of one kind.
+inline bool have_items_of_one_rank(const Value& a, const Value& b) {
+  return a.kind != Value::Kind::packed || a.parts[1].extent(1) == b.parts[1].extent(1);
+}
+
 /// Whether two branches' values can be one result of an `if`. Sequences are packed to that end.
 inline bool match_results(Graph& then_graph, Value& a, Graph& else_graph, Value& b) {
   if (a.kind != b.kind || a.parts.size() != b.parts.size()) {
@@ -43420,7 +44155,7 @@ inline bool match_results(Graph& then_graph, Value& a, Graph& else_graph, Value&
   }
   for (Index i = 0; i < a.parts.size(); ++i)
     if (a.parts[i].rank() != b.parts[i].rank()) return false;
-  return true;
+  return have_items_of_one_rank(a, b);
 }
 
 /// An `if` whose branches give `a` and `b`. Both take all that either has captured.
@@ -43606,6 +44341,19 @@ inline Var as_declared(Var scalar, const proto::Graph& body, std::size_t input) 
   return shape && shape->size() == 1 ? as_vector(scalar) : scalar;
 }
 
+/// A loop without items that takes at least one trip.
+inline Vec<Value> with_first_trip_apart(Site& site, Var trips, Span<Value> initial,
+                                        const LoopBuilder::Body& trip) {
+  // Under another name, so that what its nodes are told does not hold for later trips.
+  Context context = site.scope.context;
+  context.prefix = join(site.origin, "/first trip/");
+  Scope scope(site.scope.importer, site.scope.closure, context, &site.scope);
+  const Vec<Value> first = trip(scope, site.graph.scalar(DType::i64, 0), initial);
+  return LoopBuilder(site, first.span().from(1))
+      .build(trips - 1, first[0].tensor(),
+             [&](Scope& inner, Var i, Span<Value> carried) { return trip(inner, i + 1, carried); });
+}
+
 /// A body sees its condition as true, or it would not be running.
 inline Results import_loop(Site& site) {
   const proto::Graph& body = site.body("body");
@@ -43613,15 +44361,27 @@ inline Results import_loop(Site& site) {
   for (Index i = 2; i < site.input_count(); ++i) initial.push_back(site.value(i));
   const Var trips = site.input_or(0, DType::i64, to_end);
   const Var condition = site.input_or(1, DType::boolean, true);
-  return LoopBuilder(site, initial)
-      .build(trips, condition, [&](Scope& scope, Var i, Span<Value> carried) {
-        Vec<Value> arguments{as_declared(i, body, 0), as_declared(yes(scope).tensor(), body, 1)};
-        arguments.append(carried);
-        Vec<Value> results = import_call(body, scope, arguments);
-        // With a trip count and no first condition, the later ones do not count either.
-        if (site.has(0) && !site.has(1) && !results.empty()) results[0] = yes(scope);
-        return results;
-      });
+  const LoopBuilder::Body trip = [&](Scope& scope, Var i, Span<Value> carried) {
+    Vec<Value> arguments{as_declared(i, body, 0), as_declared(yes(scope).tensor(), body, 1)};
+    arguments.append(carried);
+    Vec<Value> results = import_call(body, scope, arguments);
+    // With a trip count and no first condition, the later ones do not count either.
+    if (site.has(0) && !site.has(1) && !results.empty()) results[0] = yes(scope);
+    return results;
+  };
+  Vec<Value> results;
+  const std::string fault = site.scope.importer.fault_of_branch(
+      [&] { results = LoopBuilder(site, initial).build(trips, condition, trip); });
+  if (fault.empty()) return results;
+
+  // Scripts start a total as a scalar or a value as None, which the first trip then replaces.
+  const bool has_items = std::ssize(body.outputs) != 1 + initial.size();
+  const auto peel = [&] { results = with_first_trip_apart(site, trips, initial, trip); };
+  if (has_items || !site.scope.importer.fault_of_branch(peel).empty()) fail(fault);
+  const Var starts = folded(as_scalar(condition) & (as_scalar(trips) > 0));
+  const std::optional<bool> answer = site.answer_to(starts);
+  if (!answer) site.ask(starts, true);
+  return *answer ? results : initial;
 }
 
 /// One number for each of `count` inputs or outputs; zeros by default.
@@ -44448,6 +45208,13 @@ inline Var class_scores(Site& site) {
   return with_rank(site.wide_input(), 2, max_rank, "the input");
 }
 
+/// The scores of an ignored sample may be NaN or all minus infinity, and must reach no gradient.
+inline Var without_ignored(Site& site, Var scores) {
+  if (!site.is_set("ignore_index")) return scores;
+  const Var target = cast(with_rank(site.input(1), scores.rank() - 1, "the target"), DType::i64);
+  return where(unsqueeze(target != site.integer("ignore_index"), {1}), scores, 0);
+}
+
 inline constexpr Entry loss_entries[] = {
     {"NegativeLogLikelihoodLoss", 12, "ignore_index reduction",
      [](Site& site) -> Results {
@@ -44455,9 +45222,10 @@ inline constexpr Entry loss_entries[] = {
      }},
     {"SoftmaxCrossEntropyLoss", 12, "ignore_index reduction",
      [](Site& site) -> Results {
-       const Var log_probabilities = log_softmax(class_scores(site), 1);
-       return {site.narrowed(negative_log_likelihood(site, log_probabilities)),
-               site.narrowed(log_probabilities)};
+       const Var scores = class_scores(site);
+       const Var counted = log_softmax(without_ignored(site, scores), 1);
+       return {site.narrowed(negative_log_likelihood(site, counted)),
+               site.narrowed(log_softmax(scores, 1))};
      }},
 };
 
@@ -45091,7 +45859,9 @@ inline Results import_gemm(Site& site) {
   const auto operand = [&](Index i) {
     return adds || alpha != 1 ? site.wide_input(i) : site.input(i);
   };
-  Var a = site.opset < 29 ? with_rank(operand(0), 2, "A") : operand(0);
+  // PyTorch writes a vector here after a `squeeze`, and ONNX Runtime takes it for one row.
+  Var a = operand(0);
+  if (site.opset < 29) a = with_rank(a.rank() == 1 ? unsqueeze(a, {0}) : a, 2, "A");
   Var b = with_rank(operand(1), 2, "B");
   if (site.flag("transA") && a.rank() > 1) a = move_axis(a, -1, -2);
   if (site.flag("transB")) b = transpose(b);
@@ -46857,7 +47627,7 @@ private:
       if (x.rank() != y.rank() || (are_small && (x.shape() != y.shape() || x->traced != y->traced)))
         return false;
     }
-    return true;
+    return have_items_of_one_rank(a, b);
   }
 
   bool have_met() {
@@ -47026,6 +47796,12 @@ private:
       question = std::move(asked);
     }
     assumes_ranks = true;
+    // A subgraph's results have one rank each, so the whole of it is imported once for each answer.
+    if (list.ending == NodeList::Ending::assume && input_axis_of(question.id.symbol))
+      throw OpenQuestion(question); // NOLINT(hicpp-exception-baseclass)
+    if (const auto found = input_axis_of(question.id.symbol))
+      question.condition =
+          as_scalar(extent_of(scope.closure.reach(found->first), found->second) == 1);
     if (question.other_fault.empty() && may_fork()) {
       if (const std::optional<std::size_t> joined = fork(list, position, scope, question))
         return *joined;
@@ -47033,6 +47809,14 @@ private:
         throw std::move(question); // NOLINT(hicpp-exception-baseclass)
     }
     return assume_answer(list, position, scope, question);
+  }
+
+  /// An input of the model and an axis of it that has that size.
+  std::optional<std::pair<Var, Index>> input_axis_of(Index symbol) {
+    for (const NodeId id : root.inputs())
+      for (Index axis = 0; axis < root[id].rank(); ++axis)
+        if (must_equal(root[id].shape[axis], symbol)) return std::pair(Var(root, id), axis);
+    return std::nullopt;
   }
 
   std::optional<std::size_t> fork(NodeList& list, std::size_t position, Scope& scope,
@@ -47043,6 +47827,7 @@ private:
         return import_step(list, at, side);
       });
     } catch (const OpenQuestion&) {
+      if (list.ending == NodeList::Ending::assume) throw;
       // A later question is for the caller, who must then have this one first.
       return std::nullopt;
     }
@@ -50135,6 +50920,117 @@ private:
 
 } // namespace tenon::inline TENON_ABI::detail
 #endif
+#ifndef SINGLE_TENON_TRAIN_TIED_WEIGHTS_HPP
+#define SINGLE_TENON_TRAIN_TIED_WEIGHTS_HPP
+// Trains an imported module's parameters once each, however its exporter stored them.
+
+#include <set>
+
+namespace tenon::inline TENON_ABI::detail {
+
+/// A weight that is not trained by itself, but follows another.
+struct TiedWeight {
+  std::string name;
+  std::string original;
+  bool is_transposed = false;
+
+  Array value_for(const Array& of_original) const {
+    return is_transposed ? transposed_matrix(of_original) : of_original;
+  }
+
+  bool holds(const Array& value, const Array& of_original) const {
+    return value.has_value() && of_original.has_value() &&
+           (!is_transposed || of_original.rank() == 2) &&
+           digest(value_for(of_original)) == digest(value);
+  }
+};
+
+inline void require_parameters_kept(const WeightNotes& notes) {
+  std::set<std::string> lost;
+  bool is_torchscript = false;
+  for (const auto& [key, parameter] : notes.table()) {
+    if (key.second != note::untrainable) continue;
+    lost.insert(parameter);
+    is_torchscript = is_torchscript || key.first.starts_with(torchscript_fold_prefix);
+  }
+  std::string list;
+  for (const std::string& name : lost) list += join(list.empty() ? "'" : ", '", name, "'");
+  if (!list.empty())
+    fail("PyTorch folded away or left out the parameters ", list,
+         ", so the model would not train as its module does; export with ",
+         is_torchscript ? "do_constant_folding=False" : "optimize=False",
+         ", or name the weights to train in 'trained'");
+}
+
+/// A model and options in which each parameter is one weight.
+class TiedModel {
+public:
+  /// Copies that start from different values stay apart, as does one that is named without its
+  /// original.
+  TiedModel(const Graph& model, const Weights& start, TrainOptions given)
+      : options(std::move(given)), model_(model), notes_(model.weight_notes()) {
+    if (options.trained.empty()) require_parameters_kept(notes_);
+    for (std::string& name : options.trained)
+      if (const std::string* const stored = notes_.find(note::transposed, name);
+          stored != nullptr && !is_weight(name) && is_weight(*stored))
+        name = *stored;
+    for (const auto& [key, stored] : notes_.table())
+      if (key.second == note::transposed) propose({stored, key.first, true});
+    for (const auto& [key, original] : notes_.table()) {
+      if (key.second != note::copy) continue;
+      const auto above = std::ranges::find(ties, original, &TiedWeight::name);
+      if (above == ties.end()) propose({key.first, original});
+      else propose({key.first, above->original, above->is_transposed});
+    }
+    if (ties.empty()) return;
+    Graph bound = model;
+    bound.set_weights(start);
+    std::erase_if(ties, [&](const TiedWeight& tie) {
+      const Array& value = bound.weight(tie.name);
+      return value.has_value() && !tie.holds(value, bound.weight(tie.original));
+    });
+    for (const TiedWeight& tie : ties) std::erase(options.trained, tie.name);
+  }
+
+  /// The copies are still weights, so that files may have them, but nothing reads them.
+  Graph graph() const {
+    if (ties.empty()) return model_;
+    Graph tied = model_.empty_like();
+    Copier copier(model_, tied);
+    copier.copy_inputs();
+    for (const NodeId id : model_.params()) copier.copy(id);
+    for (const TiedWeight& tie : ties) {
+      const Var original = copier[model_.find(tie.original)];
+      copier.bind(model_.find(tie.name), tie.is_transposed ? transpose(original) : original);
+    }
+    copier.copy_needed();
+    copier.copy_outputs();
+    return tied;
+  }
+
+  TrainOptions options;
+  std::vector<TiedWeight> ties;
+
+private:
+  bool is_weight(std::string_view name) const {
+    const NodeId id = model_.find(name);
+    return id != no_node && model_[id].is(ops::param);
+  }
+
+  void propose(TiedWeight tie) {
+    const bool is_trained = options.trained.empty()
+                                ? !notes_.has(note::buffer, tie.original)
+                                : std::ranges::count(options.trained, tie.original) != 0;
+    if (is_trained && is_weight(tie.name) && is_weight(tie.original))
+      ties.push_back(std::move(tie));
+  }
+
+  const Graph& model_;
+  WeightNotes notes_;
+};
+
+} // namespace tenon::inline TENON_ABI::detail
+#endif
 
 namespace tenon::inline TENON_ABI {
 namespace detail {
@@ -50152,6 +51048,7 @@ public:
   Vec<Array> inputs;  ///< the batch, then the weights that change
   Vec<Array> outputs; ///< the model's, then the same weights
   std::vector<std::string> trained;
+  std::vector<TiedWeight> ties;
   /// What a checkpoint of this model may have or lack; see `require_checkpoint`.
   std::set<std::string> untrained;
   std::set<std::string> statistics;
@@ -50206,6 +51103,7 @@ public:
     for (const NodeId id : step_.params()) all.emplace(step_[id].name, step_.value_of(step_[id]));
     for (Index i = 0; i < changing_.size(); ++i)
       all[join(step_[changing_[i]].name)] = inputs[batch_inputs + i];
+    for (const TiedWeight& tie : ties) all[tie.name] = tie.value_for(all.at(tie.original));
     return all;
   }
 
@@ -50270,15 +51168,24 @@ inline void require_checkpoint(const WeightsMetadata& metadata, const Weights& s
   for (const auto& entry : saved)
     if (!needed.contains(entry.first) && !state.untrained.contains(owner_of_state(entry.first)))
       fail("the checkpoint has '", entry.first, "', which this training does not");
+  for (const TiedWeight& tie : state.ties)
+    if (!tie.holds(saved.at(tie.name), saved.at(tie.original)))
+      fail("the checkpoint has trained '", tie.name, "' apart from '", tie.original,
+           "', to which this training ties it; to go on that way, give the checkpoint to the "
+           "Trainer as its starting weights too");
 }
 
 } // namespace detail
 
 TENON_DECL Trainer::Trainer(const Graph& model, const Weights& weights, const Optimizer& optimizer,
-                            const TrainOptions& options)
-    : state_(std::make_unique<detail::TrainerState>(
-          detail::training_step(model, optimizer, options), weights, options.threads)) {
-  state_->trained = detail::trained_names(model, options);
+                            const TrainOptions& options) {
+  const detail::TiedModel tied(model, weights, options);
+  const Graph graph = tied.graph();
+  state_ = std::make_unique<detail::TrainerState>(
+      detail::training_step(graph, optimizer, tied.options), weights, options.threads);
+  state_->trained = detail::trained_names(graph, tied.options);
+  state_->ties = tied.ties;
+  for (const detail::TiedWeight& tie : tied.ties) state_->untrained.insert(tie.name);
   const Vec<bool> is_learned = detail::find_learned(model);
   for (const NodeId id : model.params())
     if (!is_learned[id]) state_->untrained.emplace(model[id].name);

@@ -69,7 +69,10 @@ inline Var as_declared(Var scalar, const proto::Graph& body, std::size_t input) 
 /// A loop without items that takes at least one trip.
 inline Vec<Value> with_first_trip_apart(Site& site, Var trips, Span<Value> initial,
                                         const LoopBuilder::Body& trip) {
-  Scope scope(site.scope.importer, site.scope.closure, site.scope.context, &site.scope);
+  // Under another name, so that what its nodes are told does not hold for later trips.
+  Context context = site.scope.context;
+  context.prefix = join(site.origin, "/first trip/");
+  Scope scope(site.scope.importer, site.scope.closure, context, &site.scope);
   const Vec<Value> first = trip(scope, site.graph.scalar(DType::i64, 0), initial);
   return LoopBuilder(site, first.span().from(1))
       .build(trips - 1, first[0].tensor(),
