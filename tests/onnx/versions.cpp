@@ -98,7 +98,7 @@ TEST_CASE("operators as of opsets 24 to 29") {
   CHECK(apply_node("Gemm", 29, {a.reshaped({2, 2, 1}), floats({10, 1}).reshaped({2, 1})},
                    {integer("transA", 1)}) == Values{12, 34});
   CHECK(apply_node("Gemm", 29, {a, a.reshaped({4, 1})}, {integer("transA", 1)}) == Values{30});
-  CHECK_FAILS(apply_node("Gemm", 28, {a, a.reshaped({4, 1})}), "needs 2 axes");
+  CHECK_FAILS(apply_node("Gemm", 28, {a.reshaped({1, 1, 4}), a.reshaped({4, 1})}), "needs 2 axes");
 
   const Array image = floats({0, 1, 2, 3, 4, 5, 6, 7}).reshaped({1, 2, 2, 2});
   CHECK(apply_node("SpaceToDepth", 28, {image}, {integer("blocksize", 2)}) ==

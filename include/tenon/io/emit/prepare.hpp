@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include <tenon/eval/evaluate.hpp>
 #include <tenon/io/emit/unroll.hpp>
 #include <tenon/rewrite/bound.hpp>
 #include <tenon/rewrite/weight_roles.hpp>
