@@ -16,7 +16,9 @@ OUT = "folds"
 class Module(nn.Module):
     """Has the members that it is given; a plain tensor is a buffer."""
 
-    def __init__(self, call: Callable, **members: nn.Module | torch.Tensor) -> None:
+    def __init__(
+        self, call: Callable[..., torch.Tensor], **members: nn.Module | torch.Tensor
+    ) -> None:
         super().__init__()
         self.call = call
         for name, member in members.items():
