@@ -11763,8 +11763,6 @@ struct KernelOptions {
   /// Pins the width of the register tile of products and convolutions, in vectors, up to what the
   /// registers hold. Zero leaves it to the cost model.
   int tile_vectors = 0;
-  /// Has no effect.
-  bool paired = false;
   /// Packs the weights once, at load. Otherwise each call packs each layer's as it gets there,
   /// which takes longer but keeps no second copy of them.
   bool prepack = true;

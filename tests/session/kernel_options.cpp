@@ -39,20 +39,6 @@ TEST_CASE("every pinned kernel variant gives the reference's result, and each Wi
   }
 }
 
-TEST_CASE("the option of pairing is accepted, and changes nothing") {
-  Graph g;
-  const Var weight = g.param("w", random_array(DType::f32, {300, 270}, 4));
-  g.output("y", gelu(matmul(g.input("x", DType::f32, {45, 300}), weight)));
-  const Array x = random_array(DType::f32, {45, 300}, 5);
-  const Array expected = evaluate(g, {x})[0];
-  for (const bool paired : {false, true}) {
-    Profile steps;
-    const Session session(g, {.kernels = {.paired = paired}});
-    support::check_close(session.run({x}, {}, &steps)[0].view(), expected.view());
-    CHECK(steps.back().kernel == "gemm");
-  }
-}
-
 TEST_CASE("without prepacking, a run packs the weights itself") {
   const Graph graph = convolution_and_product();
   const Array x = random_array(DType::f32, {1, 24, 9, 7}, 3);
