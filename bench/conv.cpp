@@ -1,6 +1,6 @@
 // Convolution layers on one thread. Rates count the direct method's operations, so Winograd's
 // method can pass the peak.
-#include <tenon/kernels/conv.hpp>
+#include <tenon/kernels/conv/conv.hpp>
 
 #include "kernel_support.hpp"
 

@@ -1,5 +1,5 @@
 // Matrix products on one thread, as a share of the measured multiply-add peak.
-#include <tenon/kernels/gemm.hpp>
+#include <tenon/kernels/gemm/gemm.hpp>
 
 #include "kernel_support.hpp"
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Write tests/onnx/cases: what exporters write for lists and control flow, and rarer spellings.
+"""Write tests/io/onnx/cases: what exporters write for lists and control flow, and rarer spellings.
 
 The expected outputs are ONNX Runtime's.
 """

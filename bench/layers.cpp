@@ -3,10 +3,10 @@
 #include <vector>
 
 #include <tenon/core/extents.hpp>
-#include <tenon/kernels/attention.hpp>
-#include <tenon/kernels/copy.hpp>
-#include <tenon/kernels/indexed.hpp>
-#include <tenon/kernels/norm.hpp>
+#include <tenon/kernels/movement/copy.hpp>
+#include <tenon/kernels/movement/indexed.hpp>
+#include <tenon/kernels/rowwise/attention.hpp>
+#include <tenon/kernels/rowwise/norm.hpp>
 
 #include "kernel_support.hpp"
 

@@ -14,7 +14,7 @@ MULTIPLY_ADDS_PER_CYCLE = {"neoverse-n1": 2, "neoverse-v2": 4}
 ITERATIONS = 100
 
 SOURCE = """
-#include <tenon/kernels/tile.hpp>
+#include <tenon/kernels/gemm/tile.hpp>
 using namespace tenon::detail;
 TileFunction<float> tile = multiply_tiles<float, tile_rows_for(VECTORS), VECTORS>;
 """

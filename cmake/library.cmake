@@ -68,7 +68,7 @@ foreach(implementation IN LISTS implementations)
   endif()
 endforeach()
 # LLVM takes far longer over the IR than this does to write it.
-set_source_files_properties("${PROJECT_BINARY_DIR}/units/jit/routines.cpp"
+set_source_files_properties("${PROJECT_BINARY_DIR}/units/jit/codegen/routines.cpp"
                             PROPERTIES COMPILE_OPTIONS -Og)
 
 # Makes the object library NAME, and the sealed object NAME.o.

@@ -1,4 +1,4 @@
-# One program, test_FOLDER, for each folder of sources.
+# One program for each folder of sources: test_io_onnx for io/onnx. They mirror include/tenon.
 
 tenon_find_headers(doctest HEADER doctest/doctest.h DEBIAN doctest-dev CONDA doctest
                    PACKAGE doctest doctest::doctest 2.4.9)
@@ -13,24 +13,25 @@ set_source_files_properties(support/paths.cpp PROPERTIES COMPILE_DEFINITIONS
   "TENON_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";TENON_BUILD_DIR=\"${PROJECT_BINARY_DIR}\"")
 
 # Tests elsewhere only drive the compiled library, and build far sooner unoptimised.
-set(optimised_folders core kernels exec)
+set(optimised_folders core simd kernels exec/model)
 
 function(tenon_add_test_folder folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  add_executable(test_${folder} ${sources})
-  target_link_libraries(test_${folder} PRIVATE tenon-test-support tenon-internal)
+  string(REPLACE / _ name "${folder}")
+  add_executable(test_${name} ${sources})
+  target_link_libraries(test_${name} PRIVATE tenon-test-support tenon-internal)
   if(folder IN_LIST optimised_folders)
-    target_compile_options(test_${folder} PRIVATE $<$<CONFIG:Release>:-O1>)
+    target_compile_options(test_${name} PRIVATE $<$<CONFIG:Release>:-O1>)
   else()
-    target_compile_options(test_${folder} PRIVATE -O0)
+    target_compile_options(test_${name} PRIVATE -O0)
   endif()
-  add_test(NAME ${folder} COMMAND test_${folder})
+  add_test(NAME ${name} COMMAND test_${name})
 endfunction()
 
-file(GLOB folders CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */*.cpp)
-list(TRANSFORM folders REPLACE "/.*" "")
+file(GLOB_RECURSE folders CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cpp)
+list(TRANSFORM folders REPLACE "/[^/]*$" "")
 list(REMOVE_DUPLICATES folders)
-list(REMOVE_ITEM folders support cases compile_fail mpi)
+list(FILTER folders EXCLUDE REGEX "^(support|compile_fail|structure)|/(data|libfuzzer|mpi)$")
 if(NOT TARGET tenon::jit)
   list(REMOVE_ITEM folders jit)
 endif()
@@ -41,7 +42,7 @@ foreach(folder IN LISTS folders)
   tenon_add_test_folder(${folder})
 endforeach()
 
-foreach(program test_jit test_onnx test_command)
+foreach(program test_jit test_io_onnx test_command)
   if(TARGET ${program})
     target_link_libraries(${program} PRIVATE tenon-internal-jit)
   endif()
@@ -81,7 +82,7 @@ target_link_libraries(test_command PRIVATE other_policy)
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI QUIET COMPONENTS CXX)
 if(MPI_CXX_FOUND)
-  add_executable(test_mpi mpi/two_ranks.cpp)
+  add_executable(test_mpi train/mpi/two_ranks.cpp)
   target_link_libraries(test_mpi PRIVATE tenon-internal MPI::MPI_CXX)
   target_compile_options(test_mpi PRIVATE -O0)
   add_test(NAME mpi COMMAND "${MPIEXEC_EXECUTABLE}" ${MPIEXEC_NUMPROC_FLAG} 2 $<TARGET_FILE:test_mpi>)

@@ -3,10 +3,9 @@
 
 #include <tenon/core/thread_pool.hpp>
 #include <tenon/eval/evaluate.hpp>
-#include <tenon/exec/session.hpp>
+#include <tenon/exec/session/session.hpp>
+#include <tenon/exec/session/typed_session.hpp>
 #include <tenon/exec/sparse_weights.hpp>
-#include <tenon/exec/sparsify.hpp>
-#include <tenon/exec/typed_session.hpp>
 #include <tenon/io/dot.hpp>
 #include <tenon/io/npy.hpp>
 #include <tenon/io/safetensors.hpp>
@@ -23,3 +22,4 @@
 #include <tenon/ops/unique.hpp>
 #include <tenon/rewrite/passes.hpp>
 #include <tenon/rewrite/weights_as_inputs.hpp>
+#include <tenon/sparsify/sparsify.hpp>

@@ -5,8 +5,8 @@
 #include <tenon/expr/refusal.hpp>
 
 #include <tenon/core/flush_subnormals.hpp>
-#include <tenon/exec/bounded_model.hpp>
-#include <tenon/exec/model.hpp>
+#include <tenon/exec/model/bounded_model.hpp>
+#include <tenon/exec/model/model.hpp>
 #include <tenon/expr/control.hpp>
 #include <tenon/expr/foreign_views.hpp>
 #include <tenon/expr/indexing.hpp>

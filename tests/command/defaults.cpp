@@ -1,12 +1,12 @@
 // Named inputs, and inputs that have a default.
 #include <filesystem>
 
-#include <tenon/io/onnx/parse.hpp>
+#include <tenon/io/onnx/proto/parse.hpp>
 
 #include "command/model_folder.hpp"
 #include "command/tenon.hpp"
+#include "io/onnx/models.hpp"
 #include "io/samples.hpp"
-#include "onnx/models.hpp"
 
 using namespace command;
 using namespace models;

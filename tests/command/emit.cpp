@@ -1,9 +1,9 @@
 #include <filesystem>
 
 #include <tenon/io/npy.hpp>
-#include <tenon/io/onnx/parse.hpp>
+#include <tenon/io/onnx/proto/parse.hpp>
+#include <tenon/io/onnx/proto/tensor.hpp>
 #include <tenon/io/onnx/save.hpp>
-#include <tenon/io/onnx/tensor.hpp>
 #include <tenon/io/safetensors.hpp>
 #include <tenon/ops/matmul.hpp>
 

@@ -1,8 +1,8 @@
 // The command on awkward files, and when memory or the disk runs out.
 #include "command/model_folder.hpp"
 #include "command/tenon.hpp"
+#include "io/onnx/models.hpp"
 #include "io/samples.hpp"
-#include "onnx/models.hpp"
 
 using namespace command;
 using namespace models;

@@ -1,6 +1,6 @@
-#include <tenon/io/onnx/parse.hpp>
+#include <tenon/io/onnx/proto/parse.hpp>
+#include <tenon/io/onnx/proto/serialize.hpp>
 #include <tenon/io/onnx/save.hpp>
-#include <tenon/io/onnx/serialize.hpp>
 #include <tenon/ops/matmul.hpp>
 
 #include "command/tenon.hpp"

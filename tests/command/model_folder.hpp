@@ -4,8 +4,8 @@
 #include <string>
 
 #include <tenon/io/npy.hpp>
-#include <tenon/io/onnx/serialize.hpp>
-#include <tenon/io/onnx/tensor.hpp>
+#include <tenon/io/onnx/proto/serialize.hpp>
+#include <tenon/io/onnx/proto/tensor.hpp>
 
 #include "support/paths.hpp"
 

@@ -2,10 +2,10 @@
 #include <limits>
 
 #include <tenon/io/npy.hpp>
-#include <tenon/io/onnx/parse.hpp>
+#include <tenon/io/onnx/proto/parse.hpp>
+#include <tenon/io/onnx/proto/serialize.hpp>
+#include <tenon/io/onnx/proto/tensor.hpp>
 #include <tenon/io/onnx/save.hpp>
-#include <tenon/io/onnx/serialize.hpp>
-#include <tenon/io/onnx/tensor.hpp>
 #include <tenon/ops/operators.hpp>
 
 #include "command/tenon.hpp"

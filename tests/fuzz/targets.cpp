@@ -4,8 +4,8 @@
 
 #include <tenon/bench/inputs.hpp>
 #include <tenon/io/npy.hpp>
-#include <tenon/io/onnx/parse.hpp>
-#include <tenon/io/onnx/serialize.hpp>
+#include <tenon/io/onnx/proto/parse.hpp>
+#include <tenon/io/onnx/proto/serialize.hpp>
 #include <tenon/io/safetensors.hpp>
 #include <tenon/onnx.hpp>
 #include <tenon/runtime.hpp>

@@ -1,11 +1,11 @@
 // What a model file says beside its computation survives loading, passes and saving.
-#include <tenon/io/onnx/parse.hpp>
-#include <tenon/io/onnx/serialize.hpp>
+#include <tenon/io/onnx/proto/parse.hpp>
+#include <tenon/io/onnx/proto/serialize.hpp>
 #include <tenon/onnx.hpp>
 #include <tenon/runtime.hpp>
 
+#include "io/onnx/models.hpp"
 #include "io/samples.hpp"
-#include "onnx/models.hpp"
 
 using namespace tenon;
 using namespace tenon::detail;

@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <tenon/io/onnx/serialize.hpp>
+#include <tenon/io/onnx/proto/serialize.hpp>
 #include <tenon/io/onnx/weights.hpp>
 #include <tenon/io/output_file.hpp>
 

@@ -1,6 +1,6 @@
 #include <filesystem>
 
-#include <tenon/io/onnx/serialize.hpp>
+#include <tenon/io/onnx/proto/serialize.hpp>
 #include <tenon/io/onnx/weights.hpp>
 
 #include "io/samples.hpp"

@@ -1,9 +1,9 @@
 #include <random>
 #include <set>
 
-#include <tenon/io/onnx/export_table.hpp>
-#include <tenon/io/onnx/parse.hpp>
-#include <tenon/io/onnx/serialize.hpp>
+#include <tenon/io/onnx/export/table.hpp>
+#include <tenon/io/onnx/proto/parse.hpp>
+#include <tenon/io/onnx/proto/serialize.hpp>
 #include <tenon/onnx.hpp>
 #include <tenon/rewrite/weights_as_inputs.hpp>
 #include <tenon/runtime.hpp>

@@ -2,7 +2,7 @@
 #include <tenon/grad.hpp>
 #include <tenon/runtime.hpp>
 
-#include "onnx/models.hpp"
+#include "io/onnx/models.hpp"
 #include "train/exported.hpp"
 
 using namespace models;

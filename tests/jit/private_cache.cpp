@@ -2,8 +2,8 @@
 
 #include <doctest/doctest.h>
 
-#include <tenon/jit/code_cache.hpp>
 #include <tenon/jit/jit.hpp>
+#include <tenon/jit/llvm/code_cache.hpp>
 
 #include "support/paths.hpp"
 

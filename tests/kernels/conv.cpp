@@ -1,6 +1,6 @@
-#include <tenon/kernels/conv.hpp>
-#include <tenon/kernels/conv_gradient.hpp>
-#include <tenon/kernels/pool.hpp>
+#include <tenon/kernels/conv/conv.hpp>
+#include <tenon/kernels/conv/gradient.hpp>
+#include <tenon/kernels/pool/pool.hpp>
 
 #include "product_support.hpp"
 

@@ -1,7 +1,7 @@
 // Gathers and scatters, against plain loops.
 #include <doctest/doctest.h>
 
-#include <tenon/kernels/indexed.hpp>
+#include <tenon/kernels/movement/indexed.hpp>
 
 #include "strided.hpp"
 

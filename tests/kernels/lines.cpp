@@ -1,9 +1,9 @@
 // Softmax, normalisation, argmax and attention, against loops in double.
 #include <doctest/doctest.h>
 
-#include <tenon/kernels/argmax.hpp>
-#include <tenon/kernels/attention.hpp>
-#include <tenon/kernels/norm.hpp>
+#include <tenon/kernels/rowwise/argmax.hpp>
+#include <tenon/kernels/rowwise/attention.hpp>
+#include <tenon/kernels/rowwise/norm.hpp>
 
 #include "strided.hpp"
 

@@ -1,8 +1,8 @@
 // The map and copy kernels' walks, against plain loops.
 #include <doctest/doctest.h>
 
-#include <tenon/kernels/copy.hpp>
-#include <tenon/kernels/map.hpp>
+#include <tenon/kernels/map/map.hpp>
+#include <tenon/kernels/movement/copy.hpp>
 
 #include "strided.hpp"
 

@@ -4,7 +4,7 @@
 
 #include <doctest/doctest.h>
 
-#include <tenon/kernels/map.hpp>
+#include <tenon/kernels/map/map.hpp>
 
 #include "strided.hpp"
 

@@ -11,7 +11,7 @@
 #include <support/dice.hpp>
 #include <tenon/core/buffer.hpp>
 #include <tenon/core/workers.hpp>
-#include <tenon/kernels/epilogue.hpp>
+#include <tenon/kernels/common/epilogue.hpp>
 
 namespace product_support {
 

@@ -3,8 +3,8 @@
 
 #include <support/hazards.hpp>
 #include <support/paths.hpp>
-#include <tenon/io/onnx/parse.hpp>
-#include <tenon/io/onnx/serialize.hpp>
+#include <tenon/io/onnx/proto/parse.hpp>
+#include <tenon/io/onnx/proto/serialize.hpp>
 #include <tenon/onnx.hpp>
 #include <tenon/runtime.hpp>
 #include <tenon/tenon.hpp>
@@ -107,7 +107,7 @@ TEST_CASE("save, load and save gives the same bytes, before and after optimising
 
 TEST_CASE("the same holds of the stored cases") {
   unsigned count = 0;
-  for (const char* root : {"tests/cases", "tests/onnx/cases"}) {
+  for (const char* root : {"tests/cases", "tests/io/onnx/cases"}) {
     for (const auto& file : std::filesystem::recursive_directory_iterator(source_path(root))) {
       if (file.path().filename() != "model.onnx") continue;
       INFO(file.path().string());

@@ -13,9 +13,9 @@ trap 'rm -rf "$scratch"' EXIT
 
 # Parsing what headers have in common is most of the work. So each starts from the first of these
 # that it includes anyway, precompiled.
-shared=(tenon/exec/model.hpp tenon/plan/planner.hpp tenon/expr/tensor.hpp
-  tenon/io/onnx/import/site.hpp tenon/rewrite/rules/queries.hpp tenon/kernels/epilogue.hpp
-  tenon/core/simd.hpp tenon/ops/common.hpp tenon/ops/operators.hpp tenon/ir/graph.hpp
+shared=(tenon/exec/model/model.hpp tenon/plan/planner.hpp tenon/expr/tensor.hpp
+  tenon/io/onnx/import/site.hpp tenon/rewrite/rules/queries.hpp tenon/kernels/common/epilogue.hpp
+  tenon/simd/batch.hpp tenon/ops/common.hpp tenon/ops/operators.hpp tenon/ir/graph.hpp
   tenon/core/array.hpp tenon/core/error.hpp)
 
 precompile() {

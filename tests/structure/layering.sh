@@ -5,8 +5,8 @@
 set -euo pipefail
 cd "$1/tenon"
 
-declare -A layer=([core]=1 [kernels]=2 [ir]=3 [ops]=4 [eval]=5 [expr]=6 [rewrite]=7
-  [grad.hpp]=7 [plan]=8 [exec]=9 [io]=10 [jit]=11 [train]=11 [bench]=11)
+declare -A layer=([core]=1 [simd]=2 [kernels]=3 [ir]=4 [ops]=5 [eval]=6 [expr]=7 [rewrite]=8
+  [grad.hpp]=8 [plan]=9 [exec]=10 [sparsify]=11 [io]=12 [jit]=13 [train]=13 [bench]=13)
 
 status=0
 complain() {

@@ -5,7 +5,7 @@
 
 #include <support/random_graph.hpp>
 #include <support/rounding.hpp>
-#include <tenon/exec/session.hpp>
+#include <tenon/exec/session/session.hpp>
 #include <tenon/ir/print.hpp>
 
 namespace support {

@@ -7,7 +7,7 @@
 #include <tenon/train.hpp>
 
 #include "exported.hpp"
-#include "onnx/models.hpp"
+#include "io/onnx/models.hpp"
 
 using namespace tenon;
 using Names = std::vector<std::string>;

@@ -7,7 +7,7 @@
 
 #include <tenon/bench/latency.hpp>
 #include <tenon/bench/roofline.hpp>
-#include <tenon/io/onnx/parse.hpp>
+#include <tenon/io/onnx/proto/parse.hpp>
 #include <tenon/io/output_file.hpp>
 
 #include "format.hpp"

@@ -7,8 +7,8 @@
 #include <optional>
 #include <set>
 
-#include <tenon/io/onnx/parse.hpp>
-#include <tenon/io/onnx/tensor.hpp>
+#include <tenon/io/onnx/proto/parse.hpp>
+#include <tenon/io/onnx/proto/tensor.hpp>
 
 #include "format.hpp"
 #include "inputs.hpp"

@@ -4,8 +4,8 @@
 #include <sstream>
 
 #include <tenon/grad.hpp>
+#include <tenon/io/onnx/proto/tensor.hpp>
 #include <tenon/io/onnx/save.hpp>
-#include <tenon/io/onnx/tensor.hpp>
 
 #include "format.hpp"
 #include "model.hpp"

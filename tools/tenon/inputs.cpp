@@ -9,8 +9,8 @@
 #include <tenon/bench/inputs.hpp>
 #include <tenon/io/identify.hpp>
 #include <tenon/io/npy.hpp>
-#include <tenon/io/onnx/parse.hpp>
-#include <tenon/io/onnx/tensor.hpp>
+#include <tenon/io/onnx/proto/parse.hpp>
+#include <tenon/io/onnx/proto/tensor.hpp>
 
 #include "npz.hpp"
 

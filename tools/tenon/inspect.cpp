@@ -3,15 +3,15 @@
 #include <iostream>
 #include <map>
 
-#include <tenon/exec/loaded_plan.hpp>
-#include <tenon/exec/sparsify.hpp>
+#include <tenon/exec/session/loaded_plan.hpp>
 #include <tenon/io/dot.hpp>
-#include <tenon/io/onnx/parse.hpp>
-#include <tenon/io/onnx/tensor.hpp>
+#include <tenon/io/onnx/proto/parse.hpp>
+#include <tenon/io/onnx/proto/tensor.hpp>
 #include <tenon/ops/block_sparse.hpp>
 #include <tenon/plan/print_plan.hpp>
 #include <tenon/rewrite/bound.hpp>
 #include <tenon/rewrite/sparsity/blocks.hpp>
+#include <tenon/sparsify/sparsify.hpp>
 
 #include "format.hpp"
 #include "inputs.hpp"

@@ -8,11 +8,11 @@
 #include <optional>
 #include <set>
 
-#include <tenon/exec/shape_branches.hpp>
+#include <tenon/exec/session/shape_branches.hpp>
 #include <tenon/io/file.hpp>
 #include <tenon/io/onnx/import.hpp>
-#include <tenon/io/onnx/parse.hpp>
-#include <tenon/io/onnx/tensor.hpp>
+#include <tenon/io/onnx/proto/parse.hpp>
+#include <tenon/io/onnx/proto/tensor.hpp>
 #include <tenon/ir/print.hpp>
 #include <tenon/ir/rebuild.hpp>
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include <tenon/exec/session.hpp>
+#include <tenon/exec/session/session.hpp>
 #include <tenon/io/onnx/import.hpp>
 
 #include "command.hpp"

@@ -3,9 +3,9 @@
 #include <iostream>
 
 #include <tenon/io/npy.hpp>
-#include <tenon/io/onnx/parse.hpp>
-#include <tenon/io/onnx/serialize.hpp>
-#include <tenon/io/onnx/tensor.hpp>
+#include <tenon/io/onnx/proto/parse.hpp>
+#include <tenon/io/onnx/proto/serialize.hpp>
+#include <tenon/io/onnx/proto/tensor.hpp>
 
 #include "format.hpp"
 #include "inputs.hpp"

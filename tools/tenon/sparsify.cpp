@@ -2,8 +2,8 @@
 #include <charconv>
 #include <iostream>
 
-#include <tenon/exec/sparsify.hpp>
 #include <tenon/io/onnx/save.hpp>
+#include <tenon/sparsify/sparsify.hpp>
 
 #include "format.hpp"
 #include "model.hpp"

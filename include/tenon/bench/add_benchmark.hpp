@@ -5,8 +5,8 @@
 
 #include <tenon/bench/counters.hpp>
 #include <tenon/bench/inputs.hpp>
-#include <tenon/exec/model.hpp>
-#include <tenon/exec/session.hpp>
+#include <tenon/exec/model/model.hpp>
+#include <tenon/exec/session/session.hpp>
 
 namespace tenon::inline TENON_ABI {
 

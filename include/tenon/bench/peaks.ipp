@@ -4,8 +4,8 @@
 #include <tenon/bench/latency.hpp>
 #include <tenon/bench/roofline.hpp>
 #include <tenon/core/buffer.hpp>
-#include <tenon/core/simd_tile.hpp>
 #include <tenon/core/unroll.hpp>
+#include <tenon/simd/tile.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 inline namespace TENON_ISA {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <tenon/core/dtype.hpp>
-#include <tenon/core/simd.hpp>
+#include <tenon/simd/batch.hpp>
 
 // The data caches of one core, in bytes. Plans are made during compilation too, so these are
 // constants; the defaults are what most processors with each instruction set have at least.

@@ -66,7 +66,8 @@ template <class T, class Extents, class Steps, class From> constexpr auto check_
 template <class T, class Extents, class Steps, class From>
 using AssignmentCheck = typename decltype(check_assignment<T, Extents, Steps, From>())::type;
 
-/// The overload for `Accepted` is in exec/assign.hpp, and is found by argument-dependent lookup.
+/// The overload for `Accepted` is in exec/model/assign.hpp, and is found by argument-dependent
+/// lookup.
 template <class To, class From>
 void assign(Invalid /*check*/, const To& /*to*/, const From& /*from*/) {}
 

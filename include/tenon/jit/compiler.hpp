@@ -3,9 +3,9 @@
 
 #include <list>
 
+#include <tenon/jit/codegen/routines.hpp>
 #include <tenon/jit/epilogues.hpp>
 #include <tenon/jit/plan_run.hpp>
-#include <tenon/jit/routines.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 

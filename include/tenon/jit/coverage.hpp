@@ -1,10 +1,10 @@
 // What there is code for, and where it is faster than the kernels.
 #pragma once
 
+#include <tenon/jit/llvm/processor.hpp>
 #include <tenon/jit/nest.hpp>
-#include <tenon/jit/processor.hpp>
 #include <tenon/jit/sparse_pattern.hpp>
-#include <tenon/kernels/gemm.hpp>
+#include <tenon/kernels/gemm/gemm.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <tenon/core/config.hpp>
-#include <tenon/kernels/status.hpp>
+#include <tenon/kernels/common/status.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include <tenon/core/levels.hpp>
-#include <tenon/exec/plan_compiler.hpp>
+#include <tenon/exec/session/plan_compiler.hpp>
 
 #if defined(TENON_SEPARATE_COMPILATION) && defined(TENON_LACKS_COMPILED_JIT)
 #error                                                                                             \

@@ -6,8 +6,8 @@
 #include <optional>
 #include <vector>
 
-#include <tenon/plan/lower_indexed.hpp>
-#include <tenon/plan/lower_map.hpp>
+#include <tenon/plan/lower/indexed.hpp>
+#include <tenon/plan/lower/map.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 

@@ -3,9 +3,9 @@
 
 #include <exception>
 
-#include <tenon/exec/loaded_plan.hpp>
+#include <tenon/exec/session/loaded_plan.hpp>
 #include <tenon/ir/print.hpp>
-#include <tenon/jit/code_store.hpp>
+#include <tenon/jit/llvm/code_store.hpp>
 #include <tenon/jit/schedule.hpp>
 #include <tenon/ops/control.hpp>
 

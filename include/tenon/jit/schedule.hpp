@@ -1,9 +1,9 @@
 // Which steps of a plan become generated code, and how they are grouped into routines.
 #pragma once
 
-#include <tenon/exec/plan_compiler.hpp>
+#include <tenon/exec/session/plan_compiler.hpp>
+#include <tenon/jit/llvm/processor.hpp>
 #include <tenon/jit/nest.hpp>
-#include <tenon/jit/processor.hpp>
 #include <tenon/jit/sparse_pattern.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {

@@ -5,8 +5,8 @@
 #include <tenon/jit/join_nests.hpp>
 #include <tenon/jit/schedule.hpp>
 #include <tenon/plan/arena.hpp>
-#include <tenon/plan/lower_control.hpp>
-#include <tenon/plan/lower_recurrent.hpp>
+#include <tenon/plan/lower/control.hpp>
+#include <tenon/plan/lower/recurrent.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include <tenon/plan/sparse_steps.hpp>
+#include <tenon/plan/sparse/steps.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 

@@ -1,8 +1,8 @@
 // Decides which nodes are computed by one kernel and never reach memory.
 #pragma once
 
-#include <tenon/kernels/epilogue.hpp>
-#include <tenon/kernels/map_spec.hpp>
+#include <tenon/kernels/common/epilogue.hpp>
+#include <tenon/kernels/map/spec.hpp>
 #include <tenon/ops/reduce.hpp>
 #include <tenon/plan/usage.hpp>
 

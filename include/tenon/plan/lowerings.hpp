@@ -1,20 +1,20 @@
 // Every lowering, and every kernel that they emit.
 #pragma once
 
-#include <tenon/plan/lower_attention.hpp>
-#include <tenon/plan/lower_control.hpp>
-#include <tenon/plan/lower_conv.hpp>
-#include <tenon/plan/lower_indexed.hpp>
-#include <tenon/plan/lower_lines.hpp>
-#include <tenon/plan/lower_map.hpp>
-#include <tenon/plan/lower_matmul.hpp>
-#include <tenon/plan/lower_pad.hpp>
-#include <tenon/plan/lower_pool.hpp>
-#include <tenon/plan/lower_recurrent.hpp>
-#include <tenon/plan/lower_reference.hpp>
-#include <tenon/plan/lower_sparse.hpp>
-#include <tenon/plan/lower_views.hpp>
-#include <tenon/plan/lower_window_gradients.hpp>
+#include <tenon/plan/lower/attention.hpp>
+#include <tenon/plan/lower/control.hpp>
+#include <tenon/plan/lower/conv.hpp>
+#include <tenon/plan/lower/indexed.hpp>
+#include <tenon/plan/lower/lines.hpp>
+#include <tenon/plan/lower/map.hpp>
+#include <tenon/plan/lower/matmul.hpp>
+#include <tenon/plan/lower/pad.hpp>
+#include <tenon/plan/lower/pool.hpp>
+#include <tenon/plan/lower/recurrent.hpp>
+#include <tenon/plan/lower/reference.hpp>
+#include <tenon/plan/lower/sparse.hpp>
+#include <tenon/plan/lower/views.hpp>
+#include <tenon/plan/lower/window_gradients.hpp>
 #include <tenon/plan/pipelines.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {

@@ -6,7 +6,7 @@
 #include <tenon/ops/pool.hpp>
 #include <tenon/plan/arena.hpp>
 #include <tenon/plan/lowerings.hpp>
-#include <tenon/plan/sparse_arguments.hpp>
+#include <tenon/plan/sparse/arguments.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 

@@ -2,9 +2,9 @@
 // cache.
 #pragma once
 
-#include <tenon/kernels/conv_pipeline.hpp>
-#include <tenon/plan/lower_conv.hpp>
-#include <tenon/plan/lower_pool.hpp>
+#include <tenon/kernels/conv/pipeline.hpp>
+#include <tenon/plan/lower/conv.hpp>
+#include <tenon/plan/lower/pool.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 

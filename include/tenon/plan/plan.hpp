@@ -4,7 +4,7 @@
 
 #include <tenon/core/workers.hpp>
 #include <tenon/ir/graph.hpp>
-#include <tenon/kernels/status.hpp>
+#include <tenon/kernels/common/status.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 
@@ -41,7 +41,7 @@ struct Address {
 ///     static constexpr std::string_view name = "...";
 ///     template <class Holder> static Status run(Holder, const Arguments&);
 ///
-/// See kernels/spec.hpp for holders.
+/// See kernels/common/spec.hpp for holders.
 struct Arguments {
   void* const* operands; ///< those read, then those written
   const Workers& workers;

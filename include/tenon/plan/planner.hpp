@@ -2,7 +2,7 @@
 #pragma once
 
 #include <tenon/core/machine.hpp>
-#include <tenon/kernels/copy.hpp>
+#include <tenon/kernels/movement/copy.hpp>
 #include <tenon/plan/fusion.hpp>
 #include <tenon/plan/options.hpp>
 #include <tenon/plan/placed.hpp>

@@ -5,10 +5,10 @@
 
 #include <tenon/core/thread_pool.hpp>
 #include <tenon/eval/evaluate.hpp>
-#include <tenon/exec/loaded_plan.hpp>
-#include <tenon/exec/reused_outputs.hpp>
-#include <tenon/exec/session.hpp>
-#include <tenon/exec/stages.hpp>
+#include <tenon/exec/session/loaded_plan.hpp>
+#include <tenon/exec/session/reused_outputs.hpp>
+#include <tenon/exec/session/session.hpp>
+#include <tenon/exec/session/stages.hpp>
 #include <tenon/rewrite/bound.hpp>
 
 namespace tenon::inline TENON_ABI::detail {

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include <tenon/core/weights.hpp>
-#include <tenon/exec/profile.hpp>
+#include <tenon/exec/session/profile.hpp>
 #include <tenon/train/step.hpp>
 
 namespace tenon::inline TENON_ABI {

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include <tenon/io/onnx/proto.hpp>
+#include <tenon/io/onnx/proto/messages.hpp>
 
 namespace fuzz {
 

@@ -1,8 +1,8 @@
 // One program serves every target: TENON_FUZZ_TARGET names the one to feed.
 #include <cstdlib>
 
-#include <tenon/io/onnx/parse.hpp>
-#include <tenon/io/onnx/serialize.hpp>
+#include <tenon/io/onnx/proto/parse.hpp>
+#include <tenon/io/onnx/proto/serialize.hpp>
 
 #include "../targets.hpp"
 #include "chain.hpp"

@@ -5,7 +5,7 @@
 #include <limits>
 #include <random>
 
-#include <tenon/io/onnx/tensor.hpp>
+#include <tenon/io/onnx/proto/tensor.hpp>
 
 namespace fuzz {
 

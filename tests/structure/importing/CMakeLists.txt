@@ -3,6 +3,6 @@ cmake_minimum_required(VERSION 3.21)
 project(importing LANGUAGES CXX)
 find_package(exporting REQUIRED)
 
-file(CONFIGURE OUTPUT user.cpp CONTENT "#include <tenon/io/onnx/fields.hpp>\n")
+file(CONFIGURE OUTPUT user.cpp CONTENT "#include <tenon/io/onnx/proto/fields.hpp>\n")
 add_library(user OBJECT "${PROJECT_BINARY_DIR}/user.cpp")
 target_link_libraries(user PRIVATE exporting)

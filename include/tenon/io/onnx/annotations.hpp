@@ -11,9 +11,9 @@
 #include <vector>
 
 #include <tenon/io/onnx/import/order.hpp>
-#include <tenon/io/onnx/parse.hpp>
-#include <tenon/io/onnx/serialize.hpp>
-#include <tenon/io/onnx/tensor.hpp>
+#include <tenon/io/onnx/proto/parse.hpp>
+#include <tenon/io/onnx/proto/serialize.hpp>
+#include <tenon/io/onnx/proto/tensor.hpp>
 #include <tenon/ir/graph.hpp>
 
 namespace tenon::inline TENON_ABI::detail {

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include <tenon/io/identify.hpp>
-#include <tenon/io/onnx/parse.hpp>
+#include <tenon/io/onnx/proto/parse.hpp>
 
 namespace tenon::inline TENON_ABI::detail::proto {
 

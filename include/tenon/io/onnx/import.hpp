@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include <tenon/io/onnx/proto.hpp>
+#include <tenon/io/onnx/proto/messages.hpp>
 #include <tenon/ir/graph.hpp>
 
 namespace tenon::inline TENON_ABI {

@@ -2,10 +2,10 @@
 
 #include <tenon/io/onnx/annotations.hpp>
 #include <tenon/io/onnx/import.hpp>
-#include <tenon/io/onnx/import/file_weights.hpp>
 #include <tenon/io/onnx/import/survey.hpp>
 #include <tenon/io/onnx/import/walk.hpp>
-#include <tenon/io/onnx/parse.hpp>
+#include <tenon/io/onnx/import/weights/file_weights.hpp>
+#include <tenon/io/onnx/proto/parse.hpp>
 #include <tenon/io/onnx/save.hpp>
 
 namespace tenon::inline TENON_ABI {

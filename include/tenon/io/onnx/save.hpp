@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include <tenon/io/onnx/proto.hpp>
+#include <tenon/io/onnx/proto/messages.hpp>
 #include <tenon/ir/graph.hpp>
 
 namespace tenon::inline TENON_ABI {

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <tenon/io/onnx/annotations.hpp>
-#include <tenon/io/onnx/export_graph.hpp>
-#include <tenon/io/onnx/listing.hpp>
+#include <tenon/io/onnx/export/graph.hpp>
+#include <tenon/io/onnx/export/listing.hpp>
+#include <tenon/io/onnx/proto/serialize.hpp>
 #include <tenon/io/onnx/save.hpp>
-#include <tenon/io/onnx/serialize.hpp>
 
 namespace tenon::inline TENON_ABI {
 namespace detail {

@@ -4,8 +4,8 @@
 #include <string>
 
 #include <tenon/core/weights.hpp>
-#include <tenon/io/onnx/parse.hpp>
-#include <tenon/io/onnx/tensor.hpp>
+#include <tenon/io/onnx/proto/parse.hpp>
+#include <tenon/io/onnx/proto/tensor.hpp>
 
 namespace tenon::inline TENON_ABI::onnx {
 

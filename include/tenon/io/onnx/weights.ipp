@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tenon/io/onnx/import/file_weights.hpp>
+#include <tenon/io/onnx/import/weights/file_weights.hpp>
 #include <tenon/io/onnx/weights.hpp>
 
 namespace tenon::inline TENON_ABI {

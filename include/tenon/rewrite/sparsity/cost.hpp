@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include <tenon/kernels/sparse_spec.hpp>
+#include <tenon/kernels/sparse/spec.hpp>
 #include <tenon/rewrite/sparsity/layers.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {

@@ -3,25 +3,25 @@
 
 #include <map>
 
-#include <tenon/io/onnx/import/attention.hpp>
-#include <tenon/io/onnx/import/control.hpp>
-#include <tenon/io/onnx/import/convolution.hpp>
-#include <tenon/io/onnx/import/elementwise.hpp>
-#include <tenon/io/onnx/import/indexing.hpp>
-#include <tenon/io/onnx/import/layout.hpp>
-#include <tenon/io/onnx/import/losses.hpp>
-#include <tenon/io/onnx/import/normalization.hpp>
-#include <tenon/io/onnx/import/pooling.hpp>
-#include <tenon/io/onnx/import/products.hpp>
-#include <tenon/io/onnx/import/quantization.hpp>
-#include <tenon/io/onnx/import/recurrent.hpp>
-#include <tenon/io/onnx/import/reductions.hpp>
-#include <tenon/io/onnx/import/resize.hpp>
-#include <tenon/io/onnx/import/sampling.hpp>
-#include <tenon/io/onnx/import/sequences.hpp>
-#include <tenon/io/onnx/import/signal.hpp>
-#include <tenon/io/onnx/import/sources.hpp>
-#include <tenon/io/onnx/import/sparse.hpp>
+#include <tenon/io/onnx/import/ops/attention.hpp>
+#include <tenon/io/onnx/import/ops/control.hpp>
+#include <tenon/io/onnx/import/ops/convolution.hpp>
+#include <tenon/io/onnx/import/ops/elementwise.hpp>
+#include <tenon/io/onnx/import/ops/indexing.hpp>
+#include <tenon/io/onnx/import/ops/layout.hpp>
+#include <tenon/io/onnx/import/ops/losses.hpp>
+#include <tenon/io/onnx/import/ops/normalization.hpp>
+#include <tenon/io/onnx/import/ops/pooling.hpp>
+#include <tenon/io/onnx/import/ops/products.hpp>
+#include <tenon/io/onnx/import/ops/quantization.hpp>
+#include <tenon/io/onnx/import/ops/recurrent.hpp>
+#include <tenon/io/onnx/import/ops/reductions.hpp>
+#include <tenon/io/onnx/import/ops/resize.hpp>
+#include <tenon/io/onnx/import/ops/sampling.hpp>
+#include <tenon/io/onnx/import/ops/sequences.hpp>
+#include <tenon/io/onnx/import/ops/signal.hpp>
+#include <tenon/io/onnx/import/ops/sources.hpp>
+#include <tenon/io/onnx/import/ops/sparse.hpp>
 
 namespace tenon::inline TENON_ABI::detail::importer {
 

@@ -6,7 +6,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include <tenon/io/onnx/proto.hpp>
+#include <tenon/io/onnx/proto/messages.hpp>
 
 namespace tenon::inline TENON_ABI::detail::importer {
 

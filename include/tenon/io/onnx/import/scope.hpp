@@ -8,7 +8,7 @@
 #include <vector>
 
 #include <tenon/io/onnx/import/value.hpp>
-#include <tenon/io/onnx/tensor.hpp>
+#include <tenon/io/onnx/proto/tensor.hpp>
 #include <tenon/ops/control.hpp>
 #include <tenon/ops/reshape_to_any_rank.hpp>
 

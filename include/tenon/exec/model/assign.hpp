@@ -1,0 +1,96 @@
+// Assigning an expression: it is lowered to a graph and planned during compilation, like a model.
+#pragma once
+
+#include <tenon/exec/model/fixed_plan.hpp>
+#include <tenon/expr/family.hpp>
+
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
+
+template <class From, class Extents, class Steps> struct Assignment {
+  static constexpr Index capacity = 16;
+
+  template <Index Capacity> static constexpr FrozenPlan<Capacity> freeze() {
+    Graph graph;
+    PlanOptions options{.kernels = {.prepack = false}}; // there is no load time
+    options.output_strides.push_back(items_of<Steps>);
+    graph.output("",
+                 tenon::expand(Tree<From>::lower(graph, options.input_strides), items_of<Extents>));
+    return detail::freeze<Capacity>(static_cast<Graph&&>(graph), options);
+  }
+};
+
+/// Temporaries up to this size are on the stack.
+inline constexpr Index max_stack_bytes = 16384;
+
+template <class Fixed> TENON_INLINE void run_eagerly(const void* const* inputs, void* output) {
+  constexpr Index arena_bytes = Fixed::plan().arena_bytes;
+  constexpr Index bytes = arena_bytes + Fixed::plan().scratch_bytes;
+  if constexpr (bytes <= max_stack_bytes) {
+    alignas(buffer_alignment) std::byte arena[bytes + 1];
+    Fixed::run({inputs, &output, nullptr, arena, nullptr, {nullptr, arena + arena_bytes}});
+  } else {
+    const Buffer arena(bytes);
+    Fixed::run(
+        {inputs, &output, nullptr, arena.data(), nullptr, {nullptr, arena.data() + arena_bytes}});
+  }
+}
+
+template <class Fixed> [[gnu::noinline]] void run_apart(const void* const* inputs, void* output) {
+  run_eagerly<Fixed>(inputs, output);
+}
+
+/// Points `input` at a copy of itself, which `copy` then owns.
+[[gnu::noinline]] inline void move_aside(const FrozenPort& port, const void*& input, Buffer& copy) {
+  copy = Buffer(port.highest - port.lowest);
+  std::memcpy(copy.data(), static_cast<const std::byte*>(input) + port.lowest,
+              static_cast<std::size_t>(copy.size()));
+  input = copy.data() - port.lowest;
+}
+
+/// Copies aside the inputs that the output would overwrite too early.
+template <class Fixed, int Leaves>
+[[gnu::noinline]] void run_on_copies(const void** inputs, void* output) {
+  static constexpr Trimmed<FrozenPort, Leaves + 1> ports(Fixed::plan().ports.items);
+  Buffer copies[Leaves];
+  for (int leaf = 0; leaf < Leaves; ++leaf)
+    if (conflicts(ports.items[leaf], inputs[leaf], ports.items[Leaves], output))
+      move_aside(ports.items[leaf], inputs[leaf], copies[leaf]);
+  run_apart<Fixed>(inputs, output);
+}
+
+template <class T, class Extents, class Steps, class From>
+TENON_INLINE void evaluate_into(const View<T, Extents, Steps>& to, const From& from) {
+  using Fixed = FixedPlan<Assignment<From, Extents, Steps>>;
+  constexpr int leaves = Tree<From>::leaves;
+  const void* inputs[leaves];
+  const void** next = inputs;
+  Tree<From>::collect(from, next);
+  if constexpr (Tree<From>::is_self_contained) {
+    // Inlining an expression of small tensors lets its copies of them be registers.
+    run_eagerly<Fixed>(inputs, to.data());
+  } else {
+    bool overlaps = false;
+    unroll<leaves>([&]<int Leaf>(Constant<Leaf>) TENON_INLINE_LAMBDA {
+      constexpr FrozenPort in = Fixed::plan().ports.items[Leaf];
+      constexpr FrozenPort out = Fixed::plan().ports.items[leaves];
+      overlaps = overlaps || conflicts(in, inputs[Leaf], out, to.data());
+    });
+    if (overlaps) [[unlikely]]
+      run_on_copies<Fixed, leaves>(inputs, to.data());
+    else run_apart<Fixed>(inputs, to.data());
+  }
+}
+
+template <class To, class From>
+TENON_INLINE void assign(Accepted /*check*/, const To& to, const From& from) {
+  if constexpr (Number<From>) {
+    const auto number = convert_number<typename To::value_type>(from);
+    evaluate_into(to, tenon::view<>(&number));
+  } else if constexpr (is_tensor_type<From>) {
+    evaluate_into(to, from.view());
+  } else {
+    evaluate_into(to, from);
+  }
+}
+
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

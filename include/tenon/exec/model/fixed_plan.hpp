@@ -1,0 +1,151 @@
+// Runs a plan that was made during compilation. Each kernel sees only its own spec, as a constant;
+// the plan as a whole never reaches the program.
+#pragma once
+
+#include <tenon/exec/model/frozen_plan.hpp>
+
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
+
+struct Memory {
+  const void* const* inputs = nullptr;
+  void* const* outputs = nullptr;
+  const void* const* params = nullptr;
+  std::byte* arena = nullptr; ///< the prologue's own while that runs
+  std::byte* constants = nullptr;
+  Workers workers = {};
+};
+
+template <int Position, class Kernels> struct KernelAt;
+template <int Position, class First, class... Rest>
+struct KernelAt<Position, KernelList<First, Rest...>>
+    : KernelAt<Position - 1, KernelList<Rest...>> {};
+template <class First, class... Rest> struct KernelAt<0, KernelList<First, Rest...>> {
+  using Type = First;
+};
+
+/// The first `Size` items of a list, as the only part of it that the program holds.
+template <class T, Index Size> struct Trimmed {
+  alignas(greater_of<std::size_t>(alignof(T), 8)) T items[Size == 0 ? 1 : Size] = {};
+
+  constexpr explicit Trimmed(const T* first) {
+    for (Index i = 0; i < Size; ++i) items[i] = first[i];
+  }
+};
+
+/// `Source::freeze<Capacity>()` makes the plan; it is run again only if `Source::capacity` is
+/// short.
+template <class Source> struct FixedPlan {
+  template <Index Capacity>
+  static constexpr FrozenPlan<Capacity> attempt = Source::template freeze<Capacity>();
+  static constexpr Index capacity =
+      greater_of(Source::capacity, attempt<Source::capacity>.needed_capacity());
+  static constexpr const FrozenPlan<capacity>& plan() { return attempt<capacity>; }
+
+  static constexpr Trimmed<unsigned char, plan().literals.size> literals{plan().literals.items};
+
+  template <class Kernel, Index Number, bool Shares = false> struct SpecOf {
+    static constexpr bool shares_code = Shares;
+    static constexpr typename Kernel::Spec value = plan().template spec<Kernel>(Number);
+  };
+
+  static void run_prologue(const Memory& memory) {
+    keep_stores();
+    run_range<0, plan().prologue_steps, false>(memory);
+  }
+
+  TENON_INLINE static void run(const Memory& memory) {
+    constexpr Index count = plan().steps.size - plan().prologue_steps;
+    run_range<plan().prologue_steps, count, count <= most_inlined_steps>(memory);
+    keep_stores();
+  }
+
+private:
+  /// Inlining the steps of a small model lets values stay in registers between them.
+  static constexpr Index most_inlined_steps = 16;
+  /// Code for each step's own sizes saves nanoseconds a step, and takes a fifth of a second to
+  /// compile.
+  static constexpr Index most_specialised_steps = 128;
+
+  static consteval bool shares_code(Index number) {
+    const Index in_prologue = plan().prologue_steps;
+    if (number < in_prologue) return in_prologue > most_inlined_steps;
+    return plan().steps.size - in_prologue > most_specialised_steps;
+  }
+
+  /// Where to cut a range without parting a repeat from its end; `count` if it is all one repeat.
+  static consteval Index split(Index first, Index count) {
+    constexpr int begins = AllKernels::find(kernel_id<BeginRepeatStep>);
+    constexpr int ends = AllKernels::find(kernel_id<EndRepeatStep>);
+    Index best = count;
+    for (Index length = 1, depth = 0; length < count; ++length) {
+      const int kernel = plan().steps.items[first + length - 1].kernel;
+      depth += kernel == begins ? 1 : kernel == ends ? -1 : 0;
+      if (depth == 0 && (best == count || length <= count / 2)) best = length;
+    }
+    return best;
+  }
+
+  template <Index First, Index Count, bool Inlines>
+  TENON_INLINE static void run_range([[maybe_unused]] const Memory& memory) {
+    // Halving keeps the nesting shallow, which a fold over hundreds of steps would not.
+    if constexpr (constexpr Index half = split(First, Count); half < Count) {
+      run_range<First, half, Inlines>(memory);
+      run_range<First + half, Count - half, Inlines>(memory);
+    } else if constexpr (Count > 1) {
+      constexpr FrozenStep begin = plan().steps.items[First];
+      BeginRepeatStep::repeat(SpecOf<BeginRepeatStep, begin.spec>::value,
+                              address<begin.first_operand>(memory),
+                              address<begin.first_operand + 1>(memory),
+                              const_cast<void*>(address<begin.first_operand + 2>(memory)),
+                              [&] { run_range<First + 1, Count - 2, Inlines>(memory); });
+    } else if constexpr (Count == 1 && Inlines) {
+      run_step<First>(memory,
+                      std::make_integer_sequence<Index, plan().steps.items[First].operands>{});
+    } else if constexpr (Count == 1) {
+      call_step<First>(memory);
+    }
+  }
+
+  template <Index Number> TENON_KERNEL static void call_step(const Memory& memory) {
+    run_range<Number, 1, true>(memory);
+  }
+
+  template <Index Number, Index... Operand>
+  TENON_INLINE static void run_step(const Memory& memory,
+                                    std::integer_sequence<Index, Operand...> /*all*/) {
+    constexpr FrozenStep step = plan().steps.items[Number];
+    using Kernel = typename KernelAt<step.kernel, AllKernels>::Type;
+    void* const operands[] = {const_cast<void*>(address<step.first_operand + Operand>(memory))...};
+    const Status status = Kernel::run(SpecOf<Kernel, step.spec, shares_code(Number)>{},
+                                      Arguments{operands, memory.workers});
+    if (status != Status::ok) fail(std::string_view(step.op), ": ", describe(status));
+  }
+
+  template <Index Number>
+  TENON_INLINE static const void* address([[maybe_unused]] const Memory& memory) {
+    using Space = Storage::Space;
+    constexpr FrozenAddress at = plan().operands.items[Number];
+    if constexpr (!at.is_present) return nullptr;
+    else if constexpr (at.space == Space::input)
+      return static_cast<const std::byte*>(memory.inputs[at.number]) + at.offset;
+    else if constexpr (at.space == Space::output)
+      return static_cast<const std::byte*>(memory.outputs[at.number]) + at.offset;
+    else if constexpr (at.space == Space::param)
+      return static_cast<const std::byte*>(memory.params[at.number]) + at.offset;
+    else if constexpr (at.space == Space::literal) return literals.items + at.offset;
+    else if constexpr (at.space == Space::constant) return memory.constants + at.offset;
+    else return memory.arena + at.offset;
+  }
+};
+
+/// Whether the kernels would overwrite `input` before they have finished reading it.
+TENON_INLINE bool conflicts(const FrozenPort& in, const void* input, const FrozenPort& out,
+                            const void* output) {
+  if (in.sharing == Sharing::always || (in.sharing == Sharing::if_identical && input == output))
+    return false;
+  const auto distance = static_cast<Index>(reinterpret_cast<std::uintptr_t>(input) -
+                                           reinterpret_cast<std::uintptr_t>(output));
+  return distance + in.lowest < out.highest && out.lowest < distance + in.highest;
+}
+
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -1,0 +1,291 @@
+// A declared graph, rewritten and planned during compilation.
+#pragma once
+
+#include <tenon/core/float_control.hpp>
+#include <tenon/core/triple_buffer.hpp>
+#include <tenon/exec/model/arrays.hpp>
+#include <tenon/exec/model/assign.hpp>
+#include <tenon/expr/recipe.hpp>
+#include <tenon/rewrite/optimize.hpp>
+
+namespace tenon::inline TENON_ABI {
+
+struct ModelOptions {
+  RewriteOptions rewrites = {};
+  KernelOptions kernels = {};
+};
+
+namespace detail::inline TENON_ISA {
+
+template <class Net, ModelOptions Options> struct Compiled {
+  static constexpr Index capacity = 4096;
+
+  template <Index Capacity> static constexpr FrozenPlan<Capacity> freeze() {
+    const Graph graph = Net::build();
+    if (!fault_of(graph).empty()) return FrozenPlan<Capacity>{};
+    return detail::freeze<Capacity>(simplify(graph, Options.rewrites),
+                                    {.kernels = Options.kernels});
+  }
+};
+
+template <class Fixed, Index Number> struct PortOf {
+  static constexpr FrozenPort port = Fixed::plan().ports.items[Number];
+  static constexpr SmallInts value =
+      IntSpan(Fixed::plan().extents.items + port.first_extent, port.rank);
+};
+
+template <class Fixed, Index Number>
+using PortSignature =
+    Of<ElementOf<PortOf<Fixed, Number>::port.dtype>, ListFrom<Shape, PortOf<Fixed, Number>>>;
+
+template <class Wanted> struct Needs {};
+template <Index Inputs, Index Outputs> struct InputsAndOutputs {};
+
+/// A `Refused` for the first argument that does not fit, or `Accepted`.
+template <class Fixed, Index Number, class... Args> constexpr auto check_arguments() {
+  if constexpr (sizeof...(Args) == 0) {
+    return std::type_identity<Accepted>{};
+  } else {
+    return []<class First, class... Rest>(std::type_identity<First>, std::type_identity<Rest>...) {
+      using Wanted = PortSignature<Fixed, Number>;
+      constexpr bool is_output = Number >= Fixed::plan().inputs;
+      if constexpr (!std::is_same_v<SignatureOf<First>, Wanted>) {
+        if constexpr (is_output)
+          return std::type_identity<
+              Refused<"model", "wrong tensor for an output", SignatureOf<First>, Needs<Wanted>>>{};
+        else
+          return std::type_identity<
+              Refused<"model", "wrong tensor for an input", SignatureOf<First>, Needs<Wanted>>>{};
+      } else if constexpr (is_output && !requires(First argument) { *argument.data() = {}; }) {
+        return std::type_identity<Refused<"model", "an output is read-only",
+                                          std::remove_reference_t<First>, Needs<Wanted>>>{};
+      } else {
+        return check_arguments<Fixed, Number + 1, Rest...>();
+      }
+    }(std::type_identity<Args>{}...);
+  }
+}
+
+template <class Fixed, class... Args> constexpr auto check_call() {
+  constexpr Index inputs = Fixed::plan().inputs;
+  constexpr Index outputs = Fixed::plan().outputs;
+  if constexpr (!Fixed::plan().is_valid || (is_invalid<Args> || ...))
+    return std::type_identity<Invalid>{};
+  else if constexpr (sizeof...(Args) != inputs && sizeof...(Args) != inputs + outputs)
+    return std::type_identity<Refused<"model", "wrong number of tensors", SignatureOf<Args>...,
+                                      Needs<InputsAndOutputs<inputs, outputs>>>>{};
+  else return check_arguments<Fixed, 0, Args...>();
+}
+
+/// A model's weights, and what its prologue has made of them.
+struct LoadedWeights {
+  Vec<Array> params;
+  Vec<const void*> addresses;
+  Buffer constants;
+};
+
+template <class X> constexpr bool is_dense_memory() {
+  if constexpr (is_view_type<X>) return is_dense(X::shape, X::strides);
+  else return is_tensor_type<X>;
+}
+
+} // namespace detail::inline TENON_ISA
+
+inline namespace TENON_ISA {
+
+/// All its memory is allocated at construction; a call allocates nothing and takes no lock. One
+/// object serves the calls of one thread at a time.
+template <Recipe auto Net, ModelOptions Options = {}> class Model {
+  using Fixed = detail::FixedPlan<detail::Compiled<std::remove_const_t<decltype(Net)>, Options>>;
+  template <Index Number> using Port = detail::PortOf<Fixed, Number>;
+  template <Index Number>
+  using TensorAt =
+      typename detail::TensorFor<typename detail::PortSignature<Fixed, Number>::Element,
+                                 detail::ListFrom<Shape, Port<Number>>>::Type;
+
+public:
+  static constexpr Index input_count = Fixed::plan().inputs;
+  static constexpr Index output_count = Fixed::plan().outputs;
+  /// The memory for intermediate values.
+  static constexpr Index arena_bytes = Fixed::plan().arena_bytes;
+  static constexpr Index flops = Fixed::plan().flops;
+  /// The kernels that one call runs.
+  static constexpr Index kernel_count = Fixed::plan().steps.size - Fixed::plan().prologue_steps;
+
+  /// The `Tensor` types of the inputs and outputs.
+  template <Index Number = 0> using Input = TensorAt<Number>;
+  template <Index Number = 0> using Output = TensorAt<input_count + Number>;
+
+  /// Checks the names, shapes and types of the weights, and packs them. Runs on the calling thread
+  /// alone unless given a `ThreadPool`, which must outlive the model.
+  explicit Model(const Weights& weights = {}, detail::TaskRunner* threads = nullptr)
+      : workers_{threads, nullptr, scratch_bytes} {
+    memory_ = detail::Buffer(arena_bytes + staging_offset(port_count) +
+                             workers_.threads() * scratch_bytes);
+    // So that the first call does not wait for the system to map the arena.
+    std::memset(memory_.data(), 0, arena_bytes);
+    workers_.scratch = memory_.data() + arena_bytes + staging_offset(port_count);
+    set_weights(weights);
+  }
+
+  Model(Model&&) noexcept = default;
+  Model& operator=(Model&&) noexcept = default;
+  ~Model() = default;
+
+  /// Replaces the weights that are named, all or none, and keeps the others. Another thread may be
+  /// in a call, which ends with the old ones.
+  void set_weights(const Weights& weights) {
+    weights_.update([&](const detail::LoadedWeights& old) { return load(old.params, weights); });
+  }
+
+  /// Takes the inputs, then the outputs to write, which may be inputs too. Given only the inputs,
+  /// it returns a new tensor, or a tuple of them.
+  template <detail::Typed... Args> TENON_INLINE auto operator()(Args&&... args) {
+    return call(typename decltype(detail::check_call<Fixed, Args...>())::type{}, args...);
+  }
+
+  /// As `Session::run_into`: for types known only at run time, or more outputs than a tuple suits.
+  void run_into(Span<Array> inputs, Vec<Array>& outputs) {
+    require_inputs(port_table(0, input_count), inputs);
+    Vec<Array> made = new_outputs(port_table(input_count, output_count), outputs, inputs);
+    const void* addresses[port_count];
+    const void** next = addresses;
+    for (const Array& input : inputs) *next++ = input.data();
+    for (const Array& output : made.empty() ? outputs.span() : made.span()) *next++ = output.data();
+    run_steps(addresses);
+    if (!made.empty()) detail::deliver(static_cast<Vec<Array>&&>(made), outputs);
+  }
+
+  /// As `Session::run_named`. It allocates the outputs.
+  Weights run_named(const Weights& inputs) {
+    Vec<Array> results;
+    run_into(in_order_of(port_table(0, input_count), inputs), results);
+    const detail::PortTable table = port_table(input_count, output_count);
+    Weights outputs;
+    for (Index i = 0; i < output_count; ++i) outputs.emplace(table.name(i), results[i]);
+    return outputs;
+  }
+
+private:
+  static constexpr Index port_count = input_count + output_count;
+  static constexpr Index param_count = Fixed::plan().ports.size - port_count;
+  static constexpr Index scratch_bytes = Fixed::plan().scratch_bytes;
+  static constexpr Index constant_bytes = Fixed::plan().constant_bytes;
+  static constexpr Index prologue_bytes = Fixed::plan().prologue_bytes;
+
+  static detail::PortTable port_table(Index first, Index count) {
+    static constexpr detail::Trimmed<detail::FrozenPort, port_count + param_count> ports(
+        Fixed::plan().ports.items);
+    static constexpr detail::Trimmed<Index, Fixed::plan().extents.size> extents(
+        Fixed::plan().extents.items);
+    static constexpr detail::Trimmed<char, Fixed::plan().letters.size> letters(
+        Fixed::plan().letters.items);
+    constexpr Index first_note = Fixed::plan().first_note;
+    constexpr std::size_t note_letters = Fixed::plan().letters.size - first_note;
+    return {{ports.items + first, count},
+            extents.items,
+            letters.items,
+            {letters.items + first_note, note_letters}};
+  }
+
+  detail::LoadedWeights load(Span<Array> old, const Weights& weights) const {
+    const detail::PortTable table = port_table(port_count, param_count);
+    const auto scope = detail::keeping_subnormals();
+    detail::LoadedWeights loaded;
+    if constexpr (Fixed::plan().has_sparse_params)
+      loaded.params = merge_weights(table, old, with_sparse_weights_fitted(table, weights));
+    else loaded.params = merge_weights(table, old, weights);
+    for (const Array& param : loaded.params) loaded.addresses.push_back(param.data());
+    loaded.constants = detail::Buffer(constant_bytes);
+    const detail::Buffer temporaries(prologue_bytes);
+    const detail::Buffer scratch(workers_.threads() * scratch_bytes);
+    Fixed::run_prologue({nullptr,
+                         nullptr,
+                         loaded.addresses.data(),
+                         temporaries.data(),
+                         loaded.constants.data(),
+                         {workers_.runner, scratch.data(), scratch_bytes}});
+    return loaded;
+  }
+
+  /// Each input and output has room after the arena, used only if its argument is an expression, is
+  /// strided, or overlaps an output.
+  static consteval Index staging_offset(Index number) {
+    Index offset = 0;
+    for (Index i = 0; i < number; ++i)
+      offset += detail::round_up(Fixed::plan().ports.items[i].highest, detail::buffer_alignment);
+    return offset;
+  }
+
+  template <Index Number> auto staging() const {
+    using T = typename TensorAt<Number>::value_type;
+    return View<T, typename TensorAt<Number>::shape_type>(
+        reinterpret_cast<T*>(memory_.data() + arena_bytes + staging_offset(Number)));
+  }
+
+  template <class... Args> detail::Invalid call(detail::Invalid error, Args&... /*args*/) {
+    return error;
+  }
+
+  template <class... Args> TENON_INLINE auto call(detail::Accepted /*check*/, Args&... args) {
+    if constexpr (sizeof...(Args) == port_count)
+      run(std::make_integer_sequence<Index, port_count>{}, args...);
+    else return run_into_new(std::make_integer_sequence<Index, output_count>{}, args...);
+  }
+
+  template <Index... Number, class... Inputs>
+  auto run_into_new(std::integer_sequence<Index, Number...> /*outputs*/, Inputs&... inputs) {
+    std::tuple<Output<Number>...> outputs;
+    call(detail::Accepted{}, inputs..., std::get<Number>(outputs)...);
+    if constexpr (output_count == 1) return std::get<0>(std::move(outputs));
+    else return outputs;
+  }
+
+  template <Index... Number, class... Args>
+  TENON_INLINE void run(std::integer_sequence<Index, Number...> /*ports*/, Args&... args) {
+    const void* addresses[] = {address_of<Number>(args)...};
+    (move_aside_if_overwritten<Number>(addresses), ...);
+    run_steps(addresses);
+    (copy_out<Number>(args), ...);
+  }
+
+  void run_steps(const void* const* addresses) {
+    const detail::LoadedWeights& weights = weights_.read();
+    Fixed::run({addresses, const_cast<void* const*>(addresses + input_count),
+                weights.addresses.data(), memory_.data(), weights.constants.data(), workers_});
+  }
+
+  template <Index Number, class Arg> TENON_INLINE const void* address_of(Arg& argument) const {
+    constexpr bool is_dense = detail::is_dense_memory<std::remove_const_t<Arg>>();
+    if constexpr (Number >= input_count && is_dense) return argument.data();
+    else if constexpr (Number >= input_count) return staging<Number>().data();
+    else if constexpr (is_dense) return static_cast<const Arg&>(argument).data();
+    else return (staging<Number>() = argument).data();
+  }
+
+  template <Index Number>
+  TENON_INLINE void move_aside_if_overwritten([[maybe_unused]] const void** addresses) const {
+    if constexpr (Number < input_count) {
+      detail::unroll<output_count>([&]<int Out>(detail::Constant<Out>) TENON_INLINE_LAMBDA {
+        if (!conflicts(Port<Number>::port, addresses[Number], Port<input_count + Out>::port,
+                       addresses[input_count + Out]))
+          return;
+        addresses[Number] =
+            std::memcpy(staging<Number>().data(), addresses[Number], Port<Number>::port.highest);
+      });
+    }
+  }
+
+  template <Index Number, class Arg>
+  TENON_INLINE void copy_out([[maybe_unused]] Arg& argument) const {
+    if constexpr (Number >= input_count && !detail::is_dense_memory<std::remove_const_t<Arg>>())
+      argument = staging<Number>();
+  }
+
+  detail::Workers workers_;
+  detail::Buffer memory_;
+  detail::TripleBuffer<detail::LoadedWeights> weights_;
+};
+
+} // namespace TENON_ISA
+} // namespace tenon::inline TENON_ABI

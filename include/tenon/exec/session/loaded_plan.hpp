@@ -1,0 +1,84 @@
+// A plan made at run time, with its constants computed and its kernels looked up.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include <tenon/core/levels.hpp>
+#include <tenon/exec/session/plan_compiler.hpp>
+#include <tenon/plan/options.hpp>
+#include <tenon/plan/plan.hpp>
+
+namespace tenon::inline TENON_ABI::detail {
+
+/// The packed weights of a graph, by key, for as long as any of its plans uses them.
+using ConstantCache = std::map<Hash, std::weak_ptr<Buffer>>;
+
+using StepFunction = Status (*)(const AnySpec&, const Arguments&);
+
+/// Whether every size is known before a run, and nothing branches or loops.
+inline bool has_fixed_sizes(const Graph& graph) {
+  for (NodeId id = 0; id < graph.size(); ++id)
+    if (!graph[id].is_static() || graph[id].op->kind == Op::Kind::dynamic) return false;
+  return true;
+}
+
+/// `make_plan` for outputs that are arrays of their own, compiled once.
+TENON_DECL Plan plan_at_run_time(Graph& graph, const KernelOptions& options);
+template <int Level> Plan plan_at(AtLevel<Level> level, Graph& graph, const KernelOptions& options);
+
+struct ArrayType {
+  DType dtype = DType::f32;
+  Ints shape;
+};
+
+class LoadedPlan {
+public:
+  /// `graph` has static shapes. Only the constants that `cache` lacks are computed.
+  TENON_DECL LoadedPlan(Graph graph, const KernelOptions& options, ConstantCache& cache,
+                        const RunContext& context);
+
+  /// Lets `compiler` replace steps. A plan with loops or branches runs only if this returns true.
+  TENON_DECL bool compile(PlanCompiler& compiler, CompileOptions options);
+
+  /// Safe to call from several threads, each with a workspace of its own.
+  TENON_DECL Vec<Array> run(Span<Array> inputs, const RunContext& context) const;
+  /// The same into arrays from an earlier run, none of which is an input. It allocates nothing
+  /// once the workspace has grown.
+  TENON_DECL void run(Span<Array> inputs, Span<Array> outputs, const RunContext& context) const;
+
+  /// The same on the elements alone.
+  TENON_DECL void run_at(void* const* inputs, void* const* outputs,
+                         const RunContext& context) const;
+
+  /// Runs one step on its kernel.
+  TENON_DECL void run_step(Index number, const PlanMemory& memory, const RunContext& context) const;
+
+  Span<ArrayType> outputs() const { return outputs_; }
+  TENON_DECL Vec<Array> allocate_outputs() const;
+
+private:
+  TENON_DECL void load_constants(ConstantCache& cache, const RunContext& context);
+  TENON_DECL void call_kernel(const Step& step, StepFunction function, const PlanMemory& memory,
+                              std::vector<void*>& operands) const;
+
+  Plan plan_;
+  std::vector<StepFunction> functions_;
+  std::vector<ArrayType> outputs_;
+  std::vector<Array> params_;
+  std::vector<std::shared_ptr<Buffer>> constants_;
+  std::vector<std::byte*> fixed_; ///< the address of each storage that is the same in every run
+  std::unique_ptr<CompiledPlan> compiled_;
+};
+
+/// The kernel with that id, for specs given at run time.
+template <int Level> StepFunction step_function_at(AtLevel<Level> level, Hash kernel);
+
+} // namespace tenon::inline TENON_ABI::detail
+
+#ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/exec/session/loaded_plan.ipp>
+#include <tenon/exec/session/planning.ipp>
+#include <tenon/exec/session/step_functions.ipp>
+#endif

@@ -1,0 +1,166 @@
+#pragma once
+
+#include <tenon/eval/evaluate.hpp>
+#include <tenon/exec/session/loaded_plan.hpp>
+#include <tenon/ir/print.hpp>
+
+namespace tenon::inline TENON_ABI::detail {
+
+TENON_DECL Plan plan_at_run_time(Graph& graph, const KernelOptions& options) {
+  return at_best_level([&](auto level) { return plan_at(level, graph, options); });
+}
+
+inline StepFunction find_step_function(Hash kernel) {
+  return at_best_level([&](auto level) { return step_function_at(level, kernel); });
+}
+
+inline std::byte* at_least(Buffer& buffer, Index bytes) {
+  if (!buffer || buffer.size() < bytes) {
+    buffer = {};
+    buffer = Buffer(bytes);
+  }
+  return buffer.data();
+}
+
+inline Workers workers_for(const Plan& plan, const RunContext& context) {
+  Workers workers{context.runner, nullptr, plan.scratch_bytes,
+                  context.cancellation.is_possible() ? &context.cancellation : nullptr};
+  workers.scratch = at_least(context.workspace.scratch, workers.threads() * plan.scratch_bytes);
+  return workers;
+}
+
+TENON_DECL LoadedPlan::LoadedPlan(Graph graph, const KernelOptions& options, ConstantCache& cache,
+                                  const RunContext& context)
+    : plan_(plan_at_run_time(graph, options)) {
+  for (const Step& step : plan_.steps) functions_.push_back(find_step_function(step.kernel));
+  for (const Graph::Output& output : graph.outputs())
+    outputs_.push_back({graph[output.id].dtype, graph[output.id].shape});
+  for (const Storage& storage : plan_.storages) {
+    void* address = nullptr;
+    if (storage.space == Storage::Space::literal)
+      address = plan_.literals.data() + storage.position;
+    if (storage.space == Storage::Space::param)
+      address =
+          params_.emplace_back(bound_value(graph, graph[graph.params()[storage.position]])).data();
+    fixed_.push_back(static_cast<std::byte*>(address));
+  }
+  load_constants(cache, context);
+  plan_.prologue.clear();
+}
+
+TENON_DECL void LoadedPlan::load_constants(ConstantCache& cache, const RunContext& context) {
+  std::erase_if(cache, [](const auto& entry) { return entry.second.expired(); });
+  ConstantCache added;
+  Vec<bool> is_wanted = Vec<bool>::filled(plan_.storages.size(), false);
+  for (Index i = 0; i < plan_.storages.size(); ++i) {
+    const Storage& storage = plan_.storages[i];
+    if (storage.space != Storage::Space::constant) continue;
+    std::shared_ptr<Buffer> constant = cache[storage.key].lock();
+    is_wanted[i] = constant == nullptr;
+    if (is_wanted[i]) added[storage.key] = constant = std::make_shared<Buffer>(storage.bytes);
+    fixed_[static_cast<std::size_t>(i)] = constants_.emplace_back(constant)->data();
+  }
+
+  std::vector<const Step*> needed;
+  for (Index i = plan_.prologue.size() - 1; i >= 0; --i) {
+    const Step& step = plan_.prologue[i];
+    bool is_needed = false;
+    for (const Address& written : step.operands.span().from(step.reads))
+      is_needed = is_needed || (written.storage != no_storage && is_wanted[written.storage]);
+    if (!is_needed) continue;
+    needed.push_back(&step);
+    for (const Address& read : step.operands.span().first(step.reads))
+      if (read.storage != no_storage &&
+          plan_.storages[read.storage].space == Storage::Space::prologue)
+        is_wanted[read.storage] = true;
+  }
+  if (needed.empty()) return;
+  const Buffer temporaries(plan_.prologue_bytes);
+  const PlanMemory memory{nullptr, nullptr, temporaries.data(), workers_for(plan_, context)};
+  for (auto step = needed.rbegin(); step != needed.rend(); ++step)
+    call_kernel(**step, find_step_function((*step)->kernel), memory, context.workspace.operands);
+  // Only now, so that a failed prologue leaves nothing half written behind.
+  for (const auto& [key, constant] : added) cache[key] = constant;
+}
+
+TENON_DECL bool LoadedPlan::compile(PlanCompiler& compiler, CompileOptions options) {
+  compiled_ = compiler.compile(plan_, fixed_, options);
+  return compiled_ != nullptr;
+}
+
+TENON_DECL void LoadedPlan::call_kernel(const Step& step, StepFunction function,
+                                        const PlanMemory& memory,
+                                        std::vector<void*>& operands) const {
+  const auto address_of = [&](Address operand) -> void* {
+    if (operand.storage == no_storage) return nullptr;
+    const Storage& storage = plan_.storages[operand.storage];
+    switch (storage.space) {
+    case Storage::Space::input:
+      return static_cast<std::byte*>(memory.inputs[storage.position]) + operand.offset;
+    case Storage::Space::output:
+      return static_cast<std::byte*>(memory.outputs[storage.position]) + operand.offset;
+    case Storage::Space::arena:
+    case Storage::Space::prologue: {
+      void* const start = storage.lender < 0 ? memory.arena : memory.outputs[storage.lender];
+      return static_cast<std::byte*>(start) + storage.position + operand.offset;
+    }
+    default: return fixed_[static_cast<std::size_t>(operand.storage)] + operand.offset;
+    }
+  };
+  operands.clear();
+  for (const Address& operand : step.operands) operands.push_back(address_of(operand));
+  with_context([&] { return describe_node(step.node_name, step.op); },
+               [&] {
+                 const Status status = function(step.spec, {operands.data(), memory.workers});
+                 if (memory.workers.cancellation != nullptr) memory.workers.cancellation->check();
+                 if (status != Status::ok) fail(describe(status));
+               });
+}
+
+TENON_DECL Vec<Array> LoadedPlan::allocate_outputs() const {
+  Vec<Array> outputs;
+  for (const ArrayType& type : outputs_)
+    outputs.push_back(Array::uninitialized(type.dtype, type.shape));
+  return outputs;
+}
+
+TENON_DECL Vec<Array> LoadedPlan::run(Span<Array> inputs, const RunContext& context) const {
+  Vec<Array> outputs = allocate_outputs();
+  run(inputs, outputs, context);
+  return outputs;
+}
+
+TENON_DECL void LoadedPlan::run(Span<Array> inputs, Span<Array> outputs,
+                                const RunContext& context) const {
+  std::vector<void*>& boundary = context.workspace.boundary;
+  boundary.clear();
+  for (const Span<Array> arrays : {inputs, outputs})
+    for (const Array& array : arrays) boundary.push_back(array.data());
+  run_at(boundary.data(), boundary.data() + inputs.size(), context);
+}
+
+TENON_DECL void LoadedPlan::run_at(void* const* inputs, void* const* outputs,
+                                   const RunContext& context) const {
+  const PlanMemory memory{inputs, outputs, at_least(context.workspace.arena, plan_.arena_bytes),
+                          workers_for(plan_, context)};
+  if (compiled_ != nullptr) compiled_->run(*this, memory, context);
+  else
+    for (Index number = 0; number < plan_.steps.size(); ++number) run_step(number, memory, context);
+  context.cancellation.check();
+}
+
+TENON_DECL void LoadedPlan::run_step(Index number, const PlanMemory& memory,
+                                     const RunContext& context) const {
+  const Step& step = plan_.steps[number];
+  context.timed(
+      [&] {
+        return ProfileEvent{join(step.node_name), join(step.op), join(step.kernel_name), step.flops,
+                            step.bytes};
+      },
+      [&] {
+        call_kernel(step, functions_[static_cast<std::size_t>(number)], memory,
+                    context.workspace.operands);
+      });
+}
+
+} // namespace tenon::inline TENON_ABI::detail

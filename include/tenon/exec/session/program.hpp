@@ -1,0 +1,289 @@
+// One graph made ready to run: its stages, their plans, and the programs of its subgraphs.
+#pragma once
+
+#include <mutex>
+
+#include <tenon/core/float_control.hpp>
+#include <tenon/eval/evaluate.hpp>
+#include <tenon/exec/session/appending_loops.hpp>
+#include <tenon/exec/session/loaded_plan.hpp>
+#include <tenon/exec/session/shortcut.hpp>
+#include <tenon/exec/session/signature_cache.hpp>
+#include <tenon/exec/session/stages.hpp>
+#include <tenon/exec/session/static_control.hpp>
+#include <tenon/ir/print.hpp>
+#include <tenon/ops/control.hpp>
+#include <tenon/ops/non_zero.hpp>
+#include <tenon/plan/sparse/arguments.hpp>
+#include <tenon/rewrite/bound.hpp>
+
+namespace tenon::inline TENON_ABI::detail {
+
+struct ProgramOptions {
+  int max_cached_plans;
+
+  KernelOptions kernels;
+  RewriteOptions rewrites;
+  PlanCompiler* compiler = nullptr;
+  bool is_compiling_optional = true;
+};
+
+class Program {
+public:
+  Program(Graph graph, const ProgramOptions& options)
+      : graph_(with_fast_control(std::move(graph))), options_(options),
+        stages_(cut_into_stages(graph_)), caches_(stages_.size()),
+        stored_(Vec<Array>::filled(graph_.size(), {})) {
+    for (const Stage& stage : stages_) {
+      for (const NodeId id : stage.inputs) store(id);
+      for (const NodeId id : stage.dynamic_nodes) {
+        for (const NodeId operand : graph_[id].operands) store(operand);
+        for (const Graph& body : graph_.subgraphs(graph_[id]))
+          bodies_[id].push_back(std::make_unique<Program>(body, options));
+      }
+    }
+    for (const Graph::Output& output : graph_.outputs()) store(output.id);
+  }
+
+  /// An output may share its elements with an input, a weight or another output.
+  Vec<Array> run(Span<Array> inputs, const RunContext& context) {
+    Values values{*this, inputs, {}};
+    for (std::size_t number = 0; number < stages_.size(); ++number) {
+      const Stage& stage = stages_[number];
+      if (!stage.outputs.empty()) {
+        const Vec<Array> given = values.get(stage.inputs);
+        Vec<Array> results = plan_for(number, given, context)->run(given, context);
+        for (Index i = 0; i < results.size(); ++i)
+          values.computed[stage.outputs[i]] = std::move(results[i]);
+      }
+      for (const NodeId id : stage.dynamic_nodes) run_dynamic(id, values, context);
+      for (const NodeId id : stage.expiring) values.computed.erase(id);
+    }
+    Vec<Array> outputs;
+    for (const Graph::Output& output : graph_.outputs()) outputs.push_back(values[output.id]);
+    return outputs;
+  }
+
+  /// Whether a run is one plan, chosen by the inputs' shapes, that writes every output.
+  bool is_one_plan() const {
+    const Stage& stage = stages_[0];
+    return stages_.size() == 1 && stage.dynamic_nodes.empty() && !stage.outputs.empty() &&
+           stage.outputs.size() == graph_.outputs().size() && !stage.is_signature.contains(true);
+  }
+
+  Shortcut shortcut_for(Span<Array> inputs, const RunContext& context) {
+    Ints used;
+    for (const NodeId id : stages_[0].inputs) used.push_back(graph_[id].payload);
+    return {plan_for(0, Values{*this, inputs, {}}.get(stages_[0].inputs), context), inputs, used};
+  }
+
+private:
+  static Graph with_fast_control(Graph graph) {
+    pass_sparse_arguments(graph);
+    return collect_what_is_appended(std::move(graph));
+  }
+
+  struct Values {
+    const Program& program;
+    Span<Array> inputs;
+    std::map<NodeId, Array> computed;
+
+    const Array& operator[](NodeId id) const {
+      if (program.graph_[id].is(ops::input)) return inputs[program.graph_[id].payload];
+      return program.stored_[id].has_value() ? program.stored_[id] : computed.at(id);
+    }
+    Vec<Array> get(IntSpan ids) const {
+      Vec<Array> arrays;
+      for (const NodeId id : ids) {
+        check_rank(program.graph_[id], (*this)[id]);
+        arrays.push_back((*this)[id]);
+      }
+      return arrays;
+    }
+  };
+
+  using PlanCache = SignatureCache<std::shared_ptr<const LoadedPlan>>;
+
+  class BodyCall final : public DynamicCall {
+  public:
+    BodyCall(const Program& program, NodeId id, const RunContext& context)
+        : program_(program), id_(id), context_(context) {}
+
+    Vec<Array> run_subgraph(int index, Span<Array> inputs) const override {
+      Program& body = *program_.bodies_.at(id_)[static_cast<std::size_t>(index)];
+      check_inputs(body.graph_, inputs);
+      return body.run(inputs, context_);
+    }
+
+  private:
+    const Program& program_;
+    NodeId id_;
+    const RunContext& context_;
+  };
+
+  void store(NodeId id) {
+    if (graph_[id].is(ops::param)) stored_[id] = bound_value(graph_, graph_[id]);
+    if (graph_[id].is(ops::literal)) stored_[id] = literal_value(graph_[id]);
+  }
+
+  void run_dynamic(NodeId id, Values& values, const RunContext& context) {
+    context.cancellation.check();
+    const Node& node = graph_[id];
+    const Vec<Array> operands = values.get(node.operands);
+    const char* kernel = "jit";
+    Vec<Array> results;
+    const auto evaluate = [&] {
+      if (options_.compiler != nullptr) results = run_compiled(id, operands, context);
+      if (!results.empty()) return;
+      kernel = "dynamic";
+      BodyCall call(*this, id, context);
+      results = evaluate_dynamic(graph_, node, operands, context.limits, call);
+    };
+    context.timed(
+        [&] {
+          return ProfileEvent{join(node.name), join(node.op->name),
+                              node.subgraph_count == 0 ? kernel : "dynamic"};
+        },
+        [&] { with_context([&] { return describe(node); }, evaluate); });
+    for (Index i = 0; i < node.result_count; ++i) values.computed[id + i] = std::move(results[i]);
+  }
+
+  /// The results of a dynamic node, or none if there is no generated code for it.
+  Vec<Array> run_compiled(NodeId id, Span<Array> operands, const RunContext& context) {
+    const Node& node = graph_[id];
+    if (node.is(ops::non_zero)) {
+      const Array found =
+          options_.compiler->find_non_zero(operands[0], {options_.is_compiling_optional});
+      if (found.has_value()) return {found};
+    }
+    if (node.is(ops::loop)) return run_loop(id, operands, context);
+    // A lone branch gains nothing from being native, and both its sides would be planned.
+    if (node.is(ops::if_else) && !options_.is_compiling_optional)
+      if (const auto plan = control_plan_for(id, operands, false, context))
+        return plan->run(operands, context);
+    return {};
+  }
+
+  /// Native trips need shapes that stay, so while they change the session takes the trips itself.
+  Vec<Array> run_loop(NodeId id, Span<Array> operands, const RunContext& context) {
+    const Node& node = graph_[id];
+    LoopRun loop(graph_.subgraphs(node)[0], node.attributes.integer(0), operands, context.limits);
+    const BodyCall call(*this, id, context);
+    bool is_untried = true;
+    for (bool is_steady = true; loop.goes_on();) {
+      if (is_steady && is_untried && run_batch(id, loop, context)) continue;
+      is_untried = is_untried && !is_steady;
+      is_steady = loop.run_trip(call);
+      is_untried = is_untried || !is_steady;
+    }
+    return loop.results();
+  }
+
+  /// Runs some of the trips natively, if there is a plan for that.
+  bool run_batch(NodeId id, LoopRun& loop, const RunContext& context) {
+    Vec<Array> operands{Array::of<Index>({}, {loop.allowed_trips()}), Array::of<bool>({}, {true})};
+    operands.append(loop.state());
+    operands.push_back(Array::of<Index>({}, {loop.trips_done()}));
+    const auto plan = control_plan_for(id, operands, loop.trips_done() > 0, context);
+    if (plan == nullptr) return false;
+    const Node& node = graph_[id];
+    const Index carried = node.attributes.integer(0);
+    if (carried < node.result_count)
+      operands[0].set(0, lesser(operands[0].get<Index>(0), plan->outputs()[carried].shape[0]));
+    const Vec<Array> results = plan->run(operands, context);
+    loop.note_trips(results.back().get<Index>(0) + 1, results[node.result_count], results);
+    return true;
+  }
+
+  /// Whether the contents of an input decide a shape.
+  bool is_decisive(Index input) const {
+    for (const Stage& stage : stages_)
+      for (Index i = 0; i < stage.inputs.size(); ++i)
+        if (stage.inputs[i] == graph_.inputs()[input] && stage.is_signature[i]) return true;
+    return false;
+  }
+
+  static Ints signature_of(Span<Array> inputs, Span<bool> is_signature) {
+    Ints signature;
+    for (Index i = 0; i < inputs.size(); ++i) {
+      signature.append(inputs[i].shape());
+      if (is_signature[i]) signature.append(words_of(inputs[i]));
+    }
+    return signature;
+  }
+
+  CompileOptions compile_options(IntSpan inputs, Span<bool> is_signature) const {
+    bool sizes_vary = is_signature.contains(true);
+    for (const NodeId id : inputs) sizes_vary = sizes_vary || !graph_[id].is_static();
+    return {options_.is_compiling_optional, sizes_vary};
+  }
+
+  /// The caller holds the lock.
+  template <class Make>
+  std::shared_ptr<const LoadedPlan> cached_plan(PlanCache& cache, Ints signature,
+                                                const Make& make) {
+    return cached(cache, std::move(signature), options_.max_cached_plans, [&] {
+      const auto scope = keeping_subnormals();
+      return make();
+    });
+  }
+
+  std::shared_ptr<const LoadedPlan> plan_for(std::size_t number, Span<Array> inputs,
+                                             const RunContext& context) {
+    const Stage& stage = stages_[number];
+    const std::lock_guard lock(mutex_);
+    return cached_plan(caches_[number], signature_of(inputs, stage.is_signature), [&] {
+      auto plan = std::make_shared<LoadedPlan>(prepare_region(stage, inputs, options_.rewrites),
+                                               options_.kernels, constants_, context);
+      if (options_.compiler != nullptr)
+        plan->compile(*options_.compiler, compile_options(stage.inputs, stage.is_signature));
+      return plan;
+    });
+  }
+
+  /// Null unless the loop or branch is one compiled plan for these operands.
+  std::shared_ptr<const LoadedPlan> control_plan_for(NodeId id, Span<Array> operands,
+                                                     bool have_changed, const RunContext& context) {
+    const Node& node = graph_[id];
+    Vec<bool> is_signature = Vec<bool>::filled(operands.size(), false);
+    for (Index i = first_invariant_operand(node); i < node.operands.size(); ++i)
+      for (const auto& body : bodies_.at(id))
+        is_signature[i] =
+            is_signature[i] || (operands[i].size() <= max_traced_size && body->is_decisive(i - 1));
+    const std::lock_guard lock(mutex_);
+    return cached_plan(control_caches_[id], signature_of(operands, is_signature), [&] {
+      std::shared_ptr<LoadedPlan> plan = load_control(node, operands, is_signature, context);
+      CompileOptions options = compile_options(node.operands, is_signature);
+      options.sizes_vary = options.sizes_vary || have_changed;
+      if (plan && !plan->compile(*options_.compiler, options)) plan.reset();
+      return plan;
+    });
+  }
+
+  std::shared_ptr<LoadedPlan> load_control(const Node& node, Span<Array> operands,
+                                           Span<bool> is_signature, const RunContext& context) {
+    try {
+      std::optional<Graph> isolated =
+          isolate_control(graph_, node, operands, is_signature, options_.rewrites);
+      if (!isolated) return nullptr;
+      return std::make_shared<LoadedPlan>(std::move(*isolated), options_.kernels, constants_,
+                                          context);
+    } catch (const Error&) {
+      context.cancellation.check();
+      // A carried shape changes, or the fault lies in a subgraph, which may never run.
+      return nullptr;
+    }
+  }
+
+  Graph graph_;
+  ProgramOptions options_;
+  std::vector<Stage> stages_;
+  std::vector<PlanCache> caches_; ///< for each stage
+  std::map<NodeId, PlanCache> control_caches_;
+  Vec<Array> stored_; ///< the weights and literals that are needed as arrays
+  std::map<NodeId, std::vector<std::unique_ptr<Program>>> bodies_;
+  ConstantCache constants_;
+  std::mutex mutex_;
+};
+
+} // namespace tenon::inline TENON_ABI::detail

@@ -1,0 +1,79 @@
+// Runs any graph: symbolic and data-dependent sizes, control flow and all.
+#pragma once
+
+#include <memory>
+
+#include <tenon/core/weights.hpp>
+#include <tenon/exec/session/profile.hpp>
+#include <tenon/ir/graph.hpp>
+#include <tenon/plan/options.hpp>
+#include <tenon/rewrite/report.hpp>
+
+namespace tenon::inline TENON_ABI {
+
+enum class Backend : std::uint8_t {
+  automatic, ///< the kernels; and with a `Jit`, generated code where that is faster
+  kernels,   ///< rewritten, planned, and run on the SIMD kernels
+  reference, ///< the graph as it is, on the reference loops
+  jit,       ///< generated code wherever there is any, and the kernels for the rest
+};
+
+namespace detail {
+class PlanCompiler;
+class SessionState;
+} // namespace detail
+
+struct SessionOptions {
+  int threads = 1;
+  Backend backend = Backend::automatic;
+  /// How many input signatures keep their plan; the least recently used goes first.
+  int max_cached_plans = 32;
+
+  KernelOptions kernels = {};
+  /// A report covers what is rewritten at load, before sizes are known.
+  RewriteOptions rewrites = {};
+  /// Takes a `Jit`, from <tenon/jit.hpp>.
+  std::shared_ptr<detail::PlanCompiler> jit = {};
+};
+
+/// Plans are made on first use for each signature of input sizes, and share their packed weights.
+/// Several threads may run one session at once. After an `Error` it is as usable as before.
+class Session {
+public:
+  /// Shares the graph's weights, whose elements must not be changed while the session lives.
+  TENON_DECL explicit Session(Graph graph, const SessionOptions& options = {});
+
+  /// A copy shares the plans and the threads, until either is given other weights.
+  TENON_DECL Session(const Session& other);
+  TENON_DECL Session(Session&& other) noexcept;
+  TENON_DECL Session& operator=(Session other) noexcept;
+  TENON_DECL ~Session();
+
+  /// Inputs and outputs are in the graph's order. Each step is appended to `profile`, if given.
+  TENON_DECL Vec<Array> run(Span<Array> inputs, const RunLimits& limits = {},
+                            Profile* profile = nullptr) const;
+
+  /// The same into `outputs`, whose arrays are written over if they fit and share their elements
+  /// with nothing. A model without data-dependent sizes or control flow then allocates nothing.
+  /// An array from `Array::borrow` is always filled, or refused if it does not fit.
+  TENON_DECL void run_into(Span<Array> inputs, Vec<Array>& outputs,
+                           const RunLimits& limits = {}) const;
+
+  /// `run` with inputs and outputs by name.
+  TENON_DECL Weights run_named(const Weights& inputs, const RunLimits& limits = {}) const;
+
+  /// As `Graph::set_weights`, but it copies them. Runs on other threads end with the old weights.
+  TENON_DECL void set_weights(const Weights& weights);
+
+  /// The graph as it was given, with the weights last set.
+  TENON_DECL const Graph& graph() const;
+
+private:
+  std::unique_ptr<detail::SessionState> state_;
+};
+
+} // namespace tenon::inline TENON_ABI
+
+#ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/exec/session/session.ipp>
+#endif

@@ -1,0 +1,224 @@
+#pragma once
+
+#include <forward_list>
+
+#include <tenon/core/thread_pool.hpp>
+#include <tenon/exec/session/program_variants.hpp>
+#include <tenon/exec/session/session.hpp>
+#include <tenon/exec/session/shortcut.hpp>
+#include <tenon/ir/rebuild.hpp>
+
+namespace tenon::inline TENON_ABI {
+namespace detail {
+
+/// A graph made ready to run with one set of weights. A run keeps it alive.
+struct PreparedGraph {
+  PreparedGraph(Graph given, const SessionOptions& options) : graph(std::move(given)) {
+    const Ints uses = count_uses(graph);
+    for (const NodeId id : graph.params())
+      if (uses[id] != 0) bound_value(graph, graph[id]);
+    if (options.backend == Backend::reference) return;
+    const auto scope = keeping_subnormals();
+    RewriteOptions unreported = options.rewrites;
+    unreported.report = nullptr;
+    program = std::make_unique<ProgramVariants>(
+        simplify_bound(graph, options.rewrites),
+        ProgramOptions{options.max_cached_plans, options.kernels, unreported,
+                       options.backend == Backend::kernels ? nullptr : options.jit.get(),
+                       options.backend != Backend::jit});
+  }
+
+  Graph graph;
+  std::unique_ptr<ProgramVariants> program; ///< null for the reference back end
+};
+
+class SessionState {
+public:
+  SessionState(Graph given, const SessionOptions& options)
+      : options_(options), graph_(std::move(given)) {
+    if (options.max_cached_plans < 1)
+      fail("max_cached_plans must be at least 1, not ", options.max_cached_plans);
+    if (options.backend == Backend::jit && options.jit == nullptr)
+      fail("Backend::jit needs a Jit, from <tenon/jit.hpp>, in the session's options");
+    if (options.threads != 1) pool_ = std::make_shared<ThreadPool>(options.threads);
+    publish(std::make_shared<PreparedGraph>(graph_, options_));
+    options_.rewrites.report = nullptr;
+  }
+
+  SessionState(const SessionState& other)
+      : options_(other.options_), pool_(other.pool_), prepared_(other.prepared()),
+        graph_(prepared_->graph), newest_(prepared_.get()) {}
+  SessionState& operator=(const SessionState&) = delete;
+  ~SessionState() = default;
+
+  /// Only its weights ever change.
+  const Graph& graph() const { return graph_; }
+
+  void run(Span<Array> inputs, Vec<Array>& outputs, const RunLimits& limits, Profile* profile) {
+    const Lease lease(*this);
+    Seat& seat = lease.seat();
+    if (seat.prepared.get() != newest_.load(std::memory_order_acquire)) [[unlikely]]
+      seat.take(prepared());
+    const RunContext context{seat.workspace, pool_.get(), limits, profile};
+    context.cancellation.check();
+    if (seat.shortcut.suits(inputs)) seat.shortcut.run(inputs, outputs, context);
+    else run_afresh(seat, inputs, outputs, context);
+  }
+
+  template <class Change> void change_weights(const Change& change) {
+    const std::lock_guard lock(changing_);
+    Graph changed = graph_;
+    change(changed);
+    Ints replaced;
+    for (const NodeId id : changed.params())
+      if (changed.value_of(changed[id]).data() != graph_.value_of(graph_[id]).data())
+        replaced.push_back(id);
+    // Plans are made later, by when the caller may have changed its arrays.
+    for (const NodeId id : replaced)
+      changed.set_weight(changed[id].name, changed.value_of(changed[id]).clone());
+    publish(std::make_shared<PreparedGraph>(changed, options_));
+    for (const NodeId id : replaced)
+      graph_.set_weight(changed[id].name, changed.value_of(changed[id]));
+    // So that the old weights are freed now, unless a run has them.
+    const Lease lease(*this);
+    lease.seat().take(nullptr);
+    const std::lock_guard spares_lock(mutex_);
+    for (Seat& spare : spares_) spare.take(nullptr);
+  }
+
+private:
+  /// What one run at a time uses.
+  struct Seat {
+    std::shared_ptr<const PreparedGraph> prepared;
+    Workspace workspace;
+    Shortcut shortcut;
+
+    void take(std::shared_ptr<const PreparedGraph> next) {
+      shortcut = {};
+      prepared = std::move(next);
+    }
+  };
+
+  /// Holds a seat. The first costs no lock, and is the only one unless runs overlap.
+  class Lease {
+  public:
+    explicit Lease(SessionState& state) : state_(state) {
+      if (state.is_first_taken_.exchange(true, std::memory_order_acquire)) take_spare();
+    }
+    Lease(const Lease&) = delete;
+    Lease& operator=(const Lease&) = delete;
+    ~Lease() {
+      if (spare_.empty()) state_.is_first_taken_.store(false, std::memory_order_release);
+      else return_spare();
+    }
+
+    Seat& seat() const { return spare_.empty() ? state_.first_ : spare_.front(); }
+
+  private:
+    [[gnu::noinline]] void take_spare() {
+      const std::lock_guard lock(state_.mutex_);
+      if (state_.spares_.empty()) spare_.emplace_front();
+      else
+        spare_.splice_after(spare_.before_begin(), state_.spares_, state_.spares_.before_begin());
+    }
+    [[gnu::noinline]] void return_spare() {
+      const std::lock_guard lock(state_.mutex_);
+      state_.spares_.splice_after(state_.spares_.before_begin(), spare_);
+    }
+
+    SessionState& state_;
+    mutable std::forward_list<Seat> spare_;
+  };
+
+  [[gnu::noinline]] std::shared_ptr<const PreparedGraph> prepared() const {
+    const std::lock_guard lock(mutex_);
+    return prepared_;
+  }
+
+  void publish(std::shared_ptr<const PreparedGraph> next) {
+    const std::lock_guard lock(mutex_);
+    prepared_.swap(next);
+    newest_.store(prepared_.get(), std::memory_order_release);
+  }
+
+  [[gnu::noinline]] static void run_afresh(Seat& seat, Span<Array> inputs, Vec<Array>& outputs,
+                                           const RunContext& context) {
+    const PreparedGraph& prepared = *seat.prepared;
+    if (prepared.program == nullptr)
+      return deliver(evaluate(prepared.graph, inputs, context.limits), outputs);
+    check_inputs(prepared.graph, inputs);
+    Program& program = prepared.program->for_shapes_of(inputs);
+    if (program.is_one_plan()) {
+      seat.shortcut = program.shortcut_for(inputs, context);
+      return seat.shortcut.run(inputs, outputs, context);
+    }
+    Vec<Array> results = program.run(inputs, context);
+    for (Array& result : results)
+      if (!result.is_sole_owner()) result = result.clone();
+    deliver(std::move(results), outputs);
+  }
+
+  SessionOptions options_;
+  std::shared_ptr<ThreadPool> pool_;
+  std::shared_ptr<const PreparedGraph> prepared_;
+  Graph graph_;
+  /// `prepared_`, for a run to compare with its seat's without a lock.
+  std::atomic<const PreparedGraph*> newest_ = nullptr;
+  std::atomic<bool> is_first_taken_ = false;
+  Seat first_;
+  std::forward_list<Seat> spares_;
+  mutable std::mutex mutex_; ///< guards `prepared_` and `spares_`
+  std::mutex changing_;
+};
+
+} // namespace detail
+
+TENON_DECL Session::Session(Graph graph, const SessionOptions& options)
+    : state_(std::make_unique<detail::SessionState>(std::move(graph), options)) {}
+
+TENON_DECL Session::Session(const Session& other)
+    : state_(std::make_unique<detail::SessionState>(*other.state_)) {}
+
+TENON_DECL Session::Session(Session&& other) noexcept = default;
+
+TENON_DECL Session& Session::operator=(Session other) noexcept {
+  state_.swap(other.state_);
+  return *this;
+}
+
+TENON_DECL Session::~Session() = default;
+
+TENON_DECL Vec<Array> Session::run(Span<Array> inputs, const RunLimits& limits,
+                                   Profile* profile) const {
+  Vec<Array> outputs;
+  state_->run(inputs, outputs, limits, profile);
+  return outputs;
+}
+
+TENON_DECL void Session::run_into(Span<Array> inputs, Vec<Array>& outputs,
+                                  const RunLimits& limits) const {
+  state_->run(inputs, outputs, limits, nullptr);
+}
+
+TENON_DECL Weights Session::run_named(const Weights& inputs, const RunLimits& limits) const {
+  Vec<Array> ordered = Vec<Array>::filled(graph().inputs().size(), {});
+  for (const auto& [name, value] : inputs) {
+    const NodeId id = graph().find(name);
+    if (id == detail::no_node || !graph()[id].is(ops::input))
+      detail::fail("the model has no input '", name, "'");
+    ordered[graph()[id].payload] = value;
+  }
+  const Vec<Array> results = run(ordered, limits);
+  Weights outputs;
+  for (Index i = 0; i < results.size(); ++i)
+    outputs.emplace(graph().outputs()[i].name.view(), results[i]);
+  return outputs;
+}
+
+TENON_DECL void Session::set_weights(const Weights& weights) {
+  state_->change_weights([&](Graph& changed) { changed.set_weights(weights); });
+}
+
+TENON_DECL const Graph& Session::graph() const { return state_->graph(); }
+
+} // namespace tenon::inline TENON_ABI

@@ -1,0 +1,64 @@
+// The quick way through a session whose run is one plan, for inputs like those of the last run.
+// A small model's arithmetic takes less time than a few allocations do.
+#pragma once
+
+#include <tenon/exec/session/loaded_plan.hpp>
+#include <tenon/exec/session/reused_outputs.hpp>
+
+namespace tenon::inline TENON_ABI::detail {
+
+class Shortcut {
+public:
+  Shortcut() = default;
+
+  /// `inputs` have been checked, and `used` says which of them the plan takes.
+  Shortcut(std::shared_ptr<const LoadedPlan> plan, Span<Array> inputs, IntSpan used)
+      : plan_(std::move(plan)), used_(used),
+        boundary_(Vec<void*>::filled(used.size() + plan_->outputs().size(), nullptr)) {
+    for (const Array& input : inputs) inputs_.push_back({input.dtype(), input.shape()});
+  }
+
+  bool suits(Span<Array> inputs) const {
+    if (plan_ == nullptr || inputs.size() != inputs_.size()) return false;
+    for (Index i = 0; i < inputs.size(); ++i)
+      if (!has_type(inputs[i], inputs_[i].dtype, inputs_[i].shape)) return false;
+    return true;
+  }
+
+  void run(Span<Array> inputs, Vec<Array>& outputs, const RunContext& context) {
+    if (can_write(outputs, inputs)) write(inputs, outputs, context);
+    else write_anew(inputs, outputs, context);
+  }
+
+private:
+  bool can_write(Span<Array> outputs, Span<Array> inputs) const {
+    const Span<ArrayType> types = plan_->outputs();
+    if (outputs.size() != types.size()) return false;
+    for (Index i = 0; i < types.size(); ++i)
+      if (!may_write_over(outputs, i, types[i].dtype, types[i].shape, inputs)) return false;
+    return true;
+  }
+
+  void write(Span<Array> inputs, Span<Array> outputs, const RunContext& context) {
+    void** next = boundary_.data();
+    for (const Index position : used_) *next++ = inputs[position].data();
+    for (const Array& output : outputs) *next++ = output.data();
+    plan_->run_at(boundary_.data(), boundary_.data() + used_.size(), context);
+  }
+
+  [[gnu::noinline]] void write_anew(Span<Array> inputs, Vec<Array>& outputs,
+                                    const RunContext& context) {
+    Vec<Array> results;
+    for (const ArrayType& type : plan_->outputs())
+      results.push_back(room_for_output(outputs, results.size(), type.dtype, type.shape, inputs));
+    write(inputs, results, context);
+    deliver(std::move(results), outputs);
+  }
+
+  std::shared_ptr<const LoadedPlan> plan_;
+  Vec<ArrayType> inputs_;
+  Ints used_;
+  Vec<void*> boundary_;
+};
+
+} // namespace tenon::inline TENON_ABI::detail

@@ -1,0 +1,267 @@
+// Resize and Upsample, one axis at a time.
+#pragma once
+
+#include <tenon/io/onnx/import/ops/interpolation.hpp>
+#include <tenon/io/onnx/import/ops/sources.hpp>
+
+namespace tenon::inline TENON_ABI::detail::importer {
+
+struct ResizeOptions {
+  std::string_view mode;
+  std::string_view transform = "asymmetric";
+  std::string_view rounding = "legacy"; ///< down when enlarging, and up when shrinking
+  Filter filter = {};
+  bool antialias = false;
+  bool excludes_outside = false;
+  double extrapolation = 0;
+
+  bool crops() const { return transform == "tf_crop_and_resize"; }
+};
+
+/// A quotient of doubles that is kept apart. Positions then take one division of exact numbers,
+/// which cannot move them off a tie or onto one.
+struct Scale {
+  Var over;
+  Var under;
+
+  Var value() const { return over / under; }
+};
+
+/// Each `Var` is a list of one element.
+struct ResizedAxis {
+  Index axis = 0;
+  Var length;
+  Scale scale;
+  bool has_rounded_scale = false; ///< whether the file gives it, as a float32
+  Var crop_start = {};
+  Var crop_end = {};
+};
+
+/// A distance in the output as one in the input.
+inline Var unscaled(const ResizeOptions& options, const ResizedAxis& to, Var distance) {
+  const Var quotient = distance * to.scale.under / to.scale.over;
+  if (!to.has_rounded_scale || options.mode != "nearest") return quotient;
+  // A scale such as 0.6 is not a float32, and meets its ties only if the quotient is rounded as
+  // well. Far along an axis, that would make ties where there are none.
+  constexpr double farthest_rounded = 0x1p16;
+  return where(abs(quotient) < farthest_rounded, cast(cast(quotient, DType::f32), DType::f64),
+               quotient);
+}
+
+/// Where in the input each element of the output lies, in double precision.
+inline Var source_positions(const ResizeOptions& options, const ResizedAxis& to, Var extent) {
+  const Var at = cast(range(to.length), DType::f64);
+  const Var last = cast(extent - 1, DType::f64);
+  const Var after = cast(to.length, DType::f64);
+  const Var gaps = max(after - 1, 1);
+  if (options.transform == "asymmetric") return unscaled(options, to, at);
+  if (options.transform == "align_corners") return at * last / gaps;
+  if (options.transform == "tf_half_pixel_for_nn") return unscaled(options, to, at + 0.5);
+  if (options.transform == "half_pixel_symmetric")
+    return unscaled(options, to, at - (after - 1) / 2) + last / 2;
+  if (options.crops()) {
+    const Var passed = where(after > 1, at, 0.5);
+    return (to.crop_start * (gaps - passed) + to.crop_end * passed) * last / gaps;
+  }
+  const Var centred = unscaled(options, to, at + 0.5) - 0.5;
+  return options.transform == "pytorch_half_pixel" ? where(after > 1, centred, 0) : centred;
+}
+
+inline Var nearest_whole(std::string_view rounding, Var position, Var scale) {
+  if (rounding == "floor") return floor(position);
+  if (rounding == "ceil") return ceil(position);
+  if (rounding == "round_prefer_floor") return ceil(position - 0.5);
+  if (rounding == "round_prefer_ceil") return floor(position + 0.5);
+  return where(scale < 1, ceil(position), floor(position));
+}
+
+inline Var clamped_index(Var whole, Var extent) { return clip(as_index(whole), 0, extent - 1); }
+
+inline Tap moved_inside(const ResizeOptions& options, const Tap& tap, Var extent) {
+  return options.excludes_outside ? zero_outside(tap, extent) : at_border(tap, extent);
+}
+
+/// The elements at a tap, times its share of `total_weight`. A tap that counts for nothing would
+/// still spread a NaN, or turn an infinity into one. It reads the `nearest` element instead, with a
+/// weight that vanishes beside the one which that element has already.
+inline Var weighted(Var x, Index axis, const Tap& tap, Var total_weight, Var nearest) {
+  constexpr double negligible = 0x1p-60;
+  const Var is_idle = tap.weight == 0;
+  const Var share =
+      where(is_idle, negligible, tap.weight / where(total_weight == 0, 1, total_weight));
+  const Var read = gather(x, where(is_idle, nearest, tap.index), axis);
+  return read * unsqueeze(cast(share, x.dtype()), iota(share.rank(), read.rank() - axis));
+}
+
+inline Var resample(const ResizeOptions& options, Var x, Index axis, Var position) {
+  const Var extent = extent_of(x, axis);
+  Vec<Tap> taps = taps_around(position, options.filter);
+  Var total_weight;
+  for (Tap& tap : taps) {
+    tap = moved_inside(options, tap, extent);
+    total_weight = total_weight.has_value() ? total_weight + tap.weight : tap.weight;
+  }
+  Var result;
+  for (const Tap& tap : taps) {
+    const Var term = weighted(x, axis, tap, total_weight, clamped_index(round(position), extent));
+    result = result.has_value() ? result + term : term;
+  }
+  return result;
+}
+
+/// When shrinking, the filter widens to any number of taps, so they get an axis of their own.
+inline Var resample_smoothly(const ResizeOptions& options, Var x, const ResizedAxis& to,
+                             Var position) {
+  const Var extent = extent_of(x, to.axis);
+  const Var scale = to.scale.value();
+  const Var squeezing = where(scale > 0, min(scale, 1), 1);
+  const Var radius = as_int64(ceil(options.filter.radius() / squeezing));
+  const Var index = as_index(floor(position)) + along(range(radius * 2) + (1 - radius), 0, 2);
+  // Rounding must not leave a tap on the filter's very edge with a trace of weight.
+  constexpr double trace = 1e-9;
+  const Var weight = options.filter((cast(index, DType::f64) - position) * squeezing);
+  const Tap taps = moved_inside(options, {index, where(abs(weight) < trace, 0, weight)}, extent);
+  return sum(
+      weighted(x, to.axis, taps, sum(taps.weight, {0}), clamped_index(round(position), extent)),
+      {to.axis});
+}
+
+inline Var resize_axis(const ResizeOptions& options, Var x, const ResizedAxis& to) {
+  const Var extent = extent_of(x, to.axis);
+  const Var position = source_positions(options, to, extent);
+  if (options.mode == "nearest") {
+    const Var whole = nearest_whole(options.rounding, position, to.scale.value());
+    return gather(x, clamped_index(whole, extent), to.axis);
+  }
+  if (options.antialias) return resample_smoothly(options, x, to, position);
+  return resample(options, x, to.axis, position);
+}
+
+inline Var resize(const ResizeOptions& options, Var given, Span<ResizedAxis> axes) {
+  const Var x = options.mode == "nearest" ? given : interpolable(given);
+  Var y = x;
+  // Whole rows are cheaper to pick than single elements, so the last axis has its turn while the
+  // tensor is smallest: first, unless the filter is one for shrinking.
+  for (Index turn = 0; turn < axes.size(); ++turn) {
+    const ResizedAxis& to = axes[options.antialias ? turn : axes.size() - 1 - turn];
+    const Var scale = folded(to.scale.value());
+    const bool is_kept = scale->is(ops::literal) && scale->element<double>(0) == 1;
+    if (!is_kept || options.crops() || options.transform == "tf_half_pixel_for_nn")
+      y = resize_axis(options, y, to);
+  }
+  for (Index i = 0; options.crops() && i < axes.size(); ++i) {
+    const Var extent = extent_of(x, axes[i].axis);
+    const Var position = source_positions(options, axes[i], extent);
+    const Var is_inside = clip(position, 0, cast(extent - 1, position.dtype())) == position;
+    y = where(along(is_inside, axes[i].axis, y.rank()), y,
+              y.graph().scalar(y.dtype(), options.extrapolation));
+  }
+  return cast(y.dtype() != given.dtype() && !is_floating(given.dtype()) ? round(y) : y,
+              given.dtype());
+}
+
+inline Vec<ResizedAxis> axes_by_scales(Site& site, IntSpan axes, Var scales) {
+  const Var x = site.input();
+  scales = reshape(scales, IntSpan{axes.size()});
+  scales = site.checked(scales, ~(amin(scales) > 0), "a scale is not positive");
+  Vec<ResizedAxis> resized;
+  for (Index i = 0; i < axes.size(); ++i) {
+    const Var scale = folded(element_of(scales, i));
+    const Var length = as_int64(cast(extent_of(x, axes[i]), scale.dtype()) * scale);
+    resized.push_back(
+        {axes[i], length, {cast(scale, DType::f64), site.graph.scalar(DType::f64, 1)}, true});
+  }
+  return resized;
+}
+
+inline Vec<ResizedAxis> axes_by_sizes(Var x, IntSpan axes, Var sizes, std::string_view policy) {
+  Graph& graph = x.graph();
+  sizes = reshape(sizes, IntSpan{axes.size()});
+  const Var extents = cast(gather(shape_of(x), graph.integers(axes)), DType::f64);
+  Scale scales{cast(sizes, DType::f64), extents};
+  if (policy != "stretch") {
+    const Var chosen =
+        expand(policy == "not_larger" ? argmin(scales.value()) : argmax(scales.value()),
+               IntSpan{axes.size()});
+    scales = {gather(scales.over, chosen), gather(scales.under, chosen)};
+    sizes = as_int64(floor(extents * scales.over / scales.under + 0.5));
+  }
+  const Var one = graph.scalar(DType::f64, 1);
+  Vec<ResizedAxis> resized;
+  for (Index i = 0; i < axes.size(); ++i) {
+    const Var length = element_of(sizes, i);
+    const bool is_kept = length->is_traced && must_equal(length->traced[0], x.extent(axes[i]));
+    resized.push_back({axes[i], length,
+                       is_kept && policy == "stretch"
+                           ? Scale{one, one}
+                           : Scale{element_of(scales.over, i), element_of(scales.under, i)}});
+  }
+  return resized;
+}
+
+inline Var upsampling_scales(Site& site) {
+  if (site.opset >= 9) return site.sizing_input(1);
+  if (site.opset >= 7)
+    return make_literal(site.graph,
+                        constant_value(site.attribute("scales", AttributeKind::floats)));
+  const auto scale = [&](std::string_view name) {
+    return site.attribute(name, AttributeKind::f).f;
+  };
+  return make_literal(site.graph,
+                      Array::of<float>({4}, {1, 1, scale("height_scale"), scale("width_scale")}));
+}
+
+/// Resize in opset 10 means the same.
+inline Results import_upsample(Site& site) {
+  const Var x = site.input();
+  const Var scales = upsampling_scales(site);
+  return resize({.mode = site.choice("mode", {"nearest", "linear", "bilinear"})}, x,
+                axes_by_scales(site, iota(0, x.rank()), scales));
+}
+
+inline ResizeOptions resize_options(Site& site) {
+  const std::string_view mode = site.choice("mode", {"nearest", "linear", "cubic"});
+  return {.mode = mode,
+          .transform = site.choice("coordinate_transformation_mode",
+                                   {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
+                                    "align_corners", "asymmetric", "tf_half_pixel_for_nn",
+                                    "tf_crop_and_resize"}),
+          .rounding = site.choice("nearest_mode",
+                                  {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}),
+          .filter = {mode == "cubic", site.real("cubic_coeff_a", -0.75F)},
+          .antialias = site.flag("antialias"),
+          .excludes_outside = site.flag("exclude_outside"),
+          .extrapolation = site.real("extrapolation_value", 0)};
+}
+
+inline Results import_resize(Site& site) {
+  if (site.opset < 11) return import_upsample(site);
+  const Var x = site.input();
+  const ResizeOptions options = resize_options(site);
+  Ints axes = site.integers("axes", iota(0, x.rank()));
+  check_axes("resize", x, axes, x.rank());
+  const std::string_view policy =
+      site.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
+  // An empty tensor stands for an omitted one.
+  const auto is_given = [&](Index i) { return site.has(i) && site.sizing_input(i)->size() != 0; };
+  if (is_given(2) == is_given(3)) fail("exactly one of 'scales' and 'sizes' must be given");
+  Vec<ResizedAxis> resized = is_given(2) ? axes_by_scales(site, axes, site.sizing_input(2))
+                                         : axes_by_sizes(x, axes, site.input(3), policy);
+  if (!is_given(1) && options.crops()) fail("'roi' is missing");
+  for (Index i = 0; options.crops() && i < axes.size(); ++i) {
+    const Var region = reshape(cast(site.sizing_input(1), DType::f64), IntSpan{2 * axes.size()});
+    resized[i].crop_start = element_of(region, i);
+    resized[i].crop_end = element_of(region, axes.size() + i);
+  }
+  return resize(options, x, resized);
+}
+
+inline constexpr Entry resize_entries[] = {
+    {"Resize", 10,
+     "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
+     "extrapolation_value keep_aspect_ratio_policy mode nearest_mode",
+     import_resize},
+    {"Upsample", 1, "height_scale mode scales width_scale", import_upsample},
+};
+
+} // namespace tenon::inline TENON_ABI::detail::importer

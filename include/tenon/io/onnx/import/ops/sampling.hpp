@@ -1,0 +1,164 @@
+// Operators that read an image at positions that the data gives.
+#pragma once
+
+#include <tenon/io/onnx/import/ops/convolution.hpp>
+#include <tenon/io/onnx/import/ops/interpolation.hpp>
+#include <tenon/io/onnx/import/site.hpp>
+
+namespace tenon::inline TENON_ABI::detail::importer {
+
+/// Mirrors a tap into the axis, about the centres of the edge elements or else their outer sides.
+inline Tap reflected(const Tap& tap, Var extent, bool about_centres) {
+  const Var period = about_centres ? max(extent * 2 - 2, 1) : extent * 2;
+  const Var phase = mod(tap.index, period);
+  return {min(phase, period - (about_centres ? phase : phase + 1)), tap.weight};
+}
+
+inline Results import_grid_sample(Site& site) {
+  const Var x = interpolable(with_rank(site.input(), 3, max_rank, "the input"));
+  Var grid = widened(with_rank(site.input(1), x.rank(), "the grid"));
+  const Index axes = x.rank() - 2;
+  if (!may_equal({grid.extent(0), grid.extent(-1)}, {x.extent(0), axes}))
+    fail("the grid does not fit the input: ", operands_text({x, grid}));
+  const std::string_view mode =
+      site.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"});
+  const std::string_view padding = site.choice("padding_mode", {"zeros", "border", "reflection"});
+  const bool aligns_corners = site.flag("align_corners");
+  // In double precision, a float32 position is not rounded onto a tie, or off one.
+  if (mode == "nearest" || x.dtype() == DType::f64) grid = cast(grid, DType::f64);
+  const Filter filter{.is_cubic = mode.ends_with("cubic")};
+  Vec<Vec<Tap>> all_taps;
+  for (Index axis = 0; axis < axes; ++axis) {
+    const Var extent = extent_of(x, 2 + axis);
+    const Var size = cast(extent, grid.dtype());
+    const Var unit = within_reach(pick(grid, axes - 1 - axis, -1)) + 1;
+    Var position = aligns_corners ? unit / 2 * (size - 1) : (unit * size - 1) / 2;
+    if (padding == "border" && !filter.is_cubic) position = clip(position, 0, size - 1);
+    Vec<Tap> taps{{as_index(round(position)), site.graph.scalar(x.dtype(), 1)}};
+    if (mode != "nearest") taps = taps_around(position, filter);
+    for (Tap& tap : taps)
+      tap = padding == "zeros"    ? zero_outside(tap, extent)
+            : padding == "border" ? at_border(tap, extent)
+                                  : reflected(tap, extent, aligns_corners);
+    all_taps.push_back(taps);
+  }
+  const Var samples = along(range(extent_of(x, 0)), 0, axes + 1);
+  return site.narrowed(move_axis(interpolate(x, samples, all_taps), -1, 1));
+}
+
+inline Var affine_grid(Site& site, Var theta) {
+  const Var size = with_rank(site.input(1), 1, "'size'");
+  const Index axes = fixed_extent(size, 0, "the length of 'size'") - 2;
+  if (axes != 2 && axes != 3) fail("'size' must have 4 or 5 elements");
+  const bool aligns_corners = site.flag("align_corners");
+  const Var space = slice(size, 0, 2);
+  Vec<Var> homogeneous{expand(site.graph.scalar(theta.dtype(), 1), space)};
+  for (Index axis = 0; axis < axes; ++axis) {
+    const Var extent = cast(element_of(space, axis), theta.dtype());
+    const Var at = cast(range(element_of(space, axis)), theta.dtype()) * 2;
+    const Var unit = (aligns_corners ? at / max(extent - 1, 1) : (at + 1) / extent) - 1;
+    homogeneous.insert(0, expand(along(unit, axis, axes), space));
+  }
+  const Var points = flatten(stack(homogeneous, -1), -1);
+  return reshape_to(matmul(points, transpose(theta)), {element_of(size, 0), space, axes});
+}
+
+inline Results import_affine_grid(Site& site) {
+  return rounded_once(with_rank(site.input(), 3, "'theta'"),
+                      [&](Var theta) { return affine_grid(site, theta); });
+}
+
+/// The points that each region averages along one axis, on axes [region, bin, point].
+struct RegionPoints {
+  Var position;
+  Var is_read;     ///< false for points outside the image
+  Var is_repeated; ///< regions with fewer points than others repeat their last
+  Var count;
+};
+
+inline RegionPoints region_points(Site& site, Var regions, Index axis, Index bins) {
+  const bool is_centred =
+      site.opset >= 16 && site.choice("coordinate_transformation_mode",
+                                      {"half_pixel", "output_half_pixel"}) == "half_pixel";
+  const DType real = regions.dtype();
+  const auto corner = [&](Index column) {
+    return along(pick(regions, column, 1), 0, 3) * site.real("spatial_scale", 1) -
+           (is_centred ? 0.5 : 0.0);
+  };
+  const Var start = corner(1 - axis);
+  const Var length = corner(3 - axis) - start;
+  const Var bin = (is_centred ? length : max(length, 1)) / bins;
+  const Index ratio = site.integer("sampling_ratio", 0);
+  const Var count = ratio > 0 ? site.graph.scalar(real, ratio) : max(ceil(bin), 0);
+  const Var point = cast(range(as_int64(max(amax(count), 1))), real);
+  const Var bin_start = start + cast(along(range(site.graph.integers({bins})), 1, 3), real) * bin;
+  const Var position = bin_start + (min(point, count - 1) + 0.5) * bin / max(count, 1);
+  const Var extent = cast(extent_of(site.input(), 2 + axis), real);
+  const Var is_near = clip(position, -1, extent) == position;
+  return {clip(position, 0, extent - 1), is_near & (count > 0), point >= count, count};
+}
+
+inline Results import_roi_align(Site& site) {
+  const Var x = with_rank(site.input(), 4, "the input");
+  const Var regions =
+      reshape_to(widened(site.input(1)), {extent_of(with_rank(site.input(1), 2, "'rois'"), 0), 4});
+  const bool averages = site.choice("mode", {"avg", "max"}) == "avg";
+  Vec<Vec<Tap>> all_taps;
+  for (Index axis = 0; axis < 2; ++axis) {
+    const Index bins = site.positive(axis == 0 ? "output_height" : "output_width", 1);
+    const RegionPoints points = region_points(site, regions, axis, bins);
+    Var share = cast(points.is_read, regions.dtype());
+    if (averages) share = where(points.is_repeated, 0, share / max(points.count, 1));
+    // The axes become [region, row, column, point down, point across].
+    const Ints others{2 - axis, 4 - axis};
+    all_taps.push_back({});
+    for (const Tap& tap : taps_around(points.position, {}))
+      all_taps.back().push_back({unsqueeze(at_border(tap, extent_of(x, 2 + axis)).index, others),
+                                 unsqueeze(tap.weight * share, others)});
+  }
+  // Picking from the samples' numbers refuses an index that is out of range.
+  const Var listed = with_rank(as_int64(site.input(2)), 1, "'batch_indices'");
+  const Var samples = along(gather(range(extent_of(x, 0)), listed), 0, 5);
+  return rounded_once(x, [&](Var image) {
+    const Var values = interpolate(image, samples, all_taps, averages ? ops::add : ops::max);
+    return move_axis(averages ? sum(values, {3, 4}) : amax(values, {3, 4}), -1, 1);
+  });
+}
+
+inline Results import_deform_conv(Site& site) {
+  const Geometry geometry = conv_geometry(site, site.input(1));
+  const Index axes = geometry.axes();
+  const Var x = with_rank(site.wide_input(), axes + 2, "the input");
+  const Index offset_groups = site.positive("offset_group", 1);
+  const Var counts = window_counts(geometry, space_of(x));
+  const Vec<Var> usual = geometry.tap_coordinates(counts);
+  const Var taps = extent_of(usual[0], 0);
+  const Var windows = extent_of(usual[0], 1);
+  // Each group of channels that shares its offsets is treated as a sample of its own.
+  const Var samples = extent_of(x, 0) * offset_groups;
+  const Var images = reshape_to(x, {samples, extent_of(x, 1) / offset_groups, space_of(x)});
+  const Var offsets = reshape_to(widened(site.input(2)), {samples, taps, axes, windows});
+  Vec<Vec<Tap>> all_taps;
+  for (Index axis = 0; axis < axes; ++axis) {
+    const Var shift = pick(offsets, axis, 2);
+    all_taps.push_back(taps_around(shift + cast(usual[axis], offsets.dtype()), {}));
+    for (Tap& tap : all_taps.back()) tap = zero_outside(tap, extent_of(x, 2 + axis));
+  }
+  Var read = interpolate(images, along(range(samples), 0, 3), all_taps);
+  if (site.has(4)) read = read * reshape_to(site.wide_input(4), {samples, taps, windows, 1});
+  const Var columns = reshape_to(move_axis(read, -1, 1), {extents_of(x, 0, 2), taps, windows});
+  const Var y = convolve_columns(site, columns, site.wide_input(1), counts, matrix_product);
+  return site.narrowed(with_bias(site, y, 3));
+}
+
+inline constexpr Entry sampling_entries[] = {
+    {"AffineGrid", 20, "align_corners", import_affine_grid},
+    {"DeformConv", 19, "dilations group kernel_shape offset_group pads strides",
+     import_deform_conv},
+    {"GridSample", 16, "align_corners mode padding_mode", import_grid_sample},
+    {"RoiAlign", 10,
+     "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale",
+     import_roi_align},
+};
+
+} // namespace tenon::inline TENON_ABI::detail::importer

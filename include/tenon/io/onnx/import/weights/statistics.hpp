@@ -1,0 +1,111 @@
+// Tells statistics and settings from parameters, in a file that does not say which is which.
+#pragma once
+
+#include <cctype>
+
+#include <tenon/io/onnx/import/weights/pytorch.hpp>
+
+namespace tenon::inline TENON_ABI::detail::importer {
+
+/// An operator's input that says how it works, and is never learned by default.
+struct Setting {
+  std::string_view op_type;
+  std::size_t input;
+  /// Whether kernels and rules need to see the number to be fast.
+  bool is_built_in = false;
+  /// Whether a module may hold a parameter there, as a learned exponent or bound.
+  bool may_be_learned = false;
+};
+
+inline constexpr Setting settings[] = {
+    {"Dropout", 1},         {"BatchNormalization", 3},        {"BatchNormalization", 4},
+    {"QuantizeLinear", 1},  {"DequantizeLinear", 1},          {"Pad", 2, true},
+    {"Pow", 1, true, true}, {"Clip", 1, false, true},         {"Clip", 2, false, true},
+    {"OneHot", 2},          {"NegativeLogLikelihoodLoss", 2}, {"SoftmaxCrossEntropyLoss", 2}};
+
+/// Such as `running_var`, `obs_mean` or `norm.std`; but a policy's `log_std` is learned.
+inline bool is_named_as_statistic(std::string_view name) {
+  const NameList path = split_at(name.substr(0, name.rfind(":0")), "./");
+  std::string last(path.empty() ? "" : path.back());
+  for (char& c : last) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const NameList words = split_at(last, "_");
+  if (words.empty() || std::ranges::count(words, "log") != 0) return false;
+  constexpr std::string_view endings[] = {"mean", "std", "stddev", "var", "variance"};
+  return words[0] == "running" || words[0] == "moving" ||
+         std::ranges::count(endings, words.back()) != 0;
+}
+
+class StatisticFinder {
+public:
+  StatisticFinder(const proto::Graph& graph, bool is_state_dict)
+      : graph_(graph), is_state_dict_(is_state_dict) {
+    for (const proto::Tensor& tensor : graph.initializers) stored_[tensor.name] = {tensor.name};
+    for (const proto::ValueInfo* input : required_inputs(graph)) raw_[input->name] = {};
+  }
+
+  void describe(WeightNotes& notes) {
+    for (const proto::Tensor& tensor : graph_.initializers)
+      if (is_named_as_statistic(tensor.name)) notes.add(note::buffer, tensor.name);
+    for_each_node(graph_, [&](const proto::Node& node) {
+      note_settings(node, notes);
+      if (node.op_type == "Constant" && !node.outputs.empty()) stored_[node.outputs[0]] = {};
+      if (node.inputs.empty() || node.outputs.empty()) return;
+      follow_stored(node);
+      follow_raw(node, notes);
+    });
+  }
+
+private:
+  /// More than this in one value is no normaliser or setting.
+  static constexpr std::size_t most_sources = 4;
+
+  void mark(const NameList& names, WeightNotes& notes) const {
+    for (const std::string_view name : names) notes.add(note::buffer, name);
+  }
+
+  void note_settings(const proto::Node& node, WeightNotes& notes) const {
+    for (const Setting& setting : settings) {
+      if (setting.op_type != node.op_type || setting.input >= node.inputs.size()) continue;
+      const auto found = stored_.find(node.inputs[setting.input]);
+      if (found == stored_.end() || (is_state_dict_ && setting.may_be_learned)) continue;
+      for (const std::string_view name : found->second)
+        notes.add(setting.is_built_in && !is_state_dict_ ? note::constant : note::buffer, name);
+    }
+  }
+
+  void follow_stored(const proto::Node& node) {
+    NameList sources;
+    for (const std::string& input : node.inputs) {
+      const auto found = stored_.find(input);
+      if (found == stored_.end()) return;
+      sources.insert(sources.end(), found->second.begin(), found->second.end());
+    }
+    if (sources.size() <= most_sources) stored_[node.outputs[0]] = std::move(sources);
+  }
+
+  /// An input's normaliser is what is taken from it and what it is then divided by, before any
+  /// layer has seen it.
+  void follow_raw(const proto::Node& node, WeightNotes& notes) {
+    constexpr std::string_view passing[] = {"Cast",    "Flatten",   "Identity",  "Reshape",
+                                            "Squeeze", "Transpose", "Unsqueeze", "Clip"};
+    const auto raw = raw_.find(node.inputs[0]);
+    if (raw == raw_.end()) return;
+    if (std::ranges::count(passing, node.op_type) != 0) raw_[node.outputs[0]] = raw->second;
+    const auto operand = node.inputs.size() == 2 ? stored_.find(node.inputs[1]) : stored_.end();
+    if (operand == stored_.end()) return;
+    if (node.op_type == "Sub") raw_[node.outputs[0]] = operand->second;
+    if (node.op_type != "Div") return;
+    mark(raw->second, notes);
+    mark(operand->second, notes);
+    raw_[node.outputs[0]] = {};
+  }
+
+  const proto::Graph& graph_;
+  bool is_state_dict_;
+  /// The values that depend on no input, with the initializers that they come from.
+  std::map<std::string_view, NameList> stored_;
+  /// The inputs on their way to the first layer, with the initializers last taken from them.
+  std::map<std::string_view, NameList> raw_;
+};
+
+} // namespace tenon::inline TENON_ABI::detail::importer

@@ -1,0 +1,124 @@
+// What products and convolutions do to their sums before storing them.
+#pragma once
+
+#include <bit>
+#include <limits>
+
+#include <tenon/core/function.hpp>
+#include <tenon/kernels/common/spec.hpp>
+#include <tenon/simd/functions.hpp>
+#include <tenon/simd/tile.hpp>
+
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
+
+/// `activation(sum + bias[column] + residual)`. The residual may be the output itself.
+struct Epilogue {
+  bool bias = false;
+  bool residual = false;
+  /// `none`, or a function for which `is_epilogue_activation` holds.
+  Function activation = Function::none;
+  double low = 0; ///< the bounds of `Function::clip`
+  double high = 0;
+  /// The address of an `ActivationPass` that a JIT made, to be called in place of the usual one.
+  std::uintptr_t generated = 0;
+
+  constexpr bool clamps() const {
+    return activation == Function::relu || activation == Function::clip;
+  }
+};
+
+constexpr bool is_epilogue_activation(Function function) {
+  using enum Function;
+  return function == relu || function == clip || function == sigmoid || function == tanh ||
+         function == silu || function == gelu || function == gelu_tanh || function == hard_swish;
+}
+
+/// The operands of `out = epilogue(a * b)`. In a convolution `a` is the input and `b` the weights.
+template <class T> struct ProductOperands {
+  const T* a = nullptr;
+  const T* b = nullptr;
+  T* out = nullptr;
+  const T* bias = nullptr; ///< contiguous; read only if the epilogue has one, as is the residual
+  const T* residual = nullptr;
+};
+
+/// Null where the epilogue has no use for an operand, so that loops need test only the pointer.
+template <class T>
+TENON_INLINE ProductOperands<T> used_by(const Epilogue& epilogue, ProductOperands<T> operands) {
+  if (!epilogue.bias) operands.bias = nullptr;
+  if (!epilogue.residual) operands.residual = nullptr;
+  return operands;
+}
+
+/// `pointer + offset`, or null for an absent operand.
+template <class T> TENON_INLINE const T* offset_if_present(const T* pointer, Index offset) {
+  return pointer == nullptr ? nullptr : pointer + offset;
+}
+
+/// The part of an activation that is done in registers.
+template <class T> struct ClampBounds {
+  bool active = false;
+  T low = 0;
+  T high = 0;
+
+  static constexpr ClampBounds of(const Epilogue& epilogue) {
+    if (epilogue.activation == Function::relu) return {true, 0, std::numeric_limits<T>::infinity()};
+    return {epilogue.clamps(), static_cast<T>(epilogue.low), static_cast<T>(epilogue.high)};
+  }
+
+  TENON_INLINE simd::Batch<T> operator()(simd::Batch<T> value) const {
+    return simd::at_most(simd::at_least(value, simd::broadcast(low)), simd::broadcast(high));
+  }
+};
+
+/// Other activations need more registers than a tile leaves, so they revisit it in the cache.
+template <class T> using ActivationPass = void (*)(T* out, Index rows, Index stride, Index columns);
+
+template <class T, Function Activation>
+void activation_pass(T* out, Index rows, Index stride, Index columns) {
+  keep_stores();
+  constexpr Index lanes = simd::lanes<T>;
+  const Index whole = columns / lanes * lanes;
+  for (Index row = 0; row < rows; ++row) {
+    T* const line = out + row * stride;
+    for (T* place = line; place != line + whole; place += lanes)
+      simd::store(place, apply<Activation>(simd::load(place)));
+    if (whole < columns)
+      simd::store_first(line + whole,
+                        apply<Activation>(simd::load_first(line + whole, columns - whole)),
+                        columns - whole);
+  }
+}
+
+/// Null if the activation is none or a clamp.
+template <class T> ActivationPass<T> find_activation_pass(Function activation) {
+  switch (activation) {
+  case Function::sigmoid: return activation_pass<T, Function::sigmoid>;
+  case Function::tanh: return activation_pass<T, Function::tanh>;
+  case Function::silu: return activation_pass<T, Function::silu>;
+  case Function::gelu: return activation_pass<T, Function::gelu>;
+  case Function::gelu_tanh: return activation_pass<T, Function::gelu_tanh>;
+  case Function::hard_swish: return activation_pass<T, Function::hard_swish>;
+  default: return nullptr;
+  }
+}
+
+/// The pass for `holder.value.epilogue`. A fixed spec instantiates only its own.
+template <class T, class Holder> ActivationPass<T> activation_pass_of(Holder holder) {
+  if constexpr (!is_fixed<Holder>) {
+    const Epilogue& epilogue = holder.value.epilogue;
+    if (epilogue.generated != 0) return std::bit_cast<ActivationPass<T>>(epilogue.generated);
+    return find_activation_pass<T>(epilogue.activation);
+  } else {
+    constexpr Epilogue epilogue = Holder::value.epilogue;
+    if constexpr (epilogue.activation == Function::none || epilogue.clamps()) return nullptr;
+    else return activation_pass<T, epilogue.activation>;
+  }
+}
+
+#ifdef TENON_EXTERN_KERNELS
+extern template ActivationPass<float> find_activation_pass<float>(Function);
+extern template ActivationPass<double> find_activation_pass<double>(Function);
+#endif
+
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -1,0 +1,176 @@
+// Convolution as a product: its rows are output pixels, and its depth runs over taps and channels.
+#pragma once
+
+#include <tenon/core/workers.hpp>
+#include <tenon/kernels/conv/pack.hpp>
+#include <tenon/kernels/conv/stage.hpp>
+
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
+
+/// Makes the pixels of a 1x1 convolution one line where their strides allow, across the batch too.
+constexpr ConvSpec with_joined_axes(ConvSpec spec) {
+  SlidingAxis& width = spec.window.width;
+  const auto is_plain = [](const SlidingAxis& axis) {
+    return axis.size == 1 && axis.stride == 1 && axis.pad == 0 && axis.input == axis.output;
+  };
+  const auto join = [&](SlidingAxis& outer) {
+    if (!is_plain(outer) || !is_plain(width)) return false;
+    const Index length = width.output;
+    const bool follows = outer.in_step == length * width.in_step &&
+                         outer.out_step == length * width.out_step &&
+                         outer.residual_step == length * width.residual_step;
+    if (length == 1) width = outer;
+    else if (follows || outer.output == 1) width.input = width.output = length * outer.output;
+    else return false;
+    outer = {};
+    return true;
+  };
+  SlidingAxis images{.input = spec.batch,
+                     .output = spec.batch,
+                     .in_step = spec.in_batch_step,
+                     .out_step = spec.out_batch_step,
+                     .residual_step = spec.residual_batch_step};
+  if (join(spec.window.height) && join(spec.window.depth) && join(images)) spec.batch = 1;
+  return spec;
+}
+
+/// Scratch memory starts with the offset of each run.
+constexpr Index run_table_bytes(const ConvSpec& spec) {
+  return round_up(spec.window.taps() * Index{sizeof(Index)}, cache_line_bytes);
+}
+
+constexpr void tune_direct(ConvSpec& spec, DType type) {
+  const ConvSpec joined = with_joined_axes(spec);
+  const auto& [depth, height, width] = joined.window;
+  const Index bytes = size_of(type);
+  spec.packed_size = spec.groups * spec.depth() * spec.panels.padded_columns();
+
+  const Index pixel_bytes =
+      greater_of<Index>(spec.groups * spec.in_channels, 1) * depth.size * bytes;
+  const Index unit_bytes = pixel_bytes * (is_one_line(joined) ? width.stride * height.size
+                                                              : lesser(height.stride, height.size) *
+                                                                    width.reach(width.output));
+  const bool weights_stay = spec.packed_size * bytes <= l2_bytes / 2;
+  const Index room = weights_stay ? l2_bytes / 6 : l2_bytes / 2;
+  spec.block_depth = max_block_depth(spec.panels, type);
+  // A product that passes over its input once is not cut, so each block can prefetch the next.
+  const bool is_one_pass = weights_stay && is_one_line(joined) && spec.groups == 1 &&
+                           !spec.window.is_padded() && spec.depth() <= spec.block_depth;
+  const Index longest = is_one_pass ? width.output : room / greater_of<Index>(unit_bytes, 1);
+  spec.strip = even_block(strip_extent(joined), greater_of<Index>(longest, 1));
+
+  const Index row_depth = lesser(spec.depth(), spec.block_depth);
+  spec.block_rows = choose_block_rows(spec.panels, spec.depth(), row_depth * bytes, type);
+  const ConvStrip strip = strip_over(joined, 0, {0, spec.strip});
+  const Index staged = source_steps(joined, strip.lines.size(), strip.columns.size()).size;
+  spec.scratch_bytes = run_table_bytes(spec) + round_up(staged * bytes, cache_line_bytes);
+}
+
+/// Each group's weights are a packed matrix whose rows go through the channels, tap after tap.
+template <class T> void pack_direct_weights(const ConvSpec& spec, const T* weights, T* packed) {
+  for_each_weight_panel(spec, weights, [&](const T* from, Index columns) {
+    const Index matrix = spec.in_channels * round_up(columns, simd::lanes<T>);
+    for_each_channel_part(spec, [&](IndexRange channels) {
+      pack_taps(spec, from, columns, channels, packed, matrix);
+    });
+    packed += spec.window.taps() * matrix;
+  });
+}
+
+/// Lists the runs of a window at `offsets`. Taps that lie end to end along the width make one run.
+constexpr DepthRuns list_runs(const ConvSpec& spec, const ImageSteps& steps, Index* offsets) {
+  keep_stores();
+  const auto& [depth, height, width] = spec.window;
+  const Index tap_step = width.dilation * steps.x;
+  const Index step = spec.in_channels == 1 ? tap_step : steps.channel;
+  const Index joined = tap_step == spec.in_channels * step ? width.size : 1;
+  Index count = 0;
+  for (Index z = 0; z < depth.size; ++z)
+    for (Index y = 0; y < height.size; ++y)
+      for (Index x = 0; x < width.size; x += joined)
+        offsets[count++] = z * steps.window_slice + y * steps.window_line + x * tap_step;
+  return {joined * spec.in_channels, step, count, offsets};
+}
+
+TENON_INLINE RowGrid pixel_grid(const ConvSpec& spec, const ConvStrip& strip,
+                                const ImageSteps& steps) {
+  const auto& [depth, height, width] = spec.window;
+  const RowOffsets along{width.stride * steps.x, width.out_step, width.residual_step};
+  const RowOffsets down{steps.output_line, height.out_step, height.residual_step};
+  if (strip.columns.size() == 1) return RowGrid::line(strip.lines.size(), down);
+  return {strip.lines.size() * strip.columns.size(), strip.columns.size(), along, down};
+}
+
+/// Does the sum in parts no deeper than `limit`: several runs at once, or pieces of one.
+template <class T> void multiply_in_parts(BlockProduct<T> product, Index limit) {
+  keep_stores();
+  const DepthRuns all = product.runs;
+  if (all.count * all.depth <= limit) return multiply_block(product);
+  const T* const a = product.operands.a;
+  const Index piece = even_block(all.depth, limit);
+  const Index runs = even_block(all.count, greater_of<Index>(limit / all.depth, 1));
+  for (Index run = 0; run < all.count; run += runs) {
+    for (Index first = 0; first < all.depth; first += piece) {
+      product.runs = {lesser(piece, all.depth - first), all.step, lesser(runs, all.count - run),
+                      all.offsets + run};
+      product.operands.a = a + first * all.step;
+      product.access.first_row = run * all.depth + first;
+      product.starts = product.access.first_row == 0;
+      product.ends = run + runs >= all.count && first + piece >= all.depth;
+      multiply_block(product);
+    }
+  }
+}
+
+/// Computes one strip for `panels`, which are counted through all the groups.
+template <class T>
+void convolve_strip(const ConvSpec& spec, const TileRoutines<T>& routines,
+                    const ProductOperands<T>& operands, Index image, const ConvStrip& strip,
+                    IndexRange panels, std::byte* scratch) {
+  keep_stores();
+  const ImageSteps steps = source_steps(spec, strip.lines.size(), strip.columns.size());
+  ProductOperands<T> here =
+      at_pixel(spec, operands, image, strip.z, strip.lines.first, strip.columns.first);
+  here.a = strip_source(spec, here.a, strip, steps,
+                        reinterpret_cast<T*>(scratch + run_table_bytes(spec)));
+  const DepthRuns runs = list_runs(spec, steps, reinterpret_cast<Index*>(scratch));
+  for_each_item(panels, spec.panels.count(), [&](Index group, IndexRange own) {
+    const Index first = own.first * spec.panels.width();
+    const Index columns = lesser(own.last * spec.panels.width(), spec.out_channels) - first;
+
+    multiply_in_parts<T>({.operands = at_channel(spec, here, steps.channel, group, first),
+                          .rows = pixel_grid(spec, strip, steps),
+                          .runs = runs,
+                          .panels = {columns, spec.panels.lanes, spec.panels.vectors},
+                          .access = {.depth = spec.depth()},
+                          .block_rows = spec.block_rows,
+                          .bounds = ClampBounds<T>::of(spec.epilogue),
+                          .routines = routines},
+                         spec.block_depth);
+  });
+}
+
+template <class T>
+void convolve_direct(const ConvSpec& described, const ConvRoutines<T>& routines,
+                     const ProductOperands<T>& operands, const Workers& workers) {
+  keep_stores();
+  const ConvSpec spec = with_joined_axes(described);
+  const Index slices = spec.window.depth.output;
+  const Index extent = strip_extent(spec);
+  const ProductWork work{spec.batch * slices, extent, spec.groups * spec.panels.count(),
+                         is_one_line(spec) ? 1 : spec.window.width.output, spec.panels.width()};
+  const ProductShares shares = share_product(work, threads_worth(spec.steps(), workers.threads()));
+  workers.run(shares.count(), [&](Index task, std::byte* scratch) {
+    keep_stores();
+    for_each_item(shares.rows_of(task), extent, [&](Index item, IndexRange range) {
+      keep_stores();
+      const Index size = even_block(range.size(), spec.strip);
+      for (Index first = range.first; first < range.last && !workers.is_cancelled(); first += size)
+        convolve_strip(spec, routines.tiles, operands, item / slices,
+                       strip_over(spec, item % slices, {first, lesser(first + size, range.last)}),
+                       shares.panels_of(task), scratch);
+    });
+  });
+}
+
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

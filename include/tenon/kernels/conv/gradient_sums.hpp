@@ -1,0 +1,76 @@
+// What every way to a convolution's weight gradient does: it sums over strips of outputs, with
+// vectors along the output channels, and turns the sums round into the weights' own order.
+#pragma once
+
+#include <tenon/kernels/conv/gradient_spec.hpp>
+
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
+
+/// Calls `body(image, strip, whether it is the first)` for all the outputs.
+template <class Body>
+void for_each_gradient_strip(const FilterGradientSpec& spec, const Body& body) {
+  keep_stores();
+  const Index slices = spec.conv.window.depth.output;
+  const Index extent = strip_extent(spec.conv);
+  for (Index item = 0; item < spec.conv.batch * slices; ++item)
+    for (Index first = 0; first < extent; first += spec.strip)
+      body(item / slices,
+           strip_over(spec.conv, item % slices, {first, lesser(first + spec.strip, extent)}),
+           item == 0 && first == 0);
+}
+
+/// Writes the offset of each tap in an input with these `steps`.
+constexpr void list_taps(const SlidingWindow& window, const ImageSteps& steps, Index* offsets) {
+  keep_stores();
+  for (Index z = 0; z < window.depth.size; ++z)
+    for (Index y = 0; y < window.height.size; ++y)
+      for (Index x = 0; x < window.width.size; ++x)
+        *offsets++ =
+            z * steps.window_slice + y * steps.window_line + x * window.width.dilation * steps.x;
+}
+
+template <class T>
+TENON_INLINE const T* strip_gradient(const ConvSpec& conv, const T* gradient, Index image,
+                                     const ConvStrip& strip) {
+  const auto& [depth, height, width] = conv.window;
+  return gradient + image * conv.out_batch_step + strip.z * depth.out_step +
+         strip.lines.first * height.out_step + strip.columns.first * width.out_step;
+}
+
+/// At most a vector's worth of rows and of columns.
+template <class T>
+TENON_INLINE void add_transposed_square(const StridedMatrix<T>& sums, T* to, Index to_stride,
+                                        bool starts) {
+  constexpr int lanes = simd::lanes<T>;
+  simd::Batch<T> square[lanes];
+  TENON_UNROLLED
+  for (int i = 0; i < lanes; ++i)
+    square[i] = simd::load(sums.data + lesser<Index>(i, sums.rows - 1) * sums.row_stride);
+  simd::transpose<T>(square);
+  TENON_UNROLLED
+  for (int i = 0; i < lanes; ++i, to += to_stride) {
+    if (i == sums.columns) return;
+    // The rows are too many, and their pieces too short, for the processor to follow.
+    simd::prefetch_to_l1(simd::address_of(to) + 2 * cache_line_bytes);
+    if (!starts) square[i] += simd::load_up_to(to, sums.rows);
+    simd::store_up_to(to, square[i], sums.rows);
+  }
+}
+
+/// Adds each column of `sums`, whose rows are padded to whole vectors, to a row of `to`; or if it
+/// `starts` the total, stores it there.
+template <class T>
+TENON_KERNEL void add_transposed(StridedMatrix<T> sums, T* to, Index to_stride, bool starts) {
+  constexpr Index lanes = simd::lanes<T>;
+  for (Index column = 0; column < sums.columns; column += lanes, to += lanes * to_stride) {
+    for (Index row = 0; row < sums.rows; row += lanes) {
+      const StridedMatrix<T> part = sums.part(row, column, lanes, lanes);
+      if (part.rows == lanes && part.columns == lanes)
+        add_transposed_square<T>({part.data, lanes, lanes, part.row_stride}, to + row, to_stride,
+                                 starts);
+      else add_transposed_square(part, to + row, to_stride, starts);
+    }
+  }
+}
+
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

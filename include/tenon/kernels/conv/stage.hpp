@@ -1,0 +1,123 @@
+// Copies the input under a strip of outputs to scratch memory, with its padding written out, so
+// that the tiles need never test for a border.
+#pragma once
+
+#include <tenon/kernels/conv/spec.hpp>
+
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
+
+/// Elements between neighbours in an image.
+struct ImageSteps {
+  Index channel = 0;
+  Index x = 0;
+  Index output_line = 0; ///< between the inputs of neighbouring lines of outputs
+  Index window_line = 0; ///< between the lines of a window
+  Index window_slice = 0;
+  Index size = 0; ///< of the whole, if staged
+};
+
+constexpr bool is_planar(const ConvSpec& spec) {
+  return spec.in_channel_step != 1 || spec.groups * spec.in_channels == 1;
+}
+
+/// Whether the windows of `lines` outputs skip so many lines that each is best staged on its own.
+constexpr bool stages_windows_apart(const SlidingAxis& height, Index lines) {
+  return lines * height.size < height.reach(lines);
+}
+
+constexpr Index staged_lines(const SlidingAxis& height, Index lines) {
+  return lesser(lines * height.size, height.reach(lines));
+}
+
+/// Where the tiles find the input of `lines` by `columns` outputs. Staging keeps the input's order,
+/// so it copies whole runs.
+constexpr ImageSteps source_steps(const ConvSpec& spec, Index lines, Index columns) {
+  const auto& [depth, height, width] = spec.window;
+  if (!spec.window.is_padded())
+    return {spec.in_channel_step, width.in_step, height.in_step * height.stride,
+            height.in_step * height.dilation, depth.in_step * depth.dilation};
+  const Index channels = spec.groups * spec.in_channels;
+  const Index x = is_planar(spec) ? 1 : channels;
+  const Index line = x * width.reach(columns);
+  const Index slice = line * staged_lines(height, lines);
+  const Index plane = slice * depth.size;
+  const bool apart = stages_windows_apart(height, lines);
+  return {is_planar(spec) && channels > 1 ? plane : 1,
+          x,
+          line * (apart ? height.size : height.stride),
+          line * (apart ? 1 : height.dilation),
+          slice,
+          is_planar(spec) ? plane * channels : plane};
+}
+
+template <class T> TENON_INLINE void zero_run(T* to, Index count) {
+  for (; count > 0; count -= simd::lanes<T>, to += simd::lanes<T>) {
+    if (count <= simd::lanes<T>) return simd::store_up_to(to, simd::broadcast(T{0}), count);
+    simd::store(to, simd::broadcast(T{0}));
+  }
+}
+
+template <class T> TENON_INLINE void copy_run(const T* from, T* to, Index count) {
+  Index done = 0;
+  for (; done + simd::lanes<T> <= count; done += simd::lanes<T>)
+    simd::store(to + done, simd::load(from + done));
+  if (done < count)
+    simd::store_first(to + done, simd::load_first(from + done, count - done), count - done);
+}
+
+/// Stages the pixels `span` of the line at `from`, each of `pixel` contiguous elements.
+template <class T>
+TENON_INLINE void stage_line(const T* from, const SlidingAxis& width, IndexRange span, Index pixel,
+                             T* to) {
+  const Index before = clamped<Index>(-span.first, 0, span.size());
+  const Index inside = clamped(width.input - span.first, before, span.size()) - before;
+  zero_run(to, before * pixel);
+  zero_run(to + (before + inside) * pixel, (span.size() - before - inside) * pixel);
+  if (inside == 0) return;
+  from += (span.first + before) * width.in_step;
+  to += before * pixel;
+  if (width.in_step == pixel) return copy_run(from, to, inside * pixel);
+  for (Index x = 0; x < inside; ++x) copy_run(from + x * width.in_step, to + x * pixel, pixel);
+}
+
+template <class T>
+TENON_INLINE void stage_strip(const ConvSpec& spec, const T* image, const ConvStrip& strip,
+                              const ImageSteps& steps, T* staged) {
+  const auto& [depth, height, width] = spec.window;
+  const Index planes = is_planar(spec) ? spec.groups * spec.in_channels : 1;
+  const Index left = width.start(strip.columns.first);
+  const IndexRange span{left, left + width.reach(strip.columns.size())};
+  const Index lines = staged_lines(height, strip.lines.size());
+  const bool apart = stages_windows_apart(height, strip.lines.size());
+  const Index length = span.size() * steps.x;
+  for (Index plane = 0; plane < planes; ++plane) {
+    for (Index slice = 0; slice < depth.size; ++slice) {
+      const Index z = depth.start(strip.z) + slice * depth.dilation;
+      for (Index line = 0; line < lines; ++line, staged += length) {
+        const Index y =
+            height.start(strip.lines.first) +
+            (apart ? line / height.size * height.stride + line % height.size * height.dilation
+                   : line);
+        if (z < 0 || z >= depth.input || y < 0 || y >= height.input) zero_run(staged, length);
+        else
+          stage_line(image + plane * spec.in_channel_step + z * depth.in_step + y * height.in_step,
+                     width, span, steps.x, staged);
+      }
+    }
+  }
+}
+
+/// The first input of a strip: in the image itself or, if there is padding, in `staged`.
+template <class T>
+TENON_INLINE const T* strip_source(const ConvSpec& spec, const T* image, const ConvStrip& strip,
+                                   const ImageSteps& steps, T* staged) {
+  const auto& [depth, height, width] = spec.window;
+  if (!spec.window.is_padded())
+    return image + depth.start(strip.z) * depth.in_step +
+           height.start(strip.lines.first) * height.in_step +
+           width.start(strip.columns.first) * width.in_step;
+  stage_strip(spec, image, strip, steps, staged);
+  return staged;
+}
+
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

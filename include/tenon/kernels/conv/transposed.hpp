@@ -1,0 +1,150 @@
+// Transposed convolution. The outputs at equal positions modulo the stride, a phase, are an
+// ordinary convolution of the input with some of the taps in reverse, so no multiplication by zero
+// is done.
+#pragma once
+
+#include <numeric>
+
+#include <tenon/kernels/conv/conv.hpp>
+
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
+
+/// In its window, input `i` adds to the outputs `i * stride - pad + tap * dilation`.
+struct TransposedConvSpec {
+  ConvSpec whole;
+  // Filled in by `tuned`.
+  DType type = DType::f32;
+  Index packed_size = 0;
+  Index scratch_bytes = 0; ///< for each worker
+};
+
+constexpr Index phases_along(const SlidingAxis& axis) { return lesser(axis.stride, axis.output); }
+
+/// An ordinary convolution, and where its operands start.
+struct ConvPhase {
+  ConvSpec spec;
+  Index weight_offset = 0;
+  Index out_offset = 0;
+  Index residual_offset = 0;
+
+  /// Replaces `axis` with that of the outputs `first`, `first + stride`, ...
+  constexpr void narrow(SlidingAxis& axis, Index first) {
+    keep_stores();
+    const Index tap_step = axis.stride / std::gcd(axis.stride, axis.dilation);
+    const Index lowest = greater_of<Index>(axis.size - tap_step, 0);
+    Index last_tap = axis.size - 1;
+    while (last_tap >= lowest && (first + axis.pad - last_tap * axis.dilation) % axis.stride != 0)
+      --last_tap;
+    const bool has_taps = last_tap >= lowest;
+    if (has_taps) weight_offset += last_tap * axis.weight_step;
+    else spec.in_channels = 0;
+    out_offset += first * axis.out_step;
+    residual_offset += first * axis.residual_step;
+    axis = {.input = axis.input,
+            .output = ceil_div(axis.output - first, axis.stride),
+            .size = has_taps ? last_tap / tap_step + 1 : 1,
+            .dilation = axis.dilation * tap_step / axis.stride,
+            .pad = (last_tap * axis.dilation - first - axis.pad) / axis.stride,
+            .in_step = axis.in_step,
+            .out_step = axis.out_step * axis.stride,
+            .residual_step = axis.residual_step * axis.stride,
+            .weight_step = -tap_step * axis.weight_step};
+  }
+};
+
+/// Phase `number`, counting with the width fastest. It is not yet tuned.
+constexpr ConvPhase phase_of(const ConvSpec& whole, Index number) {
+  const auto& [depth, height, width] = whole.window;
+  ConvPhase phase{whole};
+  phase.narrow(phase.spec.window.width, number % phases_along(width));
+  phase.narrow(phase.spec.window.height, number / phases_along(width) % phases_along(height));
+  phase.narrow(phase.spec.window.depth, number / phases_along(width) / phases_along(height));
+  if (phase.spec.in_channels == 0) { // only the epilogue is left, which needs no groups
+    phase.spec.out_channels *= phase.spec.groups;
+    phase.spec.groups = 1;
+  }
+  return phase;
+}
+
+constexpr Index phase_count(const ConvSpec& whole) {
+  const auto& [depth, height, width] = whole.window;
+  return phases_along(depth) * phases_along(height) * phases_along(width);
+}
+
+/// Calls `body(phase, offset of its packed weights)` for each tuned phase.
+template <class Body>
+constexpr void for_each_phase(const TransposedConvSpec& spec, const Body& body) {
+  keep_stores();
+  Index packed = 0;
+  for (Index number = 0; number < phase_count(spec.whole); ++number) {
+    ConvPhase phase = phase_of(spec.whole, number);
+    phase.spec = tuned(phase.spec, spec.type);
+    body(phase, packed);
+    packed += phase.spec.packed_size;
+  }
+}
+
+constexpr TransposedConvSpec tuned(TransposedConvSpec spec, DType type) {
+  spec.type = type;
+  for_each_phase(spec, [&](const ConvPhase& phase, Index packed) {
+    spec.packed_size = packed + phase.spec.packed_size;
+    spec.scratch_bytes = greater_of(spec.scratch_bytes, phase.spec.scratch_bytes);
+  });
+  return spec;
+}
+
+template <class T>
+void pack_conv_weights(const TransposedConvSpec& spec, const T* weights, T* packed) {
+  for_each_phase(spec, [&](const ConvPhase& phase, Index offset) {
+    pack_conv_weights(phase.spec, weights + phase.weight_offset, packed + offset);
+  });
+}
+
+template <class T, class RoutinesOf>
+void convolve_phases(const TransposedConvSpec& spec, const RoutinesOf& routines_of,
+                     ProductOperands<T> operands, const Workers& workers) {
+  operands = used_by(spec.whole.epilogue, operands);
+  Index number = 0;
+  for_each_phase(spec, [&](const ConvPhase& phase, Index packed) {
+    routines_of(phase.spec, number++)
+        .run(phase.spec,
+             {operands.a, operands.b + packed, operands.out + phase.out_offset, operands.bias,
+              offset_if_present(operands.residual, phase.residual_offset)},
+             workers);
+  });
+}
+
+template <class Holder, int Number> struct FixedPhase {
+  static constexpr ConvSpec value =
+      tuned(phase_of(Holder::value.whole, Number).spec, Holder::value.type);
+};
+
+template <class T> struct ListedRoutines {
+  const ConvRoutines<T>* items;
+
+  const ConvRoutines<T>& operator()(const ConvSpec& /*spec*/, Index number) const {
+    return items[number];
+  }
+};
+
+/// A fixed spec of a few phases instantiates only their routines.
+template <class Holder>
+concept HasFewPhases = is_fixed<Holder> && phase_count(Holder::value.whole) > 0 &&
+                       phase_count(Holder::value.whole) <= 16;
+
+template <class T, class Holder>
+void convolve_transposed(Holder holder, const ProductOperands<T>& operands,
+                         const Workers& workers) {
+  if constexpr (HasFewPhases<Holder>) {
+    constexpr int count = phase_count(Holder::value.whole);
+    ConvRoutines<T> routines[count];
+    unroll<count>([&](auto i) { routines[i] = conv_routines_of<T>(FixedPhase<Holder, i>{}); });
+    convolve_phases(holder.value, ListedRoutines<T>{routines}, operands, workers);
+  } else {
+    convolve_phases(
+        holder.value, [](const ConvSpec& spec, Index) { return find_conv_routines<T>(spec); },
+        operands, workers);
+  }
+}
+
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

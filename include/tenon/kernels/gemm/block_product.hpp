@@ -1,0 +1,216 @@
+// Covers a cache-sized block of a product with register tiles.
+#pragma once
+
+#include <tenon/kernels/common/share.hpp>
+#include <tenon/kernels/gemm/tile.hpp>
+
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
+
+/// The rows of a product: `count` in all, in lines of `length`, as the pixels of an image lie.
+struct RowGrid {
+  Index count = 0;
+  Index length = 0;
+  RowOffsets row_step;
+  RowOffsets line_step;
+
+  static constexpr RowGrid line(Index count, RowOffsets step) { return {count, count, step, {}}; }
+};
+
+/// Says where rows `first_row` onward of each panel are, given where the first panel starts.
+struct PanelAccess {
+  Index depth = 0; ///< of a whole panel, if packed
+  Index first_row = 0;
+  Index row_stride = 0; ///< if not zero, the operand is a plain matrix of whole vectors
+};
+
+template <class T> struct BlockProduct {
+  ProductOperands<T> operands;
+  RowGrid rows;
+  DepthRuns runs;
+  PanelLayout panels;
+  PanelAccess access;
+  Index block_rows = 0; ///< how many rows pass over each panel before the next
+  bool starts = true;   ///< whether this is the first part of the sum
+  bool ends = true;     ///< and whether the last
+  ClampBounds<T> bounds;
+  TileRoutines<T> routines;
+};
+
+inline constexpr Index max_block_rows = 256;
+
+constexpr bool stay_in_cache(const PanelLayout& panels, Index depth, Index element_bytes) {
+  return depth * panels.padded_columns() * element_bytes <= l2_bytes / 2;
+}
+
+/// How many rows should pass over a panel before the next. While the weights stay in the second
+/// cache, few rows keep the input in the first. Otherwise each block fetches all the weights again.
+constexpr Index choose_block_rows(const PanelLayout& panels, Index depth, Index row_bytes,
+                                  DType type) {
+  const Index room = stay_in_cache(panels, depth, size_of(type)) ? l1_bytes / 2 : l2_bytes / 2;
+  const Index tile = panels.tile_rows();
+  return clamped(room / greater_of<Index>(row_bytes, 1), 8 * tile, max_block_rows) / tile * tile;
+}
+
+/// The deepest part of a sum to do at once: a panel and its successor share the second cache.
+constexpr Index max_block_depth(const PanelLayout& panels, DType type) {
+  return lesser<Index>(l2_bytes / 4 / (panels.width() * size_of(type)), 1024);
+}
+
+/// The offsets of a block's rows, and their division into tiles of nearly equal height.
+class RowTable {
+public:
+  RowTable(const RowGrid& grid, IndexRange range) : count_(range.size()) { // NOLINT(*-member-init)
+    Index line = range.first < grid.length ? 0 : range.first / grid.length;
+    Index position = range.first - line * grid.length;
+    first_run_ = lesser(count_, grid.length - position);
+    for (Index done = 0; done < count_; ++line, position = 0) {
+      keep_stores();
+      RowOffsets next = {line * grid.line_step.a + position * grid.row_step.a,
+                         line * grid.line_step.out + position * grid.row_step.out,
+                         line * grid.line_step.residual + position * grid.row_step.residual};
+      const RowOffsets step = grid.row_step;
+      for (const Index end = lesser(count_, done + grid.length - position); done < end; ++done) {
+        storage_.rows[done] = next;
+        next = {next.a + step.a, next.out + step.out, next.residual + step.residual};
+      }
+    }
+  }
+
+  /// For rows that lie on no grid, which then take no activation pass.
+  template <class OffsetsOf>
+  RowTable(Index count, const OffsetsOf& offsets_of) : count_(count), first_run_(0) {
+    keep_stores();
+    for (Index row = 0; row < count; ++row) storage_.rows[row] = offsets_of(row);
+  }
+
+  struct Tiling {
+    Index tiles = 0;
+    Index height = 0; ///< of the shorter tiles
+    Index taller = 0; ///< how many have one more row
+  };
+
+  Tiling tiling(Index tile_rows) const {
+    const Index tiles = ceil_div(count_, tile_rows);
+    return {tiles, count_ / tiles, count_ % tiles};
+  }
+
+  template <class T>
+  void multiply(PanelJob<T>& job, const TileFunction<T>* family, const Tiling& tiling) const {
+    const RowOffsets* const rows = storage_.rows;
+    if (tiling.taller > 0) family[tiling.height](job, rows, tiling.taller);
+    family[tiling.height - 1](job, rows + tiling.taller * (tiling.height + 1),
+                              tiling.tiles - tiling.taller);
+  }
+
+  template <class T>
+  void activate(ActivationPass<T> pass, const RowGrid& grid, T* out, Index columns) const {
+    keep_stores();
+    for (Index done = 0, run = first_run_; done < count_; done += run, run = grid.length)
+      pass(out + storage_.rows[done].out, lesser(run, count_ - done), grid.row_step.out, columns);
+  }
+
+private:
+  union Storage { // left uninitialised, which `RowOffsets` alone would not be
+    Storage() {}  // NOLINT(*-use-equals-default)
+    RowOffsets rows[max_block_rows];
+  } storage_;
+  Index count_;
+  Index first_run_;
+};
+
+/// Sets `job` to the panel that starts at `column`, and has it prefetch the panel after.
+template <class T>
+TENON_INLINE void aim_at_panel(PanelJob<T>& job, const BlockProduct<T>& product, Index column,
+                               Index columns) {
+  const ProductOperands<T>& operands = product.operands;
+  const PanelAccess& access = product.access;
+  const Index padded = round_up(columns, simd::lanes<T>);
+  const Index column_stride = access.row_stride == 0 ? access.depth : 1;
+  job.b_step = access.row_stride == 0 ? padded : access.row_stride;
+  job.last_lanes = columns - padded + simd::lanes<T>;
+  job.operands.b = operands.b + column * column_stride + access.first_row * job.b_step;
+  job.operands.out = operands.out + column;
+  job.operands.bias = product.starts ? offset_if_present(operands.bias, column) : nullptr;
+  job.operands.residual = offset_if_present(operands.residual, column);
+  job.prefetch = simd::address_of(job.operands.b) +
+                 static_cast<std::uintptr_t>(padded * column_stride) * sizeof(T);
+}
+
+/// Memory to prefetch in place of the weights, once those are in the cache.
+struct Lookahead {
+  std::uintptr_t start = 0;
+  Index bytes = 0;
+};
+
+template <class T>
+void multiply_rows(const BlockProduct<T>& product, const RowTable& table, Lookahead ahead = {}) {
+  keep_stores();
+  const PanelLayout& panels = product.panels;
+  const Index width = panels.width();
+  const RowTable::Tiling tiling = table.tiling(panels.tile_rows());
+  PanelJob<T> job{.operands = product.operands,
+                  .runs = product.runs,
+                  .resumes = !product.starts,
+                  .bounds = product.ends ? product.bounds : ClampBounds<T>{}};
+  job.prefetch_step = prefetch_step_for<T>(panels.vectors, tiling.tiles);
+  if (ahead.bytes > 0) {
+    const Index steps = panels.count() * tiling.tiles * product.runs.depth;
+    job.prefetch_step =
+        lesser(ceil_div(ahead.bytes, steps * prefetches_for<T>(panels.vectors)), cache_line_bytes);
+  }
+  for (Index column = 0; column < panels.columns; column += width) {
+    const Index columns = lesser(width, panels.columns - column);
+    const Index vectors = ceil_div(columns, simd::lanes<T>);
+    aim_at_panel(job, product, column, columns);
+    if (ahead.bytes > 0) job.prefetch = ahead.start;
+    if (vectors == panels.vectors) table.multiply(job, product.routines.full, tiling);
+    else table.multiply(job, product.routines.last, table.tiling(tile_rows_for(vectors)));
+    ahead.start = job.prefetch;
+    if (product.ends && product.routines.activate != nullptr)
+      table.activate(product.routines.activate, product.rows, job.operands.out, columns);
+  }
+}
+
+/// The larger of the input and the output of the `count` rows after the first `count`, of those
+/// that are one piece. Nothing unless the weights stay in the cache.
+template <class T> Lookahead next_rows(const BlockProduct<T>& product, Index count) {
+  const DepthRuns& runs = product.runs;
+  const RowOffsets& step = product.rows.row_step;
+  const Index depth = runs.depth;
+  if (runs.count != 1 || depth == 0 || !stay_in_cache(product.panels, depth, sizeof(T))) return {};
+  const Index input = runs.step == 1 && step.a == depth ? count * depth : 0;
+  const Index output = step.out == product.panels.columns ? count * step.out : 0;
+  const T* const start =
+      input >= output ? product.operands.a + runs.offsets[0] : product.operands.out;
+  const Index bytes = greater_of(input, output) * Index{sizeof(T)};
+  return {simd::address_of(start) + static_cast<std::uintptr_t>(bytes), bytes};
+}
+
+template <class T> void multiply_block(BlockProduct<T> product) {
+  keep_stores();
+  const RowGrid& grid = product.rows;
+  const Index block =
+      round_up(even_block(grid.count, product.block_rows), product.panels.tile_rows());
+  // A short remainder joins the block before it, which saves a pass over the weights.
+  const Index longest = lesser(block + block / 2, max_block_rows);
+  Index first = 0;
+  if (grid.length == grid.count && grid.count > longest) {
+    // Along one line, all whole blocks have the same offsets.
+    const RowTable table(grid, {0, block});
+    const ProductOperands<T> start = product.operands;
+    for (; grid.count - first > longest; first += block) {
+      product.operands.a = start.a + first * grid.row_step.a;
+      product.operands.out = start.out + first * grid.row_step.out;
+      product.operands.residual = offset_if_present(start.residual, first * grid.row_step.residual);
+      multiply_rows(product, table, first == 0 ? Lookahead{} : next_rows(product, block));
+    }
+    product.operands = start;
+  }
+  while (first < grid.count) {
+    const Index last = grid.count - first <= longest ? grid.count : first + block;
+    multiply_rows(product, RowTable(grid, {first, last}));
+    first = last;
+  }
+}
+
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

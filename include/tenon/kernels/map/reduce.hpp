@@ -1,0 +1,213 @@
+// The reduction that may end a map.
+//
+// Each tile is folded in registers to a line of partial results, and lines of floats are added up
+// in double. How the work is split depends on the spec alone, so threads do not change the result.
+#pragma once
+
+#include <tenon/kernels/common/status.hpp>
+#include <tenon/kernels/map/spec.hpp>
+#include <tenon/simd/fold.hpp>
+
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
+
+/// `Engine` evaluates tiles, whose results are of type `T`.
+template <class Holder, class Engine, class T, Reduction R> class MapReduction {
+  using Total = std::conditional_t<std::is_floating_point_v<T>, double, T>;
+  static constexpr Reducer<R> combine{};
+  static constexpr Index max_parts = 16;
+  static constexpr Index shared_totals = 4 * max_reduced_line;
+
+public:
+  TENON_INLINE MapReduction(Holder holder, const void* const* inputs, void* output,
+                            const Cancellation* cancellation = nullptr)
+      : holder_(holder), inputs_(inputs), output_(output), cancellation_(cancellation) {}
+
+  /// Computes the outputs of the given tiles of the kept axes.
+  TENON_INLINE Status reduce_range(Index begin, Index end) const {
+    alignas(64) std::byte slots[Engine::slot_space];
+    Engine engine(holder_, inputs_, slots);
+    for (Index kept = begin; kept < end; ++kept) {
+      const MapTile first = locate_tile(holder_, kept);
+      if (spec().reduced_tiles == 1) {
+        alignas(64) T line[max_reduced_line];
+        fold_tile(engine, first, line);
+        emit(line, first);
+      } else {
+        alignas(64) Total totals[max_reduced_line];
+        accumulate(engine, kept, 0, spec().reduced_tiles, totals);
+        emit(totals, first);
+      }
+    }
+    return engine.status();
+  }
+
+  Status run(const Workers& workers) const {
+    keep_stores();
+    SharedStatus status;
+    const Index work = spec().reduced_tiles * spec().tile_elements();
+    const Index pitch = round_up(line_length(locate_tile(holder_, 0)), 8);
+    const Index parts = lesser(lesser(max_parts, shared_totals / pitch),
+                               lesser(spec().reduced_tiles, work / (2 * elements_per_task)));
+    if (spec().kept_tiles > 1 || parts < 2) {
+      run_ranges(workers, spec().kept_tiles, work, [&](Index begin, Index end) {
+        keep_stores();
+        status.report(reduce_range(begin, end));
+      });
+      return status.get();
+    }
+
+    // There is one line of outputs, so it is the reduced axes that are shared out.
+    alignas(64) Total totals[shared_totals];
+    workers.run(parts, [&](Index part, std::byte* /*scratch*/) {
+      keep_stores();
+      alignas(64) std::byte slots[Engine::slot_space];
+      Engine engine(holder_, inputs_, slots);
+      const Index tiles = spec().reduced_tiles;
+      accumulate(engine, 0, tiles * part / parts, tiles * (part + 1) / parts,
+                 totals + part * pitch);
+      status.report(engine.status());
+    });
+    const MapTile first = locate_tile(holder_, 0);
+    for (Index part = 1; part < parts; ++part)
+      merge(totals, totals + part * pitch, line_length(first));
+    emit(totals, first);
+    return status.get();
+  }
+
+private:
+  TENON_INLINE const MapSpec& spec() const { return holder_.value; }
+  TENON_INLINE bool keeps_cols() const { return !spec().walk.col().is_reduced(); }
+  TENON_INLINE bool keeps_rows() const { return !spec().walk.row().is_reduced(); }
+  TENON_INLINE Index line_length(const MapTile& tile) const {
+    return keeps_cols() ? tile.cols : keeps_rows() ? tile.rows : 1;
+  }
+
+  TENON_INLINE void fold_tile(Engine& engine, const MapTile& tile, T* line) const {
+    const auto results = engine.template results<T>(tile);
+    constexpr int width = sizeof(results(0, 0, Index{1})) / sizeof(T);
+    if constexpr (!is_fixed<Holder>) {
+      if (keeps_cols()) fold_down<width>(results, tile, line);
+      else fold_across<width>(results, tile, line);
+    } else if constexpr (Holder::value.walk.col().is_reduced()) {
+      fold_across<width>(results, tile, line);
+    } else {
+      fold_down<width>(results, tile, line);
+    }
+  }
+
+  template <int W, class Results>
+  TENON_INLINE void fold_down(const Results& results, const MapTile& tile, T* line) const {
+    for_each_pack<W, Engine::has_rest>(tile.cols, [&](Index c, auto count) TENON_INLINE_LAMBDA {
+      const auto item = [&](Index r) TENON_INLINE_LAMBDA { return results(r, c, count); };
+      store_pack(line + c, Pack<T, W>{fold_packs(tile.rows, combine, item)}, Constant<W>{});
+    });
+  }
+
+  /// Short rows then stay in registers until they are folded together.
+  static constexpr bool unrolls_rows(Index width) {
+    if constexpr (!is_fixed<Holder>) return false;
+    else
+      return width <= 4 ||
+             (Holder::value.walk.row().extent % width == 0 &&
+              Holder::value.walk.col().step * Holder::value.program.size <= 8 * width);
+  }
+
+  template <int W, class Results>
+  TENON_INLINE void fold_across(const Results& results, const MapTile& tile, T* line) const {
+    using Lanes = typename Pack<T, W>::Lanes;
+    const auto fold = [&](Index r) TENON_INLINE_LAMBDA {
+      const auto item = [&](Index c, auto count)
+                            TENON_INLINE_LAMBDA { return results(r, c, count); };
+      return fold_row<W, Engine::has_rest>(tile.cols, identity_of<T>(R), combine, item);
+    };
+    for (Index first = 0; first < tile.rows; first += W) {
+      const Index count = lesser<Index>(W, tile.rows - first);
+      Lanes rows[W];
+      if constexpr (unrolls_rows(W)) {
+#pragma GCC unroll 16
+        for (Index r = 0; r < count; ++r) rows[r] = fold(first + r);
+      } else {
+        for (Index r = 0; r < count; ++r) rows[r] = fold(first + r);
+      }
+      if (count == W)
+        store_pack(line + first, Pack<T, W>{simd::fold_each<W>(rows, combine)}, Constant<W>{});
+      else
+        for (Index r = 0; r < count; ++r) line[first + r] = simd::fold_lanes(rows[r], combine);
+    }
+    if (!keeps_rows())
+      for (Index r = 1; r < tile.rows; ++r) line[0] = combine(line[0], line[r]);
+  }
+
+  template <class From>
+  TENON_INLINE static void merge(Total* totals, const From* line, Index size) {
+    constexpr int width = pack_width<Total>;
+    for_each_pack<width, false>(size, [&](Index i, auto all) TENON_INLINE_LAMBDA {
+      const auto more = convert_pack<Total>(load_pack<From, width>(line + i, all));
+      const auto sum = combine(load_pack<Total, width>(totals + i, all).lanes, more.lanes);
+      store_pack(totals + i, Pack<Total, width>{sum}, all);
+    });
+    for (Index i = size / width * width; i < size; ++i)
+      totals[i] = combine(totals[i], static_cast<Total>(line[i]));
+  }
+
+  void accumulate(Engine& engine, Index kept, Index begin, Index end, Total* totals) const {
+    keep_stores();
+    const Index size = line_length(locate_tile(holder_, kept));
+    for (Index i = 0; i < size; ++i) totals[i] = identity_of<Total>(R);
+    for (Index reduced = begin; reduced < end; ++reduced) {
+      if (cancellation_ != nullptr && cancellation_->is_requested()) return;
+      alignas(64) T line[max_reduced_line];
+      fold_tile(engine, locate_tile(holder_, kept, reduced), line);
+      merge(totals, line, size);
+    }
+  }
+
+  /// A sum starts from zero, so it is never -0, whereas the folds start from an element.
+  template <class X> TENON_INLINE static X from_zero(X total) {
+    if constexpr (R == Reduction::sum) return total + X{};
+    else return total;
+  }
+
+  template <class From> TENON_INLINE void emit(const From* line, const MapTile& tile) const {
+    if constexpr (is_fixed<Holder>)
+      emit_as<ElementOf<Holder::value.program.output_type>>(line, tile);
+    else
+      visit_dtype(spec().program.output_type, [&]<class To>(To) {
+        keep_stores();
+        if constexpr (is_floating(dtype_of<To>) == std::is_floating_point_v<T>)
+          emit_as<To>(line, tile);
+      });
+  }
+
+  template <class To, class From>
+  TENON_INLINE void emit_as(const From* line, const MapTile& tile) const {
+    const Index size = line_length(tile);
+    const Index stride = (keeps_cols() ? spec().walk.col() : spec().walk.row()).stride[0];
+    const bool is_mean = R == Reduction::sum && spec().program.reduction == Reduction::mean;
+    const auto count = static_cast<From>(spec().reduced_elements);
+    std::byte* to = static_cast<std::byte*>(output_) + tile.offset[0] * Index{sizeof(To)};
+    Index done = 0;
+    if constexpr (std::is_same_v<To, T> && std::is_floating_point_v<T>) {
+      constexpr int width = lesser(pack_width<From>, Engine::width);
+      done = stride == 1 ? size / width * width : 0;
+      for (Index i = 0; i < done; i += width) {
+        auto pack = load_pack<From, width>(line + i, Constant<width>{});
+        pack.lanes = from_zero(pack.lanes);
+        if (is_mean) pack.lanes /= count;
+        store_pack(to + i * Index{sizeof(To)}, convert_pack<To>(pack), Constant<width>{});
+      }
+    }
+    for (Index i = done; i < size; ++i) {
+      const From total = from_zero(line[i]);
+      const To value = convert<To>(is_mean ? total / count : total);
+      std::memcpy(to + i * stride * Index{sizeof(To)}, &value, sizeof(To));
+    }
+  }
+
+  Holder holder_;
+  const void* const* inputs_;
+  void* output_;
+  const Cancellation* cancellation_;
+};
+
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -1,0 +1,239 @@
+// Gathers and scatters of every kind.
+//
+// Both walk over the values: the output of a gather, or the updates of a scatter. Each value has a
+// tuple of indices that, with the value's own position, gives its place in the data. An operand's
+// stride is 0 along the axes that it does not depend on.
+#pragma once
+
+#include <tenon/kernels/common/ranges.hpp>
+#include <tenon/kernels/common/status.hpp>
+#include <tenon/kernels/common/walk.hpp>
+#include <tenon/simd/fold.hpp>
+
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
+
+inline constexpr int max_indexed_axes = 8;
+
+/// An axis of the data that an index selects along. A negative index counts from its end.
+struct IndexedAxis {
+  Index extent = 0;
+  Index stride = 0;
+};
+
+/// Strides are over `shape`, which is that of the values.
+struct Indexing {
+  Ints shape;
+  Ints value_strides;
+  Ints index_strides;
+  Ints data_strides;
+  Vec<IndexedAxis> axes;
+  Index tuple_stride = 1; ///< between the indices of one tuple
+  DType type = DType::f32;
+  DType index_type = DType::i64; ///< int32 or int64
+  /// What a scatter makes of the old element and the update: `add`, `mul`, `min`, `max`, or with
+  /// `none`, the update. All but `none` need float32, float64, int32 or int64.
+  Function combine = Function::none;
+};
+
+struct IndexedSpec {
+  /// `order` is a dense stand-in that sets the order of the walk.
+  enum Operand : std::uint8_t { order, values, indices, data, operand_count };
+
+  bool fits = false;
+  Index tiles = 0;
+  Walk<operand_count, max_indexed_axes> walk;
+  Index depth = 0;
+  Index tuple_stride = 1;
+  IndexedAxis axes[max_indexed_axes] = {};
+  DType type = DType::f32;
+  Index element_bytes = 4;
+  DType index_type = DType::i64;
+  Function combine = Function::none;
+
+  /// Whether the columns of a tile share one tuple and are contiguous on both sides.
+  constexpr bool moves_rows() const {
+    const auto& stride = walk.col().stride;
+    return stride[indices] == 0 && stride[values] == 1 && stride[data] == 1;
+  }
+};
+
+/// `order` holds dense strides: those of a gather's output, or row-major ones for a scatter.
+constexpr IndexedSpec indexed_spec(const Indexing& indexing, IntSpan order) {
+  IndexedSpec spec{.walk = {},
+                   .depth = indexing.axes.size(),
+                   .tuple_stride = indexing.tuple_stride,
+                   .type = indexing.type,
+                   .element_bytes = size_of(indexing.type),
+                   .index_type = indexing.index_type,
+                   .combine = indexing.combine};
+  spec.fits = spec.depth <= max_indexed_axes;
+  if (!spec.fits || indexing.shape.contains(0)) return spec;
+  for (Index i = 0; i < spec.depth; ++i) spec.axes[i] = indexing.axes[i];
+  spec.fits =
+      arrange(spec.walk, indexing.shape,
+              {order, indexing.value_strides, indexing.index_strides, indexing.data_strides}, 0);
+  spec.walk.cut(elements_per_task, elements_per_task);
+  spec.tiles = spec.walk.count_tiles(false);
+  return spec;
+}
+
+/// Adds what `index` selects to `offset`. False if it is out of range.
+TENON_INLINE bool select_along(IndexedAxis axis, Index index, Index& offset) {
+  if (static_cast<std::uint64_t>(index) >= static_cast<std::uint64_t>(axis.extent)) [[unlikely]] {
+    if (index >= 0 || index < -axis.extent) return false;
+    index += axis.extent;
+  }
+  offset += index * axis.stride;
+  return true;
+}
+
+template <class I>
+TENON_INLINE bool select_by_tuple(const IndexedSpec& spec, const I* tuple, Index& offset) {
+  for (Index i = 0; i < spec.depth; ++i)
+    if (!select_along(spec.axes[i], tuple[i * spec.tuple_stride], offset)) return false;
+  return true;
+}
+
+/// Calls `mover.element(value, data)` or `mover.row(value, data, count)`, with their offsets, for
+/// one row of a tile.
+template <class I, class Mover>
+TENON_INLINE bool move_indexed_row(const IndexedSpec& spec, const I* indices, Index value,
+                                   Index data, Index count, const Mover mover) {
+  const Index value_step = spec.walk.col().stride[IndexedSpec::values];
+  const Index index_step = spec.walk.col().stride[IndexedSpec::indices];
+  const Index data_step = spec.walk.col().stride[IndexedSpec::data];
+  if (spec.moves_rows()) {
+    if (!select_by_tuple(spec, indices, data)) return false;
+    mover.row(value, data, count);
+  } else if (spec.depth == 1 && spec.axes[0].stride == 1 && data_step == 0 && index_step == 1 &&
+             value_step == 1) {
+    const IndexedAxis axis{spec.axes[0].extent, 1};
+#pragma GCC unroll 4
+    for (Index c = 0; c < count; ++c) {
+      Index place = data;
+      if (!select_along(axis, indices[c], place)) return false;
+      mover.element(value + c, place);
+    }
+  } else {
+    for (Index c = 0; c < count; ++c) {
+      Index place = data + c * data_step;
+      if (!select_by_tuple(spec, indices + c * index_step, place)) return false;
+      mover.element(value + c * value_step, place);
+    }
+  }
+  return true;
+}
+
+template <class Holder, class I, class Mover>
+Status move_indexed(Holder holder, const I* indices, const Mover mover, Index begin, Index end) {
+  keep_stores();
+  const IndexedSpec& spec = holder.value;
+  for (Index number = begin; number < end; ++number) {
+    const auto tile = locate_tile(holder, number);
+    for (Index r = 0; r < tile.rows; ++r) {
+      const auto start = [&](int k) { return tile.offset[k] + r * spec.walk.row().stride[k]; };
+      if (!move_indexed_row(spec, indices + start(IndexedSpec::indices), start(IndexedSpec::values),
+                            start(IndexedSpec::data), tile.cols, mover))
+        return Status::index_out_of_range;
+    }
+  }
+  return Status::ok;
+}
+
+/// `to = combine(to, from)`, where `to` is the values for a gather and the data for a scatter.
+template <class T, bool Gathers, class Combiner> struct Mover {
+  static constexpr Index size = sizeof(T);
+  const std::byte* from;
+  std::byte* to;
+
+  Mover(const void* source, void* target)
+      : from(static_cast<const std::byte*>(source)), to(static_cast<std::byte*>(target)) {}
+
+  TENON_INLINE void element(Index value, Index data) const {
+    std::byte* target = to + (Gathers ? value : data) * size;
+    const T result = Combiner{}(load_element<T>(target),
+                                load_element<T>(from + (Gathers ? data : value) * size));
+    std::memcpy(target, &result, size);
+  }
+
+  TENON_INLINE void row(Index value, Index data, Index length) const {
+    constexpr int width = pack_width<T>;
+    const std::byte* source = from + (Gathers ? data : value) * size;
+    std::byte* target = to + (Gathers ? value : data) * size;
+    for_each_pack<width>(length, [&](Index i, auto count) TENON_INLINE_LAMBDA {
+      const auto result = Combiner{}(load_pack<T, width>(target + i * size, count).lanes,
+                                     load_pack<T, width>(source + i * size, count).lanes);
+      store_pack(target + i * size, Pack<T, width>{result}, count);
+    });
+  }
+};
+
+struct Replace {
+  template <class X> TENON_INLINE X operator()(X /*old*/, X update) const { return update; }
+};
+
+template <class Holder, class Mover>
+Status move_with_any_indices(Holder holder, const void* indices, Mover mover, Index begin,
+                             Index end) {
+  return with_choice<&IndexedSpec::index_type, DType::i64, DType::i32>(holder, [&]<DType Type>() {
+    return move_indexed(holder, static_cast<const ElementOf<Type>*>(indices), mover, begin, end);
+  });
+}
+
+template <bool Gathers, class Holder>
+Status replace_indexed(Holder holder, const void* indices, const void* from, void* to, Index begin,
+                       Index end) {
+  return with_choice<&IndexedSpec::element_bytes, 4, 8, 2, 1>(holder, [&]<Index Bytes>() {
+    const Mover<Word<Bytes>, Gathers, Replace> mover{from, to};
+    return move_with_any_indices(holder, indices, mover, begin, end);
+  });
+}
+
+template <class Holder>
+[[nodiscard]] Status gather_values(Holder holder, const void* data, const void* indices,
+                                   void* values, const Workers& workers) {
+  keep_stores();
+  const IndexedSpec& spec = holder.value;
+  SharedStatus status;
+  run_ranges(workers, spec.tiles, spec.walk.row().step * spec.walk.col().step,
+             [&](Index begin, Index end) {
+               keep_stores();
+               status.report(replace_indexed<true>(holder, indices, data, values, begin, end));
+             });
+  return status.get();
+}
+
+constexpr Reduction reduction_by(Function function) {
+  if (function == Function::add) return Reduction::sum;
+  if (function == Function::mul) return Reduction::prod;
+  return function == Function::min ? Reduction::min : Reduction::max;
+}
+
+template <Function F, class Holder>
+Status combine_indexed(Holder holder, const void* indices, const void* values, void* data) {
+  using enum DType;
+  return with_choice<&IndexedSpec::type, f32, f64, i64, i32>(holder, [&]<DType Type>() {
+    const Mover<ElementOf<Type>, false, Reducer<reduction_by(F)>> mover{values, data};
+    return move_with_any_indices(holder, indices, mover, 0, holder.value.tiles);
+  });
+}
+
+/// Updates `data` in place. It uses one thread, as indices may repeat.
+template <class Holder>
+[[nodiscard]] Status scatter_values(Holder holder, void* data, const void* indices,
+                                    const void* values) {
+  using enum Function;
+  return with_choice<&IndexedSpec::combine, add, none, mul, min, max>(holder, [&]<Function F>() {
+    if constexpr (F == Function::none)
+      return replace_indexed<false>(holder, indices, values, data, 0, holder.value.tiles);
+    else return combine_indexed<F>(holder, indices, values, data);
+  });
+}
+
+#ifdef TENON_EXTERN_KERNELS
+extern template Status gather_values(Given<IndexedSpec>, const void*, const void*, void*,
+                                     const Workers&);
+extern template Status scatter_values(Given<IndexedSpec>, void*, const void*, const void*);
+#endif
+
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

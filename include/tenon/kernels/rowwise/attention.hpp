@@ -1,0 +1,265 @@
+// Attention on floats: softmax(scale * Q K' + mask) V, a block of queries at a time, so that the
+// scores never leave the cache.
+#pragma once
+
+#include <tenon/kernels/gemm/gemm.hpp>
+#include <tenon/kernels/rowwise/softmax.hpp>
+#include <tenon/simd/lane_functions.hpp>
+
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
+
+struct MatrixStrides {
+  Index row = 0;
+  Index col = 0;
+};
+
+/// One head. No extent is zero, the output's columns are contiguous, and so are the masks'.
+struct AttentionHead {
+  Index queries = 0;
+  Index keys = 0;
+  Index depth = 0; ///< of a query or a key
+  Index width = 0; ///< of a value
+  MatrixStrides query;
+  MatrixStrides key;
+  MatrixStrides value;
+  Index out_row = 0;
+  Index mask_row = 0;
+  bool is_masked = false;
+  float scale = 1;
+  Index keep_row = 0;
+  bool has_keep = false;          ///< whether bools say which scores count; the others are zero
+  bool hides_at_infinity = false; ///< whether minus infinity in the mask replaces the score
+  bool zeroes_nan_rows = false;   ///< whether a query whose weights are NaN gets zeros for them
+};
+
+struct AttentionOperands {
+  const float* query;
+  const float* key;
+  const float* value;
+  const float* mask;
+  float* out;
+  const bool* keep = nullptr;
+};
+
+inline constexpr Index max_attention_block = 48;
+
+/// The walk is over the heads. Its operands are the output, query, key, value, mask and `keep`.
+struct AttentionSpec {
+  bool fits = false;
+  Walk<6, max_line_axes> walk;
+  AttentionHead head;
+  Index block = 0; ///< queries at a time
+  GemmSpec scoring;
+  GemmSpec mixing;
+
+  // Where each part of a worker's scratch starts, in floats. The scores come first.
+  Index packed_keys = 0;
+  Index packed_values = 0;
+  Index for_products = 0;
+  Index scratch_bytes = 0;
+
+  constexpr Index blocks() const { return ceil_div(head.queries, block); }
+};
+
+constexpr AttentionSpec attention_spec(const AttentionHead& head, IntSpan batch,
+                                       Span<IntSpan> batch_strides) {
+  AttentionSpec spec;
+  spec.head = head;
+  spec.fits = arrange(spec.walk, batch, batch_strides, 0);
+  // An odd number of cache lines spreads the rows of scores over the cache's sets.
+  const Index pitch = (ceil_div(head.keys, 16) | 1) * 16;
+  const Index most = pitch * max_attention_block * 4 <= l1_bytes ? max_attention_block : 24;
+  spec.block = lesser(head.queries, most);
+  const bool packs = head.queries > 3;
+  spec.scoring = tuned({.m = spec.block,
+                        .n = head.keys,
+                        .k = head.depth,
+                        .a_row = head.query.row,
+                        .a_depth = head.query.col,
+                        .b_depth = head.key.col,
+                        .b_column = head.key.row,
+                        .out_row = pitch,
+                        .b_packed = packs},
+                       DType::f32);
+  spec.mixing = tuned({.m = spec.block,
+                       .n = head.width,
+                       .k = head.keys,
+                       .a_row = pitch,
+                       .a_depth = 1,
+                       .b_depth = head.value.row,
+                       .b_column = head.value.col,
+                       .out_row = head.out_row,
+                       .b_packed = packs},
+                      DType::f32);
+  spec.packed_keys = spec.block * pitch;
+  spec.packed_values = spec.packed_keys + (packs ? round_up(spec.scoring.packed_size(), 16) : 0);
+  spec.for_products = spec.packed_values + (packs ? round_up(spec.mixing.packed_size(), 16) : 0);
+  spec.scratch_bytes =
+      spec.for_products * 4 + greater_of(spec.scoring.scratch_bytes, spec.mixing.scratch_bytes);
+  return spec;
+}
+
+template <class Holder> class AttentionWorker {
+public:
+  AttentionWorker(Holder holder, std::byte* scratch)
+      : holder_(holder), scores_(reinterpret_cast<float*>(scratch)) {}
+
+  void run(AttentionOperands head, IndexRange blocks, const Workers& workers) const {
+    keep_stores();
+    const AttentionSpec& spec = holder_.value;
+    const float* const given_keys = head.key;
+    if (spec.scoring.b_packed) {
+      pack_gemm_weights(spec.scoring, head.key, scores_ + spec.packed_keys);
+      pack_gemm_weights(spec.mixing, head.value, scores_ + spec.packed_values);
+      head.key = scores_ + spec.packed_keys;
+      head.value = scores_ + spec.packed_values;
+    }
+    for (Index number = blocks.first; number < blocks.last && !workers.is_cancelled(); ++number) {
+      const Index first = number * spec.block;
+      const Index rows = lesser(spec.block, spec.head.queries - first);
+      const AttentionOperands block{head.query + first * spec.head.query.row,
+                                    head.key,
+                                    head.value,
+                                    offset_if_present(head.mask, first * spec.head.mask_row),
+                                    head.out + first * spec.head.out_row,
+                                    offset_if_present(head.keep, first * spec.head.keep_row)};
+      if (!run_block(block, rows)) run_block_as_defined(block, rows, given_keys);
+    }
+  }
+
+private:
+  /// Each stage goes through all the rows, so that the processor can overlap them. The division
+  /// by the sums waits for the output, which is smaller than the scores. Scaling late and dividing
+  /// late can both overflow, so this returns whether every output is finite.
+  bool run_block(const AttentionOperands& block, Index rows) const {
+    keep_stores();
+    const AttentionSpec& spec = holder_.value;
+    const Index pitch = spec.scoring.out_row;
+    const bool is_prescaled = spec.head.is_masked || !(spec.head.scale > 0 && spec.head.scale <= 1);
+    float largest[max_attention_block];
+    float sums[max_attention_block];
+    multiply<&AttentionSpec::scoring>({block.query, block.key, scores_}, rows);
+    for (Index r = 0; r < rows; ++r) {
+      float* line = scores_ + r * pitch;
+      if (is_prescaled) scale_and_mask(block, r, spec.head.scale);
+      largest[r] =
+          line_maximum<float>(spec.head.keys, [line](Index i, auto count) TENON_INLINE_LAMBDA {
+            return load_pack<float, width>(line + i, count);
+          });
+    }
+    for (Index r = 0; r < rows; ++r)
+      sums[r] = sum_exponentials<true>(scores_ + r * pitch, scores_ + r * pitch, spec.head.keys,
+                                       largest[r], is_prescaled ? 1 : spec.head.scale);
+    multiply<&AttentionSpec::mixing>({scores_, block.value, block.out}, rows);
+    simd::Raw<float> total{};
+    for (Index r = 0; r < rows; ++r) {
+      float* line = block.out + r * spec.head.out_row;
+      simd::Raw<float> row_total{};
+      change_line(line, line, spec.head.width,
+                  [&, factor = 1 / sums[r]](auto lanes) TENON_INLINE_LAMBDA {
+                    row_total += lanes * factor;
+                    return lanes * factor;
+                  });
+      total += row_total;
+    }
+    return std::isfinite(simd::reduce_sum(simd::from_raw<float>(total)));
+  }
+
+  /// The weights are complete before they meet the values, and a product that overflowed before it
+  /// was scaled is taken again.
+  [[gnu::noinline]] void run_block_as_defined(const AttentionOperands& block, Index rows,
+                                              const float* given_keys) const {
+    keep_stores();
+    const AttentionHead& head = holder_.value.head;
+    multiply<&AttentionSpec::scoring>({block.query, block.key, scores_}, rows);
+    for (Index r = 0; r < rows; ++r) {
+      float* line = scores_ + r * holder_.value.scoring.out_row;
+      for (Index i = 0; i < head.keys; ++i)
+        line[i] = std::isfinite(line[i])
+                      ? line[i] * head.scale
+                      : wide_score(block.query + r * head.query.row, given_keys + i * head.key.row);
+      scale_and_mask(block, r, 1);
+      softmax_line(line, line, head.keys, false);
+      if (head.zeroes_nan_rows && std::isnan(line[0]))
+        for (Index i = 0; i < head.keys; ++i) line[i] = 0;
+    }
+    multiply<&AttentionSpec::mixing>({scores_, block.value, block.out}, rows);
+  }
+
+  float wide_score(const float* query, const float* key) const {
+    keep_stores();
+    const AttentionHead& head = holder_.value.head;
+    double sum = 0;
+    for (Index i = 0; i < head.depth && !std::isnan(sum); ++i)
+      sum += double{query[i * head.query.col]} * key[i * head.key.col];
+    return static_cast<float>(sum * head.scale);
+  }
+
+  /// A hidden score is selected away, since adding to it would keep a NaN or a huge value.
+  TENON_INLINE void scale_and_mask(const AttentionOperands& block, Index row, float scale) const {
+    using Floats = Pack<float, width>;
+    const AttentionHead& head = holder_.value.head;
+    float* const line = scores_ + row * holder_.value.scoring.out_row;
+    const float* const mask = offset_if_present(block.mask, row * head.mask_row);
+    const bool* const keep = offset_if_present(block.keep, row * head.keep_row);
+    const bool hides_at_infinity = head.hides_at_infinity;
+    for_each_pack<width>(head.keys, [&](Index i, auto count) TENON_INLINE_LAMBDA {
+      Floats scores{load_pack<float, width>(line + i, count).lanes * scale};
+      if (keep != nullptr)
+        scores =
+            compute<Function::where>(load_pack<bool, width>(keep + i, count), scores, Floats{});
+      if (mask != nullptr) {
+        const auto added = load_pack<float, width>(mask + i, count).lanes;
+        scores.lanes += added;
+        if (hides_at_infinity)
+          scores.lanes = added < std::numeric_limits<float>::lowest() ? added : scores.lanes;
+      }
+      store_pack(line + i, scores, count);
+    });
+  }
+
+  template <GemmSpec AttentionSpec::* Product>
+  TENON_INLINE void multiply(const ProductOperands<float>& operands, Index rows) const {
+    const AttentionSpec& spec = holder_.value;
+    const Workers alone{nullptr, reinterpret_cast<std::byte*>(scores_ + spec.for_products)};
+    const auto product = part_of<Product>(holder_);
+    if (spec.head.queries % spec.block == 0 || rows == spec.block)
+      return gemm<float>(product, operands, alone);
+    GemmSpec shorter = product.value;
+    shorter.m = rows;
+    gemm_blocked(shorter, tile_routines_of<float>(product), operands, alone);
+  }
+
+  static constexpr int width = pack_width<float>;
+  Holder holder_;
+  float* scores_;
+};
+
+template <class Holder>
+void attend(Holder holder, const AttentionOperands& operands, const Workers& workers) {
+  keep_stores();
+  const AttentionSpec& spec = holder.value;
+  const Index total = spec.walk.count_tiles(false) * spec.blocks();
+  const Index steps = total * (spec.scoring.steps() + spec.mixing.steps());
+  const Index tasks = lesser(total, threads_worth(steps, workers.threads()));
+  workers.run(tasks, [&](Index task, std::byte* scratch) {
+    keep_stores();
+    const AttentionWorker<Holder> worker(holder, scratch);
+    for_each_item(even_part(total, tasks, task), spec.blocks(), [&](Index head, IndexRange blocks) {
+      keep_stores();
+      const auto tile = locate_tile(holder, head);
+      worker.run({operands.query + tile.offset[1], operands.key + tile.offset[2],
+                  operands.value + tile.offset[3],
+                  spec.head.is_masked ? operands.mask + tile.offset[4] : nullptr,
+                  operands.out + tile.offset[0],
+                  spec.head.has_keep ? operands.keep + tile.offset[5] : nullptr},
+                 blocks, workers);
+    });
+  });
+}
+
+#ifdef TENON_EXTERN_KERNELS
+extern template void attend(Given<AttentionSpec>, const AttentionOperands&, const Workers&);
+#endif
+
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

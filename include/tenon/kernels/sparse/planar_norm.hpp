@@ -1,0 +1,101 @@
+// Layer and RMS normalisation across planes, with vectors along the pixels or tokens.
+#pragma once
+
+#include <tenon/kernels/common/ranges.hpp>
+#include <tenon/kernels/rowwise/norm.hpp>
+#include <tenon/kernels/sparse/spec.hpp>
+#include <tenon/simd/math.hpp>
+
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
+
+struct PlanarNormSpec {
+  Index pixels = 0;
+  Index channels = 0;
+  Index in_step = 0;
+  Index out_step = 0;
+  double epsilon = 0;
+  bool centres = true; ///< false for RMS normalisation, which has no bias either
+};
+
+/// Normalises one vector of pixels, of which `count` lanes exist.
+class PlanarNorm {
+public:
+  TENON_INLINE PlanarNorm(const PlanarNormSpec& spec, const float* x, Index count)
+      : spec_(spec), x_(x), count_(count) {}
+
+  /// Pixels far from zero are first moved to `y` less their means, and measured again there.
+  TENON_INLINE void write(const float* scale, const float* bias, float* y) {
+    const Batch zero(0.0F);
+    Batch centre = zero;
+    Batch variance = zero;
+    for (bool is_moved = false;; is_moved = true) {
+      if (spec_.centres) centre = mean([](Batch value) TENON_INLINE_LAMBDA { return value; });
+      variance = static_cast<float>(spec_.epsilon) +
+                 mean([centre](Batch value)
+                          TENON_INLINE_LAMBDA { return (value - centre) * (value - centre); });
+      if (is_moved || xsimd::none(is_far_from_zero(centre, variance))) [[likely]]
+        break;
+      move_to(y, centre);
+    }
+    const Batch factor = 1.0F / simd::sqrt(variance);
+    for (Index channel = 0; channel < spec_.channels; ++channel) {
+      const Batch shift = spec_.centres ? Batch(bias[channel]) : zero;
+      const Batch result =
+          simd::fma_scalar(scale[channel], (load(channel) - centre) * factor, shift);
+      simd::store_up_to(y + channel * spec_.out_step, result, count_);
+    }
+  }
+
+private:
+  using Batch = simd::Batch<float>;
+
+  TENON_INLINE Batch load(Index channel) const {
+    return simd::load_up_to(x_ + channel * spec_.in_step, count_);
+  }
+
+  TENON_INLINE void move_to(float* y, Batch centre) {
+    for (Index channel = 0; channel < spec_.channels; ++channel)
+      simd::store_up_to(y + channel * spec_.out_step, load(channel) - centre, count_);
+    x_ = y;
+    spec_.in_step = spec_.out_step;
+  }
+
+  /// Summed in runs, which overlap in the processor and keep rounding from building up.
+  template <class Term> TENON_INLINE Batch mean(const Term& term) const {
+    constexpr Index run = 16;
+    Batch total(0.0F);
+    Index channel = 0;
+    for (; channel + run <= spec_.channels; channel += run) {
+      Batch sum = term(load(channel));
+      TENON_UNROLLED for (Index i = 1; i < run; ++i) sum += term(load(channel + i));
+      total += sum;
+    }
+    for (; channel < spec_.channels; ++channel) total += term(load(channel));
+    return total / static_cast<float>(spec_.channels);
+  }
+
+  PlanarNormSpec spec_;
+  const float* x_;
+  Index count_;
+};
+
+/// `y` may be `x`.
+template <class Holder>
+void normalise_planes(Holder holder, const float* x, const float* scale, const float* bias,
+                      float* y, const Workers& workers) {
+  keep_stores();
+  constexpr Index lanes = simd::lanes<float>;
+  const PlanarNormSpec& spec = holder.value;
+  run_ranges(workers, ceil_div(spec.pixels, lanes), lanes * spec.channels,
+             [&](Index begin, Index end) {
+               keep_stores();
+               for (Index pixel = begin * lanes; pixel < end * lanes; pixel += lanes) {
+                 const Index left = spec.pixels - pixel;
+                 if (left >= lanes)
+                   PlanarNorm(spec, x + pixel, lanes).write(scale, bias, y + pixel);
+                 else PlanarNorm(spec, x + pixel, left).write(scale, bias, y + pixel);
+               }
+             });
+}
+
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA
