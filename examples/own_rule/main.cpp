@@ -13,7 +13,8 @@ using namespace tenon::patterns;
 constexpr auto rules = rule_set(rule(
     "argmax-of-softmax", node(ops::argmax, as(y, node(ops::softmax, x))), node(ops::argmax, x),
     [](Match& m) {
-      return m.require(m.root()->attributes.integer(0) == m[y]->attributes.integer(0),
+      return m.require(m.root()->attributes.as<ops::Axis>().axis ==
+                           m[y]->attributes.as<ops::Axis>().axis,
                        "the axes differ");
     },
     Changes::both));

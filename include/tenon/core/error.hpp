@@ -1,6 +1,7 @@
 // The one exception type, and the one way to raise it.
 #pragma once
 
+#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <stdexcept>
@@ -12,10 +13,25 @@
 
 namespace tenon::inline TENON_ABI {
 
-/// A bad model, file or input. The message names the cause.
+/// What went wrong, for a caller that treats some failures differently from others.
+enum class ErrorKind : std::uint8_t {
+  bad_model,     ///< a graph, or a file of a model or its weights, breaks the rules
+  bad_input,     ///< the arguments or data of one call do not fit, or a file cannot be reached
+  unsupported,   ///< it is valid, but Tenon cannot do it
+  out_of_memory, ///< it would pass `memory_limit()`, or the system refused
+  cancelled,     ///< the caller's `RunLimits` stopped it
+};
+
+/// Everything that Tenon throws. The message names the cause.
 class Error : public std::runtime_error {
 public:
-  using std::runtime_error::runtime_error;
+  explicit Error(const std::string& message, ErrorKind kind = ErrorKind::bad_model)
+      : std::runtime_error(message), kind_(kind) {}
+
+  ErrorKind kind() const noexcept { return kind_; }
+
+private:
+  ErrorKind kind_;
 };
 
 namespace detail {
@@ -37,15 +53,27 @@ template <class... Parts> std::string join(const Parts&... parts) {
   return text;
 }
 
-/// Throws `Error`; without exceptions, prints the message and aborts. Not `constexpr`, so reaching
-/// it during compilation is a compile error that quotes the call.
-template <class... Parts> [[noreturn, gnu::cold, gnu::noinline]] void fail(const Parts&... parts) {
+/// Throws `Error`; without exceptions, prints the message and aborts.
+[[noreturn, gnu::cold, gnu::noinline]] inline void raise_error([[maybe_unused]] ErrorKind kind,
+                                                               const std::string& message) {
 #ifdef __cpp_exceptions
-  throw Error(join(parts...));
+  throw Error(message, kind);
 #else
-  (void)std::fprintf(stderr, "tenon: %s\n", join(parts...).c_str());
+  (void)std::fprintf(stderr, "tenon: %s\n", message.c_str());
   std::abort();
 #endif
+}
+
+/// Raises an error of that kind. Not `constexpr`, so reaching it during compilation is a compile
+/// error that quotes the call.
+template <class... Parts>
+[[noreturn, gnu::cold, gnu::noinline]] void fail(ErrorKind kind, const Parts&... parts) {
+  raise_error(kind, join(parts...));
+}
+
+/// The same for the commonest kind, a bad model.
+template <class... Parts> [[noreturn, gnu::cold, gnu::noinline]] void fail(const Parts&... parts) {
+  raise_error(ErrorKind::bad_model, join(parts...));
 }
 
 /// Runs `work`, and puts `context()` before the message of any `Error` that leaves it.
@@ -55,7 +83,7 @@ decltype(auto) with_context([[maybe_unused]] const Context& context, const Work&
   try {
     return work();
   } catch (const Error& error) {
-    fail(context(), ": ", error.what());
+    fail(error.kind(), context(), ": ", error.what());
   }
 #else
   return work();

@@ -66,7 +66,8 @@ TENON_DECL Array literal_value(const Node& literal) {
   Array value = Array::uninitialized(literal.dtype, literal.shape);
   visit_dtype(literal.dtype, [&]<class T>(T) {
     T* element = static_cast<T*>(value.data());
-    for (const Index word : literal.attributes.list(0)) *element++ = from_word<T>(word);
+    for (const Index word : literal.attributes.as<ops::Literal>().bits)
+      *element++ = from_word<T>(word);
   });
   return value;
 }

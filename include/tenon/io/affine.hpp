@@ -29,7 +29,8 @@ inline std::optional<Affine> match_gemm(const Graph& graph, NodeId id, NodeId bi
   if (product.rank() != 2 || !must_equal(graph[bias].shape, {product.shape[1]}))
     return std::nullopt;
   const Node& weight = graph[product.operands[1]];
-  const bool transposes = weight.is(ops::transpose) && weight.attributes.list(0) == IntSpan{1, 0};
+  const bool transposes =
+      weight.is(ops::transpose) && weight.attributes.as<ops::Transpose>().order == IntSpan{1, 0};
   return Affine{id,
                 {product.operands[0], transposes ? weight.operands[0] : product.operands[1], bias},
                 transposes};

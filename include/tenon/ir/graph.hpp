@@ -58,7 +58,7 @@ constexpr Var Graph::literal_from_words(DType dtype, IntSpan shape, IntSpan word
       detail::product(shape) != words.size())
     detail::fail("literal: ", words.size(), " values do not fill the shape ",
                  detail::describe(shape));
-  const Ints encoded = detail::encode({words});
+  const Ints encoded = detail::encode(ops::Literal{words});
   Node node{.op = &ops::literal, .dtype = dtype, .shape = shape, .attributes = {encoded}};
   node.hash = detail::mix(detail::mix(static_cast<detail::Hash>(dtype), shape), words);
   const NodeId equal = nodes_.find(node.hash, [&](const Node& other) {
@@ -147,12 +147,12 @@ constexpr Var Graph::add_results(Node node, const Inference& inference) {
 
   const NodeId id = nodes_.append(node);
   for (Index i = 1; i < node.result_count; ++i) {
-    const Index index[] = {1, i};
+    const Ints index = detail::encode(ops::Result{i});
     nodes_.append({.op = &ops::result,
                    .dtype = inference.results_[i].dtype,
                    .shape = inference.results_[i].shape,
                    .operands = {&id, 1},
-                   .attributes = {{index, 2}},
+                   .attributes = {index},
                    .name = node.name,
                    .hash = detail::mix(node.hash, static_cast<detail::Hash>(i))});
   }

@@ -121,7 +121,18 @@ public:
     return add_encoded(op, operands, {words}, subgraphs);
   }
 
+  /// The same, with the operator's struct of attributes: `g.add(ops::softmax, {x}, ops::Axis{1})`.
+  template <detail::AttributeStruct Fields>
+  constexpr Var add(const Op& op, Span<Var> operands, const Fields& attributes,
+                    Span<Graph> subgraphs = {}) {
+    const Ints words = detail::encode(attributes);
+    return add_encoded(op, operands, {words}, subgraphs);
+  }
+
   /// A node points at its operator, which a temporary would not outlive.
+  template <detail::AttributeStruct Fields>
+  Var add(const Op&& op, Span<Var> operands, const Fields& attributes,
+          Span<Graph> subgraphs = {}) = delete;
   Var add(const Op&& op, Span<Var> operands, Span<Attribute> attributes = {},
           Span<Graph> subgraphs = {}) = delete;
 

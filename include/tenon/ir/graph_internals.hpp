@@ -15,7 +15,8 @@ public:
   }
 
   constexpr Var copy_literal(const Node& literal) const {
-    return literal_from_words(literal.dtype, literal.shape, literal.attributes.list(0));
+    return literal_from_words(literal.dtype, literal.shape,
+                              literal.attributes.as<ops::Literal>().bits);
   }
 
   constexpr Var add_encoded(const Op& op, Span<Var> operands, Attributes attributes,

@@ -75,7 +75,7 @@ struct Node {
   /// An element of a literal.
   template <Element T> constexpr T element(Index i) const {
     return detail::visit_dtype(dtype, [&]<class Stored>(Stored) {
-      return detail::convert<T>(detail::from_word<Stored>(attributes.words[1 + i]));
+      return detail::convert<T>(detail::from_word<Stored>(attributes.as<ops::Literal>().bits[i]));
     });
   }
 };

@@ -101,7 +101,8 @@ struct Op {
   Kind kind = Kind::primitive;
   int min_operands = 1;
   int max_operands = min_operands;
-  /// Field names, separated by spaces. A list ends in `[]`, a real number in `.`, a type in `:`.
+  /// `fields_of<Struct>`. That is the names, separated by spaces: a list ends in `[]`, a real
+  /// number in `.`, and a type in `:`.
   std::string_view attributes = {};
   /// Bit `i` is set if the contents of operand `i` decide the result's shape. With those known and
   /// all shapes static, `infer` must give static shapes unless the operator is `dynamic`.
@@ -155,12 +156,23 @@ constexpr Hash hash_of(const Op& op) {
 } // namespace detail
 
 namespace ops {
+
+struct Literal {
+  IntSpan bits = {}; ///< of each element: see `to_word`
+  TENON_ATTRIBUTES(bits)
+};
+
+struct Result {
+  Index index = 0;
+  TENON_ATTRIBUTES(index)
+};
+
 inline constexpr Op input = detail::built_in({.name = "input", .kind = Op::Kind::leaf});
 inline constexpr Op param = detail::built_in({.name = "param", .kind = Op::Kind::leaf});
 inline constexpr Op literal =
-    detail::built_in({.name = "literal", .kind = Op::Kind::leaf, .attributes = "bits[]"});
+    detail::built_in({.name = "literal", .kind = Op::Kind::leaf, .attributes = fields_of<Literal>});
 inline constexpr Op result =
-    detail::built_in({.name = "result", .kind = Op::Kind::leaf, .attributes = "index"});
+    detail::built_in({.name = "result", .kind = Op::Kind::leaf, .attributes = fields_of<Result>});
 } // namespace ops
 
 } // namespace tenon::inline TENON_ABI

@@ -119,7 +119,8 @@ private:
   constexpr Var copy_leaf(const Node& node) {
     if (node.is(ops::input)) return target.input(node.name, node.dtype, node.shape);
     if (node.is(ops::literal)) return internals(target).copy_literal(node);
-    if (node.is(ops::result)) return (*this)[node.operands[0]].result(node.attributes.integer(0));
+    if (node.is(ops::result))
+      return (*this)[node.operands[0]].result(node.attributes.as<ops::Result>().index);
     if (source.value_of(node).has_value()) return target.param(node.name, source.value_of(node));
     return target.param(node.name, node.dtype, node.shape);
   }

@@ -6,6 +6,14 @@
 #include <tenon/ops/softmax.hpp>
 
 namespace tenon::inline TENON_ABI {
+
+namespace ops {
+struct Attention {
+  double scale = 1;
+  TENON_ATTRIBUTES(scale)
+};
+} // namespace ops
+
 namespace detail {
 
 constexpr void infer_attention(Inference& in) {
@@ -62,7 +70,8 @@ constexpr Var attend_by_scores(Var scores, Var value, Span<Var> masks, bool is_s
 
 template <bool IsSafe>
 constexpr Vec<Var> expand_attention(Span<Var> operands, Attributes attributes) {
-  const Var scores = attention_scores(operands[0], operands[1], attributes.real(0));
+  const Var scores =
+      attention_scores(operands[0], operands[1], attributes.as<ops::Attention>().scale);
   return {attend_by_scores(scores, operands[2], operands.from(3), IsSafe)};
 }
 
@@ -71,7 +80,7 @@ template <bool IsSafe> constexpr Op attention_op(std::string_view name) {
                    .kind = Op::Kind::composite,
                    .min_operands = 3,
                    .max_operands = 5,
-                   .attributes = "scale.",
+                   .attributes = fields_of<ops::Attention>,
                    .infer = infer_attention,
                    .expand = expand_attention<IsSafe>});
 }
@@ -113,7 +122,7 @@ constexpr Var add_attention(Vec<Var> operands, double scale) {
     query = query * cast(1 / sqrt(width), query.dtype());
     scale = 1;
   }
-  return query.graph().add(ops::attention, operands, {scale});
+  return query.graph().add(ops::attention, operands, ops::Attention{scale});
 }
 
 } // namespace detail

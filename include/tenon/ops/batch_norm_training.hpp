@@ -4,6 +4,14 @@
 #include <tenon/ops/norm.hpp>
 
 namespace tenon::inline TENON_ABI {
+
+namespace ops {
+struct BatchNormTraining : BatchNorm {
+  double momentum = 0;
+  TENON_ATTRIBUTES(epsilon, momentum)
+};
+} // namespace ops
+
 namespace detail {
 
 /// Of each channel of x, which is [batch, channels, ...].
@@ -36,11 +44,11 @@ constexpr void infer_batch_norm_training(Inference& in) {
 
 constexpr Vec<Var> expand_batch_norm_training(Span<Var> operands, Attributes attributes) {
   const BatchMoments batch(operands[0]);
-  const Var stretch = operands[1] / sqrt(batch.variance + attributes.real(0));
+  const Var stretch = operands[1] / sqrt(batch.variance + attributes.as<ops::BatchNorm>().epsilon);
   const Var scaled = batch.deviation * along_channels(stretch, operands[0]);
   const auto running = [&](Var before, Var now) {
-    const Var kept = before * attributes.real(1);
-    return kept + now * (1 - attributes.real(1));
+    const Var kept = before * attributes.as<ops::BatchNormTraining>().momentum;
+    return kept + now * (1 - attributes.as<ops::BatchNormTraining>().momentum);
   };
   return {scaled + along_channels(operands[2], operands[0]), running(operands[3], batch.centre),
           running(operands[4], batch.variance)};
@@ -57,7 +65,7 @@ inline constexpr Op batch_norm_training =
     detail::built_in({.name = "batch_norm_training",
                       .kind = Op::Kind::composite,
                       .min_operands = 5,
-                      .attributes = "epsilon. momentum.",
+                      .attributes = fields_of<BatchNormTraining>,
                       .infer = detail::infer_batch_norm_training,
                       .expand = detail::expand_batch_norm_training});
 

@@ -13,12 +13,20 @@
 #include <tenon/ops/transpose.hpp>
 
 namespace tenon::inline TENON_ABI {
+
+namespace ops {
+struct BlockSparse {
+  IntSpan shape = {}; ///< of the dense tensor
+  TENON_ATTRIBUTES(shape)
+};
+} // namespace ops
+
 namespace detail {
 
 constexpr BlockShape block_of(const Node& values) { return {values.shape[1], values.shape[2]}; }
 
 constexpr void infer_block_sparse(Inference& in) {
-  const IntSpan shape = in.attributes.list(0);
+  const IntSpan shape = in.attributes.as<ops::BlockSparse>().shape;
   if (!in.require(is_floating(in[0].dtype), "needs floats") ||
       !in.require(in[0].rank() == 3, "values are not a list of blocks") ||
       !in.require(in[1].dtype == DType::i32 && in[2].dtype == DType::i32, "indices must be int32"))
@@ -44,13 +52,14 @@ namespace ops {
 /// (values, columns, row starts), as a `SparseArray` has them.
 inline constexpr Op block_sparse = detail::built_in({.name = "block_sparse",
                                                      .min_operands = 3,
-                                                     .attributes = "shape[]",
+                                                     .attributes = fields_of<BlockSparse>,
                                                      .infer = detail::infer_block_sparse,
                                                      .reference = detail::reference_block_sparse});
 } // namespace ops
 
 constexpr Var block_sparse(Var values, Var columns, Var row_starts, IntSpan shape) {
-  return values.graph().add(ops::block_sparse, {values, columns, row_starts}, {shape});
+  return values.graph().add(ops::block_sparse, {values, columns, row_starts},
+                            ops::BlockSparse{shape});
 }
 
 /// Nothing if the value is dense.
@@ -86,7 +95,8 @@ constexpr Var declare_sparse(std::string_view name, DType dtype, IntSpan shape, 
 constexpr NodeId behind_transpose(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
   if (node.rank() != 2) return id;
-  if (node.is(ops::transpose) && node.attributes.list(0)[0] == 1) return node.operands[0];
+  if (node.is(ops::transpose) && node.attributes.as<ops::BlockSparse>().shape[0] == 1)
+    return node.operands[0];
   // The transpose of one row or one column is simplified to a reshape.
   const bool turns = node.is(ops::reshape) && node.shape.contains(1) &&
                      graph[node.operands[0]].shape == IntSpan{node.shape[1], node.shape[0]};

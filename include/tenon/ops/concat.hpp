@@ -19,7 +19,7 @@ constexpr void trace_concat(Inference& in) {
 }
 
 constexpr void infer_concat(Inference& in) {
-  const Index axis = in.attributes.integer(0);
+  const Index axis = in.attributes.as<ops::Axis>().axis;
   Ints shape = in[0].shape;
   if (!require_same_dtype(in, in.count()) || !require_axis(in, axis, shape.size())) return;
   for (Index i = 1; i < in.count(); ++i) {
@@ -38,7 +38,7 @@ constexpr void infer_concat(Inference& in) {
 }
 
 inline void reference_concat(const Call& call) {
-  const Index axis = call.attributes.integer(0);
+  const Index axis = call.attributes.as<ops::Axis>().axis;
   const AroundAxis whole(call.results[0].shape, axis);
   Index start = 0;
   for (const ArrayView& operand : call.operands) {
@@ -55,14 +55,15 @@ inline void reference_concat(const Call& call) {
 namespace ops {
 inline constexpr Op concat = detail::built_in({.name = "concat",
                                                .max_operands = Op::any_number,
-                                               .attributes = "axis",
+                                               .attributes = fields_of<Axis>,
                                                .infer = detail::infer_concat,
                                                .reference = detail::reference_concat});
 } // namespace ops
 
 constexpr Var concat(Span<Var> parts, Index axis) {
   if (parts.empty()) detail::fail("concat: nothing to join");
-  return parts[0].graph().add(ops::concat, parts, {detail::absolute_axis(axis, parts[0].rank())});
+  return parts[0].graph().add(ops::concat, parts,
+                              ops::Axis{detail::absolute_axis(axis, parts[0].rank())});
 }
 
 } // namespace tenon::inline TENON_ABI

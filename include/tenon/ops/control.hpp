@@ -64,7 +64,7 @@ constexpr bool require_loop_signature(Inference& in, Index carried) {
 
 /// The results of a loop that are not items.
 constexpr bool infer_carried(Inference& in) {
-  const Index carried = in.attributes.integer(0);
+  const Index carried = in.attributes.as<ops::Loop>().carried;
   if (!require_loop_signature(in, carried)) return false;
   const Graph& body = in.subgraphs[0];
   for (Index i = 0; i < carried; ++i) {
@@ -80,7 +80,7 @@ constexpr bool infer_carried(Inference& in) {
 
 constexpr void infer_loop(Inference& in) {
   if (!infer_carried(in)) return;
-  const Index carried = in.attributes.integer(0);
+  const Index carried = in.attributes.as<ops::Loop>().carried;
   const Graph& body = in.subgraphs[0];
   const bool never_breaks = in[1].has_integers() && in[1].traced[0] != 0 &&
                             output_of(body, 0).has_integers() && output_of(body, 0).traced[0] != 0;
@@ -135,7 +135,7 @@ inline constexpr Op loop = detail::built_in({.name = "loop",
                                              .kind = Op::Kind::dynamic,
                                              .min_operands = 2,
                                              .max_operands = Op::any_number,
-                                             .attributes = "carried",
+                                             .attributes = fields_of<Loop>,
                                              .infer = detail::infer_loop,
                                              .evaluate = detail::evaluate_loop});
 
@@ -170,7 +170,8 @@ constexpr Vec<Var> loop(Var max_trips, Span<Var> state, Span<Var> constants, con
   Vec<Var> operands{max_trips, graph.scalar(DType::boolean, true)};
   operands.append(state);
   operands.append(constants);
-  return detail::results_of(graph.add(ops::loop, operands, {state.size()}, {&subgraph, 1}));
+  return detail::results_of(
+      graph.add(ops::loop, operands, ops::Loop{state.size()}, {&subgraph, 1}));
 }
 
 } // namespace tenon::inline TENON_ABI

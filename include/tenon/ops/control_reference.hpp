@@ -4,7 +4,16 @@
 #include <tenon/ir/rebuild.hpp>
 #include <tenon/ops/loops.hpp>
 
-namespace tenon::inline TENON_ABI::detail {
+namespace tenon::inline TENON_ABI {
+
+namespace ops {
+struct Loop {
+  Index carried = 0; ///< how many operands pass from one trip to the next
+  TENON_ATTRIBUTES(carried)
+};
+} // namespace ops
+
+namespace detail {
 
 constexpr const Node& output_of(const Graph& graph, Index i) {
   return graph[graph.outputs()[i].id];
@@ -153,9 +162,11 @@ private:
 };
 
 inline Vec<Array> evaluate_loop(const DynamicCall& call) {
-  LoopRun loop(call.subgraphs[0], call.attributes.integer(0), call.operands, call.limits);
+  LoopRun loop(call.subgraphs[0], call.attributes.as<ops::Loop>().carried, call.operands,
+               call.limits);
   while (loop.goes_on()) loop.run_trip(call);
   return loop.results();
 }
 
-} // namespace tenon::inline TENON_ABI::detail
+} // namespace detail
+} // namespace tenon::inline TENON_ABI

@@ -6,6 +6,15 @@
 #include <tenon/ops/window.hpp>
 
 namespace tenon::inline TENON_ABI {
+
+namespace ops {
+/// Of `conv` and `conv_transpose`.
+struct Conv : detail::Window {
+  Index groups = 1;
+  TENON_ATTRIBUTES(strides, pads, dilations, groups)
+};
+} // namespace ops
+
 namespace detail {
 
 /// A convolution of so few channels is a network's stem, and reads its image in either layout.
@@ -17,30 +26,30 @@ constexpr bool require_conv_operands(Inference& in, const Window& window, Index 
          in.require(in[0].rank() >= 3, "needs batch, channels and space") &&
          in.require(in[1].rank() == in[0].rank(), "weight and input ranks differ") &&
          require_window(in, window, in[1].shape.from(2), lowest_pad) &&
-         in.require(
-             are_within({in.attributes.integer(3)}, 1) &&
-                 (is_symbolic(in[1].shape[0]) || in[1].shape[0] % in.attributes.integer(3) == 0),
-             "groups do not divide channels");
+         in.require(are_within({in.attributes.as<ops::Conv>().groups}, 1) &&
+                        (is_symbolic(in[1].shape[0]) ||
+                         in[1].shape[0] % in.attributes.as<ops::Conv>().groups == 0),
+                    "groups do not divide channels");
 }
 
 constexpr void infer_conv(Inference& in) {
-  const Window window(in.attributes);
+  const auto window = in.attributes.as<Window>();
   if (!require_conv_operands(in, window, 0)) return;
   const IntSpan weight = in[1].shape;
-  if (!in.require(
-          may_equal(in[0].shape[1], multiply_dimensions(weight[1], in.attributes.integer(3))),
-          "channels do not fit the weight"))
+  if (!in.require(may_equal(in[0].shape[1],
+                            multiply_dimensions(weight[1], in.attributes.as<ops::Conv>().groups)),
+                  "channels do not fit the weight"))
     return;
   Ints shape{in[0].shape[0], weight[0]};
   if (append_window_counts(in, shape, window, weight.from(2), false)) in.result(in[0].dtype, shape);
 }
 
 constexpr void infer_conv_transpose(Inference& in) {
-  const Window window(in.attributes);
+  const auto window = in.attributes.as<Window>();
   if (!require_conv_operands(in, window, -(Index{1} << 30))) return;
   const IntSpan weight = in[1].shape;
   if (!in.require(may_equal(in[0].shape[1], weight[0]), "channels do not fit the weight")) return;
-  Ints shape{in[0].shape[0], multiply_dimensions(weight[1], in.attributes.integer(3))};
+  Ints shape{in[0].shape[0], multiply_dimensions(weight[1], in.attributes.as<ops::Conv>().groups)};
   for (Index axis = 0; axis < window.axes(); ++axis) {
     const Index extent = in[0].shape[2 + axis];
     if (!is_static({extent, weight[2 + axis]})) {
@@ -71,9 +80,9 @@ template <bool Transposed> void reference_conv(const Call& call) {
   const ArrayView x = call.operands[0];
   const ArrayView weight = call.operands[1];
   const ArrayView result = call.results[0];
-  const Window window(call.attributes);
-  const Index inputs = x.shape[1] / call.attributes.integer(3);
-  const Index outputs = result.shape[1] / call.attributes.integer(3);
+  const auto window = call.attributes.as<Window>();
+  const Index inputs = x.shape[1] / call.attributes.as<ops::Conv>().groups;
+  const Index outputs = result.shape[1] / call.attributes.as<ops::Conv>().groups;
   const Index pixels = product(x.shape.from(2));
   const Index taps = product(weight.shape.from(2));
   with_wide_type(x.dtype, [&]<class Wide>(Wide) {
@@ -104,18 +113,17 @@ namespace ops {
 /// (x, weight [outputs, inputs / groups, window...]).
 inline constexpr Op conv = detail::built_in({.name = "conv",
                                              .min_operands = 2,
-                                             .attributes = "strides[] pads[] dilations[] groups",
+                                             .attributes = fields_of<Conv>,
                                              .infer = detail::infer_conv,
                                              .reference = detail::reference_conv<false>});
 
 /// (x, weight [inputs, outputs / groups, window...]). Padding crops the result, and negative
 /// padding extends it with zeros, which is how output padding is expressed.
-inline constexpr Op conv_transpose =
-    detail::built_in({.name = "conv_transpose",
-                      .min_operands = 2,
-                      .attributes = "strides[] pads[] dilations[] groups",
-                      .infer = detail::infer_conv_transpose,
-                      .reference = detail::reference_conv<true>});
+inline constexpr Op conv_transpose = detail::built_in({.name = "conv_transpose",
+                                                       .min_operands = 2,
+                                                       .attributes = fields_of<Conv>,
+                                                       .infer = detail::infer_conv_transpose,
+                                                       .reference = detail::reference_conv<true>});
 
 } // namespace ops
 
@@ -130,9 +138,11 @@ namespace detail {
 
 constexpr Var add_conv(const Op& op, Var x, Var weight, const ConvOptions& options) {
   const Index axes = x.rank() - 2;
-  return x.graph().add(op, {x, weight},
-                       {options.stride.spread(axes, axes), options.pad.spread(axes, 2 * axes),
-                        options.dilation.spread(axes, axes), options.groups});
+  return x.graph().add(
+      op, {x, weight},
+      ops::Conv{{options.stride.spread(axes, axes), options.pad.spread(axes, 2 * axes),
+                 options.dilation.spread(axes, axes)},
+                options.groups});
 }
 
 constexpr Var add_bias(Var x, Var bias) { return x + along_channels(bias, x); }

@@ -9,13 +9,13 @@ namespace detail {
 
 constexpr void infer_cumsum(Inference& in) {
   if (in.require(in[0].dtype != DType::boolean, "needs numbers, not bool") &&
-      require_axis(in, in.attributes.integer(0), in[0].rank()))
+      require_axis(in, in.attributes.as<ops::Axis>().axis, in[0].rank()))
     in.result(in[0].dtype, in[0].shape);
 }
 
 inline void reference_cumsum(const Call& call) {
   const ArrayView x = call.operands[0];
-  const AroundAxis around(x.shape, call.attributes.integer(0));
+  const AroundAxis around(x.shape, call.attributes.as<ops::Axis>().axis);
   with_wide_type(x.dtype, [&]<class Wide>(Wide) {
     for (Index line = 0; line < around.outer * around.inner; ++line) {
       Wide total = 0;
@@ -34,13 +34,13 @@ inline void reference_cumsum(const Call& call) {
 namespace ops {
 /// Each element is the sum of itself and those before it on the axis.
 inline constexpr Op cumsum = detail::built_in({.name = "cumsum",
-                                               .attributes = "axis",
+                                               .attributes = fields_of<Axis>,
                                                .infer = detail::infer_cumsum,
                                                .reference = detail::reference_cumsum});
 } // namespace ops
 
 constexpr Var cumsum(Var x, Index axis = 0) {
-  return x.graph().add(ops::cumsum, {x}, {detail::absolute_axis(axis, x.rank())});
+  return x.graph().add(ops::cumsum, {x}, ops::Axis{detail::absolute_axis(axis, x.rank())});
 }
 
 } // namespace tenon::inline TENON_ABI

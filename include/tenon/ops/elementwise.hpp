@@ -6,6 +6,14 @@
 #include <tenon/ops/shape_rules.hpp>
 
 namespace tenon::inline TENON_ABI {
+
+namespace ops {
+struct Cast {
+  DType to = {};
+  TENON_ATTRIBUTES(to)
+};
+} // namespace ops
+
 namespace detail {
 
 constexpr bool require_element_types(Inference& in, Function function) {
@@ -83,7 +91,7 @@ constexpr void infer_elementwise(Inference& in, Function function) {
     if (!require_broadcast(in, shape, in[i].shape)) return;
   DType dtype =
       gives_bool(function) ? DType::boolean : in[function == Function::where ? 1 : 0].dtype;
-  if (function == Function::cast) dtype = in.attributes.as<DType>(0);
+  if (function == Function::cast) dtype = in.attributes.as<ops::Cast>().to;
   trace_elementwise(in, function, dtype, shape);
   in.result(dtype, shape);
 }
@@ -91,7 +99,7 @@ constexpr void infer_elementwise(Inference& in, Function function) {
 template <Function F> constexpr Op elementwise_op(std::string_view name) {
   return built_in({.name = name,
                    .min_operands = arity_of(F),
-                   .attributes = F == Function::cast ? "to:" : "",
+                   .attributes = F == Function::cast ? fields_of<ops::Cast> : "",
                    .infer = [](Inference& in) { infer_elementwise(in, F); },
                    .reference = [](const Call& call) { reference_elementwise(F, call); },
                    .function = F});
@@ -168,7 +176,7 @@ inline constexpr Op cast = detail::elementwise_op<detail::Function::cast>("cast"
 }
 
 constexpr Var cast(Var x, DType to) {
-  return x.dtype() == to ? x : x.graph().add(ops::cast, {x}, {to});
+  return x.dtype() == to ? x : x.graph().add(ops::cast, {x}, ops::Cast{to});
 }
 
 } // namespace tenon::inline TENON_ABI

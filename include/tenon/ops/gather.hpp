@@ -20,7 +20,7 @@ constexpr void trace_gather(Inference& in) {
 }
 
 constexpr void infer_gather(Inference& in) {
-  const Index axis = in.attributes.integer(0);
+  const Index axis = in.attributes.as<ops::Axis>().axis;
   if (!require_axis(in, axis, in[0].rank()) || !require_indices(in, 1)) return;
   trace_gather(in);
   in.result(in[0].dtype, concatenated(concatenated(in[0].shape.first(axis), in[1].shape),
@@ -28,7 +28,7 @@ constexpr void infer_gather(Inference& in) {
 }
 
 inline void reference_gather(const Call& call) {
-  const AroundAxis data(call.operands[0].shape, call.attributes.integer(0));
+  const AroundAxis data(call.operands[0].shape, call.attributes.as<ops::Axis>().axis);
   const ArrayView indices = call.operands[1];
   const Index count = indices.size();
   for (Index outer = 0; outer < data.outer; ++outer) {
@@ -46,13 +46,13 @@ namespace ops {
 /// (x, indices): NumPy's `take`.
 inline constexpr Op gather = detail::built_in({.name = "gather",
                                                .min_operands = 2,
-                                               .attributes = "axis",
+                                               .attributes = fields_of<Axis>,
                                                .infer = detail::infer_gather,
                                                .reference = detail::reference_gather});
 } // namespace ops
 
 constexpr Var gather(Var x, Var indices, Index axis = 0) {
-  return x.graph().add(ops::gather, {x, indices}, {detail::absolute_axis(axis, x.rank())});
+  return x.graph().add(ops::gather, {x, indices}, ops::Axis{detail::absolute_axis(axis, x.rank())});
 }
 
 } // namespace tenon::inline TENON_ABI

@@ -8,10 +8,27 @@ namespace tenon::inline TENON_ABI {
 /// What a scatter does with the element that is already there. Updates apply in row-major order.
 enum class Combine : std::uint8_t { replace, add, mul, min, max };
 
+namespace ops {
+struct ScatterElements : Axis {
+  Combine combine = {};
+  TENON_ATTRIBUTES(axis, combine)
+};
+
+struct GatherNd {
+  Index batch_axes = 0;
+  TENON_ATTRIBUTES(batch_axes)
+};
+
+struct ScatterNd {
+  Combine combine = {};
+  TENON_ATTRIBUTES(combine)
+};
+} // namespace ops
+
 namespace detail {
 
 constexpr bool require_element_indices(Inference& in) {
-  const Index axis = in.attributes.integer(0);
+  const Index axis = in.attributes.as<ops::Axis>().axis;
   if (!require_axis(in, axis, in[0].rank()) || !require_indices(in, 1) ||
       !in.require(in[1].rank() == in[0].rank(), "ranks differ"))
     return false;
@@ -51,7 +68,7 @@ constexpr void infer_scatter(Inference& in, IntSpan picked, Combine combine) {
 template <class Visit> void for_each_indexed_element(const Call& call, const Visit& visit) {
   const IntSpan shape = call.operands[0].shape;
   const ArrayView indices = call.operands[1];
-  const Index along = call.attributes.integer(0);
+  const Index along = call.attributes.as<ops::Axis>().axis;
   for (Position at(indices.shape); at; ++at) {
     const Index index = checked_index(indices.get<Index>(at.flat()), shape[along]);
     visit(flatten_position(shape, [&](Index axis) { return axis == along ? index : at[axis]; }),
@@ -105,26 +122,32 @@ inline void reference_gather_elements(const Call& call) {
 }
 
 constexpr void infer_scatter_elements(Inference& in) {
-  if (require_element_indices(in)) infer_scatter(in, in[1].shape, in.attributes.as<Combine>(1));
+  if (require_element_indices(in))
+    infer_scatter(in, in[1].shape, in.attributes.as<ops::ScatterElements>().combine);
 }
 inline void reference_scatter_elements(const Call& call) {
-  for_each_indexed_element(call, element_scatterer(call, call.attributes.as<Combine>(1)));
+  for_each_indexed_element(
+      call, element_scatterer(call, call.attributes.as<ops::ScatterElements>().combine));
 }
 
 constexpr void infer_gather_nd(Inference& in) {
   Ints picked;
-  if (require_index_tuples(in, in.attributes.integer(0), picked)) in.result(in[0].dtype, picked);
+  if (require_index_tuples(in, in.attributes.as<ops::GatherNd>().batch_axes, picked))
+    in.result(in[0].dtype, picked);
 }
 inline void reference_gather_nd(const Call& call) {
-  for_each_tuple_element(call, call.attributes.integer(0), element_gatherer(call));
+  for_each_tuple_element(call, call.attributes.as<ops::GatherNd>().batch_axes,
+                         element_gatherer(call));
 }
 
 constexpr void infer_scatter_nd(Inference& in) {
   Ints picked;
-  if (require_index_tuples(in, 0, picked)) infer_scatter(in, picked, in.attributes.as<Combine>(0));
+  if (require_index_tuples(in, 0, picked))
+    infer_scatter(in, picked, in.attributes.as<ops::ScatterNd>().combine);
 }
 inline void reference_scatter_nd(const Call& call) {
-  for_each_tuple_element(call, 0, element_scatterer(call, call.attributes.as<Combine>(0)));
+  for_each_tuple_element(call, 0,
+                         element_scatterer(call, call.attributes.as<ops::ScatterNd>().combine));
 }
 
 } // namespace detail
@@ -135,7 +158,7 @@ namespace ops {
 inline constexpr Op gather_elements =
     detail::built_in({.name = "gather_elements",
                       .min_operands = 2,
-                      .attributes = "axis",
+                      .attributes = fields_of<Axis>,
                       .infer = detail::infer_gather_elements,
                       .reference = detail::reference_gather_elements});
 
@@ -143,21 +166,21 @@ inline constexpr Op gather_elements =
 inline constexpr Op scatter_elements =
     detail::built_in({.name = "scatter_elements",
                       .min_operands = 3,
-                      .attributes = "axis combine",
+                      .attributes = fields_of<ScatterElements>,
                       .infer = detail::infer_scatter_elements,
                       .reference = detail::reference_scatter_elements});
 
 /// (x, indices): the last axis of `indices` holds positions on x's axes after the batch axes.
 inline constexpr Op gather_nd = detail::built_in({.name = "gather_nd",
                                                   .min_operands = 2,
-                                                  .attributes = "batch_axes",
+                                                  .attributes = fields_of<GatherNd>,
                                                   .infer = detail::infer_gather_nd,
                                                   .reference = detail::reference_gather_nd});
 
 /// (x, indices, updates): x with the slices that `gather_nd` would read updated.
 inline constexpr Op scatter_nd = detail::built_in({.name = "scatter_nd",
                                                    .min_operands = 3,
-                                                   .attributes = "combine",
+                                                   .attributes = fields_of<ScatterNd>,
                                                    .infer = detail::infer_scatter_nd,
                                                    .reference = detail::reference_scatter_nd});
 
@@ -165,9 +188,14 @@ inline constexpr Op scatter_nd = detail::built_in({.name = "scatter_nd",
 
 namespace detail {
 
+constexpr Combine combine_of(const Node& scatter) {
+  if (scatter.is(ops::scatter_nd)) return scatter.attributes.as<ops::ScatterNd>().combine;
+  return scatter.attributes.as<ops::ScatterElements>().combine;
+}
+
 /// Sums and products of 16-bit floats are gathered in single precision.
 constexpr Var add_scatter(const Op& op, Var x, Var indices, Var updates, Combine combine,
-                          Span<Attribute> attributes) {
+                          const auto& attributes) {
   const auto into = [&](Var data, Var values) {
     return x.graph().add(op, {data, indices, values}, attributes);
   };
@@ -179,18 +207,21 @@ constexpr Var add_scatter(const Op& op, Var x, Var indices, Var updates, Combine
 } // namespace detail
 
 constexpr Var gather_elements(Var x, Var indices, Index axis = 0) {
-  return x.graph().add(ops::gather_elements, {x, indices}, {detail::absolute_axis(axis, x.rank())});
+  return x.graph().add(ops::gather_elements, {x, indices},
+                       ops::Axis{detail::absolute_axis(axis, x.rank())});
 }
 constexpr Var scatter_elements(Var x, Var indices, Var updates, Index axis = 0,
                                Combine combine = Combine::replace) {
-  return detail::add_scatter(ops::scatter_elements, x, indices, updates, combine,
-                             {detail::absolute_axis(axis, x.rank()), combine});
+  return detail::add_scatter(
+      ops::scatter_elements, x, indices, updates, combine,
+      ops::ScatterElements{{detail::absolute_axis(axis, x.rank())}, combine});
 }
 constexpr Var gather_nd(Var x, Var indices, Index batch_axes = 0) {
-  return x.graph().add(ops::gather_nd, {x, indices}, {batch_axes});
+  return x.graph().add(ops::gather_nd, {x, indices}, ops::GatherNd{batch_axes});
 }
 constexpr Var scatter_nd(Var x, Var indices, Var updates, Combine combine = Combine::replace) {
-  return detail::add_scatter(ops::scatter_nd, x, indices, updates, combine, {combine});
+  return detail::add_scatter(ops::scatter_nd, x, indices, updates, combine,
+                             ops::ScatterNd{combine});
 }
 
 } // namespace tenon::inline TENON_ABI

@@ -4,6 +4,20 @@
 #include <tenon/ops/precision.hpp>
 
 namespace tenon::inline TENON_ABI {
+
+namespace ops {
+struct BatchNorm {
+  double epsilon = 0;
+  TENON_ATTRIBUTES(epsilon)
+};
+
+/// Of `layer_norm` and `rms_norm`.
+struct Norm : Axis {
+  double epsilon = 0;
+  TENON_ATTRIBUTES(axis, epsilon)
+};
+} // namespace ops
+
 namespace detail {
 
 constexpr void infer_batch_norm(Inference& in) {
@@ -22,7 +36,7 @@ struct ChannelAffine {
 };
 
 constexpr Var batch_norm_factor(Span<Var> operands, Attributes attributes) {
-  return operands[1] / sqrt(operands[4] + attributes.real(0));
+  return operands[1] / sqrt(operands[4] + attributes.as<ops::BatchNorm>().epsilon);
 }
 
 constexpr ChannelAffine batch_norm_affine(Span<Var> operands, Attributes attributes) {
@@ -41,7 +55,7 @@ constexpr Vec<Var> expand_batch_norm(Span<Var> given, Attributes attributes) {
 
 constexpr void infer_trailing_norm(Inference& in) {
   if (!require_floating(in) || !require_same_dtype(in, in.count()) ||
-      !require_axis(in, in.attributes.integer(0), in[0].rank()))
+      !require_axis(in, in.attributes.as<ops::Axis>().axis, in[0].rank()))
     return;
   for (Index i = 1; i < in.count(); ++i)
     if (!require_broadcast_to(in, in[i].shape, in[0].shape)) return;
@@ -52,10 +66,11 @@ constexpr void infer_trailing_norm(Inference& in) {
 template <bool Centres>
 constexpr Vec<Var> expand_trailing_norm(Span<Var> operands, Attributes attributes) {
   const DType dtype = operands[0].dtype();
-  const Ints axes = iota(attributes.integer(0), operands[0].rank());
+  const Ints axes = iota(attributes.as<ops::Axis>().axis, operands[0].rank());
   Var x = at_least_single(operands[0]);
   if (Centres) x = deviations(x, axes);
-  const Var normalised = x / sqrt(mean(x * x, axes, Reduced::keep) + attributes.real(1));
+  const Var normalised =
+      x / sqrt(mean(x * x, axes, Reduced::keep) + attributes.as<ops::Norm>().epsilon);
   if (!Centres) return {cast(normalised, dtype) * operands[1]};
   // The bias may cancel most of the product, so that is not rounded first.
   const Var scaled = normalised * at_least_single(operands[1]);
@@ -70,7 +85,7 @@ namespace ops {
 inline constexpr Op batch_norm = detail::built_in({.name = "batch_norm",
                                                    .kind = Op::Kind::composite,
                                                    .min_operands = 5,
-                                                   .attributes = "epsilon.",
+                                                   .attributes = fields_of<BatchNorm>,
                                                    .infer = detail::infer_batch_norm,
                                                    .expand = detail::expand_batch_norm});
 
@@ -78,7 +93,7 @@ inline constexpr Op batch_norm = detail::built_in({.name = "batch_norm",
 inline constexpr Op layer_norm = detail::built_in({.name = "layer_norm",
                                                    .kind = Op::Kind::composite,
                                                    .min_operands = 3,
-                                                   .attributes = "axis epsilon.",
+                                                   .attributes = fields_of<Norm>,
                                                    .infer = detail::infer_trailing_norm,
                                                    .expand = detail::expand_trailing_norm<true>});
 
@@ -86,7 +101,7 @@ inline constexpr Op layer_norm = detail::built_in({.name = "layer_norm",
 inline constexpr Op rms_norm = detail::built_in({.name = "rms_norm",
                                                  .kind = Op::Kind::composite,
                                                  .min_operands = 2,
-                                                 .attributes = "axis epsilon.",
+                                                 .attributes = fields_of<Norm>,
                                                  .infer = detail::infer_trailing_norm,
                                                  .expand = detail::expand_trailing_norm<false>});
 
@@ -100,17 +115,17 @@ struct NormOptions {
 
 constexpr Var batch_norm(Var x, Var scale, Var bias, Var mean, Var variance,
                          float epsilon = 1e-5F) {
-  return x.graph().add(ops::batch_norm, {x, scale, bias, mean, variance}, {epsilon});
+  return x.graph().add(ops::batch_norm, {x, scale, bias, mean, variance}, ops::BatchNorm{epsilon});
 }
 
 constexpr Var layer_norm(Var x, Var scale, Var bias, NormOptions options = {}) {
   return x.graph().add(ops::layer_norm, {x, scale, bias},
-                       {detail::absolute_axis(options.axis, x.rank()), options.epsilon});
+                       ops::Norm{{detail::absolute_axis(options.axis, x.rank())}, options.epsilon});
 }
 
 constexpr Var rms_norm(Var x, Var scale, NormOptions options = {}) {
   return x.graph().add(ops::rms_norm, {x, scale},
-                       {detail::absolute_axis(options.axis, x.rank()), options.epsilon});
+                       ops::Norm{{detail::absolute_axis(options.axis, x.rank())}, options.epsilon});
 }
 
 } // namespace tenon::inline TENON_ABI

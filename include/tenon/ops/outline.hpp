@@ -10,10 +10,15 @@
 namespace tenon::inline TENON_ABI {
 namespace detail {
 
+struct LoopState {
+  Index number = 0;
+  TENON_ATTRIBUTES(number)
+};
+
 /// Stands for a loop's state while its body is being written. The attribute makes each distinct.
 inline constexpr Op loop_state = built_in(
     {.name = "loop_state",
-     .attributes = "number",
+     .attributes = fields_of<LoopState>,
      .infer = [](Inference& in) { in.result(in[0].dtype, in[0].shape); },
      .reference = [](const Call&) { fail("a value from inside a loop is used outside it"); }});
 
@@ -23,7 +28,7 @@ public:
   constexpr explicit Outline(Graph& graph) : graph_(graph), first_inside_(graph.size()) {}
 
   constexpr Var add_state(Var initial) {
-    const Var state = graph_.add(loop_state, {initial}, {graph_.size()});
+    const Var state = graph_.add(loop_state, {initial}, LoopState{graph_.size()});
     state_.push_back(state.id());
     return state;
   }

@@ -9,6 +9,13 @@ namespace tenon::inline TENON_ABI {
 
 enum class PadMode : std::uint8_t { constant, edge, reflect, wrap };
 
+namespace ops {
+struct Pad {
+  PadMode mode = {};
+  TENON_ATTRIBUTES(mode)
+};
+} // namespace ops
+
 namespace detail {
 
 constexpr void infer_pad(Inference& in) {
@@ -29,7 +36,7 @@ constexpr void infer_pad(Inference& in) {
     shape[axis] = add_dimensions(add_dimensions(shape[axis], before), after);
     if (!is_known) continue;
     const bool has_source =
-        in.attributes.as<PadMode>(0) == PadMode::constant || kept > 0 || shape[axis] == 0;
+        in.attributes.as<ops::Pad>().mode == PadMode::constant || kept > 0 || shape[axis] == 0;
     if (!in.require(shape[axis] >= 0, "result is negative or too large") ||
         !in.require(has_source, "nothing is left to repeat"))
       return;
@@ -56,8 +63,8 @@ inline void reference_pad(const Call& call) {
   for (Position at(call.results[0].shape); at; ++at) {
     bool is_inside = true;
     const Index from = flatten_position(x.shape, [&](Index axis) {
-      const Index source = padded_source(call.attributes.as<PadMode>(0), at[axis], x.shape[axis],
-                                         pads[axis], pads[x.rank() + axis]);
+      const Index source = padded_source(call.attributes.as<ops::Pad>().mode, at[axis],
+                                         x.shape[axis], pads[axis], pads[x.rank() + axis]);
       is_inside = is_inside && source >= 0;
       return source;
     });
@@ -72,7 +79,7 @@ namespace ops {
 /// (x, pads, fill value). `pads` lists the amount before each axis, then the amount after each.
 inline constexpr Op pad = detail::built_in({.name = "pad",
                                             .min_operands = 3,
-                                            .attributes = "mode",
+                                            .attributes = fields_of<Pad>,
                                             .shape_operands = 0b10,
                                             .infer = detail::infer_pad,
                                             .reference = detail::reference_pad});
@@ -80,7 +87,7 @@ inline constexpr Op pad = detail::built_in({.name = "pad",
 
 constexpr Var pad(Var x, IntSpan pads, PadMode mode = PadMode::constant, double value = 0) {
   return x.graph().add(ops::pad, {x, x.graph().integers(pads), x.graph().scalar(x.dtype(), value)},
-                       {mode});
+                       ops::Pad{mode});
 }
 
 /// The amounts before and after one axis.

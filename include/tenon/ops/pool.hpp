@@ -5,16 +5,30 @@
 #include <tenon/ops/window.hpp>
 
 namespace tenon::inline TENON_ABI {
+
+namespace ops {
+struct Pool : detail::Window {
+  IntSpan window = {};
+  bool rounds_up = false; ///< keep a last, partial window
+  TENON_ATTRIBUTES(strides, pads, dilations, window, rounds_up)
+};
+
+struct AveragePool : Pool {
+  bool counts_padding = false;
+  TENON_ATTRIBUTES(strides, pads, dilations, window, rounds_up, counts_padding)
+};
+} // namespace ops
+
 namespace detail {
 
 constexpr void infer_pool(Inference& in) {
-  const Window window(in.attributes);
-  const IntSpan kernel = in.attributes.list(3);
+  const auto window = in.attributes.as<Window>();
+  const IntSpan kernel = in.attributes.as<ops::Pool>().window;
   if (!in.require(is_static(kernel), "window is empty or too large") ||
       !require_window(in, window, kernel))
     return;
   Ints shape = in[0].shape.first(2);
-  if (append_window_counts(in, shape, window, kernel, in.attributes.integer(4) != 0))
+  if (append_window_counts(in, shape, window, kernel, in.attributes.as<ops::Pool>().rounds_up))
     in.result(in[0].dtype, shape);
 }
 
@@ -30,15 +44,16 @@ inline bool overhangs(const Window& window, IntSpan space, const Position& outpu
 template <Reduction R> void reference_pool(const Call& call) {
   const ArrayView x = call.operands[0];
   const IntSpan space = x.shape.from(2);
-  const Window window(call.attributes);
-  const bool counts_padding = R == Reduction::mean && call.attributes.integer(5) != 0;
+  const auto window = call.attributes.as<Window>();
+  const bool counts_padding =
+      R == Reduction::mean && call.attributes.as<ops::AveragePool>().counts_padding;
   with_wide_type(x.dtype, [&]<class Wide>(Wide) {
     for (Position at(call.results[0].shape); at; ++at) {
       call.check_cancelled();
       const Index plane = (at[0] * x.shape[1] + at[1]) * product(space);
       auto total = reduction_identity<Wide>(R, x.dtype);
       double count = 0;
-      for (Position tap(call.attributes.list(3)); tap; ++tap) {
+      for (Position tap(call.attributes.as<ops::Pool>().window); tap; ++tap) {
         const Index pixel = tap_source(window, space, at, tap);
         if (pixel >= 0) total = accumulate(R, total, x.get<Wide>(plane + pixel));
         if (pixel >= 0 || (counts_padding && !overhangs(window, space, at, tap))) ++count;
@@ -56,18 +71,18 @@ namespace ops {
 
 inline constexpr Op max_pool =
     detail::built_in({.name = "max_pool",
-                      .attributes = "strides[] pads[] dilations[] window[] rounds_up",
+                      .attributes = fields_of<Pool>,
                       .infer = detail::infer_pool,
                       .reference = detail::reference_pool<detail::Reduction::max>});
 
-inline constexpr Op average_pool = detail::built_in(
-    {.name = "average_pool",
-     .attributes = "strides[] pads[] dilations[] window[] rounds_up counts_padding",
-     .infer =
-         [](Inference& in) {
-           if (detail::require_floating(in)) detail::infer_pool(in);
-         },
-     .reference = detail::reference_pool<detail::Reduction::mean>});
+inline constexpr Op average_pool =
+    detail::built_in({.name = "average_pool",
+                      .attributes = fields_of<AveragePool>,
+                      .infer =
+                          [](Inference& in) {
+                            if (detail::require_floating(in)) detail::infer_pool(in);
+                          },
+                      .reference = detail::reference_pool<detail::Reduction::mean>});
 
 } // namespace ops
 
@@ -82,22 +97,23 @@ struct PoolOptions {
 
 namespace detail {
 
-template <class... More>
-constexpr Var add_pool(const Op& op, Var x, const PoolOptions& options, More... more) {
+constexpr Var add_pool(const Op& op, Var x, const PoolOptions& options) {
   const Index axes = x.rank() - 2;
-  return x.graph().add(op, {x},
-                       {options.stride.spread(axes, axes), options.pad.spread(axes, 2 * axes),
-                        options.dilation.spread(axes, axes), options.window.spread(axes, axes),
-                        options.rounds_up, more...});
+  const Ints strides = options.stride.spread(axes, axes);
+  const Ints pads = options.pad.spread(axes, 2 * axes);
+  const Ints dilations = options.dilation.spread(axes, axes);
+  const Ints window = options.window.spread(axes, axes);
+  const ops::Pool pool{{strides, pads, dilations}, window, options.rounds_up};
+  if (op == ops::max_pool) return x.graph().add(op, {x}, pool);
+  return x.graph().add(op, {x}, ops::AveragePool{pool, options.counts_padding});
 }
-
 } // namespace detail
 
 constexpr Var max_pool(Var x, const PoolOptions& options = {}) {
   return detail::add_pool(ops::max_pool, x, options);
 }
 constexpr Var average_pool(Var x, const PoolOptions& options = {}) {
-  return detail::add_pool(ops::average_pool, x, options, options.counts_padding);
+  return detail::add_pool(ops::average_pool, x, options);
 }
 
 } // namespace tenon::inline TENON_ABI

@@ -9,6 +9,14 @@
 #include <tenon/ops/slice.hpp>
 
 namespace tenon::inline TENON_ABI {
+
+namespace ops {
+struct Gru {
+  bool resets_after = false; ///< ONNX's `linear_before_reset`
+  TENON_ATTRIBUTES(resets_after)
+};
+} // namespace ops
+
 namespace detail {
 
 template <Index Gates> constexpr void infer_recurrent(Inference& in) {
@@ -136,7 +144,7 @@ constexpr Vec<Var> expand_rnn(Span<Var> operands, Attributes /*attributes*/) {
 
 constexpr Vec<Var> expand_gru(Span<Var> operands, Attributes attributes) {
   return run_cells(operands, {}, [&](const CellStep& step) {
-    return gru_cell(step, attributes.integer(0) != 0, UsualActivations{});
+    return gru_cell(step, attributes.as<ops::Gru>().resets_after, UsualActivations{});
   });
 }
 
@@ -164,7 +172,7 @@ inline constexpr Op rnn = detail::built_in({.name = "rnn",
 inline constexpr Op gru = detail::built_in({.name = "gru",
                                             .kind = Op::Kind::composite,
                                             .min_operands = 5,
-                                            .attributes = "resets_after",
+                                            .attributes = fields_of<Gru>,
                                             .infer = detail::infer_recurrent<3>,
                                             .expand = detail::expand_gru});
 
@@ -204,9 +212,8 @@ constexpr Vec<Var> recurrent_layer(const Op& op, Span<Var> given) {
   operands.push_back(
       tenon::concat({reorder_gates(given[3], onnx_order), reorder_gates(given[4], onnx_order)}, 0));
   operands.append(given.from(5));
-  constexpr bool resets_after = true;
-  const Var all =
-      op == ops::lstm ? x.graph().add(op, operands) : x.graph().add(op, operands, {resets_after});
+  const Var all = op == ops::lstm ? x.graph().add(op, operands)
+                                  : x.graph().add(op, operands, ops::Gru{.resets_after = true});
   if (!fault_of(x.graph()).empty()) return Vec<Var>::filled(given.size() - 4, x);
   Vec<Var> results = results_of(all);
   if (x.rank() == 2) results[0] = results[1];

@@ -6,6 +6,14 @@
 #include <tenon/ops/axes.hpp>
 
 namespace tenon::inline TENON_ABI {
+
+namespace ops {
+struct ArgReduce : Axis {
+  bool prefers_last = false; ///< of equal elements
+  TENON_ATTRIBUTES(axis, prefers_last)
+};
+} // namespace ops
+
 namespace detail {
 
 constexpr void infer_reduce(Inference& in, Reduction reduction) {
@@ -74,7 +82,7 @@ template <Reduction R> constexpr Op reduce_op(std::string_view name) {
 }
 
 constexpr void infer_arg_reduce(Inference& in) {
-  const Index axis = in.attributes.integer(0);
+  const Index axis = in.attributes.as<ops::Axis>().axis;
   Ints shape = in[0].shape;
   if (!require_axis(in, axis, shape.size()) || !in.require(shape[axis] != 0, "axis is empty"))
     return;
@@ -85,8 +93,8 @@ constexpr void infer_arg_reduce(Inference& in) {
 /// NaN beats every number, as in NumPy.
 template <bool Largest> void reference_arg_reduce(const Call& call) {
   const ArrayView x = call.operands[0];
-  const AroundAxis around(x.shape, call.attributes.integer(0));
-  const bool prefers_last = call.attributes.integer(1) != 0;
+  const AroundAxis around(x.shape, call.attributes.as<ops::Axis>().axis);
+  const bool prefers_last = call.attributes.as<ops::ArgReduce>().prefers_last;
   with_wide_type(x.dtype, [&]<class Wide>(Wide) {
     const auto beats = [](Wide a, Wide b) {
       return b == b && (a != a || (Largest ? a > b : a < b));
@@ -116,11 +124,11 @@ inline constexpr Op reduce_min = detail::reduce_op<detail::Reduction::min>("redu
 inline constexpr Op reduce_max = detail::reduce_op<detail::Reduction::max>("reduce_max");
 
 inline constexpr Op argmax = detail::built_in({.name = "argmax",
-                                               .attributes = "axis prefers_last",
+                                               .attributes = fields_of<ArgReduce>,
                                                .infer = detail::infer_arg_reduce,
                                                .reference = detail::reference_arg_reduce<true>});
 inline constexpr Op argmin = detail::built_in({.name = "argmin",
-                                               .attributes = "axis prefers_last",
+                                               .attributes = fields_of<ArgReduce>,
                                                .infer = detail::infer_arg_reduce,
                                                .reference = detail::reference_arg_reduce<false>});
 
@@ -153,7 +161,7 @@ constexpr Var reduce(const Op& op, Var x, Ints axes, Reduced reduced) {
 }
 
 constexpr Var arg_reduce(const Op& op, Var x, Index axis, Reduced reduced) {
-  const Var kept = x.graph().add(op, {x}, {absolute_axis(axis, x.rank()), false});
+  const Var kept = x.graph().add(op, {x}, ops::ArgReduce{{absolute_axis(axis, x.rank())}});
   return reduced == Reduced::keep ? kept : squeeze(kept, {axis});
 }
 

@@ -8,6 +8,14 @@
 #include <tenon/ops/shape_rules.hpp>
 
 namespace tenon::inline TENON_ABI {
+
+namespace ops {
+struct Reshape {
+  bool zero_copies = false; ///< a 0 stands for the operand's extent on that axis
+  TENON_ATTRIBUTES(zero_copies)
+};
+} // namespace ops
+
 namespace detail {
 
 /// A product of dimensions: a constant times symbols.
@@ -38,7 +46,7 @@ struct ElementCount {
 constexpr void infer_reshape(Inference& in) {
   Ints shape;
   if (!require_list(in, 1, shape)) return;
-  const bool zero_copies = in.attributes.integer(0) != 0;
+  const bool zero_copies = in.attributes.as<ops::Reshape>().zero_copies;
   Index wildcard = -1;
   for (Index axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 0 && zero_copies) {
@@ -104,7 +112,7 @@ inline constexpr Op shape_of =
 inline constexpr Op reshape = detail::built_in(
     {.name = "reshape",
      .min_operands = 2,
-     .attributes = "zero_copies",
+     .attributes = fields_of<Reshape>,
      .shape_operands = 0b10,
      .infer = detail::infer_reshape,
      .reference = [](const Call& call) {
@@ -128,7 +136,9 @@ inline constexpr Op expand =
 /// The extents as a list of int64: a literal if they are all constants.
 constexpr Var shape_of(Var x) { return x.graph().add(ops::shape_of, {x}); }
 
-constexpr Var reshape(Var x, Var shape) { return x.graph().add(ops::reshape, {x, shape}, {false}); }
+constexpr Var reshape(Var x, Var shape) {
+  return x.graph().add(ops::reshape, {x, shape}, ops::Reshape{});
+}
 constexpr Var reshape(Var x, IntSpan shape) {
   return x.shape() == shape ? x : reshape(x, x.graph().integers(shape));
 }

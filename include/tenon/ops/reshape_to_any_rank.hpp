@@ -4,10 +4,18 @@
 #include <tenon/ops/shape_rules.hpp>
 
 namespace tenon::inline TENON_ABI {
+
+namespace ops {
+struct ReshapeToAnyRank {
+  Index usual_rank = 0;
+  TENON_ATTRIBUTES(usual_rank)
+};
+} // namespace ops
+
 namespace detail {
 
 constexpr void infer_reshape_to_any_rank(Inference& in) {
-  const Index usual_rank = in.attributes.integer(0);
+  const Index usual_rank = in.attributes.as<ops::ReshapeToAnyRank>().usual_rank;
   if (in.require(in[1].dtype == DType::i64 && in[1].rank() == 1, "needs a list of int64") &&
       in.require(usual_rank >= 0 && usual_rank <= max_rank, "more axes than TENON_MAX_RANK"))
     in.result(in[0].dtype, Ints::filled(usual_rank, unknown));
@@ -26,7 +34,7 @@ inline constexpr Op reshape_to_any_rank =
     detail::built_in({.name = "reshape_to_any_rank",
                       .kind = Op::Kind::dynamic,
                       .min_operands = 2,
-                      .attributes = "usual_rank",
+                      .attributes = fields_of<ReshapeToAnyRank>,
                       .infer = detail::infer_reshape_to_any_rank,
                       .evaluate = detail::evaluate_reshape_to_any_rank});
 } // namespace ops

@@ -3,7 +3,17 @@
 
 #include <tenon/ir/graph.hpp>
 
-namespace tenon::inline TENON_ABI::detail {
+namespace tenon::inline TENON_ABI {
+
+namespace ops {
+/// The attribute of every operator that works along one axis.
+struct Axis {
+  Index axis = 0; ///< counted from the start
+  TENON_ATTRIBUTES(axis)
+};
+} // namespace ops
+
+namespace detail {
 
 /// A negative axis counts from the end. The result may still be out of range.
 constexpr Index absolute_axis(Index axis, Index rank) {
@@ -99,4 +109,5 @@ constexpr Index multiply_dimensions(Index a, Index b) {
   return result;
 }
 
-} // namespace tenon::inline TENON_ABI::detail
+} // namespace detail
+} // namespace tenon::inline TENON_ABI

@@ -7,13 +7,13 @@ namespace tenon::inline TENON_ABI {
 namespace detail {
 
 constexpr void infer_softmax(Inference& in) {
-  if (require_floating(in) && require_axis(in, in.attributes.integer(0), in[0].rank()))
+  if (require_floating(in) && require_axis(in, in.attributes.as<ops::Axis>().axis, in[0].rank()))
     in.result(in[0].dtype, in[0].shape);
 }
 
 template <bool Logarithm>
 constexpr Vec<Var> expand_softmax(Span<Var> operands, Attributes attributes) {
-  const Ints axis{attributes.integer(0)};
+  const Ints axis{attributes.as<ops::Axis>().axis};
   const auto total = [&](Var terms) { return sum(terms, axis, Reduced::keep); };
   return {rounded_once(operands[0], [&](Var x) {
     const Var shifted = x - amax(x, axis, Reduced::keep);
@@ -28,21 +28,21 @@ constexpr Vec<Var> expand_softmax(Span<Var> operands, Attributes attributes) {
 namespace ops {
 inline constexpr Op softmax = detail::built_in({.name = "softmax",
                                                 .kind = Op::Kind::composite,
-                                                .attributes = "axis",
+                                                .attributes = fields_of<Axis>,
                                                 .infer = detail::infer_softmax,
                                                 .expand = detail::expand_softmax<false>});
 inline constexpr Op log_softmax = detail::built_in({.name = "log_softmax",
                                                     .kind = Op::Kind::composite,
-                                                    .attributes = "axis",
+                                                    .attributes = fields_of<Axis>,
                                                     .infer = detail::infer_softmax,
                                                     .expand = detail::expand_softmax<true>});
 } // namespace ops
 
 constexpr Var softmax(Var x, Index axis = -1) {
-  return x.graph().add(ops::softmax, {x}, {detail::absolute_axis(axis, x.rank())});
+  return x.graph().add(ops::softmax, {x}, ops::Axis{detail::absolute_axis(axis, x.rank())});
 }
 constexpr Var log_softmax(Var x, Index axis = -1) {
-  return x.graph().add(ops::log_softmax, {x}, {detail::absolute_axis(axis, x.rank())});
+  return x.graph().add(ops::log_softmax, {x}, ops::Axis{detail::absolute_axis(axis, x.rank())});
 }
 
 } // namespace tenon::inline TENON_ABI

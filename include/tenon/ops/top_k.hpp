@@ -7,6 +7,14 @@
 #include <tenon/ops/transpose.hpp>
 
 namespace tenon::inline TENON_ABI {
+
+namespace ops {
+struct TopK {
+  bool largest = true;
+  TENON_ATTRIBUTES(largest)
+};
+} // namespace ops
+
 namespace detail {
 
 /// A strict order on all values, in which NaN is the largest.
@@ -45,7 +53,7 @@ inline void reference_top_k(const Call& call) {
   const ArrayView x = call.operands[0];
   const std::span<Index> indices = call.results[0].values<Index>();
   const auto count = static_cast<std::size_t>(call.results[0].shape.back());
-  const bool largest = call.attributes.integer(0) != 0;
+  const bool largest = call.attributes.as<ops::TopK>().largest;
   with_wide_type(x.dtype, [&]<class Wide>(Wide) {
     for (std::size_t line = 0; line * count < indices.size(); ++line) {
       call.check_cancelled();
@@ -66,7 +74,7 @@ namespace ops {
 /// equal values the earlier is better.
 inline constexpr Op top_k = detail::built_in({.name = "top_k",
                                               .min_operands = 2,
-                                              .attributes = "largest",
+                                              .attributes = fields_of<TopK>,
                                               .shape_operands = 0b10,
                                               .infer = detail::infer_top_k,
                                               .reference = detail::reference_top_k});
@@ -84,7 +92,7 @@ constexpr TopK top_k(Var x, Var k, Index axis = -1, bool largest = true) {
   swap[checked[0]] = x.rank() - 1;
   swap.back() = checked[0];
   const Var indices =
-      transpose(x.graph().add(ops::top_k, {transpose(x, swap), k}, {largest}), swap);
+      transpose(x.graph().add(ops::top_k, {transpose(x, swap), k}, ops::TopK{largest}), swap);
   return {gather_elements(x, indices, axis), indices};
 }
 

@@ -5,19 +5,27 @@
 #include <tenon/ops/shape_rules.hpp>
 
 namespace tenon::inline TENON_ABI {
+
+namespace ops {
+struct Transpose {
+  IntSpan order = {};
+  TENON_ATTRIBUTES(order)
+};
+} // namespace ops
+
 namespace detail {
 
 constexpr void infer_transpose(Inference& in) {
-  Ints order = in.attributes.list(0);
+  Ints order = in.attributes.as<ops::Transpose>().order;
   if (!in.require(order.size() == in[0].rank(), "order must list every axis") ||
       !require_axes(in, order, in[0].rank()) ||
-      !in.require(order.span() == in.attributes.list(0), "axis is out of range"))
+      !in.require(order.span() == in.attributes.as<ops::Transpose>().order, "axis is out of range"))
     return;
   in.result(in[0].dtype, permuted(in[0].shape, order));
 }
 
 inline void reference_transpose(const Call& call) {
-  const IntSpan order = call.attributes.list(0);
+  const IntSpan order = call.attributes.as<ops::Transpose>().order;
   for (Position at(call.operands[0].shape); at; ++at) {
     const Index to =
         flatten_position(call.results[0].shape, [&](Index axis) { return at[order[axis]]; });
@@ -30,7 +38,7 @@ inline void reference_transpose(const Call& call) {
 namespace ops {
 /// Axis `i` of the result is axis `order[i]` of the operand.
 inline constexpr Op transpose = detail::built_in({.name = "transpose",
-                                                  .attributes = "order[]",
+                                                  .attributes = fields_of<Transpose>,
                                                   .infer = detail::infer_transpose,
                                                   .reference = detail::reference_transpose});
 } // namespace ops
@@ -38,7 +46,9 @@ inline constexpr Op transpose = detail::built_in({.name = "transpose",
 constexpr Var transpose(Var x, IntSpan order) {
   Ints absolute;
   for (const Index axis : order) absolute.push_back(detail::absolute_axis(axis, x.rank()));
-  return absolute == detail::iota(0, x.rank()) ? x : x.graph().add(ops::transpose, {x}, {absolute});
+  return absolute == detail::iota(0, x.rank())
+             ? x
+             : x.graph().add(ops::transpose, {x}, ops::Transpose{absolute});
 }
 
 /// Swaps the last two axes.

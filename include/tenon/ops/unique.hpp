@@ -6,6 +6,14 @@
 #include <tenon/ops/top_k.hpp>
 
 namespace tenon::inline TENON_ABI {
+
+namespace ops {
+struct Unique {
+  bool sorted = true;
+  TENON_ATTRIBUTES(sorted)
+};
+} // namespace ops
+
 namespace detail {
 
 constexpr void infer_unique(Inference& in) {
@@ -41,7 +49,7 @@ inline Vec<Ints> group_equal_rows(ArrayView x) {
 
 inline Vec<Array> evaluate_unique(const DynamicCall& call) {
   Vec<Ints> groups = group_equal_rows(call.operands[0].view());
-  if (call.attributes.integer(0) == 0)
+  if (!call.attributes.as<ops::Unique>().sorted)
     std::sort(groups.begin(), groups.end(),
               [](const Ints& a, const Ints& b) { return a[0] < b[0]; });
   const Array firsts(DType::i64, {groups.size()});
@@ -62,7 +70,7 @@ namespace ops {
 /// slice equals, and how often each occurs.
 inline constexpr Op unique = detail::built_in({.name = "unique",
                                                .kind = Op::Kind::dynamic,
-                                               .attributes = "sorted",
+                                               .attributes = fields_of<Unique>,
                                                .infer = detail::infer_unique,
                                                .evaluate = detail::evaluate_unique});
 } // namespace ops
@@ -76,7 +84,7 @@ struct Unique {
 
 /// The distinct slices along the first axis: ascending, or else in order of appearance.
 constexpr Unique unique(Var x, bool sorted = true) {
-  const Var firsts = x.graph().add(ops::unique, {x}, {sorted});
+  const Var firsts = x.graph().add(ops::unique, {x}, ops::Unique{sorted});
   return {gather(x, firsts), firsts, firsts.result(1), firsts.result(2)};
 }
 

@@ -39,7 +39,8 @@ constexpr bool apply_view(const Graph& graph, const Node& node, Layout& layout) 
     return true;
   }
   Ints strides;
-  if (node.is(ops::transpose)) strides = permuted(layout.strides, node.attributes.list(0));
+  if (node.is(ops::transpose))
+    strides = permuted(layout.strides, node.attributes.as<ops::Transpose>().order);
   else if (node.is(ops::expand))
     strides = broadcast_strides(layout.shape, layout.strides, node.shape);
   else if (!reshape_strides(layout.shape, layout.strides, node.shape, strides)) return false;

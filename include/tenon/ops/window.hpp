@@ -32,14 +32,12 @@ struct PerAxis {
 
 namespace detail {
 
-/// The first three attributes of every windowed operator.
+/// The attributes that every windowed operator has.
 struct Window {
-  IntSpan strides;
-  IntSpan pads; ///< before each axis, then after each
-  IntSpan dilations;
-
-  constexpr explicit Window(Attributes attributes)
-      : strides(attributes.list(0)), pads(attributes.list(1)), dilations(attributes.list(2)) {}
+  IntSpan strides = {};
+  IntSpan pads = {}; ///< before each axis, then after each
+  IntSpan dilations = {};
+  TENON_ATTRIBUTES(strides, pads, dilations)
 
   constexpr Index axes() const { return strides.size(); }
   constexpr Index pad_before(Index axis) const { return pads[axis]; }

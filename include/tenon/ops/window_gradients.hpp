@@ -5,11 +5,19 @@
 #include <tenon/ops/pool.hpp>
 
 namespace tenon::inline TENON_ABI {
+
+namespace ops {
+struct ConvWeightGradient : Conv {
+  IntSpan window = {};
+  TENON_ATTRIBUTES(strides, pads, dilations, groups, window)
+};
+} // namespace ops
+
 namespace detail {
 
 /// Checks that operand 1 has one element for each window over operand 0, in each of its channels.
 constexpr bool require_window_counts(Inference& in, IntSpan kernel, bool rounds_up) {
-  const Window window(in.attributes);
+  const auto window = in.attributes.as<Window>();
   if (!require_same_dtype(in, 2) || !require_floating(in) ||
       !in.require(is_static(kernel), "window is empty or too large") ||
       !require_window(in, window, kernel) ||
@@ -21,8 +29,8 @@ constexpr bool require_window_counts(Inference& in, IntSpan kernel, bool rounds_
 }
 
 constexpr void infer_conv_weight_gradient(Inference& in) {
-  const Index groups = in.attributes.integer(3);
-  const IntSpan kernel = in.attributes.list(4);
+  const Index groups = in.attributes.as<ops::Conv>().groups;
+  const IntSpan kernel = in.attributes.as<ops::ConvWeightGradient>().window;
   if (!require_window_counts(in, kernel, false)) return;
   const auto divides = [&](Index channels) {
     return is_symbolic(channels) || channels % groups == 0;
@@ -40,9 +48,9 @@ inline void reference_conv_weight_gradient(const Call& call) {
   const ArrayView x = call.operands[0];
   const ArrayView gradient = call.operands[1];
   const ArrayView result = call.results[0];
-  const Window window(call.attributes);
+  const auto window = call.attributes.as<Window>();
   const Index inputs = result.shape[1];
-  const Index outputs = result.shape[0] / call.attributes.integer(3);
+  const Index outputs = result.shape[0] / call.attributes.as<ops::Conv>().groups;
   const Index pixels = product(x.shape.from(2));
   const Index windows = product(gradient.shape.from(2));
   Index one_channel[max_rank] = {};
@@ -72,8 +80,8 @@ inline Index largest_in_window(ArrayView x, Attributes attributes, const Positio
   const IntSpan space = x.shape.from(2);
   const Index plane = (at[0] * x.shape[1] + at[1]) * product(space);
   Index best = -1;
-  for (Position tap(attributes.list(3)); tap; ++tap) {
-    const Index pixel = tap_source(Window(attributes), space, at, tap);
+  for (Position tap(attributes.as<ops::Pool>().window); tap; ++tap) {
+    const Index pixel = tap_source(attributes.as<Window>(), space, at, tap);
     if (pixel < 0) continue;
     const auto element = x.get<double>(plane + pixel);
     if (best < 0 || element > x.get<double>(best) || element != element) best = plane + pixel;
@@ -82,7 +90,8 @@ inline Index largest_in_window(ArrayView x, Attributes attributes, const Positio
 }
 
 constexpr void infer_max_pool_gradient(Inference& in) {
-  if (require_window_counts(in, in.attributes.list(3), in.attributes.integer(4) != 0) &&
+  if (require_window_counts(in, in.attributes.as<ops::Pool>().window,
+                            in.attributes.as<ops::Pool>().rounds_up) &&
       in.require(may_equal(in[0].shape[1], in[1].shape[1]), "gradient and windows differ"))
     in.result(in[0].dtype, in[0].shape);
 }
@@ -118,7 +127,7 @@ namespace ops {
 inline constexpr Op conv_weight_gradient =
     detail::built_in({.name = "conv_weight_gradient",
                       .min_operands = 2,
-                      .attributes = "strides[] pads[] dilations[] groups window[]",
+                      .attributes = fields_of<ConvWeightGradient>,
                       .infer = detail::infer_conv_weight_gradient,
                       .reference = detail::reference_conv_weight_gradient});
 

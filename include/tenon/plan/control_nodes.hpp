@@ -5,12 +5,17 @@
 
 namespace tenon::inline TENON_ABI::detail {
 
+struct LoopBatch : ops::Loop {
+  Index room = 0;
+  TENON_ATTRIBUTES(carried, room)
+};
+
 constexpr void infer_loop_batch(Inference& in) {
   if (!infer_carried(in)) return;
   const Graph& body = in.subgraphs[0];
-  for (Index i = 1 + in.attributes.integer(0); i < body.outputs().size(); ++i)
+  for (Index i = 1 + in.attributes.as<ops::Loop>().carried; i < body.outputs().size(); ++i)
     in.result(output_of(body, i).dtype,
-              concatenated({in.attributes.integer(1)}, output_of(body, i).shape));
+              concatenated({in.attributes.as<LoopBatch>().room}, output_of(body, i).shape));
   in.result(DType::boolean, {});
   in.result(DType::i64, {});
 }
@@ -22,7 +27,7 @@ inline constexpr Op loop_batch = built_in({.name = "loop_batch",
                                            .kind = Op::Kind::dynamic,
                                            .min_operands = 2,
                                            .max_operands = Op::any_number,
-                                           .attributes = "carried room",
+                                           .attributes = fields_of<LoopBatch>,
                                            .infer = infer_loop_batch});
 
 constexpr bool is_control(const Node& node) {
@@ -32,7 +37,7 @@ constexpr bool is_control(const Node& node) {
 /// The first operand of a loop or branch that every execution of a subgraph gets unchanged. Operand
 /// `i + 1` is the subgraph's input `i`.
 constexpr Index first_invariant_operand(const Node& node) {
-  return node.is(ops::if_else) ? 1 : 2 + node.attributes.integer(0);
+  return node.is(ops::if_else) ? 1 : 2 + node.attributes.as<ops::Loop>().carried;
 }
 
 } // namespace tenon::inline TENON_ABI::detail

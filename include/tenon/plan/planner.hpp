@@ -1,12 +1,12 @@
 // What a lowering works with: where its operands are, room for its results, and the list of steps.
 #pragma once
 
-#include <tenon/core/machine.hpp>
 #include <tenon/kernels/movement/copy.hpp>
 #include <tenon/plan/fusion.hpp>
 #include <tenon/plan/options.hpp>
 #include <tenon/plan/placed.hpp>
 #include <tenon/rewrite/jumps.hpp>
+#include <tenon/simd/machine.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
@@ -214,7 +214,7 @@ private:
     if (node.is(ops::param)) return boundary(Storage::Space::param, node, node.payload, {});
     if (!node.is(ops::literal))
       fail("the planner asked for a ", node.op->name, " before computing it");
-    return add_literal(node.dtype, node.shape, node.attributes.list(0), node.hash);
+    return add_literal(node.dtype, node.shape, node.attributes.as<ops::Literal>().bits, node.hash);
   }
 
   /// Where the node's value would be copied to in the end, if anywhere.
@@ -234,7 +234,7 @@ private:
   constexpr Placed part_of_concat(NodeId id, NodeId whole, IntSpan order) {
     // A chain of concatenations would recurse as deep as it is long.
     if (nesting_ == max_nesting) return {};
-    const Index axis = graph[whole].attributes.integer(0);
+    const Index axis = graph[whole].attributes.as<ops::Axis>().axis;
     Index start = 0;
     for (Index i = 0; graph[whole].operands[i] != id; ++i)
       start += graph[graph[whole].operands[i]].shape[axis];

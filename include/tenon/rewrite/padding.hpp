@@ -53,9 +53,9 @@ constexpr bool keeps_padding_apart(const Graph& graph, const Node& node) {
     return is_static(graph[node.operands[1]].traced) && is_static(graph[node.operands[2]].traced);
   if (node.is(ops::concat) || node.is(ops::softmax) || node.is(ops::log_softmax) ||
       node.is(ops::cumsum))
-    return !is_symbolic(x[node.attributes.integer(0)]);
+    return !is_symbolic(x[node.attributes.as<ops::Axis>().axis]);
   if (node.is(ops::layer_norm) || node.is(ops::rms_norm))
-    return is_static(x.from(node.attributes.integer(0)));
+    return is_static(x.from(node.attributes.as<ops::Axis>().axis));
   if (node.is(ops::max_pool) || node.is(ops::average_pool)) return is_static(x.from(2));
   if (node.is(ops::conv_transpose))
     return is_static(x.from(1)) && graph[node.operands[1]].is_static();
@@ -213,7 +213,7 @@ private:
 
   /// Updates from the padding go to one more slot, which is then cut off.
   constexpr Var translate_scatter(const Node& node, Span<Var> operands) const {
-    const Index axis = node.attributes.integer(0);
+    const Index axis = node.attributes.as<ops::Axis>().axis;
     const Index dimension = source_[node.operands[0]].shape[axis];
     const IntSpan index_shape = source_[node.operands[1]].shape;
     const Index spare = operands[0].extent(axis);
@@ -245,15 +245,16 @@ private:
     } else if (node.is(ops::conv) && is_static(shape(1)) && !node.shape.contains(unknown)) {
       for (Index axis = 1; axis < node.rank(); ++axis)
         operands[0] = masked(operands[0], shape(0), axis, 0);
-    } else if ((node.is(ops::argmax) || node.is(ops::argmin)) && node.attributes.integer(1) == 0) {
+    } else if ((node.is(ops::argmax) || node.is(ops::argmin)) &&
+               !node.attributes.as<ops::ArgReduce>().prefers_last) {
       const double infinity = std::numeric_limits<double>::infinity();
       const double worst = node.is(ops::argmin)                    ? infinity
                            : operands[0].dtype() == DType::boolean ? 0
                                                                    : -infinity;
-      operands[0] = masked(operands[0], shape(0), node.attributes.integer(0), worst);
+      operands[0] = masked(operands[0], shape(0), node.attributes.as<ops::Axis>().axis, worst);
     } else if (node.is(ops::gather) || node.is(ops::gather_elements)) {
-      operands[1] =
-          harmless(resolved(operands[1], shape(0)[node.attributes.integer(0)]), shape(1), 0);
+      operands[1] = harmless(resolved(operands[1], shape(0)[node.attributes.as<ops::Axis>().axis]),
+                             shape(1), 0);
     } else if (!keeps_padding_apart(source_, node)) {
       refuse(node);
     }

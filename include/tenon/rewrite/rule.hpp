@@ -19,7 +19,7 @@ struct ClosureRule;
 /// Whether `node` is a literal of one number, which is not NaN.
 constexpr bool is_uniform(const Node& node) {
   if (!node.is(ops::literal)) return false;
-  const IntSpan words = node.attributes.list(0);
+  const IntSpan words = node.attributes.as<ops::Literal>().bits;
   for (const Index word : words)
     if (word != words[0]) return false;
   return !words.empty() && !__builtin_isnan(node.element<double>(0));

@@ -17,7 +17,7 @@ Graph layer_alone(const Graph& graph, const WeightedLayer& layer, const MakeWeig
   Graph alone;
   const Var weight = make_weight(alone);
   // The input's channels may be symbolic, but the weight's are not.
-  if (node.is(ops::conv)) shape[1] = weight.extent(1) * node.attributes.integer(3);
+  if (node.is(ops::conv)) shape[1] = weight.extent(1) * node.attributes.as<ops::Conv>().groups;
   else shape[shape.size() - 2 + layer.side] = weight.extent(1);
   Vec<Var> operands{alone.input("x", node.dtype, shape)};
   operands.insert(layer.side, as_operand(layer, weight));

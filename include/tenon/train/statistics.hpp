@@ -20,7 +20,7 @@ inline bool hides_training_norm(const Graph& graph, const Node& node) {
 inline NodeId running_statistic(const Graph& graph, NodeId id) {
   id = behind_conversions(graph, id);
   while (graph[id].is(ops::result) && graph[graph[id].operands[0]].is(ops::batch_norm_training)) {
-    const Index operand = 2 + graph[id].attributes.integer(0);
+    const Index operand = 2 + graph[id].attributes.as<ops::Result>().index;
     id = behind_conversions(graph, graph[graph[id].operands[0]].operands[operand]);
   }
   return graph[id].is(ops::param) ? id : no_node;
@@ -50,7 +50,8 @@ inline Graph with_statistics_updated(const Graph& model) {
       const NodeId weight = running_statistic(model, node.operands[operand]);
       if (weight == no_node) return;
       const Var before = next[weight].has_value() ? next[weight] : operands[operand];
-      next[weight] = moving_average(cast(before, now.dtype()), now, 1 - node.attributes.real(1));
+      next[weight] = moving_average(cast(before, now.dtype()), now,
+                                    1 - node.attributes.as<ops::BatchNormTraining>().momentum);
     };
     advance(3, batch.centre);
     advance(4, batch.unbiased_variance());

@@ -157,7 +157,7 @@ TEST_CASE("the gradient of a convolution's weights") {
     const ConvOptions options{trial.per_axis(axes, 1, most), trial.per_axis(2 * axes, 0, most - 1),
                               trial.per_axis(axes, 1, 2), static_cast<int>(groups)};
     const Var forward = conv(x, trial.weight(filters), options);
-    const detail::Window window(forward->attributes);
+    const auto window = forward->attributes.as<detail::Window>();
     const Var gradient = trial.operand(forward.shape());
     trial.check(x.graph().add(
         ops::conv_weight_gradient, {x, gradient},

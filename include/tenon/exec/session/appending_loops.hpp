@@ -15,7 +15,7 @@ inline Ints appended_values(const Graph& graph, const Node& loop) {
   if (!loop.is(ops::loop)) return found;
   const Graph& body = graph.subgraphs(loop)[0];
   const Ints uses = count_uses(body);
-  for (Index i = 0; i < loop.attributes.integer(0); ++i) {
+  for (Index i = 0; i < loop.attributes.as<ops::Loop>().carried; ++i) {
     const NodeId before = body.inputs()[1 + i];
     const NodeId after = body.outputs()[1 + i].id;
     const Node& join = body[after];
@@ -62,14 +62,14 @@ inline void copy_as_collecting(Copier& copier, NodeId id, IntSpan appended) {
   Vec<Var> operands;
   for (Index i = 0; i < loop.operands.size(); ++i)
     if (!appended.contains(i - 2)) operands.push_back(copier[loop.operands[i]]);
-  const Index carried = loop.attributes.integer(0) - appended.size();
-  const Var first = copier.target.add(ops::loop, operands, {carried}, {&collecting, 1});
+  const Index carried = loop.attributes.as<ops::Loop>().carried - appended.size();
+  const Var first = copier.target.add(ops::loop, operands, ops::Loop{carried}, {&collecting, 1});
   Index next = 0;
   for (Index i = 0; i < loop.result_count; ++i)
     if (!appended.contains(i)) copier.bind(id + i, first.result(next++));
   for (const Index i : appended)
     copier.bind(id + i, with_rows_appended(copier[loop.operands[2 + i]], first.result(next++),
-                                           output_of(body, 1 + i).attributes.integer(0)));
+                                           output_of(body, 1 + i).attributes.as<ops::Axis>().axis));
 }
 
 inline Graph collect_what_is_appended(Graph graph) {

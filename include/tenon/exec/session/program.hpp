@@ -167,7 +167,8 @@ private:
   /// Native trips need shapes that stay, so while they change the session takes the trips itself.
   Vec<Array> run_loop(NodeId id, Span<Array> operands, const RunContext& context) {
     const Node& node = graph_[id];
-    LoopRun loop(graph_.subgraphs(node)[0], node.attributes.integer(0), operands, context.limits);
+    LoopRun loop(graph_.subgraphs(node)[0], node.attributes.as<ops::Loop>().carried, operands,
+                 context.limits);
     const BodyCall call(*this, id, context);
     bool is_untried = true;
     for (bool is_steady = true; loop.goes_on();) {
@@ -187,7 +188,7 @@ private:
     const auto plan = control_plan_for(id, operands, loop.trips_done() > 0, context);
     if (plan == nullptr) return false;
     const Node& node = graph_[id];
-    const Index carried = node.attributes.integer(0);
+    const Index carried = node.attributes.as<ops::Loop>().carried;
     if (carried < node.result_count)
       operands[0].set(0, lesser(operands[0].get<Index>(0), plan->outputs()[carried].shape[0]));
     const Vec<Array> results = plan->run(operands, context);

@@ -59,14 +59,14 @@ inline Var add_loop_batch(const Graph& owner, const Node& node, Span<Var> operan
   constexpr Index batch_bytes = 1 << 16;
   constexpr Index most_trips = 1024;
   const Graph body = counting_on(specialize_subgraph(owner.subgraphs(node)[0], node, operands));
-  const Index carried = node.attributes.integer(0);
+  const Index carried = node.attributes.as<ops::Loop>().carried;
   Index room = most_trips;
   for (Index i = 1 + carried; i < body.outputs().size(); ++i) {
     const Node& item = output_of(body, i);
     if (item.size() > 0)
       room = clamped<Index>(batch_bytes / size_of(item.dtype) / item.size(), 1, room);
   }
-  return operands[0].graph().add(loop_batch, operands, {carried, room}, {&body, 1});
+  return operands[0].graph().add(loop_batch, operands, LoopBatch{{carried}, room}, {&body, 1});
 }
 
 inline bool has_static_control(const Graph& graph) {

@@ -33,16 +33,16 @@ inline void add_option(std::string& options, std::string_view name, IntSpan valu
 
 inline TypedCall windowed_call(const Node& node) {
   const Attributes attributes = node.attributes;
-  const Window window(attributes);
+  const auto window = attributes.as<Window>();
   const bool is_pool = node.operands.size() == 1;
   std::string options;
-  if (is_pool) add_option(options, "window", attributes.list(3), 0);
+  if (is_pool) add_option(options, "window", attributes.as<ops::Pool>().window, 0);
   add_option(options, "stride", window.strides, is_pool ? 0 : 1);
   add_option(options, "pad", window.pads, 0);
   add_option(options, "dilation", window.dilations, 1);
-  if (!is_pool) add_option(options, "groups", attributes.list(3), 1);
-  if (is_pool && attributes.integer(4) != 0) options += ", .rounds_up = true";
-  if (node.is(ops::average_pool) && attributes.integer(5) != 0)
+  if (!is_pool) add_option(options, "groups", attributes.as<ops::Pool>().window, 1);
+  if (is_pool && attributes.as<ops::Pool>().rounds_up) options += ", .rounds_up = true";
+  if (node.is(ops::average_pool) && attributes.as<ops::AveragePool>().counts_padding)
     options += ", .counts_padding = true";
   return call_of(node.op->name, options.empty() ? "" : join('{', options, '}'),
                  node.operands.size());
@@ -67,7 +67,8 @@ inline TypedCall slice_call(const Graph& graph, const Node& node) {
 inline std::optional<TypedCall> movement_call(const Graph& graph, const Node& node) {
   if (node.is(ops::reshape)) return TypedCall{{join("reshape<", numbers(node.shape), '>')}};
   if (node.is(ops::expand)) return TypedCall{{join("broadcast<", numbers(node.shape), '>')}};
-  if (node.is(ops::transpose)) return call_of("transpose", numbers(node.attributes.list(0)));
+  if (node.is(ops::transpose))
+    return call_of("transpose", numbers(node.attributes.as<ops::Transpose>().order));
   if (node.is(ops::slice)) return slice_call(graph, node);
   return std::nullopt;
 }
@@ -81,7 +82,8 @@ inline std::optional<TypedCall> normalizing_call(const Node& node) {
   const std::string epsilon = number(static_cast<float>(real));
   if (node.is(ops::batch_norm)) return call_of("batch_norm", epsilon, operands);
   return call_of(node.op->name,
-                 join("{.axis = ", attributes.integer(0), ", .epsilon = ", epsilon, '}'), operands);
+                 join("{.axis = ", attributes.as<ops::Axis>().axis, ", .epsilon = ", epsilon, '}'),
+                 operands);
 }
 
 inline bool is_one_of(const Node& node, std::initializer_list<const Op*> candidates) {
@@ -97,9 +99,10 @@ inline std::optional<TypedCall> typed_call(const Graph& graph, const Node& node)
   if (node.op->function != Function::none || node.is(ops::matmul))
     return call_of(node.op->name, "", operands);
   if (is_one_of(node, {&ops::concat, &ops::gather, &ops::softmax, &ops::log_softmax}))
-    return call_of(node.op->name, number(node.attributes.integer(0)), operands);
-  if (is_one_of(node, {&ops::argmax, &ops::argmin}) && node.attributes.integer(1) == 0)
-    return call_of(node.op->name, number(node.attributes.integer(0)), 1, "keep_axes");
+    return call_of(node.op->name, number(node.attributes.as<ops::Axis>().axis), operands);
+  if (is_one_of(node, {&ops::argmax, &ops::argmin}) &&
+      !node.attributes.as<ops::ArgReduce>().prefers_last)
+    return call_of(node.op->name, number(node.attributes.as<ops::Axis>().axis), 1, "keep_axes");
   if (is_one_of(node, {&ops::conv, &ops::conv_transpose, &ops::max_pool, &ops::average_pool}) &&
       node.rank() <= 5)
     return windowed_call(node);

@@ -37,7 +37,8 @@ inline Vec<Var> unrolled_loop(const Graph& body, Index carried, Span<Var> operan
 
 inline Vec<Var> unrolled(const Graph& source, const Node& node, Span<Var> operands) {
   const Span<Graph> bodies = source.subgraphs(node);
-  if (node.is(ops::loop)) return unrolled_loop(bodies[0], node.attributes.integer(0), operands);
+  if (node.is(ops::loop))
+    return unrolled_loop(bodies[0], node.attributes.as<ops::Loop>().carried, operands);
   if (!node.is(ops::if_else) || !operands[0]->has_integers()) return {};
   return inline_graph(operands[0].graph(), bodies[operands[0]->traced[0] != 0 ? 0 : 1],
                       operands.from(1));

@@ -6,7 +6,7 @@
 #pragma once
 
 #include <tenon/core/keep_stores.hpp>
-#include <tenon/core/machine.hpp>
+#include <tenon/simd/machine.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 

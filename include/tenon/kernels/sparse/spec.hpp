@@ -5,9 +5,9 @@
 #pragma once
 
 #include <tenon/core/block_pattern.hpp>
-#include <tenon/core/machine.hpp>
 #include <tenon/kernels/common/epilogue.hpp>
 #include <tenon/kernels/common/window.hpp>
+#include <tenon/simd/machine.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 

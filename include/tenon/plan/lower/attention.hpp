@@ -60,7 +60,7 @@ constexpr void lower_attention(Planner& planner, NodeId id) {
                            .out_row = out.strides[rows],
                            .mask_row = reads.size() > 3 ? strides_of(3).row : 0,
                            .is_masked = reads.size() > 3,
-                           .scale = static_cast<float>(node.attributes.real(0)),
+                           .scale = static_cast<float>(node.attributes.as<ops::Attention>().scale),
                            .keep_row = reads.size() > 4 ? strides_of(4).row : 0,
                            .has_keep = reads.size() > 4,
                            .hides_at_infinity = node.operands.size() == 4,

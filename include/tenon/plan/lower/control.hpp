@@ -55,7 +55,7 @@ public:
   constexpr ControlLowering(Planner& planner, NodeId id)
       : planner_(planner), id_(id), node_(planner.graph[id]) {
     const Index given = output_count();
-    const Index carried = node_.is(ops::if_else) ? given : node_.attributes.integer(0);
+    const Index carried = node_.is(ops::if_else) ? given : node_.attributes.as<ops::Loop>().carried;
     for (NodeId result = id; result < id + given; ++result) {
       const Node& node = planner.graph[result];
       if (!node.is_static())

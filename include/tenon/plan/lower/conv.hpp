@@ -79,7 +79,8 @@ constexpr ConvSpec describe_conv(const Node& node, const ProductValues& values, 
           .groups = groups,
           .in_channels = inputs,
           .out_channels = outputs,
-          .window = sliding_window(Window(node.attributes), weights.shape.span().from(2), values),
+          .window =
+              sliding_window(node.attributes.as<Window>(), weights.shape.span().from(2), values),
           .in_channel_step = values.a.shape[1] == 1 ? 1 : values.a.strides[1],
           .in_batch_step = values.a.strides[0],
           .out_batch_step = values.out.strides[0],
@@ -130,7 +131,7 @@ constexpr void lower_conv(Planner& planner, NodeId id) {
   const Node& node = planner.graph[id];
   const Chain& chain = planner.fusion.chain(id);
   const bool transposed = node.is(ops::conv_transpose);
-  Index groups = node.attributes.integer(3);
+  Index groups = node.attributes.as<ops::Conv>().groups;
   ProductValues values{
       conv_input(planner, node.operands[0], groups), planner.value(node.operands[1]), {}, {}, {}};
   // A few filters for each channel would leave most lanes idle, unless each has its own channel.

@@ -65,11 +65,12 @@ constexpr Indexing indexing_of(const Node& node, const Placed& data, const Place
   indexing.value_strides = values.strides;
   indexing.type = data.dtype;
   indexing.index_type = indices.dtype;
-  if (node.is(ops::gather)) index_slices(indexing, data, indices, node.attributes.integer(0));
+  if (node.is(ops::gather))
+    index_slices(indexing, data, indices, node.attributes.as<ops::Axis>().axis);
   else if (node.is(ops::gather_nd))
-    index_by_tuples(indexing, data, indices, node.attributes.integer(0));
+    index_by_tuples(indexing, data, indices, node.attributes.as<ops::GatherNd>().batch_axes);
   else if (node.is(ops::scatter_nd)) index_by_tuples(indexing, data, indices, 0);
-  else index_elements(indexing, data, indices, node.attributes.integer(0));
+  else index_elements(indexing, data, indices, node.attributes.as<ops::Axis>().axis);
   indexing.index_strides.resize(values.rank());
   return indexing;
 }
@@ -90,7 +91,7 @@ constexpr bool bind_known_slice(Planner& planner, NodeId id, const Placed& data)
   const Node& node = planner.graph[id];
   const Node& indices = planner.graph[node.operands[1]];
   if (!node.is(ops::gather) || indices.size() != 1 || !indices.has_integers()) return false;
-  const Index axis = node.attributes.integer(0);
+  const Index axis = node.attributes.as<ops::Axis>().axis;
   const Index index = indices.traced[0];
   if (index < -data.shape[axis] || index >= data.shape[axis]) return false;
   Placed view = data.sliced(axis, index < 0 ? index + data.shape[axis] : index, 1);
@@ -117,7 +118,7 @@ constexpr void lower_gather(Planner& planner, NodeId id) {
 constexpr Function combining_function(const Node& scatter) {
   constexpr Function functions[] = {Function::none, Function::add, Function::mul, Function::min,
                                     Function::max};
-  return functions[scatter.attributes.integer(scatter.is(ops::scatter_nd) ? 0 : 1)];
+  return functions[static_cast<int>(combine_of(scatter))];
 }
 
 constexpr bool accepts_scatter(const Graph& graph, const Node& node) {

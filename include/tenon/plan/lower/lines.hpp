@@ -99,14 +99,15 @@ constexpr StepDetails in_place_details(const Placed& x, const Placed& y, Index f
 /// along the other axes.
 constexpr bool accepts_softmax(const Graph& /*graph*/, const Node& node) {
   if (!node.is(ops::softmax) && !node.is(ops::log_softmax)) return false;
-  const Index axis = node.attributes.integer(0);
+  const Index axis = node.attributes.as<ops::Axis>().axis;
   return node.dtype == DType::f32 && node.rank() <= max_line_axes + 1 &&
          (node.shape[axis] >= 16 || product(node.shape.from(axis + 1)) == 1);
 }
 
 constexpr void lower_softmax(Planner& planner, NodeId id) {
   const Node& node = planner.graph[id];
-  const LineAxes axes{node.attributes.integer(0), node.attributes.integer(0) + 1};
+  const LineAxes axes{node.attributes.as<ops::Axis>().axis,
+                      node.attributes.as<ops::Axis>().axis + 1};
   const Placed x = axes.contiguous(planner, planner.value(node.operands[0]), node.shape);
   const Placed y = axes.allocate(planner, id, x);
   planner.emit<SoftmaxStep>({axes.lines<2>(node.shape, {y, x}), node.is(ops::log_softmax)}, {x},
@@ -115,26 +116,26 @@ constexpr void lower_softmax(Planner& planner, NodeId id) {
 
 constexpr bool accepts_norm(const Graph& /*graph*/, const Node& node) {
   return (node.is(ops::layer_norm) || node.is(ops::rms_norm)) && node.dtype == DType::f32 &&
-         node.attributes.integer(0) <= max_line_axes;
+         node.attributes.as<ops::Axis>().axis <= max_line_axes;
 }
 
 constexpr void lower_norm(Planner& planner, NodeId id) {
   if (lower_if_planar_norm(planner, id)) return;
   const Node& node = planner.graph[id];
-  const LineAxes axes{node.attributes.integer(0), node.rank()};
+  const LineAxes axes{node.attributes.as<ops::Axis>().axis, node.rank()};
   Vec<Placed> reads;
   for (const NodeId operand : node.operands)
     reads.push_back(axes.contiguous(planner, planner.value(operand), node.shape));
   const Placed y = axes.allocate(planner, id, reads[0]);
   const NormSpec spec{axes.lines<4>(node.shape, {y, reads[0], reads[1], reads.back()}),
-                      node.attributes.real(1), node.is(ops::layer_norm)};
+                      node.attributes.as<ops::Norm>().epsilon, node.is(ops::layer_norm)};
   reads.resize(3);
   planner.emit<NormStep>(spec, reads, {y}, in_place_details(reads[0], y, 7));
 }
 
 constexpr bool accepts_argmax(const Graph& graph, const Node& node) {
   return (node.is(ops::argmax) || node.is(ops::argmin)) && node.rank() <= max_line_axes + 1 &&
-         graph[node.operands[0]].shape[node.attributes.integer(0)] < Index{1} << 30;
+         graph[node.operands[0]].shape[node.attributes.as<ops::Axis>().axis] < Index{1} << 30;
 }
 
 /// `x` as one of the types that the argmax kernel takes, none of which loses anything.
@@ -151,13 +152,14 @@ constexpr Placed comparable(Planner& planner, const Placed& x, IntSpan order) {
 
 constexpr void lower_argmax(Planner& planner, NodeId id) {
   const Node& node = planner.graph[id];
-  const LineAxes axes{node.attributes.integer(0), node.attributes.integer(0) + 1};
+  const LineAxes axes{node.attributes.as<ops::Axis>().axis,
+                      node.attributes.as<ops::Axis>().axis + 1};
   const Placed given = planner.value(node.operands[0]);
   const Ints order = axes.order(given);
   const Placed x = axes.contiguous(planner, comparable(planner, given, order), given.shape);
   const Placed y = planner.allocate(id, order, Fit::any);
   planner.emit<ArgmaxStep>({axes.lines<2>(x.shape, {y, x}), x.dtype, node.is(ops::argmax),
-                            node.attributes.integer(1) != 0},
+                            node.attributes.as<ops::ArgReduce>().prefers_last},
                            {x}, {y}, {.flops = x.size()});
 }
 

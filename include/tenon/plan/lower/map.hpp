@@ -78,7 +78,8 @@ private:
     if (is_scalar_literal(node)) {
       const std::uint64_t low_bytes = ~std::uint64_t{0} >> (64 - 8 * size_of(node.dtype));
       return program_.constant_bits(
-          node.dtype, static_cast<std::uint64_t>(node.attributes.integer(0)) & low_bytes);
+          node.dtype,
+          static_cast<std::uint64_t>(node.attributes.as<ops::Literal>().bits[0]) & low_bytes);
     }
     inputs_.push_back(planner_.value(id).broadcast_to(shape_));
     input_nodes_.push_back(id);

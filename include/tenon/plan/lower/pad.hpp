@@ -9,7 +9,7 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 /// Repeating an axis many times over would take as many steps.
 constexpr bool accepts_pad(const Graph& graph, const Node& node) {
   if (!node.is(ops::pad) || !graph[node.operands[1]].has_integers()) return false;
-  if (node.attributes.as<PadMode>(0) <= PadMode::edge) return true;
+  if (node.attributes.as<ops::Pad>().mode <= PadMode::edge) return true;
   const IntSpan pads = graph[node.operands[1]].traced;
   for (Index axis = 0; axis < node.rank(); ++axis) {
     const Index added =
@@ -22,7 +22,7 @@ constexpr bool accepts_pad(const Graph& graph, const Node& node) {
 class PaddedAxis {
 public:
   constexpr PaddedAxis(const Graph& graph, const Node& node, Index axis)
-      : axis_(axis), mode_(node.attributes.as<PadMode>(0)),
+      : axis_(axis), mode_(node.attributes.as<ops::Pad>().mode),
         extent_(graph[node.operands[0]].shape[axis]), before_(graph[node.operands[1]].traced[axis]),
         after_(graph[node.operands[1]].traced[node.rank() + axis]),
         start_(clamped<Index>(before_, 0, node.shape[axis])),

@@ -21,7 +21,8 @@ struct PlanarNormStep {
 constexpr bool lower_if_planar_norm(Planner& planner, NodeId id) {
   const Node& node = planner.graph[id];
   const Placed x = planner.value(node.operands[0]);
-  if (node.attributes.integer(0) != node.rank() - 1 || x.strides.back() == 1) return false;
+  if (node.attributes.as<ops::Axis>().axis != node.rank() - 1 || x.strides.back() == 1)
+    return false;
   const Planes planes = Planes::of_rows(node.shape);
   if (planes.pixels() <= most_single_pixels || !planes.fit(x)) return false;
   for (const NodeId operand : node.operands.from(1)) {
@@ -36,7 +37,7 @@ constexpr bool lower_if_planar_norm(Planner& planner, NodeId id) {
   const Placed y = planes.allocate(planner, id);
   planner.emit<PlanarNormStep>(
       {planes.pixels(), planes.channels, planes.steps(x).channel, planes.steps(y).channel,
-       node.attributes.real(1), node.is(ops::layer_norm)},
+       node.attributes.as<ops::Norm>().epsilon, node.is(ops::layer_norm)},
       reads, {y},
       {.flops = 7 * y.size(), .overwrites = same_strides(y.shape, x.strides, y.strides) ? 0 : -1});
   return true;

@@ -19,15 +19,15 @@ struct PoolStep {
 };
 
 constexpr PoolSpec describe_pool(const Node& node, const ProductValues& values) {
-  const Window window(node.attributes);
+  const auto window = node.attributes.as<Window>();
   const bool is_mean = node.is(ops::average_pool);
   PoolSpec spec{.reduction = is_mean ? Reduction::mean : Reduction::max,
                 .batch = node.shape[0],
                 .channels = node.shape[1],
-                .window = sliding_window(window, node.attributes.list(3), values),
+                .window = sliding_window(window, node.attributes.as<ops::Pool>().window, values),
                 .in_batch_step = values.a.strides[0],
                 .out_batch_step = values.out.strides[0],
-                .counts_padding = is_mean && node.attributes.integer(5) != 0,
+                .counts_padding = is_mean && node.attributes.as<ops::AveragePool>().counts_padding,
                 .type = node.dtype};
   for (Index i = 0; i < window.axes(); ++i)
     spec.pad_after[3 - window.axes() + i] = window.pad_after(i);

@@ -19,7 +19,7 @@ struct RecurrentStep {
 };
 
 constexpr bool accepts_recurrent(const Graph& graph, const Node& node) {
-  const bool is_gru = node.is(ops::gru) && node.attributes.integer(0) != 0;
+  const bool is_gru = node.is(ops::gru) && node.attributes.as<ops::Gru>().resets_after;
   return (is_gru || node.is(ops::lstm) || node.is(ops::rnn)) && node.dtype == DType::f32 &&
          node.size() > 0 && graph[node.operands[0]].size() > 0;
 }

@@ -48,7 +48,7 @@ private:
   }
 
   constexpr IntSpan weight_shape() const {
-    return is_sparse() ? first_.attributes.list(SparseField::weight_shape)
+    return is_sparse() ? first_.attributes.as<SparseProduct>().weight_shape
                        : graph_[first_.operands[1]].shape;
   }
 
@@ -58,8 +58,8 @@ private:
     spec_.grid = BlockGrid::of(weight_shape(), is_sparse() ? block_of(values) : whole_tiles);
     spec_.capacity = is_sparse() ? values.shape[0] : spec_.grid.rows() * spec_.grid.columns();
     spec_.has_all_weights = !is_sparse();
-    spec_.is_transposed = is_sparse() && first_.attributes.integer(SparseField::is_transposed) != 0;
-    spec_.groups = first_.attributes.integer(SparseField::groups);
+    spec_.is_transposed = is_sparse() && first_.attributes.as<SparseProduct>().is_transposed;
+    spec_.groups = first_.attributes.as<ops::Conv>().groups;
     spec_.height = planar_axis(graph_, first_, weight_shape(), 0);
     spec_.width = planar_axis(graph_, first_, weight_shape(), 1);
     const Planes planes = planes_of(product_);
@@ -129,8 +129,8 @@ private:
     const Node& reader = graph_[user];
     const Op& alike = first_.is(sparse_matmul) ? sparse_matmul : sparse_conv;
     if (!reader.is(alike) || reader.operands[0] != result_ ||
-        reader.attributes.integer(SparseField::groups) != 1 ||
-        reader.attributes.integer(SparseField::is_transposed) != 0)
+        reader.attributes.as<ops::Conv>().groups != 1 ||
+        reader.attributes.as<SparseProduct>().is_transposed)
       return {};
     Vec<Placed> pattern;
     for (const NodeId part : reader.operands.from(2)) {
@@ -139,7 +139,7 @@ private:
     }
     const Node& values = graph_[reader.operands[1]];
     const BlockGrid grid =
-        BlockGrid::of(reader.attributes.list(SparseField::weight_shape), block_of(values));
+        BlockGrid::of(reader.attributes.as<SparseProduct>().weight_shape, block_of(values));
     Placed marks =
         planner_.derived(pattern[0], mix(key_of(pattern), {grid.taps, grid.block.columns}),
                          DType::boolean, {grid.inputs}, {0});
@@ -166,7 +166,7 @@ private:
   constexpr void emit_unrolled(const Placed& out) {
     Vec<BlockIndex> pattern[2];
     for (const Index part : {0, 1})
-      for (const Index word : graph_[first_.operands[2 + part]].attributes.list(0))
+      for (const Index word : graph_[first_.operands[2 + part]].attributes.as<ops::Literal>().bits)
         pattern[part].push_back(static_cast<BlockIndex>(word));
     planner_.emit<UnrolledSparseStep>(
         unrolled(spec_, {spec_.grid, spec_.capacity, pattern[0].data(), pattern[1].data()}),

@@ -23,7 +23,7 @@ inline constexpr Lowering view_lowering{
 
 constexpr void lower_concat(Planner& planner, NodeId id) {
   const Node& node = planner.graph[id];
-  const Index axis = node.attributes.integer(0);
+  const Index axis = node.attributes.as<ops::Axis>().axis;
   Placed largest = planner.value(node.operands[0]);
   for (const NodeId operand : node.operands)
     if (planner.value(operand).bytes() > largest.bytes()) largest = planner.value(operand);

@@ -46,13 +46,14 @@ constexpr bool exchanges_operands(const Graph& graph, const Node& node) {
   const Node& input = graph[node.operands[0]];
   const bool is_long_and_wide =
       input.size() >= many_pixels * input.shape[1] && node.shape[1] > node.shape[0];
-  return node.attributes.integer(3) == 1 && !is_long_and_wide &&
-         is_pointwise(Window(node.attributes), node.attributes.list(4));
+  return node.attributes.as<ops::Conv>().groups == 1 && !is_long_and_wide &&
+         is_pointwise(node.attributes.as<Window>(),
+                      node.attributes.as<ops::ConvWeightGradient>().window);
 }
 
 constexpr void lower_filter_gradient(Planner& planner, NodeId id) {
   const Node& node = planner.graph[id];
-  const Index groups = node.attributes.integer(3);
+  const Index groups = node.attributes.as<ops::Conv>().groups;
   const bool exchanges = exchanges_operands(planner.graph, node);
   ProductValues values;
   values.a = conv_input(planner, node.operands[exchanges ? 1 : 0], groups);

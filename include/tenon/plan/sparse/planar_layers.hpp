@@ -10,7 +10,7 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 /// The height (0) or the width (1) of a convolution over one or two axes.
 constexpr SlidingAxis planar_axis(const Graph& graph, const Node& conv, IntSpan weight,
                                   Index which) {
-  const Window window(conv.attributes);
+  const auto window = conv.attributes.as<Window>();
   const Index axis = which + window.axes() - 2;
   if (axis < 0) return {};
   return {graph[conv.operands[0]].shape[2 + axis],
@@ -35,7 +35,7 @@ constexpr PlanarDepthwise describe_depthwise(const Planner& planner, NodeId id) 
 
 constexpr bool has_planar_depthwise_kernel(const Graph& graph, const Node& node) {
   if (!is_small_rank_conv(graph, node)) return false;
-  const Index groups = node.attributes.integer(SparseField::groups);
+  const Index groups = node.attributes.as<ops::Conv>().groups;
   const IntSpan weight = graph[node.operands[1]].shape;
   return groups > 1 && groups == node.shape[1] && groups == graph[node.operands[0]].shape[1] &&
          has_planar_kernel(planar_axis(graph, node, weight, 0),
@@ -68,8 +68,7 @@ constexpr bool wants_planes(const Planner& planner, NodeId id) {
 /// the dense one, and that saves transposing its result.
 constexpr bool is_planar_stem(const Planner& planner, NodeId id) {
   const Node& node = planner.graph[id];
-  return is_small_rank_conv(planner.graph, node) &&
-         node.attributes.integer(SparseField::groups) == 1 &&
+  return is_small_rank_conv(planner.graph, node) && node.attributes.as<ops::Conv>().groups == 1 &&
          planner.graph[node.operands[0]].shape[1] <= most_stem_planes &&
          wants_planes(planner, planner.fusion.chain(id).last);
 }

@@ -9,17 +9,19 @@
 
 namespace tenon::inline TENON_ABI::detail {
 
-/// The attributes that follow a convolution's own.
-struct SparseField {
-  enum : std::uint8_t { groups = 3, weight_shape, is_transposed, result_shape };
+struct SparseProduct : ops::Conv {
+  IntSpan weight_shape = {};
+  bool is_transposed = false;
+  IntSpan result_shape = {};
+  TENON_ATTRIBUTES(strides, pads, dilations, groups, weight_shape, is_transposed, result_shape)
 };
 
 constexpr Op sparse_product(std::string_view name) {
   return built_in({.name = name,
                    .min_operands = 4,
-                   .attributes = "strides[] pads[] dilations[] groups weight[] transposed result[]",
+                   .attributes = fields_of<SparseProduct>,
                    .infer = [](Inference& in) {
-                     in.result(in[0].dtype, in.attributes.list(SparseField::result_shape));
+                     in.result(in[0].dtype, in.attributes.as<SparseProduct>().result_shape);
                    }});
 }
 
@@ -30,7 +32,7 @@ inline constexpr Op sparse_matmul = sparse_product("sparse_matmul");
 
 /// Whether a convolution is left to the dense kernels even if its weight is sparse.
 constexpr bool lacks_sparse_kernel(const Graph& graph, const Node& conv) {
-  const Index groups = conv.attributes.integer(SparseField::groups);
+  const Index groups = conv.attributes.as<ops::Conv>().groups;
   const bool is_depthwise = groups > 1 && graph[conv.operands[1]].shape[1] == 1;
   return conv.rank() > 4 || is_depthwise;
 }
@@ -52,20 +54,22 @@ constexpr Var claim_sparse_product(const Copier& copier, const Node& node, Index
   const NodeId weight = behind_transpose(copier.source, node.operands[side]);
   const bool is_swapped = weight != node.operands[side];
   const Var sparse = copier[weight];
-  const auto add = [&](const Op& op, Var x, IntSpan window, bool is_transposed, IntSpan result) {
-    const Ints words = concatenated(window, encode({sparse.shape(), is_transposed, result}));
-    return internals(copier.target)
-        .add_encoded(op, {x, sparse.operand(0), sparse.operand(1), sparse.operand(2)}, {words});
+  const auto add = [&](const Op& op, Var x, const ops::Conv& conv, bool is_transposed,
+                       IntSpan result) {
+    return copier.target.add(op, {x, sparse.operand(0), sparse.operand(1), sparse.operand(2)},
+                             SparseProduct{conv, sparse.shape(), is_transposed, result});
   };
   const Var x = copier[node.operands[1 - side]];
-  if (node.is(ops::conv)) return add(sparse_conv, x, node.attributes.words, false, node.shape);
-  const Ints no_window = encode({IntSpan(), IntSpan(), IntSpan(), 1});
-  if (side == 1) return add(sparse_matmul, x, no_window, !is_swapped, node.shape);
+  if (node.is(ops::conv))
+    return add(sparse_conv, x, node.attributes.as<ops::Conv>(), false, node.shape);
+  if (side == 1) return add(sparse_matmul, x, {}, !is_swapped, node.shape);
   // On the left it is a pointwise convolution, with the other matrix's columns for pixels.
   const Index images = product(batch_shape(node.shape));
   const Var planes = reshape(x, {images, x.extent(-2), x.extent(-1)});
   const Ints result{images, node.shape[node.rank() - 2], x.extent(-1)};
-  const Ints pointwise = encode({IntSpan{1}, IntSpan{0, 0}, IntSpan{1}, 1});
+  const Ints one{1};
+  const Ints no_pads{0, 0};
+  const ops::Conv pointwise{{one, no_pads, one}};
   return reshape(add(sparse_conv, planes, pointwise, is_swapped, result), node.shape);
 }
 

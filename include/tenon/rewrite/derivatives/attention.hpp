@@ -24,7 +24,7 @@ constexpr Vec<Var> pulled_through(Vec<Var> operands, IntSpan wanted, Var seed,
 template <class Lazy> constexpr void through_masks(Backward& step) {
   const Var node = step.result();
   const std::string_view origin = node->name;
-  const double scale = step.attributes().real(0);
+  const double scale = step.attributes().as<ops::Attention>().scale;
   const bool is_safe = node->is(ops::safe_attention);
 
   // The scores take the place of the query and the key.

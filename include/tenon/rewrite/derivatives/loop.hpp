@@ -13,7 +13,7 @@ public:
   constexpr explicit ReversedLoop(Backward& step)
       : step_(step), graph_(step.result().graph()),
         body_(graph_.subgraphs(graph_[step.result().id()])[0]),
-        carried_(step.attributes().integer(0)) {
+        carried_(step.attributes().as<ops::Loop>().carried) {
     find_moving_state();
     for (Index i = 2 + carried_; i < step.count(); ++i)
       if (step.wants(i)) (row_of(i) == no_node ? summed_ : by_row_).push_back(i);
@@ -33,7 +33,7 @@ public:
     operands.append(operands_of(step_.result()).span().from(2 + carried_));
 
     const Graph body = reversed_body(tape, operands.span().from(2));
-    const Var results = graph_.add(ops::loop, operands, {carried}, {&body, 1});
+    const Var results = graph_.add(ops::loop, operands, ops::Loop{carried}, {&body, 1});
     Index next = 0;
     for (const Index i : concatenated(moving_, summed_)) step_.give(i, results.result(next++));
     for (const Index i : by_row_) step_.give(i, in_rows(results.result(next++), i, tape.trips));
@@ -65,7 +65,7 @@ private:
     if (uses[wanted[0]] != 1 || body_[wanted[1]].rank() != 0) return no_node;
     for (NodeId id = 0; id < body_.size(); ++id) {
       const Node& node = body_[id];
-      if (uses[id] != 0 && node.is(ops::gather) && node.attributes.integer(0) == 0 &&
+      if (uses[id] != 0 && node.is(ops::gather) && node.attributes.as<ops::Axis>().axis == 0 &&
           node.operands == wanted.span())
         return id;
     }

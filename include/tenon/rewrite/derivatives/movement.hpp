@@ -10,7 +10,7 @@
 namespace tenon::inline TENON_ABI::detail::derivatives {
 
 constexpr Var untranspose(Match& m) {
-  return transpose(m[dy], inverse_permutation(m.root()->attributes.list(0)));
+  return transpose(m[dy], inverse_permutation(m.root()->attributes.as<ops::Transpose>().order));
 }
 
 constexpr Var unexpand(Match& m) {
@@ -48,19 +48,19 @@ constexpr Var unslice(Match& m) {
 }
 
 constexpr Var unpad(Match& m) {
-  if (m.root()->attributes.as<PadMode>(0) != PadMode::constant) return return_to_sources(m);
+  if (m.root()->attributes.as<ops::Pad>().mode != PadMode::constant) return return_to_sources(m);
   return rules::reapply(m.root(), {m[dy], -m[p], m.graph().scalar(m[x].dtype(), 0)});
 }
 
 constexpr Var sum_over_padding(Match& m) {
-  if (m.root()->attributes.as<PadMode>(0) != PadMode::constant) return full_like(m[x], 0);
+  if (m.root()->attributes.as<ops::Pad>().mode != PadMode::constant) return full_like(m[x], 0);
   const Var is_padding =
       rules::reapply(m.root(), {full_like(m[a], 0), m[p], m.graph().scalar(m[x].dtype(), 1)});
   return sum(where(is_padding == 0, 0, m[dy]));
 }
 
 constexpr void unconcat(Backward& step) {
-  const Index axis = step.attributes().integer(0);
+  const Index axis = step.attributes().as<ops::Axis>().axis;
   Var start = step.result().graph().integers({0});
   for (Index i = 0; i < step.count(); ++i) {
     const Var end = start + extent_of(step.operand(i), axis);
@@ -71,7 +71,7 @@ constexpr void unconcat(Backward& step) {
 
 /// Scatters whole slices, with the gathered axis moved to the front.
 constexpr Var ungather(Match& m) {
-  const Index axis = m.root()->attributes.integer(0);
+  const Index axis = m.root()->attributes.as<ops::Axis>().axis;
   const Var indices = m[k];
   if (indices.rank() == 0 && indices->has_integers())
     return put_back(unsqueeze(m[dy], {axis}), m[x], axis, m.graph().integers(indices->traced));
@@ -87,12 +87,12 @@ constexpr Var ungather(Match& m) {
 }
 
 constexpr Var ungather_elements(Match& m) {
-  return scatter_elements(full_like(m[x], 0), m[k], m[dy], m.root()->attributes.integer(0),
-                          Combine::add);
+  return scatter_elements(full_like(m[x], 0), m[k], m[dy],
+                          m.root()->attributes.as<ops::Axis>().axis, Combine::add);
 }
 
 constexpr Var ungather_nd(Match& m) {
-  if (m.root()->attributes.integer(0) != 0) return return_to_sources(m);
+  if (m.root()->attributes.as<ops::GatherNd>().batch_axes != 0) return return_to_sources(m);
   return scatter_nd(full_like(m[x], 0), m[k], m[dy], Combine::add);
 }
 
@@ -110,16 +110,15 @@ struct Scatter {
 
   constexpr Var data() const { return node.operand(0); }
   constexpr Var updates() const { return node.operand(2); }
-  constexpr Combine combine() const {
-    return node->attributes.as<Combine>(node->is(ops::scatter_nd) ? 0 : 1);
-  }
+  constexpr Combine combine() const { return combine_of(node.graph()[node.id()]); }
   constexpr Var read(Var from) const {
     if (node->is(ops::scatter_nd)) return gather_nd(from, node.operand(1));
-    return gather_elements(from, node.operand(1), node->attributes.integer(0));
+    return gather_elements(from, node.operand(1), node->attributes.as<ops::Axis>().axis);
   }
   constexpr Var write(Var into, Var values, Combine how) const {
     if (node->is(ops::scatter_nd)) return scatter_nd(into, node.operand(1), values, how);
-    return scatter_elements(into, node.operand(1), values, node->attributes.integer(0), how);
+    return scatter_elements(into, node.operand(1), values, node->attributes.as<ops::Axis>().axis,
+                            how);
   }
 
   // For a minimum or a maximum, those that equal the result share its gradient evenly.

@@ -59,46 +59,45 @@ constexpr Var spread_over_windows(Var gradient, Var weight, Var input, const Win
 
 /// `node` is a convolution or its weight gradient.
 constexpr Var conv_by_input(Var node, Var gradient, Var weight, Var input) {
-  return spread_over_windows(gradient, weight, input, Window(node->attributes),
-                             node->attributes.integer(3));
+  return spread_over_windows(gradient, weight, input, node->attributes.as<Window>(),
+                             node->attributes.as<ops::Conv>().groups);
 }
 
 /// An image, and the geometry of a convolution that slides over it.
 struct Sliding {
   Var image;
-  Window window;
+  ops::Conv window;
   Ints pads;
-  Index groups;
 
   /// Only a transposed convolution takes negative padding, so that is done beforehand.
   constexpr Sliding(Var over, Attributes attributes)
-      : image(over), window(attributes), pads(window.pads), groups(attributes.integer(3)) {
+      : image(over), window(attributes.as<ops::Conv>()), pads(window.pads) {
     if (are_within(pads, 0)) return;
     image = pad(image, window.pads_on_every_axis());
     pads = Ints::filled(pads.size(), 0);
   }
 
+  constexpr ops::Conv conv() const {
+    return {{window.strides, pads, window.dilations}, window.groups};
+  }
+
   constexpr Var convolved(Var weight) const {
-    return image.graph().add(ops::conv, {image, weight},
-                             {window.strides, pads, window.dilations, groups});
+    return image.graph().add(ops::conv, {image, weight}, conv());
   }
 
   constexpr Var weight_gradient(Var gradient, Var weight) const {
-    return image.graph().add(
-        ops::conv_weight_gradient, {image, gradient},
-        {window.strides, pads, window.dilations, groups, weight.shape().from(2)});
+    return image.graph().add(ops::conv_weight_gradient, {image, gradient},
+                             ops::ConvWeightGradient{conv(), weight.shape().from(2)});
   }
 };
 
 /// How many elements each window of an average pool is divided by.
 constexpr Var window_sizes(Var pool) {
   Graph& graph = pool.graph();
-  const Attributes attributes = pool->attributes;
-  const Window window(attributes);
-  const bool rounds_up = attributes.integer(4) != 0;
-  const bool counts_padding = attributes.integer(5) != 0;
-  const IntSpan kernel = attributes.list(3);
-  if (!rounds_up && (counts_padding || !window.is_padded()))
+  const auto window = pool->attributes.as<ops::AveragePool>();
+  const bool rounds_up = window.rounds_up;
+  const IntSpan kernel = window.window;
+  if (!rounds_up && (window.counts_padding || !window.is_padded()))
     return graph.scalar(pool.dtype(), product(kernel));
 
   const Var one = graph.scalar(pool.dtype(), 1);
@@ -106,20 +105,20 @@ constexpr Var window_sizes(Var pool) {
   plane.insert(0, graph.integers({1, 1}));
   Var counted = expand(one, concat(plane, 0));
   Ints pads = window.pads;
-  if (counts_padding) {
+  if (window.counts_padding) {
     counted = pad(counted, window.pads_on_every_axis(), PadMode::constant, 1);
     pads = Ints::filled(pads.size(), 0);
   }
   for (Index axis = 0; axis < window.axes() && rounds_up; ++axis)
     pads[window.axes() + axis] += window.strides[axis] - 1;
   const Var sizes = graph.add(ops::conv, {counted, expand(one, concatenated({1, 1}, kernel))},
-                              {window.strides, pads, window.dilations, 1});
+                              ops::Conv{{window.strides, pads, window.dilations}});
   return max(crop_space_like(sizes, pool), 1);
 }
 
 /// A transposed convolution with ones, each channel by itself.
 constexpr Var unpool_average(Match& m) {
-  const Attributes attributes = m.root()->attributes;
+  const auto pool = m.root()->attributes.as<ops::Pool>();
   Var shares = m[dy] / window_sizes(m.root());
   Index channels = m[x].extent(1);
   if (is_symbolic(channels)) {
@@ -130,8 +129,8 @@ constexpr Var unpool_average(Match& m) {
     channels = 1;
   }
   const Var ones =
-      expand(m.graph().scalar(m[x].dtype(), 1), concatenated({channels, 1}, attributes.list(3)));
-  return reshape_like(spread_over_windows(shares, ones, m[x], Window(attributes), channels), m[x]);
+      expand(m.graph().scalar(m[x].dtype(), 1), concatenated({channels, 1}, pool.window));
+  return reshape_like(spread_over_windows(shares, ones, m[x], pool, channels), m[x]);
 }
 
 /// `Operator` on the matched image and `dy`, with the matched node's window.

@@ -34,12 +34,12 @@ constexpr Var times_other_factors(Match& m) {
 }
 
 constexpr Var cumsum_from_the_end(Match& m) {
-  const Index axis = m.root()->attributes.integer(0);
+  const Index axis = m.root()->attributes.as<ops::Axis>().axis;
   return flipped(cumsum(flipped(m[dy], axis), axis), axis);
 }
 
 constexpr Var sum_along_own_axis(Var value, Var node) {
-  return sum(value, {node->attributes.integer(0)}, Reduced::keep);
+  return sum(value, {node->attributes.as<ops::Axis>().axis}, Reduced::keep);
 }
 
 constexpr Var through_softmax(Match& m) {
@@ -62,9 +62,9 @@ struct Normalized {
   Var value;
 
   constexpr explicit Normalized(Var norm)
-      : axes(iota(norm->attributes.integer(0), norm.rank())), value(norm.operand(0)) {
+      : axes(iota(norm->attributes.as<ops::Axis>().axis, norm.rank())), value(norm.operand(0)) {
     if (norm->is(ops::layer_norm)) value = deviations(value, axes);
-    inverse_spread = 1 / sqrt(average(value * value) + norm->attributes.real(1));
+    inverse_spread = 1 / sqrt(average(value * value) + norm->attributes.as<ops::Norm>().epsilon);
     value = value * inverse_spread;
   }
 

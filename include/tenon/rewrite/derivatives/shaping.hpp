@@ -37,7 +37,7 @@ constexpr Var sum_if_stretched(Var gradient, Index axis, Var extent) {
 /// may then as well be over the windows, which are fewer.
 constexpr Var sum_of_gradient(Var gradient, IntSpan axes) {
   bool sums_windows =
-      gradient->is(ops::max_pool_gradient) && !Window(gradient->attributes).is_padded();
+      gradient->is(ops::max_pool_gradient) && !gradient->attributes.as<Window>().is_padded();
   for (Index axis = 2; axis < gradient.rank(); ++axis)
     sums_windows = sums_windows && axes.contains(axis);
   return sum(sums_windows ? gradient.operand(1) : gradient, axes, Reduced::keep);

@@ -11,7 +11,7 @@ namespace tenon::inline TENON_ABI::detail::derivatives {
 class Tape {
 public:
   constexpr Tape(Var loop, const Graph& body) : loop_(loop), body_(body) {
-    const Index carried = loop->attributes.integer(0);
+    const Index carried = loop->attributes.as<ops::Loop>().carried;
     for (Index i = 0; i < carried; ++i) {
       const IntSpan shape = body[body.inputs()[1 + i]].shape;
       if (shape.contains(unknown)) changing_.push_back(i);
@@ -64,7 +64,7 @@ private:
   /// items.
   template <class Collect>
   constexpr Vec<Var> rerun(Span<Var> extras, const Collect& collect) const {
-    const Index carried = loop_->attributes.integer(0);
+    const Index carried = loop_->attributes.as<ops::Loop>().carried;
     Graph body = empty_subgraph(body_);
     const Vec<Var> inputs = copy_inputs_of(body_, body);
     const Vec<Var> inner_extras = add_subgraph_inputs(body, extras);
@@ -73,7 +73,7 @@ private:
     Vec<Var> operands = operands_of(loop_);
     operands.append(extras);
     const Graph lean = without_dead_code(body);
-    const Var again = loop_.graph().add(ops::loop, operands, {carried}, {&lean, 1});
+    const Var again = loop_.graph().add(ops::loop, operands, ops::Loop{carried}, {&lean, 1});
     return results_of(again).span().from(carried);
   }
 

@@ -35,7 +35,7 @@ private:
 
   /// The one axis, of constant extent, that `value` is padded along with zeros; otherwise -1.
   static constexpr Index padded_axis(Var value) {
-    if (!value->is(ops::pad) || value->attributes.as<PadMode>(0) != PadMode::constant ||
+    if (!value->is(ops::pad) || value->attributes.as<ops::Pad>().mode != PadMode::constant ||
         !value.operand(1)->has_integers() || !is_uniform(value.graph()[value->operands[2]]) ||
         value.operand(2)->element<double>(0) != 0)
       return -1;

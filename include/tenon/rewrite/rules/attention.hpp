@@ -66,7 +66,7 @@ constexpr bool can_be_attention(Match& m, bool is_safe) {
   const auto fits = [&](const Variable& name) {
     return !m.has(name) || fits_within(m[name].shape(), scores);
   };
-  return m.require(m[t]->attributes.integer(0) == m[t].rank() - 1,
+  return m.require(m[t]->attributes.as<ops::Axis>().axis == m[t].rank() - 1,
                    "the softmax is not over the keys") &&
          m.require(m.uses(m[t]) == (is_safe ? 2 : 1), "the weights are used elsewhere too") &&
          m.require(!m.has(s) || m[s]->size() == 1, "the scale is not one number") &&
@@ -91,7 +91,7 @@ template <const Op& Attention> constexpr Var as_attention(Match& m) {
   if (!is_moderate(scale)) return m.decline("the scale is extreme");
   Vec<Var> operands{query, key, m[v]};
   operands.append(mask_operands(m));
-  return m.graph().add(Attention, operands, {scale});
+  return m.graph().add(Attention, operands, ops::Attention{scale});
 }
 
 template <int Size> constexpr auto selected(const Pattern<Size>& scores) {

@@ -21,7 +21,7 @@ constexpr Var along_axis(Var values, Index axis, Index rank) {
 constexpr Var scale_along(Var weight, Index axis, const Op& op, Var factors) {
   const bool is_transposed = weight->is(ops::transpose);
   const Var stored = is_transposed ? weight.operand(0) : weight;
-  if (is_transposed) axis = weight->attributes.list(0)[axis];
+  if (is_transposed) axis = weight->attributes.as<ops::Transpose>().order[axis];
   const Var scaled = weight.graph().add(op, {stored, along_axis(factors, axis, stored.rank())});
   return is_transposed ? reapply(weight, {scaled}) : scaled;
 }
@@ -35,7 +35,7 @@ constexpr Var scale_outputs(Var product, const Op& op, Var factors) {
   };
   if (product->is(ops::conv)) return scaled(0);
   if (product->is(ops::matmul)) return scaled(weight.rank() - 1);
-  const Index groups = product->attributes.integer(3);
+  const Index groups = product->attributes.as<ops::Conv>().groups;
   if (groups == 1 || factors->size() == 1) return scaled(1);
   const Var grouped = reshape(weight, {groups, weight.extent(0) / groups, weight.extent(1),
                                        detail::product(weight.shape().from(2))});
@@ -91,7 +91,7 @@ constexpr Var fold_output_scale(Match& m) {
 constexpr Var fold_input_scale(Match& m) {
   const Var root = m.root();
   if (!can_take_scale(m)) return {};
-  const bool is_grouped = root->is(ops::conv) && root->attributes.integer(3) != 1;
+  const bool is_grouped = root->is(ops::conv) && root->attributes.as<ops::Conv>().groups != 1;
   const Index axis = root->is(ops::matmul) ? m[x].rank() - 1 : 1;
   if (!varies_only_along(m[s], m[x], axis) || (is_grouped && m[s]->size() != 1))
     return m.decline("the factor is not one value for each channel");
@@ -115,53 +115,51 @@ constexpr bool can_precede_residual(Match& m) {
          is_small_offset(m, present_magnitudes_of(m[b]));
 }
 
-/// The root's attributes with the padding of `m[y]` added to its own; empty if that cannot be.
+/// The root's padding with that of `m[y]` added; empty if that cannot be.
 constexpr Ints with_padding(Match& m) {
   const IntSpan pads = m[s]->traced;
   const Index rank = m[x].rank();
   const Index axes = rank - 2;
-  if (!m.require(m[y]->attributes.as<PadMode>(0) == PadMode::constant && m[s]->has_integers() &&
-                     are_within(pads, 0),
+  if (!m.require(m[y]->attributes.as<ops::Pad>().mode == PadMode::constant &&
+                     m[s]->has_integers() && are_within(pads, 0),
                  "the padding is not a constant border") ||
       !m.require(pads[0] + pads[1] + pads[rank] + pads[rank + 1] == 0,
                  "the batch or the channels are padded"))
     return {};
-  Ints words = m.root()->attributes.words;
-  Index* const own =
-      words.data() + (Window(m.root()->attributes).pads.data() - m.root()->attributes.words.data());
+  Ints own = m.root()->attributes.as<Window>().pads;
   for (Index axis = 0; axis < axes; ++axis) {
     own[axis] += pads[2 + axis];
     own[axes + axis] += pads[rank + 2 + axis];
   }
-  if (!m.require(are_within({own, 2 * axes}, 0), "the padding is too large")) return {};
-  return words;
+  if (!m.require(are_within(own, 0), "the padding is too large")) return {};
+  return own;
 }
 
 /// A convolution skips its own padding, whereas a zero times an infinite weight is NaN.
 constexpr Var fold_pad_into_conv(Match& m) {
-  const Ints words = with_padding(m);
-  if (words.empty()) return {};
-  if (!may_skip_zeros(m, m[w], present_magnitudes_of(m[w]))) return {};
-  return internals(m.graph()).add_encoded(ops::conv, {m[x], m[w]}, {words});
+  const Ints pads = with_padding(m);
+  if (pads.empty() || !may_skip_zeros(m, m[w], present_magnitudes_of(m[w]))) return {};
+  auto conv = m.root()->attributes.as<ops::Conv>();
+  conv.pads = pads;
+  return m.graph().add(ops::conv, {m[x], m[w]}, conv);
 }
 
 constexpr Var fold_pad_into_pool(Match& m) {
   const Var root = m.root();
-  Ints words = with_padding(m);
-  if (words.empty()) return {};
-  const Attributes attributes{words};
-  const Window window(attributes);
-  if (attributes.integer(4) != 0) return m.decline("the pool keeps partial windows");
-  for (Index axis = 0; axis < window.axes(); ++axis)
-    if (window.dilations[axis] != 1 ||
-        greater_of(window.pad_before(axis), window.pad_after(axis)) >= attributes.list(3)[axis])
+  const Ints pads = with_padding(m);
+  if (pads.empty()) return {};
+  auto pool = root->attributes.as<ops::Pool>();
+  const bool was_padded = pool.is_padded();
+  pool.pads = pads;
+  if (pool.rounds_up) return m.decline("the pool keeps partial windows");
+  for (Index axis = 0; axis < pool.axes(); ++axis)
+    if (pool.dilations[axis] != 1 ||
+        greater_of(pool.pad_before(axis), pool.pad_after(axis)) >= pool.window[axis])
       return m.decline("a window might hold only padding");
-  if (root->is(ops::average_pool)) {
-    if (Window(root->attributes).is_padded() && attributes.integer(5) == 0)
-      return m.decline("the pool's own padding does not count");
-    words.back() = 1;
-  }
-  return internals(m.graph()).add_encoded(*root->op, {m[x]}, attributes);
+  if (root->is(ops::max_pool)) return m.graph().add(ops::max_pool, {m[x]}, pool);
+  if (was_padded && !root->attributes.as<ops::AveragePool>().counts_padding)
+    return m.decline("the pool's own padding does not count");
+  return m.graph().add(ops::average_pool, {m[x]}, ops::AveragePool{pool, true});
 }
 
 inline constexpr auto weighted = once(as(p, node(is_product, varying(x), fixed(w))));

@@ -35,7 +35,7 @@ constexpr Var as_rms_norm(Match& m) {
 
 constexpr Var as_layer_norm(Match& m) {
   const Attributes attributes = m.root()->attributes;
-  const Index axis = attributes.integer(0);
+  const Index axis = attributes.as<ops::Axis>().axis;
   if (first_of_trailing(m[s], m[x]) != axis || !is_static(m[x].shape().from(axis)))
     return m.decline("the means are over different axes");
   return internals(m.graph()).add_encoded(ops::layer_norm, {m[x], m[w], neutral(m[x], axis, 0)},
@@ -46,7 +46,7 @@ constexpr Var as_layer_norm(Match& m) {
 template <Index Position> constexpr Var absorb_into_norm(Match& m) {
   const Var norm = m[y];
   if (is_half_type(norm.dtype())) return m.decline("in 16 bits, the rounding between them shows");
-  const IntSpan shape = norm.shape().from(norm->attributes.integer(0));
+  const IntSpan shape = norm.shape().from(norm->attributes.as<ops::Axis>().axis);
   if (!m[w]->is_static() || !is_static(shape) || !fits_within(m[w].shape(), norm.shape()) ||
       m[w].rank() < shape.size() || m[w].shape().from(m[w].rank() - shape.size()) != shape ||
       m[w]->size() != product(shape))

@@ -55,7 +55,7 @@ constexpr bool normalising_keeps_range(Match& m, Var norm, Var weight) {
     const auto at = [&](Var statistic) {
       return StoredElements(statistic)[channel % statistic->size()];
     };
-    const double spread = at(variance) + norm->attributes.real(0);
+    const double spread = at(variance) + norm->attributes.as<ops::BatchNorm>().epsilon;
     if (!m.require(spread > 0, "a channel has no spread")) return false;
     const double factor = at(scale) * at(scale) / spread;
     if (!m.require(factor <= most_gain * most_gain, "the factor is extreme") ||

@@ -29,13 +29,14 @@ constexpr Var masked_sum(Match& m, Index first) {
 
 constexpr Var sum_of_gather(Match& m) {
   if (m[c].rank() != 1 || m[k].rank() != 1) return m.decline("the mask is not a vector");
-  if (m[k]->is(ops::gather) && m[k]->attributes.integer(0) != 0)
+  if (m[k]->is(ops::gather) && m[k]->attributes.as<ops::Axis>().axis != 0)
     return m.decline("the indices are not all of the selection");
-  return masked_sum(m, m[y]->attributes.integer(0));
+  return masked_sum(m, m[y]->attributes.as<ops::Axis>().axis);
 }
 
 constexpr Var sum_of_gather_nd(Match& m) {
-  if (m[y]->attributes.integer(0) != 0 || m[t]->attributes.list(0)[0] != 1)
+  if (m[y]->attributes.as<ops::Axis>().axis != 0 ||
+      m[t]->attributes.as<ops::Transpose>().order[0] != 1)
     return m.decline("the indices are not the mask's positions");
   return masked_sum(m, 0);
 }

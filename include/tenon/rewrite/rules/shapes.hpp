@@ -48,7 +48,8 @@ constexpr Var read_shape_from_inputs(Match& m) {
 
 constexpr Var spell_out_reshape(Match& m) {
   const Var root = m.root();
-  if (m[s]->has_integers() && m[s]->traced == root.shape() && root->attributes.integer(0) == 0)
+  if (m[s]->has_integers() && m[s]->traced == root.shape() &&
+      !root->attributes.as<ops::Reshape>().zero_copies)
     return root;
   const Var result = reshaped(m[x], root.shape());
   return result.has_value() ? result : m.decline("the inputs do not fix the shape");
@@ -56,17 +57,18 @@ constexpr Var spell_out_reshape(Match& m) {
 
 constexpr Var merge_reshapes(Match& m) {
   if (const Var result = reshaped(m[x], m.root().shape()); result.has_value()) return result;
-  const bool copies_no_extent =
-      m.root()->attributes.integer(0) == 0 || (m[s]->has_integers() && !m[s]->traced.contains(0));
+  const bool copies_no_extent = !m.root()->attributes.as<ops::Reshape>().zero_copies ||
+                                (m[s]->has_integers() && !m[s]->traced.contains(0));
   return copies_no_extent ? reshape(m[x], m[s]) : m.decline("the shape refers to the inner one");
 }
 
 constexpr Var merge_transposes(Match& m) {
-  return transpose(m[x], permuted(m[t]->attributes.list(0), m.root()->attributes.list(0)));
+  return transpose(m[x], permuted(m[t]->attributes.as<ops::Transpose>().order,
+                                  m.root()->attributes.as<ops::Transpose>().order));
 }
 
 constexpr Var transpose_as_reshape(Match& m) {
-  const IntSpan order = m.root()->attributes.list(0);
+  const IntSpan order = m.root()->attributes.as<ops::Transpose>().order;
   if (order == iota(0, order.size()).span()) return m[x];
   Index last = -1;
   for (const Index axis : order) {
@@ -120,9 +122,10 @@ constexpr Var merge_transposes_across_reshape(Match& m) {
   const CommonFactors factors(m[t].shape(), m[y].shape());
   if (!factors.exist || factors.extents.size() > max_rank)
     return m.decline("the reshape cuts across axes");
-  const Ints before =
-      CommonFactors::in_order(factors.first_axes, inverse_permutation(m[t]->attributes.list(0)));
-  const Ints after = CommonFactors::in_order(factors.second_axes, m.root()->attributes.list(0));
+  const Ints before = CommonFactors::in_order(
+      factors.first_axes, inverse_permutation(m[t]->attributes.as<ops::Transpose>().order));
+  const Ints after =
+      CommonFactors::in_order(factors.second_axes, m.root()->attributes.as<ops::Transpose>().order);
   const Var split = reshape(m[x], permuted(factors.extents, before));
   return reshape(transpose(split, permuted(inverse_permutation(before), after)), m.root().shape());
 }
@@ -143,7 +146,7 @@ constexpr Var drop_whole_slice(Match& m) {
 constexpr Var pick_part(Match& m) {
   const Var root = m.root();
   const Var whole = m[y];
-  const Index axis = whole->attributes.integer(0);
+  const Index axis = whole->attributes.as<ops::Axis>().axis;
   for (Index i = 1; i < 5; ++i)
     if (!root.operand(i)->has_integers()) return m.decline("the bounds are not constant");
   if (root.operand(3)->size() != 1 || is_symbolic(whole.extent(axis)) ||
@@ -165,10 +168,10 @@ constexpr Var flatten_concat(Match& m) {
   // Without a limit, a long chain of joins would take quadratic time.
   constexpr Index most_parts = 32;
   const Var root = m.root();
-  const Index axis = root->attributes.integer(0);
+  const Index axis = root->attributes.as<ops::Axis>().axis;
   Vec<Var> parts;
   for (const Var part : operands_of(root)) {
-    const bool opens = part->is(ops::concat) && part->attributes.integer(0) == axis &&
+    const bool opens = part->is(ops::concat) && part->attributes.as<ops::Axis>().axis == axis &&
                        m.is_used_once(part) && m.is_fixed(part) == m.is_fixed(root) &&
                        root->operands.size() + part->operands.size() <= most_parts;
     if (opens) parts.append(operands_of(part));
@@ -180,7 +183,7 @@ constexpr Var flatten_concat(Match& m) {
 
 /// Consecutive indices are a slice, which needs no copy.
 constexpr Var gather_as_slice(Match& m) {
-  const Index axis = m.root()->attributes.integer(0);
+  const Index axis = m.root()->attributes.as<ops::Axis>().axis;
   const Index extent = m[x].extent(axis);
   const IntSpan indices = m[k]->traced;
   if (!m[k]->has_integers() || indices.empty() || is_symbolic(extent) || m[x]->is_traced ||

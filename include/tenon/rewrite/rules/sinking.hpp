@@ -23,9 +23,9 @@ constexpr bool sets_the_shape(Match& m, Var view) {
 
 constexpr Var sink_transpose(Match& m) {
   const Var view = m[t];
-  const IntSpan order = view->attributes.list(0);
+  const IntSpan order = view->attributes.as<ops::Transpose>().order;
   const auto is_alike = [&](Var other) {
-    return other->is(ops::transpose) && other->attributes.list(0) == order;
+    return other->is(ops::transpose) && other->attributes.as<ops::Transpose>().order == order;
   };
   if (!is_short_run(m, view) || !sets_the_shape(m, view)) return {};
   Vec<Var> operands = operands_of(m.root());

@@ -76,7 +76,7 @@ private:
   static bool keeps_layout(const Node& node) {
     return node.op->function != Function::none || rules::is_rearrangement(*node.op) ||
            node.is(ops::layer_norm) || node.is(ops::rms_norm) || node.is(ops::batch_norm) ||
-           (node.is(ops::conv) && node.attributes.integer(3) == node.shape[1]);
+           (node.is(ops::conv) && node.attributes.as<ops::Conv>().groups == node.shape[1]);
   }
 
   /// An elementwise result lies as the last of its largest operands does. The others, such as

@@ -38,7 +38,7 @@ public:
     const Ints result = with_symbols_as(node.shape, extent);
     const double images = is_conv ? real(result[0]) : 1;
     const Index pixels = is_conv ? product(result.span().from(2)) : product(result) / weight[0];
-    const Index groups = is_conv ? node.attributes.integer(3) : 1;
+    const Index groups = is_conv ? node.attributes.as<ops::Conv>().groups : 1;
 
     spec_ = {.type = node.dtype,
              .grid = BlockGrid::of(weight, {}),
@@ -49,8 +49,8 @@ public:
     row_ = real(result.back());
     is_single_ = pixels <= most_single_pixels;
     vectors_ = is_single_ ? pixels_ : images * real(ceil_div(pixels, lanes_of(node.dtype)));
-    stride_ = is_conv ? real(product(Window(node.attributes).strides)) : 1;
-    if (is_conv) describe_window(Window(node.attributes), weight.span().from(2));
+    stride_ = is_conv ? real(product(node.attributes.as<Window>().strides)) : 1;
+    if (is_conv) describe_window(node.attributes.as<Window>(), weight.span().from(2));
   }
 
   double dense() const {

@@ -68,7 +68,8 @@ inline Array weight_of(const Graph& graph, const WeightedLayer& layer) {
 inline Var untransposed(Var value, IntSpan order) {
   const Ints inverse = inverse_permutation(order);
   if (!value->is(ops::transpose)) return transpose(value, inverse);
-  return transpose(value.operand(0), permuted(value->attributes.list(0), inverse));
+  return transpose(value.operand(0),
+                   permuted(value->attributes.as<ops::Transpose>().order, inverse));
 }
 
 /// `weight`, which is laid out as `weight_of` has it, as the layer's product reads it.
@@ -81,7 +82,8 @@ inline Var as_source(const Graph& graph, const WeightedLayer& layer, Var weight)
   Var image = as_operand(layer, weight);
   for (const NodeId id : layer.views.span().first(layer.views.size() - 1)) {
     const Node& view = graph[id];
-    if (view.is(ops::transpose)) image = untransposed(image, view.attributes.list(0));
+    if (view.is(ops::transpose))
+      image = untransposed(image, view.attributes.as<ops::Transpose>().order);
     else image = reshape(image, graph[view.operands[0]].shape);
   }
   return image;

@@ -6,12 +6,21 @@
 
 namespace tenon::inline TENON_ABI::detail {
 
+struct ChosenWeight {
+  Index layer = 0;
+  DType type = {};
+  IntSpan shape = {};
+  TENON_ATTRIBUTES(layer, type, shape)
+};
+
 /// Stands for a weight that was chosen to be sparse, and so frees its name for the blocks.
-inline constexpr Op chosen_weight = built_in(
-    {.name = "chosen_weight",
-     .min_operands = 0,
-     .attributes = "layer type: shape[]",
-     .infer = [](Inference& in) { in.result(in.attributes.as<DType>(1), in.attributes.list(2)); }});
+inline constexpr Op chosen_weight = built_in({.name = "chosen_weight",
+                                              .min_operands = 0,
+                                              .attributes = fields_of<ChosenWeight>,
+                                              .infer = [](Inference& in) {
+                                                in.result(in.attributes.as<ChosenWeight>().type,
+                                                          in.attributes.as<ChosenWeight>().shape);
+                                              }});
 
 /// Whether `value` is the layer's operand, with a `chosen_weight` at the end of the same views.
 inline bool has_views_of(Var value, const Graph& graph, const WeightedLayer& layer) {
@@ -32,7 +41,7 @@ Graph store_sparse(const Graph& graph, const Graph& opened,
                    const std::vector<WeightedLayer>& layers, const Declare& declare) {
   using namespace rules;
   const auto number_of = [](Var chosen) {
-    return static_cast<std::size_t>(chosen->attributes.integer(0));
+    return static_cast<std::size_t>(chosen->attributes.as<ChosenWeight>().layer);
   };
   const auto swap_operand = [&](Match& m) {
     Var source = m[w];
@@ -57,7 +66,8 @@ Graph store_sparse(const Graph& graph, const Graph& opened,
 
   const Graph marked = with_sources(graph, layers, [&](Graph& target, std::size_t i) {
     const Node& weight = graph[layers[i].source()];
-    return target.add(chosen_weight, {}, {static_cast<Index>(i), weight.dtype, weight.shape});
+    return target.add(chosen_weight, {},
+                      ChosenWeight{static_cast<Index>(i), weight.dtype, weight.shape});
   });
   return rewrite(rewrite(marked, swapping), sharing);
 }

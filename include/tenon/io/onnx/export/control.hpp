@@ -30,7 +30,7 @@ inline Names write_if(const NodeExport& e) {
 
 inline Names write_loop(const NodeExport& e) {
   const Graph& body = e.graph.subgraphs(e.node)[0];
-  const Index carried = e.node.attributes.integer(0);
+  const Index carried = e.node.attributes.as<ops::Loop>().carried;
   const auto constants = e.operands.begin() + 2 + carried;
   Names operands(e.operands.begin(), constants);
   operands[0] = as_scalar(e.out, operands[0], e.operand(0));
@@ -57,7 +57,7 @@ inline Names write_recurrent(const NodeExport& e) {
     operands[i] = e.out.emit("Unsqueeze", {operands[i], first_axis});
   operands.insert(operands.begin() + 4, "");
   Fields fields = {int_field("hidden_size", e.operand(2).shape[1])};
-  if (e.node.is(ops::gru) && e.node.attributes.integer(0) != 0)
+  if (e.node.is(ops::gru) && e.node.attributes.as<ops::Gru>().resets_after)
     fields.push_back(int_field("linear_before_reset", 1));
 
   Names results = e.out.emit_several(e.op_type, operands, fields, e.node.result_count);

@@ -39,7 +39,8 @@ constexpr DType widened(DType dtype, Types which) {
 
 /// `e` describes the product, with the names of the affine's operands.
 inline std::string write_affine(const NodeExport& e, const Affine& affine) {
-  if (e.node.is(ops::conv)) return e.as("Conv", conv_fields(e, Window(e.node.attributes).pads))[0];
+  if (e.node.is(ops::conv))
+    return e.as("Conv", conv_fields(e, e.node.attributes.as<Window>().pads))[0];
   return e.as("Gemm", {int_field("transB", affine.transposes_weight ? 1 : 0)})[0];
 }
 

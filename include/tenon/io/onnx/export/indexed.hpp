@@ -23,8 +23,8 @@ inline Fields combine_fields(Combine combine) {
 }
 
 inline Names write_scatter_elements(const NodeExport& e) {
-  Fields fields = combine_fields(e.node.attributes.as<Combine>(1));
-  fields.push_back(int_field("axis", e.node.attributes.integer(0)));
+  Fields fields = combine_fields(e.node.attributes.as<ops::ScatterElements>().combine);
+  fields.push_back(int_field("axis", e.node.attributes.as<ops::Axis>().axis));
   return e.with(fields);
 }
 
@@ -36,26 +36,28 @@ inline Names with_index_tuples(const NodeExport& e, Fields fields) {
 }
 
 inline Names write_gather_nd(const NodeExport& e) {
-  return with_index_tuples(e, {int_field("batch_dims", e.node.attributes.integer(0))});
+  return with_index_tuples(
+      e, {int_field("batch_dims", e.node.attributes.as<ops::GatherNd>().batch_axes)});
 }
 
 inline Names write_scatter_nd(const NodeExport& e) {
-  return with_index_tuples(e, combine_fields(e.node.attributes.as<Combine>(0)));
+  return with_index_tuples(e, combine_fields(e.node.attributes.as<ops::ScatterNd>().combine));
 }
 
 inline Names write_cumsum(const NodeExport& e) {
-  const std::string axis = e.out.constant(Array::of<Index>({}, {e.node.attributes.integer(0)}));
+  const std::string axis =
+      e.out.constant(Array::of<Index>({}, {e.node.attributes.as<ops::Axis>().axis}));
   return {e.out.emit("CumSum", {e.operands[0], axis})};
 }
 
 inline Names write_top_k(const NodeExport& e) {
-  const Fields fields = {int_field("largest", e.node.attributes.integer(0) != 0 ? 1 : 0)};
+  const Fields fields = {int_field("largest", e.node.attributes.as<ops::TopK>().largest ? 1 : 0)};
   return {e.out.emit_several("TopK", e.operands, fields, 2)[1]};
 }
 
 inline Names write_unique(const NodeExport& e) {
   const Fields fields = {int_field("axis", 0),
-                         int_field("sorted", e.node.attributes.integer(0) != 0 ? 1 : 0)};
+                         int_field("sorted", e.node.attributes.as<ops::Unique>().sorted ? 1 : 0)};
   // Any order-keeping type will do, as only positions are used, and runtimes have these two.
   const DType dtype = e.operand(0).dtype;
   const DType common = dtype == DType::u64 ? dtype : is_floating(dtype) ? DType::f64 : DType::i64;

@@ -36,7 +36,7 @@ inline std::string list_node(const Graph& graph, const Node& node) {
   std::string text = join('[', json_string(node.op->name), ',', json_string(node.name));
   if (node.is(ops::input) || node.is(ops::literal))
     text += join(',', proto::to_data_type(node.dtype), ',', list_shape(graph, node.shape));
-  if (node.is(ops::literal)) text += join(',', describe(node.attributes.list(0)));
+  if (node.is(ops::literal)) text += join(',', describe(node.attributes.as<ops::Literal>().bits));
   if (node.op->kind != Op::Kind::leaf) {
     const auto attribute = [&](Index i) {
       return describe(node.attributes.list(static_cast<int>(i)));

@@ -129,7 +129,7 @@ struct NodeExport {
 
 /// For operators whose first attribute is an axis.
 inline Names write_with_axis(const NodeExport& e) {
-  return e.with({int_field("axis", e.node.attributes.integer(0))});
+  return e.with({int_field("axis", e.node.attributes.as<ops::Axis>().axis)});
 }
 
 /// A set of element types.

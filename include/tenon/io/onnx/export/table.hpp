@@ -15,7 +15,7 @@ namespace tenon::inline TENON_ABI::detail::exporting {
 inline Names write_reshape(const NodeExport& e) {
   const Node& shape = e.operand(1);
   const bool has_no_zero = shape.has_integers() && !shape.traced.contains(0);
-  if (has_no_zero || e.node.attributes.integer(0) != 0) return e.with({});
+  if (has_no_zero || e.node.attributes.as<ops::Reshape>().zero_copies) return e.with({});
   return e.with({int_field("allowzero", 1)});
 }
 
@@ -25,11 +25,11 @@ inline Names write_reshape_to_any_rank(const NodeExport& e) {
 
 inline Names write_transpose(const NodeExport& e) {
   if (e.node.rank() == 0) return e.operands;
-  return e.with({ints_field("perm", e.node.attributes.list(0))});
+  return e.with({ints_field("perm", e.node.attributes.as<ops::Transpose>().order)});
 }
 
 inline Names write_pad(const NodeExport& e) {
-  switch (e.node.attributes.as<PadMode>(0)) {
+  switch (e.node.attributes.as<ops::Pad>().mode) {
   case PadMode::constant: return e.with({});
   case PadMode::edge: return e.with({text_field("mode", "edge")});
   case PadMode::reflect: return e.with({text_field("mode", "reflect")});
@@ -44,8 +44,9 @@ inline Names write_reduce(const NodeExport& e) {
 }
 
 inline Names write_arg_reduce(const NodeExport& e) {
-  return e.with({int_field("axis", e.node.attributes.integer(0)),
-                 int_field("select_last_index", e.node.attributes.integer(1) != 0 ? 1 : 0)});
+  return e.with({int_field("axis", e.node.attributes.as<ops::Axis>().axis),
+                 int_field("select_last_index",
+                           e.node.attributes.as<ops::ArgReduce>().prefers_last ? 1 : 0)});
 }
 
 inline Fields window_fields(const Window& window, IntSpan pads) {
@@ -64,8 +65,8 @@ inline std::string emit_windowed(const NodeExport& e, Fields fields, DType exact
 }
 
 inline Fields conv_fields(const NodeExport& e, IntSpan pads) {
-  Fields fields = window_fields(Window(e.node.attributes), pads);
-  fields.push_back(int_field("group", e.node.attributes.integer(3)));
+  Fields fields = window_fields(e.node.attributes.as<Window>(), pads);
+  fields.push_back(int_field("group", e.node.attributes.as<ops::Conv>().groups));
   const IntSpan kernel = e.operand(1).shape.from(2);
   if (is_static(kernel)) fields.push_back(ints_field("kernel_shape", kernel));
   return fields;
@@ -73,8 +74,8 @@ inline Fields conv_fields(const NodeExport& e, IntSpan pads) {
 
 /// One slice of the padded input for each tap of the window, times that tap's weights.
 inline Vec<Var> conv_as_products(Span<Var> operands, Attributes attributes) {
-  const Window window(attributes);
-  const Index groups = attributes.integer(3);
+  const auto window = attributes.as<Window>();
+  const Index groups = attributes.as<ops::Conv>().groups;
   const IntSpan kernel = operands[1].shape().from(2);
   const Var padded = pad(operands[0], window.pads_on_every_axis());
   const Index outputs = operands[1].extent(0);
@@ -103,12 +104,12 @@ inline Vec<Var> conv_as_products(Span<Var> operands, Attributes attributes) {
 inline Names write_conv(const NodeExport& e) {
   // Integer products are exact in every runtime, and few have a convolution of doubles.
   if (is_integer(e.node.dtype) && e.operand(1).is_static()) return e.composed(conv_as_products);
-  return {emit_windowed(e, conv_fields(e, Window(e.node.attributes).pads))};
+  return {emit_windowed(e, conv_fields(e, e.node.attributes.as<Window>().pads))};
 }
 
 /// Negative padding extends the result, which takes a Pad of its own.
 inline Names write_conv_transpose(const NodeExport& e) {
-  const Window window(e.node.attributes);
+  const auto window = e.node.attributes.as<Window>();
   if (are_within(window.pads, 0)) return {emit_windowed(e, conv_fields(e, window.pads))};
   Ints amounts;
   for (Index i = 0; i < window.pads.size(); ++i) {
@@ -122,8 +123,8 @@ inline Names write_conv_transpose(const NodeExport& e) {
 /// A convolution that sums over the batch as if it were the channels, with the gradient for its
 /// window; strides and dilations change places.
 inline Vec<Var> weight_gradient_as_conv(Span<Var> operands, Attributes attributes) {
-  const Window window(attributes);
-  const Index groups = attributes.integer(3);
+  const auto window = attributes.as<Window>();
+  const Index groups = attributes.as<ops::Conv>().groups;
   Graph& graph = operands[0].graph();
   const Index rank = operands[0].rank();
   const Ints swapped = concatenated({1, 0}, iota(2, rank));
@@ -137,9 +138,10 @@ inline Vec<Var> weight_gradient_as_conv(Span<Var> operands, Attributes attribute
     image = reshape(image, concat({inputs, batch * groups, space}, 0));
   }
   Var taps = graph.add(ops::conv, {image, transpose(operands[1], swapped)},
-                       {window.dilations, window.pads, window.strides, groups});
+                       ops::Conv{{window.dilations, window.pads, window.strides}, groups});
   for (Index axis = 2; axis < rank; ++axis)
-    if (const Index size = attributes.list(4)[axis - 2]; taps.extent(axis) != size)
+    if (const Index size = attributes.as<ops::ConvWeightGradient>().window[axis - 2];
+        taps.extent(axis) != size)
       taps = slice(taps, axis, 0, size);
   return {transpose(taps, swapped)};
 }
@@ -149,9 +151,9 @@ inline Names write_conv_weight_gradient(const NodeExport& e) {
 }
 
 inline Fields pool_fields(Attributes attributes) {
-  Fields fields = window_fields(Window(attributes), Window(attributes).pads);
-  fields.push_back(ints_field("kernel_shape", attributes.list(3)));
-  if (attributes.integer(4) != 0) fields.push_back(int_field("ceil_mode", 1));
+  Fields fields = window_fields(attributes.as<Window>(), attributes.as<Window>().pads);
+  fields.push_back(ints_field("kernel_shape", attributes.as<ops::Pool>().window));
+  if (attributes.as<ops::Pool>().rounds_up) fields.push_back(int_field("ceil_mode", 1));
   return fields;
 }
 
@@ -184,26 +186,26 @@ inline Names write_max_pool_select(const NodeExport& e) {
 
 inline Names write_pool(const NodeExport& e) {
   Fields fields = pool_fields(e.node.attributes);
-  if (e.node.is(ops::average_pool) && e.node.attributes.integer(5) != 0)
+  if (e.node.is(ops::average_pool) && e.node.attributes.as<ops::AveragePool>().counts_padding)
     fields.push_back(int_field("count_include_pad", 1));
   return {emit_windowed(e, fields, size_of(e.node.dtype) <= 2 ? DType::f32 : DType::f64)};
 }
 
 inline Names write_batch_norm(const NodeExport& e) {
-  return e.with({float_field("epsilon", e.node.attributes.real(0))});
+  return e.with({float_field("epsilon", e.node.attributes.as<ops::BatchNorm>().epsilon)});
 }
 
 inline Names write_batch_norm_training(const NodeExport& e) {
-  return e.with({float_field("epsilon", e.node.attributes.real(0)),
-                 float_field("momentum", e.node.attributes.real(1)),
+  return e.with({float_field("epsilon", e.node.attributes.as<ops::BatchNorm>().epsilon),
+                 float_field("momentum", e.node.attributes.as<ops::BatchNormTraining>().momentum),
                  int_field("training_mode", 1)});
 }
 
 inline Names write_layer_norm(const NodeExport& e) {
   // LayerNormalization takes its statistics in single precision.
   if (e.node.dtype == DType::f64) return e.composed(ops::layer_norm.expand);
-  return e.with({int_field("axis", e.node.attributes.integer(0)),
-                 float_field("epsilon", e.node.attributes.real(1))});
+  return e.with({int_field("axis", e.node.attributes.as<ops::Axis>().axis),
+                 float_field("epsilon", e.node.attributes.as<ops::Norm>().epsilon)});
 }
 
 inline constexpr Export tensor_exports[] = {

@@ -168,7 +168,8 @@ inline Var pad_axis(Var x, Index axis, const Extents& before, const Extents& aft
   const Ints later = Ints::filled(x.rank() - axis - 1, 0);
   const Var pads = joined(x.graph(), {earlier, before, later, earlier, after, later});
   if (pads->has_integers() && pads->traced == Ints::filled(2 * x.rank(), 0).span()) return x;
-  return x.graph().add(ops::pad, {x, pads, x.graph().scalar(x.dtype(), fill)}, {PadMode::constant});
+  return x.graph().add(ops::pad, {x, pads, x.graph().scalar(x.dtype(), fill)},
+                       ops::Pad{PadMode::constant});
 }
 
 inline Var scaled(Var x, double factor) {

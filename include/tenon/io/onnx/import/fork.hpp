@@ -145,9 +145,9 @@ private:
         add_branches(question_.condition, sides_[0].branch, a, sides_[1].branch, b);
     for (Index i = 0; i < joined.size(); ++i)
       scope_.define(live_[static_cast<std::size_t>(i)],
-                    usual_ranks[i] < 0
-                        ? joined[i]
-                        : graph.add(ops::reshape_to_any_rank, joined[i].parts, {usual_ranks[i]}));
+                    usual_ranks[i] < 0 ? joined[i]
+                                       : graph.add(ops::reshape_to_any_rank, joined[i].parts,
+                                                   ops::ReshapeToAnyRank{usual_ranks[i]}));
     return true;
   }
 

@@ -236,7 +236,8 @@ private:
           continue;
         }
         const Var elements = failing_if(is_wrong, part.operand(0), complaint);
-        part = part.graph().add(*part->op, {elements, part.operand(1)}, {part.rank()});
+        part = part.graph().add(*part->op, {elements, part.operand(1)},
+                                ops::ReshapeToAnyRank{part.rank()});
       }
     }
   };

@@ -137,9 +137,11 @@ inline Results import_attention(Site& site) {
   Var y;
   if (cap != 0 || site.wants(3)) y = matmul(stages[3], value);
   else if (may_be_blind)
-    y = site.graph.add(ops::attention, {query, key, value, safe_bias, bias != -infinity}, {scale});
-  else if (bias.has_value()) y = site.graph.add(ops::attention, {query, key, value, bias}, {scale});
-  else y = site.graph.add(ops::attention, {query, key, value}, {scale});
+    y = site.graph.add(ops::attention, {query, key, value, safe_bias, bias != -infinity},
+                       ops::Attention{scale});
+  else if (bias.has_value())
+    y = site.graph.add(ops::attention, {query, key, value, bias}, ops::Attention{scale});
+  else y = site.graph.add(ops::attention, {query, key, value}, ops::Attention{scale});
   if (may_be_blind) {
     y = where(is_blind, 0, y);
     stages[3] = where(is_blind, 0, stages[3]);

@@ -26,9 +26,7 @@ inline Var with_bias(Site& site, Var y, Index input) {
 }
 
 inline Var add_convolution(Site& site, const Op& op, Var x, Var weight, const Geometry& geometry) {
-  return site.graph.add(
-      op, {x, weight},
-      {geometry.strides, geometry.pads, geometry.dilations, site.positive("group", 1)});
+  return site.graph.add(op, {x, weight}, ops::Conv{geometry.window(), site.positive("group", 1)});
 }
 
 inline Results import_conv(Site& site) {

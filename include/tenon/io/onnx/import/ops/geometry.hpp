@@ -28,6 +28,8 @@ public:
   Ints pads;
   Ints dilations;
   std::string_view auto_pad;
+
+  Window window() const { return {strides, pads, dilations}; }
   Var computed_kernel; ///< where the graph gives the extents that `kernel` lacks
 
   Index axes() const { return kernel.size(); }

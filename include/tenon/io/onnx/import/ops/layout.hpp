@@ -11,10 +11,11 @@ inline Results import_reshape(Site& site) {
   const Var source = shape->is(ops::result) ? shape.operand(0) : shape;
   if (source->is(ops::if_else) && !shape->is_static() && site.flag("allowzero") && site.wants(0))
     if (const Index rank = site.scope.declared_rank(site.node.outputs[0]); rank >= 0)
-      return site.graph.add(ops::reshape_to_any_rank, {site.input(), shape}, {rank});
+      return site.graph.add(ops::reshape_to_any_rank, {site.input(), shape},
+                            ops::ReshapeToAnyRank{rank});
   const bool may_hold_zero = !shape->has_integers() || shape->traced.contains(0);
   const bool zero_copies = !site.flag("allowzero") && may_hold_zero;
-  return site.graph.add(ops::reshape, {site.input(), shape}, {zero_copies});
+  return site.graph.add(ops::reshape, {site.input(), shape}, ops::Reshape{zero_copies});
 }
 
 /// Without axes, every extent of 1 goes.
@@ -125,7 +126,7 @@ inline Results import_pad(Site& site) {
     pads = pads_for_all_axes(pads, site.list("axes", 3, 18), x.rank());
   const Var fill = site.opset < 11 ? site.graph.scalar(x.dtype(), site.real("value", 0))
                                    : as_scalar(site.input_or(2, x.dtype(), 0));
-  return site.graph.add(ops::pad, {x, pads, fill}, {mode});
+  return site.graph.add(ops::pad, {x, pads, fill}, ops::Pad{mode});
 }
 
 inline Results import_center_crop_pad(Site& site) {

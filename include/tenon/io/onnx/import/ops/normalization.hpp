@@ -25,7 +25,8 @@ inline Results batch_norm_in_training(Site& site, double epsilon, double momentu
     if (site.input(i).dtype() == DType::f64) dtype = DType::f64;
   Vec<Var> operands;
   for (Index i = 0; i < 5; ++i) operands.push_back(cast(site.input(i), dtype));
-  const Var y = site.graph.add(ops::batch_norm_training, operands, {epsilon, momentum});
+  const Var y = site.graph.add(ops::batch_norm_training, operands,
+                               ops::BatchNormTraining{{epsilon}, momentum});
   return {cast(y, site.input().dtype()), cast(y.result(1), site.input(3).dtype()),
           cast(y.result(2), site.input(4).dtype())};
 }
@@ -47,7 +48,8 @@ inline Results import_batch_normalization(Site& site) {
       operands[0] = operand.dtype() == DType::f64 ? cast(operands[0], DType::f64)
                                                   : at_least_single(operands[0]);
   for (Var& operand : operands) operand = cast(operand, operands[0].dtype());
-  const Var y = cast(site.graph.add(ops::batch_norm, operands, {epsilon}), given.dtype());
+  const Var y =
+      cast(site.graph.add(ops::batch_norm, operands, ops::BatchNorm{epsilon}), given.dtype());
   return is_flattened ? reshape(y, shape_of(given)) : y;
 }
 

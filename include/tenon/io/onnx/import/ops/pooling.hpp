@@ -37,9 +37,8 @@ inline Var max_pool_indices(Site& site, Var padded, Var maxima, const Geometry& 
 inline Results import_max_pool(Site& site) {
   Geometry geometry = pool_geometry(site);
   const Var x = geometry.apply_auto_pad(site.input(), -infinity);
-  const Var y = site.graph.add(ops::max_pool, {x},
-                               {geometry.strides, geometry.pads, geometry.dilations,
-                                geometry.kernel, rounds_up(site, geometry)});
+  const Var y = site.graph.add(
+      ops::max_pool, {x}, ops::Pool{geometry.window(), geometry.kernel, rounds_up(site, geometry)});
   site.ignore("storage_order");
   if (!site.wants(1)) return y;
   return {y, max_pool_indices(site, x, y, geometry)};
@@ -49,9 +48,10 @@ inline Var pooled_mean(Site& site, Var x, bool counts_padding) {
   Geometry geometry = pool_geometry(site);
   const Var padded = geometry.apply_auto_pad(x, 0);
   const auto pool = [&](Var image) {
-    return site.graph.add(ops::average_pool, {image},
-                          {geometry.strides, geometry.pads, geometry.dilations, geometry.kernel,
-                           rounds_up(site, geometry), counts_padding});
+    return site.graph.add(
+        ops::average_pool, {image},
+        ops::AveragePool{{geometry.window(), geometry.kernel, rounds_up(site, geometry)},
+                         counts_padding});
   };
   const Var y = pool(padded);
   if (counts_padding || padded.id() == x.id()) return y;
@@ -73,7 +73,8 @@ inline Var pooled_norm(Site& site, Var x) {
   const auto pool = [&](const Ints& pads, bool ceiling) {
     return site.graph.add(
         ops::average_pool, {powers},
-        {geometry.strides, pads, geometry.dilations, geometry.kernel, ceiling, true});
+        ops::AveragePool{{{geometry.strides, pads, geometry.dilations}, geometry.kernel, ceiling},
+                         true});
   };
   Var means = pool(geometry.pads, rounds_up(site, geometry));
   if (rounds_up(site, geometry)) {

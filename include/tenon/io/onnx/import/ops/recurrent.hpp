@@ -108,7 +108,8 @@ struct RecurrentPass {
   Vec<Var> run(Span<Var> operands) const {
     Graph& graph = operands[0].graph();
     // Adding the whole node also checks the operands' shapes.
-    const Var whole = op == ops::gru ? graph.add(op, operands, {variant}) : graph.add(op, operands);
+    const Var whole =
+        op == ops::gru ? graph.add(op, operands, ops::Gru{variant}) : graph.add(op, operands);
     const bool is_usual = has_usual_activations && clip_at == infinity && !is_live.has_value() &&
                           !peepholes.has_value() && (op == ops::gru || !variant);
     return is_usual ? results_of(whole) : run_stepwise(operands);

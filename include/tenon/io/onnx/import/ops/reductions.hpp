@@ -52,7 +52,8 @@ inline Var log_sum_exp(Var x, const Reducer& over) {
 template <const Op& Definition> Results arg_reduction(Site& site) {
   const Var x = site.input();
   const Index axis = site.axis(0, x.rank());
-  const Var kept = site.graph.add(Definition, {x}, {axis, site.flag("select_last_index")});
+  const Var kept =
+      site.graph.add(Definition, {x}, ops::ArgReduce{{axis}, site.flag("select_last_index")});
   return site.flag("keepdims", true) ? kept : squeeze(kept, {axis});
 }
 
