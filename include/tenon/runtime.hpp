@@ -10,16 +10,7 @@
 #include <tenon/io/npy.hpp>
 #include <tenon/io/safetensors.hpp>
 #include <tenon/ir/print.hpp>
-#include <tenon/ops/activations.hpp>
-#include <tenon/ops/common.hpp>
-#include <tenon/ops/control.hpp>
-#include <tenon/ops/cumsum.hpp>
-#include <tenon/ops/non_max_suppression.hpp>
-#include <tenon/ops/outline.hpp>
-#include <tenon/ops/range.hpp>
-#include <tenon/ops/recurrent.hpp>
-#include <tenon/ops/top_k.hpp>
-#include <tenon/ops/unique.hpp>
+#include <tenon/ops/all.hpp>
 #include <tenon/rewrite/passes.hpp>
 #include <tenon/rewrite/weights_as_inputs.hpp>
 #include <tenon/sparsify/sparsify.hpp>

@@ -8,13 +8,9 @@
 #include <tenon/exec/model/bounded_model.hpp>
 #include <tenon/exec/model/model.hpp>
 #include <tenon/expr/control.hpp>
+#include <tenon/expr/family.hpp>
 #include <tenon/expr/foreign_views.hpp>
-#include <tenon/expr/indexing.hpp>
-#include <tenon/expr/layers.hpp>
-#include <tenon/expr/recurrent.hpp>
-#include <tenon/expr/reductions.hpp>
-#include <tenon/expr/shaping.hpp>
 #include <tenon/expr/sparse.hpp>
 #include <tenon/io/safetensors.hpp>
-#include <tenon/ops/activations.hpp>
+#include <tenon/ops/all.hpp>
 #include <tenon/rewrite/transformed.hpp>

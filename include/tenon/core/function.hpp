@@ -5,6 +5,35 @@
 
 #include <tenon/core/config.hpp>
 
+// clang-format off
+/// The functions of one real number, each with its definition for a double `a`. A row makes the
+/// enumerator, the operator, its typed and `Var` forms and its reference loop; its vector form goes
+/// in simd/functions.hpp.
+#define TENON_REAL_FUNCTIONS(ROW)                                                                  \
+  ROW(sqrt, std::sqrt(a))                                                                          \
+  ROW(exp, std::exp(a))                                                                            \
+  ROW(log, std::log(a))                                                                            \
+  ROW(sin, std::sin(a))                                                                            \
+  ROW(cos, std::cos(a))                                                                            \
+  ROW(tan, std::tan(a))                                                                            \
+  ROW(asin, std::asin(a))                                                                          \
+  ROW(acos, std::acos(a))                                                                          \
+  ROW(atan, std::atan(a))                                                                          \
+  ROW(sinh, std::sinh(a))                                                                          \
+  ROW(cosh, std::cosh(a))                                                                          \
+  ROW(tanh, std::tanh(a))                                                                          \
+  ROW(asinh, std::asinh(a))                                                                        \
+  ROW(acosh, std::acosh(a))                                                                        \
+  ROW(atanh, std::atanh(a))                                                                        \
+  ROW(erf, std::erf(a))                                                                            \
+  ROW(relu, a < 0 ? 0 : a)                                                                         \
+  ROW(sigmoid, logistic(a))                                                                        \
+  ROW(softplus, (a < 0 ? 0 : a) + std::log1p(std::exp(-std::fabs(a))))                             \
+  ROW(silu, a * logistic(a))                                                                       \
+  ROW(gelu, a * std::erfc(-a / sqrt2) / 2)                                                         \
+  ROW(gelu_tanh, a * logistic(2 * sqrt2 * inv_sqrtpi * (a + 0.044715 * a * a * a)))                \
+  ROW(hard_swish, a * clamped(a / 6 + 0.5, 0.0, 1.0))
+
 namespace tenon::inline TENON_ABI::detail {
 
 enum class Function : std::uint8_t {
@@ -17,29 +46,9 @@ enum class Function : std::uint8_t {
   floor,
   ceil,
   round, ///< ties to even
-  sqrt,
-  exp,
-  log,
-  sin,
-  cos,
-  tan,
-  asin,
-  acos,
-  atan,
-  sinh,
-  cosh,
-  tanh,
-  asinh,
-  acosh,
-  atanh,
-  erf,
-  relu,
-  sigmoid,
-  softplus,
-  silu,
-  gelu,
-  gelu_tanh,
-  hard_swish,
+#define TENON_ENUMERATOR(NAME, FORMULA) NAME,
+  TENON_REAL_FUNCTIONS(TENON_ENUMERATOR)
+#undef TENON_ENUMERATOR
   is_nan,
   is_inf,
   bit_not, ///< logical on bool, as are the other bit functions
@@ -65,6 +74,7 @@ enum class Function : std::uint8_t {
   where, ///< condition, then, otherwise
   clip,  ///< value, low, high: min(max(value, low), high)
 };
+// clang-format on
 
 constexpr int arity_of(Function function) {
   return function >= Function::where ? 3 : function >= Function::add ? 2 : 1;
@@ -74,6 +84,10 @@ constexpr bool is_between(Function function, Function first, Function last) {
   return function >= first && function <= last;
 }
 
+/// Whether it is one of `TENON_REAL_FUNCTIONS`.
+constexpr bool is_real_function(Function function) {
+  return function > Function::round && function < Function::is_nan;
+}
 constexpr bool gives_bool(Function function) {
   return is_between(function, Function::is_nan, Function::is_inf) ||
          is_between(function, Function::equal, Function::less_equal);

@@ -8,7 +8,6 @@ namespace tenon::inline TENON_ABI {
 
 template <class T, class Extents, class Steps = detail::DenseStrides<Extents>> class View;
 template <Element T, Index... Extents> class Tensor;
-template <Element T, Index... Extents> class Value;
 
 namespace detail {
 

@@ -13,9 +13,6 @@ template <class X> inline constexpr bool is_tensor_type = false;
 template <class T, Index... Extents>
 inline constexpr bool is_tensor_type<Tensor<T, Extents...>> = true;
 
-/// Marks a `Build` that only re-addresses its operand.
-struct ViewBuild {};
-
 /// The element type that plain numbers take among these operands.
 template <class... Args> constexpr DType dtype_beside() {
   DType dtype = DType::boolean;

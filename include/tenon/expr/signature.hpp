@@ -5,14 +5,9 @@
 
 #include <tenon/core/strides.hpp>
 #include <tenon/expr/refusal.hpp>
+#include <tenon/ops/typed.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
-
-template <Index... Values> struct IndexList {
-  static constexpr Index values[] = {Values..., 0};
-};
-template <Index... Values>
-inline constexpr IntSpan span_of{IndexList<Values...>::values, sizeof...(Values)};
 
 template <class List> inline constexpr IntSpan items_of;
 template <template <Index...> class List, Index... Values>
@@ -69,12 +64,6 @@ template <class T, class Extents> struct Shaped {
   static constexpr Index extent(Index axis) { return shape[axis < 0 ? axis + rank : axis]; }
 };
 
-template <class X>
-concept Typed = std::is_same_v<typename std::remove_cvref_t<X>::Family, TypedFamily>;
-
 template <class X> using SignatureOf = typename std::remove_cvref_t<X>::Signature;
-
-template <class X>
-inline constexpr bool is_invalid = std::is_base_of_v<Invalid, std::remove_cvref_t<X>>;
 
 } // namespace tenon::inline TENON_ABI::detail

@@ -6,6 +6,7 @@
 #include <tenon/io/emit/prepare.hpp>
 #include <tenon/io/file.hpp>
 #include <tenon/io/safetensors.hpp>
+#include <tenon/ir/print.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 namespace emitting {
@@ -30,7 +31,7 @@ inline void require_static(const Graph& graph) {
 
 inline std::string array_definition(const std::string& name, const ArrayView& array) {
   constexpr std::size_t line_width = 100;
-  std::string text = join("  static constexpr ", type_name(array.dtype), ' ', name, "[] = {");
+  std::string text = join("  static constexpr ", cpp_type(array.dtype), ' ', name, "[] = {");
   std::size_t column = line_width;
   for (Index i = 0, count = array.size(); i < count; ++i) {
     const std::string item = join(' ', element(array, i), ',');
@@ -52,7 +53,7 @@ inline std::string embedded_weights(const Weights& weights) {
     if (array.size() != 0) text += array_definition(elements, array.view());
     text +=
         join("  weights.emplace(", string_literal(name), ", tenon::Array::borrow(tenon::dtype_of<",
-             type_name(array.dtype()), ">, {", numbers(array.shape()), "}, ", elements, "));\n");
+             cpp_type(array.dtype()), ">, {", numbers(array.shape()), "}, ", elements, "));\n");
   }
   return text + "  return weights;\n}\n";
 }
@@ -103,12 +104,10 @@ inline std::string header_text(const Graph& graph, const std::string& name,
                                const std::string& weights) {
   const BodyWriter body(graph);
   const WeightNotes notes(graph.weight_notes());
-  std::string text =
+  const std::string text =
       join("// Written by `tenon emit`. Use it as:\n//\n//   ", name, "::Model run(", name,
            "::load_weights());\n//   run(inputs..., outputs...);\n#pragma once\n\n#include "
            "<tenon/tenon.hpp>\n");
-  for (const std::string_view header : body.headers)
-    text += join("#include <tenon/ops/", header, ".hpp>\n");
   const std::string contents = join(
       "inline constexpr auto net = tenon::graph([](tenon::Graph& g) {\n  using namespace tenon;\n",
       body.statements, note_statements(graph, notes), "});\n\n", weights, '\n',

@@ -54,12 +54,17 @@ protected:
 };
 
 namespace detail {
+class Padding;
+class Spelling;
+
 constexpr int count_words(std::string_view text) {
   int count = text.empty() ? 0 : 1;
   for (const char letter : text) count += letter == ' ' ? 1 : 0;
   return count;
 }
 constexpr void no_derivative(Backward& /*step*/) {}
+constexpr bool cannot_be_padded(Padding& /*in*/) { return false; }
+constexpr bool has_no_typed_form(Spelling& /*out*/) { return false; }
 
 /// A property that kernels and rules rely on. A copy of an operator may be changed into any other,
 /// so it does not inherit one.
@@ -119,6 +124,9 @@ struct Op {
   /// For a custom operator: gives its operands' gradients. See <tenon/grad.hpp>.
   void (*derivative)(Backward&) = detail::no_derivative;
 
+  // The rest is for Tenon's own operators.
+  bool (*padding)(detail::Padding&) = detail::cannot_be_padded;            ///< see ir/padding.hpp
+  bool (*spell)(detail::Spelling&) = detail::has_no_typed_form;            ///< see ir/spelling.hpp
   detail::Uninherited<detail::Function> function = detail::Function::none; ///< set if elementwise
   /// Set for Tenon's own. Each shared library may have its copy of those, so their addresses do
   /// not identify them.

@@ -31,17 +31,20 @@ struct HardSigmoid {
 
 } // namespace detail
 
-/// With a tensor for `slope`, this is PReLU.
+/// x where it is positive, and else `x * slope`: `leaky_relu(x, 0.2)`. With a tensor for `slope`,
+/// this is PReLU.
 template <detail::Operand X, class Slope = double>
 constexpr detail::Applied<detail::LeakyRelu, X, Slope> leaky_relu(X&& x, Slope&& slope = 0.01) {
   return detail::apply_to<detail::LeakyRelu>(static_cast<X&&>(x), static_cast<Slope&&>(slope));
 }
 
+/// x where it is positive, and else `alpha * (exp(x) - 1)`: `elu(x)`.
 template <detail::Operand X, class Alpha = double>
 constexpr detail::Applied<detail::Elu, X, Alpha> elu(X&& x, Alpha&& alpha = 1.0) {
   return detail::apply_to<detail::Elu>(static_cast<X&&>(x), static_cast<Alpha&&>(alpha));
 }
 
+/// PyTorch's: `hard_sigmoid(x)` is `clip(x / 6 + 0.5, 0, 1)`.
 template <detail::Operand X> constexpr detail::Applied<detail::HardSigmoid, X> hard_sigmoid(X&& x) {
   return detail::apply_to<detail::HardSigmoid>(static_cast<X&&>(x));
 }

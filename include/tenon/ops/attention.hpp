@@ -75,6 +75,16 @@ constexpr Vec<Var> expand_attention(Span<Var> operands, Attributes attributes) {
   return {attend_by_scores(scores, operands[2], operands.from(3), IsSafe)};
 }
 
+constexpr bool pad_attention(Padding& in) {
+  return !is_symbolic(in[0].shape.back()) && is_static(in[1].shape.from(in[1].rank() - 2));
+}
+
+/// The typed function takes a scale of 0 for the usual one.
+constexpr bool spell_attention(Spelling& out) {
+  const double scale = out.node.attributes.as<ops::Attention>().scale;
+  return is_finite(scale) && scale != 0 && out.call("attention", out.real(scale, DType::f64));
+}
+
 template <bool IsSafe> constexpr Op attention_op(std::string_view name) {
   return built_in({.name = name,
                    .kind = Op::Kind::composite,
@@ -82,7 +92,9 @@ template <bool IsSafe> constexpr Op attention_op(std::string_view name) {
                    .max_operands = 5,
                    .attributes = fields_of<ops::Attention>,
                    .infer = infer_attention,
-                   .expand = expand_attention<IsSafe>});
+                   .expand = expand_attention<IsSafe>,
+                   .padding = pad_attention,
+                   .spell = IsSafe ? has_no_typed_form : spell_attention});
 }
 
 } // namespace detail
@@ -128,7 +140,9 @@ constexpr Var add_attention(Vec<Var> operands, double scale) {
 } // namespace detail
 
 /// `softmax(query * transpose(key) * scale + mask) * value`. The usual scale, which 0 stands for,
-/// is one over the square root of the width.
+/// is one over the square root of the width. Each is [..., tokens, width].
+///
+///     attention(query, key, value, causal_mask)
 constexpr Var attention(Var query, Var key, Var value, double scale = 0) {
   return detail::add_attention({query, key, value}, scale);
 }
@@ -138,5 +152,7 @@ constexpr Var attention(Var query, Var key, Var value, Var mask, double scale = 
 constexpr Var attention(Var query, Var key, Var value, Var mask, Var keep, double scale = 0) {
   return detail::add_attention({query, key, value, mask, keep}, scale);
 }
+
+TENON_TYPED(attention, (double Scale = 0.0), Scale)
 
 } // namespace tenon::inline TENON_ABI

@@ -1,20 +1,11 @@
 // Adding, dropping and merging axes. These are reshapes, also when dimensions are symbolic.
 #pragma once
 
-#include <tenon/ops/concat.hpp>
-#include <tenon/ops/gather.hpp>
 #include <tenon/ops/operators.hpp>
 #include <tenon/ops/reshape.hpp>
 
 namespace tenon::inline TENON_ABI {
 namespace detail {
-
-/// One extent of x, as a list of one int64.
-constexpr Var extent_of(Var x, Index axis) {
-  const Index extent = x.extent(axis);
-  return is_symbolic(extent) ? gather(shape_of(x), x.graph().integers({axis}))
-                             : x.graph().integers({extent});
-}
 
 /// x's extents on the axes from `first` up to `last`, each as a list of one int64.
 constexpr Vec<Var> extents_between(Var x, Index first, Index last) {
@@ -55,7 +46,8 @@ constexpr bool check_axes(std::string_view user, Var x, Ints& axes, Index rank) 
 
 } // namespace detail
 
-/// Inserts axes of extent 1 at the given positions of the result.
+/// Inserts axes of extent 1 at the given positions of the result: `unsqueeze<0>(x)` of [3] is [1,
+/// 3].
 constexpr Var unsqueeze(Var x, Ints axes) {
   const Index rank = x.rank() + axes.size();
   if (axes.empty() || !detail::check_axes("unsqueeze", x, axes, rank)) return x;
@@ -65,7 +57,9 @@ constexpr Var unsqueeze(Var x, Ints axes) {
   return detail::select_axes(x, sources);
 }
 
-/// Drops the given axes, whose extents must be 1.
+TENON_TYPED_VIEW(unsqueeze)
+
+/// Drops the given axes, whose extents must be 1: `squeeze<0>(x)` of [1, 3] is [3].
 constexpr Var squeeze(Var x, Ints axes) {
   if (axes.empty() || !detail::check_axes("squeeze", x, axes, x.rank())) return x;
   Ints kept;
@@ -77,7 +71,9 @@ constexpr Var squeeze(Var x, Ints axes) {
   return detail::select_axes(x, kept);
 }
 
-/// A matrix whose rows count the axes before `axis`.
+TENON_TYPED_VIEW(squeeze)
+
+/// A matrix whose rows count the axes before `axis`: `flatten<1>(x)` of [2, 3, 4] is [2, 12].
 constexpr Var flatten(Var x, Index axis = 1) {
   axis = detail::absolute_axis(axis, x.rank());
   if (axis < 0 || axis > x.rank())
@@ -86,6 +82,9 @@ constexpr Var flatten(Var x, Index axis = 1) {
                             detail::extent_product(x, detail::iota(axis, x.rank()))},
                            0));
 }
+
+TENON_BUILD(flatten, ViewBuild, Options...)
+TENON_TYPED_AS(flatten, (Index Axis = 1), detail::typed::flatten<Axis>)
 
 namespace detail {
 

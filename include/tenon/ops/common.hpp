@@ -1,4 +1,4 @@
-// The operators that declared models and eager expressions use.
+// The operators that most models and rules use.
 #pragma once
 
 #include <tenon/ops/attention.hpp>

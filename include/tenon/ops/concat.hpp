@@ -57,13 +57,23 @@ inline constexpr Op concat = detail::built_in({.name = "concat",
                                                .max_operands = Op::any_number,
                                                .attributes = fields_of<Axis>,
                                                .infer = detail::infer_concat,
-                                               .reference = detail::reference_concat});
+                                               .reference = detail::reference_concat,
+                                               .padding = detail::needs_static_axis,
+                                               .spell = detail::spell_as_defined});
 } // namespace ops
 
+/// Joins tensors that agree off that axis: `concat<1>(a, b)` of [2, 3] and [2, 4] is [2, 7].
 constexpr Var concat(Span<Var> parts, Index axis) {
   if (parts.empty()) detail::fail("concat: nothing to join");
   return parts[0].graph().add(ops::concat, parts,
                               ops::Axis{detail::absolute_axis(axis, parts[0].rank())});
 }
+
+namespace detail {
+template <Index Axis> struct Concat {
+  static constexpr Var build(auto... parts) { return tenon::concat({parts...}, Axis); }
+};
+} // namespace detail
+TENON_TYPED_AS(concat, (Index Axis), detail::Concat<Axis>)
 
 } // namespace tenon::inline TENON_ABI

@@ -106,6 +106,24 @@ template <bool Transposed> void reference_conv(const Call& call) {
   });
 }
 
+/// Padding of zeros is what a convolution has beyond its edge anyway.
+constexpr bool pad_conv(Padding& in) {
+  for (Index axis = 1; axis < in.node.rank(); ++axis) in.fill(0, axis, 0);
+  return in[1].is_static();
+}
+
+constexpr bool pad_conv_transpose(Padding& in) {
+  return is_static(in[0].shape.from(1)) && in[1].is_static();
+}
+
+constexpr bool spell_conv(Spelling& out) {
+  const auto conv = out.node.attributes.as<ops::Conv>();
+  Text options;
+  spell_window(options, conv, 1);
+  spell_option(options, "groups", {conv.groups}, 1);
+  return call_with_window(out, options);
+}
+
 } // namespace detail
 
 namespace ops {
@@ -115,7 +133,9 @@ inline constexpr Op conv = detail::built_in({.name = "conv",
                                              .min_operands = 2,
                                              .attributes = fields_of<Conv>,
                                              .infer = detail::infer_conv,
-                                             .reference = detail::reference_conv<false>});
+                                             .reference = detail::reference_conv<false>,
+                                             .padding = detail::pad_conv,
+                                             .spell = detail::spell_conv});
 
 /// (x, weight [inputs, outputs / groups, window...]). Padding crops the result, and negative
 /// padding extends it with zeros, which is how output padding is expressed.
@@ -123,7 +143,9 @@ inline constexpr Op conv_transpose = detail::built_in({.name = "conv_transpose",
                                                        .min_operands = 2,
                                                        .attributes = fields_of<Conv>,
                                                        .infer = detail::infer_conv_transpose,
-                                                       .reference = detail::reference_conv<true>});
+                                                       .reference = detail::reference_conv<true>,
+                                                       .padding = detail::pad_conv_transpose,
+                                                       .spell = detail::spell_conv});
 
 } // namespace ops
 
@@ -149,6 +171,10 @@ constexpr Var add_bias(Var x, Var bias) { return x + along_channels(bias, x); }
 
 } // namespace detail
 
+/// PyTorch's convolution. x is [batch, channels, space...], the weight is
+/// [outputs, channels / groups, window...], and a bias is [outputs].
+///
+///     conv<{.stride = 2, .pad = 1}>(image, weight, bias)
 constexpr Var conv(Var x, Var weight, const ConvOptions& options = {}) {
   return detail::add_conv(ops::conv, x, weight, options);
 }
@@ -156,11 +182,19 @@ constexpr Var conv(Var x, Var weight, Var bias, const ConvOptions& options = {})
   return detail::add_bias(conv(x, weight, options), bias);
 }
 
+TENON_TYPED(conv, (ConvOptions Options = {}), Options)
+
+/// The transpose of `conv`, which enlarges an image. The weight is
+/// [channels, outputs / groups, window...], and padding crops the result.
+///
+///     conv_transpose<{.stride = 2}>(image, weight)
 constexpr Var conv_transpose(Var x, Var weight, const ConvOptions& options = {}) {
   return detail::add_conv(ops::conv_transpose, x, weight, options);
 }
 constexpr Var conv_transpose(Var x, Var weight, Var bias, const ConvOptions& options = {}) {
   return detail::add_bias(conv_transpose(x, weight, options), bias);
 }
+
+TENON_TYPED(conv_transpose, (ConvOptions Options = {}), Options)
 
 } // namespace tenon::inline TENON_ABI

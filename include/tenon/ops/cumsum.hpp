@@ -36,11 +36,16 @@ namespace ops {
 inline constexpr Op cumsum = detail::built_in({.name = "cumsum",
                                                .attributes = fields_of<Axis>,
                                                .infer = detail::infer_cumsum,
-                                               .reference = detail::reference_cumsum});
+                                               .reference = detail::reference_cumsum,
+                                               .padding = detail::needs_static_axis,
+                                               .spell = detail::spell_as_defined});
 } // namespace ops
 
+/// Running totals along an axis: `cumsum<0>(x)` of [1, 2, 3] is [1, 3, 6].
 constexpr Var cumsum(Var x, Index axis = 0) {
   return x.graph().add(ops::cumsum, {x}, ops::Axis{detail::absolute_axis(axis, x.rank())});
 }
+
+TENON_TYPED(cumsum, (Index Axis = 0), Axis)
 
 } // namespace tenon::inline TENON_ABI

@@ -96,18 +96,36 @@ constexpr void infer_elementwise(Inference& in, Function function) {
   in.result(dtype, shape);
 }
 
+constexpr bool pad_elementwise(Padding& in) {
+  // Beside a constant extent, a length of 1 would broadcast, and its padding would not.
+  for (Index i = 0; i < in.node.operands.size(); ++i)
+    for (Index back = 1; back <= in[i].rank(); ++back)
+      if (is_symbolic(in[i].shape[in[i].rank() - back]) &&
+          !is_symbolic(in.node.shape[in.node.rank() - back]))
+        return false;
+  if (is_between(in.node.op->function, Function::div, Function::pow) && !is_floating(in.node.dtype))
+    in.make_harmless(1, 1);
+  return true;
+}
+
+constexpr bool spell_cast(Spelling& out) { return out.call("cast", cpp_type(out.node.dtype)); }
+
 template <Function F> constexpr Op elementwise_op(std::string_view name) {
   return built_in({.name = name,
                    .min_operands = arity_of(F),
                    .attributes = F == Function::cast ? fields_of<ops::Cast> : "",
                    .infer = [](Inference& in) { infer_elementwise(in, F); },
                    .reference = [](const Call& call) { reference_elementwise(F, call); },
+                   .padding = pad_elementwise,
+                   .spell = F == Function::cast ? spell_cast : spell_as_defined,
                    .function = F});
 }
 
 } // namespace detail
 
-// Defines `ops::NAME`, and the function `NAME` for every family of operands.
+// Defines `ops::NAME`, and the function `NAME` for every family of operands. Shapes broadcast, and
+// a plain number takes the type of the tensor beside it: `max(x, 0)`. core/function.hpp says what
+// each function means.
 #define TENON_ELEMENTWISE(NAME)                                                                    \
   namespace ops {                                                                                  \
   inline constexpr Op NAME = detail::elementwise_op<detail::Function::NAME>(#NAME);                \
@@ -124,29 +142,9 @@ TENON_ELEMENTWISE(sign)
 TENON_ELEMENTWISE(floor)
 TENON_ELEMENTWISE(ceil)
 TENON_ELEMENTWISE(round)
-TENON_ELEMENTWISE(sqrt)
-TENON_ELEMENTWISE(exp)
-TENON_ELEMENTWISE(log)
-TENON_ELEMENTWISE(sin)
-TENON_ELEMENTWISE(cos)
-TENON_ELEMENTWISE(tan)
-TENON_ELEMENTWISE(asin)
-TENON_ELEMENTWISE(acos)
-TENON_ELEMENTWISE(atan)
-TENON_ELEMENTWISE(sinh)
-TENON_ELEMENTWISE(cosh)
-TENON_ELEMENTWISE(tanh)
-TENON_ELEMENTWISE(asinh)
-TENON_ELEMENTWISE(acosh)
-TENON_ELEMENTWISE(atanh)
-TENON_ELEMENTWISE(erf)
-TENON_ELEMENTWISE(relu)
-TENON_ELEMENTWISE(sigmoid)
-TENON_ELEMENTWISE(softplus)
-TENON_ELEMENTWISE(silu)
-TENON_ELEMENTWISE(gelu)
-TENON_ELEMENTWISE(gelu_tanh)
-TENON_ELEMENTWISE(hard_swish)
+#define TENON_ROW(NAME, FORMULA) TENON_ELEMENTWISE(NAME)
+TENON_REAL_FUNCTIONS(TENON_ROW)
+#undef TENON_ROW
 TENON_ELEMENTWISE(is_nan)
 TENON_ELEMENTWISE(is_inf)
 TENON_ELEMENTWISE(bit_not)
@@ -175,8 +173,11 @@ namespace ops {
 inline constexpr Op cast = detail::elementwise_op<detail::Function::cast>("cast");
 }
 
+/// Converts each element: `cast<int>(x)`. Floats round toward zero when they become integers.
 constexpr Var cast(Var x, DType to) {
   return x.dtype() == to ? x : x.graph().add(ops::cast, {x}, ops::Cast{to});
 }
+
+TENON_TYPED(cast, (Element To), dtype_of<To>)
 
 } // namespace tenon::inline TENON_ABI

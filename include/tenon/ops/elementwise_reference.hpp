@@ -21,30 +21,10 @@ inline double floating_result(Function function, double a, double b, double c) {
   case Function::floor: return std::floor(a);
   case Function::ceil: return std::ceil(a);
   case Function::round: return std::nearbyint(a);
-  case Function::sqrt: return std::sqrt(a);
-  case Function::exp: return std::exp(a);
-  case Function::log: return std::log(a);
-  case Function::sin: return std::sin(a);
-  case Function::cos: return std::cos(a);
-  case Function::tan: return std::tan(a);
-  case Function::asin: return std::asin(a);
-  case Function::acos: return std::acos(a);
-  case Function::atan: return std::atan(a);
-  case Function::sinh: return std::sinh(a);
-  case Function::cosh: return std::cosh(a);
-  case Function::tanh: return std::tanh(a);
-  case Function::asinh: return std::asinh(a);
-  case Function::acosh: return std::acosh(a);
-  case Function::atanh: return std::atanh(a);
-  case Function::erf: return std::erf(a);
-  case Function::relu: return a < 0 ? 0 : a;
-  case Function::sigmoid: return logistic(a);
-  case Function::softplus: return (a < 0 ? 0 : a) + std::log1p(std::exp(-std::fabs(a)));
-  case Function::silu: return a * logistic(a);
-  case Function::gelu: return a * std::erfc(-a / sqrt2) / 2;
-  case Function::gelu_tanh:
-    return a * logistic(2 * sqrt2 * inv_sqrtpi * (a + 0.044715 * a * a * a));
-  case Function::hard_swish: return a * clamped(a / 6 + 0.5, 0.0, 1.0);
+#define TENON_CASE(NAME, FORMULA)                                                                  \
+  case Function::NAME: return FORMULA;
+    TENON_REAL_FUNCTIONS(TENON_CASE)
+#undef TENON_CASE
   case Function::is_nan: return std::isnan(a) ? 1 : 0;
   case Function::is_inf: return std::isinf(a) ? 1 : 0;
   case Function::add: return a + b;

@@ -48,11 +48,17 @@ inline constexpr Op gather = detail::built_in({.name = "gather",
                                                .min_operands = 2,
                                                .attributes = fields_of<Axis>,
                                                .infer = detail::infer_gather,
-                                               .reference = detail::reference_gather});
+                                               .reference = detail::reference_gather,
+                                               .padding = detail::resolves_indices,
+                                               .spell = detail::spell_as_defined});
 } // namespace ops
 
+/// NumPy's `take`: `gather<0>(table, tokens)` looks up rows. A negative index counts from the end,
+/// and one out of range is an `Error`.
 constexpr Var gather(Var x, Var indices, Index axis = 0) {
   return x.graph().add(ops::gather, {x, indices}, ops::Axis{detail::absolute_axis(axis, x.rank())});
 }
+
+TENON_TYPED(gather, (Index Axis = 0), Axis)
 
 } // namespace tenon::inline TENON_ABI

@@ -150,6 +150,27 @@ inline void reference_scatter_nd(const Call& call) {
                          element_scatterer(call, call.attributes.as<ops::ScatterNd>().combine));
 }
 
+constexpr bool pad_scatter_elements(Padding& in) {
+  in.treatment = Padding::Treatment::scatter;
+  return true;
+}
+
+/// The typed functions add and multiply 16-bit floats in single precision, and the operators do
+/// not.
+constexpr bool spell_scatter(Spelling& out, const Text& first_arguments, Combine combine) {
+  constexpr std::string_view names[] = {"replace", "add", "mul", "min", "max"};
+  return !is_half_type(out.node.dtype) &&
+         out.call(out.node.op->name,
+                  Text(first_arguments, "Combine::", names[static_cast<int>(combine)]));
+}
+constexpr bool spell_scatter_elements(Spelling& out) {
+  const auto scatter = out.node.attributes.as<ops::ScatterElements>();
+  return spell_scatter(out, Text(scatter.axis, ", "), scatter.combine);
+}
+constexpr bool spell_scatter_nd(Spelling& out) {
+  return spell_scatter(out, {}, out.node.attributes.as<ops::ScatterNd>().combine);
+}
+
 } // namespace detail
 
 namespace ops {
@@ -160,7 +181,9 @@ inline constexpr Op gather_elements =
                       .min_operands = 2,
                       .attributes = fields_of<Axis>,
                       .infer = detail::infer_gather_elements,
-                      .reference = detail::reference_gather_elements});
+                      .reference = detail::reference_gather_elements,
+                      .padding = detail::resolves_indices,
+                      .spell = detail::spell_as_defined});
 
 /// (x, indices, updates): x with the elements that `gather_elements` would read updated.
 inline constexpr Op scatter_elements =
@@ -168,21 +191,25 @@ inline constexpr Op scatter_elements =
                       .min_operands = 3,
                       .attributes = fields_of<ScatterElements>,
                       .infer = detail::infer_scatter_elements,
-                      .reference = detail::reference_scatter_elements});
+                      .reference = detail::reference_scatter_elements,
+                      .padding = detail::pad_scatter_elements,
+                      .spell = detail::spell_scatter_elements});
 
 /// (x, indices): the last axis of `indices` holds positions on x's axes after the batch axes.
 inline constexpr Op gather_nd = detail::built_in({.name = "gather_nd",
                                                   .min_operands = 2,
                                                   .attributes = fields_of<GatherNd>,
                                                   .infer = detail::infer_gather_nd,
-                                                  .reference = detail::reference_gather_nd});
+                                                  .reference = detail::reference_gather_nd,
+                                                  .spell = detail::spell_as_defined});
 
 /// (x, indices, updates): x with the slices that `gather_nd` would read updated.
 inline constexpr Op scatter_nd = detail::built_in({.name = "scatter_nd",
                                                    .min_operands = 3,
                                                    .attributes = fields_of<ScatterNd>,
                                                    .infer = detail::infer_scatter_nd,
-                                                   .reference = detail::reference_scatter_nd});
+                                                   .reference = detail::reference_scatter_nd,
+                                                   .spell = detail::spell_scatter_nd});
 
 } // namespace ops
 
@@ -206,22 +233,35 @@ constexpr Var add_scatter(const Op& op, Var x, Var indices, Var updates, Combine
 
 } // namespace detail
 
+/// PyTorch's `gather`: `gather_elements<1>(x, at)(i, j)` is `x(i, at(i, j))`. Here and below, an
+/// index out of range is an `Error`.
 constexpr Var gather_elements(Var x, Var indices, Index axis = 0) {
   return x.graph().add(ops::gather_elements, {x, indices},
                        ops::Axis{detail::absolute_axis(axis, x.rank())});
 }
+TENON_TYPED(gather_elements, (Index Axis = 0), Axis)
+
+/// PyTorch's `scatter`. `scatter_elements<0, Combine::add>(bins, at, ones)` makes a histogram.
 constexpr Var scatter_elements(Var x, Var indices, Var updates, Index axis = 0,
                                Combine combine = Combine::replace) {
   return detail::add_scatter(
       ops::scatter_elements, x, indices, updates, combine,
       ops::ScatterElements{{detail::absolute_axis(axis, x.rank())}, combine});
 }
+TENON_TYPED(scatter_elements, (Index Axis = 0, Combine How = Combine::replace), Axis, How)
+
+/// The last axis of `indices` holds positions: `gather_nd(x, at)(i)` is `x(at(i, 0), at(i, 1))`.
 constexpr Var gather_nd(Var x, Var indices, Index batch_axes = 0) {
   return x.graph().add(ops::gather_nd, {x, indices}, ops::GatherNd{batch_axes});
 }
+TENON_TYPED(gather_nd, (Index BatchAxes = 0), BatchAxes)
+
+/// x with what `gather_nd(x, at)` would read updated: `scatter_nd(x, at, updates)`.
 constexpr Var scatter_nd(Var x, Var indices, Var updates, Combine combine = Combine::replace) {
   return detail::add_scatter(ops::scatter_nd, x, indices, updates, combine,
                              ops::ScatterNd{combine});
 }
+
+TENON_TYPED(scatter_nd, (Combine How = Combine::replace), How)
 
 } // namespace tenon::inline TENON_ABI

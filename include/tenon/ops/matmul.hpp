@@ -46,6 +46,12 @@ inline void reference_matmul(const Call& call) {
   });
 }
 
+constexpr bool pad_matmul(Padding& in) {
+  in.fill(0, in[0].rank() - 1, 0);
+  in.fill(1, in[1].rank() - 2, 0);
+  return true;
+}
+
 } // namespace detail
 
 namespace ops {
@@ -53,7 +59,9 @@ namespace ops {
 inline constexpr Op matmul = detail::built_in({.name = "matmul",
                                                .min_operands = 2,
                                                .infer = detail::infer_matmul,
-                                               .reference = detail::reference_matmul});
+                                               .reference = detail::reference_matmul,
+                                               .padding = detail::pad_matmul,
+                                               .spell = detail::spell_as_defined});
 } // namespace ops
 
 namespace detail {
@@ -73,14 +81,25 @@ struct MatmulBuild {
 
 } // namespace detail
 
-/// NumPy's `matmul`: a vector is a row on the left and a column on the right.
+/// NumPy's `matmul`: a vector is a row on the left and a column on the right, and axes before the
+/// last two broadcast. `matmul(a, b)` of [8, 2, 3] and [3, 4] is [8, 2, 4].
 template <detail::Operand A, detail::Operand B>
 TENON_INLINE constexpr detail::Applied<detail::MatmulBuild, A, B> matmul(A&& a, B&& b) {
   return detail::apply_to<detail::MatmulBuild>(static_cast<A&&>(a), static_cast<B&&>(b));
 }
 
-/// `x * transpose(weight) + bias`, with the weight laid out [outputs, inputs] as in PyTorch.
+/// `x * transpose(weight) + bias`, with the weight laid out [outputs, inputs] as in PyTorch:
+/// `linear(x, weight)` of [8, 3] and [5, 3] is [8, 5].
 constexpr Var linear(Var x, Var weight) { return matmul(x, transpose(weight)); }
 constexpr Var linear(Var x, Var weight, Var bias) { return linear(x, weight) + bias; }
+
+namespace detail {
+struct Linear {
+  static constexpr auto build(auto... operands) -> decltype(tenon::linear(operands...)) {
+    return tenon::linear(operands...);
+  }
+};
+} // namespace detail
+TENON_TYPED_AS(linear, (class = void), detail::Linear)
 
 } // namespace tenon::inline TENON_ABI

@@ -90,11 +90,15 @@ inline constexpr Op non_max_suppression =
                       .evaluate = detail::evaluate_non_max_suppression});
 } // namespace ops
 
+/// For each class, the best boxes that no better one overlaps too much; see the operator above.
+/// Their number depends on the data, so this needs a `Session`.
 constexpr Var non_max_suppression(Var boxes, Var scores, Var most, Var max_overlap) {
   return boxes.graph().add(ops::non_max_suppression, {boxes, scores, most, max_overlap});
 }
 constexpr Var non_max_suppression(Var boxes, Var scores, Var most, Var max_overlap, Var min_score) {
   return boxes.graph().add(ops::non_max_suppression, {boxes, scores, most, max_overlap, min_score});
 }
+
+TENON_TYPED_AS(non_max_suppression, (class = void), detail::Plain<ops::non_max_suppression>)
 
 } // namespace tenon::inline TENON_ABI

@@ -32,13 +32,20 @@ inline constexpr Op non_zero = detail::built_in(
      .evaluate = detail::evaluate_non_zero});
 } // namespace ops
 
+/// Where x is not zero, as [rank, count]: `non_zero(x)` of [0, 7, 7] is [[1, 2]]. The count depends
+/// on the data, so this needs a `Session`.
 constexpr Var non_zero(Var x) { return x.graph().add(ops::non_zero, {x}); }
 
-/// The slices of x along `axis` for which the vector `keep` is true.
+TENON_TYPED_AS(non_zero, (class = void), detail::Plain<ops::non_zero>)
+
+/// The slices of x along `axis` for which the vector `keep` is true: `compress<0>(rows, keep)`.
+/// A `Model` takes this only under a sum, which a rewrite turns into a masked sum.
 constexpr Var compress(Var x, Var keep, Index axis = 0) {
   if (keep.rank() != 1)
     return detail::internals(x.graph()).refuse("compress", "mask must be a vector", {x, keep});
   return gather(x, reshape(non_zero(keep), IntSpan{-1}), axis);
 }
+
+TENON_TYPED(compress, (Index Axis = 0), Axis)
 
 } // namespace tenon::inline TENON_ABI

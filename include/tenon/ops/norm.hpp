@@ -77,6 +77,22 @@ constexpr Vec<Var> expand_trailing_norm(Span<Var> operands, Attributes attribute
   return {cast(scaled + at_least_single(operands[2]), dtype)};
 }
 
+constexpr bool pad_trailing_norm(Padding& in) {
+  return is_static(in[0].shape.from(in.node.attributes.as<ops::Axis>().axis));
+}
+
+constexpr bool spell_batch_norm(Spelling& out) {
+  const double epsilon = out.node.attributes.as<ops::BatchNorm>().epsilon;
+  return is_finite(epsilon) && out.call("batch_norm", out.real(epsilon, DType::f32));
+}
+
+constexpr bool spell_trailing_norm(Spelling& out) {
+  const auto norm = out.node.attributes.as<ops::Norm>();
+  return is_finite(norm.epsilon) &&
+         out.call(out.node.op->name, Text("{.axis = ", norm.axis, ", .epsilon = ",
+                                          out.real(norm.epsilon, DType::f32), '}'));
+}
+
 } // namespace detail
 
 namespace ops {
@@ -87,7 +103,9 @@ inline constexpr Op batch_norm = detail::built_in({.name = "batch_norm",
                                                    .min_operands = 5,
                                                    .attributes = fields_of<BatchNorm>,
                                                    .infer = detail::infer_batch_norm,
-                                                   .expand = detail::expand_batch_norm});
+                                                   .expand = detail::expand_batch_norm,
+                                                   .padding = detail::ignores_padding,
+                                                   .spell = detail::spell_batch_norm});
 
 /// (x, scale, bias), over `axis` and all later axes.
 inline constexpr Op layer_norm = detail::built_in({.name = "layer_norm",
@@ -95,7 +113,9 @@ inline constexpr Op layer_norm = detail::built_in({.name = "layer_norm",
                                                    .min_operands = 3,
                                                    .attributes = fields_of<Norm>,
                                                    .infer = detail::infer_trailing_norm,
-                                                   .expand = detail::expand_trailing_norm<true>});
+                                                   .expand = detail::expand_trailing_norm<true>,
+                                                   .padding = detail::pad_trailing_norm,
+                                                   .spell = detail::spell_trailing_norm});
 
 /// (x, scale), over `axis` and all later axes.
 inline constexpr Op rms_norm = detail::built_in({.name = "rms_norm",
@@ -103,7 +123,9 @@ inline constexpr Op rms_norm = detail::built_in({.name = "rms_norm",
                                                  .min_operands = 2,
                                                  .attributes = fields_of<Norm>,
                                                  .infer = detail::infer_trailing_norm,
-                                                 .expand = detail::expand_trailing_norm<false>});
+                                                 .expand = detail::expand_trailing_norm<false>,
+                                                 .padding = detail::pad_trailing_norm,
+                                                 .spell = detail::spell_trailing_norm});
 
 } // namespace ops
 
@@ -113,19 +135,32 @@ struct NormOptions {
   float epsilon = 1e-5F;
 };
 
+/// `(x - mean) / sqrt(variance + epsilon) * scale + bias`, as in inference. x is
+/// [batch, channels, ...], and the others have one value for each channel.
+///
+///     batch_norm(conv(image, weight), scale, bias, mean, variance)
 constexpr Var batch_norm(Var x, Var scale, Var bias, Var mean, Var variance,
                          float epsilon = 1e-5F) {
   return x.graph().add(ops::batch_norm, {x, scale, bias, mean, variance}, ops::BatchNorm{epsilon});
 }
 
+TENON_TYPED(batch_norm, (float Epsilon = 1e-5F), Epsilon)
+
+/// Brings x to mean 0 and variance 1 over the axes from `options.axis` on, then scales it and adds
+/// the bias: `layer_norm<{.epsilon = 1e-12F}>(tokens, scale, bias)`.
 constexpr Var layer_norm(Var x, Var scale, Var bias, NormOptions options = {}) {
   return x.graph().add(ops::layer_norm, {x, scale, bias},
                        ops::Norm{{detail::absolute_axis(options.axis, x.rank())}, options.epsilon});
 }
 
+TENON_TYPED(layer_norm, (NormOptions Options = {}), Options)
+
+/// `x / sqrt(mean(x * x) + epsilon) * scale` over the same axes: `rms_norm(tokens, scale)`.
 constexpr Var rms_norm(Var x, Var scale, NormOptions options = {}) {
   return x.graph().add(ops::rms_norm, {x, scale},
                        ops::Norm{{detail::absolute_axis(options.axis, x.rank())}, options.epsilon});
 }
+
+TENON_TYPED(rms_norm, (NormOptions Options = {}), Options)
 
 } // namespace tenon::inline TENON_ABI

@@ -73,6 +73,24 @@ inline void reference_pad(const Call& call) {
   }
 }
 
+/// The typed `pad` takes one axis, and a fill value that a double holds.
+constexpr bool spell_pad(Spelling& out) {
+  constexpr std::string_view modes[] = {"constant", "edge", "reflect", "wrap"};
+  const IntSpan pads = out[1].traced;
+  const Index rank = out.node.rank();
+  Ints axes;
+  for (Index axis = 0; axis < rank; ++axis)
+    if (pads[axis] != 0 || pads[rank + axis] != 0) axes.push_back(axis);
+  if (axes.size() != 1 || !out[2].is(ops::literal)) return false;
+  const auto value = out[2].element<double>(0);
+  if (is_floating(out.node.dtype) ? !is_finite(value) : value != 0) return false;
+  out.operands = 1;
+  return out.call("pad", Text("{.axis = ", axes[0], ", .before = ", pads[axes[0]],
+                              ", .after = ", pads[rank + axes[0]], ", .mode = PadMode::",
+                              modes[static_cast<int>(out.node.attributes.as<ops::Pad>().mode)],
+                              ", .value = ", out.real(value, DType::f64), '}'));
+}
+
 } // namespace detail
 
 namespace ops {
@@ -82,9 +100,12 @@ inline constexpr Op pad = detail::built_in({.name = "pad",
                                             .attributes = fields_of<Pad>,
                                             .shape_operands = 0b10,
                                             .infer = detail::infer_pad,
-                                            .reference = detail::reference_pad});
+                                            .reference = detail::reference_pad,
+                                            .padding = detail::needs_static_amounts,
+                                            .spell = detail::spell_pad});
 } // namespace ops
 
+/// `pads` lists the amount before each axis, then the amount after each. A negative one crops.
 constexpr Var pad(Var x, IntSpan pads, PadMode mode = PadMode::constant, double value = 0) {
   return x.graph().add(ops::pad, {x, x.graph().integers(pads), x.graph().scalar(x.dtype(), value)},
                        ops::Pad{mode});
@@ -99,7 +120,8 @@ struct PadOptions {
   double value = 0;
 };
 
-/// A template only so that a list of numbers in braces means the amounts for every axis.
+/// Pads one axis: `pad<{.before = 2}>(x)` of [1, 2] is [0, 0, 1, 2]. This is a template only so
+/// that a list of numbers in braces means the amounts for every axis.
 template <class = void> constexpr Var pad(Var x, const PadOptions& options) {
   Ints axis{options.axis};
   if (!detail::check_axes("pad", x, axis, x.rank())) return x;
@@ -108,5 +130,7 @@ template <class = void> constexpr Var pad(Var x, const PadOptions& options) {
   pads[x.rank() + axis[0]] = options.after;
   return pad(x, pads, options.mode, options.value);
 }
+
+TENON_TYPED(pad, (PadOptions Options), Options)
 
 } // namespace tenon::inline TENON_ABI

@@ -65,6 +65,19 @@ template <Reduction R> void reference_pool(const Call& call) {
   });
 }
 
+constexpr bool pad_pool(Padding& in) { return is_static(in[0].shape.from(2)); }
+
+template <bool IsAverage> constexpr bool spell_pool(Spelling& out) {
+  const auto pool = out.node.attributes.as<ops::Pool>();
+  Text options;
+  spell_option(options, "window", pool.window, 0);
+  spell_window(options, pool, 0);
+  if (pool.rounds_up) options += ", .rounds_up = true";
+  if (IsAverage && out.node.attributes.as<ops::AveragePool>().counts_padding)
+    options += ", .counts_padding = true";
+  return call_with_window(out, options);
+}
+
 } // namespace detail
 
 namespace ops {
@@ -73,7 +86,9 @@ inline constexpr Op max_pool =
     detail::built_in({.name = "max_pool",
                       .attributes = fields_of<Pool>,
                       .infer = detail::infer_pool,
-                      .reference = detail::reference_pool<detail::Reduction::max>});
+                      .reference = detail::reference_pool<detail::Reduction::max>,
+                      .padding = detail::pad_pool,
+                      .spell = detail::spell_pool<false>});
 
 inline constexpr Op average_pool =
     detail::built_in({.name = "average_pool",
@@ -82,7 +97,9 @@ inline constexpr Op average_pool =
                           [](Inference& in) {
                             if (detail::require_floating(in)) detail::infer_pool(in);
                           },
-                      .reference = detail::reference_pool<detail::Reduction::mean>});
+                      .reference = detail::reference_pool<detail::Reduction::mean>,
+                      .padding = detail::pad_pool,
+                      .spell = detail::spell_pool<true>});
 
 } // namespace ops
 
@@ -109,11 +126,20 @@ constexpr Var add_pool(const Op& op, Var x, const PoolOptions& options) {
 }
 } // namespace detail
 
+/// The largest element of each window of x, which is [batch, channels, space...]. Padding never
+/// wins, and NaN always does.
+///
+///     max_pool<{.window = 3, .stride = 2, .pad = 1}>(image)
 constexpr Var max_pool(Var x, const PoolOptions& options = {}) {
   return detail::add_pool(ops::max_pool, x, options);
 }
+TENON_TYPED(max_pool, (PoolOptions Options = {}), Options)
+
+/// The mean of each window: `average_pool<{.window = 2}>(image)` halves an image.
 constexpr Var average_pool(Var x, const PoolOptions& options = {}) {
   return detail::add_pool(ops::average_pool, x, options);
 }
+
+TENON_TYPED(average_pool, (PoolOptions Options = {}), Options)
 
 } // namespace tenon::inline TENON_ABI

@@ -87,4 +87,14 @@ constexpr Var range(Var count) {
   return range(start, limit, graph.scalar(count.dtype(), 1));
 }
 
+/// The same as a value of a declared graph: `range<0, 6, 2>(g)` is the int64s [0, 2, 4].
+template <Index Start, Index Limit, Index Step = 1>
+  requires(Step != 0)
+constexpr Value<Index, detail::integer_range_count(Start, Limit, Step)> range(Graph& graph) {
+  const Var start = graph.scalar(DType::i64, Start);
+  const Var limit = graph.scalar(DType::i64, Limit);
+  return Value<Index, detail::integer_range_count(Start, Limit, Step)>(
+      range(start, limit, graph.scalar(DType::i64, Step)));
+}
+
 } // namespace tenon::inline TENON_ABI

@@ -72,15 +72,15 @@ constexpr Vec<Var> gru_cell(const CellStep& step, bool resets_after, const Activ
   };
   const Var update = gate(0);
   const Var reset = gate(1);
-  Var recalled;
+  Var recurrent_term;
   if (resets_after) {
-    recalled = reset * gate_of(from_hidden, 2, 3);
+    recurrent_term = reset * gate_of(from_hidden, 2, 3);
   } else {
     const Var weight = gate_of(step.recurrence, 2, 3);
-    recalled = matmul(reset * hidden, weight);
-    recalled = recalled + gate_of(step.hidden_bias, 2, 3);
+    recurrent_term = matmul(reset * hidden, weight);
+    recurrent_term = recurrent_term + gate_of(step.hidden_bias, 2, 3);
   }
-  const Var candidate = activate(1, gate_of(step.from_input, 2, 3) + recalled);
+  const Var candidate = activate(1, gate_of(step.from_input, 2, 3) + recurrent_term);
   return {candidate + update * (hidden - candidate)};
 }
 
@@ -154,6 +154,9 @@ constexpr Vec<Var> expand_lstm(Span<Var> operands, Attributes /*attributes*/) {
   });
 }
 
+/// Samples are independent, and steps are not.
+constexpr bool pad_recurrent(Padding& in) { return is_static({in[0].shape[0], in[0].shape[2]}); }
+
 } // namespace detail
 
 namespace ops {
@@ -166,7 +169,8 @@ inline constexpr Op rnn = detail::built_in({.name = "rnn",
                                             .kind = Op::Kind::composite,
                                             .min_operands = 5,
                                             .infer = detail::infer_recurrent<1>,
-                                            .expand = detail::expand_rnn});
+                                            .expand = detail::expand_rnn,
+                                            .padding = detail::pad_recurrent});
 
 /// The gates are update, reset and candidate.
 inline constexpr Op gru = detail::built_in({.name = "gru",
@@ -174,14 +178,16 @@ inline constexpr Op gru = detail::built_in({.name = "gru",
                                             .min_operands = 5,
                                             .attributes = fields_of<Gru>,
                                             .infer = detail::infer_recurrent<3>,
-                                            .expand = detail::expand_gru});
+                                            .expand = detail::expand_gru,
+                                            .padding = detail::pad_recurrent});
 
 /// The gates are input, output, forget and candidate.
 inline constexpr Op lstm = detail::built_in({.name = "lstm",
                                              .kind = Op::Kind::composite,
                                              .min_operands = 6,
                                              .infer = detail::infer_recurrent<4>,
-                                             .expand = detail::expand_lstm});
+                                             .expand = detail::expand_lstm,
+                                             .padding = detail::pad_recurrent});
 
 } // namespace ops
 
@@ -227,8 +233,13 @@ constexpr Var rnn(Var x, Var weight, Var recurrence, Var bias, Var hidden) {
   return x.graph().add(ops::rnn, {x, weight, recurrence, bias, hidden});
 }
 
+TENON_TYPED_AS(rnn, (class = void), detail::Plain<ops::rnn>)
+
 /// PyTorch's GRU, with its weights. x is [batch, inputs] for one step, or [steps, batch, inputs].
-/// Gives the output of each step and the last hidden state.
+/// Gives the output of each step and the last hidden state. The state belongs to the caller, who
+/// passes one tensor to a model as both an input and an output.
+///
+///     const auto [y, next] = gru(x, weight_ih, weight_hh, bias_ih, bias_hh, hidden);
 constexpr std::tuple<Var, Var> gru(Var x, Var weight_ih, Var weight_hh, Var bias_ih, Var bias_hh,
                                    Var hidden) {
   const Vec<Var> results =
@@ -242,6 +253,37 @@ constexpr std::tuple<Var, Var, Var> lstm(Var x, Var weight_ih, Var weight_hh, Va
   const Vec<Var> results =
       detail::recurrent_layer(ops::lstm, {x, weight_ih, weight_hh, bias_ih, bias_hh, hidden, cell});
   return {results[0], results[1], results[2]};
+}
+
+namespace detail {
+
+template <const Op& Layer, Index Result> struct Recurrent {
+  static constexpr Var build(auto... operands) {
+    return recurrent_layer(Layer, {operands...})[Result];
+  }
+};
+
+/// After an error in the first result, the others are not tried, so it is reported once.
+template <const Op& Layer, Index... States>
+constexpr auto typed_recurrent(const auto&... operands) {
+  const auto outputs = apply_to<Recurrent<Layer, 0>>(operands...);
+  if constexpr (is_invalid<decltype(outputs)>)
+    return std::tuple(outputs, ((void)States, outputs)...);
+  else return std::tuple(outputs, apply_to<Recurrent<Layer, States>>(operands...)...);
+}
+
+} // namespace detail
+
+template <detail::Typed... Xs>
+  requires(sizeof...(Xs) == 6)
+constexpr auto gru(const Xs&... operands) {
+  return detail::typed_recurrent<ops::gru, 1>(operands...);
+}
+
+template <detail::Typed... Xs>
+  requires(sizeof...(Xs) == 7)
+constexpr auto lstm(const Xs&... operands) {
+  return detail::typed_recurrent<ops::lstm, 1, 2>(operands...);
 }
 
 } // namespace tenon::inline TENON_ABI

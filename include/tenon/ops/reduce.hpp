@@ -73,12 +73,30 @@ inline void reference_reduce(Reduction reduction, const Call& call) {
   });
 }
 
+constexpr bool pad_reduce(Padding& in, Reduction reduction) {
+  for (const Index axis : in[1].traced)
+    in.fill(0, absolute_axis(axis, in[0].rank()),
+            reduction_identity<double>(reduction, in[0].dtype));
+  if (reduction == Reduction::mean) in.treatment = Padding::Treatment::mean;
+  return true;
+}
+
+constexpr bool spell_reduce(Spelling& out, Reduction reduction) {
+  constexpr std::string_view names[] = {"sum", "mean", "prod", "amin", "amax"};
+  out.operands = 1;
+  if (out[1].traced.empty()) return true;
+  out.trailing = "keep_axes";
+  return out.call(names[static_cast<int>(reduction)], comma_separated(out[1].traced));
+}
+
 template <Reduction R> constexpr Op reduce_op(std::string_view name) {
   return built_in({.name = name,
                    .min_operands = 2,
                    .shape_operands = 0b10,
                    .infer = [](Inference& in) { infer_reduce(in, R); },
-                   .reference = [](const Call& call) { reference_reduce(R, call); }});
+                   .reference = [](const Call& call) { reference_reduce(R, call); },
+                   .padding = [](Padding& in) { return pad_reduce(in, R); },
+                   .spell = [](Spelling& out) { return spell_reduce(out, R); }});
 }
 
 constexpr void infer_arg_reduce(Inference& in) {
@@ -112,6 +130,20 @@ template <bool Largest> void reference_arg_reduce(const Call& call) {
   });
 }
 
+/// Padding comes last, so it loses a tie only if the first is preferred.
+template <bool Largest> constexpr bool pad_arg_reduce(Padding& in) {
+  const auto attributes = in.node.attributes.as<ops::ArgReduce>();
+  in.fill(0, attributes.axis,
+          reduction_identity<double>(Largest ? Reduction::max : Reduction::min, in[0].dtype));
+  return !attributes.prefers_last;
+}
+
+constexpr bool spell_arg_reduce(Spelling& out) {
+  const auto attributes = out.node.attributes.as<ops::ArgReduce>();
+  out.trailing = "keep_axes";
+  return !attributes.prefers_last && out.call(out.node.op->name, Text(attributes.axis));
+}
+
 } // namespace detail
 
 namespace ops {
@@ -126,11 +158,15 @@ inline constexpr Op reduce_max = detail::reduce_op<detail::Reduction::max>("redu
 inline constexpr Op argmax = detail::built_in({.name = "argmax",
                                                .attributes = fields_of<ArgReduce>,
                                                .infer = detail::infer_arg_reduce,
-                                               .reference = detail::reference_arg_reduce<true>});
+                                               .reference = detail::reference_arg_reduce<true>,
+                                               .padding = detail::pad_arg_reduce<true>,
+                                               .spell = detail::spell_arg_reduce});
 inline constexpr Op argmin = detail::built_in({.name = "argmin",
                                                .attributes = fields_of<ArgReduce>,
                                                .infer = detail::infer_arg_reduce,
-                                               .reference = detail::reference_arg_reduce<false>});
+                                               .reference = detail::reference_arg_reduce<false>,
+                                               .padding = detail::pad_arg_reduce<false>,
+                                               .spell = detail::spell_arg_reduce});
 
 } // namespace ops
 
@@ -165,6 +201,17 @@ constexpr Var arg_reduce(const Op& op, Var x, Index axis, Reduced reduced) {
   return reduced == Reduced::keep ? kept : squeeze(kept, {axis});
 }
 
+template <const Op& Definition, Reduced How, Index... Axes> struct Reduce {
+  static constexpr Var build(Var x) {
+    if constexpr (sizeof...(Axes) == 0) return reduce(Definition, x, iota(0, x.rank()), How);
+    else return reduce(Definition, x, span_of<Axes...>, How);
+  }
+};
+
+template <const Op& Definition, Reduced How, Index Axis> struct ArgReduce {
+  static constexpr Var build(Var x) { return arg_reduce(Definition, x, Axis, How); }
+};
+
 /// A type, so that typed operators know it during compilation.
 template <Reduced How> struct ReducedTag {
   constexpr operator Reduced() const { return How; }
@@ -174,7 +221,8 @@ template <Reduced How> struct ReducedTag {
 
 inline constexpr detail::ReducedTag<Reduced::keep> keep_axes;
 
-// Each reduces the listed axes, or without a list, all of them.
+// `sum(x)` reduces every axis, `sum<0, 2>(x)` those listed, and `sum<1>(x, keep_axes)` leaves them
+// with extent 1. The others do likewise. NaN propagates.
 #define TENON_REDUCTION(NAME, OP)                                                                  \
   constexpr Var NAME(Var x, IntSpan axes, Reduced reduced = Reduced::drop) {                       \
     return detail::reduce(ops::OP, x, axes, reduced);                                              \
@@ -182,6 +230,11 @@ inline constexpr detail::ReducedTag<Reduced::keep> keep_axes;
   constexpr Var NAME(Var x) { return NAME(x, detail::iota(0, x.rank())); }                         \
   constexpr Var NAME(Var x, detail::ReducedTag<Reduced::keep> keep) {                              \
     return NAME(x, detail::iota(0, x.rank()), keep);                                               \
+  }                                                                                                \
+  template <Index... Axes, detail::Typed X, Reduced How = Reduced::drop>                           \
+  constexpr detail::Applied<detail::Reduce<ops::OP, How, Axes...>, X> NAME(                        \
+      X&& x, detail::ReducedTag<How> = {}) {                                                       \
+    return detail::apply_to<detail::Reduce<ops::OP, How, Axes...>>(static_cast<X&&>(x));           \
   }
 
 TENON_REDUCTION(sum, reduce_sum)
@@ -191,11 +244,21 @@ TENON_REDUCTION(amin, reduce_min)
 TENON_REDUCTION(amax, reduce_max)
 #undef TENON_REDUCTION
 
-constexpr Var argmax(Var x, Index axis = -1, Reduced reduced = Reduced::drop) {
-  return detail::arg_reduce(ops::argmax, x, axis, reduced);
-}
-constexpr Var argmin(Var x, Index axis = -1, Reduced reduced = Reduced::drop) {
-  return detail::arg_reduce(ops::argmin, x, axis, reduced);
-}
+// The position of the first largest or smallest element along an axis: `argmax<1>(scores)`. NaN
+// beats every number.
+#define TENON_ARG_REDUCTION(NAME)                                                                  \
+  constexpr Var NAME(Var x, Index axis = -1, Reduced reduced = Reduced::drop) {                    \
+    return detail::arg_reduce(ops::NAME, x, axis, reduced);                                        \
+  }                                                                                                \
+  template <Index Axis = -1, Reduced How = Reduced::drop, detail::Typed X>                         \
+  TENON_INLINE constexpr detail::Applied<detail::ArgReduce<ops::NAME, How, Axis>, X> NAME(         \
+      X&& x, detail::ReducedTag<How> = {}) {                                                       \
+    return detail::apply_to<detail::ArgReduce<ops::NAME, How, Axis>>(static_cast<X&&>(x));         \
+  }
+
+TENON_ARG_REDUCTION(argmax)
+TENON_ARG_REDUCTION(argmin)
+
+#undef TENON_ARG_REDUCTION
 
 } // namespace tenon::inline TENON_ABI

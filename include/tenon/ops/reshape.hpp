@@ -4,8 +4,8 @@
 // they are literals and the case where the graph computes them.
 #pragma once
 
-#include <tenon/ops/loops.hpp>
-#include <tenon/ops/shape_rules.hpp>
+#include <tenon/ops/concat.hpp>
+#include <tenon/ops/gather.hpp>
 
 namespace tenon::inline TENON_ABI {
 
@@ -91,6 +91,25 @@ constexpr void infer_expand(Inference& in) {
   in.result(in[0].dtype, shape);
 }
 
+/// The product of the extents before each dynamic dimension, the dimension, and so on to the end.
+constexpr Ints blocks_between_symbols(IntSpan shape) {
+  Ints blocks{1};
+  for (const Index extent : shape) {
+    if (is_symbolic(extent)) blocks.append({extent, 1});
+    else blocks.back() *= extent;
+  }
+  return blocks;
+}
+
+constexpr bool pad_reshape(Padding& in) {
+  return blocks_between_symbols(in[0].shape) == blocks_between_symbols(in.node.shape);
+}
+
+constexpr bool spell_new_shape(Spelling& out) {
+  out.operands = 1;
+  return out.call(out.node.op->name, comma_separated(out.node.shape));
+}
+
 } // namespace detail
 
 namespace ops {
@@ -115,9 +134,12 @@ inline constexpr Op reshape = detail::built_in(
      .attributes = fields_of<Reshape>,
      .shape_operands = 0b10,
      .infer = detail::infer_reshape,
-     .reference = [](const Call& call) {
-       detail::copy_elements(call.results[0], 0, call.operands[0], 0, call.results[0].size());
-     }});
+     .reference =
+         [](const Call& call) {
+           detail::copy_elements(call.results[0], 0, call.operands[0], 0, call.results[0].size());
+         },
+     .padding = detail::pad_reshape,
+     .spell = detail::spell_new_shape});
 
 /// (x, shape): x broadcast with a tensor of that shape.
 inline constexpr Op expand =
@@ -125,17 +147,21 @@ inline constexpr Op expand =
                       .min_operands = 2,
                       .shape_operands = 0b10,
                       .infer = detail::infer_expand,
-                      .reference = [](const Call& call) {
-                        for (detail::Position at(call.results[0].shape); at; ++at)
-                          detail::copy_elements(call.results[0], at.flat(), call.operands[0],
-                                                at.flat_in(call.operands[0].shape));
-                      }});
+                      .reference =
+                          [](const Call& call) {
+                            for (detail::Position at(call.results[0].shape); at; ++at)
+                              detail::copy_elements(call.results[0], at.flat(), call.operands[0],
+                                                    at.flat_in(call.operands[0].shape));
+                          },
+                      .padding = detail::ignores_padding,
+                      .spell = detail::spell_new_shape});
 
 } // namespace ops
 
-/// The extents as a list of int64: a literal if they are all constants.
+/// The extents as a list of int64: `shape_of(x)` of a 2x3 matrix is [2, 3].
 constexpr Var shape_of(Var x) { return x.graph().add(ops::shape_of, {x}); }
 
+/// The same elements in another shape, of which one extent may be -1: `reshape<2, -1>(x)`.
 constexpr Var reshape(Var x, Var shape) {
   return x.graph().add(ops::reshape, {x, shape}, ops::Reshape{});
 }
@@ -143,22 +169,74 @@ constexpr Var reshape(Var x, IntSpan shape) {
   return x.shape() == shape ? x : reshape(x, x.graph().integers(shape));
 }
 
+/// x broadcast with a tensor of that shape: `expand<4, 1>(x)` of [3] is [4, 3].
 constexpr Var expand(Var x, Var shape) { return x.graph().add(ops::expand, {x, shape}); }
 constexpr Var expand(Var x, IntSpan shape) {
   return x.shape() == shape ? x : expand(x, x.graph().integers(shape));
 }
 
-/// x stretched to exactly that shape; `expand` also lets x stretch the shape.
+TENON_TYPED_VIEW(expand)
+
+/// x stretched to exactly that shape: `broadcast<4, 3>(row)`. Unlike `expand`, x may not enlarge
+/// it.
 constexpr Var broadcast(Var x, IntSpan shape) {
   const Var result = expand(x, shape);
   if (detail::may_equal(result.shape(), shape)) return result;
   return detail::internals(x.graph()).refuse("broadcast", "shapes do not broadcast", {x});
 }
 
-/// A tensor of x's type and shape, filled with `value`.
+TENON_TYPED_VIEW(broadcast)
+
+/// A tensor of x's type and shape, filled with `value`: `full_like(x, 0)`.
 template <Element T> constexpr Var full_like(Var x, T value) {
   const Var element = x.graph().scalar(x.dtype(), value);
   return x.rank() == 0 ? element : expand(element, shape_of(x));
+}
+
+namespace detail {
+
+/// One extent of x, as a list of one int64.
+constexpr Var extent_of(Var x, Index axis) {
+  const Index extent = x.extent(axis);
+  return is_symbolic(extent) ? gather(shape_of(x), x.graph().integers({axis}))
+                             : x.graph().integers({extent});
+}
+
+/// A dynamic extent is taken from the axis of x that has it.
+template <class Extents> struct Reshape;
+template <Index... Extents> struct Reshape<Shape<Extents...>> : ViewBuild {
+  static constexpr Var build(Var x) {
+    if (is_static(span_of<Extents...>)) return tenon::reshape(x, span_of<Extents...>);
+    Vec<Var> extents;
+    for (const Index extent : span_of<Extents...>) {
+      Index axis = 0;
+      while (axis < x.rank() && !must_equal(x.extent(axis), extent)) ++axis;
+      if (is_symbolic(extent) && axis == x.rank())
+        return internals(x.graph()).refuse("reshape", "element count changes", {x});
+      extents.push_back(is_symbolic(extent) ? extent_of(x, axis) : x.graph().integers({extent}));
+    }
+    return tenon::reshape(x, tenon::concat(extents, 0));
+  }
+};
+
+struct FillLike {
+  static constexpr Var build(Var x, Var element) {
+    if (element.dtype() != x.dtype())
+      return internals(x.graph()).refuse("full_like", "element types differ", {x, element});
+    return tenon::expand(element, tenon::shape_of(x));
+  }
+};
+
+} // namespace detail
+
+// A view must be reshapeable without a copy.
+TENON_TYPED_AS(reshape, (Index... Extents), detail::Reshape<Shape<Extents...>>)
+TENON_TYPED_AS(shape_of, (class = void), detail::Plain<ops::shape_of>)
+
+template <detail::Typed X, detail::Number Number>
+TENON_INLINE constexpr detail::Applied<detail::FillLike, X, Number&> full_like(X&& x,
+                                                                               Number number) {
+  return detail::apply_to<detail::FillLike>(static_cast<X&&>(x), number);
 }
 
 } // namespace tenon::inline TENON_ABI

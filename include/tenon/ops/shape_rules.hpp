@@ -1,7 +1,9 @@
-// Pieces that many shape rules share.
+// Pieces that many operators' shape rules and padding rules share.
 #pragma once
 
-#include <tenon/ir/graph.hpp>
+#include <tenon/ir/padding.hpp>
+#include <tenon/ir/spelling.hpp>
+#include <tenon/ops/typed.hpp>
 
 namespace tenon::inline TENON_ABI {
 
@@ -90,6 +92,23 @@ constexpr bool require_broadcast_to(Inference& in, IntSpan other, IntSpan shape)
   Ints joint = shape;
   return in.require(broadcast_into(joint, other) && may_equal(joint, shape),
                     "shapes do not broadcast");
+}
+
+/// The padding rule of an operator that combines or moves elements only along its `axis`.
+constexpr bool needs_static_axis(Padding& in) {
+  return !is_symbolic(in[0].shape[in.node.attributes.as<ops::Axis>().axis]);
+}
+
+/// The padding rule of one that moves elements by the amounts in operands 1 and 2. It gives a
+/// dimension that it changes no name, and a result with such a dimension is never padded.
+constexpr bool needs_static_amounts(Padding& in) {
+  return is_static(in[1].traced) && is_static(in[2].traced);
+}
+
+/// The padding rule of one whose second operand holds positions along `axis` of its first.
+constexpr bool resolves_indices(Padding& in) {
+  in.holds_indices(1, in.node.attributes.as<ops::Axis>().axis);
+  return true;
 }
 
 /// The sum of two dimensions or traced elements; `unknown` if it has no name or is huge.

@@ -90,6 +90,24 @@ inline void reference_slice(const Call& call) {
   }
 }
 
+/// The typed `slice` takes one axis, and bounds that lie within it.
+constexpr bool spell_slice(Spelling& out) {
+  const IntSpan shape = out[0].shape;
+  out.operands = 1;
+  for (Index axis = 0; axis < shape.size(); ++axis) {
+    const auto [start, count, step] =
+        slice_range_along(shape, axis, [&](Index operand) { return out[operand].traced; });
+    if (count == shape[axis] && step > 0) continue;
+    const Index end = start + count * step;
+    Text bounds(axis, ", ", start, ", ");
+    if (end < 0 || end > shape[axis]) bounds += "to_end";
+    else bounds += end;
+    if (step != 1) bounds += Text(", ", step);
+    out.call("slice", bounds);
+  }
+  return true;
+}
+
 } // namespace detail
 
 namespace ops {
@@ -98,10 +116,12 @@ inline constexpr Op slice = detail::built_in({.name = "slice",
                                               .min_operands = 5,
                                               .shape_operands = 0b11110,
                                               .infer = detail::infer_slice,
-                                              .reference = detail::reference_slice});
+                                              .reference = detail::reference_slice,
+                                              .padding = detail::needs_static_amounts,
+                                              .spell = detail::spell_slice});
 } // namespace ops
 
-/// Python's `x[start:end:step]` along one axis.
+/// Python's `x[start:end:step]` along one axis: `slice<1, 0, 8, 2>(x)` takes even columns.
 constexpr Var slice(Var x, Index axis, Index start, Index end = to_end, Index step = 1) {
   Graph& graph = x.graph();
   if (end == to_end && step < 0) end = -to_end;
@@ -112,6 +132,25 @@ constexpr Var slice(Var x, Index axis, Index start, Index end = to_end, Index st
 
 namespace detail {
 constexpr Var flipped(Var x, Index axis) { return slice(x, axis, -1, to_end, -1); }
+
+/// Bounds are constants here, so one past the end is a mistake rather than something to clamp.
+template <Index Axis, Index Start, Index End, Index Step> struct Slice : ViewBuild {
+  static constexpr Var build(Var x) {
+    const Var part = tenon::slice(x, Axis, Start, End, Step);
+    if (!fault_of(x.graph()).empty()) return part;
+    const auto is_inside = [extent = x.extent(Axis)](Index bound) {
+      return bound >= -extent && bound <= extent;
+    };
+    const bool is_backward =
+        part.extent(Axis) == 0 && End != to_end &&
+        absolute_axis(Start, x.extent(Axis)) != absolute_axis(End, x.extent(Axis));
+    if (is_inside(Start) && (End == to_end || is_inside(End)) && !is_backward) return part;
+    return internals(x.graph()).refuse("slice", "bounds are out of range", {x});
+  }
+};
 } // namespace detail
+
+TENON_TYPED_AS(slice, (Index Axis, Index Start, Index End = to_end, Index Step = 1),
+               detail::Slice<Axis, Start, End, Step>)
 
 } // namespace tenon::inline TENON_ABI

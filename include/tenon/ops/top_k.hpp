@@ -85,6 +85,10 @@ struct TopK {
   Var indices;
 };
 
+/// The k largest or smallest elements along an axis, best first, and where they are. NaN is the
+/// largest, and of equal elements the earlier comes first.
+///
+///     const auto [best, classes] = top_k<5>(scores);
 constexpr TopK top_k(Var x, Var k, Index axis = -1, bool largest = true) {
   Ints checked{axis};
   if (!detail::check_axes("top_k", x, checked, x.rank())) return {x, x};
@@ -94,6 +98,29 @@ constexpr TopK top_k(Var x, Var k, Index axis = -1, bool largest = true) {
   const Var indices =
       transpose(x.graph().add(ops::top_k, {transpose(x, swap), k}, ops::TopK{largest}), swap);
   return {gather_elements(x, indices, axis), indices};
+}
+
+namespace detail {
+template <Index K, Index Axis, bool Largest, Var TopK::* Part> struct TopKPart {
+  static constexpr Var build(Var x) {
+    return tenon::top_k(x, x.graph().integers({K}), Axis, Largest).*Part;
+  }
+};
+template <class Values, class Indices> struct TypedTopK {
+  Values values;
+  Indices indices;
+};
+} // namespace detail
+
+template <Index K, Index Axis = -1, bool Largest = true, detail::Typed X>
+constexpr auto top_k(const X& x) {
+  const auto values = detail::apply_to<detail::TopKPart<K, Axis, Largest, &TopK::values>>(x);
+  if constexpr (detail::is_invalid<decltype(values)>) {
+    return detail::TypedTopK<decltype(values), decltype(values)>{};
+  } else {
+    const auto indices = detail::apply_to<detail::TopKPart<K, Axis, Largest, &TopK::indices>>(x);
+    return detail::TypedTopK<decltype(values), decltype(indices)>{values, indices};
+  }
 }
 
 } // namespace tenon::inline TENON_ABI

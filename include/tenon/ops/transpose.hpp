@@ -40,9 +40,12 @@ namespace ops {
 inline constexpr Op transpose = detail::built_in({.name = "transpose",
                                                   .attributes = fields_of<Transpose>,
                                                   .infer = detail::infer_transpose,
-                                                  .reference = detail::reference_transpose});
+                                                  .reference = detail::reference_transpose,
+                                                  .padding = detail::ignores_padding,
+                                                  .spell = detail::spell_as_defined});
 } // namespace ops
 
+/// Axis `i` of the result is axis `order[i]` of x: `transpose<0, 2, 3, 1>(image)` is channels-last.
 constexpr Var transpose(Var x, IntSpan order) {
   Ints absolute;
   for (const Index axis : order) absolute.push_back(detail::absolute_axis(axis, x.rank()));
@@ -56,5 +59,14 @@ constexpr Var transpose(Var x) {
   if (x.rank() < 2) return x;
   return transpose(x, detail::concatenated(detail::iota(0, x.rank() - 2), {-1, -2}));
 }
+
+namespace detail {
+template <Index... Order> struct Transpose : ViewBuild {
+  static constexpr Var build(Var x) {
+    return sizeof...(Order) == 0 ? tenon::transpose(x) : tenon::transpose(x, span_of<Order...>);
+  }
+};
+} // namespace detail
+TENON_TYPED_AS(transpose, (Index... Order), detail::Transpose<Order...>)
 
 } // namespace tenon::inline TENON_ABI

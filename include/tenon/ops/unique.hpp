@@ -83,9 +83,30 @@ struct Unique {
 };
 
 /// The distinct slices along the first axis: ascending, or else in order of appearance.
+/// `unique(x).values` of [2, 1, 2] is [1, 2]. This needs a `Session`.
 constexpr Unique unique(Var x, bool sorted = true) {
   const Var firsts = x.graph().add(ops::unique, {x}, ops::Unique{sorted});
   return {gather(x, firsts), firsts, firsts.result(1), firsts.result(2)};
+}
+
+namespace detail {
+template <bool Sorted, Var Unique::* Part> struct UniquePart {
+  static constexpr Var build(Var x) { return tenon::unique(x, Sorted).*Part; }
+};
+template <class Values, class Firsts, class Inverse> struct TypedUnique {
+  Values values;
+  Firsts first_indices;
+  Inverse inverse_indices;
+  Firsts counts;
+};
+} // namespace detail
+
+template <bool Sorted = true, detail::Typed X> constexpr auto unique(const X& x) {
+  const auto values = detail::apply_to<detail::UniquePart<Sorted, &Unique::values>>(x);
+  const auto firsts = detail::apply_to<detail::UniquePart<Sorted, &Unique::first_indices>>(x);
+  const auto inverse = detail::apply_to<detail::UniquePart<Sorted, &Unique::inverse_indices>>(x);
+  return detail::TypedUnique<decltype(values), decltype(firsts), decltype(inverse)>{
+      values, firsts, inverse, detail::apply_to<detail::UniquePart<Sorted, &Unique::counts>>(x)};
 }
 
 } // namespace tenon::inline TENON_ABI

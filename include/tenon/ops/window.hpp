@@ -11,13 +11,14 @@ namespace tenon::inline TENON_ABI {
 /// One number for all spatial axes, or one for each. Padding may also give the amounts before each
 /// axis followed by the amounts after.
 struct PerAxis {
-  int values[6] = {};
+  static constexpr int most_axes = 3;
+  int values[2 * most_axes] = {};
   int count = 0;
 
   constexpr PerAxis() = default;
   constexpr PerAxis(int value) : values{value}, count(1) {}
   constexpr PerAxis(std::initializer_list<int> list) {
-    if (list.size() > 6) detail::fail("a window has at most three spatial axes");
+    if (list.size() > std::size(values)) detail::fail("a window has at most three spatial axes");
     for (const int value : list) values[count++] = value;
   }
 
@@ -117,6 +118,28 @@ inline Index tap_source(const Window& window, IntSpan space, const Position& out
     flat = flat * space[axis] + source;
   }
   return flat;
+}
+
+/// Appends `.name = values` to a list of options, unless all the values are the usual one.
+constexpr void spell_option(Text& options, std::string_view name, IntSpan values, Index usual) {
+  bool is_uniform = true;
+  for (const Index value : values) is_uniform = is_uniform && value == values[0];
+  if (is_uniform && values[0] == usual) return;
+  options += Text(options.view().empty() ? "." : ", .", name, " = ");
+  if (is_uniform) options += values[0];
+  else options += Text('{', comma_separated(values), '}');
+}
+
+constexpr void spell_window(Text& options, const Window& window, Index usual_stride) {
+  spell_option(options, "stride", window.strides, usual_stride);
+  spell_option(options, "pad", window.pads, 0);
+  spell_option(options, "dilation", window.dilations, 1);
+}
+
+constexpr bool call_with_window(Spelling& out, const Text& options) {
+  if (out.node.rank() - 2 > PerAxis::most_axes) return false;
+  if (options.view().empty()) return out.call(out.node.op->name);
+  return out.call(out.node.op->name, Text('{', options, '}'));
 }
 
 } // namespace detail

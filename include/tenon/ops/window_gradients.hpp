@@ -2,6 +2,7 @@
 // by its input is `conv_transpose`, and so is an average pool's.
 #pragma once
 
+#include <tenon/ops/conv.hpp>
 #include <tenon/ops/pool.hpp>
 
 namespace tenon::inline TENON_ABI {

@@ -32,37 +32,10 @@ constexpr bool has_dynamic_operand(const Graph& graph, const Node& node) {
   return false;
 }
 
-/// The product of the extents before each dynamic dimension, the dimension, and so on to the end.
-constexpr Ints blocks_between_symbols(IntSpan shape) {
-  Ints blocks{1};
-  for (const Index extent : shape) {
-    if (is_symbolic(extent)) blocks.append({extent, 1});
-    else blocks.back() *= extent;
-  }
-  return blocks;
-}
-
-/// Whether no real element of the result depends on the padding, or on another sample.
-constexpr bool keeps_padding_apart(const Graph& graph, const Node& node) {
-  if (node.operands.empty() || node.shape.contains(unknown)) return false;
-  const IntSpan x = graph[node.operands[0]].shape;
-  if (node.is(ops::transpose) || node.is(ops::expand) || node.is(ops::batch_norm)) return true;
-  if (node.is(ops::reshape)) return blocks_between_symbols(x) == blocks_between_symbols(node.shape);
-  // These give a dimension that they change no name, so they would have a result of unknown size.
-  if (node.is(ops::slice) || node.is(ops::pad))
-    return is_static(graph[node.operands[1]].traced) && is_static(graph[node.operands[2]].traced);
-  if (node.is(ops::concat) || node.is(ops::softmax) || node.is(ops::log_softmax) ||
-      node.is(ops::cumsum))
-    return !is_symbolic(x[node.attributes.as<ops::Axis>().axis]);
-  if (node.is(ops::layer_norm) || node.is(ops::rms_norm))
-    return is_static(x.from(node.attributes.as<ops::Axis>().axis));
-  if (node.is(ops::max_pool) || node.is(ops::average_pool)) return is_static(x.from(2));
-  if (node.is(ops::conv_transpose))
-    return is_static(x.from(1)) && graph[node.operands[1]].is_static();
-  if (is_attention(*node.op))
-    return is_static(x.from(x.size() - 1)) &&
-           is_static(graph[node.operands[1]].shape.from(graph[node.operands[1]].rank() - 2));
-  return is_recurrent(*node.op) && is_static({x[0], x[2]});
+/// Runs the operator's padding rule. A size without a name has no bound.
+constexpr bool can_be_padded(Padding& padding) {
+  const Op& op = *padding.node.op;
+  return op.is_built_in && !padding.node.shape.contains(unknown) && op.padding(padding);
 }
 
 /// Expands the composites that mix padding into their results, so that their parts can be masked.
@@ -71,9 +44,10 @@ constexpr Graph expand_mixing_composites(Graph graph) {
     changed = false;
     graph = without_dead_code(rebuild(graph, [&](Copier& copier, NodeId id) {
       const Node& node = graph[id];
+      Padding padding(&graph[0], node);
       const bool expands = node.op->kind == Op::Kind::composite &&
                            !node.op->expands_only_when_static && has_dynamic_operand(graph, node) &&
-                           !keeps_padding_apart(graph, node);
+                           !can_be_padded(padding);
       if (expands) copier.bind_results(id, node.op->expand(copier.operands(id), node.attributes));
       else copier.copy(id);
       changed = changed || expands;
@@ -165,10 +139,15 @@ private:
     Vec<Var> operands;
     for (Index i = 0; i < node.operands.size(); ++i) operands.push_back(operand(node, i));
     if (node.subgraph_count != 0) return translate_control(node, operands);
-    if (Reduction reduction{}; is_reduction(*node.op, reduction))
-      return {translate_reduction(node, reduction, operands)};
-    if (node.is(ops::scatter_elements)) return {translate_scatter(node, operands)};
-    mask_operands(node, operands);
+    // Two different dimensions have no bound in common.
+    if (node.op->function != Function::none) (void)at_bounds(node.shape);
+    Padding padding(&source_[0], node);
+    if (!can_be_padded(padding)) refuse(node);
+    for (const Padding::Mask& mask : padding.masks)
+      operands[mask.operand] = with_mask(padding, mask, operands[mask.operand]);
+    if (padding.treatment == Padding::Treatment::mean) return {translate_mean(padding, operands)};
+    if (padding.treatment == Padding::Treatment::scatter)
+      return {translate_scatter(node, operands)};
     return results_of(internals(target_).add_encoded(*node.op, operands, node.attributes));
   }
 
@@ -191,18 +170,11 @@ private:
     return results_of(internals(target_).add_encoded(*node.op, operands, node.attributes, bodies));
   }
 
-  constexpr Var translate_reduction(const Node& node, Reduction reduction,
-                                    Span<Var> operands) const {
-    const IntSpan shape = source_[node.operands[0]].shape;
-    Var x = operands[0];
+  constexpr Var translate_mean(const Padding& padding, Span<Var> operands) const {
+    const Var x = operands[0];
     Var count = target_.scalar(DType::i64, 1);
-    const auto identity = reduction_identity<double>(reduction, x.dtype());
-    for (const Index given : operands[1]->traced) {
-      const Index axis = absolute_axis(given, shape.size());
-      x = masked(x, shape, axis, identity);
-      count = count * length_of(shape[axis]);
-    }
-    if (reduction != Reduction::mean) return target_.add(*node.op, {x, operands[1]});
+    for (const Padding::Mask& mask : padding.masks)
+      count = count * length_of(padding[0].shape[mask.axis]);
     // Sixteen bits may hold neither the sum nor the count, and eight may not either.
     const DType wide = is_floating(x.dtype())   ? working_type(x.dtype())
                        : is_unsigned(x.dtype()) ? DType::u64
@@ -226,38 +198,11 @@ private:
                  axis, 0, spare);
   }
 
-  constexpr void mask_operands(const Node& node, Vec<Var>& operands) const {
-    const auto shape = [&](Index i) { return source_[node.operands[i]].shape; };
-    if (node.op->function != Function::none) {
-      // Two different dimensions have no bound in common.
-      (void)at_bounds(node.shape);
-      // Beside a constant extent, a length of 1 would broadcast, and its padding would not.
-      for (Index i = 0; i < operands.size(); ++i)
-        for (Index back = 1; back <= shape(i).size(); ++back)
-          if (is_symbolic(shape(i)[shape(i).size() - back]) &&
-              !is_symbolic(node.shape[node.rank() - back]))
-            refuse(node);
-      if (is_between(node.op->function, Function::div, Function::pow) && !is_floating(node.dtype))
-        operands[1] = harmless(operands[1], shape(1), 1);
-    } else if (node.is(ops::matmul)) {
-      operands[0] = masked(operands[0], shape(0), shape(0).size() - 1, 0);
-      operands[1] = masked(operands[1], shape(1), shape(1).size() - 2, 0);
-    } else if (node.is(ops::conv) && is_static(shape(1)) && !node.shape.contains(unknown)) {
-      for (Index axis = 1; axis < node.rank(); ++axis)
-        operands[0] = masked(operands[0], shape(0), axis, 0);
-    } else if ((node.is(ops::argmax) || node.is(ops::argmin)) &&
-               !node.attributes.as<ops::ArgReduce>().prefers_last) {
-      const double infinity = std::numeric_limits<double>::infinity();
-      const double worst = node.is(ops::argmin)                    ? infinity
-                           : operands[0].dtype() == DType::boolean ? 0
-                                                                   : -infinity;
-      operands[0] = masked(operands[0], shape(0), node.attributes.as<ops::Axis>().axis, worst);
-    } else if (node.is(ops::gather) || node.is(ops::gather_elements)) {
-      operands[1] = harmless(resolved(operands[1], shape(0)[node.attributes.as<ops::Axis>().axis]),
-                             shape(1), 0);
-    } else if (!keeps_padding_apart(source_, node)) {
-      refuse(node);
-    }
+  constexpr Var with_mask(const Padding& padding, const Padding::Mask& mask, Var x) const {
+    const IntSpan shape = padding[mask.operand].shape;
+    if (mask.kind == Padding::Mask::Kind::fill) return masked(x, shape, mask.axis, mask.value);
+    if (mask.kind == Padding::Mask::Kind::indices) x = resolved(x, padding[0].shape[mask.axis]);
+    return harmless(x, shape, static_cast<Index>(mask.value));
   }
 
   const Graph& source_;

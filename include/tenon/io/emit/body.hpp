@@ -1,7 +1,6 @@
 // A graph's nodes as the statements of a declared model.
 #pragma once
 
-#include <set>
 #include <string>
 
 #include <tenon/eval/evaluate.hpp>
@@ -9,6 +8,8 @@
 #include <tenon/io/emit/calls.hpp>
 #include <tenon/io/emit/sparse.hpp>
 #include <tenon/ir/rebuild.hpp>
+#include <tenon/ops/common.hpp>
+#include <tenon/ops/views.hpp>
 
 namespace tenon::inline TENON_ABI::detail::emitting {
 
@@ -29,7 +30,6 @@ public:
   }
 
   std::string statements;
-  std::set<std::string_view> headers; ///< of ops/, beyond <tenon/tenon.hpp>
 
 private:
   enum class Binding : std::uint8_t { sum, product, primary };
@@ -103,7 +103,7 @@ private:
     const Node& node = graph_[id];
     if (const std::string weight = sparse_param_call(graph_, node); !weight.empty())
       return declare("auto", terms_[id].text = new_name(node.name), weight);
-    const std::optional<TypedCall> call = typed_call(graph_, node);
+    const std::optional<Spelling> call = typed_call(graph_, node);
     if (!call) return write_untyped(id);
     if (const auto affine = match_affine(graph_, uses_, node)) terms_[id] = affine_term(*affine);
     else if (node.op->function != Function::none)
@@ -119,19 +119,19 @@ private:
       const std::string bias = grouped(term_of(affine.operands[2]), Binding::sum);
       return {join("matmul(", factors, ") + ", bias), Binding::sum, true, product.name};
     }
-    const std::string function =
-        product.is(ops::conv) ? windowed_call(product).functions[0] : "linear";
+    Text function = "linear";
+    if (product.is(ops::conv))
+      if (const auto call = typed_call(graph_, product)) function = call->functions[0];
     return {join(function, '(', arguments(affine.operands), ')'), Binding::primary, true,
             product.name};
   }
 
-  Term call_term(const Node& node, const TypedCall& call) {
+  Term call_term(const Node& node, const Spelling& call) {
     Term term{.text = arguments(node.operands.first(call.operands)), .origin = node.name};
-    if (!call.extra.empty()) term.text += join(", ", call.extra);
-    for (const std::string& function : call.functions)
-      term.text = join(function, '(', term.text, ')');
+    if (!call.trailing.empty()) term.text += join(", ", call.trailing);
+    for (const Text& function : call.functions) term.text = join(function, '(', term.text, ')');
     if (call.functions.empty()) term.binding = terms_[node.operands[0]].binding;
-    term.has_layer = !is_one_of(node, {&ops::reshape, &ops::transpose, &ops::slice, &ops::expand});
+    term.has_layer = !is_view(node);
     return term;
   }
 
@@ -147,7 +147,7 @@ private:
            size_of(operand.dtype) >= 4;
   }
 
-  Term elementwise_term(const Node& node, const std::string& function) {
+  Term elementwise_term(const Node& node, std::string_view function) {
     Term term{.text = {}, .origin = node.name};
     Vec<Term> operands;
     for (const NodeId id : node.operands) {
@@ -176,7 +176,6 @@ private:
     const Node& node = graph_[id];
     const std::string value = join("g.add(ops::", node.op->name, ", {", arguments(node.operands),
                                    "}, {", attribute_list(node), "})");
-    headers.insert(header_of(node));
     const std::string name = new_name(node.op->name);
     declare("Var", name, value);
     for (Index i = 0; i < node.result_count; ++i)

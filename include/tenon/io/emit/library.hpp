@@ -102,7 +102,7 @@ private:
   /// C has no 16-bit floats, so those are passed as their bits.
   static std::string c_type(DType dtype) {
     if (is_half_type(dtype)) return "uint16_t";
-    const std::string name = type_name(dtype);
+    const std::string name(cpp_type(dtype).view());
     return name.starts_with("std::") ? name.substr(std::string_view("std::").size()) : name;
   }
 
@@ -126,7 +126,7 @@ private:
     parameters_ += join(",\n    ", constness, c_type(node.dtype), "* ", parameter);
     arguments_ +=
         join(arguments_.empty() ? "" : ",", "\n      tenon::view<", numbers(node.shape),
-             ">(reinterpret_cast<", constness, type_name(node.dtype), "*>(", parameter, "))");
+             ">(reinterpret_cast<", constness, cpp_type(node.dtype), "*>(", parameter, "))");
   }
 
   std::string name_;

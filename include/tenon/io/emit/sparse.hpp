@@ -15,9 +15,9 @@ inline std::string sparse_param_call(const Graph& graph, const Node& node) {
   if (graph[node.operands[1]].name != columns_name(values.name).view() ||
       graph[node.operands[2]].name != row_starts_name(values.name).view())
     return {};
-  return join("sparse_param<", type_name(node.dtype), ", {.block = {",
-              numbers(values.shape.from(1)), "}, .capacity = ", values.shape[0], "}, ",
-              numbers(node.shape), ">(g, ", string_literal(values.name), ')');
+  return join("sparse_param<", cpp_type(node.dtype), ", {.block = {", numbers(values.shape.from(1)),
+              "}, .capacity = ", values.shape[0], "}, ", numbers(node.shape), ">(g, ",
+              string_literal(values.name), ')');
 }
 
 } // namespace tenon::inline TENON_ABI::detail::emitting

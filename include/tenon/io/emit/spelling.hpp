@@ -10,19 +10,9 @@
 #include <utility>
 
 #include <tenon/ir/node.hpp>
+#include <tenon/ir/spelling.hpp>
 
 namespace tenon::inline TENON_ABI::detail::emitting {
-
-inline std::string type_name(DType dtype) {
-  switch (dtype) {
-  case DType::f32: return "float";
-  case DType::f64: return "double";
-  case DType::f16: return "tenon::Float16";
-  case DType::bf16: return "tenon::BFloat16";
-  case DType::boolean: return "bool";
-  default: return join("std::", name_of(dtype), "_t");
-  }
-}
 
 template <class Items, class Spell> std::string listed(const Items& items, const Spell& spell) {
   std::string text;
@@ -44,7 +34,7 @@ template <Element T> std::string number(T value) {
       const bool is_whole = text.find_first_of(".e") == std::string::npos;
       if (std::isfinite(value)) return join(text, is_whole ? ".0" : "", sizeof(T) == 4 ? "F" : "");
     }
-    return join("std::bit_cast<", type_name(dtype_of<T>), ">(std::uint", 8 * sizeof(T), "_t{",
+    return join("std::bit_cast<", cpp_type(dtype_of<T>), ">(std::uint", 8 * sizeof(T), "_t{",
                 static_cast<std::uint64_t>(to_word(value)), "U})");
   }
 }
@@ -58,7 +48,7 @@ inline std::string element(const ArrayView& array, Index i) {
 
 /// Such as `<float, 1, 16>`.
 inline std::string signature(const Node& node) {
-  return join('<', type_name(node.dtype), node.rank() == 0 ? "" : ", ", numbers(node.shape), '>');
+  return join('<', cpp_type(node.dtype), node.rank() == 0 ? "" : ", ", numbers(node.shape), '>');
 }
 
 /// Only plain ASCII is left as it is, so no name can end the literal or the line.

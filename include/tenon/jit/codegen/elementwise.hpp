@@ -52,8 +52,8 @@ inline Value converted(Value x, DType type) {
 
 constexpr bool maps_reals(Function function) {
   using enum Function;
-  return is_between(function, neg, hard_swish) || is_between(function, add, max) ||
-         function == clip;
+  return is_between(function, neg, round) || is_real_function(function) ||
+         is_between(function, add, max) || function == clip;
 }
 
 template <class T, int Number = 0>

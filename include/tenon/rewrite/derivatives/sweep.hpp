@@ -27,8 +27,7 @@ constexpr bool differentiates(const Rule& rule, const Op& op, Index position) {
 /// Whether an operator's derivative takes several steps that each round, or may overflow.
 constexpr bool has_inexact_slope(const Op& op) {
   if (op.function != Function::none)
-    return op == ops::div || op == ops::pow ||
-           (is_between(op.function, Function::sqrt, Function::hard_swish) && op != ops::relu);
+    return op == ops::div || op == ops::pow || (is_real_function(op.function) && op != ops::relu);
   Reduction reduction{};
   if (is_reduction(op, reduction)) return reduction != Reduction::sum;
   return op == ops::softmax || op == ops::log_softmax || op == ops::layer_norm ||

@@ -8,6 +8,7 @@
 
 #include <tenon/io/onnx/proto/tensor.hpp>
 #include <tenon/ir/graph.hpp>
+#include <tenon/ops/shape_rules.hpp>
 
 namespace tenon::inline TENON_ABI::detail::exporting {
 

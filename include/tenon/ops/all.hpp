@@ -1,0 +1,15 @@
+// Every operator that a user can apply.
+#pragma once
+
+#include <tenon/ops/activations.hpp>
+#include <tenon/ops/batch_norm_training.hpp>
+#include <tenon/ops/common.hpp>
+#include <tenon/ops/cumsum.hpp>
+#include <tenon/ops/indexed.hpp>
+#include <tenon/ops/non_max_suppression.hpp>
+#include <tenon/ops/non_zero.hpp>
+#include <tenon/ops/outline.hpp>
+#include <tenon/ops/range.hpp>
+#include <tenon/ops/recurrent.hpp>
+#include <tenon/ops/top_k.hpp>
+#include <tenon/ops/unique.hpp>
