@@ -40,14 +40,14 @@ constexpr Index lay_out(SlidingWindow& window, Index SlidingAxis::* step,
   return window.depth.*step * window.depth.*extent;
 }
 
-constexpr ConvSpec laid_out(ConvSpec spec, bool planar = false, Index gap = 0, Index line_gap = 0) {
+constexpr ConvSpec laid_out(ConvSpec spec, bool nchw = false, Index gap = 0, Index line_gap = 0) {
   using Axis = SlidingAxis;
   const Index in = spec.groups * spec.in_channels;
   const Index out = spec.groups * spec.out_channels;
   const Index image =
-      lay_out(spec.window, &Axis::in_step, &Axis::input, (planar ? 1 : in) + gap, line_gap);
-  spec.in_channel_step = planar ? image : 1;
-  spec.in_batch_step = planar ? image * in : image;
+      lay_out(spec.window, &Axis::in_step, &Axis::input, (nchw ? 1 : in) + gap, line_gap);
+  spec.in_channel_step = nchw ? image : 1;
+  spec.in_batch_step = nchw ? image * in : image;
   spec.out_batch_step = lay_out(spec.window, &Axis::out_step, &Axis::output, out + gap, line_gap);
   spec.residual_batch_step = lay_out(spec.window, &Axis::residual_step, &Axis::output, out);
   spec.weight_in_step = lay_out(spec.window, &Axis::weight_step, &Axis::size, 1);
@@ -134,10 +134,10 @@ template <class T, class Holder> void check_conv(const ConvSpec& spec, Holder ho
   CHECK(pretend.stayed_in_scratch());
 }
 
-template <class T> ConvSpec check_random_layout(ConvSpec spec, Dice& dice, bool planar = false) {
+template <class T> ConvSpec check_random_layout(ConvSpec spec, Dice& dice, bool nchw = false) {
   spec.epilogue = dice.epilogue();
   const auto gap = dice.pick<Index>({0, 0, 3});
-  spec = laid_out(spec, planar, gap, dice.pick<Index>({0, 0, 5}));
+  spec = laid_out(spec, nchw, gap, dice.pick<Index>({0, 0, 5}));
   const ConvSpec chosen = tuned(spec, dtype_of<T>);
   check_conv<T>(spec, Given{chosen}, dice);
   return chosen;
@@ -280,8 +280,8 @@ TEST_CASE("convolution is right across strips and parts of the depth") {
                             {1, 1, 16, 5, {{}, {}, axis_of(9000, 3, 1, 4, 8, 0)}}};
   for (ConvSpec spec : specs) {
     spec.allows_winograd = false;
-    for (const bool planar : {false, false, true})
-      CHECK(check_random_layout<float>(spec, dice, planar).method == ConvMethod::direct);
+    for (const bool nchw : {false, false, true})
+      CHECK(check_random_layout<float>(spec, dice, nchw).method == ConvMethod::direct);
   }
 }
 

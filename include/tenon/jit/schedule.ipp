@@ -169,7 +169,7 @@ private:
       return false;
     const auto position = [&](Address operand) {
       const Storage& storage = schedule_.storages[operand.storage];
-      return storage.space == Storage::Space::arena && storage.lender < 0
+      return storage.space == Storage::Space::arena && storage.host_output < 0
                  ? storage.position + operand.offset
                  : -1;
     };

@@ -13,7 +13,7 @@ public:
 
   /// Returns the size of the arena.
   constexpr Index place(Span<Step> steps, bool borrows_outputs = false) {
-    if (borrows_outputs) find_lenders(steps);
+    if (borrows_outputs) find_idle_outputs(steps);
     last_use_ = Ints::filled(storages_.size(), -1);
     is_placed_ = Vec<bool>::filled(storages_.size(), false);
     for (Index time = 0; time < steps.size(); ++time)
@@ -21,7 +21,7 @@ public:
         if (is_ours(operand.storage)) last_use_[operand.storage] = time;
     for (Index time = 0; time < steps.size(); ++time) {
       for (const Address& operand : steps[time].operands)
-        if (!lenders_.empty() && needs_place(operand.storage)) borrow(operand.storage, time);
+        if (!idle_outputs_.empty() && needs_place(operand.storage)) borrow(operand.storage, time);
       take_over(steps[time], time);
       for (const Address& operand : steps[time].operands)
         if (needs_place(operand.storage)) first_fit(operand.storage);
@@ -34,18 +34,18 @@ public:
 private:
   /// An output that is free until the step `due`. A backward pass writes its gradients about as
   /// fast as it is done with the activations, so they can hold most of those.
-  struct Lender {
+  struct IdleOutput {
     Index output = 0;
     Index bytes = 0;
     Index due = 0;
-    Index lent = 0;
+    Index used = 0;
   };
 
   /// Smaller values are not worth the search, and briefer ones are best in memory that is cached.
   static constexpr Index least_borrowed_bytes = 64 << 10;
   static constexpr Index least_borrowed_steps = 16;
 
-  constexpr void find_lenders(Span<Step> steps) {
+  constexpr void find_idle_outputs(Span<Step> steps) {
     Vec<bool> is_seen = Vec<bool>::filled(storages_.size(), false);
     for (Index time = 0; time < steps.size(); ++time) {
       for (const Address& operand : steps[time].operands) {
@@ -53,7 +53,7 @@ private:
         is_seen[operand.storage] = true;
         const Storage& storage = storages_[operand.storage];
         if (storage.space == Storage::Space::output && storage.bytes >= least_borrowed_bytes)
-          lenders_.push_back({storage.position, storage.bytes, time});
+          idle_outputs_.push_back({storage.position, storage.bytes, time});
       }
     }
   }
@@ -61,17 +61,17 @@ private:
   constexpr void borrow(Index storage, Index time) {
     const Index bytes = round_up(storages_[storage].bytes, buffer_alignment);
     if (bytes < least_borrowed_bytes || last_use_[storage] - time < least_borrowed_steps) return;
-    for (Lender& lender : lenders_) {
-      if (lender.due <= last_use_[storage] || lender.lent + bytes > lender.bytes) continue;
-      settle(storage, lender.lent, lender.output);
-      lender.lent += bytes;
+    for (IdleOutput& idle : idle_outputs_) {
+      if (idle.due <= last_use_[storage] || idle.used + bytes > idle.bytes) continue;
+      settle(storage, idle.used, idle.output);
+      idle.used += bytes;
       return;
     }
   }
 
-  constexpr void settle(Index storage, Index position, Index lender = -1) {
+  constexpr void settle(Index storage, Index position, Index host_output = -1) {
     storages_[storage].position = position;
-    storages_[storage].lender = lender;
+    storages_[storage].host_output = host_output;
     is_placed_[storage] = true;
   }
 
@@ -90,7 +90,7 @@ private:
     const Address from = step.operands[step.overwrites];
     const Address to = step.operands[step.reads];
     if (!is_ours(from.storage) || !needs_place(to.storage) || last_use_[from.storage] != time ||
-        storages_[from.storage].lender >= 0 || from.offset != to.offset ||
+        storages_[from.storage].host_output >= 0 || from.offset != to.offset ||
         storages_[from.storage].bytes != storages_[to.storage].bytes)
       return;
     for (Index i = 0; i < step.reads; ++i)
@@ -116,7 +116,7 @@ private:
   Ints last_use_;
   Vec<bool> is_placed_;
   Ints live_; ///< in order of position
-  Vec<Lender> lenders_;
+  Vec<IdleOutput> idle_outputs_;
   Index size_ = 0;
 };
 

@@ -58,7 +58,7 @@ using AllKernels = KernelList<
     SparseStep,
     UnrolledSparseStep,
     SparseScatterStep,
-    PlanarNormStep,
+    NchwNormStep,
     PoolStep,
     PipelineStep,
     FilterGradientStep,

@@ -23,8 +23,8 @@ struct Storage {
   Space space = Space::arena;
   Index bytes = 0;
   Index position = 0;
-  Hash key = 0;      ///< constants with equal keys hold equal bytes, in any plan of one model
-  Index lender = -1; ///< the output that stands for the arena, as it is not written until later
+  Hash key = 0;           ///< constants with equal keys hold equal bytes, in any plan of one model
+  Index host_output = -1; ///< if not -1, it lies in that output, which is written only later
 };
 
 inline constexpr Index no_storage = -1;
@@ -119,7 +119,7 @@ struct Plan {
   Vec<Step> steps;
   Vec<Storage> storages;
   Vec<unsigned char> literals;
-  bool borrows_outputs = false; ///< see `Storage::lender`
+  bool borrows_outputs = false; ///< see `Storage::host_output`
   Index arena_bytes = 0;
   Index constant_bytes = 0;
   Index prologue_bytes = 0;

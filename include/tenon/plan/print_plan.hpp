@@ -11,8 +11,8 @@ constexpr Text address_text(const Plan& plan, Address address) {
                                          "arena", "constants", "temporary"};
   if (address.storage == no_storage) return "-";
   const Storage& storage = plan.storages[address.storage];
-  if (storage.lender >= 0)
-    return {"borrowed", storage.lender, '+', storage.position + address.offset};
+  if (storage.host_output >= 0)
+    return {"borrowed", storage.host_output, '+', storage.position + address.offset};
   Text text = spaces[static_cast<int>(storage.space)];
   if (storage.space > Storage::Space::param) return {text, '+', storage.position + address.offset};
   text += storage.position;

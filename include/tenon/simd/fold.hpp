@@ -1,4 +1,4 @@
-// Reducing a run of packs to one.
+// Reducing a run of vectors to one.
 #pragma once
 
 #include <limits>
@@ -40,7 +40,7 @@ private:
 
 /// Combines `item(0)` .. `item(count - 1)`, at least one, in four chains that hide the latency.
 template <class Combiner, class Item>
-TENON_INLINE auto fold_packs(Index count, const Combiner& combine, const Item& item) {
+TENON_INLINE auto fold_vectors(Index count, const Combiner& combine, const Item& item) {
   auto total = item(0).lanes;
   const Index grouped = count & -Index{4};
   if (grouped > 0) {
@@ -55,12 +55,12 @@ TENON_INLINE auto fold_packs(Index count, const Combiner& combine, const Item& i
   return total;
 }
 
-/// Combines the packs `item(start, count)` that cover `size` elements, lane by lane.
+/// Combines the vectors `item(start, count)` that cover `size` elements, lane by lane.
 template <int W, bool MayHaveRest = true, class T, class Combiner, class Item>
 TENON_INLINE auto fold_row(Index size, T identity, const Combiner& combine, const Item& item) {
   const Index whole = size & -Index{W};
-  const auto pack = [&](Index i) TENON_INLINE_LAMBDA { return item(i * W, Constant<W>{}); };
-  auto total = whole > 0 ? fold_packs(whole / W, combine, pack) : splat<W>(identity).lanes;
+  const auto whole_item = [&](Index i) TENON_INLINE_LAMBDA { return item(i * W, Constant<W>{}); };
+  auto total = whole > 0 ? fold_vectors(whole / W, combine, whole_item) : splat<W>(identity).lanes;
   if constexpr (MayHaveRest)
     if (whole < size)
       total = combine(total, padded(item(whole, size - whole), size - whole, identity).lanes);

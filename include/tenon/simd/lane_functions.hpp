@@ -1,4 +1,4 @@
-// Each `Function`, and conversion, on packs of any element type.
+// Each `Function`, and conversion, on vectors of any element type.
 #pragma once
 
 #include <limits>
@@ -49,22 +49,22 @@ template <class To, class Vector> TENON_INLINE auto resize_lanes(Vector lanes) {
 }
 
 /// The outcome of comparing two vectors, as bools.
-template <class Vector> TENON_INLINE Pack<bool, simd::width_of<Vector>> truth_of(Vector mask) {
+template <class Vector> TENON_INLINE Simd<bool, simd::width_of<Vector>> truth_of(Vector mask) {
 #ifdef __AVX2__
   if constexpr (sizeof(Vector) == 32 && simd::width_of<Vector> == 8) {
     const auto words = __builtin_bit_cast(__m256i, mask);
     const __m128i halves =
         _mm_packs_epi32(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
     const __m128i bytes = _mm_abs_epi8(_mm_packs_epi16(halves, halves));
-    return load_pack<bool, 8>(&bytes, Constant<8>{});
+    return load_simd<bool, 8>(&bytes, Constant<8>{});
   }
 #endif
   return {resize_lanes<std::uint8_t>(mask) & 1};
 }
 
 /// `convert` on every lane.
-template <class To, class From, int W> TENON_INLINE Pack<To, W> convert_pack(Pack<From, W> x) {
-  using Lanes = typename Pack<To, W>::Lanes;
+template <class To, class From, int W> TENON_INLINE Simd<To, W> convert_simd(Simd<From, W> x) {
+  using Lanes = typename Simd<To, W>::Lanes;
   constexpr bool from_real = std::is_floating_point_v<From>;
   constexpr bool to_real = std::is_floating_point_v<To>;
   if constexpr (std::is_same_v<To, From>) {
@@ -85,18 +85,18 @@ template <class To, class From, int W> TENON_INLINE Pack<To, W> convert_pack(Pac
 #endif
   } else if constexpr (is_half<From> || is_half<To>) {
     if constexpr (from_real != to_real && sizeof(From) + sizeof(To) == 6) {
-      Pack<To, W> result{};
+      Simd<To, W> result{};
       for (int i = 0; i < W; ++i) result.set(i, convert<To>(x.get(i)));
       return result;
     } else {
-      return convert_pack<To>(convert_pack<float>(x));
+      return convert_simd<To>(convert_simd<float>(x));
     }
   } else if constexpr (std::is_same_v<To, bool>) {
     return truth_of(x.lanes != 0);
   } else if constexpr (!from_real && !to_real) {
     return {resize_lanes<To>(x.lanes)};
   } else if constexpr (to_real && sizeof(From) < 4) {
-    return convert_pack<To>(convert_pack<std::int32_t>(x));
+    return convert_simd<To>(convert_simd<std::int32_t>(x));
   } else if constexpr (to_real) {
     return {__builtin_convertvector(x.lanes, Lanes)};
   } else {
@@ -136,13 +136,13 @@ template <Function F, class T> TENON_INLINE constexpr T integer_function(T x, T 
 
 /// Arithmetic is done unsigned, where it wraps.
 template <Function F, class T, int W, class... Others>
-TENON_INLINE Pack<T, W> compute_integers(Pack<T, W> a, Others... others) {
+TENON_INLINE Simd<T, W> compute_integers(Simd<T, W> a, Others... others) {
   using enum Function;
-  using Lanes = typename Pack<T, W>::Lanes;
+  using Lanes = typename Simd<T, W>::Lanes;
   using Bits = simd::Raw<Word<sizeof(T)>, W>;
   constexpr int top_bit = 8 * sizeof(T) - 1;
   [[maybe_unused]] const Lanes x = a.lanes;
-  const Pack<T, W> rest[] = {others..., a};
+  const Simd<T, W> rest[] = {others..., a};
   [[maybe_unused]] const Lanes y = rest[0].lanes;
   [[maybe_unused]] const Lanes zero{};
   if constexpr (F == neg) return {Lanes(-Bits(x))};
@@ -184,31 +184,31 @@ TENON_INLINE auto compare(Vector x, Other... y) {
 
 template <Function F, class T, int W, class... Others>
   requires(F != Function::where)
-TENON_INLINE auto compute(Pack<T, W> x, Others... others) {
+TENON_INLINE auto compute(Simd<T, W> x, Others... others) {
   using enum Function;
   if constexpr (is_half<T>) {
-    const auto wide = compute<F>(convert_pack<float>(x), convert_pack<float>(others)...);
+    const auto wide = compute<F>(convert_simd<float>(x), convert_simd<float>(others)...);
     if constexpr (gives_bool(F)) return wide;
-    else return convert_pack<T>(wide);
+    else return convert_simd<T>(wide);
   } else if constexpr (gives_bool(F)) return compare<F>(x.lanes, others.lanes...);
   else if constexpr (!std::is_floating_point_v<T>) return compute_integers<F>(x, others...);
-  // These need not widen a narrow pack.
-  else if constexpr (F == add) return Pack<T, W>{(x.lanes + ... + others.lanes)};
-  else if constexpr (F == sub) return Pack<T, W>{(x.lanes - ... - others.lanes)};
-  else if constexpr (F == mul) return Pack<T, W>{(x.lanes * ... * others.lanes)};
-  else if constexpr (F == div) return Pack<T, W>{(x.lanes / ... / others.lanes)};
-  else return to_pack<W>(apply<F>(to_batch(x), to_batch(others)...));
+  // These need not widen a narrow vector.
+  else if constexpr (F == add) return Simd<T, W>{(x.lanes + ... + others.lanes)};
+  else if constexpr (F == sub) return Simd<T, W>{(x.lanes - ... - others.lanes)};
+  else if constexpr (F == mul) return Simd<T, W>{(x.lanes * ... * others.lanes)};
+  else if constexpr (F == div) return Simd<T, W>{(x.lanes / ... / others.lanes)};
+  else return to_simd<W>(apply<F>(to_batch(x), to_batch(others)...));
 }
 
 template <Function F, class T, int W>
   requires(F == Function::where)
-TENON_INLINE Pack<T, W> compute(Pack<bool, W> condition, Pack<T, W> then, Pack<T, W> otherwise) {
+TENON_INLINE Simd<T, W> compute(Simd<bool, W> condition, Simd<T, W> then, Simd<T, W> otherwise) {
   return {resize_lanes<Word<sizeof(T)>>(condition.lanes) != 0 ? then.lanes : otherwise.lanes};
 }
 
 /// Whether the first `count` lanes of `F(x, y)` divide an integer by zero.
 template <Function F, class T, int W>
-TENON_INLINE bool divides_by_zero([[maybe_unused]] Pack<T, W> x, [[maybe_unused]] Pack<T, W> y,
+TENON_INLINE bool divides_by_zero([[maybe_unused]] Simd<T, W> x, [[maybe_unused]] Simd<T, W> y,
                                   [[maybe_unused]] Index count) {
   bool found = false;
   if constexpr (std::is_integral_v<T> && F >= Function::div && F <= Function::pow)

@@ -15,7 +15,7 @@ using Word =
                        std::conditional_t<Bytes == 4, std::uint32_t, std::uint64_t>>;
 
 /// `W` elements, W a power of two from 2 up. Bools are 0 or 1, and 16-bit floats are their bits.
-template <class T, int W> struct Pack {
+template <class T, int W> struct Simd {
   using Lane = std::conditional_t<is_half<T> || std::is_same_v<T, bool>, Word<sizeof(T)>, T>;
   using Lanes = simd::Raw<Lane, W>;
 
@@ -28,7 +28,7 @@ template <class T, int W> struct Pack {
 /// The bytes that a lane takes while it is computed.
 constexpr int working_size(DType type) { return static_cast<int>(size_of(working_type(type))); }
 template <class T>
-inline constexpr int pack_width = simd::register_bytes / working_size(dtype_of<T>);
+inline constexpr int simd_width = simd::register_bytes / working_size(dtype_of<T>);
 
 template <class Vector, int... I>
 TENON_INLINE Vector repeat_lane(simd::LaneOf<Vector> lane,
@@ -36,8 +36,8 @@ TENON_INLINE Vector repeat_lane(simd::LaneOf<Vector> lane,
   return Vector{(static_cast<void>(I), lane)...};
 }
 
-template <int W, class T> TENON_INLINE Pack<T, W> splat(T value) {
-  using P = Pack<T, W>;
+template <int W, class T> TENON_INLINE Simd<T, W> splat(T value) {
+  using P = Simd<T, W>;
   const auto lane = __builtin_bit_cast(typename P::Lane, value);
   return {repeat_lane<typename P::Lanes>(lane, simd::LaneList<W>{})};
 }
@@ -49,18 +49,18 @@ template <class T> TENON_INLINE T load_element(const void* from) {
   return value;
 }
 
-template <class T, int W> TENON_INLINE Pack<T, W> load_pack(const void* from, Constant<W> /*all*/) {
-  return {load_element<typename Pack<T, W>::Lanes>(from)};
+template <class T, int W> TENON_INLINE Simd<T, W> load_simd(const void* from, Constant<W> /*all*/) {
+  return {load_element<typename Simd<T, W>::Lanes>(from)};
 }
 
 template <class T, int W>
-TENON_INLINE void store_pack(void* to, Pack<T, W> pack, Constant<W> /*all*/) {
-  std::memcpy(to, &pack.lanes, sizeof(pack.lanes));
+TENON_INLINE void store_simd(void* to, Simd<T, W> vector, Constant<W> /*all*/) {
+  std::memcpy(to, &vector.lanes, sizeof(vector.lanes));
 }
 
 /// Reads only the first `count` elements, fewer than `W`. The other lanes are zero.
-template <class T, int W> TENON_INLINE Pack<T, W> load_pack(const void* from, Index count) {
-  using P = Pack<T, W>;
+template <class T, int W> TENON_INLINE Simd<T, W> load_simd(const void* from, Index count) {
+  using P = Simd<T, W>;
 #if defined(__AVX512BW__) && defined(__AVX512VL__)
   using Lanes = typename P::Lanes;
   [[maybe_unused]] const std::uint64_t mask = (std::uint64_t{1} << count * sizeof(T)) - 1;
@@ -77,39 +77,39 @@ template <class T, int W> TENON_INLINE Pack<T, W> load_pack(const void* from, In
     return {__builtin_bit_cast(typename P::Lanes, words.data)};
   }
 #endif
-  P pack{};
+  P vector{};
   for (int i = 0; i < W - 1 && i < count; ++i)
-    pack.lanes[i] = load_element<typename P::Lane>(static_cast<const T*>(from) + i);
-  return pack;
+    vector.lanes[i] = load_element<typename P::Lane>(static_cast<const T*>(from) + i);
+  return vector;
 }
 
 /// Writes only the first `count` elements, fewer than `W`.
-template <class T, int W> TENON_INLINE void store_pack(void* to, Pack<T, W> pack, Index count) {
+template <class T, int W> TENON_INLINE void store_simd(void* to, Simd<T, W> vector, Index count) {
 #if defined(__AVX512BW__) && defined(__AVX512VL__)
   [[maybe_unused]] const std::uint64_t mask = (std::uint64_t{1} << count * sizeof(T)) - 1;
-  if constexpr (sizeof(pack) == 64)
-    return _mm512_mask_storeu_epi8(to, mask, __builtin_bit_cast(__m512i, pack.lanes));
-  if constexpr (sizeof(pack) == 32)
+  if constexpr (sizeof(vector) == 64)
+    return _mm512_mask_storeu_epi8(to, mask, __builtin_bit_cast(__m512i, vector.lanes));
+  if constexpr (sizeof(vector) == 32)
     return _mm256_mask_storeu_epi8(to, static_cast<__mmask32>(mask),
-                                   __builtin_bit_cast(__m256i, pack.lanes));
-  if constexpr (sizeof(pack) == 16)
+                                   __builtin_bit_cast(__m256i, vector.lanes));
+  if constexpr (sizeof(vector) == 16)
     return _mm_mask_storeu_epi8(to, static_cast<__mmask16>(mask),
-                                __builtin_bit_cast(__m128i, pack.lanes));
+                                __builtin_bit_cast(__m128i, vector.lanes));
 #elif defined(__AVX__) && !defined(__AVX512F__)
-  if constexpr (sizeof(pack) == 32 && sizeof(T) >= 4)
-    return simd::store_words(to, __builtin_bit_cast(__m256, pack.lanes),
+  if constexpr (sizeof(vector) == 32 && sizeof(T) >= 4)
+    return simd::store_words(to, __builtin_bit_cast(__m256, vector.lanes),
                              count * Index{sizeof(T) / 4});
 #endif
   for (int i = 0; i < W - 1 && i < count; ++i) {
-    const typename Pack<T, W>::Lane lane = pack.lanes[i];
+    const typename Simd<T, W>::Lane lane = vector.lanes[i];
     std::memcpy(static_cast<std::byte*>(to) + i * sizeof(T), &lane, sizeof(T));
   }
 }
 
-/// Calls `body(start, Constant<W>{})` for each whole pack of `size` elements, and then, unless
+/// Calls `body(start, Constant<W>{})` for each whole vector of `size` elements, and then, unless
 /// there is known to be none, `body(start, count)` for the rest.
 template <int W, bool MayHaveRest = true, class Body>
-TENON_INLINE void for_each_pack(Index size, const Body& body) {
+TENON_INLINE void for_each_vector(Index size, const Body& body) {
   const Index whole = size & -Index{W};
   for (Index start = 0; start < whole; start += W) body(start, Constant<W>{});
   if constexpr (MayHaveRest)
@@ -121,13 +121,13 @@ TENON_INLINE auto repeat_vector(Vector lanes, std::integer_sequence<int, I...> /
   return __builtin_shufflevector(lanes, lanes, (I % simd::width_of<Vector>)...);
 }
 
-/// A narrow pack is repeated to fill the batch.
-template <class T, int W> TENON_INLINE simd::Batch<T> to_batch(Pack<T, W> pack) {
-  if constexpr (W == simd::lanes<T>) return simd::from_raw<T>(pack.lanes);
-  else return to_batch(Pack<T, 2 * W>{repeat_vector(pack.lanes, simd::LaneList<2 * W>{})});
+/// A narrow vector is repeated to fill the batch.
+template <class T, int W> TENON_INLINE simd::Batch<T> to_batch(Simd<T, W> vector) {
+  if constexpr (W == simd::lanes<T>) return simd::from_raw<T>(vector.lanes);
+  else return to_batch(Simd<T, 2 * W>{repeat_vector(vector.lanes, simd::LaneList<2 * W>{})});
 }
 
-template <int W, class T> TENON_INLINE Pack<T, W> to_pack(simd::Batch<T> batch) {
+template <int W, class T> TENON_INLINE Simd<T, W> to_simd(simd::Batch<T> batch) {
   return {simd::lanes_from<0>(simd::to_raw(batch), simd::LaneList<W>{})};
 }
 
@@ -137,14 +137,14 @@ template <class T, int W> TENON_INLINE simd::Raw<T, W> lane_numbers() {
              TENON_INLINE_LAMBDA { return simd::Raw<T, W>{I...}; }(simd::LaneList<W>{});
 }
 
-/// The first `count` lanes of `pack`, and `filler` in the others.
+/// The first `count` lanes of `vector`, and `filler` in the others.
 template <class T, int W, class Count>
-TENON_INLINE Pack<T, W> padded(Pack<T, W> pack, Count count, T filler) {
+TENON_INLINE Simd<T, W> padded(Simd<T, W> vector, Count count, T filler) {
   if constexpr (std::is_same_v<Count, Constant<W>>) {
-    return pack;
+    return vector;
   } else {
     using Position = std::make_signed_t<Word<sizeof(T)>>;
-    return {lane_numbers<Position, W>() < static_cast<Position>(count) ? pack.lanes
+    return {lane_numbers<Position, W>() < static_cast<Position>(count) ? vector.lanes
                                                                        : splat<W>(filler).lanes};
   }
 }

@@ -32,7 +32,8 @@ private:
     case Storage::Space::arena: {
       // Always a word, so that a model's repeated layers share their code.
       const Value offset = writer.word(storage.position + address.offset);
-      if (storage.lender >= 0) return listed(offsetof(Frame, outputs), storage.lender) + offset;
+      if (storage.host_output >= 0)
+        return listed(offsetof(Frame, outputs), storage.host_output) + offset;
       return pointer_at(writer.frame_field(offsetof(Frame, arena))) + offset;
     }
     default:

@@ -98,7 +98,7 @@ struct WinogradGradientLayout : WinogradLayout {
     return greater_of(channels, conv.panels.padded_columns());
   }
 
-  /// As many tiles as fit in the second cache, but enough to be worth transforming the products.
+  /// As many tiles as fit in L2, but enough to be worth transforming the products.
   constexpr Index strip(Index bytes) const {
     const Index fitting = l2_bytes / 2 / (points * (channels + width) * bytes);
     return even_block(tiles, greater_of<Index>(fitting, 64));

@@ -55,7 +55,7 @@ void pack_taps(const ConvSpec& spec, const T* from, Index columns, IndexRange ch
         channels.size() * spec.weight_in_step);
 }
 
-/// Calls `body(channels)` for parts of the input channels whose packed taps fit the first cache.
+/// Calls `body(channels)` for parts of the input channels whose packed taps fit L1.
 template <class Body> void for_each_channel_part(const ConvSpec& spec, const Body& body) {
   keep_stores();
   const Index size = spec.window.taps() == 1 ? spec.in_channels : pack_band;

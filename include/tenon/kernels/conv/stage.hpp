@@ -16,7 +16,7 @@ struct ImageSteps {
   Index size = 0; ///< of the whole, if staged
 };
 
-constexpr bool is_planar(const ConvSpec& spec) {
+constexpr bool is_nchw(const ConvSpec& spec) {
   return spec.in_channel_step != 1 || spec.groups * spec.in_channels == 1;
 }
 
@@ -37,17 +37,17 @@ constexpr ImageSteps source_steps(const ConvSpec& spec, Index lines, Index colum
     return {spec.in_channel_step, width.in_step, height.in_step * height.stride,
             height.in_step * height.dilation, depth.in_step * depth.dilation};
   const Index channels = spec.groups * spec.in_channels;
-  const Index x = is_planar(spec) ? 1 : channels;
+  const Index x = is_nchw(spec) ? 1 : channels;
   const Index line = x * width.reach(columns);
   const Index slice = line * staged_lines(height, lines);
-  const Index plane = slice * depth.size;
+  const Index volume = slice * depth.size;
   const bool apart = stages_windows_apart(height, lines);
-  return {is_planar(spec) && channels > 1 ? plane : 1,
+  return {is_nchw(spec) && channels > 1 ? volume : 1,
           x,
           line * (apart ? height.size : height.stride),
           line * (apart ? 1 : height.dilation),
           slice,
-          is_planar(spec) ? plane * channels : plane};
+          is_nchw(spec) ? volume * channels : volume};
 }
 
 template <class T> TENON_INLINE void zero_run(T* to, Index count) {
@@ -84,13 +84,13 @@ template <class T>
 TENON_INLINE void stage_strip(const ConvSpec& spec, const T* image, const ConvStrip& strip,
                               const ImageSteps& steps, T* staged) {
   const auto& [depth, height, width] = spec.window;
-  const Index planes = is_planar(spec) ? spec.groups * spec.in_channels : 1;
+  const Index channels = is_nchw(spec) ? spec.groups * spec.in_channels : 1;
   const Index left = width.start(strip.columns.first);
   const IndexRange span{left, left + width.reach(strip.columns.size())};
   const Index lines = staged_lines(height, strip.lines.size());
   const bool apart = stages_windows_apart(height, strip.lines.size());
   const Index length = span.size() * steps.x;
-  for (Index plane = 0; plane < planes; ++plane) {
+  for (Index channel = 0; channel < channels; ++channel) {
     for (Index slice = 0; slice < depth.size; ++slice) {
       const Index z = depth.start(strip.z) + slice * depth.dilation;
       for (Index line = 0; line < lines; ++line, staged += length) {
@@ -100,7 +100,8 @@ TENON_INLINE void stage_strip(const ConvSpec& spec, const T* image, const ConvSt
                    : line);
         if (z < 0 || z >= depth.input || y < 0 || y >= height.input) zero_run(staged, length);
         else
-          stage_line(image + plane * spec.in_channel_step + z * depth.in_step + y * height.in_step,
+          stage_line(image + channel * spec.in_channel_step + z * depth.in_step +
+                         y * height.in_step,
                      width, span, steps.x, staged);
       }
     }

@@ -22,7 +22,7 @@ struct MapForm {
   Index slot_space = map_slot_space;
   int width = 0;
   bool has_rest = true;
-  int unrolled_packs = 0; ///< of a row; zero for a loop
+  int unrolled_vectors = 0; ///< of a row; zero for a loop
   int unrolled_rows = 0;
 };
 
@@ -48,7 +48,7 @@ constexpr MapForm form_for_its_sizes(const MapSpec& spec) {
   if (spec.kept_tiles > 1) return form;
   // With a tiny tile unrolled, its staged operands stay in registers.
   if (!form.has_rest && length <= 2 * Index{form.width})
-    form.unrolled_packs = static_cast<int>(length / form.width);
+    form.unrolled_vectors = static_cast<int>(length / form.width);
   if (spec.walk.row().step <= 4 && length <= form.width && !spec.is_flat)
     form.unrolled_rows = static_cast<int>(spec.walk.row().step);
   return form;
@@ -57,7 +57,7 @@ constexpr MapForm form_for_its_sizes(const MapSpec& spec) {
 template <class Form, class Numbers> struct FusedValues;
 template <class Form, int... I>
 struct FusedValues<Form, std::integer_sequence<int, I...>>
-    : Numbered<I, Pack<ElementOf<Form::value.program.type_of(I)>, Form::value.width>>... {};
+    : Numbered<I, Simd<ElementOf<Form::value.program.type_of(I)>, Form::value.width>>... {};
 
 /// `Form` is a fixed holder of a `MapForm`.
 template <class Holder, class Form> class FusedMap {
@@ -85,12 +85,12 @@ public:
       Values values;
       read_splats(values, r);
       const auto store_at = [&](Index c, auto count) TENON_INLINE_LAMBDA {
-        store_pack(target.row(r) + c * size, evaluate(values, r, c, count), count);
+        store_simd(target.row(r) + c * size, evaluate(values, r, c, count), count);
       };
-      if constexpr (form.unrolled_packs > 0)
-        unroll<form.unrolled_packs>(
+      if constexpr (form.unrolled_vectors > 0)
+        unroll<form.unrolled_vectors>(
             [&](int i) TENON_INLINE_LAMBDA { store_at(i * width, Constant<width>{}); });
-      else for_each_pack<width, has_rest>(cols, store_at);
+      else for_each_vector<width, has_rest>(cols, store_at);
     };
     if constexpr (form.unrolled_rows > 0) unroll<form.unrolled_rows>(store_row);
     else
@@ -98,7 +98,7 @@ public:
     staging_.flush(output, tile);
   }
 
-  /// A function of row, column and count that gives a pack of the tile's results.
+  /// A function of row, column and count that gives a vector of the tile's results.
   template <class T> TENON_INLINE auto results(const MapTile& tile) {
     enter(tile);
     return [this](Index r, Index c, auto count) TENON_INLINE_LAMBDA {
@@ -148,9 +148,9 @@ private:
     if constexpr (value.kind == MapValue::Kind::constant) {
       return splat<width>(__builtin_bit_cast(T, static_cast<Word<sizeof(T)>>(value.bits)));
     } else if constexpr (value.kind == MapValue::Kind::input) {
-      return load_pack<T, width>(sources_[first].row(r) + c * Index{sizeof(T)}, count);
+      return load_simd<T, width>(sources_[first].row(r) + c * Index{sizeof(T)}, count);
     } else if constexpr (value.function == Function::cast) {
-      return convert_pack<T>(numbered<first>(values));
+      return convert_simd<T>(numbered<first>(values));
     } else if constexpr (value.arity() == 1) {
       return compute<value.function>(numbered<first>(values));
     } else if constexpr (value.arity() == 2) {

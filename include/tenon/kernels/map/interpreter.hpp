@@ -14,21 +14,21 @@ template <Function F, class T>
 bool function_loop(std::byte* to, const std::byte* a, [[maybe_unused]] const std::byte* b,
                    [[maybe_unused]] const std::byte* c, Index size) {
   keep_stores();
-  constexpr int width = pack_width<T>;
+  constexpr int width = simd_width<T>;
   using First = std::conditional_t<F == Function::where, bool, T>;
   using Result = std::conditional_t<gives_bool(F), bool, T>;
   bool failed = false;
-  for_each_pack<width>(size, [&](Index i, auto count) TENON_INLINE_LAMBDA {
-    const auto x = load_pack<First, width>(a + i * sizeof(First), count);
+  for_each_vector<width>(size, [&](Index i, auto count) TENON_INLINE_LAMBDA {
+    const auto x = load_simd<First, width>(a + i * sizeof(First), count);
     std::byte* result = to + i * sizeof(Result);
     if constexpr (arity_of(F) == 1) {
-      store_pack(result, compute<F>(x), count);
+      store_simd(result, compute<F>(x), count);
     } else {
-      const auto y = load_pack<T, width>(b + i * sizeof(T), count);
+      const auto y = load_simd<T, width>(b + i * sizeof(T), count);
       if constexpr (arity_of(F) == 2) failed |= divides_by_zero<F>(x, y, count);
-      if constexpr (arity_of(F) == 2) store_pack(result, compute<F>(x, y), count);
+      if constexpr (arity_of(F) == 2) store_simd(result, compute<F>(x, y), count);
       else
-        store_pack(result, compute<F>(x, y, load_pack<T, width>(c + i * sizeof(T), count)), count);
+        store_simd(result, compute<F>(x, y, load_simd<T, width>(c + i * sizeof(T), count)), count);
     }
   });
   return !failed;
@@ -38,10 +38,10 @@ template <class To, class From>
 bool cast_loop(std::byte* to, const std::byte* a, const std::byte* /*b*/, const std::byte* /*c*/,
                Index size) {
   keep_stores();
-  constexpr int width = lesser(pack_width<To>, pack_width<From>);
-  for_each_pack<width>(size, [&](Index i, auto count) TENON_INLINE_LAMBDA {
-    const auto x = load_pack<From, width>(a + i * sizeof(From), count);
-    store_pack(to + i * sizeof(To), convert_pack<To>(x), count);
+  constexpr int width = lesser(simd_width<To>, simd_width<From>);
+  for_each_vector<width>(size, [&](Index i, auto count) TENON_INLINE_LAMBDA {
+    const auto x = load_simd<From, width>(a + i * sizeof(From), count);
+    store_simd(to + i * sizeof(To), convert_simd<To>(x), count);
   });
   return true;
 }
@@ -90,7 +90,7 @@ MapLoop look_up_loop(const MapProgram& program, int number,
 template <class Holder> class InterpretedMap {
 public:
   static constexpr Index slot_space = map_slot_space;
-  static constexpr int width = simd::register_bytes; ///< the most lanes in a pack
+  static constexpr int width = simd::register_bytes; ///< the most lanes in a vector
   static constexpr bool has_rest = true;
 
   InterpretedMap(Holder holder, const void* const* inputs, std::byte* slots)
@@ -120,10 +120,10 @@ public:
     staging_.flush(output, tile);
   }
 
-  /// A function of row, column and count that gives a pack of the tile's results.
+  /// A function of row, column and count that gives a vector of the tile's results.
   template <class T> TENON_INLINE auto results(const MapTile& tile) {
     return [rows = evaluate(tile, {})](Index r, Index c, auto count) TENON_INLINE_LAMBDA {
-      return load_pack<T, pack_width<T>>(rows.row(r) + c * Index{sizeof(T)}, count);
+      return load_simd<T, simd_width<T>>(rows.row(r) + c * Index{sizeof(T)}, count);
     };
   }
 

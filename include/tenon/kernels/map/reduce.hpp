@@ -97,9 +97,9 @@ private:
 
   template <int W, class Results>
   TENON_INLINE void fold_down(const Results& results, const MapTile& tile, T* line) const {
-    for_each_pack<W, Engine::has_rest>(tile.cols, [&](Index c, auto count) TENON_INLINE_LAMBDA {
+    for_each_vector<W, Engine::has_rest>(tile.cols, [&](Index c, auto count) TENON_INLINE_LAMBDA {
       const auto item = [&](Index r) TENON_INLINE_LAMBDA { return results(r, c, count); };
-      store_pack(line + c, Pack<T, W>{fold_packs(tile.rows, combine, item)}, Constant<W>{});
+      store_simd(line + c, Simd<T, W>{fold_vectors(tile.rows, combine, item)}, Constant<W>{});
     });
   }
 
@@ -114,7 +114,7 @@ private:
 
   template <int W, class Results>
   TENON_INLINE void fold_across(const Results& results, const MapTile& tile, T* line) const {
-    using Lanes = typename Pack<T, W>::Lanes;
+    using Lanes = typename Simd<T, W>::Lanes;
     const auto fold = [&](Index r) TENON_INLINE_LAMBDA {
       const auto item = [&](Index c, auto count)
                             TENON_INLINE_LAMBDA { return results(r, c, count); };
@@ -130,7 +130,7 @@ private:
         for (Index r = 0; r < count; ++r) rows[r] = fold(first + r);
       }
       if (count == W)
-        store_pack(line + first, Pack<T, W>{simd::fold_each<W>(rows, combine)}, Constant<W>{});
+        store_simd(line + first, Simd<T, W>{simd::fold_each<W>(rows, combine)}, Constant<W>{});
       else
         for (Index r = 0; r < count; ++r) line[first + r] = simd::fold_lanes(rows[r], combine);
     }
@@ -140,11 +140,11 @@ private:
 
   template <class From>
   TENON_INLINE static void merge(Total* totals, const From* line, Index size) {
-    constexpr int width = pack_width<Total>;
-    for_each_pack<width, false>(size, [&](Index i, auto all) TENON_INLINE_LAMBDA {
-      const auto more = convert_pack<Total>(load_pack<From, width>(line + i, all));
-      const auto sum = combine(load_pack<Total, width>(totals + i, all).lanes, more.lanes);
-      store_pack(totals + i, Pack<Total, width>{sum}, all);
+    constexpr int width = simd_width<Total>;
+    for_each_vector<width, false>(size, [&](Index i, auto all) TENON_INLINE_LAMBDA {
+      const auto more = convert_simd<Total>(load_simd<From, width>(line + i, all));
+      const auto sum = combine(load_simd<Total, width>(totals + i, all).lanes, more.lanes);
+      store_simd(totals + i, Simd<Total, width>{sum}, all);
     });
     for (Index i = size / width * width; i < size; ++i)
       totals[i] = combine(totals[i], static_cast<Total>(line[i]));
@@ -188,13 +188,13 @@ private:
     std::byte* to = static_cast<std::byte*>(output_) + tile.offset[0] * Index{sizeof(To)};
     Index done = 0;
     if constexpr (std::is_same_v<To, T> && std::is_floating_point_v<T>) {
-      constexpr int width = lesser(pack_width<From>, Engine::width);
+      constexpr int width = lesser(simd_width<From>, Engine::width);
       done = stride == 1 ? size / width * width : 0;
       for (Index i = 0; i < done; i += width) {
-        auto pack = load_pack<From, width>(line + i, Constant<width>{});
-        pack.lanes = from_zero(pack.lanes);
-        if (is_mean) pack.lanes /= count;
-        store_pack(to + i * Index{sizeof(To)}, convert_pack<To>(pack), Constant<width>{});
+        auto vector = load_simd<From, width>(line + i, Constant<width>{});
+        vector.lanes = from_zero(vector.lanes);
+        if (is_mean) vector.lanes /= count;
+        store_simd(to + i * Index{sizeof(To)}, convert_simd<To>(vector), Constant<width>{});
       }
     }
     for (Index i = done; i < size; ++i) {

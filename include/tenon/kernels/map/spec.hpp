@@ -10,7 +10,7 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 inline constexpr int max_map_axes = 8;
 inline constexpr int max_map_operands = 1 + max_map_inputs;
-/// The stack space of one worker's tiles, which must stay in the first-level cache.
+/// The stack space of one worker's tiles, which must stay in L1.
 inline constexpr Index map_slot_space = 32768;
 /// The most outputs that one tile reduces to.
 inline constexpr Index max_reduced_line = 512;

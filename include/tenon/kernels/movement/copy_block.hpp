@@ -38,13 +38,13 @@ template <class T> TENON_INLINE void copy_singly(const BlockCopy block) {
 /// For a destination with contiguous rows and a source with contiguous or constant ones.
 template <class T, bool Fills> TENON_INLINE void copy_rows(const BlockCopy block) {
   constexpr Index size = sizeof(T);
-  constexpr int width = pack_width<T>;
+  constexpr int width = simd_width<T>;
   for (Index r = 0; r < block.rows; ++r) {
     const std::byte* from = block.from + r * block.from_row * size;
     std::byte* to = block.to + r * block.to_row * size;
     const auto first = splat<width>(load_element<T>(from));
-    for_each_pack<width>(block.cols, [&](Index c, auto count) TENON_INLINE_LAMBDA {
-      store_pack(to + c * size, Fills ? first : load_pack<T, width>(from + c * size, count), count);
+    for_each_vector<width>(block.cols, [&](Index c, auto count) TENON_INLINE_LAMBDA {
+      store_simd(to + c * size, Fills ? first : load_simd<T, width>(from + c * size, count), count);
     });
   }
 }

@@ -157,13 +157,13 @@ template <class T, bool Gathers, class Combiner> struct Mover {
   }
 
   TENON_INLINE void row(Index value, Index data, Index length) const {
-    constexpr int width = pack_width<T>;
+    constexpr int width = simd_width<T>;
     const std::byte* source = from + (Gathers ? data : value) * size;
     std::byte* target = to + (Gathers ? value : data) * size;
-    for_each_pack<width>(length, [&](Index i, auto count) TENON_INLINE_LAMBDA {
-      const auto result = Combiner{}(load_pack<T, width>(target + i * size, count).lanes,
-                                     load_pack<T, width>(source + i * size, count).lanes);
-      store_pack(target + i * size, Pack<T, width>{result}, count);
+    for_each_vector<width>(length, [&](Index i, auto count) TENON_INLINE_LAMBDA {
+      const auto result = Combiner{}(load_simd<T, width>(target + i * size, count).lanes,
+                                     load_simd<T, width>(source + i * size, count).lanes);
+      store_simd(target + i * size, Simd<T, width>{result}, count);
     });
   }
 };

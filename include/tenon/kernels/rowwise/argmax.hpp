@@ -15,21 +15,21 @@ struct ArgmaxSpec : Lines<2> {
 
 template <Reduction R, class T> TENON_INLINE T line_extreme(const T* x, Index length) {
   const auto item = [x](Index i, auto count)
-                        TENON_INLINE_LAMBDA { return load_pack<T, pack_width<T>>(x + i, count); };
-  return simd::fold_lanes(fold_row<pack_width<T>>(length, identity_of<T>(R), Reducer<R>{}, item),
+                        TENON_INLINE_LAMBDA { return load_simd<T, simd_width<T>>(x + i, count); };
+  return simd::fold_lanes(fold_row<simd_width<T>>(length, identity_of<T>(R), Reducer<R>{}, item),
                           Reducer<R>{});
 }
 
 /// The first or last place of `wanted`, or of a NaN. Each lane keeps its own best place.
 template <bool Last, class T> TENON_INLINE Index find_in_line(const T* x, Index length, T wanted) {
   using Place = std::make_signed_t<Word<sizeof(T)>>;
-  constexpr int width = pack_width<T>;
+  constexpr int width = simd_width<T>;
   constexpr Reduction choice = Last ? Reduction::max : Reduction::min;
   constexpr Place nowhere = identity_of<Place>(choice);
   const auto item = [&](Index i, auto count) TENON_INLINE_LAMBDA {
-    const auto lanes = load_pack<T, width>(x + i, count).lanes;
+    const auto lanes = load_simd<T, width>(x + i, count).lanes;
     const auto places = lane_numbers<Place, width>() + static_cast<Place>(i);
-    return Pack<Place, width>{((lanes == wanted) | (lanes != lanes)) ? places
+    return Simd<Place, width>{((lanes == wanted) | (lanes != lanes)) ? places
                                                                      : splat<width>(nowhere).lanes};
   };
   return simd::fold_lanes(fold_row<width>(length, nowhere, Reducer<choice>{}, item),

@@ -144,7 +144,7 @@ private:
       if (is_prescaled) scale_and_mask(block, r, spec.head.scale);
       largest[r] =
           line_maximum<float>(spec.head.keys, [line](Index i, auto count) TENON_INLINE_LAMBDA {
-            return load_pack<float, width>(line + i, count);
+            return load_simd<float, width>(line + i, count);
           });
     }
     for (Index r = 0; r < rows; ++r)
@@ -197,24 +197,24 @@ private:
 
   /// A hidden score is selected away, since adding to it would keep a NaN or a huge value.
   TENON_INLINE void scale_and_mask(const AttentionOperands& block, Index row, float scale) const {
-    using Floats = Pack<float, width>;
+    using Floats = Simd<float, width>;
     const AttentionHead& head = holder_.value.head;
     float* const line = scores_ + row * holder_.value.scoring.out_row;
     const float* const mask = offset_if_present(block.mask, row * head.mask_row);
     const bool* const keep = offset_if_present(block.keep, row * head.keep_row);
     const bool hides_at_infinity = head.hides_at_infinity;
-    for_each_pack<width>(head.keys, [&](Index i, auto count) TENON_INLINE_LAMBDA {
-      Floats scores{load_pack<float, width>(line + i, count).lanes * scale};
+    for_each_vector<width>(head.keys, [&](Index i, auto count) TENON_INLINE_LAMBDA {
+      Floats scores{load_simd<float, width>(line + i, count).lanes * scale};
       if (keep != nullptr)
         scores =
-            compute<Function::where>(load_pack<bool, width>(keep + i, count), scores, Floats{});
+            compute<Function::where>(load_simd<bool, width>(keep + i, count), scores, Floats{});
       if (mask != nullptr) {
-        const auto added = load_pack<float, width>(mask + i, count).lanes;
+        const auto added = load_simd<float, width>(mask + i, count).lanes;
         scores.lanes += added;
         if (hides_at_infinity)
           scores.lanes = added < std::numeric_limits<float>::lowest() ? added : scores.lanes;
       }
-      store_pack(line + i, scores, count);
+      store_simd(line + i, scores, count);
     });
   }
 
@@ -230,7 +230,7 @@ private:
     gemm_blocked(shorter, tile_routines_of<float>(product), operands, alone);
   }
 
-  static constexpr int width = pack_width<float>;
+  static constexpr int width = simd_width<float>;
   Holder holder_;
   float* scores_;
 };

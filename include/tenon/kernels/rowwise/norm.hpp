@@ -24,13 +24,13 @@ template <class X> TENON_INLINE auto is_far_from_zero(X mean, X variance) {
 /// The mean of `term(x)`. Long lines are summed in blocks, so that rounding does not build up.
 template <class T, class Term>
 TENON_INLINE T line_mean(const T* x, Index length, const Term& term) {
-  constexpr int width = pack_width<T>;
+  constexpr int width = simd_width<T>;
   constexpr Index block = 256 * width;
   constexpr Reducer<Reduction::sum> add;
   T total = 0;
   for (Index start = 0; start < length; start += block) {
     const auto item = [&](Index i, auto count) TENON_INLINE_LAMBDA {
-      return Pack<T, width>{term(load_pack<T, width>(x + start + i, count).lanes)};
+      return Simd<T, width>{term(load_simd<T, width>(x + start + i, count).lanes)};
     };
     total += simd::fold_lanes(fold_row<width>(lesser(block, length - start), T{0}, add, item), add);
   }
@@ -45,7 +45,7 @@ template <class T>
 template <bool Centres, bool MayBeFar = Centres, class T>
 TENON_INLINE void normalise_line(const T* x, const T* scale, const T* bias, T* y, Index length,
                                  T epsilon) {
-  constexpr int width = pack_width<T>;
+  constexpr int width = simd_width<T>;
   T mean = 0;
   if constexpr (Centres)
     mean = line_mean(x, length, [](auto lanes) TENON_INLINE_LAMBDA { return lanes; });
@@ -57,11 +57,11 @@ TENON_INLINE void normalise_line(const T* x, const T* scale, const T* bias, T* y
       return normalise_far_line(x, scale, bias, y, length, epsilon, mean);
   }
   const T factor = 1 / std::sqrt(variance + epsilon);
-  for_each_pack<width>(length, [&](Index i, auto count) TENON_INLINE_LAMBDA {
-    auto value = load_pack<T, width>(x + i, count);
-    value.lanes = (value.lanes - mean) * factor * load_pack<T, width>(scale + i, count).lanes;
-    if constexpr (Centres) value.lanes += load_pack<T, width>(bias + i, count).lanes;
-    store_pack(y + i, value, count);
+  for_each_vector<width>(length, [&](Index i, auto count) TENON_INLINE_LAMBDA {
+    auto value = load_simd<T, width>(x + i, count);
+    value.lanes = (value.lanes - mean) * factor * load_simd<T, width>(scale + i, count).lanes;
+    if constexpr (Centres) value.lanes += load_simd<T, width>(bias + i, count).lanes;
+    store_simd(y + i, value, count);
   });
 }
 

@@ -4,8 +4,8 @@
 #pragma once
 
 #include <tenon/core/workers.hpp>
+#include <tenon/kernels/sparse/nchw_depthwise.hpp>
 #include <tenon/kernels/sparse/pack.hpp>
-#include <tenon/kernels/sparse/planar_depthwise.hpp>
 #include <tenon/kernels/sparse/stage.hpp>
 #include <tenon/kernels/sparse/tile.hpp>
 
@@ -14,7 +14,7 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 template <class T> struct SparseRoutines {
   StripProduct<T> multiply = nullptr;
   ActivationPass<T> activate = nullptr;
-  PlaneWindow slide = nullptr;
+  WindowFunction slide = nullptr;
   ActivationPass<T> activate_depthwise = nullptr;
 };
 
@@ -25,9 +25,9 @@ template <class T> SparseRoutines<T> find_sparse_routines(const SparseSpec& spec
                                          : multiply_strip<T, 1>,
                              activation_pass_of<T>(Given{spec})};
   if (!spec.has_depthwise) return routines;
-  const int taps = planar_taps(spec.depthwise);
+  const int taps = nchw_taps(spec.depthwise);
   routines.slide =
-      spec.depthwise.width.stride == 1 ? find_plane_window<1>(taps) : find_plane_window<2>(taps);
+      spec.depthwise.width.stride == 1 ? find_nchw_window<1>(taps) : find_nchw_window<2>(taps);
   routines.activate_depthwise = activation_pass_of<T>(Given{spec.depthwise});
   return routines;
 }
@@ -40,8 +40,8 @@ template <class T, class Holder> SparseRoutines<T> sparse_routines_of(Holder hol
     SparseRoutines<T> routines{multiply_strip<T, Holder::value.tile_rows()>,
                                activation_pass_of<T>(holder)};
     if constexpr (Holder::value.has_depthwise) {
-      constexpr PlanarDepthwise window = Holder::value.depthwise;
-      routines.slide = PlanarWindow<planar_taps(window), window.width.stride>::run;
+      constexpr NchwDepthwise window = Holder::value.depthwise;
+      routines.slide = NchwWindow<nchw_taps(window), window.width.stride>::run;
       routines.activate_depthwise = activation_pass_of<T>(part_of<&SparseSpec::depthwise>(holder));
     }
     return routines;
@@ -73,7 +73,7 @@ private:
     const T* const x = operands_.x + image * spec_.in.image;
     const Index start = rows.first * spec_.width.output;
     const bool stages = spec_.staged_rows != 0;
-    if (stages) stage_planes(spec_, x, rows, scratch_);
+    if (stages) stage_channels(spec_, x, rows, scratch_);
     return {operands_.entries,
             spec_.has_all_weights,
             spec_.prefetches,
@@ -98,30 +98,30 @@ private:
     const IndexRange inputs = height.inputs_of(rows);
     const Index reach = height.reach(rows.size());
     const Index above = clamped<Index>(inputs.first - height.start(rows.first), 0, reach);
-    T* const planes = scratch_ + spec_.passed_start + spec_.passed_margin;
+    T* const images = scratch_ + spec_.passed_start + spec_.passed_margin;
     SparseStrip<T> strip = strip_of(image, inputs);
-    strip.out = planes + above * spec_.width.output;
+    strip.out = images + above * spec_.width.output;
     strip.out_step = spec_.passed_pitch;
-    for (Index plane = 0; plane < spec_.passed_planes; ++plane) {
-      fill_with_zeros(planes + plane * strip.out_step, above * spec_.width.output);
-      fill_with_zeros(strip.out + plane * strip.out_step + strip.pixels,
+    for (Index i = 0; i < spec_.passed_channels; ++i) {
+      fill_with_zeros(images + i * strip.out_step, above * spec_.width.output);
+      fill_with_zeros(strip.out + i * strip.out_step + strip.pixels,
                       (reach - above - inputs.size()) * spec_.width.output);
     }
 
-    const PlanarDepthwise& window = spec_.depthwise;
+    const NchwDepthwise& window = spec_.depthwise;
     out += rows.first * window.width.output;
     for (IndexRange some{channels.first, channels.first}; some.last < channels.last;) {
       some = {some.last, end_of_round(strip, some.last, channels.last)};
-      DepthwisePlane passed[most_passed_planes];
+      DepthwiseChannel passed[most_passed_channels];
       Index count = 0;
       for (Index channel = some.first; channel < some.last; ++channel) {
         if (!strip.wants(channel)) continue;
-        const Index plane = count * strip.out_step;
+        const Index offset = count * strip.out_step;
         if (!spec_.has_product)
-          std::memcpy(strip.out + plane, strip.x + channel * strip.line_step,
+          std::memcpy(strip.out + offset, strip.x + channel * strip.line_step,
                       static_cast<std::size_t>(strip.pixels) * sizeof(T));
         passed[count++] = {
-            planes + plane, operands_.depthwise_weights + channel * window.weight_channel_step,
+            images + offset, operands_.depthwise_weights + channel * window.weight_channel_step,
             operands_.depthwise_bias == nullptr ? 0 : operands_.depthwise_bias[channel],
             out + channel * spec_.out.channel};
       }
@@ -137,7 +137,7 @@ private:
   Index end_of_round(const SparseStrip<T>& strip, Index channel, Index last) const {
     keep_stores();
     const Index step = spec_.has_all_weights ? 1 : spec_.tile_rows();
-    for (Index count = 0; channel < last && count + step <= spec_.passed_planes;)
+    for (Index count = 0; channel < last && count + step <= spec_.passed_channels;)
       for (const Index end = lesser(channel + step, last); channel < end; ++channel)
         count += strip.wants(channel) ? 1 : 0;
     return channel;

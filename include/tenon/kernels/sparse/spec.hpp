@@ -1,6 +1,6 @@
 // Describes a product with a sparse weight, and how it is cut up.
 //
-// Activations are planar: each channel's pixels (or tokens) are contiguous, and vectors run along
+// Activations are NCHW: each channel's pixels (or tokens) are contiguous, and vectors run along
 // them. A stored weight then scales a whole line of the input, wherever it lies in its row.
 #pragma once
 
@@ -11,15 +11,15 @@
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
-/// The strides of planar memory.
-struct PlaneSteps {
+/// The strides of an NCHW value.
+struct NchwSteps {
   Index channel = 0;
   Index image = 0;
 };
 
-/// A plane of that many pixels fills an odd number of cache lines, which spreads the same pixels of
-/// all the channels over the cache's sets.
-constexpr Index plane_pitch(Index pixels, DType type) {
+/// A channel of that many pixels fills an odd number of cache lines, which spreads the same pixels
+/// of all the channels over the cache's sets.
+constexpr Index channel_pitch(Index pixels, DType type) {
   const Index line = cache_line_bytes / size_of(type);
   return (ceil_div(pixels, line) | 1) * line;
 }
@@ -38,8 +38,8 @@ constexpr int tile_vectors(Index height) {
   return height == 1 ? 8 : 4;
 }
 
-/// A depthwise convolution of planes, which reads the product's result while it is in the cache.
-struct PlanarDepthwise {
+/// A depthwise convolution in NCHW, which reads the product's result while it is in the cache.
+struct NchwDepthwise {
   SlidingAxis height{};
   SlidingAxis width{};
   Epilogue epilogue = {};
@@ -47,7 +47,7 @@ struct PlanarDepthwise {
 };
 
 inline constexpr Index depthwise_tile_rows = 7;
-inline constexpr Index most_passed_planes = 32;
+inline constexpr Index most_passed_channels = 32;
 
 struct SparseSpec {
   DType type = DType::f32;
@@ -61,30 +61,30 @@ struct SparseSpec {
   Index channels = 0; ///< of the result
   SlidingAxis height{};
   SlidingAxis width{};
-  PlaneSteps in = {};
-  PlaneSteps residual = {};
-  PlaneSteps out = {};
+  NchwSteps in = {};
+  NchwSteps residual = {};
+  NchwSteps out = {};
   Epilogue epilogue = {};
   bool has_product = true; ///< false for a depthwise convolution alone
   bool has_depthwise = false;
-  PlanarDepthwise depthwise = {};
+  NchwDepthwise depthwise = {};
 
   // What `tuned` chooses.
-  Index strip = 0;         ///< the rows of the final result that are computed together
-  Index staged_rows = 0;   ///< in each plane of a staged input
-  Index passed_planes = 0; ///< how many the product hands to the depthwise window at once
-  Index passed_pitch = 0;  ///< between those
-  Index passed_margin = 0; ///< what may be read on either side of them
-  Index passed_start = 0;  ///< in the scratch, after the staged input
+  Index strip = 0;           ///< the rows of the final result that are computed together
+  Index staged_rows = 0;     ///< in each channel of a staged input
+  Index passed_channels = 0; ///< how many the product hands to the depthwise window at once
+  Index passed_pitch = 0;    ///< between those
+  Index passed_margin = 0;   ///< what may be read on either side of them
+  Index passed_start = 0;    ///< in the scratch, after the staged input
   Index scratch_bytes = 0;
-  bool prefetches = false; ///< whether a strip's input crowds the second cache
+  bool prefetches = false; ///< whether a strip's input crowds L2
 
   constexpr Index pixels() const { return height.output * width.output; }
   constexpr Index in_channels() const {
     return is_transposed ? grid.outputs : groups * grid.inputs;
   }
 
-  /// Whether the input's planes serve as they are.
+  /// Whether the input's channels serve as they are.
   constexpr bool is_pointwise() const {
     return grid.taps == 1 && height.stride * width.stride == 1 && height.input == height.output &&
            width.input == width.output;
@@ -106,17 +106,17 @@ struct SparseSpec {
            grid.block == BlockShape{tile_rows(), 1};
   }
 
-  // A staged input has, for each channel, a plane for each column of the window and each phase of
+  // A staged input has, for each channel, a copy for each column of the window and each phase of
   // the vertical stride. Every tap is then a fixed number of rows from the output.
   constexpr Index phases() const { return lesser(height.stride, height.reach(1)); }
-  constexpr Index staged_planes() const { return in_channels() * width.size * phases(); }
+  constexpr Index staged_channels() const { return in_channels() * width.size * phases(); }
 
-  /// Where the input that a weight multiplies starts, in planes, or in rows if it is staged.
+  /// Where the input that a weight multiplies starts, in channels, or in rows if it is staged.
   constexpr Index line_of(Index channel, Index tap) const {
     if (is_pointwise()) return channel;
     const Index down = tap / width.size * height.dilation;
-    const Index plane = (channel * width.size + tap % width.size) * phases() + down % height.stride;
-    return plane * staged_rows + down / height.stride;
+    const Index copy = (channel * width.size + tap % width.size) * phases() + down % height.stride;
+    return copy * staged_rows + down / height.stride;
   }
 
   constexpr Index final_rows() const {
@@ -124,8 +124,8 @@ struct SparseSpec {
   }
 };
 
-/// The planes that go to the window stay in the first cache, and the product's input in the second.
-constexpr void tune_passed_planes(SparseSpec& spec) {
+/// The channels that go to the window stay in L1, and the product's input in L2.
+constexpr void tune_passed_channels(SparseSpec& spec) {
   const auto& [height, width, epilogue, weight_step] = spec.depthwise;
   const Index lanes = lanes_of(spec.type);
   const Index room = l1_bytes / size_of(spec.type);
@@ -134,15 +134,15 @@ constexpr void tune_passed_planes(SparseSpec& spec) {
   spec.strip = width.output < lanes
                    ? height.output
                    : lesser(height.output, round_up(fitting_rows + 1, depthwise_tile_rows));
-  spec.passed_pitch = plane_pitch(height.reach(spec.strip) * width.input, spec.type);
-  spec.passed_planes =
-      4 * clamped<Index>(room / (8 * spec.passed_pitch), 1, most_passed_planes / 4);
+  spec.passed_pitch = channel_pitch(height.reach(spec.strip) * width.input, spec.type);
+  spec.passed_channels =
+      4 * clamped<Index>(room / (8 * spec.passed_pitch), 1, most_passed_channels / 4);
   spec.passed_margin = round_up(width.pad + width.reach(width.output + 2 * lanes), 2 * lanes);
 }
 
-/// Each strip passes over all the weights, so it is as long as the second cache allows.
+/// Each strip passes over all the weights, so it is as long as L2 allows.
 constexpr void tune_strip(SparseSpec& spec) {
-  const Index lines = spec.is_pointwise() ? spec.in_channels() : spec.staged_planes();
+  const Index lines = spec.is_pointwise() ? spec.in_channels() : spec.staged_channels();
   const Index tile = tile_vectors(spec.tile_rows()) * lanes_of(spec.type);
   const Index room = (spec.is_pointwise() ? l2_bytes : l2_bytes / 2) / size_of(spec.type);
   const Index pixels = clamped<Index>(room / lines, 2 * tile, 1024);
@@ -158,16 +158,16 @@ constexpr void tune_strip(SparseSpec& spec) {
 }
 
 constexpr SparseSpec tuned(SparseSpec spec) {
-  if (spec.has_depthwise) tune_passed_planes(spec);
+  if (spec.has_depthwise) tune_passed_channels(spec);
   else tune_strip(spec);
   if (spec.has_product && !spec.is_pointwise()) {
     const Index rows = spec.has_depthwise ? spec.depthwise.height.reach(spec.strip) : spec.strip;
     spec.staged_rows =
         lesser(rows, spec.height.output) + (spec.height.reach(1) - 1) / spec.height.stride;
-    const Index staged = spec.staged_planes() * spec.staged_rows * spec.width.output;
-    spec.passed_start = plane_pitch(staged + lanes_of(spec.type), spec.type);
+    const Index staged = spec.staged_channels() * spec.staged_rows * spec.width.output;
+    spec.passed_start = channel_pitch(staged + lanes_of(spec.type), spec.type);
   }
-  const Index passed = spec.passed_planes * spec.passed_pitch + 2 * spec.passed_margin;
+  const Index passed = spec.passed_channels * spec.passed_pitch + 2 * spec.passed_margin;
   spec.scratch_bytes = (spec.passed_start + passed) * size_of(spec.type);
   return spec;
 }

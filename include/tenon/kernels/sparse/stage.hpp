@@ -41,7 +41,7 @@ constexpr IndexRange outputs_inside(const SlidingAxis& axis, Index offset) {
 
 /// Stages what the output `rows` read of one image, in the order of `SparseSpec::line_of`.
 template <class T>
-void stage_planes(const SparseSpec& spec, const T* image, IndexRange rows, T* staged) {
+void stage_channels(const SparseSpec& spec, const T* image, IndexRange rows, T* staged) {
   keep_stores();
   const SlidingAxis height = spec.height;
   const SlidingAxis width = spec.width;

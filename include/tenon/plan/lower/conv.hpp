@@ -48,10 +48,10 @@ struct TransposedConvStep {
   }
 };
 
-/// An image of a few planes is read as it is; anything else, channels-last.
+/// An image of a few channels is read as it is; anything else, channels-last.
 constexpr Placed conv_input(Planner& planner, NodeId id, Index groups) {
   const Node& node = planner.graph[id];
-  if (groups == 1 && node.shape[1] <= most_stem_planes) return planner.value(id);
+  if (groups == 1 && node.shape[1] <= most_stem_channels) return planner.value(id);
   return contiguous_along(planner, id, 1, channels_last(node.rank()));
 }
 
@@ -127,7 +127,7 @@ constexpr void emit_transposed_conv(Planner& planner, const ConvSpec& described,
 }
 
 constexpr void lower_conv(Planner& planner, NodeId id) {
-  if (lower_if_planar_conv(planner, id)) return;
+  if (lower_if_nchw_conv(planner, id)) return;
   const Node& node = planner.graph[id];
   const Chain& chain = planner.fusion.chain(id);
   const bool transposed = node.is(ops::conv_transpose);

@@ -7,7 +7,7 @@
 #include <tenon/ops/norm.hpp>
 #include <tenon/ops/softmax.hpp>
 #include <tenon/plan/lower/map.hpp>
-#include <tenon/plan/lower/planar_norm.hpp>
+#include <tenon/plan/lower/nchw_norm.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
@@ -120,7 +120,7 @@ constexpr bool accepts_norm(const Graph& /*graph*/, const Node& node) {
 }
 
 constexpr void lower_norm(Planner& planner, NodeId id) {
-  if (lower_if_planar_norm(planner, id)) return;
+  if (lower_if_nchw_norm(planner, id)) return;
   const Node& node = planner.graph[id];
   const LineAxes axes{node.attributes.as<ops::Axis>().axis, node.rank()};
   Vec<Placed> reads;

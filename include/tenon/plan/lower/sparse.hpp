@@ -1,7 +1,7 @@
-// Sparse products read and write planes, and so do the depthwise and first layers beside them.
+// Sparse products read and write NCHW, and so do the depthwise and first layers beside them.
 #pragma once
 
-#include <tenon/plan/sparse/planar_layers.hpp>
+#include <tenon/plan/sparse/nchw_layers.hpp>
 #include <tenon/plan/sparse/steps.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
@@ -14,11 +14,11 @@ public:
       : planner_(planner), graph_(planner.graph), product_(product),
         first_(graph_[product == no_node ? depthwise : product]),
         result_(planner.fusion.chain(depthwise == no_node ? product : depthwise).last) {
-    const Planes input = planes_of(first_.operands[0]);
+    const NchwLayout input = layout_of(first_.operands[0]);
     reads_[SparseSlot::x] = input.value(planner, first_.operands[0]);
     spec_.type = first_.dtype;
     spec_.batch = input.images;
-    spec_.channels = planes_of(result_).channels;
+    spec_.channels = layout_of(result_).channels;
     spec_.in = input.steps(reads_[SparseSlot::x]);
     if (product != no_node) describe_product();
     if (depthwise != no_node) add_depthwise(depthwise);
@@ -26,10 +26,10 @@ public:
 
   constexpr void emit() {
     const Index narrow_by = lanes_of(spec_.type) - spec_.depthwise.width.output;
-    const Planes planes = planes_of(result_);
-    const Placed out = planes.allocate(planner_, result_,
+    const NchwLayout layout = layout_of(result_);
+    const Placed out = layout.allocate(planner_, result_,
                                        spec_.has_depthwise ? greater_of<Index>(narrow_by, 0) : 0);
-    spec_.out = planes.steps(out);
+    spec_.out = layout.steps(out);
     spec_ = tuned(spec_);
     if (has_small_literal_pattern()) return emit_unrolled(out);
     if (is_sparse() && can_scatter(spec_) && !planner_.is_constant(changing_part()))
@@ -42,9 +42,9 @@ public:
 private:
   constexpr bool is_sparse() const { return !first_.is(ops::conv); }
 
-  constexpr Planes planes_of(NodeId id) const {
-    if (first_.is(sparse_matmul)) return Planes::of_rows(graph_[id].shape);
-    return Planes::of_images(graph_[id].shape);
+  constexpr NchwLayout layout_of(NodeId id) const {
+    if (first_.is(sparse_matmul)) return NchwLayout::of_rows(graph_[id].shape);
+    return NchwLayout::of_images(graph_[id].shape);
   }
 
   constexpr IntSpan weight_shape() const {
@@ -60,18 +60,18 @@ private:
     spec_.has_all_weights = !is_sparse();
     spec_.is_transposed = is_sparse() && first_.attributes.as<SparseProduct>().is_transposed;
     spec_.groups = first_.attributes.as<ops::Conv>().groups;
-    spec_.height = planar_axis(graph_, first_, weight_shape(), 0);
-    spec_.width = planar_axis(graph_, first_, weight_shape(), 1);
-    const Planes planes = planes_of(product_);
-    if (first_.is(sparse_matmul)) spec_.width = {planes.pixels(), planes.pixels()};
+    spec_.height = nchw_axis(graph_, first_, weight_shape(), 0);
+    spec_.width = nchw_axis(graph_, first_, weight_shape(), 1);
+    const NchwLayout layout = layout_of(product_);
+    if (first_.is(sparse_matmul)) spec_.width = {layout.pixels(), layout.pixels()};
     for (Index i = 1; i < first_.operands.size(); ++i)
       reads_[i] = planner_.dense(first_.operands[i]);
 
     const Chain& chain = planner_.fusion.chain(product_);
     spec_.epilogue = chain.epilogue;
     reads_[SparseSlot::bias] = planner_.dense(chain.bias);
-    reads_[SparseSlot::residual] = planes.value(planner_, chain.residual);
-    spec_.residual = planes.steps(reads_[SparseSlot::residual]);
+    reads_[SparseSlot::residual] = layout.value(planner_, chain.residual);
+    spec_.residual = layout.steps(reads_[SparseSlot::residual]);
   }
 
   constexpr void add_depthwise(NodeId id) {
@@ -184,32 +184,32 @@ private:
   Vec<Placed> reads_ = Vec<Placed>::filled(SparseSlot::out, {});
 };
 
-constexpr void lower_planar_product(Planner& planner, NodeId id) {
+constexpr void lower_nchw_product(Planner& planner, NodeId id) {
   if (planner.graph[id].is(sparse_matmul) || !is_passed_to_depthwise(planner, id))
     SparseStepBuilder(planner, id, no_node).emit();
 }
 
 /// Lowers a dense convolution if it belongs with the sparse layers around it.
-constexpr bool lower_if_planar_conv(Planner& planner, NodeId id) {
+constexpr bool lower_if_nchw_conv(Planner& planner, NodeId id) {
   const NodeId x = planner.graph[id].operands[0];
-  if (is_planar_depthwise(planner, id, x)) {
+  if (is_nchw_depthwise(planner, id, x)) {
     const NodeId product = passing_product(planner, x);
-    const bool is_planar =
-        product != no_node || (wants_planes(planner, planner.fusion.chain(id).last) &&
-                               Planes::of_images(planner.graph[x].shape).fit(planner.value(x)));
-    if (is_planar) SparseStepBuilder(planner, product, id).emit();
-    return is_planar;
+    const bool is_nchw =
+        product != no_node || (wants_nchw(planner, planner.fusion.chain(id).last) &&
+                               NchwLayout::of_images(planner.graph[x].shape).fit(planner.value(x)));
+    if (is_nchw) SparseStepBuilder(planner, product, id).emit();
+    return is_nchw;
   }
-  if (!is_planar_stem(planner, id)) return false;
-  lower_planar_product(planner, id);
+  if (!is_nchw_stem(planner, id)) return false;
+  lower_nchw_product(planner, id);
   return true;
 }
 
 inline constexpr Lowering sparse_matmul_lowering{
-    [](const Graph&, const Node& node) { return node.is(sparse_matmul); }, lower_planar_product,
+    [](const Graph&, const Node& node) { return node.is(sparse_matmul); }, lower_nchw_product,
     BiasAxis::last};
 inline constexpr Lowering sparse_conv_lowering{
-    [](const Graph&, const Node& node) { return node.is(sparse_conv); }, lower_planar_product,
+    [](const Graph&, const Node& node) { return node.is(sparse_conv); }, lower_nchw_product,
     BiasAxis::channels};
 
 } // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

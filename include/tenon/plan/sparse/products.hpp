@@ -65,12 +65,12 @@ constexpr Var claim_sparse_product(const Copier& copier, const Node& node, Index
   if (side == 1) return add(sparse_matmul, x, {}, !is_swapped, node.shape);
   // On the left it is a pointwise convolution, with the other matrix's columns for pixels.
   const Index images = product(batch_shape(node.shape));
-  const Var planes = reshape(x, {images, x.extent(-2), x.extent(-1)});
+  const Var nchw = reshape(x, {images, x.extent(-2), x.extent(-1)});
   const Ints result{images, node.shape[node.rank() - 2], x.extent(-1)};
   const Ints one{1};
   const Ints no_pads{0, 0};
   const ops::Conv pointwise{{one, no_pads, one}};
-  return reshape(add(sparse_conv, planes, pointwise, is_swapped, result), node.shape);
+  return reshape(add(sparse_conv, nchw, pointwise, is_swapped, result), node.shape);
 }
 
 constexpr void claim_sparse_products(Graph& graph) {

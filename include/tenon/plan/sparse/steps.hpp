@@ -53,7 +53,7 @@ struct PackSparseStep {
 
 struct PackAllStep {
   using Spec = SparseSpec;
-  static constexpr std::string_view name = "pack_planar_filters";
+  static constexpr std::string_view name = "pack_nchw_filters";
 
   template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
     pack_all(holder.value, arguments.at<float>(0), entries_at<float>(arguments, 1));

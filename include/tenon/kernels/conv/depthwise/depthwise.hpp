@@ -30,7 +30,7 @@ constexpr Grouping grouping_of(const ConvSpec& spec) {
 constexpr void tune_depthwise(ConvSpec& spec, DType type) {
   spec.panels = {spec.groups * spec.out_channels, lanes_of(type), 1};
   spec.packed_size = spec.depth() * spec.panels.padded_columns();
-  // A tile goes down the image with as many channels as keep its inputs in the first cache.
+  // A tile goes down the image with as many channels as keep its inputs in L1.
   const SlidingAxis& width = spec.window.width;
   const Index held = (width.reach(depthwise_pixels) + width.size) * spec.depth() / width.size;
   const Index line = cache_line_bytes / size_of(type);

@@ -86,7 +86,7 @@ struct WinogradLayout {
     return spec.groups * points * spec.point_rows() * spec.panels.padded_columns();
   }
 
-  /// As many tiles as fit in the second cache, but enough to be worth a pass over the weights.
+  /// As many tiles as fit in L2, but enough to be worth a pass over the weights.
   constexpr Index strip(const ConvSpec& spec, Index bytes) const {
     const Index fitting = l2_bytes * 3 / 4 / (points * (channels + width) * bytes);
     const bool weights_stay = packed_size(spec) * bytes <= l2_bytes / 3;

@@ -1,4 +1,4 @@
-// Depthwise convolution of planes, with vectors along their rows.
+// Depthwise convolution in NCHW, with vectors along the rows.
 //
 // The input is scratch memory that holds the rows of padding and may be read beyond its ends. What
 // a vector reads to the left or right of its row is masked.
@@ -9,34 +9,34 @@
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
-constexpr bool has_planar_kernel(const SlidingAxis& height, const SlidingAxis& width) {
+constexpr bool has_nchw_kernel(const SlidingAxis& height, const SlidingAxis& width) {
   return width.stride <= 2 && (height.stride == width.stride || height.output == 1);
 }
 
 /// The rows of the window that a tile takes at once, so that they share their loads.
-constexpr int planar_taps(const PlanarDepthwise& window) {
+constexpr int nchw_taps(const NchwDepthwise& window) {
   if (window.height.dilation != 1) return 1;
   return window.height.size == 5 ? 5 : window.height.size == 3 && window.width.size == 3 ? 3 : 1;
 }
 
 /// Some rows of one channel's result.
-struct DepthwisePlane {
+struct DepthwiseChannel {
   const float* in; ///< the first row that they read
   const float* weights;
   float bias;
   float* out;
 };
 
-template <int Taps, int Stride> class PlanarWindow {
+template <int Taps, int Stride> class NchwWindow {
 public:
   /// If rows are narrower than a vector, it writes that much beyond the last.
-  static void run(const PlanarDepthwise& spec, Span<DepthwisePlane> planes, Index rows) {
+  static void run(const NchwDepthwise& spec, Span<DepthwiseChannel> channels, Index rows) {
     keep_stores();
     Index row = 0;
     for (; row + depthwise_tile_rows <= rows; row += depthwise_tile_rows)
-      band<depthwise_tile_rows>(spec, planes, row);
-    for (; row + 3 <= rows; row += 3) band<3>(spec, planes, row);
-    for (; row < rows; ++row) band<1>(spec, planes, row);
+      band<depthwise_tile_rows>(spec, channels, row);
+    for (; row + 3 <= rows; row += 3) band<3>(spec, channels, row);
+    for (; row < rows; ++row) band<1>(spec, channels, row);
   }
 
 private:
@@ -57,9 +57,9 @@ private:
     return __builtin_bit_cast(Words, positions < static_cast<std::uint32_t>(width));
   }
 
-  /// All the planes take a column of vectors in turn, so that they share its masks.
+  /// All the channels take a column of vectors in turn, so that they share its masks.
   template <int Rows>
-  TENON_KERNEL static void band(const PlanarDepthwise& spec, Span<DepthwisePlane> planes,
+  TENON_KERNEL static void band(const NchwDepthwise& spec, Span<DepthwiseChannel> channels,
                                 Index row) {
     const SlidingAxis height = spec.height;
     const SlidingAxis width = spec.width;
@@ -69,15 +69,15 @@ private:
     for (Index next = 0; next < width.output; next += lanes) {
       const Index column = lesser(next, last);
 
-      for (const DepthwisePlane& plane : planes) {
+      for (const DepthwiseChannel& channel : channels) {
 
         Batch sums[Rows];
-        TENON_UNROLLED for (int r = 0; r < Rows; ++r) sums[r] = simd::broadcast(plane.bias);
-        add_window(height, width, plane, row, width.start(column), sums);
+        TENON_UNROLLED for (int r = 0; r < Rows; ++r) sums[r] = simd::broadcast(channel.bias);
+        add_window(height, width, channel, row, width.start(column), sums);
         if (clamp.active) {
           TENON_UNROLLED for (int r = 0; r < Rows; ++r) sums[r] = clamp(sums[r]);
         }
-        float* const out = plane.out + row * width.output + column;
+        float* const out = channel.out + row * width.output + column;
         TENON_UNROLLED for (int r = 0; r < Rows; ++r) simd::store(
             out + r * width.output, Stride == 1 ? sums[r] : Halving<float>::in_order(sums[r]));
       }
@@ -86,16 +86,16 @@ private:
 
   template <int Rows>
   TENON_INLINE static void add_window(const SlidingAxis& height, const SlidingAxis& width,
-                                      const DepthwisePlane& plane, Index row, Index left,
+                                      const DepthwiseChannel& channel, Index row, Index left,
                                       Batch (&sums)[Rows]) {
     const Index columns = Taps == 3 ? 3 : width.size;
     const auto add = [&](Index down, Index across) TENON_INLINE_LAMBDA {
       const Index from = left + across * width.dilation;
       const float* const in =
-          plane.in + (row * Stride + down * height.dilation) * width.input + from;
+          channel.in + (row * Stride + down * height.dilation) * width.input + from;
       Batch weights[Taps];
       TENON_UNROLLED for (int tap = 0; tap < Taps; ++tap) weights[tap] =
-          simd::broadcast(plane.weights[(down + tap) * columns + across]);
+          simd::broadcast(channel.weights[(down + tap) * columns + across]);
       if (from >= 0 && from + Index{lanes - 1} * Stride < width.input)
         add_column<false>(in, width.input, Words{}, weights, sums);
       else add_column<true>(in, width.input, mask_at(from, width.input), weights, sums);
@@ -126,11 +126,11 @@ private:
   }
 };
 
-using PlaneWindow = void (*)(const PlanarDepthwise&, Span<DepthwisePlane>, Index rows);
+using WindowFunction = void (*)(const NchwDepthwise&, Span<DepthwiseChannel>, Index rows);
 
-template <int Stride> PlaneWindow find_plane_window(int taps) {
-  if (taps == 3) return PlanarWindow<3, Stride>::run;
-  return taps == 5 ? PlanarWindow<5, Stride>::run : PlanarWindow<1, Stride>::run;
+template <int Stride> WindowFunction find_nchw_window(int taps) {
+  if (taps == 3) return NchwWindow<3, Stride>::run;
+  return taps == 5 ? NchwWindow<5, Stride>::run : NchwWindow<1, Stride>::run;
 }
 
 } // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

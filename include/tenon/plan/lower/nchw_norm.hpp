@@ -1,42 +1,42 @@
-// A normalisation between sparse layers leaves their planes as they are.
+// A normalisation between sparse layers leaves their NCHW layout as it is.
 #pragma once
 
-#include <tenon/kernels/sparse/planar_norm.hpp>
+#include <tenon/kernels/rowwise/nchw_norm.hpp>
 #include <tenon/ops/norm.hpp>
-#include <tenon/plan/sparse/planes.hpp>
+#include <tenon/plan/sparse/nchw_layout.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
-struct PlanarNormStep {
-  using Spec = PlanarNormSpec;
-  static constexpr std::string_view name = "planar_norm";
+struct NchwNormStep {
+  using Spec = NchwNormSpec;
+  static constexpr std::string_view name = "nchw_norm";
 
   template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
-    normalise_planes(holder, arguments.at<const float>(0), arguments.at<const float>(1),
-                     arguments.at<const float>(2), arguments.at<float>(3), arguments.workers);
+    normalise_nchw(holder, arguments.at<const float>(0), arguments.at<const float>(1),
+                   arguments.at<const float>(2), arguments.at<float>(3), arguments.workers);
     return Status::ok;
   }
 };
 
-constexpr bool lower_if_planar_norm(Planner& planner, NodeId id) {
+constexpr bool lower_if_nchw_norm(Planner& planner, NodeId id) {
   const Node& node = planner.graph[id];
   const Placed x = planner.value(node.operands[0]);
   if (node.attributes.as<ops::Axis>().axis != node.rank() - 1 || x.strides.back() == 1)
     return false;
-  const Planes planes = Planes::of_rows(node.shape);
-  if (planes.pixels() <= most_single_pixels || !planes.fit(x)) return false;
+  const NchwLayout layout = NchwLayout::of_rows(node.shape);
+  if (layout.pixels() <= most_single_pixels || !layout.fit(x)) return false;
   for (const NodeId operand : node.operands.from(1)) {
     const Node& factors = planner.graph[operand];
-    if (factors.rank() == 0 || factors.size() != planes.channels ||
-        factors.shape.back() != planes.channels)
+    if (factors.rank() == 0 || factors.size() != layout.channels ||
+        factors.shape.back() != layout.channels)
       return false;
   }
   Vec<Placed> reads{x};
   for (const NodeId operand : node.operands.from(1)) reads.push_back(planner.dense(operand));
   reads.resize(3);
-  const Placed y = planes.allocate(planner, id);
-  planner.emit<PlanarNormStep>(
-      {planes.pixels(), planes.channels, planes.steps(x).channel, planes.steps(y).channel,
+  const Placed y = layout.allocate(planner, id);
+  planner.emit<NchwNormStep>(
+      {layout.pixels(), layout.channels, layout.steps(x).channel, layout.steps(y).channel,
        node.attributes.as<ops::Norm>().epsilon, node.is(ops::layer_norm)},
       reads, {y},
       {.flops = 7 * y.size(), .overwrites = same_strides(y.shape, x.strides, y.strides) ? 0 : -1});

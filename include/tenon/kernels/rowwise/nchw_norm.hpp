@@ -1,4 +1,4 @@
-// Layer and RMS normalisation across planes, with vectors along the pixels or tokens.
+// Layer and RMS normalisation across the channels of NCHW, with vectors along the pixels or tokens.
 #pragma once
 
 #include <tenon/kernels/common/ranges.hpp>
@@ -8,7 +8,7 @@
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
-struct PlanarNormSpec {
+struct NchwNormSpec {
   Index pixels = 0;
   Index channels = 0;
   Index in_step = 0;
@@ -18,9 +18,9 @@ struct PlanarNormSpec {
 };
 
 /// Normalises one vector of pixels, of which `count` lanes exist.
-class PlanarNorm {
+class NchwNorm {
 public:
-  TENON_INLINE PlanarNorm(const PlanarNormSpec& spec, const float* x, Index count)
+  TENON_INLINE NchwNorm(const NchwNormSpec& spec, const float* x, Index count)
       : spec_(spec), x_(x), count_(count) {}
 
   /// Pixels far from zero are first moved to `y` less their means, and measured again there.
@@ -74,26 +74,25 @@ private:
     return total / static_cast<float>(spec_.channels);
   }
 
-  PlanarNormSpec spec_;
+  NchwNormSpec spec_;
   const float* x_;
   Index count_;
 };
 
 /// `y` may be `x`.
 template <class Holder>
-void normalise_planes(Holder holder, const float* x, const float* scale, const float* bias,
-                      float* y, const Workers& workers) {
+void normalise_nchw(Holder holder, const float* x, const float* scale, const float* bias, float* y,
+                    const Workers& workers) {
   keep_stores();
   constexpr Index lanes = simd::lanes<float>;
-  const PlanarNormSpec& spec = holder.value;
+  const NchwNormSpec& spec = holder.value;
   run_ranges(workers, ceil_div(spec.pixels, lanes), lanes * spec.channels,
              [&](Index begin, Index end) {
                keep_stores();
                for (Index pixel = begin * lanes; pixel < end * lanes; pixel += lanes) {
                  const Index left = spec.pixels - pixel;
-                 if (left >= lanes)
-                   PlanarNorm(spec, x + pixel, lanes).write(scale, bias, y + pixel);
-                 else PlanarNorm(spec, x + pixel, left).write(scale, bias, y + pixel);
+                 if (left >= lanes) NchwNorm(spec, x + pixel, lanes).write(scale, bias, y + pixel);
+                 else NchwNorm(spec, x + pixel, left).write(scale, bias, y + pixel);
                }
              });
 }
