@@ -2,7 +2,7 @@
 """Estimate the NEON register tiles' share of the multiply-add peak, without an ARM machine.
 
 It cross-compiles them with aarch64-linux-gnu-g++, counts the stack accesses in each inner loop, and
-has llvm-mca schedule the loop with every load hitting the first cache.
+has llvm-mca schedule the loop with every load hitting L1.
 """
 
 import re

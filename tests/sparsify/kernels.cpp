@@ -157,7 +157,7 @@ TEST_CASE("planes pass through normalisation") {
     const Var normal = layer_norm(layer(x, "a") + x, scale, -scale);
     dense.output("y", layer(rms_norm(layer(normal, "b") + normal, scale), "c"));
     const Profile steps = check_equals_dense(forced(dense, {4, 1}), dense);
-    CHECK(count_steps(steps, "planar_norm") == 2);
+    CHECK(count_steps(steps, "nchw_norm") == 2);
     CHECK(count_steps(steps, "copy") == 2);
   }
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <tenon/plan/sparse/arguments.hpp>
-#include <tenon/plan/sparse/planar_layers.hpp>
+#include <tenon/plan/sparse/nchw_layers.hpp>
 #include <tenon/rewrite/bound.hpp>
 #include <tenon/rewrite/keep_defaults.hpp>
 #include <tenon/rewrite/sparsity/blocks.hpp>
@@ -191,8 +191,8 @@ private:
 
     const LayerCost cost(graph_, layer, usual_extent);
     choice.dense = choice.sparse = cost.dense();
-    choice.takes_planes = has_planar_depthwise_kernel(graph_, product_of(layer));
-    choice.input_copy = choice.takes_planes ? cost.planar_window() : cost.input_copy();
+    choice.takes_nchw = has_nchw_depthwise_kernel(graph_, product_of(layer));
+    choice.input_copy = choice.takes_nchw ? cost.nchw_window() : cost.input_copy();
     choice.output_copy = cost.output_copy();
     if (choice.is_sparse) {
       const Node& values = graph_[graph_[layer.source()].operands[0]];

@@ -101,7 +101,8 @@ TENON_DECL void LoadedPlan::call_kernel(const Step& step, StepFunction function,
       return static_cast<std::byte*>(memory.outputs[storage.position]) + operand.offset;
     case Storage::Space::arena:
     case Storage::Space::prologue: {
-      void* const start = storage.lender < 0 ? memory.arena : memory.outputs[storage.lender];
+      void* const start =
+          storage.host_output < 0 ? memory.arena : memory.outputs[storage.host_output];
       return static_cast<std::byte*>(start) + storage.position + operand.offset;
     }
     default: return fixed_[static_cast<std::size_t>(operand.storage)] + operand.offset;

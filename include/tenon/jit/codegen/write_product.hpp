@@ -174,7 +174,7 @@ struct RecurrentPointers {
   Pointer first_cell;
   Pointer hidden;
   Pointer cell;
-  Pointer recalled;
+  Pointer hidden_product;
 };
 
 template <RecurrentCell Cell>
@@ -210,11 +210,11 @@ inline void write_recurrent(Writer& writer, const Step& step, const Places& plac
     const Pointer hidden = all.hidden + t * batch * size;
     const Pointer first_hidden = state(all.first_hidden, hidden + -(batch * size));
     ProductWriter(writer, spec.product)
-        .write({first_hidden, all.weights, all.recalled, all.bias, {}});
+        .write({first_hidden, all.weights, all.hidden_product, all.bias, {}});
     writer.loop(batch, [&](Value b) {
       RecurrentPointers row = all;
       row.projected = all.projected + (t * batch + b) * width;
-      row.recalled = all.recalled + b * width;
+      row.hidden_product = all.hidden_product + b * width;
       row.first_hidden = first_hidden + b * size;
       row.hidden = hidden + b * size;
       if (has_cell) row.first_cell = state(all.first_cell, all.cell) + b * size;

@@ -51,7 +51,7 @@ constexpr Index choose_block_rows(const PanelLayout& panels, Index depth, Index 
   return clamped(room / greater_of<Index>(row_bytes, 1), 8 * tile, max_block_rows) / tile * tile;
 }
 
-/// The deepest part of a sum to do at once: a panel and its successor share the second cache.
+/// The deepest part of a sum to do at once: a panel and its successor share L2.
 constexpr Index max_block_depth(const PanelLayout& panels, DType type) {
   return lesser<Index>(l2_bytes / 4 / (panels.width() * size_of(type)), 1024);
 }

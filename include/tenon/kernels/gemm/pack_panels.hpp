@@ -98,7 +98,7 @@ void pack_contiguous_columns(const StridedMatrix<T>& from, RowCursor<T> start, I
   }
 }
 
-/// Works a few rows at a time, so that both sides stay in the first cache.
+/// Works a few rows at a time, so that both sides stay in L1.
 template <class T>
 TENON_INLINE void pack_elements(const StridedMatrix<T>& from, T* to, Index to_stride) {
   const Index padded = round_up(from.columns, simd::lanes<T>);

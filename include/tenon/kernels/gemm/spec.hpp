@@ -108,7 +108,7 @@ constexpr void choose_gemm_blocks(GemmSpec& spec, DType type) {
   const bool is_one_pass = spec.b_packed && spec.m <= tile_rows;
   spec.block_depth = even_block(spec.k, is_one_pass ? spec.k : walks_far ? followed_rows : deepest);
 
-  // Each block of `b` passes over all of `a`. If that overflows the second cache anyway, the block
+  // Each block of `b` passes over all of `a`. If that overflows L2 anyway, the block
   // may as well be in the third.
   const bool a_stays = spec.m * spec.block_depth * bytes <= l2_bytes;
   const Index room = a_stays ? l2_bytes / 2 : 4 * l2_bytes;

@@ -25,7 +25,7 @@ struct RecurrentOperands {
   const float* first_cell;
   float* hidden; ///< [steps, batch, hidden]
   float* cell;
-  float* recalled; ///< room for one step's product
+  float* hidden_product; ///< room for one step's product
 };
 
 /// The next hidden state of one vector of cells. `read(operand, gate)` loads from one of the
@@ -34,13 +34,13 @@ template <RecurrentCell Cell, class Row, class Read, class Write>
 TENON_INLINE auto next_hidden(const Row& row, const Read& read, const Write& write_cell) {
   using simd::multiply_add;
   const auto sum = [&](Index gate) TENON_INLINE_LAMBDA {
-    return read(row.projected, gate) + read(row.recalled, gate);
+    return read(row.projected, gate) + read(row.hidden_product, gate);
   };
   if constexpr (Cell == RecurrentCell::plain) {
     return simd::tanh(sum(0));
   } else if constexpr (Cell == RecurrentCell::gru) {
     const auto candidate = simd::tanh(
-        multiply_add(simd::sigmoid(sum(1)), read(row.recalled, 2), read(row.projected, 2)));
+        multiply_add(simd::sigmoid(sum(1)), read(row.hidden_product, 2), read(row.projected, 2)));
     return multiply_add(simd::sigmoid(sum(0)), read(row.first_hidden, 0) - candidate, candidate);
   } else {
     const auto cell = multiply_add(simd::sigmoid(sum(2)), read(row.first_cell, 0),
@@ -72,11 +72,11 @@ TENON_INLINE void recur_with(Holder holder, RecurrentOperands step, const Worker
   constexpr bool has_cell = Cell == RecurrentCell::lstm;
   for (Index t = 0; t < holder.value.steps && (t == 0 || !workers.is_cancelled()); ++t) {
     gemm<float>(part_of<&RecurrentSpec::product>(holder),
-                {step.first_hidden, step.weights, step.recalled, step.bias}, workers);
+                {step.first_hidden, step.weights, step.hidden_product, step.bias}, workers);
     for (Index b = 0; b < product.m; ++b) {
       RecurrentOperands row = step;
       row.projected += b * product.n;
-      row.recalled += b * product.n;
+      row.hidden_product += b * product.n;
       row.first_hidden += b * size;
       row.hidden += b * size;
       if (has_cell) row.first_cell += b * size;

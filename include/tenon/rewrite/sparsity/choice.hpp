@@ -14,9 +14,9 @@ struct LayerChoice {
   NodeId input = no_node;
   double dense = 0; ///< costs, in any one unit
   double sparse = 0;
-  double input_copy = 0; ///< or what planes cost a layer that `takes_planes`
+  double input_copy = 0; ///< or what planes cost a layer that `takes_nchw`
   double output_copy = 0;
-  bool takes_planes = false; ///< it can work in its input's layout, and pass that on
+  bool takes_nchw = false; ///< it can work in its input's layout, and pass that on
   bool is_settled = false;
   bool is_sparse = false;
 };
@@ -105,15 +105,15 @@ private:
   Index writer_for(Index reader, NodeId value) const {
     const Node& origin = graph_[origins_[value]];
     const bool is_stem =
-        origin.is(ops::conv) && graph_[origin.operands[0]].shape[1] <= most_stem_planes;
-    const bool reads_planes = graph_[layers_[reader].product].is(ops::conv);
-    return reads_planes && (origin.is(ops::input) || is_stem) ? either : layer_at_[origins_[value]];
+        origin.is(ops::conv) && graph_[origin.operands[0]].shape[1] <= most_stem_channels;
+    const bool reads_nchw = graph_[layers_[reader].product].is(ops::conv);
+    return reads_nchw && (origin.is(ops::input) || is_stem) ? either : layer_at_[origins_[value]];
   }
 
   void note_reader(Index writer, Index reader) {
     Links& links = links_[writer];
     if (!links.readers.contains(reader)) links.readers.push_back(reader);
-    links.hands_on = links.hands_on || !layers_[reader].takes_planes;
+    links.hands_on = links.hands_on || !layers_[reader].takes_nchw;
   }
 
   double cost(Index i) const {

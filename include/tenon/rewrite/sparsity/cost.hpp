@@ -72,7 +72,7 @@ public:
     const double per_tile = is_single_ ? 16 : real(rows) * store + 16 / lesser(vectors_, 8.0);
     const double arithmetic = vectors_ * (entries * per_entry + real(spec.tile_count()) * per_tile);
     return set_up + greater_of(arithmetic, streaming(entries * real(rows + 1))) +
-           real(spec.in_channels()) * staged_planes_ * vectors_ * staging;
+           real(spec.in_channels()) * staged_channels_ * vectors_ * staging;
   }
 
   /// Of transposing the input, and the result, to or from planes.
@@ -81,14 +81,14 @@ public:
 
   /// What planes add to a depthwise layer: its loads are unaligned, and each row fills whole
   /// vectors.
-  double planar_window() const {
+  double nchw_window() const {
     const double vectors = pixels_ / row_ * std::ceil(row_ / lanes_);
     const double per_tap = vectors / 2 + (vectors - pixels_ / lanes_);
-    return real(spec_.channels) * (real(spec_.grid.taps) * per_tap + plane_set_up);
+    return real(spec_.channels) * (real(spec_.grid.taps) * per_tap + channel_set_up);
   }
 
 private:
-  static constexpr double plane_set_up = 40;
+  static constexpr double channel_set_up = 40;
   static constexpr double multiply_adds_a_cycle = 2;
   static constexpr double store = 1.5;
   static constexpr double staging = 6;
@@ -98,7 +98,7 @@ private:
 
   void describe_window(const Window& window, IntSpan sizes) {
     if (spec_.grid.taps > 1 || stride_ > 1)
-      staged_planes_ =
+      staged_channels_ =
           real(sizes.back() * (sizes.size() == 2 ? lesser(sizes[0], window.strides[0]) : 1));
     const bool has_winograd = sizes == IntSpan{3, 3} && stride_ == 1 && spec_.grid.inputs >= 16;
     if (has_winograd) winograd_gain_ = pixels_ >= 160 ? 2.6 : 1.7;
@@ -110,7 +110,7 @@ private:
     return is_single_ ? 0 : elements * (is_cached ? 0.8 : 2);
   }
 
-  /// A few weights stay in the second cache between calls.
+  /// A few weights stay in L2 between calls.
   double streaming(double elements) const {
     const double bytes = elements * real(size_of(spec_.type));
     return bytes / (bytes <= real(l2_bytes) / 2 ? 32 : 16);
@@ -122,7 +122,7 @@ private:
   double row_ = 1; ///< the pixels of one row
   double vectors_ = 1;
   double stride_ = 1;
-  double staged_planes_ = 0;
+  double staged_channels_ = 0;
   double winograd_gain_ = 1;
   bool is_single_ = false;
 };
