@@ -4,7 +4,7 @@
 #include <tenon/jit/llvm/processor.hpp>
 #include <tenon/jit/nest.hpp>
 #include <tenon/jit/sparse_pattern.hpp>
-#include <tenon/kernels/gemm/gemm.hpp>
+#include <tenon/kernels/gemm/spec.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 

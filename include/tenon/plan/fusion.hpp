@@ -1,7 +1,7 @@
 // Decides which nodes are computed by one kernel and never reach memory.
 #pragma once
 
-#include <tenon/kernels/common/epilogue.hpp>
+#include <tenon/kernels/common/epilogue_spec.hpp>
 #include <tenon/kernels/map/spec.hpp>
 #include <tenon/ops/reduce.hpp>
 #include <tenon/plan/usage.hpp>

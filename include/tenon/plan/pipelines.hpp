@@ -2,7 +2,7 @@
 // cache.
 #pragma once
 
-#include <tenon/kernels/conv/pipeline.hpp>
+#include <tenon/kernels/conv/pipeline_spec.hpp>
 #include <tenon/plan/lower/conv.hpp>
 #include <tenon/plan/lower/pool.hpp>
 
@@ -12,20 +12,7 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 struct PipelineStep {
   using Spec = PipelineSpec;
   static constexpr std::string_view name = "conv_pipeline";
-
-  template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
-    return with_spec_type(holder, [&]<class T>(T) {
-      keep_stores();
-      const int count = holder.value.conv_count;
-      PipelineOperands<T> operands{arguments.at<T>(0), arguments.at<T>(2 * count + 2),
-                                   arguments.at<T>(2 * count + 1)};
-      for (int stage = 0; stage < count; ++stage) {
-        operands.weights[stage] = arguments.at<T>(2 * stage + 1);
-        operands.biases[stage] = arguments.at<T>(2 * stage + 2);
-      }
-      convolve_pipeline<T>(holder, operands, arguments.workers);
-    });
-  }
+  template <class Holder> static Status run(Holder holder, const Arguments& arguments);
 };
 
 class PipelineFinder {

@@ -41,7 +41,8 @@ struct Address {
 ///     static constexpr std::string_view name = "...";
 ///     template <class Holder> static Status run(Holder, const Arguments&);
 ///
-/// See kernels/common/spec.hpp for holders.
+/// A `run` that calls a loop of kernels/ is defined in exec/step_bindings.hpp. See
+/// kernels/common/spec.hpp for holders.
 struct Arguments {
   void* const* operands; ///< those read, then those written
   const Workers& workers;

@@ -1,7 +1,7 @@
 // What a lowering works with: where its operands are, room for its results, and the list of steps.
 #pragma once
 
-#include <tenon/kernels/movement/copy.hpp>
+#include <tenon/kernels/movement/copy_spec.hpp>
 #include <tenon/plan/fusion.hpp>
 #include <tenon/plan/options.hpp>
 #include <tenon/plan/placed.hpp>
@@ -13,12 +13,7 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 struct CopyStep {
   using Spec = CopySpec;
   static constexpr std::string_view name = "copy";
-
-  template <class Holder>
-  TENON_INLINE static Status run(Holder holder, const Arguments& arguments) {
-    copy(holder, arguments.operands[0], arguments.operands[1], arguments.workers);
-    return Status::ok;
-  }
+  template <class Holder> TENON_INLINE static Status run(Holder holder, const Arguments& arguments);
 };
 
 struct StepDetails {

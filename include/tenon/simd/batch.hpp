@@ -6,7 +6,7 @@
 
 #include <xsimd/xsimd.hpp>
 
-#include <tenon/core/config.hpp>
+#include <tenon/simd/machine.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::simd {
 
@@ -14,13 +14,7 @@ template <class T> using Batch = xsimd::batch<T>;
 template <class T> using Mask = xsimd::batch_bool<T>;
 template <class T> inline constexpr int lanes = static_cast<int>(Batch<T>::size);
 
-#if defined(__AVX512F__) || defined(__aarch64__)
-inline constexpr int register_count = 32;
-#else
-inline constexpr int register_count = 16;
-#endif
-
-inline constexpr int register_bytes = lanes<float> * 4;
+static_assert(sizeof(Batch<float>) == register_bytes, "xsimd chose an unexpected architecture");
 
 template <class T, int N> struct RawOf {
   using Type [[gnu::vector_size(N * sizeof(T))]] = T;
@@ -69,6 +63,13 @@ template <class T> TENON_INLINE Batch<T> load(const T* from) {
   return Batch<T>::load_unaligned(from);
 }
 template <class T> TENON_INLINE void store(T* to, Batch<T> value) { value.store_unaligned(to); }
+
+/// `select(mask, then, otherwise)`, lane by lane.
+using xsimd::select;
+
+template <class T> TENON_INLINE bool all_of(Mask<T> mask) { return xsimd::all(mask); }
+template <class T> TENON_INLINE bool any_of(Mask<T> mask) { return xsimd::any(mask); }
+template <class T> TENON_INLINE bool none_of(Mask<T> mask) { return xsimd::none(mask); }
 
 /// Reads only the first `count` lanes, 0 to all of them; the others are zero.
 template <class T> TENON_INLINE Batch<T> load_first(const T* from, Index count) {

@@ -1,21 +1,9 @@
 // Reducing a run of vectors to one.
 #pragma once
 
-#include <limits>
-
-#include <tenon/core/function.hpp>
 #include <tenon/simd/lanes.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
-
-template <class T> constexpr T identity_of(Reduction reduction) {
-  using Limits = std::numeric_limits<T>;
-  constexpr bool has_infinity = Limits::has_infinity && __FINITE_MATH_ONLY__ == 0;
-  if (reduction == Reduction::min) return has_infinity ? Limits::infinity() : Limits::max();
-  if (reduction == Reduction::max)
-    return has_infinity ? static_cast<T>(-Limits::infinity()) : Limits::lowest();
-  return static_cast<T>(reduction == Reduction::prod ? 1 : 0);
-}
 
 /// Combines two numbers, or two `Raw` vectors. Integers wrap, and NaN propagates.
 template <Reduction R> struct Reducer {

@@ -8,17 +8,6 @@
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
-/// Whether `compute` takes `function` of `type`. `MapProgram` expresses the others through these.
-constexpr bool is_computable(Function function, DType type) {
-  using enum Function;
-  if (function == none || function == cast) return false;
-  const bool is_bitwise = function == bit_not || (function >= bit_and && function <= bit_xor);
-  const bool is_shift = function == shift_left || function == shift_right;
-  if (is_floating(type)) return !is_bitwise && !is_shift;
-  if (type == DType::boolean) return is_bitwise || function == where;
-  return function <= sign || function == relu || function >= bit_not;
-}
-
 /// Converts integer lanes by doubling or halving, the steps that compilers have instructions for.
 template <class To, class Vector> TENON_INLINE auto resize_lanes(Vector lanes) {
   using From = simd::LaneOf<Vector>;

@@ -4,15 +4,10 @@
 #include <cstddef>
 #include <cstring>
 
-#include <tenon/core/dtype.hpp>
+#include <tenon/simd/lane_types.hpp>
 #include <tenon/simd/shuffle.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
-
-template <std::size_t Bytes>
-using Word =
-    std::conditional_t<Bytes <= 2, std::conditional_t<Bytes == 1, std::uint8_t, std::uint16_t>,
-                       std::conditional_t<Bytes == 4, std::uint32_t, std::uint64_t>>;
 
 /// `W` elements, W a power of two from 2 up. Bools are 0 or 1, and 16-bit floats are their bits.
 template <class T, int W> struct Simd {
@@ -25,8 +20,7 @@ template <class T, int W> struct Simd {
   TENON_INLINE void set(int i, T value) { lanes[i] = std::bit_cast<Lane>(value); }
 };
 
-/// The bytes that a lane takes while it is computed.
-constexpr int working_size(DType type) { return static_cast<int>(size_of(working_type(type))); }
+/// How many lanes of `T` a register computes at once.
 template <class T>
 inline constexpr int simd_width = simd::register_bytes / working_size(dtype_of<T>);
 

@@ -8,12 +8,6 @@
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::simd {
 
-#ifdef __AVX512F__
-inline constexpr bool has_lane_masks = true;
-#else
-inline constexpr bool has_lane_masks = false;
-#endif
-
 /// `load_first` for a count that is usually all the lanes. A count known during compilation to be
 /// a narrower vector's uses that, as a masked access is slow wherever the full width would cross a
 /// cache line.
@@ -59,12 +53,6 @@ template <class T> TENON_INLINE Batch<T> fma_scalar(T factor, Batch<T> b, Batch<
 #endif
   return fma(broadcast(factor), b, c);
 }
-
-#ifdef __AVX2__
-inline constexpr bool has_lane_choice = true;
-#else
-inline constexpr bool has_lane_choice = false;
-#endif
 
 /// Fills each aligned group of lanes with one of its members. It needs `has_lane_choice`.
 template <class T> class LaneChoice {

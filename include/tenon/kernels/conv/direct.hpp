@@ -1,70 +1,11 @@
 // Convolution as a product: its rows are output pixels, and its depth runs over taps and channels.
 #pragma once
 
-#include <tenon/core/workers.hpp>
 #include <tenon/kernels/conv/pack.hpp>
+#include <tenon/kernels/conv/routines.hpp>
 #include <tenon/kernels/conv/stage.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
-
-/// Makes the pixels of a 1x1 convolution one line where their strides allow, across the batch too.
-constexpr ConvSpec with_joined_axes(ConvSpec spec) {
-  SlidingAxis& width = spec.window.width;
-  const auto is_plain = [](const SlidingAxis& axis) {
-    return axis.size == 1 && axis.stride == 1 && axis.pad == 0 && axis.input == axis.output;
-  };
-  const auto join = [&](SlidingAxis& outer) {
-    if (!is_plain(outer) || !is_plain(width)) return false;
-    const Index length = width.output;
-    const bool follows = outer.in_step == length * width.in_step &&
-                         outer.out_step == length * width.out_step &&
-                         outer.residual_step == length * width.residual_step;
-    if (length == 1) width = outer;
-    else if (follows || outer.output == 1) width.input = width.output = length * outer.output;
-    else return false;
-    outer = {};
-    return true;
-  };
-  SlidingAxis images{.input = spec.batch,
-                     .output = spec.batch,
-                     .in_step = spec.in_batch_step,
-                     .out_step = spec.out_batch_step,
-                     .residual_step = spec.residual_batch_step};
-  if (join(spec.window.height) && join(spec.window.depth) && join(images)) spec.batch = 1;
-  return spec;
-}
-
-/// Scratch memory starts with the offset of each run.
-constexpr Index run_table_bytes(const ConvSpec& spec) {
-  return round_up(spec.window.taps() * Index{sizeof(Index)}, cache_line_bytes);
-}
-
-constexpr void tune_direct(ConvSpec& spec, DType type) {
-  const ConvSpec joined = with_joined_axes(spec);
-  const auto& [depth, height, width] = joined.window;
-  const Index bytes = size_of(type);
-  spec.packed_size = spec.groups * spec.depth() * spec.panels.padded_columns();
-
-  const Index pixel_bytes =
-      greater_of<Index>(spec.groups * spec.in_channels, 1) * depth.size * bytes;
-  const Index unit_bytes = pixel_bytes * (is_one_line(joined) ? width.stride * height.size
-                                                              : lesser(height.stride, height.size) *
-                                                                    width.reach(width.output));
-  const bool weights_stay = spec.packed_size * bytes <= l2_bytes / 2;
-  const Index room = weights_stay ? l2_bytes / 6 : l2_bytes / 2;
-  spec.block_depth = max_block_depth(spec.panels, type);
-  // A product that passes over its input once is not cut, so each block can prefetch the next.
-  const bool is_one_pass = weights_stay && is_one_line(joined) && spec.groups == 1 &&
-                           !spec.window.is_padded() && spec.depth() <= spec.block_depth;
-  const Index longest = is_one_pass ? width.output : room / greater_of<Index>(unit_bytes, 1);
-  spec.strip = even_block(strip_extent(joined), greater_of<Index>(longest, 1));
-
-  const Index row_depth = lesser(spec.depth(), spec.block_depth);
-  spec.block_rows = choose_block_rows(spec.panels, spec.depth(), row_depth * bytes, type);
-  const ConvStrip strip = strip_over(joined, 0, {0, spec.strip});
-  const Index staged = source_steps(joined, strip.lines.size(), strip.columns.size()).size;
-  spec.scratch_bytes = run_table_bytes(spec) + round_up(staged * bytes, cache_line_bytes);
-}
 
 /// Each group's weights are a packed matrix whose rows go through the channels, tap after tap.
 template <class T> void pack_direct_weights(const ConvSpec& spec, const T* weights, T* packed) {
@@ -79,17 +20,11 @@ template <class T> void pack_direct_weights(const ConvSpec& spec, const T* weigh
 
 /// Lists the runs of a window at `offsets`. Taps that lie end to end along the width make one run.
 constexpr DepthRuns list_runs(const ConvSpec& spec, const ImageSteps& steps, Index* offsets) {
-  keep_stores();
-  const auto& [depth, height, width] = spec.window;
+  const SlidingAxis& width = spec.window.width;
   const Index tap_step = width.dilation * steps.x;
   const Index step = spec.in_channels == 1 ? tap_step : steps.channel;
   const Index joined = tap_step == spec.in_channels * step ? width.size : 1;
-  Index count = 0;
-  for (Index z = 0; z < depth.size; ++z)
-    for (Index y = 0; y < height.size; ++y)
-      for (Index x = 0; x < width.size; x += joined)
-        offsets[count++] = z * steps.window_slice + y * steps.window_line + x * tap_step;
-  return {joined * spec.in_channels, step, count, offsets};
+  return {joined * spec.in_channels, step, list_taps(spec.window, steps, offsets, joined), offsets};
 }
 
 TENON_INLINE RowGrid pixel_grid(const ConvSpec& spec, const ConvStrip& strip,

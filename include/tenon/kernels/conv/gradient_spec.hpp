@@ -1,7 +1,7 @@
 // The gradient of a convolution with respect to its weights, and the choice of how to compute it.
 #pragma once
 
-#include <tenon/kernels/conv/direct.hpp>
+#include <tenon/kernels/conv/direct_spec.hpp>
 #include <tenon/kernels/conv/winograd/spec.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {

@@ -3,6 +3,9 @@
 #pragma once
 
 #include <tenon/kernels/conv/gradient_spec.hpp>
+#include <tenon/kernels/conv/routines.hpp>
+#include <tenon/kernels/conv/stage.hpp>
+#include <tenon/kernels/gemm/pack_panels.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
@@ -17,16 +20,6 @@ void for_each_gradient_strip(const FilterGradientSpec& spec, const Body& body) {
       body(item / slices,
            strip_over(spec.conv, item % slices, {first, lesser(first + spec.strip, extent)}),
            item == 0 && first == 0);
-}
-
-/// Writes the offset of each tap in an input with these `steps`.
-constexpr void list_taps(const SlidingWindow& window, const ImageSteps& steps, Index* offsets) {
-  keep_stores();
-  for (Index z = 0; z < window.depth.size; ++z)
-    for (Index y = 0; y < window.height.size; ++y)
-      for (Index x = 0; x < window.width.size; ++x)
-        *offsets++ =
-            z * steps.window_slice + y * steps.window_line + x * window.width.dilation * steps.x;
 }
 
 template <class T>

@@ -2,68 +2,10 @@
 // that the tiles need never test for a border.
 #pragma once
 
-#include <tenon/kernels/conv/spec.hpp>
+#include <tenon/kernels/conv/direct_spec.hpp>
+#include <tenon/simd/runs.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
-
-/// Elements between neighbours in an image.
-struct ImageSteps {
-  Index channel = 0;
-  Index x = 0;
-  Index output_line = 0; ///< between the inputs of neighbouring lines of outputs
-  Index window_line = 0; ///< between the lines of a window
-  Index window_slice = 0;
-  Index size = 0; ///< of the whole, if staged
-};
-
-constexpr bool is_nchw(const ConvSpec& spec) {
-  return spec.in_channel_step != 1 || spec.groups * spec.in_channels == 1;
-}
-
-/// Whether the windows of `lines` outputs skip so many lines that each is best staged on its own.
-constexpr bool stages_windows_apart(const SlidingAxis& height, Index lines) {
-  return lines * height.size < height.reach(lines);
-}
-
-constexpr Index staged_lines(const SlidingAxis& height, Index lines) {
-  return lesser(lines * height.size, height.reach(lines));
-}
-
-/// Where the tiles find the input of `lines` by `columns` outputs. Staging keeps the input's order,
-/// so it copies whole runs.
-constexpr ImageSteps source_steps(const ConvSpec& spec, Index lines, Index columns) {
-  const auto& [depth, height, width] = spec.window;
-  if (!spec.window.is_padded())
-    return {spec.in_channel_step, width.in_step, height.in_step * height.stride,
-            height.in_step * height.dilation, depth.in_step * depth.dilation};
-  const Index channels = spec.groups * spec.in_channels;
-  const Index x = is_nchw(spec) ? 1 : channels;
-  const Index line = x * width.reach(columns);
-  const Index slice = line * staged_lines(height, lines);
-  const Index volume = slice * depth.size;
-  const bool apart = stages_windows_apart(height, lines);
-  return {is_nchw(spec) && channels > 1 ? volume : 1,
-          x,
-          line * (apart ? height.size : height.stride),
-          line * (apart ? 1 : height.dilation),
-          slice,
-          is_nchw(spec) ? volume * channels : volume};
-}
-
-template <class T> TENON_INLINE void zero_run(T* to, Index count) {
-  for (; count > 0; count -= simd::lanes<T>, to += simd::lanes<T>) {
-    if (count <= simd::lanes<T>) return simd::store_up_to(to, simd::broadcast(T{0}), count);
-    simd::store(to, simd::broadcast(T{0}));
-  }
-}
-
-template <class T> TENON_INLINE void copy_run(const T* from, T* to, Index count) {
-  Index done = 0;
-  for (; done + simd::lanes<T> <= count; done += simd::lanes<T>)
-    simd::store(to + done, simd::load(from + done));
-  if (done < count)
-    simd::store_first(to + done, simd::load_first(from + done, count - done), count - done);
-}
 
 /// Stages the pixels `span` of the line at `from`, each of `pixel` contiguous elements.
 template <class T>

@@ -3,6 +3,7 @@
 
 #include <tenon/kernels/common/status.hpp>
 #include <tenon/kernels/map/staging.hpp>
+#include <tenon/simd/lane_functions.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 

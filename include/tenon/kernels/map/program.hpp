@@ -1,7 +1,9 @@
 // The program that the map kernel runs on every element.
 #pragma once
 
-#include <tenon/simd/lane_functions.hpp>
+#include <bit>
+
+#include <tenon/simd/lane_types.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 

@@ -7,6 +7,7 @@
 #include <tenon/kernels/common/status.hpp>
 #include <tenon/kernels/map/spec.hpp>
 #include <tenon/simd/fold.hpp>
+#include <tenon/simd/lane_functions.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 

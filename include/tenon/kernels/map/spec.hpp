@@ -4,7 +4,7 @@
 #include <tenon/kernels/common/ranges.hpp>
 #include <tenon/kernels/common/walk.hpp>
 #include <tenon/kernels/map/program.hpp>
-#include <tenon/simd/fold.hpp>
+#include <tenon/simd/machine.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 

@@ -1,8 +1,8 @@
 // The gradient of max pooling: each window's share goes to its first largest element, or a NaN.
 #pragma once
 
-#include <tenon/kernels/conv/stage.hpp>
 #include <tenon/kernels/pool/pool.hpp>
+#include <tenon/simd/runs.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
@@ -40,13 +40,13 @@ template <class T, int Side> struct PooledWindow {
     Batch winner = zero;
     each([&](Index offset, Batch number) TENON_INLINE_LAMBDA {
       const Batch value = simd::load_up_to(input + offset, count);
-      winner = xsimd::select(value > largest, number, winner);
-      winner = xsimd::select(value == value, winner, number); // NOLINT(misc-redundant-expression)
+      winner = simd::select(value > largest, number, winner);
+      winner = simd::select(value == value, winner, number); // NOLINT(misc-redundant-expression)
       largest = apply<Function::max>(largest, value);
     });
     const Batch share = simd::load_up_to(gradient, count);
     each([&](Index offset, Batch number) TENON_INLINE_LAMBDA {
-      Batch total = xsimd::select(number == winner, share, zero);
+      Batch total = simd::select(number == winner, share, zero);
       if (adds) total += simd::load_up_to(result + offset, count);
       simd::store_up_to(result + offset, total, count);
     });

@@ -3,29 +3,14 @@
 
 #include <limits>
 
-#include <tenon/core/dtype.hpp>
 #include <tenon/core/unroll.hpp>
 #include <tenon/core/workers.hpp>
 #include <tenon/kernels/common/spec.hpp>
-#include <tenon/kernels/common/window.hpp>
+#include <tenon/kernels/pool/spec.hpp>
 #include <tenon/simd/functions.hpp>
 #include <tenon/simd/tile.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
-
-/// The channels of the input and the output are contiguous; all other strides are free.
-struct PoolSpec {
-  Reduction reduction = Reduction::max; ///< `max` or `mean`
-  Index batch = 1;
-  Index channels = 0;
-  SlidingWindow window{};
-  Index in_batch_step = 0;
-  Index out_batch_step = 0;
-  /// Whether a mean counts the padding: that before each axis, and `pad_after` behind it.
-  bool counts_padding = false;
-  Index pad_after[3] = {}; ///< for depth, height and width
-  DType type = DType::f32;
-};
 
 /// One output's window along one axis.
 struct PoolSpan {

@@ -6,13 +6,6 @@
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
-/// Operands: the output, with one element for each line, and the input.
-struct ArgmaxSpec : Lines<2> {
-  DType type = DType::f32; ///< float32, float64, int64 or uint64
-  bool largest = true;
-  bool prefers_last = false;
-};
-
 template <Reduction R, class T> TENON_INLINE T line_extreme(const T* x, Index length) {
   const auto item = [x](Index i, auto count)
                         TENON_INLINE_LAMBDA { return load_simd<T, simd_width<T>>(x + i, count); };

@@ -1,32 +1,9 @@
 // The walk of kernels that work on one contiguous line of each operand at a time.
 #pragma once
 
-#include <tenon/kernels/common/ranges.hpp>
-#include <tenon/kernels/common/walk.hpp>
+#include <tenon/kernels/rowwise/spec.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
-
-inline constexpr int max_line_axes = 6;
-
-/// Says where the lines start. Operand 0 is the output.
-template <int Operands> struct Lines {
-  bool fits = false; ///< false if too many axes remain once merged
-  Index length = 0;
-  Index tiles = 0;
-  Walk<Operands, max_line_axes> walk;
-};
-
-/// `shape` and `strides` are those of the axes other than the line's.
-template <int Operands>
-constexpr Lines<Operands> lines_of(Index length, IntSpan shape, Span<IntSpan> strides) {
-  Lines<Operands> lines{.fits = true, .length = length, .walk = {}};
-  if (length == 0 || shape.contains(0)) return lines;
-  lines.fits = arrange(lines.walk, shape, strides, 0);
-  const Index lines_per_tile = ceil_div(elements_per_task / 2, length);
-  lines.walk.cut(lines_per_tile, lines_per_tile);
-  lines.tiles = lines.walk.count_tiles(false);
-  return lines;
-}
 
 /// Calls `body(offsets)` for each element of the tile, with its offset in each operand.
 template <class Holder, int Operands, class Body>

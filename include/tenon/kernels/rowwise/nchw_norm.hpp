@@ -1,21 +1,11 @@
 // Layer and RMS normalisation across the channels of NCHW, with vectors along the pixels or tokens.
 #pragma once
 
-#include <tenon/kernels/common/ranges.hpp>
 #include <tenon/kernels/rowwise/norm.hpp>
-#include <tenon/kernels/sparse/spec.hpp>
 #include <tenon/simd/math.hpp>
+#include <tenon/simd/tile.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
-
-struct NchwNormSpec {
-  Index pixels = 0;
-  Index channels = 0;
-  Index in_step = 0;
-  Index out_step = 0;
-  double epsilon = 0;
-  bool centres = true; ///< false for RMS normalisation, which has no bias either
-};
 
 /// Normalises one vector of pixels, of which `count` lanes exist.
 class NchwNorm {
@@ -33,7 +23,7 @@ public:
       variance = static_cast<float>(spec_.epsilon) +
                  mean([centre](Batch value)
                           TENON_INLINE_LAMBDA { return (value - centre) * (value - centre); });
-      if (is_moved || xsimd::none(is_far_from_zero(centre, variance))) [[likely]]
+      if (is_moved || simd::none_of(is_far_from_zero(centre, variance))) [[likely]]
         break;
       move_to(y, centre);
     }

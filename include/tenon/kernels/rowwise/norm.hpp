@@ -9,12 +9,6 @@
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
-/// Operands: the output, the input, the scale and the bias.
-struct NormSpec : Lines<4> {
-  double epsilon = 0;
-  bool centres = true; ///< false for RMS normalisation, which has no bias either
-};
-
 /// Whether the rounding of a mean would show in the normalised values. It takes numbers or batches.
 template <class X> TENON_INLINE auto is_far_from_zero(X mean, X variance) {
   constexpr float most_deviations = 16;

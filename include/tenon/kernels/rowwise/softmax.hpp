@@ -7,11 +7,6 @@
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
-/// Operands: the output and the input.
-struct SoftmaxSpec : Lines<2> {
-  bool logarithm = false;
-};
-
 /// The largest of the vectors `item(start, count)`. A NaN may be passed over.
 template <class T, class Item> TENON_INLINE T line_maximum(Index length, const Item& item) {
   constexpr simd::Larger larger;

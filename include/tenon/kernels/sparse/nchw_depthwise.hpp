@@ -4,14 +4,11 @@
 // a vector reads to the left or right of its row is masked.
 #pragma once
 
+#include <tenon/kernels/common/epilogue.hpp>
 #include <tenon/kernels/sparse/spec.hpp>
 #include <tenon/simd/halve.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
-
-constexpr bool has_nchw_kernel(const SlidingAxis& height, const SlidingAxis& width) {
-  return width.stride <= 2 && (height.stride == width.stride || height.output == 1);
-}
 
 /// The rows of the window that a tile takes at once, so that they share their loads.
 constexpr int nchw_taps(const NchwDepthwise& window) {

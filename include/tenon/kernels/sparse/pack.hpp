@@ -1,6 +1,7 @@
 // Turns stored blocks of any shape into the entries that the sparse kernels read.
 #pragma once
 
+#include <tenon/core/keep_stores.hpp>
 #include <tenon/kernels/sparse/spec.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {

@@ -2,17 +2,10 @@
 // its elements by column would cost several times as much as adding each to its output.
 #pragma once
 
+#include <tenon/kernels/common/epilogue.hpp>
 #include <tenon/kernels/sparse/spec.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
-
-/// With many pixels for each element, sorting does pay.
-constexpr bool can_scatter(const SparseSpec& spec) {
-  const Index lanes = lanes_of(spec.type);
-  const Index pixels = spec.pixels();
-  return spec.is_transposed && spec.grid.block.size() == 1 && spec.batch == 1 &&
-         pixels <= 32 * lanes && spec.epilogue.activation == Function::none;
-}
 
 template <class T> class RowScatter {
 public:

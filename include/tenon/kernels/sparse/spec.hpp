@@ -5,7 +5,7 @@
 #pragma once
 
 #include <tenon/core/block_pattern.hpp>
-#include <tenon/kernels/common/epilogue.hpp>
+#include <tenon/kernels/common/epilogue_spec.hpp>
 #include <tenon/kernels/common/window.hpp>
 #include <tenon/simd/machine.hpp>
 
@@ -189,5 +189,17 @@ template <class T> struct SparseOperands {
   const bool* is_read = nullptr; ///< for each channel of the result; the others are left unwritten
   T* out = nullptr;
 };
+
+constexpr bool has_nchw_kernel(const SlidingAxis& height, const SlidingAxis& width) {
+  return width.stride <= 2 && (height.stride == width.stride || height.output == 1);
+}
+
+/// Whether scatter.hpp should compute it. With many pixels for each element, sorting does pay.
+constexpr bool can_scatter(const SparseSpec& spec) {
+  const Index lanes = lanes_of(spec.type);
+  const Index pixels = spec.pixels();
+  return spec.is_transposed && spec.grid.block.size() == 1 && spec.batch == 1 &&
+         pixels <= 32 * lanes && spec.epilogue.activation == Function::none;
+}
 
 } // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

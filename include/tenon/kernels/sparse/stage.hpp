@@ -3,14 +3,9 @@
 
 #include <tenon/kernels/sparse/spec.hpp>
 #include <tenon/simd/halve.hpp>
+#include <tenon/simd/runs.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
-
-/// It may write up to a vector more. Most runs are too short to repay a call of `memset`.
-template <class T> TENON_INLINE void fill_with_zeros(T* to, Index count) {
-  for (Index i = 0; i < count; i = simd::opaque(i + simd::lanes<T>))
-    simd::store(to + i, simd::broadcast(T{0}));
-}
 
 /// Every `stride`th element, `count` times. It may write up to a vector more.
 template <class T> TENON_INLINE void copy_strided(const T* from, Index stride, T* to, Index count) {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include <tenon/core/unroll.hpp>
+#include <tenon/kernels/common/epilogue.hpp>
 #include <tenon/kernels/sparse/spec.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {

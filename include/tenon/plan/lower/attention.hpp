@@ -1,7 +1,7 @@
 // Attention reads its operands where they are, so splitting and merging heads costs no copy.
 #pragma once
 
-#include <tenon/kernels/rowwise/attention.hpp>
+#include <tenon/kernels/rowwise/attention_spec.hpp>
 #include <tenon/ops/attention.hpp>
 #include <tenon/plan/lower/lines.hpp>
 
@@ -10,15 +10,7 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 struct AttentionStep {
   using Spec = AttentionSpec;
   static constexpr std::string_view name = "attention";
-
-  template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
-    attend(holder,
-           {arguments.at<const float>(0), arguments.at<const float>(1),
-            arguments.at<const float>(2), arguments.at<const float>(3), arguments.at<float>(5),
-            arguments.at<const bool>(4)},
-           arguments.workers);
-    return Status::ok;
-  }
+  template <class Holder> static Status run(Holder holder, const Arguments& arguments);
 };
 
 constexpr bool accepts_attention(const Graph& graph, const Node& node) {

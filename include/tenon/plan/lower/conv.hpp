@@ -1,51 +1,35 @@
 // Convolutions and their transposes write channels-last, and read packed weights.
 #pragma once
 
-#include <tenon/kernels/conv/transposed.hpp>
+#include <tenon/kernels/conv/transposed_spec.hpp>
 #include <tenon/ops/conv.hpp>
 #include <tenon/plan/lower/sliding_window.hpp>
 #include <tenon/plan/lower/sparse.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
-template <class AnyConvSpec> struct PacksFilters {
-  using Spec = AnyConvSpec;
-
-  template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
-    return with_spec_type(holder, [&]<class T>(T) {
-      pack_conv_weights(holder.value, arguments.at<T>(0), arguments.at<T>(1));
-    });
-  }
-};
-
-struct PackFiltersStep : PacksFilters<ConvSpec> {
+struct PackFiltersStep {
+  using Spec = ConvSpec;
   static constexpr std::string_view name = "pack_filters";
+  template <class Holder> static Status run(Holder holder, const Arguments& arguments);
 };
 
-struct PackTransposedFiltersStep : PacksFilters<TransposedConvSpec> {
+struct PackTransposedFiltersStep {
+  using Spec = TransposedConvSpec;
   static constexpr std::string_view name = "pack_transposed_filters";
+  template <class Holder> static Status run(Holder holder, const Arguments& arguments);
 };
 
 struct ConvStep {
   using Spec = ConvSpec;
   static constexpr std::string_view name = "conv";
-
-  template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
-    return with_spec_type(holder, [&]<class T>(T) {
-      convolve<T>(holder, product_operands<T>(arguments), arguments.workers);
-    });
-  }
+  template <class Holder> static Status run(Holder holder, const Arguments& arguments);
 };
 
 struct TransposedConvStep {
   using Spec = TransposedConvSpec;
   static constexpr std::string_view name = "transposed_conv";
-
-  template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
-    return with_spec_type(holder, [&]<class T>(T) {
-      convolve_transposed<T>(holder, product_operands<T>(arguments), arguments.workers);
-    });
-  }
+  template <class Holder> static Status run(Holder holder, const Arguments& arguments);
 };
 
 /// An image of a few channels is read as it is; anything else, channels-last.

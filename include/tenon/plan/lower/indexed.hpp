@@ -1,7 +1,7 @@
 // Gathers and scatters differ only in the strides that they give one kernel.
 #pragma once
 
-#include <tenon/kernels/movement/indexed.hpp>
+#include <tenon/kernels/movement/indexed_spec.hpp>
 #include <tenon/ops/gather.hpp>
 #include <tenon/ops/indexed.hpp>
 #include <tenon/plan/planner.hpp>
@@ -11,21 +11,13 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 struct GatherStep {
   using Spec = IndexedSpec;
   static constexpr std::string_view name = "gather";
-
-  template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
-    return gather_values(holder, arguments.operands[0], arguments.operands[1],
-                         arguments.operands[2], arguments.workers);
-  }
+  template <class Holder> static Status run(Holder holder, const Arguments& arguments);
 };
 
 struct ScatterStep {
   using Spec = IndexedSpec;
   static constexpr std::string_view name = "scatter";
-
-  template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
-    return scatter_values(holder, arguments.operands[2], arguments.operands[0],
-                          arguments.operands[1]);
-  }
+  template <class Holder> static Status run(Holder holder, const Arguments& arguments);
 };
 
 /// The indices' axes stand in for the data's `axis`.

@@ -1,9 +1,7 @@
 // Softmax, normalisation and argmax, whose kernels need contiguous lines.
 #pragma once
 
-#include <tenon/kernels/rowwise/argmax.hpp>
-#include <tenon/kernels/rowwise/norm.hpp>
-#include <tenon/kernels/rowwise/softmax.hpp>
+#include <tenon/kernels/rowwise/spec.hpp>
 #include <tenon/ops/norm.hpp>
 #include <tenon/ops/softmax.hpp>
 #include <tenon/plan/lower/map.hpp>
@@ -14,32 +12,19 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 struct SoftmaxStep {
   using Spec = SoftmaxSpec;
   static constexpr std::string_view name = "softmax";
-
-  template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
-    softmax_lines(holder, arguments.at<const float>(0), arguments.at<float>(1), arguments.workers);
-    return Status::ok;
-  }
+  template <class Holder> static Status run(Holder holder, const Arguments& arguments);
 };
 
 struct NormStep {
   using Spec = NormSpec;
   static constexpr std::string_view name = "norm";
-
-  template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
-    normalise_lines(holder, arguments.at<const float>(0), arguments.at<const float>(1),
-                    arguments.at<const float>(2), arguments.at<float>(3), arguments.workers);
-    return Status::ok;
-  }
+  template <class Holder> static Status run(Holder holder, const Arguments& arguments);
 };
 
 struct ArgmaxStep {
   using Spec = ArgmaxSpec;
   static constexpr std::string_view name = "argmax";
-
-  template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
-    argmax_lines(holder, arguments.operands[0], arguments.at<Index>(1), arguments.workers);
-    return Status::ok;
-  }
+  template <class Holder> static Status run(Holder holder, const Arguments& arguments);
 };
 
 /// The axes `first` .. `end - 1`, which together form the lines.

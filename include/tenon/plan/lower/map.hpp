@@ -2,7 +2,7 @@
 // kernel.
 #pragma once
 
-#include <tenon/kernels/map/map.hpp>
+#include <tenon/kernels/map/spec.hpp>
 #include <tenon/plan/planner.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
@@ -10,12 +10,7 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 struct MapStep {
   using Spec = MapSpec;
   static constexpr std::string_view name = "map";
-
-  template <class Holder>
-  TENON_INLINE static Status run(Holder holder, const Arguments& arguments) {
-    return map(holder, arguments.operands, arguments.operands[holder.value.program.inputs],
-               arguments.workers);
-  }
+  template <class Holder> TENON_INLINE static Status run(Holder holder, const Arguments& arguments);
 };
 
 class MapGroup {

@@ -1,7 +1,7 @@
 // A normalisation between sparse layers leaves their NCHW layout as it is.
 #pragma once
 
-#include <tenon/kernels/rowwise/nchw_norm.hpp>
+#include <tenon/kernels/rowwise/spec.hpp>
 #include <tenon/ops/norm.hpp>
 #include <tenon/plan/sparse/nchw_layout.hpp>
 
@@ -10,12 +10,7 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 struct NchwNormStep {
   using Spec = NchwNormSpec;
   static constexpr std::string_view name = "nchw_norm";
-
-  template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
-    normalise_nchw(holder, arguments.at<const float>(0), arguments.at<const float>(1),
-                   arguments.at<const float>(2), arguments.at<float>(3), arguments.workers);
-    return Status::ok;
-  }
+  template <class Holder> static Status run(Holder holder, const Arguments& arguments);
 };
 
 constexpr bool lower_if_nchw_norm(Planner& planner, NodeId id) {

@@ -1,7 +1,7 @@
 // Pooling reads and writes channels-last.
 #pragma once
 
-#include <tenon/kernels/pool/pool.hpp>
+#include <tenon/kernels/pool/spec.hpp>
 #include <tenon/ops/pool.hpp>
 #include <tenon/plan/lower/sliding_window.hpp>
 
@@ -10,12 +10,7 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 struct PoolStep {
   using Spec = PoolSpec;
   static constexpr std::string_view name = "pool";
-
-  template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
-    return with_spec_type(holder, [&]<class T>(T) {
-      pool<T>(holder, arguments.at<T>(0), arguments.at<T>(1), arguments.workers);
-    });
-  }
+  template <class Holder> static Status run(Holder holder, const Arguments& arguments);
 };
 
 constexpr PoolSpec describe_pool(const Node& node, const ProductValues& values) {

@@ -1,7 +1,7 @@
 // A recurrent layer is one product for the inputs of all its steps, then one sequential kernel.
 #pragma once
 
-#include <tenon/kernels/rowwise/recurrent.hpp>
+#include <tenon/kernels/rowwise/recurrent_spec.hpp>
 #include <tenon/ops/recurrent.hpp>
 #include <tenon/plan/lower/matmul.hpp>
 
@@ -10,12 +10,7 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 struct RecurrentStep {
   using Spec = RecurrentSpec;
   static constexpr std::string_view name = "recurrent";
-
-  template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
-    const auto at = [&](Index i) { return arguments.at<float>(i); };
-    recur(holder, {at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)}, arguments.workers);
-    return Status::ok;
-  }
+  template <class Holder> static Status run(Holder holder, const Arguments& arguments);
 };
 
 constexpr bool accepts_recurrent(const Graph& graph, const Node& node) {

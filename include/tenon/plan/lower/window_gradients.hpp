@@ -1,8 +1,7 @@
 // The gradients of a convolution's weights and of max pooling.
 #pragma once
 
-#include <tenon/kernels/conv/gradient.hpp>
-#include <tenon/kernels/pool/gradient.hpp>
+#include <tenon/kernels/conv/gradient_spec.hpp>
 #include <tenon/ops/window_gradients.hpp>
 #include <tenon/plan/lower/conv.hpp>
 #include <tenon/plan/lower/pool.hpp>
@@ -12,25 +11,13 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 struct FilterGradientStep {
   using Spec = FilterGradientSpec;
   static constexpr std::string_view name = "filter_gradient";
-
-  template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
-    return with_spec_type(holder, [&]<class T>(T) {
-      filter_gradient<T>(holder, arguments.at<T>(0), arguments.at<T>(1), arguments.at<T>(2),
-                         arguments.workers);
-    });
-  }
+  template <class Holder> static Status run(Holder holder, const Arguments& arguments);
 };
 
 struct MaxPoolGradientStep {
   using Spec = PoolSpec;
   static constexpr std::string_view name = "max_pool_gradient";
-
-  template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
-    return with_spec_type(holder, [&]<class T>(T) {
-      max_pool_gradient<T>(holder, arguments.at<T>(0), arguments.at<T>(1), arguments.at<T>(2),
-                           arguments.workers);
-    });
-  }
+  template <class Holder> static Status run(Holder holder, const Arguments& arguments);
 };
 
 /// Whether each output pixel depends on the input pixel at its place, and no other.

@@ -1,7 +1,7 @@
 // Which dense convolutions join the sparse layers around them in the NCHW layout.
 #pragma once
 
-#include <tenon/kernels/sparse/nchw_depthwise.hpp>
+#include <tenon/kernels/sparse/spec.hpp>
 #include <tenon/plan/sparse/nchw_layout.hpp>
 #include <tenon/plan/sparse/products.hpp>
 

@@ -1,20 +1,10 @@
 // The register tile of depthwise convolution: one vector of channels of neighbouring outputs.
 #pragma once
 
-#include <tenon/kernels/conv/spec.hpp>
+#include <tenon/kernels/conv/depthwise/spec.hpp>
+#include <tenon/kernels/conv/routines.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
-
-/// The most outputs that are summed together, and so share the loads of their inputs.
-inline constexpr int depthwise_pixels = 8;
-
-/// Taps along the width that are applied at once.
-struct DepthwiseRun {
-  Index input = 0;   ///< the offset of its line
-  Index weights = 0; ///< and of its first weight
-  Index column = 0;  ///< that its first tap reads for output zero
-  Index member = 0;  ///< the input channel within a group
-};
 
 /// Lines of outputs that have the same runs. The operands point at column zero of the first, and
 /// the input at its image.
@@ -27,9 +17,6 @@ template <class T> struct DepthwiseBand {
   ClampBounds<T> bounds;
   ActivationPass<T> activate = nullptr;
 };
-
-/// How many channels a group has.
-enum class Grouping : std::uint8_t { one, part_of_vector, vector };
 
 /// What a tile must look out for.
 enum class TileEdge : std::uint8_t {

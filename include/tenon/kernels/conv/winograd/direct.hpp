@@ -1,9 +1,10 @@
 // Computes by the direct method the tiles that Winograd's is refused for.
 #pragma once
 
-#include <tenon/kernels/conv/stage.hpp>
+#include <tenon/kernels/conv/routines.hpp>
 #include <tenon/kernels/conv/winograd/square.hpp>
 #include <tenon/kernels/conv/winograd/weights.hpp>
+#include <tenon/simd/runs.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 

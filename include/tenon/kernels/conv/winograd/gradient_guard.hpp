@@ -9,9 +9,13 @@
 #include <cmath>
 #include <limits>
 
+#include <tenon/core/workers.hpp>
+#include <tenon/kernels/common/epilogue_spec.hpp>
 #include <tenon/kernels/conv/gradient_spec.hpp>
 #include <tenon/kernels/conv/winograd/square.hpp>
 #include <tenon/simd/math.hpp>
+#include <tenon/simd/runs.hpp>
+#include <tenon/simd/shuffle.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
@@ -220,7 +224,7 @@ private:
     static constexpr T powers[] = {1,   2,   4,    8,    16,   32,   64,    128,
                                    256, 512, 1024, 2048, 4096, 8192, 16384, 32768};
     return static_cast<unsigned>(
-        simd::reduce_sum(xsimd::select(mask, Batch(T{0}), simd::load(powers))));
+        simd::reduce_sum(simd::select(mask, Batch(T{0}), simd::load(powers))));
   }
 
   TENON_KERNEL bool mend_filters(IndexRange outputs) const {
@@ -237,7 +241,7 @@ private:
         const Batch inputs = simd::load_up_to(input_sizes_ + input + first, count);
         const Batch least = simd::fma_scalar(gradient, inputs, simd::at_most(inputs, underflow));
         const simd::Mask<T> stands = (size >= least) & (size <= Batch(Limits::max()));
-        if (xsimd::all(stands)) continue;
+        if (simd::all_of(stands)) continue;
         for (unsigned rest = lanes_without(stands); rest != 0; rest &= rest - 1) {
           const Index i = first + std::countr_zero(rest);
           budget -= mend_element({output, input + i}, filter[i]);

@@ -65,9 +65,9 @@ public:
       smallest = simd::at_most(smallest, simd::load(energies + pixel));
       total += simd::load(energies + pixel);
     }
-    if (!xsimd::all(total < Batch(Limits::max()))) return uneven;
+    if (!simd::all_of(total < Batch(Limits::max()))) return uneven;
     const T peak = simd::reduce_max(largest);
-    const auto is_blank = [](Batch bits) { return xsimd::all(bits == Batch(T{0})); };
+    const auto is_blank = [](Batch bits) { return simd::all_of(bits == Batch(T{0})); };
     if (peak < Limits::min() / Limits::epsilon()) return all_pixels(square, is_blank) ? 0 : uneven;
     const auto is_short = [](Batch bits) { return are_short<short_digits, T>(bits); };
     if (has_whole_filters_ && all_pixels(square, is_short)) return uneven;
@@ -75,7 +75,7 @@ public:
     const T amplitude = std::sqrt(peak) * static_cast<T>(is_lone ? lone_value_factor : 1);
 
     const T least = peak * static_cast<T>(large_pixel_share);
-    if (xsimd::all(smallest >= Batch(least))) return amplitude;
+    if (simd::all_of(smallest >= Batch(least))) return amplitude;
     std::uint64_t large = 0;
     TENON_UNROLLED
     for (int pixel = 0; pixel < side * side; ++pixel)
@@ -101,7 +101,7 @@ public:
 
   /// False for a NaN, and for two infinities.
   TENON_INLINE static bool reaches(Batch size, Batch least) {
-    return xsimd::all(size - least >= Batch(T{0}));
+    return simd::all_of(size - least >= Batch(T{0}));
   }
 
   /// For outputs of which some are small: whether that is only because their terms cancel. A few

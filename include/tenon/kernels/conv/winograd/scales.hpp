@@ -3,9 +3,9 @@
 
 #include <limits>
 
-#include <tenon/kernels/conv/stage.hpp>
 #include <tenon/kernels/conv/winograd/weights.hpp>
 #include <tenon/simd/math.hpp>
+#include <tenon/simd/runs.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
@@ -45,7 +45,7 @@ template <class T> struct FilterVector {
       largest = simd::at_least(largest, combine_taps(first, larger));
       total += combine_taps(first, [](Batch a, Batch b) TENON_INLINE_LAMBDA { return a + b; });
     });
-    if (!xsimd::all(total < Batch(Limits::max() * Limits::epsilon()))) return T{refused_filter};
+    if (!simd::all_of(total < Batch(Limits::max() * Limits::epsilon()))) return T{refused_filter};
     // A subnormal number is rounded as coarsely as the least normal one.
     const Batch normal = simd::at_least(largest, Batch(Limits::min()));
     const Batch inverse = Batch(T{1}) / normal;
@@ -53,7 +53,7 @@ template <class T> struct FilterVector {
       channel_scales[channel] = greater_of(channel_scales[channel],
                                            simd::reduce_max(combine_taps(first, larger) * inverse));
     });
-    return xsimd::select(largest == Batch(T{0}), largest, normal);
+    return simd::select(largest == Batch(T{0}), largest, normal);
   }
 
   /// Whether a filter that is not zero is whole numbers of at most `bits` bits, times a power of
@@ -64,12 +64,12 @@ template <class T> struct FilterVector {
     const Batch coarse = scales * static_cast<T>(Index{1} << (Limits::digits - bits));
     simd::Mask<T> fits = scales > Batch(T{0});
     taps.for_each_channel(channels, [&](Index, const T* first) TENON_INLINE_LAMBDA {
-      for (int tap = 0; tap < winograd_taps && xsimd::any(fits); ++tap) {
+      for (int tap = 0; tap < winograd_taps && simd::any_of(fits); ++tap) {
         const Batch size = size_of_tap(first, tap);
         fits = fits & (coarse - simd::pinned(coarse - size) == size);
       }
     });
-    return xsimd::any(fits);
+    return simd::any_of(fits);
   }
 
   /// Whether a filter ignores one of its taps in nearly all channels, or many channels wholly.
@@ -85,7 +85,7 @@ template <class T> struct FilterVector {
       Batch any = zero;
       TENON_UNROLLED
       for (int tap = 0; tap < winograd_taps; ++tap) {
-        const Batch is_strong = xsimd::select(size_of_tap(first, tap) >= least, one, zero);
+        const Batch is_strong = simd::select(size_of_tap(first, tap) >= least, one, zero);
         strong_taps[tap] += is_strong;
         any |= is_strong;
       }
@@ -94,7 +94,8 @@ template <class T> struct FilterVector {
     Batch fewest = strong_taps[0];
     for (const Batch& count : strong_taps) fewest = simd::at_most(fewest, count);
     const auto all = static_cast<T>(channels);
-    return xsimd::any(fewest < Batch(all / 16)) || xsimd::any(strong_channels < Batch(all * 3 / 4));
+    return simd::any_of(fewest < Batch(all / 16)) ||
+           simd::any_of(strong_channels < Batch(all * 3 / 4));
   }
 
 private:

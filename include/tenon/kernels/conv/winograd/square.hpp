@@ -65,7 +65,7 @@ template <int Digits, class T> TENON_INLINE bool are_short(simd::Batch<T> bits) 
   const simd::Batch<T> one(T{1});
   const simd::Batch<T> last_bits(1 +
                                  (T{2} / (Index{1} << Digits) - std::numeric_limits<T>::epsilon()));
-  return xsimd::all(((bits | one) & last_bits) == one);
+  return simd::all_of(((bits | one) & last_bits) == one);
 }
 
 /// The inputs of the tile at `place`.

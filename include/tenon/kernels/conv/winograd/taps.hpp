@@ -6,9 +6,10 @@
 #pragma once
 
 #include <tenon/kernels/conv/pack.hpp>
-#include <tenon/kernels/conv/stage.hpp>
 #include <tenon/kernels/conv/winograd/spec.hpp>
 #include <tenon/kernels/conv/winograd/transforms.hpp>
+#include <tenon/kernels/gemm/tile.hpp>
+#include <tenon/simd/runs.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 

@@ -1,0 +1,220 @@
+// Binds each step of a plan to its kernel's loops, by defining the `run` that the step declares.
+// The planner sees only specs; whatever runs a plan includes this.
+#pragma once
+
+#include <tenon/kernels/conv/gradient.hpp>
+#include <tenon/kernels/conv/pipeline.hpp>
+#include <tenon/kernels/conv/transposed.hpp>
+#include <tenon/kernels/gemm/gemm.hpp>
+#include <tenon/kernels/map/map.hpp>
+#include <tenon/kernels/movement/copy.hpp>
+#include <tenon/kernels/movement/indexed.hpp>
+#include <tenon/kernels/pool/gradient.hpp>
+#include <tenon/kernels/rowwise/argmax.hpp>
+#include <tenon/kernels/rowwise/attention.hpp>
+#include <tenon/kernels/rowwise/nchw_norm.hpp>
+#include <tenon/kernels/rowwise/recurrent.hpp>
+#include <tenon/kernels/sparse/product.hpp>
+#include <tenon/kernels/sparse/scatter.hpp>
+#include <tenon/kernels/sparse/unrolled.hpp>
+#include <tenon/plan/lowerings.hpp>
+
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
+
+// Movement.
+
+template <class Holder>
+TENON_INLINE Status CopyStep::run(Holder holder, const Arguments& arguments) {
+  copy(holder, arguments.operands[0], arguments.operands[1], arguments.workers);
+  return Status::ok;
+}
+
+template <class Holder> Status GatherStep::run(Holder holder, const Arguments& arguments) {
+  return gather_values(holder, arguments.operands[0], arguments.operands[1], arguments.operands[2],
+                       arguments.workers);
+}
+
+template <class Holder> Status ScatterStep::run(Holder holder, const Arguments& arguments) {
+  return scatter_values(holder, arguments.operands[2], arguments.operands[0],
+                        arguments.operands[1]);
+}
+
+// Elementwise programs.
+
+template <class Holder>
+TENON_INLINE Status MapStep::run(Holder holder, const Arguments& arguments) {
+  return map(holder, arguments.operands, arguments.operands[holder.value.program.inputs],
+             arguments.workers);
+}
+
+// Matrix products.
+
+template <class Holder> Status PackMatrixStep::run(Holder holder, const Arguments& arguments) {
+  return with_spec_type(holder, [&]<class T>(T) {
+    pack_gemm_weights(holder.value, arguments.at<T>(0), arguments.at<T>(1));
+  });
+}
+
+template <class Holder>
+TENON_INLINE Status MatmulStep::run(Holder holder, const Arguments& arguments) {
+  return with_spec_type(holder, [&]<class T>(T) TENON_INLINE_LAMBDA {
+    gemm<T>(holder, product_operands<T>(arguments), arguments.workers);
+  });
+}
+
+// Convolution and pooling.
+
+template <class Holder> Status PackFiltersStep::run(Holder holder, const Arguments& arguments) {
+  return with_spec_type(holder, [&]<class T>(T) {
+    pack_conv_weights(holder.value, arguments.at<T>(0), arguments.at<T>(1));
+  });
+}
+
+template <class Holder>
+Status PackTransposedFiltersStep::run(Holder holder, const Arguments& arguments) {
+  return with_spec_type(holder, [&]<class T>(T) {
+    pack_conv_weights(holder.value, arguments.at<T>(0), arguments.at<T>(1));
+  });
+}
+
+template <class Holder> Status ConvStep::run(Holder holder, const Arguments& arguments) {
+  return with_spec_type(holder, [&]<class T>(T) {
+    convolve<T>(holder, product_operands<T>(arguments), arguments.workers);
+  });
+}
+
+template <class Holder> Status TransposedConvStep::run(Holder holder, const Arguments& arguments) {
+  return with_spec_type(holder, [&]<class T>(T) {
+    convolve_transposed<T>(holder, product_operands<T>(arguments), arguments.workers);
+  });
+}
+
+template <class Holder> Status PipelineStep::run(Holder holder, const Arguments& arguments) {
+  return with_spec_type(holder, [&]<class T>(T) {
+    keep_stores();
+    const int count = holder.value.conv_count;
+    PipelineOperands<T> operands{arguments.at<T>(0), arguments.at<T>(2 * count + 2),
+                                 arguments.at<T>(2 * count + 1)};
+    for (int stage = 0; stage < count; ++stage) {
+      operands.weights[stage] = arguments.at<T>(2 * stage + 1);
+      operands.biases[stage] = arguments.at<T>(2 * stage + 2);
+    }
+    convolve_pipeline<T>(holder, operands, arguments.workers);
+  });
+}
+
+template <class Holder> Status PoolStep::run(Holder holder, const Arguments& arguments) {
+  return with_spec_type(holder, [&]<class T>(T) {
+    pool<T>(holder, arguments.at<T>(0), arguments.at<T>(1), arguments.workers);
+  });
+}
+
+template <class Holder> Status FilterGradientStep::run(Holder holder, const Arguments& arguments) {
+  return with_spec_type(holder, [&]<class T>(T) {
+    filter_gradient<T>(holder, arguments.at<T>(0), arguments.at<T>(1), arguments.at<T>(2),
+                       arguments.workers);
+  });
+}
+
+template <class Holder> Status MaxPoolGradientStep::run(Holder holder, const Arguments& arguments) {
+  return with_spec_type(holder, [&]<class T>(T) {
+    max_pool_gradient<T>(holder, arguments.at<T>(0), arguments.at<T>(1), arguments.at<T>(2),
+                         arguments.workers);
+  });
+}
+
+// Rowwise kernels.
+
+template <class Holder> Status SoftmaxStep::run(Holder holder, const Arguments& arguments) {
+  softmax_lines(holder, arguments.at<const float>(0), arguments.at<float>(1), arguments.workers);
+  return Status::ok;
+}
+
+template <class Holder> Status NormStep::run(Holder holder, const Arguments& arguments) {
+  normalise_lines(holder, arguments.at<const float>(0), arguments.at<const float>(1),
+                  arguments.at<const float>(2), arguments.at<float>(3), arguments.workers);
+  return Status::ok;
+}
+
+template <class Holder> Status ArgmaxStep::run(Holder holder, const Arguments& arguments) {
+  argmax_lines(holder, arguments.operands[0], arguments.at<Index>(1), arguments.workers);
+  return Status::ok;
+}
+
+template <class Holder> Status NchwNormStep::run(Holder holder, const Arguments& arguments) {
+  normalise_nchw(holder, arguments.at<const float>(0), arguments.at<const float>(1),
+                 arguments.at<const float>(2), arguments.at<float>(3), arguments.workers);
+  return Status::ok;
+}
+
+template <class Holder> Status AttentionStep::run(Holder holder, const Arguments& arguments) {
+  attend(holder,
+         {arguments.at<const float>(0), arguments.at<const float>(1), arguments.at<const float>(2),
+          arguments.at<const float>(3), arguments.at<float>(5), arguments.at<const bool>(4)},
+         arguments.workers);
+  return Status::ok;
+}
+
+template <class Holder> Status RecurrentStep::run(Holder holder, const Arguments& arguments) {
+  const auto at = [&](Index i) { return arguments.at<float>(i); };
+  recur(holder, {at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)}, arguments.workers);
+  return Status::ok;
+}
+
+// Sparse products.
+
+template <class T> SparseEntries<T> entries_at(const Arguments& arguments, Index first) {
+  return {arguments.at<T>(first), arguments.at<BlockIndex>(first + 1),
+          arguments.at<BlockIndex>(first + 2)};
+}
+
+template <class T> SparseOperands<T> sparse_operands(const Arguments& arguments) {
+  return {arguments.at<T>(SparseSlot::x),
+          entries_at<T>(arguments, SparseSlot::weights),
+          arguments.at<T>(SparseSlot::bias),
+          arguments.at<T>(SparseSlot::residual),
+          arguments.at<T>(SparseSlot::depthwise_weights),
+          arguments.at<T>(SparseSlot::depthwise_bias),
+          arguments.at<bool>(SparseSlot::is_read),
+          arguments.at<T>(SparseSlot::out)};
+}
+
+template <class Holder> Status PackSparseStep::run(Holder holder, const Arguments& arguments) {
+  return with_spec_type(holder, [&]<class T>(T) {
+    pack_sparse(holder.value, entries_at<T>(arguments, 0), entries_at<T>(arguments, 3));
+  });
+}
+
+template <class Holder> Status PackAllStep::run(Holder holder, const Arguments& arguments) {
+  pack_all(holder.value, arguments.at<float>(0), entries_at<float>(arguments, 1));
+  return Status::ok;
+}
+
+template <class Holder> Status MarkReadStep::run(Holder holder, const Arguments& arguments) {
+  mark_read_channels({holder.value.grid, holder.value.capacity, arguments.at<BlockIndex>(0),
+                      arguments.at<BlockIndex>(1)},
+                     arguments.at<bool>(2));
+  return Status::ok;
+}
+
+template <class Holder> Status SparseStep::run(Holder holder, const Arguments& arguments) {
+  return with_spec_type(holder, [&]<class T>(T) {
+    multiply_sparse(holder.value, sparse_routines_of<T>(holder), sparse_operands<T>(arguments),
+                    arguments.workers);
+  });
+}
+
+template <class Holder> Status SparseScatterStep::run(Holder holder, const Arguments& arguments) {
+  return with_spec_type(holder, [&]<class T>(T) {
+    RowScatter<T>(holder.value, sparse_operands<T>(arguments)).run();
+  });
+}
+
+template <class Holder>
+TENON_INLINE Status UnrolledSparseStep::run(Holder holder, const Arguments& arguments) {
+  return with_spec_type(holder, [&]<class T>(T) TENON_INLINE_LAMBDA {
+    multiply_unrolled<T>(holder, product_operands<T>(arguments));
+  });
+}
+
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

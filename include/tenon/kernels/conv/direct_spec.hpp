@@ -1,0 +1,126 @@
+// How the direct method of convolution cuts a layer into strips and blocks, and where a strip finds
+// its input.
+#pragma once
+
+#include <tenon/kernels/conv/spec.hpp>
+
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
+
+/// Elements between neighbours in an image.
+struct ImageSteps {
+  Index channel = 0;
+  Index x = 0;
+  Index output_line = 0; ///< between the inputs of neighbouring lines of outputs
+  Index window_line = 0; ///< between the lines of a window
+  Index window_slice = 0;
+  Index size = 0; ///< of the whole, if staged
+};
+
+constexpr bool is_nchw(const ConvSpec& spec) {
+  return spec.in_channel_step != 1 || spec.groups * spec.in_channels == 1;
+}
+
+/// Whether the windows of `lines` outputs skip so many lines that each is best staged on its own.
+constexpr bool stages_windows_apart(const SlidingAxis& height, Index lines) {
+  return lines * height.size < height.reach(lines);
+}
+
+constexpr Index staged_lines(const SlidingAxis& height, Index lines) {
+  return lesser(lines * height.size, height.reach(lines));
+}
+
+/// Where the tiles find the input of `lines` by `columns` outputs. Staging keeps the input's order,
+/// so it copies whole runs.
+constexpr ImageSteps source_steps(const ConvSpec& spec, Index lines, Index columns) {
+  const auto& [depth, height, width] = spec.window;
+  if (!spec.window.is_padded())
+    return {spec.in_channel_step, width.in_step, height.in_step * height.stride,
+            height.in_step * height.dilation, depth.in_step * depth.dilation};
+  const Index channels = spec.groups * spec.in_channels;
+  const Index x = is_nchw(spec) ? 1 : channels;
+  const Index line = x * width.reach(columns);
+  const Index slice = line * staged_lines(height, lines);
+  const Index volume = slice * depth.size;
+  const bool apart = stages_windows_apart(height, lines);
+  return {is_nchw(spec) && channels > 1 ? volume : 1,
+          x,
+          line * (apart ? height.size : height.stride),
+          line * (apart ? 1 : height.dilation),
+          slice,
+          is_nchw(spec) ? volume * channels : volume};
+}
+
+/// Writes the offset of each tap in an input with these `steps`, or of every `joined`th along the
+/// width, and returns how many there are.
+constexpr Index list_taps(const SlidingWindow& window, const ImageSteps& steps, Index* offsets,
+                          Index joined = 1) {
+  keep_stores();
+  const Index tap_step = window.width.dilation * steps.x;
+  Index count = 0;
+  for (Index z = 0; z < window.depth.size; ++z)
+    for (Index y = 0; y < window.height.size; ++y)
+      for (Index x = 0; x < window.width.size; x += joined)
+        offsets[count++] = z * steps.window_slice + y * steps.window_line + x * tap_step;
+  return count;
+}
+
+/// Makes the pixels of a 1x1 convolution one line where their strides allow, across the batch too.
+constexpr ConvSpec with_joined_axes(ConvSpec spec) {
+  SlidingAxis& width = spec.window.width;
+  const auto is_plain = [](const SlidingAxis& axis) {
+    return axis.size == 1 && axis.stride == 1 && axis.pad == 0 && axis.input == axis.output;
+  };
+  const auto join = [&](SlidingAxis& outer) {
+    if (!is_plain(outer) || !is_plain(width)) return false;
+    const Index length = width.output;
+    const bool follows = outer.in_step == length * width.in_step &&
+                         outer.out_step == length * width.out_step &&
+                         outer.residual_step == length * width.residual_step;
+    if (length == 1) width = outer;
+    else if (follows || outer.output == 1) width.input = width.output = length * outer.output;
+    else return false;
+    outer = {};
+    return true;
+  };
+  SlidingAxis images{.input = spec.batch,
+                     .output = spec.batch,
+                     .in_step = spec.in_batch_step,
+                     .out_step = spec.out_batch_step,
+                     .residual_step = spec.residual_batch_step};
+  if (join(spec.window.height) && join(spec.window.depth) && join(images)) spec.batch = 1;
+  return spec;
+}
+
+/// Scratch memory starts with the offset of each run.
+constexpr Index run_table_bytes(const ConvSpec& spec) {
+  return round_up(spec.window.taps() * Index{sizeof(Index)}, cache_line_bytes);
+}
+
+constexpr void tune_direct(ConvSpec& spec, DType type) {
+  const ConvSpec joined = with_joined_axes(spec);
+  const auto& [depth, height, width] = joined.window;
+  const Index bytes = size_of(type);
+  spec.packed_size = spec.groups * spec.depth() * spec.panels.padded_columns();
+
+  const Index pixel_bytes =
+      greater_of<Index>(spec.groups * spec.in_channels, 1) * depth.size * bytes;
+  const Index unit_bytes = pixel_bytes * (is_one_line(joined) ? width.stride * height.size
+                                                              : lesser(height.stride, height.size) *
+                                                                    width.reach(width.output));
+  const bool weights_stay = spec.packed_size * bytes <= l2_bytes / 2;
+  const Index room = weights_stay ? l2_bytes / 6 : l2_bytes / 2;
+  spec.block_depth = max_block_depth(spec.panels, type);
+  // A product that passes over its input once is not cut, so each block can prefetch the next.
+  const bool is_one_pass = weights_stay && is_one_line(joined) && spec.groups == 1 &&
+                           !spec.window.is_padded() && spec.depth() <= spec.block_depth;
+  const Index longest = is_one_pass ? width.output : room / greater_of<Index>(unit_bytes, 1);
+  spec.strip = even_block(strip_extent(joined), greater_of<Index>(longest, 1));
+
+  const Index row_depth = lesser(spec.depth(), spec.block_depth);
+  spec.block_rows = choose_block_rows(spec.panels, spec.depth(), row_depth * bytes, type);
+  const ConvStrip strip = strip_over(joined, 0, {0, spec.strip});
+  const Index staged = source_steps(joined, strip.lines.size(), strip.columns.size()).size;
+  spec.scratch_bytes = run_table_bytes(spec) + round_up(staged * bytes, cache_line_bytes);
+}
+
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA
