@@ -3,6 +3,7 @@
 #pragma once
 
 #include <tenon/exec/model/frozen_plan.hpp>
+#include <tenon/exec/step_bindings.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tenon/exec/session/loaded_plan.hpp>
-#include <tenon/plan/lowerings.hpp>
+#include <tenon/exec/step_bindings.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 inline namespace TENON_ISA {

@@ -5,6 +5,7 @@
 
 #include <tenon/jit/codegen/loops.hpp>
 #include <tenon/jit/codegen/places.hpp>
+#include <tenon/kernels/rowwise/recurrent.hpp>
 #include <tenon/plan/lower/recurrent.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tenon/kernels/common/share.hpp>
+#include <tenon/kernels/gemm/cache_blocks.hpp>
 #include <tenon/kernels/gemm/tile.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
@@ -35,26 +36,6 @@ template <class T> struct BlockProduct {
   ClampBounds<T> bounds;
   TileRoutines<T> routines;
 };
-
-inline constexpr Index max_block_rows = 256;
-
-constexpr bool stay_in_cache(const PanelLayout& panels, Index depth, Index element_bytes) {
-  return depth * panels.padded_columns() * element_bytes <= l2_bytes / 2;
-}
-
-/// How many rows should pass over a panel before the next. While the weights stay in the second
-/// cache, few rows keep the input in the first. Otherwise each block fetches all the weights again.
-constexpr Index choose_block_rows(const PanelLayout& panels, Index depth, Index row_bytes,
-                                  DType type) {
-  const Index room = stay_in_cache(panels, depth, size_of(type)) ? l1_bytes / 2 : l2_bytes / 2;
-  const Index tile = panels.tile_rows();
-  return clamped(room / greater_of<Index>(row_bytes, 1), 8 * tile, max_block_rows) / tile * tile;
-}
-
-/// The deepest part of a sum to do at once: a panel and its successor share L2.
-constexpr Index max_block_depth(const PanelLayout& panels, DType type) {
-  return lesser<Index>(l2_bytes / 4 / (panels.width() * size_of(type)), 1024);
-}
 
 /// The offsets of a block's rows, and their division into tiles of nearly equal height.
 class RowTable {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tenon/core/workers.hpp>
+#include <tenon/kernels/gemm/block_product.hpp>
 #include <tenon/kernels/gemm/pack_panels.hpp>
 #include <tenon/kernels/gemm/spec.hpp>
 

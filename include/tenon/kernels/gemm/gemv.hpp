@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tenon/core/workers.hpp>
+#include <tenon/kernels/common/epilogue.hpp>
 #include <tenon/kernels/gemm/spec.hpp>
 #include <tenon/simd/shuffle.hpp>
 

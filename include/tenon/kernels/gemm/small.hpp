@@ -3,6 +3,7 @@
 
 #include <tenon/kernels/gemm/pack_panels.hpp>
 #include <tenon/kernels/gemm/spec.hpp>
+#include <tenon/kernels/gemm/tile.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 

@@ -1,7 +1,9 @@
 // A batched matrix product, and the choice of how to compute it.
 #pragma once
 
-#include <tenon/kernels/gemm/block_product.hpp>
+#include <tenon/kernels/common/epilogue_spec.hpp>
+#include <tenon/kernels/common/share.hpp>
+#include <tenon/kernels/gemm/cache_blocks.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 

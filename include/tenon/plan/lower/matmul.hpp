@@ -1,7 +1,7 @@
 // A matrix product reads its operands with whatever strides they have; constant weights are packed.
 #pragma once
 
-#include <tenon/kernels/gemm/gemm.hpp>
+#include <tenon/kernels/gemm/spec.hpp>
 #include <tenon/ops/matmul.hpp>
 #include <tenon/plan/lower/product_step.hpp>
 
@@ -10,24 +10,13 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 struct PackMatrixStep {
   using Spec = GemmSpec;
   static constexpr std::string_view name = "pack_matrix";
-
-  template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
-    return with_spec_type(holder, [&]<class T>(T) {
-      pack_gemm_weights(holder.value, arguments.at<T>(0), arguments.at<T>(1));
-    });
-  }
+  template <class Holder> static Status run(Holder holder, const Arguments& arguments);
 };
 
 struct MatmulStep {
   using Spec = GemmSpec;
   static constexpr std::string_view name = "gemm";
-
-  template <class Holder>
-  TENON_INLINE static Status run(Holder holder, const Arguments& arguments) {
-    return with_spec_type(holder, [&]<class T>(T) TENON_INLINE_LAMBDA {
-      gemm<T>(holder, product_operands<T>(arguments), arguments.workers);
-    });
-  }
+  template <class Holder> TENON_INLINE static Status run(Holder holder, const Arguments& arguments);
 };
 
 /// Joins `outer` to `inner` if one stride covers both in every operand.

@@ -1,7 +1,7 @@
 // What the steps of products, convolutions and pooling have in common.
 #pragma once
 
-#include <tenon/kernels/common/epilogue.hpp>
+#include <tenon/kernels/common/epilogue_spec.hpp>
 #include <tenon/plan/planner.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {

@@ -1,0 +1,28 @@
+// How many rows of a product, and how much of its depth, stay in the caches together.
+#pragma once
+
+#include <tenon/kernels/gemm/panels.hpp>
+
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
+
+inline constexpr Index max_block_rows = 256;
+
+constexpr bool stay_in_cache(const PanelLayout& panels, Index depth, Index element_bytes) {
+  return depth * panels.padded_columns() * element_bytes <= l2_bytes / 2;
+}
+
+/// How many rows should pass over a panel before the next. While the weights stay in the second
+/// cache, few rows keep the input in the first. Otherwise each block fetches all the weights again.
+constexpr Index choose_block_rows(const PanelLayout& panels, Index depth, Index row_bytes,
+                                  DType type) {
+  const Index room = stay_in_cache(panels, depth, size_of(type)) ? l1_bytes / 2 : l2_bytes / 2;
+  const Index tile = panels.tile_rows();
+  return clamped(room / greater_of<Index>(row_bytes, 1), 8 * tile, max_block_rows) / tile * tile;
+}
+
+/// The deepest part of a sum to do at once: a panel and its successor share L2.
+constexpr Index max_block_depth(const PanelLayout& panels, DType type) {
+  return lesser<Index>(l2_bytes / 4 / (panels.width() * size_of(type)), 1024);
+}
+
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA
