@@ -64,10 +64,29 @@ TENON_INLINE Status MatmulStep::run(Holder holder, const Arguments& arguments) {
 
 // Convolution and pooling.
 
+// A network has dozens of convolutions, and each template that is instantiated for each of them
+// shows in its compile time. So a fixed spec goes straight to code that its form shares.
+
+template <ConvForm Form>
+TENON_KERNEL void pack_filters_as(const ConvSpec& spec, const Arguments& arguments) {
+  using T = ElementOf<Form.type>;
+  pack_conv_weights_as<Form, T>(spec, arguments.at<T>(0), arguments.at<T>(1));
+}
+
+template <ConvForm Form>
+TENON_KERNEL void convolve_as(const ConvSpec& spec, const Arguments& arguments) {
+  using T = ElementOf<Form.type>;
+  conv_routines_as<T, Form>().run(spec, product_operands<T>(arguments), arguments.workers);
+}
+
 template <class Holder> Status PackFiltersStep::run(Holder holder, const Arguments& arguments) {
-  return with_spec_type(holder, [&]<class T>(T) {
-    pack_conv_weights(holder.value, arguments.at<T>(0), arguments.at<T>(1));
-  });
+  if constexpr (is_fixed<Holder>)
+    pack_filters_as<form_of(Holder::value).for_packing()>(holder.value, arguments);
+  else
+    with_spec_type(holder, [&]<class T>(T) {
+      pack_conv_weights(holder.value, arguments.at<T>(0), arguments.at<T>(1));
+    });
+  return Status::ok;
 }
 
 template <class Holder>
@@ -78,9 +97,13 @@ Status PackTransposedFiltersStep::run(Holder holder, const Arguments& arguments)
 }
 
 template <class Holder> Status ConvStep::run(Holder holder, const Arguments& arguments) {
-  return with_spec_type(holder, [&]<class T>(T) {
-    convolve<T>(holder, product_operands<T>(arguments), arguments.workers);
-  });
+  if constexpr (is_fixed<Holder> && !is_small_conv<Holder>)
+    convolve_as<form_of(Holder::value)>(holder.value, arguments);
+  else
+    with_spec_type(holder, [&]<class T>(T) {
+      convolve<T>(holder, product_operands<T>(arguments), arguments.workers);
+    });
+  return Status::ok;
 }
 
 template <class Holder> Status TransposedConvStep::run(Holder holder, const Arguments& arguments) {

@@ -13,7 +13,18 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 template <class T> void pack_conv_weights(const ConvSpec& spec, const T* weights, T* packed) {
   if (spec.method == ConvMethod::direct) pack_direct_weights(spec, weights, packed);
   else if (spec.method == ConvMethod::depthwise) pack_depthwise_weights(spec, weights, packed);
-  else pack_winograd_weights(spec, weights, packed);
+  else if (spec.keeps_taps) pack_winograd_weights<T, 4, true>(spec, weights, packed);
+  else if (spec.winograd_tile == 2) pack_winograd_weights<T, 2>(spec, weights, packed);
+  else pack_winograd_weights<T, 4>(spec, weights, packed);
+}
+
+/// The same for a spec whose form is known during compilation.
+template <ConvForm Form, class T>
+void pack_conv_weights_as(const ConvSpec& spec, const T* weights, T* packed) {
+  if constexpr (Form.method == ConvMethod::direct) pack_direct_weights(spec, weights, packed);
+  else if constexpr (Form.method == ConvMethod::depthwise)
+    pack_depthwise_weights(spec, weights, packed);
+  else pack_winograd_weights<T, Form.winograd_tile, Form.keeps_taps>(spec, weights, packed);
 }
 
 template <class T> ConvRoutines<T> find_conv_routines(const ConvSpec& spec) {
@@ -26,29 +37,34 @@ template <class T> ConvRoutines<T> find_conv_routines(const ConvSpec& spec) {
   return {spec.winograd_tile == 2 ? convolve_winograd<T, 2> : convolve_winograd<T, 4>, tiles};
 }
 
-template <class T, class Holder> ConvRoutines<T> conv_routines_of(Holder holder) {
-  if constexpr (!is_fixed<Holder>) {
-    return find_conv_routines<T>(holder.value);
-  } else if constexpr (Holder::value.method == ConvMethod::depthwise) {
-    constexpr int taps = depthwise_taps(Holder::value.window.width);
-    constexpr int stride = taps == 1 ? 1 : Holder::value.window.width.stride;
+/// A fixed holder of as much of a spec as chooses the tiles and the activation.
+template <ConvForm Form> struct TilesOfForm {
+  static constexpr ConvSpec value{
+      .epilogue = {.activation = Form.activation},
+      .panels = {.columns = Form.last_vectors, .vectors = Form.vectors}};
+};
+
+/// `find_conv_routines` for a form that is known during compilation.
+template <class T, ConvForm Form> ConvRoutines<T> conv_routines_as() {
+  constexpr TilesOfForm<Form> tiles;
+  if constexpr (Form.method == ConvMethod::depthwise)
     return {convolve_depthwise<T>,
-            {.activate = activation_pass_of<T>(holder)},
-            depthwise_band<T, taps, stride, grouping_of(Holder::value)>};
-  } else if constexpr (Holder::value.method == ConvMethod::direct) {
-    return {convolve_direct<T>, tile_routines_of<T>(holder)};
-  } else {
-    return {convolve_winograd<T, Holder::value.winograd_tile, Holder::value.keeps_taps>,
-            tile_routines_of<T>(holder)};
-  }
+            {.activate = activation_pass_of<T>(tiles)},
+            depthwise_band<T, Form.taps, Form.stride, Form.grouping, Form.is_ragged>};
+  else if constexpr (Form.method == ConvMethod::direct)
+    return {convolve_direct<T>, tile_routines_of<T>(tiles)};
+  else
+    return {convolve_winograd<T, Form.winograd_tile, Form.keeps_taps>, tile_routines_of<T>(tiles)};
 }
 
 /// `operands.b` is what `pack_conv_weights` wrote.
 template <class T, class Holder>
-TENON_INLINE void convolve(Holder holder, const ProductOperands<T>& operands,
+TENON_INLINE void convolve([[maybe_unused]] Holder holder, const ProductOperands<T>& operands,
                            const Workers& workers) {
-  if constexpr (is_small_conv<Holder>) convolve_small<T, Holder>(operands, workers.scratch);
-  else conv_routines_of<T>(holder).run(holder.value, operands, workers);
+  if constexpr (!is_fixed<Holder>)
+    find_conv_routines<T>(holder.value).run(holder.value, operands, workers);
+  else if constexpr (is_small_conv<Holder>) convolve_small<T, Holder>(operands, workers.scratch);
+  else conv_routines_as<T, form_of(Holder::value)>().run(Holder::value, operands, workers);
 }
 
 #ifdef TENON_EXTERN_KERNELS

@@ -105,10 +105,6 @@ void run_pipeline(const PipelineSpec& spec, const PipelineRoutines<T>& routines,
   });
 }
 
-template <class Holder, int Stage> struct PipelineStage {
-  static constexpr ConvSpec value = Holder::value.convs[Stage];
-};
-
 template <class T, class Holder>
 void convolve_pipeline(Holder holder, const PipelineOperands<T>& operands, const Workers& workers) {
   keep_stores();
@@ -116,7 +112,7 @@ void convolve_pipeline(Holder holder, const PipelineOperands<T>& operands, const
   PipelineRoutines<T> routines;
   if constexpr (is_fixed<Holder>) {
     unroll<Holder::value.conv_count>([&](auto stage) {
-      routines.convs[stage] = conv_routines_of<T>(PipelineStage<Holder, stage>{});
+      routines.convs[stage] = conv_routines_as<T, form_of(Holder::value.convs[stage])>();
     });
     if constexpr (Holder::value.ends_in_pool) routines.pool = pool<T, Given<PoolSpec>>;
   } else {

@@ -29,10 +29,9 @@ void convolve_phases(const TransposedConvSpec& spec, const RoutinesOf& routines_
   });
 }
 
-template <class Holder, int Number> struct FixedPhase {
-  static constexpr ConvSpec value =
-      tuned(phase_of(Holder::value.whole, Number).spec, Holder::value.type);
-};
+constexpr ConvForm form_of_phase(const TransposedConvSpec& spec, Index number) {
+  return form_of(tuned(phase_of(spec.whole, number).spec, spec.type));
+}
 
 template <class T> struct ListedRoutines {
   const ConvRoutines<T>* items;
@@ -53,7 +52,8 @@ void convolve_transposed(Holder holder, const ProductOperands<T>& operands,
   if constexpr (HasFewPhases<Holder>) {
     constexpr int count = phase_count(Holder::value.whole);
     ConvRoutines<T> routines[count];
-    unroll<count>([&](auto i) { routines[i] = conv_routines_of<T>(FixedPhase<Holder, i>{}); });
+    unroll<count>(
+        [&](auto i) { routines[i] = conv_routines_as<T, form_of_phase(Holder::value, i)>(); });
     convolve_phases(holder.value, ListedRoutines<T>{routines}, operands, workers);
   } else {
     convolve_phases(

@@ -10,6 +10,13 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 inline constexpr int max_map_inputs = 8;
 inline constexpr int max_map_values = 48;
 
+/// The bits of `value` as an element of `type`.
+constexpr std::uint64_t bits_as(DType type, double value) {
+  return visit_dtype(type, [value]<class T>(T) -> std::uint64_t {
+    return std::bit_cast<Word<sizeof(T)>>(convert<T>(value));
+  });
+}
+
 struct MapValue {
   enum class Kind : std::uint8_t { input, constant, computed };
 
@@ -54,10 +61,8 @@ struct MapProgram {
   }
 
   /// `value` converted to `type`.
-  template <Element T> constexpr int constant(DType type, T value) {
-    return constant_bits(type, visit_dtype(type, [value]<class To>(To) -> std::uint64_t {
-                           return std::bit_cast<Word<sizeof(To)>>(convert<To>(value));
-                         }));
+  constexpr int constant(DType type, double value) {
+    return constant_bits(type, bits_as(type, value));
   }
 
   constexpr int cast(int value, DType type) {
@@ -115,18 +120,16 @@ private:
   }
 
   constexpr bool is_constant(int value, double number) const {
-    if (values[value].kind != MapValue::Kind::constant) return false;
-    return visit_dtype(type_of(value), [&]<class T>(T) {
-      return !std::is_same_v<T, bool> &&
-             values[value].bits == std::bit_cast<Word<sizeof(T)>>(convert<T>(number));
-    });
+    return values[value].kind == MapValue::Kind::constant && type_of(value) != DType::boolean &&
+           values[value].bits == bits_as(type_of(value), number);
   }
 
   /// The power of a half, which unlike the square root is positive for -0 and for minus infinity.
   constexpr int half_power(int base) {
     const DType type = type_of(base);
-    const int lowest = type == DType::f64 ? constant(type, std::numeric_limits<double>::lowest())
-                                          : constant(type, std::numeric_limits<float>::lowest());
+    const int lowest = type == DType::f64
+                           ? constant(type, std::numeric_limits<double>::lowest())
+                           : constant(type, double{std::numeric_limits<float>::lowest()});
     const int is_infinite = apply(Function::less, base, lowest);
     const int root = apply(Function::sqrt, base);
     return apply(Function::abs, apply(Function::where, is_infinite, base, root));

@@ -110,13 +110,14 @@ constexpr MapSpec tiled(MapSpec spec, bool fused) {
 
 /// The program that gives what `reduction` makes of no elements.
 constexpr MapProgram empty_reduction(Reduction reduction, DType type) {
-  MapProgram program;
-  program.finish(visit_dtype(type, [&]<class T>(T) {
+  const std::uint64_t bits = visit_dtype(type, [&]<class T>(T) -> std::uint64_t {
     using Number = std::conditional_t<is_half<T>, float, T>;
-    const bool is_mean = reduction == Reduction::mean;
-    return program.constant(type, is_mean ? std::numeric_limits<Number>::quiet_NaN()
-                                          : identity_of<Number>(reduction));
-  }));
+    const Number value = reduction == Reduction::mean ? std::numeric_limits<Number>::quiet_NaN()
+                                                      : identity_of<Number>(reduction);
+    return std::bit_cast<Word<sizeof(T)>>(convert<T>(value));
+  });
+  MapProgram program;
+  program.finish(program.constant_bits(type, bits));
   return program;
 }
 

@@ -47,7 +47,7 @@ TENON_INLINE void cover_band(const ConvSpec& spec, const DepthwiseBand<T>& band,
   }
 }
 
-template <class T, int Taps, int Stride, Grouping Groups = Grouping::one>
+template <class T, int Taps, int Stride, Grouping Groups = Grouping::one, bool MayBeRagged = true>
 void depthwise_band(const ConvSpec& spec, const DepthwiseBand<T>& band) {
   keep_stores();
   constexpr int widest = depthwise_pixels;
@@ -61,7 +61,7 @@ void depthwise_band(const ConvSpec& spec, const DepthwiseBand<T>& band) {
     if (narrower_will_do) cover_band<T, Taps, Stride, Groups, widest - 1>(spec, band, block);
     else cover_band<T, Taps, Stride, Groups, widest>(spec, band, block);
   }
-  if constexpr (!simd::has_lane_masks && Groups != Grouping::vector)
+  if constexpr (MayBeRagged && !simd::has_lane_masks && Groups != Grouping::vector)
     for (Index x = band.columns.first; whole < channels && x < band.columns.last; x += widest)
       DepthwiseTile<T, Taps, Stride, Groups, widest, TileEdge::ragged>::compute(spec, band, x,
                                                                                 {whole, channels});

@@ -8,10 +8,10 @@
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
-template <class T> void pack_winograd_weights(const ConvSpec& spec, const T* weights, T* packed) {
-  if (spec.keeps_taps) pack_winograd_taps(spec, weights, packed);
-  else if (spec.winograd_tile == 2) pack_winograd_points<T, 2>(spec, weights, packed);
-  else pack_winograd_points<T, 4>(spec, weights, packed);
+template <class T, int Tile, bool KeepsTaps = false>
+void pack_winograd_weights(const ConvSpec& spec, const T* weights, T* packed) {
+  if constexpr (KeepsTaps) pack_winograd_taps(spec, weights, packed);
+  else pack_winograd_points<T, Tile>(spec, weights, packed);
   measure_winograd_weights(spec, packed);
 }
 
