@@ -1,44 +1,13 @@
 #include <tenon/kernels/conv/conv.hpp>
 #include <tenon/kernels/conv/gradient.hpp>
-#include <tenon/kernels/pool/pool.hpp>
 
-#include "product_support.hpp"
+#include "window_support.hpp"
 
 using namespace product_support;
 using namespace tenon::detail;
 using tenon::dtype_of;
 
 namespace {
-
-SlidingAxis axis_of(Index input, Index size, Index stride, Index dilation, Index pad, Index after) {
-  const Index room = input + pad + after - (size - 1) * dilation - 1;
-  return {input, room < 0 ? 0 : room / stride + 1, size, stride, dilation, pad};
-}
-
-SlidingAxis random_axis(Dice& dice, Index longest) {
-  const auto size = dice.pick<Index>({1, 1, 2, 3, 3, 3, 5, 7});
-  const auto stride = dice.pick<Index>({1, 1, 2, 2, 3});
-  const auto dilation = dice.pick<Index>({1, 1, 1, 2});
-  const Index input = dice.between(1, longest);
-  if (dice.one_in(3)) return axis_of(input + size, size, stride, dilation, 0, 0);
-  const Index pad = dice.between(-1, size);
-  return axis_of(input, size, stride, dilation, pad, dice.between(0, size));
-}
-
-SlidingWindow random_window(Dice& dice) {
-  const auto rank = dice.pick<Index>({1, 2, 2, 2, 3});
-  return {rank == 3 ? random_axis(dice, 3) : SlidingAxis{},
-          rank >= 2 ? random_axis(dice, 7) : SlidingAxis{}, random_axis(dice, rank == 3 ? 6 : 30)};
-}
-
-/// Sets one operand's steps, with pixels `pixel` apart, and returns the size of an image.
-constexpr Index lay_out(SlidingWindow& window, Index SlidingAxis::* step,
-                        Index SlidingAxis::* extent, Index pixel, Index line_gap = 0) {
-  window.width.*step = pixel;
-  window.height.*step = pixel * window.width.*extent + line_gap;
-  window.depth.*step = window.height.*step * window.height.*extent;
-  return window.depth.*step * window.depth.*extent;
-}
 
 constexpr ConvSpec laid_out(ConvSpec spec, bool nchw = false, Index gap = 0, Index line_gap = 0) {
   using Axis = SlidingAxis;
@@ -54,35 +23,6 @@ constexpr ConvSpec laid_out(ConvSpec spec, bool nchw = false, Index gap = 0, Ind
   spec.weight_out_step = spec.weight_in_step * spec.in_channels;
   spec.weight_group_step = spec.weight_out_step * spec.out_channels;
   return spec;
-}
-
-struct Position {
-  Index z, y, x;
-
-  Position(const SlidingWindow& window, Index SlidingAxis::* extent, Index flat)
-      : z(flat / window.width.*extent / window.height.*extent),
-        y(flat / window.width.*extent % window.height.*extent), x(flat % window.width.*extent) {}
-
-  Index offset(const SlidingWindow& window, Index SlidingAxis::* step) const {
-    return z * window.depth.*step + y * window.height.*step + x * window.width.*step;
-  }
-};
-
-/// Calls `body(input offset, tap number)` for each tap of one output that is not padding.
-template <class Body>
-void for_each_tap(const SlidingWindow& window, Position out, const Body& body) {
-  for (Index number = 0; number < window.taps(); ++number) {
-    const Position tap(window, &SlidingAxis::size, number);
-    bool inside = true;
-    const auto along = [&](const SlidingAxis& axis, Index position, Index k) {
-      const Index at = position * axis.stride - axis.pad + k * axis.dilation;
-      inside = inside && at >= 0 && at < axis.input;
-      return at * axis.in_step;
-    };
-    const Index offset = along(window.depth, out.z, tap.z) + along(window.height, out.y, tap.y) +
-                         along(window.width, out.x, tap.x);
-    if (inside) body(offset, number);
-  }
 }
 
 template <class T> void convolve_plainly(const ConvSpec& spec, const ProductOperands<T>& at) {
@@ -175,31 +115,6 @@ template <class T> ConvMethod check_filter_gradient(const ConvSpec& spec, Dice& 
   CHECK(count_wrong(result, expected, slack + 2 * depth) == 0);
   CHECK(pretend.stayed_in_scratch());
   return chosen.method;
-}
-
-Index padded_taps(const SlidingAxis& axis, Index position, Index pad_after) {
-  Index count = 0;
-  for (Index tap = 0; tap < axis.size; ++tap)
-    if (position * axis.stride - axis.pad + tap * axis.dilation < axis.input + pad_after) ++count;
-  return count;
-}
-
-template <class T> T pool_plainly(const PoolSpec& spec, const T* channel, Position at) {
-  const SlidingWindow& window = spec.window;
-  double sum = 0;
-  Index count = 0;
-  T largest = -std::numeric_limits<T>::infinity();
-  for_each_tap(window, at, [&](Index offset, Index /*tap*/) {
-    if (channel[offset] > largest || std::isnan(channel[offset])) largest = channel[offset];
-    sum += channel[offset];
-    ++count;
-  });
-  if (spec.reduction == Reduction::max) return largest;
-  if (spec.counts_padding)
-    count = padded_taps(window.depth, at.z, spec.pad_after[0]) *
-            padded_taps(window.height, at.y, spec.pad_after[1]) *
-            padded_taps(window.width, at.x, spec.pad_after[2]);
-  return static_cast<T>(sum / static_cast<double>(count));
 }
 
 } // namespace
@@ -326,33 +241,4 @@ TEST_CASE_TEMPLATE("the gradient of 3x3 weights, by Winograd's method", T, float
     by_winograd += method == ConvMethod::winograd ? 1 : 0;
   }
   CHECK(by_winograd > 0);
-}
-
-TEST_CASE_TEMPLATE("pooling matches plain loops, and passes NaN on", T, float, double) {
-  Dice dice(6);
-  for (int trial = 0; trial < 300; ++trial) {
-    PoolSpec spec{dice.pick({Reduction::max, Reduction::mean}), dice.between(1, 2),
-                  dice.between(1, 90), random_window(dice)};
-    SlidingWindow& window = spec.window;
-    spec.in_batch_step =
-        lay_out(window, &SlidingAxis::in_step, &SlidingAxis::input, spec.channels + 1);
-    spec.out_batch_step =
-        lay_out(window, &SlidingAxis::out_step, &SlidingAxis::output, spec.channels + 2);
-    spec.counts_padding = dice.one_in(2);
-    for (Index& after : spec.pad_after) after = dice.between(0, 2);
-    auto input = dice.values<T>(spec.batch * spec.in_batch_step);
-    input[static_cast<std::size_t>(dice.between(0, std::ssize(input) - 1))] = std::nanf("");
-    auto out = dice.values<T>(spec.batch * spec.out_batch_step);
-    auto expected = out;
-    for (Index pixel = 0; pixel < spec.batch * window.outputs(); ++pixel) {
-      const Position at(window, &SlidingAxis::output, pixel % window.outputs());
-      const T* const image = input.data() + pixel / window.outputs() * spec.in_batch_step;
-      for (Index channel = 0; channel < spec.channels; ++channel)
-        expected.data()[pixel * window.width.out_step + channel] =
-            pool_plainly(spec, image + channel, at);
-    }
-    PretendWorkers pretend(dice.between(1, 3), 0);
-    pool(Given{spec}, input.data(), out.data(), pretend.workers());
-    CHECK(count_wrong(out, expected, 16) == 0);
-  }
 }

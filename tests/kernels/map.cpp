@@ -1,8 +1,7 @@
-// The map and copy kernels' walks, against plain loops.
+// The map kernel's walks, against plain loops.
 #include <doctest/doctest.h>
 
 #include <tenon/kernels/map/map.hpp>
-#include <tenon/kernels/movement/copy.hpp>
 
 #include "strided.hpp"
 
@@ -180,29 +179,4 @@ TEST_CASE_TEMPLATE("every reduction", T, float, double, std::int8_t, std::uint64
     CHECK(std::isnan(reduce_all(Reduction::max, data)));
     CHECK(std::isnan(reduce_all<T>(Reduction::mean, {})));
   }
-}
-
-TEST_CASE_TEMPLATE("copies between random strides", T, std::uint8_t, std::int16_t, float, double) {
-  Random random(4);
-  for (int round = 0; round < 150; ++round) {
-    CAPTURE(round);
-    const Ints shape = random_shape(random, random.between(0, 4), 20000);
-    Operand<T> from = random_operand<T>(random, shape, round % 4 == 0 ? random.engine() : 0);
-    Operand<T> to = random_operand<T>(random, shape);
-    Operand<T> expected = to;
-    for_each_position(shape, [&](IntSpan i) { expected.at(i) = from.at(i); });
-    const CopySpec spec = copy_spec(sizeof(T), shape, from.strides, to.strides);
-    copy(Given{spec}, from.data(), to.data(), PretendWorkers());
-    CHECK((to.memory == expected.memory));
-  }
-}
-
-TEST_CASE("a fixed copy transposes") {
-  Random random(5);
-  const Ints shape{2, 19, 70};
-  Operand<float> from = make_operand<float>(random, shape, {1, 2, 0}, 0, false);
-  Operand<float> to = dense_operand<float>(random, shape);
-  constexpr auto make = [] { return copy_spec(4, {2, 19, 70}, {1330, 1, 19}, {1330, 70, 1}); };
-  copy(Fixed<make>{}, from.data(), to.data(), {});
-  for_each_position(shape, [&](IntSpan i) { CHECK(to.at(i) == from.at(i)); });
 }
