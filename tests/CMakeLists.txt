@@ -122,6 +122,7 @@ endif()
 set(structure "${CMAKE_CURRENT_SOURCE_DIR}/structure")
 
 add_test(NAME layering COMMAND "${structure}/layering.sh" "${PROJECT_SOURCE_DIR}/include")
+add_test(NAME simd_layer COMMAND "${structure}/simd_layer.sh" "${PROJECT_SOURCE_DIR}/include" ${compiler})
 add_test(NAME headers COMMAND "${structure}/headers.sh" "${PROJECT_SOURCE_DIR}/include" ${compiler})
 set_tests_properties(headers PROPERTIES COST 100)
 
