@@ -181,6 +181,19 @@ TEST_CASE("the back end decides whether the JIT is used") {
   CHECK(count_steps(check_session(automatic, {rows(3000, 3)}), "jit") == 0);
 }
 
+TEST_CASE("running out of memory or being cancelled while compiling is no cause to fall back") {
+  for (const ErrorKind kind :
+       {ErrorKind::unsupported, ErrorKind::out_of_memory, ErrorKind::cancelled}) {
+    const Jit jit({.on_listing = [kind](std::string_view, std::string_view) {
+      throw Error("stopped", kind);
+    }});
+    const auto run = [&] { return Session(row_norms(), {.jit = jit}).run({rows(3)}); };
+    if (kind == ErrorKind::unsupported) CHECK_NOTHROW(run());
+    else CHECK_THROWS_WITH(run(), doctest::Contains("stopped"));
+    CHECK(jit.statistics().fallbacks == (kind == ErrorKind::unsupported ? 1 : 0));
+  }
+}
+
 #ifdef __x86_64__
 
 TEST_CASE("a failure of LLVM's is an error, or else a fall-back that is reported") {

@@ -61,7 +61,7 @@ public:
 private:
   /// Only then do constant sizes show in the time.
   bool has_small_steps() const {
-    constexpr Index small_bytes = 4096;
+    constexpr Index small_bytes = 4096; // an estimate; see bench/jit.cpp
     Index bytes = 0;
     for (const Step& step : plan_.steps) bytes += step.bytes;
     return bytes <= plan_.steps.size() * small_bytes;
@@ -83,6 +83,7 @@ private:
       specialized_ = make_routines(true);
       routines_.store(&specialized_, std::memory_order_release);
     } catch (const Error& error) {
+      rethrow_unless_recoverable(error);
       store_.note_fallback(error);
     }
   }
@@ -121,7 +122,7 @@ public:
   }
 
   Array find_non_zero(const Array& x, CompileOptions options) override {
-    constexpr Index worth_compiling = 4096;
+    constexpr Index worth_compiling = 4096; // elements; an estimate
     if (x.rank() == 0 || (options.is_optional && x.size() < worth_compiling) ||
         (x.dtype() == DType::f16 && !store_.processor.converts_float16()))
       return {};
@@ -146,6 +147,7 @@ private:
     try {
       work();
     } catch (const Error& error) {
+      rethrow_unless_recoverable(error);
       if (!options.is_optional) throw;
       store_.note_fallback(error);
     }

@@ -36,7 +36,8 @@ private:
   [[noreturn, gnu::noinline]] void raise(Index outcome) const {
     if (outcome == Outcome::thrown) std::rethrow_exception(exception_);
     const Step& step = plan_.steps[first_step_ + Outcome::step(outcome)];
-    fail(describe_node(step.node_name, step.op), ": ", describe(Outcome::status(outcome)));
+    fail(ErrorKind::bad_input, describe_node(step.node_name, step.op), ": ",
+         describe(Outcome::status(outcome)));
   }
 
   void restart_clock() {

@@ -66,7 +66,8 @@ Value compute_reals(Function function, Value a, Value b, Value c) {
       else return apply<f>(Real<T>(a), Real<T>(b), Real<T>(c)).value;
     }
   }
-  if constexpr (f == Function::clip) fail("there is no code for this function of floats");
+  if constexpr (f == Function::clip)
+    fail(ErrorKind::unsupported, "there is no code for this function of floats");
   else return compute_reals<T, Number + 1>(function, a, b, c);
 }
 
@@ -112,7 +113,7 @@ inline Value compute_integers(Function function, Value x, Value y, Value z) {
   case shift_left:
   case shift_right: return shift_integers(function, x, y);
   case clip: return smaller(larger(x, y), z);
-  default: fail("there is no code for this function of integers");
+  default: fail(ErrorKind::unsupported, "there is no code for this function of integers");
   }
 }
 

@@ -35,7 +35,7 @@ struct Cursor {
   /// `overloads` are the types that complete its name.
   LLVMValueRef intrinsic(std::string_view name, std::vector<LLVMTypeRef> overloads) const {
     const unsigned id = LLVMLookupIntrinsicID(name.data(), name.size());
-    if (id == 0) fail("this LLVM has no ", name);
+    if (id == 0) fail(ErrorKind::unsupported, "this LLVM has no ", name);
     return LLVMGetIntrinsicDeclaration(module, id, overloads.data(), overloads.size());
   }
 

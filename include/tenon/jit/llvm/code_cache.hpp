@@ -15,6 +15,7 @@
 #include <tenon/io/output_file.hpp>
 #include <tenon/ir/hash.hpp>
 #include <tenon/jit/llvm/machine.hpp>
+#include <tenon/jit/llvm/recoverable.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 
@@ -69,7 +70,8 @@ public:
       if (!bytes.ends_with(checksum(object))) return {};
       mark_used(path);
       return std::string(object);
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      rethrow_unless_recoverable(error);
       return {};
     }
   }
@@ -89,8 +91,9 @@ public:
   void require_private() const {
     struct stat status = {};
     if (stat(folder_.c_str(), &status) == 0 && !is_private(status))
-      fail(folder_, status.st_uid == geteuid() ? ": others can write the folder (see chmod go-w)"
-                                               : ": the folder belongs to another user");
+      fail(ErrorKind::bad_input, folder_,
+           status.st_uid == geteuid() ? ": others can write the folder (see chmod go-w)"
+                                      : ": the folder belongs to another user");
   }
 
 private:

@@ -27,13 +27,15 @@ public:
   CodeStore(const JitOptions& chosen, const Processor& target)
       : options(chosen), processor(target), machine_(target), memory_(chosen.max_cached_routines) {
     if (options.max_cached_routines < 0)
-      fail("max_cached_routines cannot be ", options.max_cached_routines);
-    if (options.max_folder_bytes < 0) fail("max_folder_bytes cannot be ", options.max_folder_bytes);
+      fail(ErrorKind::bad_input, "max_cached_routines cannot be ", options.max_cached_routines);
+    if (options.max_folder_bytes < 0)
+      fail(ErrorKind::bad_input, "max_folder_bytes cannot be ", options.max_folder_bytes);
     if (options.cache_folder.empty()) return;
     disk_.emplace(options.cache_folder, options.max_folder_bytes);
     try {
       disk_->require_private();
     } catch (const Error& error) {
+      rethrow_unless_recoverable(error);
       disk_.reset();
       warn("ignoring the cache of generated code: ", error);
     }
@@ -92,6 +94,7 @@ private:
       ++statistics_.found_on_disk;
       return code;
     } catch (const Error& error) {
+      rethrow_unless_recoverable(error);
       warn("rebuilding cached code: ", error);
       return nullptr;
     }
@@ -104,6 +107,7 @@ private:
     try {
       if (disk_) disk_->add(key, output.object);
     } catch (const Error& error) {
+      rethrow_unless_recoverable(error);
       warn("generated code is not being kept: ", error);
     }
     return std::move(output.object);

@@ -31,7 +31,7 @@ inline void handle_fatal_error(const char* reason) {
     return;
   }
   outcome_of_this_thread()->set_exception(
-      std::make_exception_ptr(FatalError(join("LLVM: ", reason))));
+      std::make_exception_ptr(FatalError(join("LLVM: ", reason), ErrorKind::unsupported)));
   for (;;) std::this_thread::sleep_for(std::chrono::hours(24));
 }
 
@@ -47,7 +47,7 @@ inline std::thread start_working(const std::function<void()>& work, std::promise
       }
     });
   } catch (const std::system_error& error) {
-    fail("cannot start a thread for LLVM: ", error.what());
+    fail(ErrorKind::unsupported, "cannot start a thread for LLVM: ", error.what());
   }
 }
 

@@ -36,7 +36,7 @@ inline std::string take_error(LLVMErrorRef error) {
 }
 
 inline void check(LLVMErrorRef error) {
-  if (error != nullptr) fail("LLVM: ", take_error(error));
+  if (error != nullptr) fail(ErrorKind::unsupported, "LLVM: ", take_error(error));
 }
 
 /// A module in a context of its own, so that nothing of it outlives it.
@@ -55,7 +55,7 @@ public:
   LLVMModuleRef get() const { return module_.get(); }
 
   void check_diagnostics() const {
-    if (!error_.empty()) fail("LLVM: ", error_);
+    if (!error_.empty()) fail(ErrorKind::unsupported, "LLVM: ", error_);
   }
 
   /// Leaks it, after a `FatalError`.

@@ -25,7 +25,8 @@ public:
   explicit Machine(Processor processor) : processor_(std::move(processor)) {
     static const bool is_missing =
         LLVMInitializeNativeTarget() != 0 || LLVMInitializeNativeAsmPrinter() != 0;
-    if (is_missing) fail("this LLVM cannot generate code for this processor");
+    if (is_missing)
+      fail(ErrorKind::unsupported, "this LLVM cannot generate code for this processor");
   }
 
   /// All that the object file depends on, but for the module.
@@ -69,11 +70,12 @@ private:
     LLVMTargetRef target = nullptr;
     char* message = nullptr;
     if (LLVMGetTargetFromTriple(LLVM_HOST_TRIPLE, &target, &message) != 0)
-      fail("LLVM: ", take_message(message));
+      fail(ErrorKind::unsupported, "LLVM: ", take_message(message));
     machine_.reset(LLVMCreateTargetMachine(target, LLVM_HOST_TRIPLE, processor_.name.c_str(),
                                            processor_.features.c_str(), LLVMCodeGenLevelLess,
                                            LLVMRelocPIC, LLVMCodeModelSmall));
-    if (machine_ == nullptr) fail("LLVM has no code generator for ", processor_.name);
+    if (machine_ == nullptr)
+      fail(ErrorKind::unsupported, "LLVM has no code generator for ", processor_.name);
   }
 
   /// The IR is already vectorised and unrolled, so it needs only tidying.
@@ -87,7 +89,7 @@ private:
     char* message = nullptr;
     const bool is_broken = LLVMVerifyModule(module, LLVMReturnStatusAction, &message) != 0;
     const std::string fault = take_message(message);
-    if (is_broken) fail("LLVM refused the generated code: ", fault);
+    if (is_broken) fail(ErrorKind::unsupported, "LLVM refused the generated code: ", fault);
 
     const Owned<LLVMPassBuilderOptionsRef, LLVMDisposePassBuilderOptions> options(
         LLVMCreatePassBuilderOptions());
@@ -99,7 +101,7 @@ private:
     char* message = nullptr;
     LLVMMemoryBufferRef buffer = nullptr;
     if (LLVMTargetMachineEmitToMemoryBuffer(machine_.get(), module, type, &message, &buffer) != 0)
-      fail("LLVM: ", take_message(message));
+      fail(ErrorKind::unsupported, "LLVM: ", take_message(message));
     return take_bytes(buffer);
   }
 
@@ -153,7 +155,7 @@ private:
         LLVMCreateMemoryBufferWithMemoryRangeCopy(object.data(), object.size(), "tenon")));
     LLVMOrcExecutorAddress address = 0;
     if (LLVMErrorRef error = LLVMOrcLLJITLookup(linker, &address, entry_name))
-      fail("LLVM: ", take_error(error), cause_.empty() ? "" : ": ", cause_);
+      fail(ErrorKind::unsupported, "LLVM: ", take_error(error), cause_.empty() ? "" : ": ", cause_);
     entry_ = std::bit_cast<Entry>(address);
   }
 
