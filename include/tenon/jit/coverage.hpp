@@ -1,4 +1,6 @@
 // What there is code for, and where it is faster than the kernels.
+//
+// The thresholds here are estimates. bench/jit.cpp times generated code beside the kernels.
 #pragma once
 
 #include <tenon/jit/llvm/processor.hpp>
@@ -32,32 +34,39 @@ inline bool has_code(const GemmSpec& spec, bool has_fixed_weights) {
 /// memory.
 inline bool is_light(const Nest& nest) {
   using enum Function;
-  return nest.operations() <= 6 && std::ranges::none_of(nest.terms, [](const Term& term) {
+  constexpr Index most_operations = 6;
+  return nest.operations() <= most_operations &&
+         std::ranges::none_of(nest.terms, [](const Term& term) {
            return is_between(term.function, sqrt, erf) ||
                   is_between(term.function, sigmoid, gelu_tanh) ||
                   is_between(term.function, mod, pow);
          });
 }
 
+/// A shorter row is mostly the start and the end of its loop; this fills the widest vector.
+inline constexpr Index least_nest_row = 16;
+
 /// The kernels stage short and strided rows through dense tiles, and block reductions down columns.
 inline bool has_long_dense_rows(const Nest& nest) {
+  constexpr Index least_reduced_row = 4 * least_nest_row; // repays folding the lanes at its end
+  constexpr Index least_shared_outputs = 16;              // enough to share among threads
   const Index last = nest.extents.size() - 1;
   for (const Stream& stream : nest.streams)
     if (stream.strides[last] != 0 && stream.strides[last] != 1) return false;
-  if (!nest.reduction) return nest.extents[last] >= 16;
+  if (!nest.reduction) return nest.extents[last] >= least_nest_row;
   Index outputs = 1;
   for (Index axis = 0; axis < last; ++axis)
     outputs *= nest.is_reduced(axis) ? 1 : nest.extents[axis];
-  const bool can_be_shared = outputs == 1 || outputs >= 16;
-  return nest.is_reduced(last) && nest.extents[last] >= 64 && can_be_shared;
+  const bool can_be_shared = outputs == 1 || outputs >= least_shared_outputs;
+  return nest.is_reduced(last) && nest.extents[last] >= least_reduced_row && can_be_shared;
 }
 
 /// A small nest saves a kernel's set-up, and a large one the passes of the map's interpreter, or
 /// the loop over each element's tuple of indices.
 inline bool pays(const Nest& nest) {
-  constexpr Index small = 256;
+  constexpr Index small = 256; // elements, whose work takes about as long as the set-up
   if (nest.elements() <= small) return true;
-  if (nest.has_indices()) return nest.is_scalar() && nest.extents.back() >= 16;
+  if (nest.has_indices()) return nest.is_scalar() && nest.extents.back() >= least_nest_row;
   return has_long_dense_rows(nest) && nest.operations() + (nest.reduction ? 1 : 0) >= 2;
 }
 
@@ -69,12 +78,20 @@ inline bool pays_joined(const Nest& nest) {
 }
 
 /// With more rows the kernel's taller tiles win.
-inline bool pays(const GemmSpec& spec) { return spec.m == 1 || spec.steps() <= 2048; }
+inline bool pays(const GemmSpec& spec) {
+  constexpr Index most_steps = 2048; // up to which the set-up that is saved makes up for them
+  return spec.m == 1 || spec.steps() <= most_steps;
+}
 
 /// With more pixels the kernel reads each index once for several vectors.
 inline bool pays(const SparsePattern& pattern) { return pattern.pixels == 1; }
 
 /// A rough time, enough to tell which steps are too short to matter.
-inline Index nanoseconds_of(const Step& step) { return 30 + step.flops / 50 + step.bytes / 20; }
+inline Index nanoseconds_of(const Step& step) {
+  constexpr Index set_up = 30;
+  constexpr Index flops_a_nanosecond = 50; // half of one core's peak with AVX2 at 3 GHz
+  constexpr Index bytes_a_nanosecond = 20; // about what one core streams from beyond L2
+  return set_up + step.flops / flops_a_nanosecond + step.bytes / bytes_a_nanosecond;
+}
 
 } // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit

@@ -149,7 +149,7 @@ private:
 
   /// Each task takes milliseconds to compile, so it must have its share of the time.
   void drop_what_does_not_pay() {
-    constexpr Index most_tasks = 150;
+    constexpr Index most_tasks = 150; // which bounds the time that compiling a plan takes
     Index total = 0;
     for (const Step& step : plan_.steps) total += nanoseconds_of(step);
     for (Index number = 0; number < tasks().size(); ++number) {

@@ -30,7 +30,8 @@ struct SparsePattern {
   Vec<Vec<Entry>> tiles = {};
 };
 
-/// Code grows with the entries and the outputs, and runs on one thread.
+/// Code grows with the entries and the outputs, and runs on one thread. Both bounds are estimates;
+/// see bench/jit.cpp.
 inline constexpr Index most_compiled_entries = 768;
 inline constexpr Index most_compiled_pixels = 64;
 

@@ -42,6 +42,7 @@ private:
   };
 
   /// Smaller values are not worth the search, and briefer ones are best in memory that is cached.
+  /// Both are estimates; see bench/gradients.py.
   static constexpr Index least_borrowed_bytes = 64 << 10;
   static constexpr Index least_borrowed_steps = 16;
 

@@ -139,9 +139,11 @@ private:
   /// Adds the node to the group, if the program still fits.
   constexpr bool grow(Group& group, NodeId id) const {
     const Node& node = graph_[id];
-    // A power may be spelled out with a root, and arithmetic on bools needs casts.
+    constexpr int for_power = 7;     // `MapProgram::half_power`, and its reciprocal
+    constexpr int for_bools = 5;     // the function, and a cast of three operands and of the result
+    constexpr int for_reduction = 2; // a cast before it, and one after
     const bool is_on_bools = graph_[node.operands.back()].dtype == DType::boolean;
-    int values = group.values + (node.is(ops::pow) ? 7 : is_on_bools ? 5 : 1);
+    int values = group.values + (node.is(ops::pow) ? for_power : is_on_bools ? for_bools : 1);
     Ints inputs;
     for (const NodeId input : group.inputs)
       if (input != id) inputs.push_back(input);
@@ -150,8 +152,8 @@ private:
       if (is_scalar_literal(graph_[operand])) ++values;
       else if (!inputs.contains(operand)) inputs.push_back(operand);
     }
-    // Ending a reduction takes up to two casts.
-    if (inputs.size() > max_map_inputs || values + inputs.size() + 2 > max_map_values) return false;
+    if (inputs.size() > max_map_inputs || values + inputs.size() + for_reduction > max_map_values)
+      return false;
     group.inputs = inputs;
     group.values = values;
     return true;

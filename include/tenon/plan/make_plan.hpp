@@ -70,7 +70,9 @@ constexpr void lower_nodes(Planner& planner) {
     if (planner.usage.uses[id] == 0 || node.op->kind == Op::Kind::leaf) continue;
     chosen[id] = find_lowering(graph, node);
     if (chosen[id] == no_lowering || !node.is_static())
-      fail(node.op->name, ": its sizes are not known before it runs, so it needs a Session");
+      fail(ErrorKind::unsupported, node.op->name,
+           ": its sizes are not known before it runs, so it needs a Session");
+    if (node.is(sparse_conv)) planner.has_sparse_convs = true;
     // Going backward gives a sum of two products to the later one, which has the other at hand.
     if (lowerings[chosen[id]].bias_axis != BiasAxis::no_epilogue)
       planner.fusion.add_chain(id, lowerings[chosen[id]].bias_axis);

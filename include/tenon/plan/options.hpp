@@ -26,8 +26,9 @@ namespace detail {
 
 constexpr void require_valid(const KernelOptions& options) {
   if (options.winograd_tile != 0 && options.winograd_tile != 2 && options.winograd_tile != 4)
-    fail("winograd_tile must be 0, 2 or 4, not ", options.winograd_tile);
-  if (options.tile_vectors < 0) fail("tile_vectors must not be negative: ", options.tile_vectors);
+    fail(ErrorKind::bad_input, "winograd_tile must be 0, 2 or 4, not ", options.winograd_tile);
+  if (options.tile_vectors < 0)
+    fail(ErrorKind::bad_input, "tile_vectors must not be negative: ", options.tile_vectors);
 }
 
 struct PlanOptions {

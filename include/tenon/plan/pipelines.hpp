@@ -41,7 +41,7 @@ public:
       if (!is_conv_stage(next) || length == max_pipeline_convs) break;
       const auto& conv = next.spec.as<ConvSpec>();
       weights += weight_bytes(next); // every band passes over all of them
-      if (weights > l2_bytes / 4 || conv.in_channel_step != 1 ||
+      if (weights > pipeline_weight_bytes || conv.in_channel_step != 1 ||
           !passes_image(previous, next, conv.window, conv.groups * conv.in_channels,
                         conv.in_batch_step))
         break;
@@ -60,7 +60,7 @@ private:
     if (step.kernel != kernel_id<ConvStep>) return false;
     const auto& spec = step.spec.as<ConvSpec>();
     return spec.method != ConvMethod::winograd && is_flat(spec.window) &&
-           weight_bytes(step) <= l2_bytes / 4;
+           weight_bytes(step) <= pipeline_weight_bytes;
   }
 
   static constexpr Index weight_bytes(const Step& step) {
@@ -85,8 +85,10 @@ private:
                               channels == source.groups * source.out_channels &&
                               batch_step == source.out_batch_step && batch_of(next) == source.batch;
     const Index line_bytes = window.height.in_step * size_of(source.type);
-    const bool is_worth_it = source.batch * window.height.input * line_bytes > l2_bytes / 2 &&
-                             2 * window.height.reach(1) <= window.height.input;
+    // An image that fits the buffers stays in L2 anyway, and one band would cover a short one.
+    const bool is_worth_it =
+        source.batch * window.height.input * line_bytes > pipeline_buffer_bytes &&
+        2 * window.height.reach(1) <= window.height.input;
     return is_private && is_same_view && is_flat(window) && !source.epilogue.residual &&
            is_worth_it;
   }

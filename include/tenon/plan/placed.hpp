@@ -59,9 +59,15 @@ constexpr Index pitch_of(const Placed& value, IntSpan order) {
 }
 
 constexpr bool fits(const Placed& value, IntSpan order, Fit fit) {
-  if (fit == Fit::dense)
-    return same_strides(value.shape, value.strides, strides_in_order(value.shape, order));
-  return fit == Fit::any || pitch_of(value, order) != 0;
+  if (fit != Fit::dense) return fit == Fit::any || pitch_of(value, order) != 0;
+  // It builds no list, as allocating is what takes the compiler's time when it plans.
+  Index stride = 1;
+  for (Index i = order.size() - 1; i >= 0; --i) {
+    const Index extent = value.shape[order[i]];
+    if (extent != 1 && value.strides[order[i]] != stride) return value.shape.contains(0);
+    stride *= extent;
+  }
+  return true;
 }
 
 constexpr Ints row_major(Index rank) { return iota(0, rank); }
@@ -83,7 +89,10 @@ constexpr Ints order_like(const Placed& model, IntSpan shape) {
 
 /// For [batch, channels, spatial...].
 constexpr Ints channels_last(Index rank) {
-  return concatenated(concatenated({0}, iota(2, rank)), {1});
+  Ints order{0};
+  for (Index axis = 2; axis < rank; ++axis) order.push_back(axis);
+  order.push_back(1);
+  return order;
 }
 
 } // namespace tenon::inline TENON_ABI::detail

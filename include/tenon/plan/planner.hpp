@@ -25,6 +25,12 @@ struct StepDetails {
   unsigned aligned_reads = 0;
 };
 
+/// For a kernel that may write `y` over its first operand, `x`.
+constexpr StepDetails in_place_details(const Placed& x, const Placed& y, Index flops_each) {
+  return {.flops = flops_each * y.size(),
+          .overwrites = same_strides(y.shape, x.strides, y.strides) ? 0 : -1};
+}
+
 class Planner {
 public:
   constexpr Planner(const Graph& planned, const PlanOptions& chosen)
@@ -51,6 +57,8 @@ public:
   const Usage usage;
   Fusion fusion;
   Jumps roundings{graph, true};
+  /// If not, no convolution need look for sparse neighbours.
+  bool has_sparse_convs = false;
   Plan plan;
   /// Adds the steps of a subgraph. It needs every lowering, so the caller of those supplies it.
   void (*lower_subgraph)(Planner&, const Graph&, Span<Placed> inputs,
@@ -62,14 +70,14 @@ public:
   /// Where an earlier node's value is, with any strides. Without a value for `no_node`.
   constexpr Placed value(NodeId id) {
     if (id == no_node) return {};
-    if (!values_[id].has_value()) values_[id] = place_leaf(graph[id]);
-    return values_[id];
+    return place_of(id);
   }
 
   /// The same with its axes nested in `order`, outermost first; copied if they are not.
   constexpr Placed value(NodeId id, IntSpan order, Fit fit = Fit::dense) {
-    Placed found = value(id);
-    if (!found.has_value() || fits(found, order, fit)) return found;
+    if (id == no_node) return {};
+    const Placed& found = place_of(id);
+    if (fits(found, order, fit)) return found;
     if (!rearranged_[id].has_value() || !fits(rearranged_[id], order, fit))
       rearranged_[id] = copy_of(found, order);
     return rearranged_[id];
@@ -162,6 +170,11 @@ public:
   }
 
 private:
+  constexpr const Placed& place_of(NodeId id) {
+    if (!values_[id].has_value()) values_[id] = place_leaf(graph[id]);
+    return values_[id];
+  }
+
   constexpr Ints constants_among(Span<Placed> values, IntSpan ids) const {
     Ints constants;
     for (Index i = 0; i < ids.size(); ++i)

@@ -5,17 +5,18 @@
 
 namespace tenon::inline TENON_ABI::detail {
 
-/// Handing a thread fewer elements than this costs more than it saves.
+/// Handing over to a thread takes about a microsecond, in which one core streams about this many
+/// floats from L2. An estimate; see bench/layers.cpp.
 inline constexpr Index elements_per_task = 8192;
 
-/// About a millisecond of work.
+/// About a millisecond of work, at a nanosecond an element.
 inline constexpr Index elements_between_cancellation_checks = Index{1} << 20;
 
 /// Calls `body(begin, end)` on ranges that cover 0 .. count-1. An item is `item_size` elements.
 template <class Body>
 TENON_INLINE void run_ranges(const Workers& workers, Index count, Index item_size,
                              const Body& body) {
-  constexpr Index tasks_per_thread = 4;
+  constexpr Index tasks_per_thread = 4; // so that a late thread delays a quarter of its share
   const Index threads = workers.threads();
   const Index wanted = lesser(count * item_size / elements_per_task, threads * tasks_per_thread);
   Index tasks = threads == 1 || wanted < 2 ? 1 : lesser(count, round_up(wanted, threads));

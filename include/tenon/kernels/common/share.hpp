@@ -25,9 +25,13 @@ constexpr Index even_block(Index count, Index limit) {
 
 /// How many of `threads` to use on `steps` vector operations: handing over takes a microsecond.
 constexpr Index threads_worth(Index steps, Index threads) {
-  constexpr Index least_steps = 8192;
+  constexpr Index least_steps = 8192; // a microsecond, at two a cycle and 4 GHz
   return clamped<Index>(steps / least_steps, 1, threads);
 }
+
+/// With fewer rows, a product reads its right operand in place in less time than packing it takes.
+/// An estimate; see bench/layers.cpp.
+inline constexpr Index rows_to_repay_packing = 4;
 
 /// `items` independent products, each with `rows` rows and `panels` panels.
 struct ProductWork {
@@ -58,9 +62,10 @@ struct ProductShares {
 /// multiply-adds. Weights are prefetched, so they hold up only a short share. Dividing the panels
 /// makes each core fetch the input that others wrote, and nothing hides that.
 constexpr double share_time(double height, double width, double visits, bool divides_panels) {
-  constexpr double rows_to_hide_weights = 20;
-  constexpr double weight_cost = 2;
-  constexpr double input_cost = 18;
+  // Estimates; bench/compare.py times whole models on several threads.
+  constexpr double rows_to_hide_weights = 20; // whose arithmetic lasts as long as a weight's fetch
+  constexpr double weight_cost = 2;           // of each fetch, even when it is hidden
+  constexpr double input_cost = 18;           // of fetching an input from another core
   return (greater_of(height, rows_to_hide_weights * visits) + weight_cost * visits) * width +
          (divides_panels ? input_cost * height : 0);
 }

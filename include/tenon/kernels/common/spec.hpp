@@ -4,6 +4,10 @@
 // template over a holder of that spec and reads `holder.value`. A `Session` passes `Given`, whose
 // value is known at run time. A `Model` passes an empty type whose `value` is `static constexpr`,
 // so the compiler folds the extents, and the kernel may use them in `if constexpr`.
+//
+// The constants that tune a spec are derived in their comments, or are called estimates. An
+// estimate was chosen by hand and is fitted to no one processor; the benchmark that is named beside
+// it times the layers that it decides.
 #pragma once
 
 #include <type_traits>

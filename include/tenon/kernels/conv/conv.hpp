@@ -1,5 +1,8 @@
 // Convolution. Describe one in a `ConvSpec`, pass it through `tuned`, pack its weights, and give
 // each worker `scratch_bytes`.
+//
+// Layout: NHWC, but that the direct method also reads NCHW; the weights are packed. The loops are
+// those of the method: direct.hpp, depthwise/depthwise.hpp, winograd/winograd.hpp or small.hpp.
 #pragma once
 
 #include <tenon/kernels/conv/depthwise/depthwise.hpp>

@@ -1,4 +1,10 @@
 // Convolution as a product: its rows are output pixels, and its depth runs over taps and channels.
+//
+// Layout: the input is NHWC or NCHW, and the output NHWC. The packed weights are
+// [group][panel][tap][input channel][column].
+//
+// Loops, outermost first: image and slice, strip of lines (staged if it is padded), group, part of
+// the depth, block of pixels, panel, register tile, tap, input channel.
 #pragma once
 
 #include <tenon/kernels/conv/pack.hpp>

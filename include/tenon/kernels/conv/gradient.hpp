@@ -1,5 +1,9 @@
 // The gradient of a convolution with respect to its weights. Done directly, it is a product whose
 // rows are input channels and taps, and whose depth runs over the pixels.
+//
+// Layout: the input is NHWC or NCHW, the output's gradient NHWC, and the result [output
+// channel][input channel][tap]. Loops: image, strip, group, block of rows, panel, register tile,
+// pixel.
 #pragma once
 
 #include <tenon/kernels/conv/depthwise/gradient.hpp>

@@ -39,8 +39,16 @@ struct FilterGradientSpec {
   }
 };
 
-/// The rows of the result, which are input channels and taps, that are summed at once.
+/// The rows of the result, which are input channels and taps, that are summed at once: 16
+/// channels of a 3x3 window, and a multiple of every tile's height but 5 and 7.
 inline constexpr Index filter_block_rows = 144;
+
+/// A strip's input and its gradient each get a quarter of L2, and the sums the rest.
+inline constexpr Index gradient_strip_bytes = l2_bytes / 4;
+
+/// Each strip ends by adding to the whole result, which a sum over fewer pixels or tiles would not
+/// repay. An estimate; see bench/gradients.py.
+inline constexpr Index least_gradient_depth = 64;
 
 /// Chooses strips of about `pixels` outputs, and takes room to stage the input under one.
 constexpr ConvStrip choose_gradient_strip(FilterGradientSpec& spec, Index pixels) {
@@ -61,14 +69,18 @@ constexpr void tune_direct_gradient(FilterGradientSpec& spec) {
   const Index bytes = size_of(spec.type);
   const Index columns = spec.panels.padded_columns();
   const Index pixel_bytes = greater_of(columns, conv.groups * conv.in_channels) * bytes;
-  const ConvStrip strip =
-      choose_gradient_strip(spec, clamped<Index>(l2_bytes / 4 / greater_of<Index>(pixel_bytes, 1),
-                                                 64, max_block_depth(spec.panels, spec.type)));
+  const ConvStrip strip = choose_gradient_strip(
+      spec, clamped<Index>(gradient_strip_bytes / greater_of<Index>(pixel_bytes, 1),
+                           least_gradient_depth, max_block_depth(spec.panels, spec.type)));
   // Packing pays when many tiles pass over a panel that is a small part of each pixel.
+  // Both numbers are estimates; see bench/gradients.py.
+  constexpr Index near_panels = 2;
+  constexpr Index many_tiles = 8;
   const bool is_matrix = columns == conv.out_channels && width.out_step > 0 &&
                          (is_one_line(conv) || height.out_step == width.output * width.out_step);
-  const bool is_near = width.out_step <= 2 * spec.panels.width();
-  spec.packs_gradient = !is_matrix || (!is_near && conv.depth() > 8 * spec.panels.tile_rows());
+  const bool is_near = width.out_step <= near_panels * spec.panels.width();
+  spec.packs_gradient =
+      !is_matrix || (!is_near && conv.depth() > many_tiles * spec.panels.tile_rows());
   if (spec.packs_gradient)
     spec.gradient_at = spec.reserve(strip.lines.size() * strip.columns.size() * columns, bytes);
   spec.sums_at = spec.reserve(filter_block_rows * spec.panels.width(), bytes);
@@ -78,7 +90,8 @@ constexpr void tune_depthwise_gradient(FilterGradientSpec& spec) {
   const auto& [depth, height, width] = spec.conv.window;
   const Index bytes = size_of(spec.type);
   const Index inputs_per_output = depth.size * lesser(height.stride, height.size) * width.stride;
-  choose_gradient_strip(spec, l2_bytes / 4 / (inputs_per_output * spec.conv.groups * bytes));
+  choose_gradient_strip(spec,
+                        gradient_strip_bytes / (inputs_per_output * spec.conv.groups * bytes));
   spec.sums_at =
       spec.reserve(spec.conv.depth() * round_up(spec.conv.groups, lanes_of(spec.type)), bytes);
 }
@@ -88,7 +101,8 @@ constexpr void tune_depthwise_gradient(FilterGradientSpec& spec) {
 struct WinogradGradientLayout : WinogradLayout {
   static constexpr int tile_side = 4;
 
-  Index block = 3 * lanes;
+  static constexpr Index block_vectors = 3; ///< an estimate; see bench/gradients.py
+  Index block = block_vectors * lanes;
   Index blocks = ceil_div(channels, block);
 
   constexpr explicit WinogradGradientLayout(const ConvSpec& conv)
@@ -98,17 +112,18 @@ struct WinogradGradientLayout : WinogradLayout {
     return greater_of(channels, conv.panels.padded_columns());
   }
 
-  /// As many tiles as fit in L2, but enough to be worth transforming the products.
+  /// As many tiles as fit in half of L2, but enough to be worth transforming the products.
   constexpr Index strip(Index bytes) const {
     const Index fitting = l2_bytes / 2 / (points * (channels + width) * bytes);
-    return even_block(tiles, greater_of<Index>(fitting, 64));
+    return even_block(tiles, greater_of<Index>(fitting, least_gradient_depth));
   }
 
   /// In vector multiply-adds, for one group.
   constexpr Index time(const ConvSpec& conv, Index bytes) const {
+    // Both are estimates; see bench/gradients.py.
     constexpr Index transform_steps = 6; // for each point and vector
+    constexpr Index checking_steps = 6;  // the same, for the guard
     const Index out_vectors = ceil_div(conv.out_channels, lanes);
-    constexpr Index checking_steps = 6; // the same, for the guard
     const Index depth = tiles + checking_steps + transform_steps * ceil_div(tiles, strip(bytes));
     return points * (depth * conv.in_channels * out_vectors +
                      tiles * (channels / lanes + out_vectors) * transform_steps);
@@ -137,7 +152,7 @@ constexpr bool pays_as_winograd(const FilterGradientSpec& spec) {
   const ConvSpec& conv = spec.conv;
   if (!suits_winograd(conv)) return false;
   const Index time = WinogradGradientLayout(conv).time(conv, size_of(spec.type));
-  return conv.groups * time * 11 < conv.steps() * 10;
+  return winograd_wins(conv.groups * time, conv.steps());
 }
 
 /// The direct method for a spec that chose Winograd's, which needs it for some operands.

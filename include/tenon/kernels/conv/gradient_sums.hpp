@@ -1,5 +1,8 @@
 // What every way to a convolution's weight gradient does: it sums over strips of outputs, with
 // vectors along the output channels, and turns the sums round into the weights' own order.
+//
+// Layout: the sums are [input channel and tap][output channel], and the result is their transpose.
+// Loops: vector of columns, vector of rows, and a square that is transposed in registers.
 #pragma once
 
 #include <tenon/kernels/conv/gradient_spec.hpp>

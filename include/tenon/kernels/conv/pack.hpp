@@ -1,4 +1,7 @@
 // Copies a convolution's weights, with any strides, into panels.
+//
+// Layout: a panel is [tap][input channel][column], with its columns padded to whole vectors. Loops:
+// group, panel, part of the input channels, tap.
 #pragma once
 
 #include <tenon/kernels/conv/spec.hpp>

@@ -1,5 +1,8 @@
 // Consecutive layers run together, a band of lines at a time, so that the images between them stay
 // in one core's cache and never exist whole.
+//
+// Layout: NHWC; each stage but the last keeps a sliding buffer of lines in scratch memory. Loops:
+// image, band of the last stage's lines, stage, and then that stage's own.
 #pragma once
 
 #include <cstring>

@@ -8,6 +8,11 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 inline constexpr int max_pipeline_convs = 6;
 
+/// The lines between the stages get half of L2. Every band passes over all the weights, which get a
+/// quarter, and the rest is for the first input and the last output.
+inline constexpr Index pipeline_buffer_bytes = l2_bytes / 2;
+inline constexpr Index pipeline_weight_bytes = l2_bytes / 4;
+
 /// Two-dimensional convolutions, each reading the dense output of the one before, and then perhaps
 /// a pooling. Only the last stage may have a residual.
 struct PipelineSpec {
@@ -47,7 +52,7 @@ constexpr PipelineSpec tuned(PipelineSpec spec, DType type) {
   spec.type = type;
   const Index lines = spec.height(spec.last()).output;
   Index band = 1;
-  while (band < lines && spec.place_buffers(band + 1) <= l2_bytes / 2) ++band;
+  while (band < lines && spec.place_buffers(band + 1) <= pipeline_buffer_bytes) ++band;
   spec.place_buffers(band);
   return spec;
 }

@@ -1,4 +1,6 @@
 // Small convolutions with a fixed spec: each line of outputs is one inlined product.
+//
+// Layout: as in direct.hpp. Loops: image, line, group, panel, register tile, tap, input channel.
 #pragma once
 
 #include <tenon/kernels/conv/direct.hpp>
@@ -10,6 +12,7 @@ inline constexpr Index max_small_conv_taps = 32;
 
 /// Whether the set-up of the general method would show, and one strip covers the image.
 constexpr bool is_small(const ConvSpec& spec) {
+  // Some 8 microseconds of multiply-adds. An estimate; see bench/declared.py.
   constexpr Index most_steps = 65536;
   const SlidingWindow& window = spec.window;
   return spec.method == ConvMethod::direct && spec.steps() > 0 && spec.steps() <= most_steps &&

@@ -1,5 +1,8 @@
 // Copies the input under a strip of outputs to scratch memory, with its padding written out, so
 // that the tiles need never test for a border.
+//
+// Layout: the copy is dense, and NHWC or NCHW as the input is. Loops: channel if NCHW, slice, line,
+// pixel.
 #pragma once
 
 #include <tenon/kernels/conv/direct_spec.hpp>

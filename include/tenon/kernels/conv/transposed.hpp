@@ -1,6 +1,7 @@
-// Transposed convolution. The outputs at equal positions modulo the stride, a phase, are an
-// ordinary convolution of the input with some of the taps in reverse, so no multiplication by zero
-// is done.
+// Transposed convolution, as one ordinary convolution for each phase of transposed_spec.hpp.
+//
+// Layout: as in conv.hpp. The phases' packed weights lie end to end, and their outputs interleave.
+// Loops: phase, and then that convolution's own.
 #pragma once
 
 #include <tenon/kernels/conv/conv.hpp>
@@ -41,10 +42,13 @@ template <class T> struct ListedRoutines {
   }
 };
 
+/// Those of a stride of 4 in two dimensions.
+inline constexpr Index most_listed_phases = 16;
+
 /// A fixed spec of a few phases instantiates only their routines.
 template <class Holder>
 concept HasFewPhases = is_fixed<Holder> && phase_count(Holder::value.whole) > 0 &&
-                       phase_count(Holder::value.whole) <= 16;
+                       phase_count(Holder::value.whole) <= most_listed_phases;
 
 template <class T, class Holder>
 void convolve_transposed(Holder holder, const ProductOperands<T>& operands,

@@ -1,4 +1,7 @@
 // Running a map program that is known during compilation: one pass, with values in registers.
+//
+// Layout: rows of contiguous elements, or one element for a row. Loops over a tile: row, vector,
+// and, unrolled, the program's values.
 #pragma once
 
 #include <tenon/kernels/common/status.hpp>
@@ -48,9 +51,11 @@ constexpr MapForm form_for_its_sizes(const MapSpec& spec) {
   form.has_rest = spec.is_flat || col.extent % form.width != 0 || col.step % form.width != 0;
   if (spec.kept_tiles > 1) return form;
   // With a tiny tile unrolled, its staged operands stay in registers.
-  if (!form.has_rest && length <= 2 * Index{form.width})
+  constexpr Index most_vectors = 2;
+  constexpr Index most_rows = 4;
+  if (!form.has_rest && length <= most_vectors * form.width)
     form.unrolled_vectors = static_cast<int>(length / form.width);
-  if (spec.walk.row().step <= 4 && length <= form.width && !spec.is_flat)
+  if (spec.walk.row().step <= most_rows && length <= form.width && !spec.is_flat)
     form.unrolled_rows = static_cast<int>(spec.walk.row().step);
   return form;
 }

@@ -1,4 +1,6 @@
 // Running a map program that is known only at run time: one loop per value, over a tile at a time.
+//
+// Layout: each value has a dense slot of a tile's size. Loops over a tile: value, row, vector.
 #pragma once
 
 #include <tenon/kernels/common/status.hpp>

@@ -1,4 +1,8 @@
 // The map kernel: an elementwise program over strided operands, which may end in a reduction.
+//
+// Layout: any strides. The spec merges axes and cuts the last two into tiles; an operand whose
+// columns are not contiguous is staged. Loops: tile, and then those of fused.hpp for a fixed spec
+// or of interpreter.hpp for a given one.
 #pragma once
 
 #include <tenon/kernels/map/fused.hpp>

@@ -2,6 +2,9 @@
 //
 // Each tile is folded in registers to a line of partial results, and lines of floats are added up
 // in double. How the work is split depends on the spec alone, so threads do not change the result.
+//
+// Layout: any strides. Loops: tile of the kept axes, tile of the reduced ones, and then vector and
+// row if the columns are kept, or row and vector if they are reduced.
 #pragma once
 
 #include <tenon/kernels/common/status.hpp>

@@ -12,7 +12,7 @@ inline constexpr int max_map_axes = 8;
 inline constexpr int max_map_operands = 1 + max_map_inputs;
 /// The stack space of one worker's tiles, which must stay in L1.
 inline constexpr Index map_slot_space = 32768;
-/// The most outputs that one tile reduces to.
+/// The most outputs that one tile reduces to: as doubles, an eighth of the least L1.
 inline constexpr Index max_reduced_line = 512;
 inline constexpr std::int8_t no_slot = -1;
 
@@ -65,11 +65,19 @@ constexpr void assign_value_slots(MapSpec& spec) {
   }
 }
 
+/// Rows are joined into one if they are shorter than this: for fused code the narrowest vector,
+/// given rows enough to repay staging, and for the interpreter what repays a call for each value of
+/// each row. Estimates; see bench/libraries/eager.cpp and bench/jit.cpp.
+inline constexpr Index least_fused_row_bytes = 16;
+inline constexpr Index least_joined_rows = 16;
+inline constexpr Index least_interpreted_row = 32;
+
 constexpr void assign_operand_slots(MapSpec& spec, bool fused) {
   const auto& row = spec.walk.row();
   const auto& col = spec.walk.col();
-  const bool has_short_rows = fused ? col.extent * spec.lane_bytes < 16 && row.extent >= 16
-                                    : col.extent < 32 && row.extent > 1;
+  const bool has_short_rows = fused ? col.extent * spec.lane_bytes < least_fused_row_bytes &&
+                                          row.extent >= least_joined_rows
+                                    : col.extent < least_interpreted_row && row.extent > 1;
   spec.is_flat = has_short_rows && !spec.program.reduces;
   spec.slots = 0;
   for (int k = 0; k < spec.walk.operands; ++k) {
@@ -81,21 +89,28 @@ constexpr void assign_operand_slots(MapSpec& spec, bool fused) {
 }
 
 constexpr void cut_tiles(MapSpec& spec) {
+  constexpr Index most_slot_bytes = map_slot_space / 8; // leaves L1 to the operands that stream by
+  constexpr Index transposed_rows = 16; // a cache line of floats, down a transposed operand
+  constexpr Index reduced_rows = 4;     // one for each chain of `fold_vectors`
+  constexpr Index least_columns = 32;   // two of the widest vectors of floats
   auto& walk = spec.walk;
   Index elements = elements_per_task;
   if (spec.slots > 0) {
     const auto share = static_cast<std::uint64_t>(map_slot_space / spec.slots);
-    elements = lesser<Index>(4096, static_cast<Index>(std::bit_floor(share))) / spec.lane_bytes;
+    elements =
+        lesser<Index>(most_slot_bytes, static_cast<Index>(std::bit_floor(share))) / spec.lane_bytes;
   }
   Index widest = elements;
   for (int k = 1; k < walk.operands; ++k)
-    if (walk.is_transposed(k)) widest = greater_of<Index>(elements / 16, 32);
+    if (walk.is_transposed(k))
+      widest = greater_of<Index>(elements / transposed_rows, least_columns);
   if (walk.row().is_reduced() && !walk.col().is_reduced())
-    widest = lesser(widest, clamped<Index>(elements / 4, 32, max_reduced_line));
+    widest =
+        lesser(widest, clamped<Index>(elements / reduced_rows, least_columns, max_reduced_line));
   walk.cut(elements, widest);
   if (spec.program.reduces) walk.row().step = lesser(walk.row().step, max_reduced_line);
 
-  spec.slot_bytes = round_up(spec.tile_elements() * spec.lane_bytes, 64);
+  spec.slot_bytes = round_up(spec.tile_elements() * spec.lane_bytes, cache_line_bytes);
   spec.kept_tiles = walk.count_tiles(false);
   spec.reduced_tiles = walk.count_tiles(true);
 }

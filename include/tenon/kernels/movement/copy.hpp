@@ -1,4 +1,7 @@
 // The copy kernel: transposes, slices, broadcasts and fills are all copies between strides.
+//
+// Layout: any strides. Loops: tiles of the two innermost axes, in the order of the destination, and
+// then those of copy_block.hpp.
 #pragma once
 
 #include <tenon/kernels/movement/copy_block.hpp>

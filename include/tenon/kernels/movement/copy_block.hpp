@@ -1,4 +1,7 @@
 // Copying a two-dimensional block between any strides.
+//
+// Loops: row and vector where both sides have contiguous rows; squares that are transposed in
+// registers where the source has contiguous columns; otherwise single elements.
 #pragma once
 
 #include <tenon/core/keep_stores.hpp>

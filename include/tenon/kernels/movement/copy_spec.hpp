@@ -20,7 +20,7 @@ constexpr CopySpec copy_spec(Index element_bytes, IntSpan shape, IntSpan from_st
   if (shape.contains(0)) return spec;
   arrange(spec.walk, shape, {to_strides, from_strides}, 0);
   // Transposing is quickest a cache line of the source at a time, along the destination's rows.
-  const Index line = 64 / element_bytes;
+  const Index line = cache_line_bytes / element_bytes;
   const Index rows = spec.walk.is_transposed(1) ? lesser(line, spec.walk.row().extent) : 1;
   spec.walk.cut(elements_per_task, elements_per_task / rows / line * line);
   spec.tiles = spec.walk.count_tiles(false);

@@ -1,8 +1,7 @@
-// Gathers and scatters of every kind.
+// Gathers and scatters of every kind; indexed_spec.hpp says how they differ.
 //
-// Both walk over the values: the output of a gather, or the updates of a scatter. Each value has a
-// tuple of indices that, with the value's own position, gives its place in the data. An operand's
-// stride is 0 along the axes that it does not depend on.
+// Layout: any strides. Loops: tile of the values, row, and then vectors if a row shares one tuple
+// of indices, or else single elements.
 #pragma once
 
 #include <tenon/kernels/common/status.hpp>

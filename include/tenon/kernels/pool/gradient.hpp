@@ -1,4 +1,7 @@
 // The gradient of max pooling: each window's share goes to its first largest element, or a NaN.
+//
+// Layout: NHWC. Loops: image, slice, line, pixel, vector of channels, and the window twice: to find
+// the largest, and to write.
 #pragma once
 
 #include <tenon/kernels/pool/pool.hpp>
@@ -128,8 +131,9 @@ void max_pool_gradient(Holder holder, const T* input, const T* gradient, T* resu
   const PoolSpec& spec = holder.value;
   const Index vectors = ceil_div(spec.channels, simd::lanes<T>);
   const Index total = spec.batch * vectors;
-  const Index tasks =
-      threads_worth(4 * total * spec.window.outputs() * spec.window.taps(), workers.threads());
+  constexpr Index steps_per_tap = 4; // twice the pooling: it finds the largest, then writes
+  const Index tasks = threads_worth(
+      steps_per_tap * total * spec.window.outputs() * spec.window.taps(), workers.threads());
   workers.run(tasks, [&](Index task, std::byte* /*scratch*/) {
     keep_stores();
     for_each_item(even_part(total, tasks, task), vectors, [&](Index image, IndexRange own) {

@@ -1,4 +1,6 @@
 // Max and average pooling, with vectors along the channels.
+//
+// Layout: NHWC. Loops: image, slice, line, pixel, up to four vectors of channels, and the window.
 #pragma once
 
 #include <limits>
@@ -135,7 +137,8 @@ void pool(Holder holder, const T* input, T* out, const Workers& workers) {
   if (total == 0) return;
   const Index steps =
       total * holder.value.window.taps() * ceil_div(holder.value.channels, simd::lanes<T>);
-  const Index tasks = threads_worth(2 * steps, workers.threads());
+  constexpr Index steps_per_tap = 2; // a load, and a sum or a comparison
+  const Index tasks = threads_worth(steps_per_tap * steps, workers.threads());
   workers.run(tasks, [&](Index task, std::byte* /*scratch*/) {
     keep_stores();
     const PoolSpec& spec = holder.value;

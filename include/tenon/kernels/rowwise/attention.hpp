@@ -1,5 +1,9 @@
 // Attention on floats: softmax(scale * Q K' + mask) V, a block of queries at a time, so that the
 // scores never leave the cache.
+//
+// Layout: Q, K and V have any strides. Scratch memory holds a block's scores as [query][key], and
+// the head's packed keys and values. Loops: head, block of queries, and in it the first product,
+// the rows' maxima, their exponentials, the second product and the division.
 #pragma once
 
 #include <tenon/kernels/gemm/gemm.hpp>

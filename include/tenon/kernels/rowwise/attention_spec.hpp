@@ -30,6 +30,8 @@ struct AttentionHead {
   bool zeroes_nan_rows = false;   ///< whether a query whose weights are NaN gets zeros for them
 };
 
+/// Queries at a time, and half as many if their scores would overflow L1. Tiles of 3, 4, 6 or 8
+/// rows divide both.
 inline constexpr Index max_attention_block = 48;
 
 /// The walk is over the heads. Its operands are the output, query, key, value, mask and `keep`.
@@ -55,11 +57,12 @@ constexpr AttentionSpec attention_spec(const AttentionHead& head, IntSpan batch,
   AttentionSpec spec;
   spec.head = head;
   spec.fits = arrange(spec.walk, batch, batch_strides, 0);
-  // An odd number of cache lines spreads the rows of scores over the cache's sets.
-  const Index pitch = (ceil_div(head.keys, 16) | 1) * 16;
-  const Index most = pitch * max_attention_block * 4 <= l1_bytes ? max_attention_block : 24;
-  spec.block = lesser(head.queries, most);
-  const bool packs = head.queries > 3;
+  constexpr Index bytes = sizeof(float);
+  constexpr Index line = cache_line_bytes / bytes;
+  const Index pitch = odd_multiple(head.keys, line);
+  const bool fits_l1 = pitch * max_attention_block * bytes <= l1_bytes;
+  spec.block = lesser(head.queries, fits_l1 ? max_attention_block : max_attention_block / 2);
+  const bool packs = head.queries >= rows_to_repay_packing;
   spec.scoring = tuned({.m = spec.block,
                         .n = head.keys,
                         .k = head.depth,
@@ -81,10 +84,10 @@ constexpr AttentionSpec attention_spec(const AttentionHead& head, IntSpan batch,
                        .b_packed = packs},
                       DType::f32);
   spec.packed_keys = spec.block * pitch;
-  spec.packed_values = spec.packed_keys + (packs ? round_up(spec.scoring.packed_size(), 16) : 0);
-  spec.for_products = spec.packed_values + (packs ? round_up(spec.mixing.packed_size(), 16) : 0);
+  spec.packed_values = spec.packed_keys + (packs ? round_up(spec.scoring.packed_size(), line) : 0);
+  spec.for_products = spec.packed_values + (packs ? round_up(spec.mixing.packed_size(), line) : 0);
   spec.scratch_bytes =
-      spec.for_products * 4 + greater_of(spec.scoring.scratch_bytes, spec.mixing.scratch_bytes);
+      spec.for_products * bytes + greater_of(spec.scoring.scratch_bytes, spec.mixing.scratch_bytes);
   return spec;
 }
 

@@ -1,4 +1,6 @@
 // The walk of kernels that work on one contiguous line of each operand at a time.
+//
+// Layout: any strides between the lines. Loops: tile of lines, and its rows and columns.
 #pragma once
 
 #include <tenon/kernels/rowwise/spec.hpp>

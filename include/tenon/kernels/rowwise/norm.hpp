@@ -1,4 +1,6 @@
 // Layer and RMS normalisation of contiguous lines.
+//
+// Loops: line, and in it one pass each for the mean, the variance and the result.
 #pragma once
 
 #include <cmath>

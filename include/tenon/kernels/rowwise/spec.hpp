@@ -23,11 +23,19 @@ constexpr Lines<Operands> lines_of(Index length, IntSpan shape, Span<IntSpan> st
   Lines<Operands> lines{.fits = true, .length = length, .walk = {}};
   if (length == 0 || shape.contains(0)) return lines;
   lines.fits = arrange(lines.walk, shape, strides, 0);
-  const Index lines_per_tile = ceil_div(elements_per_task / 2, length);
+  constexpr Index least_passes = 2; // over each line
+  const Index lines_per_tile = ceil_div(elements_per_task / least_passes, length);
   lines.walk.cut(lines_per_tile, lines_per_tile);
   lines.tiles = lines.walk.count_tiles(false);
   return lines;
 }
+
+/// What a plan counts for each element: a comparison, a difference, an exponential, a sum and a
+/// product.
+inline constexpr Index softmax_flops = 5;
+
+/// One for the mean, three for the variance, and three to centre, scale and shift.
+inline constexpr Index norm_flops = 7;
 
 /// Operands: the output and the input.
 struct SoftmaxSpec : Lines<2> {

@@ -2,6 +2,9 @@
 //
 // The input is scratch memory that holds the rows of padding and may be read beyond its ends. What
 // a vector reads to the left or right of its row is masked.
+//
+// Loops: band of rows, vector of columns, channel, column of the window, and, unrolled, input row
+// and tap.
 #pragma once
 
 #include <tenon/kernels/common/epilogue.hpp>

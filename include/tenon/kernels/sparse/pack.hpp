@@ -1,4 +1,8 @@
 // Turns stored blocks of any shape into the entries that the sparse kernels read.
+//
+// Layout: as CSR whose rows are tiles of outputs. `starts` has each tile's first entry, `lines`
+// each entry's input, and `weights` is [entry][output of the tile]. Loops: the stored blocks twice,
+// to count and to place.
 #pragma once
 
 #include <tenon/core/keep_stores.hpp>

@@ -1,6 +1,10 @@
 // Products and convolutions with a sparse weight, and the depthwise convolution that may follow.
 // Describe one in a `SparseSpec`, pass it through `tuned`, pack its weight, and give each worker
 // `scratch_bytes`.
+//
+// Layout: NCHW; pack.hpp describes the packed weight. Loops: image, strip of rows (staged unless
+// the layer is pointwise), and then those of tile.hpp. With a depthwise convolution, a few channels
+// at a time go through the product and the window.
 #pragma once
 
 #include <tenon/core/workers.hpp>
@@ -158,11 +162,13 @@ void multiply_sparse(const SparseSpec& spec, const SparseRoutines<T>& routines,
     BlockPattern{spec.grid, spec.capacity, operands.entries.lines, operands.entries.starts}.check();
   const Index strips = ceil_div(spec.final_rows(), spec.strip);
   const Index units = spec.batch * strips;
-  const Index steps =
-      spec.batch * ceil_div(spec.pixels(), simd::lanes<T>) *
-      (spec.capacity * spec.grid.block.size() + spec.channels * (spec.has_depthwise ? 8 : 1));
+  constexpr Index window_steps = 8; // about the taps of a 3x3 window
+  constexpr Index even_units = 6;   // for each thread, so that one more adds at most a sixth
+  const Index steps = spec.batch * ceil_div(spec.pixels(), simd::lanes<T>) *
+                      (spec.capacity * spec.grid.block.size() +
+                       spec.channels * (spec.has_depthwise ? window_steps : 1));
   const Index threads = threads_worth(steps, workers.threads());
-  const bool shares_strips = units % threads == 0 || units >= 6 * threads;
+  const bool shares_strips = units % threads == 0 || units >= even_units * threads;
   workers.run(threads, [&](Index task, std::byte* scratch) {
     keep_stores();
     const SparseWorker<T> worker(spec, routines, operands, scratch);

@@ -1,5 +1,7 @@
 // The transpose of a CSR matrix that changes with every call, times a vector or a matrix. Sorting
 // its elements by column would cost several times as much as adding each to its output.
+//
+// Layout: NCHW, and the matrix as it is stored. Loops: row, stored element, vector of pixels.
 #pragma once
 
 #include <tenon/kernels/common/epilogue.hpp>

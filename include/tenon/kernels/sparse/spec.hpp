@@ -20,11 +20,11 @@ struct NchwSteps {
 /// A channel of that many pixels fills an odd number of cache lines, which spreads the same pixels
 /// of all the channels over the cache's sets.
 constexpr Index channel_pitch(Index pixels, DType type) {
-  const Index line = cache_line_bytes / size_of(type);
-  return (ceil_div(pixels, line) | 1) * line;
+  return odd_multiple(pixels, cache_line_bytes / size_of(type));
 }
 
-/// Up to this many pixels are computed one by one, with vectors along the blocks' rows.
+/// Up to this many pixels are computed one by one, with vectors along the blocks' rows, as they
+/// would not fill the narrowest vector of floats.
 inline constexpr Index most_single_pixels = 3;
 
 /// The outputs that one register tile holds: the most that blocks of that height can fill.
@@ -32,7 +32,8 @@ constexpr Index tile_height(Index block_height) {
   return block_height % 4 == 0 ? 4 : block_height % 2 == 0 ? 2 : 1;
 }
 
-/// And its vectors of pixels.
+/// And its vectors of pixels: at least eight sums, to hide the latency of two multiply-adds a
+/// cycle, and no more than leave registers for the inputs and a weight.
 constexpr int tile_vectors(Index height) {
   if (height == 4) return simd::register_count == 32 ? 4 : 3;
   return height == 1 ? 8 : 4;
@@ -46,7 +47,11 @@ struct NchwDepthwise {
   Index weight_channel_step = 0;
 };
 
+/// Their sums fit 16 registers beside five weights, an input and a mask. It also divides the
+/// heights that halving an image of 224 gives.
 inline constexpr Index depthwise_tile_rows = 7;
+
+/// Bounds a list on the stack.
 inline constexpr Index most_passed_channels = 32;
 
 struct SparseSpec {
@@ -128,24 +133,28 @@ struct SparseSpec {
 constexpr void tune_passed_channels(SparseSpec& spec) {
   const auto& [height, width, epilogue, weight_step] = spec.depthwise;
   const Index lanes = lanes_of(spec.type);
-  const Index room = l1_bytes / size_of(spec.type);
-  const Index fitting_rows = room / (2 * spec.tile_rows() * width.input * height.stride);
+  constexpr Index tallest_tile = 4;
+  const Index room = l1_bytes / 2 / size_of(spec.type); // the window's results get the other half
+  const Index fitting_rows = room / (spec.tile_rows() * width.input * height.stride);
   // Narrow rows are stored past their end, so one thread must write them all, in order.
   spec.strip = width.output < lanes
                    ? height.output
                    : lesser(height.output, round_up(fitting_rows + 1, depthwise_tile_rows));
   spec.passed_pitch = channel_pitch(height.reach(spec.strip) * width.input, spec.type);
-  spec.passed_channels =
-      4 * clamped<Index>(room / (8 * spec.passed_pitch), 1, most_passed_channels / 4);
+  spec.passed_channels = tallest_tile * clamped<Index>(room / (tallest_tile * spec.passed_pitch), 1,
+                                                       most_passed_channels / tallest_tile);
   spec.passed_margin = round_up(width.pad + width.reach(width.output + 2 * lanes), 2 * lanes);
 }
 
 /// Each strip passes over all the weights, so it is as long as L2 allows.
 constexpr void tune_strip(SparseSpec& spec) {
+  // Longer strips would save little more, and leave threads too few. An estimate; see
+  // bench/compare.py on the sparse models. A staged input shares L2 with its source.
+  constexpr Index most_pixels = 1024;
   const Index lines = spec.is_pointwise() ? spec.in_channels() : spec.staged_channels();
   const Index tile = tile_vectors(spec.tile_rows()) * lanes_of(spec.type);
   const Index room = (spec.is_pointwise() ? l2_bytes : l2_bytes / 2) / size_of(spec.type);
-  const Index pixels = clamped<Index>(room / lines, 2 * tile, 1024);
+  const Index pixels = clamped<Index>(room / lines, 2 * tile, most_pixels);
   if (spec.is_pointwise()) {
     spec.height = {.input = spec.pixels(), .output = spec.pixels()};
     spec.width = {};
@@ -196,10 +205,11 @@ constexpr bool has_nchw_kernel(const SlidingAxis& height, const SlidingAxis& wid
 
 /// Whether scatter.hpp should compute it. With many pixels for each element, sorting does pay.
 constexpr bool can_scatter(const SparseSpec& spec) {
+  constexpr Index most_vectors = 32; // an estimate; see bench/sparse.cpp
   const Index lanes = lanes_of(spec.type);
   const Index pixels = spec.pixels();
   return spec.is_transposed && spec.grid.block.size() == 1 && spec.batch == 1 &&
-         pixels <= 32 * lanes && spec.epilogue.activation == Function::none;
+         pixels <= most_vectors * lanes && spec.epilogue.activation == Function::none;
 }
 
 } // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -1,4 +1,7 @@
 // Copies the input of a sparse convolution so that each tap reads it as a pointwise layer would.
+//
+// Layout: NCHW in, and [channel][column of the window][phase of the stride][row][pixel] out, which
+// is the order of the loops too.
 #pragma once
 
 #include <tenon/kernels/sparse/spec.hpp>

@@ -1,4 +1,6 @@
 // The register tiles of a sparse product: a few outputs by a few vectors of pixels.
+//
+// Layout: NCHW. Loops over a strip: tile of output channels, some vectors of pixels, entry.
 #pragma once
 
 #include <utility>
@@ -68,7 +70,7 @@ private:
   using Batch = simd::Batch<T>;
   static constexpr Index lanes = simd::lanes<T>;
   static constexpr int widest = tile_vectors(Rows);
-  static constexpr Index prefetch_distance = 8;
+  static constexpr Index prefetch_distance = 8; ///< in entries; an estimate
 
   /// The processor cannot guess which lines come next.
   template <int Vectors> TENON_INLINE static void prefetch(const T* line) {

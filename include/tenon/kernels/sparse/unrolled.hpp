@@ -1,5 +1,8 @@
 // A small matrix whose pattern is a constant, times a vector. With a fixed spec this is
 // straight-line code: one multiply-add for each stored element, and no index is read.
+//
+// Layout: NCHW, and the matrix's values as they are stored. Loops: pixel, and, unrolled, output and
+// term.
 #pragma once
 
 #include <tenon/core/unroll.hpp>

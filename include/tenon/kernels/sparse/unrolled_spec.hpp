@@ -5,6 +5,7 @@
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
+/// Bounds the size of the spec, and the code and compile time of one step.
 inline constexpr Index most_unrolled_terms = 512;
 
 struct UnrolledSparseSpec {

@@ -59,7 +59,8 @@ public:
     for (NodeId result = id; result < id + given; ++result) {
       const Node& node = planner.graph[result];
       if (!node.is_static())
-        fail(node_.op->name, ": a result's size is not fixed, so it needs a Session");
+        fail(ErrorKind::unsupported, node_.op->name,
+             ": a result's size is not fixed, so it needs a Session");
       if (result < id + carried) {
         results_.push_back(planner.temporary(node.dtype, node.shape));
         planner.bind(result, results_.back());
@@ -96,7 +97,8 @@ public:
     Vec<Placed> outputs = next;
     for (Index i = 0; i < stacks_.size(); ++i) {
       const Node& item = output_of(planner_.graph.subgraphs(node_)[0], 1 + carried + i);
-      if (!item.is_static()) fail("loop: an item's size is not fixed, so it needs a Session");
+      if (!item.is_static())
+        fail(ErrorKind::unsupported, "loop: an item's size is not fixed, so it needs a Session");
       outputs.push_back(planner_.temporary(item.dtype, item.shape));
     }
     repeat({}, condition, planner_.value(node_.operands[0]), inputs, next, [&] {

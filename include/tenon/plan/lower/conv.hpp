@@ -135,6 +135,7 @@ constexpr void lower_conv(Planner& planner, NodeId id) {
   spec.is_repacked = !planner.is_constant(values.b);
   spec.pinned_winograd_tile = planner.options.kernels.winograd_tile;
   spec.pinned_vectors = planner.options.kernels.tile_vectors;
+  spec.is_for_amd = plans_for_amd();
   if (transposed) emit_transposed_conv(planner, spec, values);
   else emit_conv(planner, spec, values);
 }

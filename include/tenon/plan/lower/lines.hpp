@@ -74,19 +74,14 @@ struct LineAxes {
   }
 };
 
-/// For a kernel that may write `y` over its first operand, `x`.
-constexpr StepDetails in_place_details(const Placed& x, const Placed& y, Index flops_each) {
-  return {.flops = flops_each * y.size(),
-          .overwrites = same_strides(y.shape, x.strides, y.strides) ? 0 : -1};
-}
-
 /// Short lines that lie across the memory are better left to the map kernel, whose vectors run
 /// along the other axes.
 constexpr bool accepts_softmax(const Graph& /*graph*/, const Node& node) {
   if (!node.is(ops::softmax) && !node.is(ops::log_softmax)) return false;
+  constexpr Index least_copied_line = 16; // fills the widest vector
   const Index axis = node.attributes.as<ops::Axis>().axis;
   return node.dtype == DType::f32 && node.rank() <= max_line_axes + 1 &&
-         (node.shape[axis] >= 16 || product(node.shape.from(axis + 1)) == 1);
+         (node.shape[axis] >= least_copied_line || product(node.shape.from(axis + 1)) == 1);
 }
 
 constexpr void lower_softmax(Planner& planner, NodeId id) {
@@ -96,7 +91,7 @@ constexpr void lower_softmax(Planner& planner, NodeId id) {
   const Placed x = axes.contiguous(planner, planner.value(node.operands[0]), node.shape);
   const Placed y = axes.allocate(planner, id, x);
   planner.emit<SoftmaxStep>({axes.lines<2>(node.shape, {y, x}), node.is(ops::log_softmax)}, {x},
-                            {y}, in_place_details(x, y, 5));
+                            {y}, in_place_details(x, y, softmax_flops));
 }
 
 constexpr bool accepts_norm(const Graph& /*graph*/, const Node& node) {
@@ -115,7 +110,7 @@ constexpr void lower_norm(Planner& planner, NodeId id) {
   const NormSpec spec{axes.lines<4>(node.shape, {y, reads[0], reads[1], reads.back()}),
                       node.attributes.as<ops::Norm>().epsilon, node.is(ops::layer_norm)};
   reads.resize(3);
-  planner.emit<NormStep>(spec, reads, {y}, in_place_details(reads[0], y, 7));
+  planner.emit<NormStep>(spec, reads, {y}, in_place_details(reads[0], y, norm_flops));
 }
 
 constexpr bool accepts_argmax(const Graph& graph, const Node& node) {

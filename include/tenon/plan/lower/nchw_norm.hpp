@@ -30,11 +30,10 @@ constexpr bool lower_if_nchw_norm(Planner& planner, NodeId id) {
   for (const NodeId operand : node.operands.from(1)) reads.push_back(planner.dense(operand));
   reads.resize(3);
   const Placed y = layout.allocate(planner, id);
-  planner.emit<NchwNormStep>(
-      {layout.pixels(), layout.channels, layout.steps(x).channel, layout.steps(y).channel,
-       node.attributes.as<ops::Norm>().epsilon, node.is(ops::layer_norm)},
-      reads, {y},
-      {.flops = 7 * y.size(), .overwrites = same_strides(y.shape, x.strides, y.strides) ? 0 : -1});
+  planner.emit<NchwNormStep>({layout.pixels(), layout.channels, layout.steps(x).channel,
+                              layout.steps(y).channel, node.attributes.as<ops::Norm>().epsilon,
+                              node.is(ops::layer_norm)},
+                             reads, {y}, in_place_details(x, y, norm_flops));
   return true;
 }
 

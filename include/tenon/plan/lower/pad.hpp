@@ -10,11 +10,12 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 constexpr bool accepts_pad(const Graph& graph, const Node& node) {
   if (!node.is(ops::pad) || !graph[node.operands[1]].has_integers()) return false;
   if (node.attributes.as<ops::Pad>().mode <= PadMode::edge) return true;
+  constexpr Index most_repeats = 8;
   const IntSpan pads = graph[node.operands[1]].traced;
   for (Index axis = 0; axis < node.rank(); ++axis) {
     const Index added =
         greater_of<Index>(pads[axis], 0) + greater_of<Index>(pads[node.rank() + axis], 0);
-    if (added > 8 * (node.shape[axis] - added)) return false;
+    if (added > most_repeats * (node.shape[axis] - added)) return false;
   }
   return true;
 }

@@ -22,17 +22,18 @@ constexpr bool accepts_recurrent(const Graph& graph, const Node& node) {
 /// The product of `rows` dense rows and the transpose of `weights`, plus a bias. `weights` becomes
 /// its packed form if that pays over `uses` such products.
 constexpr GemmSpec gate_product(Planner& planner, Index rows, Index uses, Placed& weights) {
-  const GemmSpec spec = tuned({.m = rows,
-                               .n = weights.shape[0],
-                               .k = weights.shape[1],
-                               .a_row = weights.shape[1],
-                               .a_depth = 1,
-                               .b_depth = weights.strides[1],
-                               .b_column = weights.strides[0],
-                               .out_row = weights.shape[0],
-                               .b_packed = planner.is_constant(weights) || rows * uses > 3,
-                               .epilogue = {.bias = true}},
-                              DType::f32);
+  const GemmSpec spec =
+      tuned({.m = rows,
+             .n = weights.shape[0],
+             .k = weights.shape[1],
+             .a_row = weights.shape[1],
+             .a_depth = 1,
+             .b_depth = weights.strides[1],
+             .b_column = weights.strides[0],
+             .out_row = weights.shape[0],
+             .b_packed = planner.is_constant(weights) || rows * uses >= rows_to_repay_packing,
+             .epilogue = {.bias = true}},
+            DType::f32);
   if (spec.b_packed)
     weights = packed_weights<PackMatrixStep>(planner, spec, weights.transposed({1, 0}), {},
                                              spec.packed_size());

@@ -191,6 +191,7 @@ constexpr void lower_nchw_product(Planner& planner, NodeId id) {
 
 /// Lowers a dense convolution if it belongs with the sparse layers around it.
 constexpr bool lower_if_nchw_conv(Planner& planner, NodeId id) {
+  if (!planner.has_sparse_convs) return false;
   const NodeId x = planner.graph[id].operands[0];
   if (is_nchw_depthwise(planner, id, x)) {
     const NodeId product = passing_product(planner, x);

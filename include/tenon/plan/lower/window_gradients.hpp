@@ -29,7 +29,7 @@ constexpr bool is_pointwise(const Window& window, IntSpan sizes) {
 /// the input, which gives the weights' order with nothing to turn round. Over many pixels it
 /// matters more that the second operand, which is packed, be the narrower.
 constexpr bool exchanges_operands(const Graph& graph, const Node& node) {
-  constexpr Index many_pixels = 128;
+  constexpr Index many_pixels = 128; // an estimate; see bench/gradients.py
   const Node& input = graph[node.operands[0]];
   const bool is_long_and_wide =
       input.size() >= many_pixels * input.shape[1] && node.shape[1] > node.shape[0];

@@ -49,7 +49,7 @@ constexpr bool is_nchw_depthwise(const Planner& planner, NodeId id, NodeId x) {
 
 /// Whether the value goes on to a sparse convolution, by way of steps that keep its layout.
 constexpr bool wants_nchw(const Planner& planner, NodeId id) {
-  constexpr int farthest = 12;
+  constexpr int farthest = 12; // keeps planning linear in the size of the graph
   for (int distance = 0; distance < farthest; ++distance) {
     const NodeId user = planner.usage.last_user[id];
     if (user == no_node) return false;

@@ -1,5 +1,8 @@
 // Depthwise convolution, with vectors along the channels. It also takes groups of up to one
 // vector, where each lane reads each channel of its group in turn.
+//
+// Layout: NHWC; the packed weights are [vector of channels][member of a group][tap][lane]. Loops:
+// image and slice, band of lines, block of channels, tile of columns, and then those of tile.hpp.
 #pragma once
 
 #include <tenon/kernels/conv/depthwise/tile.hpp>

@@ -1,4 +1,7 @@
 // The gradient of a depthwise convolution with respect to its weights.
+//
+// Layout: NHWC; the sums are [tap][channel], and are transposed at the end. Loops: image, strip,
+// vector of channels, nine taps, line, pixel.
 #pragma once
 
 #include <tenon/kernels/conv/gradient_sums.hpp>

@@ -5,7 +5,8 @@
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
-/// The most outputs that are summed together, and so share the loads of their inputs.
+/// The most outputs that are summed together, and so share the loads of their inputs. With the
+/// weights of seven taps and one input, their sums fill 16 registers.
 inline constexpr int depthwise_pixels = 8;
 
 /// Taps along the width that are applied at once.
@@ -43,11 +44,14 @@ constexpr Grouping grouping_of(const ConvSpec& spec) {
 constexpr void tune_depthwise(ConvSpec& spec, DType type) {
   spec.panels = {spec.groups * spec.out_channels, lanes_of(type), 1};
   spec.packed_size = spec.depth() * spec.panels.padded_columns();
-  // A tile goes down the image with as many channels as keep its inputs in L1.
+  // A tile goes down the image with as many channels as keep its inputs in half of L1, which
+  // leaves the rest to the outputs. The processor fetches cache lines in pairs.
+  constexpr Index room = l1_bytes / 2;
+  constexpr Index least_lines = 2;
   const SlidingAxis& width = spec.window.width;
   const Index held = (width.reach(depthwise_pixels) + width.size) * spec.depth() / width.size;
   const Index line = cache_line_bytes / size_of(type);
-  const Index lines = greater_of<Index>(l1_bytes / 2 / (held * cache_line_bytes), 2);
+  const Index lines = greater_of<Index>(room / (held * cache_line_bytes), least_lines);
   spec.block_depth = even_block(ceil_div(spec.panels.columns, line), lines) * line;
   spec.scratch_bytes = round_up(spec.depth() * Index{sizeof(DepthwiseRun)}, cache_line_bytes);
 }

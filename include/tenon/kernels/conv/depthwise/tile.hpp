@@ -1,4 +1,7 @@
 // The register tile of depthwise convolution: one vector of channels of neighbouring outputs.
+//
+// Layout: as in depthwise.hpp. Loops: line, vector of channels, run of taps, and, unrolled, input
+// column and tap.
 #pragma once
 
 #include <tenon/kernels/conv/depthwise/spec.hpp>

@@ -1,4 +1,7 @@
 // Computes by the direct method the tiles that Winograd's is refused for.
+//
+// Layout: their inputs are staged as [tile][line][pixel][channel]. Loops: block of channels, some
+// taps, panel, register tile.
 #pragma once
 
 #include <tenon/kernels/conv/routines.hpp>

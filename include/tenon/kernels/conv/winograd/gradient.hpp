@@ -2,6 +2,10 @@
 //
 // The forward pass is `output(filter(g) * input(d))`. That is linear in the weights `g`, so their
 // gradient is `filter'(output'(dy) * input(d))`, where a prime marks the transposed transform.
+//
+// Layout: NHWC. Scratch memory holds the inputs as [block of channels][point][tile][channel], and
+// one panel's gradients as [point][tile][column]. Loops: group, strip of tiles, panel, block of
+// input channels, point, register tile, tile.
 #pragma once
 
 #include <tenon/kernels/conv/gradient_sums.hpp>

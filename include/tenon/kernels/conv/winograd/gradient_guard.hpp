@@ -2,6 +2,9 @@
 // products within a tile, and not only of an element's own terms. An element that is far above that
 // error stands. For any other, terms are added until their magnitudes are; if they never are, their
 // sum replaces it.
+//
+// Layout: NHWC, with a bit for each pixel of each channel that is not zero. Loops: one survey of
+// both operands by line and vector of channels; then output channel, and vector of its filter.
 #pragma once
 
 #include <atomic>
@@ -81,7 +84,8 @@ private:
   /// What the first rises to where a few pixels make up a channel, and so its elements have few
   /// terms.
   static constexpr T lone_peak_share = T{1} / 8;
-  // The times of adding terms one by one, in vector multiply-adds.
+  // The times of adding terms one by one, in vector multiply-adds. They are estimates, and decide
+  // only when to give up for the direct method; see bench/gradients.py.
   static constexpr Index element_time = 192;
   static constexpr Index word_time = 3;
   static constexpr Index term_time = 8;

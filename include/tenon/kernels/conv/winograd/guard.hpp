@@ -9,6 +9,9 @@
 //   and if it is short whole numbers and a filter is long ones.
 // - An output is refused unless it, or failing that the sum of its terms' magnitudes, is far above
 //   the tile's error. So no zero is lost, no sign is changed, and nothing overflows on the way.
+//
+// Layout: NHWC, and the scales of scales.hpp. Loops over a tile: line, vector of channels, pixel.
+// Over an output's terms: tap, input channel.
 #pragma once
 
 #include <bit>

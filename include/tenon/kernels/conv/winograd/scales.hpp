@@ -1,4 +1,6 @@
 // What winograd/guard.hpp needs to know of the weights, found when they are packed.
+//
+// Layout: see `ScalePlaces`. Loops: group, vector of output channels, input channel, tap.
 #pragma once
 
 #include <limits>

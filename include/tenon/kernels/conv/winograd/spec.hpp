@@ -25,7 +25,7 @@ constexpr Index winograd_scale_count(const ConvSpec& spec) {
          spec.panels.lanes;
 }
 
-/// The most tiles of a layer whose weights stay as taps.
+/// The most tiles of a layer whose weights stay as taps: each has six sums in registers.
 inline constexpr int few_winograd_tiles = 4;
 /// That kernel's sums take 24 registers, and only AVX-512 broadcasts an input without another.
 inline constexpr bool can_keep_taps = simd::register_bytes == 64;
@@ -70,7 +70,7 @@ struct WinogradLayout {
   }
 
   /// An odd number of vectors keeps the points of one tile in different sets of the cache.
-  constexpr Index point_stride(Index elements) const { return (elements / lanes | 1) * lanes; }
+  constexpr Index point_stride(Index elements) const { return odd_multiple(elements, lanes); }
 
   // Scratch holds a pixel of zeros, a strip's transformed inputs, their products with one panel,
   // and the pixels of the tiles that wait for the direct method.
@@ -88,34 +88,60 @@ struct WinogradLayout {
 
   /// As many tiles as fit in L2, but enough to be worth a pass over the weights.
   constexpr Index strip(const ConvSpec& spec, Index bytes) const {
-    const Index fitting = l2_bytes * 3 / 4 / (points * (channels + width) * bytes);
-    const bool weights_stay = packed_size(spec) * bytes <= l2_bytes / 3;
-    const Index least = 32;
-    const Index limit = weights_stay ? clamped(fitting / 2, spec.panels.tile_rows(), least)
-                                     : clamped(fitting, least, max_block_rows);
+    // The points get three quarters of L2, or half of that beside weights that stay in a third of
+    // it. These shares and the tiles that repay a pass are estimates; see bench/conv.cpp.
+    constexpr Index room = l2_bytes * 3 / 4;
+    constexpr Index room_for_weights = l2_bytes / 3;
+    constexpr Index repaying = 32;
+    const Index fitting = room / (points * (channels + width) * bytes);
+    const bool weights_stay = packed_size(spec) * bytes <= room_for_weights;
+    const Index limit = weights_stay ? clamped(fitting / 2, spec.panels.tile_rows(), repaying)
+                                     : clamped(fitting, repaying, max_block_rows);
     return even_block(tiles, limit);
   }
 };
 
-/// Times are in vector multiply-adds. Weights beyond the caches arrive at about this rate; one core
-/// of Intel's servers gets a third of the bandwidth that one of AMD's does.
-inline constexpr Index streamed_bytes_per_step = simd::register_bytes < 64 ? 3 : is_amd ? 5 : 2;
+// Times are in vector multiply-adds. The constants below are estimates; bench/conv.cpp times the
+// layers that they decide.
 
-constexpr Index direct_time(const ConvSpec& spec, Index bytes) {
-  const Index weights = spec.groups * spec.depth() * spec.panels.padded_columns() * bytes;
-  return greater_of(spec.steps(), weights / streamed_bytes_per_step);
+/// The rate at which weights arrive from beyond L2. One core of Intel's servers gets a third of the
+/// bandwidth that one of AMD's does.
+constexpr Index streamed_bytes_per_step(const ConvSpec& spec) {
+  constexpr Index without_avx512 = 3;
+  constexpr Index on_amd = 5;
+  constexpr Index on_intel = 2;
+  return simd::register_bytes < 64 ? without_avx512 : spec.is_for_amd ? on_amd : on_intel;
 }
 
+/// The time of the direct method, in the units and for the specs of `winograd_time`.
+constexpr Index direct_time(const ConvSpec& spec, Index bytes) {
+  const Index weights = spec.groups * spec.depth() * spec.panels.padded_columns() * bytes;
+  return greater_of(spec.steps(), weights / streamed_bytes_per_step(spec));
+}
+
+/// The time of Winograd's method with tiles of 2 or 4 outputs a side, on elements of `bytes`. The
+/// spec must pass `suits_winograd`, and have its panels.
+///
+///     spec.panels = choose_panels(spec.out_channels, DType::f32);
+///     const bool is_faster = winograd_time(spec, 4, 4) < direct_time(spec, 4);
 constexpr Index winograd_time(const ConvSpec& spec, Index tile, Index bytes) {
   constexpr Index transform_steps = 8; // for each point and vector, with its trip through the cache
+  constexpr Index sum_steps = 4;       // to start and store a sum
+  constexpr Index unhidden_part = 8;   // an eighth of the shorter of arithmetic and streaming shows
   const WinogradLayout layout(spec, tile);
   const Index out_vectors = ceil_div(spec.out_channels, layout.lanes);
   const Index points = spec.groups * layout.tiles * layout.points;
-  const Index products = points * (spec.in_channels + 4) * out_vectors;
+  const Index products = points * (spec.in_channels + sum_steps) * out_vectors;
   const Index transforms =
       points * (layout.channels / layout.lanes + out_vectors) * transform_steps;
-  const Index streaming = layout.packed_size(spec) * bytes / streamed_bytes_per_step;
-  return transforms + greater_of(products, streaming) + lesser(products, streaming) / 8;
+  const Index streaming = layout.packed_size(spec) * bytes / streamed_bytes_per_step(spec);
+  return transforms + greater_of(products, streaming) + lesser(products, streaming) / unhidden_part;
+}
+
+/// The direct method rounds less and has smaller weights, so it must be slower by a tenth.
+constexpr bool winograd_wins(Index time, Index direct) {
+  constexpr Index margin_part = 10;
+  return time * (margin_part + 1) < direct * margin_part;
 }
 
 /// Whether to transform the weights in registers. Its loads make that the slower way for weights
@@ -124,21 +150,21 @@ constexpr bool pays_to_keep_taps(const ConvSpec& spec, DType type) {
   const bool is_pinned = spec.pinned_winograd_tile != 0 || spec.pinned_vectors != 0;
   if (!can_keep_taps || is_pinned || !suits_winograd(spec)) return false;
   const bool overflow = WinogradLayout(spec, 2).packed_size(spec) * size_of(type) > l2_bytes;
-  constexpr Index pixels_to_gain = 30;
+  constexpr Index pixels_to_gain = 30; // about half of the 64 that its tiles always compute
   return overflow && WinogradLayout(spec, 4).tiles <= few_winograd_tiles &&
          spec.batch * spec.window.outputs() >= pixels_to_gain;
 }
 
 /// The side of the fastest tile, or zero if the direct method is as fast.
 constexpr Index choose_winograd_tile(const ConvSpec& spec, DType type) {
-  constexpr Index pixels_to_repay = 160;
+  constexpr Index pixels_to_repay = 160; // transforming the weights on every call
   if (spec.keeps_taps) return 4;
   if (!suits_winograd(spec)) return 0;
   if (spec.is_repacked && spec.batch * spec.window.outputs() < pixels_to_repay) return 0;
   if (spec.pinned_winograd_tile != 0) return spec.pinned_winograd_tile;
   const Index small = winograd_time(spec, 2, size_of(type));
   const Index large = winograd_time(spec, 4, size_of(type));
-  if (lesser(small, large) * 11 >= direct_time(spec, size_of(type)) * 10) return 0;
+  if (!winograd_wins(lesser(small, large), direct_time(spec, size_of(type)))) return 0;
   return large < small ? 4 : 2;
 }
 

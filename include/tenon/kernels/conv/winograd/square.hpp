@@ -1,4 +1,6 @@
 // Reads a square of pixels, which may hang over the edge of its image, into Winograd's points.
+//
+// Layout: NHWC in, and [point][channel] out. Loops: vector of channels, and the unrolled square.
 #pragma once
 
 #include <limits>

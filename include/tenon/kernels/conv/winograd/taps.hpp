@@ -3,6 +3,8 @@
 //
 // A panel is one vector wide. Its taps and the tiles' points both lie in blocks of a vector's
 // worth of channels, so that every operand of a step is at a constant distance from one pointer.
+//
+// Loops: block of channels, column of points, channel, and, unrolled, point and tile.
 #pragma once
 
 #include <tenon/kernels/conv/pack.hpp>

@@ -2,6 +2,8 @@
 //
 // A panel starts with its taps, which the direct method needs. Unless the layer keeps only those, a
 // matrix of channels by columns follows for each point, but for the four corners, which are taps.
+//
+// Loops of packing: group, panel, part of the input channels, vector of filters.
 #pragma once
 
 #include <tenon/kernels/conv/pack.hpp>

@@ -1,4 +1,10 @@
 // 3x3 convolution by Winograd's method, and by the direct one where winograd/guard.hpp says so.
+//
+// Layout: NHWC. Scratch memory holds a strip's transformed inputs as [point][tile][input channel],
+// and their products as [point][tile][column]; weights.hpp describes the packed weights.
+//
+// Loops: group, strip of tiles, and in it first the input transform of each tile, then for each
+// panel one matrix product for each point, and the output transform of each tile.
 #pragma once
 
 #include <tenon/core/workers.hpp>
