@@ -7,12 +7,13 @@
 
 namespace tenon::inline TENON_ABI::detail {
 
-enum class Status : std::uint8_t { ok, division_by_zero, index_out_of_range };
+enum class Status : std::uint8_t { ok, division_by_zero, index_out_of_range, unsupported_type };
 
 constexpr const char* describe(Status status) {
   switch (status) {
   case Status::division_by_zero: return "integer division by zero";
   case Status::index_out_of_range: return "an index is out of range";
+  case Status::unsupported_type: return "its kernel does not take this element type";
   case Status::ok: break;
   }
   return "no error";
