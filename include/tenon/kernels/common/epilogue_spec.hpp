@@ -1,9 +1,8 @@
 // What products and convolutions do to their sums before storing them, and their operands.
 #pragma once
 
-#include <cstdint>
-
 #include <tenon/core/function.hpp>
+#include <tenon/kernels/common/product_types.hpp>
 #include <tenon/kernels/common/spec.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
@@ -31,17 +30,19 @@ constexpr bool is_epilogue_activation(Function function) {
 }
 
 /// The operands of `out = epilogue(a * b)`. In a convolution `a` is the input and `b` the weights.
-template <class T> struct ProductOperands {
-  const T* a = nullptr;
-  const T* b = nullptr;
-  T* out = nullptr;
-  const T* bias = nullptr; ///< contiguous; read only if the epilogue has one, as is the residual
-  const T* residual = nullptr;
+template <class Types> struct ProductOperands {
+  const LeftOf<Types>* a = nullptr;
+  const RightOf<Types>* b = nullptr;
+  OutOf<Types>* out = nullptr;
+  /// Contiguous. It is read only if the epilogue has one, as is the residual.
+  const SumOf<Types>* bias = nullptr;
+  const OutOf<Types>* residual = nullptr;
 };
 
 /// Null where the epilogue has no use for an operand, so that loops need test only the pointer.
-template <class T>
-TENON_INLINE ProductOperands<T> used_by(const Epilogue& epilogue, ProductOperands<T> operands) {
+template <class Types>
+TENON_INLINE ProductOperands<Types> used_by(const Epilogue& epilogue,
+                                            ProductOperands<Types> operands) {
   if (!epilogue.bias) operands.bias = nullptr;
   if (!epilogue.residual) operands.residual = nullptr;
   return operands;

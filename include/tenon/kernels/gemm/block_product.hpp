@@ -1,4 +1,11 @@
 // Covers a cache-sized block of a product with register tiles.
+//
+//     for each block of rows, which stays in L1 or L2      multiply_block
+//       for each panel, while the next is prefetched       multiply_rows
+//         for each tile of the block's rows                tile.hpp
+//         the activation, over those rows and columns
+//
+// A row's place in each operand comes from a table, so rows may be a matrix's or an image's pixels.
 #pragma once
 
 #include <tenon/kernels/common/share.hpp>
@@ -24,8 +31,8 @@ struct PanelAccess {
   Index row_stride = 0; ///< if not zero, the operand is a plain matrix of whole vectors
 };
 
-template <class T> struct BlockProduct {
-  ProductOperands<T> operands;
+template <class Types> struct BlockProduct {
+  ProductOperands<Types> operands;
   RowGrid rows;
   DepthRuns runs;
   PanelLayout panels;
@@ -33,8 +40,8 @@ template <class T> struct BlockProduct {
   Index block_rows = 0; ///< how many rows pass over each panel before the next
   bool starts = true;   ///< whether this is the first part of the sum
   bool ends = true;     ///< and whether the last
-  ClampBounds<T> bounds;
-  TileRoutines<T> routines;
+  ClampBounds<SumOf<Types>> bounds;
+  TileRoutines<Types> routines;
 };
 
 /// The offsets of a block's rows, and their division into tiles of nearly equal height.
@@ -75,16 +82,17 @@ public:
     return {tiles, count_ / tiles, count_ % tiles};
   }
 
-  template <class T>
-  void multiply(PanelJob<T>& job, const TileFunction<T>* family, const Tiling& tiling) const {
+  template <class Types>
+  void multiply(PanelJob<Types>& job, const TileFunction<Types>* family,
+                const Tiling& tiling) const {
     const RowOffsets* const rows = storage_.rows;
     if (tiling.taller > 0) family[tiling.height](job, rows, tiling.taller);
     family[tiling.height - 1](job, rows + tiling.taller * (tiling.height + 1),
                               tiling.tiles - tiling.taller);
   }
 
-  template <class T>
-  void activate(ActivationPass<T> pass, const RowGrid& grid, T* out, Index columns) const {
+  template <class Out>
+  void activate(ActivationPass<Out> pass, const RowGrid& grid, Out* out, Index columns) const {
     keep_stores();
     for (Index done = 0, run = first_run_; done < count_; done += run, run = grid.length)
       pass(out + storage_.rows[done].out, lesser(run, count_ - done), grid.row_step.out, columns);
@@ -100,21 +108,21 @@ private:
 };
 
 /// Sets `job` to the panel that starts at `column`, and has it prefetch the panel after.
-template <class T>
-TENON_INLINE void aim_at_panel(PanelJob<T>& job, const BlockProduct<T>& product, Index column,
-                               Index columns) {
-  const ProductOperands<T>& operands = product.operands;
+template <class Types>
+TENON_INLINE void aim_at_panel(PanelJob<Types>& job, const BlockProduct<Types>& product,
+                               Index column, Index columns) {
+  const ProductOperands<Types>& operands = product.operands;
   const PanelAccess& access = product.access;
-  const Index padded = round_up(columns, simd::lanes<T>);
+  const Index padded = round_up(columns, simd::lanes<SumOf<Types>>);
   const Index column_stride = access.row_stride == 0 ? access.depth : 1;
   job.b_step = access.row_stride == 0 ? padded : access.row_stride;
-  job.last_lanes = columns - padded + simd::lanes<T>;
+  job.last_lanes = columns - padded + simd::lanes<SumOf<Types>>;
   job.operands.b = operands.b + column * column_stride + access.first_row * job.b_step;
   job.operands.out = operands.out + column;
   job.operands.bias = product.starts ? offset_if_present(operands.bias, column) : nullptr;
   job.operands.residual = offset_if_present(operands.residual, column);
   job.prefetch = simd::address_of(job.operands.b) +
-                 static_cast<std::uintptr_t>(padded * column_stride) * sizeof(T);
+                 static_cast<std::uintptr_t>(padded * column_stride) * sizeof(RightOf<Types>);
 }
 
 /// Memory to prefetch in place of the weights, once those are in the cache.
@@ -123,25 +131,26 @@ struct Lookahead {
   Index bytes = 0;
 };
 
-template <class T>
-void multiply_rows(const BlockProduct<T>& product, const RowTable& table, Lookahead ahead = {}) {
+template <class Types>
+void multiply_rows(const BlockProduct<Types>& product, const RowTable& table,
+                   Lookahead ahead = {}) {
   keep_stores();
   const PanelLayout& panels = product.panels;
   const Index width = panels.width();
   const RowTable::Tiling tiling = table.tiling(panels.tile_rows());
-  PanelJob<T> job{.operands = product.operands,
-                  .runs = product.runs,
-                  .resumes = !product.starts,
-                  .bounds = product.ends ? product.bounds : ClampBounds<T>{}};
-  job.prefetch_step = prefetch_step_for<T>(panels.vectors, tiling.tiles);
+  PanelJob<Types> job{.operands = product.operands,
+                      .runs = product.runs,
+                      .resumes = !product.starts,
+                      .bounds = product.ends ? product.bounds : ClampBounds<SumOf<Types>>{}};
+  job.prefetch_step = prefetch_step_for<Types>(panels.vectors, tiling.tiles);
   if (ahead.bytes > 0) {
     const Index steps = panels.count() * tiling.tiles * product.runs.depth;
-    job.prefetch_step =
-        lesser(ceil_div(ahead.bytes, steps * prefetches_for<T>(panels.vectors)), cache_line_bytes);
+    job.prefetch_step = lesser(ceil_div(ahead.bytes, steps * prefetches_for<Types>(panels.vectors)),
+                               cache_line_bytes);
   }
   for (Index column = 0; column < panels.columns; column += width) {
     const Index columns = lesser(width, panels.columns - column);
-    const Index vectors = ceil_div(columns, simd::lanes<T>);
+    const Index vectors = ceil_div(columns, simd::lanes<SumOf<Types>>);
     aim_at_panel(job, product, column, columns);
     if (ahead.bytes > 0) job.prefetch = ahead.start;
     if (vectors == panels.vectors) table.multiply(job, product.routines.full, tiling);
@@ -154,20 +163,25 @@ void multiply_rows(const BlockProduct<T>& product, const RowTable& table, Lookah
 
 /// The larger of the input and the output of the `count` rows after the first `count`, of those
 /// that are one piece. Nothing unless the weights stay in the cache.
-template <class T> Lookahead next_rows(const BlockProduct<T>& product, Index count) {
+template <class Types> Lookahead next_rows(const BlockProduct<Types>& product, Index count) {
   const DepthRuns& runs = product.runs;
   const RowOffsets& step = product.rows.row_step;
   const Index depth = runs.depth;
-  if (runs.count != 1 || depth == 0 || !stay_in_cache(product.panels, depth, sizeof(T))) return {};
-  const Index input = runs.step == 1 && step.a == depth ? count * depth : 0;
-  const Index output = step.out == product.panels.columns ? count * step.out : 0;
-  const T* const start =
-      input >= output ? product.operands.a + runs.offsets[0] : product.operands.out;
-  const Index bytes = greater_of(input, output) * Index{sizeof(T)};
-  return {simd::address_of(start) + static_cast<std::uintptr_t>(bytes), bytes};
+  if (runs.count != 1 || depth == 0 ||
+      !stay_in_cache(product.panels, depth, sizeof(RightOf<Types>)))
+    return {};
+  const Index input =
+      runs.step == 1 && step.a == depth ? count * depth * Index{sizeof(LeftOf<Types>)} : 0;
+  const Index output =
+      step.out == product.panels.columns ? count * step.out * Index{sizeof(OutOf<Types>)} : 0;
+  const std::uintptr_t start = input >= output
+                                   ? simd::address_of(product.operands.a + runs.offsets[0])
+                                   : simd::address_of(product.operands.out);
+  const Index bytes = greater_of(input, output);
+  return {start + static_cast<std::uintptr_t>(bytes), bytes};
 }
 
-template <class T> void multiply_block(BlockProduct<T> product) {
+template <class Types> void multiply_block(BlockProduct<Types> product) {
   keep_stores();
   const RowGrid& grid = product.rows;
   const Index block =
@@ -178,7 +192,7 @@ template <class T> void multiply_block(BlockProduct<T> product) {
   if (grid.length == grid.count && grid.count > longest) {
     // Along one line, all whole blocks have the same offsets.
     const RowTable table(grid, {0, block});
-    const ProductOperands<T> start = product.operands;
+    const ProductOperands<Types> start = product.operands;
     for (; grid.count - first > longest; first += block) {
       product.operands.a = start.a + first * grid.row_step.a;
       product.operands.out = start.out + first * grid.row_step.out;

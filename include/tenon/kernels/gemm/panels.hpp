@@ -28,6 +28,9 @@ inline constexpr int tile_row_registers = 0;
 /// Each row of a tile takes an integer register for its address.
 inline constexpr int max_tile_rows = 8;
 
+/// Independent sums that keep the multipliers busy: two ports, with a latency of four cycles.
+inline constexpr int sums_in_flight = 8;
+
 /// The most rows whose sums fit in registers beside one row of the panel.
 constexpr int tile_rows_for(Index vectors, Index most = max_tile_rows) {
   const Index for_sums = simd::register_count - tile_spare_registers - vectors;

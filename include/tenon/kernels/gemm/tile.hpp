@@ -1,4 +1,13 @@
 // The register tile that does the arithmetic of every product and convolution.
+//
+//     for each tile of a few rows                      multiply_tiles
+//       sums = bias
+//       for each run, and each depth in it             sum_runs
+//         sums[row][vector] += a[row][depth] * b[depth][vector]
+//       out = clamp(sums + residual)
+//
+// `a` is read one element at a time, so it may have any strides. `b` is one panel of packed weights
+// (panels.hpp), or a plain matrix whose columns are contiguous, as those of `out` are.
 #pragma once
 
 #include <tenon/core/unroll.hpp>
@@ -7,8 +16,17 @@
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
-/// `Rows` by `Vectors` sums.
-template <class T, int Rows, int Vectors> struct RegisterTile {
+/// How a vector of a right operand is read. A type that is narrower than the sums specialises this.
+template <class Right, class Sum> struct RightOperand {
+  TENON_INLINE static simd::Batch<Sum> load(const Sum* from) { return simd::load(from); }
+};
+
+/// `Rows` by `Vectors` sums. Each step is `fma_scalar(Left, Batch<Sum>, Batch<Sum>)`, which a left
+/// type other than the sums' overloads.
+template <class Types, int Rows, int Vectors> struct RegisterTile {
+  using Left = LeftOf<Types>;
+  using Right = RightOf<Types>;
+  using T = SumOf<Types>;
   using Batch = simd::Batch<T>;
   static constexpr Index lanes = simd::lanes<T>;
 
@@ -37,33 +55,41 @@ template <class T, int Rows, int Vectors> struct RegisterTile {
     each([&](Batch& sum, int, int vector) TENON_INLINE_LAMBDA { sum = first[vector]; });
   }
 
-  /// Adds the outer product of the column `a[rows[...]]` and the row at `b`, which if `Ragged` ends
-  /// early.
-  template <bool Ragged = false>
-  TENON_INLINE void step(const T* a, const Index (&rows)[Rows], const T* b,
-                         Index last_lanes = lanes) {
-    Batch weights[Vectors];
-    TENON_UNROLLED
-    for (int vector = 0; vector < Vectors; ++vector) {
-      const T* const from = b + vector * lanes;
-      weights[vector] =
-          Ragged && vector == Vectors - 1 ? simd::load_up_to(from, last_lanes) : simd::load(from);
-      if constexpr (Rows > 1) weights[vector] = simd::in_register(weights[vector]);
-    }
+  /// Adds the outer product of the column `a[rows[...]]` and a row that is in registers.
+  TENON_INLINE void add_products(const Left* a, const Index (&rows)[Rows],
+                                 const Batch (&weights)[Vectors]) {
+    using simd::fma_scalar;
     TENON_UNROLLED
     for (int row = 0; row < Rows; ++row) {
-      const T factor = a[rows[row]];
+      const Left factor = a[rows[row]];
       TENON_UNROLLED
       for (int vector = 0; vector < Vectors; ++vector)
-        sums[row][vector] = simd::fma_scalar(factor, weights[vector], sums[row][vector]);
+        sums[row][vector] = fma_scalar(factor, weights[vector], sums[row][vector]);
     }
   }
 
-  /// `count` steps. A tile with too few sums to hide the latency of a multiply-add keeps several.
+  /// The same for the row at `b`, which if `Ragged` ends early.
   template <bool Ragged = false>
-  TENON_INLINE void steps(const T* a, const Index (&rows)[Rows], Index a_step, const T* b,
+  TENON_INLINE void step(const Left* a, const Index (&rows)[Rows], const Right* b,
+                         [[maybe_unused]] Index last_lanes = lanes) {
+    Batch weights[Vectors];
+    TENON_UNROLLED
+    for (int vector = 0; vector < Vectors; ++vector) {
+      const Right* const from = b + vector * lanes;
+      if constexpr (Ragged)
+        weights[vector] =
+            vector == Vectors - 1 ? simd::load_up_to(from, last_lanes) : simd::load(from);
+      else weights[vector] = RightOperand<Right, T>::load(from);
+      if constexpr (Rows > 1) weights[vector] = simd::in_register(weights[vector]);
+    }
+    add_products(a, rows, weights);
+  }
+
+  /// `count` steps. A tile with too few sums to keep the multipliers busy keeps several chains.
+  template <bool Ragged = false>
+  TENON_INLINE void steps(const Left* a, const Index (&rows)[Rows], Index a_step, const Right* b,
                           Index b_step, Index count, Index last_lanes = lanes) {
-    constexpr int chains = Rows * Vectors <= 2 ? 4 : Rows * Vectors <= 4 ? 2 : 1;
+    constexpr int chains = clamped(sums_in_flight / (Rows * Vectors), 1, 4);
     const Index chained = chains == 1 ? 0 : count / chains * chains;
     if constexpr (chains > 1) {
       RegisterTile tiles[chains];
@@ -140,47 +166,51 @@ struct DepthRuns {
 };
 
 /// One panel's share of a product.
-template <class T> struct PanelJob {
-  ProductOperands<T> operands;
+template <class Types> struct PanelJob {
+  ProductOperands<Types> operands;
   DepthRuns runs;
   Index b_step = 0;
   Index last_lanes = 0;
   bool resumes = false; ///< add what `out` holds, in place of the residual
-  ClampBounds<T> bounds;
+  ClampBounds<SumOf<Types>> bounds;
   std::uintptr_t prefetch = 0; ///< walks over the next panel while this one is used
   Index prefetch_step = 0;
 };
 
+template <class Types> constexpr Index panel_row_bytes(Index vectors) {
+  return vectors * simd::lanes<SumOf<Types>> * Index{sizeof(RightOf<Types>)};
+}
+
 /// How many cache lines a tile may prefetch at each step. On Intel's processors a second one takes
 /// the turn of a load.
-template <class T> constexpr int prefetches_for(Index vectors) {
-  return is_amd && vectors * simd::lanes<T> * Index{sizeof(T)} > 2 * cache_line_bytes ? 2 : 1;
+template <class Types> constexpr int prefetches_for(Index vectors) {
+  return is_amd && panel_row_bytes<Types>(vectors) > 2 * cache_line_bytes ? 2 : 1;
 }
 
 /// The bytes between prefetches that spread the next panel over `tiles` passes through this one.
-template <class T> constexpr Index prefetch_step_for(Index vectors, Index tiles) {
-  const Index row_bytes = vectors * simd::lanes<T> * Index{sizeof(T)};
-  return lesser(ceil_div(row_bytes, tiles * prefetches_for<T>(vectors)), cache_line_bytes);
+template <class Types> constexpr Index prefetch_step_for(Index vectors, Index tiles) {
+  const Index row_bytes = panel_row_bytes<Types>(vectors);
+  return lesser(ceil_div(row_bytes, tiles * prefetches_for<Types>(vectors)), cache_line_bytes);
 }
 
-template <class T, int Rows, int Vectors>
-TENON_INLINE void sum_runs(RegisterTile<T, Rows, Vectors>& tile, PanelJob<T>& job,
+template <class Types, int Rows, int Vectors>
+TENON_INLINE void sum_runs(RegisterTile<Types, Rows, Vectors>& tile, PanelJob<Types>& job,
                            const RowOffsets* rows) {
   // Rows are addressed from the first, which leaves just enough integer registers on x86.
   Index from_first[Rows] = {};
   TENON_UNROLLED
   for (int row = 1; row < Rows; ++row) from_first[row] = simd::opaque(rows[row].a - rows[0].a);
-  constexpr int prefetches = prefetches_for<T>(Vectors);
+  constexpr int prefetches = prefetches_for<Types>(Vectors);
   const DepthRuns runs = job.runs;
   const Index b_step = job.b_step;
   const auto prefetch_step = static_cast<std::uintptr_t>(job.prefetch_step);
   std::uintptr_t prefetch = job.prefetch;
-  const T* const first = job.operands.a + rows[0].a;
-  const T* b = job.operands.b;
+  const auto* const first = job.operands.a + rows[0].a;
+  const auto* b = job.operands.b;
   for (const Index* run = runs.offsets; run != runs.offsets + runs.count; ++run) {
-    const T* a = first + *run;
-    const T* const end = b + runs.depth * b_step;
-    if constexpr (Rows * Vectors <= 4) {
+    const auto* a = first + *run;
+    const auto* const end = b + runs.depth * b_step;
+    if constexpr (2 * Rows * Vectors <= sums_in_flight) {
       tile.steps(a, from_first, runs.step, b, b_step, runs.depth);
       b = end;
     } else {
@@ -196,8 +226,10 @@ TENON_INLINE void sum_runs(RegisterTile<T, Rows, Vectors>& tile, PanelJob<T>& jo
 }
 
 /// Computes `count` tiles of one panel, whose rows are listed at `rows`.
-template <class T, int Rows, int Vectors>
-void multiply_tiles(PanelJob<T>& job, const RowOffsets* rows, Index count) {
+template <class Types, int Rows, int Vectors>
+void multiply_tiles(PanelJob<Types>& job, const RowOffsets* rows, Index count) {
+  static_assert(std::is_same_v<SumOf<Types>, OutOf<Types>>,
+                "a result of another type takes a pass over the sums: see integer/epilogue.hpp");
   keep_stores();
   const Index last_lanes = job.last_lanes;
   for (; count > 0; --count, rows += Rows) {
@@ -207,7 +239,7 @@ void multiply_tiles(PanelJob<T>& job, const RowOffsets* rows, Index count) {
     const auto addend_row = [&](int row) TENON_INLINE_LAMBDA {
       return addend() + (job.resumes ? rows[row].out : rows[row].residual);
     };
-    RegisterTile<T, Rows, Vectors> tile;
+    RegisterTile<Types, Rows, Vectors> tile;
     const auto out_row = [&](int row)
                              TENON_INLINE_LAMBDA { return job.operands.out + rows[row].out; };
     if (addend() != nullptr) tile.prefetch_rows(addend_row);
@@ -215,48 +247,48 @@ void multiply_tiles(PanelJob<T>& job, const RowOffsets* rows, Index count) {
     tile.start(job.operands.bias, last_lanes);
     sum_runs(tile, job, rows);
     if (addend() != nullptr) tile.add_rows(addend_row, last_lanes);
-    T* const out = job.operands.out;
+    auto* const out = job.operands.out;
     tile.clamp(job.bounds);
     tile.store_rows([&](int row) TENON_INLINE_LAMBDA { return out + rows[row].out; }, last_lanes);
   }
 }
 
-template <class T> using TileFunction = void (*)(PanelJob<T>&, const RowOffsets*, Index);
+template <class Types> using TileFunction = void (*)(PanelJob<Types>&, const RowOffsets*, Index);
 
 /// The tiles of one width, for one row, two rows, ...
-template <class T, int Vectors> const TileFunction<T>* tile_family() {
+template <class Types, int Vectors> const TileFunction<Types>* tile_family() {
   return []<int... Row>(std::integer_sequence<int, Row...>) {
-    static constexpr TileFunction<T> family[] = {multiply_tiles<T, Row + 1, Vectors>...};
+    static constexpr TileFunction<Types> family[] = {multiply_tiles<Types, Row + 1, Vectors>...};
     return family;
   }(std::make_integer_sequence<int, tile_rows_for(Vectors)>{});
 }
 
-template <class T> const TileFunction<T>* find_tile_family(Index vectors) {
-  const TileFunction<T>* found = nullptr;
+template <class Types> const TileFunction<Types>* find_tile_family(Index vectors) {
+  const TileFunction<Types>* found = nullptr;
   unroll<max_tile_vectors>([&](auto i) {
-    if (i + 1 == vectors) found = tile_family<T, i + 1>();
+    if (i + 1 == vectors) found = tile_family<Types, i + 1>();
   });
   return found;
 }
 
 /// The code that a product runs. Passing it as pointers lets all layers share one driver, while a
 /// declared model still instantiates only the tiles and activations that it uses.
-template <class T> struct TileRoutines {
-  const TileFunction<T>* full = nullptr;
-  const TileFunction<T>* last = nullptr; ///< for a last panel that is narrower
-  ActivationPass<T> activate = nullptr;
+template <class Types> struct TileRoutines {
+  const TileFunction<Types>* full = nullptr;
+  const TileFunction<Types>* last = nullptr; ///< for a last panel that is narrower
+  ActivationPass<OutOf<Types>> activate = nullptr;
 };
 
 /// For a spec with the members `panels` and `epilogue`.
-template <class T, class Holder> TileRoutines<T> tile_routines_of(Holder holder) {
+template <class Types, class Holder> TileRoutines<Types> tile_routines_of(Holder holder) {
   if constexpr (is_fixed<Holder>) {
     constexpr PanelLayout panels = Holder::value.panels;
-    return {tile_family<T, panels.vectors>(), tile_family<T, panels.last_vectors()>(),
-            activation_pass_of<T>(holder)};
+    return {tile_family<Types, panels.vectors>(), tile_family<Types, panels.last_vectors()>(),
+            activation_pass_of<OutOf<Types>>(holder)};
   } else {
     const PanelLayout& panels = holder.value.panels;
-    return {find_tile_family<T>(panels.vectors), find_tile_family<T>(panels.last_vectors()),
-            activation_pass_of<T>(holder)};
+    return {find_tile_family<Types>(panels.vectors), find_tile_family<Types>(panels.last_vectors()),
+            activation_pass_of<OutOf<Types>>(holder)};
   }
 }
 

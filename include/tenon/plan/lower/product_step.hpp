@@ -8,13 +8,16 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 constexpr bool is_float_or_double(DType type) { return type == DType::f32 || type == DType::f64; }
 
-/// Calls `body(T{})`, where `T` is `holder.value.type`. A fixed spec instantiates only its own.
+/// Calls `body(T{})`, where `T` is `holder.value.type`, for a kernel whose operands, sums and
+/// result are all float or all double. A fixed spec instantiates only its own.
 template <class Holder, class Body>
 TENON_INLINE Status with_spec_type(Holder holder, const Body& body) {
-  if constexpr (is_fixed<Holder>)
-    body(std::conditional_t < Holder::value.type == DType::f32, float, double > {});
-  else if (holder.value.type == DType::f32) body(float{});
-  else body(double{});
+  if constexpr (is_fixed<Holder>) {
+    static_assert(is_float_or_double(Holder::value.type), "no kernel for this element type");
+    body(std::conditional_t<(Holder::value.type == DType::f32), float, double>{});
+  } else if (holder.value.type == DType::f32) body(float{});
+  else if (holder.value.type == DType::f64) body(double{});
+  else return Status::unsupported_type;
   return Status::ok;
 }
 
@@ -23,10 +26,12 @@ struct ProductSlot {
   enum : std::uint8_t { a, b, bias, residual, out };
 };
 
-template <class T> TENON_INLINE ProductOperands<T> product_operands(const Arguments& arguments) {
-  return {arguments.at<T>(ProductSlot::a), arguments.at<T>(ProductSlot::b),
-          arguments.at<T>(ProductSlot::out), arguments.at<T>(ProductSlot::bias),
-          arguments.at<T>(ProductSlot::residual)};
+template <class Types>
+TENON_INLINE ProductOperands<Types> product_operands(const Arguments& arguments) {
+  return {arguments.at<LeftOf<Types>>(ProductSlot::a), arguments.at<RightOf<Types>>(ProductSlot::b),
+          arguments.at<OutOf<Types>>(ProductSlot::out),
+          arguments.at<SumOf<Types>>(ProductSlot::bias),
+          arguments.at<OutOf<Types>>(ProductSlot::residual)};
 }
 
 struct ProductValues {
