@@ -35,7 +35,7 @@ public:
       Step& step = plan.steps[schedule_.attachments[i].kernel];
       const Step& nest = plan.steps[schedule_.attachments[i].nest];
       visit_epilogue(step, [&](const auto& spec, Epilogue& epilogue) {
-        epilogue.generated = std::bit_cast<std::uintptr_t>(epilogues_[i].code->entry());
+        epilogue.hook = std::bit_cast<EpilogueHook>(epilogues_[i].code->entry());
         step.spec = AnySpec::of(spec);
       });
       step.operands.back() = nest.operands.back();

@@ -1,7 +1,6 @@
 // The activations of an epilogue: clamps in registers, and passes over a stored tile for the rest.
 #pragma once
 
-#include <bit>
 #include <limits>
 
 #include <tenon/kernels/common/epilogue_spec.hpp>
@@ -62,7 +61,7 @@ template <class T> ActivationPass<T> find_activation_pass(Function activation) {
 template <class T, class Holder> ActivationPass<T> activation_pass_of(Holder holder) {
   if constexpr (!is_fixed<Holder>) {
     const Epilogue& epilogue = holder.value.epilogue;
-    if (epilogue.generated != 0) return std::bit_cast<ActivationPass<T>>(epilogue.generated);
+    if (epilogue.hook != nullptr) return reinterpret_cast<ActivationPass<T>>(epilogue.hook);
     return find_activation_pass<T>(epilogue.activation);
   } else {
     constexpr Epilogue epilogue = Holder::value.epilogue;

@@ -7,6 +7,9 @@
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
+/// A pass over finished results that is not one of the kernels' own, with its type erased.
+using EpilogueHook = void (*)();
+
 /// `activation(sum + bias[column] + residual)`. The residual may be the output itself.
 struct Epilogue {
   bool bias = false;
@@ -15,8 +18,8 @@ struct Epilogue {
   Function activation = Function::none;
   double low = 0; ///< the bounds of `Function::clip`
   double high = 0;
-  /// The address of an `ActivationPass` that a JIT made, to be called in place of the usual one.
-  std::uintptr_t generated = 0;
+  /// If set, an `ActivationPass` of the result's type, which is called in place of the usual one.
+  EpilogueHook hook = nullptr;
 
   constexpr bool clamps() const {
     return activation == Function::relu || activation == Function::clip;
