@@ -1,6 +1,8 @@
 // The code of small matrix products, with their epilogues, and of recurrent layers.
 //
-// The depth and the columns are those of the weights, so they are constants of the code.
+// The depth and the columns are those of the weights, so they are constants of the code. The
+// layout of the weights and the heights of tiles are the kernels'. `write_tile` is a loop of its
+// own only because its extents are values while it is written, where `RegisterTile`'s are types.
 #pragma once
 
 #include <tenon/jit/codegen/loops.hpp>
@@ -43,9 +45,10 @@ public:
   }
 
 private:
-  /// Independent sums that keep the multipliers busy.
-  static constexpr Index wanted_sums = 8;
+  /// Multiply-adds that one row may have written out: about 2 kB of code.
   static constexpr Index most_unrolled = 160;
+  /// Taller tiles are left to the kernel; see `pays`.
+  static constexpr int most_rows = 4;
 
   Value row_stride(Index stride) const { return writer_.stride(spec_.m == 1 ? 0 : stride); }
 
@@ -67,7 +70,7 @@ private:
   }
 
   void write_panel(const ProductPointers& operands, Value column, Index columns) {
-    const Index height = lesser(4, tile_rows_for(ceil_div(columns, lanes_)));
+    const Index height = tile_rows_for(ceil_div(columns, lanes_), most_rows);
     const Value tall_end = rows_ / writer_.index(height) * height;
     writer_.loop(writer_.index(0), tall_end, height,
                  [&](Value row) { write_tile(from_row(operands, row), height, column, columns); });
@@ -83,7 +86,7 @@ private:
   void write_tile(const ProductPointers& operands, Index height, Value column, Index columns) {
     const Index vectors = ceil_div(columns, lanes_);
     const Index size = height * vectors;
-    const Index chains = clamped<Index>(wanted_sums / size, 1, spec_.k);
+    const Index chains = clamped<Index>(sums_in_flight / size, 1, spec_.k);
     std::vector<Variable> sums;
     for (Index i = 0; i < chains * size; ++i)
       sums.push_back(writer_.variable(i < size ? first_sum(operands, column + i % vectors * lanes_,
@@ -91,8 +94,8 @@ private:
                                                : constant(writer_, spec_.type, 0, lanes_)));
     const auto sum = [&](Index i) { return sums[static_cast<std::size_t>(i)]; };
 
-    const Pointer panel = operands.b + column * (spec_.b_packed ? spec_.k : 1);
-    const Index b_step = spec_.b_packed ? vectors * lanes_ : spec_.b_depth;
+    const Pointer panel = operands.b + column * spec_.panel_step(spec_.b_packed);
+    const Index b_step = spec_.panel_row_step(spec_.b_packed, vectors);
     const auto step = [&](Value depth, Index chain) {
       for (Index i = 0; i < size; ++i) {
         const Index vector = i % vectors;
@@ -166,64 +169,64 @@ inline void write_product(Writer& writer, const Step& step, const Places& places
               at(ProductSlot::residual)});
 }
 
-/// As `RecurrentOperands`.
-struct RecurrentPointers {
-  Pointer projected;
-  Pointer weights;
-  Pointer bias;
-  Pointer first_hidden;
-  Pointer first_cell;
-  Pointer hidden;
-  Pointer cell;
-  Pointer hidden_product;
+using RecurrentPointers = RecurrentPlaces<Pointer, Pointer>;
+
+/// Makes `run_recurrence` write code, where `RecurrentKernel` makes it compute.
+class RecurrentWriter {
+public:
+  RecurrentWriter(Writer& writer, const RecurrentSpec& spec)
+      : writer_(writer), spec_(spec), batch_(writer.stride(spec.product.m)) {}
+
+  Value batch() const { return batch_; }
+
+  template <class Body> void for_each_step(const Body& body) const {
+    writer_.loop(writer_.stride(spec_.steps), body);
+  }
+
+  template <class Body> void for_each_sequence(const Body& body) const {
+    writer_.loop(batch_, body);
+  }
+
+  template <class Offset>
+  Pointer state(Value t, Pointer first, Pointer later, Offset offset) const {
+    const Value address = address_of(later + offset);
+    return pointer_at(select(equal(t, writer_.index(0)), address_of(first), address))
+        .to(DType::f32);
+  }
+
+  void multiply(Pointer hidden, const RecurrentPointers& all) const {
+    ProductWriter(writer_, spec_.product)
+        .write({hidden, all.weights, all.hidden_product, all.bias, {}});
+  }
+
+  template <RecurrentCell Cell> void advance(const RecurrentPointers& row, Index size) const {
+    const Value count = writer_.index(size);
+    const int lanes = writer_.unit.vector_bytes / 4;
+    for_each_part(writer_, {writer_.index(0), count, count}, lanes, [&](Value i, Part part) {
+      const auto read = [&](Pointer from, Index gate) {
+        return Real<float>(load(from + (i + gate * size), part));
+      };
+      const auto write_cell = [&](Real<float> cell) { store(row.cell + i, cell.value, part); };
+      const Value hidden = next_hidden<Cell>(row, read, write_cell).value;
+      store(row.hidden + i, hidden, part);
+    });
+  }
+
+private:
+  Writer& writer_;
+  const RecurrentSpec& spec_;
+  Value batch_;
 };
 
-template <RecurrentCell Cell>
-void write_cells(Writer& writer, const RecurrentPointers& row, Index size) {
-  const Value count = writer.index(size);
-  const int lanes = writer.unit.vector_bytes / 4;
-  for_each_part(writer, {writer.index(0), count, count}, lanes, [&](Value i, Part part) {
-    const auto read = [&](Pointer from, Index gate) {
-      return Real<float>(load(from + (i + gate * size), part));
-    };
-    const auto write_cell = [&](Real<float> cell) { store(row.cell + i, cell.value, part); };
-    const Value hidden = next_hidden<Cell>(row, read, write_cell).value;
-    store(row.hidden + i, hidden, part);
-  });
-}
-
 inline void write_recurrent(Writer& writer, const Step& step, const Places& places) {
+  using enum RecurrentCell;
   const auto& spec = step.spec.as<RecurrentSpec>();
   const auto at = [&](Index slot) {
     return places.locate(writer, step.operands[slot], DType::f32);
   };
   const RecurrentPointers all{at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)};
-  const Index size = spec.product.k;
-  const Index width = spec.product.n;
-  const Value batch = writer.stride(spec.product.m);
-  const bool has_cell = spec.cell == RecurrentCell::lstm;
-  writer.loop(writer.stride(spec.steps), [&](Value t) {
-    const auto state = [&](Pointer first, Pointer later) {
-      const Value address = address_of(later);
-      return pointer_at(select(equal(t, writer.index(0)), address_of(first), address))
-          .to(DType::f32);
-    };
-    const Pointer hidden = all.hidden + t * batch * size;
-    const Pointer first_hidden = state(all.first_hidden, hidden + -(batch * size));
-    ProductWriter(writer, spec.product)
-        .write({first_hidden, all.weights, all.hidden_product, all.bias, {}});
-    writer.loop(batch, [&](Value b) {
-      RecurrentPointers row = all;
-      row.projected = all.projected + (t * batch + b) * width;
-      row.hidden_product = all.hidden_product + b * width;
-      row.first_hidden = first_hidden + b * size;
-      row.hidden = hidden + b * size;
-      if (has_cell) row.first_cell = state(all.first_cell, all.cell) + b * size;
-      if (has_cell) row.cell = all.cell + b * size;
-      if (has_cell) write_cells<RecurrentCell::lstm>(writer, row, size);
-      else if (spec.cell == RecurrentCell::gru) write_cells<RecurrentCell::gru>(writer, row, size);
-      else write_cells<RecurrentCell::plain>(writer, row, size);
-    });
+  with_choice<&RecurrentSpec::cell, lstm, gru, plain>(Given{spec}, [&]<RecurrentCell Cell>() {
+    run_recurrence<Cell>(spec.product, all, RecurrentWriter(writer, spec));
   });
 }
 

@@ -29,7 +29,7 @@ TENON_INLINE void small_tile(const ProductOperands<T>& operands) {
   RegisterTile<T, Rows, vectors> tile;
   tile.start(epilogue.bias ? operands.bias : nullptr, last_lanes);
   [[maybe_unused]] constexpr bool is_ragged = !Packed && last_lanes < simd::lanes<T>;
-  const Index b_step = Packed ? vectors * simd::lanes<T> : spec.b_depth;
+  constexpr Index b_step = spec.panel_row_step(Packed, vectors);
   if constexpr (requires { Holder::runs; }) {
     constexpr Index depth = spec.k / Holder::runs.count;
     for (Index run = 0; run < Holder::runs.count; ++run)
@@ -59,9 +59,10 @@ TENON_INLINE void small_panel(const ProductOperands<T>& operands, Index column) 
       ceil_div(spec.m, tile_rows_for(ceil_div(Columns, simd::lanes<T>), most_rows));
   constexpr int height = static_cast<int>(spec.m / tiles);
   constexpr Index taller_rows = spec.m % tiles * (height + 1);
+  constexpr Index panel_step = spec.panel_step(Packed);
   const auto at = [&](Index row) TENON_INLINE_LAMBDA {
     return ProductOperands<T>{
-        operands.a + row * spec.a_row, operands.b + column * (Packed ? spec.k : 1),
+        operands.a + row * spec.a_row, operands.b + column * panel_step,
         operands.out + row * spec.out_row + column, offset_if_present(operands.bias, column),
         offset_if_present(operands.residual, row * spec.residual_row + column)};
   };

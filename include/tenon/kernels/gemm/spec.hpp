@@ -62,6 +62,13 @@ struct GemmSpec {
   /// The elements of one packed matrix. Its layout depends only on `k` and the panels.
   constexpr Index packed_size() const { return k * panels.padded_columns(); }
 
+  /// In `b`, packed or read in place: how far a panel starts for each column before it, and how far
+  /// apart the rows of one of `vectors` are.
+  constexpr Index panel_step(bool packed) const { return packed ? k : 1; }
+  constexpr Index panel_row_step(bool packed, Index vectors) const {
+    return packed ? vectors * panels.lanes : b_depth;
+  }
+
   /// Vector multiply-adds.
   TENON_INLINE constexpr Index steps() const {
     return batch_count() * m * k * ceil_div(n, panels.lanes);
