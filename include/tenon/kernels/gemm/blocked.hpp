@@ -1,4 +1,11 @@
 // Large matrix products: cache blocks, packing and threads.
+//
+//     for each thread's rows and panels, and each matrix of the batch      gemm_blocked
+//       for each block of the depth                                        GemmShare::run
+//         for each block of columns: pack it to scratch, unless it is packed or read in place
+//           for each block of rows: pack it too, if `a` is column-major    block_product.hpp
+//
+// The sums of all but the last block of the depth wait in `out`.
 #pragma once
 
 #include <tenon/core/workers.hpp>

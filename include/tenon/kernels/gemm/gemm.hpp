@@ -1,5 +1,6 @@
 // Batched matrix products. Describe one in a `GemmSpec`, pass it through `tuned`, and give each
-// worker `scratch_bytes`.
+// worker `scratch_bytes`. The loops are in blocked.hpp, in gemv.hpp for thin products, and in
+// small.hpp for small ones whose spec is a constant.
 #pragma once
 
 #include <tenon/kernels/gemm/blocked.hpp>

@@ -1,4 +1,10 @@
 // Thin products whose operands both run along the depth, as dot products.
+//
+//     for each group of rows of the longer operand      shared among threads
+//       for each row of the thin one
+//         for each vector of the depth                  dot_rows
+//
+// Nothing is packed: both operands are read in place, and the longer one once.
 #pragma once
 
 #include <tenon/core/workers.hpp>
@@ -30,7 +36,7 @@ TENON_INLINE void dot_rows(const T* vector, const T* rows, Index stride, Index d
 template <class T>
 TENON_INLINE void dot_range(const GemmSpec& spec, const ProductOperands<T>& operands,
                             IndexRange range) {
-  constexpr int group = 8;
+  constexpr int group = sums_in_flight;
   const bool is_wide = spec.n >= spec.m;
   const Index stride = is_wide ? spec.b_column : spec.a_row;
   const ClampBounds<T> bounds = ClampBounds<T>::of(spec.epilogue);

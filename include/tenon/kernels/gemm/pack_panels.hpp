@@ -1,4 +1,8 @@
-// Copies a matrix with any strides into panels.
+// Copies a matrix with any strides into panels, whose layout panels.hpp describes.
+//
+// Contiguous rows are copied a band at a time across all the panels. Contiguous columns are
+// transposed in squares of one vector a side, panel by panel. Anything else goes element by
+// element.
 #pragma once
 
 #include <tenon/core/keep_stores.hpp>
@@ -22,7 +26,7 @@ template <class T> struct StridedMatrix {
   }
 };
 
-/// How many rows are packed together.
+/// How many rows are packed together: a cache line of floats down each column.
 inline constexpr Index pack_band = 16;
 
 template <class T>

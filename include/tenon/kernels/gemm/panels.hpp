@@ -52,10 +52,18 @@ struct PanelLayout {
   }
 };
 
-/// The time of one row of a panel, where a multiply-add costs 100. Narrow tiles load more for each.
+/// The time of one row of a panel, for one row of `a`. Narrow tiles load more for each
+/// multiply-add. The weights are estimates that only rank the widths; `bench_variants` times each
+/// width.
 constexpr Index panel_row_cost(Index vectors) {
+  constexpr Index multiply_add = 100; // the unit
+  constexpr Index panel_load = 10;    // on ports of its own, and shared by the tile's rows
+  constexpr Index hidden_broadcast = 5;
+  // With one vector there is a load for every multiply-add, so the load ports are as busy.
+  constexpr Index exposed_broadcast = 30;
   if (vectors == 0) return 0;
-  return vectors * 100 + vectors * 10 / tile_rows_for(vectors) + (vectors == 1 ? 30 : 5);
+  return vectors * multiply_add + vectors * panel_load / tile_rows_for(vectors) +
+         (vectors == 1 ? exposed_broadcast : hidden_broadcast);
 }
 
 /// Depends on the columns alone, so weights packed once serve any number of rows. A

@@ -1,4 +1,8 @@
 // Small products with a fixed spec: the same tiles, inlined, with every extent a constant.
+//
+//     for each matrix of the batch, each panel, and each tile of rows: one `RegisterTile`
+//
+// `b` is packed weights, or a matrix with contiguous columns; any other is packed on the stack.
 #pragma once
 
 #include <tenon/kernels/gemm/pack_panels.hpp>
@@ -9,8 +13,8 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// Whether the set-up of the blocked product would show, and `b` is small enough for the stack.
 constexpr bool is_small(const GemmSpec& spec) {
-  constexpr Index most_steps = 16384;
-  constexpr Index most_packed = 2048;
+  constexpr Index most_steps = 16384; // 8,192 cycles, beside which a set-up of hundreds is lost
+  constexpr Index most_packed = 2048; // elements: at most 16 kB of stack
   const bool b_is_usable = spec.b_packed || spec.b_column == 1 || spec.packed_size() <= most_packed;
   return spec.method != GemmMethod::dots && spec.steps() <= most_steps && b_is_usable;
 }

@@ -93,7 +93,11 @@ constexpr GemmSpec flipped(GemmSpec spec) {
 constexpr GemmMethod choose_gemm_method(const GemmSpec& spec, Index lanes) {
   if (spec.b_packed) return GemmMethod::tiles;
   const bool along_depth = spec.a_depth == 1 && spec.b_depth == 1 && spec.k >= lanes;
-  if (along_depth && (spec.m <= 3 || spec.n <= lanes / 4)) return GemmMethod::dots;
+  // Tiles would transpose `b` first, in two or three shuffles a vector, which so few rows cannot
+  // repay; and so few columns would leave three quarters of their lanes idle.
+  constexpr Index few_rows = 3;
+  const Index few_columns = lanes / 4;
+  if (along_depth && (spec.m <= few_rows || spec.n <= few_columns)) return GemmMethod::dots;
   const bool contiguous = spec.out_row == 1 && (!spec.epilogue.residual || spec.residual_row == 1);
   const bool flips = spec.n == 1 && spec.m > 1 && contiguous && !spec.epilogue.bias;
   return flips ? GemmMethod::flipped : GemmMethod::tiles;
@@ -107,10 +111,13 @@ constexpr void choose_gemm_blocks(GemmSpec& spec, DType type) {
   const bool b_is_near = spec.k * spec.b_depth * bytes <= l1_bytes;
   spec.reads_b_in_place = !spec.b_packed && spec.b_column == 1 && spec.b_depth > 0 &&
                           (b_is_near || spec.m <= 2 * tile_rows);
+  // A column-major `a` is packed once each step of a tile is further than a prefetcher looks ahead.
+  constexpr Index near_step_bytes = 4 * cache_line_bytes;
   spec.packs_a = spec.a_row == 1 && spec.k * spec.a_depth * bytes > l1_bytes &&
-                 spec.a_depth * bytes > 4 * cache_line_bytes && spec.n > width && spec.m > 1;
+                 spec.a_depth * bytes > near_step_bytes && spec.n > width && spec.m > 1;
 
-  // Walking down a large plain matrix is fast only while the hardware can follow every row.
+  // Walking down a large plain matrix is fast only while the hardware can follow every row. The
+  // L2 prefetchers of x86 cores track 32 streams.
   constexpr Index followed_rows = 32;
   const bool walks_far = spec.reads_b_in_place && spec.k * spec.b_depth * bytes > l2_bytes / 2;
   const Index deepest = max_block_depth(spec.panels, type);
@@ -118,9 +125,10 @@ constexpr void choose_gemm_blocks(GemmSpec& spec, DType type) {
   spec.block_depth = even_block(spec.k, is_one_pass ? spec.k : walks_far ? followed_rows : deepest);
 
   // Each block of `b` passes over all of `a`. If that overflows L2 anyway, the block
-  // may as well be in the third.
+  // may as well be in L3, of which a core can count on a few times its L2.
+  constexpr Index l3_share_bytes = 4 * l2_bytes;
   const bool a_stays = spec.m * spec.block_depth * bytes <= l2_bytes;
-  const Index room = a_stays ? l2_bytes / 2 : 4 * l2_bytes;
+  const Index room = a_stays ? l2_bytes / 2 : l3_share_bytes;
   const Index panels_in_cache = room / (spec.block_depth * width * bytes);
   const bool packs_b = !spec.b_packed && !spec.reads_b_in_place;
   const Index block_panels =
@@ -129,13 +137,15 @@ constexpr void choose_gemm_blocks(GemmSpec& spec, DType type) {
   spec.block_columns = block_panels * width;
   const PanelLayout block{spec.block_columns, spec.panels.lanes, spec.panels.vectors};
   spec.block_rows = choose_block_rows(block, spec.block_depth, spec.block_depth * bytes, type);
-  if (spec.packs_a) spec.block_rows = greater_of(spec.block_rows, 16 * tile_rows); // for long reads
+  // Packing reads `a` in runs as long as the block is tall, and 16 tiles make them 4 lines or more.
+  constexpr Index packed_tiles = 16;
+  if (spec.packs_a) spec.block_rows = greater_of(spec.block_rows, packed_tiles * tile_rows);
 }
 
 /// Elements between the rows of a packed block of `a`: whole vectors, and an odd number of them,
 /// which spreads the rows over the cache's sets.
 constexpr Index packed_a_stride(const GemmSpec& spec) {
-  return (ceil_div(spec.block_rows, spec.panels.lanes) | 1) * spec.panels.lanes;
+  return odd_multiple(spec.block_rows, spec.panels.lanes);
 }
 
 /// The scratch elements for `b`; those for `a` follow.
