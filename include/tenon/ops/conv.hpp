@@ -21,8 +21,7 @@ namespace detail {
 inline constexpr Index most_stem_planes = 4;
 
 constexpr bool require_conv_operands(Inference& in, const Window& window, Index lowest_pad) {
-  return require_same_dtype(in, 2) &&
-         in.require(in[0].dtype != DType::boolean, "needs numbers, not bool") &&
+  return in.require(in[0].dtype != DType::boolean, "needs numbers, not bool") &&
          in.require(in[0].rank() >= 3, "needs batch, channels and space") &&
          in.require(in[1].rank() == in[0].rank(), "weight and input ranks differ") &&
          require_window(in, window, in[1].shape.from(2), lowest_pad) &&
@@ -32,21 +31,25 @@ constexpr bool require_conv_operands(Inference& in, const Window& window, Index 
                     "groups do not divide channels");
 }
 
-constexpr void infer_conv(Inference& in) {
-  const auto window = in.attributes.as<Window>();
-  if (!require_conv_operands(in, window, 0)) return;
+/// Finds the shape of the convolution of the first two operands.
+constexpr bool require_conv_shape(Inference& in, Ints& shape) {
+  const auto conv = in.attributes.as<ops::Conv>();
+  if (!require_conv_operands(in, conv, 0)) return false;
   const IntSpan weight = in[1].shape;
-  if (!in.require(may_equal(in[0].shape[1],
-                            multiply_dimensions(weight[1], in.attributes.as<ops::Conv>().groups)),
-                  "channels do not fit the weight"))
-    return;
-  Ints shape{in[0].shape[0], weight[0]};
-  if (append_window_counts(in, shape, window, weight.from(2), false)) in.result(in[0].dtype, shape);
+  shape = {in[0].shape[0], weight[0]};
+  return in.require(may_equal(in[0].shape[1], multiply_dimensions(weight[1], conv.groups)),
+                    "channels do not fit the weight") &&
+         append_window_counts(in, shape, conv, weight.from(2), false);
+}
+
+constexpr void infer_conv(Inference& in) {
+  Ints shape;
+  if (require_same_dtype(in, 2) && require_conv_shape(in, shape)) in.result(in[0].dtype, shape);
 }
 
 constexpr void infer_conv_transpose(Inference& in) {
   const auto window = in.attributes.as<Window>();
-  if (!require_conv_operands(in, window, -(Index{1} << 30))) return;
+  if (!require_same_dtype(in, 2) || !require_conv_operands(in, window, -(Index{1} << 30))) return;
   const IntSpan weight = in[1].shape;
   if (!in.require(may_equal(in[0].shape[1], weight[0]), "channels do not fit the weight")) return;
   Ints shape{in[0].shape[0], multiply_dimensions(weight[1], in.attributes.as<ops::Conv>().groups)};
@@ -112,7 +115,7 @@ constexpr bool pad_conv(Padding& in) {
   return in[1].is_static();
 }
 
-constexpr bool pad_conv_transpose(Padding& in) {
+constexpr bool pads_only_the_batch(Padding& in) {
   return is_static(in[0].shape.from(1)) && in[1].is_static();
 }
 
@@ -144,7 +147,7 @@ inline constexpr Op conv_transpose = detail::built_in({.name = "conv_transpose",
                                                        .attributes = fields_of<Conv>,
                                                        .infer = detail::infer_conv_transpose,
                                                        .reference = detail::reference_conv<true>,
-                                                       .padding = detail::pad_conv_transpose,
+                                                       .padding = detail::pads_only_the_batch,
                                                        .spell = detail::spell_conv});
 
 } // namespace ops
@@ -158,10 +161,10 @@ struct ConvOptions {
 
 namespace detail {
 
-constexpr Var add_conv(const Op& op, Var x, Var weight, const ConvOptions& options) {
-  const Index axes = x.rank() - 2;
-  return x.graph().add(
-      op, {x, weight},
+constexpr Var add_conv(const Op& op, Span<Var> operands, const ConvOptions& options) {
+  const Index axes = operands[0].rank() - 2;
+  return operands[0].graph().add(
+      op, operands,
       ops::Conv{{options.stride.spread(axes, axes), options.pad.spread(axes, 2 * axes),
                  options.dilation.spread(axes, axes)},
                 options.groups});
@@ -176,7 +179,7 @@ constexpr Var add_bias(Var x, Var bias) { return x + along_channels(bias, x); }
 ///
 ///     conv<{.stride = 2, .pad = 1}>(image, weight, bias)
 constexpr Var conv(Var x, Var weight, const ConvOptions& options = {}) {
-  return detail::add_conv(ops::conv, x, weight, options);
+  return detail::add_conv(ops::conv, {x, weight}, options);
 }
 constexpr Var conv(Var x, Var weight, Var bias, const ConvOptions& options = {}) {
   return detail::add_bias(conv(x, weight, options), bias);
@@ -189,7 +192,7 @@ TENON_TYPED(conv, (ConvOptions Options = {}), Options)
 ///
 ///     conv_transpose<{.stride = 2}>(image, weight)
 constexpr Var conv_transpose(Var x, Var weight, const ConvOptions& options = {}) {
-  return detail::add_conv(ops::conv_transpose, x, weight, options);
+  return detail::add_conv(ops::conv_transpose, {x, weight}, options);
 }
 constexpr Var conv_transpose(Var x, Var weight, Var bias, const ConvOptions& options = {}) {
   return detail::add_bias(conv_transpose(x, weight, options), bias);

@@ -9,17 +9,25 @@ namespace detail {
 
 constexpr IntSpan batch_shape(IntSpan matrices) { return matrices.first(matrices.size() - 2); }
 
-constexpr void infer_matmul(Inference& in) {
+/// Finds the shape of the product of the first two operands.
+constexpr bool require_product_shape(Inference& in, Ints& shape) {
   const IntSpan a = in[0].shape;
   const IntSpan b = in[1].shape;
-  if (!require_same_dtype(in, 2) ||
-      !in.require(in[0].dtype != DType::boolean, "needs numbers, not bool") ||
-      !in.require(a.size() >= 2 && b.size() >= 2, "needs vectors or matrices") ||
+  if (!in.require(a.size() >= 2 && b.size() >= 2, "needs vectors or matrices") ||
       !in.require(may_equal(a.back(), b[b.size() - 2]), "inner extents differ"))
-    return;
-  Ints batch = batch_shape(a);
-  if (require_broadcast(in, batch, batch_shape(b)))
-    in.result(in[0].dtype, concatenated(batch, {a[a.size() - 2], b.back()}));
+    return false;
+  shape = batch_shape(a);
+  if (!require_broadcast(in, shape, batch_shape(b))) return false;
+  shape.append({a[a.size() - 2], b.back()});
+  return true;
+}
+
+constexpr void infer_matmul(Inference& in) {
+  Ints shape;
+  if (require_same_dtype(in, 2) &&
+      in.require(in[0].dtype != DType::boolean, "needs numbers, not bool") &&
+      require_product_shape(in, shape))
+    in.result(in[0].dtype, shape);
 }
 
 inline void reference_matmul(const Call& call) {
@@ -66,16 +74,22 @@ inline constexpr Op matmul = detail::built_in({.name = "matmul",
 
 namespace detail {
 
+/// `multiply(a, b)`, where a vector is a row on the left and a column on the right.
+template <class Multiply>
+constexpr Var with_vectors_as_matrices(Var a, Var b, const Multiply& multiply) {
+  const Var left = a.rank() == 1 ? unsqueeze(a, {0}) : a;
+  const Var right = b.rank() == 1 ? unsqueeze(b, {1}) : b;
+  Ints added;
+  if (a.rank() == 1) added.push_back(-2);
+  if (b.rank() == 1) added.push_back(-1);
+  return squeeze(multiply(left, right), added);
+}
+
 struct MatmulBuild {
   static constexpr const Op& op = ops::matmul;
 
   static constexpr Var build(Var a, Var b) {
-    const Var left = a.rank() == 1 ? unsqueeze(a, {0}) : a;
-    const Var right = b.rank() == 1 ? unsqueeze(b, {1}) : b;
-    Ints added;
-    if (a.rank() == 1) added.push_back(-2);
-    if (b.rank() == 1) added.push_back(-1);
-    return squeeze(a.graph().add(op, {left, right}), added);
+    return with_vectors_as_matrices(a, b, Plain<ops::matmul>::build<Var>);
   }
 };
 
