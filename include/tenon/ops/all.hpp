@@ -9,6 +9,7 @@
 #include <tenon/ops/non_max_suppression.hpp>
 #include <tenon/ops/non_zero.hpp>
 #include <tenon/ops/outline.hpp>
+#include <tenon/ops/quantized.hpp>
 #include <tenon/ops/range.hpp>
 #include <tenon/ops/recurrent.hpp>
 #include <tenon/ops/top_k.hpp>
