@@ -64,7 +64,8 @@ inline Var declare_input(Graph& graph, const proto::ValueInfo& input,
 inline void declare_inputs(const proto::Graph& source, Scope& scope,
                            const onnx::LoadOptions& options) {
   for (const proto::ValueInfo* input : required_inputs(source))
-    scope.define(input->name, declare_input(scope.graph(), *input, options));
+    scope.define(input->name, as_four_bit(declare_input(scope.graph(), *input, options),
+                                          proto::has_four_bits(input->type.elem_type)));
   for (const auto& given : options.input_shapes)
     if (!scope.defines(given.first)) fail("the model has no input '", given.first, "'");
 }

@@ -28,7 +28,7 @@ inline void require_known_format(const std::string& stated) {
 inline proto::Model export_computation(const Graph& graph) {
   proto::Model model;
   model.opsets.push_back({"", opset});
-  model.graph = GraphWriter::write(graph);
+  model.graph = with_pairs_joined(graph, GraphWriter::write);
   define_sparse_function_if_used(model);
   return model;
 }

@@ -16,7 +16,7 @@ inline Weights weights_in(const proto::Model& model) {
       weights[tensor.name] = weights.at(*equal);
       weights.tied.insert({tensor.name, *equal});
     } else {
-      weights[tensor.name] = lacks_dtype(tensor) ? Array() : to_array(tensor);
+      weights[tensor.name] = lacks_dtype(tensor) ? Array() : to_stored_array(tensor);
     }
     if (file.is_literal(tensor) || file.notes().has(note::constant, tensor.name) ||
         saved.has(note::constant, tensor.name) || file.notes().has(note::restored, tensor.name))

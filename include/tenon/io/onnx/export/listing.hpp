@@ -140,7 +140,7 @@ private:
       read_literal(graph);
     } else if (op == ops::param.name) {
       if (params_read_ == initializers_.size()) in_.refuse("no more parameters");
-      graph.param(name, to_array(initializers_[params_read_++]));
+      graph.param(name, to_stored_array(initializers_[params_read_++]));
     } else if (op != ops::result.name) {
       const Export* const entry = find_export(op);
       if (entry == nullptr) in_.refuse("a known operator");

@@ -4,6 +4,7 @@
 #include <tenon/io/onnx/export/control.hpp>
 #include <tenon/io/onnx/export/elementwise.hpp>
 #include <tenon/io/onnx/export/indexed.hpp>
+#include <tenon/io/onnx/export/quantization.hpp>
 #include <tenon/io/onnx/export/sparse.hpp>
 #include <tenon/ops/batch_norm_training.hpp>
 #include <tenon/ops/common.hpp>
@@ -49,11 +50,6 @@ inline Names write_arg_reduce(const NodeExport& e) {
                            e.node.attributes.as<ops::ArgReduce>().prefers_last ? 1 : 0)});
 }
 
-inline Fields window_fields(const Window& window, IntSpan pads) {
-  return {ints_field("strides", window.strides), ints_field("pads", pads),
-          ints_field("dilations", window.dilations)};
-}
-
 /// ONNX convolves and pools only floating-point numbers, so integers go through `exact`.
 inline std::string emit_windowed(const NodeExport& e, Fields fields, DType exact = DType::f64) {
   const DType dtype = e.node.dtype;
@@ -62,14 +58,6 @@ inline std::string emit_windowed(const NodeExport& e, Fields fields, DType exact
   for (const std::string& operand : e.operands)
     operands.push_back(e.out.cast(operand, dtype, working));
   return e.out.cast(e.out.emit(e.op_type, operands, std::move(fields)), working, dtype);
-}
-
-inline Fields conv_fields(const NodeExport& e, IntSpan pads) {
-  Fields fields = window_fields(e.node.attributes.as<Window>(), pads);
-  fields.push_back(int_field("group", e.node.attributes.as<ops::Conv>().groups));
-  const IntSpan kernel = e.operand(1).shape.from(2);
-  if (is_static(kernel)) fields.push_back(ints_field("kernel_shape", kernel));
-  return fields;
 }
 
 /// One slice of the padded input for each tap of the window, times that tap's weights.
@@ -245,7 +233,7 @@ inline constexpr Export tensor_exports[] = {
 
 inline constexpr Span<Export> export_tables[] = {
     entries(tensor_exports), entries(elementwise_exports), entries(indexed_exports),
-    entries(control_exports)};
+    entries(control_exports), entries(quantization_exports)};
 
 /// The entry of the built-in operator of that name, or null.
 inline const Export* find_export(std::string_view op_name) {
@@ -257,6 +245,8 @@ inline const Export* find_export(std::string_view op_name) {
 }
 
 inline const Export* find_export(const Op& op) {
+  for (const Export& entry : joined_exports)
+    if (*entry.op == op) return &entry;
   return op.is_built_in ? find_export(op.name) : nullptr;
 }
 

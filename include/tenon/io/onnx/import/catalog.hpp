@@ -4,6 +4,7 @@
 #include <map>
 
 #include <tenon/io/onnx/import/ops/attention.hpp>
+#include <tenon/io/onnx/import/ops/block_quantized.hpp>
 #include <tenon/io/onnx/import/ops/control.hpp>
 #include <tenon/io/onnx/import/ops/convolution.hpp>
 #include <tenon/io/onnx/import/ops/elementwise.hpp>
@@ -14,6 +15,7 @@
 #include <tenon/io/onnx/import/ops/pooling.hpp>
 #include <tenon/io/onnx/import/ops/products.hpp>
 #include <tenon/io/onnx/import/ops/quantization.hpp>
+#include <tenon/io/onnx/import/ops/quantized_layers.hpp>
 #include <tenon/io/onnx/import/ops/recurrent.hpp>
 #include <tenon/io/onnx/import/ops/reductions.hpp>
 #include <tenon/io/onnx/import/ops/resize.hpp>
@@ -36,7 +38,8 @@ inline const std::map<std::string_view, const Entry*>& all_entries() {
                  sampling_entries, sequence_entries, signal_entries, control_entries,
                  convolution_entries, elementwise_entries, indexing_entries, layout_entries,
                  normalization_entries, pooling_entries, product_entries, recurrent_entries,
-                 reduction_entries, source_entries, sparse_entries);
+                 reduction_entries, source_entries, sparse_entries, qlinear_entries,
+                 block_quantized_entries, quantized_layer_entries);
     return by_name;
   }();
   return entries;

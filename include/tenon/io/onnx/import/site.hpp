@@ -71,6 +71,8 @@ public:
   Var input(Index i = 0) {
     return with_context([&] { return join("input ", i); }, [&] { return value(i).tensor(); });
   }
+  /// Lets one operator's entry stand on another's.
+  void replace_input(Index i, Var replacement) { inputs_[i] = replacement; }
   /// Holds nothing if the input is omitted.
   Var optional_input(Index i) { return has(i) ? input(i) : Var(); }
   template <Element T> Var input_or(Index i, DType dtype, T fallback) {

@@ -28,6 +28,7 @@ struct Value {
 
   Kind kind = Kind::absent;
   Vec<Var> parts;
+  bool has_four_bits = false; ///< see four_bit.hpp
 };
 
 /// Packs items of that type and rank.

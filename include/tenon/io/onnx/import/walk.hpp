@@ -71,9 +71,18 @@ private:
     return stored(&tensor, name, true, [&] { return to_array(tensor); });
   }
 
+  /// A default stays a value to a byte, as an input of its type is.
+  Value dense_initializer(const proto::Tensor& tensor) {
+    const bool has_four_bits = proto::has_four_bits(tensor.data_type);
+    if (!has_four_bits || root.is_overridable(tensor.name))
+      return as_four_bit(initializer(tensor, tensor.name), has_four_bits);
+    const Var packed = stored(&tensor, tensor.name, true, [&] { return to_stored_array(tensor); });
+    return unpacked_tensor(packed, tensor.dims, proto::to_dtype(tensor.data_type));
+  }
+
   void define_initializers(const proto::Graph& graph, Scope& scope) {
     for (const proto::Tensor& tensor : graph.initializers)
-      if (!lacks_dtype(tensor)) scope.define(tensor.name, initializer(tensor, tensor.name));
+      if (!lacks_dtype(tensor)) scope.define(tensor.name, dense_initializer(tensor));
     for (const proto::SparseTensor& tensor : graph.sparse_initializers)
       if (!lacks_dtype(tensor.values))
         scope.define(tensor.values.name, initializer(tensor, tensor.values.name));
@@ -173,6 +182,11 @@ private:
     Site site(scope, node, opset_version(*scope.context.opsets, node.domain), origin);
     Vec<Value> results = entry.build(site).values;
     site.finish();
+    // Apart from casting and dequantising, ONNX only moves 4-bit elements.
+    if (site.value(0).has_four_bits && !entry.name.starts_with("Cast"))
+      for (Value& result : results)
+        result.has_four_bits =
+            result.kind == Value::Kind::tensor && is_byte(result.tensor().dtype());
     // Sizes and conditions are often computed by way of floats, which shape rules do not follow.
     for (Value& result : results)
       for (Var& part : result.parts)

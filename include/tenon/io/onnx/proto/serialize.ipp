@@ -47,7 +47,7 @@ public:
       out.append(tensor.encoded);
       return out;
     }
-    const Array array = to_array(tensor);
+    const Array array = to_stored_array(tensor);
     const bool is_inline = external_ == nullptr || array.bytes() < ExternalData::min_tensor_bytes;
     add_all(out, field::tensor::dims, tensor.dims);
     out.integer(field::tensor::data_type, tensor.data_type);

@@ -17,13 +17,13 @@ inline constexpr int data_types[] = {1, 11, 10, 16, 3, 5, 6, 7, 2, 4, 12, 13, 9}
 TENON_DECL int to_data_type(DType dtype) { return data_types[static_cast<int>(dtype)]; }
 
 TENON_DECL std::optional<DType> find_dtype(Index data_type) {
+  if (has_four_bits(data_type)) return data_type == int4_data_type ? DType::i8 : DType::u8;
   for (int i = 0; i < dtype_count; ++i)
     if (data_types[i] == data_type) return static_cast<DType>(i);
   return std::nullopt;
 }
 
 TENON_DECL std::string data_type_name(Index data_type) {
-  if (const auto dtype = find_dtype(data_type)) return std::string(name_of(*dtype));
   constexpr std::pair<int, const char*> others[] = {{0, "undefined"},     {8, "string"},
                                                     {14, "complex64"},    {15, "complex128"},
                                                     {17, "float8e4m3fn"}, {18, "float8e4m3fnuz"},
@@ -33,6 +33,7 @@ TENON_DECL std::string data_type_name(Index data_type) {
                                                     {25, "uint2"},        {26, "int2"}};
   for (const auto& [number, name] : others)
     if (number == data_type) return name;
+  if (const auto dtype = find_dtype(data_type)) return std::string(name_of(*dtype));
   return join("number ", data_type);
 }
 
@@ -53,7 +54,7 @@ constexpr field::Number typed_field(DType dtype) {
   }
 }
 
-inline Array decode_elements(DType dtype, const Tensor& tensor) {
+inline Array decode_elements(DType dtype, IntSpan shape, const Tensor& tensor) {
   std::string typed;
   // Narrow integers and the bits of 16-bit floats are the low bytes of wider integers.
   const auto append = [&](auto value) {
@@ -69,7 +70,7 @@ inline Array decode_elements(DType dtype, const Tensor& tensor) {
     else in.integers(append);
   }
   if (!raw.empty() && !typed.empty()) fail("it holds both raw and typed data");
-  Array elements = array_from_bytes(dtype, tensor.dims, raw.empty() ? typed : raw);
+  Array elements = array_from_bytes(dtype, shape, raw.empty() ? typed : raw);
   if (tensor.source) tensor.source->file.release(tensor.encoded);
   return elements;
 }
@@ -97,8 +98,8 @@ inline std::string external_path(const Tensor& tensor) {
   return companion_path(tensor.source->path, location, "its external data");
 }
 
-inline Array read_external(DType dtype, const Tensor& tensor) {
-  const auto needed = static_cast<std::size_t>(Array::borrow(dtype, tensor.dims, nullptr).bytes());
+inline Array read_external(DType dtype, IntSpan shape, const Tensor& tensor) {
+  const auto needed = static_cast<std::size_t>(Array::borrow(dtype, shape, nullptr).bytes());
   const std::size_t offset = external_number(tensor, "offset", 0);
   const std::size_t length = external_number(tensor, "length", needed);
   return parse_file(external_path(tensor), [&](std::string_view bytes) {
@@ -106,24 +107,43 @@ inline Array read_external(DType dtype, const Tensor& tensor) {
     if (offset > bytes.size() || length > bytes.size() - offset)
       fail("the external data is truncated: ", length, " bytes at offset ", offset,
            " are wanted from a file of ", bytes.size());
-    return array_from_bytes(dtype, tensor.dims,
-                            bytes.substr(offset, length == 0 ? needed : length));
+    return array_from_bytes(dtype, shape, bytes.substr(offset, length == 0 ? needed : length));
   });
 }
 
-TENON_DECL Array to_array(const Tensor& tensor) {
+inline Ints packed_shape(IntSpan shape) {
+  const Index count = Array::borrow(DType::u8, shape, nullptr).size();
+  if (shape.empty() || shape.back() % 2 != 0) return {(count + 1) / 2};
+  return concatenated(shape.first(shape.size() - 1), {shape.back() / 2});
+}
+
+TENON_DECL Array to_stored_array(const Tensor& tensor) {
   if (tensor.elements.has_value()) return tensor.elements;
   const auto name = [&] {
     return tensor.name.empty() ? "a tensor" : join("tensor '", tensor.name, "'");
   };
   return with_context(name, [&] {
-    const DType dtype = to_dtype(tensor.data_type);
+    const bool is_packed = has_four_bits(tensor.data_type);
+    const DType dtype = is_packed ? DType::u8 : to_dtype(tensor.data_type);
+    const Ints shape = is_packed ? packed_shape(tensor.dims) : tensor.dims;
     try {
-      return tensor.is_external ? read_external(dtype, tensor) : decode_elements(dtype, tensor);
+      return (tensor.is_external ? read_external : decode_elements)(dtype, shape, tensor);
     } catch (const protozero::exception&) {
       fail("its data is damaged");
     }
   });
+}
+
+TENON_DECL Array to_array(const Tensor& tensor) {
+  Array stored = to_stored_array(tensor);
+  if (!has_four_bits(tensor.data_type)) return stored;
+  Array elements = Array::uninitialized(to_dtype(tensor.data_type), tensor.dims);
+  for (Index i = 0, count = elements.size(); i < count; ++i) {
+    const unsigned bits = (stored.get<unsigned>(i / 2) >> (i % 2 == 0 ? 0U : 4U)) % 16;
+    const bool is_below_zero = tensor.data_type == int4_data_type && bits >= 8;
+    elements.set(i, static_cast<int>(bits) - (is_below_zero ? 16 : 0));
+  }
+  return elements;
 }
 
 /// Where the `n`th value belongs. `indices` holds flat positions, or one row of coordinates each.

@@ -71,18 +71,15 @@ inline Results import_conv_transpose(Site& site) {
   return site.narrowed(with_bias(site, y, 2));
 }
 
-inline Var matrix_product(Var a, Var b) { return matmul(a, b); }
-
 /// Finishes a convolution whose windows have been laid out as [batch, channels, taps, windows].
-inline Var convolve_columns(Site& site, Var columns, Var weight, Var window_counts,
-                            Var (*multiply)(Var, Var)) {
+inline Var convolve_columns(Site& site, Var columns, Var weight, Var window_counts) {
   const Index groups = site.positive("group", 1);
   const Var batch = extent_of(columns, 0);
   const Var outputs = extent_of(weight, 0);
   const Var depth = count_of(weight, 1, weight.rank());
   const Var filters = reshape_to(weight, {groups, outputs / groups, depth});
   const Var grouped = reshape_to(columns, {batch, groups, depth, extent_of(columns, 3)});
-  return reshape_to(multiply(filters, grouped), {batch, outputs, window_counts});
+  return reshape_to(matmul(filters, grouped), {batch, outputs, window_counts});
 }
 
 inline Results import_col2im(Site& site) {

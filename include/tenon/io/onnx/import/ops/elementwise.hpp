@@ -1,6 +1,7 @@
 // Arithmetic, comparisons, casts and activations.
 #pragma once
 
+#include <tenon/io/onnx/import/four_bit.hpp>
 #include <tenon/io/onnx/import/ops/dropout.hpp>
 #include <tenon/io/onnx/import/site.hpp>
 
@@ -46,10 +47,10 @@ inline Var chained(Site& site, const Op& op) {
 }
 
 /// Saturation and rounding modes concern only 8-bit floats.
-inline Var cast_input(Site& site, DType to) {
+inline Value cast_input(Site& site, DType to, bool has_four_bits) {
   site.ignore("saturate");
   site.ignore("round_mode");
-  return cast(site.input(), to);
+  return has_four_bits ? cast_to_four_bits(site.input(), to) : cast(site.input(), to);
 }
 
 inline Results import_clip(Site& site) {
@@ -154,9 +155,14 @@ inline constexpr Entry elementwise_entries[] = {
     {"BitwiseOr", 18, "", direct<ops::bit_or>},
     {"BitwiseXor", 18, "", direct<ops::bit_xor>},
     {"Cast", 6, "round_mode saturate to",
-     [](Site& site) -> Results { return cast_input(site, proto::to_dtype(site.integer("to"))); }},
+     [](Site& site) -> Results {
+       const Index to = site.integer("to");
+       return cast_input(site, proto::to_dtype(to), proto::has_four_bits(to));
+     }},
     {"CastLike", 15, "round_mode saturate",
-     [](Site& site) -> Results { return cast_input(site, site.input(1).dtype()); }},
+     [](Site& site) -> Results {
+       return cast_input(site, site.input(1).dtype(), site.value(1).has_four_bits);
+     }},
     {"Ceil", 1, "", direct<ops::ceil>},
     {"Celu", 12, "alpha",
      [](Site& site) -> Results {

@@ -1,154 +1,145 @@
-// Quantised tensors, and products of them.
+// ONNX's own operators on quantised tensors.
 #pragma once
 
+#include <algorithm>
+#include <span>
+
+#include <tenon/io/onnx/import/four_bit.hpp>
 #include <tenon/io/onnx/import/ops/convolution.hpp>
 #include <tenon/io/onnx/import/site.hpp>
+#include <tenon/ops/quantized.hpp>
 
 namespace tenon::inline TENON_ABI::detail::importer {
 
-/// Shapes a scale or a zero point to broadcast with x: it is one number, one for each position on
-/// `axis`, or one for each block of positions there.
-inline Var spread_over(Var parameter, Var x, Index axis, Index block = 0) {
-  if (block > 0) {
-    const Var blocks = range(extent_of(x, checked_axis(axis, x.rank()))) / block;
-    return gather(with_rank(parameter, x.rank(), "a blocked scale or zero point"), blocks, axis);
-  }
-  if (parameter->size() == 1) return as_scalar(parameter);
-  axis = checked_axis(axis, x.rank());
-  if (parameter.rank() != 1 || !may_equal(parameter.extent(0), x.extent(axis)))
-    fail("a scale or zero point does not fit axis ", axis, ": ", operands_text({parameter, x}));
-  return along(parameter, axis, x.rank());
+/// Files write one number as a scalar or as a list of one.
+inline Var scalar_if_single(Var parameter) {
+  return parameter->size() == 1 ? as_scalar(parameter) : parameter;
 }
 
-/// Rounds, shifts and saturates.
-inline Var quantized(Var real, Var zero_point, DType to) {
-  if (!is_integer(to)) fail("cannot quantise to ", name_of(to));
-  Var whole = round(widened(real));
-  if (zero_point.has_value()) whole = whole + cast(zero_point, whole.dtype());
-  return cast(clip(whole, reduction_identity<double>(Reduction::max, to),
-                   reduction_identity<double>(Reduction::min, to)),
-              to);
+inline bool is_all_zeros(const Array& integers) {
+  const std::span bytes(static_cast<const char*>(integers.data()),
+                        static_cast<std::size_t>(integers.bytes()));
+  return integers.has_value() && std::ranges::all_of(bytes, [](char byte) { return byte == 0; });
 }
 
-/// Exact for integers of up to 24 bits.
-inline Var centred(Var x, Var zero_point) {
-  const Var real = cast(x, DType::f32);
-  return zero_point.has_value() ? real - cast(zero_point, DType::f32) : real;
+/// Input `i`. One that is omitted, or that the file fixes at zero throughout, is the literal 0.
+inline Var zero_point_input(Site& site, Index i, DType dtype) {
+  if (!site.has(i)) return site.graph.scalar(dtype, 0);
+  const Var given = site.input(i);
+  const Array stored =
+      given->is(ops::literal) ? literal_value(site.graph[given.id()]) : site.stored_value(given);
+  if (!is_all_zeros(stored)) return scalar_if_single(given);
+  if (!given->is(ops::literal))
+    site.scope.importer.incidental_params.insert(site.scope.closure.source_of(given).id());
+  return site.graph.scalar(given.dtype(), 0);
 }
 
-inline Var linear_parameter(Site& site, Index i) {
+/// A `quantize` or a `dequantize` along the node's axis.
+inline Var linear_quantization(Site& site, const Op& op, Var x, Var scale, Var zero_point) {
   const Index axis = site.integer("axis", 1);
   const Index block = site.integer("block_size", 0);
-  return site.has(i) ? spread_over(site.input(i), site.input(), axis, block) : Var();
+  scale = scalar_if_single(scale);
+  if (scale.rank() == 0 && zero_point.rank() != 0) scale = expand(scale, shape_of(zero_point));
+  if (scale.rank() != 0) checked_axis(axis, x.rank());
+  return add_quantization(op, x, scale, zero_point, axis, block);
 }
 
 inline Results import_quantize_linear(Site& site) {
   site.ignore("saturate"); // It concerns only 8-bit floats.
   const DType scale_type = site.input(1).dtype();
-  const Var scale = linear_parameter(site, 1);
-  const Var zero_point = linear_parameter(site, 2);
   const DType precision =
       site.dtype("precision", is_floating(scale_type) ? scale_type : DType::f32);
-  const DType to = site.dtype("output_dtype", site.has(2) ? zero_point.dtype() : DType::u8);
+  const DType to = site.dtype("output_dtype", site.has(2) ? site.input(2).dtype() : DType::u8);
+  if (!is_integer(to)) fail("cannot quantise to ", name_of(to));
   const Var x = cast(site.input(), precision);
-  return quantized(x / cast(scale, precision), zero_point, to);
+  const Var scale = cast(site.input(1), precision);
+  const Var y =
+      linear_quantization(site, ops::quantize, x, scale, cast(zero_point_input(site, 2, to), to));
+  if (site.value(2).has_four_bits || proto::has_four_bits(site.integer("output_dtype", 0)))
+    return saturate_to_four_bits(y);
+  return y;
 }
 
 inline Results import_dequantize_linear(Site& site) {
-  const DType to = site.dtype("output_dtype", site.input(1).dtype());
-  const Var whole = centred(site.input(), linear_parameter(site, 2));
-  return cast(whole * cast(linear_parameter(site, 1), DType::f32), to);
-}
-
-inline Results import_dynamic_quantize_linear(Site& site) {
   const Var x = site.input();
-  const Var low = min(amin(x), 0);
-  const Var width = max(amax(x), 0) - low;
-  const Var scale = where(width == 0, 1, width / 255);
-  const Var zero_point = quantized(-low / scale, {}, DType::u8);
-  return {quantized(x / scale, zero_point, DType::u8), scale, zero_point};
-}
-
-/// The int32 product of floats that hold differences of 8-bit integers. A float sums 256 such
-/// products exactly, so that many at a time go through the floating-point kernels.
-inline Var exact_product(Var a, Var b) {
-  constexpr Index piece = 256;
-  const Index depth = a.extent(-1);
-  const Index b_axis = b.rank() == 1 ? 0 : -2;
-  if (depth <= 0 || depth > 256 * piece || b.extent(b_axis) != depth)
-    return matmul(cast(a, DType::i32), cast(b, DType::i32));
-  if (depth <= piece) return cast(matmul(a, b), DType::i32);
-  Var total;
-  for (Index start = 0; start < depth; start += piece) {
-    const Var left = slice(a, -1, start, start + piece);
-    const Var part = cast(matmul(left, slice(b, b_axis, start, start + piece)), DType::i32);
-    total = start == 0 ? part : total + part;
-  }
-  return total;
+  const DType to = site.dtype("output_dtype", site.input(1).dtype());
+  const Var scale = site.input(1).dtype() == to ? site.input(1) : widened(site.input(1));
+  const Var zero_point = zero_point_input(site, 2, x.dtype());
+  return cast(linear_quantization(site, ops::dequantize, x, scale, zero_point), to);
 }
 
 inline Var bytes_input(Site& site, Index i) {
   const Var x = with_rank(site.input(i), 1, max_rank, join("input ", i));
-  if (x.dtype() != DType::i8 && x.dtype() != DType::u8)
+  if (!is_byte(x.dtype()))
     fail("input ", i, " is ", operands_text({x}), ", but must hold 8-bit integers");
   return x;
 }
 
+/// A tensor of bytes and its zero point.
+struct Bytes {
+  Var values;
+  Var zero_point;
+};
+
+inline Bytes bytes_input(Site& site, Index i, Index zero_point) {
+  const Var values = bytes_input(site, i);
+  return {values, zero_point_input(site, zero_point, values.dtype())};
+}
+
+inline Var scale_input(Site& site, Index i) {
+  return cast(scalar_if_single(site.input(i)), DType::f32);
+}
+
 /// A left operand's scale or zero point, if a vector, has one value for each row.
 inline Var by_rows(Var parameter) {
-  if (!parameter.has_value() || parameter.rank() != 1) return parameter;
-  return parameter->size() == 1 ? as_scalar(parameter) : along(parameter, 0, 2);
+  return parameter.rank() == 1 ? along(parameter, 0, 2) : parameter;
 }
 
-inline Var integer_matmul(Var a, Var a_zero, Var b, Var b_zero) {
-  const Var left = centred(a, by_rows(a_zero));
-  return exact_product(left, centred(b, b_zero));
+inline Var multiply_bytes(const Bytes& a, const Bytes& b) {
+  return integer_matmul(a.values, b.values, by_rows(a.zero_point), b.zero_point);
 }
 
-inline Var integer_conv(Site& site, Var x, Var x_zero, Var weight, Var weight_zero) {
-  Geometry geometry = conv_geometry(site, weight);
-  if (x_zero.has_value()) x_zero = as_scalar(x_zero);
-  if (weight_zero.has_value()) weight_zero = spread_over(weight_zero, weight, 0);
-  const Var image = geometry.apply_auto_pad(centred(x, x_zero), 0);
-  // A convolution kernel may round along the way, where a matrix product does not.
-  const Var counts = window_counts(geometry, space_of(image));
-  const Var columns =
-      unfolded(image, flatten_positions(geometry.tap_coordinates(counts), space_of(image)), 0);
-  return convolve_columns(site, columns, centred(weight, weight_zero), counts, exact_product);
+inline Var convolve_bytes(Site& site, const Bytes& x, const Bytes& weight) {
+  Geometry geometry = conv_geometry(site, weight.values);
+  // Padding that only the run can size is made of zeros, which the XOR turns into the zero point.
+  const Var marked = x.values ^ x.zero_point;
+  const Var padded = geometry.apply_auto_pad(marked, 0);
+  const Var image = padded.id() == marked.id() ? x.values : padded ^ x.zero_point;
+  return site.graph.add(ops::integer_conv, {image, weight.values, x.zero_point, weight.zero_point},
+                        ops::Conv{geometry.window(), site.positive("group", 1)});
 }
 
-/// Inputs 1 and 6 are the scales of the first operand and the result, and 7 its zero point.
-inline Var requantized(Site& site, Var total, Var second_scale) {
-  const Var both = widened(by_rows(site.input(1))) * widened(second_scale);
-  const Var factor = both / widened(by_rows(site.input(6)));
-  return quantized(cast(total, factor.dtype()) * factor, by_rows(site.input(7)),
-                   site.input(7).dtype());
-}
+inline Var bias_input(Site& site, Index i) { return site.input_or(i, DType::i32, 0); }
 
 inline Results import_qlinear_conv(Site& site) {
-  const Var total =
-      integer_conv(site, bytes_input(site, 0), site.input(2), bytes_input(site, 3), site.input(5));
-  return requantized(site, with_bias(site, total, 8), spread_over(site.input(4), total, 1));
+  const Var sums = convolve_bytes(site, bytes_input(site, 0, 2), bytes_input(site, 3, 5));
+  const Var factor = scale_input(site, 1) * scale_input(site, 4) / scale_input(site, 6);
+  return requantize(sums, bias_input(site, 8), factor, zero_point_input(site, 7, DType::u8), 1);
 }
 
 inline Results import_qlinear_matmul(Site& site) {
-  const Var total =
-      integer_matmul(bytes_input(site, 0), site.input(2), bytes_input(site, 3), site.input(5));
-  return requantized(site, total, site.input(4));
+  const Var sums = multiply_bytes(bytes_input(site, 0, 2), bytes_input(site, 3, 5));
+  const Var both = by_rows(scale_input(site, 1)) * scale_input(site, 4);
+  const Var factor = both / by_rows(scale_input(site, 6));
+  const Var zero_point = by_rows(zero_point_input(site, 7, DType::u8));
+  if (factor.rank() > 1 || zero_point.rank() > 0)
+    return saturated(cast(sums, DType::f32) * factor, zero_point);
+  return requantize(sums, site.graph.scalar(DType::i32, 0), factor, zero_point);
 }
 
 inline constexpr Entry quantization_entries[] = {
     {"ConvInteger", 10, conv_attributes,
      [](Site& site) -> Results {
-       return integer_conv(site, bytes_input(site, 0), site.optional_input(2), bytes_input(site, 1),
-                           site.optional_input(3));
+       const Bytes x = bytes_input(site, 0, 2);
+       return convolve_bytes(site, x, bytes_input(site, 1, 3));
      }},
     {"DequantizeLinear", 10, "axis block_size output_dtype", import_dequantize_linear},
-    {"DynamicQuantizeLinear", 11, "", import_dynamic_quantize_linear},
+    {"DynamicQuantizeLinear", 11, "",
+     [](Site& site) -> Results { return results_of(dynamic_quantize(site.input()).values); }},
     {"MatMulInteger", 10, "",
      [](Site& site) -> Results {
-       return integer_matmul(bytes_input(site, 0), site.optional_input(2), bytes_input(site, 1),
-                             site.optional_input(3));
+       const Bytes a = bytes_input(site, 0, 2);
+       return multiply_bytes(a, bytes_input(site, 1, 3));
      }},
     {"QLinearConv", 10, conv_attributes, import_qlinear_conv},
     {"QLinearMatMul", 10, "", import_qlinear_matmul},

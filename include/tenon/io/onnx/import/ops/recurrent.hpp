@@ -194,6 +194,10 @@ inline Results import_recurrent(Site& site, const Op& op, Span<std::string_view>
   return results;
 }
 
+inline Results import_lstm(Site& site) {
+  return import_recurrent(site, ops::lstm, {"sigmoid", "tanh", "tanh"}, site.flag("input_forget"));
+}
+
 inline constexpr Entry recurrent_entries[] = {
     {"GRU", 1,
      "activation_alpha activation_beta activations clip direction hidden_size layout "
@@ -205,10 +209,7 @@ inline constexpr Entry recurrent_entries[] = {
     {"LSTM", 1,
      "activation_alpha activation_beta activations clip direction hidden_size input_forget layout "
      "output_sequence",
-     [](Site& site) {
-       return import_recurrent(site, ops::lstm, {"sigmoid", "tanh", "tanh"},
-                               site.flag("input_forget"));
-     }},
+     import_lstm},
     {"RNN", 1,
      "activation_alpha activation_beta activations clip direction hidden_size layout "
      "output_sequence",

@@ -147,7 +147,7 @@ inline Results import_deform_conv(Site& site) {
   Var read = interpolate(images, along(range(samples), 0, 3), all_taps);
   if (site.has(4)) read = read * reshape_to(site.wide_input(4), {samples, taps, windows, 1});
   const Var columns = reshape_to(move_axis(read, -1, 1), {extents_of(x, 0, 2), taps, windows});
-  const Var y = convolve_columns(site, columns, site.wide_input(1), counts, matrix_product);
+  const Var y = convolve_columns(site, columns, site.wide_input(1), counts);
   return site.narrowed(with_bias(site, y, 3));
 }
 

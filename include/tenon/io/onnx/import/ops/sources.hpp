@@ -1,6 +1,7 @@
 // Operators that make tensors from attributes and sizes.
 #pragma once
 
+#include <tenon/io/onnx/import/four_bit.hpp>
 #include <tenon/io/onnx/import/site.hpp>
 
 namespace tenon::inline TENON_ABI::detail::importer {
@@ -34,7 +35,9 @@ inline Results import_constant(Site& site) {
   const Var value =
       site.scope.importer.stored(&given, name, false, [&] { return constant_value(given); });
   if (value->is(ops::param)) value.graph().note_weight(note::constant, value->name);
-  return site.scope.closure.reach(value);
+  return as_four_bit(site.scope.closure.reach(value),
+                     given.kind == AttributeKind::t &&
+                         proto::has_four_bits(given.tensors[0].data_type));
 }
 
 inline Results import_constant_of_shape(Site& site) {

@@ -74,7 +74,7 @@ public:
       const bool is_built_in = was_read(tensor.name) || partly_folded_.contains(tensor.name);
       if ((is_weight && !is_built_in) || is_saved_literal(tensor)) continue;
       if (read_.contains(tensor.name) && proto::find_dtype(tensor.data_type))
-        imported.note_weight(note::fixed, tensor.name, digest(to_array(tensor)));
+        imported.note_weight(note::fixed, tensor.name, digest(to_stored_array(tensor)));
       else imported.note_weight(note::unused, tensor.name);
     }
   }
