@@ -8,6 +8,7 @@
 #include <tenon/rewrite/rules/attention.hpp>
 #include <tenon/rewrite/rules/chains.hpp>
 #include <tenon/rewrite/rules/folding.hpp>
+#include <tenon/rewrite/rules/integer_layers.hpp>
 #include <tenon/rewrite/rules/norms.hpp>
 #include <tenon/rewrite/rules/selection.hpp>
 #include <tenon/rewrite/rules/shapes.hpp>
@@ -34,12 +35,34 @@ constexpr Graph apply_rules_and_merge(const Graph& graph, Span<Rule> rules,
   }
 }
 
+/// Makes integer layers of the operators between `dequantize` and `quantize` nodes. This is done
+/// to a graph that is about to run, and is no part of `simplify`: other runtimes know those nodes
+/// best as they are, and their own integer kernels may saturate.
+template <class Lazy = void>
+constexpr Graph with_integer_layers(const Graph& graph, const RewriteOptions& options) {
+  using namespace rules;
+  auto views = quantized_views();
+  auto layers = integer_layers();
+  const Vec<Rule> all = list_rules(views, layers, activations<Lazy>, norms<Lazy>, attentions<Lazy>,
+                                   algebra<Lazy>, shapes<Lazy>);
+  return apply_rules(graph, all, options);
+}
+
 /// Applies every built-in rule. Weights stay as they are; what is folded into them becomes nodes.
 template <class Lazy = void>
 constexpr Graph simplify(const Graph& graph, const RewriteOptions& options = {}) {
   Graph result = apply_rules_and_merge(graph, default_rules<Lazy>(), options);
   note_unused_weights(graph, result);
   return result;
+}
+
+/// `simplify`, for a graph that is planned next.
+template <class Lazy = void>
+constexpr Graph simplify_to_run(const Graph& graph, const RewriteOptions& options) {
+  if (!has_quantized_nodes(graph)) return simplify<Lazy>(graph, options);
+  Graph integer = with_integer_layers<Lazy>(graph, options);
+  note_unused_weights(graph, integer);
+  return simplify<Lazy>(integer, options);
 }
 
 } // namespace detail
