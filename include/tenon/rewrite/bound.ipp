@@ -58,9 +58,12 @@ inline Graph simplify_and_fold_literals(const Graph& graph, const RewriteOptions
 }
 
 TENON_DECL Graph simplify_bound(const Graph& graph, const RewriteOptions& options) {
-  if (!options.may_read_weights || !has_bound_scalars(graph))
-    return simplify_and_fold_literals(graph, options);
-  return simplify_and_fold_literals(inline_scalars(graph, options), options);
+  const auto finish = [&](const Graph& next) {
+    if (!has_quantized_nodes(next)) return simplify_and_fold_literals(next, options);
+    return simplify_and_fold_literals(with_integer_layers(next, options), options);
+  };
+  if (!options.may_read_weights || !has_bound_scalars(graph)) return finish(graph);
+  return finish(inline_scalars(graph, options));
 }
 
 TENON_DECL Graph optimize_bound(const Graph& graph, const RewriteOptions& options) {

@@ -3,6 +3,7 @@
 
 #include <tenon/eval/evaluate.hpp>
 #include <tenon/ops/block_sparse.hpp>
+#include <tenon/ops/quantized.hpp>
 #include <tenon/rewrite/rules/queries.hpp>
 #include <tenon/rewrite/weight_roles.hpp>
 
@@ -62,6 +63,10 @@ private:
   static bool is_free(const Node& node) {
     return rules::is_rearrangement(*node.op) || node.is(ops::expand);
   }
+  /// Such a node is the value of weights that a kernel reads as they are stored.
+  static bool is_compressed(const Node& node) {
+    return node.is(ops::block_sparse) || node.is(ops::dequantize) || node.is(ops::unpack_int4);
+  }
   static Index bytes_of(const Node& node) { return node.size() * size_of(node.dtype); }
 
   bool is_quick(const Node& node) const {
@@ -76,7 +81,7 @@ private:
     const Node& node = graph_[id];
     Facts& facts = facts_[id];
     facts.unread = uses_[id];
-    if (uses_[id] == 0 || !node.is_static() || node.is(ops::block_sparse)) return;
+    if (uses_[id] == 0 || !node.is_static() || is_compressed(node)) return;
     if (node.op->kind == Op::Kind::leaf) {
       if (node.is(ops::param)) facts.origin = id;
       facts.is_computable =

@@ -5,6 +5,7 @@
 
 #include <tenon/ir/rebuild.hpp>
 #include <tenon/ops/common.hpp>
+#include <tenon/ops/dynamic_quantize.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 
@@ -78,7 +79,9 @@ private:
     for (const Graph& body : graph_.subgraphs(node))
       if (jumps_inside(body)) return true;
     if (only_roundings_)
-      return function == cast ? is_integer(node.dtype) : is_between(function, floor, round);
+      return function == cast || node.is(ops::quantize) || node.is(ops::dynamic_quantize)
+                 ? is_integer(node.dtype)
+                 : is_between(function, floor, round);
     if (is_between(function, sign, round) || is_between(function, mod, fmod)) return true;
     return !is_floating(node.dtype) && !node.is(ops::shape_of) &&
            !is_between(function, is_nan, is_inf);

@@ -5,6 +5,7 @@
 #include <tenon/ir/rebuild.hpp>
 #include <tenon/ops/block_sparse.hpp>
 #include <tenon/ops/common.hpp>
+#include <tenon/ops/quantize.hpp>
 #include <tenon/rewrite/live_uses.hpp>
 #include <tenon/rewrite/report.hpp>
 
@@ -68,7 +69,8 @@ private:
     const NodeId weight = graph_[id].operands[1];
     if (facts_.is_fixed(shared) || !facts_.is_fixed(weight) || uses_[weight] != 1 ||
         graph_[weight].rank() != 2 || graph_[weight].size() <= 0 ||
-        graph_[weight].shape[0] != graph_[shared].shape.back() || is_sparse(graph_, weight))
+        graph_[weight].shape[0] != graph_[shared].shape.back() || is_sparse(graph_, weight) ||
+        graph_[behind_transpose(graph_, weight)].is(ops::dequantize))
       return;
     if (group_at_[shared] < 0) {
       group_at_[shared] = groups_.size();

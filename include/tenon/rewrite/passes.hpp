@@ -61,6 +61,8 @@ inline constexpr Pass pass_table[] = {
      apply_sets<rules::selections<Lazy>>},
     {"merge-products", "make one product of those that share an input", merge_products},
     {"simplify", "all of the above, until nothing changes", simplify<Lazy>},
+    {"integer-layers", "make integer layers of operators between dequantize and quantize nodes",
+     with_integer_layers<Lazy>},
     {"inline-scalars", "make literals of weights that have one element", if_bound<inline_scalars>},
     {"fold-constants", "compute what depends only on weights, unless that makes them larger",
      if_bound<fold_constants>},

@@ -23,7 +23,7 @@ template <class Net, ModelOptions Options> struct Compiled {
   template <Index Capacity> static constexpr FrozenPlan<Capacity> freeze() {
     const Graph graph = Net::build();
     if (!fault_of(graph).empty()) return FrozenPlan<Capacity>{};
-    return detail::freeze<Capacity>(simplify(graph, Options.rewrites),
+    return detail::freeze<Capacity>(simplify_to_run(graph, Options.rewrites),
                                     {.kernels = Options.kernels});
   }
 };

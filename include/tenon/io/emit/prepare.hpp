@@ -5,6 +5,7 @@
 
 #include <tenon/eval/evaluate.hpp>
 #include <tenon/io/emit/unroll.hpp>
+#include <tenon/ops/quantize.hpp>
 #include <tenon/rewrite/bound.hpp>
 #include <tenon/rewrite/weight_roles.hpp>
 
@@ -62,6 +63,16 @@ inline void add_spelling_numbers(Graph graph, const Graph& given, WeightNames& n
       names.insert(name);
 }
 
+/// Adds the scales of quantised activations. They go with the zero points, which are literals, and
+/// knowing them keeps more of the model in integers.
+inline void add_activation_scales(const Graph& graph, WeightNames& names) {
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (!graph[id].is(ops::quantize)) continue;
+    const Node& scale = graph[graph[id].operands[1]];
+    if (scale.is(ops::param) && scale.size() == 1) names.emplace(scale.name);
+  }
+}
+
 /// The graph as it is to be written. The weights that had to be built in are noted as fixed.
 inline Graph prepared(const Graph& given) {
   const WeightNotes notes(given.weight_notes());
@@ -72,6 +83,7 @@ inline Graph prepared(const Graph& given) {
     if (notes.has(note::constant, given[id].name) && !notes.has(note::buffer, given[id].name))
       built_in.emplace(given[id].name);
   }
+  add_activation_scales(given, built_in);
   while (true) {
     Graph hidden = with_values_of(given, built_in);
     note_unused_weights(given, hidden);
