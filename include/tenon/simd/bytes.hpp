@@ -1,6 +1,7 @@
 // Arithmetic on 8-bit and 16-bit integers, which xsimd lacks: dot products, and rounding to bytes.
 #pragma once
 
+#include <tenon/simd/byte_dot.hpp>
 #include <tenon/simd/lanes.hpp>
 #include <tenon/simd/tile.hpp>
 
@@ -84,24 +85,8 @@ template <class Vector> TENON_INLINE Batch<float> to_floats(Vector words) {
   return from_raw<float>(__builtin_convertvector(Raw<std::int32_t>(words), Raw<float>));
 }
 
-/// How a 32-bit lane adds the products of four bytes of the left operand and four signed bytes.
-enum class ByteDot : std::uint8_t {
-  joined,  ///< two such steps at once, whose products are added by fours in 16 bits
-  paired,  ///< products are added in pairs in 16 bits
-  widened, ///< everything is widened first
-  direct,  ///< one instruction: VNNI, or ARM's dot product
-};
-
 #ifdef __aarch64__
 
-inline constexpr bool is_left_signed = true;
-inline constexpr bool has_paired_dot = false;
-#ifdef __ARM_FEATURE_DOTPROD
-inline constexpr ByteDot best_byte_dot = ByteDot::direct;
-#else
-inline constexpr ByteDot best_byte_dot = ByteDot::joined;
-#endif
-inline constexpr bool may_find_direct_dot = false;
 inline bool finds_direct_dot() { return false; }
 
 /// Each 32-bit lane gets the sum of the products of its two signed halves.
@@ -156,19 +141,7 @@ TENON_INLINE Bytes excess_over(Bytes a, Bytes b) {
 
 #else
 
-inline constexpr bool is_left_signed = false;
-#if defined(__AVX512F__) ? defined(__AVX512VNNI__) : defined(__AVXVNNI__)
-inline constexpr ByteDot best_byte_dot = ByteDot::direct;
-#elif defined(__SSSE3__)
-inline constexpr ByteDot best_byte_dot = ByteDot::joined;
-#else
-inline constexpr ByteDot best_byte_dot = ByteDot::widened;
-#endif
-inline constexpr bool has_paired_dot = best_byte_dot == ByteDot::joined;
-
-/// No level of x86-64 includes VNNI, so code for the wide ones asks the processor.
-inline constexpr bool may_find_direct_dot = has_paired_dot && register_bytes >= 32;
-
+/// Whether this processor has the VNNI that fits the registers; see `may_find_direct_dot`.
 inline bool finds_direct_dot() {
   static const bool found = [] {
     constexpr bool is_avx512 = register_bytes == 64;
@@ -303,5 +276,17 @@ template <class Vector> TENON_INLINE Vector excess_over(Vector a, Vector b) {
 }
 
 #endif
+
+/// Two signed 16-bit numbers, as the left operand of a `RegisterTile`.
+struct [[gnu::may_alias]] ShortPair {
+  std::uint32_t bits;
+};
+
+/// `sums` plus the products of `pair` with the two halves of each lane.
+template <class Sums> TENON_INLINE Sums fma_scalar(ShortPair pair, Sums halves, Sums sums) {
+  const Words products =
+      multiply_shorts(Shorts(repeated<Words>(pair.bits)), Shorts(to_raw(halves)));
+  return in_register(from_raw<std::uint32_t>(to_raw(sums) + products));
+}
 
 } // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::simd

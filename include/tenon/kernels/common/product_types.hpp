@@ -16,8 +16,8 @@ struct ProductDTypes {
 /// As types, for a kernel. Wherever a template takes `Types`, a plain `float` stands for
 /// `ProductTypes<float, float, float, float>`.
 ///
-///     RegisterTile<float, 6, 2>                                  // all of one type
-///     RegisterTile<ProductTypes<float, Float16, float>, 1, 4>    // widens its weights
+///     RegisterTile<float, 6, 2>
+///     RegisterTile<ProductTypes<std::uint8_t, std::int8_t, std::uint32_t>, 4, 2>
 template <class L, class R, class S, class O = S> struct ProductTypes {
   using Left = L;
   using Right = R;

@@ -15,6 +15,17 @@
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
+/// Stands for a right operand that is stored in some other form, as narrow weights are.
+template <class T> struct PanelSource {
+  /// Writes a block of it as packed panels.
+  using Fill = void (*)(const void* context, const std::byte* data, IndexRange depths,
+                        IndexRange columns, T* panels);
+
+  Fill fill = nullptr;
+  const void* context = nullptr;
+  const std::byte* data = nullptr;
+};
+
 /// One thread's work on one matrix.
 template <class T> struct GemmShare {
   const GemmSpec& spec;
@@ -23,6 +34,7 @@ template <class T> struct GemmShare {
   IndexRange rows;
   T* scratch;
   const Workers& workers;
+  const PanelSource<T>& source;
 
   void run(IndexRange columns) const {
     keep_stores();
@@ -73,8 +85,11 @@ private:
       product.access = {.first_row = depths.first, .row_stride = spec.b_depth};
     } else {
       const StridedMatrix<T> b{operands.b, spec.k, spec.n, spec.b_depth, spec.b_column};
-      pack_panels(b.part(depths.first, columns.first, depths.size(), columns.size()),
-                  spec.panels.width(), scratch, depths.size());
+      if (source.fill != nullptr)
+        source.fill(source.context, source.data, depths, columns, scratch);
+      else
+        pack_panels(b.part(depths.first, columns.first, depths.size(), columns.size()),
+                    spec.panels.width(), scratch, depths.size());
       product.operands.b = scratch;
       product.access = {.depth = depths.size()};
     }
@@ -103,7 +118,8 @@ private:
 
 template <class T>
 void gemm_blocked(const GemmSpec& spec, const TileRoutines<T>& routines,
-                  const ProductOperands<T>& operands, const Workers& workers) {
+                  const ProductOperands<T>& operands, const Workers& workers,
+                  const PanelSource<T>& source = {}) {
   keep_stores();
   const Index width = spec.panels.width();
   const ProductShares shares =
@@ -115,8 +131,8 @@ void gemm_blocked(const GemmSpec& spec, const TileRoutines<T>& routines,
     for_each_item(shares.rows_of(task), spec.m, [&](Index item, IndexRange rows) {
       keep_stores();
       const GemmShare<T> share{
-          spec,   routines, batch_item(spec, operands, item), rows, reinterpret_cast<T*>(scratch),
-          workers};
+          spec,    routines, batch_item(spec, operands, item), rows, reinterpret_cast<T*>(scratch),
+          workers, source};
       share.run({panels.first * width, lesser(panels.last * width, spec.n)});
     });
   });

@@ -16,13 +16,9 @@
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
-/// How a vector of a right operand is read. A type that is narrower than the sums specialises this.
-template <class Right, class Sum> struct RightOperand {
-  TENON_INLINE static simd::Batch<Sum> load(const Sum* from) { return simd::load(from); }
-};
-
 /// `Rows` by `Vectors` sums. Each step is `fma_scalar(Left, Batch<Sum>, Batch<Sum>)`, which a left
-/// type other than the sums' overloads.
+/// type other than the sums' overloads. A right type other than theirs is widened by the caller,
+/// for `add_products`.
 template <class Types, int Rows, int Vectors> struct RegisterTile {
   using Left = LeftOf<Types>;
   using Right = RightOf<Types>;
@@ -79,7 +75,7 @@ template <class Types, int Rows, int Vectors> struct RegisterTile {
       if constexpr (Ragged)
         weights[vector] =
             vector == Vectors - 1 ? simd::load_up_to(from, last_lanes) : simd::load(from);
-      else weights[vector] = RightOperand<Right, T>::load(from);
+      else weights[vector] = simd::load(from);
       if constexpr (Rows > 1) weights[vector] = simd::in_register(weights[vector]);
     }
     add_products(a, rows, weights);

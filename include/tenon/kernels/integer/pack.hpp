@@ -18,8 +18,9 @@
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 struct ByteMatrixHeader {
-  bool has_zero_points; ///< some column's is not 0
-  bool gains_by_clipping;
+  bool is_winograd = false;     ///< then the rest is laid out as winograd.hpp says
+  bool has_zero_points = false; ///< some column's is not 0
+  bool gains_by_clipping = false;
 };
 
 /// The largest value of an input that clip.hpp has clipped. A pair of products then always fits 16

@@ -2,17 +2,28 @@
 // weights.
 #pragma once
 
+#include <initializer_list>
+
 #include <tenon/kernels/common/epilogue_spec.hpp>
 #include <tenon/kernels/common/window.hpp>
-#include <tenon/kernels/gemm/cache_blocks.hpp>
+#include <tenon/simd/byte_dot.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 enum class IntegerMethod : std::uint8_t {
   product,   ///< register tiles over rows of the input, or over gathered windows
   depthwise, ///< one channel to a group, with vectors along the channels
+  winograd,  ///< for 3x3 windows; or the product, if the weights would not be exact
   sums,      ///< the input is int32 sums already, which leaves only the epilogue
 };
+
+/// From the first pixel of a batch of images to its last.
+constexpr Index image_extent(const SlidingWindow& window, Index batch, Index batch_step) {
+  Index extent = (batch - 1) * batch_step;
+  for (const SlidingAxis& axis : {window.depth, window.height, window.width})
+    extent += (axis.input - 1) * axis.in_step;
+  return extent;
+}
 
 /// `epilogue(sum of (a - a_zero) * (b - b_zero))` over each window and the channels of a group,
 /// with the padding counted as `a_zero`. A matrix product is a window of one tap over a line of
@@ -51,6 +62,7 @@ struct IntegerSpec {
   DType bias_type = DType::i32; ///< an int32 bias is added before the sum becomes a float
   Index bias_step = 0;          ///< as `weight_zero_step`
   Index scale_step = 0;
+  bool allows_winograd = true; ///< it is as exact, but its packed weights are 8 times the size
 
   // The rest is filled in by `tuned`.
   IntegerMethod method = IntegerMethod::product;
@@ -63,10 +75,7 @@ struct IntegerSpec {
 
   /// From the input's first element to just past its last.
   constexpr Index input_extent() const {
-    Index extent = (batch - 1) * in_batch_step + (groups - 1) * in_group_step + in_channels;
-    for (const SlidingAxis& axis : {window.depth, window.height, window.width})
-      extent += (axis.input - 1) * axis.in_step;
-    return extent;
+    return image_extent(window, batch, in_batch_step) + (groups - 1) * in_group_step + in_channels;
   }
 };
 
@@ -160,42 +169,16 @@ constexpr Index depthwise_block_bytes(Index taps) {
   return simd::register_bytes * (size_of(DType::i32) + round_up(taps, 2) * size_of(DType::i16));
 }
 
+inline constexpr Index pointer_bytes = sizeof(void*);
+
 /// How many pixels list their taps at once, in a quarter of L1.
 constexpr Index tap_table_rows(Index taps) {
-  return clamped<Index>(l1_bytes / 4 / (taps * Index{sizeof(void*)}), 1, near_block_rows);
+  return clamped<Index>(l1_bytes / 4 / (taps * pointer_bytes), 1, near_block_rows);
 }
 
 /// A table of `taps` pointers a row, and after it a pixel of padding.
 constexpr Index tap_table_bytes(Index taps) {
-  return round_up(tap_table_rows(taps) * taps * Index{sizeof(void*)}, cache_line_bytes);
-}
-
-/// `spec` with its method, blocks and sizes chosen.
-constexpr IntegerSpec tuned(IntegerSpec spec) {
-  const Index sums_bytes = near_block_rows * chunk_columns * size_of(DType::i32);
-  const bool is_depthwise = spec.groups > 1 && spec.in_channels == 1 && spec.out_channels == 1 &&
-                            spec.channel_group_step == 1;
-  if (spec.types.left == DType::i32) {
-    spec.method = IntegerMethod::sums;
-    spec.block_rows = near_block_rows;
-    spec.scratch_bytes = sums_bytes;
-  } else if (is_depthwise) {
-    const Index taps = spec.window.taps();
-    spec.method = IntegerMethod::depthwise;
-    spec.block_rows = tap_table_rows(taps);
-    spec.packed_bytes = ceil_div(spec.groups, simd::register_bytes) * depthwise_block_bytes(taps);
-    spec.scratch_bytes = sums_bytes + tap_table_bytes(taps) + round_up(spec.groups, chunk_columns);
-  } else {
-    const ByteMatrixLayout layout(spec);
-    const Index tallest = layout.size() <= l2_bytes / 2 ? near_block_rows : far_block_rows;
-    const Index fitting = l2_bytes / 2 / layout.depth / byte_tile_rows_multiple;
-    spec.method = IntegerMethod::product;
-    spec.block_rows = lesser(
-        clamped(fitting * byte_tile_rows_multiple, byte_tile_rows_multiple, tallest), spec.rows());
-    spec.packed_bytes = spec.groups * layout.size();
-    spec.scratch_bytes = ByteScratchLayout(spec).size;
-  }
-  return spec;
+  return round_up(tap_table_rows(taps) * taps * pointer_bytes, cache_line_bytes);
 }
 
 } // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

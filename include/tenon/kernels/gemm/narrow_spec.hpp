@@ -1,0 +1,90 @@
+// A product of floats whose weights stay narrow: float16, bfloat16, or 8-bit or 4-bit integers with
+// a scale for each block of the depth.
+//
+// The packed weights are panels two vectors wide. Each has its rows, then a row of scales for each
+// block, then one of zero points:
+//
+//     float16, 8 bits   the columns in order
+//     bfloat16, 4 bits  column c shares a lane with column c + lanes, which has the high half
+//
+// Integers are stored signed, and their zero points move with them.
+#pragma once
+
+#include <tenon/kernels/gemm/spec.hpp>
+
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
+
+enum class NarrowFormat : std::uint8_t { float16, bfloat16, int8, int4, int8_offset, int4_offset };
+
+constexpr bool is_quantized(NarrowFormat format) { return format >= NarrowFormat::int8; }
+
+/// Whether zero points are subtracted. The others' are 0 once the weights are signed.
+constexpr bool has_offset(NarrowFormat format) { return format >= NarrowFormat::int8_offset; }
+
+constexpr Index bits_of(NarrowFormat format) {
+  if (format == NarrowFormat::int4 || format == NarrowFormat::int4_offset) return 4;
+  return is_quantized(format) ? 8 : 16;
+}
+
+inline constexpr int narrow_panel_vectors = 2;
+inline constexpr Index narrow_panel_columns = narrow_panel_vectors * lanes_of(DType::f32);
+
+constexpr Index narrow_row_bytes(NarrowFormat format) {
+  return narrow_panel_columns * bits_of(format) / 8;
+}
+
+/// The height of a tile that widens in registers: with its two vectors, `sums_in_flight`.
+inline constexpr int narrow_tile_rows = sums_in_flight / narrow_panel_vectors;
+
+/// Such a tile widens the weights again for every four rows, in up to three instructions a vector.
+/// Widening them to scratch takes five, but only once, so that pays from the third tile on.
+inline constexpr Index most_narrow_rows = 2 * narrow_tile_rows;
+
+/// Where a value for each block and column lies; strides of zero give one for all.
+struct BlockSteps {
+  Index block = 0;
+  Index column = 0;
+};
+
+struct NarrowGemmSpec {
+  /// One matrix, with `a` contiguous along the depth and more than one column. `b` is not
+  /// described.
+  GemmSpec product;
+  NarrowFormat format = NarrowFormat::float16;
+  bool is_signed = true; ///< of integers before packing
+  Index block = 0;       ///< depths to a scale; all of them for 16-bit floats
+  // The weights' strides before packing. For 4 bits they count halves of bytes, low half first.
+  Index weight_depth = 0;
+  Index weight_column = 0;
+  BlockSteps scale_steps{};
+  BlockSteps zero_steps{};
+
+  // Filled in by `tuned`.
+  Index scratch_bytes = 0; ///< for each worker
+
+  constexpr Index blocks() const { return ceil_div(product.k, block); }
+  constexpr Index panels() const { return ceil_div(product.n, narrow_panel_columns); }
+
+  // Within a panel, in bytes. Scales and zero points are floats.
+  constexpr Index block_bytes() const { return narrow_panel_columns * size_of(DType::f32); }
+  constexpr Index scales() const {
+    return round_up(product.k * narrow_row_bytes(format), cache_line_bytes);
+  }
+  constexpr Index zero_points() const {
+    return scales() + (is_quantized(format) ? blocks() * block_bytes() : 0);
+  }
+  constexpr Index panel_bytes() const {
+    return zero_points() + (has_offset(format) ? blocks() * block_bytes() : 0);
+  }
+  constexpr Index packed_bytes() const { return panels() * panel_bytes(); }
+};
+
+/// `spec` with its blocks and scratch size chosen.
+constexpr NarrowGemmSpec tuned(NarrowGemmSpec spec) {
+  spec.product.pinned_vectors = narrow_panel_vectors;
+  spec.product = tuned(spec.product, DType::f32);
+  spec.scratch_bytes = spec.product.m > most_narrow_rows ? spec.product.scratch_bytes : 0;
+  return spec;
+}
+
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

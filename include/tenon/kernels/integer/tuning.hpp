@@ -1,0 +1,43 @@
+// Chooses how an integer product or convolution is computed.
+#pragma once
+
+#include <tenon/kernels/integer/winograd_spec.hpp>
+
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
+
+/// `spec` with its method, blocks and sizes chosen.
+constexpr IntegerSpec tuned(IntegerSpec spec) {
+  const Index sums_bytes = near_block_rows * chunk_columns * size_of(DType::i32);
+  const bool is_depthwise = spec.groups > 1 && spec.in_channels == 1 && spec.out_channels == 1 &&
+                            spec.channel_group_step == 1;
+  if (spec.types.left == DType::i32) {
+    spec.method = IntegerMethod::sums;
+    spec.block_rows = near_block_rows;
+    spec.scratch_bytes = sums_bytes;
+  } else if (is_depthwise) {
+    const Index taps = spec.window.taps();
+    spec.method = IntegerMethod::depthwise;
+    spec.block_rows = tap_table_rows(taps);
+    spec.packed_bytes = ceil_div(spec.groups, simd::register_bytes) * depthwise_block_bytes(taps);
+    spec.scratch_bytes = sums_bytes + tap_table_bytes(taps) + round_up(spec.groups, chunk_columns);
+  } else {
+    const ByteMatrixLayout layout(spec);
+    const Index tallest = layout.size() <= l2_bytes / 2 ? near_block_rows : far_block_rows;
+    const Index fitting = l2_bytes / 2 / layout.depth / byte_tile_rows_multiple;
+    spec.method = IntegerMethod::product;
+    spec.block_rows = lesser(
+        clamped(fitting * byte_tile_rows_multiple, byte_tile_rows_multiple, tallest), spec.rows());
+    spec.packed_bytes = spec.groups * layout.size();
+    spec.scratch_bytes = ByteScratchLayout(spec).size;
+    if (spec.allows_winograd && winograd_bytes_pay(spec)) {
+      // Packing may yet find that these weights need the direct product, so there is room for both.
+      const WinogradByteLayout winograd(spec);
+      spec.method = IntegerMethod::winograd;
+      spec.packed_bytes = greater_of(spec.packed_bytes, winograd.size());
+      spec.scratch_bytes = greater_of(spec.scratch_bytes, winograd.scratch_bytes());
+    }
+  }
+  return spec;
+}
+
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA
