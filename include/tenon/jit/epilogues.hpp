@@ -18,6 +18,10 @@ template <class Visit> void visit_epilogue(const Step& step, const Visit& visit)
   const auto own = [](auto& spec) { return &spec.epilogue; };
   attempt(MatmulStep{}, own);
   attempt(ConvStep{}, own);
+  attempt(NarrowMatmulStep{}, [](NarrowGemmSpec& spec) { return &spec.product.epilogue; });
+  attempt(IntegerStep{}, [](IntegerSpec& spec) {
+    return spec.types.out == DType::f32 ? &spec.epilogue : nullptr;
+  });
   attempt(TransposedConvStep{}, [](TransposedConvSpec& spec) { return &spec.whole.epilogue; });
   attempt(PipelineStep{}, [](PipelineSpec& spec) {
     return spec.ends_in_pool ? nullptr : &spec.convs[spec.conv_count - 1].epilogue;

@@ -17,7 +17,8 @@
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
-using NarrowOperands = ProductOperands<ProductTypes<float, std::byte, float>>;
+using NarrowProduct = ProductTypes<float, std::byte, float>;
+using NarrowOperands = ProductOperands<NarrowProduct>;
 
 /// The unpacked weights. Only integers have the other two.
 struct NarrowWeights {

@@ -49,7 +49,7 @@ struct BlockSteps {
 struct NarrowGemmSpec {
   /// One matrix, with `a` contiguous along the depth and more than one column. `b` is not
   /// described.
-  GemmSpec product;
+  GemmSpec product{};
   NarrowFormat format = NarrowFormat::float16;
   bool is_signed = true; ///< of integers before packing
   Index block = 0;       ///< depths to a scale; all of them for 16-bit floats

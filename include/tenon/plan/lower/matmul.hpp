@@ -3,7 +3,7 @@
 
 #include <tenon/kernels/gemm/spec.hpp>
 #include <tenon/ops/matmul.hpp>
-#include <tenon/plan/lower/product_step.hpp>
+#include <tenon/plan/lower/narrow_matmul.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
@@ -67,6 +67,7 @@ constexpr void set_rows_and_batch(GemmSpec& spec, const ProductValues& values) {
 constexpr void lower_matmul(Planner& planner, NodeId id) {
   const Node& node = planner.graph[id];
   const Chain& chain = planner.fusion.chain(id);
+  if (chain.half_weights != no_node) return lower_half_matmul(planner, id);
   ProductValues values{
       planner.value(node.operands[0]), planner.value(node.operands[1]), {}, {}, {}};
   place_epilogue(planner, chain, row_major(node.rank()), values);

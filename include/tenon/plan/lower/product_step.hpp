@@ -68,15 +68,37 @@ constexpr Placed packed_weights(Planner& planner, const typename Pack::Spec& spe
   return packed;
 }
 
+/// The same for `bytes` that depend on several values, such as weights and their zero points.
+template <class Pack>
+constexpr Placed packed_together(Planner& planner, const typename Pack::Spec& spec,
+                                 Span<Placed> sources, IntSpan recipe, Index bytes) {
+  Hash key = mix(kernel_id<Pack>, recipe);
+  bool is_constant = true;
+  for (const Placed& source : sources) {
+    if (!source.has_value()) continue;
+    key = mix(mix(mix(key, planner.plan.storages[source.storage].key), source.strides),
+              static_cast<Hash>(source.offset));
+    is_constant = is_constant && planner.is_constant(source);
+  }
+  Placed packed;
+  if (is_constant) packed = planner.derived(sources[0], key, DType::u8, {bytes}, {0});
+  else packed = planner.temporary(DType::u8, {bytes});
+  planner.emit<Pack>(spec, sources, {packed});
+  return packed;
+}
+
+/// Whether the output may take the residual's memory.
+constexpr bool overwrites_residual(const ProductValues& values) {
+  return values.residual.has_value() &&
+         same_strides(values.out.shape, values.residual.strides, values.out.strides);
+}
+
 template <class Kernel>
 constexpr void emit_product(Planner& planner, const typename Kernel::Spec& spec,
                             const ProductValues& values, Index multiply_adds) {
-  const bool overwrites =
-      values.residual.has_value() &&
-      same_strides(values.out.shape, values.residual.strides, values.out.strides);
-  planner.emit<Kernel>(
-      spec, {values.a, values.b, values.bias, values.residual}, {values.out},
-      {2 * multiply_adds, spec.scratch_bytes, overwrites ? Index{ProductSlot::residual} : -1});
+  planner.emit<Kernel>(spec, {values.a, values.b, values.bias, values.residual}, {values.out},
+                       {2 * multiply_adds, spec.scratch_bytes,
+                        overwrites_residual(values) ? Index{ProductSlot::residual} : -1});
 }
 
 } // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA
