@@ -2,6 +2,7 @@
 // The planner sees only specs; whatever runs a plan includes this.
 #pragma once
 
+#include <tenon/exec/low_precision_bindings.hpp>
 #include <tenon/kernels/conv/gradient.hpp>
 #include <tenon/kernels/conv/pipeline.hpp>
 #include <tenon/kernels/conv/transposed.hpp>

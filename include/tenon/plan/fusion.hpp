@@ -4,7 +4,8 @@
 #include <tenon/kernels/common/epilogue_spec.hpp>
 #include <tenon/kernels/map/spec.hpp>
 #include <tenon/ops/reduce.hpp>
-#include <tenon/plan/usage.hpp>
+#include <tenon/plan/half_weights.hpp>
+#include <tenon/plan/scaled_sums.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
@@ -18,6 +19,8 @@ struct Chain {
   NodeId bias = no_node;     ///< one value for each position on the bias axis, in any shape
   NodeId residual = no_node; ///< of the result's shape
   Epilogue epilogue = {};
+  NodeId scaling = no_node;      ///< what requantises or dequantises integer sums, before the rest
+  NodeId half_weights = no_node; ///< a cast of the weights, which the kernel does as it reads them
 };
 
 /// Such a literal becomes an immediate of the map kernel.
@@ -55,6 +58,9 @@ public:
     for (NodeId user = next_in_chain(product); user != no_node && extend(chain, user, bias_axis);
          user = next_in_chain(user))
       members.push_back(chain.last = user);
+    chain.half_weights = find_half_weights(graph_, usage_, graph_[product]);
+    if (chain.half_weights != no_node)
+      members.append({chain.half_weights, graph_[product].operands[1]});
     for (const NodeId member : members) root_[member] = chain.last;
     chain_at_[chain.last] = chains_.size();
     chains_.push_back(chain);
@@ -97,6 +103,8 @@ private:
     const Node& node = graph_[id];
     Epilogue& epilogue = chain.epilogue;
     if (epilogue.activation != Function::none) return false;
+    if (graph_[chain.last].dtype == DType::i32) return extend_by_scaling(chain, id, bias_axis);
+    if (is_byte(node.dtype) && !node.is(ops::clip) && !node.is(ops::relu)) return false;
     if (node.is(ops::add)) return extend_by_sum(chain, node, bias_axis);
     if (!is_epilogue_activation(node.op->function)) return false;
     if (node.is(ops::clip)) {
@@ -107,6 +115,15 @@ private:
       epilogue.high = high.element<double>(0);
     }
     epilogue.activation = node.op->function;
+    return true;
+  }
+
+  constexpr bool extend_by_scaling(Chain& chain, NodeId id, Index bias_axis) const {
+    const Node& node = graph_[id];
+    if (!scales_sums(graph_, node) || node.operands[0] != chain.last) return false;
+    const Index axis = scaled_axis(graph_, node);
+    if (axis != any_axis && axis != bias_axis) return false;
+    chain.scaling = id;
     return true;
   }
 

@@ -5,6 +5,8 @@
 #include <tenon/plan/lower/control.hpp>
 #include <tenon/plan/lower/conv.hpp>
 #include <tenon/plan/lower/indexed.hpp>
+#include <tenon/plan/lower/integer.hpp>
+#include <tenon/plan/lower/integer_passes.hpp>
 #include <tenon/plan/lower/lines.hpp>
 #include <tenon/plan/lower/map.hpp>
 #include <tenon/plan/lower/matmul.hpp>
@@ -41,6 +43,14 @@ inline constexpr Lowering lowerings[] = {
     scatter_lowering,
     pad_lowering,
     control_lowering,
+    integer_matmul_lowering,
+    integer_conv_lowering,
+    scaled_sums_lowering,
+    quantize_lowering,
+    dequantize_lowering,
+    dynamic_quantize_lowering,
+    byte_pool_lowering,
+    dequantize_matmul_lowering,
     reference_lowering,
 };
 
@@ -73,6 +83,13 @@ using AllKernels = KernelList<
     ScatterStep,
     BeginRepeatStep,
     EndRepeatStep,
+    PackIntegersStep,
+    IntegerStep,
+    ByteMapStep,
+    ByteRangeStep,
+    BytePoolStep,
+    PackNarrowStep,
+    NarrowMatmulStep,
     ReferenceStep>;
 
 // clang-format on
