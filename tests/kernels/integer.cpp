@@ -40,7 +40,8 @@ public:
     residual_ = dice.values<float>(spec_.rows() * spec_.residual_row);
   }
 
-  void check(Index threads) {
+  /// Returns whether Winograd's method ran.
+  bool check(Index threads) {
     const Buffer packed(spec_.packed_bytes);
     pack_integer_weights(spec_, b_.data(), b_zero_.data(), packed.data());
     const Index size = spec_.rows() * spec_.out_row * tenon::size_of(spec_.types.out);
@@ -57,6 +58,8 @@ public:
                       pretend.workers());
     CHECK(pretend.stayed_in_scratch());
     CHECK((actual == expected));
+    return spec_.method == IntegerMethod::winograd &&
+           load_element<ByteMatrixHeader>(packed.data()).is_winograd;
   }
 
 private:
@@ -196,4 +199,32 @@ TEST_CASE("integer depthwise convolutions are exact") {
   check_layers(200, [](Dice& dice) {
     return convolution(dice, dice.pick<Index>({2, 16, 31, 32, 64, 72, 144}), 1, 1);
   });
+}
+
+TEST_CASE("integer Winograd convolutions are exact, or give way to the direct product") {
+  Index transformed = 0;
+  constexpr unsigned count = 40;
+  for (unsigned seed = 0; seed < count; ++seed) {
+    CAPTURE(seed);
+    Dice dice(seed);
+    const Index inputs = dice.pick<Index>({59, 64, 112, 128, 250});
+    IntegerSpec spec{
+        .batch = dice.between(1, 2), .in_channels = inputs, .out_channels = inputs > 64 ? 14 : 70};
+    spec.in_batch_step = inputs;
+    for (SlidingAxis* axis : {&spec.window.width, &spec.window.height}) {
+      const Index output = dice.pick<Index>({7, 8, 12, 15});
+      const Index pad = dice.between(0, 1);
+      *axis = {.input = output + 2 - 2 * pad,
+               .output = output,
+               .size = 3,
+               .pad = pad,
+               .in_step = spec.in_batch_step};
+      spec.in_batch_step *= axis->input;
+    }
+    const Spread input = any_spread(dice);
+    const Spread weights = any_spread(dice);
+    transformed += Layer(dice, spec, input, weights).check(dice.between(1, 3)) ? 1 : 0;
+  }
+  CHECK(transformed < count);
+  if (simd::has_paired_dot && !simd::finds_direct_dot()) CHECK(transformed > count / 4);
 }
