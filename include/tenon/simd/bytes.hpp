@@ -204,6 +204,22 @@ template <class Vector> TENON_INLINE Words multiply_shorts(Vector a, Vector b) {
   return lanewise<Lanewise::short_products, Words>(a, b);
 }
 
+inline constexpr Words short_ones = Words{} + 0x10001U;
+
+/// `sums` plus the two signed halves of each lane. Written out, as compilers otherwise spill a
+/// tile's sums, or take the product with ones apart.
+template <class Vector> TENON_INLINE Words add_halves(Words sums, Vector halves) {
+#ifdef __AVX2__
+  if constexpr (has_whole_integers) {
+    asm("vpmaddwd {%2, %1, %1|%1, %1, %2}\n\tvpaddd {%1, %0, %0|%0, %0, %1}"
+        : "+v"(sums), "+v"(halves)
+        : "m"(short_ones));
+    return sums;
+  }
+#endif
+  return sums + multiply_shorts(halves, repeated<Vector>(1));
+}
+
 template <ByteDot Dot> TENON_INLINE Words dot_bytes(Words sums, Words left, Words right) {
   if constexpr (Dot == ByteDot::direct) {
     // An intrinsic would need the whole function to be compiled for VNNI.
@@ -214,8 +230,7 @@ template <ByteDot Dot> TENON_INLINE Words dot_bytes(Words sums, Words left, Word
 #endif
     return sums;
   } else if constexpr (Dot == ByteDot::paired) {
-    return sums + multiply_shorts(lanewise<Lanewise::byte_products, Shorts>(left, right),
-                                  repeated<Shorts>(1));
+    return add_halves(sums, lanewise<Lanewise::byte_products, Shorts>(left, right));
   } else {
     return sums + (multiply_shorts(Shorts(left) & 0xFF, even_signed_bytes(right)) +
                    multiply_shorts(Shorts(left) >> 8U, odd_signed_bytes(right)));
@@ -226,7 +241,7 @@ template <class Vector>
 TENON_INLINE Vector dot_joined(Vector sums, const Vector (&left)[2], Vector first, Vector second) {
   const Shorts fours = lanewise<Lanewise::byte_products, Shorts>(left[0], first) +
                        lanewise<Lanewise::byte_products, Shorts>(left[1], second);
-  return sums + multiply_shorts(fours, repeated<Shorts>(1));
+  return add_halves(sums, fours);
 }
 
 template <class Vector, int... I>

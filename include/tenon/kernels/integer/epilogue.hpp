@@ -82,6 +82,31 @@ private:
                   static_cast<std::size_t>(columns_) * sizeof(Sum));
   }
 
+  /// Each step of rounding waits for the one before, so `Rows` rows take their steps together.
+  template <int Rows>
+  TENON_INLINE void requantize_rows(const Sum* sums, Index column, const ByteRounding<>& rounded,
+                                    std::uint8_t* out, Index stride, Index count,
+                                    bool has_bias) const {
+    Floats x[Rows][4];
+    const auto each = [&](const auto& body) TENON_INLINE_LAMBDA {
+      TENON_UNROLLED
+      for (int i = 0; i < 4 * Rows; ++i) body(x[i / 4][i % 4], i / 4, column + i % 4 * lanes);
+    };
+    each([&](Floats& value, int row, Index at)
+             TENON_INLINE_LAMBDA { value = real(sums + row * chunk_columns + at); });
+    if (has_bias)
+      each([&](Floats& value, int, Index at)
+               TENON_INLINE_LAMBDA { value += simd::load(bias_ + at); });
+    each([&](Floats& value, int, Index at)
+             TENON_INLINE_LAMBDA { value *= simd::load(scale_ + at); });
+    simd::Bytes bytes[Rows];
+    TENON_UNROLLED
+    for (int row = 0; row < Rows; ++row) bytes[row] = rounded(x[row]);
+    TENON_UNROLLED
+    for (int row = 0; row < Rows; ++row)
+      simd::store_bytes(out + row * stride + column, bytes[row], count);
+  }
+
   void requantize(const Sum* sums, Index rows, std::uint8_t* out) const {
     keep_stores();
     const ByteRounding<> rounded(spec_.types.out, *operands_.out_zero, spec_.epilogue);
@@ -89,21 +114,13 @@ private:
     const bool has_bias = has_real_bias_;
     for (Index column = 0; column < columns_; column += simd::register_bytes) {
       const Index count = columns_ - column;
-      Floats scales[4];
-      TENON_UNROLLED
-      for (int i = 0; i < 4; ++i) scales[i] = simd::load(scale_ + column + i * lanes);
-      for (Index row = 0; row < rows; ++row) {
-        Floats x[4];
-        TENON_UNROLLED
-        for (int i = 0; i < 4; ++i) x[i] = real(sums + row * chunk_columns + column + i * lanes);
-        if (has_bias) {
-          TENON_UNROLLED
-          for (int i = 0; i < 4; ++i) x[i] += simd::load(bias_ + column + i * lanes);
-        }
-        TENON_UNROLLED
-        for (int i = 0; i < 4; ++i) x[i] *= scales[i];
-        simd::store_bytes(out + row * stride + column, rounded(x), count);
-      }
+      Index row = 0;
+      for (; row + 2 <= rows; row += 2)
+        requantize_rows<2>(sums + row * chunk_columns, column, rounded, out + row * stride, stride,
+                           count, has_bias);
+      if (row < rows)
+        requantize_rows<1>(sums + row * chunk_columns, column, rounded, out + row * stride, stride,
+                           count, has_bias);
     }
   }
 

@@ -17,11 +17,10 @@ void pack_integer_weights(const IntegerSpec& spec, const Byte* weights, const By
   keep_stores();
   if (spec.method == IntegerMethod::depthwise)
     return pack_depthwise_bytes(spec, weights, zero_points, packed);
-  if (spec.method == IntegerMethod::winograd &&
-      !(simd::may_find_direct_dot && simd::finds_direct_dot())) {
-    const WinogradBytePacker<Byte> packer(spec, weights, zero_points);
-    if (packer.is_exact()) return packer.pack(packed);
-  }
+  const bool has_direct_dot = simd::may_find_direct_dot && simd::finds_direct_dot();
+  if (spec.method == IntegerMethod::winograd && !has_direct_dot &&
+      WinogradBytePacker<Byte>(spec, weights, zero_points).pack(packed))
+    return;
   const Index size = ByteMatrixLayout(spec).size();
   for (Index group = 0; group < spec.groups; ++group)
     ByteMatrixPacker<Byte>(spec, packed + group * size)

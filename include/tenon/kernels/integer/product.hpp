@@ -41,7 +41,9 @@ template <class Byte>
 TENON_KERNEL void gather_windows(const IntegerSpec& spec, const Byte* image, Index extent,
                                  Byte padding, IndexRange pixels, Index depth, Byte* to) {
   const Index channels = spec.in_channels;
-  const Index tap_step = spec.window.width.dilation * spec.window.width.in_step;
+  const SlidingAxis height = spec.window.height;
+  const SlidingAxis width = spec.window.width;
+  const Index tap_step = width.dilation * width.in_step;
   const Index rest = depth - spec.depth();
   const auto filler = simd::repeated<simd::Bytes>(padding);
   const auto fill = [&](Index bytes) TENON_INLINE_LAMBDA {
@@ -58,12 +60,19 @@ TENON_KERNEL void gather_windows(const IntegerSpec& spec, const Byte* image, Ind
     }
     to += bytes;
   };
+  const auto copy_taps = [&](Index offset, Index taps) TENON_INLINE_LAMBDA {
+    if (tap_step == channels) return copy(offset, taps * channels);
+    for (Index tap = 0; tap < taps; ++tap) copy(offset + tap * tap_step, channels);
+  };
+  const auto copy_windows = [&](Index offset, Index count) TENON_INLINE_LAMBDA {
+    for (; count > 0; --count, offset += width.stride * width.in_step) {
+      for (Index row = 0; row < height.size; ++row)
+        copy_taps(offset + row * height.dilation * height.in_step, width.size);
+      fill(rest);
+    }
+  };
   for_each_tap_run(
-      spec.window, spec.in_batch_step, pixels,
-      [&](Index offset, Index taps) TENON_INLINE_LAMBDA {
-        if (tap_step == channels) return copy(offset, taps * channels);
-        for (Index tap = 0; tap < taps; ++tap) copy(offset + tap * tap_step, channels);
-      },
+      spec.window, spec.in_batch_step, pixels, copy_windows, copy_taps,
       [&](Index taps) TENON_INLINE_LAMBDA { fill(taps * channels); },
       [&]() TENON_INLINE_LAMBDA { fill(rest); });
 }

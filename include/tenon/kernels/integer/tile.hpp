@@ -91,23 +91,32 @@ TENON_KERNEL void multiply_byte_tiles(const ByteTileJob job, Index count) {
       tiles[panel].start(job.seeds + panel * byte_panel_columns, lanes);
     const std::uint8_t* a = job.a + first * job.depth;
     const std::byte* b = job.b;
-    for (const simd::ByteDot* dots = job.dots; dots != job.dots + steps; ++dots) {
+    const simd::ByteDot* dots = job.dots;
+    const simd::ByteDot* const end = dots + steps;
+    const auto slowest = [&]() TENON_INLINE_LAMBDA {
+      simd::ByteDot dot = dots[0];
+      TENON_UNROLLED
+      for (int panel = 1; panel < Panels; ++panel) dot = greater_of(dot, dots[panel * steps]);
+      return dot;
+    };
+    const auto step = [&]<simd::ByteDot Dot>() TENON_INLINE_LAMBDA {
       if constexpr (Rows > 1) simd::prefetch_to_l2(prefetch += prefetch_step);
       TENON_UNROLLED
-      for (int panel = 0; panel < Panels; ++panel) {
-        const std::byte* const weights = b + panel * steps * step_bytes;
-        if constexpr (Best != joined) {
-          add_byte_step<Best>(tiles[panel], a, job.depth, weights);
-        } else if (const simd::ByteDot dot = dots[panel * steps]; dot == joined) [[likely]] {
-          add_byte_step<joined>(tiles[panel], a, job.depth, weights);
-        } else if (simd::has_paired_dot && dot == paired) {
-          add_byte_step<paired>(tiles[panel], simd::opaque(a), job.depth, weights);
-        } else {
-          add_byte_step<widened>(tiles[panel], simd::opaque(a), job.depth, weights);
-        }
-      }
+      for (int panel = 0; panel < Panels; ++panel)
+        add_byte_step<Dot>(tiles[panel], a, job.depth, b + panel * steps * step_bytes);
       a = simd::opaque(a + step_depth);
-      b += step_bytes;
+      b = simd::opaque(b + step_bytes);
+      ++dots;
+    };
+    // Each way has a loop of its own, which keeps the sums in the same registers throughout.
+    while (dots != end) {
+      while (dots != end && (Best != joined || slowest() == joined))
+        step.template operator()<Best>();
+      if constexpr (Best == joined) {
+        if constexpr (simd::has_paired_dot)
+          while (dots != end && slowest() == paired) step.template operator()<paired>();
+        while (dots != end && slowest() == widened) step.template operator()<widened>();
+      }
     }
     TENON_UNROLLED
     for (int panel = 0; panel < Panels; ++panel)

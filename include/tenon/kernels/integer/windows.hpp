@@ -10,11 +10,13 @@
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
-/// Calls `inside(offset, count)` for each run of taps along the width that is in the image,
-/// `outside(count)` for each that is padding, and `end_pixel()` after each window.
-template <class Inside, class Outside, class End>
+/// Walks over `pixels`. For a stretch of a line whose windows are wholly in the image, it calls
+/// `whole(offset, count)` with the offset of the first tap. For any other pixel it calls
+/// `inside(offset, count)` on each run of taps along the width that is in the image,
+/// `outside(count)` on each that is padding, and then `end_pixel()`.
+template <class Whole, class Inside, class Outside, class End>
 TENON_INLINE void for_each_tap_run(const SlidingWindow& window, Index batch_step, IndexRange pixels,
-                                   const Inside& inside, const Outside& outside,
+                                   const Whole& whole, const Inside& inside, const Outside& outside,
                                    const End& end_pixel) {
   const SlidingAxis depth = window.depth;
   const SlidingAxis height = window.height;
@@ -27,17 +29,16 @@ TENON_INLINE void for_each_tap_run(const SlidingWindow& window, Index batch_step
     const Index corner = line / height.output / depth.output * batch_step +
                          depth.start(z) * depth.in_step + height.start(y) * height.in_step;
     const bool has_all_lines = depth.size == 1 && slices.size() == 1 && lines.size() == height.size;
-    const Index line_step = height.dilation * height.in_step;
-    const Index last_start = width.input - width.reach(1);
-    for (Index x = columns.first; x < columns.last; ++x) {
+    for (Index x = columns.first; x < columns.last;) {
       const Index start = width.start(x);
-      if (has_all_lines && start >= 0 && start <= last_start) [[likely]] {
-        for (Index row = 0; row < height.size; ++row)
-          inside(corner + start * width.in_step + row * line_step, width.size);
-        end_pixel();
+      if (const Index room = width.input - width.reach(1) - start;
+          has_all_lines && start >= 0 && room >= 0) {
+        const Index count = lesser(room / width.stride + 1, columns.last - x);
+        whole(corner + start * width.in_step, count);
+        x += count;
         continue;
       }
-      const IndexRange taps = width.taps_inside(x);
+      const IndexRange taps = width.taps_inside(x++);
       const Index first = corner + (start + taps.first * width.dilation) * width.in_step;
       for (Index slice = 0; slice < depth.size; ++slice) {
         for (Index row = 0; row < height.size; ++row) {
@@ -45,7 +46,9 @@ TENON_INLINE void for_each_tap_run(const SlidingWindow& window, Index batch_step
                              row < lines.last && taps.size() > 0;
           outside(is_in ? taps.first : width.size);
           if (!is_in) continue;
-          inside(first + slice * depth.dilation * depth.in_step + row * line_step, taps.size());
+          inside(first + slice * depth.dilation * depth.in_step +
+                     row * height.dilation * height.in_step,
+                 taps.size());
           outside(width.size - taps.last);
         }
       }
@@ -73,8 +76,23 @@ public:
     const Byte* const image = image_;
     const Byte* const padding = padding_;
     const Index step = window.width.dilation * window.width.in_step;
+    const Index pixel_step = window.width.stride * window.width.in_step;
+    const Index line_step = window.height.dilation * window.height.in_step;
+    const Index taps = window.taps();
     for_each_tap_run(
         window, batch_step, pixels,
+        [&](Index offset, Index count) TENON_INLINE_LAMBDA {
+          // Tap by tap, which makes the inner loop the long one.
+          const Byte** const end = next + count * taps;
+          for (Index row = 0; row < window.height.size; ++row) {
+            for (Index tap = 0; tap < window.width.size; ++tap, ++next) {
+              const Byte* const first = image + offset + row * line_step + tap * step;
+#pragma GCC unroll 4
+              for (Index i = 0; i < count; ++i) next[i * taps] = first + i * pixel_step;
+            }
+          }
+          next = end;
+        },
         [&](Index offset, Index count) TENON_INLINE_LAMBDA {
           for (; count > 0; --count, offset = simd::opaque(offset + step)) *next++ = image + offset;
         },

@@ -30,92 +30,112 @@ public:
   WinogradBytePacker(const IntegerSpec& spec, const Byte* weights, const Byte* zero_points)
       : spec_(spec), layout_(spec), weights_(weights), zero_points_(zero_points) {}
 
-  /// Whether every transformed weight fits 16 bits, and every sum 26.
-  bool is_exact() const {
+  /// Returns whether the method is exact on these weights; if not, what it wrote is of no use.
+  bool pack(std::byte* packed) {
     keep_stores();
-    constexpr int largest_gain = 12 * 12; // of `transform`, along both axes
-    constexpr Index largest_total = ((Index{1} << 25) - 1) / 255;
-    for (Index column = 0; column < spec_.out_channels; ++column) {
-      Index totals[2] = {}; // inputs are unsigned, so the two signs pull opposite ways
-      for (Index channel = 0; channel < spec_.in_channels; ++channel) {
-        int filter[3][3];
-        read_filter(column, channel, filter);
-        for (const auto& line : filter) {
-          for (const int weight : line) {
-            const int size = weight < 0 ? -weight : weight;
-            if (size * largest_gain > std::numeric_limits<std::int16_t>::max()) return false;
-            totals[weight < 0 ? 1 : 0] += size;
-          }
-        }
-      }
-      if (greater_of(totals[0], totals[1]) > largest_total) return false;
-    }
-    return true;
-  }
-
-  void pack(std::byte* packed) const {
-    keep_stores();
-    std::memset(packed, 0, static_cast<std::size_t>(layout_.size()));
     simd::store_raw(packed, ByteMatrixHeader{.is_winograd = true});
-    for (Index column = 0; column < spec_.out_channels; ++column) {
+    for (Index column = 0; column < layout_.columns; column += lanes) {
       const Index chunk = column / chunk_columns * chunk_columns;
       const Index panel = column / byte_panel_columns * byte_panel_columns;
       std::byte* const first = packed + layout_.chunk(chunk) +
                                (panel - chunk) * layout_.column_bytes() +
                                (column - panel) * quad_bytes;
-      const Index point_bytes = layout_.chunk_width(chunk) * layout_.column_bytes();
-      int sum = 0;
-      for (Index channel = 0; channel < spec_.in_channels; ++channel) {
-        const Index depth = depth_of(channel);
-        int filter[3][3];
-        sum += read_filter(column, channel, filter);
-        write_points(filter, first + depth / 2 * byte_panel_columns * quad_bytes + depth % 2 * 2,
-                     point_bytes);
+      Totals totals;
+      for (Index pair = 0; pair < layout_.depth / 2; ++pair) {
+        Shorts filters[taps];
+        read_filters(column, pair, filters);
+        totals.add(filters);
+        write_points(filters, first + pair * byte_panel_columns * quad_bytes,
+                     layout_.chunk_width(chunk) * layout_.column_bytes());
       }
-      simd::store_raw(packed + ByteMatrixLayout::column_sums() + column * quad_bytes, sum);
+      if (!totals.are_in_range()) return false;
+      simd::store_raw(packed + ByteMatrixLayout::column_sums() + column * quad_bytes, totals.sums);
     }
+    return true;
   }
 
 private:
+  using Shorts = simd::Shorts;
+  using Words = simd::Words;
+  static constexpr int taps = 9;
+  static constexpr int lanes = simd::lanes<float>;
+
+  /// Of the weights of a vector of columns.
+  struct Totals {
+    Words sums{};
+    Words magnitudes{};
+    Shorts largest{};
+
+    TENON_INLINE void add(const Shorts (&filters)[taps]) {
+      const auto ones = simd::repeated<Shorts>(1);
+      for (const Shorts weights : filters) {
+        const Shorts sizes = weights < -weights ? weights : -weights; // compared unsigned
+        sums += simd::multiply_shorts(weights, ones);
+        magnitudes += simd::multiply_shorts(sizes, ones);
+        largest = largest < sizes ? sizes : largest;
+      }
+    }
+
+    /// Whether every transformed weight fits 16 bits, and every sum 26. Inputs are unsigned, so the
+    /// positive and the negative weights pull opposite ways, and each kind is bounded on its own.
+    TENON_INLINE bool are_in_range() const {
+      constexpr int gain = 12 * 12; // the most that `transform` has, along both axes
+      constexpr std::uint16_t most_weight = std::numeric_limits<std::int16_t>::max() / gain;
+      constexpr std::uint32_t most_total = ((1U << 25U) - 1) / 255;
+      return simd::nonzero_lanes(Words(largest > most_weight) |
+                                 Words(magnitudes + sums > 2 * most_total) |
+                                 Words(magnitudes - sums > 2 * most_total)) == 0;
+    }
+  };
+
   /// The input's transform takes the even channels of a vector, and then the odd ones.
-  static constexpr Index depth_of(Index channel) {
+  static constexpr Index channel_at(Index depth) {
     constexpr Index width = simd::register_bytes;
-    return channel / width * width + channel % 2 * width / 2 + channel % width / 2;
+    return depth / width * width + depth % (width / 2) * 2 + depth % width / (width / 2);
   }
 
-  /// Less the zero point. Returns its sum.
-  TENON_INLINE int read_filter(Index column, Index channel, int (&filter)[3][3]) const {
-    const bool is_signed = spec_.types.right == DType::i8;
-    const int zero = value_of_byte(zero_points_[column * spec_.weight_zero_step], is_signed);
-    const Byte* const from =
-        weights_ + column * spec_.weight_out_step + channel * spec_.weight_in_step;
-    int sum = 0;
-    TENON_UNROLLED
-    for (int tap = 0; tap < 9; ++tap) {
-      const Index offset =
-          tap / 3 * spec_.window.height.weight_step + tap % 3 * spec_.window.width.weight_step;
-      sum += filter[tap / 3][tap % 3] = value_of_byte(from[offset], is_signed) - zero;
+  /// Each tap of two channels of a vector of columns, less their zero points.
+  TENON_INLINE void read_filters(Index first, Index pair, Shorts (&filters)[taps]) const {
+    const Byte flip = flip_to(false, spec_.types.right);
+    const Index across = spec_.window.width.weight_step;
+    const Index down = spec_.window.height.weight_step;
+    std::int16_t values[taps][2 * lanes] = {};
+    for (Index lane = 0; lane < 2 * lesser<Index>(lanes, spec_.out_channels - first); ++lane) {
+      const Index column = first + lane / 2;
+      const Index channel = channel_at(2 * pair + lane % 2);
+      if (channel >= spec_.in_channels) continue;
+      const int zero = zero_points_[column * spec_.weight_zero_step] ^ flip;
+      const Byte* const from =
+          weights_ + column * spec_.weight_out_step + channel * spec_.weight_in_step;
+      TENON_UNROLLED
+      for (int tap = 0; tap < taps; ++tap)
+        values[tap][lane] =
+            static_cast<std::int16_t>((from[tap / 3 * down + tap % 3 * across] ^ flip) - zero);
     }
-    return sum;
+    std::memcpy(filters, values, sizeof(values));
   }
 
   /// 24 times the usual one, but for the last point, which `WinogradBytes` multiplies by 4.
-  TENON_INLINE static void transform(int a, int b, int c, int (&to)[winograd_byte_side]) {
-    const int points[] = {
-        6 * a, -4 * (a + b + c), -4 * (a - b + c), a + 2 * b + 4 * c, a - 2 * b + 4 * c, 6 * c};
-    std::memcpy(to, points, sizeof(points));
+  template <class Write>
+  TENON_INLINE static void transform(Shorts a, Shorts b, Shorts c, const Write& write) {
+    write(0, 6 * a);
+    write(1, -(4 * (a + b + c)));
+    write(2, -(4 * (a - b + c)));
+    write(3, a + 2 * b + 4 * c);
+    write(4, a - 2 * b + 4 * c);
+    write(5, 6 * c);
   }
 
-  TENON_INLINE static void write_points(const int (&filter)[3][3], std::byte* to, Index step) {
-    int lines[3][winograd_byte_side];
-    for (int y = 0; y < 3; ++y) transform(filter[y][0], filter[y][1], filter[y][2], lines[y]);
-    for (int x = 0; x < winograd_byte_side; ++x) {
-      int points[winograd_byte_side];
-      transform(lines[0][x], lines[1][x], lines[2][x], points);
-      for (int y = 0; y < winograd_byte_side; ++y)
-        simd::store_raw(to + (y * winograd_byte_side + x) * step,
-                        static_cast<std::int16_t>(points[y]));
-    }
+  TENON_INLINE static void write_points(const Shorts (&filters)[taps], std::byte* to, Index step) {
+    Shorts lines[3][winograd_byte_side];
+    for (int y = 0; y < 3; ++y)
+      transform(filters[3 * y], filters[3 * y + 1], filters[3 * y + 2],
+                [&](int x, Shorts value) TENON_INLINE_LAMBDA { lines[y][x] = value; });
+    for (int x = 0; x < winograd_byte_side; ++x)
+      transform(lines[0][x], lines[1][x], lines[2][x],
+                [&](int y, Shorts value) TENON_INLINE_LAMBDA {
+                  simd::store_raw(to + (y * winograd_byte_side + x) * step, value);
+                });
   }
 
   const IntegerSpec& spec_;
