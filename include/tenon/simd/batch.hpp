@@ -107,11 +107,15 @@ template <class T> TENON_INLINE void store_first(T* to, Batch<T> value, Index co
     if (i < count) to[i] = staged[i];
 }
 
-/// `a * b + c`. xsimd 8 leaves this unfused on AVX-512 under Clang.
+/// `a * b + c`. Under Clang, xsimd 8 leaves this unfused on AVX-512, and 13 and 14 with AVX-VNNI,
+/// whose architecture does not derive from `fma3`.
 template <class T> TENON_INLINE Batch<T> fma(Batch<T> a, Batch<T> b, Batch<T> c) {
 #ifdef __AVX512F__
   if constexpr (std::is_same_v<T, float>) return _mm512_fmadd_ps(a, b, c);
   if constexpr (std::is_same_v<T, double>) return _mm512_fmadd_pd(a, b, c);
+#elif defined(__FMA__) && defined(__AVX__)
+  if constexpr (std::is_same_v<T, float>) return _mm256_fmadd_ps(a, b, c);
+  if constexpr (std::is_same_v<T, double>) return _mm256_fmadd_pd(a, b, c);
 #endif
   return xsimd::fma(a, b, c);
 }
