@@ -52,26 +52,54 @@ struct Weights {
 
 NarrowGemmSpec random_spec(Dice& dice) {
   using enum NarrowFormat;
-  const Index m = dice.pick<Index>({1, 1, 2, 4, 7, 9, 30});
+  const NarrowFormat format = dice.pick(
+      {float16, bfloat16, int8, int8_offset, int4, int4_offset, int4_dot, int4_dot_offset});
+  const Index unit = rounds_input(format) ? nibble_step : 1;
+  const Index m = dice.pick<Index>({1, 1, 2, 4, 7, 9, 30, 69});
   const Index n = dice.between(2, 150);
-  const Index k = dice.one_in(10) ? 1100 : dice.between(1, 100);
-  const NarrowFormat format = dice.pick({float16, bfloat16, int8, int4, int8_offset, int4_offset});
+  const Index k = round_up(dice.one_in(10) ? 1100 : dice.between(1, 100), unit);
   const bool is_transposed = dice.one_in(2);
-  return tuned({.product = {.m = m,
-                            .n = n,
-                            .k = k,
-                            .a_row = k + 1,
-                            .a_depth = 1,
-                            .out_row = n + 2,
-                            .residual_row = n,
-                            .epilogue = dice.epilogue()},
-                .format = format,
-                .is_signed = dice.one_in(2),
-                .block = is_quantized(format) ? dice.pick<Index>({5, 16, 32, k}) : k,
-                .weight_depth = is_transposed ? 1 : n,
-                .weight_column = is_transposed ? k : 1,
-                .scale_steps = {n, 1},
-                .zero_steps = {n, 1}});
+  return tuned(
+      {.product = {.m = m,
+                   .n = n,
+                   .k = k,
+                   .a_row = k + 1,
+                   .a_depth = 1,
+                   .out_row = n + 2,
+                   .residual_row = n,
+                   .epilogue = dice.epilogue()},
+       .format = format,
+       .is_signed = dice.one_in(2),
+       .block = is_quantized(format) ? round_up(dice.pick<Index>({5, 16, 32, k}), unit) : k,
+       .weight_depth = is_transposed ? 1 : n,
+       .weight_column = is_transposed ? k : 1,
+       .scale_steps = {n, 1},
+       .zero_steps = {n, 1}});
+}
+
+/// If the kernel rounds it, each block is 127 steps of a power of two, and the rest lie a quarter
+/// of a step from a whole number of them. `rounded` is what it must take them for.
+struct Input {
+  std::vector<float> values;
+  std::vector<float> rounded;
+};
+
+Input random_input(Dice& dice, const NarrowGemmSpec& spec) {
+  const GemmSpec& product = spec.product;
+  const auto values = dice.values<float>(product.m * product.a_row);
+  Input input{values, values};
+  float step = 0;
+  for (Index i = 0; rounds_input(spec.format) && i < product.m * product.k; ++i) {
+    const Index place = i / product.k * product.a_row + i % product.k;
+    const Index in_block = i % product.k % spec.block;
+    if (in_block == 0) step = dice.pick({0.0F, 1.0F / 128, -1.0F / 128, 1.0F / 1024});
+    const bool is_largest = in_block == 3;
+    at(input.rounded, place) =
+        step * static_cast<float>(is_largest ? 127 : dice.between(-126, 126));
+    at(input.values, place) =
+        at(input.rounded, place) + (is_largest ? 0 : step * dice.pick({-0.25F, 0.25F}));
+  }
+  return input;
 }
 
 } // namespace
@@ -83,7 +111,7 @@ TEST_CASE("products with narrow weights") {
     const NarrowGemmSpec spec = random_spec(dice);
     const GemmSpec& product = spec.product;
     const Weights weights(dice, spec);
-    const auto a = dice.values<float>(product.m * product.a_row);
+    const auto a = random_input(dice, spec);
     const auto bias = dice.values<float>(product.n);
     const auto residual = dice.values<float>(product.m * product.n);
     auto actual = dice.values<float>(product.m * product.out_row);
@@ -93,7 +121,8 @@ TEST_CASE("products with narrow weights") {
         double sum = product.epilogue.bias ? at(bias, column) : 0;
         if (product.epilogue.residual) sum += at(residual, row * product.n + column);
         for (Index depth = 0; depth < product.k; ++depth)
-          sum += at(a, row * product.a_row + depth) * at(weights.real, depth * product.n + column);
+          sum += at(a.rounded, row * product.a_row + depth) *
+                 at(weights.real, depth * product.n + column);
         at(expected, row * product.out_row + column) =
             static_cast<float>(activated(product.epilogue, sum));
       }
@@ -103,7 +132,7 @@ TEST_CASE("products with narrow weights") {
                         packed.data());
     PretendWorkers pretend(dice.between(1, 3), spec.scratch_bytes);
     multiply_narrow(Given{spec},
-                    {a.data(), packed.data(), actual.data(), bias.data(), residual.data()},
+                    {a.values.data(), packed.data(), actual.data(), bias.data(), residual.data()},
                     pretend.workers());
     CHECK(pretend.stayed_in_scratch());
     CHECK(count_wrong(actual, expected, 16 + static_cast<double>(product.k)) == 0);

@@ -8,162 +8,43 @@
 //         totals += sums * scales
 //
 // More rows take the blocked product of floats, which widens each block of weights where it would
-// otherwise pack it.
+// otherwise pack it. A format that rounds the input has the tiles of nibble_dot.hpp, for any rows.
 #pragma once
 
 #include <tenon/kernels/gemm/blocked.hpp>
-#include <tenon/kernels/gemm/narrow_spec.hpp>
-#include <tenon/simd/widen.hpp>
+#include <tenon/kernels/gemm/narrow_pack.hpp>
+#include <tenon/kernels/gemm/nibble_dot.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 using NarrowProduct = ProductTypes<float, std::byte, float>;
 using NarrowOperands = ProductOperands<NarrowProduct>;
 
-/// The unpacked weights. Only integers have the other two.
-struct NarrowWeights {
-  const void* values;
-  const float* scales;
-  const std::uint8_t* zero_points;
-};
-
-template <class Byte>
-TENON_INLINE void pack_narrow_row(const NarrowGemmSpec& spec, const Byte* values, Index first,
-                                  Index columns, std::byte* row) {
-  constexpr Index lanes = simd::lanes<float>;
-  const Index bits = bits_of(spec.format);
-  const Index step = spec.weight_column;
-  const unsigned sign = spec.is_signed ? 0 : 1U << (bits - 1);
-  if (bits == 16) {
-    const bool is_paired = spec.format == NarrowFormat::bfloat16;
-    for (Index column = 0; column < columns; ++column)
-      std::memcpy(row + 2 * (is_paired ? column % lanes * 2 + column / lanes : column),
-                  values + 2 * (first + column * step), 2);
-  } else if (bits == 8) {
-    for (Index column = 0; column < columns; ++column)
-      row[column] = static_cast<std::byte>(values[first + column * step] ^ sign);
-  } else {
-    const auto nibble = [&](Index column) TENON_INLINE_LAMBDA {
-      const Index at = first + column * step;
-      return column < columns ? (values[at >> 1] >> (at & 1) * 4 & 0xFU) ^ sign : 0;
-    };
-    for (Index column = 0; column < lanes; ++column)
-      row[column] = static_cast<std::byte>(nibble(column) | nibble(column + lanes) << 4U);
-  }
-}
-
-/// Writes `packed_bytes()`.
-template <class Byte = std::uint8_t>
-void pack_narrow_weights(const NarrowGemmSpec& spec, const NarrowWeights& weights,
-                         std::byte* packed) {
-  keep_stores();
-  const int middle = spec.is_signed ? 0 : 1 << (bits_of(spec.format) - 1);
-  for (Index first = 0; first < spec.product.n; first += narrow_panel_columns) {
-    const Index columns = lesser(narrow_panel_columns, spec.product.n - first);
-    std::byte* const panel = packed + first / narrow_panel_columns * spec.panel_bytes();
-    std::memset(panel, 0, static_cast<std::size_t>(spec.panel_bytes()));
-    for (Index depth = 0; depth < spec.product.k; ++depth)
-      pack_narrow_row(spec, static_cast<const Byte*>(weights.values),
-                      depth * spec.weight_depth + first * spec.weight_column, columns,
-                      panel + depth * narrow_row_bytes(spec.format));
-    for (Index block = 0; is_quantized(spec.format) && block < spec.blocks(); ++block) {
-      for (Index column = 0; column < columns; ++column) {
-        const auto at = [&](BlockSteps steps) {
-          return block * steps.block + (first + column) * steps.column;
-        };
-        std::byte* const place = panel + block * spec.block_bytes() + column * size_of(DType::f32);
-        simd::store_raw(place + spec.scales(), weights.scales[at(spec.scale_steps)]);
-        if (!has_offset(spec.format)) continue;
-        const Byte zero = weights.zero_points[at(spec.zero_steps)];
-        simd::store_raw(
-            place + spec.zero_points(),
-            static_cast<float>(spec.is_signed ? static_cast<std::int8_t>(zero) : zero - middle));
-      }
-    }
-  }
-}
-
-/// Reads one packed panel.
-template <NarrowFormat Format> struct NarrowPanel {
-  using Floats = simd::Batch<float>;
-  using Row = Floats[narrow_panel_vectors];
-
-  const std::byte* start;
-
-  /// One vector of the scales or the zero points, given where their block's row is in the panel.
-  TENON_INLINE Floats parameter(Index offset, int vector) const {
-    return simd::from_raw<float>(
-        simd::load_raw<simd::Raw<float>>(start + offset + vector * simd::register_bytes));
-  }
-
-  /// A row without its scales.
-  TENON_INLINE void widen(Index depth, Index zero_points, Row& row) const {
-    constexpr Index bytes = narrow_row_bytes(Format);
-    const std::byte* const from = start + depth * bytes;
-    if constexpr (Format == NarrowFormat::bfloat16) {
-      const auto both = simd::load_raw<simd::Words>(from);
-      row[0] = simd::from_raw<float>(simd::Raw<float>(both << 16U));
-      row[1] = simd::from_raw<float>(simd::Raw<float>(both & 0xFFFF0000U));
-    } else if constexpr (bits_of(Format) == 4) {
-      const auto both = simd::widen_bytes(from);
-      row[0] = simd::to_floats(simd::Raw<std::int32_t>(simd::Words(both) << 28U) >> 28);
-      row[1] = simd::to_floats(both >> 4);
-    } else {
-      TENON_UNROLLED
-      for (int vector = 0; vector < narrow_panel_vectors; ++vector) {
-        const std::byte* const part = from + vector * bytes / narrow_panel_vectors;
-        if constexpr (is_quantized(Format)) row[vector] = simd::to_floats(simd::widen_bytes(part));
-        else row[vector] = simd::widen_float16(part);
-      }
-    }
-    if constexpr (has_offset(Format)) {
-      TENON_UNROLLED
-      for (int vector = 0; vector < narrow_panel_vectors; ++vector)
-        row[vector] -= parameter(zero_points, vector);
-    }
-  }
-};
-
-/// The sums of `Rows` rows and `Panels` panels, as `totals[panel][row][column]`. Beyond the last
-/// row or panel it repeats that one.
+/// A `NarrowTile` for an input of floats.
 template <NarrowFormat Format, int Rows, int Panels>
-TENON_KERNEL void sum_narrow_tile(const NarrowGemmSpec& spec, const NarrowOperands& operands,
-                                  Index first_row, IndexRange panels, float* totals) {
+TENON_KERNEL void sum_narrow_tile(const NarrowGemmSpec& spec, const NarrowTileJob& job,
+                                  float* totals) {
   using Floats = simd::Batch<float>;
-  Index rows[Rows];
-  TENON_UNROLLED
-  for (int row = 0; row < Rows; ++row)
-    rows[row] = lesser(first_row + row, spec.product.m - 1) * spec.product.a_row;
-  NarrowPanel<Format> weights[Panels];
-  TENON_UNROLLED
-  for (int i = 0; i < Panels; ++i)
-    weights[i] = {operands.b + lesser(panels.first + i, panels.last - 1) * spec.panel_bytes()};
-  const float* const a = operands.a;
-  Index scales = spec.scales();
-  Index zero_points = spec.zero_points();
-  for (Index first = 0; first < spec.product.k; first += spec.block) {
-    RegisterTile<float, Rows, narrow_panel_vectors> tiles[Panels];
+  const NarrowTilePlaces<Format, Rows, Panels> places(spec, job);
+  const auto* const a = static_cast<const float*>(job.a);
+  for (Index block = 0; block * spec.block < spec.product.k; ++block) {
+    RegisterTile<NarrowProduct, Rows, narrow_panel_vectors> tiles[Panels];
     TENON_UNROLLED
     for (auto& tile : tiles) tile.start(nullptr, 0);
-    const Index last = lesser(first + spec.block, spec.product.k);
-    for (Index depth = first; depth < last; ++depth) {
+    const Index last = lesser((block + 1) * spec.block, spec.product.k);
+    for (Index depth = block * spec.block; depth < last; ++depth) {
       TENON_UNROLLED
       for (int i = 0; i < Panels; ++i) {
         Floats row[narrow_panel_vectors];
-        weights[i].widen(depth, zero_points, row);
-        tiles[i].add_products(a + depth, rows, row);
+        places.panels[i].widen(depth, block, row);
+        tiles[i].add_products(a + depth, places.rows, row);
       }
     }
     TENON_UNROLLED
     for (int i = 0; i < Panels; ++i)
       tiles[i].each([&](Floats sum, int row, int vector) TENON_INLINE_LAMBDA {
-        float* const total =
-            totals + (i * Rows + row) * narrow_panel_columns + vector * simd::lanes<float>;
-        if constexpr (is_quantized(Format)) sum *= weights[i].parameter(scales, vector);
-        simd::store(total, first == 0 ? sum : sum + simd::load(total));
+        places.add_block(totals, block, i, row, vector, sum);
       });
-    scales += spec.block_bytes();
-    zero_points += spec.block_bytes();
   }
 }
 
@@ -176,20 +57,17 @@ void widen_panels(const void* context, const std::byte* packed, IndexRange depth
   const auto& spec = *static_cast<const NarrowGemmSpec*>(context);
   const auto panel_bytes = static_cast<std::uintptr_t>(spec.panel_bytes());
   for (Index column = columns.first; column < columns.last; column += narrow_panel_columns) {
-    const NarrowPanel<Format> panel{packed + column / narrow_panel_columns * spec.panel_bytes()};
+    const NarrowPanel<Format> panel(spec, packed, column / narrow_panel_columns);
     const bool is_whole = columns.last - column > lanes;
     for_each_item(depths, spec.block, [&](Index block, IndexRange part) TENON_INLINE_LAMBDA {
-      const Index scales = spec.scales() + block * spec.block_bytes();
-      const Index zero_points = spec.zero_points() + block * spec.block_bytes();
       const IndexRange own{block * spec.block + part.first, block * spec.block + part.last};
       for (Index depth = own.first; depth < own.last; ++depth, to += is_whole ? 2 * lanes : lanes) {
-        simd::prefetch_to_l2(simd::address_of(panel.start + depth * narrow_row_bytes(Format)) +
-                             panel_bytes);
+        simd::prefetch_to_l2(simd::address_of(panel.row(depth)) + panel_bytes);
         simd::Batch<float> row[narrow_panel_vectors];
-        panel.widen(depth, zero_points, row);
+        panel.widen(depth, block, row);
         if constexpr (is_quantized(Format)) {
-          row[0] *= panel.parameter(scales, 0);
-          row[1] *= panel.parameter(scales, 1);
+          row[0] *= panel.scales(block, 0);
+          row[1] *= panel.scales(block, 1);
         }
         simd::store(to, row[0]);
         if (is_whole) simd::store(to + lanes, row[1]);
@@ -200,11 +78,25 @@ void widen_panels(const void* context, const std::byte* packed, IndexRange depth
 
 /// The code for one format; see `TileRoutines`.
 struct NarrowRoutines {
-  using Tile = void (*)(const NarrowGemmSpec&, const NarrowOperands&, Index, IndexRange, float*);
-  Tile wide;
-  Tile tall;
-  PanelSource<float>::Fill widen;
+  NarrowTile wide = nullptr;
+  NarrowTile tall = nullptr;
+  PanelSource<float>::Fill widen = nullptr;
+  void (*round)(const NarrowGemmSpec&, const float*, std::uint8_t*, RoundedBlock*) = nullptr;
 };
+
+template <NarrowFormat Format, simd::ByteDot Dot = simd::best_byte_dot>
+NarrowRoutines narrow_routines() {
+  constexpr int size = narrow_tile_rows;
+  if constexpr (rounds_input(Format)) {
+    if constexpr (Dot != simd::ByteDot::direct && simd::may_find_direct_dot)
+      if (simd::finds_direct_dot()) return narrow_routines<Format, simd::ByteDot::direct>();
+    return {sum_nibble_tile<Format, Dot, 1, size>, sum_nibble_tile<Format, Dot, size, 1>, nullptr,
+            round_blocks<float>};
+  } else {
+    return {sum_narrow_tile<Format, 1, size>, sum_narrow_tile<Format, size, 1>,
+            widen_panels<Format>};
+  }
+}
 
 /// Applies all of the epilogue but an activation pass to one row of one panel.
 template <class T>
@@ -222,35 +114,78 @@ TENON_INLINE void finish_narrow_row(const GemmSpec& spec, const NarrowOperands& 
   });
 }
 
-template <class T>
-void multiply_few_narrow_rows(const NarrowGemmSpec& spec, const NarrowRoutines& routines,
-                              ActivationPass<T> activate, const NarrowOperands& operands,
-                              const Workers& workers) {
-  keep_stores();
-  const GemmSpec& product = spec.product;
-  const bool is_wide = product.m == 1;
-  const Index together = is_wide ? narrow_tile_rows : 1;
-  const Index pieces = ceil_div(spec.panels(), together);
-  const Index tasks = lesser(threads_worth(product.steps(), workers.threads()), pieces);
-  workers.run(tasks, [&](Index task, std::byte* /*scratch*/) {
+/// One thread's work in tiles that read the narrow weights themselves.
+template <class T> struct NarrowShare {
+  const NarrowGemmSpec& spec;
+  const NarrowRoutines& routines;
+  ActivationPass<T> activate;
+  const NarrowOperands& operands;
+  std::byte* scratch;
+
+  void run(IndexRange rows, IndexRange panels) const {
     keep_stores();
-    const IndexRange share = even_part(pieces, tasks, task);
-    for (Index piece = share.first; piece < share.last; ++piece) {
-      const IndexRange panels{piece * together, lesser((piece + 1) * together, spec.panels())};
-      const Index column = panels.first * narrow_panel_columns;
-      for (Index row = 0; row < product.m; row += narrow_tile_rows) {
-        T totals[narrow_tile_rows][narrow_panel_columns];
-        (is_wide ? routines.wide : routines.tall)(spec, operands, row, panels, &totals[0][0]);
-        const Index count =
-            is_wide ? panels.size() : lesser<Index>(narrow_tile_rows, product.m - row);
-        for (Index i = 0; i < count; ++i)
-          finish_narrow_row(product, operands, totals[i], is_wide ? row : row + i,
-                            is_wide ? column + i * narrow_panel_columns : column);
+    const GemmSpec& product = spec.product;
+    auto* const blocks = reinterpret_cast<RoundedBlock*>(scratch);
+    const bool rounds = routines.round != nullptr;
+    auto* const bytes =
+        reinterpret_cast<std::uint8_t*>(rounds ? blocks + rows.size() * spec.blocks() : nullptr);
+    for (Index row = 0; rounds && row < rows.size(); ++row)
+      routines.round(spec, operands.a + (rows.first + row) * product.a_row, bytes + row * product.k,
+                     blocks + row * spec.blocks());
+
+    const Index together = rows.size() == 1 ? narrow_tile_rows : 1;
+    for (Index panel = panels.first; panel < panels.last; panel += together) {
+      const IndexRange own{panel, lesser(panel + together, panels.last)};
+      for (Index row = 0; row < rows.size(); row += narrow_tile_rows) {
+        const Index count = lesser<Index>(narrow_tile_rows, rows.size() - row);
+        NarrowTileJob job{operands.a + (rows.first + row) * product.a_row,
+                          nullptr,
+                          product.a_row,
+                          count,
+                          operands.b,
+                          own};
+        if (rounds)
+          job = {bytes + row * product.k,
+                 blocks + row * spec.blocks(),
+                 product.k,
+                 count,
+                 operands.b,
+                 own};
+        run_tile(job, rows.first + row, together > 1);
       }
+      const Index column = panel * narrow_panel_columns;
       if (activate != nullptr)
-        activate(operands.out + column, product.m, product.out_row,
-                 lesser(panels.size() * narrow_panel_columns, product.n - column));
+        activate(operands.out + rows.first * product.out_row + column, rows.size(), product.out_row,
+                 lesser(own.size() * narrow_panel_columns, product.n - column));
     }
+  }
+
+private:
+  TENON_INLINE void run_tile(const NarrowTileJob& job, Index row, bool is_wide) const {
+    T totals[narrow_tile_rows * narrow_panel_columns] = {};
+    (is_wide ? routines.wide : routines.tall)(spec, job, totals);
+    for (Index i = 0; i < (is_wide ? job.panels.size() : job.rows); ++i)
+      finish_narrow_row(spec.product, operands, totals + i * narrow_panel_columns,
+                        is_wide ? row : row + i,
+                        (job.panels.first + (is_wide ? i : 0)) * narrow_panel_columns);
+  }
+};
+
+template <class T>
+void multiply_narrow_tiles(const NarrowGemmSpec& spec, const NarrowRoutines& routines,
+                           ActivationPass<T> activate, const NarrowOperands& operands,
+                           const Workers& workers) {
+  keep_stores();
+  const ProductShares shares =
+      share_product({1, spec.product.m, spec.panels(), 1, narrow_panel_columns},
+                    threads_worth(spec.product.steps(), workers.threads()));
+  workers.run(shares.count(), [&](Index task, std::byte* scratch) {
+    keep_stores();
+    const IndexRange rows = shares.rows_of(task);
+    const Index height = round_up(even_block(rows.size(), rounded_block_rows), narrow_tile_rows);
+    for (Index first = rows.first; first < rows.last && !workers.is_cancelled(); first += height)
+      NarrowShare<T>{spec, routines, activate, operands, scratch}.run(
+          {first, lesser(first + height, rows.last)}, shares.panels_of(task));
   });
 }
 
@@ -261,16 +196,13 @@ void multiply_narrow(Holder holder, const NarrowOperands& given, const Workers& 
   const NarrowGemmSpec& spec = holder.value;
   const NarrowOperands operands = used_by(spec.product.epilogue, given);
   const NarrowRoutines routines =
-      with_choice<&NarrowGemmSpec::format, float16, bfloat16, int8, int4, int8_offset, int4_offset>(
-          holder, []<NarrowFormat Format>() {
-            return NarrowRoutines{sum_narrow_tile<Format, 1, narrow_tile_rows>,
-                                  sum_narrow_tile<Format, narrow_tile_rows, 1>,
-                                  widen_panels<Format>};
-          });
+      with_choice<&NarrowGemmSpec::format, float16, bfloat16, int8, int8_offset, int4, int4_offset,
+                  int4_dot, int4_dot_offset>(
+          holder, []<NarrowFormat Format>() { return narrow_routines<Format>(); });
   const TileRoutines<float> tiles =
       tile_routines_of<float>(part_of<&NarrowGemmSpec::product>(holder));
-  if (spec.product.m <= most_narrow_rows)
-    return multiply_few_narrow_rows(spec, routines, tiles.activate, operands, workers);
+  if (!spec.widens_to_scratch())
+    return multiply_narrow_tiles(spec, routines, tiles.activate, operands, workers);
   gemm_blocked<float>(spec.product, tiles,
                       {operands.a, nullptr, operands.out, operands.bias, operands.residual},
                       workers, {routines.widen, &spec, operands.b});

@@ -7,24 +7,50 @@
 //     float16, 8 bits   the columns in order
 //     bfloat16, 4 bits  column c shares a lane with column c + lanes, which has the high half
 //
-// Integers are stored signed, and their zero points move with them.
+// Integers are stored signed, and their zero points move with them. The formats that round the
+// input are laid out as nibble_dot.hpp says.
 #pragma once
 
 #include <tenon/kernels/gemm/spec.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
-enum class NarrowFormat : std::uint8_t { float16, bfloat16, int8, int4, int8_offset, int4_offset };
+/// Those that end in `offset` subtract zero points. The others' are the middle of their range.
+enum class NarrowFormat : std::uint8_t {
+  float16,
+  bfloat16,
+  int8,
+  int8_offset,
+  int4,
+  int4_offset,
+  int4_dot, ///< the input is rounded to bytes; the depth and the block are whole `nibble_step`s
+  int4_dot_offset,
+};
 
 constexpr bool is_quantized(NarrowFormat format) { return format >= NarrowFormat::int8; }
+constexpr bool rounds_input(NarrowFormat format) { return format >= NarrowFormat::int4_dot; }
 
-/// Whether zero points are subtracted. The others' are 0 once the weights are signed.
-constexpr bool has_offset(NarrowFormat format) { return format >= NarrowFormat::int8_offset; }
+constexpr bool has_offset(NarrowFormat format) {
+  using enum NarrowFormat;
+  return format == int8_offset || format == int4_offset || format == int4_dot_offset;
+}
 
 constexpr Index bits_of(NarrowFormat format) {
-  if (format == NarrowFormat::int4 || format == NarrowFormat::int4_offset) return 4;
-  return is_quantized(format) ? 8 : 16;
+  return format >= NarrowFormat::int4 ? 4 : is_quantized(format) ? 8 : 16;
 }
+
+/// The 4-bit weights in a 32-bit lane.
+inline constexpr Index nibble_step = 8;
+
+/// What a block of the input keeps beside its bytes when it is rounded.
+struct RoundedBlock {
+  float scale;
+  std::int32_t sum;
+};
+
+/// The rows that are rounded, and then pass over all the weights, together. At a depth of 4,096
+/// they take half of an L2 of 512 kB.
+inline constexpr Index rounded_block_rows = 64;
 
 inline constexpr int narrow_panel_vectors = 2;
 inline constexpr Index narrow_panel_columns = narrow_panel_vectors * lanes_of(DType::f32);
@@ -76,6 +102,9 @@ struct NarrowGemmSpec {
   constexpr Index panel_bytes() const {
     return zero_points() + (has_offset(format) ? blocks() * block_bytes() : 0);
   }
+  constexpr bool widens_to_scratch() const {
+    return product.m > most_narrow_rows && !rounds_input(format);
+  }
   constexpr Index packed_bytes() const { return panels() * panel_bytes(); }
 };
 
@@ -83,7 +112,10 @@ struct NarrowGemmSpec {
 constexpr NarrowGemmSpec tuned(NarrowGemmSpec spec) {
   spec.product.pinned_vectors = narrow_panel_vectors;
   spec.product = tuned(spec.product, DType::f32);
-  spec.scratch_bytes = spec.product.m > most_narrow_rows ? spec.product.scratch_bytes : 0;
+  if (spec.widens_to_scratch()) spec.scratch_bytes = spec.product.scratch_bytes;
+  if (rounds_input(spec.format))
+    spec.scratch_bytes = lesser(spec.product.m, rounded_block_rows) *
+                         (spec.product.k + spec.blocks() * Index{sizeof(RoundedBlock)});
   return spec;
 }
 

@@ -82,12 +82,16 @@ constexpr void lower_dequantize_matmul(Planner& planner, NodeId id) {
   const Node& zero = planner.graph[node.operands[3]];
   const bool is_centered = is_scalar_literal(zero) &&
                            zero.element<Index>(0) == (is_signed ? 0 : Index{1} << (how.bits - 1));
-  const NarrowFormat centered_format = is_packed ? int4 : int8;
-  const NarrowFormat offset_format = is_packed ? int4_offset : int8_offset;
+  const Index depth = planner.graph[node.operands[0]].shape.back();
+  const Index block = lesser(how.block, depth);
+  NarrowFormat format = is_centered ? int8 : int8_offset;
+  if (is_packed) format = is_centered ? int4 : int4_offset;
+  if (is_packed && how.may_quantize_input && depth % nibble_step == 0 && block % nibble_step == 0)
+    format = is_centered ? int4_dot : int4_dot_offset;
   emit_narrow_product(planner, id,
-                      {.format = is_centered ? centered_format : offset_format,
+                      {.format = format,
                        .is_signed = is_signed,
-                       .block = lesser(how.block, planner.graph[node.operands[0]].shape.back()),
+                       .block = block,
                        .weight_depth = strides[inputs],
                        .weight_column = strides[1 - inputs],
                        .scale_steps = steps_of(scales),

@@ -1,0 +1,100 @@
+// Reads packed narrow weights, for the tiles of narrow.hpp and nibble_dot.hpp.
+#pragma once
+
+#include <tenon/kernels/gemm/narrow_spec.hpp>
+#include <tenon/kernels/gemm/tile.hpp>
+#include <tenon/simd/widen.hpp>
+
+namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
+
+template <NarrowFormat Format> class NarrowPanel {
+public:
+  using Floats = simd::Batch<float>;
+
+  NarrowPanel() = default;
+  TENON_INLINE NarrowPanel(const NarrowGemmSpec& spec, const std::byte* packed, Index panel)
+      : start_(packed + panel * spec.panel_bytes()), scales_(spec.scales()),
+        zero_points_(spec.zero_points()) {}
+
+  TENON_INLINE const std::byte* row(Index depth) const { return start_ + depth * bytes; }
+  TENON_INLINE Floats scales(Index block, int vector) const { return read(scales_, block, vector); }
+  TENON_INLINE Floats zero_points(Index block, int vector) const {
+    return read(zero_points_, block, vector);
+  }
+
+  /// A row as floats, without its scales.
+  TENON_INLINE void widen(Index depth, Index block, Floats (&row)[narrow_panel_vectors]) const {
+    const std::byte* const from = start_ + depth * bytes;
+    if constexpr (Format == NarrowFormat::bfloat16) {
+      const auto both = simd::load_raw<simd::Words>(from);
+      row[0] = simd::from_raw<float>(simd::Raw<float>(both << 16U));
+      row[1] = simd::from_raw<float>(simd::Raw<float>(both & 0xFFFF0000U));
+    } else if constexpr (bits_of(Format) == 4) {
+      const auto both = simd::widen_bytes(from);
+      row[0] = simd::to_floats(simd::Raw<std::int32_t>(simd::Words(both) << 28U) >> 28);
+      row[1] = simd::to_floats(both >> 4);
+    } else {
+      TENON_UNROLLED
+      for (int vector = 0; vector < narrow_panel_vectors; ++vector) {
+        const std::byte* const part = from + vector * bytes / narrow_panel_vectors;
+        if constexpr (is_quantized(Format)) row[vector] = simd::to_floats(simd::widen_bytes(part));
+        else row[vector] = simd::widen_float16(part);
+      }
+    }
+    if constexpr (has_offset(Format)) {
+      TENON_UNROLLED
+      for (int vector = 0; vector < narrow_panel_vectors; ++vector)
+        row[vector] -= zero_points(block, vector);
+    }
+  }
+
+private:
+  static constexpr Index bytes = narrow_row_bytes(Format);
+
+  TENON_INLINE Floats read(Index offset, Index block, int vector) const {
+    return simd::from_raw<float>(simd::load_raw<simd::Raw<float>>(
+        start_ + offset + (block * narrow_panel_vectors + vector) * simd::register_bytes));
+  }
+
+  const std::byte* start_ = nullptr;
+  Index scales_ = 0;
+  Index zero_points_ = 0;
+};
+
+/// What one tile multiplies. Where it has room for more rows or panels, it repeats the last.
+struct NarrowTileJob {
+  const void* a;              ///< floats, or rounded bytes
+  const RoundedBlock* blocks; ///< of those bytes, row after row
+  Index a_row;
+  Index rows;
+  const std::byte* packed;
+  IndexRange panels;
+};
+
+/// Writes its results as `totals[panel][row][column]`.
+using NarrowTile = void (*)(const NarrowGemmSpec&, const NarrowTileJob&, float* totals);
+
+template <NarrowFormat Format, int Rows, int Panels> struct NarrowTilePlaces {
+  Index rows[Rows] = {};
+  NarrowPanel<Format> panels[Panels];
+
+  TENON_INLINE NarrowTilePlaces(const NarrowGemmSpec& spec, const NarrowTileJob& job) {
+    TENON_UNROLLED
+    for (int row = 1; row < Rows; ++row) rows[row] = lesser<Index>(row, job.rows - 1) * job.a_row;
+    TENON_UNROLLED
+    for (int i = 0; i < Panels; ++i)
+      panels[i] = {spec, job.packed, lesser(job.panels.first + i, job.panels.last - 1)};
+  }
+
+  /// Scales one vector of a block's sums, and adds it to its total.
+  TENON_INLINE void add_block(float* totals, Index block, int panel, int row, int vector,
+                              simd::Batch<float> sum) const {
+    float* const total =
+        totals + (panel * Rows + row) * narrow_panel_columns + vector * simd::lanes<float>;
+    if constexpr (is_quantized(Format))
+      simd::store(total, simd::fma(sum, panels[panel].scales(block, vector), simd::load(total)));
+    else simd::store(total, sum);
+  }
+};
+
+} // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA
