@@ -77,7 +77,7 @@ NarrowGemmSpec random_spec(Dice& dice) {
        .zero_steps = {n, 1}});
 }
 
-/// If the kernel rounds it, each block is 127 steps of a power of two, and the rest lie a quarter
+/// If the kernel rounds it, each piece is 127 steps of a power of two, and the rest lie a quarter
 /// of a step from a whole number of them. `rounded` is what it must take them for.
 struct Input {
   std::vector<float> values;
@@ -91,9 +91,9 @@ Input random_input(Dice& dice, const NarrowGemmSpec& spec) {
   float step = 0;
   for (Index i = 0; rounds_input(spec.format) && i < product.m * product.k; ++i) {
     const Index place = i / product.k * product.a_row + i % product.k;
-    const Index in_block = i % product.k % spec.block;
-    if (in_block == 0) step = dice.pick({0.0F, 1.0F / 128, -1.0F / 128, 1.0F / 1024});
-    const bool is_largest = in_block == 3;
+    const Index in_piece = i % product.k % spec.piece();
+    if (in_piece == 0) step = dice.pick({0.0F, 1.0F / 128, -1.0F / 128, 1.0F / 1024});
+    const bool is_largest = in_piece == 3;
     at(input.rounded, place) =
         step * static_cast<float>(is_largest ? 127 : dice.between(-126, 126));
     at(input.values, place) =

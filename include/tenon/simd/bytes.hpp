@@ -96,6 +96,18 @@ TENON_INLINE Words multiply_shorts(Shorts a, Shorts b) {
   return Words(vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y)));
 }
 
+/// The products of bytes, added in pairs. They must fit 16 bits.
+TENON_INLINE Shorts multiply_bytes(Words left, Words right) {
+  const auto x = int8x16_t(left);
+  const auto y = int8x16_t(right);
+  return Shorts(vpaddq_s16(vmull_s8(vget_low_s8(x), vget_low_s8(y)), vmull_high_s8(x, y)));
+}
+
+/// `sums` plus the two signed halves of each lane.
+TENON_INLINE Words add_halves(Words sums, Shorts halves) {
+  return Words(vpadalq_s16(int32x4_t(sums), int16x8_t(halves)));
+}
+
 template <ByteDot Dot> TENON_INLINE Words dot_bytes(Words sums, Words left, Words right) {
   const auto x = int8x16_t(left);
   const auto y = int8x16_t(right);
@@ -113,7 +125,7 @@ TENON_INLINE Vector dot_joined(Vector sums, const Vector (&left)[2], Vector firs
   const int16x8_t low = vmlal_s8(vmull_s8(vget_low_s8(x[0]), vget_low_s8(y[0])), vget_low_s8(x[1]),
                                  vget_low_s8(y[1]));
   const int16x8_t high = vmlal_high_s8(vmull_high_s8(x[0], y[0]), x[1], y[1]);
-  return Vector(vpadalq_s16(int32x4_t(sums), vpaddq_s16(low, high)));
+  return add_halves(sums, Shorts(vpaddq_s16(low, high)));
 }
 
 /// The nearest integers, with ties to even, plus `offset`, saturated to unsigned bytes.
@@ -204,6 +216,11 @@ template <class Vector> TENON_INLINE Words multiply_shorts(Vector a, Vector b) {
   return lanewise<Lanewise::short_products, Words>(a, b);
 }
 
+/// The products of unsigned and signed bytes, added in pairs. They must fit 16 bits.
+template <class Vector> TENON_INLINE Shorts multiply_bytes(Vector left, Vector right) {
+  return lanewise<Lanewise::byte_products, Shorts>(left, right);
+}
+
 inline constexpr Words short_ones = Words{} + 0x10001U;
 
 /// `sums` plus the two signed halves of each lane. Written out, as compilers otherwise spill a
@@ -230,7 +247,7 @@ template <ByteDot Dot> TENON_INLINE Words dot_bytes(Words sums, Words left, Word
 #endif
     return sums;
   } else if constexpr (Dot == ByteDot::paired) {
-    return add_halves(sums, lanewise<Lanewise::byte_products, Shorts>(left, right));
+    return add_halves(sums, multiply_bytes(left, right));
   } else {
     return sums + (multiply_shorts(Shorts(left) & 0xFF, even_signed_bytes(right)) +
                    multiply_shorts(Shorts(left) >> 8U, odd_signed_bytes(right)));
@@ -239,9 +256,7 @@ template <ByteDot Dot> TENON_INLINE Words dot_bytes(Words sums, Words left, Word
 
 template <class Vector>
 TENON_INLINE Vector dot_joined(Vector sums, const Vector (&left)[2], Vector first, Vector second) {
-  const Shorts fours = lanewise<Lanewise::byte_products, Shorts>(left[0], first) +
-                       lanewise<Lanewise::byte_products, Shorts>(left[1], second);
-  return add_halves(sums, fours);
+  return add_halves(sums, multiply_bytes(left[0], first) + multiply_bytes(left[1], second));
 }
 
 template <class Vector, int... I>

@@ -25,7 +25,7 @@ template <NarrowFormat Format, int Rows, int Panels>
 TENON_KERNEL void sum_narrow_tile(const NarrowGemmSpec& spec, const NarrowTileJob& job,
                                   float* totals) {
   using Floats = simd::Batch<float>;
-  const NarrowTilePlaces<Format, Rows, Panels> places(spec, job);
+  const NarrowTilePlaces<Format, Rows, Panels> places(spec, job, totals);
   const auto* const a = static_cast<const float*>(job.a);
   for (Index block = 0; block * spec.block < spec.product.k; ++block) {
     RegisterTile<NarrowProduct, Rows, narrow_panel_vectors> tiles[Panels];
@@ -81,7 +81,7 @@ struct NarrowRoutines {
   NarrowTile wide = nullptr;
   NarrowTile tall = nullptr;
   PanelSource<float>::Fill widen = nullptr;
-  void (*round)(const NarrowGemmSpec&, const float*, std::uint8_t*, RoundedBlock*) = nullptr;
+  void (*round)(const NarrowGemmSpec&, const float*, std::uint8_t*, RoundedPiece*) = nullptr;
 };
 
 template <NarrowFormat Format, simd::ByteDot Dot = simd::best_byte_dot>
@@ -91,27 +91,11 @@ NarrowRoutines narrow_routines() {
     if constexpr (Dot != simd::ByteDot::direct && simd::may_find_direct_dot)
       if (simd::finds_direct_dot()) return narrow_routines<Format, simd::ByteDot::direct>();
     return {sum_nibble_tile<Format, Dot, 1, size>, sum_nibble_tile<Format, Dot, size, 1>, nullptr,
-            round_blocks<float>};
+            round_pieces<float>};
   } else {
     return {sum_narrow_tile<Format, 1, size>, sum_narrow_tile<Format, size, 1>,
             widen_panels<Format>};
   }
-}
-
-/// Applies all of the epilogue but an activation pass to one row of one panel.
-template <class T>
-TENON_INLINE void finish_narrow_row(const GemmSpec& spec, const NarrowOperands& operands,
-                                    const T* totals, Index row, Index column) {
-  const auto bounds = ClampBounds<T>::of(spec.epilogue);
-  const Index columns = lesser(narrow_panel_columns, spec.n - column);
-  for_each_vector<simd::lanes<T>>(columns, [&](Index at, Index count) TENON_INLINE_LAMBDA {
-    simd::Batch<T> sum = simd::load(totals + at);
-    if (operands.bias != nullptr) sum += simd::load_up_to(operands.bias + column + at, count);
-    if (operands.residual != nullptr)
-      sum += simd::load_up_to(operands.residual + row * spec.residual_row + column + at, count);
-    simd::store_up_to(operands.out + row * spec.out_row + column + at,
-                      bounds.active ? bounds(sum) : sum, count);
-  });
 }
 
 /// One thread's work in tiles that read the narrow weights themselves.
@@ -125,13 +109,13 @@ template <class T> struct NarrowShare {
   void run(IndexRange rows, IndexRange panels) const {
     keep_stores();
     const GemmSpec& product = spec.product;
-    auto* const blocks = reinterpret_cast<RoundedBlock*>(scratch);
+    auto* const pieces = reinterpret_cast<RoundedPiece*>(scratch);
     const bool rounds = routines.round != nullptr;
     auto* const bytes =
-        reinterpret_cast<std::uint8_t*>(rounds ? blocks + rows.size() * spec.blocks() : nullptr);
+        reinterpret_cast<std::uint8_t*>(rounds ? pieces + rows.size() * spec.pieces() : nullptr);
     for (Index row = 0; rounds && row < rows.size(); ++row)
       routines.round(spec, operands.a + (rows.first + row) * product.a_row, bytes + row * product.k,
-                     blocks + row * spec.blocks());
+                     pieces + row * spec.pieces());
 
     const Index together = rows.size() == 1 ? narrow_tile_rows : 1;
     for (Index panel = panels.first; panel < panels.last; panel += together) {
@@ -146,7 +130,7 @@ template <class T> struct NarrowShare {
                           own};
         if (rounds)
           job = {bytes + row * product.k,
-                 blocks + row * spec.blocks(),
+                 pieces + row * spec.pieces(),
                  product.k,
                  count,
                  operands.b,
@@ -162,12 +146,28 @@ template <class T> struct NarrowShare {
 
 private:
   TENON_INLINE void run_tile(const NarrowTileJob& job, Index row, bool is_wide) const {
-    T totals[narrow_tile_rows * narrow_panel_columns] = {};
+    T totals[narrow_tile_rows * narrow_panel_columns];
     (is_wide ? routines.wide : routines.tall)(spec, job, totals);
-    for (Index i = 0; i < (is_wide ? job.panels.size() : job.rows); ++i)
-      finish_narrow_row(spec.product, operands, totals + i * narrow_panel_columns,
-                        is_wide ? row : row + i,
-                        (job.panels.first + (is_wide ? i : 0)) * narrow_panel_columns);
+    const GemmSpec& product = spec.product;
+    const auto bounds = ClampBounds<T>::of(product.epilogue);
+    const NarrowOperands all = operands;
+    const Index out_row = product.out_row;
+    const Index residual_row = product.residual_row;
+    const Index first = job.panels.first * narrow_panel_columns;
+    const Index columns = lesser(job.panels.size() * narrow_panel_columns, product.n - first);
+    // The panels of a lone row follow each other in `totals`, as the rows of one panel do.
+    for_each_vector<simd::lanes<T>>(columns, [&](Index at, Index count) TENON_INLINE_LAMBDA {
+      const Index column = first + at;
+      const auto bias =
+          all.bias == nullptr ? simd::broadcast(T{0}) : simd::load_up_to(all.bias + column, count);
+      for (Index i = 0; i < job.rows; ++i) {
+        simd::Batch<T> sum = simd::load(totals + i * narrow_panel_columns + at) + bias;
+        if (all.residual != nullptr)
+          sum += simd::load_up_to(all.residual + (row + i) * residual_row + column, count);
+        simd::store_up_to(all.out + (row + i) * out_row + column, bounds.active ? bounds(sum) : sum,
+                          count);
+      }
+    });
   }
 };
 

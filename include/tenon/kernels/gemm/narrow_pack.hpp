@@ -62,7 +62,8 @@ template <class Byte = std::uint8_t>
 void pack_narrow_weights(const NarrowGemmSpec& spec, const NarrowWeights& weights,
                          std::byte* packed) {
   keep_stores();
-  const int middle = spec.is_signed ? 0 : 1 << (bits_of(spec.format) - 1);
+  const int middle = 1 << (bits_of(spec.format) - 1);
+  const int shift = (rounds_input(spec.format) ? middle : 0) - (spec.is_signed ? 0 : middle);
   for (Index first = 0; first < spec.product.n; first += narrow_panel_columns) {
     const Index columns = lesser(narrow_panel_columns, spec.product.n - first);
     std::byte* const panel = packed + first / narrow_panel_columns * spec.panel_bytes();
@@ -86,7 +87,7 @@ void pack_narrow_weights(const NarrowGemmSpec& spec, const NarrowWeights& weight
         const Byte zero = weights.zero_points[at(spec.zero_steps)];
         simd::store_raw(
             place + spec.zero_points(),
-            static_cast<float>(spec.is_signed ? static_cast<std::int8_t>(zero) : zero - middle));
+            static_cast<float>((spec.is_signed ? static_cast<std::int8_t>(zero) : zero) + shift));
       }
     }
   }

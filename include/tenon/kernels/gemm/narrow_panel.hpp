@@ -64,7 +64,7 @@ private:
 /// What one tile multiplies. Where it has room for more rows or panels, it repeats the last.
 struct NarrowTileJob {
   const void* a;              ///< floats, or rounded bytes
-  const RoundedBlock* blocks; ///< of those bytes, row after row
+  const RoundedPiece* pieces; ///< of those bytes, row after row
   Index a_row;
   Index rows;
   const std::byte* packed;
@@ -78,7 +78,11 @@ template <NarrowFormat Format, int Rows, int Panels> struct NarrowTilePlaces {
   Index rows[Rows] = {};
   NarrowPanel<Format> panels[Panels];
 
-  TENON_INLINE NarrowTilePlaces(const NarrowGemmSpec& spec, const NarrowTileJob& job) {
+  TENON_INLINE NarrowTilePlaces(const NarrowGemmSpec& spec, const NarrowTileJob& job,
+                                float* totals) {
+    TENON_UNROLLED
+    for (int i = 0; i < Rows * Panels * narrow_panel_vectors; ++i)
+      simd::store(totals + i * simd::lanes<float>, simd::broadcast(0.0F));
     TENON_UNROLLED
     for (int row = 1; row < Rows; ++row) rows[row] = lesser<Index>(row, job.rows - 1) * job.a_row;
     TENON_UNROLLED

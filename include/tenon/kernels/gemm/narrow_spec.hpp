@@ -42,10 +42,14 @@ constexpr Index bits_of(NarrowFormat format) {
 /// The 4-bit weights in a 32-bit lane.
 inline constexpr Index nibble_step = 8;
 
-/// What a block of the input keeps beside its bytes when it is rounded.
-struct RoundedBlock {
+/// The input is rounded in pieces of at most this depth, whose products fit 16 bits: a lane has 16
+/// of them, each at most 15 * 128.
+inline constexpr Index deepest_piece = 32;
+
+/// What a piece of the input keeps beside its bytes.
+struct RoundedPiece {
   float scale;
-  std::int32_t sum;
+  float sum;
 };
 
 /// The rows that are rounded, and then pass over all the weights, together. At a depth of 4,096
@@ -89,6 +93,11 @@ struct NarrowGemmSpec {
   Index scratch_bytes = 0; ///< for each worker
 
   constexpr Index blocks() const { return ceil_div(product.k, block); }
+  /// The depth of a rounded piece, which never lies across two blocks.
+  constexpr Index piece() const {
+    return block >= product.k ? deepest_piece : lesser(block & -block, deepest_piece);
+  }
+  constexpr Index pieces() const { return ceil_div(product.k, piece()); }
   constexpr Index panels() const { return ceil_div(product.n, narrow_panel_columns); }
 
   // Within a panel, in bytes. Scales and zero points are floats.
@@ -115,7 +124,7 @@ constexpr NarrowGemmSpec tuned(NarrowGemmSpec spec) {
   if (spec.widens_to_scratch()) spec.scratch_bytes = spec.product.scratch_bytes;
   if (rounds_input(spec.format))
     spec.scratch_bytes = lesser(spec.product.m, rounded_block_rows) *
-                         (spec.product.k + spec.blocks() * Index{sizeof(RoundedBlock)});
+                         (spec.product.k + spec.pieces() * Index{sizeof(RoundedPiece)});
   return spec;
 }
 

@@ -42,7 +42,7 @@ IntegerRoutine integer_routine(const IntegerSpec& spec, [[maybe_unused]] const s
   if constexpr (Method == IntegerMethod::sums) return {finish_stored_sums<>, spec.rows()};
   else if constexpr (Method == IntegerMethod::depthwise)
     return {convolve_depthwise_bytes<>, spec.rows()};
-  else return {multiply_bytes<>, spec.rows()};
+  else return {multiply_byte_rows<>, spec.rows()};
 }
 
 template <class Routine>

@@ -202,9 +202,10 @@ private:
   bool is_clipped_ = false;
 };
 
-template <simd::ByteDot Best = simd::best_byte_dot> void multiply_bytes(const IntegerShare& share) {
+template <simd::ByteDot Best = simd::best_byte_dot>
+void multiply_byte_rows(const IntegerShare& share) {
   if constexpr (Best != simd::ByteDot::direct && simd::may_find_direct_dot)
-    if (simd::finds_direct_dot()) return multiply_bytes<simd::ByteDot::direct>(share);
+    if (simd::finds_direct_dot()) return multiply_byte_rows<simd::ByteDot::direct>(share);
   ByteProductShare<Best>(share).run();
 }
 
