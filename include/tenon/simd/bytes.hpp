@@ -74,6 +74,11 @@ template <class T> TENON_INLINE Batch<T> unfused(Batch<T> product) {
   return bits;
 }
 
+/// `a / b`, correctly rounded. On ARM, xsimd 8 multiplies by a refined estimate of the reciprocal.
+template <class T> TENON_INLINE Batch<T> exact_quotient(Batch<T> a, Batch<T> b) {
+  return from_raw<T>(to_raw(a) / to_raw(b));
+}
+
 /// The even and the odd bytes, as signed 16-bit lanes.
 TENON_INLINE Shorts even_signed_bytes(Words bytes) {
   return Shorts(Raw<std::int16_t>(Shorts(bytes) << 8U) >> 8);

@@ -25,10 +25,7 @@ public:
       : nan_(static_cast<float>(-value_of_byte(zero, type == DType::i8))),
         zero_(simd::repeated<simd::Shorts>(zero ^ flip_to(false, type))),
         flip_(simd::repeated<simd::Bytes>(flip_to(false, type))),
-        low_(bound(clamp.activation == Function::clip ? clamp.low
-                   : clamp.clamps()                   ? 0
-                                                      : -top_bit,
-                   type)),
+        low_(bound(clamp.clamps() ? lower_bound(clamp) : -top_bit, type)),
         high_(bound(clamp.activation == Function::clip ? clamp.high : 2 * top_bit, type)),
         is_plain_(type == DType::u8 && !clamp.clamps() && simd::rounds_nan_to_zero) {}
 
@@ -40,6 +37,10 @@ public:
   }
 
 private:
+  static constexpr double lower_bound(const Epilogue& clamp) {
+    return clamp.activation == Function::relu ? 0 : clamp.low;
+  }
+
   TENON_INLINE static simd::Bytes bound(double value, DType type) {
     return simd::repeated<simd::Bytes>(clamped(value + flip_to(false, type), 0.0, 255.0));
   }

@@ -71,7 +71,7 @@ TENON_KERNEL void map_byte_run(const ByteMapSpec& spec, const ScaledValues (&ope
         TENON_UNROLLED
         for (int i = 0; i < 4; ++i) {
           if constexpr (Adds) x[i] += y[i];
-          if constexpr (gives_bytes) x[i] /= scale;
+          if constexpr (gives_bytes) x[i] = simd::exact_quotient(x[i], scale);
           else if (const Index done = i * simd::lanes<float>; done < count)
             simd::store_up_to(to + done, x[i], lesser<Index>(count - done, simd::lanes<float>));
         }
