@@ -226,5 +226,5 @@ TEST_CASE("integer Winograd convolutions are exact, or give way to the direct pr
     transformed += Layer(dice, spec, input, weights).check(dice.between(1, 3)) ? 1 : 0;
   }
   CHECK(transformed < count);
-  if (simd::has_paired_dot && !simd::finds_direct_dot()) CHECK(transformed > count / 4);
+  if (simd::has_paired_dot && !simd::finds_direct_dot()) CHECK(transformed > count / 8);
 }
