@@ -10,7 +10,9 @@
 #include <tenon/io/npy.hpp>
 #include <tenon/io/safetensors.hpp>
 #include <tenon/ir/print.hpp>
-#include <tenon/ops/all.hpp>
+#include <tenon/ops/declared.hpp>
+#include <tenon/ops/non_max_suppression.hpp>
+#include <tenon/ops/unique.hpp>
 #include <tenon/rewrite/passes.hpp>
 #include <tenon/rewrite/weights_as_inputs.hpp>
 #include <tenon/sparsify/sparsify.hpp>

@@ -12,5 +12,5 @@
 #include <tenon/expr/foreign_views.hpp>
 #include <tenon/expr/sparse.hpp>
 #include <tenon/io/safetensors.hpp>
-#include <tenon/ops/all.hpp>
+#include <tenon/ops/declared.hpp>
 #include <tenon/rewrite/transformed.hpp>

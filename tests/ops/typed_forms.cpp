@@ -4,7 +4,8 @@
 #include <tenon/eval/evaluate.hpp>
 #include <tenon/expr/family.hpp>
 #include <tenon/expr/recipe.hpp>
-#include <tenon/ops/all.hpp>
+#include <tenon/ops/declared.hpp>
+#include <tenon/ops/unique.hpp>
 
 #include "io/samples.hpp"
 

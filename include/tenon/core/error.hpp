@@ -36,30 +36,64 @@ private:
 
 namespace detail {
 
-template <class Part> void append_part(std::string& text, const Part& part) {
-  if constexpr (std::is_same_v<Part, char>) {
-    text += part;
-  } else if constexpr (std::is_arithmetic_v<Part>) {
-    text += std::to_string(part);
-  } else {
-    text += std::string_view(part);
+/// Text or a number in a message. Joining is one function, so that each call compiles to little.
+class MessagePart {
+public:
+  template <class Part> TENON_INLINE MessagePart(const Part& part) {
+    if constexpr (std::is_same_v<Part, char>) text_ = {&part, 1};
+    else if constexpr (!std::is_arithmetic_v<Part>) text_ = part;
+    else if constexpr (std::is_floating_point_v<Part>)
+      *this = {Kind::real, static_cast<double>(part)};
+    else if constexpr (std::is_signed_v<Part>)
+      *this = {Kind::integer, static_cast<long long>(part)};
+    else *this = {Kind::natural, static_cast<unsigned long long>(part)};
   }
-}
 
-/// Joins strings and numbers.
-template <class... Parts> std::string join(const Parts&... parts) {
+  void append_to(std::string& message) const {
+    if (kind_ == Kind::text) {
+      message.append(text_.data(), text_.size());
+      return;
+    }
+    char digits[longest_number];
+    const int length =
+        kind_ == Kind::real
+            ? std::snprintf(digits, sizeof digits, "%f", __builtin_bit_cast(double, bits_))
+        : kind_ == Kind::integer
+            ? std::snprintf(digits, sizeof digits, "%lld", static_cast<long long>(bits_))
+            : std::snprintf(digits, sizeof digits, "%llu", bits_);
+    message.append(digits, static_cast<std::size_t>(length));
+  }
+
+private:
+  enum class Kind : std::uint8_t { text, real, integer, natural };
+  /// The greatest double has 309 digits, before a point and six more.
+  static constexpr int longest_number = 320;
+
+  template <class Number>
+  TENON_INLINE MessagePart(Kind kind, Number number)
+      : kind_(kind), bits_(__builtin_bit_cast(unsigned long long, number)) {}
+
+  Kind kind_ = Kind::text;
+  unsigned long long bits_ = 0;
+  std::string_view text_;
+};
+
+[[gnu::noinline]] inline std::string join_parts(std::initializer_list<MessagePart> parts) {
   std::string text;
-  (append_part(text, parts), ...);
+  for (const MessagePart& part : parts) part.append_to(text);
   return text;
 }
 
+/// Joins strings and numbers.
+template <class... Parts> std::string join(const Parts&... parts) { return join_parts({parts...}); }
+
 /// Throws `Error`; without exceptions, prints the message and aborts.
-[[noreturn, gnu::cold, gnu::noinline]] inline void raise_error([[maybe_unused]] ErrorKind kind,
-                                                               const std::string& message) {
+[[noreturn, gnu::cold, gnu::noinline]] inline void
+raise_error([[maybe_unused]] ErrorKind kind, std::initializer_list<MessagePart> parts) {
 #ifdef __cpp_exceptions
-  throw Error(message, kind);
+  throw Error(join_parts(parts), kind);
 #else
-  (void)std::fprintf(stderr, "tenon: %s\n", message.c_str());
+  (void)std::fprintf(stderr, "tenon: %s\n", join_parts(parts).c_str());
   std::abort();
 #endif
 }
@@ -68,12 +102,12 @@ template <class... Parts> std::string join(const Parts&... parts) {
 /// error that quotes the call.
 template <class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(ErrorKind kind, const Parts&... parts) {
-  raise_error(kind, join(parts...));
+  raise_error(kind, {parts...});
 }
 
 /// The same for the commonest kind, a bad model.
 template <class... Parts> [[noreturn, gnu::cold, gnu::noinline]] void fail(const Parts&... parts) {
-  raise_error(ErrorKind::bad_model, join(parts...));
+  raise_error(ErrorKind::bad_model, {parts...});
 }
 
 /// Runs `work`, and puts `context()` before the message of any `Error` that leaves it.

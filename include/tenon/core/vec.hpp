@@ -63,7 +63,11 @@ public:
   constexpr Vec(std::initializer_list<T> items) { append(items); }
   constexpr Vec(Span<T> items) { append(items); }
   constexpr Vec(const Vec& other) { append(other.span()); }
-  constexpr Vec(Vec&& other) noexcept { swap(other); }
+  constexpr Vec(Vec&& other) noexcept
+      : data_(other.data_), size_(other.size_), capacity_(other.capacity_) {
+    other.data_ = nullptr;
+    other.size_ = other.capacity_ = 0;
+  }
   constexpr Vec& operator=(Vec other) noexcept {
     swap(other);
     return *this;
@@ -104,7 +108,7 @@ public:
   constexpr void append(Span<T> items) {
     const T* source = items.data();
     const Index count = items.size();
-    reserve(size_ + count);
+    if (size_ + count > capacity_) reserve(size_ + count);
     for (Index i = 0; i < count; ++i) data_[size_ + i] = source[i];
     size_ += count;
   }
@@ -128,7 +132,8 @@ public:
 
   constexpr void reserve(Index count) {
     if (count <= capacity_) return;
-    const Index capacity = detail::greater_of<Index>(count, capacity_ == 0 ? 4 : 2 * capacity_);
+    const Index doubled = capacity_ == 0 ? 4 : 2 * capacity_;
+    const Index capacity = count > doubled ? count : doubled;
     T* grown = new T[static_cast<std::make_unsigned_t<Index>>(capacity)]();
     for (Index i = 0; i < size_; ++i) grown[i] = static_cast<T&&>(data_[i]);
     if (capacity_ != 0) delete[] data_;

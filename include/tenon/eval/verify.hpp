@@ -45,6 +45,8 @@ constexpr void verify_node(const Graph& graph, NodeId id, Copier& copier) {
   const Node& node = graph[id];
   for (const NodeId operand : node.operands)
     if (operand < 0 || operand >= id) fail("node ", id, " comes before one of its operands");
+  if (node.op->kind != Op::Kind::leaf)
+    copier.bind_results(id, results_of(copier.with_shape_rule(id, graph.subgraphs(node))));
   const Var fresh = copier.has(id) ? copier[id] : copier.copy(id);
   if (fresh.dtype() != node.dtype || fresh.shape() != node.shape)
     fail("node ", id, " (", node.op->name, ") is ", type_text(graph, node), ", but its rule gives ",

@@ -21,34 +21,39 @@ constexpr bool is_traceable(DType dtype, IntSpan shape) {
 
 } // namespace detail
 
-constexpr Var Graph::add_named(const Op& op, std::string_view name, DType dtype, IntSpan shape,
-                               Index payload) {
+constexpr Var Graph::add_named(const Op& op, std::string_view name, detail::Hash hash, DType dtype,
+                               IntSpan shape) {
+  const bool is_param = op == ops::param;
   if (name.empty()) detail::fail("every ", op.name, " needs a name");
-  if (find(name) != detail::no_node) detail::fail("the name '", name, "' is declared twice");
-  if (!detail::is_valid_shape(shape) || (op == ops::param && !detail::is_static(shape)))
+  if (find(name, hash) != detail::no_node) detail::fail("the name '", name, "' is declared twice");
+  if (!detail::is_valid_shape(shape) || (is_param && !detail::is_static(shape)))
     detail::fail(op.name, " '", name, "' cannot have the shape ", detail::describe(shape));
-  return {*this, nodes_.append({.op = &op,
-                                .dtype = dtype,
-                                .shape = shape,
-                                .name = name,
-                                .payload = payload,
-                                .hash = detail::hash_text(name)})};
+  Ints& listed = is_param ? params_ : inputs_;
+  listed.push_back(nodes_.append({.op = &op,
+                                  .dtype = dtype,
+                                  .shape = shape,
+                                  .name = name,
+                                  .payload = listed.size(),
+                                  .hash = hash}));
+  return {*this, listed.back()};
 }
 
 constexpr Var Graph::input(std::string_view name, DType dtype, IntSpan shape) {
-  const Var value = add_named(ops::input, name, dtype, shape, inputs_.size());
-  inputs_.push_back(value.id());
-  return value;
+  return add_named(ops::input, name, detail::hash_text(name), dtype, shape);
 }
 
 constexpr Var Graph::param(std::string_view name, DType dtype, IntSpan shape) {
-  if (const NodeId id = find(name); id != detail::no_node) {
+  return add_param(name, detail::hash_text(name), dtype, shape);
+}
+
+constexpr Var Graph::add_param(std::string_view name, detail::Hash hash, DType dtype,
+                               IntSpan shape) {
+  if (const NodeId id = find(name, hash); id != detail::no_node) {
     const Node& earlier = (*this)[id];
     if (earlier.is(ops::param) && earlier.dtype == dtype && earlier.shape == shape)
       return {*this, id};
   }
-  const Var value = add_named(ops::param, name, dtype, shape, params_.size());
-  params_.push_back(value.id());
+  const Var value = add_named(ops::param, name, hash, dtype, shape);
   values_.push_back({});
   return value;
 }
@@ -61,14 +66,17 @@ constexpr Var Graph::literal_from_words(DType dtype, IntSpan shape, IntSpan word
   const Ints encoded = detail::encode(ops::Literal{words});
   Node node{.op = &ops::literal, .dtype = dtype, .shape = shape, .attributes = {encoded}};
   node.hash = detail::mix(detail::mix(static_cast<detail::Hash>(dtype), shape), words);
-  const NodeId equal = nodes_.find(node.hash, [&](const Node& other) {
-    return other.is(ops::literal) && other.dtype == dtype && other.shape == shape &&
-           other.attributes.words == node.attributes.words;
-  });
-  if (equal != detail::no_node) return {*this, equal};
   node.is_traced = detail::is_traceable(dtype, shape) && detail::is_static(words);
   if (node.is_traced) node.traced = words;
-  return {*this, nodes_.append(node)};
+  return add_literal(node);
+}
+
+constexpr Var Graph::add_literal(const Node& literal) {
+  const NodeId equal = nodes_.find(literal.hash, [&](const Node& other) {
+    return other.is(ops::literal) && other.dtype == literal.dtype && other.shape == literal.shape &&
+           other.attributes.words == literal.attributes.words;
+  });
+  return {*this, equal != detail::no_node ? equal : nodes_.append(literal)};
 }
 
 constexpr Var Graph::refuse(std::string_view user, std::string_view fault, Span<Var> operands,
@@ -97,8 +105,26 @@ constexpr void Graph::run_shape_rule(const Op& op, Inference& inference) {
       inference.require(detail::is_valid_shape(result.shape), "result is negative or too large");
 }
 
+/// Plans know a value by its hash, so this changes `hash` while a different node has it.
+constexpr NodeId Graph::find_equal(const Op& op, IntSpan operands, Attributes attributes,
+                                   detail::Hash& hash) const {
+  for (NodeId other = nodes_.find(hash); other != detail::no_node; other = nodes_.find(hash)) {
+    const Node& found = (*this)[other];
+    if (found.is(op) && found.operands == operands && found.attributes.words == attributes.words)
+      return other;
+    hash = detail::mix(hash, hash);
+  }
+  return detail::no_node;
+}
+
 constexpr Var Graph::add_encoded(const Op& op, Span<Var> operands, Attributes attributes,
                                  Span<Graph> subgraphs) {
+  if (std::is_constant_evaluated()) return add_by_shape_rule(op, operands, attributes, subgraphs);
+  return add_at_run_time(op, operands, attributes, subgraphs);
+}
+
+constexpr Var Graph::add_by_shape_rule(const Op& op, Span<Var> operands, Attributes attributes,
+                                       Span<Graph> subgraphs) {
   if (!fault_.empty()) return {*this, 0};
   Ints ids;
   detail::Hash hash = detail::mix(detail::hash_of(op), attributes.words);
@@ -109,13 +135,8 @@ constexpr Var Graph::add_encoded(const Op& op, Span<Var> operands, Attributes at
   }
   // Subgraphs are not compared, so a node that has some is never shared.
   if (!subgraphs.empty()) hash = detail::mix(hash, static_cast<detail::Hash>(size()));
-  // Plans know a value by its hash, so different nodes must not share one.
-  for (NodeId other = nodes_.find(hash); other != detail::no_node; other = nodes_.find(hash)) {
-    const Node& found = (*this)[other];
-    if (found.is(op) && found.operands == ids.span() && found.attributes.words == attributes.words)
-      return {*this, other};
-    hash = detail::mix(hash, hash);
-  }
+  if (const NodeId equal = find_equal(op, ids, attributes, hash); equal != detail::no_node)
+    return {*this, equal};
 
   const Node node{.op = &op,
                   .operands = ids,
@@ -124,7 +145,7 @@ constexpr Var Graph::add_encoded(const Op& op, Span<Var> operands, Attributes at
                   .subgraph_count = static_cast<int>(subgraphs.size()),
                   .payload = subgraphs_.size(),
                   .hash = hash};
-  Inference inference(nodes_.data(), ids, attributes, subgraphs);
+  Inference inference(nodes_.nodes, ids, attributes, subgraphs);
   run_shape_rule(op, inference);
   if (!inference.fault_.empty())
     return refuse(op.name, inference.fault_, operands,
@@ -146,17 +167,41 @@ constexpr Var Graph::add_results(Node node, const Inference& inference) {
     return literal_from_words(node.dtype, node.shape, node.traced);
 
   const NodeId id = nodes_.append(node);
-  for (Index i = 1; i < node.result_count; ++i) {
-    const Ints index = detail::encode(ops::Result{i});
-    nodes_.append({.op = &ops::result,
-                   .dtype = inference.results_[i].dtype,
-                   .shape = inference.results_[i].shape,
-                   .operands = {&id, 1},
-                   .attributes = {index},
-                   .name = node.name,
-                   .hash = detail::mix(node.hash, static_cast<detail::Hash>(i))});
-  }
+  for (Index i = 1; i < node.result_count; ++i)
+    add_result(id, i, inference.results_[i].dtype, inference.results_[i].shape);
   return {*this, id};
 }
 
+constexpr void Graph::add_result(NodeId first, Index index, DType dtype, IntSpan shape) {
+  const Ints words = detail::encode(ops::Result{index});
+  nodes_.append({.op = &ops::result,
+                 .dtype = dtype,
+                 .shape = shape,
+                 .operands = {&first, 1},
+                 .attributes = {words},
+                 .name = origin_,
+                 .hash = detail::mix((*this)[first].hash, static_cast<detail::Hash>(index))});
+}
+
+constexpr NodeId Graph::add_like(const Node* model, IntSpan operands, bool has_its_hash) {
+  if (!fault_.empty()) return 0;
+  Node node = *model;
+  if (!has_its_hash) {
+    node.hash = detail::mix(detail::hash_of(*node.op), node.attributes.words);
+    for (const NodeId operand : operands) node.hash = detail::mix(node.hash, (*this)[operand].hash);
+  }
+  const NodeId equal = find_equal(*node.op, operands, node.attributes, node.hash);
+  if (equal != detail::no_node) return equal;
+  node.operands = operands;
+  node.name = origin_;
+  node.payload = subgraphs_.size();
+  const NodeId id = nodes_.append(node);
+  for (Index i = 1; i < node.result_count; ++i) add_result(id, i, model[i].dtype, model[i].shape);
+  return id;
+}
+
 } // namespace tenon::inline TENON_ABI
+
+#ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/ir/graph.ipp>
+#endif

@@ -74,8 +74,8 @@ public:
   constexpr Graph& operator=(Graph&&) = default;
   constexpr ~Graph() = default;
 
-  constexpr Index size() const { return nodes_.size(); }
-  constexpr const Node& operator[](NodeId id) const { return nodes_.data()[id]; }
+  constexpr Index size() const { return nodes_.size; }
+  constexpr const Node& operator[](NodeId id) const { return nodes_.nodes[id]; }
   constexpr IntSpan inputs() const { return inputs_; }
   constexpr IntSpan params() const { return params_; }
   constexpr Span<Output> outputs() const { return outputs_; }
@@ -142,10 +142,7 @@ public:
   }
 
   /// The input or parameter of that name, or a negative number.
-  constexpr NodeId find(std::string_view name) const {
-    return nodes_.find(detail::hash_text(name),
-                       [&](const Node& node) { return node.name == name; });
-  }
+  constexpr NodeId find(std::string_view name) const { return find(name, detail::hash_text(name)); }
 
   /// The value of a parameter; it holds nothing until one is bound.
   constexpr const Array& value_of(const Node& parameter) const {
@@ -222,6 +219,7 @@ public:
   }
 
 private:
+  friend Var;
   friend detail::GraphInternals;
 
   constexpr Index notes_position() const {
@@ -244,13 +242,27 @@ private:
   }
 
   constexpr Var literal_from_words(DType dtype, IntSpan shape, IntSpan words);
+  constexpr Var add_by_shape_rule(const Op& op, Span<Var> operands, Attributes attributes,
+                                  Span<Graph> subgraphs);
+  /// The same, compiled once.
+  TENON_DECL Var add_at_run_time(const Op& op, Span<Var> operands, Attributes attributes,
+                                 Span<Graph> subgraphs);
+  constexpr Var add_literal(const Node& literal);
   constexpr Var add_encoded(const Op& op, Span<Var> operands, Attributes attributes,
                             Span<Graph> subgraphs);
   constexpr Var refuse(std::string_view user, std::string_view fault, Span<Var> operands,
                        std::string_view details);
-  constexpr Var add_named(const Op& op, std::string_view name, DType dtype, IntSpan shape,
-                          Index payload);
+  constexpr Var add_named(const Op& op, std::string_view name, detail::Hash hash, DType dtype,
+                          IntSpan shape);
+  constexpr Var add_param(std::string_view name, detail::Hash hash, DType dtype, IntSpan shape);
+  constexpr NodeId find(std::string_view name, detail::Hash hash) const {
+    return nodes_.find(hash, [&](const Node& node) { return node.name == name; });
+  }
   constexpr Var add_results(Node node, const Inference& inference);
+  constexpr NodeId add_like(const Node* model, IntSpan operands, bool has_its_hash);
+  constexpr NodeId find_equal(const Op& op, IntSpan operands, Attributes attributes,
+                              detail::Hash& hash) const;
+  constexpr void add_result(NodeId first, Index index, DType dtype, IntSpan shape);
   static constexpr void run_shape_rule(const Op& op, Inference& inference);
 
   detail::NodeTable nodes_;
@@ -267,7 +279,7 @@ private:
   std::string_view refuser_;
 };
 
-constexpr const Node* Var::operator->() const { return &(*graph_)[id_]; }
+constexpr const Node* Var::operator->() const { return graph_->nodes_.nodes + id_; }
 
 /// The entries of `weights` that concern `model`: the way to load only part of a file.
 inline Weights weights_for(const Graph& model, Weights weights) {

@@ -14,14 +14,23 @@ public:
     return graph_.literal_from_words(dtype, shape, words);
   }
 
-  constexpr Var copy_literal(const Node& literal) const {
-    return literal_from_words(literal.dtype, literal.shape,
-                              literal.attributes.as<ops::Literal>().bits);
-  }
+  constexpr Var copy_literal(const Node& literal) const { return graph_.add_literal(literal); }
 
   constexpr Var add_encoded(const Op& op, Span<Var> operands, Attributes attributes,
                             Span<Graph> subgraphs = {}) const {
     return graph_.add_encoded(op, operands, attributes, subgraphs);
+  }
+
+  /// Copies an operation of another graph without running its shape rule again, which is most of
+  /// what a copy costs. It has no subgraphs, and `operands` have the types that its own have.
+  constexpr NodeId add_like(const Node& model, IntSpan operands, bool has_its_hash) const {
+    return graph_.add_like(&model, operands, has_its_hash);
+  }
+
+  constexpr void reserve(Index nodes) const { graph_.nodes_.reserve(nodes); }
+
+  constexpr Var copy_param(const Node& param) const {
+    return graph_.add_param(param.name, param.hash, param.dtype, param.shape);
   }
 
   /// Reports, as a failed shape rule does, that `user` cannot take these operands.

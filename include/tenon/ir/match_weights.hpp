@@ -19,6 +19,8 @@ struct WeightSlot {
 /// missing, mismatched or surplus is listed in one `Error`.
 TENON_DECL Vec<Array> match_weights(Span<WeightSlot> slots, std::string_view notes,
                                     const Weights& given);
+/// The same for a model without notes.
+TENON_DECL Vec<Array> match_weights(Span<WeightSlot> slots, const Weights& given);
 
 } // namespace tenon::inline TENON_ABI::detail
 

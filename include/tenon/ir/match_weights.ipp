@@ -20,16 +20,29 @@ namespace tenon::inline TENON_ABI::detail {
          name.ends_with(".num_batches_tracked");
 }
 
-class WeightMatcher {
+/// A model that was written by hand has no notes, and does not compile what follows them.
+struct NoNotes {
+  explicit NoNotes(std::string_view /*text*/) {}
+  static const std::string* find(std::string_view /*kind*/, std::string_view /*name*/) {
+    return nullptr;
+  }
+  static bool has(std::string_view /*kind*/, std::string_view /*name*/) { return false; }
+};
+
+template <class Notes> class WeightMatcher {
+  static constexpr bool has_notes = !std::is_same_v<Notes, NoNotes>;
+
 public:
   [[gnu::cold]] WeightMatcher(Span<WeightSlot> slots, std::string_view notes, const Weights& given)
       : slots_(slots), notes_(notes), given_(given), entries_(given),
         matched_(Vec<Array>::filled(slots.size(), {})) {
-    follow_transposes();
-    follow_copies();
+    if constexpr (has_notes) {
+      follow_transposes();
+      follow_copies();
+    }
     for (Index i = 0; i < slots.size(); ++i) take(i);
     for (const auto& [name, value] : entries_) judge(name, value);
-    if (!first_fixed_.empty()) require_derived_unchanged();
+    if (has_notes && !first_fixed_.empty()) require_derived_unchanged();
   }
 
   [[gnu::cold]] Vec<Array> result() const {
@@ -90,7 +103,7 @@ private:
       if (is_weight(name)) continue;
       if (!is_new)
         report(name, value.dtype(), value.shape(), join("was also given as '", *stored, "'"));
-      used_.insert(value.data());
+      note_use(value);
       entries_.erase(name);
     }
   }
@@ -109,7 +122,7 @@ private:
     if (!weight.has_value()) refuse("was given without a value, or in a type that Tenon lacks");
     else if (is_accepted_as(weight, slot.dtype, slot.shape)) matched_[i] = weight;
     else refuse("was given as " + describe(weight.dtype(), weight.shape()));
-    used_.insert(weight.data());
+    note_use(weight);
     // One that is fixed as well was built in at some of its uses, so it cannot change either.
     if (matched_[i].has_value()) require_as_built_in(found->first, weight);
     entries_.erase(found);
@@ -151,6 +164,10 @@ private:
     return given_.tied.contains(name) && used_.contains(value.data());
   }
 
+  [[gnu::cold]] void note_use(const Array& value) {
+    if (!given_.tied.empty()) used_.push_back(value.data());
+  }
+
   /// A fixed weight is in effect only while those that were computed from it are as they were.
   [[gnu::cold]] void require_derived_unchanged() {
     for (Index i = 0; i < slots_.size(); ++i) {
@@ -165,11 +182,11 @@ private:
   }
 
   Span<WeightSlot> slots_;
-  WeightNotes notes_;
+  Notes notes_;
   const Weights& given_;
   Weights entries_; ///< those that no slot has taken yet
   Vec<Array> matched_;
-  std::set<const void*> used_;
+  Vec<const void*> used_; ///< kept only if some names are tied
   std::string first_fixed_;
   std::string problems_;
   bool has_surplus_ = false;
@@ -177,7 +194,11 @@ private:
 
 TENON_DECL Vec<Array> match_weights(Span<WeightSlot> slots, std::string_view notes,
                                     const Weights& given) {
-  return WeightMatcher(slots, notes, given).result();
+  return WeightMatcher<WeightNotes>(slots, notes, given).result();
+}
+
+TENON_DECL Vec<Array> match_weights(Span<WeightSlot> slots, const Weights& given) {
+  return WeightMatcher<NoNotes>(slots, {}, given).result();
 }
 
 } // namespace tenon::inline TENON_ABI::detail

@@ -61,7 +61,8 @@ struct Node {
   detail::Hash hash = 0;
 
   constexpr bool is(const Op& other) const {
-    return op->name_hash == other.name_hash && *op == other;
+    return op->name_hash == other.name_hash &&
+           ((op->is_built_in.value && other.is_built_in.value) || *op == other);
   }
   constexpr bool is_sparse() const { return block.rows != 0; }
   constexpr Index rank() const { return shape.size(); }

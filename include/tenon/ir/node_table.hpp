@@ -1,6 +1,8 @@
 // The nodes of one graph, each stored once.
 #pragma once
 
+#include <bit>
+
 #include <tenon/ir/node.hpp>
 #include <tenon/ir/pool.hpp>
 
@@ -12,25 +14,43 @@ class NodeTable {
 public:
   constexpr NodeTable() = default;
   constexpr NodeTable(const NodeTable& other) {
+    reserve(other.size);
     for (const Node& node : other.nodes_) append(node);
   }
-  constexpr NodeTable(NodeTable&&) = default;
+  constexpr NodeTable(NodeTable&& other) noexcept { *this = static_cast<NodeTable&&>(other); }
   constexpr NodeTable& operator=(const NodeTable&) = delete;
-  constexpr NodeTable& operator=(NodeTable&&) = default;
+  constexpr NodeTable& operator=(NodeTable&& other) noexcept {
+    nodes_ = static_cast<Vec<Node>&&>(other.nodes_);
+    slots_ = static_cast<Ints&&>(other.slots_);
+    integers_ = static_cast<Pool<Index>&&>(other.integers_);
+    letters_ = static_cast<Pool<char>&&>(other.letters_);
+    other.note_nodes();
+    note_nodes();
+    return *this;
+  }
   constexpr ~NodeTable() = default;
 
-  constexpr Index size() const { return nodes_.size(); }
-  constexpr const Node* data() const { return nodes_.data(); }
+  // Reading a node is the commonest thing that the compiler evaluates, and a call is the slowest.
+  const Node* nodes = nullptr;
+  Index size = 0;
+
+  constexpr void reserve(Index count) {
+    nodes_.reserve(count);
+    note_nodes();
+    if (2 * count > slots_.size())
+      index_all(static_cast<Index>(std::bit_ceil(static_cast<Hash>(2 * count))));
+  }
 
   constexpr void set_payload(NodeId id, Index payload) { nodes_[id].payload = payload; }
 
   /// The first node with this hash that satisfies `matches`, or `no_node`.
   template <class Matches> constexpr NodeId find(Hash hash, const Matches& matches) const {
-    if (slots_.empty()) return no_node;
-    for (Index slot = first_slot(hash); slots_[slot] != no_node; slot = next_slot(slot)) {
-      const Node& node = nodes_[slots_[slot]];
-      if (node.hash == hash && matches(node)) return slots_[slot];
-    }
+    if (size == 0) return no_node;
+    const NodeId* const slots = slots_.data();
+    const Index mask = slots_.size() - 1;
+    for (Index slot = static_cast<Index>(hash >> 1U) & mask; slots[slot] != no_node;
+         slot = (slot + 1) & mask)
+      if (nodes[slots[slot]].hash == hash && matches(nodes[slots[slot]])) return slots[slot];
     return no_node;
   }
 
@@ -40,36 +60,37 @@ public:
 
   /// Adds `node`, with copies of the lists that it points to.
   constexpr NodeId append(Node node) {
-    node.shape = store(node.shape);
-    node.operands = store(node.operands);
-    node.attributes.words = store(node.attributes.words);
-    node.traced = store(node.traced);
-    node.name = store(node.name);
+    // Each call counts during compilation, and most nodes lack several of these.
+    if (!node.shape.empty()) node.shape = integers_.store(node.shape);
+    if (!node.operands.empty()) node.operands = integers_.store(node.operands);
+    if (!node.attributes.words.empty())
+      node.attributes.words = integers_.store(node.attributes.words);
+    if (!node.traced.empty()) node.traced = integers_.store(node.traced);
+    if (!node.name.empty()) node.name = {letters_.store(node.name).data(), node.name.size()};
     nodes_.push_back(node);
-    if (2 * size() > slots_.size()) {
-      slots_ = Ints::filled(greater_of<Index>(16, 4 * slots_.size()), no_node);
-      for (NodeId id = 0; id + 1 < size(); ++id) index(id);
-    }
-    index(size() - 1);
-    return size() - 1;
-  }
-
-  constexpr IntSpan store(IntSpan items) { return integers_.store(items); }
-  constexpr std::string_view store(std::string_view text) {
-    if (text.empty()) return {};
-    return {letters_.store(text).data(), text.size()};
+    note_nodes();
+    if (2 * size > slots_.size()) index_all(greater_of<Index>(16, 4 * slots_.size()));
+    else index(size - 1);
+    return size - 1;
   }
 
 private:
-  constexpr Index first_slot(Hash hash) const {
-    return static_cast<Index>(hash >> 1U) & (slots_.size() - 1);
+  constexpr void note_nodes() {
+    nodes = nodes_.data();
+    size = nodes_.size();
   }
-  constexpr Index next_slot(Index slot) const { return (slot + 1) & (slots_.size() - 1); }
+
+  constexpr void index_all(Index slots) {
+    slots_ = Ints::filled(slots, no_node);
+    for (NodeId id = 0; id < size; ++id) index(id);
+  }
 
   constexpr void index(NodeId id) {
-    Index slot = first_slot(nodes_[id].hash);
-    while (slots_[slot] != no_node) slot = next_slot(slot);
-    slots_[slot] = id;
+    NodeId* const slots = slots_.data();
+    const Index mask = slots_.size() - 1;
+    Index slot = static_cast<Index>(nodes[id].hash >> 1U) & mask;
+    while (slots[slot] != no_node) slot = (slot + 1) & mask;
+    slots[slot] = id;
   }
 
   Vec<Node> nodes_;

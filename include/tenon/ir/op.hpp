@@ -70,17 +70,16 @@ constexpr bool has_no_typed_form(Spelling& /*out*/) { return false; }
 /// so it does not inherit one.
 template <class T> class Uninherited {
 public:
-  constexpr Uninherited(T value = {}) : value_(value) {}
+  constexpr Uninherited(T initial = {}) : value(initial) {}
   constexpr Uninherited(const Uninherited& /*other*/) {}
   constexpr Uninherited(Uninherited&&) noexcept = default;
   constexpr Uninherited& operator=(const Uninherited& other) { return *this = Uninherited(other); }
   constexpr Uninherited& operator=(Uninherited&&) noexcept = default;
   constexpr ~Uninherited() = default;
 
-  constexpr operator T() const { return value_; }
+  constexpr operator T() const { return value; }
 
-private:
-  T value_ = {};
+  T value = {};
 };
 
 /// Under UBSan, GCC cannot compare two different addresses during compilation.
@@ -140,8 +139,8 @@ struct Op {
   }
 
   friend constexpr bool operator==(const Op& a, const Op& b) {
-    return a.name_hash == b.name_hash && a.is_built_in == b.is_built_in &&
-           (a.is_built_in || detail::is_same_object(&a, &b));
+    return a.name_hash == b.name_hash && a.is_built_in.value == b.is_built_in.value &&
+           (a.is_built_in.value || detail::is_same_object(&a, &b));
   }
 };
 

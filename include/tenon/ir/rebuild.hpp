@@ -50,18 +50,29 @@ constexpr void note_unused_weights(const Graph& before, Graph& after) {
   }
 }
 
+/// Whether a built-in shape rule could not tell these operands apart.
+constexpr bool has_same_type(const Node& a, const Node& b) {
+  if (a.is(ops::literal) || b.is(ops::literal)) return a.hash == b.hash;
+  return a.dtype == b.dtype && a.shape == b.shape && a.block == b.block &&
+         a.is_traced == b.is_traced && a.traced == b.traced;
+}
+
 /// Remembers what each node of `source` has become in `target`.
 class Copier {
 public:
   constexpr Copier(const Graph& from, Graph& to)
-      : source(from), target(to), images_(Ints::filled(from.size(), no_node)) {}
+      : source(from), target(to), images_(Vec<Image>::filled(from.size(), {})) {
+    if (to.size() == 0) internals(to).reserve(from.size());
+  }
 
   const Graph& source;
   Graph& target;
 
-  constexpr bool has(NodeId id) const { return images_[id] != no_node; }
-  constexpr Var operator[](NodeId id) const { return {target, images_[id]}; }
-  constexpr void bind(NodeId id, Var image) { images_[id] = image.id(); }
+  constexpr bool has(NodeId id) const { return images_.data()[id].id != no_node; }
+  constexpr Var operator[](NodeId id) const { return {target, images_.data()[id].id}; }
+  constexpr void bind(NodeId id, Var image) {
+    if (images_.data()[id].id != image.id()) images_.data()[id] = {image.id(), false};
+  }
   constexpr void bind_results(NodeId id, Span<Var> images) {
     for (Index i = 0; i < images.size(); ++i) bind(id + i, images[i]);
   }
@@ -77,10 +88,19 @@ public:
 
   constexpr Var copy(NodeId id, Span<Graph> subgraphs) {
     const Node& node = source[id];
-    const Var image =
-        node.op->kind == Op::Kind::leaf ? copy_leaf(node) : copy_operation(id, subgraphs);
-    for (Index i = 0; i < node.result_count; ++i) bind(id + i, image.result(i));
-    return image;
+    Image image;
+    if (node.op->kind == Op::Kind::leaf) image = copy_leaf(node);
+    else if (node.op->is_built_in && subgraphs.empty()) image = copy_if_types_agree(node);
+    if (image.id == no_node) image.id = with_shape_rule(id, subgraphs).id();
+    for (Index i = 0; i < node.result_count; ++i)
+      images_.data()[id + i] = {image.id + i, image.is_exact};
+    return {target, image.id};
+  }
+
+  /// The same for an operation, whose shape rule this always runs. It binds nothing.
+  constexpr Var with_shape_rule(NodeId id, Span<Graph> subgraphs) const {
+    return internals(target).add_encoded(*source[id].op, operands(id), source[id].attributes,
+                                         subgraphs);
   }
 
   /// Copies the inputs that have no image yet, used or not: they are the graph's interface.
@@ -111,21 +131,39 @@ public:
   }
 
 private:
-  constexpr Var copy_operation(NodeId id, Span<Graph> subgraphs) {
-    return internals(target).add_encoded(*source[id].op, operands(id), source[id].attributes,
-                                         subgraphs);
+  struct Image {
+    NodeId id = no_node;
+    bool is_exact = false; ///< it has the node's type and hash
+  };
+
+  constexpr Image copy_if_types_agree(const Node& node) {
+    const Index count = node.operands.size();
+    if (operands_.size() < count) operands_.resize(count);
+    NodeId* const operands = operands_.data();
+    bool is_exact = true;
+    for (Index i = 0; i < count; ++i) {
+      const NodeId own = node.operands.data()[i];
+      const Image image = images_.data()[own];
+      operands[i] = image.id;
+      if (image.is_exact) continue;
+      if (image.id == no_node || !has_same_type(source[own], target[image.id])) return {};
+      is_exact = false;
+    }
+    return {internals(target).add_like(node, {operands, count}, is_exact), is_exact};
   }
 
-  constexpr Var copy_leaf(const Node& node) {
-    if (node.is(ops::input)) return target.input(node.name, node.dtype, node.shape);
-    if (node.is(ops::literal)) return internals(target).copy_literal(node);
+  constexpr Image copy_leaf(const Node& node) {
+    if (node.is(ops::literal)) return {internals(target).copy_literal(node).id(), true};
+    if (node.is(ops::input)) return {target.input(node.name, node.dtype, node.shape).id(), true};
     if (node.is(ops::result))
-      return (*this)[node.operands[0]].result(node.attributes.as<ops::Result>().index);
-    if (source.value_of(node).has_value()) return target.param(node.name, source.value_of(node));
-    return target.param(node.name, node.dtype, node.shape);
+      return {images_[node.operands[0]].id + node.attributes.as<ops::Result>().index, false};
+    if (source.value_of(node).has_value())
+      return {target.param(node.name, source.value_of(node)).id(), true};
+    return {internals(target).copy_param(node).id(), true};
   }
 
-  Ints images_;
+  Vec<Image> images_;
+  Ints operands_;
 };
 
 /// A new graph with the same inputs and outputs, in which `visit(copier, id)` decides what each
@@ -141,6 +179,15 @@ template <class Visit> constexpr Graph rebuild(const Graph& graph, const Visit& 
 
 constexpr Graph without_dead_code(const Graph& graph) {
   return rebuild(graph, [](Copier& copier, NodeId id) { copier.copy(id); });
+}
+
+/// The same for a graph that `rebuild` has just made, which often has none.
+constexpr Graph without_dead_code(Graph&& graph) {
+  const Ints uses = count_uses(graph);
+  for (NodeId id = 0; id < graph.size(); ++id)
+    if (id < graph.inputs().size() ? graph.inputs()[id] != id : uses[id] == 0)
+      return without_dead_code(static_cast<const Graph&>(graph));
+  return static_cast<Graph&&>(graph);
 }
 
 /// Copies `body` into `target`, reading `inputs` for its inputs, and returns its outputs.

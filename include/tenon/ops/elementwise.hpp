@@ -110,12 +110,15 @@ constexpr bool pad_elementwise(Padding& in) {
 
 constexpr bool spell_cast(Spelling& out) { return out.call("cast", cpp_type(out.node.dtype)); }
 
+template <Function F> constexpr void infer_function(Inference& in) { infer_elementwise(in, F); }
+template <Function F> void reference_function(const Call& call) { reference_elementwise(F, call); }
+
 template <Function F> constexpr Op elementwise_op(std::string_view name) {
   return built_in({.name = name,
                    .min_operands = arity_of(F),
                    .attributes = F == Function::cast ? fields_of<ops::Cast> : "",
-                   .infer = [](Inference& in) { infer_elementwise(in, F); },
-                   .reference = [](const Call& call) { reference_elementwise(F, call); },
+                   .infer = infer_function<F>,
+                   .reference = reference_function<F>,
                    .padding = pad_elementwise,
                    .spell = F == Function::cast ? spell_cast : spell_as_defined,
                    .function = F});

@@ -1,135 +1,37 @@
 // Weights to start training from. A seed gives the same numbers with every compiler.
 #pragma once
 
-#include <cmath>
-#include <numbers>
-#include <random>
-
-#include <tenon/core/weights.hpp>
-#include <tenon/ops/common.hpp>
-#include <tenon/ops/recurrent.hpp>
+#include <tenon/ir/graph.hpp>
 
 namespace tenon::inline TENON_ABI {
-namespace detail {
-
-/// In (0, 1]. The standard's distributions differ between libraries, and its engines do not.
-inline double draw_unit(std::mt19937_64& random) {
-  return static_cast<double>((random() >> 11U) + 1) * 0x1p-53;
-}
-
-template <class Draw>
-Array drawn(DType dtype, IntSpan shape, std::uint64_t seed, const Draw& draw) {
-  std::mt19937_64 random(seed);
-  const Array array = Array::uninitialized(dtype, shape);
-  for (Index i = 0; i < array.size(); ++i) array.set(i, draw(random));
-  return array;
-}
-
-/// The inputs of each output, for a weight laid out [outputs, inputs, window...].
-inline double fan_in(IntSpan shape) {
-  if (shape.size() < 2)
-    fail("a weight of the shape ", describe(shape), " has no inputs and outputs");
-  return static_cast<double>(product(shape.from(1)));
-}
-
-} // namespace detail
-
 namespace init {
 
-inline Array constant(IntSpan shape, double value, DType dtype = DType::f32) {
-  return detail::drawn(dtype, shape, 0, [&](auto& /*random*/) { return value; });
-}
+/// `value` everywhere: `init::constant({16}, 1)`.
+TENON_DECL Array constant(IntSpan shape, double value, DType dtype = DType::f32);
+/// Between `-bound` and `bound`: `init::uniform({16, 8}, 0.1, seed)`.
+TENON_DECL Array uniform(IntSpan shape, double bound, std::uint64_t seed, DType dtype = DType::f32);
+/// With mean 0 and that standard deviation: `init::normal({16, 8}, 0.02, seed)`.
+TENON_DECL Array normal(IntSpan shape, double deviation, std::uint64_t seed,
+                        DType dtype = DType::f32);
 
-/// Between `-bound` and `bound`.
-inline Array uniform(IntSpan shape, double bound, std::uint64_t seed, DType dtype = DType::f32) {
-  return detail::drawn(dtype, shape, seed,
-                       [&](auto& random) { return (2 * detail::draw_unit(random) - 1) * bound; });
-}
-
-inline Array normal(IntSpan shape, double deviation, std::uint64_t seed, DType dtype = DType::f32) {
-  return detail::drawn(dtype, shape, seed, [&](auto& random) {
-    const double radius = std::sqrt(-2 * std::log(detail::draw_unit(random)));
-    return deviation * radius * std::cos(2 * std::numbers::pi * detail::draw_unit(random));
-  });
-}
-
-// These two take a weight laid out [outputs, inputs, window...].
+// These two take a weight laid out [outputs, inputs, window...]: `init::kaiming({16, 8}, seed)`.
 
 /// Keeps the variance of activations through a ReLU.
-inline Array kaiming(IntSpan shape, std::uint64_t seed, DType dtype = DType::f32) {
-  return uniform(shape, std::sqrt(6 / detail::fan_in(shape)), seed, dtype);
-}
-
-inline Array xavier(IntSpan shape, std::uint64_t seed, DType dtype = DType::f32) {
-  const double inputs = detail::fan_in(shape);
-  const auto outputs = static_cast<double>(shape[0] * detail::product(shape.from(2)));
-  return uniform(shape, std::sqrt(6 / (inputs + outputs)), seed, dtype);
-}
+TENON_DECL Array kaiming(IntSpan shape, std::uint64_t seed, DType dtype = DType::f32);
+/// Balances the variance of activations against that of gradients.
+TENON_DECL Array xavier(IntSpan shape, std::uint64_t seed, DType dtype = DType::f32);
 
 } // namespace init
-
-namespace detail {
-
-/// The first operator that computes with a weight, and the weight as that operator sees it.
-struct WeightUse {
-  const Node* user = nullptr;
-  const Node* seen = nullptr;
-  Index position = 0;
-};
-
-inline Vec<WeightUse> first_uses(const Graph& graph) {
-  Vec<WeightUse> uses = Vec<WeightUse>::filled(graph.size(), {});
-  for (NodeId id = graph.size() - 1; id >= 0; --id) {
-    const Node& node = graph[id];
-    const bool only_passes = node.is(ops::reshape) || node.is(ops::transpose) || node.is(ops::cast);
-    for (Index i = 0; i < node.operands.size() && !node.is(ops::shape_of); ++i)
-      uses[node.operands[i]] =
-          only_passes ? uses[id] : WeightUse{&node, &graph[node.operands[i]], i};
-  }
-  return uses;
-}
-
-/// How many inputs meet in each output of the product that the weight is in; 0 if it is in none.
-inline Index inputs_through(const WeightUse& use) {
-  const Node& user = *use.user;
-  const IntSpan shape = use.seen->shape;
-  if (user.is(ops::matmul)) return shape[shape.size() - 1 - use.position];
-  if ((user.is(ops::conv) || user.is(ops::conv_transpose)) && use.position == 1)
-    return product(shape.from(1));
-  return is_recurrent(*user.op) && (use.position == 1 || use.position == 2) ? user.shape[2] : 0;
-}
-
-inline bool is_a_scale(const Node& weight, const WeightUse& use) {
-  const Node& user = *use.user;
-  const bool is_norm =
-      user.is(ops::batch_norm) || user.is(ops::layer_norm) || user.is(ops::rms_norm);
-  return (is_norm && (use.position == 1 || use.position == 4)) || user.is(ops::mul) ||
-         user.is(ops::div) || weight.name.ends_with("running_var");
-}
-
-inline Array initial_value(const Node& weight, const WeightUse& use, std::uint64_t seed) {
-  if (use.user == nullptr || !is_floating(weight.dtype)) return {weight.dtype, weight.shape};
-  if (const Index inputs = inputs_through(use); inputs > 0)
-    return init::uniform(weight.shape, 1 / std::sqrt(inputs), seed, weight.dtype);
-  if (use.user->is(ops::gather)) return init::normal(weight.shape, 1, seed, weight.dtype);
-  return init::constant(weight.shape, is_a_scale(weight, use) ? 1 : 0, weight.dtype);
-}
-
-} // namespace detail
 
 /// A value for each weight that has none, chosen by what reads it. Weights of products and
 /// convolutions are uniform within one over the root of their inputs, as in PyTorch; tables are
 /// normal; scales and running variances are ones; biases and the rest are zeros.
-inline Weights initial_weights(const Graph& graph, std::uint64_t seed = 0) {
-  const Vec<detail::WeightUse> uses = detail::first_uses(graph);
-  Weights weights;
-  for (const NodeId id : graph.params()) {
-    const Node& weight = graph[id];
-    if (graph.value_of(weight).has_value()) continue;
-    const std::uint64_t own_seed = detail::mix(detail::hash_text(weight.name), seed);
-    weights.emplace(weight.name, detail::initial_value(weight, uses[id], own_seed));
-  }
-  return weights;
-}
+///
+///     Trainer trainer(model, initial_weights(model), AdamW{});
+TENON_DECL Weights initial_weights(const Graph& graph, std::uint64_t seed = 0);
 
 } // namespace tenon::inline TENON_ABI
+
+#ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/train/initializers.ipp>
+#endif

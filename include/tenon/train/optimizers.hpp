@@ -1,27 +1,10 @@
 // Optimisers and gradient clipping, as arithmetic in the graph. The formulas are PyTorch's.
 #pragma once
 
-#include <variant>
-
 #include <tenon/train/layers.hpp>
+#include <tenon/train/options.hpp>
 
 namespace tenon::inline TENON_ABI {
-
-struct Sgd {
-  double learning_rate = 0.01;
-  double momentum = 0;
-  double weight_decay = 0;
-};
-
-struct AdamW {
-  double learning_rate = 0.001;
-  double beta1 = 0.9;
-  double beta2 = 0.999;
-  double epsilon = 1e-8;
-  double weight_decay = 0.01;
-};
-
-using Optimizer = std::variant<Sgd, AdamW>;
 
 namespace detail {
 

@@ -7,31 +7,10 @@
 
 #include <tenon/grad.hpp>
 #include <tenon/train/optimizers.hpp>
+#include <tenon/train/options.hpp>
 #include <tenon/train/statistics.hpp>
 
 namespace tenon::inline TENON_ABI {
-
-struct TrainOptions {
-  /// The weights to train; the others are frozen. If empty, those of `trainable_weights`.
-  std::vector<std::string> trained = {};
-  /// Gradients are scaled down to this joint norm; 0 leaves them as they are.
-  double max_gradient_norm = 0;
-  /// Is given the loss and then the gradients, before clipping, and returns what to use instead.
-  Vec<Var> (*combine)(Span<Var>) = nullptr;
-  int threads = 1;
-};
-
-/// The names of the model's parameters, in its order: the floating-point weights that it uses,
-/// but for buffers, statistics, rates and constants.
-inline std::vector<std::string> trainable_weights(const Graph& model) {
-  Vec<bool> is_learned = detail::find_learned(model);
-  for (const NodeId id : detail::updated_weights(model)) is_learned[id] = false;
-  const Ints uses = detail::count_uses(model);
-  std::vector<std::string> names;
-  for (const NodeId id : model.params())
-    if (is_learned[id] && uses[id] != 0) names.emplace_back(model[id].name);
-  return names;
-}
 
 namespace detail {
 

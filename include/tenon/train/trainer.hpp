@@ -5,7 +5,7 @@
 
 #include <tenon/core/weights.hpp>
 #include <tenon/exec/session/profile.hpp>
-#include <tenon/train/step.hpp>
+#include <tenon/train/options.hpp>
 
 namespace tenon::inline TENON_ABI {
 

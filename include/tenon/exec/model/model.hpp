@@ -191,10 +191,12 @@ private:
   detail::LoadedWeights load(Span<Array> old, const Weights& weights) const {
     const detail::PortTable table = port_table(port_count, param_count);
     const auto scope = detail::keeping_subnormals();
+    constexpr bool has_notes = Fixed::plan().first_note != Fixed::plan().letters.size;
     detail::LoadedWeights loaded;
     if constexpr (Fixed::plan().has_sparse_params)
-      loaded.params = merge_weights(table, old, with_sparse_weights_fitted(table, weights));
-    else loaded.params = merge_weights(table, old, weights);
+      loaded.params =
+          detail::merge_weights<has_notes>(table, old, with_sparse_weights_fitted(table, weights));
+    else loaded.params = detail::merge_weights<has_notes>(table, old, weights);
     for (const Array& param : loaded.params) loaded.addresses.push_back(param.data());
     loaded.constants = detail::Buffer(constant_bytes);
     const detail::Buffer temporaries(prologue_bytes);

@@ -32,13 +32,15 @@ inline Array own_weight(const Array& given, DType dtype) {
 }
 
 /// `current` with the weights that `given` names replaced. Every problem is reported at once.
-inline Vec<Array> merge_weights(const PortTable& table, Vec<Array> current, const Weights& given) {
+template <bool HasNotes>
+Vec<Array> merge_weights(const PortTable& table, Vec<Array> current, const Weights& given) {
   keep_stores();
   current.resize(table.ports.size());
   Vec<WeightSlot> slots;
   for (Index i = 0; i < current.size(); ++i)
     slots.push_back({table.name(i), table.ports[i].dtype, table.shape(i), current[i], true});
-  const Vec<Array> matched = match_weights(slots, table.weight_notes, given);
+  const Vec<Array> matched =
+      HasNotes ? match_weights(slots, table.weight_notes, given) : match_weights(slots, given);
   for (Index i = 0; i < current.size(); ++i)
     if (matched[i].has_value()) current[i] = own_weight(matched[i], table.ports[i].dtype);
   return current;

@@ -89,7 +89,10 @@ constexpr Graph as_function(const Graph& graph) {
 template <class Lazy> class Differentiator {
 public:
   constexpr Differentiator(Graph& graph, Span<Var> sources) : graph_(graph), sources_(sources) {
-    for (const Graph::Output& output : graph.outputs()) results_.push_back({graph, output.id});
+    for (const Graph::Output& output : graph.outputs()) {
+      results_.push_back({graph, output.id});
+      taken_.push_back(hash_text(output.name));
+    }
   }
 
   constexpr void add(Derivative kind) {
@@ -110,16 +113,17 @@ public:
   }
 
 private:
-  constexpr bool is_taken(std::string_view name) const {
-    for (const Graph::Output& output : graph_.outputs())
-      if (output.name.view() == name) return true;
-    return graph_.find(name) != no_node;
-  }
-
-  constexpr Text fresh_name(const Text& wanted) const {
+  /// A hash that is taken by chance only costs the name a number.
+  constexpr Text fresh_name(const Text& wanted) {
     Text name = wanted;
-    for (int number = 2; is_taken(name); ++number) name = Text(wanted, number);
-    return name;
+    for (int number = 2;; ++number) {
+      const Hash hash = hash_text(name);
+      if (!taken_.contains(hash) && graph_.find(name) == no_node) {
+        taken_.push_back(hash);
+        return name;
+      }
+      name = Text(wanted, number);
+    }
   }
 
   constexpr Var add_input(const Text& name, Var like) {
@@ -181,6 +185,7 @@ private:
   Graph& graph_;
   Span<Var> sources_;
   Vec<Var> results_;
+  Vec<Hash> taken_; ///< the names of the outputs
 };
 
 /// Drops dead code, but keeps the weights of `original` in their order and with their values, so

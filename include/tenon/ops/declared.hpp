@@ -1,4 +1,4 @@
-// Every operator that a user can apply.
+// Every operator that a `Model` can run.
 #pragma once
 
 #include <tenon/ops/activations.hpp>
@@ -6,10 +6,8 @@
 #include <tenon/ops/common.hpp>
 #include <tenon/ops/cumsum.hpp>
 #include <tenon/ops/indexed.hpp>
-#include <tenon/ops/non_max_suppression.hpp>
 #include <tenon/ops/non_zero.hpp>
 #include <tenon/ops/outline.hpp>
 #include <tenon/ops/range.hpp>
 #include <tenon/ops/recurrent.hpp>
 #include <tenon/ops/top_k.hpp>
-#include <tenon/ops/unique.hpp>
