@@ -1,6 +1,9 @@
 // What each elementwise function means, one element at a time.
 #pragma once
 
+#include <cmath>
+#include <numbers>
+
 #include <tenon/ir/op.hpp>
 #include <tenon/ops/loops.hpp>
 

@@ -6,6 +6,7 @@
 #include <tenon/eval/evaluate.hpp>
 #include <tenon/io/emit/unroll.hpp>
 #include <tenon/rewrite/bound.hpp>
+#include <tenon/rewrite/rules/safe_folding.hpp>
 #include <tenon/rewrite/weight_roles.hpp>
 
 namespace tenon::inline TENON_ABI::detail::emitting {
@@ -62,6 +63,18 @@ inline void add_spelling_numbers(Graph graph, const Graph& given, WeightNames& n
       names.insert(name);
 }
 
+/// Spells out each batch norm that the file's own weights forbid to fold. The compiler, which sees
+/// no weights, would fold it.
+inline Graph with_extreme_norms_expanded(Graph graph) {
+  return rebuild(graph, [&](Copier& copier, NodeId id) {
+    const Node& node = graph[id];
+    const Var weight = node.is(ops::batch_norm) ? rules::weight_before({graph, id}) : Var();
+    if (weight.has_value() && !rules::fault_in_folding({graph, id}, weight).empty())
+      copier.bind_results(id, node.op->expand(copier.operands(id), node.attributes));
+    else copier.copy(id);
+  });
+}
+
 /// The graph as it is to be written. The weights that had to be built in are noted as fixed.
 inline Graph prepared(const Graph& given) {
   const WeightNotes notes(given.weight_notes());
@@ -85,7 +98,7 @@ inline Graph prepared(const Graph& given) {
     for (const NodeId id : given.params())
       if (result.find(given[id].name) != no_node)
         result.param(given[id].name, given.value_of(given[id]));
-    return result;
+    return with_extreme_norms_expanded(result);
   }
 }
 

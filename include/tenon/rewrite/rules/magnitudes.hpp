@@ -117,15 +117,15 @@ public:
         leaf_->size(), [this](Index i) { return std::bit_cast<std::uint64_t>((*this)[i]); });
   }
 
-private:
-  constexpr const Array& array() const { return leaf_.graph().value_of(leaf_.graph()[leaf_.id()]); }
-
   /// A network has millions of these, and this loop is vectorised.
   static Magnitudes of_floats(const Array& floats) {
     const auto* const first = static_cast<const float*>(floats.data());
     return magnitudes_of_bits<float, std::uint32_t>(
         floats.size(), [first](Index i) { return std::bit_cast<std::uint32_t>(first[i]); });
   }
+
+private:
+  constexpr const Array& array() const { return leaf_.graph().value_of(leaf_.graph()[leaf_.id()]); }
 
   Var leaf_;
 };

@@ -40,36 +40,60 @@ constexpr Var stored_statistic(Var norm, Index position) {
   return value;
 }
 
-/// A batch norm is made to bring its product to a size of about one, so it is folded unless its
-/// statistics are at hand and say otherwise. Trained networks have channels whose factor is all but
-/// zero, so only the layer as a whole must be far from underflow.
-constexpr bool normalising_keeps_range(Match& m, Var norm, Var weight) {
+/// How far a batch norm's statistics may go for it to be folded.
+struct FoldingLimits {
+  double gain;
+  double offset;
+};
+
+/// Why a batch norm should not be folded into weights of those magnitudes; empty if it may be.
+/// Trained networks have channels whose factor is all but zero, so only the layer as a whole must
+/// be far from underflow. Each statistic is called with a channel's number.
+constexpr std::string_view fault_in_folding(Index channels, const auto& scale, const auto& mean,
+                                            const auto& variance, double epsilon,
+                                            const Magnitudes& weights, FoldingLimits limits) {
+  // These are squares, as there is no root during compilation.
+  double greatest_factor = 0;
+  for (Index channel = 0; channel < channels; ++channel) {
+    const double spread = variance(channel) + epsilon;
+    if (!(spread > 0)) return "a channel has no spread";
+    const double factor = scale(channel) * scale(channel) / spread;
+    if (!(factor <= limits.gain * limits.gain)) return "the factor is extreme";
+    if (!(mean(channel) * mean(channel) * factor <= limits.offset * limits.offset))
+      return "a large mean would cancel";
+    greatest_factor = greater_of(greatest_factor, factor);
+  }
+  const double greatest = weights.greatest * weights.greatest * greatest_factor;
+  constexpr double widest = std::numeric_limits<float>::max();
+  const bool fits =
+      weights.is_bounded() && greatest < widest && (greatest == 0 || greatest * widest > 1);
+  return weights.is_unknown() || fits ? "" : "the scaled weights would leave the range";
+}
+
+/// The same for a node. A batch norm is made to bring its product to a size of about one, so it is
+/// folded unless its statistics are at hand and say otherwise; a `Model` checks them at load.
+constexpr std::string_view fault_in_folding(Var norm, Var weight) {
   const Var scale = stored_statistic(norm, 1);
   const Var mean = stored_statistic(norm, 3);
   const Var variance = stored_statistic(norm, 4);
   for (const Var statistic : {scale, mean, variance})
-    if (!StoredElements(statistic).exist()) return true;
-  // These are squares, as there is no root during compilation.
-  double greatest_factor = 0;
-  for (Index channel = 0; channel < norm.operand(1)->size(); ++channel) {
-    const auto at = [&](Var statistic) {
-      return StoredElements(statistic)[channel % statistic->size()];
-    };
-    const double spread = at(variance) + norm->attributes.as<ops::BatchNorm>().epsilon;
-    if (!m.require(spread > 0, "a channel has no spread")) return false;
-    const double factor = at(scale) * at(scale) / spread;
-    if (!m.require(factor <= most_gain * most_gain, "the factor is extreme") ||
-        !m.require(at(mean) * at(mean) * factor <= most_offset * most_offset,
-                   "a large mean would cancel"))
-      return false;
-    greatest_factor = greater_of(greatest_factor, factor);
-  }
-  const Magnitudes weights = present_magnitudes_of(weight);
-  const double greatest = weights.greatest * weights.greatest * greatest_factor;
-  constexpr double widest = std::numeric_limits<float>::max();
-  return m.require(weights.is_unknown() || (weights.is_bounded() && greatest < widest &&
-                                            (greatest == 0 || greatest * widest > 1)),
-                   "the scaled weights would leave the range");
+    if (!StoredElements(statistic).exist()) return {};
+  const auto reader = [](Var statistic) {
+    return [=](Index channel) { return StoredElements(statistic)[channel % statistic->size()]; };
+  };
+  return fault_in_folding(norm.operand(1)->size(), reader(scale), reader(mean), reader(variance),
+                          norm->attributes.as<ops::BatchNorm>().epsilon,
+                          present_magnitudes_of(weight), {most_gain, most_offset});
+}
+
+/// The weight of the product that a batch norm follows, perhaps after a bias; none if there is
+/// none.
+constexpr Var weight_before(Var norm) {
+  Vec<Var> candidates{norm.operand(0)};
+  if (norm.operand(0)->is(ops::add)) candidates = operands_of(norm.operand(0));
+  for (const Var product : candidates)
+    if (is_product(*product->op)) return product.operand(1);
+  return {};
 }
 
 } // namespace tenon::inline TENON_ABI::detail::rules

@@ -1,0 +1,75 @@
+// A declared model folds its batch norms before it has their statistics, so it checks them at load.
+//
+// Folding only moves roundings about, unless a number leaves the range of its type. No other plan
+// is there to fall back on, so such weights are refused.
+#pragma once
+
+#include <tenon/ops/views.hpp>
+#include <tenon/rewrite/rules/safe_folding.hpp>
+
+namespace tenon::inline TENON_ABI::detail {
+
+/// The positions of a batch norm's weights among the model's.
+struct FoldedNorm {
+  Index weight = 0; ///< of its product
+  Index scale = 0;
+  Index mean = 0;
+  Index variance = 0;
+  double epsilon = 0;
+};
+
+/// The batch norms of `declared` that `simplified` has folded. Positions are those in `planned`.
+constexpr Vec<FoldedNorm> folded_norms(Graph& declared, const Graph& simplified,
+                                       const Graph& planned) {
+  Vec<Hash> kept;
+  for (NodeId id = 0; id < simplified.size(); ++id)
+    if (simplified[id].is(ops::batch_norm))
+      kept.push_back(simplified[simplified[id].operands[4]].hash);
+  const auto position = [&](Var value) {
+    while (is_view(value.graph()[value.id()]) || value->is(ops::cast) ||
+           value->is(ops::block_sparse))
+      value = value.operand(0);
+    const NodeId id = value->is(ops::param) ? planned.find(value->name) : no_node;
+    return id == no_node ? no_node : planned[id].payload;
+  };
+  Vec<FoldedNorm> folded;
+  for (NodeId id = 0; id < declared.size(); ++id) {
+    if (!declared[id].is(ops::batch_norm)) continue;
+    const Var norm(declared, id);
+    const Var weight = rules::weight_before(norm);
+    if (!weight.has_value() || kept.contains(norm.operand(4)->hash)) continue;
+    const FoldedNorm found{position(weight), position(rules::stored_statistic(norm, 1)),
+                           position(rules::stored_statistic(norm, 3)),
+                           position(rules::stored_statistic(norm, 4)),
+                           norm->attributes.as<ops::BatchNorm>().epsilon};
+    if (found.scale != no_node && found.mean != no_node && found.variance != no_node)
+      folded.push_back(found);
+  }
+  return folded;
+}
+
+/// Why the fold would change the result by more than rounding; empty if it would not.
+[[gnu::cold]] inline std::string_view fault_in_folded(const FoldedNorm& norm, Span<Array> weights) {
+  // With this much room, a sum of scaled terms overflows only if the unscaled ones are huge too.
+  constexpr double widest = 0x1p64;
+  const Array& scale = weights[norm.scale];
+  if (scale.dtype() == DType::f64 || scale.size() == 0) return {};
+  // What is NaN as it is written is NaN when folded too, so such a number is passed over.
+  const auto reader = [](const Array& statistic, double least) {
+    return [&statistic, least](Index channel) {
+      const auto value = statistic.get<double>(channel % statistic.size());
+      return value >= least ? value : 1;
+    };
+  };
+  constexpr double lowest = -std::numeric_limits<double>::infinity();
+  rules::Magnitudes magnitudes{rules::Magnitudes::State::unknown};
+  if (norm.weight != no_node && weights[norm.weight].dtype() == DType::f32)
+    if (const auto found = rules::StoredElements::of_floats(weights[norm.weight]);
+        found.is_bounded())
+      magnitudes = found;
+  return rules::fault_in_folding(
+      scale.size(), reader(scale, lowest), reader(weights[norm.mean], lowest),
+      reader(weights[norm.variance], -norm.epsilon), norm.epsilon, magnitudes, {widest, widest});
+}
+
+} // namespace tenon::inline TENON_ABI::detail
