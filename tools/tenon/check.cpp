@@ -54,7 +54,7 @@ std::string position_text(IntSpan shape, Index flat) {
 void compare(const Array& actual, const Array& expected, const CheckOptions& options) {
   const DType dtype = expected.dtype();
   if (actual.dtype() != dtype || actual.shape() != expected.shape())
-    fail("got ", describe(actual.dtype(), actual.shape()), ", expected ",
+    fail(ErrorKind::bad_input, "got ", describe(actual.dtype(), actual.shape()), ", expected ",
          describe(dtype, expected.shape()));
   const double usual = size_of(dtype) == 2 ? 1e-2 : 1e-3;
   const double relative = options.relative < 0 ? usual : options.relative;
@@ -69,7 +69,7 @@ void compare(const Array& actual, const Array& expected, const CheckOptions& opt
     if (!matches && wrong++ == 0) first = i;
   }
   if (wrong != 0)
-    fail(wrong, " of ", expected.size(), " elements differ; at ",
+    fail(ErrorKind::bad_input, wrong, " of ", expected.size(), " elements differ; at ",
          position_text(expected.shape(), first), " got ", element_text(actual, first, 9),
          ", expected ", element_text(expected, first, 9));
 }
@@ -94,8 +94,8 @@ Vec<Array> read_expected(const std::string& folder, const Graph& graph) {
     named[tensor.name] = by_number.back();
   }
   if (by_number.size() != graph.outputs().size())
-    fail(folder, ": there are ", by_number.size(), " expected outputs, but the model has ",
-         graph.outputs().size());
+    fail(ErrorKind::bad_input, folder, ": there are ", by_number.size(),
+         " expected outputs, but the model has ", graph.outputs().size());
   Vec<Array> by_name;
   for (const Graph::Output& output : graph.outputs())
     if (const auto found = named.extract(join(output.name))) by_name.push_back(found.mapped());
@@ -107,7 +107,8 @@ Vec<Array> in_order(const Graph& graph, const GivenInputs& given) {
   Vec<Array> inputs;
   for (const NodeId id : graph.inputs()) {
     const auto found = given.find(graph[id].name);
-    if (found == given.end()) fail("there is no file for input '", graph[id].name, "'");
+    if (found == given.end())
+      fail(ErrorKind::bad_input, "there is no file for input '", graph[id].name, "'");
     inputs.push_back(found->second.array);
   }
   return inputs;
@@ -118,7 +119,7 @@ std::vector<std::string> data_sets(const std::string& folder) {
   for (const auto& entry : std::filesystem::directory_iterator(folder))
     if (entry.path().filename().string().starts_with("test_data_set_"))
       found.push_back(entry.path());
-  if (found.empty()) fail(folder, ": there is no test_data_set_0 folder");
+  if (found.empty()) fail(ErrorKind::bad_input, folder, ": there is no test_data_set_0 folder");
   std::ranges::sort(found);
   return found;
 }

@@ -35,7 +35,8 @@ bool is_identifier(const std::string& name) {
 std::string in_rule(const std::string& path) {
   std::string text;
   for (const char c : std::filesystem::absolute(path).string()) {
-    if (c == '\n') fail("a depfile cannot name '", path, "', which has a line break");
+    if (c == '\n')
+      fail(ErrorKind::bad_input, "a depfile cannot name '", path, "', which has a line break");
     if (c == ' ' || c == '#') text += '\\';
     if (c == '$') text += '$';
     text += c;

@@ -28,8 +28,9 @@ std::vector<NamedArray> read_arrays(const std::string& path, std::string_view wa
   return parse_file(path, [&](std::string_view bytes) -> std::vector<NamedArray> {
     if (looks_like_zip(bytes)) return parse_npz(bytes, wanted);
     if (bytes.starts_with(npy_magic) || path.ends_with(".npy")) return {{"", parse_npy(bytes)}};
-    if (!identify(bytes).empty()) fail_as_foreign(bytes, "a .npy, .npz or TensorProto file");
-    return {named_array(proto::parse_tensor(bytes))};
+    if (!identify(bytes).empty())
+      blaming_input([&] { fail_as_foreign(bytes, "a .npy, .npz or TensorProto file"); });
+    return {blaming_input([&] { return named_array(proto::parse_tensor(bytes)); })};
   });
 }
 
@@ -72,13 +73,15 @@ public:
     for (const proto::ValueInfo* input : inputs_with_defaults(file_)) {
       if (takers.size() >= unnamed_.size() || given_.contains(input->name)) continue;
       if (!in_file_order && last_required != nullptr && input < last_required)
-        fail(unnamed_[takers.size()].path, ": this is one input too many; to replace a default, ",
-             "name it, as in -i ", input->name, "=FILE");
+        fail(ErrorKind::bad_input, unnamed_[takers.size()].path,
+             ": this is one input too many; to replace a default, ", "name it, as in -i ",
+             input->name, "=FILE");
       takers.insert(input);
     }
     auto taker = takers.begin();
     for (const GivenArray& item : unnamed_) {
-      if (taker == takers.end()) fail(item.path, ": this is one input too many; ", input_list());
+      if (taker == takers.end())
+        fail(ErrorKind::bad_input, item.path, ": this is one input too many; ", input_list());
       bind((*taker++)->name, item);
     }
     return std::move(given_);
@@ -98,7 +101,8 @@ private:
   }
 
   void require_input(std::string_view name) const {
-    if (!is_input(name)) fail("there is no input '", name, "'; ", input_list());
+    if (!is_input(name))
+      fail(ErrorKind::bad_input, "there is no input '", name, "'; ", input_list());
   }
 
   /// Names and paths may both hold `=`, so the reading that makes most sense is taken.
@@ -121,11 +125,12 @@ private:
                     const std::string& path) {
     for (const NamedArray& item : arrays)
       if (arrays.size() == 1 || item.name == name) return item.array;
-    fail(path, ": the archive has no array '", name, "'");
+    fail(ErrorKind::bad_input, path, ": the archive has no array '", name, "'");
   }
 
   void bind(const std::string& name, const GivenArray& item) {
-    if (!given_.emplace(name, item).second) fail(item.path, ": input '", name, "' is given twice");
+    if (!given_.emplace(name, item).second)
+      fail(ErrorKind::bad_input, item.path, ": input '", name, "' is given twice");
   }
 
   const proto::Model& file_;
@@ -187,7 +192,8 @@ void require_all_inputs(const ModelFile& model, Span<Array> inputs) {
           missing.empty() ? "'" : ", '", input.name, "' (",
           model.knows_input_shapes() ? type_text(graph, input).view() : name_of(input.dtype), ")");
   }
-  if (!missing.empty()) fail("missing input ", missing, "; give each with -i NAME=FILE");
+  if (!missing.empty())
+    fail(ErrorKind::bad_input, "missing input ", missing, "; give each with -i NAME=FILE");
 }
 
 void add_random_inputs(const Graph& graph, Vec<Array>& inputs) {

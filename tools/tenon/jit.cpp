@@ -46,6 +46,7 @@ std::optional<JitStatistics> jit_statistics() {
 std::shared_ptr<detail::PlanCompiler> jit_for(const EngineOptions& options) {
   if (options.backend == "jit" || !options.show_code.empty())
     detail::fail(
+        ErrorKind::unsupported,
         "the JIT is not built in, as this build found no LLVM; use --backend auto or kernels");
   return nullptr;
 }

@@ -101,7 +101,7 @@ void require_known(const Graph& graph, const Sizes& sizes) {
   for (const std::string& name : known) names += join(names.empty() ? "'" : ", '", name, "'");
   for (const auto& [name, size] : sizes)
     if (!known.contains(name))
-      fail("there is no dimension '", name, "'; ",
+      fail(ErrorKind::bad_input, "there is no dimension '", name, "'; ",
            known.empty() ? "all sizes are fixed" : "the open ones are ", names);
 }
 
@@ -227,7 +227,8 @@ ModelFile::ModelFile(const ModelOptions& options)
   std::error_code absent;
   for (const std::string& file : data_files(path_, file_))
     if (std::filesystem::equivalent(file, options.output, absent))
-      fail(options.output, ": this holds the weights of ", path_, ", so it cannot be the output");
+      fail(ErrorKind::bad_input, options.output, ": this holds the weights of ", path_,
+           ", so it cannot be the output");
   about(path_, [&] { import_or_wait_for_shapes(options); });
 }
 
@@ -255,6 +256,7 @@ void ModelFile::import_or_wait_for_shapes(const ModelOptions& options) {
   try {
     imported = import_model(file_, load);
   } catch (const Error& error) {
+    if (is_interruption(error)) throw;
     if ((shapeless.empty() && !has_open_list) || !find_unsupported(file_).empty()) throw;
     why_no_graph_ = shapeless.empty() ? error.what()
                                       : join("the file states no shape for input ", shapeless,
@@ -277,7 +279,7 @@ void ModelFile::adopt(ImportedModel imported, const Sizes& sizes, onnx::LoadOpti
 }
 
 Graph ModelFile::graph() const {
-  if (!knows_input_shapes()) fail(path_, ": ", why_no_graph_);
+  if (!knows_input_shapes()) fail(ErrorKind::bad_input, path_, ": ", why_no_graph_);
   return graph_;
 }
 
@@ -292,12 +294,8 @@ Graph ModelFile::graph_for(Span<Array> inputs) const {
 Graph load_to_transform(ModelOptions options) {
   std::optional<ModelFile> model;
   // An operator may need the sizes that the default has.
-  try {
-    options.opens_defaults = true;
-    if (!model.emplace(options).knows_input_shapes()) model.reset();
-  } catch (const Error&) {
-    model.reset();
-  }
+  options.opens_defaults = true;
+  if (!is_accepted([&] { model.emplace(options); }) || !model->knows_input_shapes()) model.reset();
   options.opens_defaults = false;
   if (!model) model.emplace(options);
   Graph graph = model->graph();

@@ -41,6 +41,7 @@ std::vector<Pass> chosen_passes(const std::string& list) {
   try {
     for (std::string name; std::getline(names, name, ',');) chosen.push_back(find_pass(name));
   } catch (const Error& unknown_pass) {
+    if (unknown_pass.kind() != ErrorKind::bad_input) throw;
     throw UsageError(unknown_pass.what());
   }
   return chosen;

@@ -141,7 +141,8 @@ inline void time_graph(benchmark::State& state, Graph graph, const SessionOption
   Vec<Array> inputs;
   for (const NodeId id : graph.inputs()) {
     const Node& node = graph[id];
-    if (!node.is_static()) fail("input '", node.name, "' needs fixed sizes to be timed");
+    if (!node.is_static())
+      fail(ErrorKind::bad_input, "input '", node.name, "' needs fixed sizes to be timed");
     inputs.push_back(random_input(node.dtype, node.shape, id));
     work.bytes += inputs.back().bytes();
   }

@@ -33,7 +33,8 @@ inline Array converted_input(const ArrayView& from, DType dtype, const std::stri
     if (survives(from, to, i)) continue;
     char value[32];
     (void)std::snprintf(value, sizeof value, "%.17g", from.get<double>(i));
-    fail(subject, ": the value ", value, " at position ", i, " does not fit in ", name_of(dtype));
+    fail(ErrorKind::bad_input, subject, ": the value ", value, " at position ", i,
+         " does not fit in ", name_of(dtype));
   }
   return result;
 }
@@ -52,8 +53,8 @@ inline Array fit_input(const Array& given, DType dtype, IntSpan shape, std::stri
                        const std::string& subject) {
   const bool fits = may_equal(given.shape(), shape);
   if (!fits || (given.dtype() != dtype && !is_converted(given.dtype(), dtype)))
-    fail(subject, " is ", describe(given.dtype(), given.shape()), ", but the model needs ", wanted,
-         fits ? "" : layout_hint(given.shape(), shape));
+    fail(ErrorKind::bad_input, subject, " is ", describe(given.dtype(), given.shape()),
+         ", but the model needs ", wanted, fits ? "" : layout_hint(given.shape(), shape));
   if (given.dtype() == dtype) return given;
   Array converted = converted_input(given.view(), dtype, subject);
   const std::string note = join("note: ", subject, " was converted from ", name_of(given.dtype()),

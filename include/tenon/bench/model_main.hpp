@@ -53,7 +53,8 @@ inline double parse_seconds(const char* text) {
                      join(path, ": input ", number));
   }
   if (!options.is_bench)
-    fail("missing input ", number, " (", describe(dtype, shape), "); give each with -i FILE.npy");
+    fail(ErrorKind::bad_input, "missing input ", number, " (", describe(dtype, shape),
+         "); give each with -i FILE.npy");
   return random_input(dtype, shape, number);
 }
 
@@ -79,7 +80,8 @@ void run_main(const MainOptions& options, Weights (*weights)(),
               std::integer_sequence<Index, In...> /*inputs*/,
               std::integer_sequence<Index, Out...> /*outputs*/) {
   if (options.inputs.size() > Model::input_count)
-    fail(options.inputs.size(), " inputs were given, but the model takes ", Model::input_count);
+    fail(ErrorKind::bad_input, options.inputs.size(), " inputs were given, but the model takes ",
+         Model::input_count);
   const Vec<Array> inputs{main_input(options, In,
                                      dtype_of<typename Model::template Input<In>::value_type>,
                                      Model::template Input<In>::shape)...};

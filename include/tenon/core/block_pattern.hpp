@@ -69,16 +69,20 @@ struct BlockPattern {
   /// Raises an `Error` unless every block has a place.
   constexpr void check() const {
     const Index rows = grid.rows();
-    if (row_starts[0] != 0) fail("the row starts begin at ", row_starts[0], ", not at 0");
+    if (row_starts[0] != 0)
+      fail(ErrorKind::bad_input, "the row starts begin at ", row_starts[0], ", not at 0");
     for (Index row = 0; row < rows; ++row)
       if (row_starts[row + 1] < row_starts[row])
-        fail("the row starts fall from ", row_starts[row], " to ", row_starts[row + 1]);
+        fail(ErrorKind::bad_input, "the row starts fall from ", row_starts[row], " to ",
+             row_starts[row + 1]);
     if (count() > capacity)
-      fail("the row starts end at ", count(), ", but there are ", capacity, " blocks");
+      fail(ErrorKind::bad_input, "the row starts end at ", count(), ", but there are ", capacity,
+           " blocks");
     if (capacity == 0 || largest_column() < grid.columns()) return;
     for (Index i = 0; i < capacity; ++i)
       if (columns[i] < 0 || columns[i] >= grid.columns())
-        fail("the block column ", columns[i], " is out of range: there are ", grid.columns());
+        fail(ErrorKind::bad_input, "the block column ", columns[i], " is out of range: there are ",
+             grid.columns());
   }
 
   template <class Visit> constexpr void for_each_block(const Visit& visit) const {

@@ -40,7 +40,7 @@ public:
     void* memory = ::operator new(total, alignment_for(bytes), std::nothrow);
     if (memory == nullptr) {
       release_memory(bytes);
-      fail("out of memory: ", bytes, " bytes were needed");
+      fail(ErrorKind::out_of_memory, "out of memory: ", bytes, " bytes were needed");
     }
 #ifdef __linux__
     // Streaming large weights through 4 kB pages is limited by the TLB.

@@ -22,7 +22,7 @@ public:
   }
 
   void check() const {
-    if (is_requested()) fail("the run was cancelled");
+    if (is_requested()) fail(ErrorKind::cancelled, "the run was cancelled");
   }
 
 private:

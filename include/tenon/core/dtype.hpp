@@ -44,6 +44,7 @@ inline constexpr DType dtype_of = [] {
   }
 }();
 
+/// As NumPy spells it: `name_of(DType::f32)` is "float32".
 constexpr std::string_view name_of(DType type) {
   constexpr std::string_view names[] = {"float32", "float64", "float16", "bfloat16", "int8",
                                         "int16",   "int32",   "int64",   "uint8",    "uint16",
@@ -51,12 +52,13 @@ constexpr std::string_view name_of(DType type) {
   return names[static_cast<int>(type)];
 }
 
-/// The size of one element in bytes.
+/// The size of one element in bytes: `size_of(DType::f16)` is 2.
 constexpr Index size_of(DType type) {
   constexpr Index sizes[] = {4, 8, 2, 2, 1, 2, 4, 8, 1, 2, 4, 8, 1};
   return sizes[static_cast<int>(type)];
 }
 
+/// 16-bit floats count as floating. `DType::boolean` is none of the three.
 constexpr bool is_floating(DType type) { return type <= DType::bf16; }
 constexpr bool is_integer(DType type) { return type >= DType::i8 && type <= DType::u64; }
 constexpr bool is_unsigned(DType type) { return type >= DType::u8 && type <= DType::u64; }

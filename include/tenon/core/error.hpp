@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <new>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -23,6 +24,13 @@ enum class ErrorKind : std::uint8_t {
 };
 
 /// Everything that Tenon throws. The message names the cause.
+///
+///     try {
+///       outputs = session.run(inputs);
+///     } catch (const Error& error) {
+///       if (error.kind() != ErrorKind::bad_input) throw;
+///       std::cerr << error.what() << '\n';
+///     }
 class Error : public std::runtime_error {
 public:
   explicit Error(const std::string& message, ErrorKind kind = ErrorKind::bad_model)
@@ -76,7 +84,8 @@ template <class... Parts> [[noreturn, gnu::cold, gnu::noinline]] void fail(const
   raise_error(ErrorKind::bad_model, join(parts...));
 }
 
-/// Runs `work`, and puts `context()` before the message of any `Error` that leaves it.
+/// Runs `work`, and puts `context()` before the message of any `Error` that leaves it. A failed
+/// allocation becomes an `Error` too.
 template <class Context, class Work>
 decltype(auto) with_context([[maybe_unused]] const Context& context, const Work& work) {
 #ifdef __cpp_exceptions
@@ -84,10 +93,60 @@ decltype(auto) with_context([[maybe_unused]] const Context& context, const Work&
     return work();
   } catch (const Error& error) {
     fail(error.kind(), context(), ": ", error.what());
+  } catch (const std::bad_alloc&) {
+    fail(ErrorKind::out_of_memory, context(), ": out of memory");
   }
 #else
   return work();
 #endif
+}
+
+/// Runs `work`, and raises its errors of kind `from` as `to`. A check seldom knows whose data it is
+/// given: the shape rule that refuses a bad model also refuses a good one's bad input.
+template <class Work>
+decltype(auto) reclassifying([[maybe_unused]] ErrorKind from, [[maybe_unused]] ErrorKind to,
+                             const Work& work) {
+#ifdef __cpp_exceptions
+  try {
+    return work();
+  } catch (const Error& error) {
+    if (error.kind() != from) throw;
+    raise_error(to, error.what());
+  }
+#else
+  return work();
+#endif
+}
+
+/// For work on the sizes or the data of one call.
+template <class Work> decltype(auto) blaming_input(const Work& work) {
+  return reclassifying(ErrorKind::bad_model, ErrorKind::bad_input, work);
+}
+
+/// For work on what a file of a model or its weights holds.
+template <class Work> decltype(auto) blaming_model(const Work& work) {
+  return reclassifying(ErrorKind::bad_input, ErrorKind::bad_model, work);
+}
+
+/// Whether the error says nothing of the work that it stopped, which might succeed another time.
+/// Code that falls back on something else when work is refused must let these through.
+inline bool is_interruption(const Error& error) {
+  return error.kind() == ErrorKind::out_of_memory || error.kind() == ErrorKind::cancelled;
+}
+
+/// Runs `work`, and returns false if it is refused. An interruption is not caught.
+template <class Work> bool is_accepted(const Work& work) {
+#ifdef __cpp_exceptions
+  try {
+    work();
+  } catch (const Error& error) {
+    if (is_interruption(error)) throw;
+    return false;
+  }
+#else
+  work();
+#endif
+  return true;
 }
 
 } // namespace detail

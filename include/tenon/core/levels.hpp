@@ -33,7 +33,8 @@ inline int choose_level() {
     if (runs[level] && (wants_best || wanted == names[level])) return level;
     held += join(held.empty() ? "" : ", ", names[level]);
   }
-  fail("no kernels ", wants_best ? "" : join("for ", wanted, " (from TENON_ARCH) "),
+  fail(ErrorKind::unsupported, "no kernels ",
+       wants_best ? "" : join("for ", wanted, " (from TENON_ARCH) "),
        "run on this processor; this build has those for ", held);
 }
 

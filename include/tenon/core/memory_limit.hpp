@@ -19,16 +19,22 @@ TENON_DECL Index installed_memory();
 
 } // namespace detail
 
-/// How many bytes the process's tensors may hold. Asking for more raises an `Error`.
+/// How many bytes the process's tensors may hold. Asking for more raises an `Error` of kind
+/// `out_of_memory`.
+///
+///     set_memory_limit(memory_limit() / 2);
 inline Index memory_limit() {
   static const Index installed = detail::installed_memory();
   const Index chosen = detail::chosen_memory_limit.load(std::memory_order_relaxed);
   return chosen > 0 ? chosen : installed;
 }
 
-/// Zero restores the default, which is the memory of the machine or the process's control group.
+/// Applies to every thread, from the next allocation on. Zero restores the default, which is the
+/// memory of the machine or the process's control group.
+///
+///     set_memory_limit(Index{512} << 20);
 inline void set_memory_limit(Index bytes) {
-  if (bytes < 0) detail::fail("a memory limit cannot be negative");
+  if (bytes < 0) detail::fail(ErrorKind::bad_input, "a memory limit cannot be negative");
   detail::chosen_memory_limit.store(bytes, std::memory_order_relaxed);
 }
 
@@ -46,8 +52,8 @@ inline void reserve_memory(Index bytes) {
   const Index before = memory_in_use.fetch_add(bytes, std::memory_order_relaxed);
   if (bytes <= memory_limit() - before) return;
   release_memory(bytes);
-  fail("out of memory: ", bytes, " bytes were needed beside ", before, " in use, and the limit is ",
-       memory_limit());
+  fail(ErrorKind::out_of_memory, "out of memory: ", bytes, " bytes were needed beside ", before,
+       " in use, and the limit is ", memory_limit());
 }
 
 inline void require_free_memory(Index bytes) {

@@ -66,6 +66,8 @@ private:
 } // namespace detail
 
 /// The elements, nested and aligned; the middle of a large array is left out.
+///
+///     std::cout << to_string(session.run({x})[0]) << '\n';
 inline std::string to_string(ArrayView array) { return detail::ArrayPrinter(array).print(); }
 inline std::string to_string(const Array& array) { return to_string(array.view()); }
 

@@ -18,16 +18,23 @@ struct SparseArray {
   Array columns;    ///< int32: for each block, its place in its row
   Array row_starts; ///< int32: where each row of blocks starts, then where the last one ends
 
-  /// Keeps the blocks that are not all zero.
+  /// Keeps the blocks that are not all zero. `dense` holds floats, along two axes or more.
+  ///
+  ///     const auto csr = SparseArray::from_dense(Array::of<float>({2, 2}, {0, 5, 0, 0}));
   static SparseArray from_dense(const Array& dense, BlockShape block = {});
 
-  /// A matrix from its entries, in any order. Repeated ones are summed.
+  /// A matrix from its entries, in any order. Repeated ones are summed, and one outside `shape` is
+  /// an error.
+  ///
+  ///     const auto csr = SparseArray::from_coo({2, 2}, {0}, {1}, Array::of<float>({1}, {5}));
   static SparseArray from_coo(IntSpan shape, IntSpan rows, IntSpan columns, const Array& values,
                               BlockShape block = {});
 
   BlockShape block() const { return {values.shape()[1], values.shape()[2]}; }
+  /// The tensor with its zeros written out; an error if the three arrays do not agree.
   Array to_dense() const;
-  /// The same tensor with room for exactly that many blocks, as a declared graph takes it.
+  /// The same tensor with room for exactly that many blocks, as a declared graph takes it; an error
+  /// if it has more.
   SparseArray with_capacity(Index capacity) const;
 };
 
@@ -36,18 +43,21 @@ namespace detail {
 inline BlockGrid checked_grid(DType dtype, IntSpan shape, BlockShape block) {
   const std::string_view fault = is_floating(dtype) ? fault_in_grid(shape, block) : "needs floats";
   if (!fault.empty())
-    fail(describe(dtype, shape), " in blocks of ", block.rows, 'x', block.columns, ": ", fault);
+    fail(ErrorKind::bad_input, describe(dtype, shape), " in blocks of ", block.rows, 'x',
+         block.columns, ": ", fault);
   return BlockGrid::of(shape, block);
 }
 
 /// The pattern of a sparse tensor's three arrays, once it is known to be sound.
 inline BlockPattern checked_pattern(IntSpan shape, ArrayView values, ArrayView columns,
                                     ArrayView row_starts) {
-  if (values.rank() != 3) fail("the values are ", describe(values.shape), ", not a list of blocks");
+  if (values.rank() != 3)
+    fail(ErrorKind::bad_input, "the values are ", describe(values.shape), ", not a list of blocks");
   const BlockGrid grid = checked_grid(values.dtype, shape, {values.shape[1], values.shape[2]});
   if (columns.size() != values.shape[0] || row_starts.size() != grid.rows() + 1)
-    fail(columns.size(), " columns and ", row_starts.size(), " row starts do not fit blocks ",
-         describe(values.shape), " in a shape of ", describe(shape));
+    fail(ErrorKind::bad_input, columns.size(), " columns and ", row_starts.size(),
+         " row starts do not fit blocks ", describe(values.shape), " in a shape of ",
+         describe(shape));
   const BlockPattern pattern{grid, values.shape[0], columns.values<BlockIndex>().data(),
                              row_starts.values<BlockIndex>().data()};
   pattern.check();
@@ -79,7 +89,8 @@ public:
     const auto column = static_cast<BlockIndex>(input / width * grid.taps + tap);
     start_rows_up_to(output / height);
     if (row_starts_.back() == columns_.size() || columns_.back() != column) {
-      if (columns_.size() == most_blocks) fail("there are too many blocks for 32-bit indices");
+      if (columns_.size() == most_blocks)
+        fail(ErrorKind::unsupported, "there are too many blocks for 32-bit indices");
       columns_.push_back(column);
       values_.resize(values_.size() + grid.block.size(), 0);
     }
@@ -134,16 +145,17 @@ inline SparseArray SparseArray::from_dense(const Array& dense, BlockShape block)
 
 inline SparseArray SparseArray::from_coo(IntSpan shape, IntSpan rows, IntSpan columns,
                                          const Array& values, BlockShape block) {
-  if (shape.size() != 2) detail::fail("COO entries need a matrix, not ", detail::describe(shape));
+  if (shape.size() != 2)
+    detail::fail(ErrorKind::bad_input, "COO entries need a matrix, not ", detail::describe(shape));
   if (rows.size() != values.size() || columns.size() != values.size())
-    detail::fail("COO entries have ", rows.size(), " rows, ", columns.size(), " columns and ",
-                 values.size(), " values");
+    detail::fail(ErrorKind::bad_input, "COO entries have ", rows.size(), " rows, ", columns.size(),
+                 " columns and ", values.size(), " values");
   detail::SparseBuilder builder(values.dtype(), shape, block);
   std::vector<std::tuple<Index, Index, Index>> order;
   for (Index i = 0; i < rows.size(); ++i) {
     if (rows[i] < 0 || rows[i] >= shape[0] || columns[i] < 0 || columns[i] >= shape[1])
-      detail::fail("COO entry ", i, " is at ", detail::describe({rows[i], columns[i]}),
-                   ", outside ", detail::describe(shape));
+      detail::fail(ErrorKind::bad_input, "COO entry ", i, " is at ",
+                   detail::describe({rows[i], columns[i]}), ", outside ", detail::describe(shape));
     order.emplace_back(rows[i] / block.rows, columns[i], i);
   }
   std::sort(order.begin(), order.end());
@@ -161,7 +173,9 @@ inline Array SparseArray::to_dense() const {
 
 inline SparseArray SparseArray::with_capacity(Index capacity) const {
   const Index count = detail::checked_pattern(*this).count();
-  if (count > capacity) detail::fail("it has ", count, " blocks, but there is room for ", capacity);
+  if (count > capacity)
+    detail::fail(ErrorKind::bad_input, "it has ", count, " blocks, but there is room for ",
+                 capacity);
   const auto resized = [&](const Array& list) {
     Ints extents = list.shape();
     extents[0] = capacity;

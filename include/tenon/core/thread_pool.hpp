@@ -20,6 +20,9 @@ namespace tenon::inline TENON_ABI {
 /// threads may call at once: one that finds the pool busy does its work alone. The threads round
 /// and flush subnormal numbers as each job's caller does. After `fork`, the child's first job
 /// starts them again.
+///
+///     ThreadPool pool(4);
+///     Model<net> model(weights, &pool);
 class ThreadPool : public detail::TaskRunner {
 public:
   static constexpr int max_threads = 1024;
@@ -66,7 +69,8 @@ private:
 
   static std::size_t checked(int count) {
     if (count < 1 || count > max_threads)
-      detail::fail("the number of threads must be from 1 to ", max_threads, ", not ", count);
+      detail::fail(ErrorKind::bad_input, "the number of threads must be from 1 to ", max_threads,
+                   ", not ", count);
     return static_cast<std::size_t>(count);
   }
 

@@ -12,6 +12,8 @@
 namespace tenon::inline TENON_ABI {
 
 /// A map from names to arrays. The two lists say which entries a model need not have a use for.
+///
+///     const Weights weights{{"bias", Array::of<float>({2}, {0, 1})}};
 struct Weights : std::map<std::string, Array, std::less<>> {
   using map::map;
   Weights() = default;

@@ -6,6 +6,11 @@
 
 namespace tenon::inline TENON_ABI {
 
+/// The graph's outputs for `inputs`, both in the graph's order. Every weight that is read needs a
+/// value. The outputs share their elements with nothing. Inputs that do not fit raise an `Error` of
+/// kind `bad_input`.
+///
+///     const Array expected = evaluate(graph, {x})[0];
 TENON_DECL Vec<Array> evaluate(const Graph& graph, Span<Array> inputs,
                                const RunLimits& limits = {});
 

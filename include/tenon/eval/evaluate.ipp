@@ -10,14 +10,17 @@ namespace detail {
 TENON_DECL void check_inputs(const Graph& graph, Span<Array> inputs) {
   const IntSpan ids = graph.inputs();
   if (inputs.size() > ids.size())
-    fail("the model has ", ids.size(), " inputs, but ", inputs.size(), " were given");
+    fail(ErrorKind::bad_input, "the model has ", ids.size(), " inputs, but ", inputs.size(),
+         " were given");
   for (Index i = 0; i < ids.size(); ++i) {
     const Node& input = graph[ids[i]];
     if (i >= inputs.size() || !inputs[i].has_value())
-      fail("input '", input.name, "' (", type_text(graph, input), ") is missing");
+      fail(ErrorKind::bad_input, "input '", input.name, "' (", type_text(graph, input),
+           ") is missing");
     if (inputs[i].dtype() != input.dtype || !may_equal(inputs[i].shape(), input.shape))
-      fail("input '", input.name, "' is ", describe(inputs[i].dtype(), inputs[i].shape()),
-           ", but the model needs ", type_text(graph, input));
+      fail(ErrorKind::bad_input, "input '", input.name, "' is ",
+           describe(inputs[i].dtype(), inputs[i].shape()), ", but the model needs ",
+           type_text(graph, input));
   }
   struct Binding {
     Index symbol;
@@ -41,9 +44,9 @@ TENON_DECL void check_inputs(const Graph& graph, Span<Array> inputs) {
       for (const Binding& earlier : bindings) {
         is_new = is_new && earlier.symbol != now.symbol;
         if (earlier.contradicts(now) || now.contradicts(earlier))
-          fail("inputs disagree on dimension '", graph.symbol_name(now.symbol), "': it is ",
-               earlier.extent, " in '", earlier.input, "' and ", now.extent, " in '", now.input,
-               "'");
+          fail(ErrorKind::bad_input, "inputs disagree on dimension '",
+               graph.symbol_name(now.symbol), "': it is ", earlier.extent, " in '", earlier.input,
+               "' and ", now.extent, " in '", now.input, "'");
       }
       if (is_new) bindings.push_back(now);
     }
@@ -52,13 +55,13 @@ TENON_DECL void check_inputs(const Graph& graph, Span<Array> inputs) {
 
 TENON_DECL void check_rank(const Node& node, const Array& value) {
   if (value.rank() != node.rank())
-    fail("an output is ", describe(value.dtype(), value.shape()),
+    fail(ErrorKind::bad_input, "an output is ", describe(value.dtype(), value.shape()),
          " for these inputs, but what was built on it needs rank ", node.rank());
 }
 
 TENON_DECL const Array& bound_value(const Graph& graph, const Node& parameter) {
   const Array& value = graph.value_of(parameter);
-  if (!value.has_value()) fail("weight '", parameter.name, "' has no value");
+  if (!value.has_value()) fail(ErrorKind::bad_input, "weight '", parameter.name, "' has no value");
   return value;
 }
 
@@ -91,8 +94,10 @@ TENON_DECL Var instantiate(Graph& scratch, const Graph& owner, const Node& node,
     stand_ins.push_back(node.op->decides_shape(i)
                             ? make_literal(scratch, operands[i])
                             : scratch.input(Text(i), operands[i].dtype(), operands[i].shape()));
-  return internals(scratch).add_encoded(*node.op, stand_ins, node.attributes,
-                                        owner.subgraphs(node));
+  return blaming_input([&] {
+    return internals(scratch).add_encoded(*node.op, stand_ins, node.attributes,
+                                          owner.subgraphs(node));
+  });
 }
 
 class ReferenceCall final : public DynamicCall {
@@ -163,11 +168,8 @@ TENON_DECL Var fold_literals(Var value) {
     if (!graph[operand].is(ops::literal)) return value;
   Vec<Array> operands;
   for (const NodeId operand : node.operands) operands.push_back(literal_value(graph[operand]));
-  try {
-    return make_literal(graph, evaluate_node(graph, node, operands)[0]);
-  } catch (const Error&) {
-    return value;
-  }
+  is_accepted([&] { value = make_literal(graph, evaluate_node(graph, node, operands)[0]); });
+  return value;
 }
 
 } // namespace detail

@@ -53,7 +53,10 @@ constexpr void verify_node(const Graph& graph, NodeId id, Copier& copier) {
 
 } // namespace detail
 
-/// Raises an `Error` that names the first fault in `graph` or its subgraphs.
+/// Runs every shape rule again, and raises an `Error` that names the first fault in `graph` or its
+/// subgraphs. `run_pass` does so by itself.
+///
+///     verify(my_transformation(graph));
 constexpr void verify(const Graph& graph) {
   if (!detail::fault_of(graph).empty())
     detail::fail("the graph was refused: ", detail::fault_of(graph));

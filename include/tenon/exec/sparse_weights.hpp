@@ -43,12 +43,13 @@ inline void fit_sparse_weight(Weights& weights, std::string_view name, IntSpan s
   const BlockShape block{wanted[1], wanted[2]};
   const auto fitted = [&] {
     if (!has_pattern && given.shape() != shape)
-      fail("it is ", describe(given.shape()), ", but the model needs ", describe(shape));
+      fail(ErrorKind::bad_input, "it is ", describe(given.shape()), ", but the model needs ",
+           describe(shape));
     const SparseArray sparse =
         has_pattern ? SparseArray{shape, given, weights[columns], weights[row_starts]}
                     : SparseArray::from_dense(given, block);
     if (checked_pattern(sparse).grid.block != block)
-      fail("its blocks are not ", block.rows, 'x', block.columns);
+      fail(ErrorKind::bad_input, "its blocks are not ", block.rows, 'x', block.columns);
     return sparse.with_capacity(wanted[0]);
   };
   const SparseArray sparse = with_context([&] { return join("weight '", name, "'"); }, fitted);
@@ -60,7 +61,10 @@ inline void fit_sparse_weight(Weights& weights, std::string_view name, IntSpan s
 } // namespace detail
 
 /// `weights` as the graph's sparse parameters store them, for a `Session` or a `Trainer`. A `Model`
-/// does this itself.
+/// does this itself. Other entries stay as they are; a weight with more blocks than its parameter
+/// has room for is an error.
+///
+///     graph.set_weights(sparse_weights(graph, load_weights("pruned.safetensors")));
 inline Weights sparse_weights(const Graph& graph, Weights weights) {
   for (const auto& [name, shape] : detail::sparse_params(graph))
     detail::fit_sparse_weight(weights, name, shape, graph[graph.find(name)].shape);

@@ -78,10 +78,11 @@ inline std::string companion_path(const std::string& owner, const std::string& l
     for (const std::string& folder : folders)
       is_own = is_own || (!folder.empty() && resolved.starts_with(folder));
     if (!is_own) refuse();
-    if (!is_regular_file(resolved)) fail(subject, " '", path, "' is not a regular file");
+    if (!is_regular_file(resolved))
+      fail(ErrorKind::bad_input, subject, " '", path, "' is not a regular file");
     return resolved;
   }
-  fail(subject, " file '", folder_of(owner), location, "' is missing");
+  fail(ErrorKind::bad_input, subject, " file '", folder_of(owner), location, "' is missing");
 }
 
 } // namespace tenon::inline TENON_ABI::detail

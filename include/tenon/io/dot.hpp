@@ -66,6 +66,9 @@ inline void append_dot(std::string& text, const Graph& graph, const std::string&
 
 } // namespace detail
 
+/// The inputs and the nodes that the outputs need, with subgraphs as clusters, for Graphviz.
+///
+///     std::ofstream("model.dot") << to_dot(graph);
 inline std::string to_dot(const Graph& graph) {
   std::string text = "digraph model {\n";
   detail::append_dot(text, graph, "n");

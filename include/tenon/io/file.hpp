@@ -60,6 +60,11 @@ inline std::string_view bytes_of(ArrayView array) {
   return {static_cast<const char*>(array.data), static_cast<std::size_t>(array.bytes())};
 }
 
+/// The size of an array that a file describes; an error if there can be no such array.
+inline Index stored_bytes(DType dtype, IntSpan shape) {
+  return blaming_model([&] { return Array::borrow(dtype, shape, nullptr).bytes(); });
+}
+
 /// Copies little-endian elements, after checking that there are as many as `shape` holds.
 TENON_DECL Array array_from_bytes(DType dtype, IntSpan shape, std::string_view bytes);
 

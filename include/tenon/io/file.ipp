@@ -28,7 +28,8 @@ TENON_DECL InputFile::InputFile(const std::string& path, int descriptor) {
   const auto close = [](std::FILE* opened) { (void)std::fclose(opened); };
   const std::unique_ptr<std::FILE, decltype(close)> stream(
       descriptor < 0 ? nullptr : fdopen(descriptor, "rb"), close);
-  if (stream == nullptr) fail(path, ": cannot open the file: ", std::strerror(errno));
+  if (stream == nullptr)
+    fail(ErrorKind::bad_input, path, ": cannot open the file: ", std::strerror(errno));
 
   struct stat status = {};
   if (fstat(fileno(stream.get()), &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0) {
@@ -43,11 +44,12 @@ TENON_DECL InputFile::InputFile(const std::string& path, int descriptor) {
     char block[1 << 14];
     while (const std::size_t count = std::fread(block, 1, sizeof block, stream.get())) {
       if (std::cmp_greater(copy_.size() + count, memory_limit()))
-        fail(path, ": the file is larger than the memory limit of ", memory_limit(), " bytes");
+        fail(ErrorKind::out_of_memory, path, ": the file is larger than the memory limit of ",
+             memory_limit(), " bytes");
       copy_.append(block, count);
     }
     if (std::ferror(stream.get()) != 0)
-      fail(path, ": cannot read the file: ", std::strerror(errno));
+      fail(ErrorKind::bad_input, path, ": cannot read the file: ", std::strerror(errno));
     bytes_ = copy_;
   }
 }
@@ -71,7 +73,7 @@ TENON_DECL void make_folder(const std::string& path, unsigned permissions) {
     const std::string folder = path.substr(0, end);
     if (access(folder.c_str(), F_OK) != 0 && mkdir(folder.c_str(), permissions) != 0 &&
         errno != EEXIST)
-      fail(path, ": cannot make the folder: ", std::strerror(errno));
+      fail(ErrorKind::bad_input, path, ": cannot make the folder: ", std::strerror(errno));
   }
 }
 
@@ -104,7 +106,7 @@ TENON_DECL Vec<std::string> link_chain(const std::string& path) {
     const std::string next(text, static_cast<std::size_t>(length));
     chain.push_back(next.front() == '/' ? next : folder_of(chain.back()) + next);
   }
-  fail(path, ": ", std::strerror(ELOOP));
+  fail(ErrorKind::bad_input, path, ": ", std::strerror(ELOOP));
 }
 
 TENON_DECL std::string resolved_path(const std::string& path) {
@@ -118,7 +120,7 @@ TENON_DECL std::string folder_of(const std::string& path) {
 }
 
 TENON_DECL Array array_from_bytes(DType dtype, IntSpan shape, std::string_view bytes) {
-  const Index needed = Array::borrow(dtype, shape, nullptr).bytes();
+  const Index needed = stored_bytes(dtype, shape);
   if (std::cmp_not_equal(needed, bytes.size()))
     fail(std::cmp_less(bytes.size(), needed) ? "the data is truncated: " : "there is extra data: ",
          describe(dtype, shape), " takes ", needed, " bytes, but there are ", bytes.size());

@@ -10,9 +10,13 @@
 namespace tenon::inline TENON_ABI {
 
 /// Reads versions 1 to 3, in either byte order and either memory order.
+///
+///     const Array image = load_npy("image.npy");
 TENON_DECL Array load_npy(const std::string& path);
 
 /// The file appears whole or not at all. NumPy has no bfloat16, so that is widened to float32.
+///
+///     save_npy("scores.npy", session.run({image})[0]);
 TENON_DECL void save_npy(const std::string& path, ArrayView array);
 inline void save_npy(const std::string& path, const Array& array) { save_npy(path, array.view()); }
 

@@ -23,7 +23,7 @@ struct NpyHeader {
 };
 
 inline void read_npy_type(Scanner& in, NpyHeader& header) {
-  if (in.sees('[')) fail("arrays of records are not supported");
+  if (in.sees('[')) fail(ErrorKind::unsupported, "arrays of records are not supported");
   const std::string description = in.string();
   header.is_big_endian = description.starts_with('>');
   const std::size_t start = description.find_first_not_of("<>|=");
@@ -36,7 +36,7 @@ inline void read_npy_type(Scanner& in, NpyHeader& header) {
   if (code[0] == 'O') kind = " (pickled Python objects)";
   if (code[0] == 'U' || code[0] == 'S') kind = " (strings)";
   if (code[0] == 'c') kind = " (complex numbers)";
-  fail("the element type '", description, "'", kind, " is not supported");
+  fail(ErrorKind::unsupported, "the element type '", description, "'", kind, " is not supported");
 }
 
 inline NpyHeader parse_npy_header(std::string_view text) {
@@ -92,7 +92,7 @@ inline Array from_fortran_order(const Array& stored) {
   return result;
 }
 
-TENON_DECL Array parse_npy(std::string_view bytes) {
+inline Array decode_npy(std::string_view bytes) {
   if (!bytes.starts_with(npy_magic)) fail_as_foreign(bytes, "a NumPy .npy file");
   bytes.remove_prefix(npy_magic.size());
   const auto take = [&](std::size_t count) {
@@ -102,12 +102,17 @@ TENON_DECL Array parse_npy(std::string_view bytes) {
     return taken;
   };
   const std::uint64_t major = decode_unsigned(take(2).substr(0, 1));
-  if (major < 1 || major > 3) fail("version ", major, " of the .npy format is not supported");
+  if (major < 1 || major > 3)
+    fail(ErrorKind::unsupported, "version ", major, " of the .npy format is not supported");
   const NpyHeader header = parse_npy_header(take(decode_unsigned(take(major == 1 ? 2 : 4))));
 
   const Array array = array_from_bytes(header.dtype, header.shape, bytes);
   if (header.is_big_endian) swap_byte_order(array);
   return header.is_fortran_order ? from_fortran_order(array) : array;
+}
+
+TENON_DECL Array parse_npy(std::string_view bytes) {
+  return blaming_input([&] { return decode_npy(bytes); });
 }
 
 /// All that comes before the elements, padded to 64 bytes as NumPy does.

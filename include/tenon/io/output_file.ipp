@@ -52,7 +52,7 @@ template <class Create> std::string with_temporary_name(const std::string& path,
 inline void require_writable(const std::string& path, const struct stat& status) {
   if ((status.st_mode & (S_IWUSR | S_IWGRP | S_IWOTH)) == 0 ||
       (faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) != 0 && errno == EACCES))
-    fail(path, ": cannot write the file: it is read-only");
+    fail(ErrorKind::bad_input, path, ": cannot write the file: it is read-only");
 }
 
 /// As far as this user may. No group gains rights that were meant for another.
@@ -160,7 +160,7 @@ TENON_DECL void OutputFile::commit() {
 }
 
 TENON_DECL void OutputFile::fail_to_write() const {
-  fail(path_, ": cannot write the file: ", std::strerror(errno));
+  fail(ErrorKind::bad_input, path_, ": cannot write the file: ", std::strerror(errno));
 }
 
 /// Old files that are out of the way. Unless `finish` is called, everything is put back.
@@ -179,7 +179,8 @@ public:
       return std::rename(path.c_str(), name.c_str()) == 0;
     });
     if (!aside.empty()) moved_.push_back({path, aside});
-    else if (errno != ENOENT) fail(path, ": cannot replace the file: ", std::strerror(errno));
+    else if (errno != ENOENT)
+      fail(ErrorKind::bad_input, path, ": cannot replace the file: ", std::strerror(errno));
   }
 
   void place(OutputFile& file) {

@@ -16,9 +16,13 @@ using WeightsMetadata = std::map<std::string, std::string>;
 /// Reads a safetensors file, the index of one in shards, or a folder that holds either. Elements
 /// keep the types they have there; a tensor of a type that Tenon lacks is an array without a value.
 /// Tied weights appear under each of their names, and share their elements.
+///
+///     Model<net> model(load_weights("model.safetensors"));
 TENON_DECL Weights load_weights(const std::string& path, WeightsMetadata* metadata = nullptr);
 
-/// Writes a safetensors file, which appears whole or not at all.
+/// Writes a safetensors file, which appears whole or not at all. Every array needs a value.
+///
+///     save_weights("model.safetensors", weights, {{"epoch", "3"}});
 TENON_DECL void save_weights(const std::string& path, const Weights& weights,
                              const WeightsMetadata& metadata = {});
 

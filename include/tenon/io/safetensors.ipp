@@ -177,10 +177,11 @@ inline std::string weights_file_in(const std::string& folder) {
     for (const std::string& name : names_in(folder))
       if (name.ends_with(ending)) found.push_back(name);
     if (found.size() > 1)
-      fail(folder, ": the folder has ", found.size(), " files that end in ", ending, "; name one");
+      fail(ErrorKind::bad_input, folder, ": the folder has ", found.size(), " files that end in ",
+           ending, "; name one");
     if (!found.empty()) return join(folder, '/', found[0]);
   }
-  fail(folder, ": the folder has no safetensors file");
+  fail(ErrorKind::bad_input, folder, ": the folder has no safetensors file");
 }
 
 /// The widest elements come first, which aligns every tensor without gaps.
@@ -202,8 +203,9 @@ inline std::string safetensors_header(const Weights& weights, const WeightsMetad
 
   Index offset = 0;
   in_safetensors_order(weights, [&](const std::string& name, const Array& array) {
-    if (name == safetensors_metadata_key) fail("a weight cannot be named ", name);
-    if (!array.has_value()) fail("the weight '", name, "' has no value");
+    if (name == safetensors_metadata_key)
+      fail(ErrorKind::bad_input, "a weight cannot be named ", name);
+    if (!array.has_value()) fail(ErrorKind::bad_input, "the weight '", name, "' has no value");
     append_json_member(members, name,
                        join(R"({"dtype":")", safetensors_codes[static_cast<int>(array.dtype())],
                             R"(","shape":)", describe(array.shape()), R"(,"data_offsets":)",

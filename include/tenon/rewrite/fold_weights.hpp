@@ -116,11 +116,8 @@ private:
       operands.push_back(facts_[operand].value);
       if (!operands.back().has_value()) return;
     }
-    try {
-      facts.value = evaluate_node(graph_, node, operands)[0];
-    } catch (const Error&) {
-      return; // It is left to fail when, and if, it runs.
-    }
+    // A node that is refused is left to fail when, and if, it runs.
+    if (!is_accepted([&] { facts.value = evaluate_node(graph_, node, operands)[0]; })) return;
     if (is_free(node)) return;
     facts.is_folded = true;
     ++folded_count_;

@@ -10,6 +10,7 @@
 
 namespace tenon::inline TENON_ABI {
 
+/// A transformation with a name. `run` returns a graph with the same inputs and outputs.
 struct Pass {
   std::string_view name;
   std::string_view description;
@@ -79,22 +80,29 @@ constexpr Graph run_and_verify(const Graph& graph, const Pass& pass,
 
 } // namespace detail
 
-/// The built-in passes.
+/// The built-in passes. `Lazy` is never given: as templates, these functions and the rules behind
+/// them are compiled only in programs that use them.
+///
+///     for (const Pass& pass : passes()) std::cout << pass.name << '\n';
 template <class Lazy = void> constexpr Span<Pass> passes() {
   return {detail::pass_table<Lazy>, sizeof(detail::pass_table<Lazy>) / sizeof(Pass)};
 }
 
-/// Raises an `Error` that lists the known passes if there is none of that name.
+/// The built-in pass of that name, or else an `Error` that lists those there are.
+///
+///     const Pass& algebra = find_pass("algebra");
 template <class Lazy = void> constexpr const Pass& find_pass(std::string_view name) {
   Text known;
   for (const Pass& pass : passes<Lazy>()) {
     if (pass.name == name) return pass;
     known += Text(known.view().empty() ? "" : ", ", pass.name);
   }
-  detail::fail("there is no pass '", name, "'; the passes are ", known);
+  detail::fail(ErrorKind::bad_input, "there is no pass '", name, "'; the passes are ", known);
 }
 
 /// Runs a built-in pass or one's own, and verifies the result. An `Error` names the pass.
+///
+///     const Graph simpler = run_pass(graph, find_pass("algebra"));
 constexpr Graph run_pass(const Graph& graph, const Pass& pass, const RewriteOptions& options = {}) {
   if (std::is_constant_evaluated()) return detail::run_and_verify(graph, pass, options);
   const auto run = [&](const Graph& open) { return detail::run_and_verify(open, pass, options); };
@@ -103,6 +111,8 @@ constexpr Graph run_pass(const Graph& graph, const Pass& pass, const RewriteOpti
 }
 
 /// Runs built-in passes in the order given. All the names are checked first.
+///
+///     const Graph tidy = run_passes(graph, {"shapes", "recognize"});
 template <class Lazy = void>
 constexpr Graph run_passes(const Graph& graph, Span<std::string_view> names,
                            const RewriteOptions& options = {}) {
@@ -113,7 +123,10 @@ constexpr Graph run_passes(const Graph& graph, Span<std::string_view> names,
   return result;
 }
 
-/// The default pipeline.
+/// The pass `default`: every built-in rule, and constant folding where weights have values. Results
+/// change only as `options` allow.
+///
+///     const Graph same_bits = optimize(graph, {.may_change_rounding = false});
 template <class Lazy = void>
 constexpr Graph optimize(const Graph& graph, const RewriteOptions& options = {}) {
   return run_pass(graph, {"default", {}, detail::default_pipeline<Lazy>}, options);

@@ -34,11 +34,9 @@ inline Graph with_bodies_opened(Graph graph) {
           inputs.push_back({graph, node.operands[operand]});
         else inputs.push_back(graph.input(name, body[input].dtype, body[input].shape));
       }
-      try {
+      is_accepted([&] {
         for (const Var result : inline_graph(graph, body, inputs)) graph.output("", result);
-      } catch (const Error&) {
-        continue; // the body does not suit these operands, and may never run
-      }
+      });
     }
   }
   return graph;
@@ -102,7 +100,7 @@ public:
   void require_known(const std::string& name) const {
     for (const WeightedLayer& layer : layers_)
       if (name_of(layer) == name) return;
-    fail("no product or convolution has a weight '", name, "' to keep");
+    fail(ErrorKind::bad_input, "no product or convolution has a weight '", name, "' to keep");
   }
 
 private:
@@ -276,7 +274,7 @@ private:
 
 inline void check_options(const Graph& graph, const SparsifyOptions& options) {
   if (!(options.prune >= 0 && options.prune <= 1))
-    fail("the fraction to prune must be from 0 to 1, not ", options.prune);
+    fail(ErrorKind::bad_input, "the fraction to prune must be from 0 to 1, not ", options.prune);
   if (options.block) checked_grid(DType::f32, {1, 1}, *options.block);
   const Sparsifier sparsifier(graph, options);
   for (const std::string& name : options.keep) sparsifier.require_known(name);

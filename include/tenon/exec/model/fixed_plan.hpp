@@ -118,7 +118,8 @@ private:
     void* const operands[] = {const_cast<void*>(address<step.first_operand + Operand>(memory))...};
     const Status status = Kernel::run(SpecOf<Kernel, step.spec, shares_code(Number)>{},
                                       Arguments{operands, memory.workers});
-    if (status != Status::ok) fail(std::string_view(step.op), ": ", describe(status));
+    if (status != Status::ok)
+      fail(ErrorKind::bad_input, std::string_view(step.op), ": ", describe(status));
   }
 
   template <Index Number>

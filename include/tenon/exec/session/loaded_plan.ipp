@@ -113,7 +113,7 @@ TENON_DECL void LoadedPlan::call_kernel(const Step& step, StepFunction function,
                [&] {
                  const Status status = function(step.spec, {operands.data(), memory.workers});
                  if (memory.workers.cancellation != nullptr) memory.workers.cancellation->check();
-                 if (status != Status::ok) fail(describe(status));
+                 if (status != Status::ok) fail(ErrorKind::bad_input, describe(status));
                });
 }
 

@@ -20,6 +20,12 @@ struct ProfileEvent {
   double seconds = 0;       ///< for control flow, with the steps of its subgraphs
 };
 
+/// The steps of one run, or of several, in the order in which they ended.
+///
+///     Profile profile;
+///     session.run({x}, {}, &profile);
+///     for (const ProfileEvent& step : profile) std::cout << step.op << ' ' << step.seconds <<
+///     '\n';
 using Profile = std::vector<ProfileEvent>;
 
 } // namespace tenon::inline TENON_ABI

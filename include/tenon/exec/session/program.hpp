@@ -263,17 +263,15 @@ private:
 
   std::shared_ptr<LoadedPlan> load_control(const Node& node, Span<Array> operands,
                                            Span<bool> is_signature, const RunContext& context) {
-    try {
-      std::optional<Graph> isolated =
-          isolate_control(graph_, node, operands, is_signature, options_.rewrites);
-      if (!isolated) return nullptr;
-      return std::make_shared<LoadedPlan>(std::move(*isolated), options_.kernels, constants_,
-                                          context);
-    } catch (const Error&) {
-      context.cancellation.check();
-      // A carried shape changes, or the fault lies in a subgraph, which may never run.
-      return nullptr;
-    }
+    std::shared_ptr<LoadedPlan> plan;
+    // It is refused if a carried shape changes, or for a fault in a subgraph, which may never run.
+    is_accepted([&] {
+      if (std::optional<Graph> isolated =
+              isolate_control(graph_, node, operands, is_signature, options_.rewrites))
+        plan = std::make_shared<LoadedPlan>(std::move(*isolated), options_.kernels, constants_,
+                                            context);
+    });
+    return plan;
   }
 
   Graph graph_;

@@ -21,7 +21,7 @@ public:
     for (const Array& input : inputs) signature.append(input.shape());
     const std::lock_guard lock(mutex_);
     return *cached(recent_, std::move(signature), options_.max_cached_plans,
-                   [&] { return &variant_for(inputs); });
+                   [&] { return blaming_input([&] { return &variant_for(inputs); }); });
   }
 
 private:

@@ -49,13 +49,15 @@ inline void deliver(Vec<Array> results, Vec<Array>& outputs) {
   for (Index i = 0; i < outputs.size(); ++i) {
     if (!outputs[i].is_borrowed()) continue;
     if (i >= results.size())
-      fail("the model has ", results.size(), " outputs, but memory was given for output ", i);
+      fail(ErrorKind::bad_input, "the model has ", results.size(),
+           " outputs, but memory was given for output ", i);
     if (!has_type(outputs[i], results[i].dtype(), results[i].shape()))
-      fail("output ", i, " is ", describe(results[i].dtype(), results[i].shape()),
-           ", but the memory given for it is ", describe(outputs[i].dtype(), outputs[i].shape()));
+      fail(ErrorKind::bad_input, "output ", i, " is ",
+           describe(results[i].dtype(), results[i].shape()), ", but the memory given for it is ",
+           describe(outputs[i].dtype(), outputs[i].shape()));
     for (Index other = 0; other < i; ++other)
       if (outputs[other].is_borrowed() && overlap(outputs[other], outputs[i]))
-        fail("the memory given for outputs ", other, " and ", i, " overlaps");
+        fail(ErrorKind::bad_input, "the memory given for outputs ", other, " and ", i, " overlaps");
   }
   for (Index i = 0; i < outputs.size(); ++i) {
     if (!outputs[i].is_borrowed()) continue;

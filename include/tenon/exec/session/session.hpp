@@ -11,6 +11,7 @@
 
 namespace tenon::inline TENON_ABI {
 
+/// What computes a session's steps.
 enum class Backend : std::uint8_t {
   automatic, ///< the kernels; and with a `Jit`, generated code where that is faster
   kernels,   ///< rewritten, planned, and run on the SIMD kernels
@@ -38,9 +39,13 @@ struct SessionOptions {
 
 /// Plans are made on first use for each signature of input sizes, and share their packed weights.
 /// Several threads may run one session at once. After an `Error` it is as usable as before.
+///
+///     const Session session(onnx::load("model.onnx"), {.threads = 4});
+///     const Array scores = session.run({image})[0];
 class Session {
 public:
-  /// Shares the graph's weights, whose elements must not be changed while the session lives.
+  /// Shares the graph's weights, whose elements must not be changed while the session lives. Every
+  /// weight that is read needs a value.
   TENON_DECL explicit Session(Graph graph, const SessionOptions& options = {});
 
   /// A copy shares the plans and the threads, until either is given other weights.
@@ -49,20 +54,31 @@ public:
   TENON_DECL Session& operator=(Session other) noexcept;
   TENON_DECL ~Session();
 
-  /// Inputs and outputs are in the graph's order. Each step is appended to `profile`, if given.
+  /// Inputs and outputs are in the graph's order, and the outputs are the caller's alone. Each step
+  /// is appended to `profile`, if given. The `Error` is of kind `bad_input` if the inputs do not
+  /// fit, and `cancelled` if `limits` stop the run.
+  ///
+  ///     const Vec<Array> outputs = session.run({ids, mask}, {.max_loop_iterations = 1000});
   TENON_DECL Vec<Array> run(Span<Array> inputs, const RunLimits& limits = {},
                             Profile* profile = nullptr) const;
 
   /// The same into `outputs`, whose arrays are written over if they fit and share their elements
   /// with nothing. A model without data-dependent sizes or control flow then allocates nothing.
   /// An array from `Array::borrow` is always filled, or refused if it does not fit.
+  ///
+  ///     Vec<Array> outputs;
+  ///     for (const Array& frame : frames) session.run_into({frame}, outputs);
   TENON_DECL void run_into(Span<Array> inputs, Vec<Array>& outputs,
                            const RunLimits& limits = {}) const;
 
-  /// `run` with inputs and outputs by name.
+  /// `run` with inputs and outputs by name. A name that is no input is an error.
+  ///
+  ///     const Array logits = session.run_named({{"ids", ids}}).at("logits");
   TENON_DECL Weights run_named(const Weights& inputs, const RunLimits& limits = {}) const;
 
   /// As `Graph::set_weights`, but it copies them. Runs on other threads end with the old weights.
+  ///
+  ///     session.set_weights(load_weights("retrained.safetensors"));
   TENON_DECL void set_weights(const Weights& weights);
 
   /// The graph as it was given, with the weights last set.

@@ -37,9 +37,11 @@ public:
   SessionState(Graph given, const SessionOptions& options)
       : options_(options), graph_(std::move(given)) {
     if (options.max_cached_plans < 1)
-      fail("max_cached_plans must be at least 1, not ", options.max_cached_plans);
+      fail(ErrorKind::bad_input, "max_cached_plans must be at least 1, not ",
+           options.max_cached_plans);
     if (options.backend == Backend::jit && options.jit == nullptr)
-      fail("Backend::jit needs a Jit, from <tenon/jit.hpp>, in the session's options");
+      fail(ErrorKind::bad_input,
+           "Backend::jit needs a Jit, from <tenon/jit.hpp>, in the session's options");
     if (options.threads != 1) pool_ = std::make_shared<ThreadPool>(options.threads);
     publish(std::make_shared<PreparedGraph>(graph_, options_));
     options_.rewrites.report = nullptr;
@@ -205,7 +207,7 @@ TENON_DECL Weights Session::run_named(const Weights& inputs, const RunLimits& li
   for (const auto& [name, value] : inputs) {
     const NodeId id = graph().find(name);
     if (id == detail::no_node || !graph()[id].is(ops::input))
-      detail::fail("the model has no input '", name, "'");
+      detail::fail(ErrorKind::bad_input, "the model has no input '", name, "'");
     ordered[graph()[id].payload] = value;
   }
   const Vec<Array> results = run(ordered, limits);

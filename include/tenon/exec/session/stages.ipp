@@ -163,7 +163,8 @@ TENON_DECL std::vector<Stage> cut_into_stages(const Graph& graph) {
       with_context([&] { return describe(node); },
                    [&] { return evaluate_node(graph, node, operands); });
   }
-  fail(value->op->name, ": a size is out of range: ", operands_text(operands_of(value)));
+  fail(ErrorKind::bad_input, value->op->name,
+       ": a size is out of range: ", operands_text(operands_of(value)));
 }
 
 TENON_DECL Graph specialize(const Graph& graph, Span<Array> inputs, Span<bool> is_signature) {
@@ -177,7 +178,7 @@ TENON_DECL Graph specialize(const Graph& graph, Span<Array> inputs, Span<bool> i
   copier.for_each_needed([&](NodeId id) {
     with_context([&] { return describe(graph[id]); },
                  [&] {
-                   const Var image = copier.copy(id);
+                   const Var image = blaming_input([&] { return copier.copy(id); });
                    if (!image->is_static()) explain_open_shape(image);
                    copier.bind(id, fold_literals(image));
                  });

@@ -18,15 +18,16 @@ struct WantedType {
 inline void check_port(const char* kind, std::string_view name, const Graph& graph, NodeId id,
                        WantedType wanted) {
   if (graph[id].dtype != wanted.dtype || !may_equal(graph[id].shape, wanted.shape))
-    fail(kind, " '", name, "' is ", type_text(graph, graph[id]), ", but the signature says ",
-         describe(wanted.dtype, wanted.shape));
+    fail(ErrorKind::bad_input, kind, " '", name, "' is ", type_text(graph, graph[id]),
+         ", but the signature says ", describe(wanted.dtype, wanted.shape));
 }
 
 /// `graph` for inputs of exactly these types, once it is found to give such outputs.
 inline Graph bind_signature(const Graph& graph, Span<WantedType> inputs, Span<WantedType> outputs) {
   if (inputs.size() != graph.inputs().size() || outputs.size() != graph.outputs().size())
-    fail("the model has ", graph.inputs().size(), " inputs and ", graph.outputs().size(),
-         " outputs, but the signature has ", inputs.size(), " and ", outputs.size());
+    fail(ErrorKind::bad_input, "the model has ", graph.inputs().size(), " inputs and ",
+         graph.outputs().size(), " outputs, but the signature has ", inputs.size(), " and ",
+         outputs.size());
   Graph bound = graph.empty_like();
   Vec<Var> arguments;
   for (Index i = 0; i < inputs.size(); ++i) {
@@ -34,7 +35,7 @@ inline Graph bind_signature(const Graph& graph, Span<WantedType> inputs, Span<Wa
     check_port("input", graph[id].name, graph, id, inputs[i]);
     arguments.push_back(bound.input(graph[id].name, inputs[i].dtype, inputs[i].shape));
   }
-  const Vec<Var> results = inline_graph(bound, graph, arguments);
+  const Vec<Var> results = blaming_input([&] { return inline_graph(bound, graph, arguments); });
   for (Index i = 0; i < outputs.size(); ++i) {
     check_port("output", graph.outputs()[i].name, bound, results[i].id(), outputs[i]);
     bound.output(graph.outputs()[i].name, results[i]);
@@ -46,9 +47,12 @@ inline Graph bind_signature(const Graph& graph, Span<WantedType> inputs, Span<Wa
 
 template <class Signature> class TypedSession;
 
-/// `TypedSession<Tensor<float, 1, 10>(Tensor<float, 1, 784>)>`; several outputs are a `std::tuple`.
-/// The signature is checked against the graph at construction, and against each call by the
-/// compiler. Only an output whose size depends on data can still turn out not to fit.
+/// A `Session` that is called with tensors; several outputs are a `std::tuple`. The signature is
+/// checked against the graph at construction, and against each call by the compiler. Only an output
+/// whose size depends on data can still turn out not to fit.
+///
+///     const TypedSession<Tensor<float, 1, 10>(Tensor<float, 1, 784>)> classify(graph);
+///     const Tensor<float, 1, 10> scores = classify(image);
 template <class... Outputs, class... Inputs> class TypedSession<std::tuple<Outputs...>(Inputs...)> {
 public:
   explicit TypedSession(const Graph& graph, const SessionOptions& options = {})
@@ -67,8 +71,8 @@ public:
 private:
   template <class Output> static Output to_tensor(const Array& array) {
     if (array.shape() != Output::shape)
-      detail::fail("an output is ", detail::describe(array.shape()), ", but the signature says ",
-                   detail::describe(Output::shape));
+      detail::fail(ErrorKind::bad_input, "an output is ", detail::describe(array.shape()),
+                   ", but the signature says ", detail::describe(Output::shape));
     Output tensor;
     std::memcpy(tensor.data(), array.data(), static_cast<std::size_t>(array.bytes()));
     return tensor;

@@ -114,8 +114,8 @@ inline void restore_initializers(const proto::Graph& kept, const Graph& graph, p
     if (is_default == lacks_dtype(tensor)) continue;
     if (const NodeId id = graph.find(tensor.name);
         is_default && !may_equal(graph[id].shape, tensor.dims))
-      fail("the default of input '", tensor.name, "' is ", describe(tensor.dims),
-           ", which does not fit the sizes that it was given");
+      fail(ErrorKind::bad_input, "the default of input '", tensor.name, "' is ",
+           describe(tensor.dims), ", which does not fit the sizes that it was given");
     file.initializers.push_back(tensor);
   }
 }

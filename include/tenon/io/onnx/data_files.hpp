@@ -38,16 +38,14 @@ template <class Visit> void for_each_tensor(const Graph& graph, const Visit& vis
 /// there.
 inline std::set<std::string> own_data_files(const std::string& path) {
   std::set<std::string> names;
-  try {
+  is_accepted([&] {
     const Model model = is_regular_file(path) ? read_model(path) : Model();
-    if (model.producer_name != own_producer) return {};
+    if (model.producer_name != own_producer) return;
     for_each_tensor(model.graph, [&](const Tensor& tensor) {
       for (const KeyValue& entry : tensor.external_data)
         if (entry.key == "location" && is_data_file_name(entry.value)) names.insert(entry.value);
     });
-  } catch (const Error&) {
-    return {};
-  }
+  });
   return names;
 }
 
@@ -60,8 +58,9 @@ inline void remove_unless_used(const std::string& folder, const std::string& nam
       if (starts_like_onnx(file.bytes()) && !is_data_file_name(other) &&
           file.bytes().find(name) != std::string_view::npos)
         return;
-    } catch (const Error&) {
-      if (other.ends_with(".onnx")) return;
+    } catch (const Error& error) {
+      // The model has been saved by now, so whatever is in doubt keeps the file and fails nothing.
+      if (is_interruption(error) || other.ends_with(".onnx")) return;
     }
   }
   unlink((folder + name).c_str());

@@ -23,7 +23,10 @@ struct LoadOptions {
   bool freezes_defaults = false;
 };
 
-/// Errors name the file, the node and the cause; all that is unsupported is listed at once.
+/// The model in the file, with its weights bound; external data is read from beside it. Errors name
+/// the file, the node and the cause; all that is unsupported is listed at once.
+///
+///     const Graph graph = onnx::load("model.onnx", {.input_shapes = {{"x", {1, 3, 224, 224}}}});
 TENON_DECL Graph load(const std::string& path, const LoadOptions& options = {});
 
 } // namespace onnx

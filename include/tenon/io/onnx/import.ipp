@@ -50,12 +50,13 @@ inline Var declare_input(Graph& graph, const proto::ValueInfo& input,
   const bool is_given = given != options.input_shapes.end();
   if (!input.type.shape) {
     if (is_given) return graph.input(input.name, dtype, given->second);
-    fail("input '", input.name, "' has no shape in the file, so it must be given one");
+    fail(ErrorKind::bad_input, "input '", input.name,
+         "' has no shape in the file, so it must be given one");
   }
   Ints shape = with_symbols_of_its_own(graph, declared_shape(graph, *input.type.shape));
   if (is_given && !may_equal(given->second, shape))
-    fail("input '", input.name, "' is ", describe(dtype, given->second), ", but the model needs ",
-         type_text(graph, {.dtype = dtype, .shape = shape}));
+    fail(ErrorKind::bad_input, "input '", input.name, "' is ", describe(dtype, given->second),
+         ", but the model needs ", type_text(graph, {.dtype = dtype, .shape = shape}));
   for (Index axis = 0; is_given && axis < shape.size(); ++axis)
     shape[axis] = more_exact(shape[axis], given->second[axis]);
   return graph.input(input.name, dtype, shape);
@@ -66,7 +67,8 @@ inline void declare_inputs(const proto::Graph& source, Scope& scope,
   for (const proto::ValueInfo* input : required_inputs(source))
     scope.define(input->name, declare_input(scope.graph(), *input, options));
   for (const auto& given : options.input_shapes)
-    if (!scope.defines(given.first)) fail("the model has no input '", given.first, "'");
+    if (!scope.defines(given.first))
+      fail(ErrorKind::bad_input, "the model has no input '", given.first, "'");
 }
 
 inline void declare_output(Graph& graph, const proto::ValueInfo& output, Var value) {
@@ -96,7 +98,8 @@ inline Graph tidied(const Importer& importer) {
 inline void refuse_unsupported(const proto::Model& model) {
   std::string list;
   for (const std::string& line : find_unsupported(model)) list += join("\n  ", line);
-  if (!list.empty()) fail("the model uses what Tenon does not support:", list);
+  if (!list.empty())
+    fail(ErrorKind::unsupported, "the model uses what Tenon does not support:", list);
 }
 
 inline ImportedModel import_nodes(const proto::Model& model, const onnx::LoadOptions& options,
@@ -128,12 +131,10 @@ inline ImportedModel import_nodes(const proto::Model& model, const onnx::LoadOpt
 inline ImportedModel import_with_defaults(const proto::Model& model,
                                           const onnx::LoadOptions& options,
                                           const Vec<Text>& defaults) {
-  const auto import_with = [&](const Vec<Text>& overridable) -> std::optional<ImportedModel> {
-    try {
-      return import_nodes(model, options, overridable);
-    } catch (const Error&) {
-      return std::nullopt;
-    }
+  const auto import_with = [&](const Vec<Text>& overridable) {
+    std::optional<ImportedModel> imported;
+    is_accepted([&] { imported = import_nodes(model, options, overridable); });
+    return imported;
   };
   std::optional<ImportedModel> open = import_with(defaults);
   if (open && !open->assumes_ranks) return *std::move(open);

@@ -14,6 +14,8 @@ namespace onnx {
 /// Writes standard ONNX, with all that the graph's own file said about itself. Every weight needs a
 /// value. Equal graphs give equal bytes, and the file appears whole or not at all, so `path` may be
 /// the one that the graph was loaded from.
+///
+///     onnx::save("optimized.onnx", optimize(onnx::load("model.onnx")));
 TENON_DECL void save(const std::string& path, const Graph& graph);
 
 } // namespace onnx

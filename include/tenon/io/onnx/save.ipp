@@ -21,8 +21,8 @@ inline void require_known_format(const std::string& stated) {
                          stated.find_first_not_of("0123456789") == std::string::npos;
   if (!is_number) fail("the format version '", stated, "' is not a number");
   if (Scanner(stated).integer() > saved_format_version)
-    fail("it was saved by a newer Tenon, in format version ", stated, "; Tenon ", version,
-         " reads up to version ", saved_format_version);
+    fail(ErrorKind::unsupported, "it was saved by a newer Tenon, in format version ", stated,
+         "; Tenon ", version, " reads up to version ", saved_format_version);
 }
 
 inline proto::Model export_computation(const Graph& graph) {
@@ -55,16 +55,15 @@ inline std::string computation_bytes(const proto::Model& model, std::size_t weig
 /// Other tools keep metadata while they change nodes, so the listing counts only if saving its
 /// graph gives exactly the nodes that the file has.
 inline std::optional<Graph> read_if_current(const std::string& listing, const proto::Model& model) {
-  try {
+  std::optional<Graph> current;
+  is_accepted([&] {
     ListingReader reader(listing, model.graph.initializers);
     Graph graph = reader.read();
     const std::size_t weights = reader.params_read();
     if (computation_bytes(export_computation(graph), weights) == computation_bytes(model, weights))
-      return graph;
-    return std::nullopt;
-  } catch (const Error&) {
-    return std::nullopt;
-  }
+      current = std::move(graph);
+  });
+  return current;
 }
 
 } // namespace exporting

@@ -11,6 +11,8 @@ namespace tenon::inline TENON_ABI::onnx {
 
 /// The model's initializers by name, whatever operators it uses. Those that are part of the
 /// computation, such as shapes, are listed in `constants`.
+///
+///     Model<net> model(onnx::load_weights("retrained.onnx"));
 TENON_DECL Weights load_weights(const std::string& path);
 
 } // namespace tenon::inline TENON_ABI::onnx

@@ -211,10 +211,12 @@ private:
     if (entry.write != nullptr) return entry.write(e);
     if (!entry.op_type.empty()) return e.with({});
     if (entry.op->kind != Op::Kind::composite)
-      fail(describe(e.node), " cannot be saved: its operator has no form in ONNX");
+      fail(ErrorKind::unsupported, describe(e.node),
+           " cannot be saved: its operator has no form in ONNX");
     for (const NodeId operand : e.node.operands)
       if (entry.op->expands_only_when_static && !e.graph[operand].is_static())
-        fail(describe(e.node), " cannot be saved unless its operands have fixed sizes");
+        fail(ErrorKind::unsupported, describe(e.node),
+             " cannot be saved unless its operands have fixed sizes");
     return e.composed(entry.op->expand);
   }
 

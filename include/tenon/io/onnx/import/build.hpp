@@ -33,7 +33,8 @@ inline Var with_rank(Var x, Index rank, std::string_view what) {
 
 inline Index fixed_extent(Var x, Index axis, std::string_view what) {
   const Index extent = x.extent(checked_axis(axis, x.rank()));
-  if (is_symbolic(extent)) fail(what, " must be known when the model is loaded");
+  if (is_symbolic(extent))
+    fail(ErrorKind::unsupported, what, " must be known when the model is loaded");
   return extent;
 }
 

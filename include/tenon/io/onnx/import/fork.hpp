@@ -65,9 +65,10 @@ public:
     do {
       const int behind = sides_[0].next <= sides_[1].next ? 0 : 1;
       Side& side = sides_[behind];
-      question_.other_fault =
+      const std::optional<Error> fault =
           scope_.importer.fault_of_branch([&] { side.next = step(side.next, side.branch.scope); });
-      if (!question_.other_fault.empty()) {
+      if (fault) {
+        question_.other_fault = fault->what();
         question_.likely_answer = behind != 0;
         return std::nullopt;
       }

@@ -1,6 +1,7 @@
 // The names that a node can see, and the graph that it is imported into.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -27,20 +28,20 @@ public:
   /// Parameters to drop if nothing uses them: constants, and weights copied into literals.
   std::unordered_set<NodeId> incidental_params;
 
+  /// Takes what `fail` does.
   template <class... Parts> [[noreturn]] void refuse(const Parts&... parts) {
     is_refused = true;
     fail(parts...);
   }
 
-  /// Runs `work`, and returns the message of the error that stops it, if that need not stop the
-  /// import as a whole.
-  template <class Work> std::string fault_of_branch(const Work& work) const {
+  /// Runs `work`, and returns the error that stops it, if that need not stop the import as a whole.
+  template <class Work> std::optional<Error> fault_of_branch(const Work& work) const {
     try {
       work();
-      return {};
+      return std::nullopt;
     } catch (const Error& error) {
-      if (is_refused) throw;
-      return error.what();
+      if (is_refused || is_interruption(error)) throw;
+      return error;
     }
   }
 

@@ -127,7 +127,7 @@ private:
       Value& next = outputs[1 + i];
       if (first.kind == next.kind && first.parts.size() == next.parts.size()) continue;
       if (!first.is_sequence() || !next.is_sequence())
-        fail("the body changes what kind of value ", i, " is");
+        fail(ErrorKind::unsupported, "the body changes what kind of value ", i, " is");
       fits = fits && first.kind == Value::Kind::packed;
       first = packed_like(site_.graph, first, next);
       next = packed_like(inner, next, first);
@@ -141,8 +141,8 @@ private:
     bool fits = true;
     for (Index i = 0; i < shapes_.size(); ++i) {
       if (next[i].rank() != shapes_[i].size())
-        fail("the body changes the rank of a carried value from ", shapes_[i].size(), " to ",
-             next[i].rank());
+        fail(ErrorKind::unsupported, "the body changes the rank of a carried value from ",
+             shapes_[i].size(), " to ", next[i].rank());
       const Ints either = either_shape(shapes_[i], next[i].shape());
       fits = fits && either == shapes_[i];
       shapes_[i] = either;

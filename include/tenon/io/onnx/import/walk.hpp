@@ -48,9 +48,11 @@ private:
 
   void require_within_limits(int depth, Index more_nodes) {
     if (depth > proto::max_nesting)
-      refuse("functions and subgraphs nest more than ", proto::max_nesting, " deep");
+      refuse(ErrorKind::unsupported, "functions and subgraphs nest more than ", proto::max_nesting,
+             " deep");
     if (more_nodes > max_expanded_nodes_ - expanded_nodes_)
-      refuse("functions and subgraphs expand to more than ", max_expanded_nodes_, " nodes");
+      refuse(ErrorKind::unsupported, "functions and subgraphs expand to more than ",
+             max_expanded_nodes_, " nodes");
   }
 
   /// The nodes that a call expands to, outside subgraphs. Counting them refuses a tree of calls

@@ -17,7 +17,7 @@ public:
   template <class Message> void parse(std::string_view bytes, Message& message) {
     constexpr bool nests = std::is_same_v<Message, Graph> || std::is_same_v<Message, Type>;
     if (nests && ++depth_ > max_nesting)
-      fail("graphs or types are nested more than ", max_nesting, " deep");
+      fail(ErrorKind::unsupported, "graphs or types are nested more than ", max_nesting, " deep");
     if constexpr (std::is_same_v<Message, Tensor>) {
       message.encoded = bytes;
       message.source = source_;

@@ -127,7 +127,7 @@ private:
     case Type::Kind::sequence: out.message(field::type::sequence_type, details); break;
     case Type::Kind::optional: out.message(field::type::optional_type, details); break;
     case Type::Kind::map:
-    case Type::Kind::opaque: fail("map and opaque types cannot be saved");
+    case Type::Kind::opaque: fail(ErrorKind::unsupported, "map and opaque types cannot be saved");
     }
     out.text(field::type::denotation, type.denotation);
     return out;
@@ -220,7 +220,8 @@ private:
 };
 
 inline std::string flatten(const FieldWriter& message) {
-  if (message.size() > max_message_bytes) fail("an ONNX message cannot hold more than 2 GB");
+  if (message.size() > max_message_bytes)
+    fail(ErrorKind::unsupported, "an ONNX message cannot hold more than 2 GB");
   std::string bytes;
   bytes.reserve(static_cast<std::size_t>(message.size()));
   message.write_to([&](std::string_view piece) { bytes += piece; });
@@ -262,7 +263,7 @@ TENON_DECL void write_model(const std::string& path, const Model& model, Index m
     external.location = data_file_name(fingerprint(message));
     message = Serializer(&external).encode(model);
     if (message.size() > max_message_bytes)
-      fail(path, ": even without its weights the model exceeds 2 GB");
+      fail(ErrorKind::unsupported, path, ": even without its weights the model exceeds 2 GB");
     write_external(data.emplace(folder + external.location, file.permissions()), external);
   }
   message.write_to([&](std::string_view piece) { file.write(piece); });

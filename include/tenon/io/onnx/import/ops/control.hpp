@@ -40,13 +40,15 @@ inline Results import_if(Site& site) {
   // A branch that does not fit its operands is a fault only if it is taken.
   Subgraph sides[] = {Subgraph(site), Subgraph(site)};
   Vec<Value> results[2];
-  std::string faults[2];
-  for (int i = 0; i < 2; ++i)
-    faults[i] = site.scope.importer.fault_of_branch(
+  const auto import_side = [&](int i) {
+    return site.scope.importer.fault_of_branch(
         [&] { results[i] = import_call(*bodies[i], sides[i].scope, {}); });
-  if (!faults[0].empty() && !faults[1].empty()) fail(faults[0]);
-  if (!faults[0].empty() || !faults[1].empty())
-    site.ask(condition, faults[0].empty(), faults[0] + faults[1]);
+  };
+  const std::optional<Error> then_fault = import_side(0);
+  const std::optional<Error> else_fault = import_side(1);
+  if (then_fault && else_fault) fail(then_fault->kind(), then_fault->what());
+  if (then_fault) site.ask(condition, false, then_fault->what());
+  if (else_fault) site.ask(condition, true, else_fault->what());
 
   auto& [a, b] = results;
   if (a.size() != b.size()) fail("the branches give ", a.size(), " and ", b.size(), " results");
@@ -95,14 +97,14 @@ inline Results import_loop(Site& site) {
     return results;
   };
   Vec<Value> results;
-  const std::string fault = site.scope.importer.fault_of_branch(
+  const std::optional<Error> fault = site.scope.importer.fault_of_branch(
       [&] { results = LoopBuilder(site, initial).build(trips, condition, trip); });
-  if (fault.empty()) return results;
+  if (!fault) return results;
 
   // Scripts start a total as a scalar or a value as None, which the first trip then replaces.
   const bool has_items = std::ssize(body.outputs) != 1 + initial.size();
   const auto peel = [&] { results = with_first_trip_apart(site, trips, initial, trip); };
-  if (has_items || !site.scope.importer.fault_of_branch(peel).empty()) fail(fault);
+  if (has_items || site.scope.importer.fault_of_branch(peel)) fail(fault->kind(), fault->what());
   const Var starts = folded(as_scalar(condition) & (as_scalar(trips) > 0));
   const std::optional<bool> answer = site.answer_to(starts);
   if (!answer) site.ask(starts, true);
@@ -136,7 +138,7 @@ inline Vec<Var> scan(Site& site, const proto::Graph& body, Span<Var> state, Span
 
 /// In opset 8 every input has a batch axis first, and each sample is scanned on its own.
 inline Results import_batched_scan(Site& site, const proto::Graph& body, Index scanned) {
-  if (site.has(0)) fail("'sequence_lens' is not supported");
+  if (site.has(0)) fail(ErrorKind::unsupported, "'sequence_lens' is not supported");
   Vec<Var> inputs;
   for (Index i = 1; i < site.input_count(); ++i)
     inputs.push_back(with_rank(site.input(i), 1, max_rank, "an input"));

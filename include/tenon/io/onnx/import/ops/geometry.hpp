@@ -36,7 +36,8 @@ public:
   bool pads_to_same() const { return auto_pad.starts_with("SAME"); }
 
   Index reach(Index axis) const {
-    if (is_symbolic(kernel[axis])) fail("the window's size must be known when the model is loaded");
+    if (is_symbolic(kernel[axis]))
+      fail(ErrorKind::unsupported, "the window's size must be known when the model is loaded");
     return (kernel[axis] - 1) * dilations[axis] + 1;
   }
 

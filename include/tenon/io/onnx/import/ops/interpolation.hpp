@@ -88,7 +88,8 @@ inline Var interpolate(Var x, Var sample, Span<Vec<Tap>> axes, const Op& combine
       for (const Tap& tap : axes[axis])
         extended.push_back({corner.index * extent_of(x, 2 + axis) + tap.index,
                             axis == 0 ? tap.weight : corner.weight * tap.weight});
-    if (extended.size() > max_corners) fail("there are too many spatial axes to interpolate");
+    if (extended.size() > max_corners)
+      fail(ErrorKind::unsupported, "there are too many spatial axes to interpolate");
     corners = extended;
   }
   const Var pixel_count = extent_of(x, 0) * count_of(x, 2, x.rank());

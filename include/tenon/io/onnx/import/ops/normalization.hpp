@@ -37,7 +37,7 @@ inline Results import_batch_normalization(Site& site) {
   const double momentum = site.real("momentum", 0.9F);
   if (site.flag("training_mode")) return batch_norm_in_training(site, epsilon, momentum);
   if (site.wants(1) || (site.opset < 7 && !site.flag("is_test", true)))
-    fail("training is supported only with 'training_mode', from opset 14");
+    fail(ErrorKind::unsupported, "training is supported only with 'training_mode', from opset 14");
   // Without 'spatial', each element of a sample has its own statistics.
   const bool is_flattened = !site.flag("spatial", true) || given.rank() == 1;
   Vec<Var> operands{is_flattened ? flatten(given, 1) : given};

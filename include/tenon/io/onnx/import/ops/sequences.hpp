@@ -190,7 +190,8 @@ inline Results import_sequence_map(Site& site) {
   for (Index i = 0; i < site.input_count(); ++i) {
     const Value input = site.value(i);
     if (input.kind == Value::Kind::packed)
-      fail("a sequence whose length only the run knows is not supported here");
+      fail(ErrorKind::unsupported,
+           "a sequence whose length only the run knows is not supported here");
     if (input.is_sequence() && input.parts.size() != length) fail("the sequences differ in length");
   }
   for (Index item = 0; item < length; ++item) {

@@ -32,14 +32,15 @@ inline void check_sparse_weights(const Graph& graph) {
     const Array columns = stored_array(graph, graph[node.operands[1]]);
     const Array row_starts = stored_array(graph, graph[node.operands[2]]);
     if (!values.has_value() || !columns.has_value() || !row_starts.has_value()) continue;
-    with_context(
-        [&] { return join("weight '", source.name, "'"); },
-        [&] {
-          const BlockPattern pattern = checked_pattern({node.shape, values, columns, row_starts});
-          for (Index i = pattern.count() * pattern.grid.block.size(); i < values.size(); ++i)
-            if (values.get<double>(i) != 0)
-              fail("the row starts end at ", pattern.count(), ", before the blocks do");
-        });
+    with_context([&] { return join("weight '", source.name, "'"); },
+                 [&] {
+                   const BlockPattern pattern = blaming_model(
+                       [&] { return checked_pattern({node.shape, values, columns, row_starts}); });
+                   for (Index i = pattern.count() * pattern.grid.block.size(); i < values.size();
+                        ++i)
+                     if (values.get<double>(i) != 0)
+                       fail("the row starts end at ", pattern.count(), ", before the blocks do");
+                 });
   }
 }
 
