@@ -8,7 +8,7 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
 "$@" -O0 -x c++ -S -o /dev/null -fdump-tree-optimized="$scratch/dump" - <<'END'
-#include <tenon/exec/session/loaded_plan.hpp>
+#include <tenon/exec/session/executable_plan.hpp>
 #include <tenon/tenon.hpp>
 using namespace tenon;
 

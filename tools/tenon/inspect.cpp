@@ -3,7 +3,7 @@
 #include <iostream>
 #include <map>
 
-#include <tenon/exec/session/loaded_plan.hpp>
+#include <tenon/exec/session/executable_plan.hpp>
 #include <tenon/io/dot.hpp>
 #include <tenon/io/onnx/proto/parse.hpp>
 #include <tenon/io/onnx/proto/tensor.hpp>

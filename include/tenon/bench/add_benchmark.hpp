@@ -104,7 +104,7 @@ void time_expression(benchmark::State& state, const Function& function,
   Work work{.bytes = std::apply(randomise<Tensors...>, operands) + randomise(result)};
   if constexpr (!is_tensor_type<Formula>) {
     constexpr Index flops =
-        FixedPlan<Assignment<Formula, Extents, DenseStrides<Extents>>>::plan().flops;
+        StaticExecutor<Assignment<Formula, Extents, DenseStrides<Extents>>>::plan().flops;
     work.flops = flops;
   }
   time_work(state, work, 1, [&] { result = std::apply(function, std::as_const(operands)); });

@@ -44,7 +44,7 @@ public:
     }
   }
 
-  void run(const LoadedPlan& kernels, const PlanMemory& memory,
+  void run(const ExecutablePlan& kernels, const PlanMemory& memory,
            const RunContext& context) const override {
     if (runs_left_.load(std::memory_order_relaxed) > 0 && runs_left_.fetch_sub(1) == 1)
       specialize();

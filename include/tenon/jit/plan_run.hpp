@@ -3,7 +3,7 @@
 
 #include <exception>
 
-#include <tenon/exec/session/loaded_plan.hpp>
+#include <tenon/exec/session/executable_plan.hpp>
 #include <tenon/ir/print.hpp>
 #include <tenon/jit/llvm/code_store.hpp>
 #include <tenon/jit/schedule.hpp>
@@ -13,7 +13,7 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 
 class PlanRun {
 public:
-  PlanRun(const Plan& plan, const Schedule& schedule, const LoadedPlan& kernels,
+  PlanRun(const Plan& plan, const Schedule& schedule, const ExecutablePlan& kernels,
           const PlanMemory& memory, const RunContext& context)
       : plan_(plan), schedule_(schedule), kernels_(kernels), memory_(memory), context_(context),
         frame_{memory.inputs,
@@ -98,7 +98,7 @@ private:
 
   const Plan& plan_;
   const Schedule& schedule_;
-  const LoadedPlan& kernels_;
+  const ExecutablePlan& kernels_;
   const PlanMemory& memory_;
   const RunContext& context_;
   Frame frame_;

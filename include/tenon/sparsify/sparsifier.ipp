@@ -6,9 +6,9 @@
 #include <tenon/rewrite/bound.hpp>
 #include <tenon/rewrite/keep_defaults.hpp>
 #include <tenon/rewrite/sparsity/blocks.hpp>
-#include <tenon/rewrite/sparsity/choice.hpp>
 #include <tenon/rewrite/sparsity/rules.hpp>
 #include <tenon/rewrite/weight_roles.hpp>
+#include <tenon/sparsify/choice.hpp>
 #include <tenon/sparsify/sparsify.hpp>
 #include <tenon/sparsify/time_layer.hpp>
 

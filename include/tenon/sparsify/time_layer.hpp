@@ -5,7 +5,7 @@
 #include <limits>
 
 #include <tenon/exec/session/session.hpp>
-#include <tenon/rewrite/sparsity/cost.hpp>
+#include <tenon/sparsify/cost.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 

@@ -5,7 +5,7 @@
 
 #include <tenon/core/thread_pool.hpp>
 #include <tenon/eval/evaluate.hpp>
-#include <tenon/exec/session/loaded_plan.hpp>
+#include <tenon/exec/session/executable_plan.hpp>
 #include <tenon/exec/session/reused_outputs.hpp>
 #include <tenon/exec/session/session.hpp>
 #include <tenon/exec/session/stages.hpp>
@@ -50,7 +50,8 @@ private:
       session_.emplace(graph_, SessionOptions{.threads = threads_});
       return;
     }
-    plan_ = std::make_unique<LoadedPlan>(std::move(special), KernelOptions{}, constants_, context);
+    plan_ =
+        std::make_unique<ExecutablePlan>(std::move(special), KernelOptions{}, constants_, context);
     planned_.clear();
     for (const Array& input : inputs) planned_.push_back({input.dtype(), input.shape()});
   }
@@ -60,7 +61,7 @@ private:
   std::unique_ptr<ThreadPool> pool_;
   Workspace workspace_;
   ConstantCache constants_;
-  std::unique_ptr<LoadedPlan> plan_;
+  std::unique_ptr<ExecutablePlan> plan_;
   Vec<ArrayType> planned_;
   std::optional<Session> session_;
 };

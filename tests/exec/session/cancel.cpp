@@ -2,7 +2,7 @@
 #include <atomic>
 
 #include <support/arrays.hpp>
-#include <tenon/exec/session/loaded_plan.hpp>
+#include <tenon/exec/session/executable_plan.hpp>
 #include <tenon/runtime.hpp>
 
 using namespace tenon;
@@ -44,7 +44,7 @@ TEST_CASE("a long step that is cancelled leaves its result unfinished") {
     g.output("y", layer(g.input("x", DType::f32, shape)));
     detail::Workspace workspace;
     detail::ConstantCache constants;
-    const detail::LoadedPlan plan(g, {}, constants, {workspace});
+    const detail::ExecutablePlan plan(g, {}, constants, {workspace});
     const Vec<Array> outputs = plan.allocate_outputs();
     const Index last = outputs[0].size() - 1;
     constexpr float untouched = 12345;

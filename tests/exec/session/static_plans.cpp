@@ -1,7 +1,7 @@
 #include <support/arrays.hpp>
 #include <support/there_and_back.hpp>
 
-#include <tenon/exec/session/loaded_plan.hpp>
+#include <tenon/exec/session/executable_plan.hpp>
 #include <tenon/runtime.hpp>
 
 using namespace tenon;

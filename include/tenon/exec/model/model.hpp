@@ -20,35 +20,35 @@ namespace detail::inline TENON_ISA {
 template <class Net, ModelOptions Options> struct Compiled {
   static constexpr Index capacity = 4096;
 
-  template <Index Capacity> static constexpr FrozenPlan<Capacity> freeze() {
+  template <Index Capacity> static constexpr StaticPlan<Capacity> make_static_plan() {
     const Graph graph = Net::build();
-    if (!fault_of(graph).empty()) return FrozenPlan<Capacity>{};
-    return detail::freeze<Capacity>(simplify(graph, Options.rewrites),
-                                    {.kernels = Options.kernels});
+    if (!fault_of(graph).empty()) return StaticPlan<Capacity>{};
+    return detail::make_static_plan<Capacity>(simplify(graph, Options.rewrites),
+                                              {.kernels = Options.kernels});
   }
 };
 
-template <class Fixed, Index Number> struct PortOf {
-  static constexpr FrozenPort port = Fixed::plan().ports.items[Number];
+template <class Executor, Index Number> struct PortOf {
+  static constexpr StaticPort port = Executor::plan().ports.items[Number];
   static constexpr SmallInts value =
-      IntSpan(Fixed::plan().extents.items + port.first_extent, port.rank);
+      IntSpan(Executor::plan().extents.items + port.first_extent, port.rank);
 };
 
-template <class Fixed, Index Number>
+template <class Executor, Index Number>
 using PortSignature =
-    Of<ElementOf<PortOf<Fixed, Number>::port.dtype>, ListFrom<Shape, PortOf<Fixed, Number>>>;
+    Of<ElementOf<PortOf<Executor, Number>::port.dtype>, ListFrom<Shape, PortOf<Executor, Number>>>;
 
 template <class Wanted> struct Needs {};
 template <Index Inputs, Index Outputs> struct InputsAndOutputs {};
 
 /// A `Refused` for the first argument that does not fit, or `Accepted`.
-template <class Fixed, Index Number, class... Args> constexpr auto check_arguments() {
+template <class Executor, Index Number, class... Args> constexpr auto check_arguments() {
   if constexpr (sizeof...(Args) == 0) {
     return std::type_identity<Accepted>{};
   } else {
     return []<class First, class... Rest>(std::type_identity<First>, std::type_identity<Rest>...) {
-      using Wanted = PortSignature<Fixed, Number>;
-      constexpr bool is_output = Number >= Fixed::plan().inputs;
+      using Wanted = PortSignature<Executor, Number>;
+      constexpr bool is_output = Number >= Executor::plan().inputs;
       if constexpr (!std::is_same_v<SignatureOf<First>, Wanted>) {
         if constexpr (is_output)
           return std::type_identity<
@@ -60,21 +60,21 @@ template <class Fixed, Index Number, class... Args> constexpr auto check_argumen
         return std::type_identity<Refused<"model", "an output is read-only",
                                           std::remove_reference_t<First>, Needs<Wanted>>>{};
       } else {
-        return check_arguments<Fixed, Number + 1, Rest...>();
+        return check_arguments<Executor, Number + 1, Rest...>();
       }
     }(std::type_identity<Args>{}...);
   }
 }
 
-template <class Fixed, class... Args> constexpr auto check_call() {
-  constexpr Index inputs = Fixed::plan().inputs;
-  constexpr Index outputs = Fixed::plan().outputs;
-  if constexpr (!Fixed::plan().is_valid || (is_invalid<Args> || ...))
+template <class Executor, class... Args> constexpr auto check_call() {
+  constexpr Index inputs = Executor::plan().inputs;
+  constexpr Index outputs = Executor::plan().outputs;
+  if constexpr (!Executor::plan().is_valid || (is_invalid<Args> || ...))
     return std::type_identity<Invalid>{};
   else if constexpr (sizeof...(Args) != inputs && sizeof...(Args) != inputs + outputs)
     return std::type_identity<Refused<"model", "wrong number of tensors", SignatureOf<Args>...,
                                       Needs<InputsAndOutputs<inputs, outputs>>>>{};
-  else return check_arguments<Fixed, 0, Args...>();
+  else return check_arguments<Executor, 0, Args...>();
 }
 
 /// A model's weights, and what its prologue has made of them.
@@ -96,21 +96,23 @@ inline namespace TENON_ISA {
 /// All its memory is allocated at construction; a call allocates nothing and takes no lock. One
 /// object serves the calls of one thread at a time.
 template <Recipe auto Net, ModelOptions Options = {}> class Model {
-  using Fixed = detail::FixedPlan<detail::Compiled<std::remove_const_t<decltype(Net)>, Options>>;
-  template <Index Number> using Port = detail::PortOf<Fixed, Number>;
+  using Executor =
+      detail::StaticExecutor<detail::Compiled<std::remove_const_t<decltype(Net)>, Options>>;
+  template <Index Number> using Port = detail::PortOf<Executor, Number>;
   template <Index Number>
   using TensorAt =
-      typename detail::TensorFor<typename detail::PortSignature<Fixed, Number>::Element,
+      typename detail::TensorFor<typename detail::PortSignature<Executor, Number>::Element,
                                  detail::ListFrom<Shape, Port<Number>>>::Type;
 
 public:
-  static constexpr Index input_count = Fixed::plan().inputs;
-  static constexpr Index output_count = Fixed::plan().outputs;
+  static constexpr Index input_count = Executor::plan().inputs;
+  static constexpr Index output_count = Executor::plan().outputs;
   /// The memory for intermediate values.
-  static constexpr Index arena_bytes = Fixed::plan().arena_bytes;
-  static constexpr Index flops = Fixed::plan().flops;
+  static constexpr Index arena_bytes = Executor::plan().arena_bytes;
+  static constexpr Index flops = Executor::plan().flops;
   /// The kernels that one call runs.
-  static constexpr Index kernel_count = Fixed::plan().steps.size - Fixed::plan().prologue_steps;
+  static constexpr Index kernel_count =
+      Executor::plan().steps.size - Executor::plan().prologue_steps;
 
   /// The `Tensor` types of the inputs and outputs.
   template <Index Number = 0> using Input = TensorAt<Number>;
@@ -141,7 +143,7 @@ public:
   /// Takes the inputs, then the outputs to write, which may be inputs too. Given only the inputs,
   /// it returns a new tensor, or a tuple of them.
   template <detail::Typed... Args> TENON_INLINE auto operator()(Args&&... args) {
-    return call(typename decltype(detail::check_call<Fixed, Args...>())::type{}, args...);
+    return call(typename decltype(detail::check_call<Executor, Args...>())::type{}, args...);
   }
 
   /// As `Session::run_into`: for types known only at run time, or more outputs than a tuple suits.
@@ -168,20 +170,20 @@ public:
 
 private:
   static constexpr Index port_count = input_count + output_count;
-  static constexpr Index param_count = Fixed::plan().ports.size - port_count;
-  static constexpr Index scratch_bytes = Fixed::plan().scratch_bytes;
-  static constexpr Index constant_bytes = Fixed::plan().constant_bytes;
-  static constexpr Index prologue_bytes = Fixed::plan().prologue_bytes;
+  static constexpr Index param_count = Executor::plan().ports.size - port_count;
+  static constexpr Index scratch_bytes = Executor::plan().scratch_bytes;
+  static constexpr Index constant_bytes = Executor::plan().constant_bytes;
+  static constexpr Index prologue_bytes = Executor::plan().prologue_bytes;
 
   static detail::PortTable port_table(Index first, Index count) {
-    static constexpr detail::Trimmed<detail::FrozenPort, port_count + param_count> ports(
-        Fixed::plan().ports.items);
-    static constexpr detail::Trimmed<Index, Fixed::plan().extents.size> extents(
-        Fixed::plan().extents.items);
-    static constexpr detail::Trimmed<char, Fixed::plan().letters.size> letters(
-        Fixed::plan().letters.items);
-    constexpr Index first_note = Fixed::plan().first_note;
-    constexpr std::size_t note_letters = Fixed::plan().letters.size - first_note;
+    static constexpr detail::Trimmed<detail::StaticPort, port_count + param_count> ports(
+        Executor::plan().ports.items);
+    static constexpr detail::Trimmed<Index, Executor::plan().extents.size> extents(
+        Executor::plan().extents.items);
+    static constexpr detail::Trimmed<char, Executor::plan().letters.size> letters(
+        Executor::plan().letters.items);
+    constexpr Index first_note = Executor::plan().first_note;
+    constexpr std::size_t note_letters = Executor::plan().letters.size - first_note;
     return {{ports.items + first, count},
             extents.items,
             letters.items,
@@ -192,19 +194,19 @@ private:
     const detail::PortTable table = port_table(port_count, param_count);
     const auto scope = detail::keeping_subnormals();
     detail::LoadedWeights loaded;
-    if constexpr (Fixed::plan().has_sparse_params)
+    if constexpr (Executor::plan().has_sparse_params)
       loaded.params = merge_weights(table, old, with_sparse_weights_fitted(table, weights));
     else loaded.params = merge_weights(table, old, weights);
     for (const Array& param : loaded.params) loaded.addresses.push_back(param.data());
     loaded.constants = detail::Buffer(constant_bytes);
     const detail::Buffer temporaries(prologue_bytes);
     const detail::Buffer scratch(workers_.threads() * scratch_bytes);
-    Fixed::run_prologue({nullptr,
-                         nullptr,
-                         loaded.addresses.data(),
-                         temporaries.data(),
-                         loaded.constants.data(),
-                         {workers_.runner, scratch.data(), scratch_bytes}});
+    Executor::run_prologue({nullptr,
+                            nullptr,
+                            loaded.addresses.data(),
+                            temporaries.data(),
+                            loaded.constants.data(),
+                            {workers_.runner, scratch.data(), scratch_bytes}});
     return loaded;
   }
 
@@ -213,7 +215,7 @@ private:
   static consteval Index staging_offset(Index number) {
     Index offset = 0;
     for (Index i = 0; i < number; ++i)
-      offset += detail::round_up(Fixed::plan().ports.items[i].highest, detail::buffer_alignment);
+      offset += detail::round_up(Executor::plan().ports.items[i].highest, detail::buffer_alignment);
     return offset;
   }
 
@@ -251,8 +253,8 @@ private:
 
   void run_steps(const void* const* addresses) {
     const detail::LoadedWeights& weights = weights_.read();
-    Fixed::run({addresses, const_cast<void* const*>(addresses + input_count),
-                weights.addresses.data(), memory_.data(), weights.constants.data(), workers_});
+    Executor::run({addresses, const_cast<void* const*>(addresses + input_count),
+                   weights.addresses.data(), memory_.data(), weights.constants.data(), workers_});
   }
 
   template <Index Number, class Arg> TENON_INLINE const void* address_of(Arg& argument) const {

@@ -1,13 +1,13 @@
 // Checking the weights that a declared model is given.
 #pragma once
 
-#include <tenon/exec/model/frozen_plan.hpp>
+#include <tenon/exec/model/static_plan.hpp>
 #include <tenon/ir/match_weights.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 struct PortTable {
-  Span<FrozenPort> ports;
+  Span<StaticPort> ports;
   const Index* extents;
   const char* letters;
   std::string_view weight_notes;

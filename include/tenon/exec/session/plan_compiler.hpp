@@ -8,7 +8,7 @@
 
 namespace tenon::inline TENON_ABI::detail {
 
-class LoadedPlan;
+class ExecutablePlan;
 
 /// The memory of one run of a plan.
 struct PlanMemory {
@@ -23,7 +23,7 @@ public:
   virtual ~CompiledPlan() = default;
 
   /// Runs all the steps, leaving to `kernels` those that it has no code for.
-  virtual void run(const LoadedPlan& kernels, const PlanMemory& memory,
+  virtual void run(const ExecutablePlan& kernels, const PlanMemory& memory,
                    const RunContext& context) const = 0;
 };
 

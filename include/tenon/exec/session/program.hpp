@@ -6,8 +6,8 @@
 #include <tenon/core/float_control.hpp>
 #include <tenon/eval/evaluate.hpp>
 #include <tenon/exec/session/appending_loops.hpp>
-#include <tenon/exec/session/loaded_plan.hpp>
-#include <tenon/exec/session/shortcut.hpp>
+#include <tenon/exec/session/executable_plan.hpp>
+#include <tenon/exec/session/fast_path.hpp>
 #include <tenon/exec/session/signature_cache.hpp>
 #include <tenon/exec/session/stages.hpp>
 #include <tenon/exec/session/static_control.hpp>
@@ -71,7 +71,7 @@ public:
            stage.outputs.size() == graph_.outputs().size() && !stage.is_signature.contains(true);
   }
 
-  Shortcut shortcut_for(Span<Array> inputs, const RunContext& context) {
+  FastPath fast_path_for(Span<Array> inputs, const RunContext& context) {
     Ints used;
     for (const NodeId id : stages_[0].inputs) used.push_back(graph_[id].payload);
     return {plan_for(0, Values{*this, inputs, {}}.get(stages_[0].inputs), context), inputs, used};
@@ -102,7 +102,7 @@ private:
     }
   };
 
-  using PlanCache = SignatureCache<std::shared_ptr<const LoadedPlan>>;
+  using PlanCache = SignatureCache<std::shared_ptr<const ExecutablePlan>>;
 
   class BodyCall final : public DynamicCall {
   public:
@@ -221,21 +221,21 @@ private:
 
   /// The caller holds the lock.
   template <class Make>
-  std::shared_ptr<const LoadedPlan> cached_plan(PlanCache& cache, Ints signature,
-                                                const Make& make) {
+  std::shared_ptr<const ExecutablePlan> cached_plan(PlanCache& cache, Ints signature,
+                                                    const Make& make) {
     return cached(cache, std::move(signature), options_.max_cached_plans, [&] {
       const auto scope = keeping_subnormals();
       return make();
     });
   }
 
-  std::shared_ptr<const LoadedPlan> plan_for(std::size_t number, Span<Array> inputs,
-                                             const RunContext& context) {
+  std::shared_ptr<const ExecutablePlan> plan_for(std::size_t number, Span<Array> inputs,
+                                                 const RunContext& context) {
     const Stage& stage = stages_[number];
     const std::lock_guard lock(mutex_);
     return cached_plan(caches_[number], signature_of(inputs, stage.is_signature), [&] {
-      auto plan = std::make_shared<LoadedPlan>(prepare_region(stage, inputs, options_.rewrites),
-                                               options_.kernels, constants_, context);
+      auto plan = std::make_shared<ExecutablePlan>(prepare_region(stage, inputs, options_.rewrites),
+                                                   options_.kernels, constants_, context);
       if (options_.compiler != nullptr)
         plan->compile(*options_.compiler, compile_options(stage.inputs, stage.is_signature));
       return plan;
@@ -243,8 +243,8 @@ private:
   }
 
   /// Null unless the loop or branch is one compiled plan for these operands.
-  std::shared_ptr<const LoadedPlan> control_plan_for(NodeId id, Span<Array> operands,
-                                                     bool have_changed, const RunContext& context) {
+  std::shared_ptr<const ExecutablePlan>
+  control_plan_for(NodeId id, Span<Array> operands, bool have_changed, const RunContext& context) {
     const Node& node = graph_[id];
     Vec<bool> is_signature = Vec<bool>::filled(operands.size(), false);
     for (Index i = first_invariant_operand(node); i < node.operands.size(); ++i)
@@ -253,7 +253,7 @@ private:
             is_signature[i] || (operands[i].size() <= max_traced_size && body->is_decisive(i - 1));
     const std::lock_guard lock(mutex_);
     return cached_plan(control_caches_[id], signature_of(operands, is_signature), [&] {
-      std::shared_ptr<LoadedPlan> plan = load_control(node, operands, is_signature, context);
+      std::shared_ptr<ExecutablePlan> plan = load_control(node, operands, is_signature, context);
       CompileOptions options = compile_options(node.operands, is_signature);
       options.sizes_vary = options.sizes_vary || have_changed;
       if (plan && !plan->compile(*options_.compiler, options)) plan.reset();
@@ -261,15 +261,15 @@ private:
     });
   }
 
-  std::shared_ptr<LoadedPlan> load_control(const Node& node, Span<Array> operands,
-                                           Span<bool> is_signature, const RunContext& context) {
-    std::shared_ptr<LoadedPlan> plan;
+  std::shared_ptr<ExecutablePlan> load_control(const Node& node, Span<Array> operands,
+                                               Span<bool> is_signature, const RunContext& context) {
+    std::shared_ptr<ExecutablePlan> plan;
     // It is refused if a carried shape changes, or for a fault in a subgraph, which may never run.
     is_accepted([&] {
       if (std::optional<Graph> isolated =
               isolate_control(graph_, node, operands, is_signature, options_.rewrites))
-        plan = std::make_shared<LoadedPlan>(std::move(*isolated), options_.kernels, constants_,
-                                            context);
+        plan = std::make_shared<ExecutablePlan>(std::move(*isolated), options_.kernels, constants_,
+                                                context);
     });
     return plan;
   }

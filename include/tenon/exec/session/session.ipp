@@ -3,9 +3,9 @@
 #include <forward_list>
 
 #include <tenon/core/thread_pool.hpp>
+#include <tenon/exec/session/fast_path.hpp>
 #include <tenon/exec/session/program_variants.hpp>
 #include <tenon/exec/session/session.hpp>
-#include <tenon/exec/session/shortcut.hpp>
 #include <tenon/ir/rebuild.hpp>
 
 namespace tenon::inline TENON_ABI {
@@ -57,14 +57,14 @@ public:
   const Graph& graph() const { return graph_; }
 
   void run(Span<Array> inputs, Vec<Array>& outputs, const RunLimits& limits, Profile* profile) {
-    const Lease lease(*this);
-    Seat& seat = lease.seat();
-    if (seat.prepared.get() != newest_.load(std::memory_order_acquire)) [[unlikely]]
-      seat.take(prepared());
-    const RunContext context{seat.workspace, pool_.get(), limits, profile};
+    const SlotGuard guard(*this);
+    RunSlot& slot = guard.slot();
+    if (slot.prepared.get() != newest_.load(std::memory_order_acquire)) [[unlikely]]
+      slot.take(prepared());
+    const RunContext context{slot.workspace, pool_.get(), limits, profile};
     context.cancellation.check();
-    if (seat.shortcut.suits(inputs)) seat.shortcut.run(inputs, outputs, context);
-    else run_afresh(seat, inputs, outputs, context);
+    if (slot.fast_path.suits(inputs)) slot.fast_path.run(inputs, outputs, context);
+    else run_afresh(slot, inputs, outputs, context);
   }
 
   template <class Change> void change_weights(const Change& change) {
@@ -82,39 +82,39 @@ public:
     for (const NodeId id : replaced)
       graph_.set_weight(changed[id].name, changed.value_of(changed[id]));
     // So that the old weights are freed now, unless a run has them.
-    const Lease lease(*this);
-    lease.seat().take(nullptr);
+    const SlotGuard guard(*this);
+    guard.slot().take(nullptr);
     const std::lock_guard spares_lock(mutex_);
-    for (Seat& spare : spares_) spare.take(nullptr);
+    for (RunSlot& spare : spares_) spare.take(nullptr);
   }
 
 private:
   /// What one run at a time uses.
-  struct Seat {
+  struct RunSlot {
     std::shared_ptr<const PreparedGraph> prepared;
     Workspace workspace;
-    Shortcut shortcut;
+    FastPath fast_path;
 
     void take(std::shared_ptr<const PreparedGraph> next) {
-      shortcut = {};
+      fast_path = {};
       prepared = std::move(next);
     }
   };
 
-  /// Holds a seat. The first costs no lock, and is the only one unless runs overlap.
-  class Lease {
+  /// Holds a slot. The first costs no lock, and is the only one unless runs overlap.
+  class SlotGuard {
   public:
-    explicit Lease(SessionState& state) : state_(state) {
+    explicit SlotGuard(SessionState& state) : state_(state) {
       if (state.is_first_taken_.exchange(true, std::memory_order_acquire)) take_spare();
     }
-    Lease(const Lease&) = delete;
-    Lease& operator=(const Lease&) = delete;
-    ~Lease() {
+    SlotGuard(const SlotGuard&) = delete;
+    SlotGuard& operator=(const SlotGuard&) = delete;
+    ~SlotGuard() {
       if (spare_.empty()) state_.is_first_taken_.store(false, std::memory_order_release);
       else return_spare();
     }
 
-    Seat& seat() const { return spare_.empty() ? state_.first_ : spare_.front(); }
+    RunSlot& slot() const { return spare_.empty() ? state_.first_ : spare_.front(); }
 
   private:
     [[gnu::noinline]] void take_spare() {
@@ -129,7 +129,7 @@ private:
     }
 
     SessionState& state_;
-    mutable std::forward_list<Seat> spare_;
+    mutable std::forward_list<RunSlot> spare_;
   };
 
   [[gnu::noinline]] std::shared_ptr<const PreparedGraph> prepared() const {
@@ -143,16 +143,16 @@ private:
     newest_.store(prepared_.get(), std::memory_order_release);
   }
 
-  [[gnu::noinline]] static void run_afresh(Seat& seat, Span<Array> inputs, Vec<Array>& outputs,
+  [[gnu::noinline]] static void run_afresh(RunSlot& slot, Span<Array> inputs, Vec<Array>& outputs,
                                            const RunContext& context) {
-    const PreparedGraph& prepared = *seat.prepared;
+    const PreparedGraph& prepared = *slot.prepared;
     if (prepared.program == nullptr)
       return deliver(evaluate(prepared.graph, inputs, context.limits), outputs);
     check_inputs(prepared.graph, inputs);
     Program& program = prepared.program->for_shapes_of(inputs);
     if (program.is_one_plan()) {
-      seat.shortcut = program.shortcut_for(inputs, context);
-      return seat.shortcut.run(inputs, outputs, context);
+      slot.fast_path = program.fast_path_for(inputs, context);
+      return slot.fast_path.run(inputs, outputs, context);
     }
     Vec<Array> results = program.run(inputs, context);
     for (Array& result : results)
@@ -164,11 +164,11 @@ private:
   std::shared_ptr<ThreadPool> pool_;
   std::shared_ptr<const PreparedGraph> prepared_;
   Graph graph_;
-  /// `prepared_`, for a run to compare with its seat's without a lock.
+  /// `prepared_`, for a run to compare with its slot's without a lock.
   std::atomic<const PreparedGraph*> newest_ = nullptr;
   std::atomic<bool> is_first_taken_ = false;
-  Seat first_;
-  std::forward_list<Seat> spares_;
+  RunSlot first_;
+  std::forward_list<RunSlot> spares_;
   mutable std::mutex mutex_; ///< guards `prepared_` and `spares_`
   std::mutex changing_;
 };

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tenon/exec/session/loaded_plan.hpp>
+#include <tenon/exec/session/executable_plan.hpp>
 #include <tenon/plan/lowerings.hpp>
 
 namespace tenon::inline TENON_ABI::detail {

@@ -14,7 +14,7 @@ struct FrozenAddress {
   Index offset = 0;
 };
 
-struct FrozenStep {
+struct StaticStep {
   int kernel = 0;
   Index spec = 0; ///< among the specs of that kernel
   Index first_operand = 0;
@@ -30,7 +30,7 @@ enum class Sharing : std::uint8_t {
 };
 
 /// An input, an output or a parameter.
-struct FrozenPort {
+struct StaticPort {
   DType dtype = DType::f32;
   Index first_extent = 0;
   Index rank = 0;
@@ -48,7 +48,7 @@ template <class Spec> union SpecSlot {
   Spec spec;
 };
 
-template <class T, Index Capacity> struct FrozenList {
+template <class T, Index Capacity> struct StaticList {
   T items[Capacity] = {};
   Index size = 0;
 
@@ -59,24 +59,24 @@ template <class T, Index Capacity> struct FrozenList {
   }
 };
 
-template <class Kernel, Index Capacity> struct FrozenSpecs {
-  FrozenList<SpecSlot<typename Kernel::Spec>, Capacity> specs;
+template <class Kernel, Index Capacity> struct StaticSpecs {
+  StaticList<SpecSlot<typename Kernel::Spec>, Capacity> specs;
 };
 
-template <Index Capacity, class Kernels = AllKernels> struct FrozenPlan;
+template <Index Capacity, class Kernels = AllKernels> struct StaticPlan;
 
 template <Index Capacity, class... Kernels>
-struct FrozenPlan<Capacity, KernelList<Kernels...>> : FrozenSpecs<Kernels, Capacity>... {
+struct StaticPlan<Capacity, KernelList<Kernels...>> : StaticSpecs<Kernels, Capacity>... {
   /// The other lists have this many times the room of the steps.
   static constexpr Index small_items = 16;
 
   bool is_valid = false;
-  FrozenList<FrozenStep, Capacity> steps; ///< the prologue's first
-  FrozenList<FrozenPort, Capacity> ports; ///< inputs, outputs, then parameters
-  FrozenList<FrozenAddress, small_items * Capacity> operands;
-  FrozenList<Index, small_items * Capacity> extents;
-  FrozenList<char, 4 * small_items * Capacity> letters;
-  FrozenList<unsigned char, 4 * small_items * Capacity> literals;
+  StaticList<StaticStep, Capacity> steps; ///< the prologue's first
+  StaticList<StaticPort, Capacity> ports; ///< inputs, outputs, then parameters
+  StaticList<FrozenAddress, small_items * Capacity> operands;
+  StaticList<Index, small_items * Capacity> extents;
+  StaticList<char, 4 * small_items * Capacity> letters;
+  StaticList<unsigned char, 4 * small_items * Capacity> literals;
   Index first_note = 0; ///< the graph's notes on weights are the last of the letters
   Index prologue_steps = 0;
   Index inputs = 0;
@@ -95,20 +95,19 @@ struct FrozenPlan<Capacity, KernelList<Kernels...>> : FrozenSpecs<Kernels, Capac
   }
 
   template <class Kernel> constexpr const typename Kernel::Spec& spec(Index number) const {
-    return FrozenSpecs<Kernel, Capacity>::specs.items[number].spec;
+    return StaticSpecs<Kernel, Capacity>::specs.items[number].spec;
   }
 
   constexpr void add_step(const Plan& plan, const Step& step) {
-    FrozenStep frozen{AllKernels::find(step.kernel), 0, operands.size, step.operands.size(),
-                      step.op};
+    StaticStep copy{AllKernels::find(step.kernel), 0, operands.size, step.operands.size(), step.op};
     (void)((step.kernel == kernel_id<Kernels> &&
-            (frozen.spec = add_spec<Kernels>(step.spec), true)) ||
+            (copy.spec = add_spec<Kernels>(step.spec), true)) ||
            ...);
-    steps.push_back(frozen);
+    steps.push_back(copy);
     for (const Address& address : step.operands) operands.push_back(freeze_address(plan, address));
   }
 
-  constexpr void add_port(FrozenPort port, const Node& node, std::string_view name,
+  constexpr void add_port(StaticPort port, const Node& node, std::string_view name,
                           IntSpan strides) {
     port.dtype = node.dtype;
     port.first_extent = extents.size;
@@ -128,7 +127,7 @@ struct FrozenPlan<Capacity, KernelList<Kernels...>> : FrozenSpecs<Kernels, Capac
 
 private:
   template <class Kernel> constexpr Index add_spec(const AnySpec& any) {
-    auto& list = FrozenSpecs<Kernel, Capacity>::specs;
+    auto& list = StaticSpecs<Kernel, Capacity>::specs;
     list.push_back({.spec = any.as<typename Kernel::Spec>()});
     return list.size - 1;
   }
@@ -146,7 +145,7 @@ private:
 class PortUse {
 public:
   constexpr PortUse(const Graph& graph, const Plan& plan)
-      : inputs(Vec<FrozenPort>::filled(graph.inputs().size(), {.sharing = Sharing::always})) {
+      : inputs(Vec<StaticPort>::filled(graph.inputs().size(), {.sharing = Sharing::always})) {
     bool has_written = false;
     for (const Step& step : plan.steps) {
       const bool had_written = has_written;
@@ -168,35 +167,35 @@ public:
     }
   }
 
-  Vec<FrozenPort> inputs;
+  Vec<StaticPort> inputs;
 };
 
 template <Index Capacity>
-constexpr FrozenPlan<Capacity> freeze(Graph graph, const PlanOptions& options) {
-  FrozenPlan<Capacity> frozen{};
-  if (!fault_of(graph).empty()) return frozen;
+constexpr StaticPlan<Capacity> make_static_plan(Graph graph, const PlanOptions& options) {
+  StaticPlan<Capacity> copy{};
+  if (!fault_of(graph).empty()) return copy;
   const Vec<SparseParam> sparse = sparse_params(graph);
   Vec<Text> declared;
   for (const NodeId id : graph.params()) declared.push_back(graph[id].name);
   const Plan plan = make_plan(graph, options);
   for (const Text& name : declared)
     if (graph.find(name) == no_node) graph.note_weight(note::unused, name);
-  for (const Step& step : plan.prologue) frozen.add_step(plan, step);
-  for (const Step& step : plan.steps) frozen.add_step(plan, step);
-  for (const unsigned char byte : plan.literals) frozen.literals.push_back(byte);
+  for (const Step& step : plan.prologue) copy.add_step(plan, step);
+  for (const Step& step : plan.steps) copy.add_step(plan, step);
+  for (const unsigned char byte : plan.literals) copy.literals.push_back(byte);
 
-  const auto add_port = [&](const FrozenPort& port, NodeId id, std::string_view name,
+  const auto add_port = [&](const StaticPort& port, NodeId id, std::string_view name,
                             Span<Ints> strides, Index number) {
-    if (strides.empty()) frozen.add_port(port, graph[id], name, dense_strides(graph[id].shape));
-    else frozen.add_port(port, graph[id], name, strides[number]);
+    if (strides.empty()) copy.add_port(port, graph[id], name, dense_strides(graph[id].shape));
+    else copy.add_port(port, graph[id], name, strides[number]);
   };
   const PortUse use(graph, plan);
-  frozen.inputs = graph.inputs().size();
-  frozen.outputs = graph.outputs().size();
-  for (Index i = 0; i < frozen.inputs; ++i)
+  copy.inputs = graph.inputs().size();
+  copy.outputs = graph.outputs().size();
+  for (Index i = 0; i < copy.inputs; ++i)
     add_port(use.inputs[i], graph.inputs()[i], graph[graph.inputs()[i]].name, options.input_strides,
              i);
-  for (Index i = 0; i < frozen.outputs; ++i)
+  for (Index i = 0; i < copy.outputs; ++i)
     add_port({}, graph.outputs()[i].id, graph.outputs()[i].name, options.output_strides, i);
   for (Index i = 0; i < graph.params().size(); ++i) {
     const std::string_view name = graph[graph.params()[i]].name;
@@ -204,20 +203,20 @@ constexpr FrozenPlan<Capacity> freeze(Graph graph, const PlanOptions& options) {
     for (const SparseParam& weight : sparse)
       dense = weight.name.view() == name ? weight.shape.span() : dense;
     add_port({.dense_rank = dense.size()}, graph.params()[i], name, {}, i);
-    for (const Index extent : dense) frozen.extents.push_back(extent);
+    for (const Index extent : dense) copy.extents.push_back(extent);
   }
-  frozen.has_sparse_params = !sparse.empty();
-  frozen.first_note = frozen.letters.size;
-  for (const char letter : graph.weight_notes()) frozen.letters.push_back(letter);
+  copy.has_sparse_params = !sparse.empty();
+  copy.first_note = copy.letters.size;
+  for (const char letter : graph.weight_notes()) copy.letters.push_back(letter);
 
-  frozen.is_valid = true;
-  frozen.prologue_steps = plan.prologue.size();
-  frozen.arena_bytes = plan.arena_bytes;
-  frozen.constant_bytes = plan.constant_bytes;
-  frozen.prologue_bytes = plan.prologue_bytes;
-  frozen.scratch_bytes = plan.scratch_bytes;
-  frozen.flops = plan.flops();
-  return frozen;
+  copy.is_valid = true;
+  copy.prologue_steps = plan.prologue.size();
+  copy.arena_bytes = plan.arena_bytes;
+  copy.constant_bytes = plan.constant_bytes;
+  copy.prologue_bytes = plan.prologue_bytes;
+  copy.scratch_bytes = plan.scratch_bytes;
+  copy.flops = plan.flops();
+  return copy;
 }
 
 } // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

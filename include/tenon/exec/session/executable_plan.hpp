@@ -33,11 +33,11 @@ struct ArrayType {
   Ints shape;
 };
 
-class LoadedPlan {
+class ExecutablePlan {
 public:
   /// `graph` has static shapes. Only the constants that `cache` lacks are computed.
-  TENON_DECL LoadedPlan(Graph graph, const KernelOptions& options, ConstantCache& cache,
-                        const RunContext& context);
+  TENON_DECL ExecutablePlan(Graph graph, const KernelOptions& options, ConstantCache& cache,
+                            const RunContext& context);
 
   /// Lets `compiler` replace steps. A plan with loops or branches runs only if this returns true.
   TENON_DECL bool compile(PlanCompiler& compiler, CompileOptions options);
@@ -78,7 +78,7 @@ template <int Level> StepFunction step_function_at(AtLevel<Level> level, Hash ke
 } // namespace tenon::inline TENON_ABI::detail
 
 #ifndef TENON_SEPARATE_COMPILATION
-#include <tenon/exec/session/loaded_plan.ipp>
+#include <tenon/exec/session/executable_plan.ipp>
 #include <tenon/exec/session/planning.ipp>
 #include <tenon/exec/session/step_functions.ipp>
 #endif

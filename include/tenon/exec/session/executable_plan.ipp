@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tenon/eval/evaluate.hpp>
-#include <tenon/exec/session/loaded_plan.hpp>
+#include <tenon/exec/session/executable_plan.hpp>
 #include <tenon/ir/print.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
@@ -29,8 +29,8 @@ inline Workers workers_for(const Plan& plan, const RunContext& context) {
   return workers;
 }
 
-TENON_DECL LoadedPlan::LoadedPlan(Graph graph, const KernelOptions& options, ConstantCache& cache,
-                                  const RunContext& context)
+TENON_DECL ExecutablePlan::ExecutablePlan(Graph graph, const KernelOptions& options,
+                                          ConstantCache& cache, const RunContext& context)
     : plan_(plan_at_run_time(graph, options)) {
   for (const Step& step : plan_.steps) functions_.push_back(find_step_function(step.kernel));
   for (const Graph::Output& output : graph.outputs())
@@ -48,7 +48,7 @@ TENON_DECL LoadedPlan::LoadedPlan(Graph graph, const KernelOptions& options, Con
   plan_.prologue.clear();
 }
 
-TENON_DECL void LoadedPlan::load_constants(ConstantCache& cache, const RunContext& context) {
+TENON_DECL void ExecutablePlan::load_constants(ConstantCache& cache, const RunContext& context) {
   std::erase_if(cache, [](const auto& entry) { return entry.second.expired(); });
   ConstantCache added;
   Vec<bool> is_wanted = Vec<bool>::filled(plan_.storages.size(), false);
@@ -83,14 +83,14 @@ TENON_DECL void LoadedPlan::load_constants(ConstantCache& cache, const RunContex
   for (const auto& [key, constant] : added) cache[key] = constant;
 }
 
-TENON_DECL bool LoadedPlan::compile(PlanCompiler& compiler, CompileOptions options) {
+TENON_DECL bool ExecutablePlan::compile(PlanCompiler& compiler, CompileOptions options) {
   compiled_ = compiler.compile(plan_, fixed_, options);
   return compiled_ != nullptr;
 }
 
-TENON_DECL void LoadedPlan::call_kernel(const Step& step, StepFunction function,
-                                        const PlanMemory& memory,
-                                        std::vector<void*>& operands) const {
+TENON_DECL void ExecutablePlan::call_kernel(const Step& step, StepFunction function,
+                                            const PlanMemory& memory,
+                                            std::vector<void*>& operands) const {
   const auto address_of = [&](Address operand) -> void* {
     if (operand.storage == no_storage) return nullptr;
     const Storage& storage = plan_.storages[operand.storage];
@@ -117,21 +117,21 @@ TENON_DECL void LoadedPlan::call_kernel(const Step& step, StepFunction function,
                });
 }
 
-TENON_DECL Vec<Array> LoadedPlan::allocate_outputs() const {
+TENON_DECL Vec<Array> ExecutablePlan::allocate_outputs() const {
   Vec<Array> outputs;
   for (const ArrayType& type : outputs_)
     outputs.push_back(Array::uninitialized(type.dtype, type.shape));
   return outputs;
 }
 
-TENON_DECL Vec<Array> LoadedPlan::run(Span<Array> inputs, const RunContext& context) const {
+TENON_DECL Vec<Array> ExecutablePlan::run(Span<Array> inputs, const RunContext& context) const {
   Vec<Array> outputs = allocate_outputs();
   run(inputs, outputs, context);
   return outputs;
 }
 
-TENON_DECL void LoadedPlan::run(Span<Array> inputs, Span<Array> outputs,
-                                const RunContext& context) const {
+TENON_DECL void ExecutablePlan::run(Span<Array> inputs, Span<Array> outputs,
+                                    const RunContext& context) const {
   std::vector<void*>& boundary = context.workspace.boundary;
   boundary.clear();
   for (const Span<Array> arrays : {inputs, outputs})
@@ -139,8 +139,8 @@ TENON_DECL void LoadedPlan::run(Span<Array> inputs, Span<Array> outputs,
   run_at(boundary.data(), boundary.data() + inputs.size(), context);
 }
 
-TENON_DECL void LoadedPlan::run_at(void* const* inputs, void* const* outputs,
-                                   const RunContext& context) const {
+TENON_DECL void ExecutablePlan::run_at(void* const* inputs, void* const* outputs,
+                                       const RunContext& context) const {
   const PlanMemory memory{inputs, outputs, at_least(context.workspace.arena, plan_.arena_bytes),
                           workers_for(plan_, context)};
   if (compiled_ != nullptr) compiled_->run(*this, memory, context);
@@ -149,8 +149,8 @@ TENON_DECL void LoadedPlan::run_at(void* const* inputs, void* const* outputs,
   context.cancellation.check();
 }
 
-TENON_DECL void LoadedPlan::run_step(Index number, const PlanMemory& memory,
-                                     const RunContext& context) const {
+TENON_DECL void ExecutablePlan::run_step(Index number, const PlanMemory& memory,
+                                         const RunContext& context) const {
   const Step& step = plan_.steps[number];
   context.timed(
       [&] {

@@ -2,7 +2,7 @@
 // the plan as a whole never reaches the program.
 #pragma once
 
-#include <tenon/exec/model/frozen_plan.hpp>
+#include <tenon/exec/model/static_plan.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
@@ -32,14 +32,14 @@ template <class T, Index Size> struct Trimmed {
   }
 };
 
-/// `Source::freeze<Capacity>()` makes the plan; it is run again only if `Source::capacity` is
-/// short.
-template <class Source> struct FixedPlan {
+/// `Source::make_static_plan<Capacity>()` makes the plan; it is run again only if
+/// `Source::capacity` is short.
+template <class Source> struct StaticExecutor {
   template <Index Capacity>
-  static constexpr FrozenPlan<Capacity> attempt = Source::template freeze<Capacity>();
+  static constexpr StaticPlan<Capacity> attempt = Source::template make_static_plan<Capacity>();
   static constexpr Index capacity =
       greater_of(Source::capacity, attempt<Source::capacity>.needed_capacity());
-  static constexpr const FrozenPlan<capacity>& plan() { return attempt<capacity>; }
+  static constexpr const StaticPlan<capacity>& plan() { return attempt<capacity>; }
 
   static constexpr Trimmed<unsigned char, plan().literals.size> literals{plan().literals.items};
 
@@ -92,7 +92,7 @@ private:
       run_range<First, half, Inlines>(memory);
       run_range<First + half, Count - half, Inlines>(memory);
     } else if constexpr (Count > 1) {
-      constexpr FrozenStep begin = plan().steps.items[First];
+      constexpr StaticStep begin = plan().steps.items[First];
       BeginRepeatStep::repeat(SpecOf<BeginRepeatStep, begin.spec>::value,
                               address<begin.first_operand>(memory),
                               address<begin.first_operand + 1>(memory),
@@ -113,7 +113,7 @@ private:
   template <Index Number, Index... Operand>
   TENON_INLINE static void run_step(const Memory& memory,
                                     std::integer_sequence<Index, Operand...> /*all*/) {
-    constexpr FrozenStep step = plan().steps.items[Number];
+    constexpr StaticStep step = plan().steps.items[Number];
     using Kernel = typename KernelAt<step.kernel, AllKernels>::Type;
     void* const operands[] = {const_cast<void*>(address<step.first_operand + Operand>(memory))...};
     const Status status = Kernel::run(SpecOf<Kernel, step.spec, shares_code(Number)>{},
@@ -140,7 +140,7 @@ private:
 };
 
 /// Whether the kernels would overwrite `input` before they have finished reading it.
-TENON_INLINE bool conflicts(const FrozenPort& in, const void* input, const FrozenPort& out,
+TENON_INLINE bool conflicts(const StaticPort& in, const void* input, const StaticPort& out,
                             const void* output) {
   if (in.sharing == Sharing::always || (in.sharing == Sharing::if_identical && input == output))
     return false;

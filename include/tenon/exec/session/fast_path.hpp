@@ -2,17 +2,17 @@
 // A small model's arithmetic takes less time than a few allocations do.
 #pragma once
 
-#include <tenon/exec/session/loaded_plan.hpp>
+#include <tenon/exec/session/executable_plan.hpp>
 #include <tenon/exec/session/reused_outputs.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 
-class Shortcut {
+class FastPath {
 public:
-  Shortcut() = default;
+  FastPath() = default;
 
   /// `inputs` have been checked, and `used` says which of them the plan takes.
-  Shortcut(std::shared_ptr<const LoadedPlan> plan, Span<Array> inputs, IntSpan used)
+  FastPath(std::shared_ptr<const ExecutablePlan> plan, Span<Array> inputs, IntSpan used)
       : plan_(std::move(plan)), used_(used),
         boundary_(Vec<void*>::filled(used.size() + plan_->outputs().size(), nullptr)) {
     for (const Array& input : inputs) inputs_.push_back({input.dtype(), input.shape()});
@@ -55,7 +55,7 @@ private:
     deliver(std::move(results), outputs);
   }
 
-  std::shared_ptr<const LoadedPlan> plan_;
+  std::shared_ptr<const ExecutablePlan> plan_;
   Vec<ArrayType> inputs_;
   Ints used_;
   Vec<void*> boundary_;
