@@ -31,7 +31,7 @@ inline constexpr const char* entry_name = "routine";
 /// One run of a plan. No exception may pass through generated code, so the callbacks return
 /// outcomes.
 struct Frame {
-  void* const* inputs = nullptr;
+  const void* const* inputs = nullptr;
   void* const* outputs = nullptr;
   void* arena = nullptr;
   Index max_loop_iterations = 0;

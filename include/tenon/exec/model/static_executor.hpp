@@ -6,15 +6,6 @@
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
-struct Memory {
-  const void* const* inputs = nullptr;
-  void* const* outputs = nullptr;
-  const void* const* params = nullptr;
-  std::byte* arena = nullptr; ///< the prologue's own while that runs
-  std::byte* constants = nullptr;
-  Workers workers = {};
-};
-
 template <int Position, class Kernels> struct KernelAt;
 template <int Position, class First, class... Rest>
 struct KernelAt<Position, KernelList<First, Rest...>>
@@ -48,12 +39,12 @@ template <class Source> struct StaticExecutor {
     static constexpr typename Kernel::Spec value = plan().template spec<Kernel>(Number);
   };
 
-  static void run_prologue(const Memory& memory) {
+  static void run_prologue(const PlanMemory& memory) {
     keep_stores();
     run_range<0, plan().prologue_steps, false>(memory);
   }
 
-  TENON_INLINE static void run(const Memory& memory) {
+  TENON_INLINE static void run(const PlanMemory& memory) {
     constexpr Index count = plan().steps.size - plan().prologue_steps;
     run_range<plan().prologue_steps, count, count <= most_inlined_steps>(memory);
     keep_stores();
@@ -86,18 +77,17 @@ private:
   }
 
   template <Index First, Index Count, bool Inlines>
-  TENON_INLINE static void run_range([[maybe_unused]] const Memory& memory) {
+  TENON_INLINE static void run_range([[maybe_unused]] const PlanMemory& memory) {
     // Halving keeps the nesting shallow, which a fold over hundreds of steps would not.
     if constexpr (constexpr Index half = split(First, Count); half < Count) {
       run_range<First, half, Inlines>(memory);
       run_range<First + half, Count - half, Inlines>(memory);
     } else if constexpr (Count > 1) {
       constexpr StaticStep begin = plan().steps.items[First];
-      BeginRepeatStep::repeat(SpecOf<BeginRepeatStep, begin.spec>::value,
-                              address<begin.first_operand>(memory),
-                              address<begin.first_operand + 1>(memory),
-                              const_cast<void*>(address<begin.first_operand + 2>(memory)),
-                              [&] { run_range<First + 1, Count - 2, Inlines>(memory); });
+      BeginRepeatStep::repeat(
+          SpecOf<BeginRepeatStep, begin.spec>::value, address<begin.first_operand>(memory),
+          address<begin.first_operand + 1>(memory), address<begin.first_operand + 2>(memory),
+          [&] { run_range<First + 1, Count - 2, Inlines>(memory); });
     } else if constexpr (Count == 1 && Inlines) {
       run_step<First>(memory,
                       std::make_integer_sequence<Index, plan().steps.items[First].operands>{});
@@ -106,36 +96,25 @@ private:
     }
   }
 
-  template <Index Number> TENON_KERNEL static void call_step(const Memory& memory) {
+  template <Index Number> TENON_KERNEL static void call_step(const PlanMemory& memory) {
     run_range<Number, 1, true>(memory);
   }
 
   template <Index Number, Index... Operand>
-  TENON_INLINE static void run_step(const Memory& memory,
+  TENON_INLINE static void run_step(const PlanMemory& memory,
                                     std::integer_sequence<Index, Operand...> /*all*/) {
     constexpr StaticStep step = plan().steps.items[Number];
     using Kernel = typename KernelAt<step.kernel, AllKernels>::Type;
-    void* const operands[] = {const_cast<void*>(address<step.first_operand + Operand>(memory))...};
+    void* const operands[] = {address<step.first_operand + Operand>(memory)...};
     const Status status = Kernel::run(SpecOf<Kernel, step.spec, shares_code(Number)>{},
                                       Arguments{operands, memory.workers});
     if (status != Status::ok)
       fail(ErrorKind::bad_input, std::string_view(step.op), ": ", describe(status));
   }
 
-  template <Index Number>
-  TENON_INLINE static const void* address([[maybe_unused]] const Memory& memory) {
-    using Space = Storage::Space;
-    constexpr FrozenAddress at = plan().operands.items[Number];
-    if constexpr (!at.is_present) return nullptr;
-    else if constexpr (at.space == Space::input)
-      return static_cast<const std::byte*>(memory.inputs[at.number]) + at.offset;
-    else if constexpr (at.space == Space::output)
-      return static_cast<const std::byte*>(memory.outputs[at.number]) + at.offset;
-    else if constexpr (at.space == Space::param)
-      return static_cast<const std::byte*>(memory.params[at.number]) + at.offset;
-    else if constexpr (at.space == Space::literal) return literals.items + at.offset;
-    else if constexpr (at.space == Space::constant) return memory.constants + at.offset;
-    else return memory.arena + at.offset;
+  template <Index Number> TENON_INLINE static void* address(const PlanMemory& memory) {
+    constexpr Location at = plan().operands.items[Number];
+    return address_at(at, memory, literals.items);
   }
 };
 

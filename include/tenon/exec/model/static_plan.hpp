@@ -1,18 +1,13 @@
-// A plan copied into arrays, so that it can outlast the constant evaluation that made it.
+// A static plan: one made during compilation, and copied into arrays so that it can outlast the
+// constant evaluation that made it.
 #pragma once
 
+#include <tenon/exec/addresses.hpp>
 #include <tenon/exec/sparse_weights.hpp>
 #include <tenon/expr/signature.hpp>
 #include <tenon/plan/make_plan.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
-
-struct FrozenAddress {
-  bool is_present = false;
-  Storage::Space space = Storage::Space::arena;
-  Index number = 0; ///< of an input, output or parameter
-  Index offset = 0;
-};
 
 struct StaticStep {
   int kernel = 0;
@@ -73,7 +68,7 @@ struct StaticPlan<Capacity, KernelList<Kernels...>> : StaticSpecs<Kernels, Capac
   bool is_valid = false;
   StaticList<StaticStep, Capacity> steps; ///< the prologue's first
   StaticList<StaticPort, Capacity> ports; ///< inputs, outputs, then parameters
-  StaticList<FrozenAddress, small_items * Capacity> operands;
+  StaticList<Location, small_items * Capacity> operands;
   StaticList<Index, small_items * Capacity> extents;
   StaticList<char, 4 * small_items * Capacity> letters;
   StaticList<unsigned char, 4 * small_items * Capacity> literals;
@@ -104,7 +99,7 @@ struct StaticPlan<Capacity, KernelList<Kernels...>> : StaticSpecs<Kernels, Capac
             (copy.spec = add_spec<Kernels>(step.spec), true)) ||
            ...);
     steps.push_back(copy);
-    for (const Address& address : step.operands) operands.push_back(freeze_address(plan, address));
+    for (const Address& address : step.operands) operands.push_back(locate(plan, address));
   }
 
   constexpr void add_port(StaticPort port, const Node& node, std::string_view name,
@@ -130,14 +125,6 @@ private:
     auto& list = StaticSpecs<Kernel, Capacity>::specs;
     list.push_back({.spec = any.as<typename Kernel::Spec>()});
     return list.size - 1;
-  }
-
-  static constexpr FrozenAddress freeze_address(const Plan& plan, Address address) {
-    if (address.storage == no_storage) return {};
-    const Storage& storage = plan.storages[address.storage];
-    if (storage.space <= Storage::Space::param)
-      return {true, storage.space, storage.position, address.offset};
-    return {true, storage.space, 0, storage.position + address.offset};
   }
 };
 

@@ -1,4 +1,4 @@
-// A plan made at run time, with its constants computed and its kernels looked up.
+// An executable plan: one made at run time, with its constants computed and its kernels looked up.
 #pragma once
 
 #include <map>

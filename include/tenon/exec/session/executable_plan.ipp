@@ -14,6 +14,13 @@ inline StepFunction find_step_function(Hash kernel) {
   return at_best_level([&](auto level) { return step_function_at(level, kernel); });
 }
 
+/// These keep their addresses from run to run. Unlike those of a static plan, the constants are not
+/// one block, as each may be shared with plans for other sizes.
+inline bool is_fixed_at_load(Storage::Space space) {
+  return space == Storage::Space::param || space == Storage::Space::literal ||
+         space == Storage::Space::constant;
+}
+
 inline std::byte* at_least(Buffer& buffer, Index bytes) {
   if (!buffer || buffer.size() < bytes) {
     buffer = {};
@@ -35,13 +42,15 @@ TENON_DECL ExecutablePlan::ExecutablePlan(Graph graph, const KernelOptions& opti
   for (const Step& step : plan_.steps) functions_.push_back(find_step_function(step.kernel));
   for (const Graph::Output& output : graph.outputs())
     outputs_.push_back({graph[output.id].dtype, graph[output.id].shape});
-  for (const Storage& storage : plan_.storages) {
-    void* address = nullptr;
-    if (storage.space == Storage::Space::literal)
-      address = plan_.literals.data() + storage.position;
-    if (storage.space == Storage::Space::param)
-      address =
-          params_.emplace_back(bound_value(graph, graph[graph.params()[storage.position]])).data();
+  std::vector<const void*> params(static_cast<std::size_t>(graph.params().size()));
+  for (Index i = 0; i < plan_.storages.size(); ++i) {
+    const Location at = locate(plan_, {i, 0});
+    if (at.space == Storage::Space::param)
+      params[static_cast<std::size_t>(at.number)] =
+          params_.emplace_back(bound_value(graph, graph[graph.params()[at.number]])).data();
+    const bool is_given = at.space == Storage::Space::param || at.space == Storage::Space::literal;
+    void* const address =
+        is_given ? address_at(at, {.params = params.data()}, plan_.literals.data()) : nullptr;
     fixed_.push_back(static_cast<std::byte*>(address));
   }
   load_constants(cache, context);
@@ -76,7 +85,7 @@ TENON_DECL void ExecutablePlan::load_constants(ConstantCache& cache, const RunCo
   }
   if (needed.empty()) return;
   const Buffer temporaries(plan_.prologue_bytes);
-  const PlanMemory memory{nullptr, nullptr, temporaries.data(), workers_for(plan_, context)};
+  const PlanMemory memory{.arena = temporaries.data(), .workers = workers_for(plan_, context)};
   for (auto step = needed.rbegin(); step != needed.rend(); ++step)
     call_kernel(**step, find_step_function((*step)->kernel), memory, context.workspace.operands);
   // Only now, so that a failed prologue leaves nothing half written behind.
@@ -92,20 +101,9 @@ TENON_DECL void ExecutablePlan::call_kernel(const Step& step, StepFunction funct
                                             const PlanMemory& memory,
                                             std::vector<void*>& operands) const {
   const auto address_of = [&](Address operand) -> void* {
-    if (operand.storage == no_storage) return nullptr;
-    const Storage& storage = plan_.storages[operand.storage];
-    switch (storage.space) {
-    case Storage::Space::input:
-      return static_cast<std::byte*>(memory.inputs[storage.position]) + operand.offset;
-    case Storage::Space::output:
-      return static_cast<std::byte*>(memory.outputs[storage.position]) + operand.offset;
-    case Storage::Space::arena:
-    case Storage::Space::prologue: {
-      void* const start = storage.lender < 0 ? memory.arena : memory.outputs[storage.lender];
-      return static_cast<std::byte*>(start) + storage.position + operand.offset;
-    }
-    default: return fixed_[static_cast<std::size_t>(operand.storage)] + operand.offset;
-    }
+    const Location at = locate(plan_, operand);
+    if (!is_fixed_at_load(at.space)) return address_at(at, memory, nullptr);
+    return fixed_[static_cast<std::size_t>(operand.storage)] + operand.offset;
   };
   operands.clear();
   for (const Address& operand : step.operands) operands.push_back(address_of(operand));
@@ -141,8 +139,10 @@ TENON_DECL void ExecutablePlan::run(Span<Array> inputs, Span<Array> outputs,
 
 TENON_DECL void ExecutablePlan::run_at(void* const* inputs, void* const* outputs,
                                        const RunContext& context) const {
-  const PlanMemory memory{inputs, outputs, at_least(context.workspace.arena, plan_.arena_bytes),
-                          workers_for(plan_, context)};
+  const PlanMemory memory{.inputs = inputs,
+                          .outputs = outputs,
+                          .arena = at_least(context.workspace.arena, plan_.arena_bytes),
+                          .workers = workers_for(plan_, context)};
   if (compiled_ != nullptr) compiled_->run(*this, memory, context);
   else
     for (Index number = 0; number < plan_.steps.size(); ++number) run_step(number, memory, context);

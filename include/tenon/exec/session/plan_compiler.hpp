@@ -3,20 +3,12 @@
 
 #include <memory>
 
+#include <tenon/exec/addresses.hpp>
 #include <tenon/exec/session/run_context.hpp>
-#include <tenon/plan/plan.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 
 class ExecutablePlan;
-
-/// The memory of one run of a plan.
-struct PlanMemory {
-  void* const* inputs;
-  void* const* outputs;
-  std::byte* arena;
-  Workers workers;
-};
 
 class CompiledPlan {
 public:
