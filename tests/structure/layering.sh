@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# A folder under include/tenon may include only itself and the folders before it.
+# A folder under include/tenon may include only itself and the folders before it. Graphs and their
+# rewrites mean the same on every target, so those folders include nothing of the kernels either.
 #
 #   layering.sh INCLUDE_FOLDER
 set -euo pipefail
@@ -26,6 +27,8 @@ while IFS=: read -r file directive; do
     complain "$file: $directive should be written <tenon/...>"
   elif [[ $used != "$own" && ${layer[$used]:-99} -ge ${layer[$own]:-0} ]]; then
     complain "$file: $directive reaches into a later layer"
+  elif [[ $own =~ ^(ir|ops|eval|expr|rewrite)$ && $used =~ ^(kernels|simd)$ ]]; then
+    complain "$file: $directive ties a graph's meaning to the kernels"
   fi
 done < <(grep -roE '^ *# *include *(<tenon/[^>]*>|"[^"]*")' -- */)
 

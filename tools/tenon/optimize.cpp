@@ -76,10 +76,11 @@ ExitStatus optimize_model(const OptimizeOptions& options) {
     throw UsageError("--keep-special-values and --change-special-values contradict each other");
 
   RewriteReport report;
-  const RewriteOptions rewrites{
-      .may_change_rounding = !options.keeps_rounding,
-      .may_change_special_values = options.changes_special_values,
-      .report = options.is_verbose || !options.explained.empty() ? &report : nullptr};
+  RewriteOptions rewrites{.may_change_rounding = !options.keeps_rounding,
+                          .report =
+                              options.is_verbose || !options.explained.empty() ? &report : nullptr};
+  if (options.keeps_special_values || options.changes_special_values)
+    rewrites.may_change_special_values = options.changes_special_values;
   Graph graph = load_to_transform(options.model);
   const Index before = count_operations(graph);
   for (const Pass& pass : chosen)

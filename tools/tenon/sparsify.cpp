@@ -19,6 +19,7 @@ namespace {
 struct Options {
   ModelOptions model;
   std::string block;
+  std::vector<std::string> keep;
   SparsifyOptions choices;
 };
 
@@ -47,6 +48,7 @@ void print_report(const SparsityReport& report, bool is_timed) {
 ExitStatus sparsify_model(const Options& options) {
   SparsityReport report;
   SparsifyOptions choices = options.choices;
+  choices.keep = options.keep;
   choices.report = &report;
   if (!options.block.empty()) choices.block = parse_block(options.block);
   if (!(choices.prune >= 0 && choices.prune <= 1))
@@ -83,7 +85,7 @@ void define_sparsify(const Command& tenon) {
                "Stores weights sparse even where it does not pay");
   command.flag("--tune", options.choices.tune, "Decides by timing each layer on this machine");
   add_defaults_option(command, options.model);
-  command.add("--keep", "WEIGHT", options.choices.keep, "Neither prunes it nor stores it sparse");
+  command.add("--keep", "WEIGHT", options.keep, "Neither prunes it nor stores it sparse");
 }
 
 } // namespace tool

@@ -7,6 +7,9 @@
 #include <tenon/rewrite/bound.hpp>
 #include <tenon/rewrite/keep_defaults.hpp>
 #include <tenon/rewrite/optimize.hpp>
+#include <tenon/rewrite/rules/appending_loops.hpp>
+#include <tenon/rewrite/rules/sparse_arguments.hpp>
+#include <tenon/rewrite/sparsity/pass.hpp>
 
 namespace tenon::inline TENON_ABI {
 
@@ -22,6 +25,11 @@ namespace detail {
 template <const auto&... Sets>
 constexpr Graph apply_sets(const Graph& graph, const RewriteOptions& options) {
   return apply_rules(graph, list_rules(Sets...), options);
+}
+
+template <const auto& Set>
+constexpr Graph apply_to_control_flow(const Graph& graph, const RewriteOptions& options) {
+  return rewrite_control_flow(graph, list_rules(Set), options);
 }
 
 constexpr Graph merge_products(const Graph& graph, const RewriteOptions& options) {
@@ -66,6 +74,12 @@ inline constexpr Pass pass_table[] = {
     {"fold-constants", "compute what depends only on weights, unless that makes them larger",
      if_bound<fold_constants>},
     {"default", "simplify and fold-constants, until nothing changes", default_pipeline<Lazy>},
+    {"sparsify", "store sparse the weights that are mostly zeros, or that have no value yet",
+     sparsify_by_storage},
+    {"sparse-arguments", "pass sparse tensors into loops and branches as their three arrays",
+     apply_to_control_flow<rules::sparse_arguments<Lazy>>},
+    {"collect-appends", "make loops collect what they only append, and join it after the last trip",
+     apply_to_control_flow<rules::appending_loops<Lazy>>},
 };
 
 constexpr Graph run_and_verify(const Graph& graph, const Pass& pass,

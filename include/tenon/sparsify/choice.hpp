@@ -1,4 +1,4 @@
-// Decides which layers are sparse. Dense kernels want channels last and sparse ones want planes, so
+// Decides which layers are sparse. Dense kernels want NHWC and sparse ones want NCHW, so
 // a layer that differs from its neighbours pays for transposing what passes between them.
 #pragma once
 
@@ -14,7 +14,7 @@ struct LayerChoice {
   NodeId input = no_node;
   double dense = 0; ///< costs, in any one unit
   double sparse = 0;
-  double input_copy = 0; ///< or what planes cost a layer that `takes_planes`
+  double input_copy = 0; ///< or what NCHW costs a layer that `takes_planes`
   double output_copy = 0;
   bool takes_planes = false; ///< it can work in its input's layout, and pass that on
   bool is_settled = false;
@@ -23,6 +23,10 @@ struct LayerChoice {
 
 class LayoutChooser {
 public:
+  /// The layers that change must together save this share of their time, copies included. Like
+  /// `margin` it is a policy and no measurement: `bench/pruning.py` shows whether any model loses.
+  static constexpr double least_saving = 0.2;
+
   LayoutChooser(const Graph& graph, Vec<LayerChoice>& layers)
       : graph_(graph), layers_(layers), links_(Vec<Links>::filled(layers.size(), {})),
         layer_at_(Ints::filled(graph.size(), foreign)) {
@@ -62,8 +66,6 @@ private:
   static constexpr Index either = -2;  ///< as easily had in one layout as in the other
   /// Costs are estimates, so a sparse layer must win by this much.
   static constexpr double margin = 1.1;
-  /// And the layers that change must together save this share of their time, copies included.
-  static constexpr double least_saving = 0.2;
 
   /// A layer's neighbours.
   struct Links {
@@ -136,7 +138,8 @@ private:
     };
     const double before = nearby();
     layers_[i].is_sparse = !layers_[i].is_sparse;
-    if (nearby() < before * (1 - 1e-9)) return true;
+    constexpr double rounding = 1e-9; // so that a tie cannot flip back and forth
+    if (nearby() < before * (1 - rounding)) return true;
     layers_[i].is_sparse = !layers_[i].is_sparse;
     return false;
   }

@@ -1,13 +1,11 @@
 // `sparsify` for one instruction set, whose kernels decide what pays.
 #pragma once
 
-#include <tenon/plan/sparse/arguments.hpp>
 #include <tenon/plan/sparse/planar_layers.hpp>
 #include <tenon/rewrite/bound.hpp>
 #include <tenon/rewrite/keep_defaults.hpp>
 #include <tenon/rewrite/sparsity/blocks.hpp>
-#include <tenon/rewrite/sparsity/rules.hpp>
-#include <tenon/rewrite/weight_roles.hpp>
+#include <tenon/rewrite/sparsity/weights.hpp>
 #include <tenon/sparsify/choice.hpp>
 #include <tenon/sparsify/sparsify.hpp>
 #include <tenon/sparsify/time_layer.hpp>
@@ -18,94 +16,52 @@ inline namespace TENON_ISA {
 /// Marks a model whose formats were chosen by timing, so that the cost model leaves them alone.
 inline constexpr std::string_view tuned_key = "tenon.sparsity_tuned";
 
-/// The graph, followed by one execution of each body of its loops and branches, which shows the
-/// products in those with the weights that they are given.
-inline Graph with_bodies_opened(Graph graph) {
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    const Node node = graph[id];
-    if (!is_control(node)) continue;
-    for (const Graph& body : Vec<Graph>(graph.subgraphs(node))) {
-      if (!body.params().empty()) continue;
-      Vec<Var> inputs;
-      for (const NodeId input : body.inputs()) {
-        const Index operand = inputs.size() + 1;
-        const Text name = made_up_name(graph, graph.size());
-        if (operand >= first_invariant_operand(node))
-          inputs.push_back({graph, node.operands[operand]});
-        else inputs.push_back(graph.input(name, body[input].dtype, body[input].shape));
-      }
-      is_accepted([&] {
-        for (const Var result : inline_graph(graph, body, inputs)) graph.output("", result);
-      });
-    }
-  }
-  return graph;
-}
-
 class Sparsifier {
 public:
   Sparsifier(const Graph& graph, const SparsifyOptions& options)
-      : given_(graph), graph_(with_bodies_opened(graph)), options_(options),
-        layers_(find_layers(graph_)), heritage_(graph_) {
-    std::erase_if(layers_,
-                  [&](const WeightedLayer& layer) { return layer.source() >= graph.size(); });
-  }
-
-  Graph with_dense_weights() const { return densified(given_, layers_); }
+      : weights_(graph), graph_(weights_.opened()), layers_(weights_.layers()), options_(options) {}
+  Sparsifier(const Sparsifier&) = delete;
+  Sparsifier& operator=(const Sparsifier&) = delete;
+  ~Sparsifier() = default;
 
   Graph with_pruned_weights() const {
-    std::vector<WeightedLayer> cut = layers_;
-    std::erase_if(cut, [&](const WeightedLayer& layer) {
-      return !obstacle(layer).empty() || is_stored_sparse(layer) ||
-             (is_depthwise(layer) && !options_.force);
-    });
-    const BlockShape block = options_.block.value_or(BlockShape{4, 1});
-    return with_sources(given_, cut, [&](Graph& target, std::size_t i) {
-      Graph scratch;
-      const Var weight =
-          scratch.param("w", pruned(weight_of(graph_, cut[i]), block, options_.prune));
-      const NodeId stored = as_source(graph_, cut[i], weight).id();
-      return target.param(claim_name(target, cut[i], ".pruned"), value_of_fixed(scratch, stored));
-    });
+    Vec<WeightedLayer> cut;
+    for (const WeightedLayer& layer : layers_)
+      if (obstacle(layer).empty() && !is_stored_sparse(layer) &&
+          (!is_depthwise(layer) || options_.force))
+        cut.push_back(layer);
+    const BlockShape block = options_.block.value_or(usual_block);
+    return weights_.changed(
+        cut, ".pruned", [&](const Array& weight) { return pruned(weight, block, options_.prune); });
   }
 
   Graph with_sparse_weights(SparsityReport& report) const {
     Vec<LayerChoice> choices;
-    std::vector<BlockShape> blocks(layers_.size());
-    for (std::size_t i = 0; i < layers_.size(); ++i)
+    Vec<BlockShape> blocks = Vec<BlockShape>::filled(layers_.size(), {});
+    for (Index i = 0; i < layers_.size(); ++i)
       choices.push_back(assess(layers_[i], report.layers.emplace_back(), blocks[i]));
     LayoutChooser chooser(graph_, choices);
     chooser.choose();
     double dense = 0;
-    std::vector<WeightedLayer> chosen;
-    std::vector<SparseArray> weights;
-    for (std::size_t i = 0; i < layers_.size(); ++i) {
-      const LayerChoice& choice = choices[static_cast<Index>(i)];
-      SparsityReport::Layer& line = report.layers[i];
-      dense += choice.dense;
-      if (choice.is_sparse) line.block = blocks[i];
+    Vec<WeightedLayer> chosen;
+    Vec<SparseArray> values;
+    for (Index i = 0; i < layers_.size(); ++i) {
+      SparsityReport::Layer& line = report.layers[static_cast<std::size_t>(i)];
+      dense += choices[i].dense;
+      if (choices[i].is_sparse) line.block = blocks[i];
       else if (line.reason.empty()) line.reason = why_not_faster(line);
-      if (!choice.is_sparse || is_stored_sparse(layers_[i])) continue;
+      if (!choices[i].is_sparse || is_stored_sparse(layers_[i])) continue;
       chosen.push_back(layers_[i]);
-      weights.push_back(SparseArray::from_dense(weight_of(graph_, layers_[i]), blocks[i]));
+      values.push_back(SparseArray::from_dense(weight_of(graph_, layers_[i]), blocks[i]));
     }
     if (chooser.total() > 0) report.gain = dense / chooser.total();
-
-    return store_sparse(given_, graph_, chosen, [&](Graph& target, std::size_t i) {
-      const std::string_view change = is_stored_as_read(chosen[i]) ? "" : ".rearranged";
-      return sparse_param(target, claim_name(target, chosen[i], change), weights[i]);
-    });
-  }
-
-  void require_known(const std::string& name) const {
-    for (const WeightedLayer& layer : layers_)
-      if (name_of(layer) == name) return;
-    fail(ErrorKind::bad_input, "no product or convolution has a weight '", name, "' to keep");
+    return weights_.stored_sparse(chosen, values);
   }
 
 private:
-  /// Timings are turned into cycles, to be weighed against the estimates for changing layouts.
-  static constexpr double cycles_a_second = 3e9;
+  /// With `tune`, a layer is timed unless its best sparse estimate is this many times the dense
+  /// one.
+  static constexpr double hopeless_ratio = 2;
 
   const Node& product_of(const WeightedLayer& layer) const { return graph_[layer.product]; }
   bool is_stored_sparse(const WeightedLayer& layer) const {
@@ -113,43 +69,13 @@ private:
   }
   bool is_depthwise(const WeightedLayer& layer) const {
     const Node& node = product_of(layer);
-    return node.is(ops::conv) && node.rank() <= 4 && lacks_sparse_kernel(graph_, node);
-  }
-
-  std::string name_of(const WeightedLayer& layer) const {
-    const std::string_view name = name_of_weight(graph_, layer.source());
-    return name.empty() ? join(product_of(layer).name, ".weight") : join(name);
-  }
-
-  /// Whether the stored weight is laid out as a sparse one is, [outputs, inputs, window...].
-  bool is_stored_as_read(const WeightedLayer& layer) const {
-    if (!layer.is_transposed) return layer.views.size() == 1;
-    return layer.views.size() == 2 && behind_transpose(graph_, layer.operand()) == layer.source();
-  }
-
-  /// A weight keeps its name only while it is the same tensor; `change` says how else it differs.
-  std::string claim_name(Graph& target, const WeightedLayer& layer, std::string_view change) const {
-    std::string name = name_of(layer);
-    if (!graph_[layer.source()].is(ops::param)) name += join(".folded", layer.source());
-    name += change;
-    const auto is_taken = [&](std::string_view wanted) {
-      return graph_.find(wanted) != no_node && graph_.find(wanted) != layer.source();
-    };
-    while (is_taken(name) || is_taken(columns_name(name)) || is_taken(row_starts_name(name)))
-      name += '_';
-    if (name != name_of(layer)) heritage_.pass_on(layer.source(), target, name);
-    return name;
+    return node.is(ops::conv) && node.rank() <= 4 && has_depthwise_weight(graph_, node);
   }
 
   /// Why the weight cannot be stored sparse even by force; empty if it can.
   std::string_view obstacle(const WeightedLayer& layer) const {
-    const Node& node = product_of(layer);
-    if (std::ranges::count(options_.keep, name_of(layer)) != 0) return "it is to be kept";
-    if (!is_floating(node.dtype)) return "it is not floating-point";
-    if (node.is(ops::conv_transpose)) return "transposed convolutions have no sparse form";
-    if (node.is(ops::matmul) && graph_[layer.operand()].rank() != 2)
-      return "it is a batch of matrices";
-    return {};
+    if (options_.keep.contains(name_of_layer(graph_, layer))) return "it is to be kept";
+    return why_never_sparse(graph_, layer);
   }
 
   std::string_view missing_kernel(const WeightedLayer& layer) const {
@@ -167,7 +93,8 @@ private:
   }
 
   static std::string why_not_faster(const SparsityReport::Layer& line) {
-    if (line.gain > 1.25) return "changing the layout would cost more than it saves";
+    if (line.gain * (1 - LayoutChooser::least_saving) > 1)
+      return "changing the layout would cost more than it saves";
     return line.zeros < 0.5 ? "too few zeros" : "the zeros save too little";
   }
 
@@ -175,7 +102,7 @@ private:
   LayerChoice assess(const WeightedLayer& layer, SparsityReport::Layer& line,
                      BlockShape& block) const {
     LayerChoice choice{layer.product, product_of(layer).operands[1 - layer.side]};
-    line.weight = name_of(layer);
+    line.weight = name_of_layer(graph_, layer).view();
     line.shape = graph_[layer.operand()].shape;
     line.reason = is_stored_sparse(layer) ? "it was sparse already" : obstacle(layer);
     choice.is_settled = !line.reason.empty();
@@ -219,12 +146,12 @@ private:
     choice.is_settled = options_.force || !line.reason.empty();
     if (!line.reason.empty()) return;
 
-    std::vector<BlockShape> shapes{{4, 1}, {2, 1}, {1, 1}};
+    std::vector<BlockShape> shapes(std::begin(candidate_blocks), std::end(candidate_blocks));
     if (options_.block) shapes = {*options_.block};
     const Array weight = weight_of(graph_, layer);
     std::vector<double> costs = estimate(layer, weight, shapes);
     const bool is_timed = options_.tune && missing_kernel(layer).empty() &&
-                          std::ranges::min(costs) < 2 * choice.dense;
+                          std::ranges::min(costs) < hopeless_ratio * choice.dense;
     if (is_timed) {
       costs = measure(layer, weight, shapes);
       choice.dense = costs.back();
@@ -265,25 +192,16 @@ private:
     return costs;
   }
 
-  const Graph& given_;
-  const Graph graph_; ///< the same with its bodies opened
+  LayerWeights weights_;
+  const Graph& graph_; ///< with its bodies opened
+  Span<WeightedLayer> layers_;
   const SparsifyOptions& options_;
-  std::vector<WeightedLayer> layers_;
-  RoleHeritage heritage_;
 };
-
-inline void check_options(const Graph& graph, const SparsifyOptions& options) {
-  if (!(options.prune >= 0 && options.prune <= 1))
-    fail(ErrorKind::bad_input, "the fraction to prune must be from 0 to 1, not ", options.prune);
-  if (options.block) checked_grid(DType::f32, {1, 1}, *options.block);
-  const Sparsifier sparsifier(graph, options);
-  for (const std::string& name : options.keep) sparsifier.require_known(name);
-}
 
 inline Graph sparsify_weights(const Graph& graph, const SparsifyOptions& options) {
   Graph result = graph;
   if (options.block || options.prune > 0 || options.tune) {
-    result = Sparsifier(graph, options).with_dense_weights();
+    result = LayerWeights(graph).stored_dense();
     for (Index i = result.metadata.size() - 1; i >= 0; --i)
       if (result.metadata[i].key.view() == tuned_key) result.metadata.erase(i);
   }
@@ -302,7 +220,6 @@ inline Graph sparsify_weights(const Graph& graph, const SparsifyOptions& options
 
 template <int Level>
 Graph sparsify_at(AtLevel<Level> /*level*/, const Graph& graph, const SparsifyOptions& options) {
-  check_options(graph, options);
   return keeping_defaults(graph,
                           [&](const Graph& open) { return sparsify_weights(open, options); });
 }

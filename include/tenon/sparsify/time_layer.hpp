@@ -9,6 +9,9 @@
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
+/// A nominal clock, which turns timings into cycles to be weighed against the cost model's.
+inline constexpr double cycles_a_second = 3e9;
+
 /// Only the layer, on an input of its usual size. `make_weight` adds its weight to a graph.
 template <class MakeWeight>
 Graph layer_alone(const Graph& graph, const WeightedLayer& layer, const MakeWeight& make_weight) {

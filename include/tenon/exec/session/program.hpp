@@ -5,7 +5,6 @@
 
 #include <tenon/core/float_control.hpp>
 #include <tenon/eval/evaluate.hpp>
-#include <tenon/exec/session/appending_loops.hpp>
 #include <tenon/exec/session/executable_plan.hpp>
 #include <tenon/exec/session/fast_path.hpp>
 #include <tenon/exec/session/signature_cache.hpp>
@@ -14,8 +13,9 @@
 #include <tenon/ir/print.hpp>
 #include <tenon/ops/control.hpp>
 #include <tenon/ops/non_zero.hpp>
-#include <tenon/plan/sparse/arguments.hpp>
 #include <tenon/rewrite/bound.hpp>
+#include <tenon/rewrite/rules/appending_loops.hpp>
+#include <tenon/rewrite/rules/sparse_arguments.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 
@@ -78,9 +78,11 @@ public:
   }
 
 private:
+  /// The programs of its subgraphs see to the loops and branches in those.
   static Graph with_fast_control(Graph graph) {
-    pass_sparse_arguments(graph);
-    return collect_what_is_appended(std::move(graph));
+    if (!has_subgraphs(graph)) return graph;
+    graph = rewrite_outer_control_flow(graph, list_rules(rules::sparse_arguments<>));
+    return rewrite_outer_control_flow(graph, list_rules(rules::appending_loops<>));
   }
 
   struct Values {

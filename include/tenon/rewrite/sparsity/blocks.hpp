@@ -8,6 +8,9 @@
 
 namespace tenon::inline TENON_ABI::detail {
 
+/// The shapes that are tried where none is asked for.
+inline constexpr BlockShape candidate_blocks[] = {{4, 1}, {2, 1}, {1, 1}};
+
 inline Index count_zeros(const Array& weight) {
   const ArrayView elements = weight.view();
   const Index count = elements.size();

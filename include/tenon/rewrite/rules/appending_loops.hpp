@@ -4,15 +4,14 @@
 
 #include <tenon/ops/axes.hpp>
 #include <tenon/ops/concat.hpp>
-#include <tenon/ops/control.hpp>
 #include <tenon/ops/transpose.hpp>
+#include <tenon/rewrite/control_flow.hpp>
 
-namespace tenon::inline TENON_ABI::detail {
+namespace tenon::inline TENON_ABI::detail::rules {
 
 /// The carried values that the body only appends a piece of a steady shape to.
-inline Ints appended_values(const Graph& graph, const Node& loop) {
+constexpr Ints appended_values(const Graph& graph, const Node& loop) {
   Ints found;
-  if (!loop.is(ops::loop)) return found;
   const Graph& body = graph.subgraphs(loop)[0];
   const Ints uses = count_uses(body);
   for (Index i = 0; i < loop.attributes.as<ops::Loop>().carried; ++i) {
@@ -21,14 +20,14 @@ inline Ints appended_values(const Graph& graph, const Node& loop) {
     const Node& join = body[after];
     if (join.is(ops::concat) && join.operands.size() == 2 && join.operands[0] == before &&
         uses[before] == 1 && uses[after] == 1 && join.rank() < max_rank &&
-        !body[join.operands[1]].shape.contains(unknown))
+        !body[join.operands[1]].shape.contains(unknown) && body[join.operands[1]].size() != 0)
       found.push_back(i);
   }
   return found;
 }
 
 /// The body without those carried values, and with their pieces as its last items.
-inline Graph collecting_body(const Graph& body, IntSpan appended) {
+constexpr Graph collecting_body(const Graph& body, IntSpan appended) {
   Graph collecting = body.empty_like();
   Copier copier(body, collecting);
   Vec<bool> is_dropped = Vec<bool>::filled(body.size(), false);
@@ -47,7 +46,7 @@ inline Graph collecting_body(const Graph& body, IntSpan appended) {
 }
 
 /// `start`, and then each row of `stack`, along `axis`.
-inline Var with_rows_appended(Var start, Var stack, Index axis) {
+constexpr Var with_rows_appended(Var start, Var stack, Index axis) {
   Ints order = iota(1, stack.rank());
   order.insert(axis, 0);
   Vec<Var> extents = extents_between(start, 0, start.rank());
@@ -55,32 +54,30 @@ inline Var with_rows_appended(Var start, Var stack, Index axis) {
   return concat({start, reshape(transpose(stack, order), concat(extents, 0))}, axis);
 }
 
-inline void copy_as_collecting(Copier& copier, NodeId id, IntSpan appended) {
-  const Node& loop = copier.source[id];
-  const Graph& body = copier.source.subgraphs(loop)[0];
+constexpr Var collect_pieces(Match& m) {
+  Graph& graph = m.graph();
+  const Node loop = graph[m.root().id()];
+  const Ints appended = appended_values(graph, loop);
+  if (appended.empty()) return m.decline("no carried value is only appended to");
+  const Graph body = graph.subgraphs(loop)[0];
   const Graph collecting = collecting_body(body, appended);
   Vec<Var> operands;
   for (Index i = 0; i < loop.operands.size(); ++i)
-    if (!appended.contains(i - 2)) operands.push_back(copier[loop.operands[i]]);
+    if (!appended.contains(i - 2)) operands.push_back(m.root().operand(i));
   const Index carried = loop.attributes.as<ops::Loop>().carried - appended.size();
-  const Var first = copier.target.add(ops::loop, operands, ops::Loop{carried}, {&collecting, 1});
+  const Var first = graph.add(ops::loop, operands, ops::Loop{carried}, {&collecting, 1});
+  Vec<Var> results = Vec<Var>::filled(loop.result_count, {});
   Index next = 0;
   for (Index i = 0; i < loop.result_count; ++i)
-    if (!appended.contains(i)) copier.bind(id + i, first.result(next++));
+    if (!appended.contains(i)) results[i] = first.result(next++);
   for (const Index i : appended)
-    copier.bind(id + i, with_rows_appended(copier[loop.operands[2 + i]], first.result(next++),
-                                           output_of(body, 1 + i).attributes.as<ops::Axis>().axis));
+    results[i] = with_rows_appended(m.root().operand(2 + i), first.result(next++),
+                                    output_of(body, 1 + i).attributes.as<ops::Axis>().axis);
+  return all_results(results);
 }
 
-inline Graph collect_what_is_appended(Graph graph) {
-  NodeId first = 0;
-  while (first < graph.size() && appended_values(graph, graph[first]).empty()) ++first;
-  if (first == graph.size()) return graph;
-  return rebuild(graph, [&](Copier& copier, NodeId id) {
-    const Ints appended = appended_values(graph, graph[id]);
-    if (appended.empty()) copier.copy(id);
-    else copy_as_collecting(copier, id, appended);
-  });
-}
+template <class = void>
+inline constexpr auto appending_loops =
+    rule_set(rule("collect-appended-pieces", patterns::node(ops::loop), collect_pieces));
 
-} // namespace tenon::inline TENON_ABI::detail
+} // namespace tenon::inline TENON_ABI::detail::rules

@@ -2,10 +2,19 @@
 // read it as it is stored.
 #pragma once
 
-#include <tenon/plan/control_nodes.hpp>
-#include <tenon/plan/sparse/products.hpp>
+#include <tenon/ops/matmul.hpp>
+#include <tenon/rewrite/control_flow.hpp>
+#include <tenon/rewrite/sparsity/convolutions.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
+
+constexpr bool has_sparse_tensors(const Graph& graph) {
+  for (NodeId id = 0; id < graph.size(); ++id)
+    if (graph[id].is(ops::block_sparse)) return true;
+  return false;
+}
+
+namespace rules {
 
 /// Any other reader would have the dense tensor made on every trip.
 constexpr bool feeds_only_products(const Graph& graph, NodeId value) {
@@ -16,9 +25,9 @@ constexpr bool feeds_only_products(const Graph& graph, NodeId value) {
     for (Index i = 0; i < user.operands.size(); ++i) {
       if (user.operands[i] != value) continue;
       bool is_fine = user.is(ops::matmul) ||
-                     (user.is(ops::conv) && i == 1 && !lacks_sparse_kernel(graph, user)) ||
+                     (user.is(ops::conv) && i == 1 && is_matrix_like(graph, user)) ||
                      (behind_transpose(graph, id) == value && feeds_only_products(graph, id));
-      if (is_control(user) && i >= first_invariant_operand(user)) {
+      if (is_loop_or_branch(*user.op) && i >= first_invariant_operand(user)) {
         is_fine = true;
         for (const Graph& body : graph.subgraphs(user))
           is_fine = is_fine && feeds_only_products(body, body.inputs()[i - 1]);
@@ -30,9 +39,8 @@ constexpr bool feeds_only_products(const Graph& graph, NodeId value) {
 }
 
 /// Which operands of the node are to be passed that way.
-constexpr Ints sparse_arguments(const Graph& graph, const Node& node) {
+constexpr Ints sparse_operands(const Graph& graph, const Node& node) {
   Ints found;
-  if (!is_control(node)) return found;
   for (Index i = first_invariant_operand(node); i < node.operands.size(); ++i) {
     bool is_passed = is_sparse(graph, node.operands[i]);
     for (const Graph& body : graph.subgraphs(node))
@@ -65,34 +73,27 @@ constexpr Graph taking_sparse(const Graph& body, const Graph& outer, const Node&
   return taking;
 }
 
-constexpr void copy_passing_sparse(Copier& copier, NodeId id, IntSpan arguments) {
-  const Graph& graph = copier.source;
-  const Node& node = graph[id];
+constexpr Var pass_arrays(Match& m) {
+  Graph& graph = m.graph();
+  const Node node = graph[m.root().id()];
+  const Ints passed = sparse_operands(graph, node);
+  if (passed.empty()) return m.decline("it takes no sparse tensor that only products read");
   Vec<Var> operands;
   for (Index i = 0; i < node.operands.size(); ++i) {
-    if (arguments.contains(i))
-      operands.append(copier.operands(behind_transpose(graph, node.operands[i])));
-    else operands.push_back(copier[node.operands[i]]);
+    if (passed.contains(i))
+      operands.append(operands_of({graph, behind_transpose(graph, node.operands[i])}));
+    else operands.push_back(m.root().operand(i));
   }
   Vec<Graph> bodies;
   for (const Graph& body : graph.subgraphs(node))
-    bodies.push_back(taking_sparse(body, graph, node, arguments));
-  copier.bind_results(
-      id, results_of(
-              internals(copier.target).add_encoded(*node.op, operands, node.attributes, bodies)));
+    bodies.push_back(taking_sparse(body, graph, node, passed));
+  return all_results(
+      results_of(internals(graph).add_encoded(*node.op, operands, node.attributes, bodies)));
 }
 
-constexpr void pass_sparse_arguments(Graph& graph) {
-  NodeId first = 0;
-  while (first < graph.size() &&
-         (graph[first].subgraph_count == 0 || sparse_arguments(graph, graph[first]).empty()))
-    ++first;
-  if (first == graph.size()) return;
-  graph = without_dead_code(rebuild(graph, [&](Copier& copier, NodeId id) {
-    const Ints arguments = sparse_arguments(graph, graph[id]);
-    if (arguments.empty()) copier.copy(id);
-    else copy_passing_sparse(copier, id, arguments);
-  }));
-}
+template <class = void>
+inline constexpr auto sparse_arguments =
+    rule_set(rule("pass-sparse-arrays", patterns::node(is_loop_or_branch), pass_arrays));
 
+} // namespace rules
 } // namespace tenon::inline TENON_ABI::detail
