@@ -1,7 +1,7 @@
 // The loops and branches that a plan can hold.
 #pragma once
 
-#include <tenon/ops/control.hpp>
+#include <tenon/rewrite/subgraph_operands.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 
@@ -31,13 +31,7 @@ inline constexpr Op loop_batch = built_in({.name = "loop_batch",
                                            .infer = infer_loop_batch});
 
 constexpr bool is_control(const Node& node) {
-  return node.is(ops::if_else) || node.is(ops::loop) || node.is(loop_batch);
-}
-
-/// The first operand of a loop or branch that every execution of a subgraph gets unchanged. Operand
-/// `i + 1` is the subgraph's input `i`.
-constexpr Index first_invariant_operand(const Node& node) {
-  return node.is(ops::if_else) ? 1 : 2 + node.attributes.as<ops::Loop>().carried;
+  return is_loop_or_branch(*node.op) || node.is(loop_batch);
 }
 
 } // namespace tenon::inline TENON_ABI::detail

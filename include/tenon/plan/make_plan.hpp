@@ -6,7 +6,7 @@
 #include <tenon/ops/pool.hpp>
 #include <tenon/plan/arena.hpp>
 #include <tenon/plan/lowerings.hpp>
-#include <tenon/plan/sparse/arguments.hpp>
+#include <tenon/rewrite/rules/sparse_arguments.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
@@ -50,7 +50,8 @@ constexpr Graph expand_for_kernels(const Graph& graph) {
 
 constexpr void expand_until_plannable(Graph& graph) {
   while (!is_plannable(graph)) graph = expand_for_kernels(graph);
-  pass_sparse_arguments(graph);
+  if (has_subgraphs(graph) && has_sparse_tensors(graph))
+    graph = rewrite_outer_control_flow(graph, list_rules(rules::sparse_arguments<>));
   claim_sparse_products(graph);
 }
 

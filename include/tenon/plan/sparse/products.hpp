@@ -6,6 +6,7 @@
 #include <tenon/ops/block_sparse.hpp>
 #include <tenon/ops/conv.hpp>
 #include <tenon/ops/matmul.hpp>
+#include <tenon/rewrite/sparsity/convolutions.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 
@@ -32,9 +33,7 @@ inline constexpr Op sparse_matmul = sparse_product("sparse_matmul");
 
 /// Whether a convolution is left to the dense kernels even if its weight is sparse.
 constexpr bool lacks_sparse_kernel(const Graph& graph, const Node& conv) {
-  const Index groups = conv.attributes.as<ops::Conv>().groups;
-  const bool is_depthwise = groups > 1 && graph[conv.operands[1]].shape[1] == 1;
-  return conv.rank() > 4 || is_depthwise;
+  return !is_matrix_like(graph, conv);
 }
 
 /// The operand of a product that a sparse kernel will read, or -1.
