@@ -171,7 +171,6 @@ private:
     const int end = terms_->size;
     const NodeId root = match_.root_;
     match_.reason_ = "the rule declined";
-    match_.closure_ = rule_->closure;
     if (rule_->has_guard && !rule_->guard(match_)) return missed(end, root, match_.reason_);
     const Var result = rule_->is_computed ? rule_->compute(match_) : instantiate();
     if (!result.has_value()) return missed(end, root, match_.reason_);

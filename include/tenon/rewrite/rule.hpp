@@ -14,7 +14,6 @@ namespace tenon::inline TENON_ABI {
 namespace detail {
 
 class Matcher;
-struct ClosureRule;
 
 /// Whether `node` is a literal of one number, which is not NaN.
 constexpr bool is_uniform(const Node& node) {
@@ -79,7 +78,6 @@ public:
 
 private:
   friend class detail::Matcher;
-  friend struct detail::ClosureRule;
 
   constexpr Match(Graph& graph, detail::LiveUses& usage, const RewriteOptions& options,
                   detail::Jumps* jumps)
@@ -103,7 +101,6 @@ private:
   NodeId root_ = detail::no_node;
   NodeId bound_[26] = {};
   const char* reason_ = "";
-  const void* closure_ = nullptr;
 };
 
 /// How a rule's result may differ from what it replaces.
@@ -126,7 +123,6 @@ struct Rule {
   bool is_computed = false;
   Guard guard = nullptr;
   Compute compute = nullptr;
-  const void* closure = nullptr;
   const detail::Term* pattern = nullptr;
   const detail::Term* replacement = nullptr;
 };
@@ -175,20 +171,6 @@ template <class... Rules> constexpr boost::hana::basic_tuple<Rules...> rule_set(
 }
 
 namespace detail {
-
-/// A computed rule that consults something outside the graph. `compute` must outlive it.
-struct ClosureRule {
-  template <int Left, class Compute>
-  static DeclaredRule<Left, 1> of(std::string_view name, const Pattern<Left>& pattern,
-                                  const Compute* compute, Changes changes) {
-    const Rule::Compute call = [](Match& m) {
-      return (*static_cast<const Compute*>(m.closure_))(m);
-    };
-    DeclaredRule<Left, 1> declared = rule(name, pattern, call, changes);
-    declared.rest.closure = compute;
-    return declared;
-  }
-};
 
 /// The rules of some tuples, which must outlive the list.
 template <class... Sets> constexpr Vec<Rule> list_rules(const Sets&... sets) {
