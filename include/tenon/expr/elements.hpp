@@ -27,7 +27,7 @@ template <class To, class From> TENON_INLINE constexpr To convert_number(From nu
   const To converted = convert<To>(number);
   if constexpr (std::is_integral_v<To> && std::is_integral_v<From>) {
     if (convert<From>(converted) != number || is_negative(converted) != is_negative(number))
-      fail("the number ", number, " does not fit in ", name_of(dtype_of<To>));
+      fail(ErrorKind::bad_input, "the number ", number, " does not fit in ", name_of(dtype_of<To>));
   }
   return converted;
 }
@@ -74,8 +74,8 @@ template <Index... Extents, Index... Steps, class... Indices>
 TENON_INLINE constexpr Index element_offset(Shape<Extents...> /*shape*/,
                                             Strides<Steps...> /*strides*/, Indices... indices) {
   if (((static_cast<std::uint64_t>(indices) >= static_cast<std::uint64_t>(Extents)) || ...))
-    fail("index ", describe({static_cast<Index>(indices)...}), " is outside the shape ",
-         describe(span_of<Extents...>));
+    fail(ErrorKind::bad_input, "index ", describe({static_cast<Index>(indices)...}),
+         " is outside the shape ", describe(span_of<Extents...>));
   return (Index{0} + ... + (static_cast<Index>(indices) * Steps));
 }
 

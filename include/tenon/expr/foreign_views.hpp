@@ -62,10 +62,10 @@ constexpr int dlpack_code(DType type) {
 template <Element T, DlpackTensor X> ForeignMemory<T> dlpack_memory(const X& x) {
   constexpr int cpu = 1;
   if (static_cast<int>(x.device.device_type) != cpu)
-    fail("view: the DLPack tensor is not in the processor's memory");
+    fail(ErrorKind::bad_input, "view: the DLPack tensor is not in the processor's memory");
   if (x.dtype.code != dlpack_code(dtype_of<T>) || x.dtype.bits != 8 * sizeof(T) ||
       x.dtype.lanes != 1)
-    fail("view: the DLPack tensor does not hold ", name_of(dtype_of<T>));
+    fail(ErrorKind::bad_input, "view: the DLPack tensor does not hold ", name_of(dtype_of<T>));
   const IntSpan shape(x.shape, x.ndim);
   return {reinterpret_cast<T*>(static_cast<char*>(x.data) + x.byte_offset), shape,
           x.strides == nullptr ? dense_strides(shape) : Ints(IntSpan(x.strides, x.ndim))};
@@ -77,11 +77,12 @@ View<T, Extents, Steps> checked_view(const ForeignMemory<T>& memory) {
   const IntSpan shape = items_of<Extents>;
   const IntSpan strides = items_of<Steps>;
   if (memory.shape != shape)
-    fail("view: the shape is ", describe(memory.shape), ", not ", describe(shape));
+    fail(ErrorKind::bad_input, "view: the shape is ", describe(memory.shape), ", not ",
+         describe(shape));
   for (Index axis = 0; axis < shape.size(); ++axis)
     if (shape[axis] > 1 && memory.strides[axis] != strides[axis])
-      fail("view: the strides are ", describe(memory.strides), ", not ", describe(strides),
-           "; state them as a last argument, such as Strides<1, 3>{}");
+      fail(ErrorKind::bad_input, "view: the strides are ", describe(memory.strides), ", not ",
+           describe(strides), "; state them as a last argument, such as Strides<1, 3>{}");
   return View<T, Extents, Steps>(memory.first);
 }
 

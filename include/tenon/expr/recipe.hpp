@@ -70,7 +70,7 @@ template <class Net, Index Capacity = 64> constexpr void order_inputs_as_compile
   } else if (const NodeId id = GraphInternals::input_of_open_order(graph);
              id != no_node && may_go_right_to_left) {
     fail(
-        "the place of input '", graph[id].name,
+        ErrorKind::unsupported, "the place of input '", graph[id].name,
         "' is open, as one call of `input` declares several and the graph cannot be built during "
         "compilation. Make its functions constexpr and raise -fconstexpr-ops-limit, or declare the "
         "inputs with Graph::input, each in a statement of its own");

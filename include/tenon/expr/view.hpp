@@ -60,8 +60,8 @@ constexpr auto view(Pointer&& first) {
 template <Index... Extents, class T, std::size_t Size>
 constexpr auto view(std::span<T, Size> elements) {
   if (static_cast<Index>(elements.size()) != detail::product(detail::span_of<Extents...>))
-    detail::fail("view: ", elements.size(), " elements do not fill the shape ",
-                 detail::describe(detail::span_of<Extents...>));
+    detail::fail(ErrorKind::bad_input, "view: ", elements.size(),
+                 " elements do not fill the shape ", detail::describe(detail::span_of<Extents...>));
   return view<Extents...>(elements.data());
 }
 
@@ -78,7 +78,8 @@ constexpr auto view(Container& container) {
 template <Element T, Index... Extents> View<T, Shape<Extents...>> view(const Array& array) {
   if (!array.has_value() || array.dtype() != dtype_of<T> ||
       array.shape() != detail::span_of<Extents...>)
-    detail::fail("view: the array is ", detail::describe(array.dtype(), array.shape()), ", not ",
+    detail::fail(ErrorKind::bad_input, "view: the array is ",
+                 detail::describe(array.dtype(), array.shape()), ", not ",
                  detail::describe(dtype_of<T>, detail::span_of<Extents...>));
   return View<T, Shape<Extents...>>(static_cast<T*>(array.data()));
 }

@@ -15,16 +15,17 @@ inline void require_static(const Graph& graph) {
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
     if (node.is(ops::input) && !node.is_static())
-      fail("input '", node.name, "' is ", type_text(graph, node),
+      fail(ErrorKind::bad_input, "input '", node.name, "' is ", type_text(graph, node),
            ", but C++ needs fixed sizes; give them with --dim NAME=N");
     bool is_fixed = node.is_static() && node.op->kind != Op::Kind::dynamic;
     for (Index i = 0; i < node.operands.size(); ++i)
       if (node.op->decides_shape(i) && !graph[node.operands[i]].is(ops::literal)) is_fixed = false;
     if (node.subgraph_count != 0)
-      fail(describe(node), " cannot be static: its course depends on the data, or is too long to "
-                           "write out; use a Session");
+      fail(ErrorKind::unsupported, describe(node),
+           " cannot be static: its course depends on the data, or is too long to "
+           "write out; use a Session");
     if (!is_fixed)
-      fail(describe(node),
+      fail(ErrorKind::unsupported, describe(node),
            " cannot be static: the size of its result depends on the data; use a Session");
   }
 }

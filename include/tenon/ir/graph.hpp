@@ -72,9 +72,9 @@ constexpr Var Graph::literal_from_words(DType dtype, IntSpan shape, IntSpan word
 }
 
 constexpr Var Graph::refuse(std::string_view user, std::string_view fault, Span<Var> operands,
-                            std::string_view details) {
+                            std::string_view details, ErrorKind kind) {
   if (!records_faults_)
-    detail::fail(user, ": ", fault, ": ", detail::operands_text(operands), details);
+    detail::fail(kind, user, ": ", fault, ": ", detail::operands_text(operands), details);
   if (fault_.empty()) {
     fault_ = fault;
     refuser_ = user;

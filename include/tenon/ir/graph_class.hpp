@@ -157,8 +157,9 @@ public:
   void set_weight(std::string_view name, const Array& value) {
     const Node& node = param_named(name);
     if (!detail::is_accepted_as(value, node.dtype, node.shape))
-      detail::fail("weight '", name, "' is ", detail::describe(value.dtype(), value.shape()),
-                   ", but the model needs ", detail::describe(node.dtype, node.shape));
+      detail::fail(ErrorKind::bad_input, "weight '", name, "' is ",
+                   detail::describe(value.dtype(), value.shape()), ", but the model needs ",
+                   detail::describe(node.dtype, node.shape));
     const Text fixed = detail::note_head(detail::note::fixed, name);
     if (weight_notes().find(fixed) != std::string_view::npos)
       set_weights({{std::string(name), value}});
@@ -234,7 +235,7 @@ private:
   const Node& param_named(std::string_view name) const {
     const NodeId id = find(name);
     if (id == detail::no_node || !(*this)[id].is(ops::param))
-      detail::fail("the model has no weight '", name, "'");
+      detail::fail(ErrorKind::bad_input, "the model has no weight '", name, "'");
     return (*this)[id];
   }
 
@@ -247,7 +248,7 @@ private:
   constexpr Var add_encoded(const Op& op, Span<Var> operands, Attributes attributes,
                             Span<Graph> subgraphs);
   constexpr Var refuse(std::string_view user, std::string_view fault, Span<Var> operands,
-                       std::string_view details);
+                       std::string_view details, ErrorKind kind = ErrorKind::bad_model);
   constexpr Var add_named(const Op& op, std::string_view name, DType dtype, IntSpan shape,
                           Index payload);
   constexpr Var add_results(Node node, const Inference& inference);

@@ -26,8 +26,8 @@ public:
 
   /// Reports, as a failed shape rule does, that `user` cannot take these operands.
   constexpr Var refuse(std::string_view user, std::string_view fault, Span<Var> operands,
-                       std::string_view details = {}) const {
-    return graph_.refuse(user, fault, operands, details);
+                       std::string_view details = {}, ErrorKind kind = ErrorKind::bad_model) const {
+    return graph_.refuse(user, fault, operands, details, kind);
   }
 
   /// Makes a failed shape rule set a fault instead of raising, so that a `static_assert` can report

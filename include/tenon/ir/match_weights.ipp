@@ -34,7 +34,8 @@ public:
 
   [[gnu::cold]] Vec<Array> result() const {
     if (problems_.empty()) return matched_;
-    fail("the weights do not fit the model:", problems_, has_surplus_ ? advice_on_surplus() : "");
+    fail(ErrorKind::bad_input, "the weights do not fit the model:", problems_,
+         has_surplus_ ? advice_on_surplus() : "");
   }
 
 private:

@@ -27,7 +27,8 @@ constexpr Ints empty_stack_shape(IntSpan item) {
 }
 
 template <Element T> T single_value(const Array& array, const char* what) {
-  if (array.size() != 1) fail(what, " must have one element, but is ", describe(array.shape()));
+  if (array.size() != 1)
+    fail(ErrorKind::bad_input, what, " must have one element, but is ", describe(array.shape()));
   return array.get<T>(0);
 }
 
@@ -38,7 +39,8 @@ inline Vec<Array> evaluate_if_else(const DynamicCall& call) {
 
 inline void check_limits(const RunLimits& limits, Index iteration) {
   if (iteration >= limits.max_loop_iterations)
-    fail("the loop passed the limit of ", limits.max_loop_iterations, " iterations");
+    fail(ErrorKind::cancelled, "the loop passed the limit of ", limits.max_loop_iterations,
+         " iterations");
   Cancellation(limits.cancel).check();
 }
 
@@ -141,8 +143,8 @@ private:
     Index row = 0;
     for (const Items& piece : pieces) {
       if (piece.shape() != shape)
-        fail("iteration ", row, " gave ", describe(piece.shape()), " to be stacked on ",
-             describe(shape));
+        fail(ErrorKind::bad_input, "iteration ", row, " gave ", describe(piece.shape()),
+             " to be stacked on ", describe(shape));
       copy_elements(stack.view(), row * product(shape), piece.elements.view(), 0,
                     piece.count * product(shape));
       row += piece.count;

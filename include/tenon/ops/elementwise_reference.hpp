@@ -55,7 +55,7 @@ template <class Wide> constexpr Wide wrapping_negate(Wide value) {
 }
 
 template <class Wide> constexpr Wide integer_quotient(Wide a, Wide b) {
-  if (b == 0) fail("integer division by zero");
+  if (b == 0) fail(ErrorKind::bad_input, "integer division by zero");
   return is_negative(b) && b == static_cast<Wide>(-1) ? wrapping_negate(a) : a / b;
 }
 

@@ -99,7 +99,7 @@ template <class Wide> constexpr Wide max_keeping_nan(Wide a, Wide b) {
 /// An index from data, where a negative one counts from the end.
 inline Index checked_index(Index index, Index extent) {
   if (index < -extent || index >= extent)
-    fail("index ", index, " is out of range for an extent of ", extent);
+    fail(ErrorKind::bad_input, "index ", index, " is out of range for an extent of ", extent);
   return index < 0 ? index + extent : index;
 }
 

@@ -18,7 +18,8 @@ struct PerAxis {
   constexpr PerAxis() = default;
   constexpr PerAxis(int value) : values{value}, count(1) {}
   constexpr PerAxis(std::initializer_list<int> list) {
-    if (list.size() > std::size(values)) detail::fail("a window has at most three spatial axes");
+    if (list.size() > std::size(values))
+      detail::fail(ErrorKind::unsupported, "a window has at most three spatial axes");
     for (const int value : list) values[count++] = value;
   }
 

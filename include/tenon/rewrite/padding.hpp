@@ -77,13 +77,14 @@ public:
 
 private:
   [[noreturn]] static void refuse(const Node& node) {
-    fail(node.op->name, " cannot work along a bounded or batch dimension; a Session can run it");
+    fail(ErrorKind::unsupported, node.op->name,
+         " cannot work along a bounded or batch dimension; a Session can run it");
   }
 
   constexpr Index bound_of(Index dimension) const {
     for (Index i = 0; i < bounds_.size(); ++i)
       if (must_equal(bounds_[i].dimension, dimension)) return i;
-    fail("a dimension has no bound; state one, or use a Session");
+    fail(ErrorKind::unsupported, "a dimension has no bound; state one, or use a Session");
   }
 
   constexpr Ints at_bounds(IntSpan dimensions) const {
@@ -97,7 +98,8 @@ private:
   constexpr Var length_of(Index dimension) const {
     if (!is_symbolic(dimension)) return target_.scalar(DType::i64, dimension);
     if (bounds_[bound_of(dimension)].is_batch)
-      fail("the samples of a batch dimension depend on each other; use up_to");
+      fail(ErrorKind::unsupported,
+           "the samples of a batch dimension depend on each other; use up_to");
     return lengths_[bound_of(dimension)];
   }
 

@@ -14,7 +14,7 @@ constexpr Graph weights_as_inputs(const Graph& graph, Span<std::string_view> nam
   for (const std::string_view name : names) {
     const NodeId id = graph.find(name);
     if (id == detail::no_node || !graph[id].is(ops::param))
-      detail::fail("the model has no weight '", name, "'");
+      detail::fail(ErrorKind::bad_input, "the model has no weight '", name, "'");
     copier.bind(id, result.input(name, graph[id].dtype, graph[id].shape));
   }
   copier.copy_needed();

@@ -115,7 +115,8 @@ TENON_DECL GradientCheck check_gradients(const Graph& graph, Span<Array> inputs,
                                          Span<std::string_view> names,
                                          const GradientCheckOptions& options) {
   if (!(options.step > 0) || options.most_elements < 1)
-    detail::fail("check_gradients: 'step' and 'most_elements' must be positive");
+    detail::fail(ErrorKind::bad_input,
+                 "check_gradients: 'step' and 'most_elements' must be positive");
   return detail::GradientChecker(graph, inputs, options).check(names);
 }
 

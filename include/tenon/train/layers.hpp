@@ -44,7 +44,8 @@ constexpr void update(Var weight, Var value) {
 /// Zeroes each element with the probability `rate` and scales up the rest. The draw depends on the
 /// weight "random_state", one int64, which a `Trainer` advances. Leave it out for inference.
 template <class Value> constexpr Value dropout(Value value, double rate) {
-  if (!(rate >= 0 && rate < 1)) detail::fail("dropout: the rate must be at least 0 and below 1");
+  if (!(rate >= 0 && rate < 1))
+    detail::fail(ErrorKind::bad_input, "dropout: the rate must be at least 0 and below 1");
   const Var x = value;
   Graph& graph = x.graph();
   const Var state = graph.param(detail::random_state_name, DType::i64, {1});

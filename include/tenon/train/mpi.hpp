@@ -18,14 +18,15 @@ namespace detail {
 inline int mpi_rank_count() {
   int is_initialized = 0;
   MPI_Initialized(&is_initialized);
-  if (is_initialized == 0) fail("MPI_Init has not been called");
+  if (is_initialized == 0) fail(ErrorKind::bad_input, "MPI_Init has not been called");
   int ranks = 0;
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
   return ranks;
 }
 
 inline int mpi_count(Index count) {
-  if (count > INT_MAX) fail(count, " items are too many for one MPI message");
+  if (count > INT_MAX)
+    fail(ErrorKind::unsupported, count, " items are too many for one MPI message");
   return static_cast<int>(count);
 }
 
@@ -34,7 +35,7 @@ inline void sum_over_ranks(const Call& call) {
   if (MPI_Allreduce(own.data, call.results[0].data, mpi_count(own.size()),
                     own.dtype == DType::f64 ? MPI_DOUBLE : MPI_FLOAT, MPI_SUM,
                     MPI_COMM_WORLD) != MPI_SUCCESS)
-    fail("MPI_Allreduce failed");
+    fail(ErrorKind::bad_input, "MPI_Allreduce failed");
 }
 
 inline constexpr Op all_reduce =
@@ -50,7 +51,8 @@ namespace mpi {
 inline Vec<Var> average(Span<Var> values) {
   DType dtype = DType::f32;
   for (const Var value : values) {
-    if (!value->is_static()) detail::fail("mpi::average: the loss must have a constant shape");
+    if (!value->is_static())
+      detail::fail(ErrorKind::unsupported, "mpi::average: the loss must have a constant shape");
     if (value.dtype() == DType::f64) dtype = DType::f64;
   }
   Vec<Var> parts;
@@ -78,7 +80,7 @@ inline Weights broadcast(const Weights& weights) {
     value = copy;
     if (MPI_Bcast(value.data(), detail::mpi_count(value.bytes()), MPI_BYTE, 0, MPI_COMM_WORLD) !=
         MPI_SUCCESS)
-      detail::fail("MPI_Bcast failed for weight '", name, "'");
+      detail::fail(ErrorKind::bad_input, "MPI_Bcast failed for weight '", name, "'");
   }
   return shared;
 }

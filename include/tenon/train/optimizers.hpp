@@ -78,7 +78,8 @@ inline Var next_weight(const AdamW& adam, const Descent& descent) {
 
 inline void require_within(std::string_view name, double value, bool is_fraction = false) {
   if (!(value >= 0 && value < (is_fraction ? 1 : std::numeric_limits<double>::infinity())))
-    fail(name, " must be at least 0 and ", is_fraction ? "below 1" : "finite", ", not ", value);
+    fail(ErrorKind::bad_input, name, " must be at least 0 and ", is_fraction ? "below 1" : "finite",
+         ", not ", value);
 }
 
 inline void check_settings(const Sgd& sgd) {

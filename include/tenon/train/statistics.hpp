@@ -37,8 +37,9 @@ inline Graph with_statistics_updated(const Graph& model) {
   copier.for_each_needed([&](NodeId id) {
     const Node& node = model[id];
     if (hides_training_norm(model, node))
-      fail(describe(node), " has a batch norm in training mode inside it, whose running "
-                           "statistics cannot be updated; export that layer in evaluation mode");
+      fail(ErrorKind::unsupported, describe(node),
+           " has a batch norm in training mode inside it, whose running "
+           "statistics cannot be updated; export that layer in evaluation mode");
     if (!node.is(ops::batch_norm_training)) {
       copier.copy(id);
       return;

@@ -55,7 +55,8 @@ inline Graph with_updates_last(const Graph& model) {
 inline std::vector<std::string> trained_names(const Graph& graph, const TrainOptions& options) {
   for (const std::string& name : options.trained) {
     const NodeId id = graph.find(name);
-    if (id == no_node || !graph[id].is(ops::param)) fail("the model has no weight '", name, "'");
+    if (id == no_node || !graph[id].is(ops::param))
+      fail(ErrorKind::bad_input, "the model has no weight '", name, "'");
   }
   if (!options.trained.empty()) return options.trained;
   std::vector<std::string> names = trainable_weights(graph);
@@ -118,7 +119,7 @@ inline Graph training_step(const Graph& given, const Optimizer& optimizer,
     gradients.push_back(copier[output.id]);
   if (options.combine != nullptr) gradients = options.combine(gradients);
   if (gradients.size() != 1 + names.size())
-    fail("'combine' must return as many values as it takes");
+    fail(ErrorKind::bad_input, "'combine' must return as many values as it takes");
   step.output(outputs[0].name, gradients[0]);
   gradients.erase(0);
   for (const Graph::Output& output : outputs.first(model.outputs().size()).from(1))

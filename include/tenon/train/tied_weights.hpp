@@ -36,7 +36,7 @@ inline void require_parameters_kept(const WeightNotes& notes) {
   std::string list;
   for (const std::string& name : lost) list += join(list.empty() ? "'" : ", '", name, "'");
   if (!list.empty())
-    fail("PyTorch folded away or left out the parameters ", list,
+    fail(ErrorKind::unsupported, "PyTorch folded away or left out the parameters ", list,
          ", so the model would not train as its module does; export with ",
          is_torchscript ? "do_constant_folding=False" : "optimize=False",
          ", or name the weights to train in 'trained'");

@@ -89,7 +89,7 @@ private:
     } else if (weight.name.starts_with(optimizer_prefix) || weight.name == random_state_name) {
       graph.set_weight(weight.name, Array(weight.dtype, weight.shape));
     } else {
-      fail("weight '", weight.name, "' has no value to start from");
+      fail(ErrorKind::bad_input, "weight '", weight.name, "' has no value to start from");
     }
   }
 
@@ -132,19 +132,22 @@ inline void require_checkpoint(const WeightsMetadata& metadata, const Weights& s
                                const TrainerState& state) {
   const Weights needed = state.everything();
   const auto version = metadata.find(join(checkpoint_key));
-  if (version == metadata.end()) fail("it holds weights but is not a checkpoint");
+  if (version == metadata.end())
+    fail(ErrorKind::bad_input, "it holds weights but is not a checkpoint");
   if (version->second != checkpoint_version)
-    fail("it is a checkpoint of format version ", version->second, "; this Tenon reads version ",
-         checkpoint_version);
+    fail(ErrorKind::unsupported, "it is a checkpoint of format version ", version->second,
+         "; this Tenon reads version ", checkpoint_version);
   for (const auto& entry : needed)
     if (!saved.contains(entry.first) && !state.statistics.contains(entry.first))
-      fail("the checkpoint lacks '", entry.first, "'");
+      fail(ErrorKind::bad_input, "the checkpoint lacks '", entry.first, "'");
   for (const auto& entry : saved)
     if (!needed.contains(entry.first) && !state.untrained.contains(owner_of_state(entry.first)))
-      fail("the checkpoint has '", entry.first, "', which this training does not");
+      fail(ErrorKind::bad_input, "the checkpoint has '", entry.first,
+           "', which this training does not");
   for (const TiedWeight& tie : state.ties)
     if (!tie.holds(saved.at(tie.name), saved.at(tie.original)))
-      fail("the checkpoint has trained '", tie.name, "' apart from '", tie.original,
+      fail(ErrorKind::bad_input, "the checkpoint has trained '", tie.name, "' apart from '",
+           tie.original,
            "', to which this training ties it; to go on that way, give the checkpoint to the "
            "Trainer as its starting weights too");
 }
@@ -179,7 +182,8 @@ TENON_DECL Trainer::~Trainer() = default;
 TENON_DECL double Trainer::step(Span<Array> batch, Profile* profile) {
   detail::TrainerState& state = *state_;
   if (batch.size() != state.batch_inputs)
-    detail::fail("the model takes ", state.batch_inputs, " inputs, but was given ", batch.size());
+    detail::fail(ErrorKind::bad_input, "the model takes ", state.batch_inputs,
+                 " inputs, but was given ", batch.size());
   for (Index i = 0; i < batch.size(); ++i) state.take(i, batch[i]);
   state.runner->run(state.inputs, state.outputs, profile);
   state.advance();

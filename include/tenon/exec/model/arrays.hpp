@@ -8,14 +8,17 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 inline void require_inputs(const PortTable& table, Span<Array> inputs) {
   if (inputs.size() > table.ports.size())
-    fail("the model has ", table.ports.size(), " inputs, but ", inputs.size(), " were given");
+    fail(ErrorKind::bad_input, "the model has ", table.ports.size(), " inputs, but ", inputs.size(),
+         " were given");
   for (Index i = 0; i < table.ports.size(); ++i) {
     const DType dtype = table.ports[i].dtype;
     if (i >= inputs.size() || !inputs[i].has_value())
-      fail("input '", table.name(i), "' (", describe(dtype, table.shape(i)), ") is missing");
+      fail(ErrorKind::bad_input, "input '", table.name(i), "' (", describe(dtype, table.shape(i)),
+           ") is missing");
     if (!has_type(inputs[i], dtype, table.shape(i)))
-      fail("input '", table.name(i), "' is ", describe(inputs[i].dtype(), inputs[i].shape()),
-           ", but the model needs ", describe(dtype, table.shape(i)));
+      fail(ErrorKind::bad_input, "input '", table.name(i), "' is ",
+           describe(inputs[i].dtype(), inputs[i].shape()), ", but the model needs ",
+           describe(dtype, table.shape(i)));
   }
 }
 
@@ -24,7 +27,7 @@ inline Vec<Array> in_order_of(const PortTable& table, const Weights& inputs) {
   for (const auto& [name, value] : inputs) {
     Index i = 0;
     while (i < ordered.size() && table.name(i) != name) ++i;
-    if (i == ordered.size()) fail("the model has no input '", name, "'");
+    if (i == ordered.size()) fail(ErrorKind::bad_input, "the model has no input '", name, "'");
     ordered[i] = value;
   }
   return ordered;

@@ -136,7 +136,7 @@ private:
     const detail::DeclaredPort& port = declared.ports[number];
     const auto require = [&](bool holds, const auto&... problem) {
       if (holds) return;
-      detail::fail(number < input_count ? "input " : "output ",
+      detail::fail(ErrorKind::bad_input, number < input_count ? "input " : "output ",
                    number < input_count ? number : number - input_count, " is ",
                    detail::describe(given.dtype, given.shape), ", but ", problem...);
     };

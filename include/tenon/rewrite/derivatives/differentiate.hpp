@@ -23,7 +23,7 @@ constexpr Ints resolve_names(const Graph& graph, NameSpan names) {
   Ints sources;
   for (const std::string_view name : names) {
     if (const std::string_view fault = fault_in_name(graph, name); !fault.empty())
-      fail("cannot differentiate by '", name, "': ", fault);
+      fail(ErrorKind::bad_input, "cannot differentiate by '", name, "': ", fault);
     if (name != "@inputs" && name != "@params") {
       sources.push_back(graph.find(name));
       continue;

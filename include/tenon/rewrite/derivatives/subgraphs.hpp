@@ -105,7 +105,7 @@ template <class Lazy> constexpr void through_expansion(Backward& step) {
     if (operand->is(ops::literal) && !step.wants(i))
       arguments[i] = internals(function).copy_literal(operand.graph()[operand.id()]);
     if (node->op->expands_only_when_static && !operand->is_static())
-      fail(node->op->name, ": its derivative needs constant sizes");
+      fail(ErrorKind::unsupported, node->op->name, ": its derivative needs constant sizes");
   }
   add_subgraph_outputs(function, node->op->expand(arguments, step.attributes()));
   const Vec<Var> gradients =

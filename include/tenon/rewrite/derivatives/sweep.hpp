@@ -148,7 +148,7 @@ private:
     Text place;
     if (!node->name.empty()) place = Text(" at '", node->name, '\'');
     internals(graph_).refuse("an operator has no derivative", node->op->name, operands_of(node),
-                             place);
+                             place, ErrorKind::unsupported);
   }
 
   Graph& graph_;
