@@ -38,7 +38,7 @@ TENON_DECL std::string data_type_name(Index data_type) {
 
 TENON_DECL DType to_dtype(Index data_type) {
   if (const auto dtype = find_dtype(data_type)) return *dtype;
-  fail("the element type ", data_type_name(data_type), " is not supported");
+  fail(ErrorKind::unsupported, "the element type ", data_type_name(data_type), " is not supported");
 }
 
 /// The field that holds elements of `dtype` when they are not raw bytes.
@@ -61,7 +61,8 @@ inline Array decode_elements(DType dtype, const Tensor& tensor) {
   };
   std::string_view raw;
   for (FieldReader in(tensor.encoded); in.next();) {
-    if (in.number() == field::tensor::segment) fail("segmented tensors are not supported");
+    if (in.number() == field::tensor::segment)
+      fail(ErrorKind::unsupported, "segmented tensors are not supported");
     if (in.number() == field::tensor::raw_data) raw = in.bytes();
     else if (in.number() != typed_field(dtype)) in.skip();
     else if (dtype == DType::f32) in.floats(append);
@@ -98,7 +99,7 @@ inline std::string external_path(const Tensor& tensor) {
 }
 
 inline Array read_external(DType dtype, const Tensor& tensor) {
-  const auto needed = static_cast<std::size_t>(Array::borrow(dtype, tensor.dims, nullptr).bytes());
+  const auto needed = static_cast<std::size_t>(stored_bytes(dtype, tensor.dims));
   const std::size_t offset = external_number(tensor, "offset", 0);
   const std::size_t length = external_number(tensor, "length", needed);
   return parse_file(external_path(tensor), [&](std::string_view bytes) {
@@ -144,8 +145,9 @@ TENON_DECL Array to_array(const SparseTensor& tensor, Index max_bytes) {
   const Index count = values.size();
   const auto name = [&] { return join("sparse tensor '", tensor.values.name, "'"); };
   return with_context(name, [&] {
-    if (Array::borrow(values.dtype(), tensor.dims, nullptr).bytes() > max_bytes)
-      fail(describe(values.dtype(), tensor.dims), " exceeds the limit of ", max_bytes, " bytes");
+    if (stored_bytes(values.dtype(), tensor.dims) > max_bytes)
+      fail(ErrorKind::out_of_memory, describe(values.dtype(), tensor.dims),
+           " exceeds the limit of ", max_bytes, " bytes");
     Array dense(values.dtype(), tensor.dims);
     if (count == 0) return dense;
 
