@@ -39,6 +39,7 @@ struct ImportedModel {
   Graph graph;
   /// Whether a rank hangs on the run, so that fixed sizes may give a simpler graph.
   bool assumes_ranks = false;
+  proto::ValueNodes values = {}; ///< at least those that the file says something about
 };
 
 TENON_DECL ImportedModel import_model(const proto::Model& model,

@@ -83,7 +83,8 @@ inline void declare_output(Graph& graph, const proto::ValueInfo& output, Var val
 }
 
 /// Drops the nodes that the outputs do not need. Unused weights stay, as the file has them.
-inline Graph tidied(const Importer& importer) {
+/// `values` follow their nodes.
+inline Graph tidied(const Importer& importer, proto::ValueNodes& values) {
   Graph graph = importer.root.empty_like();
   Copier copier(importer.root, graph);
   copier.copy_inputs();
@@ -92,6 +93,8 @@ inline Graph tidied(const Importer& importer) {
     if (uses[id] != 0 || !importer.incidental_params.contains(id)) copier.copy(id);
   copier.copy_needed();
   copier.copy_outputs();
+  std::erase_if(values, [&](const auto& entry) { return !copier.has(entry.second); });
+  for (auto& entry : values) entry.second = copier[entry.second].id();
   return graph;
 }
 
@@ -120,11 +123,15 @@ inline ImportedModel import_nodes(const proto::Model& model, const onnx::LoadOpt
     with_context([&] { return join("output '", output.name, "'"); },
                  [&] { declare_output(walk.root, output, (value++)->tensor()); });
   check_sparse_weights(walk.root);
-  Graph graph = tidied(walk);
+  proto::ValueNodes described;
+  for (const std::string& name : annotating::described_values(model))
+    if (scope.defines(name) && scope.find(name).kind == Value::Kind::tensor)
+      described.emplace(name, scope.find(name).tensor().id());
+  Graph graph = tidied(walk, described);
   weights.annotate(graph, [&](std::string_view name) {
     return walk.incidental_params.contains(walk.root.find(name));
   });
-  return {std::move(graph), walk.assumes_ranks};
+  return {std::move(graph), walk.assumes_ranks, std::move(described)};
 }
 
 /// Ranks are fixed at load, so a default that decides one has to be taken as a constant.
@@ -159,12 +166,13 @@ inline ImportedModel import_computation(const proto::Model& model,
                                         const onnx::LoadOptions& options) {
   Vec<Text> defaults;
   for (const proto::ValueInfo* input : inputs_with_defaults(model)) defaults.push_back(input->name);
-  std::optional<Graph> saved = restore_saved(model);
+  proto::ValueNodes values;
+  std::optional<Graph> saved = restore_saved(model, &values);
   if (saved) check_sparse_weights(*saved);
   // The listing has every default as a weight, where freezing makes literals of some.
   if (saved && options.input_shapes.empty() && (defaults.empty() || !options.freezes_defaults)) {
     saved->overridable = defaults;
-    return {*std::move(saved)};
+    return {*std::move(saved), false, std::move(values)};
   }
   saved.reset();
   refuse_unsupported(model);
@@ -187,7 +195,7 @@ TENON_DECL ImportedModel import_model(const proto::Model& model, const onnx::Loa
   for (const proto::ValueInfo* input : inputs_with_defaults(model))
     if (!opened && is_shaped(input->name)) drop_defaults(opened.emplace(model).graph, is_shaped);
   ImportedModel imported = importer::import_computation(opened ? *opened : model, options);
-  imported.graph.annotations = collect_annotations(model, imported.graph);
+  imported.graph.annotations = collect_annotations(model, imported.graph, imported.values);
   return imported;
 }
 

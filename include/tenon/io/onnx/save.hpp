@@ -38,7 +38,9 @@ TENON_DECL proto::Model export_model(const Graph& graph);
 
 /// The graph that `model` was saved from. Empty if Tenon did not save it or its nodes have been
 /// edited since; it is then imported as any other model is. A newer format is refused.
-TENON_DECL std::optional<Graph> restore_saved(const proto::Model& model);
+/// `values` receives the node that each of the file's values is.
+TENON_DECL std::optional<Graph> restore_saved(const proto::Model& model,
+                                              proto::ValueNodes* values = nullptr);
 
 } // namespace detail
 } // namespace tenon::inline TENON_ABI

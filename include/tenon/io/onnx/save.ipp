@@ -25,10 +25,10 @@ inline void require_known_format(const std::string& stated) {
          "; Tenon ", version, " reads up to version ", saved_format_version);
 }
 
-inline proto::Model export_computation(const Graph& graph) {
+inline proto::Model export_computation(const Graph& graph, Vec<std::string>& names) {
   proto::Model model;
   model.opsets.push_back({"", opset});
-  model.graph = GraphWriter::write(graph);
+  model.graph = GraphWriter::write(graph, names);
   define_sparse_function_if_used(model);
   return model;
 }
@@ -38,30 +38,59 @@ inline proto::Model export_computation(const Graph& graph) {
 inline std::string computation_bytes(const proto::Model& model, std::size_t weights) {
   proto::Model bare;
   bare.opsets = model.opsets;
+  std::erase_if(bare.opsets,
+                [](const proto::Opset& stated) { return stated.domain == proto::training_domain; });
   bare.functions = model.functions;
   bare.graph.nodes = model.graph.nodes;
   for (const proto::ValueInfo* input : required_inputs(model.graph))
     bare.graph.inputs.push_back(*input);
   bare.graph.outputs = model.graph.outputs;
   bare.graph.sparse_initializers = model.graph.sparse_initializers;
+  importer::Names listed;
+  for (const proto::Node& node : model.graph.nodes)
+    for (const std::string_view name : importer::names_read_by(node)) listed.push_back(name);
+  for (const proto::ValueInfo& output : model.graph.outputs) listed.emplace_back(output.name);
+  const std::unordered_set<std::string_view> read(listed.begin(), listed.end());
   for (const proto::Tensor& tensor : model.graph.initializers) {
     if (bare.metadata.size() < weights) bare.metadata.push_back({tensor.name, {}});
-    else if (!lacks_dtype(tensor)) bare.graph.initializers.push_back(tensor);
+    else if (read.contains(tensor.name)) bare.graph.initializers.push_back(tensor);
   }
   remove_annotations(bare.graph);
   return serialize(bare);
 }
 
+/// Saving gives documented values their old names, so a file may differ from `written` in those.
+inline proto::Renaming names_in_file(const proto::Graph& written, const proto::Graph& file) {
+  proto::Renaming renaming;
+  for (std::size_t i = 0; i < std::min(written.nodes.size(), file.nodes.size()); ++i) {
+    const Names& ours = written.nodes[i].outputs;
+    const Names& theirs = file.nodes[i].outputs;
+    for (std::size_t k = 0; k < std::min(ours.size(), theirs.size()); ++k)
+      if (ours[k] != theirs[k]) renaming.emplace(ours[k], theirs[k]);
+  }
+  for (const proto::ValueInfo& output : written.outputs) renaming.erase(output.name);
+  return renaming;
+}
+
 /// Other tools keep metadata while they change nodes, so the listing counts only if saving its
 /// graph gives exactly the nodes that the file has.
-inline std::optional<Graph> read_if_current(const std::string& listing, const proto::Model& model) {
+inline std::optional<Graph> read_if_current(const std::string& listing, const proto::Model& model,
+                                            proto::ValueNodes* values) {
   std::optional<Graph> current;
   is_accepted([&] {
     ListingReader reader(listing, model.graph.initializers);
     Graph graph = reader.read();
     const std::size_t weights = reader.params_read();
-    if (computation_bytes(export_computation(graph), weights) == computation_bytes(model, weights))
-      current = std::move(graph);
+    Vec<std::string> names;
+    proto::Model written = export_computation(graph, names);
+    const proto::Renaming renaming = names_in_file(written.graph, model.graph);
+    rename_values(written.graph, renaming);
+    if (computation_bytes(written, weights) != computation_bytes(model, weights)) return;
+    for (NodeId id = 0; values != nullptr && id < graph.size(); ++id) {
+      const auto renamed = renaming.find(names[id]);
+      values->emplace(renamed == renaming.end() ? names[id] : renamed->second, id);
+    }
+    current = std::move(graph);
   });
   return current;
 }
@@ -69,8 +98,9 @@ inline std::optional<Graph> read_if_current(const std::string& listing, const pr
 } // namespace exporting
 
 TENON_DECL proto::Model export_model(const Graph& graph) {
-  proto::Model model = exporting::export_computation(graph);
-  restore_annotations(graph, model);
+  Vec<std::string> names;
+  proto::Model model = exporting::export_computation(graph, names);
+  restore_annotations(graph, names, model);
   model.ir_version = 10;
   model.producer_name = proto::own_producer;
   model.producer_version = version;
@@ -82,13 +112,14 @@ TENON_DECL proto::Model export_model(const Graph& graph) {
   return model;
 }
 
-TENON_DECL std::optional<Graph> restore_saved(const proto::Model& model) {
+TENON_DECL std::optional<Graph> restore_saved(const proto::Model& model,
+                                              proto::ValueNodes* values) {
   const std::string* const stated = exporting::find_metadata(model, saved_version_key);
   const std::string* const listing = exporting::find_metadata(model, saved_listing_key);
   if (stated != nullptr) exporting::require_known_format(*stated);
   if (stated == nullptr || listing == nullptr) return std::nullopt;
 
-  std::optional<Graph> graph = exporting::read_if_current(*listing, model);
+  std::optional<Graph> graph = exporting::read_if_current(*listing, model, values);
   for (const proto::KeyValue& entry : model.metadata)
     if (graph && !is_reserved_key(entry.key)) graph->metadata.push_back({entry.key, entry.value});
   return graph;

@@ -15,21 +15,6 @@
 
 namespace tenon::inline TENON_ABI::detail::exporting {
 
-inline proto::ValueInfo value_info(std::string_view name, DType dtype, const Graph& graph,
-                                   IntSpan shape) {
-  proto::ValueInfo info;
-  info.name = name;
-  info.type.kind = proto::Type::Kind::tensor;
-  info.type.elem_type = proto::to_data_type(dtype);
-  info.type.shape.emplace();
-  for (const Index extent : shape) {
-    proto::Dimension& dimension = info.type.shape->emplace_back();
-    if (is_symbolic(extent)) dimension.param = graph.symbol_name(extent);
-    else dimension.value = extent;
-  }
-  return info;
-}
-
 /// A type in which other runtimes compute, and that holds every value of `dtype` or its bits.
 constexpr DType widened(DType dtype, Types which) {
   if ((types(dtype) & which) == 0) return dtype;
@@ -46,19 +31,18 @@ inline std::string write_affine(const NodeExport& e, const Affine& affine) {
 
 class GraphWriter final : private Writer {
 public:
-  static proto::Graph write(const Graph& graph) {
+  /// `names` receives what each node's value is called in the result; nothing if it is not there.
+  static proto::Graph write(const Graph& graph, Vec<std::string>& names) {
     GraphWriter writer;
     writer.open_subgraph();
-    writer.write_main(graph);
+    names = writer.write_main(graph);
     return writer.close_subgraph();
   }
 
 private:
-  using Renaming = std::unordered_map<std::string, std::string>;
-
   proto::Graph& current() { return open_.back(); }
 
-  void write_main(const Graph& graph) {
+  Vec<std::string> write_main(const Graph& graph) {
     Names inputs;
     for (const NodeId id : graph.inputs()) {
       inputs.emplace_back(graph[id].name);
@@ -69,7 +53,12 @@ private:
     for (const NodeId id : graph.params()) interface_.emplace(graph[id].name);
     for (const Graph::Output& output : graph.outputs()) interface_.emplace(output.name.view());
     write_params(graph, true);
-    write_outputs(graph, emit_graph(graph, inputs));
+    Vec<std::string> names = emit_nodes(graph, inputs);
+    const proto::Renaming renaming = write_outputs(graph, names);
+    rename_values(current(), renaming);
+    for (std::string& name : names)
+      if (const auto found = renaming.find(name); found != renaming.end()) name = found->second;
+    return names;
   }
 
   /// Those of subgraphs go in the main graph too, in the order of the nodes.
@@ -84,10 +73,10 @@ private:
     }
   }
 
-  void write_outputs(const Graph& graph, const Names& values) {
-    Renaming renaming;
+  /// Returns the names that values must be given to be those outputs.
+  proto::Renaming write_outputs(const Graph& graph, Span<std::string> names) {
+    proto::Renaming renaming;
     std::unordered_map<std::string, NodeId> named;
-    auto value = values.begin();
     for (const Graph::Output& output : graph.outputs()) {
       const std::string name(output.name.view());
       const Node& node = graph[output.id];
@@ -98,28 +87,15 @@ private:
       if (earlier->second != output.id || (is_leaf && leaf != output.id))
         fail("the output '", name, "' shares its name with another value, which ONNX forbids");
       if (is_new && !is_leaf) {
-        const bool is_taken = interface_.contains(*value) || renaming.contains(*value);
-        renaming[is_taken ? emit("Identity", {*value}) : *value] = name;
+        const std::string& value = names[output.id];
+        const bool is_taken = interface_.contains(value) || renaming.contains(value);
+        renaming[is_taken ? emit("Identity", {value}) : value] = name;
       }
       const IntSpan shape =
           output.declared_shape.empty() ? node.shape : output.declared_shape.span();
       current().outputs.push_back(value_info(name, node.dtype, graph, shape));
-      ++value;
     }
-    rename(current(), renaming);
-  }
-
-  static void rename(proto::Graph& graph, const Renaming& renaming) {
-    const auto apply = [&](std::string& name) {
-      if (const auto found = renaming.find(name); found != renaming.end()) name = found->second;
-    };
-    for (proto::Tensor& constant : graph.initializers) apply(constant.name);
-    for (proto::Node& node : graph.nodes) {
-      for (std::string& name : node.inputs) apply(name);
-      for (std::string& name : node.outputs) apply(name);
-      for (proto::Attribute& attribute : node.attributes)
-        for (proto::Graph& subgraph : attribute.graphs) rename(subgraph, renaming);
-    }
+    return renaming;
   }
 
   std::string fresh_name() {
@@ -156,6 +132,13 @@ private:
   }
 
   Names emit_graph(const Graph& graph, const Names& inputs) override {
+    const Vec<std::string> names = emit_nodes(graph, inputs);
+    Names outputs;
+    for (const Graph::Output& output : graph.outputs()) outputs.push_back(names[output.id]);
+    return outputs;
+  }
+
+  Vec<std::string> emit_nodes(const Graph& graph, const Names& inputs) {
     const Ints uses = count_uses(graph);
     const Vec<bool> is_written = nodes_to_write(graph, uses);
     Vec<std::string> names = Vec<std::string>::filled(graph.size(), {});
@@ -169,9 +152,7 @@ private:
         names[id] = emit_affine(graph, *affine, names);
       else emit_operation(graph, id, names);
     }
-    Names outputs;
-    for (const Graph::Output& output : graph.outputs()) outputs.push_back(names[output.id]);
-    return outputs;
+    return names;
   }
 
   std::string emit_affine(const Graph& graph, const Affine& affine, Span<std::string> names) {

@@ -61,6 +61,21 @@ inline proto::Attribute graph_field(std::string_view name, proto::Graph value) {
   return attribute;
 }
 
+inline proto::ValueInfo value_info(std::string_view name, DType dtype, const Graph& graph,
+                                   IntSpan shape) {
+  proto::ValueInfo info;
+  info.name = name;
+  info.type.kind = proto::Type::Kind::tensor;
+  info.type.elem_type = proto::to_data_type(dtype);
+  info.type.shape.emplace();
+  for (const Index extent : shape) {
+    proto::Dimension& dimension = info.type.shape->emplace_back();
+    if (is_symbolic(extent)) dimension.param = graph.symbol_name(extent);
+    else dimension.value = extent;
+  }
+  return info;
+}
+
 /// Appends nodes to the ONNX graph being written. Values are known by their names.
 class Writer {
 public:

@@ -12,7 +12,14 @@ using Number = std::uint32_t;
 namespace model {
 inline constexpr Number ir_version = 1, producer_name = 2, producer_version = 3, domain = 4,
                         model_version = 5, doc_string = 6, graph = 7, opset_import = 8,
-                        metadata_props = 14, functions = 25;
+                        metadata_props = 14, training_info = 20, functions = 25;
+}
+namespace training_info {
+inline constexpr Number initialization = 1, algorithm = 2, initialization_binding = 3,
+                        update_binding = 4;
+}
+namespace tensor_annotation {
+inline constexpr Number tensor_name = 1, quant_parameter_tensor_names = 2;
 }
 namespace opset {
 inline constexpr Number domain = 1, version = 2;
@@ -26,7 +33,8 @@ inline constexpr Number name = 1, input = 4, output = 5, attribute = 6, node = 7
 }
 namespace graph {
 inline constexpr Number node = 1, name = 2, initializer = 5, doc_string = 10, input = 11,
-                        output = 12, value_info = 13, sparse_initializer = 15, metadata_props = 16;
+                        output = 12, value_info = 13, quantization_annotation = 14,
+                        sparse_initializer = 15, metadata_props = 16;
 }
 namespace node {
 inline constexpr Number input = 1, output = 2, name = 3, op_type = 4, attribute = 5, domain = 7,

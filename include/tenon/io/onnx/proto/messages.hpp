@@ -2,10 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <unordered_set>
 #include <vector>
 
@@ -129,6 +131,12 @@ struct Node {
   std::vector<KeyValue> metadata;
 };
 
+/// Names the initializers that hold a value's scale, zero point and the like.
+struct TensorAnnotation {
+  std::string tensor_name;
+  std::vector<KeyValue> parameters;
+};
+
 struct Graph {
   std::string name;
   std::string doc_string;
@@ -138,8 +146,28 @@ struct Graph {
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
   std::vector<ValueInfo> value_infos;
+  std::vector<TensorAnnotation> quantization_annotation;
   std::vector<KeyValue> metadata;
 };
+
+/// For some of a file's values, by name, the nodes that they are in a `tenon::Graph`.
+using ValueNodes = std::map<std::string, Index, std::less<>>;
+
+using Renaming = std::unordered_map<std::string, std::string>;
+
+/// Renames values where nodes and initializers name them, in subgraphs too.
+inline void rename_values(Graph& graph, const Renaming& renaming) {
+  const auto apply = [&](std::string& name) {
+    if (const auto found = renaming.find(name); found != renaming.end()) name = found->second;
+  };
+  for (Tensor& constant : graph.initializers) apply(constant.name);
+  for (Node& node : graph.nodes) {
+    for (std::string& name : node.inputs) apply(name);
+    for (std::string& name : node.outputs) apply(name);
+    for (Attribute& attribute : node.attributes)
+      for (Graph& subgraph : attribute.graphs) rename_values(subgraph, renaming);
+  }
+}
 
 inline std::unordered_set<std::string_view> initializer_names(const Graph& graph) {
   std::unordered_set<std::string_view> weights;
@@ -174,6 +202,15 @@ struct Function {
   std::vector<Opset> opsets;
 };
 
+inline constexpr std::string_view training_domain = "ai.onnx.preview.training";
+
+struct TrainingInfo {
+  Graph initialization; ///< without outputs if there is none
+  Graph algorithm;
+  std::vector<KeyValue> initialization_binding;
+  std::vector<KeyValue> update_binding;
+};
+
 struct Model {
   Index ir_version = 0;
   std::vector<Opset> opsets;
@@ -184,6 +221,7 @@ struct Model {
   std::string doc_string;
   Graph graph;
   std::vector<KeyValue> metadata;
+  std::vector<TrainingInfo> training_info;
   std::vector<Function> functions;
 };
 

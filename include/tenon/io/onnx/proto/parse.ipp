@@ -205,6 +205,25 @@ private:
     }
   }
 
+  void read_field(FieldReader& in, TensorAnnotation& annotation) {
+    switch (in.number()) {
+    case field::tensor_annotation::tensor_name: return read(in, annotation.tensor_name);
+    case field::tensor_annotation::quant_parameter_tensor_names:
+      return read(in, annotation.parameters);
+    default: in.skip();
+    }
+  }
+
+  void read_field(FieldReader& in, TrainingInfo& info) {
+    switch (in.number()) {
+    case field::training_info::initialization: return read(in, info.initialization);
+    case field::training_info::algorithm: return read(in, info.algorithm);
+    case field::training_info::initialization_binding: return read(in, info.initialization_binding);
+    case field::training_info::update_binding: return read(in, info.update_binding);
+    default: in.skip();
+    }
+  }
+
   void read_field(FieldReader& in, Graph& graph) {
     switch (in.number()) {
     case field::graph::node: return read(in, graph.nodes);
@@ -215,6 +234,7 @@ private:
     case field::graph::input: return read(in, graph.inputs);
     case field::graph::output: return read(in, graph.outputs);
     case field::graph::value_info: return read(in, graph.value_infos);
+    case field::graph::quantization_annotation: return read(in, graph.quantization_annotation);
     case field::graph::metadata_props: return read(in, graph.metadata);
     default: in.skip();
     }
@@ -246,6 +266,7 @@ private:
     case field::model::doc_string: return read(in, model.doc_string);
     case field::model::graph: has_seen_graph_ = true; return read(in, model.graph);
     case field::model::metadata_props: return read(in, model.metadata);
+    case field::model::training_info: return read(in, model.training_info);
     case field::model::functions: return read(in, model.functions);
     default: in.skip();
     }

@@ -37,6 +37,7 @@ public:
     out.message(field::model::graph, encode(model.graph));
     add_all(out, field::model::opset_import, model.opsets);
     add_all(out, field::model::metadata_props, model.metadata);
+    add_all(out, field::model::training_info, model.training_info);
     add_all(out, field::model::functions, model.functions);
     return out;
   }
@@ -188,6 +189,24 @@ private:
     return out;
   }
 
+  FieldWriter encode(const TensorAnnotation& annotation) {
+    FieldWriter out;
+    out.bytes(field::tensor_annotation::tensor_name, annotation.tensor_name);
+    add_all(out, field::tensor_annotation::quant_parameter_tensor_names, annotation.parameters);
+    return out;
+  }
+
+  FieldWriter encode(const TrainingInfo& info) {
+    FieldWriter out;
+    if (!info.initialization.outputs.empty())
+      out.message(field::training_info::initialization, encode(info.initialization));
+    if (!info.algorithm.outputs.empty())
+      out.message(field::training_info::algorithm, encode(info.algorithm));
+    add_all(out, field::training_info::initialization_binding, info.initialization_binding);
+    add_all(out, field::training_info::update_binding, info.update_binding);
+    return out;
+  }
+
   FieldWriter encode(const Graph& graph) {
     FieldWriter out;
     add_all(out, field::graph::node, graph.nodes);
@@ -197,6 +216,7 @@ private:
     add_all(out, field::graph::input, graph.inputs);
     add_all(out, field::graph::output, graph.outputs);
     add_all(out, field::graph::value_info, graph.value_infos);
+    add_all(out, field::graph::quantization_annotation, graph.quantization_annotation);
     add_all(out, field::graph::sparse_initializer, graph.sparse_initializers);
     add_all(out, field::graph::metadata_props, graph.metadata);
     return out;
