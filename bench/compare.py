@@ -194,7 +194,7 @@ def compare(command: list[str], case: Path, trial: Trial, folder: Path | None = 
 def main() -> None:
     built = Path(__file__).resolve().parent.parent / "build/bin/tenon"
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="+", type=Path, help="folders as zoo.py writes them")
+    parser.add_argument("cases", nargs="+", type=Path, help="folders in the ONNX test layout")
     parser.add_argument("--tenon", type=Path, default=built, help="the command to time")
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--peers", nargs="+", choices=list(PEERS), default=USUAL_PEERS)

@@ -129,7 +129,7 @@ def measure(compiler: str, arguments: argparse.Namespace) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", type=Path, help="MobileNetV2, as bench/zoo.py exports it")
+    parser.add_argument("model", type=Path, help="MobileNetV2, as tools/models/zoo.py exports it")
     parser.add_argument("--compilers", nargs="+", default=["g++", "clang++-19"])
     parser.add_argument("--only", nargs="+", metavar="PROGRAM", help="measure only these")
     parser.add_argument(

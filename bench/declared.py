@@ -18,10 +18,12 @@ from pathlib import Path
 import numpy as np
 import timm
 import torch
-import zoo
 from compare import load_onnxruntime
 from huggingface_hub import hf_hub_download
 from safetensors.torch import save_file
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "tools/models"))
+import zoo
 
 TOLERANCE = 1e-4
 ROUNDS = 3

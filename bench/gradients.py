@@ -30,6 +30,8 @@ import torch
 from compare import Run, load_onnxruntime, time_peer
 from numpy.typing import NDArray
 from torch import Tensor, nn
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "tools/models"))
 from zoo import MODELS
 
 Arrays = list[NDArray[Any]]

@@ -59,7 +59,7 @@ def plot(results: dict[str, Gains], path: Path) -> None:
 def main() -> None:
     built = Path(__file__).resolve().parent.parent / "build/bin/tenon"
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="+", type=Path, help="folders as zoo.py writes them")
+    parser.add_argument("cases", nargs="+", type=Path, help="folders in the ONNX test layout")
     parser.add_argument("--work", type=Path, required=True, help="keeps the pruned files")
     parser.add_argument("--plot", type=Path, help="a picture to write")
     parser.add_argument("--tenon", type=Path, default=built, help="the command to time")

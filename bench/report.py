@@ -69,7 +69,7 @@ class Setup:
         chosen = [name for name in names if not self.only or name in self.only]
         missing = [name for name in chosen if not (self.work / name / "test_data_set_0").exists()]
         if missing:
-            run([sys.executable, ROOT / "bench/zoo.py", self.work, *missing])
+            run([sys.executable, ROOT / "tools/models/zoo.py", self.work, *missing])
         return [self.work / name for name in chosen]
 
     def program(self, target: str) -> Path:

@@ -64,7 +64,7 @@ def check(case: Path, optimize: list[str], scratch: Path) -> str:
 
 
 def main() -> None:
-    built = Path(__file__).resolve().parent.parent / "build/bin/tenon"
+    built = Path(__file__).resolve().parents[2] / "build/bin/tenon"
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="+", type=Path)
     parser.add_argument("--tenon", type=Path, default=built, help="the command to check")

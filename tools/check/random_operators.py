@@ -15,6 +15,8 @@ import numpy as np
 import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "models"))
 from operator_samples import SAMPLERS, Array, Sample
 
 
