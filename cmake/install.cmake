@@ -55,7 +55,7 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS
-    "libboost-dev | libboost1.81-dev, libxsimd-dev, libprotozero-dev, libstdc++6 (>= 12), zlib1g")
+    "libboost-dev | libboost1.81-dev, libxsimd-dev, libprotozero-dev, libstdc++6 (>= 12), libzip4 | libzip4t64 | libzip5")
 if(TARGET tenon::jit AND TARGET tenon-cli)
   get_target_property(llvm_version tenon::jit TENON_LLVM_MAJOR)
   string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS ", libllvm${llvm_version}")

@@ -1,5 +1,6 @@
-# Makes the target tenon::jit if LLVM is found. It asks llvm-config, because LLVM's own CMake
-# package needs a C compiler and the development files of every library that LLVM uses.
+# Makes the target tenon::jit if LLVM is found. Its CMake package locates it, but is not loaded: that
+# needs a C compiler and the development files of every library that LLVM uses, and stops the
+# configuration without them. The llvm-config beside it gives the paths instead.
 # tenon_lacks_jit says why there is no such target, or is empty.
 
 option(TENON_WITH_JIT "Look for LLVM, which tenon::jit needs" ON)
@@ -31,6 +32,23 @@ function(tenon_try_llvm config)
   endif()
 endfunction()
 
+# Takes the first that serves, in CMake's order of prefixes, and within one of those the newest.
+function(tenon_search_llvm)
+  set(CMAKE_FIND_PACKAGE_SORT_ORDER NATURAL)
+  set(CMAKE_FIND_PACKAGE_SORT_DIRECTION DEC)
+  # No package has this version, so all are listed and none is loaded. The name is Tenon's own, which
+  # leaves a project's LLVM_DIR as it is.
+  find_package(tenon_llvm 0.0.0 EXACT QUIET CONFIG NAMES LLVM HINTS ${LLVM_DIR} ${LLVM_ROOT})
+  unset(tenon_llvm_DIR CACHE)
+  foreach(package IN LISTS tenon_llvm_CONSIDERED_CONFIGS)
+    file(REAL_PATH "${package}" package) # PREFIX/lib/cmake/llvm/LLVMConfig.cmake
+    cmake_path(SET config NORMALIZE "${package}/../../../../bin/llvm-config")
+    if(NOT TARGET tenon::jit)
+      tenon_try_llvm("${config}")
+    endif()
+  endforeach()
+endfunction()
+
 set(TENON_LLVM_CONFIG "" CACHE FILEPATH "The llvm-config of the LLVM to use; empty to search")
 if(TENON_LLVM_CONFIG)
   tenon_try_llvm("${TENON_LLVM_CONFIG}")
@@ -39,11 +57,7 @@ if(TENON_LLVM_CONFIG)
                                   "shared library of LLVM 14 or later. ")
   endif()
 elseif(NOT CMAKE_CROSSCOMPILING)
-  foreach(tenon_suffix -19 "" -22 -21 -20 -18 -17 -16 -15 -14)
-    if(NOT TARGET tenon::jit)
-      tenon_try_llvm(llvm-config${tenon_suffix})
-    endif()
-  endforeach()
+  tenon_search_llvm()
 endif()
 
 if(NOT TARGET tenon::jit AND NOT tenon_lacks_jit)

@@ -48,17 +48,17 @@ foreach(program test_jit test_io_onnx test_command)
   endif()
 endforeach()
 
-# A cross build, which has no zlib for the command, ends here.
+# A cross build, which has no libzip for the command, ends here.
 if(NOT TENON_BUILD_COMMAND)
   return()
 endif()
 
 set(npz_reader "${PROJECT_SOURCE_DIR}/tools/tenon/npz.cpp")
 target_sources(test_fuzz PRIVATE "${npz_reader}")
-target_link_libraries(test_fuzz PRIVATE ZLIB::ZLIB)
+target_link_libraries(test_fuzz PRIVATE tenon::zip)
 if(TENON_SANITIZE MATCHES fuzzer)
   add_executable(fuzzer fuzz/libfuzzer/entry.cpp fuzz/targets.cpp "${npz_reader}")
-  target_link_libraries(fuzzer PRIVATE tenon-internal ZLIB::ZLIB -fsanitize=fuzzer)
+  target_link_libraries(fuzzer PRIVATE tenon-internal tenon::zip -fsanitize=fuzzer)
 endif()
 
 # The command's tests also run a program that it has emitted.

@@ -5,16 +5,19 @@ tenon_find_headers(cli11 HEADER CLI/CLI.hpp DEBIAN libcli11-dev CONDA cli11
 tenon_find_headers(json HEADER nlohmann/json.hpp DEBIAN nlohmann-json3-dev CONDA nlohmann_json
                    PACKAGE nlohmann_json nlohmann_json::nlohmann_json 3.10)
 
-find_package(ZLIB QUIET)
-if(NOT ZLIB_FOUND)
-  message(FATAL_ERROR "Tenon did not find zlib. Install zlib1g-dev on Debian or Ubuntu, or zlib "
-                      "from conda-forge.")
+# Not by libzip's own CMake package, which on Debian stops the configuration unless the package of
+# its tools is installed too.
+tenon_find_headers(zip HEADER zip.h DEBIAN libzip-dev CONDA libzip)
+find_library(TENON_ZIP_LIBRARY zip HINTS "${TENON_ZIP_INCLUDE_DIR}/../lib" DOC "libzip")
+if(NOT TENON_ZIP_LIBRARY)
+  message(FATAL_ERROR "Tenon did not find libzip. Install libzip-dev on Debian or Ubuntu, or libzip "
+                      "from conda-forge, or set TENON_ZIP_LIBRARY.")
 endif()
-set_target_properties(ZLIB::ZLIB PROPERTIES IMPORTED_GLOBAL TRUE)
+target_link_libraries(tenon::zip INTERFACE "${TENON_ZIP_LIBRARY}")
 
 add_executable(tenon-cli ${sources})
 set_target_properties(tenon-cli PROPERTIES OUTPUT_NAME tenon)
-target_link_libraries(tenon-cli PRIVATE tenon::compiled tenon::cli11 tenon::json ZLIB::ZLIB)
+target_link_libraries(tenon-cli PRIVATE tenon::compiled tenon::cli11 tenon::json tenon::zip)
 if(TARGET tenon::jit)
   target_link_libraries(tenon-cli PRIVATE tenon::jit)
   target_compile_definitions(tenon-cli PRIVATE TENON_WITH_JIT)
