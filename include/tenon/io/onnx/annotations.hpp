@@ -189,21 +189,11 @@ inline void restore_weight_notes(const proto::Graph& kept, const Graph& graph, p
   }
 }
 
-/// Calls `visit` with each node of the graph and of its subgraphs.
-template <class AnyGraph, class Visit>
-void for_each_nested_node(AnyGraph& graph, const Visit& visit) {
-  for (auto& node : graph.nodes) {
-    visit(node);
-    for (auto& attribute : node.attributes)
-      for (auto& subgraph : attribute.graphs) for_each_nested_node(subgraph, visit);
-  }
-}
-
 /// Nodes of different subgraphs may share a name, and could then not be told apart.
 inline void collect_node_notes(const proto::Graph& file, proto::Graph& kept) {
   std::unordered_map<std::string_view, int> counts;
-  for_each_nested_node(file, [&](const proto::Node& node) { ++counts[importer::label_of(node)]; });
-  for_each_nested_node(file, [&](const proto::Node& node) {
+  for_each_node(file, [&](const proto::Node& node) { ++counts[importer::label_of(node)]; });
+  for_each_node(file, [&](const proto::Node& node) {
     if (!has_text(node) || counts[importer::label_of(node)] > 1) return;
     kept.nodes.emplace_back().name = importer::label_of(node);
     copy_text(node, kept.nodes.back());
@@ -263,9 +253,18 @@ inline void restore_value_notes(const proto::Graph& kept, const Graph& graph,
         exporting::value_info(survivors.at(stated.name), value.dtype, graph, value.shape));
     copy_notes(stated, file.value_infos.back());
   }
-  for (const proto::TensorAnnotation& annotation : kept.quantization_annotation)
-    if (const auto name = survivors.find(annotation.tensor_name); name != survivors.end())
+  if (kept.quantization_annotation.empty()) return;
+  NameSet taken;
+  add_defined_names(file, taken);
+  // A name that saving made up may by chance be that of a parameter.
+  const auto is_displaced = [&](const proto::KeyValue& parameter) {
+    return taken.contains(parameter.value) && !survivors.contains(parameter.value);
+  };
+  for (const proto::TensorAnnotation& annotation : kept.quantization_annotation) {
+    const auto name = survivors.find(annotation.tensor_name);
+    if (name != survivors.end() && std::ranges::none_of(annotation.parameters, is_displaced))
       file.quantization_annotation.push_back({name->second, annotation.parameters});
+  }
 }
 
 /// It stays only if each value that it names is still the same under that name, and no trained
@@ -344,7 +343,7 @@ inline void restore_annotations(const Graph& graph, Span<std::string> written,
   restore_training(kept, graph, anchored, survivors, model);
   restore_initializers(kept.graph, graph, cited_initializers(model), file);
   const ByName nodes(kept.graph.nodes);
-  for_each_nested_node(file, [&](proto::Node& node) {
+  for_each_node(file, [&](proto::Node& node) {
     if (!node.name.empty() && nodes[node.name] != nullptr) copy_text(*nodes[node.name], node);
   });
 }
@@ -353,8 +352,7 @@ inline void restore_annotations(const Graph& graph, Span<std::string> written,
 inline void remove_annotations(proto::Graph& graph) {
   for (proto::ValueInfo& input : graph.inputs) annotating::copy_notes({}, input);
   for (proto::ValueInfo& output : graph.outputs) annotating::copy_notes({}, output);
-  annotating::for_each_nested_node(
-      graph, [](proto::Node& node) { annotating::copy_text(proto::Node(), node); });
+  for_each_node(graph, [](proto::Node& node) { annotating::copy_text(proto::Node(), node); });
 }
 
 } // namespace tenon::inline TENON_ABI::detail

@@ -86,6 +86,8 @@ public:
   Vec<Var> captured;
   /// The number of the trip, if the graph is the body of a loop.
   Var trip;
+  /// Whether that loop carries a value that starts empty, and then changes along several axes.
+  bool starts_shapeless = false;
 
   /// `value`, of this graph or any around it, as a value of this one.
   Var reach(Var value) {

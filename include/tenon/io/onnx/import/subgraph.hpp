@@ -1,6 +1,7 @@
 // A subgraph being imported.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 
 #include <tenon/io/onnx/import/site.hpp>
@@ -101,8 +102,12 @@ public:
       inner.closure.trip = iteration;
       const Vec<Var> parts = parts_of(initial_);
       Vec<Var> inputs;
-      for (Index i = 0; i < parts.size(); ++i)
+      for (Index i = 0; i < parts.size(); ++i) {
         inputs.push_back(add_subgraph_input(inner.graph, parts[i].dtype(), shapes_[i]));
+        if (parts[i].shape().contains(0) && std::ranges::count(shapes_[i], unknown) >
+                                                std::ranges::count(parts[i].shape(), unknown) + 1)
+          inner.closure.starts_shapeless = true;
+      }
       Vec<Value> outputs = body(inner.scope, iteration, values_like(initial_, inputs));
       if (outputs.size() <= initial_.size())
         fail("the body gives ", outputs.size(), " results for ", initial_.size(),

@@ -150,6 +150,15 @@ struct Graph {
   std::vector<KeyValue> metadata;
 };
 
+/// Calls `visit` with each node of the graph, which may be `const`, and of its subgraphs.
+template <class AnyGraph, class Visit> void for_each_node(AnyGraph& graph, const Visit& visit) {
+  for (auto& node : graph.nodes) {
+    visit(node);
+    for (auto& attribute : node.attributes)
+      for (auto& subgraph : attribute.graphs) for_each_node(subgraph, visit);
+  }
+}
+
 /// For some of a file's values, by name, the nodes that they are in a `tenon::Graph`.
 using ValueNodes = std::map<std::string, Index, std::less<>>;
 

@@ -68,7 +68,7 @@ inline Var as_declared(Var scalar, const proto::Graph& body, std::size_t input) 
   return shape && shape->size() == 1 ? as_vector(scalar) : scalar;
 }
 
-/// A loop without items that takes at least one trip.
+/// A loop that takes at least one trip.
 inline Vec<Value> with_first_trip_apart(Site& site, Var trips, Span<Value> initial,
                                         const LoopBuilder::Body& trip) {
   // Under another name, so that what its nodes are told does not hold for later trips.
@@ -76,9 +76,40 @@ inline Vec<Value> with_first_trip_apart(Site& site, Var trips, Span<Value> initi
   context.prefix = join(site.origin, "/first trip/");
   Scope scope(site.scope.importer, site.scope.closure, context, &site.scope);
   const Vec<Value> first = trip(scope, site.graph.scalar(DType::i64, 0), initial);
-  return LoopBuilder(site, first.span().from(1))
-      .build(trips - 1, first[0].tensor(),
-             [&](Scope& inner, Var i, Span<Value> carried) { return trip(inner, i + 1, carried); });
+  if (first.size() <= initial.size()) fail("the body gives too few results");
+  Vec<Value> results =
+      LoopBuilder(site, first.span().from(1).first(initial.size()))
+          .build(trips - 1, first[0].tensor(), [&](Scope& inner, Var i, Span<Value> carried) {
+            return trip(inner, i + 1, carried);
+          });
+  for (Index i = initial.size(); i < results.size(); ++i)
+    results[i] = concat_but_for_empty({unsqueeze(first[1 + i].tensor(), {0}), results[i].tensor()},
+                                      0, [](Var /*part*/) { return false; });
+  return results;
+}
+
+inline Var empty_stack(Graph& graph, DType dtype, IntSpan item) {
+  return internals(graph).literal_from_words(dtype, empty_stack_shape(item), {});
+}
+
+/// The results of a loop of no trips. Its items are like those in `results`, if it has any other,
+/// and else as the body declares them. Nothing if that leaves a type open.
+inline std::optional<Vec<Value>> without_trips(Site& site, const proto::Graph& body,
+                                               Vec<Value> carried, Span<Value> results) {
+  for (Index i = carried.size(); i + 1 < std::ssize(body.outputs); ++i) {
+    if (!results.empty()) {
+      const Var stack = results[i].tensor();
+      carried.push_back(empty_stack(site.graph, stack.dtype(), stack.shape().from(1)));
+      continue;
+    }
+    const proto::Type& type = body.outputs[static_cast<std::size_t>(i + 1)].type;
+    if (type.elem_type == 0) return std::nullopt;
+    Ints item;
+    for (const proto::Dimension& axis : type.shape.value_or(std::vector<proto::Dimension>()))
+      item.push_back(greater_of<Index>(axis.value.value_or(0), 0));
+    carried.push_back(empty_stack(site.graph, proto::to_dtype(type.elem_type), item));
+  }
+  return carried;
 }
 
 /// A body sees its condition as true, or it would not be running.
@@ -102,13 +133,21 @@ inline Results import_loop(Site& site) {
   if (!fault) return results;
 
   // Scripts start a total as a scalar or a value as None, which the first trip then replaces.
-  const bool has_items = std::ssize(body.outputs) != 1 + initial.size();
-  const auto peel = [&] { results = with_first_trip_apart(site, trips, initial, trip); };
-  if (has_items || site.scope.importer.fault_of_branch(peel)) fail(fault->kind(), fault->what());
+  const bool never_fits =
+      site.scope.importer
+          .fault_of_branch([&] { results = with_first_trip_apart(site, trips, initial, trip); })
+          .has_value();
+  // A body that does not fit its operands is a fault only if it runs.
+  const bool has_signature = std::ssize(required_inputs(body)) == 2 + initial.size() &&
+                             std::ssize(body.outputs) > initial.size();
+  if (!has_signature || (never_fits && fault->kind() == ErrorKind::unsupported))
+    fail(fault->kind(), fault->what());
+  const std::optional<Vec<Value>> untouched = without_trips(site, body, initial, results);
   const Var starts = folded(as_scalar(condition) & (as_scalar(trips) > 0));
   const std::optional<bool> answer = site.answer_to(starts);
-  if (!answer) site.ask(starts, true);
-  return *answer ? results : initial;
+  if (!untouched || (never_fits && answer.value_or(false))) fail(fault->kind(), fault->what());
+  if (!answer) site.ask(starts, !never_fits, never_fits ? fault->what() : "");
+  return *answer ? results : *untouched;
 }
 
 /// One number for each of `count` inputs or outputs; zeros by default.

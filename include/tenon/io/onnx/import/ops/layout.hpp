@@ -1,6 +1,8 @@
 // Operators that reshape, reorder, cut, join or pad.
 #pragma once
 
+#include <algorithm>
+
 #include <tenon/io/onnx/import/site.hpp>
 
 namespace tenon::inline TENON_ABI::detail::importer {
@@ -41,13 +43,72 @@ inline Results import_transpose(Site& site) {
 }
 
 /// Exporters join an empty vector to tensors of any rank, as PyTorch allows.
+/// The shape of `part` if it has any extent along `axis`, and else that of `model` off the axis.
+inline Var shape_if_empty(Var part, Index axis, Var model) {
+  Vec<Extents> extents;
+  const Var is_empty = extent_of(part, axis) == 0;
+  for (Index other = 0; other < part.rank(); ++other) {
+    const Var own = extent_of(part, other);
+    const bool is_open = other != axis && is_symbolic(part.extent(other)) &&
+                         !must_equal(part.extent(other), model.extent(other));
+    if (is_open) extents.push_back(where(is_empty, extent_of(model, other), own));
+    else extents.push_back(own);
+  }
+  return joined(part.graph(), extents);
+}
+
+/// Whether the run may find `part` empty along `axis`, and unlike `other` off it.
+inline bool may_be_empty_misfit(Var part, Var other, Index axis) {
+  if (part.rank() != other.rank() || !is_symbolic(part.extent(axis))) return false;
+  for (Index off = 0; off < part.rank(); ++off)
+    if (off != axis && is_symbolic(part.extent(off)) &&
+        !must_equal(part.extent(off), other.extent(off)))
+      return true;
+  return false;
+}
+
+/// As ONNX Runtime and PyTorch do, this passes over an empty operand whatever its other extents.
+/// Where only the run knows, the operand is reshaped, which is no step once sizes are known.
+/// Those that `is_exempt` must fit as they are.
+template <class Exempt>
+Var concat_but_for_empty(Span<Var> all, Index axis, const Exempt& is_exempt) {
+  Vec<Var> parts;
+  for (const Var part : all)
+    if (part.shape() != IntSpan{0} || part.dtype() != all[0].dtype()) parts.push_back(part);
+  if (parts.empty()) return concat(all, axis);
+  const Index rank = parts[0].rank();
+  const auto has_that_rank = [&](Var part) { return part.rank() == rank; };
+  if (axis < -rank || axis >= rank || !std::ranges::all_of(parts, has_that_rank))
+    return concat(parts, axis);
+  axis = absolute_axis(axis, rank);
+  for (Index i = parts.size() - 1; i >= 0 && parts.size() > 1; --i)
+    if (parts[i].extent(axis) == 0 && parts[i].dtype() == all[0].dtype()) parts.erase(i);
+
+  // One that is never empty is the model for all. Otherwise, the shape of the first that is not
+  // empty is handed forward to the last, and then back.
+  const auto fit = [&](Var& part, Var model) {
+    if (may_be_empty_misfit(part, model, axis) && !is_exempt(part))
+      part = reshape(part, shape_if_empty(part, axis, model));
+  };
+  const Var* const full =
+      std::ranges::find_if(parts, [&](Var part) { return part.extent(axis) > 0; });
+  if (full != parts.end()) {
+    for (Var& part : parts) fit(part, *full);
+  } else {
+    for (Index i = 1; i < parts.size(); ++i) fit(parts[i], parts[i - 1]);
+    for (Index i = parts.size() - 2; i >= 0; --i) fit(parts[i], parts[i + 1]);
+  }
+  return concat(parts, axis);
+}
+
 inline Results import_concat(Site& site) {
-  const Vec<Var> parts = site.inputs();
-  Vec<Var> kept;
-  for (const Var part : parts)
-    if (part.shape() != IntSpan{0} || part.dtype() != parts[0].dtype()) kept.push_back(part);
-  return concat(kept.empty() ? parts : kept,
-                site.opset < 4 ? site.integer("axis", 1) : site.integer("axis"));
+  const Closure& closure = site.scope.closure;
+  // A loop that appends straight to what it carries can collect the pieces instead.
+  const auto is_carried = [&](Var part) {
+    return closure.trip.has_value() && !closure.starts_shapeless && part->is(ops::input);
+  };
+  return concat_but_for_empty(
+      site.inputs(), site.opset < 4 ? site.integer("axis", 1) : site.integer("axis"), is_carried);
 }
 
 inline Results import_slice(Site& site) {

@@ -45,15 +45,6 @@ inline std::string_view without_number(std::string_view name) {
   return has_number && name[last] == '_' ? name.substr(0, last) : name;
 }
 
-/// Calls `visit` on each node, those of subgraphs too.
-template <class Visit> void for_each_node(const proto::Graph& graph, const Visit& visit) {
-  for (const proto::Node& node : graph.nodes) {
-    visit(node);
-    for (const proto::Attribute& attribute : node.attributes)
-      for (const proto::Graph& body : attribute.graphs) for_each_node(body, visit);
-  }
-}
-
 /// Where a node would read `name`, a weight that the exporter merged with another or removed.
 struct MissingUse {
   const proto::Node* node = nullptr;
