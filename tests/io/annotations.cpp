@@ -100,3 +100,87 @@ TEST_CASE("a default that decides sizes can be overridden, and one that decides 
   session.set_weights({{"times", list({1})}});
   CHECK(samples::values_of(session.run({floats({1, 2})})[0]) == std::vector<double>{1, 2});
 }
+
+namespace {
+
+/// y = relu(x @ w * 2), where each value between the nodes has notes and a scale.
+proto::Model with_described_values() {
+  using namespace models;
+  proto::Model source = model(
+      graph({typed("x", {"n", "2"})},
+            {node("MatMul", {"x", "w"}, {"product"}), node("Mul", {"product", "two"}, {"doubled"}),
+             node("Relu", {"doubled"}, {"active"}), node("Exp", {"active"}, {"y"})}));
+  add_weight(source, "w", Array::of<float>({2, 2}, {1, 2, 3, 4}));
+  add_weight(source, "two", Array::of<float>({}, {2}));
+  add_weight(source, "scale", Array::of<float>({}, {0.25}));
+  for (const std::string name : {"product", "active"}) {
+    source.graph.value_infos.push_back({name, {}, "about " + name, {{"of", name}}});
+    source.graph.quantization_annotation.push_back({name, {{"SCALE_TENSOR", "scale"}}});
+  }
+  return source;
+}
+
+/// Saves twice, and checks that the first file loses nothing on its way to the second.
+std::string saved_bytes(const Graph& graph) {
+  std::string bytes = serialize(export_model(graph));
+  const proto::Model model = proto::parse_model(bytes);
+  CHECK(restore_saved(model).has_value());
+  CHECK((serialize(export_model(import_model(model).graph)) == bytes));
+  return bytes;
+}
+
+} // namespace
+
+TEST_CASE("a value between nodes keeps its name, its notes and its scale while it exists") {
+  const Graph loaded = models::imported(with_described_values());
+  const std::string plain = saved_bytes(loaded);
+  CHECK(proto::parse_model(plain).graph.quantization_annotation.size() == 2);
+
+  // The factor is folded into the weight, so the plain product is no longer computed.
+  const std::string optimized = saved_bytes(optimize(loaded));
+  const proto::Graph file = proto::parse_model(optimized).graph;
+  REQUIRE(file.value_infos.size() == 1);
+  check_notes(named(file.value_infos, "active"), "active");
+  CHECK(named(file.nodes, "active").op_type == "Relu");
+  CHECK(named(file.nodes, "active").outputs[0] == "active");
+  REQUIRE(file.quantization_annotation.size() == 1);
+  CHECK(file.quantization_annotation[0].tensor_name == "active");
+  CHECK(to_array(named(file.initializers, "scale")).get<float>(0) == 0.25);
+}
+
+TEST_CASE("training_info is kept while all that it names is unchanged") {
+  using namespace models;
+  proto::Model source = with_described_values();
+  add_weight(source, "rate", Array::of<float>({}, {0.5}));
+  proto::TrainingInfo& training = source.training_info.emplace_back();
+  training.algorithm =
+      graph({},
+            {node("ReduceMean", {"active"}, {"mean"}), node("Mul", {"mean", "rate"}, {"step"}),
+             node("Sub", {"w", "step"}, {"next"})},
+            {"next"});
+  training.update_binding = {{"w", "next"}};
+
+  const std::string tidied = saved_bytes(run_passes(imported(source), {"algebra"}));
+  const proto::Model kept = proto::parse_model(tidied);
+  REQUIRE(kept.training_info.size() == 1);
+  CHECK(kept.training_info[0].algorithm.nodes.size() == 3);
+  CHECK(kept.training_info[0].update_binding.at(0).key == "w");
+  CHECK(to_array(named(kept.graph.initializers, "rate")).get<float>(0) == 0.5);
+
+  // The trained weight is folded; and before opset 18, the reduction had another form.
+  CHECK(export_model(optimize(imported(source))).training_info.empty());
+  source.opsets[0].version = 17;
+  CHECK(export_model(imported(source)).training_info.empty());
+}
+
+TEST_CASE("nodes in subgraphs keep their notes") {
+  using namespace models;
+  proto::Node inner = node("Neg", {"x"}, {"negated"});
+  inner.doc_string = "about negated";
+  const proto::Model source =
+      model(graph({typed("c", {}, DType::boolean), typed("x", {"2"})},
+                  {node("If", {"c"}, {"y"},
+                        {subgraph("then_branch", graph({}, {inner}, {"negated"})),
+                         subgraph("else_branch", graph({}, {}, {"x"}))})}));
+  CHECK(saved_bytes(optimize(imported(source))).find("about negated") != std::string::npos);
+}
