@@ -14,6 +14,8 @@ namespace onnx {
 /// Writes standard ONNX, with all that the graph's own file said about itself. Every weight needs a
 /// value. Equal graphs give equal bytes, and the file appears whole or not at all, so `path` may be
 /// the one that the graph was loaded from.
+///
+///     onnx::save("optimized.onnx", optimize(onnx::load("model.onnx")));
 TENON_DECL void save(const std::string& path, const Graph& graph);
 
 } // namespace onnx
@@ -36,7 +38,9 @@ TENON_DECL proto::Model export_model(const Graph& graph);
 
 /// The graph that `model` was saved from. Empty if Tenon did not save it or its nodes have been
 /// edited since; it is then imported as any other model is. A newer format is refused.
-TENON_DECL std::optional<Graph> restore_saved(const proto::Model& model);
+/// `values` receives the node that each of the file's values is.
+TENON_DECL std::optional<Graph> restore_saved(const proto::Model& model,
+                                              proto::ValueNodes* values = nullptr);
 
 } // namespace detail
 } // namespace tenon::inline TENON_ABI
