@@ -6,6 +6,7 @@
 #include <tenon/io/onnx/save.hpp>
 #include <tenon/io/safetensors.hpp>
 #include <tenon/ops/matmul.hpp>
+#include <tenon/ops/norm.hpp>
 
 #include "command/tenon.hpp"
 #include "io/samples.hpp"
@@ -60,6 +61,23 @@ TEST_CASE("large weights go in a file") {
   succeeds({"emit", folder.path("model.onnx"), "-o", folder.path(), "--name", "big"});
   check_holds(support::read_file(folder.path("big.hpp")), R"(load_weights("big.safetensors"))");
   CHECK(load_weights(folder.path("big.safetensors")).at("w").get<int>(89'999) == 89'999);
+}
+
+TEST_CASE("a batch norm that the file's weights forbid to fold is spelled out") {
+  const support::ScratchFolder folder;
+  for (const float scale : {2.F, 1e10F}) {
+    Graph graph;
+    const auto weight = [&](const char* name, IntSpan shape, float value) {
+      return graph.param(name, Array::of<float>(shape, {value, value}));
+    };
+    const Var y = matmul(graph.input("x", DType::f32, {1, 1}), weight("w", {1, 2}, 1e30F));
+    const Var ones = weight("ones", {2}, 1);
+    graph.output("y", batch_norm(y, weight("scale", {2}, scale), ones, ones, ones));
+    onnx::save(folder.path("model.onnx"), graph);
+    succeeds({"emit", folder.path("model.onnx"), "-o", folder.path()});
+    const std::string header = support::read_file(folder.path("model.hpp"));
+    CHECK((header.find("batch_norm<") != std::string::npos) == (scale == 2));
+  }
 }
 
 TEST_CASE("a model that cannot be static is refused, naming the cause") {

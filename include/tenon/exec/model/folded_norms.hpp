@@ -9,41 +9,44 @@
 
 namespace tenon::inline TENON_ABI::detail {
 
-/// The positions of a batch norm's weights among the model's.
+/// The weights of one batch norm.
 struct FoldedNorm {
-  Index weight = 0; ///< of its product
+  Index weight = 0; ///< of its product; `no_node` if that is not a weight as it is stored
   Index scale = 0;
   Index mean = 0;
   Index variance = 0;
   double epsilon = 0;
+
+  constexpr bool has_statistics() const {
+    return scale != no_node && mean != no_node && variance != no_node;
+  }
+
+  /// From nodes of `declared` to positions among the weights of `planned`.
+  constexpr FoldedNorm renumbered(const Graph& declared, const Graph& planned) const {
+    const auto position = [&](NodeId own) {
+      const NodeId id = declared[own].is(ops::param) ? planned.find(declared[own].name) : no_node;
+      return id == no_node ? no_node : planned[id].payload;
+    };
+    return {position(weight), position(scale), position(mean), position(variance), epsilon};
+  }
 };
 
-/// The batch norms of `declared` that `simplified` has folded. Positions are those in `planned`.
-constexpr Vec<FoldedNorm> folded_norms(Graph& declared, const Graph& simplified,
-                                       const Graph& planned) {
+/// The batch norms of `declared` that `simplified` has folded.
+constexpr Vec<FoldedNorm> folded_norms(Graph& declared, const Graph& simplified) {
   Vec<Hash> kept;
   for (NodeId id = 0; id < simplified.size(); ++id)
     if (simplified[id].is(ops::batch_norm))
       kept.push_back(simplified[simplified[id].operands[4]].hash);
-  const auto position = [&](Var value) {
-    while (is_view(value.graph()[value.id()]) || value->is(ops::cast) ||
-           value->is(ops::block_sparse))
-      value = value.operand(0);
-    const NodeId id = value->is(ops::param) ? planned.find(value->name) : no_node;
-    return id == no_node ? no_node : planned[id].payload;
-  };
   Vec<FoldedNorm> folded;
   for (NodeId id = 0; id < declared.size(); ++id) {
     if (!declared[id].is(ops::batch_norm)) continue;
     const Var norm(declared, id);
-    const Var weight = rules::weight_before(norm);
+    Var weight = rules::weight_before(norm);
     if (!weight.has_value() || kept.contains(norm.operand(4)->hash)) continue;
-    const FoldedNorm found{position(weight), position(rules::stored_statistic(norm, 1)),
-                           position(rules::stored_statistic(norm, 3)),
-                           position(rules::stored_statistic(norm, 4)),
-                           norm->attributes.as<ops::BatchNorm>().epsilon};
-    if (found.scale != no_node && found.mean != no_node && found.variance != no_node)
-      folded.push_back(found);
+    while (is_view(declared[weight.id()]) || weight->is_sparse()) weight = weight.operand(0);
+    folded.push_back({weight.id(), rules::stored_statistic(norm, 1).id(),
+                      rules::stored_statistic(norm, 3).id(), rules::stored_statistic(norm, 4).id(),
+                      norm->attributes.as<ops::BatchNorm>().epsilon});
   }
   return folded;
 }

@@ -21,10 +21,12 @@ template <class Net, ModelOptions Options> struct Compiled {
   static constexpr Index capacity = 4096;
 
   template <Index Capacity> static constexpr StaticPlan<Capacity> make_static_plan() {
-    const Graph graph = Net::build();
+    Graph graph = Net::build();
     if (!fault_of(graph).empty()) return StaticPlan<Capacity>{};
-    return detail::make_static_plan<Capacity>(simplify(graph, Options.rewrites),
-                                              {.kernels = Options.kernels});
+    Graph simplified = simplify(graph, Options.rewrites);
+    return detail::make_static_plan<Capacity>(static_cast<Graph&&>(simplified),
+                                              {.kernels = Options.kernels},
+                                              static_cast<Graph&&>(graph));
   }
 };
 
@@ -199,6 +201,11 @@ private:
       loaded.params =
           detail::merge_weights<has_notes>(table, old, with_sparse_weights_fitted(table, weights));
     else loaded.params = detail::merge_weights<has_notes>(table, old, weights);
+    if constexpr (constexpr Index count = Executor::plan().folded_norms.size; count != 0) {
+      static constexpr detail::Trimmed<detail::FoldedNorm, count> norms(
+          Executor::plan().folded_norms.items);
+      detail::require_foldable(table, {norms.items, count}, loaded.params);
+    }
     for (const Array& param : loaded.params) loaded.addresses.push_back(param.data());
     loaded.constants = detail::Buffer(constant_bytes);
     const detail::Buffer temporaries(prologue_bytes);

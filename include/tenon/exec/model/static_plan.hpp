@@ -3,6 +3,7 @@
 #pragma once
 
 #include <tenon/exec/addresses.hpp>
+#include <tenon/exec/model/folded_norms.hpp>
 #include <tenon/exec/sparse_weights.hpp>
 #include <tenon/expr/signature.hpp>
 #include <tenon/plan/make_plan.hpp>
@@ -72,6 +73,7 @@ struct StaticPlan<Capacity, KernelList<Kernels...>> : StaticSpecs<Kernels, Capac
   StaticList<Index, small_items * Capacity> extents;
   StaticList<char, 4 * small_items * Capacity> letters;
   StaticList<unsigned char, 4 * small_items * Capacity> literals;
+  StaticList<FoldedNorm, Capacity> folded_norms;
   Index first_note = 0; ///< the graph's notes on weights are the last of the letters
   Index prologue_steps = 0;
   Index inputs = 0;
@@ -86,7 +88,8 @@ struct StaticPlan<Capacity, KernelList<Kernels...>> : StaticSpecs<Kernels, Capac
   constexpr Index needed_capacity() const {
     const Index small = greater_of(greater_of(operands.size, extents.size),
                                    ceil_div(greater_of(letters.size, literals.size), 4));
-    return greater_of(greater_of(steps.size, ports.size), ceil_div(small, small_items));
+    return greater_of(greater_of(steps.size, greater_of(ports.size, folded_norms.size)),
+                      ceil_div(small, small_items));
   }
 
   template <class Kernel> constexpr const typename Kernel::Spec& spec(Index number) const {
@@ -157,14 +160,20 @@ public:
   Vec<StaticPort> inputs;
 };
 
+/// `original` is the graph as it was declared, if `graph` has been simplified.
 template <Index Capacity>
-constexpr StaticPlan<Capacity> make_static_plan(Graph graph, const PlanOptions& options) {
+constexpr StaticPlan<Capacity> make_static_plan(Graph graph, const PlanOptions& options,
+                                                Graph original = {}) {
   StaticPlan<Capacity> copy{};
   if (!fault_of(graph).empty()) return copy;
   const Vec<SparseParam> sparse = sparse_params(graph);
   Vec<Text> declared;
   for (const NodeId id : graph.params()) declared.push_back(graph[id].name);
+  const Vec<FoldedNorm> norms = folded_norms(original, graph);
   const Plan plan = make_plan(graph, options);
+  for (const FoldedNorm& norm : norms)
+    if (const FoldedNorm found = norm.renumbered(original, graph); found.has_statistics())
+      copy.folded_norms.push_back(found);
   for (const Text& name : declared)
     if (graph.find(name) == no_node) graph.note_weight(note::unused, name);
   for (const Step& step : plan.prologue) copy.add_step(plan, step);

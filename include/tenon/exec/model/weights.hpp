@@ -31,6 +31,15 @@ inline Array own_weight(const Array& given, DType dtype) {
   return given.dtype() == dtype ? given.clone() : weight_as(dtype, given);
 }
 
+[[gnu::cold]] inline void require_foldable(const PortTable& table, Span<FoldedNorm> norms,
+                                           Span<Array> weights) {
+  for (const FoldedNorm& norm : norms)
+    if (const std::string_view fault = fault_in_folded(norm, weights); !fault.empty())
+      fail(ErrorKind::unsupported, "the batch norm of '", table.name(norm.variance),
+           "' was folded during compilation, but with these weights ", fault,
+           "; compile it with Model<net, {.rewrites = {.may_change_rounding = false}}>");
+}
+
 /// `current` with the weights that `given` names replaced. Every problem is reported at once.
 template <bool HasNotes>
 Vec<Array> merge_weights(const PortTable& table, Vec<Array> current, const Weights& given) {
