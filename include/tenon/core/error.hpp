@@ -145,7 +145,7 @@ decltype(auto) reclassifying([[maybe_unused]] ErrorKind from, [[maybe_unused]] E
     return work();
   } catch (const Error& error) {
     if (error.kind() != from) throw;
-    raise_error(to, error.what());
+    raise_error(to, {error.what()});
   }
 #else
   return work();

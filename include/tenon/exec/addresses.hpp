@@ -30,7 +30,7 @@ constexpr Location locate(const Plan& plan, Address address) {
   if (storage.space <= Storage::Space::param)
     return {true, storage.space, storage.position, address.offset};
   const Index offset = storage.position + address.offset;
-  if (storage.lender >= 0) return {true, Storage::Space::output, storage.lender, offset};
+  if (storage.host_output >= 0) return {true, Storage::Space::output, storage.host_output, offset};
   return {true, storage.space, 0, offset};
 }
 

@@ -1,21 +1,9 @@
-// Reducing a run of packs to one.
+// Reducing a run of vectors to one.
 #pragma once
 
-#include <limits>
-
-#include <tenon/core/function.hpp>
 #include <tenon/simd/lanes.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
-
-template <class T> constexpr T identity_of(Reduction reduction) {
-  using Limits = std::numeric_limits<T>;
-  constexpr bool has_infinity = Limits::has_infinity && __FINITE_MATH_ONLY__ == 0;
-  if (reduction == Reduction::min) return has_infinity ? Limits::infinity() : Limits::max();
-  if (reduction == Reduction::max)
-    return has_infinity ? static_cast<T>(-Limits::infinity()) : Limits::lowest();
-  return static_cast<T>(reduction == Reduction::prod ? 1 : 0);
-}
 
 /// Combines two numbers, or two `Raw` vectors. Integers wrap, and NaN propagates.
 template <Reduction R> struct Reducer {
@@ -40,7 +28,7 @@ private:
 
 /// Combines `item(0)` .. `item(count - 1)`, at least one, in four chains that hide the latency.
 template <class Combiner, class Item>
-TENON_INLINE auto fold_packs(Index count, const Combiner& combine, const Item& item) {
+TENON_INLINE auto fold_vectors(Index count, const Combiner& combine, const Item& item) {
   auto total = item(0).lanes;
   const Index grouped = count & -Index{4};
   if (grouped > 0) {
@@ -55,12 +43,12 @@ TENON_INLINE auto fold_packs(Index count, const Combiner& combine, const Item& i
   return total;
 }
 
-/// Combines the packs `item(start, count)` that cover `size` elements, lane by lane.
+/// Combines the vectors `item(start, count)` that cover `size` elements, lane by lane.
 template <int W, bool MayHaveRest = true, class T, class Combiner, class Item>
 TENON_INLINE auto fold_row(Index size, T identity, const Combiner& combine, const Item& item) {
   const Index whole = size & -Index{W};
-  const auto pack = [&](Index i) TENON_INLINE_LAMBDA { return item(i * W, Constant<W>{}); };
-  auto total = whole > 0 ? fold_packs(whole / W, combine, pack) : splat<W>(identity).lanes;
+  const auto whole_item = [&](Index i) TENON_INLINE_LAMBDA { return item(i * W, Constant<W>{}); };
+  auto total = whole > 0 ? fold_vectors(whole / W, combine, whole_item) : splat<W>(identity).lanes;
   if constexpr (MayHaveRest)
     if (whole < size)
       total = combine(total, padded(item(whole, size - whole), size - whole, identity).lanes);

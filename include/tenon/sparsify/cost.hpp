@@ -89,7 +89,7 @@ public:
 
   /// What NCHW adds to a depthwise layer: its loads are unaligned, and each row fills whole
   /// vectors.
-  double planar_window() const {
+  double nchw_window() const {
     const double vectors = pixels_ / row_ * std::ceil(row_ / lanes_);
     const double per_tap = vectors * unaligned_load + (vectors - pixels_ / lanes_);
     return real(spec_.channels) * (real(spec_.grid.taps) * per_tap + depthwise_set_up);

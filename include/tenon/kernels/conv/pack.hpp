@@ -1,4 +1,7 @@
 // Copies a convolution's weights, with any strides, into panels.
+//
+// Layout: a panel is [tap][input channel][column], with its columns padded to whole vectors. Loops:
+// group, panel, part of the input channels, tap.
 #pragma once
 
 #include <tenon/kernels/conv/spec.hpp>
@@ -55,7 +58,7 @@ void pack_taps(const ConvSpec& spec, const T* from, Index columns, IndexRange ch
         channels.size() * spec.weight_in_step);
 }
 
-/// Calls `body(channels)` for parts of the input channels whose packed taps fit the first cache.
+/// Calls `body(channels)` for parts of the input channels whose packed taps fit L1.
 template <class Body> void for_each_channel_part(const ConvSpec& spec, const Body& body) {
   keep_stores();
   const Index size = spec.window.taps() == 1 ? spec.in_channels : pack_band;

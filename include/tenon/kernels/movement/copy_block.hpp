@@ -1,4 +1,7 @@
 // Copying a two-dimensional block between any strides.
+//
+// Loops: row and vector where both sides have contiguous rows; squares that are transposed in
+// registers where the source has contiguous columns; otherwise single elements.
 #pragma once
 
 #include <tenon/core/keep_stores.hpp>
@@ -38,13 +41,13 @@ template <class T> TENON_INLINE void copy_singly(const BlockCopy block) {
 /// For a destination with contiguous rows and a source with contiguous or constant ones.
 template <class T, bool Fills> TENON_INLINE void copy_rows(const BlockCopy block) {
   constexpr Index size = sizeof(T);
-  constexpr int width = pack_width<T>;
+  constexpr int width = simd_width<T>;
   for (Index r = 0; r < block.rows; ++r) {
     const std::byte* from = block.from + r * block.from_row * size;
     std::byte* to = block.to + r * block.to_row * size;
     const auto first = splat<width>(load_element<T>(from));
-    for_each_pack<width>(block.cols, [&](Index c, auto count) TENON_INLINE_LAMBDA {
-      store_pack(to + c * size, Fills ? first : load_pack<T, width>(from + c * size, count), count);
+    for_each_vector<width>(block.cols, [&](Index c, auto count) TENON_INLINE_LAMBDA {
+      store_simd(to + c * size, Fills ? first : load_simd<T, width>(from + c * size, count), count);
     });
   }
 }

@@ -1,16 +1,14 @@
 // Copies the input of a sparse convolution so that each tap reads it as a pointwise layer would.
+//
+// Layout: NCHW in, and [channel][column of the window][phase of the stride][row][pixel] out, which
+// is the order of the loops too.
 #pragma once
 
 #include <tenon/kernels/sparse/spec.hpp>
 #include <tenon/simd/halve.hpp>
+#include <tenon/simd/runs.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
-
-/// It may write up to a vector more. Most runs are too short to repay a call of `memset`.
-template <class T> TENON_INLINE void fill_with_zeros(T* to, Index count) {
-  for (Index i = 0; i < count; i = simd::opaque(i + simd::lanes<T>))
-    simd::store(to + i, simd::broadcast(T{0}));
-}
 
 /// Every `stride`th element, `count` times. It may write up to a vector more.
 template <class T> TENON_INLINE void copy_strided(const T* from, Index stride, T* to, Index count) {
@@ -41,7 +39,7 @@ constexpr IndexRange outputs_inside(const SlidingAxis& axis, Index offset) {
 
 /// Stages what the output `rows` read of one image, in the order of `SparseSpec::line_of`.
 template <class T>
-void stage_planes(const SparseSpec& spec, const T* image, IndexRange rows, T* staged) {
+void stage_channels(const SparseSpec& spec, const T* image, IndexRange rows, T* staged) {
   keep_stores();
   const SlidingAxis height = spec.height;
   const SlidingAxis width = spec.width;

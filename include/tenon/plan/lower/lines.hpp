@@ -1,45 +1,30 @@
 // Softmax, normalisation and argmax, whose kernels need contiguous lines.
 #pragma once
 
-#include <tenon/kernels/rowwise/argmax.hpp>
-#include <tenon/kernels/rowwise/norm.hpp>
-#include <tenon/kernels/rowwise/softmax.hpp>
+#include <tenon/kernels/rowwise/spec.hpp>
 #include <tenon/ops/norm.hpp>
 #include <tenon/ops/softmax.hpp>
 #include <tenon/plan/lower/map.hpp>
-#include <tenon/plan/lower/planar_norm.hpp>
+#include <tenon/plan/lower/nchw_norm.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 struct SoftmaxStep {
   using Spec = SoftmaxSpec;
   static constexpr std::string_view name = "softmax";
-
-  template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
-    softmax_lines(holder, arguments.at<const float>(0), arguments.at<float>(1), arguments.workers);
-    return Status::ok;
-  }
+  template <class Holder> static Status run(Holder holder, const Arguments& arguments);
 };
 
 struct NormStep {
   using Spec = NormSpec;
   static constexpr std::string_view name = "norm";
-
-  template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
-    normalise_lines(holder, arguments.at<const float>(0), arguments.at<const float>(1),
-                    arguments.at<const float>(2), arguments.at<float>(3), arguments.workers);
-    return Status::ok;
-  }
+  template <class Holder> static Status run(Holder holder, const Arguments& arguments);
 };
 
 struct ArgmaxStep {
   using Spec = ArgmaxSpec;
   static constexpr std::string_view name = "argmax";
-
-  template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
-    argmax_lines(holder, arguments.operands[0], arguments.at<Index>(1), arguments.workers);
-    return Status::ok;
-  }
+  template <class Holder> static Status run(Holder holder, const Arguments& arguments);
 };
 
 /// The axes `first` .. `end - 1`, which together form the lines.
@@ -89,19 +74,14 @@ struct LineAxes {
   }
 };
 
-/// For a kernel that may write `y` over its first operand, `x`.
-constexpr StepDetails in_place_details(const Placed& x, const Placed& y, Index flops_each) {
-  return {.flops = flops_each * y.size(),
-          .overwrites = same_strides(y.shape, x.strides, y.strides) ? 0 : -1};
-}
-
 /// Short lines that lie across the memory are better left to the map kernel, whose vectors run
 /// along the other axes.
 constexpr bool accepts_softmax(const Graph& /*graph*/, const Node& node) {
   if (!node.is(ops::softmax) && !node.is(ops::log_softmax)) return false;
+  constexpr Index least_copied_line = 16; // fills the widest vector
   const Index axis = node.attributes.as<ops::Axis>().axis;
   return node.dtype == DType::f32 && node.rank() <= max_line_axes + 1 &&
-         (node.shape[axis] >= 16 || product(node.shape.from(axis + 1)) == 1);
+         (node.shape[axis] >= least_copied_line || product(node.shape.from(axis + 1)) == 1);
 }
 
 constexpr void lower_softmax(Planner& planner, NodeId id) {
@@ -111,7 +91,7 @@ constexpr void lower_softmax(Planner& planner, NodeId id) {
   const Placed x = axes.contiguous(planner, planner.value(node.operands[0]), node.shape);
   const Placed y = axes.allocate(planner, id, x);
   planner.emit<SoftmaxStep>({axes.lines<2>(node.shape, {y, x}), node.is(ops::log_softmax)}, {x},
-                            {y}, in_place_details(x, y, 5));
+                            {y}, in_place_details(x, y, softmax_flops));
 }
 
 constexpr bool accepts_norm(const Graph& /*graph*/, const Node& node) {
@@ -120,7 +100,7 @@ constexpr bool accepts_norm(const Graph& /*graph*/, const Node& node) {
 }
 
 constexpr void lower_norm(Planner& planner, NodeId id) {
-  if (lower_if_planar_norm(planner, id)) return;
+  if (lower_if_nchw_norm(planner, id)) return;
   const Node& node = planner.graph[id];
   const LineAxes axes{node.attributes.as<ops::Axis>().axis, node.rank()};
   Vec<Placed> reads;
@@ -130,7 +110,7 @@ constexpr void lower_norm(Planner& planner, NodeId id) {
   const NormSpec spec{axes.lines<4>(node.shape, {y, reads[0], reads[1], reads.back()}),
                       node.attributes.as<ops::Norm>().epsilon, node.is(ops::layer_norm)};
   reads.resize(3);
-  planner.emit<NormStep>(spec, reads, {y}, in_place_details(reads[0], y, 7));
+  planner.emit<NormStep>(spec, reads, {y}, in_place_details(reads[0], y, norm_flops));
 }
 
 constexpr bool accepts_argmax(const Graph& graph, const Node& node) {
