@@ -85,10 +85,11 @@ TEST_CASE("up to IR version 3, a weight that is listed as an input is only a wei
 
 TEST_CASE("a default that decides sizes can be overridden, and one that decides a rank is fixed") {
   using namespace models;
-  proto::Model source = model(graph(
-      {typed("x", {"2"}), typed("shape", {"2"}, DType::i64), typed("times", {"1"}, DType::i64)},
-      {node("Reshape", {"x", "shape"}, {"row"}), node("Squeeze", {"row"}, {"flat"}),
-       node("Tile", {"flat", "times"}, {"y"})}));
+  proto::Model source =
+      model(graph({models::typed("x", {"2"}), models::typed("shape", {"2"}, DType::i64),
+                   models::typed("times", {"1"}, DType::i64)},
+                  {node("Reshape", {"x", "shape"}, {"row"}), node("Squeeze", {"row"}, {"flat"}),
+                   node("Tile", {"flat", "times"}, {"y"})}));
   add_weight(source, "shape", list({1, 2}));
   add_weight(source, "times", list({2}));
   const Graph loaded = imported(source);
@@ -107,7 +108,7 @@ namespace {
 proto::Model with_described_values() {
   using namespace models;
   proto::Model source = model(
-      graph({typed("x", {"n", "2"})},
+      graph({models::typed("x", {"n", "2"})},
             {node("MatMul", {"x", "w"}, {"product"}), node("Mul", {"product", "two"}, {"doubled"}),
              node("Relu", {"doubled"}, {"active"}), node("Exp", {"active"}, {"y"})}));
   add_weight(source, "w", Array::of<float>({2, 2}, {1, 2, 3, 4}));
@@ -178,7 +179,7 @@ TEST_CASE("nodes in subgraphs keep their notes") {
   proto::Node inner = node("Neg", {"x"}, {"negated"});
   inner.doc_string = "about negated";
   const proto::Model source =
-      model(graph({typed("c", {}, DType::boolean), typed("x", {"2"})},
+      model(graph({models::typed("c", {}, DType::boolean), models::typed("x", {"2"})},
                   {node("If", {"c"}, {"y"},
                         {subgraph("then_branch", graph({}, {inner}, {"negated"})),
                          subgraph("else_branch", graph({}, {}, {"x"}))})}));

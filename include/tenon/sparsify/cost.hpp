@@ -118,9 +118,13 @@ private:
   static constexpr double split_load = 1.3;
   /// For a vector of input copied with its padding, once for each column of the window. [staging]
   static constexpr double staging = 6;
+  /// The kernel's estimate for Winograd's method leaves out the guard that scans each tile, and
+  /// that computes more of them directly when the filters are pruned. [winograd_*, against direct]
+  static constexpr double winograd_guard = 1.2;
   /// For a call, beyond that of a small dense product. [set_up]
   static constexpr double set_up = 300;
-  /// For each channel of a depthwise layer, whose taps are broadcast anew. [depthwise]
+  /// For each channel of a depthwise layer, whose taps are broadcast anew. Only a
+  /// whole network reaches that kernel: see MobileNetV2 in `bench/pruning.py`.
   static constexpr double depthwise_set_up = 40;
   /// For transposing one element. [copy_in_l2, copy_beyond_l2]
   static constexpr double copy_in_l2 = 0.8;
@@ -160,7 +164,8 @@ private:
     conv.panels = choose_panels(conv.out_channels, type);
     const Index tile = conv.is_depthwise() ? 0 : choose_winograd_tile(conv, type);
     if (tile == 0) return 1;
-    return real(direct_time(conv, size_of(type))) / real(winograd_time(conv, tile, size_of(type)));
+    const double winograd = winograd_guard * real(winograd_time(conv, tile, size_of(type)));
+    return greater_of(1.0, real(direct_time(conv, size_of(type))) / winograd);
   }
 
   double outputs() const { return real(spec_.channels) * pixels_; }

@@ -51,7 +51,8 @@ TEST_CASE("a graph or a file that breaks the rules is a bad model") {
 TEST_CASE("what one call is given is bad input, on every back end") {
   Graph g;
   const Var x = g.input("x", DType::f32, {unknown});
-  g.output("y", gather(x + g.input("z", DType::f32, {unknown}), g.input("at", DType::i64, {1})));
+  const Var z = g.input("z", DType::f32, {unknown});
+  g.output("y", gather(x + z, g.input("at", DType::i64, {1})));
   const Array two = floats({1, 2});
   for (const Backend backend : {Backend::kernels, Backend::reference}) {
     const Session session(g, {.backend = backend});
@@ -80,7 +81,7 @@ TEST_CASE("what is valid but beyond Tenon is unsupported") {
   g.output("y", sum(g.add(opaque, {g.input("x", DType::f32, {2})})));
   const support::ScratchFolder folder;
   CHECK_KIND(unsupported, onnx::save(folder.path("opaque.onnx"), g));
-  CHECK_KIND(unsupported, grad(g));
+  CHECK_KIND(unsupported, grad(g, {"x"}));
 }
 
 TEST_CASE("the caller's limits cancel a run, however deep it is") {
