@@ -55,18 +55,19 @@ tenon::Array read_member(zip_t* archive, const zip_stat_t& member) {
   const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(
       zip_fopen_index(archive, member.index, 0), zip_fclose);
   if (file == nullptr) refuse(zip_get_error(archive));
-  // The bytes are an array, so that they count toward the memory limit. Asking for one more than
-  // there should be reaches the end, where the checksum is compared.
-  const auto size = static_cast<tenon::Index>(member.size);
-  const tenon::Array bytes = tenon::Array::uninitialized(tenon::DType::u8, {size + 1});
-  tenon::Index filled = 0;
-  for (zip_int64_t count = 1; count != 0 && filled <= size; filled += count) {
-    count = zip_fread(file.get(), static_cast<char*>(bytes.data()) + filled,
-                      static_cast<zip_uint64_t>(size + 1 - filled));
-    if (count < 0) refuse(zip_file_get_error(file.get()));
-  }
-  if (filled != size) fail(ErrorKind::bad_input, "the archive is damaged: a size in it is false");
-  return tenon::detail::parse_npy(tenon::detail::bytes_of(bytes.view()).substr(0, member.size));
+  const auto read = [&](void* to, zip_uint64_t count) {
+    const zip_int64_t taken = zip_fread(file.get(), to, count);
+    if (taken < 0) refuse(zip_file_get_error(file.get()));
+    return static_cast<zip_uint64_t>(taken);
+  };
+  // The bytes are an array, so that they count toward the memory limit.
+  const tenon::Array bytes =
+      tenon::Array::uninitialized(tenon::DType::u8, {static_cast<tenon::Index>(member.size)});
+  // Only a read that meets the end compares the checksum.
+  char surplus = 0;
+  if (read(bytes.data(), member.size) != member.size || read(&surplus, 1) != 0)
+    fail(ErrorKind::bad_input, "the archive is damaged: a size in it is false");
+  return tenon::detail::parse_npy(tenon::detail::bytes_of(bytes.view()));
 }
 
 } // namespace

@@ -118,9 +118,10 @@ private:
   static constexpr double split_load = 1.3;
   /// For a vector of input copied with its padding, once for each column of the window. [staging]
   static constexpr double staging = 6;
-  /// The kernel's estimate for Winograd's method leaves out the guard that scans each tile, and
-  /// that computes more of them directly when the filters are pruned. [winograd_*, against direct]
-  static constexpr double winograd_guard = 1.2;
+  /// The kernel's estimate for Winograd's method leaves out its guard, which scans every tile and
+  /// computes more of them directly when filters are pruned. That bounds what the method gains.
+  /// [winograd_64 to winograd_512, against direct]
+  static constexpr double most_winograd_gain = 2.6;
   /// For a call, beyond that of a small dense product. [set_up]
   static constexpr double set_up = 300;
   /// For each channel of a depthwise layer, whose taps are broadcast anew. Only a
@@ -164,8 +165,9 @@ private:
     conv.panels = choose_panels(conv.out_channels, type);
     const Index tile = conv.is_depthwise() ? 0 : choose_winograd_tile(conv, type);
     if (tile == 0) return 1;
-    const double winograd = winograd_guard * real(winograd_time(conv, tile, size_of(type)));
-    return greater_of(1.0, real(direct_time(conv, size_of(type))) / winograd);
+    const double gain =
+        real(direct_time(conv, size_of(type))) / real(winograd_time(conv, tile, size_of(type)));
+    return lesser(gain, most_winograd_gain);
   }
 
   double outputs() const { return real(spec_.channels) * pixels_; }
