@@ -118,9 +118,14 @@ private:
   static constexpr double split_load = 1.3;
   /// For a vector of input copied with its padding, once for each column of the window. [staging]
   static constexpr double staging = 6;
+  /// The kernel's estimate for Winograd's method leaves out its guard, which scans every tile and
+  /// computes more of them directly when filters are pruned. That bounds what the method gains.
+  /// [winograd_64 to winograd_512, against direct]
+  static constexpr double most_winograd_gain = 2.6;
   /// For a call, beyond that of a small dense product. [set_up]
   static constexpr double set_up = 300;
-  /// For each channel of a depthwise layer, whose taps are broadcast anew. [depthwise]
+  /// For each channel of a depthwise layer, whose taps are broadcast anew. Only a
+  /// whole network reaches that kernel: see MobileNetV2 in `bench/pruning.py`.
   static constexpr double depthwise_set_up = 40;
   /// For transposing one element. [copy_in_l2, copy_beyond_l2]
   static constexpr double copy_in_l2 = 0.8;
@@ -160,7 +165,9 @@ private:
     conv.panels = choose_panels(conv.out_channels, type);
     const Index tile = conv.is_depthwise() ? 0 : choose_winograd_tile(conv, type);
     if (tile == 0) return 1;
-    return real(direct_time(conv, size_of(type))) / real(winograd_time(conv, tile, size_of(type)));
+    const double gain =
+        real(direct_time(conv, size_of(type))) / real(winograd_time(conv, tile, size_of(type)));
+    return lesser(gain, most_winograd_gain);
   }
 
   double outputs() const { return real(spec_.channels) * pixels_; }
