@@ -4,7 +4,6 @@
 
 #include <tenon/ops/common.hpp>
 #include <tenon/ops/control.hpp>
-#include <tenon/ops/cumsum.hpp>
 #include <tenon/ops/indexed.hpp>
 #include <tenon/ops/range.hpp>
 #include <tenon/ops/recurrent.hpp>

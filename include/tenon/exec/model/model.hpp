@@ -23,7 +23,7 @@ template <class Net, ModelOptions Options> struct Compiled {
   template <Index Capacity> static constexpr StaticPlan<Capacity> make_static_plan() {
     Graph graph = Net::build();
     if (!fault_of(graph).empty()) return StaticPlan<Capacity>{};
-    Graph simplified = simplify(graph, Options.rewrites);
+    Graph simplified = simplify_to_run(graph, Options.rewrites);
     return detail::make_static_plan<Capacity>(static_cast<Graph&&>(simplified),
                                               {.kernels = Options.kernels},
                                               static_cast<Graph&&>(graph));

@@ -1,12 +1,14 @@
 // What products and convolutions do to their sums before storing them, and their operands.
 #pragma once
 
-#include <cstdint>
-
 #include <tenon/core/function.hpp>
+#include <tenon/kernels/common/product_types.hpp>
 #include <tenon/kernels/common/spec.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
+
+/// A pass over finished results that is not one of the kernels' own, with its type erased.
+using EpilogueHook = void (*)();
 
 /// `activation(sum + bias[column] + residual)`. The residual may be the output itself.
 struct Epilogue {
@@ -16,8 +18,8 @@ struct Epilogue {
   Function activation = Function::none;
   double low = 0; ///< the bounds of `Function::clip`
   double high = 0;
-  /// The address of an `ActivationPass` that a JIT made, to be called in place of the usual one.
-  std::uintptr_t generated = 0;
+  /// If set, an `ActivationPass` of the result's type, which is called in place of the usual one.
+  EpilogueHook hook = nullptr;
 
   constexpr bool clamps() const {
     return activation == Function::relu || activation == Function::clip;
@@ -31,17 +33,19 @@ constexpr bool is_epilogue_activation(Function function) {
 }
 
 /// The operands of `out = epilogue(a * b)`. In a convolution `a` is the input and `b` the weights.
-template <class T> struct ProductOperands {
-  const T* a = nullptr;
-  const T* b = nullptr;
-  T* out = nullptr;
-  const T* bias = nullptr; ///< contiguous; read only if the epilogue has one, as is the residual
-  const T* residual = nullptr;
+template <class Types> struct ProductOperands {
+  const LeftOf<Types>* a = nullptr;
+  const RightOf<Types>* b = nullptr;
+  OutOf<Types>* out = nullptr;
+  /// Contiguous. It is read only if the epilogue has one, as is the residual.
+  const SumOf<Types>* bias = nullptr;
+  const OutOf<Types>* residual = nullptr;
 };
 
 /// Null where the epilogue has no use for an operand, so that loops need test only the pointer.
-template <class T>
-TENON_INLINE ProductOperands<T> used_by(const Epilogue& epilogue, ProductOperands<T> operands) {
+template <class Types>
+TENON_INLINE ProductOperands<Types> used_by(const Epilogue& epilogue,
+                                            ProductOperands<Types> operands) {
   if (!epilogue.bias) operands.bias = nullptr;
   if (!epilogue.residual) operands.residual = nullptr;
   return operands;

@@ -1,4 +1,11 @@
 // Large matrix products: cache blocks, packing and threads.
+//
+//     for each thread's rows and panels, and each matrix of the batch      gemm_blocked
+//       for each block of the depth                                        GemmShare::run
+//         for each block of columns: pack it to scratch, unless it is packed or read in place
+//           for each block of rows: pack it too, if `a` is column-major    block_product.hpp
+//
+// The sums of all but the last block of the depth wait in `out`.
 #pragma once
 
 #include <tenon/core/workers.hpp>
@@ -8,6 +15,17 @@
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
+/// Stands for a right operand that is stored in some other form, as narrow weights are.
+template <class T> struct PanelSource {
+  /// Writes a block of it as packed panels.
+  using Fill = void (*)(const void* context, const std::byte* data, IndexRange depths,
+                        IndexRange columns, T* panels);
+
+  Fill fill = nullptr;
+  const void* context = nullptr;
+  const std::byte* data = nullptr;
+};
+
 /// One thread's work on one matrix.
 template <class T> struct GemmShare {
   const GemmSpec& spec;
@@ -16,6 +34,7 @@ template <class T> struct GemmShare {
   IndexRange rows;
   T* scratch;
   const Workers& workers;
+  const PanelSource<T>& source;
 
   void run(IndexRange columns) const {
     keep_stores();
@@ -66,8 +85,11 @@ private:
       product.access = {.first_row = depths.first, .row_stride = spec.b_depth};
     } else {
       const StridedMatrix<T> b{operands.b, spec.k, spec.n, spec.b_depth, spec.b_column};
-      pack_panels(b.part(depths.first, columns.first, depths.size(), columns.size()),
-                  spec.panels.width(), scratch, depths.size());
+      if (source.fill != nullptr)
+        source.fill(source.context, source.data, depths, columns, scratch);
+      else
+        pack_panels(b.part(depths.first, columns.first, depths.size(), columns.size()),
+                    spec.panels.width(), scratch, depths.size());
       product.operands.b = scratch;
       product.access = {.depth = depths.size()};
     }
@@ -96,7 +118,8 @@ private:
 
 template <class T>
 void gemm_blocked(const GemmSpec& spec, const TileRoutines<T>& routines,
-                  const ProductOperands<T>& operands, const Workers& workers) {
+                  const ProductOperands<T>& operands, const Workers& workers,
+                  const PanelSource<T>& source = {}) {
   keep_stores();
   const Index width = spec.panels.width();
   const ProductShares shares =
@@ -108,8 +131,8 @@ void gemm_blocked(const GemmSpec& spec, const TileRoutines<T>& routines,
     for_each_item(shares.rows_of(task), spec.m, [&](Index item, IndexRange rows) {
       keep_stores();
       const GemmShare<T> share{
-          spec,   routines, batch_item(spec, operands, item), rows, reinterpret_cast<T*>(scratch),
-          workers};
+          spec,    routines, batch_item(spec, operands, item), rows, reinterpret_cast<T*>(scratch),
+          workers, source};
       share.run({panels.first * width, lesser(panels.last * width, spec.n)});
     });
   });
