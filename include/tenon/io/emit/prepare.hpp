@@ -7,6 +7,7 @@
 #include <tenon/io/emit/unroll.hpp>
 #include <tenon/ops/quantize.hpp>
 #include <tenon/rewrite/bound.hpp>
+#include <tenon/rewrite/rules/safe_folding.hpp>
 #include <tenon/rewrite/weight_roles.hpp>
 
 namespace tenon::inline TENON_ABI::detail::emitting {
@@ -63,6 +64,18 @@ inline void add_spelling_numbers(Graph graph, const Graph& given, WeightNames& n
       names.insert(name);
 }
 
+/// Spells out each batch norm that the file's own weights forbid to fold. The compiler, which sees
+/// no weights, would fold it.
+inline Graph with_extreme_norms_expanded(Graph graph) {
+  return rebuild(graph, [&](Copier& copier, NodeId id) {
+    const Node& node = graph[id];
+    const Var weight = node.is(ops::batch_norm) ? rules::weight_before({graph, id}) : Var();
+    if (weight.has_value() && !rules::fault_in_folding({graph, id}, weight).empty())
+      copier.bind_results(id, node.op->expand(copier.operands(id), node.attributes));
+    else copier.copy(id);
+  });
+}
+
 /// Adds the scales of quantised activations. They go with the zero points, which are literals, and
 /// knowing them keeps more of the model in integers.
 inline void add_activation_scales(const Graph& graph, WeightNames& names) {
@@ -97,7 +110,7 @@ inline Graph prepared(const Graph& given) {
     for (const NodeId id : given.params())
       if (result.find(given[id].name) != no_node)
         result.param(given[id].name, given.value_of(given[id]));
-    return result;
+    return with_extreme_norms_expanded(result);
   }
 }
 

@@ -135,9 +135,11 @@ public:
       else copier.copy(id);
     }
     copier.copy_outputs();
+    for (NodeId id = 0; id < source.size(); ++id) images.push_back(copier[id].id());
   }
 
   Graph graph;
+  Ints images; ///< of each node of the source
   /// ONNX's type for each weight that is written with four bits an element.
   std::unordered_map<std::string_view, int> four_bit_types;
 
@@ -194,10 +196,13 @@ private:
 };
 
 /// What `write` makes of the graph once its pairs are joined.
-inline proto::Graph with_pairs_joined(const Graph& graph, proto::Graph (*write)(const Graph&)) {
-  if (!has_quantized_nodes(graph)) return write(graph);
+inline proto::Graph with_pairs_joined(const Graph& graph, Vec<std::string>& names, proto::Graph (*write)(const Graph&, Vec<std::string>&)) {
+  if (!has_quantized_nodes(graph)) return write(graph, names);
   const JoinedGraph joined(graph);
-  proto::Graph written = write(joined.graph);
+  Vec<std::string> joined_names;
+  proto::Graph written = write(joined.graph, joined_names);
+  names.clear();
+  for (const NodeId image : joined.images) names.push_back(joined_names[image]);
   for (proto::Tensor& weight : written.initializers) {
     const auto found = joined.four_bit_types.find(weight.name);
     if (found == joined.four_bit_types.end()) continue;
