@@ -98,7 +98,7 @@ private:
     const Index first = channel / spec_.out_channels * spec_.in_channels;
     const Index taps = spec_.window.taps();
     std::int64_t total = 0;
-    for_each_tap(spec_.window, spec_.in_batch_step, row, [&](Index tap, Index offset) {
+    for_each_batch_tap(spec_.window, spec_.in_batch_step, row, [&](Index tap, Index offset) {
       for (Index i = 0; i < spec_.in_channels; ++i)
         total += (value_of(at(a_, offset + first + i), types.left) - a_zero) *
                  (value_of(at(b_, (channel * spec_.in_channels + i) * taps + tap), types.right) -
@@ -152,7 +152,7 @@ IntegerSpec convolution(Dice& dice, Index groups, Index inputs, Index outputs) {
                    .in_channels = inputs,
                    .out_channels = outputs};
   spec.in_batch_step =
-      random_window(dice, spec.window, groups * inputs + dice.pick<Index>({0, 0, 3}));
+      choose_window(dice, spec.window, groups * inputs + dice.pick<Index>({0, 0, 3}));
   return spec;
 }
 

@@ -120,7 +120,7 @@ TEST_CASE("max pooling of bytes") {
                        .type = dice.pick({DType::u8, DType::i8})}};
     PoolSpec& pool = spec.pool;
     spec.out_row = pool.channels + dice.between(0, 1);
-    pool.in_batch_step = random_window(dice, pool.window, pool.channels);
+    pool.in_batch_step = choose_window(dice, pool.window, pool.channels);
     const Bytes input =
         random_bytes(dice, pool.batch * pool.in_batch_step, pool.type, Spread::uniform, 0);
     const Index pixels = pool.batch * pool.window.outputs();
@@ -128,9 +128,10 @@ TEST_CASE("max pooling of bytes") {
     Bytes expected = actual;
     for (Index i = 0; i < pixels * pool.channels; ++i) {
       int largest = lowest(pool.type);
-      for_each_tap(pool.window, pool.in_batch_step, i / pool.channels, [&](Index, Index offset) {
-        largest = std::max(largest, value_of(at(input, offset + i % pool.channels), pool.type));
-      });
+      for_each_batch_tap(
+          pool.window, pool.in_batch_step, i / pool.channels, [&](Index, Index offset) {
+            largest = std::max(largest, value_of(at(input, offset + i % pool.channels), pool.type));
+          });
       at(expected, i / pool.channels * spec.out_row + i % pool.channels) =
           static_cast<std::uint8_t>(largest);
     }

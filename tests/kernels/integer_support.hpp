@@ -3,9 +3,7 @@
 
 #include <cstdint>
 
-#include <tenon/kernels/common/window.hpp>
-
-#include "product_support.hpp"
+#include "window_support.hpp"
 
 namespace integer_support {
 
@@ -71,44 +69,29 @@ inline Epilogue byte_clamp(Dice& dice, DType type) {
           .high = static_cast<double>(lowest(type) + dice.between(150, 255))};
 }
 
-/// A window over channels-last pixels that are `pitch` apart. Returns the size of one image.
-inline Index random_window(Dice& dice, tenon::detail::SlidingWindow& window, Index pitch) {
-  const Index axes = dice.pick<Index>({1, 2, 2, 2, 3});
-  const bool is_common = dice.one_in(2);
-  Index done = 0;
-  for (tenon::detail::SlidingAxis* axis : {&window.width, &window.height, &window.depth}) {
-    if (done++ == axes) break;
-    axis->size = is_common ? 3 : dice.between(1, 4);
-    axis->stride = is_common ? 1 : dice.between(1, 3);
-    axis->dilation = is_common ? 1 : dice.between(1, 2);
-    axis->pad = dice.between(0, 2);
-    axis->output = dice.between(1, axes == 3 ? 3 : 9);
-    axis->input = std::max<Index>(axis->reach(axis->output) - axis->pad - dice.between(-1, 2), 1);
-    axis->in_step = pitch;
-    pitch *= axis->input;
+/// A window with outputs, over channels-last pixels that are `pitch` apart. Half are the common
+/// 3x3. Returns the size of one image.
+inline Index choose_window(Dice& dice, SlidingWindow& window, Index pitch) {
+  do window = random_window(dice);
+  while (window.outputs() == 0 || window.outputs() * window.taps() > 1000);
+  if (dice.one_in(2)) {
+    window = {};
+    for (SlidingAxis* axis : {&window.height, &window.width}) {
+      const Index input = dice.between(1, 9);
+      *axis = axis_of(input, 3, dice.between(1, 2), 1, 1, 1);
+    }
   }
-  return pitch;
+  return lay_out(window, &SlidingAxis::in_step, &SlidingAxis::input, pitch);
 }
 
-/// Calls `body(tap, offset)` for the taps of output pixel `pixel` that are not padding.
+/// Calls `body(tap, offset)` for the taps of a pixel, counted through the batch, that are not
+/// padding.
 template <class Body>
-void for_each_tap(const tenon::detail::SlidingWindow& window, Index batch_step, Index pixel,
-                  const Body& body) {
-  for (Index tap = 0; tap < window.taps(); ++tap) {
-    Index offset = pixel / window.outputs() * batch_step;
-    Index place = pixel;
-    Index rest = tap;
-    bool is_inside = true;
-    for (const auto& axis : {window.width, window.height, window.depth}) {
-      const Index input =
-          place % axis.output * axis.stride - axis.pad + rest % axis.size * axis.dilation;
-      is_inside = is_inside && input >= 0 && input < axis.input;
-      offset += input * axis.in_step;
-      place /= axis.output;
-      rest /= axis.size;
-    }
-    if (is_inside) body(tap, offset);
-  }
+void for_each_batch_tap(const SlidingWindow& window, Index batch_step, Index pixel,
+                        const Body& body) {
+  for_each_tap(
+      window, Position(window, &SlidingAxis::output, pixel % window.outputs()),
+      [&](Index offset, Index tap) { body(tap, pixel / window.outputs() * batch_step + offset); });
 }
 
 } // namespace integer_support

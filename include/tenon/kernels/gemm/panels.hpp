@@ -53,8 +53,8 @@ struct PanelLayout {
 };
 
 /// The time of one row of a panel, for one row of `a`. Narrow tiles load more for each
-/// multiply-add. The weights are estimates that only rank the widths; `bench_variants` times each
-/// width.
+/// multiply-add. The weights are estimates that only rank the widths. `bench_variants` shows how to
+/// time one against another.
 constexpr Index panel_row_cost(Index vectors) {
   constexpr Index multiply_add = 100; // the unit
   constexpr Index panel_load = 10;    // on ports of its own, and shared by the tile's rows
