@@ -35,13 +35,13 @@ TENON_DERIVATIVE(jacobian)
 
 /// Inside a graph under construction: the gradient of the sum of `output` by each of `sources`,
 /// which may be any of its floating-point values.
-template <class Lazy = void> constexpr Vec<Var> gradients(Var output, Span<Var> sources) {
+template <class Deferred = void> constexpr Vec<Var> gradients(Var output, Span<Var> sources) {
   Vec<Var> values = sources;
   values.push_back(output);
   for (const Var value : values)
     if (!value.has_value() || &value.graph() != &output.graph() || !is_floating(value.dtype()))
       detail::fail("gradients: needs floating-point values of one graph");
-  values = detail::pull_back<Lazy>({output}, {full_like(output, 1)}, sources);
+  values = detail::pull_back<Deferred>({output}, {full_like(output, 1)}, sources);
   for (Index i = 0; i < values.size(); ++i) values[i] = detail::or_zeros(values[i], sources[i]);
   return values;
 }

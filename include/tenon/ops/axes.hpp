@@ -84,7 +84,7 @@ constexpr Var flatten(Var x, Index axis = 1) {
 }
 
 TENON_BUILD(flatten, ViewBuild, Options...)
-TENON_TYPED_AS(flatten, (Index Axis = 1), detail::typed::flatten<Axis>)
+TENON_TYPED_AS(flatten, (Index Axis = 1), detail::typed_forms::flatten<Axis>)
 
 namespace detail {
 

@@ -18,7 +18,7 @@ struct Conv : detail::Window {
 namespace detail {
 
 /// A convolution of so few channels is a network's stem, and reads its image in either layout.
-inline constexpr Index most_stem_planes = 4;
+inline constexpr Index most_stem_channels = 4;
 
 constexpr bool require_conv_operands(Inference& in, const Window& window, Index lowest_pad) {
   return in.require(in[0].dtype != DType::boolean, "needs numbers, not bool") &&

@@ -55,7 +55,7 @@ using TypedResult = Applied<std::enable_if_t<Builds<Build, Xs...>, Build>, Xs...
   }
 
 #define TENON_BUILD(NAME, BASE, ...)                                                               \
-  namespace detail::typed {                                                                        \
+  namespace detail::typed_forms {                                                                  \
   template <auto... Options> struct NAME : BASE {                                                  \
     static constexpr auto build(auto... operands)                                                  \
         -> decltype(tenon::NAME(operands..., __VA_ARGS__)) {                                       \
@@ -69,10 +69,10 @@ using TypedResult = Applied<std::enable_if_t<Builds<Build, Xs...>, Build>, Xs...
 ///     TENON_TYPED(cumsum, (Index Axis = 0), Axis)
 #define TENON_TYPED(NAME, PARAMETERS, ...)                                                         \
   TENON_BUILD(NAME, ComputingBuild, Options...)                                                    \
-  TENON_TYPED_AS(NAME, PARAMETERS, detail::typed::NAME<__VA_ARGS__>)
+  TENON_TYPED_AS(NAME, PARAMETERS, detail::typed_forms::NAME<__VA_ARGS__>)
 
 /// The same for an operator that only re-addresses its operand, and takes a list of axes or
 /// extents.
 #define TENON_TYPED_VIEW(NAME)                                                                     \
   TENON_BUILD(NAME, ViewBuild, span_of<Options...>)                                                \
-  TENON_TYPED_AS(NAME, (Index... List), detail::typed::NAME<List...>)
+  TENON_TYPED_AS(NAME, (Index... List), detail::typed_forms::NAME<List...>)

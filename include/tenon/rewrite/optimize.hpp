@@ -19,10 +19,14 @@ namespace tenon::inline TENON_ABI {
 namespace detail {
 
 /// Recognition comes first, before other rules can take a spelling apart.
-template <class Lazy = void> constexpr Vec<Rule> default_rules() {
+///
+/// Here and elsewhere nothing reads `Deferred`. It makes the rules a template, so that the compiler
+/// builds them only for a program that applies them.
+template <class Deferred = void> constexpr Vec<Rule> default_rules() {
   using namespace rules;
-  return list_rules(activations<Lazy>, norms<Lazy>, attentions<Lazy>, algebra<Lazy>, shapes<Lazy>,
-                    selections<Lazy>, folding<Lazy>, sparse<Lazy>, chains<Lazy>, sinking<Lazy>);
+  return list_rules(activations<Deferred>, norms<Deferred>, attentions<Deferred>, algebra<Deferred>,
+                    shapes<Deferred>, selections<Deferred>, folding<Deferred>, sparse<Deferred>,
+                    chains<Deferred>, sinking<Deferred>);
 }
 
 constexpr Graph apply_rules_and_merge(const Graph& graph, Span<Rule> rules,
@@ -38,31 +42,31 @@ constexpr Graph apply_rules_and_merge(const Graph& graph, Span<Rule> rules,
 /// Makes integer layers of the operators between `dequantize` and `quantize` nodes. This is done
 /// to a graph that is about to run, and is no part of `simplify`: other runtimes know those nodes
 /// best as they are, and their own integer kernels may saturate.
-template <class Lazy = void>
+template <class Deferred = void>
 constexpr Graph with_integer_layers(const Graph& graph, const RewriteOptions& options) {
   using namespace rules;
   auto views = quantized_views();
   auto layers = integer_layers();
-  const Vec<Rule> all = list_rules(views, layers, activations<Lazy>, norms<Lazy>, attentions<Lazy>,
-                                   algebra<Lazy>, shapes<Lazy>);
+  const Vec<Rule> all = list_rules(views, layers, activations<Deferred>, norms<Deferred>,
+                                   attentions<Deferred>, algebra<Deferred>, shapes<Deferred>);
   return apply_rules(graph, all, options);
 }
 
 /// Applies every built-in rule. Weights stay as they are; what is folded into them becomes nodes.
-template <class Lazy = void>
+template <class Deferred = void>
 constexpr Graph simplify(const Graph& graph, const RewriteOptions& options = {}) {
-  Graph result = apply_rules_and_merge(graph, default_rules<Lazy>(), options);
+  Graph result = apply_rules_and_merge(graph, default_rules<Deferred>(), options);
   note_unused_weights(graph, result);
   return result;
 }
 
 /// `simplify`, for a graph that is planned next.
-template <class Lazy = void>
+template <class Deferred = void>
 constexpr Graph simplify_to_run(const Graph& graph, const RewriteOptions& options) {
-  if (!has_quantized_nodes(graph)) return simplify<Lazy>(graph, options);
-  Graph integer = with_integer_layers<Lazy>(graph, options);
+  if (!has_quantized_nodes(graph)) return simplify<Deferred>(graph, options);
+  Graph integer = with_integer_layers<Deferred>(graph, options);
   note_unused_weights(graph, integer);
-  return simplify<Lazy>(integer, options);
+  return simplify<Deferred>(integer, options);
 }
 
 } // namespace detail

@@ -4,9 +4,7 @@
 
 #include <tenon/ops/common.hpp>
 #include <tenon/ops/control.hpp>
-#include <tenon/ops/indexed.hpp>
 #include <tenon/ops/range.hpp>
-#include <tenon/ops/recurrent.hpp>
 
 namespace tenon::inline TENON_ABI {
 

@@ -107,7 +107,7 @@ private:
   Index writer_for(Index reader, NodeId value) const {
     const Node& origin = graph_[origins_[value]];
     const bool is_stem =
-        origin.is(ops::conv) && graph_[origin.operands[0]].shape[1] <= most_stem_planes;
+        origin.is(ops::conv) && graph_[origin.operands[0]].shape[1] <= most_stem_channels;
     const bool reads_nchw = graph_[layers_[reader].product].is(ops::conv);
     return reads_nchw && (origin.is(ops::input) || is_stem) ? either : layer_at_[origins_[value]];
   }

@@ -35,7 +35,7 @@ struct TransposedConvStep {
 /// An image of a few channels is read as it is; anything else, channels-last.
 constexpr Placed conv_input(Planner& planner, NodeId id, Index groups) {
   const Node& node = planner.graph[id];
-  if (groups == 1 && node.shape[1] <= most_stem_planes) return planner.value(id);
+  if (groups == 1 && node.shape[1] <= most_stem_channels) return planner.value(id);
   return contiguous_along(planner, id, 1, channels_last(node.rank()));
 }
 

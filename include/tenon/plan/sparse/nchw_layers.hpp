@@ -66,7 +66,7 @@ constexpr bool wants_nchw(const Planner& planner, NodeId id) {
 constexpr bool is_nchw_stem(const Planner& planner, NodeId id) {
   const Node& node = planner.graph[id];
   return is_small_rank_conv(planner.graph, node) && node.attributes.as<ops::Conv>().groups == 1 &&
-         planner.graph[node.operands[0]].shape[1] <= most_stem_planes &&
+         planner.graph[node.operands[0]].shape[1] <= most_stem_channels &&
          wants_nchw(planner, planner.fusion.chain(id).last);
 }
 

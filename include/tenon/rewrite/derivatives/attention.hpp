@@ -8,7 +8,7 @@
 namespace tenon::inline TENON_ABI::detail::derivatives {
 
 /// The gradients of the operands at `wanted`, where `seed` is that of `build(operands)`.
-template <class Lazy, class Build>
+template <class Deferred, class Build>
 constexpr Vec<Var> pulled_through(Vec<Var> operands, IntSpan wanted, Var seed,
                                   std::string_view origin, const Build& build) {
   Graph function = empty_subgraph(seed.graph());
@@ -16,12 +16,12 @@ constexpr Vec<Var> pulled_through(Vec<Var> operands, IntSpan wanted, Var seed,
   const Vec<Var> arguments = add_subgraph_inputs(function, operands);
   add_subgraph_outputs(function, {build(arguments)});
   operands.push_back(seed);
-  return inline_at(origin, seed.graph(), pullback_of<Lazy>(function, wanted, {0}), operands);
+  return inline_at(origin, seed.graph(), pullback_of<Deferred>(function, wanted, {0}), operands);
 }
 
 /// Goes back to the scores with the keys as they are, and from there with only their finite
 /// elements. A key that is seen and is NaN has made the scores' gradient NaN by then.
-template <class Lazy> constexpr void through_masks(Backward& step) {
+template <class Deferred> constexpr void through_masks(Backward& step) {
   const Var node = step.result();
   const std::string_view origin = node->name;
   const double scale = step.attributes().as<ops::Attention>().scale;
@@ -35,15 +35,15 @@ template <class Lazy> constexpr void through_masks(Backward& step) {
     if (step.wants(i)) wanted.push_back(i - 1);
   }
   const Vec<Var> gradients =
-      pulled_through<Lazy>(later, wanted, step.gradient(), origin, [&](Span<Var> x) {
+      pulled_through<Deferred>(later, wanted, step.gradient(), origin, [&](Span<Var> x) {
         return attend_by_scores(x[0], x[1], x.from(2), is_safe);
       });
   for (Index i = 1; i < wanted.size(); ++i) step.give(wanted[i] + 1, gradients[i]);
 
   const Var finite_key = where(is_not_finite(step.operand(1)), 0, step.operand(1));
   const Vec<Var> earlier =
-      pulled_through<Lazy>({step.operand(0), finite_key}, {0, 1}, gradients[0], origin,
-                           [&](Span<Var> x) { return attention_scores(x[0], x[1], scale); });
+      pulled_through<Deferred>({step.operand(0), finite_key}, {0, 1}, gradients[0], origin,
+                               [&](Span<Var> x) { return attention_scores(x[0], x[1], scale); });
   for (Index i = 0; i < 2; ++i)
     if (step.wants(i)) step.give(i, earlier[i]);
 }

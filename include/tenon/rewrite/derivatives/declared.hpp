@@ -39,8 +39,8 @@ struct DerivativeFault {
 };
 
 /// Whether some operator has neither rules nor an expansion, so that only trying can tell.
-template <class Lazy> constexpr bool may_lack_derivative(const Graph& graph) {
-  const Vec<Rule> rules = derivative_rules<Lazy>();
+template <class Deferred> constexpr bool may_lack_derivative(const Graph& graph) {
+  const Vec<Rule> rules = derivative_rules<Deferred>();
   Rulebook rulebook(rules, {});
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Op& op = *graph[id].op;
@@ -51,18 +51,18 @@ template <class Lazy> constexpr bool may_lack_derivative(const Graph& graph) {
   return false;
 }
 
-template <class Lazy>
+template <class Deferred>
 constexpr DerivativeFault find_derivative_fault(Graph graph, NameSpan names, Derivative kind) {
   if (!fault_of(graph).empty()) return {};
   for (const std::string_view name : names)
     if (!fault_in_name(graph, name).empty()) return {fault_in_name(graph, name), name};
-  if (!may_lack_derivative<Lazy>(graph)) return {};
+  if (!may_lack_derivative<Deferred>(graph)) return {};
   const Vec<Var> sources = values_at(graph, resolve_names(graph, names));
   Vec<Var> results;
   for (const Graph::Output& output : graph.outputs())
     if (results.empty() || kind == Derivative::jvp) results.push_back({graph, output.id});
   internals(graph).record_faults();
-  pull_back<Lazy>(results, results, sources);
+  pull_back<Deferred>(results, results, sources);
   if (fault_of(graph).empty()) return {};
   return {"this operator has no derivative", fault_of(graph)};
 }

@@ -52,9 +52,9 @@ constexpr bool has_fewer_weights_than_results(Match& m) {
 /// and a spelled-out Gelu or attention as one operator. A minimum or a maximum stays as it is,
 /// since it shares a tie where the clip that it would become does not. No weight is read: one that
 /// happens to be 0 or 1 would vanish, and its gradient with it.
-template <class Lazy> constexpr Graph simplified_for_derivatives(const Graph& graph) {
+template <class Deferred> constexpr Graph simplified_for_derivatives(const Graph& graph) {
   Vec<Rule> kept;
-  for (Rule rule : default_rules<Lazy>()) {
+  for (Rule rule : default_rules<Deferred>()) {
     const auto is_for = [&](const Op& op) {
       return rule.pattern->kind == Term::Kind::operation && *rule.pattern->op == op;
     };
@@ -86,7 +86,7 @@ constexpr Graph as_function(const Graph& graph) {
 }
 
 /// Adds a derivative's inputs and outputs to a graph, after those that it has.
-template <class Lazy> class Differentiator {
+template <class Deferred> class Differentiator {
 public:
   constexpr Differentiator(Graph& graph, Span<Var> sources) : graph_(graph), sources_(sources) {
     for (const Graph::Output& output : graph.outputs()) {
@@ -107,7 +107,7 @@ public:
       results_[0] = results_[0].operand(0);
     const Var seed =
         kind == Derivative::vjp ? add_input("cotangent", results_[0]) : full_like(results_[0], 1);
-    const Vec<Var> gradients = pull_back<Lazy>({results_[0]}, {seed}, sources_);
+    const Vec<Var> gradients = pull_back<Deferred>({results_[0]}, {seed}, sources_);
     add_outputs(".grad", gradients);
     if (kind == Derivative::hvp) add_hessian_products(gradients);
   }
@@ -148,7 +148,7 @@ private:
     Vec<Var> slopes;
     for (Index i = 0; i < gradients.size(); ++i)
       slopes.push_back(or_zeros(gradients[i], sources_[i]));
-    add_outputs(".hvp", pull_back<Lazy>(slopes, tangents, sources_));
+    add_outputs(".hvp", pull_back<Deferred>(slopes, tangents, sources_));
   }
 
   /// What to call `as_function(graph_)` with.
@@ -166,7 +166,7 @@ private:
     for (Index i = 0; i < results_.size(); ++i)
       if (is_floating(results_[i].dtype())) outputs.push_back(i);
     if (outputs.empty()) fail("the graph has no floating-point output");
-    const Graph pushforward = pushforward_of<Lazy>(as_function(graph_), inputs, outputs);
+    const Graph pushforward = pushforward_of<Deferred>(as_function(graph_), inputs, outputs);
     Vec<Var> arguments = leaves();
     arguments.append(add_tangent_inputs());
     const Vec<Var> tangents = inline_graph(graph_, pushforward, arguments);
@@ -178,7 +178,8 @@ private:
     const Graph function = as_function(graph_);
     Vec<Var> jacobians;
     for (const Var source : sources_)
-      jacobians.push_back(jacobian_of<Lazy>(function, leaves(), results_[0], position_of(source)));
+      jacobians.push_back(
+          jacobian_of<Deferred>(function, leaves(), results_[0], position_of(source)));
     add_outputs(".jacobian", jacobians);
   }
 
@@ -204,22 +205,22 @@ constexpr Graph with_weights_of(const Graph& original, const Graph& derived) {
   return result;
 }
 
-template <class Lazy>
+template <class Deferred>
 constexpr Graph build_derivative(const Graph& graph, NameSpan names, Derivative kind) {
   const Ints leaves = resolve_names(graph, names);
-  Graph derived = simplified_for_derivatives<Lazy>(graph);
+  Graph derived = simplified_for_derivatives<Deferred>(graph);
   Vec<Var> sources;
   for (const NodeId id : leaves) sources.push_back(counterpart(graph, id, derived));
-  Differentiator<Lazy>(derived, sources).add(kind);
+  Differentiator<Deferred>(derived, sources).add(kind);
   return with_weights_of(graph, derived);
 }
 
 /// `build_derivative`, compiled once.
 TENON_DECL Graph build_derivative_at_run_time(const Graph& graph, NameSpan names, Derivative kind);
 
-template <class Lazy = void>
+template <class Deferred = void>
 constexpr Graph differentiate(const Graph& graph, NameSpan names, Derivative kind) {
-  if (std::is_constant_evaluated()) return build_derivative<Lazy>(graph, names, kind);
+  if (std::is_constant_evaluated()) return build_derivative<Deferred>(graph, names, kind);
   return build_derivative_at_run_time(graph, names, kind);
 }
 

@@ -8,7 +8,7 @@ namespace tenon::inline TENON_ABI::detail::derivatives {
 
 /// Operands are numbered as in the loop node, where the state begins at 2; the body's inputs are
 /// numbered one lower.
-template <class Lazy> class ReversedLoop {
+template <class Deferred> class ReversedLoop {
 public:
   constexpr explicit ReversedLoop(Backward& step)
       : step_(step), graph_(step.result().graph()),
@@ -130,7 +130,7 @@ private:
     Vec<Var> sources;
     for (const Index i : concatenated(moving_, summed_)) sources.push_back(copier[input_for(i)]);
     for (const Index i : by_row_) sources.push_back(copier[row_of(i)]);
-    Vec<Var> gradients = pull_back<Lazy>(outputs, seeds, sources);
+    Vec<Var> gradients = pull_back<Deferred>(outputs, seeds, sources);
     for (Index i = 0; i < sources.size(); ++i) gradients[i] = or_zeros(gradients[i], sources[i]);
     return gradients;
   }

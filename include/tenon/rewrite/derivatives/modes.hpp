@@ -9,12 +9,12 @@ namespace tenon::inline TENON_ABI::detail {
 /// From a function to one that takes its inputs and then a tangent for each of `inputs`, and gives
 /// the tangents of `outputs`. A pullback is linear in its seeds, so its own pullback by those, at
 /// any point, is this map.
-template <class Lazy>
+template <class Deferred>
 constexpr Graph pushforward_of(const Graph& function, IntSpan inputs, IntSpan outputs) {
   const Index count = function.inputs().size();
   const Graph transposed =
-      pullback_of<Lazy>(pullback_of<Lazy>(function, inputs, outputs),
-                        iota(count, count + outputs.size()), iota(0, inputs.size()));
+      pullback_of<Deferred>(pullback_of<Deferred>(function, inputs, outputs),
+                            iota(count, count + outputs.size()), iota(0, inputs.size()));
   Graph pushforward = empty_subgraph(function);
   Vec<Var> arguments = copy_inputs_of(function, pushforward);
   const Vec<Var> tangents = add_subgraph_inputs(pushforward, picked(arguments, inputs));
@@ -50,17 +50,17 @@ constexpr Var map_unit_tensors(const Graph& map, Span<Var> arguments, Var like) 
 
 /// The derivative of each element of `result`, the function's first output at `arguments`, by each
 /// element of one input. It is built by rows or by columns, whichever are fewer.
-template <class Lazy>
+template <class Deferred>
 constexpr Var jacobian_of(const Graph& function, Span<Var> arguments, Var result, Index input) {
   const Var source = arguments[input];
   const Var result_shape = shape_of(result);
   const Var shape = concat({result_shape, shape_of(source)}, 0);
   if (source->is_static() && result->is_static() && source->size() < result->size()) {
     const Var columns =
-        map_unit_tensors(pushforward_of<Lazy>(function, {input}, {0}), arguments, source);
+        map_unit_tensors(pushforward_of<Deferred>(function, {input}, {0}), arguments, source);
     return reshape(transpose(flatten(cast(columns, source.dtype()))), shape);
   }
-  return reshape(map_unit_tensors(pullback_of<Lazy>(function, {input}, {0}), arguments, result),
+  return reshape(map_unit_tensors(pullback_of<Deferred>(function, {input}, {0}), arguments, result),
                  shape);
 }
 

@@ -10,7 +10,7 @@ namespace tenon::inline TENON_ABI::detail {
 
 /// Reverse mode: for each of `sources`, the gradient of the sum of `outputs`, each weighted by its
 /// `seed`. It has no value where it is zero. Defined in sweep.hpp, after the rules that recur here.
-template <class Lazy = void>
+template <class Deferred = void>
 constexpr Vec<Var> pull_back(Span<Var> outputs, Span<Var> seeds, Span<Var> sources);
 
 /// Marks, in addition, each floating-point node that depends on a marked one.
@@ -51,14 +51,14 @@ constexpr Vec<Var> inline_at(std::string_view origin, Graph& target, const Graph
 
 /// From a function, which has no parameters, to one that takes its inputs and then a seed for each
 /// of `outputs`, and gives the gradients of `inputs`.
-template <class Lazy = void>
+template <class Deferred = void>
 constexpr Graph pullback_of(const Graph& function, IntSpan inputs, IntSpan outputs) {
   Graph pullback = empty_subgraph(function);
   const Vec<Var> arguments = copy_inputs_of(function, pullback);
   const Vec<Var> results = picked(inline_graph(pullback, function, arguments), outputs);
   const Vec<Var> seeds = add_subgraph_inputs(pullback, results);
   const Vec<Var> sources = picked(arguments, inputs);
-  const Vec<Var> gradients = pull_back<Lazy>(results, seeds, sources);
+  const Vec<Var> gradients = pull_back<Deferred>(results, seeds, sources);
   for (Index i = 0; i < sources.size(); ++i)
     add_subgraph_outputs(pullback, {or_zeros(gradients[i], sources[i])});
   return without_dead_code(pullback);
@@ -92,7 +92,7 @@ constexpr Ints shape_for_expansion(Var node, Index operand) {
   return shape;
 }
 
-template <class Lazy> constexpr void through_expansion(Backward& step) {
+template <class Deferred> constexpr void through_expansion(Backward& step) {
   const Var node = step.result();
   const Request request(step, 0);
   Graph function = empty_subgraph(node.graph());
@@ -110,16 +110,16 @@ template <class Lazy> constexpr void through_expansion(Backward& step) {
   add_subgraph_outputs(function, node->op->expand(arguments, step.attributes()));
   const Vec<Var> gradients =
       inline_at(node->name, node.graph(),
-                pullback_of<Lazy>(function, request.inputs, request.outputs), request.operands);
+                pullback_of<Deferred>(function, request.inputs, request.outputs), request.operands);
   for (Index i = 0; i < gradients.size(); ++i) step.give(request.inputs[i], gradients[i]);
 }
 
-template <class Lazy> constexpr void through_branches(Backward& step) {
+template <class Deferred> constexpr void through_branches(Backward& step) {
   Graph& graph = step.result().graph();
   const Request request(step, 1);
   Vec<Graph> branches;
   for (const Graph& branch : graph.subgraphs(graph[step.result().id()]))
-    branches.push_back(pullback_of<Lazy>(branch, request.inputs, request.outputs));
+    branches.push_back(pullback_of<Deferred>(branch, request.inputs, request.outputs));
   const Var gradients = graph.add(ops::if_else, request.operands, {}, branches);
   for (Index i = 0; i < request.inputs.size(); ++i)
     step.give(1 + request.inputs[i], gradients.result(i));

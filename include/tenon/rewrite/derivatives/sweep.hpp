@@ -11,9 +11,10 @@
 
 namespace tenon::inline TENON_ABI::detail {
 
-template <class Lazy = void> constexpr Vec<Rule> derivative_rules() {
+template <class Deferred = void> constexpr Vec<Rule> derivative_rules() {
   using namespace derivatives;
-  return list_rules(elementwise<Lazy>, movement<Lazy>, reductions<Lazy>, products<Lazy>);
+  return list_rules(elementwise<Deferred>, movement<Deferred>, reductions<Deferred>,
+                    products<Deferred>);
 }
 
 /// Whether `rule` gives the gradient of the operand at that position.
@@ -44,15 +45,15 @@ constexpr Var precise_enough(Var node) {
 }
 
 /// The derivative of a node that no rule covers, such as one with any number of operands.
-template <class Lazy> constexpr void differentiate_whole(Backward& step) {
+template <class Deferred> constexpr void differentiate_whole(Backward& step) {
   const Op& op = *step.result()->op;
   if (op == ops::concat) return derivatives::unconcat(step);
-  if (op == ops::if_else) return derivatives::through_branches<Lazy>(step);
-  if (op == ops::loop) return derivatives::ReversedLoop<Lazy>(step).give_gradients();
-  if (is_attention(op) && step.count() > 3) return derivatives::through_masks<Lazy>(step);
+  if (op == ops::if_else) return derivatives::through_branches<Deferred>(step);
+  if (op == ops::loop) return derivatives::ReversedLoop<Deferred>(step).give_gradients();
+  if (is_attention(op) && step.count() > 3) return derivatives::through_masks<Deferred>(step);
   op.derivative(step);
   for (Index i = 0; i < step.count() && op.kind == Op::Kind::composite; ++i)
-    if (step.wants(i)) return derivatives::through_expansion<Lazy>(step);
+    if (step.wants(i)) return derivatives::through_expansion<Deferred>(step);
 }
 
 class ReverseSweep {
@@ -160,11 +161,11 @@ private:
   Vec<derivatives::Total> totals_;
 };
 
-template <class Lazy>
+template <class Deferred>
 constexpr Vec<Var> pull_back(Span<Var> outputs, Span<Var> seeds, Span<Var> sources) {
   if (sources.empty()) return {};
-  const Vec<Rule> rules = derivative_rules<Lazy>();
-  ReverseSweep sweep(sources, rules, differentiate_whole<Lazy>);
+  const Vec<Rule> rules = derivative_rules<Deferred>();
+  ReverseSweep sweep(sources, rules, differentiate_whole<Deferred>);
   for (Index i = 0; i < outputs.size(); ++i) sweep.seed(outputs[i], seeds[i]);
   sweep.run();
   Vec<Var> gradients;
