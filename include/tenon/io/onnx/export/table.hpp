@@ -176,6 +176,10 @@ inline Names write_pool(const NodeExport& e) {
   Fields fields = pool_fields(e.node.attributes);
   if (e.node.is(ops::average_pool) && e.node.attributes.as<ops::AveragePool>().counts_padding)
     fields.push_back(int_field("count_include_pad", 1));
+  // ONNX Runtime makes a quantised pool of it, and then refuses that for having this attribute.
+  if (std::ranges::max(e.node.attributes.as<Window>().dilations) == 1 &&
+      has_quantized_nodes(e.graph))
+    std::erase_if(fields, [](const proto::Attribute& field) { return field.name == "dilations"; });
   return {emit_windowed(e, fields, size_of(e.node.dtype) <= 2 ? DType::f32 : DType::f64)};
 }
 

@@ -1,0 +1,1 @@
+Jx­œK_m]]CuH†Ym]whŠnŠª†Ó·l©vÏ¥·ƒlŠÀÝlØÛk¶³|¤bE2uAeDBWc˜™Xk5P“d:j¨zY‰fs±ž]}w§  ŠQ„~¿¨¢¼dƒ¿ÓÆ“tŽ“Æp±Ý˜¢?›˜jb›\eD?’™‰u.EŠL

@@ -1,0 +1,1 @@
+JxÿÔPUYUUNiO˜TYUnX¤Z£ûTò§M€Pét¥SMUÀÿMÿÿM¤›’ÿXPK}OYPPUÀYßëáVcLS¼WKYöxT WcÿÛU~nóßá£RTR¼}k³KS¼õÏXOVXÏ^N—ÿÞúOæß_XçWYPOÎáµ~JP·R
