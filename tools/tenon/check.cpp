@@ -10,6 +10,7 @@
 #include <tenon/io/onnx/proto/parse.hpp>
 #include <tenon/io/onnx/proto/tensor.hpp>
 
+#include "cases.hpp"
 #include "format.hpp"
 #include "inputs.hpp"
 #include "model.hpp"
@@ -74,16 +75,6 @@ void compare(const Array& actual, const Array& expected, const CheckOptions& opt
          ", expected ", element_text(expected, first, 9));
 }
 
-/// KIND_0.pb, KIND_1.pb, ... as far as they go.
-std::vector<std::string> numbered_files(const std::string& folder, std::string_view kind) {
-  std::vector<std::string> paths;
-  while (true) {
-    std::string path = join(folder, '/', kind, '_', paths.size(), ".pb");
-    if (!std::filesystem::exists(path)) return paths;
-    paths.push_back(std::move(path));
-  }
-}
-
 /// In the graph's order: by name if the files are named for its outputs, and otherwise by number.
 Vec<Array> read_expected(const std::string& folder, const Graph& graph) {
   Vec<Array> by_number;
@@ -111,16 +102,6 @@ Vec<Array> in_order(const Graph& graph, const GivenInputs& given) {
     inputs.push_back(found->second.array);
   }
   return inputs;
-}
-
-std::vector<std::string> data_sets(const std::string& folder) {
-  std::vector<std::string> found;
-  for (const auto& entry : std::filesystem::directory_iterator(folder))
-    if (entry.path().filename().string().starts_with("test_data_set_"))
-      found.push_back(entry.path());
-  if (found.empty()) fail(folder, ": there is no test_data_set_0 folder");
-  std::ranges::sort(found);
-  return found;
 }
 
 void check_case(const std::string& folder, const CheckOptions& options) {

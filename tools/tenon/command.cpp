@@ -35,6 +35,7 @@ ExitStatus report(ExitStatus status, const std::string& message) {
 
 Argument Argument::required() const { return Argument(option_->required()); }
 Argument Argument::optional() const { return Argument(option_->required(false)); }
+Argument Argument::several() const { return Argument(option_->allow_extra_args()); }
 
 Argument Argument::one_of(const std::vector<std::string>& choices) const {
   return Argument(option_->check(CLI::IsMember(choices).description("")));

@@ -27,6 +27,8 @@ public:
 
   Argument required() const;
   Argument optional() const;
+  /// For a list option: takes all the values that follow it.
+  Argument several() const;
   Argument one_of(const std::vector<std::string>& choices) const;
   Argument between(double lowest, double highest) const;
 

@@ -308,12 +308,15 @@ Graph load_to_transform(ModelOptions options) {
   return graph;
 }
 
+SessionOptions session_options(const EngineOptions& options) {
+  return {.threads = options.threads,
+          .backend = backend_named(options.backend),
+          .kernels = {.winograd = !options.avoids_winograd, .prepack = !options.avoids_prepacking},
+          .jit = jit_for(options)};
+}
+
 Session make_session(Graph graph, const EngineOptions& options) {
-  return Session(std::move(graph), {.threads = options.threads,
-                                    .backend = backend_named(options.backend),
-                                    .kernels = {.winograd = !options.avoids_winograd,
-                                                .prepack = !options.avoids_prepacking},
-                                    .jit = jit_for(options)});
+  return Session(std::move(graph), session_options(options));
 }
 
 } // namespace tool

@@ -83,6 +83,7 @@ inline tenon::Graph load_model(const ModelOptions& options) { return ModelFile(o
 /// The model to be saved again, whose defaults may still be overridden, at any size that it allows.
 tenon::Graph load_to_transform(ModelOptions options);
 
+tenon::SessionOptions session_options(const EngineOptions& options);
 tenon::Session make_session(tenon::Graph graph, const EngineOptions& options);
 
 /// Runs `work`, naming the file in any error.
