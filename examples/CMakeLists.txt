@@ -19,4 +19,9 @@ if(TENON_FASHION_MNIST_DIR)
                                       "${TENON_FASHION_MNIST_DIR}")
   set_tests_properties(demonstration PROPERTIES
     PASS_REGULAR_EXPRESSION "accuracy 91\\.7[1-3]%.*accuracy 91\\.7[1-3]%.*agree on (10000|9999) ")
+  add_test(NAME example.quantize_fashion_mnist COMMAND quantize_fashion_mnist
+           "${CMAKE_CURRENT_SOURCE_DIR}/fashion_mnist/model.onnx" quantized.onnx)
+  set_tests_properties(example.quantize_fashion_mnist PROPERTIES
+    ENVIRONMENT "FASHION_MNIST_DIR=${TENON_FASHION_MNIST_DIR}"
+    PASS_REGULAR_EXPRESSION "int8: +9(1\\.(4[3-9]|[5-9].)|2\\...)% correct") # within 0.3 points
 endif()

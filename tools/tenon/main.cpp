@@ -9,6 +9,8 @@ int main(int argc, char** argv) {
     tool::define_inspect(tenon);
     tool::define_optimize(tenon);
     tool::define_sparsify(tenon);
+    tool::define_quantize(tenon);
+    tool::define_compare(tenon);
     tool::define_emit(tenon);
     tool::define_grad(tenon);
   });
