@@ -67,7 +67,8 @@ TEST_CASE("conformance") {
   int refused = 0;
   for (const auto& test : fs::directory_iterator(unpacked.path("node"))) {
     const std::string name = test.path().filename();
-    const bool is_required = required.erase(name) != 0;
+    const bool is_required = required.erase(name) != 0 || name.find("INT4") != std::string::npos ||
+                             name.ends_with("int4");
     std::string faults;
     for (const Backend backend : backends) {
       const Outcome outcome = run(test, backend);
