@@ -130,7 +130,7 @@ std::vector<Sample> samples_to_measure(const ModelFile& model, const Options& op
     if (options.inputs.empty()) make_session(model.graph(), options.engine).run(sample.inputs);
     return {sample};
   } catch (const Error& error) {
-    if (error.kind() == ErrorKind::out_of_memory) throw;
+    if (is_interruption(error)) throw;
     std::cerr << "tenon: note: the model does not run on those, so only the weights' own errors "
                  "are shown: "
               << printable(error.what()) << '\n';

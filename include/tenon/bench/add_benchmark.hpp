@@ -104,7 +104,7 @@ void time_expression(benchmark::State& state, const Function& function,
   Work work{.bytes = std::apply(randomise<Tensors...>, operands) + randomise(result)};
   if constexpr (!is_tensor_type<Formula>) {
     constexpr Index flops =
-        FixedPlan<Assignment<Formula, Extents, DenseStrides<Extents>>>::plan().flops;
+        StaticExecutor<Assignment<Formula, Extents, DenseStrides<Extents>>>::plan().flops;
     work.flops = flops;
   }
   time_work(state, work, 1, [&] { result = std::apply(function, std::as_const(operands)); });
@@ -141,7 +141,8 @@ inline void time_graph(benchmark::State& state, Graph graph, const SessionOption
   Vec<Array> inputs;
   for (const NodeId id : graph.inputs()) {
     const Node& node = graph[id];
-    if (!node.is_static()) fail("input '", node.name, "' needs fixed sizes to be timed");
+    if (!node.is_static())
+      fail(ErrorKind::bad_input, "input '", node.name, "' needs fixed sizes to be timed");
     inputs.push_back(random_input(node.dtype, node.shape, id));
     work.bytes += inputs.back().bytes();
   }

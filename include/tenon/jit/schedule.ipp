@@ -149,7 +149,7 @@ private:
 
   /// Each task takes milliseconds to compile, so it must have its share of the time.
   void drop_what_does_not_pay() {
-    constexpr Index most_tasks = 150;
+    constexpr Index most_tasks = 150; // which bounds the time that compiling a plan takes
     Index total = 0;
     for (const Step& step : plan_.steps) total += nanoseconds_of(step);
     for (Index number = 0; number < tasks().size(); ++number) {
@@ -169,7 +169,7 @@ private:
       return false;
     const auto position = [&](Address operand) {
       const Storage& storage = schedule_.storages[operand.storage];
-      return storage.space == Storage::Space::arena && storage.lender < 0
+      return storage.space == Storage::Space::arena && storage.host_output < 0
                  ? storage.position + operand.offset
                  : -1;
     };

@@ -6,7 +6,7 @@
 #include <tenon/ops/pool.hpp>
 #include <tenon/plan/arena.hpp>
 #include <tenon/plan/lowerings.hpp>
-#include <tenon/plan/sparse/arguments.hpp>
+#include <tenon/rewrite/rules/sparse_arguments.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
@@ -50,7 +50,8 @@ constexpr Graph expand_for_kernels(const Graph& graph) {
 
 constexpr void expand_until_plannable(Graph& graph) {
   while (!is_plannable(graph)) graph = expand_for_kernels(graph);
-  pass_sparse_arguments(graph);
+  if (has_subgraphs(graph) && has_sparse_tensors(graph))
+    graph = rewrite_outer_control_flow(graph, list_rules(rules::sparse_arguments<>));
   claim_sparse_products(graph);
 }
 
@@ -70,7 +71,9 @@ constexpr void lower_nodes(Planner& planner) {
     if (planner.usage.uses[id] == 0 || node.op->kind == Op::Kind::leaf) continue;
     chosen[id] = find_lowering(graph, node);
     if (chosen[id] == no_lowering || !node.is_static())
-      fail(node.op->name, ": its sizes are not known before it runs, so it needs a Session");
+      fail(ErrorKind::unsupported, node.op->name,
+           ": its sizes are not known before it runs, so it needs a Session");
+    if (node.is(sparse_conv)) planner.has_sparse_convs = true;
     // Going backward gives a sum of two products to the later one, which has the other at hand.
     if (lowerings[chosen[id]].bias_axis != BiasAxis::no_epilogue)
       planner.fusion.add_chain(id, lowerings[chosen[id]].bias_axis);

@@ -1,7 +1,7 @@
 // What a lowering works with: where its operands are, room for its results, and the list of steps.
 #pragma once
 
-#include <tenon/kernels/movement/copy.hpp>
+#include <tenon/kernels/movement/copy_spec.hpp>
 #include <tenon/plan/fusion.hpp>
 #include <tenon/plan/options.hpp>
 #include <tenon/plan/placed.hpp>
@@ -13,12 +13,7 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 struct CopyStep {
   using Spec = CopySpec;
   static constexpr std::string_view name = "copy";
-
-  template <class Holder>
-  TENON_INLINE static Status run(Holder holder, const Arguments& arguments) {
-    copy(holder, arguments.operands[0], arguments.operands[1], arguments.workers);
-    return Status::ok;
-  }
+  template <class Holder> TENON_INLINE static Status run(Holder holder, const Arguments& arguments);
 };
 
 struct StepDetails {
@@ -29,6 +24,12 @@ struct StepDetails {
   /// A bit for each read operand that would be safe as the same memory as the first written one.
   unsigned aligned_reads = 0;
 };
+
+/// For a kernel that may write `y` over its first operand, `x`.
+constexpr StepDetails in_place_details(const Placed& x, const Placed& y, Index flops_each) {
+  return {.flops = flops_each * y.size(),
+          .overwrites = same_strides(y.shape, x.strides, y.strides) ? 0 : -1};
+}
 
 class Planner {
 public:
@@ -56,6 +57,8 @@ public:
   const Usage usage;
   Fusion fusion;
   Jumps roundings{graph, true};
+  /// If not, no convolution need look for sparse neighbours.
+  bool has_sparse_convs = false;
   Plan plan;
   /// Adds the steps of a subgraph. It needs every lowering, so the caller of those supplies it.
   void (*lower_subgraph)(Planner&, const Graph&, Span<Placed> inputs,
@@ -67,14 +70,14 @@ public:
   /// Where an earlier node's value is, with any strides. Without a value for `no_node`.
   constexpr Placed value(NodeId id) {
     if (id == no_node) return {};
-    if (!values_[id].has_value()) values_[id] = place_leaf(graph[id]);
-    return values_[id];
+    return place_of(id);
   }
 
   /// The same with its axes nested in `order`, outermost first; copied if they are not.
   constexpr Placed value(NodeId id, IntSpan order, Fit fit = Fit::dense) {
-    Placed found = value(id);
-    if (!found.has_value() || fits(found, order, fit)) return found;
+    if (id == no_node) return {};
+    const Placed& found = place_of(id);
+    if (fits(found, order, fit)) return found;
     if (!rearranged_[id].has_value() || !fits(rearranged_[id], order, fit))
       rearranged_[id] = copy_of(found, order);
     return rearranged_[id];
@@ -167,6 +170,11 @@ public:
   }
 
 private:
+  constexpr const Placed& place_of(NodeId id) {
+    if (!values_[id].has_value()) values_[id] = place_leaf(graph[id]);
+    return values_[id];
+  }
+
   constexpr Ints constants_among(Span<Placed> values, IntSpan ids) const {
     Ints constants;
     for (Index i = 0; i < ids.size(); ++i)

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include <tenon/ir/rebuild.hpp>
-#include <tenon/ops/all.hpp>
+#include <tenon/ops/declared.hpp>
 
 namespace tenon::inline TENON_ABI::detail::quantizing {
 

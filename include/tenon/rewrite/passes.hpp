@@ -7,9 +7,13 @@
 #include <tenon/rewrite/bound.hpp>
 #include <tenon/rewrite/keep_defaults.hpp>
 #include <tenon/rewrite/optimize.hpp>
+#include <tenon/rewrite/rules/appending_loops.hpp>
+#include <tenon/rewrite/rules/sparse_arguments.hpp>
+#include <tenon/rewrite/sparsity/pass.hpp>
 
 namespace tenon::inline TENON_ABI {
 
+/// A transformation with a name. `run` returns a graph with the same inputs and outputs.
 struct Pass {
   std::string_view name;
   std::string_view description;
@@ -21,6 +25,11 @@ namespace detail {
 template <const auto&... Sets>
 constexpr Graph apply_sets(const Graph& graph, const RewriteOptions& options) {
   return apply_rules(graph, list_rules(Sets...), options);
+}
+
+template <const auto& Set>
+constexpr Graph apply_to_control_flow(const Graph& graph, const RewriteOptions& options) {
+  return rewrite_control_flow(graph, list_rules(Set), options);
 }
 
 constexpr Graph merge_products(const Graph& graph, const RewriteOptions& options) {
@@ -67,6 +76,12 @@ inline constexpr Pass pass_table[] = {
     {"fold-constants", "compute what depends only on weights, unless that makes them larger",
      if_bound<fold_constants>},
     {"default", "simplify and fold-constants, until nothing changes", default_pipeline<Lazy>},
+    {"sparsify", "store sparse the weights that are mostly zeros, or that have no value yet",
+     sparsify_by_storage},
+    {"sparse-arguments", "pass sparse tensors into loops and branches as their three arrays",
+     apply_to_control_flow<rules::sparse_arguments<Lazy>>},
+    {"collect-appends", "make loops collect what they only append, and join it after the last trip",
+     apply_to_control_flow<rules::appending_loops<Lazy>>},
 };
 
 constexpr Graph run_and_verify(const Graph& graph, const Pass& pass,
@@ -81,22 +96,29 @@ constexpr Graph run_and_verify(const Graph& graph, const Pass& pass,
 
 } // namespace detail
 
-/// The built-in passes.
+/// The built-in passes. `Lazy` is never given: as templates, these functions and the rules behind
+/// them are compiled only in programs that use them.
+///
+///     for (const Pass& pass : passes()) std::cout << pass.name << '\n';
 template <class Lazy = void> constexpr Span<Pass> passes() {
   return {detail::pass_table<Lazy>, sizeof(detail::pass_table<Lazy>) / sizeof(Pass)};
 }
 
-/// Raises an `Error` that lists the known passes if there is none of that name.
+/// The built-in pass of that name, or else an `Error` that lists those there are.
+///
+///     const Pass& algebra = find_pass("algebra");
 template <class Lazy = void> constexpr const Pass& find_pass(std::string_view name) {
   Text known;
   for (const Pass& pass : passes<Lazy>()) {
     if (pass.name == name) return pass;
     known += Text(known.view().empty() ? "" : ", ", pass.name);
   }
-  detail::fail("there is no pass '", name, "'; the passes are ", known);
+  detail::fail(ErrorKind::bad_input, "there is no pass '", name, "'; the passes are ", known);
 }
 
 /// Runs a built-in pass or one's own, and verifies the result. An `Error` names the pass.
+///
+///     const Graph simpler = run_pass(graph, find_pass("algebra"));
 constexpr Graph run_pass(const Graph& graph, const Pass& pass, const RewriteOptions& options = {}) {
   if (std::is_constant_evaluated()) return detail::run_and_verify(graph, pass, options);
   const auto run = [&](const Graph& open) { return detail::run_and_verify(open, pass, options); };
@@ -105,6 +127,8 @@ constexpr Graph run_pass(const Graph& graph, const Pass& pass, const RewriteOpti
 }
 
 /// Runs built-in passes in the order given. All the names are checked first.
+///
+///     const Graph tidy = run_passes(graph, {"shapes", "recognize"});
 template <class Lazy = void>
 constexpr Graph run_passes(const Graph& graph, Span<std::string_view> names,
                            const RewriteOptions& options = {}) {
@@ -115,7 +139,10 @@ constexpr Graph run_passes(const Graph& graph, Span<std::string_view> names,
   return result;
 }
 
-/// The default pipeline.
+/// The pass `default`: every built-in rule, and constant folding where weights have values. Results
+/// change only as `options` allow.
+///
+///     const Graph same_bits = optimize(graph, {.may_change_rounding = false});
 template <class Lazy = void>
 constexpr Graph optimize(const Graph& graph, const RewriteOptions& options = {}) {
   return run_pass(graph, {"default", {}, detail::default_pipeline<Lazy>}, options);

@@ -1,13 +1,13 @@
 // Checking the weights that a declared model is given.
 #pragma once
 
-#include <tenon/exec/model/frozen_plan.hpp>
+#include <tenon/exec/model/static_plan.hpp>
 #include <tenon/ir/match_weights.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 struct PortTable {
-  Span<FrozenPort> ports;
+  Span<StaticPort> ports;
   const Index* extents;
   const char* letters;
   std::string_view weight_notes;
@@ -31,14 +31,25 @@ inline Array own_weight(const Array& given, DType dtype) {
   return given.dtype() == dtype ? given.clone() : weight_as(dtype, given);
 }
 
+[[gnu::cold]] inline void require_foldable(const PortTable& table, Span<FoldedNorm> norms,
+                                           Span<Array> weights) {
+  for (const FoldedNorm& norm : norms)
+    if (const std::string_view fault = fault_in_folded(norm, weights); !fault.empty())
+      fail(ErrorKind::unsupported, "the batch norm of '", table.name(norm.variance),
+           "' was folded during compilation, but with these weights ", fault,
+           "; compile it with Model<net, {.rewrites = {.may_change_rounding = false}}>");
+}
+
 /// `current` with the weights that `given` names replaced. Every problem is reported at once.
-inline Vec<Array> merge_weights(const PortTable& table, Vec<Array> current, const Weights& given) {
+template <bool HasNotes>
+Vec<Array> merge_weights(const PortTable& table, Vec<Array> current, const Weights& given) {
   keep_stores();
   current.resize(table.ports.size());
   Vec<WeightSlot> slots;
   for (Index i = 0; i < current.size(); ++i)
     slots.push_back({table.name(i), table.ports[i].dtype, table.shape(i), current[i], true});
-  const Vec<Array> matched = match_weights(slots, table.weight_notes, given);
+  const Vec<Array> matched =
+      HasNotes ? match_weights(slots, table.weight_notes, given) : match_weights(slots, given);
   for (Index i = 0; i < current.size(); ++i)
     if (matched[i].has_value()) current[i] = own_weight(matched[i], table.ports[i].dtype);
   return current;

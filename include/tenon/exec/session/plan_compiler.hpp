@@ -3,27 +3,19 @@
 
 #include <memory>
 
+#include <tenon/exec/addresses.hpp>
 #include <tenon/exec/session/run_context.hpp>
-#include <tenon/plan/plan.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 
-class LoadedPlan;
-
-/// The memory of one run of a plan.
-struct PlanMemory {
-  void* const* inputs;
-  void* const* outputs;
-  std::byte* arena;
-  Workers workers;
-};
+class ExecutablePlan;
 
 class CompiledPlan {
 public:
   virtual ~CompiledPlan() = default;
 
   /// Runs all the steps, leaving to `kernels` those that it has no code for.
-  virtual void run(const LoadedPlan& kernels, const PlanMemory& memory,
+  virtual void run(const ExecutablePlan& kernels, const PlanMemory& memory,
                    const RunContext& context) const = 0;
 };
 

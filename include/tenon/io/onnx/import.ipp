@@ -50,12 +50,13 @@ inline Var declare_input(Graph& graph, const proto::ValueInfo& input,
   const bool is_given = given != options.input_shapes.end();
   if (!input.type.shape) {
     if (is_given) return graph.input(input.name, dtype, given->second);
-    fail("input '", input.name, "' has no shape in the file, so it must be given one");
+    fail(ErrorKind::bad_input, "input '", input.name,
+         "' has no shape in the file, so it must be given one");
   }
   Ints shape = with_symbols_of_its_own(graph, declared_shape(graph, *input.type.shape));
   if (is_given && !may_equal(given->second, shape))
-    fail("input '", input.name, "' is ", describe(dtype, given->second), ", but the model needs ",
-         type_text(graph, {.dtype = dtype, .shape = shape}));
+    fail(ErrorKind::bad_input, "input '", input.name, "' is ", describe(dtype, given->second),
+         ", but the model needs ", type_text(graph, {.dtype = dtype, .shape = shape}));
   for (Index axis = 0; is_given && axis < shape.size(); ++axis)
     shape[axis] = more_exact(shape[axis], given->second[axis]);
   return graph.input(input.name, dtype, shape);
@@ -67,7 +68,8 @@ inline void declare_inputs(const proto::Graph& source, Scope& scope,
     scope.define(input->name, as_four_bit(declare_input(scope.graph(), *input, options),
                                           proto::has_four_bits(input->type.elem_type)));
   for (const auto& given : options.input_shapes)
-    if (!scope.defines(given.first)) fail("the model has no input '", given.first, "'");
+    if (!scope.defines(given.first))
+      fail(ErrorKind::bad_input, "the model has no input '", given.first, "'");
 }
 
 inline void declare_output(Graph& graph, const proto::ValueInfo& output, Var value) {
@@ -82,7 +84,8 @@ inline void declare_output(Graph& graph, const proto::ValueInfo& output, Var val
 }
 
 /// Drops the nodes that the outputs do not need. Unused weights stay, as the file has them.
-inline Graph tidied(const Importer& importer) {
+/// `values` follow their nodes.
+inline Graph tidied(const Importer& importer, proto::ValueNodes& values) {
   Graph graph = importer.root.empty_like();
   Copier copier(importer.root, graph);
   copier.copy_inputs();
@@ -91,13 +94,16 @@ inline Graph tidied(const Importer& importer) {
     if (uses[id] != 0 || !importer.incidental_params.contains(id)) copier.copy(id);
   copier.copy_needed();
   copier.copy_outputs();
+  std::erase_if(values, [&](const auto& entry) { return !copier.has(entry.second); });
+  for (auto& entry : values) entry.second = copier[entry.second].id();
   return graph;
 }
 
 inline void refuse_unsupported(const proto::Model& model) {
   std::string list;
   for (const std::string& line : find_unsupported(model)) list += join("\n  ", line);
-  if (!list.empty()) fail("the model uses what Tenon does not support:", list);
+  if (!list.empty())
+    fail(ErrorKind::unsupported, "the model uses what Tenon does not support:", list);
 }
 
 inline ImportedModel import_nodes(const proto::Model& model, const onnx::LoadOptions& options,
@@ -118,23 +124,25 @@ inline ImportedModel import_nodes(const proto::Model& model, const onnx::LoadOpt
     with_context([&] { return join("output '", output.name, "'"); },
                  [&] { declare_output(walk.root, output, (value++)->tensor()); });
   check_sparse_weights(walk.root);
-  Graph graph = tidied(walk);
+  proto::ValueNodes described;
+  for (const std::string& name : annotating::described_values(model))
+    if (scope.defines(name) && scope.find(name).kind == Value::Kind::tensor)
+      described.emplace(name, scope.find(name).tensor().id());
+  Graph graph = tidied(walk, described);
   weights.annotate(graph, [&](std::string_view name) {
     return walk.incidental_params.contains(walk.root.find(name));
   });
-  return {std::move(graph), walk.assumes_ranks};
+  return {std::move(graph), walk.assumes_ranks, std::move(described)};
 }
 
 /// Ranks are fixed at load, so a default that decides one has to be taken as a constant.
 inline ImportedModel import_with_defaults(const proto::Model& model,
                                           const onnx::LoadOptions& options,
                                           const Vec<Text>& defaults) {
-  const auto import_with = [&](const Vec<Text>& overridable) -> std::optional<ImportedModel> {
-    try {
-      return import_nodes(model, options, overridable);
-    } catch (const Error&) {
-      return std::nullopt;
-    }
+  const auto import_with = [&](const Vec<Text>& overridable) {
+    std::optional<ImportedModel> imported;
+    is_accepted([&] { imported = import_nodes(model, options, overridable); });
+    return imported;
   };
   std::optional<ImportedModel> open = import_with(defaults);
   if (open && !open->assumes_ranks) return *std::move(open);
@@ -159,12 +167,13 @@ inline ImportedModel import_computation(const proto::Model& model,
                                         const onnx::LoadOptions& options) {
   Vec<Text> defaults;
   for (const proto::ValueInfo* input : inputs_with_defaults(model)) defaults.push_back(input->name);
-  std::optional<Graph> saved = restore_saved(model);
+  proto::ValueNodes values;
+  std::optional<Graph> saved = restore_saved(model, &values);
   if (saved) check_sparse_weights(*saved);
   // The listing has every default as a weight, where freezing makes literals of some.
   if (saved && options.input_shapes.empty() && (defaults.empty() || !options.freezes_defaults)) {
     saved->overridable = defaults;
-    return {*std::move(saved)};
+    return {*std::move(saved), false, std::move(values)};
   }
   saved.reset();
   refuse_unsupported(model);
@@ -187,7 +196,7 @@ TENON_DECL ImportedModel import_model(const proto::Model& model, const onnx::Loa
   for (const proto::ValueInfo* input : inputs_with_defaults(model))
     if (!opened && is_shaped(input->name)) drop_defaults(opened.emplace(model).graph, is_shaped);
   ImportedModel imported = importer::import_computation(opened ? *opened : model, options);
-  imported.graph.annotations = collect_annotations(model, imported.graph);
+  imported.graph.annotations = collect_annotations(model, imported.graph, imported.values);
   return imported;
 }
 

@@ -1,8 +1,11 @@
 // The gradient of max pooling: each window's share goes to its first largest element, or a NaN.
+//
+// Layout: NHWC. Loops: image, slice, line, pixel, vector of channels, and the window twice: to find
+// the largest, and to write.
 #pragma once
 
-#include <tenon/kernels/conv/stage.hpp>
 #include <tenon/kernels/pool/pool.hpp>
+#include <tenon/simd/runs.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
@@ -40,13 +43,13 @@ template <class T, int Side> struct PooledWindow {
     Batch winner = zero;
     each([&](Index offset, Batch number) TENON_INLINE_LAMBDA {
       const Batch value = simd::load_up_to(input + offset, count);
-      winner = xsimd::select(value > largest, number, winner);
-      winner = xsimd::select(value == value, winner, number); // NOLINT(misc-redundant-expression)
+      winner = simd::select(value > largest, number, winner);
+      winner = simd::select(value == value, winner, number); // NOLINT(misc-redundant-expression)
       largest = apply<Function::max>(largest, value);
     });
     const Batch share = simd::load_up_to(gradient, count);
     each([&](Index offset, Batch number) TENON_INLINE_LAMBDA {
-      Batch total = xsimd::select(number == winner, share, zero);
+      Batch total = simd::select(number == winner, share, zero);
       if (adds) total += simd::load_up_to(result + offset, count);
       simd::store_up_to(result + offset, total, count);
     });
@@ -128,8 +131,9 @@ void max_pool_gradient(Holder holder, const T* input, const T* gradient, T* resu
   const PoolSpec& spec = holder.value;
   const Index vectors = ceil_div(spec.channels, simd::lanes<T>);
   const Index total = spec.batch * vectors;
-  const Index tasks =
-      threads_worth(4 * total * spec.window.outputs() * spec.window.taps(), workers.threads());
+  constexpr Index steps_per_tap = 4; // twice the pooling: it finds the largest, then writes
+  const Index tasks = threads_worth(
+      steps_per_tap * total * spec.window.outputs() * spec.window.taps(), workers.threads());
   workers.run(tasks, [&](Index task, std::byte* /*scratch*/) {
     keep_stores();
     for_each_item(even_part(total, tasks, task), vectors, [&](Index image, IndexRange own) {

@@ -1,36 +1,17 @@
 // Attention on floats: softmax(scale * Q K' + mask) V, a block of queries at a time, so that the
 // scores never leave the cache.
+//
+// Layout: Q, K and V have any strides. Scratch memory holds a block's scores as [query][key], and
+// the head's packed keys and values. Loops: head, block of queries, and in it the first product,
+// the rows' maxima, their exponentials, the second product and the division.
 #pragma once
 
 #include <tenon/kernels/gemm/gemm.hpp>
+#include <tenon/kernels/rowwise/attention_spec.hpp>
 #include <tenon/kernels/rowwise/softmax.hpp>
 #include <tenon/simd/lane_functions.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
-
-struct MatrixStrides {
-  Index row = 0;
-  Index col = 0;
-};
-
-/// One head. No extent is zero, the output's columns are contiguous, and so are the masks'.
-struct AttentionHead {
-  Index queries = 0;
-  Index keys = 0;
-  Index depth = 0; ///< of a query or a key
-  Index width = 0; ///< of a value
-  MatrixStrides query;
-  MatrixStrides key;
-  MatrixStrides value;
-  Index out_row = 0;
-  Index mask_row = 0;
-  bool is_masked = false;
-  float scale = 1;
-  Index keep_row = 0;
-  bool has_keep = false;          ///< whether bools say which scores count; the others are zero
-  bool hides_at_infinity = false; ///< whether minus infinity in the mask replaces the score
-  bool zeroes_nan_rows = false;   ///< whether a query whose weights are NaN gets zeros for them
-};
 
 struct AttentionOperands {
   const float* query;
@@ -40,64 +21,6 @@ struct AttentionOperands {
   float* out;
   const bool* keep = nullptr;
 };
-
-inline constexpr Index max_attention_block = 48;
-
-/// The walk is over the heads. Its operands are the output, query, key, value, mask and `keep`.
-struct AttentionSpec {
-  bool fits = false;
-  Walk<6, max_line_axes> walk;
-  AttentionHead head;
-  Index block = 0; ///< queries at a time
-  GemmSpec scoring;
-  GemmSpec mixing;
-
-  // Where each part of a worker's scratch starts, in floats. The scores come first.
-  Index packed_keys = 0;
-  Index packed_values = 0;
-  Index for_products = 0;
-  Index scratch_bytes = 0;
-
-  constexpr Index blocks() const { return ceil_div(head.queries, block); }
-};
-
-constexpr AttentionSpec attention_spec(const AttentionHead& head, IntSpan batch,
-                                       Span<IntSpan> batch_strides) {
-  AttentionSpec spec;
-  spec.head = head;
-  spec.fits = arrange(spec.walk, batch, batch_strides, 0);
-  // An odd number of cache lines spreads the rows of scores over the cache's sets.
-  const Index pitch = (ceil_div(head.keys, 16) | 1) * 16;
-  const Index most = pitch * max_attention_block * 4 <= l1_bytes ? max_attention_block : 24;
-  spec.block = lesser(head.queries, most);
-  const bool packs = head.queries > 3;
-  spec.scoring = tuned({.m = spec.block,
-                        .n = head.keys,
-                        .k = head.depth,
-                        .a_row = head.query.row,
-                        .a_depth = head.query.col,
-                        .b_depth = head.key.col,
-                        .b_column = head.key.row,
-                        .out_row = pitch,
-                        .b_packed = packs},
-                       DType::f32);
-  spec.mixing = tuned({.m = spec.block,
-                       .n = head.width,
-                       .k = head.keys,
-                       .a_row = pitch,
-                       .a_depth = 1,
-                       .b_depth = head.value.row,
-                       .b_column = head.value.col,
-                       .out_row = head.out_row,
-                       .b_packed = packs},
-                      DType::f32);
-  spec.packed_keys = spec.block * pitch;
-  spec.packed_values = spec.packed_keys + (packs ? round_up(spec.scoring.packed_size(), 16) : 0);
-  spec.for_products = spec.packed_values + (packs ? round_up(spec.mixing.packed_size(), 16) : 0);
-  spec.scratch_bytes =
-      spec.for_products * 4 + greater_of(spec.scoring.scratch_bytes, spec.mixing.scratch_bytes);
-  return spec;
-}
 
 template <class Holder> class AttentionWorker {
 public:
@@ -144,7 +67,7 @@ private:
       if (is_prescaled) scale_and_mask(block, r, spec.head.scale);
       largest[r] =
           line_maximum<float>(spec.head.keys, [line](Index i, auto count) TENON_INLINE_LAMBDA {
-            return load_pack<float, width>(line + i, count);
+            return load_simd<float, width>(line + i, count);
           });
     }
     for (Index r = 0; r < rows; ++r)
@@ -197,24 +120,24 @@ private:
 
   /// A hidden score is selected away, since adding to it would keep a NaN or a huge value.
   TENON_INLINE void scale_and_mask(const AttentionOperands& block, Index row, float scale) const {
-    using Floats = Pack<float, width>;
+    using Floats = Simd<float, width>;
     const AttentionHead& head = holder_.value.head;
     float* const line = scores_ + row * holder_.value.scoring.out_row;
     const float* const mask = offset_if_present(block.mask, row * head.mask_row);
     const bool* const keep = offset_if_present(block.keep, row * head.keep_row);
     const bool hides_at_infinity = head.hides_at_infinity;
-    for_each_pack<width>(head.keys, [&](Index i, auto count) TENON_INLINE_LAMBDA {
-      Floats scores{load_pack<float, width>(line + i, count).lanes * scale};
+    for_each_vector<width>(head.keys, [&](Index i, auto count) TENON_INLINE_LAMBDA {
+      Floats scores{load_simd<float, width>(line + i, count).lanes * scale};
       if (keep != nullptr)
         scores =
-            compute<Function::where>(load_pack<bool, width>(keep + i, count), scores, Floats{});
+            compute<Function::where>(load_simd<bool, width>(keep + i, count), scores, Floats{});
       if (mask != nullptr) {
-        const auto added = load_pack<float, width>(mask + i, count).lanes;
+        const auto added = load_simd<float, width>(mask + i, count).lanes;
         scores.lanes += added;
         if (hides_at_infinity)
           scores.lanes = added < std::numeric_limits<float>::lowest() ? added : scores.lanes;
       }
-      store_pack(line + i, scores, count);
+      store_simd(line + i, scores, count);
     });
   }
 
@@ -230,7 +153,7 @@ private:
     gemm_blocked(shorter, tile_routines_of<float>(product), operands, alone);
   }
 
-  static constexpr int width = pack_width<float>;
+  static constexpr int width = simd_width<float>;
   Holder holder_;
   float* scores_;
 };

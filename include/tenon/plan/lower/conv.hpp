@@ -1,54 +1,38 @@
 // Convolutions and their transposes write channels-last, and read packed weights.
 #pragma once
 
-#include <tenon/kernels/conv/transposed.hpp>
+#include <tenon/kernels/conv/transposed_spec.hpp>
 #include <tenon/ops/conv.hpp>
 #include <tenon/plan/lower/sliding_window.hpp>
 #include <tenon/plan/lower/sparse.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
-template <class AnyConvSpec> struct PacksFilters {
-  using Spec = AnyConvSpec;
-
-  template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
-    return with_spec_type(holder, [&]<class T>(T) {
-      pack_conv_weights(holder.value, arguments.at<T>(0), arguments.at<T>(1));
-    });
-  }
-};
-
-struct PackFiltersStep : PacksFilters<ConvSpec> {
+struct PackFiltersStep {
+  using Spec = ConvSpec;
   static constexpr std::string_view name = "pack_filters";
+  template <class Holder> static Status run(Holder holder, const Arguments& arguments);
 };
 
-struct PackTransposedFiltersStep : PacksFilters<TransposedConvSpec> {
+struct PackTransposedFiltersStep {
+  using Spec = TransposedConvSpec;
   static constexpr std::string_view name = "pack_transposed_filters";
+  template <class Holder> static Status run(Holder holder, const Arguments& arguments);
 };
 
 struct ConvStep {
   using Spec = ConvSpec;
   static constexpr std::string_view name = "conv";
-
-  template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
-    return with_spec_type(holder, [&]<class T>(T) {
-      convolve<T>(holder, product_operands<T>(arguments), arguments.workers);
-    });
-  }
+  template <class Holder> static Status run(Holder holder, const Arguments& arguments);
 };
 
 struct TransposedConvStep {
   using Spec = TransposedConvSpec;
   static constexpr std::string_view name = "transposed_conv";
-
-  template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
-    return with_spec_type(holder, [&]<class T>(T) {
-      convolve_transposed<T>(holder, product_operands<T>(arguments), arguments.workers);
-    });
-  }
+  template <class Holder> static Status run(Holder holder, const Arguments& arguments);
 };
 
-/// An image of a few planes is read as it is; anything else, channels-last.
+/// An image of a few channels is read as it is; anything else, channels-last.
 constexpr Placed conv_input(Planner& planner, NodeId id, Index groups) {
   const Node& node = planner.graph[id];
   if (groups == 1 && node.shape[1] <= most_stem_planes) return planner.value(id);
@@ -127,7 +111,7 @@ constexpr void emit_transposed_conv(Planner& planner, const ConvSpec& described,
 }
 
 constexpr void lower_conv(Planner& planner, NodeId id) {
-  if (lower_if_planar_conv(planner, id)) return;
+  if (lower_if_nchw_conv(planner, id)) return;
   const Node& node = planner.graph[id];
   const Chain& chain = planner.fusion.chain(id);
   const bool transposed = node.is(ops::conv_transpose);
@@ -151,6 +135,7 @@ constexpr void lower_conv(Planner& planner, NodeId id) {
   spec.is_repacked = !planner.is_constant(values.b);
   spec.pinned_winograd_tile = planner.options.kernels.winograd_tile;
   spec.pinned_vectors = planner.options.kernels.tile_vectors;
+  spec.is_for_amd = plans_for_amd();
   if (transposed) emit_transposed_conv(planner, spec, values);
   else emit_conv(planner, spec, values);
 }

@@ -1,7 +1,7 @@
 // A recurrent layer is one product for the inputs of all its steps, then one sequential kernel.
 #pragma once
 
-#include <tenon/kernels/rowwise/recurrent.hpp>
+#include <tenon/kernels/rowwise/recurrent_spec.hpp>
 #include <tenon/ops/recurrent.hpp>
 #include <tenon/plan/lower/matmul.hpp>
 
@@ -10,12 +10,7 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 struct RecurrentStep {
   using Spec = RecurrentSpec;
   static constexpr std::string_view name = "recurrent";
-
-  template <class Holder> static Status run(Holder holder, const Arguments& arguments) {
-    const auto at = [&](Index i) { return arguments.at<float>(i); };
-    recur(holder, {at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)}, arguments.workers);
-    return Status::ok;
-  }
+  template <class Holder> static Status run(Holder holder, const Arguments& arguments);
 };
 
 constexpr bool accepts_recurrent(const Graph& graph, const Node& node) {
@@ -27,17 +22,18 @@ constexpr bool accepts_recurrent(const Graph& graph, const Node& node) {
 /// The product of `rows` dense rows and the transpose of `weights`, plus a bias. `weights` becomes
 /// its packed form if that pays over `uses` such products.
 constexpr GemmSpec gate_product(Planner& planner, Index rows, Index uses, Placed& weights) {
-  const GemmSpec spec = tuned({.m = rows,
-                               .n = weights.shape[0],
-                               .k = weights.shape[1],
-                               .a_row = weights.shape[1],
-                               .a_depth = 1,
-                               .b_depth = weights.strides[1],
-                               .b_column = weights.strides[0],
-                               .out_row = weights.shape[0],
-                               .b_packed = planner.is_constant(weights) || rows * uses > 3,
-                               .epilogue = {.bias = true}},
-                              DType::f32);
+  const GemmSpec spec =
+      tuned({.m = rows,
+             .n = weights.shape[0],
+             .k = weights.shape[1],
+             .a_row = weights.shape[1],
+             .a_depth = 1,
+             .b_depth = weights.strides[1],
+             .b_column = weights.strides[0],
+             .out_row = weights.shape[0],
+             .b_packed = planner.is_constant(weights) || rows * uses >= rows_to_repay_packing,
+             .epilogue = {.bias = true}},
+            DType::f32);
   if (spec.b_packed)
     weights = packed_weights<PackMatrixStep>(planner, spec, weights.transposed({1, 0}), {},
                                              spec.packed_size());

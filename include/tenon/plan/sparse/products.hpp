@@ -6,6 +6,7 @@
 #include <tenon/ops/block_sparse.hpp>
 #include <tenon/ops/conv.hpp>
 #include <tenon/ops/matmul.hpp>
+#include <tenon/rewrite/sparsity/convolutions.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 
@@ -32,9 +33,7 @@ inline constexpr Op sparse_matmul = sparse_product("sparse_matmul");
 
 /// Whether a convolution is left to the dense kernels even if its weight is sparse.
 constexpr bool lacks_sparse_kernel(const Graph& graph, const Node& conv) {
-  const Index groups = conv.attributes.as<ops::Conv>().groups;
-  const bool is_depthwise = groups > 1 && graph[conv.operands[1]].shape[1] == 1;
-  return conv.rank() > 4 || is_depthwise;
+  return !is_matrix_like(graph, conv);
 }
 
 /// The operand of a product that a sparse kernel will read, or -1.
@@ -65,12 +64,12 @@ constexpr Var claim_sparse_product(const Copier& copier, const Node& node, Index
   if (side == 1) return add(sparse_matmul, x, {}, !is_swapped, node.shape);
   // On the left it is a pointwise convolution, with the other matrix's columns for pixels.
   const Index images = product(batch_shape(node.shape));
-  const Var planes = reshape(x, {images, x.extent(-2), x.extent(-1)});
+  const Var nchw = reshape(x, {images, x.extent(-2), x.extent(-1)});
   const Ints result{images, node.shape[node.rank() - 2], x.extent(-1)};
   const Ints one{1};
   const Ints no_pads{0, 0};
   const ops::Conv pointwise{{one, no_pads, one}};
-  return reshape(add(sparse_conv, planes, pointwise, is_swapped, result), node.shape);
+  return reshape(add(sparse_conv, nchw, pointwise, is_swapped, result), node.shape);
 }
 
 constexpr void claim_sparse_products(Graph& graph) {

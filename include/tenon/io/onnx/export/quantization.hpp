@@ -135,9 +135,11 @@ public:
       else copier.copy(id);
     }
     copier.copy_outputs();
+    for (NodeId id = 0; id < source.size(); ++id) images.push_back(copier[id].id());
   }
 
   Graph graph;
+  Ints images; ///< of the source's nodes
   /// ONNX's type for each weight that is written with four bits an element.
   std::unordered_map<std::string_view, int> four_bit_types;
 
@@ -193,11 +195,15 @@ private:
   Ints uses_;
 };
 
-/// What `write` makes of the graph once its pairs are joined.
-inline proto::Graph with_pairs_joined(const Graph& graph, proto::Graph (*write)(const Graph&)) {
-  if (!has_quantized_nodes(graph)) return write(graph);
+/// `write(graph, names)` once the graph's pairs are joined. `names` receives what each node's value
+/// is called.
+template <class Write>
+proto::Graph with_pairs_joined(const Graph& graph, Vec<std::string>& names, const Write& write) {
+  if (!has_quantized_nodes(graph)) return write(graph, names);
   const JoinedGraph joined(graph);
-  proto::Graph written = write(joined.graph);
+  Vec<std::string> joined_names;
+  proto::Graph written = write(joined.graph, joined_names);
+  for (const NodeId image : joined.images) names.push_back(joined_names[image]);
   for (proto::Tensor& weight : written.initializers) {
     const auto found = joined.four_bit_types.find(weight.name);
     if (found == joined.four_bit_types.end()) continue;

@@ -1,6 +1,7 @@
 // A subgraph being imported.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 
 #include <tenon/io/onnx/import/site.hpp>
@@ -101,8 +102,12 @@ public:
       inner.closure.trip = iteration;
       const Vec<Var> parts = parts_of(initial_);
       Vec<Var> inputs;
-      for (Index i = 0; i < parts.size(); ++i)
+      for (Index i = 0; i < parts.size(); ++i) {
         inputs.push_back(add_subgraph_input(inner.graph, parts[i].dtype(), shapes_[i]));
+        if (parts[i].shape().contains(0) && std::ranges::count(shapes_[i], unknown) >
+                                                std::ranges::count(parts[i].shape(), unknown) + 1)
+          inner.closure.starts_shapeless = true;
+      }
       Vec<Value> outputs = body(inner.scope, iteration, values_like(initial_, inputs));
       if (outputs.size() <= initial_.size())
         fail("the body gives ", outputs.size(), " results for ", initial_.size(),
@@ -127,7 +132,7 @@ private:
       Value& next = outputs[1 + i];
       if (first.kind == next.kind && first.parts.size() == next.parts.size()) continue;
       if (!first.is_sequence() || !next.is_sequence())
-        fail("the body changes what kind of value ", i, " is");
+        fail(ErrorKind::unsupported, "the body changes what kind of value ", i, " is");
       fits = fits && first.kind == Value::Kind::packed;
       first = packed_like(site_.graph, first, next);
       next = packed_like(inner, next, first);
@@ -141,8 +146,8 @@ private:
     bool fits = true;
     for (Index i = 0; i < shapes_.size(); ++i) {
       if (next[i].rank() != shapes_[i].size())
-        fail("the body changes the rank of a carried value from ", shapes_[i].size(), " to ",
-             next[i].rank());
+        fail(ErrorKind::unsupported, "the body changes the rank of a carried value from ",
+             shapes_[i].size(), " to ", next[i].rank());
       const Ints either = either_shape(shapes_[i], next[i].shape());
       fits = fits && either == shapes_[i];
       shapes_[i] = either;

@@ -37,6 +37,7 @@ public:
     out.message(field::model::graph, encode(model.graph));
     add_all(out, field::model::opset_import, model.opsets);
     add_all(out, field::model::metadata_props, model.metadata);
+    add_all(out, field::model::training_info, model.training_info);
     add_all(out, field::model::functions, model.functions);
     return out;
   }
@@ -127,7 +128,7 @@ private:
     case Type::Kind::sequence: out.message(field::type::sequence_type, details); break;
     case Type::Kind::optional: out.message(field::type::optional_type, details); break;
     case Type::Kind::map:
-    case Type::Kind::opaque: fail("map and opaque types cannot be saved");
+    case Type::Kind::opaque: fail(ErrorKind::unsupported, "map and opaque types cannot be saved");
     }
     out.text(field::type::denotation, type.denotation);
     return out;
@@ -188,6 +189,24 @@ private:
     return out;
   }
 
+  FieldWriter encode(const TensorAnnotation& annotation) {
+    FieldWriter out;
+    out.bytes(field::tensor_annotation::tensor_name, annotation.tensor_name);
+    add_all(out, field::tensor_annotation::quant_parameter_tensor_names, annotation.parameters);
+    return out;
+  }
+
+  FieldWriter encode(const TrainingInfo& info) {
+    FieldWriter out;
+    if (!info.initialization.outputs.empty())
+      out.message(field::training_info::initialization, encode(info.initialization));
+    if (!info.algorithm.outputs.empty())
+      out.message(field::training_info::algorithm, encode(info.algorithm));
+    add_all(out, field::training_info::initialization_binding, info.initialization_binding);
+    add_all(out, field::training_info::update_binding, info.update_binding);
+    return out;
+  }
+
   FieldWriter encode(const Graph& graph) {
     FieldWriter out;
     add_all(out, field::graph::node, graph.nodes);
@@ -197,6 +216,7 @@ private:
     add_all(out, field::graph::input, graph.inputs);
     add_all(out, field::graph::output, graph.outputs);
     add_all(out, field::graph::value_info, graph.value_infos);
+    add_all(out, field::graph::quantization_annotation, graph.quantization_annotation);
     add_all(out, field::graph::sparse_initializer, graph.sparse_initializers);
     add_all(out, field::graph::metadata_props, graph.metadata);
     return out;
@@ -220,7 +240,8 @@ private:
 };
 
 inline std::string flatten(const FieldWriter& message) {
-  if (message.size() > max_message_bytes) fail("an ONNX message cannot hold more than 2 GB");
+  if (message.size() > max_message_bytes)
+    fail(ErrorKind::unsupported, "an ONNX message cannot hold more than 2 GB");
   std::string bytes;
   bytes.reserve(static_cast<std::size_t>(message.size()));
   message.write_to([&](std::string_view piece) { bytes += piece; });
@@ -262,7 +283,7 @@ TENON_DECL void write_model(const std::string& path, const Model& model, Index m
     external.location = data_file_name(fingerprint(message));
     message = Serializer(&external).encode(model);
     if (message.size() > max_message_bytes)
-      fail(path, ": even without its weights the model exceeds 2 GB");
+      fail(ErrorKind::unsupported, path, ": even without its weights the model exceeds 2 GB");
     write_external(data.emplace(folder + external.location, file.permissions()), external);
   }
   message.write_to([&](std::string_view piece) { file.write(piece); });

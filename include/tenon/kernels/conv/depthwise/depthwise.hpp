@@ -1,43 +1,13 @@
 // Depthwise convolution, with vectors along the channels. It also takes groups of up to one
 // vector, where each lane reads each channel of its group in turn.
+//
+// Layout: NHWC; the packed weights are [vector of channels][member of a group][tap][lane]. Loops:
+// image and slice, band of lines, block of channels, tile of columns, and then those of tile.hpp.
 #pragma once
 
 #include <tenon/kernels/conv/depthwise/tile.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
-
-/// How many undilated taps along the width a tile applies at once.
-constexpr int depthwise_taps(const SlidingAxis& width) {
-  const bool is_common =
-      width.size == 3 || width.size == 5 || (width.size == 7 && width.stride == 1);
-  return is_common && width.dilation == 1 && width.stride <= 2 ? static_cast<int>(width.size) : 1;
-}
-
-constexpr bool has_groups_within_vectors(const ConvSpec& spec, Index lanes) {
-  const Index group = spec.in_channels;
-  return (simd::has_lane_choice || group == lanes) && spec.groups > 1 && group > 1 &&
-         lanes % group == 0 && spec.out_channels == group && spec.in_channel_step == 1 &&
-         depthwise_taps(spec.window.width) == 3;
-}
-
-constexpr Grouping grouping_of(const ConvSpec& spec) {
-  if (spec.in_channels == 1) return Grouping::one;
-  return spec.in_channels == spec.panels.lanes ? Grouping::vector : Grouping::part_of_vector;
-}
-
-/// The weights are a packed matrix of a group's inputs and taps by all the output channels, in
-/// panels one vector wide.
-constexpr void tune_depthwise(ConvSpec& spec, DType type) {
-  spec.panels = {spec.groups * spec.out_channels, lanes_of(type), 1};
-  spec.packed_size = spec.depth() * spec.panels.padded_columns();
-  // A tile goes down the image with as many channels as keep its inputs in the first cache.
-  const SlidingAxis& width = spec.window.width;
-  const Index held = (width.reach(depthwise_pixels) + width.size) * spec.depth() / width.size;
-  const Index line = cache_line_bytes / size_of(type);
-  const Index lines = greater_of<Index>(l1_bytes / 2 / (held * cache_line_bytes), 2);
-  spec.block_depth = even_block(ceil_div(spec.panels.columns, line), lines) * line;
-  spec.scratch_bytes = round_up(spec.depth() * Index{sizeof(DepthwiseRun)}, cache_line_bytes);
-}
 
 template <class T> void pack_depthwise_weights(const ConvSpec& spec, const T* weights, T* packed) {
   keep_stores();
@@ -80,7 +50,7 @@ TENON_INLINE void cover_band(const ConvSpec& spec, const DepthwiseBand<T>& band,
   }
 }
 
-template <class T, int Taps, int Stride, Grouping Groups = Grouping::one>
+template <class T, int Taps, int Stride, Grouping Groups = Grouping::one, bool MayBeRagged = true>
 void depthwise_band(const ConvSpec& spec, const DepthwiseBand<T>& band) {
   keep_stores();
   constexpr int widest = depthwise_pixels;
@@ -94,7 +64,7 @@ void depthwise_band(const ConvSpec& spec, const DepthwiseBand<T>& band) {
     if (narrower_will_do) cover_band<T, Taps, Stride, Groups, widest - 1>(spec, band, block);
     else cover_band<T, Taps, Stride, Groups, widest>(spec, band, block);
   }
-  if constexpr (!simd::has_lane_masks && Groups != Grouping::vector)
+  if constexpr (MayBeRagged && !simd::has_lane_masks && Groups != Grouping::vector)
     for (Index x = band.columns.first; whole < channels && x < band.columns.last; x += widest)
       DepthwiseTile<T, Taps, Stride, Groups, widest, TileEdge::ragged>::compute(spec, band, x,
                                                                                 {whole, channels});

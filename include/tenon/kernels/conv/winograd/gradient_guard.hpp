@@ -2,6 +2,9 @@
 // products within a tile, and not only of an element's own terms. An element that is far above that
 // error stands. For any other, terms are added until their magnitudes are; if they never are, their
 // sum replaces it.
+//
+// Layout: NHWC, with a bit for each pixel of each channel that is not zero. Loops: one survey of
+// both operands by line and vector of channels; then output channel, and vector of its filter.
 #pragma once
 
 #include <atomic>
@@ -9,9 +12,13 @@
 #include <cmath>
 #include <limits>
 
+#include <tenon/core/workers.hpp>
+#include <tenon/kernels/common/epilogue_spec.hpp>
 #include <tenon/kernels/conv/gradient_spec.hpp>
 #include <tenon/kernels/conv/winograd/square.hpp>
 #include <tenon/simd/math.hpp>
+#include <tenon/simd/runs.hpp>
+#include <tenon/simd/shuffle.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
@@ -77,7 +84,8 @@ private:
   /// What the first rises to where a few pixels make up a channel, and so its elements have few
   /// terms.
   static constexpr T lone_peak_share = T{1} / 8;
-  // The times of adding terms one by one, in vector multiply-adds.
+  // The times of adding terms one by one, in vector multiply-adds. They are estimates, and decide
+  // only when to give up for the direct method; see bench/gradients.py.
   static constexpr Index element_time = 192;
   static constexpr Index word_time = 3;
   static constexpr Index term_time = 8;
@@ -220,7 +228,7 @@ private:
     static constexpr T powers[] = {1,   2,   4,    8,    16,   32,   64,    128,
                                    256, 512, 1024, 2048, 4096, 8192, 16384, 32768};
     return static_cast<unsigned>(
-        simd::reduce_sum(xsimd::select(mask, Batch(T{0}), simd::load(powers))));
+        simd::reduce_sum(simd::select(mask, Batch(T{0}), simd::load(powers))));
   }
 
   TENON_KERNEL bool mend_filters(IndexRange outputs) const {
@@ -237,7 +245,7 @@ private:
         const Batch inputs = simd::load_up_to(input_sizes_ + input + first, count);
         const Batch least = simd::fma_scalar(gradient, inputs, simd::at_most(inputs, underflow));
         const simd::Mask<T> stands = (size >= least) & (size <= Batch(Limits::max()));
-        if (xsimd::all(stands)) continue;
+        if (simd::all_of(stands)) continue;
         for (unsigned rest = lanes_without(stands); rest != 0; rest &= rest - 1) {
           const Index i = first + std::countr_zero(rest);
           budget -= mend_element({output, input + i}, filter[i]);

@@ -1,4 +1,6 @@
 // Reads a square of pixels, which may hang over the edge of its image, into Winograd's points.
+//
+// Layout: NHWC in, and [point][channel] out. Loops: vector of channels, and the unrolled square.
 #pragma once
 
 #include <limits>
@@ -65,7 +67,7 @@ template <int Digits, class T> TENON_INLINE bool are_short(simd::Batch<T> bits) 
   const simd::Batch<T> one(T{1});
   const simd::Batch<T> last_bits(1 +
                                  (T{2} / (Index{1} << Digits) - std::numeric_limits<T>::epsilon()));
-  return xsimd::all(((bits | one) & last_bits) == one);
+  return simd::all_of(((bits | one) & last_bits) == one);
 }
 
 /// The inputs of the tile at `place`.

@@ -3,12 +3,15 @@
 //
 // A panel is one vector wide. Its taps and the tiles' points both lie in blocks of a vector's
 // worth of channels, so that every operand of a step is at a constant distance from one pointer.
+//
+// Loops: block of channels, column of points, channel, and, unrolled, point and tile.
 #pragma once
 
 #include <tenon/kernels/conv/pack.hpp>
-#include <tenon/kernels/conv/stage.hpp>
 #include <tenon/kernels/conv/winograd/spec.hpp>
 #include <tenon/kernels/conv/winograd/transforms.hpp>
+#include <tenon/kernels/gemm/tile.hpp>
+#include <tenon/simd/runs.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 

@@ -1,4 +1,10 @@
 // 3x3 convolution by Winograd's method, and by the direct one where winograd/guard.hpp says so.
+//
+// Layout: NHWC. Scratch memory holds a strip's transformed inputs as [point][tile][input channel],
+// and their products as [point][tile][column]; weights.hpp describes the packed weights.
+//
+// Loops: group, strip of tiles, and in it first the input transform of each tile, then for each
+// panel one matrix product for each point, and the output transform of each tile.
 #pragma once
 
 #include <tenon/core/workers.hpp>
@@ -8,10 +14,10 @@
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
-template <class T> void pack_winograd_weights(const ConvSpec& spec, const T* weights, T* packed) {
-  if (spec.keeps_taps) pack_winograd_taps(spec, weights, packed);
-  else if (spec.winograd_tile == 2) pack_winograd_points<T, 2>(spec, weights, packed);
-  else pack_winograd_points<T, 4>(spec, weights, packed);
+template <class T, int Tile, bool KeepsTaps = false>
+void pack_winograd_weights(const ConvSpec& spec, const T* weights, T* packed) {
+  if constexpr (KeepsTaps) pack_winograd_taps(spec, weights, packed);
+  else pack_winograd_points<T, Tile>(spec, weights, packed);
   measure_winograd_weights(spec, packed);
 }
 

@@ -1,0 +1,14 @@
+// Every operator that a `Model` can run.
+#pragma once
+
+#include <tenon/ops/activations.hpp>
+#include <tenon/ops/batch_norm_training.hpp>
+#include <tenon/ops/common.hpp>
+#include <tenon/ops/cumsum.hpp>
+#include <tenon/ops/indexed.hpp>
+#include <tenon/ops/non_zero.hpp>
+#include <tenon/ops/outline.hpp>
+#include <tenon/ops/quantized.hpp>
+#include <tenon/ops/range.hpp>
+#include <tenon/ops/recurrent.hpp>
+#include <tenon/ops/top_k.hpp>
