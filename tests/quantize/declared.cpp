@@ -29,7 +29,7 @@ constexpr auto net = graph([](Graph& g) {
 });
 
 constexpr bool has_node(const Op& op) {
-  const Graph planned = detail::simplify_to_run(decltype(net)::build(), {});
+  const Graph planned = detail::simplify_quantized(decltype(net)::build(), {});
   for (NodeId id = 0; id < planned.size(); ++id)
     if (planned[id].is(op)) return true;
   return false;

@@ -182,9 +182,8 @@ void check_same_steps(const Array& actual, const Array& expected) {
 } // namespace
 
 TEST_CASE("each rule for quantised graphs fires and keeps the values") {
-  const auto views = detail::rules::quantized_views();
-  const auto layers = detail::rules::integer_layers();
-  for (const Rule& rule : detail::list_rules(views, layers)) {
+  for (const Rule& rule :
+       detail::list_rules(detail::rules::quantized_views<>, detail::rules::integer_layers<>)) {
     Index firings = 0;
     for (unsigned seed = 0; seed < 30; ++seed) {
       INFO(std::string(rule.name), ", seed ", seed);

@@ -6,6 +6,7 @@
 
 #include <tenon/ir/rebuild.hpp>
 #include <tenon/ops/declared.hpp>
+#include <tenon/ops/views.hpp>
 
 namespace tenon::inline TENON_ABI::detail::quantizing {
 
@@ -30,9 +31,9 @@ struct FoundWeight {
   std::vector<WeightUse> uses = {};
 };
 
-inline bool is_view(const Node& node) {
-  return node.is(ops::transpose) || node.is(ops::reshape) || node.is(ops::slice) ||
-         node.is(ops::gather);
+/// A recurrent layer picks each direction's weights by a literal index.
+inline bool is_fixed_view(const Graph& graph, const Node& node) {
+  return is_view(node) || (node.is(ops::gather) && graph[node.operands[1]].is(ops::literal));
 }
 
 /// The summed axes of that operand, if a weight there would be a layer's.
@@ -45,8 +46,7 @@ inline std::optional<SummedAxes> summed_axes(const Graph& graph, const Node& nod
   const bool is_recurrent = node.is(ops::rnn) || node.is(ops::gru) || node.is(ops::lstm);
   if (is_recurrent && (operand == 1 || operand == 2)) return last;
   const bool is_look_up = node.is(ops::gather) && operand == 0 && rank == 2 &&
-                          node.attributes.as<ops::Axis>().axis == 0 &&
-                          !graph[node.operands[1]].is(ops::literal);
+                          node.attributes.as<ops::Axis>().axis == 0 && !is_fixed_view(graph, node);
   return is_look_up ? std::optional(last) : std::nullopt;
 }
 
@@ -99,7 +99,7 @@ private:
 
   void trace(const Graph& graph, IntSpan params, WeightUse use, SummedAxes summed) {
     NodeId id = graph[use.layer].operands[use.operand];
-    for (; is_view(graph[id]); id = graph[id].operands[0])
+    for (; is_fixed_view(graph, graph[id]); id = graph[id].operands[0])
       summed = before_view(graph[id], graph[graph[id].operands[0]], summed);
     if (params[id] == no_node) return;
     const Node& weight = main_[params[id]];

@@ -12,8 +12,8 @@ TENON_DECL Graph inline_scalars(const Graph& graph, const RewriteOptions& option
 /// Computes what depends on literals and bound weights alone.
 TENON_DECL Graph fold_constants(const Graph& graph, const RewriteOptions& options);
 
-/// `simplify_to_run`, with scalars inlined and arithmetic on literals done. Weights stay as they
-/// are.
+/// `simplify`, with integer layers made, scalars inlined and arithmetic on literals done. Weights
+/// stay as they are.
 TENON_DECL Graph simplify_bound(const Graph& graph, const RewriteOptions& options);
 
 /// `simplify` and `fold_constants` in turn, until neither has anything left to do.

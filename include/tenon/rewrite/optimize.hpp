@@ -41,10 +41,8 @@ constexpr Graph apply_rules_and_merge(const Graph& graph, Span<Rule> rules,
 template <class Lazy = void>
 constexpr Graph with_integer_layers(const Graph& graph, const RewriteOptions& options) {
   using namespace rules;
-  auto views = quantized_views();
-  auto layers = integer_layers();
-  const Vec<Rule> all = list_rules(views, layers, activations<Lazy>, norms<Lazy>, attentions<Lazy>,
-                                   algebra<Lazy>, shapes<Lazy>);
+  const Vec<Rule> all = list_rules(quantized_views<Lazy>, integer_layers<Lazy>, activations<Lazy>,
+                                   norms<Lazy>, attentions<Lazy>, algebra<Lazy>, shapes<Lazy>);
   return apply_rules(graph, all, options);
 }
 
@@ -56,10 +54,9 @@ constexpr Graph simplify(const Graph& graph, const RewriteOptions& options = {})
   return result;
 }
 
-/// `simplify`, for a graph that is planned next.
+/// `simplify`, for a quantised graph that is planned next.
 template <class Lazy = void>
-constexpr Graph simplify_to_run(const Graph& graph, const RewriteOptions& options) {
-  if (!has_quantized_nodes(graph)) return simplify<Lazy>(graph, options);
+constexpr Graph simplify_quantized(const Graph& graph, const RewriteOptions& options) {
   Graph integer = with_integer_layers<Lazy>(graph, options);
   note_unused_weights(graph, integer);
   return simplify<Lazy>(integer, options);

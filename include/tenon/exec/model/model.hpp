@@ -17,18 +17,32 @@ struct ModelOptions {
 
 namespace detail::inline TENON_ISA {
 
-template <class Net, ModelOptions Options> struct Compiled {
+template <class Net, ModelOptions Options, bool HasIntegerRules = false> struct Compiled {
   static constexpr Index capacity = 4096;
 
   template <Index Capacity> static constexpr StaticPlan<Capacity> make_static_plan() {
     Graph graph = Net::build();
     if (!fault_of(graph).empty()) return StaticPlan<Capacity>{};
-    Graph simplified = simplify_to_run(graph, Options.rewrites);
+    Graph simplified;
+    if constexpr (HasIntegerRules) {
+      simplified = simplify_quantized(graph, Options.rewrites);
+    } else if (has_quantized_nodes(graph)) {
+      StaticPlan<Capacity> refusal{};
+      refusal.needs_integer_rules = true;
+      return refusal;
+    } else {
+      simplified = simplify(graph, Options.rewrites);
+    }
     return detail::make_static_plan<Capacity>(static_cast<Graph&&>(simplified),
                                               {.kernels = Options.kernels},
                                               static_cast<Graph&&>(graph));
   }
 };
+
+/// Only a quantised model instantiates the rules for quantised graphs.
+template <class Net, ModelOptions Options>
+using ExecutorFor = StaticExecutor<
+    Compiled<Net, Options, StaticExecutor<Compiled<Net, Options>>::plan().needs_integer_rules>>;
 
 template <class Executor, Index Number> struct PortOf {
   static constexpr StaticPort port = Executor::plan().ports.items[Number];
@@ -98,8 +112,7 @@ inline namespace TENON_ISA {
 /// All its memory is allocated at construction; a call allocates nothing and takes no lock. One
 /// object serves the calls of one thread at a time.
 template <Recipe auto Net, ModelOptions Options = {}> class Model {
-  using Executor =
-      detail::StaticExecutor<detail::Compiled<std::remove_const_t<decltype(Net)>, Options>>;
+  using Executor = detail::ExecutorFor<std::remove_const_t<decltype(Net)>, Options>;
   template <Index Number> using Port = detail::PortOf<Executor, Number>;
   template <Index Number>
   using TensorAt =

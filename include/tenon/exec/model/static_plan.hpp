@@ -67,6 +67,7 @@ struct StaticPlan<Capacity, KernelList<Kernels...>> : StaticSpecs<Kernels, Capac
   static constexpr Index small_items = 16;
 
   bool is_valid = false;
+  bool needs_integer_rules = false; ///< why it is not valid, for a second attempt that has them
   StaticList<StaticStep, Capacity> steps; ///< the prologue's first
   StaticList<StaticPort, Capacity> ports; ///< inputs, outputs, then parameters
   StaticList<Location, small_items * Capacity> operands;

@@ -206,31 +206,36 @@ template <int Size> constexpr auto quantized(const Pattern<Size>& part) {
   return node(ops::quantize, either(clamp_of(part), part), any, any);
 }
 
-/// The list is made anew on each call, so that only a graph that needs it pays for it.
-constexpr auto integer_layers() {
-  auto real = node(ops::dequantize);
-  auto weight = either(as(w, real), as(t, node(ops::transpose, as(w, real))));
-  auto sums = as(p, node(is_integer_product));
-  auto scaled = once(as(y, node(ops::dequantize, sums, s, 0)));
-  auto average = once(as(p, node(is_average)));
-  return rule_set(
-      rule("integer-product", node(is_conv_or_matmul, as(x, real), weight), multiply_integers,
-           Changes::rounding),
-      rule("dequantize-in-product", node(ops::matmul, varying(x), fixed(weight)),
-           multiply_by_quantized_weight),
-      rule("dequantize-sums", once(node(ops::cast, sums)) * s, scale_sums),
-      rule("factor-into-scale", fixed(as(w, real)) * fixed(s), fold_factor_into_scale,
-           Changes::rounding),
-      rule("requantize", quantized(either(scaled, once(scaled + fixed(b)))), requantize_sums,
-           Changes::rounding),
-      rule("quantized-add", quantized(once(as(a, real) + as(b, real))), add_bytes,
-           Changes::rounding),
-      rule("clamp-bytes", node(ops::quantize, clamp_of(as(y, real)), any, any), clamp_bytes,
-           Changes::rounding),
-      rule("quantized-average",
-           node(ops::quantize, either(average, once(as(v, node(ops::reshape, average, any)))), any,
-                any),
-           average_bytes, Changes::rounding));
-}
+template <class Lazy>
+inline constexpr auto dequantized_weight =
+    either(as(w, dequantized<Lazy>), as(t, node(ops::transpose, as(w, dequantized<Lazy>))));
+template <class> inline constexpr auto integer_sums = as(p, node(is_integer_product));
+template <class Lazy>
+inline constexpr auto real_sums = once(as(y, node(ops::dequantize, integer_sums<Lazy>, s, 0)));
+template <class> inline constexpr auto any_average = once(as(p, node(is_average)));
+
+// clang-format off
+template <class Lazy = void>
+inline constexpr auto integer_layers = rule_set(
+    rule("integer-product",
+         node(is_conv_or_matmul, as(x, dequantized<Lazy>), dequantized_weight<Lazy>),
+         multiply_integers, Changes::rounding),
+    rule("dequantize-in-product", node(ops::matmul, varying(x), fixed(dequantized_weight<Lazy>)),
+         multiply_by_quantized_weight),
+    rule("dequantize-sums", once(node(ops::cast, integer_sums<Lazy>)) * s, scale_sums),
+    rule("factor-into-scale", fixed(as(w, dequantized<Lazy>)) * fixed(s), fold_factor_into_scale,
+         Changes::rounding),
+    rule("requantize", quantized(either(real_sums<Lazy>, once(real_sums<Lazy> + fixed(b)))),
+         requantize_sums, Changes::rounding),
+    rule("quantized-add", quantized(once(as(a, dequantized<Lazy>) + as(b, dequantized<Lazy>))),
+         add_bytes, Changes::rounding),
+    rule("clamp-bytes", node(ops::quantize, clamp_of(as(y, dequantized<Lazy>)), any, any),
+         clamp_bytes, Changes::rounding),
+    rule("quantized-average",
+         node(ops::quantize,
+              either(any_average<Lazy>, once(as(v, node(ops::reshape, any_average<Lazy>, any)))),
+              any, any),
+         average_bytes, Changes::rounding));
+// clang-format on
 
 } // namespace tenon::inline TENON_ABI::detail::rules

@@ -98,23 +98,24 @@ constexpr Var quantize_before_joining(Match& m) {
   return reapply(m[y], parts);
 }
 
-/// The list is made anew on each call, so that only a graph that needs it pays for it.
-constexpr auto quantized_views() {
-  auto real = as(y, node(ops::dequantize));
-  return rule_set(
-      rule("select-before-dequantize", user_of(selects_elements, varying(real)),
-           select_before_dequantizing, Changes::rounding),
-      rule("gather-before-dequantize",
-           node(ops::gather, fixed(as(w, node(ops::dequantize))), varying(k)),
-           gather_before_dequantizing),
-      rule("gather-before-unpack", node(ops::gather, as(w, node(ops::unpack_int4)), any),
-           gather_before_unpacking),
-      rule("shape-of-dequantize", node(ops::shape_of, node(ops::dequantize, x, any, any)),
-           node(ops::shape_of, x)),
-      rule("quantize-dequantize", node(ops::quantize, real, any, any), cancel_quantization,
-           Changes::rounding),
-      rule("quantize-before-concat", node(ops::quantize, once(as(y, node(ops::concat))), any, any),
-           quantize_before_joining));
-}
+// These patterns are templates, so that a program without quantised graphs never builds them.
+template <class = void> inline constexpr auto dequantized = node(ops::dequantize);
+
+// clang-format off
+template <class Lazy = void>
+inline constexpr auto quantized_views = rule_set(
+    rule("select-before-dequantize", user_of(selects_elements, varying(as(y, dequantized<Lazy>))),
+         select_before_dequantizing, Changes::rounding),
+    rule("gather-before-dequantize", node(ops::gather, fixed(as(w, dequantized<Lazy>)), varying(k)),
+         gather_before_dequantizing),
+    rule("gather-before-unpack", node(ops::gather, as(w, node(ops::unpack_int4)), any),
+         gather_before_unpacking),
+    rule("shape-of-dequantize", node(ops::shape_of, node(ops::dequantize, x, any, any)),
+         node(ops::shape_of, x)),
+    rule("quantize-dequantize", node(ops::quantize, as(y, dequantized<Lazy>), any, any),
+         cancel_quantization, Changes::rounding),
+    rule("quantize-before-concat", node(ops::quantize, once(as(y, node(ops::concat))), any, any),
+         quantize_before_joining));
+// clang-format on
 
 } // namespace tenon::inline TENON_ABI::detail::rules
