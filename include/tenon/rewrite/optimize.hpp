@@ -45,10 +45,9 @@ constexpr Graph apply_rules_and_merge(const Graph& graph, Span<Rule> rules,
 template <class Deferred = void>
 constexpr Graph with_integer_layers(const Graph& graph, const RewriteOptions& options) {
   using namespace rules;
-  auto views = quantized_views();
-  auto layers = integer_layers();
-  const Vec<Rule> all = list_rules(views, layers, activations<Deferred>, norms<Deferred>,
-                                   attentions<Deferred>, algebra<Deferred>, shapes<Deferred>);
+  const Vec<Rule> all =
+      list_rules(quantized_views<Deferred>, integer_layers<Deferred>, activations<Deferred>,
+                 norms<Deferred>, attentions<Deferred>, algebra<Deferred>, shapes<Deferred>);
   return apply_rules(graph, all, options);
 }
 
@@ -60,10 +59,9 @@ constexpr Graph simplify(const Graph& graph, const RewriteOptions& options = {})
   return result;
 }
 
-/// `simplify`, for a graph that is planned next.
+/// `simplify`, for a quantised graph that is planned next.
 template <class Deferred = void>
-constexpr Graph simplify_to_run(const Graph& graph, const RewriteOptions& options) {
-  if (!has_quantized_nodes(graph)) return simplify<Deferred>(graph, options);
+constexpr Graph simplify_quantized(const Graph& graph, const RewriteOptions& options) {
   Graph integer = with_integer_layers<Deferred>(graph, options);
   note_unused_weights(graph, integer);
   return simplify<Deferred>(integer, options);

@@ -64,6 +64,16 @@ inline void add_spelling_numbers(Graph graph, const Graph& given, WeightNames& n
       names.insert(name);
 }
 
+/// Adds the scales of quantised activations. They go with the zero points, which are literals, and
+/// knowing them keeps more of the model in integers.
+inline void add_activation_scales(const Graph& graph, WeightNames& names) {
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (!graph[id].is(ops::quantize)) continue;
+    const Node& scale = graph[graph[id].operands[1]];
+    if (scale.is(ops::param) && scale.size() == 1) names.emplace(scale.name);
+  }
+}
+
 /// Spells out each batch norm that the file's own weights forbid to fold. The compiler, which sees
 /// no weights, would fold it.
 inline Graph with_extreme_norms_expanded(Graph graph) {
@@ -74,16 +84,6 @@ inline Graph with_extreme_norms_expanded(Graph graph) {
       copier.bind_results(id, node.op->expand(copier.operands(id), node.attributes));
     else copier.copy(id);
   });
-}
-
-/// Adds the scales of quantised activations. They go with the zero points, which are literals, and
-/// knowing them keeps more of the model in integers.
-inline void add_activation_scales(const Graph& graph, WeightNames& names) {
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    if (!graph[id].is(ops::quantize)) continue;
-    const Node& scale = graph[graph[id].operands[1]];
-    if (scale.is(ops::param) && scale.size() == 1) names.emplace(scale.name);
-  }
 }
 
 /// The graph as it is to be written. The weights that had to be built in are noted as fixed.

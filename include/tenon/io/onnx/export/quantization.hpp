@@ -139,7 +139,7 @@ public:
   }
 
   Graph graph;
-  Ints images; ///< of each node of the source
+  Ints images; ///< of the source's nodes
   /// ONNX's type for each weight that is written with four bits an element.
   std::unordered_map<std::string_view, int> four_bit_types;
 
@@ -195,13 +195,14 @@ private:
   Ints uses_;
 };
 
-/// What `write` makes of the graph once its pairs are joined.
-inline proto::Graph with_pairs_joined(const Graph& graph, Vec<std::string>& names, proto::Graph (*write)(const Graph&, Vec<std::string>&)) {
+/// `write(graph, names)` once the graph's pairs are joined. `names` receives what each node's value
+/// is called.
+template <class Write>
+proto::Graph with_pairs_joined(const Graph& graph, Vec<std::string>& names, const Write& write) {
   if (!has_quantized_nodes(graph)) return write(graph, names);
   const JoinedGraph joined(graph);
   Vec<std::string> joined_names;
   proto::Graph written = write(joined.graph, joined_names);
-  names.clear();
   for (const NodeId image : joined.images) names.push_back(joined_names[image]);
   for (proto::Tensor& weight : written.initializers) {
     const auto found = joined.four_bit_types.find(weight.name);
