@@ -113,7 +113,7 @@ inline Array read_external(DType dtype, IntSpan shape, const Tensor& tensor) {
 }
 
 inline Ints packed_shape(IntSpan shape) {
-  const Index count = Array::borrow(DType::u8, shape, nullptr).size();
+  const Index count = stored_bytes(DType::u8, shape);
   if (shape.empty() || shape.back() % 2 != 0) return {(count + 1) / 2};
   return concatenated(shape.first(shape.size() - 1), {shape.back() / 2});
 }
