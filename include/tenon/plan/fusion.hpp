@@ -50,15 +50,16 @@ public:
   constexpr bool is_in_chain(NodeId id) const { return chain_at_[root_[id]] >= 0; }
   constexpr const Chain& chain(NodeId id) const { return chains_[chain_at_[root_[id]]]; }
 
-  /// Gives `product` as long an epilogue as the nodes after it allow.
-  constexpr void add_chain(NodeId product, BiasAxis axis) {
+  /// Gives `product` as long an epilogue as the nodes after it allow. `prepacks` says whether
+  /// its weights are packed only once.
+  constexpr void add_chain(NodeId product, BiasAxis axis, bool prepacks) {
     Chain chain{.first = product, .last = product};
     const Index bias_axis = axis == BiasAxis::channels ? 1 : graph_[product].rank() - 1;
     Ints members{product};
     for (NodeId user = next_in_chain(product); user != no_node && extend(chain, user, bias_axis);
          user = next_in_chain(user))
       members.push_back(chain.last = user);
-    chain.half_weights = find_half_weights(graph_, usage_, graph_[product]);
+    if (prepacks) chain.half_weights = find_half_weights(graph_, usage_, graph_[product]);
     if (chain.half_weights != no_node)
       members.append({chain.half_weights, graph_[product].operands[1]});
     for (const NodeId member : members) root_[member] = chain.last;

@@ -76,7 +76,8 @@ constexpr void lower_nodes(Planner& planner) {
     if (node.is(sparse_conv)) planner.has_sparse_convs = true;
     // Going backward gives a sum of two products to the later one, which has the other at hand.
     if (lowerings[chosen[id]].bias_axis != BiasAxis::no_epilogue)
-      planner.fusion.add_chain(id, lowerings[chosen[id]].bias_axis);
+      planner.fusion.add_chain(id, lowerings[chosen[id]].bias_axis,
+                               planner.options.kernels.prepack);
   }
   planner.fusion.group_elementwise();
 

@@ -64,7 +64,7 @@ public:
       result = concat({result, operand(result.dtype(), result.shape())}, one_in(2) ? 1 : -1);
     graph.output("y", result);
     Profile profile;
-    const Session session(graph, {.threads = number(1, 2), .kernels = {.prepack = !one_in(4)}});
+    const Session session(graph, {.threads = number(1, 2), .kernels = {.prepack = prepacks}});
     const Vec<Array> actual = session.run(inputs_, {}, &profile);
     const Vec<Array> expected = evaluate(graph, inputs_);
     for (Index i = 0; i < actual.size(); ++i)
@@ -82,6 +82,7 @@ public:
   }
 
   Graph graph;
+  bool prepacks = !one_in(4);
 
 private:
   std::vector<Array> inputs_;
@@ -181,6 +182,7 @@ TEST_CASE("large 16-bit weights are multiplied as they are stored") {
   for (unsigned seed = 0; seed < 4; ++seed) {
     CAPTURE(seed);
     Trial trial(seed);
+    trial.prepacks = true;
     const DType type = seed < 2 ? DType::bf16 : DType::f16;
     const Var x = trial.varying(DType::f32, {1, 520});
     const Var weight = cast(trial.leaf(type, {520, 520}, false), DType::f32);
