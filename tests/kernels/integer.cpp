@@ -42,23 +42,24 @@ public:
 
   /// Returns whether Winograd's method ran.
   bool check(Index threads) {
-    const Buffer packed(spec_.packed_bytes);
-    pack_integer_weights(spec_, b_.data(), b_zero_.data(), packed.data());
+    const IntegerSpec spec = tuned(spec_);
+    const Buffer packed(spec.packed_bytes);
+    pack_integer_weights(spec, b_.data(), b_zero_.data(), packed.data());
     const Index size = spec_.rows() * spec_.out_row * tenon::size_of(spec_.types.out);
     Bytes actual(static_cast<std::size_t>(size), 0x55);
     Bytes expected = actual;
     for (Index row = 0; row < spec_.rows(); ++row)
       for (Index channel = 0; channel < spec_.groups * spec_.out_channels; ++channel)
         write_result(expected, row, channel);
-    PretendWorkers pretend(threads, spec_.scratch_bytes);
-    multiply_integers(Given{spec_},
+    PretendWorkers pretend(threads, spec.scratch_bytes);
+    multiply_integers(Given{spec},
                       {a_.data(), &a_zero_, packed.data(),
                        spec_.epilogue.bias ? bias_.data() : nullptr, scale_.data(), &out_zero_,
                        spec_.epilogue.residual ? residual_.data() : nullptr, actual.data()},
                       pretend.workers());
     CHECK(pretend.stayed_in_scratch());
     CHECK((actual == expected));
-    return spec_.method == IntegerMethod::winograd &&
+    return spec.method == IntegerMethod::winograd &&
            load_element<ByteMatrixHeader>(packed.data()).is_winograd;
   }
 
@@ -88,7 +89,6 @@ private:
       spec.epilogue.residual = is_real && dice.one_in(2);
       spec.bias_type = is_real || dice.one_in(3) ? DType::f32 : DType::i32;
     }
-    spec = tuned(spec);
   }
 
   std::int64_t sum(Index row, Index channel) const {
@@ -192,6 +192,14 @@ TEST_CASE("integer convolutions are exact") {
     const Index groups = dice.pick<Index>({1, 1, 1, 3});
     const Index inputs = dice.pick<Index>({1, 3, 8, 16, 21, 32});
     return convolution(dice, groups, inputs, dice.between(1, 70 / groups));
+  });
+}
+
+TEST_CASE("integer convolutions of narrow groups are exact") {
+  check_layers(100, [](Dice& dice) {
+    const Index groups = dice.pick<Index>({2, 6, 7, 16});
+    const Index inputs = dice.between(1, 5);
+    return convolution(dice, groups, inputs, dice.between(1, 8));
   });
 }
 

@@ -24,7 +24,7 @@ void pack_integer_weights(const IntegerSpec& spec, const Byte* weights, const By
   const Index size = ByteMatrixLayout(spec).size();
   for (Index group = 0; group < spec.groups; ++group)
     ByteMatrixPacker<Byte>(spec, packed + group * size)
-        .pack(weights + group * spec.weight_group_step,
+        .pack(weights + group * spec.merged * spec.weight_group_step,
               zero_points + group * spec.channel_group_step * spec.weight_zero_step);
 }
 

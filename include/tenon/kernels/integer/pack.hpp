@@ -93,8 +93,10 @@ public:
     }
     for (Index column = 0; column < layout_.columns; column += byte_panel_columns) {
       std::byte* const panel = packed_ + layout_.panels() + column * layout_.depth;
-      fill_panel(weights + column * spec_.weight_out_step,
-                 lesser(byte_panel_columns, spec_.out_channels - column), panel);
+      if (spec_.merged > 1) fill_diagonal(weights, zero_points, panel);
+      else
+        fill_panel(weights + column * spec_.weight_out_step,
+                   lesser(byte_panel_columns, spec_.out_channels - column), panel);
       check_panel(panel, column);
     }
     // Looking for outliers, and adding a few, costs about a tenth of a product.
@@ -103,6 +105,11 @@ public:
   }
 
 private:
+  /// Of a panel's first column.
+  static constexpr Index offset_of(Index depth) {
+    return depth / quad_bytes * quad_bytes * byte_panel_columns + depth % quad_bytes;
+  }
+
   void fill_panel(const Byte* weights, Index columns, std::byte* panel) const {
     keep_stores();
     std::memset(panel, 0, static_cast<std::size_t>(layout_.panel_bytes()));
@@ -115,8 +122,7 @@ private:
       for (Index channel = 0; channel < channels;) {
         const Index depth = tap * channels + channel;
         const Byte* const from = first + channel * in_step;
-        std::byte* const to =
-            panel + depth / quad_bytes * quad_bytes * byte_panel_columns + depth % quad_bytes;
+        std::byte* const to = panel + offset_of(depth);
         const bool is_quad = depth % quad_bytes == 0 && channel + quad_bytes <= channels;
         for (Index column = 0; column < columns; ++column) {
           const auto at = [&](unsigned i) TENON_INLINE_LAMBDA {
@@ -127,6 +133,28 @@ private:
           else to[column * quad_bytes] = static_cast<std::byte>(at(0));
         }
         channel += is_quad ? quad_bytes : 1;
+      }
+    }
+  }
+
+  /// Merged groups are one panel. Off the diagonal is each column's zero point, which adds nothing.
+  void fill_diagonal(const Byte* weights, const Byte* zero_points, std::byte* panel) const {
+    keep_stores();
+    std::memset(panel, 0, static_cast<std::size_t>(layout_.panel_bytes()));
+    const Index inputs = spec_.in_channels / spec_.merged;
+    const Index outputs = spec_.out_channels / spec_.merged;
+    for (Index depth = 0; depth < spec_.depth(); ++depth) {
+      const Index channel = depth % spec_.in_channels;
+      const Index group = channel / inputs;
+      const Byte* const own = weights + group * spec_.weight_group_step +
+                              channel % inputs * spec_.weight_in_step +
+                              spec_.window.weight_offset(depth / spec_.in_channels);
+      for (Index column = 0; column < spec_.out_channels; ++column) {
+        const Index output = column - group * outputs;
+        const Byte weight = output >= 0 && output < outputs
+                                ? own[output * spec_.weight_out_step]
+                                : zero_points[column * spec_.weight_zero_step];
+        panel[offset_of(depth) + column * quad_bytes] = static_cast<std::byte>(weight ^ flip_);
       }
     }
   }

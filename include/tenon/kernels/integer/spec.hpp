@@ -66,6 +66,9 @@ struct IntegerSpec {
 
   // The rest is filled in by `tuned`.
   IntegerMethod method = IntegerMethod::product;
+  /// How many of the groups that were described make one of `groups`, as the blocks on the diagonal
+  /// of its matrix. The weights' strides are still those of the described ones.
+  Index merged = 1;
   Index block_rows = 0;
   Index packed_bytes = 0;
   Index scratch_bytes = 0; ///< for each worker

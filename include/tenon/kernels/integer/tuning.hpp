@@ -5,6 +5,20 @@
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
+/// Groups that are narrower than a panel are merged until they fill it. That multiplies as many
+/// zeros as padding each would, and gathers and finishes them all at once.
+constexpr void merge_groups(IntegerSpec& spec) {
+  const bool lie_side_by_side =
+      spec.in_group_step == spec.in_channels && spec.channel_group_step == spec.out_channels;
+  if (!lie_side_by_side) return;
+  for (Index count = 2; count * spec.out_channels <= byte_panel_columns; ++count)
+    if (spec.groups % count == 0) spec.merged = count;
+  spec.groups /= spec.merged;
+  for (Index* size : {&spec.in_channels, &spec.out_channels, &spec.in_group_step,
+                      &spec.out_group_step, &spec.residual_group_step, &spec.channel_group_step})
+    *size *= spec.merged;
+}
+
 /// `spec` with its method, blocks and sizes chosen.
 constexpr IntegerSpec tuned(IntegerSpec spec) {
   const Index sums_bytes = near_block_rows * chunk_columns * size_of(DType::i32);
@@ -21,6 +35,7 @@ constexpr IntegerSpec tuned(IntegerSpec spec) {
     spec.packed_bytes = ceil_div(spec.groups, simd::register_bytes) * depthwise_block_bytes(taps);
     spec.scratch_bytes = sums_bytes + tap_table_bytes(taps) + round_up(spec.groups, chunk_columns);
   } else {
+    merge_groups(spec);
     const ByteMatrixLayout layout(spec);
     const Index tallest = layout.size() <= l2_bytes / 2 ? near_block_rows : far_block_rows;
     const Index fitting = l2_bytes / 2 / layout.depth / byte_tile_rows_multiple;

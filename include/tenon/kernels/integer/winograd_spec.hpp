@@ -66,7 +66,8 @@ constexpr bool winograd_bytes_pay(const IntegerSpec& spec) {
   const SlidingWindow& window = spec.window;
   for (const SlidingAxis& axis : {window.height, window.width})
     if (axis.size != 3 || axis.stride != 1 || axis.dilation != 1) return false;
-  if (spec.groups != 1 || window.depth.size != 1 || window.depth.output != 1) return false;
+  if (spec.groups * spec.merged != 1 || window.depth.size != 1 || window.depth.output != 1)
+    return false;
 
   constexpr Index direct_step = simd::has_paired_dot ? 5 : 11; // for 8 depths; see `step_cost`
   constexpr Index input_transform = 450;  // for a vector of bytes: 24 of 14, and the loads
