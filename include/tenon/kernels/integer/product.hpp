@@ -25,6 +25,7 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// Whether the rows of the product lie in the input as tiles read them.
 constexpr bool has_dense_rows(const IntegerSpec& spec) {
+  keep_stores();
   Index step = spec.in_channels;
   for (const SlidingAxis& axis : {spec.window.width, spec.window.height, spec.window.depth}) {
     const bool is_plain = axis.size == 1 && axis.pad == 0 && axis.input == axis.output;

@@ -19,6 +19,7 @@ enum class IntegerMethod : std::uint8_t {
 
 /// From the first pixel of a batch of images to its last.
 constexpr Index image_extent(const SlidingWindow& window, Index batch, Index batch_step) {
+  keep_stores();
   Index extent = (batch - 1) * batch_step;
   for (const SlidingAxis& axis : {window.depth, window.height, window.width})
     extent += (axis.input - 1) * axis.in_step;

@@ -13,6 +13,7 @@ inline constexpr Index winograd_byte_block = 18;
 
 /// The window whose outputs are the tiles, and whose taps are their inputs.
 constexpr SlidingWindow winograd_byte_tiles(SlidingWindow window) {
+  keep_stores();
   for (SlidingAxis* axis : {&window.height, &window.width}) {
     axis->size = winograd_byte_side;
     axis->stride = winograd_byte_side - 2;
