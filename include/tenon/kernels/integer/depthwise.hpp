@@ -65,7 +65,8 @@ struct DepthwiseBytes {
 
 /// `Taps` is the number of taps, or 0 for any number, and then the input may be signed too.
 template <int Taps, bool IsWhole>
-TENON_KERNEL void sum_depthwise_bytes(const DepthwiseBytes job, const TapTable<> table) {
+TENON_KERNEL void sum_depthwise_bytes(const DepthwiseBytes& given, const TapTable<>& table) {
+  const DepthwiseBytes job = given; // which the stores of the sums cannot change
   using simd::Bytes;
   using simd::Words;
   constexpr int width = simd::register_bytes;

@@ -113,8 +113,10 @@ inline constexpr Index byte_tile_rows_multiple = 24;
 /// The sums of a block of rows by a chunk stay in L1 beside its input and a panel: 12 kB of 32.
 inline constexpr Index near_block_rows = 2 * byte_tile_rows_multiple;
 
-/// Weights that overflow L2 are fetched again for each block, so those are taller.
-inline constexpr Index far_block_rows = 3 * byte_tile_rows_multiple;
+/// Weights that overflow L2 are fetched again for each block, so those have taller ones. So do rows
+/// of at most a cache line, which leave L1 to the sums, and whose products take little longer than
+/// setting a chunk up.
+inline constexpr Index tall_block_rows = 3 * byte_tile_rows_multiple;
 
 /// Where each part of one group's packed weights starts, in bytes; see pack.hpp.
 struct ByteMatrixLayout {

@@ -75,7 +75,8 @@ TENON_INLINE void add_byte_step(RegisterTile<ByteProduct, Rows, byte_panel_vecto
 
 /// `count` tiles, one below another, of `Rows` by `Panels` panels.
 template <simd::ByteDot Best, int Rows, int Panels>
-TENON_KERNEL void multiply_byte_tiles(const ByteTileJob job, Index count) {
+TENON_KERNEL void multiply_byte_tiles(const ByteTileJob& given, Index count) {
+  const ByteTileJob job = given; // which the stores of the sums cannot change
   using enum simd::ByteDot;
   constexpr Index lanes = simd::lanes<std::uint32_t>;
   constexpr Index step_bytes = step_depth * byte_panel_columns;

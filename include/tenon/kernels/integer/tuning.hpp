@@ -37,7 +37,9 @@ constexpr IntegerSpec tuned(IntegerSpec spec) {
   } else {
     merge_groups(spec);
     const ByteMatrixLayout layout(spec);
-    const Index tallest = layout.size() <= l2_bytes / 2 ? near_block_rows : far_block_rows;
+    const bool is_shallow = layout.depth <= cache_line_bytes;
+    const Index tallest =
+        is_shallow || layout.size() > l2_bytes / 2 ? tall_block_rows : near_block_rows;
     const Index fitting = l2_bytes / 2 / layout.depth / byte_tile_rows_multiple;
     spec.method = IntegerMethod::product;
     spec.block_rows = lesser(
