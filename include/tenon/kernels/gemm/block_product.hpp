@@ -31,6 +31,12 @@ struct PanelAccess {
   Index row_stride = 0; ///< if not zero, the operand is a plain matrix of whole vectors
 };
 
+/// Memory to prefetch in place of the weights, once those are in the cache.
+struct Lookahead {
+  std::uintptr_t start = 0;
+  Index bytes = 0;
+};
+
 template <class Types> struct BlockProduct {
   ProductOperands<Types> operands;
   RowGrid rows;
@@ -42,6 +48,7 @@ template <class Types> struct BlockProduct {
   bool ends = true;     ///< and whether the last
   ClampBounds<SumOf<Types>> bounds;
   TileRoutines<Types> routines;
+  Lookahead ahead = {}; ///< for the first block of rows
 };
 
 /// The offsets of a block's rows, and their division into tiles of nearly equal height.
@@ -125,12 +132,6 @@ TENON_INLINE void aim_at_panel(PanelJob<Types>& job, const BlockProduct<Types>& 
                  static_cast<std::uintptr_t>(padded * column_stride) * sizeof(RightOf<Types>);
 }
 
-/// Memory to prefetch in place of the weights, once those are in the cache.
-struct Lookahead {
-  std::uintptr_t start = 0;
-  Index bytes = 0;
-};
-
 template <class Types>
 void multiply_rows(const BlockProduct<Types>& product, const RowTable& table,
                    Lookahead ahead = {}) {
@@ -197,13 +198,13 @@ template <class Types> void multiply_block(BlockProduct<Types> product) {
       product.operands.a = start.a + first * grid.row_step.a;
       product.operands.out = start.out + first * grid.row_step.out;
       product.operands.residual = offset_if_present(start.residual, first * grid.row_step.residual);
-      multiply_rows(product, table, first == 0 ? Lookahead{} : next_rows(product, block));
+      multiply_rows(product, table, first == 0 ? product.ahead : next_rows(product, block));
     }
     product.operands = start;
   }
   while (first < grid.count) {
     const Index last = grid.count - first <= longest ? grid.count : first + block;
-    multiply_rows(product, RowTable(grid, {first, last}));
+    multiply_rows(product, RowTable(grid, {first, last}), first == 0 ? product.ahead : Lookahead{});
     first = last;
   }
 }

@@ -17,9 +17,9 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// Stands for a right operand that is stored in some other form, as narrow weights are.
 template <class T> struct PanelSource {
-  /// Writes a block of it as packed panels.
-  using Fill = void (*)(const void* context, const std::byte* data, IndexRange depths,
-                        IndexRange columns, T* panels);
+  /// Writes a block of it as packed panels, and returns what the next block will read.
+  using Fill = Lookahead (*)(const void* context, const std::byte* data, IndexRange depths,
+                             IndexRange columns, T* panels);
 
   Fill fill = nullptr;
   const void* context = nullptr;
@@ -86,7 +86,7 @@ private:
     } else {
       const StridedMatrix<T> b{operands.b, spec.k, spec.n, spec.b_depth, spec.b_column};
       if (source.fill != nullptr)
-        source.fill(source.context, source.data, depths, columns, scratch);
+        product.ahead = source.fill(source.context, source.data, depths, columns, scratch);
       else
         pack_panels(b.part(depths.first, columns.first, depths.size(), columns.size()),
                     spec.panels.width(), scratch, depths.size());

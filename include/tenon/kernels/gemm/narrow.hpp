@@ -50,19 +50,17 @@ TENON_KERNEL void sum_narrow_tile(const NarrowGemmSpec& spec, const NarrowTileJo
 
 /// A `PanelSource`: writes a block of the weights as packed panels of floats.
 template <NarrowFormat Format>
-void widen_panels(const void* context, const std::byte* packed, IndexRange depths,
-                  IndexRange columns, float* to) {
+Lookahead widen_panels(const void* context, const std::byte* packed, IndexRange depths,
+                       IndexRange columns, float* to) {
   keep_stores();
   constexpr Index lanes = simd::lanes<float>;
   const auto& spec = *static_cast<const NarrowGemmSpec*>(context);
-  const auto panel_bytes = static_cast<std::uintptr_t>(spec.panel_bytes());
   for (Index column = columns.first; column < columns.last; column += narrow_panel_columns) {
     const NarrowPanel<Format> panel(spec, packed, column / narrow_panel_columns);
     const bool is_whole = columns.last - column > lanes;
     for_each_item(depths, spec.block, [&](Index block, IndexRange part) TENON_INLINE_LAMBDA {
       const IndexRange own{block * spec.block + part.first, block * spec.block + part.last};
       for (Index depth = own.first; depth < own.last; ++depth, to += is_whole ? 2 * lanes : lanes) {
-        simd::prefetch_to_l2(simd::address_of(panel.row(depth)) + panel_bytes);
         simd::Batch<float> row[narrow_panel_vectors];
         panel.widen(depth, block, row);
         if constexpr (is_quantized(Format)) {
@@ -74,6 +72,11 @@ void widen_panels(const void* context, const std::byte* packed, IndexRange depth
       }
     });
   }
+  const std::byte* const next =
+      packed + ceil_div(columns.last, narrow_panel_columns) * spec.panel_bytes();
+  constexpr Index row_bytes = narrow_row_bytes(Format);
+  return {simd::address_of(next) + static_cast<std::uintptr_t>(depths.first * row_bytes),
+          depths.size() * row_bytes};
 }
 
 /// The code for one format; see `TileRoutines`.

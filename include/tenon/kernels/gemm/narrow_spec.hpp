@@ -66,9 +66,12 @@ constexpr Index narrow_row_bytes(NarrowFormat format) {
 /// The height of a tile that widens in registers: with its two vectors, `sums_in_flight`.
 inline constexpr int narrow_tile_rows = sums_in_flight / narrow_panel_vectors;
 
-/// Such a tile widens the weights again for every four rows, in up to three instructions a vector.
-/// Widening them to scratch takes five, but only once, so that pays from the third tile on.
-inline constexpr Index most_narrow_rows = 2 * narrow_tile_rows;
+/// Such a tile widens the weights again for every four rows, in up to three instructions a vector
+/// for integers and in one for 16-bit floats. Widening them to scratch takes five or six with the
+/// store and the loads, but only once, so that pays after two tiles, or after six.
+constexpr Index most_narrow_rows(NarrowFormat format) {
+  return (is_quantized(format) ? 2 : 6) * narrow_tile_rows;
+}
 
 /// Where a value for each block and column lies; strides of zero give one for all.
 struct BlockSteps {
@@ -112,7 +115,7 @@ struct NarrowGemmSpec {
     return zero_points() + (has_offset(format) ? blocks() * block_bytes() : 0);
   }
   constexpr bool widens_to_scratch() const {
-    return product.m > most_narrow_rows && !rounds_input(format);
+    return product.m > most_narrow_rows(format) && !rounds_input(format);
   }
   constexpr Index packed_bytes() const { return panels() * panel_bytes(); }
 };
@@ -121,6 +124,13 @@ struct NarrowGemmSpec {
 constexpr NarrowGemmSpec tuned(NarrowGemmSpec spec) {
   spec.product.pinned_vectors = narrow_panel_vectors;
   spec.product = tuned(spec.product, DType::f32);
+  // While `a` stays in L2, panels are widened one at a time, and each is fetched from memory in the
+  // course of the products of the one before. More rows hide the fetch by their number.
+  if (spec.product.m * spec.product.block_depth * size_of(DType::f32) <= l2_bytes) {
+    spec.product.block_columns = spec.product.panels.width();
+    spec.product.block_rows =
+        max_block_rows / spec.product.panels.tile_rows() * spec.product.panels.tile_rows();
+  }
   if (spec.widens_to_scratch()) spec.scratch_bytes = spec.product.scratch_bytes;
   if (rounds_input(spec.format))
     spec.scratch_bytes = lesser(spec.product.m, rounded_block_rows) *
