@@ -194,6 +194,34 @@ Graph control_flow() {
   return graph;
 }
 
+/// With the zero points that ONNX Runtime's own operators do not take, too.
+Graph quantized_operators() {
+  Graph graph;
+  const auto weight = [&](DType dtype, IntSpan shape) {
+    const Index number = graph.params().size();
+    return graph.param(Text("w", number), seeded(dtype, shape, static_cast<unsigned>(number)));
+  };
+  const Var x = graph.input("x", DType::f32, {2, 3, 4});
+  const auto [q, scale, zero] = dynamic_quantize(x);
+  const Var none = graph.scalar(DType::i8, 0);
+  const Var filters = weight(DType::i8, {2, 3, 2});
+  const Var pair = weight(DType::f32, {2});
+  const Var bias = weight(DType::i32, {2});
+  add_outputs(graph, {requantize(integer_conv(q, filters, zero, none), bias, pair, zero, 1),
+                      requantize(integer_conv(q, filters, zero, weight(DType::i8, {2})), pair,
+                                 scale, none, 1)});
+  const Var matrix = weight(DType::i8, {4, 2});
+  add_outputs(graph, {integer_matmul(q, matrix, weight(DType::u8, {3, 1}), none),
+                      quantized_add(q, scale, zero, q, scale + 1, zero, scale, none),
+                      quantize(x, pair, none, {.axis = 0})});
+  const Var blocks = weight(DType::f32, {2, 2});
+  const Var packed = weight(DType::u8, {4, 1});
+  add_outputs(graph,
+              {dequantize_matmul(x, packed, blocks, zero, {.block = 2, .bits = 4}),
+               dequantize(unpack_int4(weight(DType::u8, {2, 2})), blocks, none, {.block = 2})});
+  return graph;
+}
+
 void collect_operators(const Graph& graph, std::set<std::string_view>& names) {
   for (NodeId id = 0; id < graph.size(); ++id) {
     names.insert(graph[id].op->name);
@@ -226,6 +254,7 @@ TEST_CASE("every operator is saved in every element type") {
     if (dtype != DType::boolean) check(tensor_operators(dtype));
   }
   check(control_flow());
+  check(quantized_operators());
   for (const Span<exporting::Export> table : exporting::export_tables)
     for (const exporting::Export& entry : table)
       CHECK_MESSAGE(seen.contains(entry.op->name), join(entry.op->name));
