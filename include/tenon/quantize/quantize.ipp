@@ -102,7 +102,7 @@ private:
   struct Weight {
     std::vector<WeightUse> uses;
     QuantizeReport::Weight line;
-    std::optional<RoundedWeight> rounded = {};
+    std::unique_ptr<RoundedWeight> rounded = {}; ///< null if it is left as it is
 
     void leave(std::string_view reason) {
       rounded.reset();
@@ -117,7 +117,7 @@ private:
 
   bool is_quantized(NodeId id) const {
     const auto found = weights_.find(id);
-    return found != weights_.end() && found->second.rounded.has_value();
+    return found != weights_.end() && found->second.rounded != nullptr;
   }
 
   /// Folding adds to a weight's name, and the name that the user knows still counts.
@@ -159,8 +159,9 @@ private:
     else if (find_non_finite(value) >= 0) weight.leave("it holds NaN or infinity");
     if (!weight.line.reason.empty()) return weight;
 
-    const RoundedWeight& rounded =
-        weight.rounded.emplace(value, found.summed, options_, could_saturate(found));
+    weight.rounded =
+        std::make_unique<RoundedWeight>(value, found.summed, options_, could_saturate(found));
+    const RoundedWeight& rounded = *weight.rounded;
     weight.line.bytes_after = rounded.bytes();
     if (!std::isfinite(rounded.error())) weight.leave("it is out of the type's range");
     else if (options_.calibration.empty() && rounded.bytes() >= value.bytes())
@@ -195,7 +196,7 @@ private:
   Var stored_weight(Graph& target, NodeId id) const {
     const std::string_view name = graph_[id].name;
     target.set_origin(Text(name, "/dequantize"));
-    return weights_.at(id).rounded.value().add_to(target, [&](std::string_view suffix) {
+    return weights_.at(id).rounded->add_to(target, [&](std::string_view suffix) {
       Text free(name, suffix);
       while (graph_.find(free) != no_node || is_output(free)) free += '_';
       return free;
