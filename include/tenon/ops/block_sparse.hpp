@@ -95,7 +95,7 @@ constexpr Var declare_sparse(std::string_view name, DType dtype, IntSpan shape, 
 constexpr NodeId behind_transpose(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
   if (node.rank() != 2) return id;
-  if (node.is(ops::transpose) && node.attributes.as<ops::BlockSparse>().shape[0] == 1)
+  if (node.is(ops::transpose) && node.attributes.as<ops::Transpose>().order[0] == 1)
     return node.operands[0];
   // The transpose of one row or one column is simplified to a reshape.
   const bool turns = node.is(ops::reshape) && node.shape.contains(1) &&

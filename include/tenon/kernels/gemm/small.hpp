@@ -1,4 +1,8 @@
 // Small products with a fixed spec: the same tiles, inlined, with every extent a constant.
+//
+//     for each matrix of the batch, each panel, and each tile of rows: one `RegisterTile`
+//
+// `b` is packed weights, or a matrix with contiguous columns; any other is packed on the stack.
 #pragma once
 
 #include <tenon/kernels/gemm/pack_panels.hpp>
@@ -9,8 +13,8 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// Whether the set-up of the blocked product would show, and `b` is small enough for the stack.
 constexpr bool is_small(const GemmSpec& spec) {
-  constexpr Index most_steps = 16384;
-  constexpr Index most_packed = 2048;
+  constexpr Index most_steps = 16384; // 8,192 cycles, beside which a set-up of hundreds is lost
+  constexpr Index most_packed = 2048; // elements: at most 16 kB of stack
   const bool b_is_usable = spec.b_packed || spec.b_column == 1 || spec.packed_size() <= most_packed;
   return spec.method != GemmMethod::dots && spec.steps() <= most_steps && b_is_usable;
 }
@@ -29,7 +33,7 @@ TENON_INLINE void small_tile(const ProductOperands<T>& operands) {
   RegisterTile<T, Rows, vectors> tile;
   tile.start(epilogue.bias ? operands.bias : nullptr, last_lanes);
   [[maybe_unused]] constexpr bool is_ragged = !Packed && last_lanes < simd::lanes<T>;
-  const Index b_step = Packed ? vectors * simd::lanes<T> : spec.b_depth;
+  constexpr Index b_step = spec.panel_row_step(Packed, vectors);
   if constexpr (requires { Holder::runs; }) {
     constexpr Index depth = spec.k / Holder::runs.count;
     for (Index run = 0; run < Holder::runs.count; ++run)
@@ -59,9 +63,10 @@ TENON_INLINE void small_panel(const ProductOperands<T>& operands, Index column) 
       ceil_div(spec.m, tile_rows_for(ceil_div(Columns, simd::lanes<T>), most_rows));
   constexpr int height = static_cast<int>(spec.m / tiles);
   constexpr Index taller_rows = spec.m % tiles * (height + 1);
+  constexpr Index panel_step = spec.panel_step(Packed);
   const auto at = [&](Index row) TENON_INLINE_LAMBDA {
     return ProductOperands<T>{
-        operands.a + row * spec.a_row, operands.b + column * (Packed ? spec.k : 1),
+        operands.a + row * spec.a_row, operands.b + column * panel_step,
         operands.out + row * spec.out_row + column, offset_if_present(operands.bias, column),
         offset_if_present(operands.residual, row * spec.residual_row + column)};
   };

@@ -8,13 +8,16 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 constexpr bool is_float_or_double(DType type) { return type == DType::f32 || type == DType::f64; }
 
-/// Calls `body(T{})`, where `T` is `holder.value.type`. A fixed spec instantiates only its own.
+/// Calls `body(T{})`, where `T` is `holder.value.type`, for a kernel whose operands, sums and
+/// result are all float or all double. A fixed spec instantiates only its own.
 template <class Holder, class Body>
 TENON_INLINE Status with_spec_type(Holder holder, const Body& body) {
-  if constexpr (is_fixed<Holder>)
-    body(std::conditional_t < Holder::value.type == DType::f32, float, double > {});
-  else if (holder.value.type == DType::f32) body(float{});
-  else body(double{});
+  if constexpr (is_fixed<Holder>) {
+    static_assert(is_float_or_double(Holder::value.type), "no kernel for this element type");
+    body(std::conditional_t<(Holder::value.type == DType::f32), float, double>{});
+  } else if (holder.value.type == DType::f32) body(float{});
+  else if (holder.value.type == DType::f64) body(double{});
+  else return Status::unsupported_type;
   return Status::ok;
 }
 
@@ -23,10 +26,12 @@ struct ProductSlot {
   enum : std::uint8_t { a, b, bias, residual, out };
 };
 
-template <class T> TENON_INLINE ProductOperands<T> product_operands(const Arguments& arguments) {
-  return {arguments.at<T>(ProductSlot::a), arguments.at<T>(ProductSlot::b),
-          arguments.at<T>(ProductSlot::out), arguments.at<T>(ProductSlot::bias),
-          arguments.at<T>(ProductSlot::residual)};
+template <class Types>
+TENON_INLINE ProductOperands<Types> product_operands(const Arguments& arguments) {
+  return {arguments.at<LeftOf<Types>>(ProductSlot::a), arguments.at<RightOf<Types>>(ProductSlot::b),
+          arguments.at<OutOf<Types>>(ProductSlot::out),
+          arguments.at<SumOf<Types>>(ProductSlot::bias),
+          arguments.at<OutOf<Types>>(ProductSlot::residual)};
 }
 
 struct ProductValues {
@@ -63,15 +68,37 @@ constexpr Placed packed_weights(Planner& planner, const typename Pack::Spec& spe
   return packed;
 }
 
+/// The same for `bytes` that depend on several values, such as weights and their zero points.
+template <class Pack>
+constexpr Placed packed_together(Planner& planner, const typename Pack::Spec& spec,
+                                 Span<Placed> sources, IntSpan recipe, Index bytes) {
+  Hash key = mix(kernel_id<Pack>, recipe);
+  bool is_constant = true;
+  for (const Placed& source : sources) {
+    if (!source.has_value()) continue;
+    key = mix(mix(mix(key, planner.plan.storages[source.storage].key), source.strides),
+              static_cast<Hash>(source.offset));
+    is_constant = is_constant && planner.is_constant(source);
+  }
+  Placed packed;
+  if (is_constant) packed = planner.derived(sources[0], key, DType::u8, {bytes}, {0});
+  else packed = planner.temporary(DType::u8, {bytes});
+  planner.emit<Pack>(spec, sources, {packed});
+  return packed;
+}
+
+/// Whether the output may take the residual's memory.
+constexpr bool overwrites_residual(const ProductValues& values) {
+  return values.residual.has_value() &&
+         same_strides(values.out.shape, values.residual.strides, values.out.strides);
+}
+
 template <class Kernel>
 constexpr void emit_product(Planner& planner, const typename Kernel::Spec& spec,
                             const ProductValues& values, Index multiply_adds) {
-  const bool overwrites =
-      values.residual.has_value() &&
-      same_strides(values.out.shape, values.residual.strides, values.out.strides);
-  planner.emit<Kernel>(
-      spec, {values.a, values.b, values.bias, values.residual}, {values.out},
-      {2 * multiply_adds, spec.scratch_bytes, overwrites ? Index{ProductSlot::residual} : -1});
+  planner.emit<Kernel>(spec, {values.a, values.b, values.bias, values.residual}, {values.out},
+                       {2 * multiply_adds, spec.scratch_bytes,
+                        overwrites_residual(values) ? Index{ProductSlot::residual} : -1});
 }
 
 } // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -206,34 +206,34 @@ template <int Size> constexpr auto quantized(const Pattern<Size>& part) {
   return node(ops::quantize, either(clamp_of(part), part), any, any);
 }
 
-template <class Lazy>
+template <class Deferred>
 inline constexpr auto dequantized_weight =
-    either(as(w, dequantized<Lazy>), as(t, node(ops::transpose, as(w, dequantized<Lazy>))));
+    either(as(w, dequantized<Deferred>), as(t, node(ops::transpose, as(w, dequantized<Deferred>))));
 template <class> inline constexpr auto integer_sums = as(p, node(is_integer_product));
-template <class Lazy>
-inline constexpr auto real_sums = once(as(y, node(ops::dequantize, integer_sums<Lazy>, s, 0)));
+template <class Deferred>
+inline constexpr auto real_sums = once(as(y, node(ops::dequantize, integer_sums<Deferred>, s, 0)));
 template <class> inline constexpr auto any_average = once(as(p, node(is_average)));
 
 // clang-format off
-template <class Lazy = void>
+template <class Deferred = void>
 inline constexpr auto integer_layers = rule_set(
     rule("integer-product",
-         node(is_conv_or_matmul, as(x, dequantized<Lazy>), dequantized_weight<Lazy>),
+         node(is_conv_or_matmul, as(x, dequantized<Deferred>), dequantized_weight<Deferred>),
          multiply_integers, Changes::rounding),
-    rule("dequantize-in-product", node(ops::matmul, varying(x), fixed(dequantized_weight<Lazy>)),
+    rule("dequantize-in-product", node(ops::matmul, varying(x), fixed(dequantized_weight<Deferred>)),
          multiply_by_quantized_weight),
-    rule("dequantize-sums", once(node(ops::cast, integer_sums<Lazy>)) * s, scale_sums),
-    rule("factor-into-scale", fixed(as(w, dequantized<Lazy>)) * fixed(s), fold_factor_into_scale,
+    rule("dequantize-sums", once(node(ops::cast, integer_sums<Deferred>)) * s, scale_sums),
+    rule("factor-into-scale", fixed(as(w, dequantized<Deferred>)) * fixed(s), fold_factor_into_scale,
          Changes::rounding),
-    rule("requantize", quantized(either(real_sums<Lazy>, once(real_sums<Lazy> + fixed(b)))),
+    rule("requantize", quantized(either(real_sums<Deferred>, once(real_sums<Deferred> + fixed(b)))),
          requantize_sums, Changes::rounding),
-    rule("quantized-add", quantized(once(as(a, dequantized<Lazy>) + as(b, dequantized<Lazy>))),
+    rule("quantized-add", quantized(once(as(a, dequantized<Deferred>) + as(b, dequantized<Deferred>))),
          add_bytes, Changes::rounding),
-    rule("clamp-bytes", node(ops::quantize, clamp_of(as(y, dequantized<Lazy>)), any, any),
+    rule("clamp-bytes", node(ops::quantize, clamp_of(as(y, dequantized<Deferred>)), any, any),
          clamp_bytes, Changes::rounding),
     rule("quantized-average",
          node(ops::quantize,
-              either(any_average<Lazy>, once(as(v, node(ops::reshape, any_average<Lazy>, any)))),
+              either(any_average<Deferred>, once(as(v, node(ops::reshape, any_average<Deferred>, any)))),
               any, any),
          average_bytes, Changes::rounding));
 // clang-format on

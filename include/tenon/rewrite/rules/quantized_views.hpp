@@ -102,17 +102,17 @@ constexpr Var quantize_before_joining(Match& m) {
 template <class = void> inline constexpr auto dequantized = node(ops::dequantize);
 
 // clang-format off
-template <class Lazy = void>
+template <class Deferred = void>
 inline constexpr auto quantized_views = rule_set(
-    rule("select-before-dequantize", user_of(selects_elements, varying(as(y, dequantized<Lazy>))),
+    rule("select-before-dequantize", user_of(selects_elements, varying(as(y, dequantized<Deferred>))),
          select_before_dequantizing, Changes::rounding),
-    rule("gather-before-dequantize", node(ops::gather, fixed(as(w, dequantized<Lazy>)), varying(k)),
+    rule("gather-before-dequantize", node(ops::gather, fixed(as(w, dequantized<Deferred>)), varying(k)),
          gather_before_dequantizing),
     rule("gather-before-unpack", node(ops::gather, as(w, node(ops::unpack_int4)), any),
          gather_before_unpacking),
     rule("shape-of-dequantize", node(ops::shape_of, node(ops::dequantize, x, any, any)),
          node(ops::shape_of, x)),
-    rule("quantize-dequantize", node(ops::quantize, as(y, dequantized<Lazy>), any, any),
+    rule("quantize-dequantize", node(ops::quantize, as(y, dequantized<Deferred>), any, any),
          cancel_quantization, Changes::rounding),
     rule("quantize-before-concat", node(ops::quantize, once(as(y, node(ops::concat))), any, any),
          quantize_before_joining));
