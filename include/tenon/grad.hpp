@@ -19,22 +19,35 @@ namespace tenon::inline TENON_ABI {
   }
 
 /// Adds an output "NAME.grad" for each name: the gradient of the sum of the first output.
+///
+///     const Session session(grad(graph, {"@params"}));
+///     Model<grad<"x", "w">(net)> backward(weights);
 TENON_DERIVATIVE(grad)
 /// The same, with that output weighted by one more input, "cotangent".
+///
+///     Session(vjp(graph, {"x"})).run({x, cotangent}); // y, x.grad
 TENON_DERIVATIVE(vjp)
 /// Forward mode. Adds an input "NAME.tangent" for each name, and an output "OUTPUT.tangent" for
 /// each floating-point output.
+///
+///     Session(jvp(graph, {"x"})).run({x, tangent}); // y, y.tangent
 TENON_DERIVATIVE(jvp)
 /// `grad`, then an input "NAME.tangent" and an output "NAME.hvp" for each name: the product of the
 /// Hessian with the tangents.
+///
+///     Session(hvp(graph, {"x"})).run({x, tangent}); // y, x.grad, x.hvp
 TENON_DERIVATIVE(hvp)
 /// Adds an output "NAME.jacobian" for each name, with the first output's axes and then its own.
+///
+///     Session(jacobian(graph, {"x"})).run({x}); // y, x.jacobian
 TENON_DERIVATIVE(jacobian)
 
 #undef TENON_DERIVATIVE
 
 /// Inside a graph under construction: the gradient of the sum of `output` by each of `sources`,
 /// which may be any of its floating-point values.
+///
+///     const Var force = -gradients(energy, {positions})[0];
 template <class Deferred = void> constexpr Vec<Var> gradients(Var output, Span<Var> sources) {
   Vec<Var> values = sources;
   values.push_back(output);

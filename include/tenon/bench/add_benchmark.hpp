@@ -11,6 +11,8 @@
 namespace tenon::inline TENON_ABI {
 
 /// One way to compile a model, which is timed under its own name.
+///
+///     Variant<{.kernels = {.winograd = false}}>{"direct"}
 template <ModelOptions Options = {}> struct Variant {
   std::string_view name;
 };
@@ -161,6 +163,8 @@ inline namespace TENON_ISA {
 
 /// Times assigning what `function` returns, once for each case. A case is a `std::tuple` of the
 /// operands' `Tensor` types, or a `Shape` if all are floats of that shape.
+///
+///     add_benchmark<Shape<16>, Shape<4096>>("square", [](const auto& a) { return a * a; });
 template <class... Cases, class Function>
   requires(sizeof...(Cases) > 0)
 bool add_benchmark(std::string_view name, Function function) {
@@ -174,7 +178,8 @@ bool add_benchmark(std::string_view name, Function function) {
   return true;
 }
 
-/// Times a declared graph as a `Model`, once for each variant if any are given.
+/// Times a declared graph as a `Model`, once for each variant if any are given:
+/// `add_benchmark("net", net)`.
 template <Recipe Net, ModelOptions... Options>
 bool add_benchmark(std::string_view name, Net /*net*/, Variant<Options>... variants) {
   if constexpr (sizeof...(Options) == 0)
@@ -187,6 +192,8 @@ bool add_benchmark(std::string_view name, Net /*net*/, Variant<Options>... varia
 
 /// The same for the graph that `function` makes of each case's inputs. It captures nothing, and may
 /// declare weights in its operands' `graph()`.
+///
+///     add_model_benchmark<Shape<8, 1000>>("softmax", [](auto x) { return softmax(x); });
 template <class... Cases, class Function, ModelOptions... Options>
   requires(sizeof...(Cases) > 0)
 bool add_model_benchmark(std::string_view name, Function /*function*/,
@@ -200,7 +207,7 @@ bool add_model_benchmark(std::string_view name, Function /*function*/,
   return true;
 }
 
-/// Times a graph in a `Session`.
+/// Times a graph in a `Session`: `add_benchmark("imported", graph, {.threads = 2})`.
 inline bool add_benchmark(std::string_view name, const Graph& graph,
                           const SessionOptions& options = {}) {
   detail::register_benchmark(std::string(name), [graph, options](benchmark::State& state) {

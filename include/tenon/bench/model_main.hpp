@@ -108,7 +108,10 @@ void run_main(const MainOptions& options, Weights (*weights)(),
 
 } // namespace detail
 
-/// Returns the exit status, which means what the `tenon` command's does.
+/// Runs or times `Model` as the command line asks, with the weights that `weights` returns. Returns
+/// the exit status, which means what the `tenon` command's does.
+///
+///     return tenon::model_main<net::Model>(argc, argv, net::load_weights);
 template <class Model> int model_main(int argc, char** argv, Weights (*weights)()) {
   detail::MainOptions options;
   if (!parse_main_options({argv, argc}, options)) {

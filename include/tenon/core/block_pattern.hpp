@@ -8,7 +8,8 @@
 
 namespace tenon::inline TENON_ABI {
 
-/// Output channels by input channels. Blocks of 1x1 are CSR.
+/// Output channels by input channels. Blocks of 1x1 are CSR. `BlockShape{4, 1}` is the weights of
+/// four outputs for one input.
 struct BlockShape {
   Index rows = 1;
   Index columns = 1;
@@ -17,6 +18,7 @@ struct BlockShape {
   friend constexpr bool operator==(BlockShape, BlockShape) = default;
 };
 
+/// How a sparse value is stored: `SparseFormat{.block = {4, 1}, .capacity = 100}`.
 struct SparseFormat {
   BlockShape block = {};
   /// The most blocks that it can hold; by default, any number. Time goes by those that it does

@@ -36,6 +36,7 @@ using Index = std::int64_t;
 /// The largest rank of any tensor.
 inline constexpr int max_rank = TENON_MAX_RANK;
 
+/// Tenon's own, as MAJOR.MINOR.PATCH.
 inline constexpr const char* version = "0.1.0";
 
 namespace detail {

@@ -11,6 +11,7 @@
 
 namespace tenon::inline TENON_ABI {
 
+/// An element type as a value, for what is known only at run time: `Array(DType::f32, {2, 3})`.
 enum class DType : std::uint8_t {
   f32,
   f64,
@@ -27,11 +28,12 @@ enum class DType : std::uint8_t {
   boolean
 };
 
-/// A C++ type that a tensor can hold.
+/// A C++ type that a tensor can hold, such as `float`, `std::int8_t`, `bool` or `Float16`.
 template <class T>
 concept Element = (std::is_arithmetic_v<T> && sizeof(T) <= 8) || std::is_same_v<T, Float16> ||
                   std::is_same_v<T, BFloat16>;
 
+/// `dtype_of<float>` is `DType::f32`.
 template <Element T>
 inline constexpr DType dtype_of = [] {
   if constexpr (std::is_same_v<T, bool>) return DType::boolean;

@@ -8,7 +8,7 @@
 
 namespace tenon::inline TENON_ABI {
 
-/// IEEE 754 binary16. Conversion rounds to nearest, ties to even.
+/// IEEE 754 binary16. Conversion rounds to nearest, ties to even. `float(Float16(2049))` is 2048.
 struct Float16 {
   std::uint16_t bits;
 
@@ -49,7 +49,8 @@ private:
   }
 };
 
-/// The upper half of a float. Conversion rounds to nearest, ties to even.
+/// The upper half of a float. Conversion rounds to nearest, ties to even. `float(BFloat16(257))` is
+/// 256.
 struct BFloat16 {
   std::uint16_t bits;
 

@@ -12,7 +12,8 @@
 
 namespace tenon::inline TENON_ABI {
 
-/// A read-only view of consecutive elements, with signed sizes.
+/// A read-only view of consecutive elements, with signed sizes. As a parameter it takes a `Vec`, a
+/// `std::vector` or a list in braces: `session.run({ids, mask})`.
 template <class T> class Span {
 public:
   constexpr Span() = default;
@@ -57,6 +58,9 @@ private:
 };
 
 /// A growable array of default-constructible elements, usable during compilation.
+///
+///     Vec<Var> parts{x};
+///     parts.push_back(y);
 template <class T> class Vec {
 public:
   constexpr Vec() = default;
@@ -162,7 +166,7 @@ private:
   Index capacity_ = 0;
 };
 
-/// Extents, strides, axes and the like.
+/// Extents, strides, axes and the like: `Ints shape{2, 3}`.
 using Ints = Vec<Index>;
 using IntSpan = Span<Index>;
 

@@ -46,6 +46,8 @@ constexpr bool are_all_valid(Span<Var> vars) {
 
 /// Runs only the branch that `condition` picks. Each takes nothing, and both return a value of one
 /// type, or a tuple of them.
+///
+///     if_else(sum(x) > 0, [&] { return x; }, [&] { return -x; })
 template <class Then, class Else>
 constexpr auto if_else(Value<bool> condition, const Then& then_branch, const Else& else_branch) {
   using Results = decltype(detail::as_tuple(then_branch()));
@@ -63,6 +65,8 @@ constexpr auto if_else(Value<bool> condition, const Then& then_branch, const Els
 /// Calls `body(state...)`, which returns a tuple of whether to go on and the next state, until it
 /// says to stop or has run `max_trips` times. Returns the last state. `max_trips` is a number or a
 /// `Value<Index>`.
+///
+///     while_loop(10, std::tuple(x), [](auto y) { return std::tuple(amax(y) > 2, y / 2); })
 template <class Trips, class Body, class... State>
   requires(sizeof...(State) > 0 && (detail::is_value_type<State> && ...))
 constexpr auto while_loop(Trips max_trips, const std::tuple<State...>& initial, const Body& body) {

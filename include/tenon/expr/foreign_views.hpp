@@ -99,6 +99,9 @@ struct UsualStrides<X, Rows, Columns> {
 
 /// A view of a `std::mdspan`, or of an Eigen matrix, map or block. The shape and strides are
 /// checked; unless given, the strides are dense, in Eigen's own order or else row by row.
+///
+///     Eigen::Matrix3f matrix;
+///     view_of<3, 3>(matrix) = 1;
 template <Index... Extents, class X,
           class Steps = typename detail::UsualStrides<std::remove_cvref_t<X>, Extents...>::Type>
   requires detail::Mdspan<X> || detail::EigenMatrix<X>
@@ -110,7 +113,8 @@ auto view_of(X&& foreign, Steps /*strides*/ = {}) {
       detail::memory_of(foreign, sizeof...(Extents)));
 }
 
-/// The same for a `DLTensor`, whose device and element type are checked too.
+/// The same for a `DLTensor`, whose device and element type are checked too:
+/// `view_of<float, 3, 4>(tensor)`.
 template <Element T, Index... Extents, detail::DlpackTensor X,
           class Steps = detail::DenseStrides<Shape<Extents...>>>
 auto view_of(const X& tensor, Steps /*strides*/ = {}) {

@@ -7,13 +7,18 @@
 
 namespace tenon::inline TENON_ABI {
 
-/// What `Model` takes. Transformations such as `grad` are recipes that wrap a recipe.
+/// A declared graph, which is what `Model` takes. `graph` makes one, and transformations such as
+/// `grad` wrap one in another.
+///
+///     template <Recipe auto Net> constexpr Index work = Model<Net>::flops;
 template <class R>
 concept Recipe = std::is_empty_v<R> && requires {
   { R::build() } -> std::same_as<Graph>;
 };
 
 /// Adds a named output. A graph's function may call this instead of returning its outputs.
+///
+///     output(g, "scores", softmax(x));
 template <class X> constexpr void output(Graph& graph, std::string_view name, const X& value) {
   if constexpr (!detail::is_invalid<X>) {
     if (Var(value).has_value()) return graph.output(name, value);
@@ -104,7 +109,10 @@ template <class Net> constexpr Graph graph_of() {
 
 } // namespace detail
 
-/// `function` captures nothing, takes a `Graph&`, and returns a value or a tuple of values.
+/// Declares a graph, for a `Model` or a `Session`. `function` captures nothing, takes a `Graph&`,
+/// and returns a value or a tuple of values. They are named "output", or "output_0" and so on.
+///
+///     constexpr auto net = graph([](Graph& g) { return relu(input<float, 4>(g, "x")); });
 template <class Function>
   requires std::is_empty_v<Function>
 constexpr detail::Declared<Function> graph(Function /*function*/) {

@@ -11,9 +11,9 @@
 
 namespace tenon::inline TENON_ABI {
 
-/// Extents as a type.
+/// Extents as a type: `Shape<2, 3>` is two rows of three.
 template <Index... Extents> struct Shape {};
-/// Strides, in elements, as a type.
+/// Strides, in elements, as a type: those of a dense `Shape<2, 3>` are `Strides<3, 1>`.
 template <Index... Steps> struct Strides {};
 
 namespace detail {

@@ -9,6 +9,9 @@ namespace tenon::inline TENON_ABI {
 
 /// A `Value` that states how it is stored. Every operator takes it, as the dense tensor that it
 /// stands for.
+///
+///     const SparseValue<float, SparseFormat{}, 8, 16> w =
+///         sparse_param<float, SparseFormat{}, 8, 16>(g, "w");
 template <Element T, SparseFormat Format, Index... Extents>
 class SparseValue : public Value<T, Extents...> {
 public:
@@ -76,6 +79,8 @@ constexpr Var with_literal_pattern(Var values, Span<MatrixPlace> places, IntSpan
 
 /// A weight that gets its pattern at load: from the zeros of a dense array of that name, or from
 /// the arrays `name`, `name.columns` and `name.row_starts`.
+///
+///     const auto w = sparse_param<float, {.block = {4, 1}}, 8, 16>(g, "w");
 template <Element T, SparseFormat Format, Index... Extents>
 constexpr SparseValue<T, Format, Extents...> sparse_param(Graph& graph, std::string_view name) {
   return SparseValue<T, Format, Extents...>(detail::declare_typed_sparse<T, Format, Extents...>(
@@ -85,6 +90,8 @@ constexpr SparseValue<T, Format, Extents...> sparse_param(Graph& graph, std::str
 }
 
 /// Three inputs: the values, columns and row starts of a `SparseArray` of that capacity.
+///
+///     const auto a = sparse_input<float, {.capacity = 20}, 8, 16>(g, "a");
 template <Element T, SparseFormat Format, Index... Extents>
 constexpr SparseValue<T, Format, Extents...>
 sparse_input(Graph& graph, std::string_view name,
@@ -100,6 +107,8 @@ sparse_input(Graph& graph, std::string_view name,
 }
 
 /// A matrix with each of `values` at a {row, column} that is part of the program.
+///
+///     const auto diagonal = with_pattern<2, 2>(param<float, 2>(g, "d"), {{0, 0}, {1, 1}});
 template <Index Rows, Index Columns, Element T, Index... Extents>
 constexpr SparseValue<T, SparseFormat{}, Rows, Columns>
 with_pattern(Value<T, Extents...> values, Span<detail::MatrixPlace> places) {
@@ -108,6 +117,8 @@ with_pattern(Value<T, Extents...> values, Span<detail::MatrixPlace> places) {
 }
 
 /// As `constant`, but the zeros are left out of the program.
+///
+///     const auto differences = sparse_constant<float, 2, 3>(g, {-1, 1, 0, 0, -1, 1});
 template <Element T, Index Rows, Index Columns>
 constexpr SparseValue<T, SparseFormat{}, Rows, Columns> sparse_constant(Graph& graph,
                                                                         Span<T> elements) {

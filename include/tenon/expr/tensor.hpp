@@ -28,7 +28,11 @@ using TensorLike = typename TensorFor<typename X::value_type, typename X::shape_
 
 } // namespace detail
 
-/// Copies are deep. Up to 512 bytes of elements live in the object, and more on the heap.
+/// Elements of a type and a shape that the compiler knows, dense and in row-major order. Copies are
+/// deep. Up to 512 bytes of elements live in the object, and more on the heap.
+///
+///     Tensor<float, 2, 2> a{{1, 2}, {3, 4}};
+///     a = relu(matmul(a, a) - 10);
 template <Element T, Index... Extents> class Tensor : public detail::Shaped<T, Shape<Extents...>> {
   using Base = detail::Shaped<T, Shape<Extents...>>;
   using Dense = detail::DenseStrides<Shape<Extents...>>;
@@ -131,10 +135,10 @@ template <template <class, class, class...> class From, class T, Index... Extent
 Tensor(const From<T, Shape<Extents...>, Rest...>&) -> Tensor<std::remove_const_t<T>, Extents...>;
 Tensor(const detail::Invalid&) -> Tensor<float>;
 
-/// Evaluates an expression into a new tensor.
+/// Evaluates an expression into a new tensor: `auto doubled = eval(a * 2)`.
 template <detail::Typed X> auto eval(const X& x) { return Tensor(x); }
 
-/// The one element of a tensor or an expression, such as a sum.
+/// The one element of a tensor or an expression: `float total = item(sum(a))`.
 template <detail::Typed X>
   requires(detail::is_invalid<X> || X::size == 1)
 auto item(const X& x) {

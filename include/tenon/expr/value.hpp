@@ -33,8 +33,12 @@ template <int Number>
   requires(Number >= 0 && Number < detail::max_dynamic)
 inline constexpr Index dynamic = detail::dynamic_symbol(Number);
 
-/// Operators record themselves in the graph at once, so a type stays this short however deep the
-/// network is, and a variable can be reassigned in a loop.
+/// A `Var` whose element type and shape the compiler knows. Operators record themselves in the
+/// graph at once, so a type stays this short however deep the network is, and a variable can be
+/// reassigned in a loop.
+///
+///     Value<float, 4> x = input<float, 4>(g, "x");
+///     for (int i = 0; i < 3; ++i) x = x + tanh(x);
 template <Element T, Index... Extents> class Value : public detail::Shaped<T, Shape<Extents...>> {
 public:
   /// States the type of a `Var`; an error if it has another.
@@ -62,7 +66,8 @@ private:
   Var var_;
 };
 
-/// The inputs that one function declares are in the order in which they are written.
+/// An argument of the model: `input<float, 1, 3>(g, "x")`. The inputs that one function declares
+/// are in the order in which they are written.
 template <Element T, Index... Extents>
 constexpr Value<T, Extents...> input(Graph& graph, std::string_view name,
                                      std::source_location where = std::source_location::current()) {
@@ -74,13 +79,15 @@ constexpr Value<T, Extents...> input(Graph& graph, std::string_view name,
   return Value<T, Extents...>(value);
 }
 
-/// A weight, which the model is given by this name.
+/// A weight, which the model is given by this name: `param<float, 3, 2>(g, "w")`.
 template <Element T, Index... Extents>
 constexpr Value<T, Extents...> param(Graph& graph, std::string_view name) {
   return Value<T, Extents...>(graph.param(name, dtype_of<T>, detail::span_of<Extents...>));
 }
 
 /// A small table, in row-major order, that becomes part of the program.
+///
+///     const auto identity = constant<float, 2, 2>(g, {1, 0, 0, 1});
 template <Element T, Index... Extents>
 constexpr Value<T, Extents...> constant(Graph& graph, Span<T> elements) {
   Ints words;

@@ -8,6 +8,8 @@ namespace tenon::inline TENON_ABI {
 
 /// Like a span, a view does not keep its memory alive, and copying it copies no elements. Assigning
 /// to it writes the elements. `slice`, `transpose`, `broadcast` and `reshape` of a view are views.
+///
+///     View<float, Shape<4, 3>, Strides<1, 4>> by_columns(frame.data());
 template <class T, class Extents, class Steps>
 class View : public detail::Shaped<std::remove_const_t<T>, Extents> {
 public:
@@ -49,7 +51,7 @@ private:
   T* data_;
 };
 
-/// A dense row-major view of the caller's memory.
+/// A dense row-major view of the caller's memory: `view<3, 4>(frame.data())`.
 template <Index... Extents, class Pointer>
   requires std::is_pointer_v<std::remove_cvref_t<Pointer>>
 constexpr auto view(Pointer&& first) {
@@ -74,7 +76,7 @@ constexpr auto view(Container& container) {
   return view<Extents...>(std::span(container));
 }
 
-/// The same for an `Array`, whose element type and shape are checked.
+/// The same for an `Array`, whose element type and shape are checked: `view<float, 3, 4>(array)`.
 template <Element T, Index... Extents> View<T, Shape<Extents...>> view(const Array& array) {
   if (!array.has_value() || array.dtype() != dtype_of<T> ||
       array.shape() != detail::span_of<Extents...>)

@@ -31,7 +31,8 @@ template <class T> constexpr void read_field(const Index*& next, T& field) {
 
 } // namespace detail
 
-/// One field, as given to `Graph::add`.
+/// One field, as given to `Graph::add` for a custom operator that has no struct of attributes:
+/// `g.add(shift, {x}, {1, 0.5})`.
 class Attribute {
 public:
   template <class T>

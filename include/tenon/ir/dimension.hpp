@@ -10,6 +10,8 @@
 namespace tenon::inline TENON_ABI {
 
 /// A size that has no name. It is not known to equal anything, another `unknown` included.
+///
+///     g.input("x", DType::f32, {unknown, 3});
 inline constexpr Index unknown = -0x5A00000000000000;
 
 namespace detail {

@@ -28,6 +28,9 @@ struct Place {
 
 /// A value in a graph under construction, with its type known at run time. Operators on `Var`s add
 /// nodes to that graph, which must stay where it is.
+///
+///     const Var x = g.input("x", DType::f32, {2, 3});
+///     const Index columns = transpose(x).extent(-1); // 2
 class Var {
 public:
   using Family = detail::VarFamily;
@@ -55,6 +58,12 @@ private:
   NodeId id_ = detail::no_node;
 };
 
+/// A model: its inputs, its weights, the nodes that compute from them, and its outputs. Copies
+/// share the elements of their weights.
+///
+///     Graph g;
+///     const Var x = g.input("x", DType::f32, {g.symbol("batch"), 3});
+///     g.output("y", relu(matmul(x, g.param("w", DType::f32, {3, 2}))));
 class Graph {
 public:
   struct Output {
@@ -97,18 +106,22 @@ public:
     return {};
   }
 
+  /// The next argument of a run. An extent is a number, a `symbol` or `unknown`.
   constexpr Var input(std::string_view name, DType dtype, IntSpan shape);
   /// A weight whose value is bound later. Asking for a name again gives the same node.
   constexpr Var param(std::string_view name, DType dtype, IntSpan shape);
+  /// A weight with its value.
   Var param(std::string_view name, const Array& value) {
     const Var weight = param(name, value.dtype(), value.shape());
     values_[weight->payload] = detail::weight_as(value.dtype(), value);
     return weight;
   }
 
+  /// A literal with no axes: `g.scalar(DType::f32, 0.5)`.
   template <Element T> constexpr Var scalar(DType dtype, T value) {
     return literal_from_words(dtype, {}, {detail::to_word(dtype, value)});
   }
+  /// A literal list of int64s, such as a shape: `g.integers({2, 3})`.
   constexpr Var integers(IntSpan values) {
     return literal_from_words(DType::i64, {values.size()}, values);
   }
@@ -136,6 +149,7 @@ public:
   Var add(const Op&& op, Span<Var> operands, Span<Attribute> attributes = {},
           Span<Graph> subgraphs = {}) = delete;
 
+  /// Makes `value`, which must be of this graph, the next result of a run.
   constexpr void output(std::string_view name, Var value, IntSpan declared_shape = {}) {
     require_own(value, "output");
     outputs_.push_back({name, value.id(), declared_shape});
@@ -283,6 +297,8 @@ private:
 constexpr const Node* Var::operator->() const { return graph_->nodes_.nodes + id_; }
 
 /// The entries of `weights` that concern `model`: the way to load only part of a file.
+///
+///     graph.set_weights(weights_for(graph, load_weights("whole.safetensors")));
 inline Weights weights_for(const Graph& model, Weights weights) {
   const detail::WeightNotes notes(model.weight_notes());
   std::erase_if(weights, [&](const auto& entry) {

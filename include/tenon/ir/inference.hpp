@@ -8,6 +8,8 @@ namespace tenon::inline TENON_ABI {
 class Graph;
 
 /// A shape rule calls `result` once for each result, or returns after a failed `require`.
+///
+///     if (in.require(in[0].rank() == 1, "needs a vector")) in.result(in[0].dtype, in[0].shape);
 class Inference {
 public:
   struct Result {

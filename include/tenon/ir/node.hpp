@@ -37,7 +37,8 @@ template <Element T> constexpr Index to_word(DType dtype, T value) {
 
 } // namespace detail
 
-/// The spans point into the graph and stay valid as long as it lives.
+/// One operation and its value: `graph[id].is(ops::matmul)`. The spans point into the graph and
+/// stay valid as long as it lives.
 ///
 /// An operator with several results is the value of its first; each further result is an
 /// `ops::result` node, and these follow it directly.

@@ -20,6 +20,9 @@ class Inference;
 class Var;
 
 /// The arguments of a reference loop. All arrays are dense, and the results are allocated.
+///
+///     for (Index i = 0; i < call.results[0].size(); ++i)
+///       call.results[0].set(i, 2 * call.operands[0].get<double>(i));
 struct Call {
   Span<ArrayView> operands;
   Span<ArrayView> results;
@@ -33,12 +36,16 @@ struct Call {
 };
 
 /// Lets a caller stop a run. Either limit raises an `Error`.
+///
+///     session.run(inputs, {.max_loop_iterations = 1000, .cancel = &stop});
 struct RunLimits {
   Index max_loop_iterations = std::numeric_limits<Index>::max(); ///< for each execution of a loop
   const std::atomic<bool>* cancel = nullptr;                     ///< set it from any thread
 };
 
 /// The arguments of an operator that sizes its own results.
+///
+///     Vec<Array> pass_on(const DynamicCall& call) { return {call.operands[0]}; } // `Op::evaluate`
 class DynamicCall {
 public:
   Span<Array> operands;
@@ -92,6 +99,9 @@ constexpr bool is_same_object(const void* a, const void* b) {
 
 /// An operator is the object that defines it, which must outlive the graphs that use it. Its name
 /// only appears in messages.
+///
+///     constexpr Op cube{.name = "cube", .infer = infer_cube, .reference = reference_cube};
+///     const Var y = g.add(cube, {x});
 struct Op {
   enum class Kind : std::uint8_t {
     leaf,      ///< an input, a parameter, a literal, or a further result of the node before
@@ -112,6 +122,7 @@ struct Op {
   /// all shapes static, `infer` must give static shapes unless the operator is `dynamic`.
   unsigned shape_operands = 0;
 
+  /// The shape rule: checks the operands, and states the type and shape of each result.
   void (*infer)(Inference&) = nullptr;
   /// The plain loop that defines the result. It may `fail`, and must not otherwise allocate.
   void (*reference)(const Call&) = nullptr;
@@ -119,6 +130,7 @@ struct Op {
   /// `expands_only_when_static`.
   Vec<Var> (*expand)(Span<Var> operands, Attributes) = nullptr;
   bool expands_only_when_static = false;
+  /// For a `dynamic` operator: allocates and computes the results.
   Vec<Array> (*evaluate)(const DynamicCall&) = nullptr;
   /// For a custom operator: gives its operands' gradients. See <tenon/grad.hpp>.
   void (*derivative)(Backward&) = detail::no_derivative;

@@ -50,7 +50,7 @@ inline std::string describe(const Node& node) { return describe_node(node.name, 
 
 } // namespace detail
 
-/// One line for each node.
+/// One line for each node, and one for each output: `std::cout << to_text(graph).view()`.
 constexpr Text to_text(const Graph& graph) {
   Text text;
   detail::append_graph(text, graph, {});

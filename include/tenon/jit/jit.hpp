@@ -16,7 +16,8 @@
 
 namespace tenon::inline TENON_ABI {
 
-/// The callbacks are called one at a time, and must not use the JIT or its sessions.
+/// For a `Jit`: `Jit({.cache_folder = "code"})`. The callbacks are called one at a time, and must
+/// not use the JIT or its sessions.
 struct JitOptions {
   /// How many routines stay in memory for later plans; the least recently used goes first.
   int max_cached_routines = 256;
@@ -33,6 +34,7 @@ struct JitOptions {
   std::function<void(std::string_view message)> on_warning = {};
 };
 
+/// What a `Jit` and its copies have done so far: `jit.statistics().compiled`.
 struct JitStatistics {
   Index compiled = 0; ///< routines
   Index found_in_memory = 0;
@@ -54,7 +56,11 @@ std::shared_ptr<CountingCompiler> make_jit_at(AtLevel<Level> level, const JitOpt
 
 } // namespace detail
 
-/// Goes in `SessionOptions::jit`. Copies are the same JIT, and several threads may use it at once.
+/// Generates machine code for the sessions that are given it, and keeps that code. Copies are the
+/// same JIT, and several threads may use it at once.
+///
+///     const Jit jit;
+///     const Session session(graph, {.jit = jit});
 class Jit {
 public:
   TENON_DECL explicit Jit(const JitOptions& options = {});

@@ -57,12 +57,16 @@ inline constexpr Op block_sparse = detail::built_in({.name = "block_sparse",
                                                      .reference = detail::reference_block_sparse});
 } // namespace ops
 
+/// The tensor of that shape whose blocks are stored in these three arrays, as a `SparseArray` has
+/// them. Operators take it as the dense tensor that it stands for.
+///
+///     matmul(block_sparse(values, columns, row_starts, {8, 16}), x)
 constexpr Var block_sparse(Var values, Var columns, Var row_starts, IntSpan shape) {
   return values.graph().add(ops::block_sparse, {values, columns, row_starts},
                             ops::BlockSparse{shape});
 }
 
-/// Nothing if the value is dense.
+/// How the value is stored, or nothing if it is dense: `sparse_format(w)->block`.
 constexpr std::optional<SparseFormat> sparse_format(Var value) {
   if (!value->is(ops::block_sparse)) return {};
   const Index capacity = value.operand(0).extent(0);
@@ -136,6 +140,8 @@ constexpr Var blocks_like(Var dense, Var sparse, double padding) {
 } // namespace detail
 
 /// Adds the weights `name`, `name.columns` and `name.row_starts`.
+///
+///     const Var w = sparse_param(g, "w", SparseArray::from_dense(pruned, {4, 1}));
 inline Var sparse_param(Graph& graph, std::string_view name, const SparseArray& value) {
   detail::with_context([&] { return detail::join("weight '", name, "'"); },
                        [&] { detail::checked_pattern(value); });
@@ -149,6 +155,8 @@ inline Var sparse_param(Graph& graph, std::string_view name, const SparseArray& 
 }
 
 /// Adds three inputs, for the arrays of a `SparseArray` with any number of blocks.
+///
+///     const Var a = sparse_input(g, "a", DType::f32, {8, 16});
 constexpr Var sparse_input(Graph& graph, std::string_view name, DType dtype, IntSpan shape,
                            BlockShape block = {}) {
   return detail::declare_sparse(name, dtype, shape, block, graph.symbol(Text(name, ".blocks")),

@@ -142,6 +142,9 @@ inline constexpr Op loop = detail::built_in({.name = "loop",
 } // namespace ops
 
 /// Runs one branch. Each maps `Span<Var>` arguments to a `Vec<Var>`, and uses no other values.
+///
+///     if_else(condition, {x}, [](Span<Var> in) { return Vec<Var>{in[0] + 1}; },
+///             [](Span<Var> in) { return Vec<Var>{in[0] - 1}; })
 template <class Then, class Else>
 constexpr Vec<Var> if_else(Var condition, Span<Var> arguments, const Then& then_branch,
                            const Else& else_branch) {
@@ -159,6 +162,10 @@ constexpr Vec<Var> if_else(Var condition, Span<Var> arguments, const Then& then_
 /// Calls `body(Var iteration, Span<Var> state, Span<Var> constants)` at most `max_trips` times. It
 /// uses no other values, and returns a `Vec<Var>`: whether to go on, the next state in the same
 /// shapes, and any items to collect. The results are the last state, then the items stacked.
+///
+///     loop(trips, {x}, {}, [](Var, Span<Var> state, Span<Var>) {
+///       return Vec<Var>{amax(state[0]) > 2, state[0] / 2};
+///     })
 template <class Body>
 constexpr Vec<Var> loop(Var max_trips, Span<Var> state, Span<Var> constants, const Body& body) {
   Graph& graph = max_trips.graph();

@@ -152,6 +152,8 @@ inline constexpr Op conv_transpose = detail::built_in({.name = "conv_transpose",
 
 } // namespace ops
 
+/// As PyTorch's `stride`, `padding`, `dilation` and `groups`:
+/// `conv<{.stride = 2, .pad = 1}>(x, w)`.
 struct ConvOptions {
   PerAxis stride = 1;
   PerAxis pad = 0;

@@ -90,8 +90,12 @@ inline constexpr Op non_max_suppression =
                       .evaluate = detail::evaluate_non_max_suppression});
 } // namespace ops
 
-/// For each class, the best boxes that no better one overlaps too much; see the operator above.
-/// Their number depends on the data, so this needs a `Session`.
+/// For each class, the best boxes that no better one overlaps too much. `boxes` is [batch, boxes,
+/// 4], as opposite corners, and `scores` [batch, classes, boxes]; the limits are scalars. Each row
+/// of the result is a batch, a class and a box. Their number depends on the data, so this needs a
+/// `Session`.
+///
+///     non_max_suppression(boxes, scores, g.scalar(DType::i64, 100), g.scalar(DType::f32, 0.5))
 constexpr Var non_max_suppression(Var boxes, Var scores, Var most, Var max_overlap) {
   return boxes.graph().add(ops::non_max_suppression, {boxes, scores, most, max_overlap});
 }

@@ -129,6 +129,7 @@ inline constexpr Op rms_norm = detail::built_in({.name = "rms_norm",
 
 } // namespace ops
 
+/// For layer and RMS norms: `NormOptions{.axis = 1}` normalises over every axis but the first.
 /// Epsilon is a float because that is what model files hold.
 struct NormOptions {
   int axis = -1; ///< the first normalised axis

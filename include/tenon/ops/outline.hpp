@@ -127,6 +127,8 @@ constexpr auto var_or_tuple(Span<Var> vars, std::index_sequence<I...> /*all*/) {
 
 /// As the typed `if_else`: runs only the branch that `condition` picks. Each takes nothing, may use
 /// any value around it, and returns a `Var` or a tuple of them.
+///
+///     if_else(sum(x) > 0, [&] { return x; }, [&] { return -x; })
 template <class Then, class Else>
 constexpr auto if_else(Var condition, const Then& then_branch, const Else& else_branch) {
   detail::Outline outline(condition.graph());
@@ -141,6 +143,8 @@ constexpr auto if_else(Var condition, const Then& then_branch, const Else& else_
 
 /// As the typed `while_loop`: calls `body(state...)`, which returns a tuple of whether to go on and
 /// the next state, at most `max_trips` times, a number or a `Var`. Returns the last state.
+///
+///     while_loop(10, std::tuple(x), [](Var y) { return std::tuple(amax(y) > 2, y / 2); })
 template <class Trips, class Body, std::same_as<Var>... State>
   requires(sizeof...(State) > 0)
 constexpr auto while_loop(Trips max_trips, const std::tuple<State...>& initial, const Body& body) {

@@ -7,6 +7,8 @@
 
 namespace tenon::inline TENON_ABI {
 
+/// Two elements before [1, 2, 3] are [0, 0] if `constant` with the value 0, [1, 1] if `edge`, [3,
+/// 2] if `reflect`, and [2, 3] if `wrap`.
 enum class PadMode : std::uint8_t { constant, edge, reflect, wrap };
 
 namespace ops {
@@ -111,7 +113,7 @@ constexpr Var pad(Var x, IntSpan pads, PadMode mode = PadMode::constant, double 
                        ops::Pad{mode});
 }
 
-/// The amounts before and after one axis.
+/// The amounts before and after one axis: `{.axis = 0, .after = 2}` adds two rows at the end.
 struct PadOptions {
   int axis = -1;
   int before = 0;

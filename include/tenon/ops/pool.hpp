@@ -103,6 +103,7 @@ inline constexpr Op average_pool =
 
 } // namespace ops
 
+/// By default windows do not overlap: `max_pool<{.window = 3}>(x)` has a stride of 3.
 struct PoolOptions {
   PerAxis window = 2;
   PerAxis stride = window;

@@ -229,6 +229,8 @@ constexpr Vec<Var> recurrent_layer(const Op& op, Span<Var> given) {
 } // namespace detail
 
 /// `ops::rnn`: every step's hidden state, of which `result(1)` is the last.
+///
+///     const Var last = rnn(x, weight, recurrence, bias, hidden).result(1);
 constexpr Var rnn(Var x, Var weight, Var recurrence, Var bias, Var hidden) {
   return x.graph().add(ops::rnn, {x, weight, recurrence, bias, hidden});
 }
@@ -248,6 +250,8 @@ constexpr std::tuple<Var, Var> gru(Var x, Var weight_ih, Var weight_hh, Var bias
 }
 
 /// PyTorch's LSTM, likewise. The last cell state comes third.
+///
+///     const auto [y, next_hidden, next_cell] = lstm(x, w_ih, w_hh, b_ih, b_hh, hidden, cell);
 constexpr std::tuple<Var, Var, Var> lstm(Var x, Var weight_ih, Var weight_hh, Var bias_ih,
                                          Var bias_hh, Var hidden, Var cell) {
   const Vec<Var> results =

@@ -219,6 +219,8 @@ template <Reduced How> struct ReducedTag {
 
 } // namespace detail
 
+/// Leaves the reduced axes with extent 1, so that the result broadcasts:
+/// `x / sum<1>(x, keep_axes)`.
 inline constexpr detail::ReducedTag<Reduced::keep> keep_axes;
 
 // `sum(x)` reduces every axis, `sum<0, 2>(x)` those listed, and `sum<1>(x, keep_axes)` leaves them

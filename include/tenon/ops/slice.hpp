@@ -9,6 +9,8 @@
 namespace tenon::inline TENON_ABI {
 
 /// As the end of a slice: as far as the axis goes, in the direction of the step.
+///
+///     slice<1, 0, to_end, 2>(x) // x[:, 0::2]
 inline constexpr Index to_end = std::numeric_limits<Index>::max();
 
 namespace detail {

@@ -80,6 +80,7 @@ inline constexpr Op top_k = detail::built_in({.name = "top_k",
                                               .reference = detail::reference_top_k});
 } // namespace ops
 
+/// What `top_k` gives: the elements, and their positions along the axis.
 struct TopK {
   Var values;
   Var indices;

@@ -75,6 +75,7 @@ inline constexpr Op unique = detail::built_in({.name = "unique",
                                                .evaluate = detail::evaluate_unique});
 } // namespace ops
 
+/// What `unique` gives. Of [2, 1, 2], sorted, these are [1, 2], [1, 0], [1, 0, 1] and [1, 2].
 struct Unique {
   Var values;
   Var first_indices;

@@ -9,7 +9,8 @@
 namespace tenon::inline TENON_ABI {
 
 /// One number for all spatial axes, or one for each. Padding may also give the amounts before each
-/// axis followed by the amounts after.
+/// axis followed by the amounts after. So `.pad = 1`, `.pad = {1, 1}` and `.pad = {1, 1, 1, 1}` are
+/// the same for an image.
 struct PerAxis {
   static constexpr int most_axes = 3;
   int values[2 * most_axes] = {};

@@ -6,7 +6,7 @@
 
 namespace tenon::inline TENON_ABI {
 
-/// The choices that a user has over kernels.
+/// The choices that a user has over kernels: `Session(graph, {.kernels = {.winograd = false}})`.
 struct KernelOptions {
   /// Allows Winograd convolution wherever it is right to within rounding. It multiplies less, but
   /// its packed weights are up to 4.6 times as large.

@@ -179,6 +179,8 @@ constexpr Graph apply_rules(const Graph& graph, Span<Rule> rules, const RewriteO
 /// Applies a Hana tuple of rules, in subgraphs too, until none fires. Dead code is dropped and
 /// equal nodes are shared on the way. The caller has chosen these rules, so those that change
 /// special values apply unless the options forbid it.
+///
+///     const Graph result = rewrite(graph, my_rules);
 template <class Rules>
 constexpr Graph rewrite(const Graph& graph, const Rules& rules, RewriteOptions options = {}) {
   if (!options.may_change_special_values.is_stated) options.may_change_special_values = true;

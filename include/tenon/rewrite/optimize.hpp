@@ -52,6 +52,8 @@ constexpr Graph with_integer_layers(const Graph& graph, const RewriteOptions& op
 }
 
 /// Applies every built-in rule. Weights stay as they are; what is folded into them becomes nodes.
+///
+///     const Graph simpler = simplify(graph, {.may_change_rounding = false});
 template <class Deferred = void>
 constexpr Graph simplify(const Graph& graph, const RewriteOptions& options = {}) {
   Graph result = apply_rules_and_merge(graph, default_rules<Deferred>(), options);

@@ -8,17 +8,19 @@
 
 namespace tenon::inline TENON_ABI {
 
-/// What a `BoundedModel` knows of one dynamic dimension.
+/// What a `BoundedModel` knows of one dynamic dimension. `up_to` and `in_batches` make one.
 struct Bound {
   Index dimension = unknown;
   Index size = 0;
   bool is_batch = false;
 };
 
-/// The dimension is at most `size`. Every call costs as much as the largest.
+/// The dimension is at most `size`: `up_to(dynamic<0>, 128)`. Every call costs as much as the
+/// largest.
 constexpr Bound up_to(Index dimension, Index size) { return {dimension, size, false}; }
 
-/// The dimension counts independent samples. There may be any number, run `size` at a time.
+/// The dimension counts independent samples. There may be any number, run `size` at a time:
+/// `in_batches(dynamic<0>, 8)`.
 constexpr Bound in_batches(Index dimension, Index size) { return {dimension, size, true}; }
 
 namespace detail {

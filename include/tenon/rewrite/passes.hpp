@@ -14,6 +14,8 @@
 namespace tenon::inline TENON_ABI {
 
 /// A transformation with a name. `run` returns a graph with the same inputs and outputs.
+///
+///     run_pass(graph, Pass{"mine", "what it does", my_transformation});
 struct Pass {
   std::string_view name;
   std::string_view description;

@@ -39,6 +39,7 @@ constexpr const Term* second_alternative(const Term* either) { return either + 2
 
 } // namespace detail
 
+/// An expression for a rule to match or to build, of `Size` terms: `log(exp(patterns::x))`.
 template <int Size> struct Pattern {
   using Family = detail::PatternFamily;
   static constexpr int size = Size;
@@ -46,6 +47,7 @@ template <int Size> struct Pattern {
   detail::Term terms[Size];
 };
 
+/// A pattern of one term, such as `patterns::x`. `Match` gives the value that it stands for.
 using Variable = Pattern<1>;
 
 namespace detail {
@@ -116,7 +118,7 @@ constexpr Pattern<1> roughly(double value) {
   return detail::with_condition(number(value), detail::Term::roughly);
 }
 
-/// `op` with any attributes, on these operands; if none are given, on any.
+/// `op` with any attributes, on these operands; if none are given, on any: `node(ops::softmax, x)`.
 template <class... Parts>
 constexpr detail::Joined<Parts...> node(const Op& op, const Parts&... operands) {
   return detail::join_terms(
@@ -138,6 +140,7 @@ constexpr Pattern<Size + 1> user_of(detail::OpFilter accepts, const Pattern<Size
   return user;
 }
 
+/// Matches `first`, or else `second`: `either(x * 0.5, x / 2)`.
 template <int First, int Second>
 constexpr Pattern<First + Second + 2> either(const Pattern<First>& first,
                                              const Pattern<Second>& second) {
@@ -145,18 +148,20 @@ constexpr Pattern<First + Second + 2> either(const Pattern<First>& first,
                             detail::join_terms({.kind = detail::Term::Kind::otherwise}, second));
 }
 
-/// Binds whatever `part` matches to `name`.
+/// Binds whatever `part` matches to `name`: `log(as(y, exp(x)))`.
 template <int Size> constexpr Pattern<Size> as(const Variable& name, Pattern<Size> part) {
   if (part.terms[0].letter != 0) detail::fail("this part of the pattern has a name already");
   part.terms[0].letter = name.terms[0].letter;
   return part;
 }
 
-/// Only a value that nothing else uses.
+/// Only a value that nothing else uses: `log(once(exp(x)))`.
 template <int Size> constexpr Pattern<Size> once(const Pattern<Size>& part) {
   return detail::with_condition(part, detail::Term::once);
 }
 /// Only a value that depends on no input: a weight, a literal, or something computed from those.
+///
+///     matmul(varying(x), fixed(w))
 template <int Size> constexpr Pattern<Size> fixed(const Pattern<Size>& part) {
   return detail::with_condition(part, detail::Term::fixed);
 }

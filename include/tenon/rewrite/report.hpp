@@ -6,6 +6,10 @@
 namespace tenon::inline TENON_ABI {
 
 /// Which rules fired, and how near the others came.
+///
+///     RewriteReport report;
+///     rewrite(graph, my_rules, {.report = &report});
+///     std::cout << report.explain("log-of-exp").view();
 class RewriteReport {
 public:
   struct Entry {
@@ -65,6 +69,7 @@ struct Consent {
 
 } // namespace detail
 
+/// What rewrites may change: `optimize(graph, {.may_change_rounding = false})`.
 struct RewriteOptions {
   bool may_change_rounding = true;
   /// What comes of NaN, infinity and negative zero, and where a result overflows or underflows.

@@ -27,6 +27,8 @@ constexpr bool is_uniform(const Node& node) {
 } // namespace detail
 
 /// What guards and computed replacements see of the place where a pattern matched.
+///
+///     constexpr bool is_matrix(Match& m) { return m[patterns::x].rank() == 2; }
 class Match {
 public:
   constexpr Graph& graph() const { return graph_; }
@@ -127,6 +129,7 @@ struct Rule {
   const detail::Term* replacement = nullptr;
 };
 
+/// What `rule` returns: a rule that owns its patterns, whose lengths are in its type.
 template <int Left, int Right> struct DeclaredRule {
   Rule rest;
   Pattern<Left> pattern;
@@ -140,8 +143,10 @@ template <int Left, int Right> struct DeclaredRule {
   }
 };
 
-/// An operator in `replacement` takes its attributes from the first like it in `pattern`. A rule
-/// does not fire where it would change the type or the shape.
+/// Replaces what matches `pattern`. An operator in `replacement` takes its attributes from the
+/// first like it in `pattern`. A rule does not fire where it would change the type or the shape.
+///
+///     rule("log-of-exp", log(exp(x)), x, Changes::both)
 template <int Left, int Right>
 constexpr DeclaredRule<Left, Right> rule(std::string_view name, const Pattern<Left>& pattern,
                                          const Pattern<Right>& replacement,
@@ -150,6 +155,8 @@ constexpr DeclaredRule<Left, Right> rule(std::string_view name, const Pattern<Le
 }
 
 /// Fires only where `guard` returns true.
+///
+///     rule("log-of-exp", log(exp(x)), x, is_matrix, Changes::both)
 template <int Left, int Right>
 constexpr DeclaredRule<Left, Right> rule(std::string_view name, const Pattern<Left>& pattern,
                                          const Pattern<Right>& replacement, Rule::Guard guard,
@@ -159,6 +166,8 @@ constexpr DeclaredRule<Left, Right> rule(std::string_view name, const Pattern<Le
 }
 
 /// `compute` builds the replacement from the match's `Var`s, or declines.
+///
+///     rule("twice", x + x, [](Match& m) { return m[x] * 2; })
 template <int Left>
 constexpr DeclaredRule<Left, 1> rule(std::string_view name, const Pattern<Left>& pattern,
                                      Rule::Compute compute, Changes changes = Changes::nothing) {
@@ -166,6 +175,8 @@ constexpr DeclaredRule<Left, 1> rule(std::string_view name, const Pattern<Left>&
 }
 
 /// A Hana tuple of rules; `hana::make_tuple` serves as well. Earlier rules are tried first.
+///
+///     constexpr auto my_rules = rule_set(rule("minus-minus", -(-x), x));
 template <class... Rules> constexpr boost::hana::basic_tuple<Rules...> rule_set(Rules... rules) {
   return boost::hana::basic_tuple<Rules...>(static_cast<Rules&&>(rules)...);
 }

@@ -20,6 +20,8 @@ template <class Inner, class Function> struct Transformed {
 
 /// The declared graph that `function` makes of another. It captures nothing, and maps a
 /// `const Graph&` to a `Graph`.
+///
+///     constexpr auto rewritten = transformed(net, [](const Graph& g) { return simplify(g); });
 template <Recipe Inner, class Function>
   requires std::is_empty_v<Function>
 constexpr detail::Transformed<Inner, Function> transformed(Inner /*recipe*/,

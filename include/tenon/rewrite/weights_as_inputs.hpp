@@ -7,6 +7,8 @@ namespace tenon::inline TENON_ABI {
 
 /// The graph without the named weights, which become its last inputs, in that order. Weights that
 /// nothing uses are dropped.
+///
+///     Session(weights_as_inputs(graph, {"w"})).run({x, w});
 constexpr Graph weights_as_inputs(const Graph& graph, Span<std::string_view> names) {
   Graph result = graph.empty_like();
   detail::Copier copier(graph, result);

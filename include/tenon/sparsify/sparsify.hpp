@@ -11,6 +11,9 @@
 namespace tenon::inline TENON_ABI {
 
 /// What `sparsify` made of each product and convolution that has a weight.
+///
+///     SparsityReport report;
+///     const Graph sparse = sparsify(graph, {.report = &report});
 struct SparsityReport {
   struct Layer {
     std::string weight;
@@ -51,6 +54,7 @@ public:
   }
 };
 
+/// For `sparsify`: `{.block = BlockShape{4, 1}, .prune = 0.9, .keep = {"head.weight"}}`.
 struct SparsifyOptions {
   /// By default each layer gets the shape that suits it, and pruning is by 4x1.
   std::optional<BlockShape> block = {};

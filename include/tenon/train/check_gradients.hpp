@@ -7,6 +7,7 @@
 
 namespace tenon::inline TENON_ABI {
 
+/// For `check_gradients`, whose finite differences move one element at a time by `step`.
 struct GradientCheckOptions {
   double step = 1e-6;
   /// Of the difference, relative to 1 or to the slope if that is larger.
@@ -15,6 +16,7 @@ struct GradientCheckOptions {
   std::uint64_t seed = 0;
 };
 
+/// What `check_gradients` found; true if it passed.
 struct GradientCheck {
   bool passed = true;
   double worst_error = 0;
@@ -26,6 +28,9 @@ struct GradientCheck {
 /// Checks the gradient of a random weighting of the first output by each of `names`, as `grad`
 /// takes them. Everything is computed in float64 on the reference loops, whatever the graph's
 /// types. An input within `step` of a kink will fail.
+///
+///     const GradientCheck check = check_gradients(graph, {x}, {"@inputs"});
+///     if (!check) std::cerr << check.description;
 TENON_DECL GradientCheck check_gradients(const Graph& graph, Span<Array> inputs,
                                          Span<std::string_view> names,
                                          const GradientCheckOptions& options = {});

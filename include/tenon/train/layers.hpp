@@ -34,6 +34,8 @@ inline Ints updated_weights(const Graph& graph) {
 } // namespace detail
 
 /// Has a `Trainer` replace `weight` with `value` after each step, instead of training it.
+///
+///     update(average, 0.99 * average + 0.01 * mean(x));
 constexpr void update(Var weight, Var value) {
   if (!weight->is(ops::param)) detail::fail("update: only a weight can be updated");
   if (value.dtype() != weight.dtype() || value.shape() != weight.shape())
@@ -43,6 +45,8 @@ constexpr void update(Var weight, Var value) {
 
 /// Zeroes each element with the probability `rate` and scales up the rest. The draw depends on the
 /// weight "random_state", one int64, which a `Trainer` advances. Leave it out for inference.
+///
+///     x = dropout(relu(x), 0.1);
 template <class Value> constexpr Value dropout(Value value, double rate) {
   if (!(rate >= 0 && rate < 1))
     detail::fail(ErrorKind::bad_input, "dropout: the rate must be at least 0 and below 1");
@@ -54,12 +58,15 @@ template <class Value> constexpr Value dropout(Value value, double rate) {
   return Value(where(kept, x * (1 / (1 - rate)), 0));
 }
 
+/// The options of `batch_norm_training`.
 struct BatchNormTraining {
   double momentum = 0.1; ///< the batch's share in the running statistics, as in PyTorch
   float epsilon = 1e-5F;
 };
 
 /// Normalises by the batch's own statistics, and updates the running ones for `batch_norm`.
+///
+///     x = batch_norm_training(x, scale, bias, running_mean, running_variance, {.momentum = 0.01});
 template <class Value>
 constexpr Value batch_norm_training(Value value, Var scale, Var bias, Var running_mean,
                                     Var running_variance, BatchNormTraining options = {}) {

@@ -8,8 +8,11 @@
 
 namespace tenon::inline TENON_ABI {
 
-/// `scores` are [batch, classes, more...], before any softmax. `targets` are class numbers
-/// [batch, more...], or probabilities in the shape of `scores`.
+/// The mean negative log-likelihood of the targets. `scores` are [batch, classes, more...], before
+/// any softmax. `targets` are class numbers [batch, more...], or probabilities in the shape of
+/// `scores`.
+///
+///     cross_entropy(scores, g.input("labels", DType::i64, {scores.extent(0)}))
 constexpr Var cross_entropy(Var scores, Var targets) {
   const Var logarithms = log_softmax(detail::at_least_single(scores), 1);
   Ints shape = scores.shape();
@@ -31,7 +34,10 @@ constexpr Var cross_entropy(Var scores, Var targets) {
   return cast(-mean(gather_elements(logarithms, checked, 1)), scores.dtype());
 }
 
-/// The shapes must be the same: broadcasting here is nearly always a mistake.
+/// The mean of the squared differences. The shapes must be the same: broadcasting here is nearly
+/// always a mistake.
+///
+///     mean_squared_error(y, g.input("targets", y.dtype(), y.shape()))
 constexpr Var mean_squared_error(Var values, Var targets) {
   if (!detail::may_equal(values.shape(), targets.shape()))
     return detail::internals(values.graph())
@@ -44,6 +50,8 @@ constexpr Var mean_squared_error(Var values, Var targets) {
 
 /// `model` with one more output, "loss", before its own. `make_loss` is given the model's first
 /// output as a `Var`, and may add inputs to that value's graph.
+///
+///     const Graph trainable = with_loss(model, [](Var y) { return mean(y * y); });
 template <class MakeLoss> constexpr Graph with_loss(const Graph& model, const MakeLoss& make_loss) {
   if (model.outputs().empty()) detail::fail("with_loss: the model has no output");
   Graph graph = model.empty_like();

@@ -48,6 +48,8 @@ inline constexpr Op all_reduce =
 namespace mpi {
 
 /// The mean of each value over all the ranks. They travel as one message, inside the step's graph.
+///
+///     Trainer trainer(model, mpi::broadcast(weights), Sgd{}, {.combine = mpi::average});
 inline Vec<Var> average(Span<Var> values) {
   DType dtype = DType::f32;
   for (const Var value : values) {
@@ -68,7 +70,8 @@ inline Vec<Var> average(Span<Var> values) {
   return means;
 }
 
-/// The first rank's weights. Every rank passes the same names, types and shapes.
+/// The first rank's weights, so that all start alike: `mpi::broadcast(initial_weights(model))`.
+/// Every rank passes the same names, types and shapes.
 inline Weights broadcast(const Weights& weights) {
   Weights shared = weights;
   if (detail::mpi_rank_count() == 1) return shared;

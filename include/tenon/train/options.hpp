@@ -25,8 +25,10 @@ struct AdamW {
   double weight_decay = 0.01;
 };
 
+/// What a `Trainer` takes: either of the two.
 using Optimizer = std::variant<Sgd, AdamW>;
 
+/// For a `Trainer`: `{.trained = {"head.weight"}, .max_gradient_norm = 1}`.
 struct TrainOptions {
   /// The weights to train; the others are frozen. If empty, those of `trainable_weights`.
   std::vector<std::string> trained = {};
@@ -37,8 +39,11 @@ struct TrainOptions {
   int threads = 1;
 };
 
-/// The names of the model's parameters, in its order: the floating-point weights that it uses,
-/// but for buffers, statistics, rates and constants.
+/// The names of the model's parameters, in its order: the floating-point weights that it uses, but
+/// for buffers, statistics, rates and constants.
+///
+///     TrainOptions options{.trained = trainable_weights(model)};
+///     std::erase(options.trained, "stem.weight");
 TENON_DECL std::vector<std::string> trainable_weights(const Graph& model);
 
 } // namespace tenon::inline TENON_ABI

@@ -13,6 +13,11 @@ namespace detail {
 class TrainerState;
 }
 
+/// Trains the weights of a graph whose first output is a loss.
+///
+///     Trainer trainer(model, initial_weights(model), AdamW{});
+///     while (trainer.steps() < 100) trainer.step({images, labels});
+///     save_weights("net.safetensors", trainer.weights());
 class Trainer {
 public:
   /// Starts from `weights`, and for those that it lacks, from the graph's own. Neither is changed.
@@ -29,7 +34,9 @@ public:
 
   /// The model's outputs in the last step. The next step overwrites them.
   TENON_DECL Span<Array> outputs() const;
+  /// How many steps have been taken, those before a checkpoint included.
   TENON_DECL Index steps() const;
+  /// For the steps from now on.
   TENON_DECL void set_learning_rate(double rate);
 
   /// The names of the weights that the optimiser changes.

@@ -57,8 +57,12 @@ inline void copy_box(Box to, Box from, IntSpan extents, Index width) {
 
 inline namespace TENON_ISA {
 
-/// Like `Model`, it is planned during compilation and a call allocates nothing. `Bounds` says of
-/// each dynamic dimension that it is `up_to` a size or, for at most one, that it goes `in_batches`.
+/// Runs a declared graph that has `dynamic` extents. Like `Model`, it is planned during compilation
+/// and a call allocates nothing. `Bounds` says of each dynamic dimension that it is `up_to` a size
+/// or, for at most one, that it goes `in_batches`.
+///
+///     BoundedModel<net, in_batches(dynamic<0>, 8), up_to(dynamic<1>, 1000)> model(weights);
+///     model(audio, levels);
 template <Recipe auto Net, Bound... Bounds> class BoundedModel {
   using Source = std::remove_const_t<decltype(Net)>;
   using Inner = Model<detail::Padded<Source, Bounds...>{}>;
@@ -71,6 +75,7 @@ public:
   static constexpr Index output_count = Inner::output_count;
   static constexpr Index arena_bytes = Inner::arena_bytes;
 
+  /// This and `set_weights` are as for `Model`.
   explicit BoundedModel(const Weights& weights = {}, detail::TaskRunner* threads = nullptr)
       : inner_(weights, threads) {}
 

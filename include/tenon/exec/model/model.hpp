@@ -10,6 +10,7 @@
 
 namespace tenon::inline TENON_ABI {
 
+/// How a `Model` is rewritten and planned: `Model<net, {.kernels = {.winograd = false}}>`.
 struct ModelOptions {
   RewriteOptions rewrites = {};
   KernelOptions kernels = {};
@@ -109,8 +110,13 @@ template <class X> constexpr bool is_dense_memory() {
 
 inline namespace TENON_ISA {
 
-/// All its memory is allocated at construction; a call allocates nothing and takes no lock. One
-/// object serves the calls of one thread at a time.
+/// Runs a declared graph, which the compiler has rewritten and planned. All its memory is allocated
+/// at construction; a call allocates nothing and takes no lock. One object serves the calls of one
+/// thread at a time.
+///
+///     Model<net> model(load_weights("net.safetensors"));
+///     Model<net>::Output<> y;
+///     model(x, y);
 template <Recipe auto Net, ModelOptions Options = {}> class Model {
   using Executor = detail::ExecutorFor<std::remove_const_t<decltype(Net)>, Options>;
   template <Index Number> using Port = detail::PortOf<Executor, Number>;

@@ -24,8 +24,8 @@ struct ProfileEvent {
 ///
 ///     Profile profile;
 ///     session.run({x}, {}, &profile);
-///     for (const ProfileEvent& step : profile) std::cout << step.op << ' ' << step.seconds <<
-///     '\n';
+///     for (const ProfileEvent& step : profile)
+///       std::cout << step.op << ' ' << step.seconds << '\n';
 using Profile = std::vector<ProfileEvent>;
 
 } // namespace tenon::inline TENON_ABI

@@ -11,7 +11,7 @@
 
 namespace tenon::inline TENON_ABI {
 
-/// What computes a session's steps.
+/// What computes a session's steps: `Session(graph, {.backend = Backend::reference})`.
 enum class Backend : std::uint8_t {
   automatic, ///< the kernels; and with a `Jit`, generated code where that is faster
   kernels,   ///< rewritten, planned, and run on the SIMD kernels
@@ -24,6 +24,7 @@ class PlanCompiler;
 class SessionState;
 } // namespace detail
 
+/// How a `Session` plans and runs: `Session(graph, {.threads = 4})`.
 struct SessionOptions {
   int threads = 1;
   Backend backend = Backend::automatic;

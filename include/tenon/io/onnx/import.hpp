@@ -12,6 +12,7 @@
 namespace tenon::inline TENON_ABI {
 namespace onnx {
 
+/// For `onnx::load`: `{.input_shapes = {{"x", {unknown, 3, 224, 224}}}}`.
 struct LoadOptions {
   /// Shapes for inputs, by name, in place of those in the file, which they must fit. An extent may
   /// be `unknown`. Needed where the file gives no rank, or where a rank depends on a size.

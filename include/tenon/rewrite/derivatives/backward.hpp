@@ -12,6 +12,8 @@ class ReverseSweep;
 
 /// One node on the way back from the outputs. A derivative calls `give` for each operand that it
 /// `wants`, building the gradient from other operators so that it can be differentiated again.
+///
+///     if (step.wants(0)) step.give(0, step.gradient() * 2 * step.operand(0)); // of x * x
 class Backward {
 public:
   constexpr Index count() const { return node_->operands.size(); }
