@@ -9,11 +9,11 @@ namespace {
 using namespace kernel_support;
 using namespace tenon::detail;
 
-/// A square layer with "same" padding. Three input channels are planar, as an image arrives.
+/// A square layer with "same" padding. Three input channels are NCHW, as an image arrives.
 ConvSpec layer(Index side, Index in, Index out, Index size, Index stride, Index groups) {
   const Index out_side = ceil_div(side, stride);
-  const bool planar = in == 3;
-  const Index pixel = planar ? 1 : in;
+  const bool is_nchw = in == 3;
+  const Index pixel = is_nchw ? 1 : in;
   const SlidingAxis width{side, out_side, size, stride, 1, size / 2, pixel, out, 0, 1};
   const SlidingAxis height{side,     out_side,     size,           stride, 1,
                            size / 2, pixel * side, out * out_side, 0,      size};
@@ -21,7 +21,7 @@ ConvSpec layer(Index side, Index in, Index out, Index size, Index stride, Index 
           .in_channels = in / groups,
           .out_channels = out / groups,
           .window = {{}, height, width},
-          .in_channel_step = planar ? side * side : 1,
+          .in_channel_step = is_nchw ? side * side : 1,
           .weight_group_step = size * size * in / groups * out / groups,
           .weight_out_step = size * size * in / groups,
           .weight_in_step = size * size,

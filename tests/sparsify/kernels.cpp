@@ -101,7 +101,7 @@ TEST_CASE("a sparse matrix product equals the dense one, on either side and behi
   }
 }
 
-TEST_CASE("planes pass through first and depthwise layers without a change of layout") {
+TEST_CASE("NCHW passes through first and depthwise layers without a change of layout") {
   for (unsigned seed = 0; seed < 120; ++seed) {
     INFO("seed ", seed);
     Dice dice(seed);
@@ -145,7 +145,7 @@ TEST_CASE("a first layer computes only the channels that are read") {
   }
 }
 
-TEST_CASE("planes pass through normalisation") {
+TEST_CASE("NCHW passes through normalisation") {
   for (const Index tokens : {5, 16, 37}) {
     Dice dice(static_cast<unsigned>(tokens));
     Graph dense;

@@ -12,13 +12,15 @@ struct Frame;
 struct Outcome {
   /// A callback has kept an exception.
   static constexpr Index thrown = -1;
+  /// A `Status` is one byte.
+  static constexpr Index statuses = 256;
 
   /// `step` counts from the routine's first.
   static constexpr Index of(Index step, Status status) {
-    return step * 256 + static_cast<Index>(status);
+    return step * statuses + static_cast<Index>(status);
   }
-  static constexpr Index step(Index outcome) { return outcome / 256; }
-  static constexpr Status status(Index outcome) { return static_cast<Status>(outcome % 256); }
+  static constexpr Index step(Index outcome) { return outcome / statuses; }
+  static constexpr Status status(Index outcome) { return static_cast<Status>(outcome % statuses); }
 };
 
 /// Every generated function has this type. `words` holds the sizes and addresses that are not part

@@ -1,4 +1,5 @@
-// Every operator that a `Model` can run.
+// Every operator that a `Model` can run, through common.hpp or directly. runtime.hpp adds those
+// that only a `Session` can.
 #pragma once
 
 #include <tenon/ops/activations.hpp>

@@ -58,6 +58,7 @@ public:
   }
   constexpr double number(const Variable& name) const { return number((*this)[name]); }
 
+  /// Whether the value depends on no input, as `patterns::fixed` asks.
   constexpr bool is_fixed(Var value) const { return usage_.is_fixed(value.id()); }
   constexpr Index uses(Var value) const { return usage_.uses(value.id()); }
   constexpr bool is_used_once(Var value) const { return uses(value) == 1; }
@@ -146,6 +147,7 @@ template <int Left, int Right> struct DeclaredRule {
 /// Replaces what matches `pattern`. An operator in `replacement` takes its attributes from the
 /// first like it in `pattern`. A rule does not fire where it would change the type or the shape.
 ///
+///     using namespace patterns;
 ///     rule("log-of-exp", log(exp(x)), x, Changes::both)
 template <int Left, int Right>
 constexpr DeclaredRule<Left, Right> rule(std::string_view name, const Pattern<Left>& pattern,

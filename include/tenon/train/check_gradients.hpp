@@ -7,9 +7,9 @@
 
 namespace tenon::inline TENON_ABI {
 
-/// For `check_gradients`, whose finite differences move one element at a time by `step`.
+/// For `check_gradients`, whose finite differences move one element at a time.
 struct GradientCheckOptions {
-  double step = 1e-6;
+  double step = 1e-6; ///< relative to 1, or to the element's magnitude if that is larger
   /// Of the difference, relative to 1 or to the slope if that is larger.
   double tolerance = 1e-6;
   Index most_elements = 64; ///< of each input or weight, picked by the seed

@@ -12,10 +12,10 @@
 
 namespace tenon::inline TENON_ABI::detail::emitting {
 
-using WeightNames = std::set<std::string, std::less<>>;
+using SortedNames = std::set<std::string, std::less<>>;
 
 /// The graph in which only the named weights have their values, so that only those are folded.
-inline Graph with_values_of(const Graph& graph, const WeightNames& names) {
+inline Graph with_values_of(const Graph& graph, const SortedNames& names) {
   return rebuild(graph, [&](Copier& copier, NodeId id) {
     const Node& node = graph[id];
     if (!node.is(ops::param) || names.contains(node.name)) copier.copy(id);
@@ -24,7 +24,7 @@ inline Graph with_values_of(const Graph& graph, const WeightNames& names) {
 }
 
 /// Adds the weights that by themselves decide a size, a branch or a loop's length.
-inline void add_deciding_weights(const Graph& graph, WeightNames& names) {
+inline void add_deciding_weights(const Graph& graph, SortedNames& names) {
   Vec<bool> is_input = Vec<bool>::filled(graph.size(), false);
   Vec<bool> decides = is_input;
   for (const NodeId id : graph.inputs()) is_input[id] = true;
@@ -43,9 +43,9 @@ inline void add_deciding_weights(const Graph& graph, WeightNames& names) {
 
 /// Adds the single numbers that spell out an operator, as 0.5 does in a Gelu, unless the file
 /// calls them parameters or buffers.
-inline void add_spelling_numbers(Graph graph, const Graph& given, WeightNames& names) {
+inline void add_spelling_numbers(Graph graph, const Graph& given, SortedNames& names) {
   const WeightNotes notes(given.weight_notes());
-  WeightNames numbers;
+  SortedNames numbers;
   for (const NodeId id : given.params()) {
     const Node& weight = given[id];
     if (weight.size() != 1 || names.contains(weight.name) || graph.find(weight.name) == no_node ||
@@ -66,7 +66,7 @@ inline void add_spelling_numbers(Graph graph, const Graph& given, WeightNames& n
 
 /// Adds the scales of quantised activations. They go with the zero points, which are literals, and
 /// knowing them keeps more of the model in integers.
-inline void add_activation_scales(const Graph& graph, WeightNames& names) {
+inline void add_activation_scales(const Graph& graph, SortedNames& names) {
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (!graph[id].is(ops::quantize)) continue;
     const Node& scale = graph[graph[id].operands[1]];
@@ -90,7 +90,7 @@ inline Graph with_extreme_norms_expanded(Graph graph) {
 inline Graph prepared(const Graph& given) {
   const WeightNotes notes(given.weight_notes());
   const Ints uses = count_uses(given);
-  WeightNames built_in;
+  SortedNames built_in;
   for (const NodeId id : given.params()) {
     if (uses[id] != 0) bound_value(given, given[id]);
     if (notes.has(note::constant, given[id].name) && !notes.has(note::buffer, given[id].name))

@@ -3,7 +3,8 @@
 // A kernel's extents, strides and choices are a plain literal struct, its spec. The kernel is a
 // template over a holder of that spec and reads `holder.value`. A `Session` passes `Given`, whose
 // value is known at run time. A `Model` passes an empty type whose `value` is `static constexpr`,
-// so the compiler folds the extents, and the kernel may use them in `if constexpr`.
+// so the compiler folds the extents, and the kernel may use them in `if constexpr`. Comments call
+// the first a given spec, and the second a fixed one.
 //
 // The constants that tune a spec are derived in their comments, or are called estimates. An
 // estimate was chosen by hand and is fitted to no one processor; the benchmark that is named beside
@@ -16,11 +17,13 @@
 
 namespace tenon::inline TENON_ABI::detail {
 
+/// Holds a spec that is known only at run time.
 template <class Spec> struct Given {
   const Spec& value;
 };
 template <class Spec> Given(const Spec&) -> Given<Spec>;
 
+/// Whether the spec is a constant, so that `Holder::value` may be read during compilation.
 template <class Holder> inline constexpr bool is_fixed = std::is_empty_v<Holder>;
 
 /// Whether a fixed spec's kernel should leave its sizes to run time, so that steps can share code.

@@ -1,3 +1,4 @@
+// The packing and the routines of convolution, compiled once.
 #pragma once
 
 #include <tenon/kernels/conv/conv.hpp>

@@ -110,8 +110,9 @@ constexpr void tune_direct(ConvSpec& spec, DType type) {
   // Weights that fit half of L2 stay there, and a strip's input shares the other half with its
   // staged copy and its output. Larger ones are fetched again for each strip, so strips are long.
   constexpr Index half_of_l2 = l2_bytes / 2;
+  constexpr Index sharers = 3; // the input, its staged copy and the output
   const bool weights_stay = spec.packed_size * bytes <= half_of_l2;
-  const Index room = weights_stay ? half_of_l2 / 3 : half_of_l2;
+  const Index room = weights_stay ? half_of_l2 / sharers : half_of_l2;
   spec.block_depth = max_block_depth(spec.panels, type);
   // A product that passes over its input once is not cut, so each block can prefetch the next.
   const bool is_one_pass = weights_stay && is_one_line(joined) && spec.groups == 1 &&

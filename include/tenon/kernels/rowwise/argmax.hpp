@@ -1,6 +1,6 @@
 // The position of the largest or smallest element of contiguous lines. NaN beats every number.
 //
-// Loops: line, and in it one pass for the extreme and one for its place.
+// Layout: as in lines.hpp. Loops: line, and in it one pass for the extreme and one for its place.
 #pragma once
 
 #include <tenon/kernels/rowwise/lines.hpp>

@@ -1,7 +1,7 @@
 // Layer and RMS normalisation across the channels of NCHW, with vectors along the pixels or tokens.
 //
-// Loops: vector of pixels, and in it one pass over the channels each for the mean, the variance and
-// the result.
+// Layout: [channel][pixel], with any step between channels. Loops: vector of pixels, and in it one
+// pass over the channels each for the mean, the variance and the result.
 #pragma once
 
 #include <tenon/kernels/rowwise/norm.hpp>

@@ -1,6 +1,7 @@
 // Layer and RMS normalisation of contiguous lines.
 //
-// Loops: line, and in it one pass each for the mean, the variance and the result.
+// Layout: as in lines.hpp. Loops: line, and in it one pass each for the mean, the variance and the
+// result.
 #pragma once
 
 #include <cmath>

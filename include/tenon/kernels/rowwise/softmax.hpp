@@ -1,7 +1,7 @@
 // Softmax and its logarithm, along contiguous lines of floats.
 //
-// Loops: line, and in it one pass each for the largest, the sum of the exponentials, and the
-// result.
+// Layout: as in lines.hpp. Loops: line, and in it one pass each for the largest, the sum of the
+// exponentials, and the result.
 #pragma once
 
 #include <tenon/kernels/rowwise/lines.hpp>

@@ -1,3 +1,4 @@
+// The sparse products, compiled once.
 #pragma once
 
 #include <tenon/kernels/sparse/product.hpp>

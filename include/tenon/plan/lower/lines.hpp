@@ -114,8 +114,9 @@ constexpr void lower_norm(Planner& planner, NodeId id) {
 }
 
 constexpr bool accepts_argmax(const Graph& graph, const Node& node) {
+  constexpr Index too_long = Index{1} << 30; // the kernel numbers a line of floats in 32-bit lanes
   return (node.is(ops::argmax) || node.is(ops::argmin)) && node.rank() <= max_line_axes + 1 &&
-         graph[node.operands[0]].shape[node.attributes.as<ops::Axis>().axis] < Index{1} << 30;
+         graph[node.operands[0]].shape[node.attributes.as<ops::Axis>().axis] < too_long;
 }
 
 /// `x` as one of the types that the argmax kernel takes, none of which loses anything.
