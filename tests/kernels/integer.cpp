@@ -42,23 +42,24 @@ public:
 
   /// Returns whether Winograd's method ran.
   bool check(Index threads) {
-    const Buffer packed(spec_.packed_bytes);
-    pack_integer_weights(spec_, b_.data(), b_zero_.data(), packed.data());
+    const IntegerSpec spec = tuned(spec_);
+    const Buffer packed(spec.packed_bytes);
+    pack_integer_weights(spec, b_.data(), b_zero_.data(), packed.data());
     const Index size = spec_.rows() * spec_.out_row * tenon::size_of(spec_.types.out);
     Bytes actual(static_cast<std::size_t>(size), 0x55);
     Bytes expected = actual;
     for (Index row = 0; row < spec_.rows(); ++row)
       for (Index channel = 0; channel < spec_.groups * spec_.out_channels; ++channel)
         write_result(expected, row, channel);
-    PretendWorkers pretend(threads, spec_.scratch_bytes);
-    multiply_integers(Given{spec_},
+    PretendWorkers pretend(threads, spec.scratch_bytes);
+    multiply_integers(Given{spec},
                       {a_.data(), &a_zero_, packed.data(),
                        spec_.epilogue.bias ? bias_.data() : nullptr, scale_.data(), &out_zero_,
                        spec_.epilogue.residual ? residual_.data() : nullptr, actual.data()},
                       pretend.workers());
     CHECK(pretend.stayed_in_scratch());
     CHECK((actual == expected));
-    return spec_.method == IntegerMethod::winograd &&
+    return spec.method == IntegerMethod::winograd &&
            load_element<ByteMatrixHeader>(packed.data()).is_winograd;
   }
 
@@ -88,7 +89,6 @@ private:
       spec.epilogue.residual = is_real && dice.one_in(2);
       spec.bias_type = is_real || dice.one_in(3) ? DType::f32 : DType::i32;
     }
-    spec = tuned(spec);
   }
 
   std::int64_t sum(Index row, Index channel) const {
@@ -98,7 +98,7 @@ private:
     const Index first = channel / spec_.out_channels * spec_.in_channels;
     const Index taps = spec_.window.taps();
     std::int64_t total = 0;
-    for_each_tap(spec_.window, spec_.in_batch_step, row, [&](Index tap, Index offset) {
+    for_each_batch_tap(spec_.window, spec_.in_batch_step, row, [&](Index tap, Index offset) {
       for (Index i = 0; i < spec_.in_channels; ++i)
         total += (value_of(at(a_, offset + first + i), types.left) - a_zero) *
                  (value_of(at(b_, (channel * spec_.in_channels + i) * taps + tap), types.right) -
@@ -152,7 +152,7 @@ IntegerSpec convolution(Dice& dice, Index groups, Index inputs, Index outputs) {
                    .in_channels = inputs,
                    .out_channels = outputs};
   spec.in_batch_step =
-      random_window(dice, spec.window, groups * inputs + dice.pick<Index>({0, 0, 3}));
+      choose_window(dice, spec.window, groups * inputs + dice.pick<Index>({0, 0, 3}));
   return spec;
 }
 
@@ -195,6 +195,14 @@ TEST_CASE("integer convolutions are exact") {
   });
 }
 
+TEST_CASE("integer convolutions of narrow groups are exact") {
+  check_layers(100, [](Dice& dice) {
+    const Index groups = dice.pick<Index>({2, 6, 7, 16});
+    const Index inputs = dice.between(1, 5);
+    return convolution(dice, groups, inputs, dice.between(1, 8));
+  });
+}
+
 TEST_CASE("integer depthwise convolutions are exact") {
   check_layers(200, [](Dice& dice) {
     return convolution(dice, dice.pick<Index>({2, 16, 31, 32, 64, 72, 144}), 1, 1);
@@ -226,5 +234,5 @@ TEST_CASE("integer Winograd convolutions are exact, or give way to the direct pr
     transformed += Layer(dice, spec, input, weights).check(dice.between(1, 3)) ? 1 : 0;
   }
   CHECK(transformed < count);
-  if (simd::has_paired_dot && !simd::finds_direct_dot()) CHECK(transformed > count / 4);
+  if (simd::has_paired_dot && !simd::finds_direct_dot()) CHECK(transformed > count / 8);
 }

@@ -19,6 +19,7 @@ enum class IntegerMethod : std::uint8_t {
 
 /// From the first pixel of a batch of images to its last.
 constexpr Index image_extent(const SlidingWindow& window, Index batch, Index batch_step) {
+  keep_stores();
   Index extent = (batch - 1) * batch_step;
   for (const SlidingAxis& axis : {window.depth, window.height, window.width})
     extent += (axis.input - 1) * axis.in_step;
@@ -66,6 +67,9 @@ struct IntegerSpec {
 
   // The rest is filled in by `tuned`.
   IntegerMethod method = IntegerMethod::product;
+  /// How many of the groups that were described make one of `groups`, as the blocks on the diagonal
+  /// of its matrix. The weights' strides are still those of the described ones.
+  Index merged = 1;
   Index block_rows = 0;
   Index packed_bytes = 0;
   Index scratch_bytes = 0; ///< for each worker

@@ -13,6 +13,7 @@ inline constexpr Index winograd_byte_block = 18;
 
 /// The window whose outputs are the tiles, and whose taps are their inputs.
 constexpr SlidingWindow winograd_byte_tiles(SlidingWindow window) {
+  keep_stores();
   for (SlidingAxis* axis : {&window.height, &window.width}) {
     axis->size = winograd_byte_side;
     axis->stride = winograd_byte_side - 2;
@@ -66,7 +67,8 @@ constexpr bool winograd_bytes_pay(const IntegerSpec& spec) {
   const SlidingWindow& window = spec.window;
   for (const SlidingAxis& axis : {window.height, window.width})
     if (axis.size != 3 || axis.stride != 1 || axis.dilation != 1) return false;
-  if (spec.groups != 1 || window.depth.size != 1 || window.depth.output != 1) return false;
+  if (spec.groups * spec.merged != 1 || window.depth.size != 1 || window.depth.output != 1)
+    return false;
 
   constexpr Index direct_step = simd::has_paired_dot ? 5 : 11; // for 8 depths; see `step_cost`
   constexpr Index input_transform = 450;  // for a vector of bytes: 24 of 14, and the loads
