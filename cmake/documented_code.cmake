@@ -1,7 +1,7 @@
 # Makes a test of the C++ blocks of a manual page.
 #
 # A block's leading #include lines go to the top. Then a block that starts with `template`,
-# `constexpr` or `const bool` (a benchmark) goes at namespace scope. Any other is a list of
+# `struct`, `constexpr` or `const bool` (a benchmark) goes at namespace scope. Any other is a list of
 # statements, and is run in the `ReadersFolder` of tests/docs/prelude.hpp. If it has a comment
 # `// prints TEXT, ...`, where TEXT ends in a bracket, that must be all that it prints.
 
@@ -27,7 +27,7 @@ function(tenon_write_page_test result page)
       string(APPEND includes "${CMAKE_MATCH_1}")
       set(block "${CMAKE_MATCH_3}")
     endif()
-    if(block MATCHES "^(template|constexpr|const bool) ")
+    if(block MATCHES "^(template|struct|constexpr|const bool) ")
       string(APPEND code "${block}")
     elseif(block MATCHES "// prints ([^\n]*\\]),")
       string(APPEND code "TEST_CASE_FIXTURE(ReadersFolder, \"${name}\") {\n"

@@ -128,7 +128,8 @@ bool try_rule(const Rule& rule, unsigned seed) {
     const Var root = Example(random, rule.pattern).build(rule.pattern);
     graph.output("y", root);
     expected = random.value_of(root);
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    if (detail::is_interruption(error)) throw;
     return false;
   }
   if (!expected.has_value() || (!is_default && !is_finite(expected))) return false;

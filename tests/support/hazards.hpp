@@ -74,7 +74,8 @@ inline RandomGraph one_node(const Op& op, unsigned seed, Ints (*draw_shape)(Rand
     try {
       graph.output("y", RandomNode(random, slots).apply(op));
       return {graph, random.inputs};
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      if (detail::is_interruption(error)) throw;
       continue;
     }
   }
@@ -116,7 +117,8 @@ inline void check_hazards(RandomGraph (*make)(unsigned seed), unsigned count,
     std::optional<Expectation> expected;
     try {
       expected.emplace(sample.graph, inputs);
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      if (detail::is_interruption(error)) throw;
       continue; // A cast has made an integer divisor zero.
     }
     for (const SessionOptions& options : choices) {

@@ -123,7 +123,8 @@ private:
       pool_.push_back(
           {value, !is_floating(value.dtype()) || jumps(op) || (are_exact && only_picks(op))});
       return std::ssize(pool_) - 1;
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      if (detail::is_interruption(error)) throw;
       return at;
     }
   }

@@ -45,8 +45,8 @@ bool rounds(const Node& node) {
   using enum Function;
   const Function function = node.op->function;
   return adds_up(node) || node.is(ops::reduce_prod) ||
-         (is_between(function, sqrt, hard_swish) && function != relu) ||
-         is_between(function, add, div) || function == pow;
+         (is_real_function(function) && function != relu) || is_between(function, add, div) ||
+         function == pow;
 }
 
 /// Which of two equal zeros these give depends on the order of their loops.

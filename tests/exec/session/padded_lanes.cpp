@@ -45,7 +45,8 @@ bool check_padded(const Graph& graph, Span<Array> inputs, double garbage) {
   Graph padded;
   try {
     padded = detail::pad_to_bounds(graph, bounds);
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    if (detail::is_interruption(error)) throw;
     return false;
   }
   padded_inputs.append(lengths);

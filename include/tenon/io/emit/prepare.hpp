@@ -80,7 +80,7 @@ inline Graph with_extreme_norms_expanded(Graph graph) {
   return rebuild(graph, [&](Copier& copier, NodeId id) {
     const Node& node = graph[id];
     const Var weight = node.is(ops::batch_norm) ? rules::weight_before({graph, id}) : Var();
-    if (weight.has_value() && !rules::fault_in_folding({graph, id}, weight).empty())
+    if (weight.has_value() && *rules::fault_in_folding({graph, id}, weight) != '\0')
       copier.bind_results(id, node.op->expand(copier.operands(id), node.attributes));
     else copier.copy(id);
   });

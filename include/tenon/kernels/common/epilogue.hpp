@@ -47,12 +47,10 @@ void activation_pass(T* out, Index rows, Index stride, Index columns) {
 /// Null if the activation is none or a clamp.
 template <class T> ActivationPass<T> find_activation_pass(Function activation) {
   switch (activation) {
-  case Function::sigmoid: return activation_pass<T, Function::sigmoid>;
-  case Function::tanh: return activation_pass<T, Function::tanh>;
-  case Function::silu: return activation_pass<T, Function::silu>;
-  case Function::gelu: return activation_pass<T, Function::gelu>;
-  case Function::gelu_tanh: return activation_pass<T, Function::gelu_tanh>;
-  case Function::hard_swish: return activation_pass<T, Function::hard_swish>;
+#define TENON_ROW(NAME)                                                                            \
+  case Function::NAME: return activation_pass<T, Function::NAME>;
+    TENON_PASS_ACTIVATIONS(TENON_ROW)
+#undef TENON_ROW
   default: return nullptr;
   }
 }

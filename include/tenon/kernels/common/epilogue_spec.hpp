@@ -26,10 +26,14 @@ struct Epilogue {
   }
 };
 
+/// The activations that an epilogue applies in a pass of their own. Clamps need none.
+#define TENON_PASS_ACTIVATIONS(ROW)                                                                \
+  ROW(sigmoid) ROW(tanh) ROW(silu) ROW(gelu) ROW(gelu_tanh) ROW(hard_swish)
+
 constexpr bool is_epilogue_activation(Function function) {
-  using enum Function;
-  return function == relu || function == clip || function == sigmoid || function == tanh ||
-         function == silu || function == gelu || function == gelu_tanh || function == hard_swish;
+#define TENON_ROW(NAME) || function == Function::NAME
+  return Epilogue{.activation = function}.clamps() TENON_PASS_ACTIVATIONS(TENON_ROW);
+#undef TENON_ROW
 }
 
 /// The operands of `out = epilogue(a * b)`. In a convolution `a` is the input and `b` the weights.

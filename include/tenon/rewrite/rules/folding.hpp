@@ -66,8 +66,8 @@ constexpr Var fold_batch_norm(Match& m) {
   const Vec<Var> operands = operands_of(norm);
   for (const Var statistic : operands.span().from(1))
     if (!statistic->is_static()) return m.decline("a statistic's shape is not constant");
-  if (const std::string_view fault = fault_in_folding(norm, m[w]); !fault.empty())
-    return m.decline(fault.data());
+  if (const char* const fault = fault_in_folding(norm, m[w]); *fault != '\0')
+    return m.decline(fault);
   const auto [factor, shift] = batch_norm_affine(operands, norm->attributes);
   const Var scaled = scale_outputs(m[p], ops::mul, factor);
   const Var offset = m.has(b) ? along_axis(m[b], 0, 1) * factor + shift : shift;

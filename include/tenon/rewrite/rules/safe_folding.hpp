@@ -49,9 +49,9 @@ struct FoldingLimits {
 /// Why a batch norm should not be folded into weights of those magnitudes; empty if it may be.
 /// Trained networks have channels whose factor is all but zero, so only the layer as a whole must
 /// be far from underflow. Each statistic is called with a channel's number.
-constexpr std::string_view fault_in_folding(Index channels, const auto& scale, const auto& mean,
-                                            const auto& variance, double epsilon,
-                                            const Magnitudes& weights, FoldingLimits limits) {
+constexpr const char* fault_in_folding(Index channels, const auto& scale, const auto& mean,
+                                       const auto& variance, double epsilon,
+                                       const Magnitudes& weights, FoldingLimits limits) {
   // These are squares, as there is no root during compilation.
   double greatest_factor = 0;
   for (Index channel = 0; channel < channels; ++channel) {
@@ -72,12 +72,12 @@ constexpr std::string_view fault_in_folding(Index channels, const auto& scale, c
 
 /// The same for a node. A batch norm is made to bring its product to a size of about one, so it is
 /// folded unless its statistics are at hand and say otherwise; a `Model` checks them at load.
-constexpr std::string_view fault_in_folding(Var norm, Var weight) {
+constexpr const char* fault_in_folding(Var norm, Var weight) {
   const Var scale = stored_statistic(norm, 1);
   const Var mean = stored_statistic(norm, 3);
   const Var variance = stored_statistic(norm, 4);
   for (const Var statistic : {scale, mean, variance})
-    if (!StoredElements(statistic).exist()) return {};
+    if (!StoredElements(statistic).exist()) return "";
   const auto reader = [](Var statistic) {
     return [=](Index channel) { return StoredElements(statistic)[channel % statistic->size()]; };
   };
