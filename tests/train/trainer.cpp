@@ -1,6 +1,7 @@
 // The figures that these tests expect are PyTorch's, for the same three steps in float64.
 #include <tenon/io/safetensors.hpp>
 #include <tenon/runtime.hpp>
+#include <tenon/train/step.hpp>
 
 #include "classifier.hpp"
 #include "support/arrays.hpp"

@@ -20,7 +20,7 @@ using namespace tenon::detail;
 
 namespace {
 
-struct Options {
+struct QuantizeArguments {
   ModelOptions model;
   std::string format;
   std::vector<std::string> calibration;
@@ -123,7 +123,7 @@ void print_summary(const QuantizeReport& report, const std::string& path) {
 }
 
 /// Inputs that are made up may not suit the model, which is no reason to refuse it.
-std::vector<Sample> samples_to_measure(const ModelFile& model, const Options& options) {
+std::vector<Sample> samples_to_measure(const ModelFile& model, const QuantizeArguments& options) {
   if (options.inputs.empty() && !options.calibration.empty()) return {};
   const Sample sample = completed_sample(model, read_inputs(model.file(), options.inputs));
   try {
@@ -138,7 +138,7 @@ std::vector<Sample> samples_to_measure(const ModelFile& model, const Options& op
   }
 }
 
-ExitStatus quantize_model(const Options& options) {
+ExitStatus quantize_model(const QuantizeArguments& options) {
   if (options.format.empty() && options.calibration.empty())
     throw UsageError("quantize needs --weights TYPE or --calibrate PATH...");
   const std::string format = options.format.empty() ? "int8" : options.format;
@@ -173,7 +173,7 @@ ExitStatus quantize_model(const Options& options) {
 void define_quantize(const Command& tenon) {
   const Command command =
       tenon.subcommand("quantize", "Stores weights and activations in fewer bits, as ONNX");
-  Options& options = command.runs(quantize_model);
+  QuantizeArguments& options = command.runs(quantize_model);
   add_options(command, options.model);
   command.add("-o,--output", "OUT.onnx", options.model.output, "Where to save; it may be MODEL")
       .required();

@@ -16,7 +16,7 @@ using namespace tenon::detail;
 
 namespace {
 
-struct Options {
+struct SparsifyArguments {
   ModelOptions model;
   std::string block;
   std::vector<std::string> keep;
@@ -45,7 +45,7 @@ void print_report(const SparsityReport& report, bool is_timed) {
   if (!report.layers.empty()) print_table(rows, "llrlrl");
 }
 
-ExitStatus sparsify_model(const Options& options) {
+ExitStatus sparsify_model(const SparsifyArguments& options) {
   SparsityReport report;
   SparsifyOptions choices = options.choices;
   choices.keep = options.keep;
@@ -73,7 +73,7 @@ ExitStatus sparsify_model(const Options& options) {
 void define_sparsify(const Command& tenon) {
   const Command command =
       tenon.subcommand("sparsify", "Stores weights sparse where that pays, and saves as ONNX");
-  Options& options = command.runs(sparsify_model);
+  SparsifyArguments& options = command.runs(sparsify_model);
   add_options(command, options.model);
   command.add("-o,--output", "OUT.onnx", options.model.output, "Where to save; it may be MODEL")
       .required();

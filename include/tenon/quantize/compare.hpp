@@ -5,14 +5,9 @@
 #include <vector>
 
 #include <tenon/exec/session/session.hpp>
+#include <tenon/quantize/samples.hpp>
 
 namespace tenon::inline TENON_ABI {
-
-/// The inputs of one run.
-struct Sample {
-  Vec<Array> inputs;     ///< in the graph's order
-  std::string name = {}; ///< what errors call it, such as the file that it came from
-};
 
 struct Comparison {
   /// Of one value, over all the samples. Both errors are infinite if the shapes differ, or if the

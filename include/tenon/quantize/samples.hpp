@@ -4,10 +4,18 @@
 #include <cmath>
 #include <limits>
 
+#include <tenon/exec/session/session.hpp>
 #include <tenon/ir/rebuild.hpp>
-#include <tenon/quantize/compare.hpp>
 
-namespace tenon::inline TENON_ABI::detail::quantizing {
+namespace tenon::inline TENON_ABI {
+
+/// The inputs of one run.
+struct Sample {
+  Vec<Array> inputs;     ///< in the graph's order
+  std::string name = {}; ///< what errors call it, such as the file that it came from
+};
+
+namespace detail::quantizing {
 
 /// Calls `visit(sample)` for each, and names it in any error.
 template <class Visit> void for_each_sample(Span<Sample> samples, const Visit& visit) {
@@ -39,4 +47,5 @@ inline double relative_norm(double difference_squared, double value_squared) {
   return std::isnan(ratio) ? std::numeric_limits<double>::infinity() : ratio;
 }
 
-} // namespace tenon::inline TENON_ABI::detail::quantizing
+} // namespace detail::quantizing
+} // namespace tenon::inline TENON_ABI

@@ -28,7 +28,8 @@ Array drawn(DType dtype, IntSpan shape, std::uint64_t seed, const Draw& draw) {
 /// The inputs of each output, for a weight laid out [outputs, inputs, window...].
 inline double fan_in(IntSpan shape) {
   if (shape.size() < 2)
-    fail(ErrorKind::bad_input, "a weight of the shape ", describe(shape), " has no inputs and outputs");
+    fail(ErrorKind::bad_input, "a weight of the shape ", describe(shape),
+         " has no inputs and outputs");
   return static_cast<double>(product(shape.from(1)));
 }
 
