@@ -15210,8 +15210,10 @@ inline constexpr Index byte_tile_rows_multiple = 24;
 /// The sums of a block of rows by a chunk stay in L1 beside its input and a panel: 12 kB of 32.
 inline constexpr Index near_block_rows = 2 * byte_tile_rows_multiple;
 
-/// Weights that overflow L2 are fetched again for each block, so those are taller.
-inline constexpr Index far_block_rows = 3 * byte_tile_rows_multiple;
+/// Weights that overflow L2 are fetched again for each block, so those have taller ones. So do rows
+/// of at most a cache line, which leave L1 to the sums, and whose products take little longer than
+/// setting a chunk up.
+inline constexpr Index tall_block_rows = 3 * byte_tile_rows_multiple;
 
 /// Where each part of one group's packed weights starts, in bytes; see pack.hpp.
 struct ByteMatrixLayout {
@@ -15405,7 +15407,9 @@ constexpr IntegerSpec tuned(IntegerSpec spec) {
   } else {
     merge_groups(spec);
     const ByteMatrixLayout layout(spec);
-    const Index tallest = layout.size() <= l2_bytes / 2 ? near_block_rows : far_block_rows;
+    const bool is_shallow = layout.depth <= cache_line_bytes;
+    const Index tallest =
+        is_shallow || layout.size() > l2_bytes / 2 ? tall_block_rows : near_block_rows;
     const Index fitting = l2_bytes / 2 / layout.depth / byte_tile_rows_multiple;
     spec.method = IntegerMethod::product;
     spec.block_rows = lesser(
@@ -16069,9 +16073,12 @@ constexpr Index narrow_row_bytes(NarrowFormat format) {
 /// The height of a tile that widens in registers: with its two vectors, `sums_in_flight`.
 inline constexpr int narrow_tile_rows = sums_in_flight / narrow_panel_vectors;
 
-/// Such a tile widens the weights again for every four rows, in up to three instructions a vector.
-/// Widening them to scratch takes five, but only once, so that pays from the third tile on.
-inline constexpr Index most_narrow_rows = 2 * narrow_tile_rows;
+/// Such a tile widens the weights again for every four rows, in up to three instructions a vector
+/// for integers and in one for 16-bit floats. Widening them to scratch takes five or six with the
+/// store and the loads, but only once, so that pays after two tiles, or after six.
+constexpr Index most_narrow_rows(NarrowFormat format) {
+  return (is_quantized(format) ? 2 : 6) * narrow_tile_rows;
+}
 
 /// Where a value for each block and column lies; strides of zero give one for all.
 struct BlockSteps {
@@ -16115,7 +16122,7 @@ struct NarrowGemmSpec {
     return zero_points() + (has_offset(format) ? blocks() * block_bytes() : 0);
   }
   constexpr bool widens_to_scratch() const {
-    return product.m > most_narrow_rows && !rounds_input(format);
+    return product.m > most_narrow_rows(format) && !rounds_input(format);
   }
   constexpr Index packed_bytes() const { return panels() * panel_bytes(); }
 };
@@ -16124,6 +16131,13 @@ struct NarrowGemmSpec {
 constexpr NarrowGemmSpec tuned(NarrowGemmSpec spec) {
   spec.product.pinned_vectors = narrow_panel_vectors;
   spec.product = tuned(spec.product, DType::f32);
+  // While `a` stays in L2, panels are widened one at a time, and each is fetched from memory in the
+  // course of the products of the one before. More rows hide the fetch by their number.
+  if (spec.product.m * spec.product.block_depth * size_of(DType::f32) <= l2_bytes) {
+    spec.product.block_columns = spec.product.panels.width();
+    spec.product.block_rows =
+        max_block_rows / spec.product.panels.tile_rows() * spec.product.panels.tile_rows();
+  }
   if (spec.widens_to_scratch()) spec.scratch_bytes = spec.product.scratch_bytes;
   if (rounds_input(spec.format))
     spec.scratch_bytes = lesser(spec.product.m, rounded_block_rows) *
@@ -19595,6 +19609,12 @@ struct PanelAccess {
   Index row_stride = 0; ///< if not zero, the operand is a plain matrix of whole vectors
 };
 
+/// Memory to prefetch in place of the weights, once those are in the cache.
+struct Lookahead {
+  std::uintptr_t start = 0;
+  Index bytes = 0;
+};
+
 template <class Types> struct BlockProduct {
   ProductOperands<Types> operands;
   RowGrid rows;
@@ -19606,6 +19626,7 @@ template <class Types> struct BlockProduct {
   bool ends = true;     ///< and whether the last
   ClampBounds<SumOf<Types>> bounds;
   TileRoutines<Types> routines;
+  Lookahead ahead = {}; ///< for the first block of rows
 };
 
 /// The offsets of a block's rows, and their division into tiles of nearly equal height.
@@ -19689,12 +19710,6 @@ TENON_INLINE void aim_at_panel(PanelJob<Types>& job, const BlockProduct<Types>& 
                  static_cast<std::uintptr_t>(padded * column_stride) * sizeof(RightOf<Types>);
 }
 
-/// Memory to prefetch in place of the weights, once those are in the cache.
-struct Lookahead {
-  std::uintptr_t start = 0;
-  Index bytes = 0;
-};
-
 template <class Types>
 void multiply_rows(const BlockProduct<Types>& product, const RowTable& table,
                    Lookahead ahead = {}) {
@@ -19761,13 +19776,13 @@ template <class Types> void multiply_block(BlockProduct<Types> product) {
       product.operands.a = start.a + first * grid.row_step.a;
       product.operands.out = start.out + first * grid.row_step.out;
       product.operands.residual = offset_if_present(start.residual, first * grid.row_step.residual);
-      multiply_rows(product, table, first == 0 ? Lookahead{} : next_rows(product, block));
+      multiply_rows(product, table, first == 0 ? product.ahead : next_rows(product, block));
     }
     product.operands = start;
   }
   while (first < grid.count) {
     const Index last = grid.count - first <= longest ? grid.count : first + block;
-    multiply_rows(product, RowTable(grid, {first, last}));
+    multiply_rows(product, RowTable(grid, {first, last}), first == 0 ? product.ahead : Lookahead{});
     first = last;
   }
 }
@@ -20055,9 +20070,9 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// Stands for a right operand that is stored in some other form, as narrow weights are.
 template <class T> struct PanelSource {
-  /// Writes a block of it as packed panels.
-  using Fill = void (*)(const void* context, const std::byte* data, IndexRange depths,
-                        IndexRange columns, T* panels);
+  /// Writes a block of it as packed panels, and returns what the next block will read.
+  using Fill = Lookahead (*)(const void* context, const std::byte* data, IndexRange depths,
+                             IndexRange columns, T* panels);
 
   Fill fill = nullptr;
   const void* context = nullptr;
@@ -20124,7 +20139,7 @@ private:
     } else {
       const StridedMatrix<T> b{operands.b, spec.k, spec.n, spec.b_depth, spec.b_column};
       if (source.fill != nullptr)
-        source.fill(source.context, source.data, depths, columns, scratch);
+        product.ahead = source.fill(source.context, source.data, depths, columns, scratch);
       else
         pack_panels(b.part(depths.first, columns.first, depths.size(), columns.size()),
                     spec.panels.width(), scratch, depths.size());
@@ -21228,19 +21243,17 @@ TENON_KERNEL void sum_narrow_tile(const NarrowGemmSpec& spec, const NarrowTileJo
 
 /// A `PanelSource`: writes a block of the weights as packed panels of floats.
 template <NarrowFormat Format>
-void widen_panels(const void* context, const std::byte* packed, IndexRange depths,
-                  IndexRange columns, float* to) {
+Lookahead widen_panels(const void* context, const std::byte* packed, IndexRange depths,
+                       IndexRange columns, float* to) {
   keep_stores();
   constexpr Index lanes = simd::lanes<float>;
   const auto& spec = *static_cast<const NarrowGemmSpec*>(context);
-  const auto panel_bytes = static_cast<std::uintptr_t>(spec.panel_bytes());
   for (Index column = columns.first; column < columns.last; column += narrow_panel_columns) {
     const NarrowPanel<Format> panel(spec, packed, column / narrow_panel_columns);
     const bool is_whole = columns.last - column > lanes;
     for_each_item(depths, spec.block, [&](Index block, IndexRange part) TENON_INLINE_LAMBDA {
       const IndexRange own{block * spec.block + part.first, block * spec.block + part.last};
       for (Index depth = own.first; depth < own.last; ++depth, to += is_whole ? 2 * lanes : lanes) {
-        simd::prefetch_to_l2(simd::address_of(panel.row(depth)) + panel_bytes);
         simd::Batch<float> row[narrow_panel_vectors];
         panel.widen(depth, block, row);
         if constexpr (is_quantized(Format)) {
@@ -21252,6 +21265,11 @@ void widen_panels(const void* context, const std::byte* packed, IndexRange depth
       }
     });
   }
+  const std::byte* const next =
+      packed + ceil_div(columns.last, narrow_panel_columns) * spec.panel_bytes();
+  constexpr Index row_bytes = narrow_row_bytes(Format);
+  return {simd::address_of(next) + static_cast<std::uintptr_t>(depths.first * row_bytes),
+          depths.size() * row_bytes};
 }
 
 /// The code for one format; see `TileRoutines`.
@@ -21828,7 +21846,8 @@ struct DepthwiseBytes {
 
 /// `Taps` is the number of taps, or 0 for any number, and then the input may be signed too.
 template <int Taps, bool IsWhole>
-TENON_KERNEL void sum_depthwise_bytes(const DepthwiseBytes job, const TapTable<> table) {
+TENON_KERNEL void sum_depthwise_bytes(const DepthwiseBytes& given, const TapTable<>& table) {
+  const DepthwiseBytes job = given; // which the stores of the sums cannot change
   using simd::Bytes;
   using simd::Words;
   constexpr int width = simd::register_bytes;
@@ -22321,7 +22340,8 @@ TENON_INLINE void add_byte_step(RegisterTile<ByteProduct, Rows, byte_panel_vecto
 
 /// `count` tiles, one below another, of `Rows` by `Panels` panels.
 template <simd::ByteDot Best, int Rows, int Panels>
-TENON_KERNEL void multiply_byte_tiles(const ByteTileJob job, Index count) {
+TENON_KERNEL void multiply_byte_tiles(const ByteTileJob& given, Index count) {
+  const ByteTileJob job = given; // which the stores of the sums cannot change
   using enum simd::ByteDot;
   constexpr Index lanes = simd::lanes<std::uint32_t>;
   constexpr Index step_bytes = step_depth * byte_panel_columns;
@@ -58959,7 +58979,8 @@ Array drawn(DType dtype, IntSpan shape, std::uint64_t seed, const Draw& draw) {
 /// The inputs of each output, for a weight laid out [outputs, inputs, window...].
 inline double fan_in(IntSpan shape) {
   if (shape.size() < 2)
-    fail(ErrorKind::bad_input, "a weight of the shape ", describe(shape), " has no inputs and outputs");
+    fail(ErrorKind::bad_input, "a weight of the shape ", describe(shape),
+         " has no inputs and outputs");
   return static_cast<double>(product(shape.from(1)));
 }
 
