@@ -15284,6 +15284,15 @@ constexpr Index tap_table_bytes(Index taps) {
   return round_up(tap_table_rows(taps) * taps * pointer_bytes, cache_line_bytes);
 }
 
+/// The vector instructions of a step of 8 depths, for one vector of one row, as counted in the
+/// tile.
+constexpr Index step_cost(simd::ByteDot dot) {
+  constexpr Index joined = 5;   // two products, their sum, its widening, and the accumulation
+  constexpr Index paired = 6;   // two products, each widened and accumulated
+  constexpr Index widened = 11; // eight, and a share of widening the operands of a 4 by 2 tile
+  return dot == simd::ByteDot::joined ? joined : dot == simd::ByteDot::paired ? paired : widened;
+}
+
 } // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
@@ -15353,7 +15362,8 @@ constexpr bool winograd_bytes_pay(const IntegerSpec& spec) {
   if (spec.groups * spec.merged != 1 || window.depth.size != 1 || window.depth.output != 1)
     return false;
 
-  constexpr Index direct_step = simd::has_paired_dot ? 5 : 11; // for 8 depths; see `step_cost`
+  constexpr Index direct_step =
+      step_cost(simd::has_paired_dot ? simd::ByteDot::joined : simd::ByteDot::widened);
   constexpr Index input_transform = 450;  // for a vector of bytes: 24 of 14, and the loads
   constexpr Index output_transform = 200; // for a vector of sums: 10 of 13, and 16 divisions of 3
   // Weights that overflow L2 come at about 4 bytes a cycle, in which 3 instructions run.
@@ -22033,12 +22043,6 @@ template <int Limit> TENON_INLINE simd::ByteDot choose_dot(const std::byte* step
   return simd::has_paired_dot && pairs_fit ? simd::ByteDot::paired : simd::ByteDot::widened;
 }
 
-/// The vector instructions of a step, for one vector of one row. A widened step has eight, and its
-/// share of those that widen the operands of a 4 by 2 tile.
-constexpr Index step_cost(simd::ByteDot dot) {
-  return dot == simd::ByteDot::joined ? 5 : dot == simd::ByteDot::paired ? 6 : 11;
-}
-
 template <class Byte = std::uint8_t> class ByteMatrixPacker {
 public:
   ByteMatrixPacker(const IntegerSpec& spec, std::byte* packed)
@@ -22063,8 +22067,11 @@ public:
                    lesser(byte_panel_columns, spec_.out_channels - column), panel);
       check_panel(panel, column);
     }
-    // Looking for outliers, and adding a few, costs about a tenth of a product.
-    header.gains_by_clipping = simd::has_paired_dot && 10 * clipped_cost_ < 9 * plain_cost_;
+    // An estimate: looking for outliers, and adding a few, costs about a tenth of a product.
+    constexpr double outlier_share = 0.1;
+    header.gains_by_clipping =
+        simd::has_paired_dot &&
+        static_cast<double>(clipped_cost_) < (1 - outlier_share) * static_cast<double>(plain_cost_);
     simd::store_raw(packed_, header);
   }
 

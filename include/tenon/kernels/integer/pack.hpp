@@ -69,12 +69,6 @@ template <int Limit> TENON_INLINE simd::ByteDot choose_dot(const std::byte* step
   return simd::has_paired_dot && pairs_fit ? simd::ByteDot::paired : simd::ByteDot::widened;
 }
 
-/// The vector instructions of a step, for one vector of one row. A widened step has eight, and its
-/// share of those that widen the operands of a 4 by 2 tile.
-constexpr Index step_cost(simd::ByteDot dot) {
-  return dot == simd::ByteDot::joined ? 5 : dot == simd::ByteDot::paired ? 6 : 11;
-}
-
 template <class Byte = std::uint8_t> class ByteMatrixPacker {
 public:
   ByteMatrixPacker(const IntegerSpec& spec, std::byte* packed)
@@ -99,8 +93,11 @@ public:
                    lesser(byte_panel_columns, spec_.out_channels - column), panel);
       check_panel(panel, column);
     }
-    // Looking for outliers, and adding a few, costs about a tenth of a product.
-    header.gains_by_clipping = simd::has_paired_dot && 10 * clipped_cost_ < 9 * plain_cost_;
+    // An estimate: looking for outliers, and adding a few, costs about a tenth of a product.
+    constexpr double outlier_share = 0.1;
+    header.gains_by_clipping =
+        simd::has_paired_dot &&
+        static_cast<double>(clipped_cost_) < (1 - outlier_share) * static_cast<double>(plain_cost_);
     simd::store_raw(packed_, header);
   }
 

@@ -187,4 +187,13 @@ constexpr Index tap_table_bytes(Index taps) {
   return round_up(tap_table_rows(taps) * taps * pointer_bytes, cache_line_bytes);
 }
 
+/// The vector instructions of a step of 8 depths, for one vector of one row, as counted in the
+/// tile.
+constexpr Index step_cost(simd::ByteDot dot) {
+  constexpr Index joined = 5;   // two products, their sum, its widening, and the accumulation
+  constexpr Index paired = 6;   // two products, each widened and accumulated
+  constexpr Index widened = 11; // eight, and a share of widening the operands of a 4 by 2 tile
+  return dot == simd::ByteDot::joined ? joined : dot == simd::ByteDot::paired ? paired : widened;
+}
+
 } // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

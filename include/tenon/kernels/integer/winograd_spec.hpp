@@ -70,7 +70,8 @@ constexpr bool winograd_bytes_pay(const IntegerSpec& spec) {
   if (spec.groups * spec.merged != 1 || window.depth.size != 1 || window.depth.output != 1)
     return false;
 
-  constexpr Index direct_step = simd::has_paired_dot ? 5 : 11; // for 8 depths; see `step_cost`
+  constexpr Index direct_step =
+      step_cost(simd::has_paired_dot ? simd::ByteDot::joined : simd::ByteDot::widened);
   constexpr Index input_transform = 450;  // for a vector of bytes: 24 of 14, and the loads
   constexpr Index output_transform = 200; // for a vector of sums: 10 of 13, and 16 divisions of 3
   // Weights that overflow L2 come at about 4 bytes a cycle, in which 3 instructions run.
