@@ -18809,6 +18809,10 @@ template <class T> TENON_INLINE Batch<T> sqrt(Batch<T> x) {
   // The unmasked forms make GCC 12 warn of an uninitialised value.
   if constexpr (Single<T>) return _mm512_maskz_sqrt_ps(0xFFFF, x);
   else return _mm512_maskz_sqrt_pd(0xFF, x);
+#elif defined(__aarch64__)
+  // xsimd 8 refines an estimate, which misses exact roots and is NaN at infinity.
+  if constexpr (Single<T>) return vsqrtq_f32(x);
+  else return vsqrtq_f64(x);
 #else
   return xsimd::sqrt(x);
 #endif

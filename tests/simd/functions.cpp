@@ -109,3 +109,11 @@ TEST_CASE_TEMPLATE("lanes are summed, compared and transposed", T, float, double
   for (int r = 0; r < n; ++r)
     for (int c = 0; c < n; ++c) CHECK(simd::to_raw(rows[r])[c] == square[c][r]);
 }
+
+TEST_CASE("a square root is correctly rounded, at the ends of the range too") {
+  const auto root = [](float x) { return apply<Function::sqrt>(simd::broadcast(x)).get(0); };
+  for (int whole = 0; whole < 2000; ++whole)
+    REQUIRE(root(static_cast<float>(whole * whole)) == static_cast<float>(whole));
+  CHECK(root(0x1p-148F) == 0x1p-74F);
+  CHECK(std::isinf(root(std::numeric_limits<float>::infinity())));
+}
