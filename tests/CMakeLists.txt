@@ -48,6 +48,15 @@ foreach(program test_jit test_io_onnx test_command)
   endif()
 endforeach()
 
+# ARM's dot products are an extension, which the other tests are built without.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64 AND CMAKE_CROSSCOMPILING_EMULATOR)
+  add_executable(test_dot_products kernels/integer.cpp kernels/narrow_gemm.cpp support/main.cpp)
+  target_include_directories(test_dot_products PRIVATE .)
+  target_link_libraries(test_dot_products PRIVATE tenon::tenon tenon::doctest)
+  target_compile_options(test_dot_products PRIVATE -march=armv8.2-a+dotprod)
+  add_test(NAME dot_products COMMAND test_dot_products)
+endif()
+
 # A cross build, which has no libzip for the command, ends here.
 if(NOT TENON_BUILD_COMMAND)
   return()
