@@ -9729,14 +9729,21 @@ constexpr Vec<FoldedNorm> folded_norms(Graph& declared, const Graph& simplified)
     };
   };
   constexpr double lowest = -std::numeric_limits<double>::infinity();
+  const auto scales = reader(scale, lowest);
+  const auto variances = reader(weights[norm.variance], -norm.epsilon);
+  // Training can leave a whole layer dead, with weights that may as well underflow.
+  constexpr double least_live_variance = 0x1p-48;
+  bool is_live = false;
+  for (Index channel = 0; channel < scale.size(); ++channel)
+    is_live = is_live || scales(channel) * scales(channel) * variances(channel) >
+                             least_live_variance * (variances(channel) + norm.epsilon);
   rules::Magnitudes magnitudes{rules::Magnitudes::State::unknown};
-  if (norm.weight != no_node && weights[norm.weight].dtype() == DType::f32)
-    if (const auto found = rules::StoredElements::of_floats(weights[norm.weight]);
-        found.is_bounded())
-      magnitudes = found;
-  return rules::fault_in_folding(
-      scale.size(), reader(scale, lowest), reader(weights[norm.mean], lowest),
-      reader(weights[norm.variance], -norm.epsilon), norm.epsilon, magnitudes, {widest, widest});
+  if (norm.weight != no_node && weights[norm.weight].dtype() == DType::f32) {
+    const auto found = rules::StoredElements::of_floats(weights[norm.weight]);
+    if (found.is_bounded() && (is_live || found.greatest > widest)) magnitudes = found;
+  }
+  return rules::fault_in_folding(scale.size(), scales, reader(weights[norm.mean], lowest),
+                                 variances, norm.epsilon, magnitudes, {widest, widest});
 }
 
 } // namespace tenon::inline TENON_ABI::detail

@@ -70,7 +70,7 @@ TEST_CASE("a batch norm that the file's weights forbid to fold is spelled out") 
     const auto weight = [&](const char* name, IntSpan shape, float value) {
       return graph.param(name, Array::of<float>(shape, {value, value}));
     };
-    const Var y = matmul(graph.input("x", DType::f32, {1, 1}), weight("w", {1, 2}, 1e30F));
+    const Var y = matmul(graph.input("x", DType::f32, {1, 1}), weight("w", {1, 2}, 1e15F));
     const Var ones = weight("ones", {2}, 1);
     graph.output("y", batch_norm(y, weight("scale", {2}, scale), ones, ones, ones));
     onnx::save(folder.path("model.onnx"), graph);

@@ -30,10 +30,12 @@ TEST_CASE("statistics that the folded weights cannot hold are refused, and the o
   const Tensor<float, 1, 1> x{2};
   CHECK(item(model(x)) == (2 * 3 - 2) / 2 * 8 + 1);
   for (const Weights& extreme :
-       {weights_of(1e30F, 1e10F, 1), weights_of(1e-30F, 1e-20F, 1), weights_of(3, 8, 0)})
+       {weights_of(1e30F, 1e10F, 1), weights_of(1e-30F, 1, 1e30F), weights_of(3, 8, 0)})
     CHECK_THROWS_WITH(model.set_weights(extreme), doctest::Contains("batch norm of 'variance'"));
   CHECK(item(model(x)) == 17);
 
+  model.set_weights(weights_of(1e-20F, 1e-25F, 1));
+  CHECK(item(model(x)) == 1);
   model.set_weights(weights_of(3, 8, -1));
   CHECK(std::isnan(item(model(x))));
 

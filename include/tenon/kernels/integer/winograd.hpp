@@ -20,6 +20,7 @@
 #include <tenon/kernels/integer/epilogue.hpp>
 #include <tenon/kernels/integer/pack.hpp>
 #include <tenon/kernels/integer/windows.hpp>
+#include <tenon/kernels/integer/winograd_spec.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
