@@ -295,7 +295,8 @@ Graph load_to_transform(ModelOptions options) {
   std::optional<ModelFile> model;
   // An operator may need the sizes that the default has.
   options.opens_defaults = true;
-  if (!is_accepted([&] { model.emplace(options); }) || !model->knows_input_shapes()) model.reset();
+  const bool is_loaded = is_accepted([&] { model.emplace(options); });
+  if (!is_loaded || (model && !model->knows_input_shapes())) model.reset();
   options.opens_defaults = false;
   if (!model) model.emplace(options);
   Graph graph = model->graph();
