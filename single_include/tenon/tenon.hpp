@@ -18250,29 +18250,21 @@ template <class T, Index Capacity> struct StaticList {
     if (size < Capacity) items[size] = item;
     ++size;
   }
+
+  template <Index Other> constexpr void assign(const StaticList<T, Other>& other) {
+    for (size = 0; size < other.size; ++size) items[size] = other.items[size];
+  }
 };
 
 template <class Kernel, Index Capacity> struct StaticSpecs {
   StaticList<SpecSlot<typename Kernel::Spec>, Capacity> specs;
 };
 
-template <Index Capacity, class Kernels = AllKernels> struct StaticPlan;
-
-template <Index Capacity, class... Kernels>
-struct StaticPlan<Capacity, KernelList<Kernels...>> : StaticSpecs<Kernels, Capacity>... {
-  /// The other lists have this many times the room of the steps.
-  static constexpr Index small_items = 16;
-
+/// What a plan has beside its lists.
+struct StaticTotals {
   bool is_valid = false;
   bool needs_integer_rules = false; ///< why it is not valid, for a second attempt that has them
-  StaticList<StaticStep, Capacity> steps; ///< the prologue's first
-  StaticList<StaticPort, Capacity> ports; ///< inputs, outputs, then parameters
-  StaticList<Location, small_items * Capacity> operands;
-  StaticList<Index, small_items * Capacity> extents;
-  StaticList<char, 4 * small_items * Capacity> letters;
-  StaticList<unsigned char, 4 * small_items * Capacity> literals;
-  StaticList<FoldedNorm, Capacity> folded_norms;
-  Index first_note = 0; ///< the graph's notes on weights are the last of the letters
+  Index first_note = 0;             ///< the graph's notes on weights are the last of the letters
   Index prologue_steps = 0;
   Index inputs = 0;
   Index outputs = 0;
@@ -18282,12 +18274,46 @@ struct StaticPlan<Capacity, KernelList<Kernels...>> : StaticSpecs<Kernels, Capac
   Index scratch_bytes = 0;
   Index flops = 0;
   bool has_sparse_params = false;
+};
+
+template <Index Capacity, class Kernels = AllKernels> struct StaticPlan;
+
+template <Index Capacity, class... Kernels>
+struct StaticPlan<Capacity, KernelList<Kernels...>> : StaticTotals,
+                                                      StaticSpecs<Kernels, Capacity>... {
+  /// The other lists have this many times the room of the steps.
+  static constexpr Index small_items = 16;
+
+  StaticList<StaticStep, Capacity> steps; ///< the prologue's first
+  StaticList<StaticPort, Capacity> ports; ///< inputs, outputs, then parameters
+  StaticList<Location, small_items * Capacity> operands;
+  StaticList<Index, small_items * Capacity> extents;
+  StaticList<char, 4 * small_items * Capacity> letters;
+  StaticList<unsigned char, 4 * small_items * Capacity> literals;
+  StaticList<FoldedNorm, Capacity> folded_norms;
 
   constexpr Index needed_capacity() const {
     const Index small = greater_of(greater_of(operands.size, extents.size),
                                    ceil_div(greater_of(letters.size, literals.size), 4));
     return greater_of(greater_of(steps.size, greater_of(ports.size, folded_norms.size)),
                       ceil_div(small, small_items));
+  }
+
+  /// The same plan with less spare room.
+  template <Index Smaller> constexpr StaticPlan<Smaller> shrunk() const {
+    StaticPlan<Smaller> copy{};
+    static_cast<StaticTotals&>(copy) = *this;
+    (static_cast<StaticSpecs<Kernels, Smaller>&>(copy).specs.assign(
+         StaticSpecs<Kernels, Capacity>::specs),
+     ...);
+    copy.steps.assign(steps);
+    copy.ports.assign(ports);
+    copy.operands.assign(operands);
+    copy.extents.assign(extents);
+    copy.letters.assign(letters);
+    copy.literals.assign(literals);
+    copy.folded_norms.assign(folded_norms);
+    return copy;
   }
 
   template <class Kernel> constexpr const typename Kernel::Spec& spec(Index number) const {
@@ -29673,14 +29699,23 @@ template <class T, Index Size> struct Trimmed {
   }
 };
 
+/// Small plans all have this much room, so that they are of one type.
+inline constexpr Index least_plan_capacity = 16;
+
 /// `Source::make_static_plan<Capacity>()` makes the plan; it is run again only if
-/// `Source::capacity` is short.
+/// `Source::capacity` is short. Spare room is cut off, as GCC without optimisation writes the whole
+/// plan of a graph that is not `inline` into the program.
+template <class Source> consteval auto fitted_plan() {
+  constexpr auto attempt = Source::template make_static_plan<Source::capacity>();
+  constexpr Index needed = greater_of(attempt.needed_capacity(), least_plan_capacity);
+  if constexpr (needed > Source::capacity) return Source::template make_static_plan<needed>();
+  else if constexpr (needed < Source::capacity) return attempt.template shrunk<needed>();
+  else return attempt;
+}
+
 template <class Source> struct StaticExecutor {
-  template <Index Capacity>
-  static constexpr StaticPlan<Capacity> attempt = Source::template make_static_plan<Capacity>();
-  static constexpr Index capacity =
-      greater_of(Source::capacity, attempt<Source::capacity>.needed_capacity());
-  static constexpr const StaticPlan<capacity>& plan() { return attempt<capacity>; }
+  static constexpr auto fitted = fitted_plan<Source>();
+  static constexpr const auto& plan() { return fitted; }
 
   static constexpr Trimmed<unsigned char, plan().literals.size> literals{plan().literals.items};
 
@@ -30719,7 +30754,7 @@ private:
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 template <class From, class Extents, class Steps> struct Assignment {
-  static constexpr Index capacity = 16;
+  static constexpr Index capacity = least_plan_capacity;
 
   template <Index Capacity> static constexpr StaticPlan<Capacity> make_static_plan() {
     Graph graph;

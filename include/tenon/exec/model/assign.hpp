@@ -7,7 +7,7 @@
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 template <class From, class Extents, class Steps> struct Assignment {
-  static constexpr Index capacity = 16;
+  static constexpr Index capacity = least_plan_capacity;
 
   template <Index Capacity> static constexpr StaticPlan<Capacity> make_static_plan() {
     Graph graph;

@@ -24,14 +24,23 @@ template <class T, Index Size> struct Trimmed {
   }
 };
 
+/// Small plans all have this much room, so that they are of one type.
+inline constexpr Index least_plan_capacity = 16;
+
 /// `Source::make_static_plan<Capacity>()` makes the plan; it is run again only if
-/// `Source::capacity` is short.
+/// `Source::capacity` is short. Spare room is cut off, as GCC without optimisation writes the whole
+/// plan of a graph that is not `inline` into the program.
+template <class Source> consteval auto fitted_plan() {
+  constexpr auto attempt = Source::template make_static_plan<Source::capacity>();
+  constexpr Index needed = greater_of(attempt.needed_capacity(), least_plan_capacity);
+  if constexpr (needed > Source::capacity) return Source::template make_static_plan<needed>();
+  else if constexpr (needed < Source::capacity) return attempt.template shrunk<needed>();
+  else return attempt;
+}
+
 template <class Source> struct StaticExecutor {
-  template <Index Capacity>
-  static constexpr StaticPlan<Capacity> attempt = Source::template make_static_plan<Capacity>();
-  static constexpr Index capacity =
-      greater_of(Source::capacity, attempt<Source::capacity>.needed_capacity());
-  static constexpr const StaticPlan<capacity>& plan() { return attempt<capacity>; }
+  static constexpr auto fitted = fitted_plan<Source>();
+  static constexpr const auto& plan() { return fitted; }
 
   static constexpr Trimmed<unsigned char, plan().literals.size> literals{plan().literals.items};
 
