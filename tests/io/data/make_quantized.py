@@ -266,9 +266,9 @@ def attention() -> None:
         xz=u8(128),
         ws=scales(0.01, 24),
         wz=np.zeros(24, i8),
-        lengths=np.int32([3, 2]),
-        bounds=np.int32([4, 3, 1, 0]),
-        mask=np.int32([[1, 1, 0, 1], [1, 0, 1, 1]]),
+        lengths=np.array([3, 2], np.int32),
+        bounds=np.array([4, 3, 1, 0], np.int32),
+        mask=np.array([[1, 1, 0, 1], [1, 0, 1, 1]], np.int32),
     )
 
 
@@ -280,7 +280,7 @@ def lstm() -> None:
         "dynamically_quantised_lstm",
         """y0, y1, y2 = com.microsoft.DynamicQuantizeLSTM<hidden_size=3, direction="bidirectional">
               (x, w, r, b, "", "", "", "", ws, wz, rs, rz)""",
-        {"x": (f32(x) - 128) / 128},
+        {"x": (x.astype(f32) - 128) / 128},
         w=weights(2, 6, 12),
         r=weights(2, 3, 12),
         b=reals(2, 24),
