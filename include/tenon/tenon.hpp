@@ -11,6 +11,7 @@
 #include <tenon/expr/family.hpp>
 #include <tenon/expr/foreign_views.hpp>
 #include <tenon/expr/sparse.hpp>
+#include <tenon/expr/state.hpp>
 #include <tenon/io/safetensors.hpp>
 #include <tenon/ops/declared.hpp>
 #include <tenon/rewrite/transformed.hpp>

@@ -224,6 +224,7 @@ ExitStatus bench_model(const BenchOptions& options) {
   const ModelFile model(options.model, std::move(file), names_of(given));
   const double read_seconds = parse_seconds + importing.seconds();
   Vec<Array> inputs = fit_inputs(model, given);
+  settle_state(model.interface(), inputs);
   if (model.knows_input_shapes())
     about(options.model.path, [&] { add_random_inputs(model.interface(), inputs); });
   about(options.model.path, [&] { require_all_inputs(model, inputs); });

@@ -1,5 +1,6 @@
 #include "inputs.hpp"
 
+#include <algorithm>
 #include <iostream>
 #include <map>
 #include <utility>
@@ -11,6 +12,7 @@
 #include <tenon/io/npy.hpp>
 #include <tenon/io/onnx/proto/parse.hpp>
 #include <tenon/io/onnx/proto/tensor.hpp>
+#include <tenon/ir/state.hpp>
 
 #include "npz.hpp"
 
@@ -180,6 +182,15 @@ Vec<Array> fit_inputs(const ModelFile& model, const GivenInputs& given) {
                                        join(path, ": input '", wanted.name, "'"));
   }
   return inputs;
+}
+
+void settle_state(const Graph& graph, Vec<Array>& inputs) {
+  const Index first = inputs.size() - state_count(graph);
+  if (std::ranges::none_of(inputs.span().from(first), &Array::has_value))
+    return inputs.resize(first);
+  for (Index i = first; i < inputs.size(); ++i)
+    if (const Node& state = graph[graph.inputs()[i]]; !inputs[i].has_value() && state.is_static())
+      inputs[i] = Array(state.dtype, state.shape);
 }
 
 void require_all_inputs(const ModelFile& model, Span<Array> inputs) {

@@ -35,6 +35,10 @@ std::set<std::string> names_of(const GivenInputs& given);
 /// One array for each input of the graph, which holds nothing where none was given.
 tenon::Vec<tenon::Array> fit_inputs(const ModelFile& model, const GivenInputs& given);
 
+/// Drops the model's state from `inputs`, for a session to hold, unless some of it is given. The
+/// rest is then zeros.
+void settle_state(const tenon::Graph& graph, tenon::Vec<tenon::Array>& inputs);
+
 /// Refuses, naming all that are missing.
 void require_all_inputs(const ModelFile& model, tenon::Span<tenon::Array> inputs);
 

@@ -14,7 +14,7 @@
 #include <tenon/io/onnx/proto/parse.hpp>
 #include <tenon/io/onnx/proto/tensor.hpp>
 #include <tenon/ir/print.hpp>
-#include <tenon/ir/rebuild.hpp>
+#include <tenon/ir/state.hpp>
 
 #include "format.hpp"
 #include "jit.hpp"
@@ -274,7 +274,7 @@ void ModelFile::adopt(ImportedModel imported, const Sizes& sizes, onnx::LoadOpti
       load.input_shapes[join(imported.graph[id].name)] = imported.graph[id].shape;
     imported = import_model(file_, load);
   }
-  graph_ = std::move(imported.graph);
+  graph_ = with_state_last(std::move(imported.graph));
   depends_on_shapes_ = imported.assumes_ranks;
 }
 
@@ -288,7 +288,7 @@ Graph ModelFile::graph_for(Span<Array> inputs) const {
   onnx::LoadOptions load{.freezes_defaults = freezes_defaults_};
   for (Index i = 0; i < lesser(inputs.size(), graph_.inputs().size()); ++i)
     load.input_shapes[join(graph_[graph_.inputs()[i]].name)] = inputs[i].shape();
-  return about(path_, [&] { return import_model(file_, load).graph; });
+  return about(path_, [&] { return with_state_last(import_model(file_, load).graph); });
 }
 
 Graph load_to_transform(ModelOptions options) {

@@ -71,7 +71,8 @@ ExitStatus run_model(const RunOptions& options) {
   proto::Model file = proto::read_model(options.model.path);
   const GivenInputs given = read_inputs(file, options.inputs);
   const ModelFile model(options.model, std::move(file), names_of(given));
-  const Vec<Array> inputs = fit_inputs(model, given);
+  Vec<Array> inputs = fit_inputs(model, given);
+  settle_state(model.interface(), inputs);
   about(options.model.path, [&] { require_all_inputs(model, inputs); });
   const Graph graph = model.graph_for(inputs);
   RunLimits limits;

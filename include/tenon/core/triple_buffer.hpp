@@ -30,6 +30,12 @@ public:
     return slots_[read_];
   }
 
+  /// A copy of it, for any thread that may wait.
+  T newest() const {
+    const Lock lock(writers_);
+    return slots_[newest_];
+  }
+
   /// Replaces the value by `change(value)`, unless that throws.
   template <class Change> void update(const Change& change) {
     const Lock lock(writers_);
@@ -63,7 +69,7 @@ private:
   int traded_ = 1;
   int spare_ = 2;
   int newest_ = 0;
-  pthread_mutex_t writers_ = PTHREAD_MUTEX_INITIALIZER;
+  mutable pthread_mutex_t writers_ = PTHREAD_MUTEX_INITIALIZER;
 };
 
 } // namespace tenon::inline TENON_ABI::detail

@@ -12,4 +12,5 @@
 #include <tenon/ops/quantized.hpp>
 #include <tenon/ops/range.hpp>
 #include <tenon/ops/recurrent.hpp>
+#include <tenon/ops/state.hpp>
 #include <tenon/ops/top_k.hpp>

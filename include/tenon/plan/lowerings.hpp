@@ -1,6 +1,7 @@
 // Every lowering, and every kernel that they emit.
 #pragma once
 
+#include <tenon/plan/lower/append.hpp>
 #include <tenon/plan/lower/attention.hpp>
 #include <tenon/plan/lower/control.hpp>
 #include <tenon/plan/lower/conv.hpp>
@@ -27,6 +28,7 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 inline constexpr Lowering lowerings[] = {
     view_lowering,
     concat_lowering,
+    append_lowering,
     matmul_lowering,
     conv_lowering,
     sparse_matmul_lowering,
@@ -56,6 +58,7 @@ inline constexpr Lowering lowerings[] = {
 
 using AllKernels = KernelList<
     CopyStep,
+    KeepStep,
     PackMatrixStep,
     MatmulStep,
     PackFiltersStep,

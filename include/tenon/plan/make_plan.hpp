@@ -74,6 +74,7 @@ constexpr void lower_nodes(Planner& planner) {
       fail(ErrorKind::unsupported, node.op->name,
            ": its sizes are not known before it runs, so it needs a Session");
     if (node.is(sparse_conv)) planner.has_sparse_convs = true;
+    if (node.is(ops::append)) planner.wish(node.operands[1], appended_rows(planner, id));
     // Going backward gives a sum of two products to the later one, which has the other at hand.
     if (lowerings[chosen[id]].bias_axis != BiasAxis::no_epilogue)
       planner.fusion.add_chain(id, lowerings[chosen[id]].bias_axis,
@@ -100,7 +101,7 @@ constexpr Plan make_plan(Graph& graph, const PlanOptions& options) {
   Planner planner(graph, options);
   lower_nodes(planner);
   join_pipelines(planner.plan);
-  planner.plan.borrows_outputs = options.borrows_outputs;
+  planner.plan.borrows_outputs = options.borrows_outputs && !keeps_in_place(planner.plan);
   place_storages(planner.plan);
   return static_cast<Plan&&>(planner.plan);
 }

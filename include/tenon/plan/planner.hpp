@@ -114,6 +114,12 @@ public:
     return values_[id] = room;
   }
 
+  /// Says where a node's value will be copied to, so that it may be computed there.
+  constexpr void wish(NodeId id, const Placed& room) {
+    wishes_.resize(graph.size());
+    wishes_[id] = room;
+  }
+
   /// Says that a node's value is memory that is already there.
   constexpr void bind(NodeId id, const Placed& placed) { values_[id] = placed; }
 
@@ -229,6 +235,7 @@ private:
   constexpr Placed destination(NodeId id, IntSpan order) {
     if (is_hoisted(id)) return {};
     if (usage.output[id] >= 0) return outputs_[usage.output[id]];
+    if (!wishes_.empty() && wishes_[id].has_value()) return wishes_[id];
     const NodeId user = usage.last_user[id];
     if (user == no_node) return {};
     if (graph[user].is(ops::concat)) return part_of_concat(id, user, order);
@@ -274,6 +281,7 @@ private:
   Vec<Placed> values_;
   Vec<Placed> rearranged_; ///< the latest copy of each value in another order
   Vec<Placed> outputs_;
+  Vec<Placed> wishes_; ///< empty until there is one
   NodeId current_ = 0;
   int nesting_ = 0;
 };

@@ -3,17 +3,11 @@
 
 #include <tenon/ops/batch_norm_training.hpp>
 #include <tenon/ops/random.hpp>
+#include <tenon/ops/state.hpp>
 
 namespace tenon::inline TENON_ABI {
 
 namespace detail {
-/// An output named with this and a weight's name is that weight's next value.
-inline constexpr std::string_view next_prefix = "next:";
-
-constexpr bool is_update(const Graph::Output& output) {
-  return output.name.view().starts_with(next_prefix);
-}
-
 /// In the order of the outputs that update them.
 inline Ints updated_weights(const Graph& graph) {
   Ints weights;
@@ -32,16 +26,6 @@ inline Ints updated_weights(const Graph& graph) {
 }
 
 } // namespace detail
-
-/// Has a `Trainer` replace `weight` with `value` after each step, instead of training it.
-///
-///     update(average, 0.99 * average + 0.01 * mean(x));
-constexpr void update(Var weight, Var value) {
-  if (!weight->is(ops::param)) detail::fail("update: only a weight can be updated");
-  if (value.dtype() != weight.dtype() || value.shape() != weight.shape())
-    detail::fail("update: '", weight->name, "' cannot become ", detail::operands_text({value}));
-  weight.graph().output(Text(detail::next_prefix, weight->name), value);
-}
 
 /// Zeroes each element with the probability `rate` and scales up the rest. The draw depends on the
 /// weight "random_state", one int64, which a `Trainer` advances. Leave it out for inference.

@@ -152,26 +152,47 @@ inline void require_checkpoint(const WeightsMetadata& metadata, const Weights& s
            "Trainer as its starting weights too");
 }
 
+/// A model's own state is carried as the optimiser's is: it starts as zeros, gradients stop at it,
+/// and it is in checkpoints but not among the weights.
+inline Graph with_state_as_weights(const Graph& model) {
+  if (state_count(model) == 0) return model;
+  const Ints next = next_outputs(model);
+  Graph graph = model.empty_like();
+  Copier copier(model, graph);
+  for (const NodeId id : model.inputs())
+    if (const Node& input = model[id]; next[input.payload] >= 0)
+      copier.bind(
+          id, graph.param(Text(optimizer_prefix, "state.", input.name), input.dtype, input.shape));
+  copier.copy_inputs();
+  for (const NodeId id : model.params()) copier.copy(id);
+  copier.copy_needed();
+  for (const Graph::Output& output : model.outputs())
+    if (is_next_state(model, output)) update(copier[updated_by(model, output)], copier[output.id]);
+    else graph.output(output.name, copier[output.id], output.declared_shape);
+  return graph;
+}
+
 } // namespace detail
 
 TENON_DECL Trainer::Trainer(const Graph& model, const Weights& weights, const Optimizer& optimizer,
                             const TrainOptions& options) {
-  const detail::TiedModel tied(model, weights, options);
+  const Graph carrying = detail::with_state_as_weights(model);
+  const detail::TiedModel tied(carrying, weights, options);
   const Graph graph = tied.graph();
   state_ = std::make_unique<detail::TrainerState>(
       detail::training_step(graph, optimizer, tied.options), weights, options.threads);
   state_->trained = detail::trained_names(graph, tied.options);
   state_->ties = tied.ties;
   for (const detail::TiedWeight& tie : tied.ties) state_->untrained.insert(tie.name);
-  const Vec<bool> is_learned = detail::find_learned(model);
-  for (const NodeId id : model.params())
-    if (!is_learned[id]) state_->untrained.emplace(model[id].name);
-  for (NodeId id = 0; id < model.size(); ++id)
-    if (model[id].is(ops::batch_norm_training))
-      for (const NodeId operand : model[id].operands.from(3))
-        if (const NodeId weight = detail::running_statistic(model, operand);
+  const Vec<bool> is_learned = detail::find_learned(carrying);
+  for (const NodeId id : carrying.params())
+    if (!is_learned[id]) state_->untrained.emplace(carrying[id].name);
+  for (NodeId id = 0; id < carrying.size(); ++id)
+    if (carrying[id].is(ops::batch_norm_training))
+      for (const NodeId operand : carrying[id].operands.from(3))
+        if (const NodeId weight = detail::running_statistic(carrying, operand);
             weight != detail::no_node)
-          state_->statistics.emplace(model[weight].name);
+          state_->statistics.emplace(carrying[weight].name);
   set_learning_rate(std::visit([](const auto& chosen) { return chosen.learning_rate; }, optimizer));
 }
 

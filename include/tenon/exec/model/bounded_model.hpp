@@ -69,6 +69,7 @@ template <Recipe auto Net, Bound... Bounds> class BoundedModel {
   static_assert(sizeof...(Bounds) > 0 && ((Bounds.size > 0) && ...),
                 "each bound is a positive size");
   static_assert((int{Bounds.is_batch} + ...) <= 1, "only one dimension can be a batch");
+  static_assert(Inner::state_count == 0, "a graph with state runs in a Model or a Session");
 
 public:
   static constexpr Index input_count = Inner::input_count - Index{sizeof...(Bounds)};

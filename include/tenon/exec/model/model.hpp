@@ -3,6 +3,7 @@
 
 #include <tenon/core/float_control.hpp>
 #include <tenon/core/triple_buffer.hpp>
+#include <tenon/exec/in_place_state.hpp>
 #include <tenon/exec/model/arrays.hpp>
 #include <tenon/exec/model/assign.hpp>
 #include <tenon/expr/recipe.hpp>
@@ -24,6 +25,12 @@ template <class Net, ModelOptions Options, bool HasIntegerRules = false> struct 
   template <Index Capacity> static constexpr StaticPlan<Capacity> make_static_plan() {
     Graph graph = Net::build();
     if (!fault_of(graph).empty()) return StaticPlan<Capacity>{};
+    Vec<StateSlot> state;
+    if (state_count(graph) != 0) {
+      InPlaceState held(static_cast<Graph&&>(graph));
+      graph = static_cast<Graph&&>(held.graph);
+      state = held.slots;
+    }
     Graph simplified;
     if constexpr (HasIntegerRules) {
       simplified = simplify_quantized(graph, Options.rewrites);
@@ -36,7 +43,7 @@ template <class Net, ModelOptions Options, bool HasIntegerRules = false> struct 
     }
     return detail::make_static_plan<Capacity>(static_cast<Graph&&>(simplified),
                                               {.kernels = Options.kernels},
-                                              static_cast<Graph&&>(graph));
+                                              static_cast<Graph&&>(graph), state);
   }
 };
 
@@ -101,6 +108,17 @@ struct LoadedWeights {
   Buffer constants;
 };
 
+struct NoState {};
+
+inline HeldState new_state(const PortTable& table) {
+  Vec<StateSlot> slots;
+  for (Index i = 0; i < table.ports.size(); ++i) {
+    const StaticPort& port = table.ports[i];
+    slots.push_back({table.name(i), port.dtype, table.shape(i), port.axis, port.new_steps});
+  }
+  return HeldState(slots);
+}
+
 template <class X> constexpr bool is_dense_memory() {
   if constexpr (is_view_type<X>) return is_dense(X::shape, X::strides);
   else return is_tensor_type<X>;
@@ -112,7 +130,7 @@ inline namespace TENON_ISA {
 
 /// Runs a declared graph, which the compiler has rewritten and planned. All its memory is allocated
 /// at construction; a call allocates nothing and takes no lock. One object serves the calls of one
-/// thread at a time.
+/// thread at a time. It holds the graph's state, which is not among the arguments.
 ///
 ///     Model<net> model(load_weights("net.safetensors"));
 ///     Model<net>::Output<> y;
@@ -128,6 +146,7 @@ template <Recipe auto Net, ModelOptions Options = {}> class Model {
 public:
   static constexpr Index input_count = Executor::plan().inputs;
   static constexpr Index output_count = Executor::plan().outputs;
+  static constexpr Index state_count = Executor::plan().states;
   /// The memory for intermediate values.
   static constexpr Index arena_bytes = Executor::plan().arena_bytes;
   static constexpr Index flops = Executor::plan().flops;
@@ -143,14 +162,19 @@ public:
   /// alone unless given a `ThreadPool`, which must outlive the model.
   explicit Model(const Weights& weights = {}, detail::TaskRunner* threads = nullptr)
       : workers_{threads, nullptr, scratch_bytes} {
-    memory_ = detail::Buffer(arena_bytes + staging_offset(port_count) +
-                             workers_.threads() * scratch_bytes);
-    // So that the first call does not wait for the system to map the arena.
-    std::memset(memory_.data(), 0, arena_bytes);
-    workers_.scratch = memory_.data() + arena_bytes + staging_offset(port_count);
+    allocate();
+    if constexpr (state_count != 0)
+      state_ = detail::new_state(port_table(port_count + param_count, state_count));
     set_weights(weights);
   }
 
+  /// Another stream: it shares the packed weights and the threads, and starts with a copy of the
+  /// state.
+  Model(const Model& other) : workers_(other.workers_), state_(other.state_) {
+    allocate();
+    weights_.update([&](const detail::LoadedWeights& /*none*/) { return other.weights_.newest(); });
+  }
+  Model& operator=(const Model& other) { return *this = Model(other); }
   Model(Model&&) noexcept = default;
   Model& operator=(Model&&) noexcept = default;
   ~Model() = default;
@@ -159,6 +183,23 @@ public:
   /// in a call, which ends with the old ones.
   void set_weights(const Weights& weights) {
     weights_.update([&](const detail::LoadedWeights& old) { return load(old.params, weights); });
+  }
+
+  /// Makes the state what it was before the first call. It allocates nothing.
+  void reset_state() {
+    if constexpr (state_count != 0) state_.reset();
+  }
+
+  /// A copy of the state, by name, as `set_state` and `save_weights` take it.
+  Weights state() const {
+    if constexpr (state_count != 0) return state_.values();
+    else return {};
+  }
+
+  /// Replaces all of the state, or raises an `Error` and changes nothing.
+  void set_state(const Weights& values) {
+    if constexpr (state_count != 0) state_.set_values(values);
+    else detail::HeldState().set_values(values);
   }
 
   /// Takes the inputs, then the outputs to write, which may be inputs too. Given only the inputs,
@@ -191,13 +232,13 @@ public:
 
 private:
   static constexpr Index port_count = input_count + output_count;
-  static constexpr Index param_count = Executor::plan().ports.size - port_count;
+  static constexpr Index param_count = Executor::plan().ports.size - port_count - state_count;
   static constexpr Index scratch_bytes = Executor::plan().scratch_bytes;
   static constexpr Index constant_bytes = Executor::plan().constant_bytes;
   static constexpr Index prologue_bytes = Executor::plan().prologue_bytes;
 
   static detail::PortTable port_table(Index first, Index count) {
-    static constexpr detail::Trimmed<detail::StaticPort, port_count + param_count> ports(
+    static constexpr detail::Trimmed<detail::StaticPort, Executor::plan().ports.size> ports(
         Executor::plan().ports.items);
     static constexpr detail::Trimmed<Index, Executor::plan().extents.size> extents(
         Executor::plan().extents.items);
@@ -209,6 +250,14 @@ private:
             extents.items,
             letters.items,
             {letters.items + first_note, note_letters}};
+  }
+
+  void allocate() {
+    memory_ = detail::Buffer(arena_bytes + staging_offset(port_count) +
+                             workers_.threads() * scratch_bytes);
+    // So that the first call does not wait for the system to map the arena.
+    std::memset(memory_.data(), 0, arena_bytes);
+    workers_.scratch = memory_.data() + arena_bytes + staging_offset(port_count);
   }
 
   detail::LoadedWeights load(Span<Array> old, const Weights& weights) const {
@@ -280,9 +329,28 @@ private:
   }
 
   void run_steps(const void* const* addresses) {
+    if constexpr (state_count == 0) {
+      run_plan(addresses, addresses + input_count);
+    } else {
+      run_with_state(addresses);
+      state_.advance();
+    }
+  }
+
+  void run_with_state(const void* const* addresses) {
+    const void* all[port_count + 2 * state_count];
+    const void** next = all;
+    for (Index i = 0; i < input_count; ++i) *next++ = addresses[i];
+    for (Index i = 0; i < state_count; ++i) *next++ = state_.input(i);
+    for (Index i = input_count; i < port_count; ++i) *next++ = addresses[i];
+    for (Index i = 0; i < state_count; ++i) *next++ = state_.output(i);
+    run_plan(all, all + input_count + state_count);
+  }
+
+  TENON_INLINE void run_plan(const void* const* inputs, const void* const* outputs) {
     const detail::LoadedWeights& weights = weights_.read();
-    Executor::run({addresses, const_cast<void* const*>(addresses + input_count),
-                   weights.addresses.data(), memory_.data(), weights.constants.data(), workers_});
+    Executor::run({inputs, const_cast<void* const*>(outputs), weights.addresses.data(),
+                   memory_.data(), weights.constants.data(), workers_});
   }
 
   template <Index Number, class Arg> TENON_INLINE const void* address_of(Arg& argument) const {
@@ -315,6 +383,8 @@ private:
   detail::Workers workers_;
   detail::Buffer memory_;
   detail::TripleBuffer<detail::LoadedWeights> weights_;
+  [[no_unique_address]] std::conditional_t<state_count == 0, detail::NoState, detail::HeldState>
+      state_;
 };
 
 } // namespace TENON_ISA

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <tenon/exec/addresses.hpp>
+#include <tenon/exec/held_state.hpp>
 #include <tenon/exec/model/folded_norms.hpp>
 #include <tenon/exec/sparse_weights.hpp>
 #include <tenon/expr/signature.hpp>
@@ -25,7 +26,7 @@ enum class Sharing : std::uint8_t {
   always,       ///< it is last read before any output is written
 };
 
-/// An input, an output or a parameter.
+/// An input, an output, a parameter or a part of the state.
 struct StaticPort {
   DType dtype = DType::f32;
   Index first_extent = 0;
@@ -36,6 +37,8 @@ struct StaticPort {
   Index highest = 0;
   Sharing sharing = Sharing::never;
   Index dense_rank = 0; ///< for a sparse weight's values; its dense extents follow their own
+  Index axis = 0;       ///< this and the next are as in `StateSlot`
+  Index new_steps = 0;
 };
 
 /// Leaves its spec unmade, so that spare room costs the compiler nothing.
@@ -69,8 +72,9 @@ struct StaticTotals {
   bool needs_integer_rules = false; ///< why it is not valid, for a second attempt that has them
   Index first_note = 0;             ///< the graph's notes on weights are the last of the letters
   Index prologue_steps = 0;
-  Index inputs = 0;
+  Index inputs = 0; ///< neither these nor the outputs count the state, which follows them in a run
   Index outputs = 0;
+  Index states = 0;
   Index arena_bytes = 0;
   Index constant_bytes = 0;
   Index prologue_bytes = 0;
@@ -88,7 +92,7 @@ struct StaticPlan<Capacity, KernelList<Kernels...>> : StaticTotals,
   static constexpr Index small_items = 16;
 
   StaticList<StaticStep, Capacity> steps; ///< the prologue's first
-  StaticList<StaticPort, Capacity> ports; ///< inputs, outputs, then parameters
+  StaticList<StaticPort, Capacity> ports; ///< inputs, outputs, parameters, then state
   StaticList<Location, small_items * Capacity> operands;
   StaticList<Index, small_items * Capacity> extents;
   StaticList<char, 4 * small_items * Capacity> letters;
@@ -190,7 +194,7 @@ public:
 /// `original` is the graph as it was declared, if `graph` has been simplified.
 template <Index Capacity>
 constexpr StaticPlan<Capacity> make_static_plan(Graph graph, const PlanOptions& options,
-                                                Graph original = {}) {
+                                                Graph original = {}, Span<StateSlot> state = {}) {
   StaticPlan<Capacity> copy{};
   if (!fault_of(graph).empty()) return copy;
   const Vec<SparseParam> sparse = sparse_params(graph);
@@ -213,8 +217,9 @@ constexpr StaticPlan<Capacity> make_static_plan(Graph graph, const PlanOptions& 
     else copy.add_port(port, graph[id], name, strides[number]);
   };
   const PortUse use(graph, plan);
-  copy.inputs = graph.inputs().size();
-  copy.outputs = graph.outputs().size();
+  copy.inputs = graph.inputs().size() - state.size();
+  copy.outputs = graph.outputs().size() - state.size();
+  copy.states = state.size();
   for (Index i = 0; i < copy.inputs; ++i)
     add_port(use.inputs[i], graph.inputs()[i], graph[graph.inputs()[i]].name, options.input_strides,
              i);
@@ -227,6 +232,11 @@ constexpr StaticPlan<Capacity> make_static_plan(Graph graph, const PlanOptions& 
       dense = weight.name.view() == name ? weight.shape.span() : dense;
     add_port({.dense_rank = dense.size()}, graph.params()[i], name, {}, i);
     for (const Index extent : dense) copy.extents.push_back(extent);
+  }
+  for (const StateSlot& slot : state) {
+    if (!is_static(slot.shape)) fail("state '", slot.name, "' needs a fixed shape, or a Session");
+    copy.add_port({.axis = slot.axis, .new_steps = slot.new_steps},
+                  {.dtype = slot.dtype, .shape = slot.shape}, slot.name, dense_strides(slot.shape));
   }
   copy.has_sparse_params = !sparse.empty();
   copy.first_note = copy.letters.size;

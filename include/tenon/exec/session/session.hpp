@@ -41,6 +41,10 @@ struct SessionOptions {
 /// Plans are made on first use for each signature of input sizes, and share their packed weights.
 /// Several threads may run one session at once. After an `Error` it is as usable as before.
 ///
+/// A session holds the graph's state. A run that is given only the other inputs advances it, one
+/// run at a time, and gives only the other outputs. A run that is given the state too, after those,
+/// also gives the next state, and leaves the session's own alone.
+///
 ///     const Session session(onnx::load("model.onnx"), {.threads = 4});
 ///     const Array scores = session.run({image})[0];
 class Session {
@@ -49,7 +53,8 @@ public:
   /// weight that is read needs a value.
   TENON_DECL explicit Session(Graph graph, const SessionOptions& options = {});
 
-  /// A copy shares the plans and the threads, until either is given other weights.
+  /// A copy shares the plans and the threads, until either is given other weights. It is another
+  /// stream, which starts with a copy of the state.
   TENON_DECL Session(const Session& other);
   TENON_DECL Session(Session&& other) noexcept;
   TENON_DECL Session& operator=(Session other) noexcept;
@@ -82,7 +87,14 @@ public:
   ///     session.set_weights(load_weights("retrained.safetensors"));
   TENON_DECL void set_weights(const Weights& weights);
 
-  /// The graph as it was given, with the weights last set.
+  /// Makes the state what it was before the first run.
+  TENON_DECL void reset_state();
+  /// A copy of the state, by name, as `set_state` and `save_weights` take it.
+  TENON_DECL Weights state() const;
+  /// Replaces all of the state, or raises an `Error` and changes nothing.
+  TENON_DECL void set_state(const Weights& values);
+
+  /// The graph as it was given, with any state last, and with the weights last set.
   TENON_DECL const Graph& graph() const;
 
 private:

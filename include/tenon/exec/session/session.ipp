@@ -3,6 +3,7 @@
 #include <forward_list>
 
 #include <tenon/core/thread_pool.hpp>
+#include <tenon/exec/in_place_state.hpp>
 #include <tenon/exec/session/fast_path.hpp>
 #include <tenon/exec/session/program_variants.hpp>
 #include <tenon/exec/session/session.hpp>
@@ -17,25 +18,34 @@ struct PreparedGraph {
     const Ints uses = count_uses(graph);
     for (const NodeId id : graph.params())
       if (uses[id] != 0) bound_value(graph, graph[id]);
+    const InPlaceState held(graph, options.backend != Backend::reference);
+    slots = held.slots;
+    for (const StateSlot& slot : slots) has_windows = has_windows || slot.is_window();
     if (options.backend == Backend::reference) return;
+    interface = held.graph.empty_like();
+    Copier(held.graph, interface).copy_inputs();
     const auto scope = keeping_subnormals();
     RewriteOptions unreported = options.rewrites;
     unreported.report = nullptr;
     program = std::make_unique<ProgramVariants>(
-        simplify_bound(graph, options.rewrites),
+        simplify_bound(held.graph, options.rewrites),
         ProgramOptions{options.max_cached_plans, options.kernels, unreported,
                        options.backend == Backend::kernels ? nullptr : options.jit.get(),
                        options.backend != Backend::jit});
   }
 
   Graph graph;
-  std::unique_ptr<ProgramVariants> program; ///< null for the reference back end
+  Vec<StateSlot> slots;
+  bool has_windows = false;
+  Graph interface; ///< only the inputs of the program
+  /// Takes state as `InPlaceState` has it. Null for the reference back end.
+  std::unique_ptr<ProgramVariants> program;
 };
 
 class SessionState {
 public:
   SessionState(Graph given, const SessionOptions& options)
-      : options_(options), graph_(std::move(given)) {
+      : options_(options), graph_(with_state_last(std::move(given))) {
     if (options.max_cached_plans < 1)
       fail(ErrorKind::bad_input, "max_cached_plans must be at least 1, not ",
            options.max_cached_plans);
@@ -45,11 +55,13 @@ public:
     if (options.threads != 1) pool_ = std::make_shared<ThreadPool>(options.threads);
     publish(std::make_shared<PreparedGraph>(graph_, options_));
     options_.rewrites.report = nullptr;
+    held_ = HeldState(prepared_->slots);
   }
 
   SessionState(const SessionState& other)
       : options_(other.options_), pool_(other.pool_), prepared_(other.prepared()),
-        graph_(prepared_->graph), newest_(prepared_.get()) {}
+        graph_(prepared_->graph), newest_(prepared_.get()),
+        held_(other.with_state([](const HeldState& state) { return state; })) {}
   SessionState& operator=(const SessionState&) = delete;
   ~SessionState() = default;
 
@@ -63,8 +75,19 @@ public:
       slot.take(prepared());
     const RunContext context{slot.workspace, pool_.get(), limits, profile};
     context.cancellation.check();
-    if (slot.fast_path.suits(inputs)) slot.fast_path.run(inputs, outputs, context);
+    const Index ordinary = graph_.inputs().size() - slot.prepared->slots.size();
+    if (!slot.prepared->slots.empty() && inputs.size() <= ordinary)
+      with_state([&](HeldState& state) { step(slot, inputs, outputs, state, context); });
+    else if (slot.prepared->has_windows) run_with_given_windows(slot, inputs, outputs, context);
+    else if (slot.fast_path.suits(inputs)) slot.fast_path.run(inputs, outputs, context);
     else run_afresh(slot, inputs, outputs, context);
+  }
+
+  /// Calls `use(state)` while no run has it.
+  template <class Use>
+  auto with_state(const Use& use) const -> std::invoke_result_t<Use, HeldState&> {
+    const std::lock_guard lock(holding_);
+    return use(held_);
   }
 
   template <class Change> void change_weights(const Change& change) {
@@ -143,12 +166,52 @@ private:
     newest_.store(prepared_.get(), std::memory_order_release);
   }
 
+  /// The program takes windows as they are held, not as they were declared.
+  [[gnu::noinline]] static void run_with_given_windows(RunSlot& slot, Span<Array> inputs,
+                                                       Vec<Array>& outputs,
+                                                       const RunContext& context) {
+    check_inputs(slot.prepared->graph, inputs);
+    const Index ordinary = inputs.size() - slot.prepared->slots.size();
+    Weights given;
+    for (Index i = ordinary; i < inputs.size(); ++i)
+      given.emplace(slot.prepared->slots[i - ordinary].name.view(), inputs[i]);
+    HeldState state(slot.prepared->slots);
+    state.set_values(given);
+    Vec<Array> results;
+    step(slot, inputs.first(ordinary), results, state, context);
+    for (Index i = 0; i < state.size(); ++i) results.push_back(state.value(i));
+    deliver(std::move(results), outputs);
+  }
+
+  static void step(RunSlot& slot, Span<Array> inputs, Vec<Array>& outputs, HeldState& state,
+                   const RunContext& context) {
+    if (state.has_fixed_shapes() && slot.fast_path.suits(inputs, state)) {
+      slot.fast_path.run(inputs, outputs, context, state);
+      return state.advance();
+    }
+    const Graph& graph = slot.prepared->graph;
+    Vec<Array> all = inputs;
+    all.resize(graph.inputs().size() - state.size());
+    Vec<Array> results = Vec<Array>::filled(graph.outputs().size() - state.size(), {});
+    for (Index i = 0; i < state.size(); ++i) {
+      all.push_back(state.input_array(i));
+      results.push_back(state.output_array(i));
+    }
+    run_afresh(slot, all, results, context);
+    for (Index i = state.size() - 1; i >= 0; --i) {
+      state.put_output(i, results.back());
+      results.pop_back();
+    }
+    deliver(std::move(results), outputs);
+    state.advance();
+  }
+
   [[gnu::noinline]] static void run_afresh(RunSlot& slot, Span<Array> inputs, Vec<Array>& outputs,
                                            const RunContext& context) {
     const PreparedGraph& prepared = *slot.prepared;
     if (prepared.program == nullptr)
       return deliver(evaluate(prepared.graph, inputs, context.limits), outputs);
-    check_inputs(prepared.graph, inputs);
+    check_inputs(prepared.interface, inputs);
     Program& program = prepared.program->for_shapes_of(inputs);
     if (program.is_one_plan()) {
       slot.fast_path = program.fast_path_for(inputs, context);
@@ -171,6 +234,8 @@ private:
   std::forward_list<RunSlot> spares_;
   mutable std::mutex mutex_; ///< guards `prepared_` and `spares_`
   std::mutex changing_;
+  mutable std::mutex holding_; ///< guards `held_`
+  mutable HeldState held_;
 };
 
 } // namespace detail
@@ -210,6 +275,8 @@ TENON_DECL Weights Session::run_named(const Weights& inputs, const RunLimits& li
       detail::fail(ErrorKind::bad_input, "the model has no input '", name, "'");
     ordered[graph()[id].payload] = value;
   }
+  const Index ordinary = ordered.size() - detail::state_count(graph());
+  while (ordered.size() > ordinary && !ordered.back().has_value()) ordered.pop_back();
   const Vec<Array> results = run(ordered, limits);
   Weights outputs;
   for (Index i = 0; i < results.size(); ++i)
@@ -219,6 +286,18 @@ TENON_DECL Weights Session::run_named(const Weights& inputs, const RunLimits& li
 
 TENON_DECL void Session::set_weights(const Weights& weights) {
   state_->change_weights([&](Graph& changed) { changed.set_weights(weights); });
+}
+
+TENON_DECL void Session::reset_state() {
+  state_->with_state([](detail::HeldState& held) { held.reset(); });
+}
+
+TENON_DECL Weights Session::state() const {
+  return state_->with_state([](const detail::HeldState& held) { return held.values(); });
+}
+
+TENON_DECL void Session::set_state(const Weights& values) {
+  state_->with_state([&](detail::HeldState& held) { held.set_values(values); });
 }
 
 TENON_DECL const Graph& Session::graph() const { return state_->graph(); }

@@ -5,7 +5,7 @@
 
 #include <tenon/exec/session/session.hpp>
 #include <tenon/expr/tensor.hpp>
-#include <tenon/ir/rebuild.hpp>
+#include <tenon/ir/state.hpp>
 
 namespace tenon::inline TENON_ABI {
 namespace detail {
@@ -23,11 +23,14 @@ inline void check_port(const char* kind, std::string_view name, const Graph& gra
 }
 
 /// `graph` for inputs of exactly these types, once it is found to give such outputs.
-inline Graph bind_signature(const Graph& graph, Span<WantedType> inputs, Span<WantedType> outputs) {
-  if (inputs.size() != graph.inputs().size() || outputs.size() != graph.outputs().size())
-    fail(ErrorKind::bad_input, "the model has ", graph.inputs().size(), " inputs and ",
-         graph.outputs().size(), " outputs, but the signature has ", inputs.size(), " and ",
-         outputs.size());
+inline Graph bind_signature(const Graph& given, Span<WantedType> inputs, Span<WantedType> outputs) {
+  const Graph graph = with_state_last(given);
+  const Index states = state_count(graph);
+  if (inputs.size() + states != graph.inputs().size() ||
+      outputs.size() + states != graph.outputs().size())
+    fail(ErrorKind::bad_input, "the model has ", graph.inputs().size() - states, " inputs and ",
+         graph.outputs().size() - states, " outputs, but the signature has ", inputs.size(),
+         " and ", outputs.size());
   Graph bound = graph.empty_like();
   Vec<Var> arguments;
   for (Index i = 0; i < inputs.size(); ++i) {
@@ -35,11 +38,15 @@ inline Graph bind_signature(const Graph& graph, Span<WantedType> inputs, Span<Wa
     check_port("input", graph[id].name, graph, id, inputs[i]);
     arguments.push_back(bound.input(graph[id].name, inputs[i].dtype, inputs[i].shape));
   }
+  for (const NodeId id : graph.inputs().from(inputs.size()))
+    arguments.push_back(bound.input(graph[id].name, graph[id].dtype, graph[id].shape));
   const Vec<Var> results = blaming_input([&] { return inline_graph(bound, graph, arguments); });
   for (Index i = 0; i < outputs.size(); ++i) {
     check_port("output", graph.outputs()[i].name, bound, results[i].id(), outputs[i]);
     bound.output(graph.outputs()[i].name, results[i]);
   }
+  for (Index i = outputs.size(); i < results.size(); ++i)
+    bound.output(graph.outputs()[i].name, results[i]);
   return bound;
 }
 

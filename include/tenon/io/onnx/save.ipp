@@ -5,6 +5,7 @@
 #include <tenon/io/onnx/export/listing.hpp>
 #include <tenon/io/onnx/proto/serialize.hpp>
 #include <tenon/io/onnx/save.hpp>
+#include <tenon/ir/state.hpp>
 
 namespace tenon::inline TENON_ABI {
 namespace detail {
@@ -129,7 +130,9 @@ TENON_DECL std::optional<Graph> restore_saved(const proto::Model& model,
 
 TENON_DECL void onnx::save(const std::string& path, const Graph& graph) {
   const auto name = [&] { return path; };
-  write_model(path, detail::with_context(name, [&] { return detail::export_model(graph); }));
+  write_model(path, detail::with_context(name, [&] {
+                return detail::export_model(detail::with_state_last(graph));
+              }));
 }
 
 } // namespace tenon::inline TENON_ABI
