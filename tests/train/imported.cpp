@@ -103,13 +103,14 @@ TEST_CASE("imported batch norm keeps PyTorch's statistics, through a checkpoint 
 
 TEST_CASE("a file that names no parameters has its statistics and settings told by their use") {
   using namespace models;
-  proto::Model source = model(
-      graph({typed("x", {"2"})},
-            {node("Sub", {"x", "a"}, {"1"}), node("Div", {"1", "b"}, {"2"}),
-             node("Mul", {"2", "w"}, {"3"}), node("Dropout", {"3", "rate", "yes"}, {"4"}),
-             node("Clip", {"4", "low"}, {"5"}), node("Pow", {"5", "power"}, {"6"}),
-             node("Mul", {"6", "log_std"}, {"7"}), node("Add", {"7", "action_mean"}, {"y"})}));
-  for (const char* name : {"a", "b", "w", "log_std", "action_mean"})
+  proto::Model source =
+      model(graph({typed("x", {"2"})},
+                  {node("Sub", {"x", "a"}, {"1"}), node("Div", {"1", "b"}, {"2"}),
+                   node("Mul", {"2", "w"}, {"3"}), node("Dropout", {"3", "rate", "yes"}, {"4"}),
+                   node("Clip", {"4", "low"}, {"5"}), node("Pow", {"5", "power"}, {"6"}),
+                   node("Mul", {"6", "log_std"}, {"7"}), node("Add", {"7", "action_mean"}, {"8"}),
+                   node("Mul", {"8", "fc.weight_mask"}, {"y"})}));
+  for (const char* name : {"a", "b", "w", "log_std", "action_mean", "fc.weight_mask"})
     add_weight(source, name, floats({1, 2}));
   for (const char* name : {"rate", "low", "power"})
     add_weight(source, name, Array::of<float>({}, {0.5F}));

@@ -1,6 +1,7 @@
 // A declared model folds its batch norms before it has seen their statistics.
 #include <doctest/doctest.h>
 
+#include <tenon/grad.hpp>
 #include <tenon/tenon.hpp>
 
 using namespace tenon;
@@ -42,4 +43,12 @@ TEST_CASE("statistics that the folded weights cannot hold are refused, and the o
   Model<normed, {.rewrites = {.may_change_rounding = false}}> as_written(
       weights_of(0x1p100F, 0x1p40F, 1));
   CHECK(item(as_written(Tensor<float, 1, 1>{0x1p-98F})) == 0x1p41F);
+}
+
+TEST_CASE("a batch norm that the user's pass or a derivative folded is checked too") {
+  constexpr auto simplified = transformed(normed, [](const Graph& g) { return simplify(g); });
+  const Weights extreme = weights_of(1e30F, 1e10F, 1);
+  CHECK_THROWS_WITH(Model<simplified>{extreme}, doctest::Contains("batch norm of 'variance'"));
+  CHECK_THROWS_WITH(Model<grad<"x">(normed)>{extreme},
+                    doctest::Contains("batch norm of 'variance'"));
 }

@@ -9,45 +9,62 @@
 
 namespace tenon::inline TENON_ABI::detail {
 
-/// The weights of one batch norm.
+/// The weights of one batch norm, by their positions among a graph's parameters.
 struct FoldedNorm {
-  Index weight = 0; ///< of its product; `no_node` if that is not a weight as it is stored
-  Index scale = 0;
-  Index mean = 0;
-  Index variance = 0;
+  Index weight = no_node; ///< of its product; `no_node` if that is not a weight as it is stored
+  Index scale = no_node;
+  Index mean = no_node;
+  Index variance = no_node;
   double epsilon = 0;
-
-  constexpr bool has_statistics() const {
-    return scale != no_node && mean != no_node && variance != no_node;
-  }
-
-  /// From nodes of `declared` to positions among the weights of `planned`.
-  constexpr FoldedNorm renumbered(const Graph& declared, const Graph& planned) const {
-    const auto position = [&](NodeId own) {
-      const NodeId id = declared[own].is(ops::param) ? planned.find(declared[own].name) : no_node;
-      return id == no_node ? no_node : planned[id].payload;
-    };
-    return {position(weight), position(scale), position(mean), position(variance), epsilon};
-  }
 };
 
-/// The batch norms of `declared` that `simplified` has folded.
-constexpr Vec<FoldedNorm> folded_norms(Graph& declared, const Graph& simplified) {
-  Vec<Hash> kept;
-  for (NodeId id = 0; id < simplified.size(); ++id)
-    if (simplified[id].is(ops::batch_norm))
-      kept.push_back(simplified[simplified[id].operands[4]].hash);
-  Vec<FoldedNorm> folded;
-  for (NodeId id = 0; id < declared.size(); ++id) {
-    if (!declared[id].is(ops::batch_norm)) continue;
-    const Var norm(declared, id);
-    Var weight = rules::weight_before(norm);
-    if (!weight.has_value() || kept.contains(norm.operand(4)->hash)) continue;
-    while (is_view(declared[weight.id()]) || weight->is_sparse()) weight = weight.operand(0);
-    folded.push_back({weight.id(), rules::stored_statistic(norm, 1).id(),
-                      rules::stored_statistic(norm, 3).id(), rules::stored_statistic(norm, 4).id(),
-                      norm->attributes.as<ops::BatchNorm>().epsilon});
+/// The position of the parameter that `id` is a view or a conversion of; `no_node` if there is
+/// none.
+constexpr Index stored_position(const Graph& graph, NodeId id) {
+  while (is_view(graph[id]) || graph[id].is_sparse() || graph[id].is(ops::cast))
+    id = graph[id].operands[0];
+  return graph[id].is(ops::param) ? graph[id].payload : no_node;
+}
+
+/// The scale and the variance of a `batch_norm_factor`; none if `node` is something else.
+constexpr FoldedNorm as_norm_factor(const Graph& graph, const Node& node) {
+  if (!node.is(ops::div) || !graph[node.operands[1]].is(ops::sqrt)) return {};
+  FoldedNorm norm{.scale = stored_position(graph, node.operands[0])};
+  NodeId variance = graph[node.operands[1]].operands[0];
+  if (const Node& sum = graph[variance]; sum.is(ops::add)) {
+    const Node& epsilon = graph[sum.operands[1]];
+    if (!epsilon.is(ops::literal) || epsilon.size() != 1) return {};
+    norm.epsilon = epsilon.element<double>(0);
+    variance = sum.operands[0];
   }
+  norm.variance = stored_position(graph, variance);
+  return norm;
+}
+
+/// The batch norms that are folded in `graph`. They are told by their form, a factor that scales
+/// the mean apart from the data, since a pass of the user's or a derivative may have folded them.
+constexpr Vec<FoldedNorm> folded_norms(const Graph& graph) {
+  Vec<NodeId> factors;
+  Vec<FoldedNorm> norms;
+  for (NodeId id = 0; id < graph.size() && !graph.params().empty(); ++id) {
+    if (!graph[id].is(ops::mul)) continue;
+    NodeId factor = graph[id].operands[1];
+    while (graph[factor].is(ops::reshape)) factor = graph[factor].operands[0];
+    const FoldedNorm found = as_norm_factor(graph, graph[factor]);
+    const Index scaled = stored_position(graph, graph[id].operands[0]);
+    if (found.scale == no_node || found.variance == no_node || scaled == no_node) continue;
+    Index known = factors.size() - 1;
+    while (known >= 0 && factors[known] != factor) --known;
+    if (known < 0) {
+      known = factors.size();
+      factors.push_back(factor);
+      norms.push_back(found);
+    }
+    (graph[id].rank() == 1 ? norms[known].mean : norms[known].weight) = scaled;
+  }
+  Vec<FoldedNorm> folded;
+  for (const FoldedNorm& norm : norms)
+    if (norm.mean != no_node) folded.push_back(norm);
   return folded;
 }
 

@@ -42,8 +42,7 @@ template <class Net, ModelOptions Options, bool HasIntegerRules = false> struct 
       simplified = simplify(graph, Options.rewrites);
     }
     return detail::make_static_plan<Capacity>(static_cast<Graph&&>(simplified),
-                                              {.kernels = Options.kernels},
-                                              static_cast<Graph&&>(graph), state);
+                                              {.kernels = Options.kernels}, state);
   }
 };
 

@@ -191,20 +191,16 @@ public:
   Vec<StaticPort> inputs;
 };
 
-/// `original` is the graph as it was declared, if `graph` has been simplified.
 template <Index Capacity>
 constexpr StaticPlan<Capacity> make_static_plan(Graph graph, const PlanOptions& options,
-                                                Graph original = {}, Span<StateSlot> state = {}) {
+                                                Span<StateSlot> state = {}) {
   StaticPlan<Capacity> copy{};
   if (!fault_of(graph).empty()) return copy;
   const Vec<SparseParam> sparse = sparse_params(graph);
   Vec<Text> declared;
   for (const NodeId id : graph.params()) declared.push_back(graph[id].name);
-  const Vec<FoldedNorm> norms = folded_norms(original, graph);
   const Plan plan = make_plan(graph, options);
-  for (const FoldedNorm& norm : norms)
-    if (const FoldedNorm found = norm.renumbered(original, graph); found.has_statistics())
-      copy.folded_norms.push_back(found);
+  for (const FoldedNorm& norm : folded_norms(graph)) copy.folded_norms.push_back(norm);
   for (const Text& name : declared)
     if (graph.find(name) == no_node) graph.note_weight(note::unused, name);
   for (const Step& step : plan.prologue) copy.add_step(plan, step);

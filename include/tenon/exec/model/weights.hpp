@@ -37,7 +37,8 @@ inline Array own_weight(const Array& given, DType dtype) {
     if (const std::string_view fault = fault_in_folded(norm, weights); !fault.empty())
       fail(ErrorKind::unsupported, "the batch norm of '", table.name(norm.variance),
            "' was folded during compilation, but with these weights ", fault,
-           "; compile it with Model<net, {.rewrites = {.may_change_rounding = false}}>");
+           "; compile it with Model<net, {.rewrites = {.may_change_rounding = false}}>, and give "
+           "that option to your own passes too");
 }
 
 /// `current` with the weights that `given` names replaced. Every problem is reported at once.

@@ -23,14 +23,17 @@ inline constexpr Setting settings[] = {
     {"Pow", 1, true, true}, {"Clip", 1, false, true},         {"Clip", 2, false, true},
     {"OneHot", 2},          {"NegativeLogLikelihoodLoss", 2}, {"SoftmaxCrossEntropyLoss", 2}};
 
-/// Such as `running_var`, `obs_mean` or `norm.std`; but a policy's `log_std` is learned.
-inline bool is_named_as_statistic(std::string_view name) {
+/// Such as `running_var`, `norm.std`, `weight_mask` or `inv_freq`; but a policy's `log_std` is
+/// learned.
+inline bool is_named_as_buffer(std::string_view name) {
   const NameList path = split_at(name.substr(0, name.rfind(":0")), "./");
   std::string last(path.empty() ? "" : path.back());
   for (char& c : last) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   const NameList words = split_at(last, "_");
   if (words.empty() || std::ranges::count(words, "log") != 0) return false;
-  constexpr std::string_view endings[] = {"mean", "std", "stddev", "var", "variance"};
+  constexpr std::string_view endings[] = {"mean",  "std", "stddev",  "var",  "variance",
+                                          "count", "eps", "epsilon", "mask", "window",
+                                          "freq",  "pe",  "cached"};
   return words[0] == "running" || words[0] == "moving" ||
          std::ranges::count(endings, words.back()) != 0;
 }
@@ -45,7 +48,7 @@ public:
 
   void describe(WeightNotes& notes) {
     for (const proto::Tensor& tensor : graph_.initializers)
-      if (is_named_as_statistic(tensor.name)) notes.add(note::buffer, tensor.name);
+      if (is_named_as_buffer(tensor.name)) notes.add(note::buffer, tensor.name);
     for_each_node(graph_, [&](const proto::Node& node) {
       note_settings(node, notes);
       if (node.op_type == "Constant" && !node.outputs.empty()) stored_[node.outputs[0]] = {};
