@@ -10,8 +10,9 @@
 namespace tenon::inline TENON_ABI {
 
 #define TENON_DERIVATIVE(NAME)                                                                     \
+  template <class Deferred = void>                                                                 \
   constexpr Graph NAME(const Graph& graph, Span<std::string_view> names) {                         \
-    return detail::differentiate(graph, names, detail::Derivative::NAME);                          \
+    return detail::differentiate<Deferred>(graph, names, detail::Derivative::NAME);                \
   }                                                                                                \
   template <detail::Say... Names, Recipe Net>                                                      \
   constexpr detail::DerivativeRecipe<Net, detail::Derivative::NAME, Names...> NAME(Net /*net*/) {  \

@@ -1,3 +1,5 @@
+#include <tenon/io/onnx/proto/parse.hpp>
+#include <tenon/io/onnx/proto/tensor.hpp>
 #include <tenon/onnx.hpp>
 #include <tenon/runtime.hpp>
 

@@ -4,8 +4,10 @@
 
 #include <tenon/bench/inputs.hpp>
 #include <tenon/io/npy.hpp>
+#include <tenon/io/onnx/convert.hpp>
 #include <tenon/io/onnx/proto/parse.hpp>
 #include <tenon/io/onnx/proto/serialize.hpp>
+#include <tenon/io/onnx/proto/tensor.hpp>
 #include <tenon/io/safetensors.hpp>
 #include <tenon/onnx.hpp>
 #include <tenon/runtime.hpp>

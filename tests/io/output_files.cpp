@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <tenon/io/onnx/proto/serialize.hpp>
+#include <tenon/io/onnx/proto/tensor.hpp>
 #include <tenon/io/onnx/weights.hpp>
 #include <tenon/io/output_file.hpp>
 

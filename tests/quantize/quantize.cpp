@@ -3,6 +3,7 @@
 
 #include <support/arrays.hpp>
 #include <support/paths.hpp>
+#include <tenon/io/onnx/convert.hpp>
 #include <tenon/io/onnx/proto/parse.hpp>
 #include <tenon/onnx.hpp>
 #include <tenon/quantize/quantize.hpp>

@@ -3,8 +3,10 @@
 
 #include <support/hazards.hpp>
 #include <support/paths.hpp>
+#include <tenon/io/onnx/convert.hpp>
 #include <tenon/io/onnx/proto/parse.hpp>
 #include <tenon/io/onnx/proto/serialize.hpp>
+#include <tenon/io/onnx/proto/tensor.hpp>
 #include <tenon/onnx.hpp>
 #include <tenon/runtime.hpp>
 #include <tenon/tenon.hpp>

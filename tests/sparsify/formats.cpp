@@ -1,6 +1,8 @@
 // Building sparse arrays, saving them, and refusing bad ones.
 #include <support/paths.hpp>
+#include <tenon/io/onnx/convert.hpp>
 #include <tenon/io/onnx/proto/serialize.hpp>
+#include <tenon/io/onnx/proto/tensor.hpp>
 #include <tenon/onnx.hpp>
 
 #include "support.hpp"

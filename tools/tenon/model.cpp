@@ -10,6 +10,7 @@
 
 #include <tenon/exec/session/shape_branches.hpp>
 #include <tenon/io/file.hpp>
+#include <tenon/io/onnx/convert.hpp>
 #include <tenon/io/onnx/import.hpp>
 #include <tenon/io/onnx/proto/parse.hpp>
 #include <tenon/io/onnx/proto/tensor.hpp>

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <tenon/exec/session/session.hpp>
+#include <tenon/io/onnx/convert.hpp>
 #include <tenon/io/onnx/import.hpp>
 
 #include "command.hpp"

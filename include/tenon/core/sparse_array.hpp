@@ -1,10 +1,6 @@
 // A tensor of which only some blocks are stored.
 #pragma once
 
-#include <algorithm>
-#include <tuple>
-#include <vector>
-
 #include <tenon/core/array.hpp>
 #include <tenon/core/block_pattern.hpp>
 
@@ -21,21 +17,21 @@ struct SparseArray {
   /// Keeps the blocks that are not all zero. `dense` holds floats, along two axes or more.
   ///
   ///     const auto csr = SparseArray::from_dense(Array::of<float>({2, 2}, {0, 5, 0, 0}));
-  static SparseArray from_dense(const Array& dense, BlockShape block = {});
+  TENON_DECL static SparseArray from_dense(const Array& dense, BlockShape block = {});
 
   /// A matrix from its entries, in any order. Repeated ones are summed, and one outside `shape` is
   /// an error.
   ///
   ///     const auto csr = SparseArray::from_coo({2, 2}, {0}, {1}, Array::of<float>({1}, {5}));
-  static SparseArray from_coo(IntSpan shape, IntSpan rows, IntSpan columns, const Array& values,
-                              BlockShape block = {});
+  TENON_DECL static SparseArray from_coo(IntSpan shape, IntSpan rows, IntSpan columns,
+                                         const Array& values, BlockShape block = {});
 
   BlockShape block() const { return {values.shape()[1], values.shape()[2]}; }
   /// The tensor with its zeros written out; an error if the three arrays do not agree.
-  Array to_dense() const;
+  TENON_DECL Array to_dense() const;
   /// The same tensor with room for exactly that many blocks, as a declared graph takes it; an error
   /// if it has more.
-  SparseArray with_capacity(Index capacity) const;
+  TENON_DECL SparseArray with_capacity(Index capacity) const;
 };
 
 namespace detail {
@@ -132,60 +128,8 @@ template <class Visit> void for_each_by_blocks(const BlockGrid& grid, const Visi
 
 } // namespace detail
 
-inline SparseArray SparseArray::from_dense(const Array& dense, BlockShape block) {
-  detail::SparseBuilder builder(dense.dtype(), dense.shape(), block);
-  const detail::BlockGrid& grid = builder.grid;
-  const ArrayView elements = dense.view();
-  detail::for_each_by_blocks(grid, [&](Index /*block*/, Index output, Index input, Index tap) {
-    const auto value = elements.get<double>((output * grid.inputs + input) * grid.taps + tap);
-    if (value != 0) builder.add(output, input, tap, value);
-  });
-  return builder.finish();
-}
-
-inline SparseArray SparseArray::from_coo(IntSpan shape, IntSpan rows, IntSpan columns,
-                                         const Array& values, BlockShape block) {
-  if (shape.size() != 2)
-    detail::fail(ErrorKind::bad_input, "COO entries need a matrix, not ", detail::describe(shape));
-  if (rows.size() != values.size() || columns.size() != values.size())
-    detail::fail(ErrorKind::bad_input, "COO entries have ", rows.size(), " rows, ", columns.size(),
-                 " columns and ", values.size(), " values");
-  detail::SparseBuilder builder(values.dtype(), shape, block);
-  std::vector<std::tuple<Index, Index, Index>> order;
-  for (Index i = 0; i < rows.size(); ++i) {
-    if (rows[i] < 0 || rows[i] >= shape[0] || columns[i] < 0 || columns[i] >= shape[1])
-      detail::fail(ErrorKind::bad_input, "COO entry ", i, " is at ",
-                   detail::describe({rows[i], columns[i]}), ", outside ", detail::describe(shape));
-    order.emplace_back(rows[i] / block.rows, columns[i], i);
-  }
-  std::sort(order.begin(), order.end());
-  for (const auto& [block_row, column, i] : order)
-    builder.add(rows[i], column, 0, values.get<double>(i));
-  return builder.finish();
-}
-
-inline Array SparseArray::to_dense() const {
-  const detail::BlockPattern pattern = detail::checked_pattern(*this);
-  const Array dense = Array::uninitialized(values.dtype(), shape);
-  detail::write_dense(pattern, values.view(), dense.view());
-  return dense;
-}
-
-inline SparseArray SparseArray::with_capacity(Index capacity) const {
-  const Index count = detail::checked_pattern(*this).count();
-  if (count > capacity)
-    detail::fail(ErrorKind::bad_input, "it has ", count, " blocks, but there is room for ",
-                 capacity);
-  const auto resized = [&](const Array& list) {
-    Ints extents = list.shape();
-    extents[0] = capacity;
-    Array room(list.dtype(), extents);
-    if (count != 0)
-      std::memcpy(room.data(), list.data(),
-                  static_cast<std::size_t>(room.bytes() / capacity * count));
-    return room;
-  };
-  return {shape, resized(values), resized(columns.reshaped({columns.size()})), row_starts};
-}
-
 } // namespace tenon::inline TENON_ABI
+
+#ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/core/sparse_array.ipp>
+#endif

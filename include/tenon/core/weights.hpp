@@ -1,7 +1,6 @@
 // Arrays by name: what a weight file holds, and what a model is given.
 #pragma once
 
-#include <functional>
 #include <map>
 #include <set>
 #include <string>

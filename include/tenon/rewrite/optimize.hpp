@@ -18,6 +18,10 @@
 namespace tenon::inline TENON_ABI {
 namespace detail {
 
+/// `void`, but not until `T` is known. Clang instantiates at once what a template calls with
+/// arguments that depend on none of its parameters.
+template <class T> using DeferredBy = std::conditional_t<std::is_void_v<T>, T, void>;
+
 /// Recognition comes first, before other rules can take a spelling apart.
 ///
 /// Here and elsewhere nothing reads `Deferred`. It makes the rules a template, so that the compiler

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include <support/arrays.hpp>
+#include <tenon/io/onnx/convert.hpp>
 #include <tenon/onnx.hpp>
 #include <tenon/runtime.hpp>
 #include <tenon/tenon.hpp>

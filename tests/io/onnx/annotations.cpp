@@ -1,4 +1,5 @@
 // What a model file says beside its computation survives loading, passes and saving.
+#include <tenon/io/onnx/convert.hpp>
 #include <tenon/io/onnx/proto/parse.hpp>
 #include <tenon/io/onnx/proto/serialize.hpp>
 #include <tenon/onnx.hpp>

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include <tenon/io/onnx/convert.hpp>
 #include <tenon/runtime.hpp>
 #include <tenon/train.hpp>
 

@@ -7,6 +7,8 @@
 #include <doctest/doctest.h>
 
 #include <support/paths.hpp>
+#include <tenon/io/onnx/proto/parse.hpp>
+#include <tenon/io/onnx/proto/tensor.hpp>
 #include <tenon/jit/jit.hpp>
 #include <tenon/onnx.hpp>
 

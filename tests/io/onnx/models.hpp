@@ -7,6 +7,8 @@
 #include <doctest/doctest.h>
 
 #include <tenon/eval/evaluate.hpp>
+#include <tenon/io/onnx/convert.hpp>
+#include <tenon/io/onnx/proto/parse.hpp>
 #include <tenon/io/onnx/proto/tensor.hpp>
 #include <tenon/onnx.hpp>
 

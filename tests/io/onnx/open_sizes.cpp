@@ -1,4 +1,5 @@
 // Sizes and ranks that only a run decides.
+#include <tenon/io/onnx/convert.hpp>
 #include <tenon/runtime.hpp>
 
 #include "models.hpp"

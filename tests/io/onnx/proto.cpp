@@ -1,6 +1,8 @@
 #include <filesystem>
 
+#include <tenon/io/onnx/proto/parse.hpp>
 #include <tenon/io/onnx/proto/serialize.hpp>
+#include <tenon/io/onnx/proto/tensor.hpp>
 #include <tenon/io/onnx/weights.hpp>
 
 #include "io/samples.hpp"

@@ -1,6 +1,7 @@
 // Models that cannot be run are refused, with the place and the cause.
 
 #include <support/paths.hpp>
+#include <tenon/io/onnx/convert.hpp>
 #include <tenon/io/onnx/proto/serialize.hpp>
 
 #include "models.hpp"

@@ -1,9 +1,11 @@
 #include <random>
 #include <set>
 
+#include <tenon/io/onnx/convert.hpp>
 #include <tenon/io/onnx/export/table.hpp>
 #include <tenon/io/onnx/proto/parse.hpp>
 #include <tenon/io/onnx/proto/serialize.hpp>
+#include <tenon/io/onnx/proto/tensor.hpp>
 #include <tenon/onnx.hpp>
 #include <tenon/rewrite/weights_as_inputs.hpp>
 #include <tenon/runtime.hpp>

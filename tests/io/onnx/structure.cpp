@@ -7,6 +7,8 @@
 
 #include "models.hpp"
 
+#include <tenon/io/onnx/convert.hpp>
+
 using namespace models;
 using Values = std::vector<double>;
 

@@ -2,6 +2,8 @@
 // worked out by hand.
 #include <filesystem>
 
+#include <tenon/io/onnx/proto/parse.hpp>
+#include <tenon/io/onnx/proto/tensor.hpp>
 #include <tenon/onnx.hpp>
 
 #include "cases.hpp"

@@ -1,5 +1,6 @@
 #include "cases.hpp"
 
+#include <tenon/io/onnx/convert.hpp>
 #include <tenon/onnx.hpp>
 
 namespace cases {

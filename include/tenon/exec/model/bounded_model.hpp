@@ -11,7 +11,7 @@ template <class Net, Bound... Bounds> struct Padded {
   static constexpr Graph build() {
     Graph graph = Net::build();
     if (!fault_of(graph).empty()) return graph;
-    return pad_to_bounds(simplify(graph), {Bounds...});
+    return pad_to_bounds(simplify<DeferredBy<Net>>(graph), {Bounds...});
   }
 };
 

@@ -33,13 +33,13 @@ template <class Net, ModelOptions Options, bool HasIntegerRules = false> struct 
     }
     Graph simplified;
     if constexpr (HasIntegerRules) {
-      simplified = simplify_quantized(graph, Options.rewrites);
+      simplified = simplify_quantized<DeferredBy<Net>>(graph, Options.rewrites);
     } else if (has_quantized_nodes(graph)) {
       StaticPlan<Capacity> refusal{};
       refusal.needs_integer_rules = true;
       return refusal;
     } else {
-      simplified = simplify(graph, Options.rewrites);
+      simplified = simplify<DeferredBy<Net>>(graph, Options.rewrites);
     }
     return detail::make_static_plan<Capacity>(static_cast<Graph&&>(simplified),
                                               {.kernels = Options.kernels}, state);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tenon/io/onnx/annotations.hpp>
+#include <tenon/io/onnx/convert.hpp>
 #include <tenon/io/onnx/import.hpp>
 #include <tenon/io/onnx/import/survey.hpp>
 #include <tenon/io/onnx/import/walk.hpp>

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tenon/io/onnx/annotations.hpp>
+#include <tenon/io/onnx/convert.hpp>
 #include <tenon/io/onnx/export/graph.hpp>
 #include <tenon/io/onnx/export/listing.hpp>
 #include <tenon/io/onnx/proto/serialize.hpp>

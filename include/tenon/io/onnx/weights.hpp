@@ -4,8 +4,6 @@
 #include <string>
 
 #include <tenon/core/weights.hpp>
-#include <tenon/io/onnx/proto/parse.hpp>
-#include <tenon/io/onnx/proto/tensor.hpp>
 
 namespace tenon::inline TENON_ABI::onnx {
 

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <tenon/io/onnx/import/weights/file_weights.hpp>
+#include <tenon/io/onnx/proto/parse.hpp>
+#include <tenon/io/onnx/proto/tensor.hpp>
 #include <tenon/io/onnx/weights.hpp>
 
 namespace tenon::inline TENON_ABI {

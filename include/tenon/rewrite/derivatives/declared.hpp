@@ -11,7 +11,7 @@ template <Say Name> inline constexpr std::string_view letters_of{Name.text, size
 template <class Net, Derivative Kind, Say... Names> struct Differentiated {
   static constexpr Graph apply(Graph graph) {
     if (!fault_of(graph).empty()) return graph;
-    return differentiate(graph, {letters_of<Names>...}, Kind);
+    return differentiate<DeferredBy<Net>>(graph, {letters_of<Names>...}, Kind);
   }
 
   static constexpr Graph build() { return apply(Net::build()); }
@@ -69,7 +69,7 @@ constexpr DerivativeFault find_derivative_fault(Graph graph, NameSpan names, Der
 
 template <class Net, Derivative Kind, Say... Names> constexpr auto checked_derivative() {
   constexpr DerivativeFault fault =
-      find_derivative_fault<void>(Net::build(), {letters_of<Names>...}, Kind);
+      find_derivative_fault<DeferredBy<Net>>(Net::build(), {letters_of<Names>...}, Kind);
   if constexpr (fault.cause.empty())
     return std::type_identity<Differentiated<Net, Kind, Names...>>{};
   else

@@ -16,12 +16,12 @@ template <int Size> constexpr auto gated(const Pattern<Size>& gate, double divis
                 either(once(divided(x)) * once(gate), x * once(divided(gate))));
 }
 
-constexpr auto erf_gate() {
+constexpr auto erf_gate(const auto& x) {
   using std::numbers::sqrt2;
   return 1 + erf(either(x / roughly(sqrt2), x * roughly(1 / sqrt2)));
 }
 
-constexpr auto tanh_gate() {
+constexpr auto tanh_gate(const auto& x) {
   const auto slope = roughly(std::numbers::sqrt2 * std::numbers::inv_sqrtpi);
   const auto bend = roughly(0.044715);
   const auto cubic = either(bend * either(x * x * x, pow(x, 3)), bend * x * x * x);
@@ -44,14 +44,16 @@ constexpr Var as_softmax(Match& m) {
 }
 
 // clang-format off
-template <class = void>
+template <class Deferred = void>
 inline constexpr auto activations = rule_set(
     rule("sigmoid", 1 / once(1 + exp(-x)), sigmoid(x), Changes::rounding),
     rule("silu", either(x * once(sigmoid(x)), x / once(1 + exp(-x))), silu(x), Changes::rounding),
-    rule("gelu", gated(erf_gate(), 2), gelu(x), is_at_most_single, Changes::rounding),
-    rule("gelu-tanh", gated(tanh_gate(), 2), gelu_tanh(x), is_at_most_single, Changes::rounding),
-    rule("hard-swish", gated(clip(x + 3, 0, 6), 6), hard_swish(x), can_be_hard_swish,
+    rule("gelu", gated(erf_gate(deferred<Deferred>(x)), 2), gelu(x), is_at_most_single,
          Changes::rounding),
+    rule("gelu-tanh", gated(tanh_gate(deferred<Deferred>(x)), 2), gelu_tanh(x), is_at_most_single,
+         Changes::rounding),
+    rule("hard-swish", gated(clip(deferred<Deferred>(x) + 3, 0, 6), 6), hard_swish(x),
+         can_be_hard_swish, Changes::rounding),
     rule("hard-swish-from-hard-sigmoid",
          x * once(clip(either(x * roughly(1. / 6), x / 6) + 0.5, 0, 1)), hard_swish(x),
          can_be_hard_swish, Changes::rounding),

@@ -98,20 +98,20 @@ template <int Size> constexpr auto selected(const Pattern<Size>& scores) {
   return once(as(z, either(where(c, scores, a), where(c, a, scores))));
 }
 
-constexpr auto attention_weights() {
-  const auto raw = once(as(p, matmul(q, varying(k))));
+template <class Deferred> constexpr auto attention_weights() {
+  const auto raw = once(as(p, matmul(deferred<Deferred>(q), varying(k))));
   const auto scaled = either(raw, once(as(y, either(raw * s, raw / s))));
   const auto masked = either(scaled, selected(scaled));
   return as(
       t, node(ops::softmax, either(either(masked, once(masked + b)), selected(once(scaled + b)))));
 }
 
-template <class = void>
-inline constexpr auto attentions =
-    rule_set(rule("attention", matmul(attention_weights(), v), as_attention<ops::attention>,
-                  Changes::rounding),
-             // PyTorch zeroes the weights of a query that sees no key.
-             rule("safe-attention", matmul(once(where(is_nan(t), 0, attention_weights())), v),
-                  as_attention<ops::safe_attention>, Changes::rounding));
+template <class Deferred = void>
+inline constexpr auto attentions = rule_set(
+    rule("attention", matmul(attention_weights<Deferred>(), v), as_attention<ops::attention>,
+         Changes::rounding),
+    // PyTorch zeroes the weights of a query that sees no key.
+    rule("safe-attention", matmul(once(where(is_nan(t), 0, attention_weights<Deferred>())), v),
+         as_attention<ops::safe_attention>, Changes::rounding));
 
 } // namespace tenon::inline TENON_ABI::detail::rules

@@ -59,15 +59,15 @@ constexpr auto filled_with(double value) {
   return either(number(value), node(ops::expand, value, any));
 }
 
-constexpr auto normalised() {
+constexpr auto normalised(const auto& x) {
   const auto mean_square = node(ops::reduce_mean, either(x * x, pow(x, 2)), s) + uniform(c);
   const auto root = once(either(sqrt(mean_square), pow(mean_square, 0.5)));
   return either(x / root, x * either(1 / root, pow(mean_square, -0.5)));
 }
 
-template <class = void>
+template <class Deferred = void>
 inline constexpr auto norms = rule_set(
-    rule("rms-norm", normalised(), as_rms_norm, Changes::rounding),
+    rule("rms-norm", normalised(deferred<Deferred>(x)), as_rms_norm, Changes::rounding),
     rule("layer-norm", node(ops::rms_norm, once(x - node(ops::reduce_mean, x, s)), w),
          as_layer_norm, Changes::rounding),
     rule("norm-scale",

@@ -1,7 +1,7 @@
 // A look over the whole model, before any of it is imported, for all that is unsupported.
 #pragma once
 
-#include <tenon/io/onnx/import.hpp>
+#include <tenon/io/onnx/convert.hpp>
 #include <tenon/io/onnx/import/catalog.hpp>
 #include <tenon/io/onnx/import/order.hpp>
 

@@ -3,10 +3,10 @@
 
 #include <optional>
 
+#include <tenon/io/onnx/convert.hpp>
 #include <tenon/io/onnx/import/weights/folded_copies.hpp>
 #include <tenon/io/onnx/import/weights/statistics.hpp>
 #include <tenon/io/onnx/proto/tensor.hpp>
-#include <tenon/io/onnx/save.hpp>
 
 namespace tenon::inline TENON_ABI::detail::importer {
 
