@@ -146,7 +146,7 @@ TEST_CASE("Hessian-vector products, and gradients of gradients") {
 }
 
 TEST_CASE("the Jacobian of a linear map is its matrix, however it is built") {
-  const Index sizes[][2] = {{2, 3}, {3, 2}, {260, 257}, {257, 260}};
+  const Index sizes[][2] = {{2, 3}, {3, 2}, {260, 257}, {257, 260}, {1030, 1031}};
   for (const auto& [rows, columns] : sizes) {
     for (const bool has_symbols : {false, true}) {
       Case t(1, has_symbols);
@@ -158,12 +158,28 @@ TEST_CASE("the Jacobian of a linear map is its matrix, however it is built") {
   }
 }
 
+TEST_CASE("a Jacobian's graph does not grow with its directions") {
+  const auto size_for = [](Index rows) {
+    Case t(0);
+    const Var hidden = tanh(linear(t.input({17}), t.weight({9, 17})));
+    t.graph.output("y", tanh(linear(hidden, t.weight({rows, 9}))));
+    return jacobian(t.graph, {"x0"}).size();
+  };
+  CHECK(size_for(3) == size_for(7));
+}
+
 TEST_CASE("a custom operator brings its own derivative, which the checker checks") {
   Case right(0);
   right.graph.output("y", right.graph.add(cube<3>, {right.input({5})}));
   CHECK(check_gradients(right.graph, right.inputs, {"x0"}).passed);
   CHECK(slopes({2}, [](Var x) { return gradients(x.graph().add(cube<3>, {x}), {x})[0]; }) ==
         Floats{12});
+
+  const Array matrix = Session(jacobian(right.graph, {"x0"})).run(right.inputs)[1];
+  for (Index i = 0; i < matrix.size(); ++i) {
+    const auto x = right.inputs[0].get<double>(i / 5);
+    CHECK(matrix.get<double>(i) == doctest::Approx(i % 6 == 0 ? 3 * x * x : 0));
+  }
 
   Case wrong(0);
   wrong.graph.output("y", wrong.graph.add(cube<2>, {wrong.input({5})}));

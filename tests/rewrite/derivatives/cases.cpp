@@ -28,8 +28,24 @@ void check_same(Span<Array> actual, Span<Array> expected) {
     support::check_close(actual[i].view(), expected[i].view(), 1e-6);
 }
 
+/// Weighting a Jacobian's rows by the cotangent gives the gradient.
+void check_jacobians(const Case& test, const Array& cotangent, Span<Array> gradients) {
+  const Vec<Array> results = Session(jacobian(test.graph, all_names)).run(test.inputs);
+  for (Index i = 0; i < gradients.size(); ++i) {
+    const Array& matrix = results[1 + i];
+    REQUIRE(matrix.shape() == detail::concatenated(cotangent.shape(), gradients[i].shape()).span());
+    const Index columns = gradients[i].size();
+    for (Index column = 0; column < columns; ++column) {
+      double total = 0;
+      for (Index row = 0; row < cotangent.size(); ++row)
+        total += cotangent.get<double>(row) * matrix.get<double>(row * columns + column);
+      REQUIRE(total == doctest::Approx(gradients[i].get<double>(column)).epsilon(1e-6));
+    }
+  }
+}
+
 /// Reverse mode has been checked, so forward mode is right if it is its transpose.
-void check_other_paths(Case& test) {
+void check_other_paths(Case& test, bool has_jacobians) {
   const Graph backward = vjp(test.graph, all_names);
   Vec<Array> inputs = test.inputs;
   const Array cotangent = test.numbers(evaluate(test.graph, inputs)[0].shape());
@@ -37,6 +53,7 @@ void check_other_paths(Case& test) {
   const Vec<Array> results = evaluate(backward, inputs);
   check_same(Session(backward).run(inputs), results);
   check_same(evaluate(through_onnx(backward), inputs), results);
+  if (has_jacobians) check_jacobians(test, cotangent, results.span().from(1));
 
   inputs.pop_back();
   double expected = 0;
@@ -61,7 +78,7 @@ void check_derivatives(const std::string& name, const Build& build, unsigned see
       const GradientCheck check =
           check_gradients(test.graph, test.inputs, all_names, {.most_elements = 16, .seed = seed});
       CHECK_MESSAGE(check.passed, check.description);
-      check_other_paths(test);
+      check_other_paths(test, seed < 4);
     } catch (const Error& error) {
       FAIL_CHECK(std::string(error.what()));
     }

@@ -2,6 +2,7 @@
 // parameters, whose inputs and outputs are known by position.
 #pragma once
 
+#include <tenon/rewrite/derivatives/directions.hpp>
 #include <tenon/rewrite/derivatives/sweep.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
@@ -25,29 +26,6 @@ constexpr Graph pushforward_of(const Graph& function, IntSpan inputs, IntSpan ou
   return without_dead_code(pushforward);
 }
 
-/// Calls `map` on `arguments` and each unit tensor shaped like `like`, and stacks the results.
-constexpr Var map_unit_tensors(const Graph& map, Span<Var> arguments, Var like) {
-  constexpr Index most_unrolled = 256;
-  const auto at = [&](Var position, Span<Var> given) {
-    Vec<Var> inputs = given;
-    inputs.back() = cast(given.back() == position, like.dtype());
-    return inline_graph(position.graph(), map, inputs)[0];
-  };
-  Vec<Var> given = arguments;
-  given.push_back(positions_of(like));
-  const Index count = like->size();
-  if (count < 1 || count > most_unrolled)
-    return loop(element_count(like), {}, given,
-                [&](Var position, Span<Var> /*state*/, Span<Var> constants) {
-                  return Vec<Var>{position.graph().scalar(DType::boolean, true),
-                                  at(position, constants)};
-                })[0];
-  Vec<Var> rows;
-  for (Index i = 0; i < count; ++i)
-    rows.push_back(unsqueeze(at(like.graph().scalar(DType::i64, i), given), {0}));
-  return concat(rows, 0);
-}
-
 /// The derivative of each element of `result`, the function's first output at `arguments`, by each
 /// element of one input. It is built by rows or by columns, whichever are fewer.
 template <class Deferred>
@@ -56,12 +34,12 @@ constexpr Var jacobian_of(const Graph& function, Span<Var> arguments, Var result
   const Var result_shape = shape_of(result);
   const Var shape = concat({result_shape, shape_of(source)}, 0);
   if (source->is_static() && result->is_static() && source->size() < result->size()) {
-    const Var columns =
-        map_unit_tensors(pushforward_of<Deferred>(function, {input}, {0}), arguments, source);
+    const Graph pushforward = pushforward_of<Deferred>(function, {input}, {0});
+    const Var columns = derivatives::Directions(pushforward, arguments, source).results();
     return reshape(transpose(flatten(cast(columns, source.dtype()))), shape);
   }
-  return reshape(map_unit_tensors(pullback_of<Deferred>(function, {input}, {0}), arguments, result),
-                 shape);
+  const Graph pullback = pullback_of<Deferred>(function, {input}, {0});
+  return reshape(derivatives::Directions(pullback, arguments, result).results(), shape);
 }
 
 } // namespace tenon::inline TENON_ABI::detail
