@@ -13,6 +13,7 @@
 #include <tenon/kernels/pool/gradient.hpp>
 #include <tenon/kernels/rowwise/argmax.hpp>
 #include <tenon/kernels/rowwise/attention.hpp>
+#include <tenon/kernels/rowwise/clamp_gradient.hpp>
 #include <tenon/kernels/rowwise/nchw_norm.hpp>
 #include <tenon/kernels/rowwise/recurrent.hpp>
 #include <tenon/kernels/sparse/product.hpp>
@@ -148,6 +149,15 @@ template <class Holder> Status MaxPoolGradientStep::run(Holder holder, const Arg
 }
 
 // Rowwise kernels.
+
+template <class Holder> Status ClampGradientStep::run(Holder holder, const Arguments& arguments) {
+  return with_spec_type(holder, [&]<class T>(T) {
+    clamp_gradient<T>(holder.value,
+                      {arguments.at<T>(0), arguments.at<T>(1), arguments.at<T>(2),
+                       arguments.at<T>(3), arguments.at<T>(4)},
+                      arguments.workers);
+  });
+}
 
 template <class Holder> Status SoftmaxStep::run(Holder holder, const Arguments& arguments) {
   softmax_lines(holder, arguments.at<const float>(0), arguments.at<float>(1), arguments.workers);

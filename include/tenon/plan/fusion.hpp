@@ -85,6 +85,9 @@ public:
     }
   }
 
+  /// Says that the step of `id` has computed the later node `user` too.
+  constexpr void absorb(NodeId user, NodeId id) { root_[user] = id; }
+
 private:
   static constexpr NodeId several = -2;
 

@@ -76,6 +76,7 @@ using AllKernels = KernelList<
     PipelineStep,
     FilterGradientStep,
     MaxPoolGradientStep,
+    ClampGradientStep,
     MapStep,
     SoftmaxStep,
     NormStep,

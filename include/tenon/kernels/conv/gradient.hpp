@@ -31,6 +31,9 @@ template <class T> struct FilterGradientShare {
     auto* const lines = reinterpret_cast<Index*>(scratch + spec.lines_at);
     for (Index line = 0; line < strip.lines.size(); ++line) lines[line] = line * steps.output_line;
 
+    Lookahead ahead = input_after(conv, operands.a + image * conv.in_batch_step, strip);
+    // Each panel of each block of rows fetches its part.
+    ahead.bytes /= panels.size() * ceil_div(rows.size(), filter_block_rows);
     for_each_item(panels, spec.panels.count(), [&](Index group, IndexRange own) {
       keep_stores();
       const Index first = own.first * spec.panels.width();
@@ -50,7 +53,7 @@ template <class T> struct FilterGradientShare {
           .routines = routines};
       if (spec.packs_gradient) pack_gradient(product);
       for (Index row = rows.first; row < rows.last; row += filter_block_rows)
-        multiply(product, {row, lesser(row + filter_block_rows, rows.last)}, steps.channel);
+        multiply(product, {row, lesser(row + filter_block_rows, rows.last)}, steps.channel, ahead);
     });
   }
 
@@ -83,23 +86,29 @@ private:
     return {block.size(), [&](Index i) { return listed[i]; }};
   }
 
-  void multiply(const BlockProduct<T>& product, IndexRange block, Index channel_step) const {
+  void multiply(const BlockProduct<T>& product, IndexRange block, Index channel_step,
+                Lookahead& ahead) const {
     keep_stores();
     const ConvSpec& conv = spec.conv;
     const Index width = spec.panels.width();
     const Index out_row = spec.outputs_last ? conv.groups * conv.out_channels : width;
     const RowTable table = rows_by_tap(block, channel_step, out_row);
     BlockProduct<T> part = product;
+    const auto fetching = [&](Index panel_count) {
+      const Lookahead own{ahead.start, panel_count * ahead.bytes};
+      ahead.start += static_cast<std::uintptr_t>(own.bytes);
+      return own;
+    };
     if (spec.outputs_last) {
       part.operands.out += block.first * out_row;
-      return multiply_rows(part, table);
+      return multiply_rows(part, table, fetching(part.panels.count()));
     }
     part.starts = true;
     part.operands.out = reinterpret_cast<T*>(scratch + spec.sums_at);
     for (Index column = 0; column < product.panels.columns; column += width) {
       part.operands.b = product.operands.b + column * (spec.packs_gradient ? part.access.depth : 1);
       part.panels.columns = lesser(width, product.panels.columns - column);
-      multiply_rows(part, table);
+      multiply_rows(part, table, fetching(1));
       add_transposed<T>({part.operands.out, block.size(), part.panels.columns, width, 1},
                         product.operands.out + column * conv.depth() + block.first, conv.depth(),
                         product.starts);

@@ -33,6 +33,22 @@ TENON_INLINE const T* strip_gradient(const ConvSpec& conv, const T* gradient, In
          strip.lines.first * height.out_step + strip.columns.first * width.out_step;
 }
 
+/// The input that the strip after `strip` adds, if that is one piece. The forward pass wrote it
+/// long ago, so it is in no core's own cache.
+template <class T>
+Lookahead input_after(const ConvSpec& conv, const T* image, const ConvStrip& strip) {
+  const bool is_line = is_one_line(conv);
+  const SlidingAxis& axis = is_line ? conv.window.width : conv.window.height;
+  const IndexRange done = is_line ? strip.columns : strip.lines;
+  const Index pixel = conv.groups * conv.in_channels;
+  const bool is_dense = conv.in_channel_step == 1 && conv.window.depth.input == 1 &&
+                        axis.in_step == pixel * (is_line ? 1 : conv.window.width.input);
+  if (!is_dense || done.last == axis.output) return {};
+  const Index first = axis.inputs_of(done).last;
+  const Index count = lesser(done.size() * axis.stride, axis.input - first);
+  return {simd::address_of(image + first * axis.in_step), count * axis.in_step * Index{sizeof(T)}};
+}
+
 /// At most a vector's worth of rows and of columns.
 template <class T>
 TENON_INLINE void add_transposed_square(const StridedMatrix<T>& sums, T* to, Index to_stride,

@@ -137,6 +137,10 @@ constexpr void choose_gemm_blocks(GemmSpec& spec, DType type) {
   spec.block_columns = block_panels * width;
   const PanelLayout block{spec.block_columns, spec.panels.lanes, spec.panels.vectors};
   spec.block_rows = choose_block_rows(block, spec.block_depth, spec.block_depth * bytes, type);
+  // A shallow product is bound by its stores, which the hardware follows along a few rows only.
+  constexpr Index shallow_depth = 8;
+  if (spec.k <= shallow_depth && spec.m * spec.n * bytes > l2_bytes)
+    spec.block_rows = lesser(spec.block_rows, 2 * tile_rows);
   // Packing reads `a` in runs as long as the block is tall, and 16 tiles make them 4 lines or more.
   constexpr Index packed_tiles = 16;
   if (spec.packs_a) spec.block_rows = greater_of(spec.block_rows, packed_tiles * tile_rows);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <tenon/kernels/map/spec.hpp>
+#include <tenon/plan/lower/clamp_gradient.hpp>
 #include <tenon/plan/planner.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
@@ -116,7 +117,9 @@ private:
   Index operations_ = 0;
 };
 
-inline constexpr Lowering map_lowering{
-    is_mappable, [](Planner& planner, NodeId id) { MapGroup(planner, id).emit(); }};
+inline constexpr Lowering map_lowering{is_mappable, [](Planner& planner, NodeId id) {
+                                         if (!lower_if_clamp_gradient(planner, id))
+                                           MapGroup(planner, id).emit();
+                                       }};
 
 } // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

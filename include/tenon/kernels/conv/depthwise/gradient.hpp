@@ -19,10 +19,11 @@ template <class T> struct DepthwiseGradientJob {
   ProductOperands<T> operands;
   const Index* taps;
   Index sums_stride;
+  std::uintptr_t prefetch = 0; ///< walks over the next strip's input
+  std::uintptr_t prefetch_step = 0;
 
   /// Adds to the sums of `count` channels, for the taps `chosen`.
-  template <bool Ragged>
-  TENON_KERNEL void add(Index channel, Index count, IndexRange chosen) const {
+  template <bool Ragged> TENON_KERNEL void add(Index channel, Index count, IndexRange chosen) {
     const auto load = [count](const T* from) TENON_INLINE_LAMBDA {
       return Ragged ? simd::load_first(from, count) : simd::load(from);
     };
@@ -36,6 +37,8 @@ template <class T> struct DepthwiseGradientJob {
     }
     const Index input_step = window.width.stride * steps.x;
     const Index gradient_step = window.width.out_step;
+    std::uintptr_t ahead = prefetch;
+    const std::uintptr_t ahead_step = prefetch_step;
     for (Index line = 0; line < strip.lines.size(); ++line) {
       const T* input = operands.a + line * steps.output_line + channel;
       const T* gradient = operands.b + line * window.height.out_step + channel;
@@ -46,8 +49,11 @@ template <class T> struct DepthwiseGradientJob {
           sums[i] = simd::fma(factor, load(input + offsets[i]), sums[i]);
         input = simd::opaque(input + input_step);
         gradient += gradient_step;
+        simd::prefetch_to_l2(ahead);
+        ahead += ahead_step;
       }
     }
+    prefetch = ahead;
     T* total = operands.out + chosen.first * sums_stride + channel;
     TENON_UNROLLED
     for (int i = 0; i < gradient_taps; ++i, total += sums_stride) {
@@ -56,8 +62,12 @@ template <class T> struct DepthwiseGradientJob {
     }
   }
 
-  void add_all(Index channels) const {
+  void add_all(Index channels, Lookahead ahead) {
     keep_stores();
+    const Index visits =
+        ceil_div(channels, simd::lanes<T>) * strip.lines.size() * strip.columns.size();
+    prefetch = ahead.bytes == 0 ? simd::address_of(operands.out) : ahead.start;
+    prefetch_step = static_cast<std::uintptr_t>(lesser(ahead.bytes / visits, cache_line_bytes));
     for (Index channel = 0; channel < channels; channel += simd::lanes<T>) {
       for (Index tap = 0; tap < window.taps(); tap += gradient_taps) {
         const IndexRange chosen{tap, lesser(tap + gradient_taps, window.taps())};
@@ -87,7 +97,8 @@ void depthwise_gradient_of(const FilterGradientSpec& spec, const ProductOperands
                      reinterpret_cast<T*>(scratch + spec.input_at));
     const T* const gradient = strip_gradient(conv, operands.b + channels.first, image, strip);
     DepthwiseGradientJob<T>{conv.window, strip, steps, {input, gradient, sums}, taps, stride}
-        .add_all(channels.size());
+        .add_all(channels.size(),
+                 input_after(conv, operands.a + image * conv.in_batch_step, strip));
   });
   add_transposed<T>({sums, conv.depth(), channels.size(), stride, 1},
                     operands.out + channels.first * conv.depth(), conv.depth(), true);
