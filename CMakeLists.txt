@@ -38,6 +38,7 @@ endif()
 option(TENON_BUILD_COMMAND "Build the tenon command" ON)
 option(TENON_BUILD_TESTS "Build the tests, examples and benchmarks" ${TENON_BUILD_COMMAND})
 option(TENON_BUILD_LIBRARY "Build the compiled library, to install it" ${TENON_BUILD_COMMAND})
+option(TENON_BUILD_PYTHON "Build the Python module, as pip does" OFF)
 
 foreach(library tenon-compiled tenon-compiled-jit)
   if(TENON_BUILD_LIBRARY AND TARGET ${library})
@@ -47,6 +48,10 @@ endforeach()
 
 if(TENON_BUILD_COMMAND)
   add_subdirectory(tools/tenon)
+endif()
+
+if(TENON_BUILD_PYTHON)
+  add_subdirectory(python)
 endif()
 
 if(TENON_BUILD_TESTS)

@@ -1,6 +1,4 @@
 // `tenon emit`: writes a model as C++.
-#include <algorithm>
-#include <cctype>
 #include <filesystem>
 #include <iostream>
 
@@ -25,12 +23,6 @@ struct EmitArguments {
   EmitOptions emit;
 };
 
-bool is_identifier(const std::string& name) {
-  const auto is_letter = [](unsigned char c) { return std::isalpha(c) != 0 || c == '_'; };
-  const auto is_inner = [&](unsigned char c) { return is_letter(c) || std::isdigit(c) != 0; };
-  return !name.empty() && is_letter(name[0]) && std::ranges::all_of(name, is_inner);
-}
-
 /// The absolute path, as Make and Ninja read it in a rule.
 std::string in_rule(const std::string& path) {
   std::string text;
@@ -52,10 +44,7 @@ std::string dependencies(const std::string& header, const std::string& path,
 }
 
 ExitStatus emit_model(const EmitArguments& options) {
-  if (!is_identifier(options.emit.name))
-    throw UsageError("--name must be a C++ identifier, not '" + options.emit.name + "'");
-  if (options.emit.with_library && options.emit.with_main && options.emit.name == "main")
-    throw UsageError("--library and --with-main would both write main.cpp; choose another --name");
+  if (const std::string fault = fault_in(options.emit); !fault.empty()) throw UsageError(fault);
   const ModelFile model(options.model);
   const Graph graph = model.graph();
   about(options.model.path, [&] { emit_cpp(options.folder, graph, options.emit); });

@@ -18,7 +18,6 @@
 #include <tenon/ir/state.hpp>
 
 #include "format.hpp"
-#include "jit.hpp"
 
 namespace tool {
 
@@ -173,13 +172,6 @@ private:
   }
 };
 
-Backend backend_named(const std::string& name) {
-  if (name == "reference") return Backend::reference;
-  if (name == "kernels") return Backend::kernels;
-  if (name == "jit") return Backend::jit;
-  return Backend::automatic;
-}
-
 } // namespace
 
 std::vector<std::string> data_files(const std::string& path, const proto::Model& model) {
@@ -187,39 +179,6 @@ std::vector<std::string> data_files(const std::string& path, const proto::Model&
   std::vector<std::string> paths;
   for (const std::string& location : files.locations) paths.push_back(folder_of(path) + location);
   return paths;
-}
-
-void add_dimension_option(const Command& command, std::vector<std::string>& dimensions) {
-  command.add("--dim", "NAME=N", dimensions,
-              "Fixes a symbolic dimension; one without a name is INPUT:AXIS");
-}
-
-void add_defaults_option(const Command& command, ModelOptions& options) {
-  options.keeps_defaults = true;
-  command.flag("--freeze-defaults", options.freezes_defaults,
-               "Takes inputs that have a default for weights, which may then be changed");
-}
-
-Argument add_options(const Command& command, ModelOptions& options) {
-  add_dimension_option(command, options.dimensions);
-  command.add("--shape", "NAME=N,N,...", options.shapes, "Gives an input its whole shape");
-  return command.add("MODEL", "", options.path, "An ONNX file").required();
-}
-
-void add_options(const Command& command, EngineOptions& options) {
-  command.add("--threads", "N", options.threads, "How many threads to use (default 1)")
-      .between(1, 1024);
-  command.add("--backend", "NAME", options.backend, "auto (default), kernels, jit or reference")
-      .one_of({"auto", "kernels", "jit", "reference"});
-  command.add("--jit-cache", "DIR", options.jit_cache, "Keeps generated code there for later runs");
-  command
-      .add("--show-code", "FORM", options.show_code,
-           "Prints generated code to standard error, as ir or assembly")
-      .one_of({"ir", "assembly"});
-  command.flag("--no-winograd", options.avoids_winograd,
-               "Multiplies directly: slower, but with smaller packed weights");
-  command.flag("--no-prepack", options.avoids_prepacking,
-               "Packs weights during each run: slower, but keeps no second copy of them");
 }
 
 ModelFile::ModelFile(const ModelOptions& options)
@@ -235,7 +194,8 @@ ModelFile::ModelFile(const ModelOptions& options)
 
 ModelFile::ModelFile(const ModelOptions& options, proto::Model file,
                      const std::set<std::string>& given)
-    : path_(options.path), file_(std::move(file)), freezes_defaults_(true) {
+    : path_(options.path), file_(std::move(file)),
+      freezes_defaults_(!options.keeps_defaults || options.freezes_defaults) {
   drop_defaults(file_.graph, [&](const std::string& name) { return given.contains(name); });
   about(path_, [&] { import_or_wait_for_shapes(options); });
 }
@@ -306,17 +266,6 @@ Graph load_to_transform(ModelOptions options) {
       std::cerr << "tenon: note: input '" << printable(input->name)
                 << "' decides a rank or has a type that Tenon lacks, so its default is fixed\n";
   return graph;
-}
-
-SessionOptions session_options(const EngineOptions& options) {
-  return {.threads = options.threads,
-          .backend = backend_named(options.backend),
-          .kernels = {.winograd = !options.avoids_winograd, .prepack = !options.avoids_prepacking},
-          .jit = jit_for(options)};
-}
-
-Session make_session(Graph graph, const EngineOptions& options) {
-  return Session(std::move(graph), session_options(options));
 }
 
 } // namespace tool

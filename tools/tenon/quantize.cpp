@@ -29,9 +29,6 @@ struct QuantizeArguments {
   QuantizeOptions choices;
 };
 
-/// In the order of `WeightFormat`.
-std::vector<std::string> format_names() { return {"int8", "int4", "float16", "bfloat16"}; }
-
 /// How many runs' worth of input the arrays hold along their first axes, where the model fixes the
 /// size of a batch. It is 1 unless all the inputs agree.
 Index count_batches(const Graph& graph, const GivenInputs& given) {
@@ -150,8 +147,7 @@ ExitStatus quantize_model(const QuantizeArguments& options) {
   const Graph graph = model.graph();
   QuantizeReport report;
   QuantizeOptions choices = options.choices;
-  const std::vector<std::string> names = format_names();
-  choices.weights = static_cast<WeightFormat>(std::ranges::find(names, format) - names.begin());
+  choices.weights = weight_format_named(format);
   choices.calibration = read_calibration(model, options.calibration);
   choices.samples = samples_to_measure(model, options);
   choices.session = session_options(options.engine);
@@ -178,7 +174,7 @@ void define_quantize(const Command& tenon) {
   command.add("-o,--output", "OUT.onnx", options.model.output, "Where to save; it may be MODEL")
       .required();
   command.add("--weights", "TYPE", options.format, "int8, int4, float16 or bfloat16")
-      .one_of(format_names());
+      .one_of({std::begin(weight_format_names), std::end(weight_format_names)});
   command
       .add("--calibrate", "PATH", options.calibration,
            "Typical inputs, as .npz files or case folders, for int8 weights and activations")

@@ -18,6 +18,9 @@ struct EmitOptions {
   bool with_library = false; ///< NAME.h and NAME.cpp, a C interface
 };
 
+/// Why these options cannot be followed; empty if they can.
+TENON_DECL std::string fault_in(const EmitOptions& options);
+
 /// Writes NAME.hpp, and the weights, as the graph has them, and main.cpp as needed. A graph with a
 /// size that is not fixed is refused, naming the node, before anything is written.
 TENON_DECL void emit_cpp(const std::string& folder, const Graph& graph,

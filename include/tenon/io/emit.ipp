@@ -141,9 +141,22 @@ inline bool reads_weight_file(const std::string& header, const std::string& file
 
 } // namespace emitting
 
+TENON_DECL std::string fault_in(const EmitOptions& options) {
+  constexpr std::string_view digits = "0123456789";
+  const std::string allowed = join("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_", digits);
+  const std::string& name = options.name;
+  if (name.find_first_not_of(allowed) != std::string::npos || name.find_first_not_of(digits) != 0)
+    return join("the name must be a C++ identifier, not '", name, "'");
+  if (options.with_library && options.with_main && name == "main")
+    return "the library and the program would both be main.cpp; choose another name";
+  return {};
+}
+
 TENON_DECL void emit_cpp(const std::string& folder, const Graph& graph,
                          const EmitOptions& options) {
   using namespace emitting;
+  if (const std::string fault = fault_in(options); !fault.empty())
+    fail(ErrorKind::bad_input, fault);
   const Graph needed = prepared(graph);
   require_static(needed);
   Weights weights;

@@ -17,6 +17,19 @@ enum class WeightFormat : std::uint8_t {
   bfloat16,
 };
 
+namespace detail {
+
+/// In the order of `WeightFormat`.
+inline constexpr const char* weight_format_names[] = {"int8", "int4", "float16", "bfloat16"};
+
+inline WeightFormat weight_format_named(std::string_view name) {
+  for (std::size_t i = 0; i < std::size(weight_format_names); ++i)
+    if (name == weight_format_names[i]) return static_cast<WeightFormat>(i);
+  fail(ErrorKind::bad_input, "weights can be int8, int4, float16 or bfloat16, not '", name, "'");
+}
+
+} // namespace detail
+
 struct QuantizeReport {
   struct Weight {
     std::string name;

@@ -1,0 +1,232 @@
+// `InferenceSession`: a `Session` behind the calls that ONNX Runtime's users write.
+#include <algorithm>
+#include <memory>
+#include <set>
+
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include <tenon/core/thread_pool.hpp>
+
+#include "description.hpp"
+#include "interrupts.hpp"
+#include "parts.hpp"
+
+namespace binding {
+
+using namespace tenon;
+using namespace tenon::detail;
+using namespace nb::literals;
+
+namespace {
+
+using Names = std::vector<std::string>;
+
+constexpr const char* cpu_provider = "CPUExecutionProvider";
+
+struct Options {
+  int intra_op_num_threads = 0; ///< 0 for all the processors that the process may use
+  Sizes sizes;
+
+  int threads() const {
+    if (intra_op_num_threads != 0) return intra_op_num_threads;
+    const auto usable = nb::len(nb::module_::import_("os").attr("sched_getaffinity")(0));
+    return lesser(static_cast<int>(usable), ThreadPool::max_threads);
+  }
+};
+
+struct RunOptions {
+  std::atomic<bool> terminate = false;
+};
+
+void require_cpu(nb::handle providers) {
+  if (providers.is_none() || nb::len(providers) == 0) return;
+  for (const nb::handle provider : providers) {
+    const nb::object name =
+        nb::isinstance<nb::tuple>(provider) ? provider[0] : nb::borrow(provider);
+    if (name.equal(nb::str(cpu_provider))) return;
+  }
+  fail(ErrorKind::unsupported, "Tenon runs on the CPU, so the providers must include ",
+       cpu_provider);
+}
+
+class InferenceSession {
+public:
+  InferenceSession(nb::handle source, const Options* given, nb::handle providers,
+                   nb::handle /*provider_options*/) {
+    require_cpu(providers);
+    const Options chosen = given == nullptr ? Options() : *given;
+    options_.threads = chosen.threads();
+    if (nb::isinstance<Graph>(source)) {
+      if (!chosen.sizes.empty())
+        fail(ErrorKind::bad_input, "a Graph's sizes are fixed by tenon.load, with dims=");
+      const auto& graph = nb::cast<const Graph&>(source);
+      const nb::gil_scoped_release unlocked;
+      description = Description(export_model(graph));
+      description.defaults.clear();
+      usual_ = std::make_shared<Session>(graph, options_);
+      return;
+    }
+    model_ = model_options(source, chosen.sizes);
+    proto::Model file = read_model(source);
+    description = Description(file);
+    if (nb::isinstance<nb::bytes>(source)) bytes_ = nb::borrow(source);
+    {
+      const nb::gil_scoped_release unlocked;
+      const tool::ModelFile model(model_, file, {});
+      if (model.knows_input_shapes()) usual_ = std::make_shared<Session>(model.graph(), options_);
+    }
+    if (usual_ == nullptr || !description.defaults.empty()) file_ = std::move(file);
+    else bytes_.reset();
+  }
+
+  nb::list run(const std::optional<Names>& wanted, const nb::dict& feed, RunOptions* limits) {
+    const std::shared_ptr<Session> session = file_ ? session_for(feed) : usual_;
+    const Graph& graph = session->graph();
+    Ints chosen;
+    if (wanted)
+      for (const std::string& name : *wanted) chosen.push_back(output_position(graph, name));
+    Loans loans;
+    const Vec<Array> inputs = ordered_inputs(graph, feed, loans);
+    RunOptions own;
+    std::atomic<bool>& stop = (limits == nullptr ? own : *limits).terminate;
+    const Vec<Array> outputs =
+        interruptibly(stop, [&] { return session->run(inputs, {.cancel = &stop}); });
+
+    // State comes last in a session, and is not returned unless it was given.
+    if (chosen.empty())
+      for (const NodeArg& output : description.outputs)
+        if (const Index at = output_position(graph, output.name); at < outputs.size())
+          chosen.push_back(at);
+    nb::list results;
+    for (const Index at : chosen) {
+      if (at >= outputs.size())
+        fail(ErrorKind::bad_input, "output '", graph.outputs()[at].name,
+             "' is state that the session holds; get_state gives it");
+      results.append(to_python(outputs[at]));
+    }
+    return results;
+  }
+
+  /// The session whose state is held.
+  Session& usual() const {
+    if (usual_ == nullptr)
+      fail(ErrorKind::unsupported, "the file states no shapes; give them to tenon.load");
+    return *usual_;
+  }
+
+  Description description;
+
+private:
+  static constexpr std::size_t most_variants = 8;
+
+  static Index output_position(const Graph& graph, const std::string& name) {
+    for (Index at = 0; at < graph.outputs().size(); ++at)
+      if (graph.outputs()[at].name.view() == name) return at;
+    fail(ErrorKind::bad_input, "the model has no output '", name, "'");
+  }
+
+  /// The graph differs with the defaults that are overridden, and with the inputs' shapes if the
+  /// file states none. The interpreter's lock guards the list of variants.
+  std::shared_ptr<Session> session_for(const nb::dict& feed) {
+    std::set<std::string> given;
+    for (const NodeArg& input : description.defaults)
+      if (feed.contains(nb::cast(input.name))) given.insert(input.name);
+    if (given.empty() && usual_ != nullptr) return usual_;
+    std::vector<Index> shapes;
+    Loans loans;
+    if (usual_ == nullptr)
+      for (const auto* listed : {&description.inputs, &description.defaults})
+        for (const NodeArg& input : *listed)
+          if (const nb::object name = nb::cast(input.name); feed.contains(name)) {
+            const Array array = loans.borrow(feed[name], input.name);
+            shapes.push_back(array.rank());
+            shapes.insert(shapes.end(), array.shape().begin(), array.shape().end());
+          }
+    if (const auto found = variants_.find({given, shapes}); found != variants_.end())
+      return found->second;
+
+    const tool::ModelFile model(model_, *file_, given);
+    const Graph graph = usual_ != nullptr
+                            ? model.graph()
+                            : model.graph_for(ordered_inputs(model.interface(), feed, loans));
+    if (variants_.size() == most_variants) variants_.clear();
+    return variants_[{given, shapes}] = std::make_shared<Session>(graph, options_);
+  }
+
+  SessionOptions options_;
+  std::shared_ptr<Session> usual_; ///< null if the file states no shapes
+  // These are kept only where there may be variants.
+  tool::ModelOptions model_;
+  nb::object bytes_;
+  std::optional<proto::Model> file_;
+  std::map<std::pair<std::set<std::string>, std::vector<Index>>, std::shared_ptr<Session>>
+      variants_;
+};
+
+void define_descriptions(nb::module_& module) {
+  nb::class_<NodeArg>(module, "NodeArg", "An input or an output.")
+      .def_ro("name", &NodeArg::name)
+      .def_ro("type", &NodeArg::type)
+      .def_ro("shape", &NodeArg::shape)
+      .def("__repr__", [](const NodeArg& value) {
+        return nb::str("NodeArg(name={!r}, type={!r}, shape={})")
+            .format(value.name, value.type, value.shape);
+      });
+  nb::class_<ModelMetadata>(module, "ModelMetadata", "What a model's file says of it.")
+      .def_ro("producer_name", &ModelMetadata::producer_name)
+      .def_ro("graph_name", &ModelMetadata::graph_name)
+      .def_ro("graph_description", &ModelMetadata::graph_description)
+      .def_ro("domain", &ModelMetadata::domain)
+      .def_ro("description", &ModelMetadata::description)
+      .def_ro("version", &ModelMetadata::version)
+      .def_ro("custom_metadata_map", &ModelMetadata::custom_metadata_map);
+}
+
+void define_options(nb::module_& module) {
+  nb::class_<Options>(module, "SessionOptions")
+      .def(nb::init<>())
+      .def_rw("intra_op_num_threads", &Options::intra_op_num_threads)
+      .def(
+          "add_free_dimension_override_by_name",
+          [](Options& options, const std::string& name, Index size) { options.sizes[name] = size; },
+          "name"_a, "size"_a);
+  nb::class_<RunOptions>(module, "RunOptions")
+      .def(nb::init<>())
+      .def_prop_rw(
+          "terminate", [](const RunOptions& options) { return options.terminate.load(); },
+          [](RunOptions& options, bool stops) { options.terminate = stops; });
+}
+
+} // namespace
+
+void define_session(nb::module_& module) {
+  define_descriptions(module);
+  define_options(module);
+  module.def("get_available_providers", [] { return Names{cpu_provider}; });
+
+  using Self = InferenceSession;
+  nb::class_<Self>(module, "InferenceSession", "Runs a Graph, or an ONNX model's file or bytes.")
+      .def(nb::init<nb::handle, const Options*, nb::handle, nb::handle>(), "path_or_bytes"_a,
+           "sess_options"_a = nb::none(), "providers"_a = nb::none(),
+           "provider_options"_a = nb::none())
+      .def("run", &Self::run, "output_names"_a.none(), "input_feed"_a, "run_options"_a = nb::none(),
+           "The outputs of those names, or all for None. Several threads may call this at once.")
+      .def("get_inputs", [](const Self& self) { return self.description.inputs; })
+      .def("get_outputs", [](const Self& self) { return self.description.outputs; })
+      .def("get_overridable_initializers",
+           [](const Self& self) { return self.description.defaults; })
+      .def("get_modelmeta", [](const Self& self) { return self.description.metadata; })
+      .def("get_providers", [](const Self& /*self*/) { return Names{cpu_provider}; })
+      .def("get_state", [](const Self& self) { return to_python(self.usual().state()); })
+      .def(
+          "set_state",
+          [](const Self& self, nb::handle values) { self.usual().set_state(to_weights(values)); },
+          "values"_a)
+      .def("reset_state", [](const Self& self) { self.usual().reset_state(); });
+}
+
+} // namespace binding
