@@ -32,13 +32,14 @@ Inputs = list[NDArray[Any]]
 SETTLE_SECONDS = 0.06
 
 
-def input_files(case: Path) -> list[Path]:
-    files = (case / "test_data_set_0").glob("input_*.pb")
+def input_files(case: Path, data_set: int = 0) -> list[Path]:
+    files = (case / f"test_data_set_{data_set}").glob("input_*.pb")
     return sorted(files, key=lambda file: int(file.stem.removeprefix("input_")))
 
 
-def read_inputs(case: Path) -> Inputs:
-    return [numpy_helper.to_array(onnx.load_tensor(str(file))) for file in input_files(case)]
+def read_inputs(case: Path, data_set: int = 0) -> Inputs:
+    files = input_files(case, data_set)
+    return [numpy_helper.to_array(onnx.load_tensor(str(file))) for file in files]
 
 
 def load_onnxruntime(model: Path, inputs: Inputs, threads: int) -> Run:

@@ -26,12 +26,15 @@ template <class Code> std::string printed_by(const Code& code) {
   return text.str();
 }
 
-/// While it lives, the working folder is a new one with the demonstration's network as model.onnx.
+/// While it lives, the working folder is a new one with the demonstration's network as model.onnx,
+/// and a tiny language model as decoder.onnx.
 class ReadersFolder {
 public:
   ReadersFolder() {
     std::filesystem::copy_file(support::source_path("examples/fashion_mnist/model.onnx"),
                                folder_.path("model.onnx"));
+    std::filesystem::copy_file(support::source_path("tests/cases/decoders/llama_traced/model.onnx"),
+                               folder_.path("decoder.onnx"));
     std::filesystem::current_path(folder_.path());
   }
   ReadersFolder(const ReadersFolder&) = delete;

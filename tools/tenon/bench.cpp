@@ -14,6 +14,7 @@
 #include "inputs.hpp"
 #include "jit.hpp"
 #include "model.hpp"
+#include "steps.hpp"
 #include "subcommands.hpp"
 
 namespace tool {
@@ -28,6 +29,7 @@ using Json = nlohmann::ordered_json;
 struct BenchOptions {
   ModelOptions model;
   EngineOptions engine;
+  StepOptions stepping;
   std::vector<std::string> inputs;
   double seconds = 1;
   bool profile = false;
@@ -40,13 +42,16 @@ std::string json_text(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
+/// Runs the model once, and appends its steps.
+using ProfiledRun = std::function<void(Profile*)>;
+
 /// Each step with its median time over many runs.
-Profile typical_profile(const Session& session, Span<Array> inputs, double seconds) {
+Profile typical_profile(const ProfiledRun& run_once, double seconds) {
   constexpr std::size_t most_runs = 200;
   std::vector<Profile> runs;
   for (const Stopwatch watch;
        runs.empty() || (watch.seconds() < seconds && runs.size() < most_runs);)
-    session.run(inputs, {}, &runs.emplace_back());
+    run_once(&runs.emplace_back());
   Profile typical = runs.back();
   for (std::size_t step = 0; step < typical.size(); ++step) {
     std::vector<double> times;
@@ -159,9 +164,9 @@ Json jit_json(const JitStatistics& jit) {
 }
 
 /// One run, in the Trace Event format that Chrome and Perfetto open.
-void write_trace(const std::string& path, const Session& session, Span<Array> inputs) {
+void write_trace(const std::string& path, const ProfiledRun& run_once) {
   Profile profile;
-  session.run(inputs, {}, &profile);
+  run_once(&profile);
   Json trace;
   Json& events = trace["traceEvents"] = Json::array();
   for (const ProfileEvent& step : profile) {
@@ -179,14 +184,11 @@ void write_trace(const std::string& path, const Session& session, Span<Array> in
   write_file(path, json_text(trace) + '\n');
 }
 
-void report(const BenchOptions& options, const Session& session, Span<Array> inputs,
+void report(const BenchOptions& options, const Latency& latency, const ProfiledRun& run_once,
             double load_ms) {
-  Vec<Array> outputs;
-  const Latency latency =
-      measure_latency([&] { session.run_into(inputs, outputs); }, options.seconds);
   const Profile profile =
-      options.profile ? typical_profile(session, inputs, options.seconds / 2) : Profile();
-  if (!options.trace.empty()) write_trace(options.trace, session, inputs);
+      options.profile ? typical_profile(run_once, options.seconds / 2) : Profile();
+  if (!options.trace.empty()) write_trace(options.trace, run_once);
   const std::optional<JitStatistics> jit = options.profile ? jit_statistics() : std::nullopt;
   if (options.json) {
     Json json;
@@ -213,6 +215,23 @@ void report(const BenchOptions& options, const Session& session, Span<Array> inp
               << jit->found_on_disk << "; fall-backs " << jit->fallbacks << '\n';
 }
 
+void bench_steps(const BenchOptions& options, const ModelFile& model, Vec<Array> inputs,
+                 double read_seconds) {
+  constexpr int usual_steps = 32;
+  StepOptions stepping = options.stepping;
+  if (stepping.steps == 0) stepping.steps = usual_steps;
+  const Vec<bool> is_state = add_first_state(model, stepping, inputs);
+  if (model.knows_input_shapes()) add_random_inputs(model.interface(), inputs);
+  require_all_inputs(model, inputs);
+  const Stopwatch preparing;
+  Stepper stepper(model, stepping, options.engine, inputs, is_state);
+  stepper.step();
+  const double load_ms = (read_seconds + preparing.seconds()) * 1e3;
+  const Latency latency = stepper.measure(options.seconds);
+  stepper.note_copies();
+  report(options, latency, [&](Profile* profile) { stepper.step({}, profile); }, load_ms);
+}
+
 ExitStatus bench_model(const BenchOptions& options) {
   if ((options.profile || !options.trace.empty()) && options.engine.backend == "reference")
     throw UsageError("the reference back end has no steps to profile");
@@ -224,6 +243,10 @@ ExitStatus bench_model(const BenchOptions& options) {
   const ModelFile model(options.model, std::move(file), names_of(given));
   const double read_seconds = parse_seconds + importing.seconds();
   Vec<Array> inputs = fit_inputs(model, given);
+  if (options.stepping.are_given()) {
+    about(options.model.path, [&] { bench_steps(options, model, inputs, read_seconds); });
+    return done;
+  }
   settle_state(model.interface(), inputs);
   if (model.knows_input_shapes())
     about(options.model.path, [&] { add_random_inputs(model.interface(), inputs); });
@@ -235,7 +258,11 @@ ExitStatus bench_model(const BenchOptions& options) {
     const Stopwatch preparing;
     const Session session = make_session(graph, options.engine);
     session.run(inputs);
-    report(options, session, inputs, (read_seconds + preparing.seconds()) * 1e3);
+    const double load_ms = (read_seconds + preparing.seconds()) * 1e3;
+    Vec<Array> outputs;
+    report(
+        options, measure_latency([&] { session.run_into(inputs, outputs); }, options.seconds),
+        [&](Profile* profile) { session.run(inputs, {}, profile); }, load_ms);
   });
   return done;
 }
@@ -253,6 +280,7 @@ void define_bench(const Command& tenon) {
   command.flag("--profile", options.profile, "Also times each step");
   command.add("--trace", "FILE", options.trace, "Writes one run as a trace for Chrome or Perfetto");
   command.flag("--json", options.json, "Prints the results as JSON");
+  add_options(command, options.stepping);
   add_options(command, options.engine);
 }
 

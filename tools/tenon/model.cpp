@@ -229,6 +229,7 @@ void ModelFile::import_or_wait_for_shapes(const ModelOptions& options) {
 }
 
 void ModelFile::adopt(ImportedModel imported, const Sizes& sizes, onnx::LoadOptions load) {
+  if (!imported.assumes_ranks) without_dimensions_ = imported.graph;
   if (!sizes.empty()) imported.graph = with_dimensions(imported.graph, sizes);
   if (!sizes.empty() && imported.assumes_ranks) {
     for (const NodeId id : imported.graph.inputs())
@@ -246,9 +247,15 @@ Graph ModelFile::graph() const {
 
 Graph ModelFile::graph_for(Span<Array> inputs) const {
   if (!depends_on_shapes_) return graph_;
+  return graph_with_open_sizes(inputs, Vec<bool>::filled(inputs.size(), false));
+}
+
+Graph ModelFile::graph_with_open_sizes(Span<Array> inputs, Span<bool> may_change) const {
+  if (without_dimensions_) return with_state_last(*without_dimensions_);
   onnx::LoadOptions load{.freezes_defaults = freezes_defaults_};
   for (Index i = 0; i < lesser(inputs.size(), graph_.inputs().size()); ++i)
-    load.input_shapes[join(graph_[graph_.inputs()[i]].name)] = inputs[i].shape();
+    load.input_shapes[join(graph_[graph_.inputs()[i]].name)] =
+        may_change[i] ? Ints::filled(inputs[i].rank(), unknown) : Ints(inputs[i].shape());
   return about(path_, [&] { return with_state_last(import_model(file_, load).graph); });
 }
 

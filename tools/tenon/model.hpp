@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -65,6 +66,9 @@ public:
   const tenon::detail::proto::Model& file() const { return file_; }
   tenon::Graph graph() const;
   tenon::Graph graph_for(tenon::Span<tenon::Array> inputs) const;
+  /// The same without the sizes of --dim, and with none taken from the inputs that `may_change`.
+  tenon::Graph graph_with_open_sizes(tenon::Span<tenon::Array> inputs,
+                                     tenon::Span<bool> may_change) const;
 
 private:
   void import_or_wait_for_shapes(const ModelOptions& options);
@@ -74,6 +78,7 @@ private:
   std::string path_;
   tenon::detail::proto::Model file_;
   tenon::Graph graph_;
+  std::optional<tenon::Graph> without_dimensions_; ///< unless it depends on the inputs' shapes
   bool freezes_defaults_;
   bool depends_on_shapes_ = true;
   std::string why_no_graph_; ///< if there can be none until the inputs' shapes are known

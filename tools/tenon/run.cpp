@@ -1,4 +1,5 @@
-// `tenon run`: runs a model once, and writes and summarises its outputs.
+// `tenon run`: runs a model, and writes and summarises its outputs.
+#include <algorithm>
 #include <cmath>
 #include <iostream>
 
@@ -10,6 +11,7 @@
 #include "format.hpp"
 #include "inputs.hpp"
 #include "model.hpp"
+#include "steps.hpp"
 #include "subcommands.hpp"
 
 namespace tool {
@@ -22,6 +24,7 @@ namespace {
 struct RunOptions {
   ModelOptions model;
   EngineOptions engine;
+  StepOptions stepping;
   std::vector<std::string> inputs;
   std::string folder;
   std::string format = "npy";
@@ -67,25 +70,47 @@ void save_outputs(const RunOptions& options, const Graph& graph, Span<Array> out
   });
 }
 
-ExitStatus run_model(const RunOptions& options) {
-  proto::Model file = proto::read_model(options.model.path);
-  const GivenInputs given = read_inputs(file, options.inputs);
-  const ModelFile model(options.model, std::move(file), names_of(given));
-  Vec<Array> inputs = fit_inputs(model, given);
-  settle_state(model.interface(), inputs);
-  about(options.model.path, [&] { require_all_inputs(model, inputs); });
-  const Graph graph = model.graph_for(inputs);
-  RunLimits limits;
-  if (options.max_iterations > 0)
-    limits.max_loop_iterations = static_cast<Index>(options.max_iterations);
-  const Vec<Array> outputs = about(
-      options.model.path, [&] { return make_session(graph, options.engine).run(inputs, limits); });
-
+void report(const RunOptions& options, const Graph& graph, Span<Array> outputs) {
   if (!options.folder.empty()) save_outputs(options, graph, outputs);
   for (Index i = 0; i < outputs.size(); ++i) {
     const std::string_view name = graph.outputs()[i].name;
     std::cout << "output_" << i << " '" << printable(name) << "': " << summary(outputs[i]) << '\n';
   }
+}
+
+void run_steps(const RunOptions& options, const ModelFile& model, Vec<Array> inputs,
+               const RunLimits& limits) {
+  StepOptions stepping = options.stepping;
+  stepping.steps = std::max(stepping.steps, 1);
+  const Stepper stepper = about(options.model.path, [&] {
+    const Vec<bool> is_state = add_first_state(model, stepping, inputs);
+    require_all_inputs(model, inputs);
+    Stepper running(model, stepping, options.engine, inputs, is_state);
+    for (int step = 0; step < stepping.steps; ++step) running.step(limits);
+    return running;
+  });
+  stepper.note_copies();
+  report(options, stepper.graph(), stepper.outputs());
+}
+
+ExitStatus run_model(const RunOptions& options) {
+  proto::Model file = proto::read_model(options.model.path);
+  const GivenInputs given = read_inputs(file, options.inputs);
+  const ModelFile model(options.model, std::move(file), names_of(given));
+  Vec<Array> inputs = fit_inputs(model, given);
+  RunLimits limits;
+  if (options.max_iterations > 0)
+    limits.max_loop_iterations = static_cast<Index>(options.max_iterations);
+  if (options.stepping.are_given()) {
+    run_steps(options, model, std::move(inputs), limits);
+    return done;
+  }
+  settle_state(model.interface(), inputs);
+  about(options.model.path, [&] { require_all_inputs(model, inputs); });
+  const Graph graph = model.graph_for(inputs);
+  const Vec<Array> outputs = about(
+      options.model.path, [&] { return make_session(graph, options.engine).run(inputs, limits); });
+  report(options, graph, outputs);
   return done;
 }
 
@@ -104,6 +129,7 @@ void define_run(const Command& tenon) {
       .add("--max-iterations", "N", options.max_iterations,
            "Stops with an error if a loop runs longer")
       .between(1, 1e18);
+  add_options(command, options.stepping);
   add_options(command, options.engine);
 }
 

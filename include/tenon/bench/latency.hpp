@@ -34,6 +34,15 @@ inline double quantile(std::vector<double>& samples, double share) {
   return *position;
 }
 
+/// Each sample is the microseconds of one call, in a `group` that was timed together.
+inline Latency latency_of(std::vector<double>& samples, Index group = 1) {
+  return {.median_us = quantile(samples, 0.5),
+          .p99_us = quantile(samples, 0.99),
+          .min_us = quantile(samples, 0),
+          .max_us = quantile(samples, 1),
+          .runs = static_cast<Index>(samples.size()) * group};
+}
+
 /// Calls `run` for about `seconds`, after a warm-up of a tenth of that. Calls so short that reading
 /// the clock would show in them are timed in groups.
 template <class Run> Latency measure_latency(const Run& run, double seconds) {
@@ -57,11 +66,7 @@ template <class Run> Latency measure_latency(const Run& run, double seconds) {
   std::vector<double> samples;
   for (const Stopwatch total; samples.size() < fewest_samples || total.seconds() < seconds;)
     samples.push_back(time_group(group) * 1e6 / static_cast<double>(group));
-  return {.median_us = quantile(samples, 0.5),
-          .p99_us = quantile(samples, 0.99),
-          .min_us = quantile(samples, 0),
-          .max_us = quantile(samples, 1),
-          .runs = static_cast<Index>(samples.size()) * group};
+  return latency_of(samples, group);
 }
 
 } // namespace tenon::inline TENON_ABI::detail

@@ -117,7 +117,7 @@ inline Vec<Array> evaluate_primitive(const Node& node, Var instance, Span<Array>
     for (const Array& array : arrays) views.push_back(array.view());
     return views;
   };
-  const Cancellation cancellation(limits.cancel);
+  const Cancellation cancellation = limits.cancellation();
   node.op->reference({views_of(operands), views_of(results), node.attributes, &cancellation});
   return results;
 }
@@ -185,7 +185,7 @@ TENON_DECL Vec<Array> evaluate(const Graph& graph, Span<Array> inputs, const Run
     if (node.is(ops::param)) values[id] = detail::bound_value(graph, node);
     if (node.is(ops::literal)) values[id] = detail::literal_value(node);
     if (node.op->kind == Op::Kind::leaf) continue;
-    detail::Cancellation(limits.cancel).check();
+    limits.cancellation().check();
     Vec<Array> operands;
     for (const NodeId operand : node.operands) {
       detail::check_rank(graph[operand], values[operand]);
@@ -197,7 +197,7 @@ TENON_DECL Vec<Array> evaluate(const Graph& graph, Span<Array> inputs, const Run
                              [&] { return detail::evaluate_node(graph, node, operands, limits); });
     for (Index i = 0; i < node.result_count; ++i) values[id + i] = results[i];
   }
-  detail::Cancellation(limits.cancel).check();
+  limits.cancellation().check();
   // An output must not share its elements with an input or a weight.
   Vec<Array> outputs;
   for (const Graph::Output& output : graph.outputs()) outputs.push_back(values[output.id].clone());

@@ -35,12 +35,15 @@ struct Call {
   }
 };
 
-/// Lets a caller stop a run. Either limit raises an `Error`.
+/// Lets a caller stop a run. Each limit raises an `Error`.
 ///
 ///     session.run(inputs, {.max_loop_iterations = 1000, .cancel = &stop});
 struct RunLimits {
   Index max_loop_iterations = std::numeric_limits<Index>::max(); ///< for each execution of a loop
   const std::atomic<bool>* cancel = nullptr;                     ///< set it from any thread
+  Deadline deadline = {};
+
+  detail::Cancellation cancellation() const { return detail::Cancellation(cancel, deadline); }
 };
 
 /// The arguments of an operator that sizes its own results.

@@ -20,7 +20,7 @@ public:
                memory.outputs,
                memory.arena,
                context.limits.max_loop_iterations,
-               context.limits.cancel == nullptr ? &never : context.limits.cancel,
+               flag_for(context.limits),
                context.profile == nullptr ? 0 : 1,
                this,
                &callbacks} {}
@@ -38,6 +38,12 @@ private:
     const Step& step = plan_.steps[first_step_ + Outcome::step(outcome)];
     fail(ErrorKind::bad_input, describe_node(step.node_name, step.op), ": ",
          describe(Outcome::status(outcome)));
+  }
+
+  /// Generated code calls `check` while this is set, and only that can read a clock.
+  static const std::atomic<bool>* flag_for(const RunLimits& limits) {
+    if (limits.deadline.is_set()) return &always;
+    return limits.cancel == nullptr ? &never : limits.cancel;
   }
 
   void restart_clock() {
@@ -94,6 +100,7 @@ private:
   }
 
   static constexpr std::atomic<bool> never = false;
+  static constexpr std::atomic<bool> always = true;
   static constexpr Frame::Callbacks callbacks{
       guarded<&PlanRun::run_kernel>, guarded<&PlanRun::note_done>, guarded<&PlanRun::check>, share};
 

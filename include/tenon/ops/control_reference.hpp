@@ -41,7 +41,7 @@ inline void check_limits(const RunLimits& limits, Index iteration) {
   if (iteration >= limits.max_loop_iterations)
     fail(ErrorKind::cancelled, "the loop passed the limit of ", limits.max_loop_iterations,
          " iterations");
-  Cancellation(limits.cancel).check();
+  limits.cancellation().check();
 }
 
 /// A loop between its trips.

@@ -54,7 +54,7 @@ inline Ints surviving_boxes(const DynamicCall& call, const float* boxes, Span<fl
   Ints kept;
   for (const Index box : candidates) {
     if (kept.size() >= most) break;
-    Cancellation(call.limits.cancel).check();
+    call.limits.cancellation().check();
     const auto hides_it = [&](Index better) {
       return intersection_over_union(boxes + 4 * better, boxes + 4 * box) > max_overlap;
     };

@@ -32,7 +32,7 @@ constexpr void update(Var target, Var value) {
   const Var stored = detail::stored_part(target);
   if (!stored->is(ops::param) && !stored->is(ops::input))
     detail::fail("update: only a weight or state can be updated");
-  if (value.dtype() != stored.dtype() || value.shape() != stored.shape())
+  if (value.dtype() != stored.dtype() || !detail::may_equal(value.shape(), stored.shape()))
     detail::fail("update: '", stored->name, "' cannot become ", detail::operands_text({value}));
   stored.graph().output(Text(detail::next_prefix, stored->name), value);
 }

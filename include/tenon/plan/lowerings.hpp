@@ -3,6 +3,7 @@
 
 #include <tenon/plan/lower/append.hpp>
 #include <tenon/plan/lower/attention.hpp>
+#include <tenon/plan/lower/cached_attention.hpp>
 #include <tenon/plan/lower/control.hpp>
 #include <tenon/plan/lower/conv.hpp>
 #include <tenon/plan/lower/indexed.hpp>
@@ -40,6 +41,7 @@ inline constexpr Lowering lowerings[] = {
     norm_lowering,
     argmax_lowering,
     attention_lowering,
+    cached_attention_lowering,
     recurrent_lowering,
     gather_lowering,
     scatter_lowering,
@@ -82,6 +84,7 @@ using AllKernels = KernelList<
     NormStep,
     ArgmaxStep,
     AttentionStep,
+    CachedAttentionStep,
     RecurrentStep,
     GatherStep,
     ScatterStep,

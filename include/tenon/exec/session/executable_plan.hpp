@@ -12,7 +12,8 @@
 
 namespace tenon::inline TENON_ABI::detail {
 
-/// The packed weights of a graph, by key, for as long as any of its plans uses them.
+/// The constants of a graph, by key, for as long as any of its plans uses them. Those made of
+/// weights are in `SharedConstants` instead.
 using ConstantCache = std::map<Hash, std::weak_ptr<Buffer>>;
 
 using StepFunction = Status (*)(const AnySpec&, const Arguments&);
@@ -35,7 +36,7 @@ struct ArrayType {
 
 class ExecutablePlan {
 public:
-  /// `graph` has static shapes. Only the constants that `cache` lacks are computed.
+  /// `graph` has static shapes. Only the constants that no other plan has are computed.
   TENON_DECL ExecutablePlan(Graph graph, const KernelOptions& options, ConstantCache& cache,
                             const RunContext& context);
 
@@ -59,14 +60,15 @@ public:
   TENON_DECL Vec<Array> allocate_outputs() const;
 
 private:
-  TENON_DECL void load_constants(ConstantCache& cache, const RunContext& context);
+  TENON_DECL void load_constants(ConstantCache& cache, const KernelOptions& options,
+                                 const RunContext& context);
   TENON_DECL void call_kernel(const Step& step, StepFunction function, const PlanMemory& memory,
                               std::vector<void*>& operands) const;
 
   Plan plan_;
   std::vector<StepFunction> functions_;
   std::vector<ArrayType> outputs_;
-  std::vector<Array> params_;
+  std::vector<Array> params_; ///< by storage
   std::vector<std::shared_ptr<Buffer>> constants_;
   std::vector<std::byte*> fixed_; ///< the address of each storage that is the same in every run
   std::unique_ptr<CompiledPlan> compiled_;

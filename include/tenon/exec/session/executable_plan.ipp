@@ -2,6 +2,7 @@
 
 #include <tenon/eval/evaluate.hpp>
 #include <tenon/exec/session/executable_plan.hpp>
+#include <tenon/exec/session/shared_constants.hpp>
 #include <tenon/ir/print.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
@@ -43,30 +44,41 @@ TENON_DECL ExecutablePlan::ExecutablePlan(Graph graph, const KernelOptions& opti
   for (const Graph::Output& output : graph.outputs())
     outputs_.push_back({graph[output.id].dtype, graph[output.id].shape});
   std::vector<const void*> params(static_cast<std::size_t>(graph.params().size()));
+  params_.resize(static_cast<std::size_t>(plan_.storages.size()));
   for (Index i = 0; i < plan_.storages.size(); ++i) {
     const Location at = locate(plan_, {i, 0});
-    if (at.space == Storage::Space::param)
-      params[static_cast<std::size_t>(at.number)] =
-          params_.emplace_back(bound_value(graph, graph[graph.params()[at.number]])).data();
+    if (Array& param = params_[static_cast<std::size_t>(i)]; at.space == Storage::Space::param) {
+      param = bound_value(graph, graph[graph.params()[at.number]]);
+      params[static_cast<std::size_t>(at.number)] = param.data();
+    }
     const bool is_given = at.space == Storage::Space::param || at.space == Storage::Space::literal;
     void* const address =
         is_given ? address_at(at, {.params = params.data()}, plan_.literals.data()) : nullptr;
     fixed_.push_back(static_cast<std::byte*>(address));
   }
-  load_constants(cache, context);
+  // Packing outlasts a deadline, or runs that each have a short one would never get past it.
+  load_constants(cache, options,
+                 {context.workspace, context.runner, {.cancel = context.limits.cancel}});
   plan_.prologue.clear();
 }
 
-TENON_DECL void ExecutablePlan::load_constants(ConstantCache& cache, const RunContext& context) {
+TENON_DECL void ExecutablePlan::load_constants(ConstantCache& cache, const KernelOptions& options,
+                                               const RunContext& context) {
   std::erase_if(cache, [](const auto& entry) { return entry.second.expired(); });
+  const Vec<Hash> weights = weights_behind(plan_, params_);
   ConstantCache added;
+  ConstantCache shared;
   Vec<bool> is_wanted = Vec<bool>::filled(plan_.storages.size(), false);
   for (Index i = 0; i < plan_.storages.size(); ++i) {
     const Storage& storage = plan_.storages[i];
     if (storage.space != Storage::Space::constant) continue;
-    std::shared_ptr<Buffer> constant = cache[storage.key].lock();
+    // What is made of literals alone is small, and no other model is trusted to have made it.
+    const bool is_shared = weights[i] != 0;
+    const Hash key = is_shared ? SharedConstants::key(storage, weights[i], options) : storage.key;
+    std::shared_ptr<Buffer> constant = is_shared ? SharedConstants::find(key) : cache[key].lock();
     is_wanted[i] = constant == nullptr;
-    if (is_wanted[i]) added[storage.key] = constant = std::make_shared<Buffer>(storage.bytes);
+    if (is_wanted[i])
+      (is_shared ? shared : added)[key] = constant = std::make_shared<Buffer>(storage.bytes);
     fixed_[static_cast<std::size_t>(i)] = constants_.emplace_back(constant)->data();
   }
 
@@ -90,6 +102,7 @@ TENON_DECL void ExecutablePlan::load_constants(ConstantCache& cache, const RunCo
     call_kernel(**step, find_step_function((*step)->kernel), memory, context.workspace.operands);
   // Only now, so that a failed prologue leaves nothing half written behind.
   for (const auto& [key, constant] : added) cache[key] = constant;
+  SharedConstants::add(shared);
 }
 
 TENON_DECL bool ExecutablePlan::compile(PlanCompiler& compiler, CompileOptions options) {

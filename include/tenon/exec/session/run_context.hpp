@@ -13,6 +13,7 @@ namespace tenon::inline TENON_ABI::detail {
 struct Workspace {
   Buffer arena;
   Buffer scratch;
+  Buffer cache_scratch; ///< see `CacheOperands`
   std::vector<void*> operands;
   std::vector<void*> boundary; ///< the elements of a plan's inputs, then of its outputs
 };
@@ -25,7 +26,7 @@ struct RunContext {
   RunLimits limits = {};
   Profile* profile = nullptr;
   Clock::time_point start = profile == nullptr ? Clock::time_point() : Clock::now();
-  Cancellation cancellation{limits.cancel};
+  Cancellation cancellation = limits.cancellation();
 
   /// Runs `work`, and when profiling, records it as `describe()` says.
   template <class Describe, class Work>

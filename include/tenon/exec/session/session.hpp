@@ -1,7 +1,9 @@
 // Runs any graph: symbolic and data-dependent sizes, control flow and all.
 #pragma once
 
+#include <limits>
 #include <memory>
+#include <string>
 
 #include <tenon/core/weights.hpp>
 #include <tenon/exec/session/profile.hpp>
@@ -18,6 +20,8 @@ enum class Backend : std::uint8_t {
   reference, ///< the graph as it is, on the reference loops
   jit,       ///< generated code wherever there is any, and the kernels for the rest
 };
+
+class ThreadPool;
 
 namespace detail {
 class PlanCompiler;
@@ -36,9 +40,14 @@ struct SessionOptions {
   RewriteOptions rewrites = {};
   /// Takes a `Jit`, from <tenon/jit.hpp>.
   std::shared_ptr<detail::PlanCompiler> jit = {};
+  /// Threads to share with other sessions, in place of `threads` of its own.
+  std::shared_ptr<ThreadPool> pool = {};
+  /// A run that would make a cache of keys or values longer than this is refused.
+  Index max_cache_length = std::numeric_limits<Index>::max();
 };
 
-/// Plans are made on first use for each signature of input sizes, and share their packed weights.
+/// Plans are made on first use for each signature of input sizes, and share their packed weights,
+/// as do all the sessions of one graph.
 /// Several threads may run one session at once. After an `Error` it is as usable as before.
 ///
 /// A session holds the graph's state. A run that is given only the other inputs advances it, one
@@ -93,6 +102,8 @@ public:
   TENON_DECL Weights state() const;
   /// Replaces all of the state, or raises an `Error` and changes nothing.
   TENON_DECL void set_state(const Weights& values);
+  /// Empty unless the last run could not append to its caches of keys and values in place.
+  TENON_DECL std::string why_caches_are_copied() const;
 
   /// The graph as it was given, with any state last, and with the weights last set.
   TENON_DECL const Graph& graph() const;

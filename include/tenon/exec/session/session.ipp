@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <forward_list>
 
 #include <tenon/core/thread_pool.hpp>
+#include <tenon/exec/cache/decoder.hpp>
 #include <tenon/exec/in_place_state.hpp>
 #include <tenon/exec/session/fast_path.hpp>
 #include <tenon/exec/session/program_variants.hpp>
@@ -21,17 +23,22 @@ struct PreparedGraph {
     const InPlaceState held(graph, options.backend != Backend::reference);
     slots = held.slots;
     for (const StateSlot& slot : slots) has_windows = has_windows || slot.is_window();
-    if (options.backend == Backend::reference) return;
+    RewriteOptions unreported = options.rewrites;
+    unreported.report = nullptr;
+    const ProgramOptions planning{options.max_cached_plans, options.kernels, unreported,
+                                  options.backend == Backend::kernels ? nullptr : options.jit.get(),
+                                  options.backend != Backend::jit};
+    const bool is_planned = options.backend != Backend::reference;
+    if (std::ranges::any_of(slots, [](const StateSlot& slot) { return !is_static(slot.shape); }))
+      decoder =
+          std::make_unique<Decoder>(held.graph, is_planned ? std::optional(planning) : std::nullopt,
+                                    options.max_cache_length);
+    if (!is_planned) return;
     interface = held.graph.empty_like();
     Copier(held.graph, interface).copy_inputs();
     const auto scope = keeping_subnormals();
-    RewriteOptions unreported = options.rewrites;
-    unreported.report = nullptr;
-    program = std::make_unique<ProgramVariants>(
-        simplify_bound(held.graph, options.rewrites),
-        ProgramOptions{options.max_cached_plans, options.kernels, unreported,
-                       options.backend == Backend::kernels ? nullptr : options.jit.get(),
-                       options.backend != Backend::jit});
+    program =
+        std::make_unique<ProgramVariants>(simplify_bound(held.graph, options.rewrites), planning);
   }
 
   Graph graph;
@@ -40,6 +47,20 @@ struct PreparedGraph {
   Graph interface; ///< only the inputs of the program
   /// Takes state as `InPlaceState` has it. Null for the reference back end.
   std::unique_ptr<ProgramVariants> program;
+  std::unique_ptr<Decoder> decoder; ///< null unless some state has open sizes
+};
+
+/// All that one stream carries from run to run.
+struct Stream {
+  HeldState state;
+  HeldCaches caches = {};
+
+  Weights values(const Graph& graph) const {
+    Weights all = state.values();
+    for (const auto& [input, cache] : caches.by_input)
+      all.find(graph[graph.inputs()[input]].name)->second = cache.contents();
+    return all;
+  }
 };
 
 class SessionState {
@@ -52,16 +73,20 @@ public:
     if (options.backend == Backend::jit && options.jit == nullptr)
       fail(ErrorKind::bad_input,
            "Backend::jit needs a Jit, from <tenon/jit.hpp>, in the session's options");
-    if (options.threads != 1) pool_ = std::make_shared<ThreadPool>(options.threads);
+    if (options.max_cache_length < 1)
+      fail(ErrorKind::bad_input, "max_cache_length must be at least 1, not ",
+           options.max_cache_length);
+    if (options.pool != nullptr) pool_ = options.pool;
+    else if (options.threads != 1) pool_ = std::make_shared<ThreadPool>(options.threads);
     publish(std::make_shared<PreparedGraph>(graph_, options_));
     options_.rewrites.report = nullptr;
-    held_ = HeldState(prepared_->slots);
+    held_.state = HeldState(prepared_->slots);
   }
 
   SessionState(const SessionState& other)
       : options_(other.options_), pool_(other.pool_), prepared_(other.prepared()),
         graph_(prepared_->graph), newest_(prepared_.get()),
-        held_(other.with_state([](const HeldState& state) { return state; })) {}
+        held_(other.with_state([](const Stream& stream) { return stream; })) {}
   SessionState& operator=(const SessionState&) = delete;
   ~SessionState() = default;
 
@@ -77,15 +102,14 @@ public:
     context.cancellation.check();
     const Index ordinary = graph_.inputs().size() - slot.prepared->slots.size();
     if (!slot.prepared->slots.empty() && inputs.size() <= ordinary)
-      with_state([&](HeldState& state) { step(slot, inputs, outputs, state, context); });
+      with_state([&](Stream& stream) { step(slot, inputs, outputs, stream, context); });
     else if (slot.prepared->has_windows) run_with_given_windows(slot, inputs, outputs, context);
     else if (slot.fast_path.suits(inputs)) slot.fast_path.run(inputs, outputs, context);
     else run_afresh(slot, inputs, outputs, context);
   }
 
-  /// Calls `use(state)` while no run has it.
-  template <class Use>
-  auto with_state(const Use& use) const -> std::invoke_result_t<Use, HeldState&> {
+  /// Calls `use(stream)` while no run has it.
+  template <class Use> auto with_state(const Use& use) const -> std::invoke_result_t<Use, Stream&> {
     const std::lock_guard lock(holding_);
     return use(held_);
   }
@@ -175,16 +199,19 @@ private:
     Weights given;
     for (Index i = ordinary; i < inputs.size(); ++i)
       given.emplace(slot.prepared->slots[i - ordinary].name.view(), inputs[i]);
-    HeldState state(slot.prepared->slots);
-    state.set_values(given);
+    Stream stream{HeldState(slot.prepared->slots)};
+    stream.state.set_values(given);
     Vec<Array> results;
-    step(slot, inputs.first(ordinary), results, state, context);
-    for (Index i = 0; i < state.size(); ++i) results.push_back(state.value(i));
+    step(slot, inputs.first(ordinary), results, stream, context);
+    const Weights next = stream.values(slot.prepared->graph);
+    for (const StateSlot& part : slot.prepared->slots)
+      results.push_back(next.find(part.name.view())->second);
     deliver(std::move(results), outputs);
   }
 
-  static void step(RunSlot& slot, Span<Array> inputs, Vec<Array>& outputs, HeldState& state,
+  static void step(RunSlot& slot, Span<Array> inputs, Vec<Array>& outputs, Stream& stream,
                    const RunContext& context) {
+    HeldState& state = stream.state;
     if (state.has_fixed_shapes() && slot.fast_path.suits(inputs, state)) {
       slot.fast_path.run(inputs, outputs, context, state);
       return state.advance();
@@ -197,13 +224,18 @@ private:
       all.push_back(state.input_array(i));
       results.push_back(state.output_array(i));
     }
-    run_afresh(slot, all, results, context);
+    Decoder* const decoder = slot.prepared->decoder.get();
+    const Index appended =
+        decoder == nullptr ? 0 : decoder->run_in_place(all, results, stream.caches, context);
+    if (appended == 0) run_afresh(slot, all, results, context);
+    if (appended == 0 && decoder != nullptr) decoder->require_room(results);
     for (Index i = state.size() - 1; i >= 0; --i) {
       state.put_output(i, results.back());
       results.pop_back();
     }
     deliver(std::move(results), outputs);
     state.advance();
+    stream.caches.advance(appended);
   }
 
   [[gnu::noinline]] static void run_afresh(RunSlot& slot, Span<Array> inputs, Vec<Array>& outputs,
@@ -235,7 +267,7 @@ private:
   mutable std::mutex mutex_; ///< guards `prepared_` and `spares_`
   std::mutex changing_;
   mutable std::mutex holding_; ///< guards `held_`
-  mutable HeldState held_;
+  mutable Stream held_;
 };
 
 } // namespace detail
@@ -289,15 +321,25 @@ TENON_DECL void Session::set_weights(const Weights& weights) {
 }
 
 TENON_DECL void Session::reset_state() {
-  state_->with_state([](detail::HeldState& held) { held.reset(); });
+  state_->with_state([](detail::Stream& held) {
+    held.state.reset();
+    held.caches = {};
+  });
 }
 
 TENON_DECL Weights Session::state() const {
-  return state_->with_state([](const detail::HeldState& held) { return held.values(); });
+  return state_->with_state([&](const detail::Stream& held) { return held.values(graph()); });
 }
 
 TENON_DECL void Session::set_state(const Weights& values) {
-  state_->with_state([&](detail::HeldState& held) { held.set_values(values); });
+  state_->with_state([&](detail::Stream& held) {
+    held.state.set_values(values);
+    held.caches = {};
+  });
+}
+
+TENON_DECL std::string Session::why_caches_are_copied() const {
+  return state_->with_state([](const detail::Stream& held) { return held.caches.why_copied; });
 }
 
 TENON_DECL const Graph& Session::graph() const { return state_->graph(); }

@@ -2,9 +2,19 @@
 
 #include <tenon/exec/session/executable_plan.hpp>
 #include <tenon/exec/step_bindings.hpp>
+#include <tenon/kernels/rowwise/cached_attention.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 inline namespace TENON_ISA {
+
+template <class Holder> Status CachedAttentionStep::run(Holder holder, const Arguments& arguments) {
+  attend_cached(holder.value,
+                {arguments.at<const float>(0), arguments.at<const float>(1),
+                 arguments.at<const float>(2), *arguments.at<const CacheOperands>(3),
+                 arguments.at<float>(4)},
+                arguments.workers);
+  return Status::ok;
+}
 
 template <class Kernel>
 Status run_with_given_spec(const AnySpec& spec, const Arguments& arguments) {

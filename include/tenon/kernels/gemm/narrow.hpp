@@ -33,6 +33,7 @@ TENON_KERNEL void sum_narrow_tile(const NarrowGemmSpec& spec, const NarrowTileJo
     for (auto& tile : tiles) tile.start(nullptr, 0);
     const Index last = lesser((block + 1) * spec.block, spec.product.k);
     for (Index depth = block * spec.block; depth < last; ++depth) {
+      places.prefetch_next(depth, 1);
       TENON_UNROLLED
       for (int i = 0; i < Panels; ++i) {
         Floats row[narrow_panel_vectors];

@@ -77,6 +77,8 @@ using NarrowTile = void (*)(const NarrowGemmSpec&, const NarrowTileJob&, float* 
 template <NarrowFormat Format, int Rows, int Panels> struct NarrowTilePlaces {
   Index rows[Rows] = {};
   NarrowPanel<Format> panels[Panels];
+  std::uintptr_t next = 0; ///< where the panels after these begin
+  Index next_step = 0;     ///< how much of them to fetch for each depth of these
 
   TENON_INLINE NarrowTilePlaces(const NarrowGemmSpec& spec, const NarrowTileJob& job,
                                 float* totals) {
@@ -88,6 +90,25 @@ template <NarrowFormat Format, int Rows, int Panels> struct NarrowTilePlaces {
     TENON_UNROLLED
     for (int i = 0; i < Panels; ++i)
       panels[i] = {spec, job.packed, lesser(job.panels.first + i, job.panels.last - 1)};
+    // The processor follows long panels by itself, and they would not stay in L2.
+    const Index bytes = Panels * spec.panel_bytes();
+    if (Rows > 1) return;
+    next = simd::address_of(panels[0].row(0));
+    if (bytes > l2_bytes / 4) return;
+    next += static_cast<std::uintptr_t>(bytes);
+    next_step = ceil_div(bytes, spec.product.k);
+  }
+
+  /// For a lone row, which waits on memory: fetches the next panels in step with `count` depths.
+  TENON_INLINE void prefetch_next([[maybe_unused]] Index depth,
+                                  [[maybe_unused]] Index count) const {
+    if constexpr (Rows == 1) {
+      // With their scales, they take a little more than their rows do.
+      const Index lines = count * Panels * narrow_row_bytes(Format) / cache_line_bytes + 1;
+      for (Index line = 0; line < lines; ++line)
+        simd::prefetch_to_l2(
+            next + static_cast<std::uintptr_t>(depth * next_step + line * cache_line_bytes));
+    }
   }
 
   /// Scales one vector of a block's sums, and adds it to its total.

@@ -87,6 +87,7 @@ TENON_KERNEL void sum_nibble_tile(const NarrowGemmSpec& spec, const NarrowTileJo
         tile;
     tile.start(nullptr, 0);
     for (Index depth = first; depth < lesser(first + piece, total); depth += nibble_step) {
+      places.prefetch_next(depth, nibble_step);
       TENON_UNROLLED
       for (unsigned half = 0; half < 2; ++half) {
         tile.each([&](Sums& sums, int row, int vector) TENON_INLINE_LAMBDA {

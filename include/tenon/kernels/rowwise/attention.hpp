@@ -22,6 +22,39 @@ struct AttentionOperands {
   const bool* keep = nullptr;
 };
 
+/// Whether so few queries meet so many keys, as in decoding, that fetching those takes the time.
+constexpr bool streams_keys(const AttentionSpec& spec) {
+  const AttentionHead& head = spec.head;
+  return !spec.scoring.b_packed && head.queries <= sums_in_flight && head.keys >= sums_in_flight &&
+         head.depth >= simd::lanes<float> && head.query.col == 1 && head.key.col == 1 &&
+         head.value.col == 1;
+}
+
+/// The first product for such a head, as dot products. Meanwhile it fetches the keys further on,
+/// and the values for the second product.
+template <class T>
+TENON_KERNEL void score_streamed_keys(const AttentionSpec& spec, const AttentionOperands& block,
+                                      T* scores) {
+  constexpr Index keys_ahead = 16; // of 256 bytes: twice what arrives during a miss
+  const AttentionHead& head = spec.head;
+  const auto prefetch = [](const T* rows, Index offset, Index count) TENON_INLINE_LAMBDA {
+    for (Index i = 0; i < count; i += cache_line_bytes / Index{sizeof(T)})
+      simd::prefetch_to_l2(simd::address_of(rows) +
+                           static_cast<std::uintptr_t>(offset + i) * sizeof(T));
+  };
+  for (Index next = 0; next < head.keys; next += sums_in_flight) {
+    const Index first = lesser(next, head.keys - sums_in_flight);
+    for (Index key = first; key < first + sums_in_flight; ++key) {
+      prefetch(block.key, (key + keys_ahead) * head.key.row, head.depth);
+      prefetch(block.value, key * head.value.row, head.width);
+    }
+    for (Index row = 0; row < head.queries; ++row)
+      dot_rows<sums_in_flight>(block.query + row * head.query.row, block.key + first * head.key.row,
+                               head.key.row, head.depth,
+                               scores + row * spec.scoring.out_row + first);
+  }
+}
+
 template <class Holder> class AttentionWorker {
 public:
   AttentionWorker(Holder holder, std::byte* scratch)
@@ -61,7 +94,7 @@ private:
     const bool is_prescaled = spec.head.is_masked || !(spec.head.scale > 0 && spec.head.scale <= 1);
     float largest[max_attention_block];
     float sums[max_attention_block];
-    multiply<&AttentionSpec::scoring>({block.query, block.key, scores_}, rows);
+    score(block, rows);
     for (Index r = 0; r < rows; ++r) {
       float* line = scores_ + r * pitch;
       if (is_prescaled) scale_and_mask(block, r, spec.head.scale);
@@ -107,6 +140,12 @@ private:
         for (Index i = 0; i < head.keys; ++i) line[i] = 0;
     }
     multiply<&AttentionSpec::mixing>({scores_, block.value, block.out}, rows);
+  }
+
+  TENON_INLINE void score(const AttentionOperands& block, Index rows) const {
+    if constexpr (!is_fixed<Holder>)
+      if (streams_keys(holder_.value)) return score_streamed_keys(holder_.value, block, scores_);
+    multiply<&AttentionSpec::scoring>({block.query, block.key, scores_}, rows);
   }
 
   float wide_score(const float* query, const float* key) const {

@@ -52,8 +52,10 @@ struct AttentionSpec {
   constexpr Index blocks() const { return ceil_div(head.queries, block); }
 };
 
+/// The keys and values are packed if there are at least `queries_to_pack`.
 constexpr AttentionSpec attention_spec(const AttentionHead& head, IntSpan batch,
-                                       Span<IntSpan> batch_strides) {
+                                       Span<IntSpan> batch_strides,
+                                       Index queries_to_pack = rows_to_repay_packing) {
   AttentionSpec spec;
   spec.head = head;
   spec.fits = arrange(spec.walk, batch, batch_strides, 0);
@@ -62,7 +64,7 @@ constexpr AttentionSpec attention_spec(const AttentionHead& head, IntSpan batch,
   const Index pitch = odd_multiple(head.keys, line);
   const bool fits_l1 = pitch * max_attention_block * bytes <= l1_bytes;
   spec.block = lesser(head.queries, fits_l1 ? max_attention_block : max_attention_block / 2);
-  const bool packs = head.queries >= rows_to_repay_packing;
+  const bool packs = head.queries >= queries_to_pack;
   spec.scoring = tuned({.m = spec.block,
                         .n = head.keys,
                         .k = head.depth,

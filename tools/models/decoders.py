@@ -1,0 +1,131 @@
+#!/usr/bin/env python3
+"""Write tiny language models with past keys and values, in the ONNX test layout.
+
+    decoders.py OUT_DIR [NAME ...]
+
+They are transformers' own classes with random weights, as each of PyTorch's exporters writes them.
+The data sets follow each other: a prompt of three tokens, then one token, then two. The expected
+outputs are PyTorch's.
+"""
+
+import sys
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import onnx
+import torch
+import transformers
+from casekit import export, write
+
+LAYERS, HEADS, WIDTH, WORDS = 2, 4, 4, 20
+STEPS = (3, 1, 2)
+
+
+class WithPast(torch.nn.Module):
+    """Takes the inputs that `names` lists, then each layer's past keys and values."""
+
+    def __init__(self, net: torch.nn.Module, names: list[str]) -> None:
+        super().__init__()
+        self.net, self.names = net, names
+
+    def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        cache = transformers.DynamicCache()
+        past = inputs[len(self.names) :]
+        for n in range(LAYERS):
+            cache.update(past[2 * n][:, :, :0], past[2 * n + 1][:, :, :0], n)
+            cache.layers[n].keys, cache.layers[n].values = past[2 * n], past[2 * n + 1]
+        given = dict(zip(self.names, inputs, strict=False))
+        logits = self.net(**given, past_key_values=cache, use_cache=True).logits
+        return logits, *(part for layer in cache.layers for part in (layer.keys, layer.values))
+
+
+def gpt2(attention: str) -> torch.nn.Module:
+    config = transformers.GPT2Config(
+        vocab_size=WORDS, n_positions=64, n_embd=HEADS * WIDTH, n_layer=LAYERS, n_head=HEADS
+    )
+    config.n_inner, config.initializer_range = 8, 0.3
+    return transformers.AutoModelForCausalLM.from_config(config, attn_implementation=attention)
+
+
+def llama(attention: str) -> torch.nn.Module:
+    config = transformers.LlamaConfig(
+        vocab_size=WORDS,
+        hidden_size=HEADS * WIDTH,
+        intermediate_size=8,
+        num_hidden_layers=LAYERS,
+        num_attention_heads=HEADS,
+        num_key_value_heads=2,
+        initializer_range=0.3,
+    )
+    return transformers.AutoModelForCausalLM.from_config(config, attn_implementation=attention)
+
+
+def data_sets(net: WithPast, batch: int) -> list[list[list[torch.Tensor]]]:
+    groups = getattr(net.net.config, "num_key_value_heads", HEADS)
+    past = [torch.zeros(batch, groups, 0, WIDTH)] * (2 * LAYERS)
+    mask = torch.ones(batch, sum(STEPS), dtype=torch.int64)
+    mask[1:, 1] = 0
+    sets = []
+    for tokens in STEPS:
+        done = past[0].shape[2]
+        named = {
+            "input_ids": torch.randint(WORDS, (batch, tokens)),
+            "attention_mask": mask[:, : done + tokens].clone(),
+            "position_ids": torch.arange(done, done + tokens).repeat(batch, 1),
+        }
+        inputs = [named[name] for name in net.names] + past
+        sets.append([inputs, list(net(*inputs))])
+        past = sets[-1][1][1:]
+    return sets
+
+
+def exported(net: WithPast, inputs: list[torch.Tensor], opset: int | None) -> onnx.ModelProto:
+    """By the TorchScript exporter, unless an opset is given."""
+    caches = [f"{n}.{part}" for n in range(LAYERS) for part in ("key", "value")]
+    axes = {n: {0: "batch", 1: "total" if n == "attention_mask" else "tokens"} for n in net.names}
+    axes |= {f"past_key_values.{cache}": {0: "batch", 2: "past"} for cache in caches}
+    names: dict[str, Any] = {
+        "input_names": list(axes),
+        "output_names": ["logits", *(f"present.{cache}" for cache in caches)],
+    }
+    if opset is None:
+        return export(net, inputs, dynamic_axes=axes, **names)
+    shapes = tuple(dict.fromkeys(open, torch.export.Dim.DYNAMIC) for open in axes.values())
+    model = torch.onnx.export(
+        net, tuple(inputs), dynamic_shapes=(shapes,), opset_version=opset, verbose=False, **names
+    ).model_proto
+    graph = model.graph
+    del graph.value_info[:]
+    for item in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+        del item.metadata_props[:]
+    return model
+
+
+ALL_INPUTS = ["input_ids", "attention_mask", "position_ids"]
+MODELS: dict[str, tuple[Callable[[str], torch.nn.Module], str, list[str], int | None]] = {
+    "gpt2_traced": (gpt2, "eager", ALL_INPUTS[:2], None),
+    "gpt2_exported": (gpt2, "sdpa", ALL_INPUTS[:1], 18),
+    "llama_traced": (llama, "sdpa", ALL_INPUTS, None),
+    "llama_attention_operator": (llama, "sdpa", ALL_INPUTS[:2], 23),
+}
+
+
+def main(folder: Path, wanted: list[str]) -> None:
+    warnings.simplefilter("ignore")
+    torch.set_grad_enabled(False)
+    for name, (build, attention, inputs, opset) in MODELS.items():
+        if wanted and name not in wanted:
+            continue
+        torch.manual_seed(0)
+        net = WithPast(build(attention), inputs).eval()
+        sets = data_sets(net, batch=2)
+        arrays = [[[t.numpy() for t in group] for group in data] for data in sets]
+        write(folder / name, exported(net, sets[-1][0], opset), *arrays)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    main(Path(sys.argv[1]), sys.argv[2:])
