@@ -185,6 +185,10 @@ target_link_libraries(test_flags PRIVATE tenon::tenon)
 target_compile_options(test_flags PRIVATE -ffast-math -fno-exceptions -fno-rtti
                        $<$<CXX_COMPILER_ID:Clang>:-Wno-nan-infinity-disabled>)
 add_test(NAME flags COMMAND test_flags)
+add_test(NAME example.own_kernel COMMAND own_kernel)
+set_tests_properties(example.own_kernel PROPERTIES
+  PASS_REGULAR_EXPRESSION "hasty is wrong.*runs gemm vectorised.*gradients are right"
+  FAIL_REGULAR_EXPRESSION "(plain|vectorised) is wrong")
 add_test(NAME example.own_rule COMMAND own_rule)
 set_tests_properties(example.own_rule PROPERTIES PASS_REGULAR_EXPRESSION "picks \\[1\\].*fired 1 time")
 

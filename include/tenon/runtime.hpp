@@ -13,6 +13,7 @@
 #include <tenon/ops/declared.hpp>
 #include <tenon/ops/non_max_suppression.hpp>
 #include <tenon/ops/unique.hpp>
+#include <tenon/plan/pin.hpp>
 #include <tenon/rewrite/carry.hpp>
 #include <tenon/rewrite/passes.hpp>
 #include <tenon/rewrite/weights_as_inputs.hpp>

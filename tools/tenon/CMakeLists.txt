@@ -29,4 +29,4 @@ if(BUILD_SHARED_LIBS)
 endif()
 
 # These only parse arguments and print; optimising CLI11 and JSON would triple their compile time.
-set_source_files_properties(command.cpp bench.cpp PROPERTIES COMPILE_OPTIONS -Og)
+set_source_files_properties(command.cpp bench.cpp versus.cpp PROPERTIES COMPILE_OPTIONS -Og)

@@ -5,8 +5,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include <tenon/bench/latency.hpp>
-#include <tenon/bench/roofline.hpp>
+#include <tenon/bench/benchmark_json.hpp>
+#include <tenon/bench/ratio.hpp>
+#include <tenon/bench/roofline_plot.hpp>
 #include <tenon/io/onnx/proto/parse.hpp>
 #include <tenon/io/output_file.hpp>
 
@@ -35,6 +36,11 @@ struct BenchOptions {
   bool profile = false;
   bool json = false;
   std::string trace;
+  std::string roofline;
+  std::string benchmark_out;
+  bool cold = false;
+
+  bool needs_profile() const { return profile || !roofline.empty(); }
 };
 
 /// Names in a model need not be valid UTF-8.
@@ -45,13 +51,28 @@ std::string json_text(const Json& json) {
 /// Runs the model once, and appends its steps.
 using ProfiledRun = std::function<void(Profile*)>;
 
+/// Leaves a loop or a branch only the time that the steps of its body did not take, so that the
+/// shares add up.
+void remove_nested_time(Profile& run) {
+  std::vector<std::pair<double, double>> ended; // the start and the length of each outermost step
+  for (ProfileEvent& step : run) {
+    const double whole = step.seconds;
+    for (; !ended.empty() && ended.back().first >= step.start_seconds; ended.pop_back())
+      step.seconds = std::max(step.seconds - ended.back().second, 0.0);
+    ended.emplace_back(step.start_seconds, whole);
+  }
+}
+
 /// Each step with its median time over many runs.
-Profile typical_profile(const ProfiledRun& run_once, double seconds) {
+Profile typical_profile(const ProfiledRun& run_once, double seconds, const CacheEvictor* caches) {
   constexpr std::size_t most_runs = 200;
   std::vector<Profile> runs;
   for (const Stopwatch watch;
-       runs.empty() || (watch.seconds() < seconds && runs.size() < most_runs);)
+       runs.empty() || (watch.seconds() < seconds && runs.size() < most_runs);) {
+    if (caches != nullptr) caches->evict();
     run_once(&runs.emplace_back());
+  }
+  for (Profile& run : runs) remove_nested_time(run);
   Profile typical = runs.back();
   for (std::size_t step = 0; step < typical.size(); ++step) {
     std::vector<double> times;
@@ -79,7 +100,12 @@ std::vector<StepTotal> totals_by(const Profile& profile, int threads, const Key&
   std::map<std::string, std::size_t> positions;
   for (const ProfileEvent& event : profile) {
     const auto [position, is_new] = positions.emplace(key(event), totals.size());
-    if (is_new) totals.push_back({{.node = event.node, .op = event.op, .kernel = event.kernel}});
+    if (is_new)
+      totals.push_back({{.node = event.node,
+                         .op = event.op,
+                         .kernel = event.kernel,
+                         .layer = event.layer,
+                         .choice = event.choice}});
     StepTotal& total = totals[position->second];
     total.sum.flops += event.flops;
     total.sum.bytes += event.bytes;
@@ -116,14 +142,17 @@ Row timing_columns(const StepTotal& total, double whole_seconds) {
           is_reference(sum) ? "reference (slow)" : sum.kernel};
 }
 
-void print_profile(const Profile& profile, int threads, double whole_seconds) {
+void print_profile(const Profile& profile, int threads) {
+  double whole_seconds = 0;
+  for (const ProfileEvent& step : profile) whole_seconds += step.seconds;
   const Row titles = {"us", "%", "GFLOP/s", "GB/s", "%roof", "calls", "kernel", "operator", "node"};
   std::vector<Row> steps = {titles};
   for (const StepTotal& total : step_totals(profile, threads)) {
     steps.push_back(timing_columns(total, whole_seconds));
     steps.back().insert(steps.back().end(), {total.sum.op, total.sum.node});
   }
-  std::cout << "\nSteps\n";
+  std::cout << "\nSteps, which take " << decimals(whole_seconds * 1e6, 2)
+            << " us when each is timed\n";
   print_table(steps, "rrrrrrlll");
 
   std::vector<StepTotal> totals =
@@ -144,6 +173,8 @@ Json profile_json(const Profile& profile, int threads) {
     step["node"] = sum.node;
     step["op"] = sum.op;
     step["kernel"] = sum.kernel;
+    step["layer"] = sum.layer;
+    step["choice"] = choice_text(sum.choice).view();
     step["calls"] = total.calls;
     step["us"] = sum.seconds * 1e6;
     step["flops"] = sum.flops;
@@ -151,6 +182,40 @@ Json profile_json(const Profile& profile, int threads) {
     step["roofline_percent"] = total.roofline_percent();
   }
   return steps;
+}
+
+void write_roofline(const std::string& path, const Profile& profile, int threads) {
+  std::vector<RooflinePoint> points;
+  for (const StepTotal& total : step_totals(profile, threads)) {
+    const ProfileEvent& sum = total.sum;
+    points.push_back(
+        {sum.kernel, join(sum.node, ' ', sum.layer), {sum.flops, sum.bytes}, sum.seconds});
+  }
+  write_file(path, RooflinePlot(points, measured_roofs(threads)).svg());
+}
+
+struct Timing {
+  Latency latency;
+  std::vector<EventCount> events = {};
+  const CacheEvictor* caches = nullptr; ///< if each run started cold
+};
+
+/// `caches` is null unless each run starts cold.
+template <class Run>
+Timing time_runs(const BenchOptions& options, const Run& run, const CacheEvictor* caches) {
+  const auto measure = [&](double seconds) {
+    return caches != nullptr ? measure_cold_latency(run, seconds, *caches)
+                             : measure_latency(run, seconds);
+  };
+  Timing timing{measure(options.seconds), {}, caches};
+  timing.events = count_events(run, timing.latency.median_us / 1e6, caches);
+  if (options.benchmark_out.empty()) return timing;
+  constexpr int repetitions = 10;
+  BenchmarkRuns runs{.name = "model", .counters = timing.events};
+  for (int i = 0; i < repetitions; ++i)
+    runs.seconds.push_back(measure(options.seconds / repetitions).median_us / 1e6);
+  write_file(options.benchmark_out, benchmark_json({runs}));
+  return timing;
 }
 
 Json jit_json(const JitStatistics& jit) {
@@ -184,10 +249,12 @@ void write_trace(const std::string& path, const ProfiledRun& run_once) {
   write_file(path, json_text(trace) + '\n');
 }
 
-void report(const BenchOptions& options, const Latency& latency, const ProfiledRun& run_once,
+void report(const BenchOptions& options, const Timing& timing, const ProfiledRun& run_once,
             double load_ms) {
+  const auto& [latency, events, caches] = timing;
   const Profile profile =
-      options.profile ? typical_profile(run_once, options.seconds / 2) : Profile();
+      options.needs_profile() ? typical_profile(run_once, options.seconds / 2, caches) : Profile();
+  if (!options.roofline.empty()) write_roofline(options.roofline, profile, options.engine.threads);
   if (!options.trace.empty()) write_trace(options.trace, run_once);
   const std::optional<JitStatistics> jit = options.profile ? jit_statistics() : std::nullopt;
   if (options.json) {
@@ -199,6 +266,7 @@ void report(const BenchOptions& options, const Latency& latency, const ProfiledR
     json["load_ms"] = load_ms;
     json["runs"] = latency.runs;
     json["threads"] = options.engine.threads;
+    for (const EventCount& event : events) json[std::string(event.name)] = event.count;
     if (options.profile) json["profile"] = profile_json(profile, options.engine.threads);
     if (jit) json["jit"] = jit_json(*jit);
     std::cout << json_text(json) << '\n';
@@ -208,7 +276,10 @@ void report(const BenchOptions& options, const Latency& latency, const ProfiledR
             << decimals(latency.p99_us, 2) << " us, min " << decimals(latency.min_us, 2)
             << " us, max " << decimals(latency.max_us, 2) << " us over " << latency.runs
             << " runs; load " << decimals(load_ms, 1) << " ms\n";
-  if (options.profile) print_profile(profile, options.engine.threads, latency.median_us / 1e6);
+  if (!events.empty())
+    std::cout << "each run, on the calling thread: " << events_text(events) << '\n';
+  else if (options.profile) std::cout << "this machine gives no counts of cycles or cache misses\n";
+  if (options.profile) print_profile(profile, options.engine.threads);
   if (jit)
     std::cout << "\nJIT: " << decimals(jit->seconds * 1e3, 1) << " ms; routines compiled "
               << jit->compiled << ", found in memory " << jit->found_in_memory << ", found on disk "
@@ -229,12 +300,14 @@ void bench_steps(const BenchOptions& options, const ModelFile& model, Vec<Array>
   const double load_ms = (read_seconds + preparing.seconds()) * 1e3;
   const Latency latency = stepper.measure(options.seconds);
   stepper.note_copies();
-  report(options, latency, [&](Profile* profile) { stepper.step({}, profile); }, load_ms);
+  report(options, {latency}, [&](Profile* profile) { stepper.step({}, profile); }, load_ms);
 }
 
 ExitStatus bench_model(const BenchOptions& options) {
-  if ((options.profile || !options.trace.empty()) && options.engine.backend == "reference")
+  if ((options.needs_profile() || !options.trace.empty()) && options.engine.backend == "reference")
     throw UsageError("the reference back end has no steps to profile");
+  if (options.stepping.are_given() && (options.cold || !options.benchmark_out.empty()))
+    throw UsageError("--cold and --benchmark-out time whole runs, and not --carry or --steps");
   const Stopwatch reading;
   proto::Model file = proto::read_model(options.model.path);
   const double parse_seconds = reading.seconds();
@@ -260,8 +333,11 @@ ExitStatus bench_model(const BenchOptions& options) {
     session.run(inputs);
     const double load_ms = (read_seconds + preparing.seconds()) * 1e3;
     Vec<Array> outputs;
+    const auto caches = options.cold ? std::make_unique<CacheEvictor>() : nullptr;
     report(
-        options, measure_latency([&] { session.run_into(inputs, outputs); }, options.seconds),
+        options,
+        time_runs(
+            options, [&] { session.run_into(inputs, outputs); }, caches.get()),
         [&](Profile* profile) { session.run(inputs, {}, profile); }, load_ms);
   });
   return done;
@@ -279,6 +355,10 @@ void define_bench(const Command& tenon) {
       .between(0, 3600);
   command.flag("--profile", options.profile, "Also times each step");
   command.add("--trace", "FILE", options.trace, "Writes one run as a trace for Chrome or Perfetto");
+  command.add("--roofline", "FILE.svg", options.roofline, "Plots each step under the rooflines");
+  command.flag("--cold", options.cold, "Empties the caches before each run");
+  command.add("--benchmark-out", "FILE", options.benchmark_out,
+              "Also times ten repetitions, and writes them as Google Benchmark's JSON");
   command.flag("--json", options.json, "Prints the results as JSON");
   add_options(command, options.stepping);
   add_options(command, options.engine);

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include <tenon/bench/table.hpp>
 #include <tenon/core/array.hpp>
 
 namespace tool {
@@ -38,29 +39,11 @@ inline std::string element_text(const tenon::Array& array, tenon::Index i, int d
   return std::to_string(array.get<tenon::Index>(i));
 }
 
-/// Names come from model files, and must not steer the terminal or break a line.
-inline std::string printable(std::string_view name) {
-  std::string text(name);
-  std::ranges::replace_if(text, [](unsigned char c) { return c < ' ' || c == 0x7F; }, '?');
-  return text;
-}
+using tenon::detail::printable;
+using Row = tenon::detail::TableRow;
 
-using Row = std::vector<std::string>;
-
-/// `alignment` has an `l` or an `r` for each column.
 inline void print_table(const std::vector<Row>& rows, std::string_view alignment) {
-  std::vector<std::size_t> widths(alignment.size());
-  for (const Row& row : rows)
-    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  for (const Row& row : rows) {
-    std::string line;
-    for (std::size_t i = 0; i < row.size(); ++i) {
-      const std::string padding(widths[i] - row[i].size(), ' ');
-      line.append("  ").append(alignment[i] == 'l' ? row[i] + padding : padding + row[i]);
-    }
-    line.erase(line.find_last_not_of(' ') + 1);
-    std::cout << printable(line) << '\n';
-  }
+  std::cout << tenon::detail::table_text(rows, alignment);
 }
 
 } // namespace tool

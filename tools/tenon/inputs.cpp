@@ -231,4 +231,16 @@ void add_random_inputs(const Graph& graph, Vec<Array>& inputs) {
   }
 }
 
+ReadyModel ready_to_time(const ModelOptions& options, proto::Model file,
+                         const std::vector<std::string>& arguments) {
+  const GivenInputs given = read_inputs(file, arguments);
+  const ModelFile model(options, std::move(file), names_of(given));
+  Vec<Array> inputs = fit_inputs(model, given);
+  settle_state(model.interface(), inputs);
+  if (model.knows_input_shapes())
+    about(options.path, [&] { add_random_inputs(model.interface(), inputs); });
+  about(options.path, [&] { require_all_inputs(model, inputs); });
+  return {model.graph_for(inputs), inputs};
+}
+
 } // namespace tool

@@ -45,4 +45,13 @@ void require_all_inputs(const ModelFile& model, tenon::Span<tenon::Array> inputs
 /// Makes up the missing inputs, the same each time. A size that nothing fixes is taken as 1.
 void add_random_inputs(const tenon::Graph& graph, tenon::Vec<tenon::Array>& inputs);
 
+struct ReadyModel {
+  tenon::Graph graph;
+  tenon::Vec<tenon::Array> inputs;
+};
+
+/// The model in `file`, with the inputs that `arguments` name, and random ones for the rest.
+ReadyModel ready_to_time(const ModelOptions& options, tenon::detail::proto::Model file,
+                         const std::vector<std::string>& arguments);
+
 } // namespace tool

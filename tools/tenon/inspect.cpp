@@ -4,6 +4,7 @@
 #include <map>
 
 #include <tenon/exec/session/executable_plan.hpp>
+#include <tenon/exec/session/tuning.hpp>
 #include <tenon/io/dot.hpp>
 #include <tenon/io/onnx/proto/parse.hpp>
 #include <tenon/io/onnx/proto/tensor.hpp>
@@ -156,7 +157,7 @@ void print_observed_plan(const Graph& graph) {
 }
 
 void print_plan(const Graph& graph, bool in_full) {
-  Graph prepared = simplify_bound(graph, {});
+  Graph prepared = following_tuning(simplify_bound(graph, {}), 1);
   if (!has_fixed_sizes(prepared)) {
     std::cout
         << "\nFLOPs and arena memory depend on the inputs; --dim NAME=N fixes a symbolic size.\n";

@@ -6,6 +6,8 @@ int main(int argc, char** argv) {
     tool::define_run(tenon);
     tool::define_check(tenon);
     tool::define_bench(tenon);
+    tool::define_versus(tenon);
+    tool::define_tune(tenon);
     tool::define_inspect(tenon);
     tool::define_optimize(tenon);
     tool::define_sparsify(tenon);

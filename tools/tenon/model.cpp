@@ -181,14 +181,18 @@ std::vector<std::string> data_files(const std::string& path, const proto::Model&
   return paths;
 }
 
+void require_apart_from_weights(const ModelOptions& options, const proto::Model& model) {
+  std::error_code absent;
+  for (const std::string& file : data_files(options.path, model))
+    if (std::filesystem::equivalent(file, options.output, absent))
+      fail(ErrorKind::bad_input, options.output, ": this holds the weights of ", options.path,
+           ", so it cannot be the output");
+}
+
 ModelFile::ModelFile(const ModelOptions& options)
     : path_(options.path), file_(proto::read_model(path_)),
       freezes_defaults_(!options.keeps_defaults || options.freezes_defaults) {
-  std::error_code absent;
-  for (const std::string& file : data_files(path_, file_))
-    if (std::filesystem::equivalent(file, options.output, absent))
-      fail(ErrorKind::bad_input, options.output, ": this holds the weights of ", path_,
-           ", so it cannot be the output");
+  require_apart_from_weights(options, file_);
   about(path_, [&] { import_or_wait_for_shapes(options); });
 }
 

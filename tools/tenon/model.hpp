@@ -48,6 +48,10 @@ void add_defaults_option(const Command& command, ModelOptions& options);
 std::vector<std::string> data_files(const std::string& path,
                                     const tenon::detail::proto::Model& model);
 
+/// Refuses an output that is one of those files.
+void require_apart_from_weights(const ModelOptions& options,
+                                const tenon::detail::proto::Model& model);
+
 /// A model file with the sizes given by --dim and --shape.
 class ModelFile {
 public:

@@ -8,6 +8,8 @@ namespace tool {
 void define_run(const Command& tenon);
 void define_check(const Command& tenon);
 void define_bench(const Command& tenon);
+void define_versus(const Command& tenon);
+void define_tune(const Command& tenon);
 void define_inspect(const Command& tenon);
 void define_optimize(const Command& tenon);
 void define_sparsify(const Command& tenon);

@@ -5,6 +5,7 @@
 
 #include <benchmark/benchmark.h>
 
+#include <tenon/bench/event_counters.hpp>
 #include <tenon/bench/latency.hpp>
 #include <tenon/bench/roofline.hpp>
 #include <tenon/core/error.hpp>
@@ -15,12 +16,18 @@ template <class Run>
 void time_work(benchmark::State& state, const Work& work, int threads, const Run& run) {
   const double least_seconds = roofline_seconds(work, threads);
   run();
-  const Stopwatch watch;
-  for ([[maybe_unused]] auto iteration : state) {
-    run();
-    benchmark::ClobberMemory();
-  }
-  const double seconds = watch.seconds() / static_cast<double>(state.iterations());
+  EventCounters events;
+  double seconds = 0;
+  events.count(static_cast<Index>(state.max_iterations), [&] {
+    const Stopwatch watch;
+    for ([[maybe_unused]] auto iteration : state) {
+      run();
+      benchmark::ClobberMemory();
+    }
+    seconds = watch.seconds() / static_cast<double>(state.iterations());
+  });
+  for (const EventCount& event : events.for_one_call())
+    state.counters[std::string(event.name)] = event.count;
   state.counters["GFLOP/s"] = static_cast<double>(work.flops) / seconds / 1e9;
   state.counters["GB/s"] = static_cast<double>(work.bytes) / seconds / 1e9;
   state.counters["%roofline"] = 100 * least_seconds / seconds;

@@ -18,6 +18,12 @@ private:
   Clock::time_point start_ = Clock::now();
 };
 
+template <class Run> double seconds_of(const Run& run) {
+  const Stopwatch watch;
+  run();
+  return watch.seconds();
+}
+
 struct Latency {
   double median_us = 0;
   double p99_us = 0;
@@ -34,6 +40,8 @@ inline double quantile(std::vector<double>& samples, double share) {
   return *position;
 }
 
+inline constexpr std::size_t fewest_samples = 3;
+
 /// Each sample is the microseconds of one call, in a `group` that was timed together.
 inline Latency latency_of(std::vector<double>& samples, Index group = 1) {
   return {.median_us = quantile(samples, 0.5),
@@ -47,7 +55,6 @@ inline Latency latency_of(std::vector<double>& samples, Index group = 1) {
 /// the clock would show in them are timed in groups.
 template <class Run> Latency measure_latency(const Run& run, double seconds) {
   constexpr double shortest_sample = 2e-6;
-  constexpr std::size_t fewest_samples = 3;
   const auto time_group = [&](Index calls) {
     const Stopwatch watch;
     for (Index i = 0; i < calls; ++i) {

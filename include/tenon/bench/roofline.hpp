@@ -18,8 +18,11 @@ template <int Level> double peak_flops_at(AtLevel<Level> level);
 TENON_DECL double measure_bandwidth(Index bytes);
 template <int Level> double bandwidth_at(AtLevel<Level> level, Index bytes);
 
-/// The longer of the times for the arithmetic and for the bytes. Each peak is measured when it is
-/// first needed.
+/// The same two, measured when they are first needed. A size is rounded down to a power of two.
+TENON_DECL double peak_flops();
+TENON_DECL double bandwidth_for(Index bytes);
+
+/// The longer of the times for the arithmetic and for the bytes.
 TENON_DECL double roofline_seconds(const Work& work, int threads);
 
 } // namespace tenon::inline TENON_ABI::detail

@@ -26,6 +26,9 @@ struct Workers {
 
   int threads() const { return runner == nullptr ? 1 : runner->threads; }
 
+  /// The same with only the calling thread.
+  Workers alone() const { return {nullptr, scratch, scratch_stride, cancellation}; }
+
   /// A kernel whose time grows faster than its operands asks this between blocks, and then returns.
   bool is_cancelled() const { return cancellation != nullptr && cancellation->is_requested(); }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tenon/eval/evaluate.hpp>
+#include <tenon/eval/loop_layout.hpp>
 #include <tenon/ir/print.hpp>
 #include <tenon/ir/rebuild.hpp>
 
@@ -111,14 +112,18 @@ inline Vec<Array> evaluate_primitive(const Node& node, Var instance, Span<Array>
                                      const RunLimits& limits) {
   Vec<Array> results;
   for (const Var result : results_of(instance))
-    results.push_back(Array::uninitialized(result.dtype(), result.shape()));
+    results.push_back(Array::uninitialized(
+        result.dtype(), permuted(result.shape(), loop_order(*node.op, result.rank()))));
+  Vec<Array> arranged;
+  for (const Array& operand : operands) arranged.push_back(in_loop_order(*node.op, operand));
   const auto views_of = [](Span<Array> arrays) {
     Vec<ArrayView> views;
     for (const Array& array : arrays) views.push_back(array.view());
     return views;
   };
   const Cancellation cancellation = limits.cancellation();
-  node.op->reference({views_of(operands), views_of(results), node.attributes, &cancellation});
+  node.op->reference({views_of(arranged), views_of(results), node.attributes, &cancellation});
+  for (Array& result : results) result = in_graph_order(*node.op, result);
   return results;
 }
 

@@ -2,6 +2,7 @@
 
 #include <tenon/io/emit.hpp>
 #include <tenon/io/emit/body.hpp>
+#include <tenon/io/emit/choices.hpp>
 #include <tenon/io/emit/library.hpp>
 #include <tenon/io/emit/prepare.hpp>
 #include <tenon/io/file.hpp>
@@ -111,8 +112,8 @@ inline std::string header_text(const Graph& graph, const std::string& name,
            "<tenon/tenon.hpp>\n");
   const std::string contents = join(
       "inline constexpr auto net = tenon::graph([](tenon::Graph& g) {\n  using namespace tenon;\n",
-      body.statements, note_statements(graph, notes), "});\n\n", weights, '\n',
-      model_definition(graph, notes));
+      body.statements, note_statements(graph, notes), choice_statements(graph), "});\n\n", weights,
+      '\n', model_definition(graph, notes));
   const std::string own = join("contents_", hash_text(contents));
   return join(text, "\nnamespace ", name, " {\n",
               "// Linkers keep one of each symbol in a process, so another model's must differ.\n"

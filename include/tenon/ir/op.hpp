@@ -9,6 +9,7 @@
 #include <tenon/core/array.hpp>
 #include <tenon/core/cancellation.hpp>
 #include <tenon/core/function.hpp>
+#include <tenon/core/workers.hpp>
 #include <tenon/ir/attributes.hpp>
 #include <tenon/ir/hash.hpp>
 
@@ -28,6 +29,23 @@ struct Call {
   Span<ArrayView> results;
   Attributes attributes;
   const detail::Cancellation* cancellation = nullptr;
+  const detail::Workers* workers = nullptr;
+
+  /// The first element of an operand or a result; an error unless the elements are `T`s.
+  template <Element T> const T* operand(Index i) const { return operands[i].values<T>().data(); }
+  template <Element T> T* result(Index i = 0) const { return results[i].values<T>().data(); }
+
+  /// Calls `body(first, last)` for ranges that together are 0 .. count-1, on the threads of the
+  /// session or the model. A thread gets at least `least` of them. `body` must not throw.
+  template <class Body> void in_parallel(Index count, const Body& body, Index least = 1) const {
+    const Index threads = workers == nullptr ? 1 : workers->threads();
+    const Index parts = detail::lesser(count / detail::greater_of<Index>(least, 1), threads);
+    if (parts <= 1) body(Index{0}, count);
+    else
+      workers->run(parts, [&](Index part, std::byte* /*scratch*/) {
+        body(count * part / parts, count * (part + 1) / parts);
+      });
+  }
 
   /// Raises an `Error` if the run has been cancelled. A long loop calls this now and then.
   void check_cancelled() const {
@@ -73,6 +91,7 @@ constexpr int count_words(std::string_view text) {
   return count;
 }
 constexpr void no_derivative(Backward& /*step*/) {}
+constexpr Index not_counted(Span<IntSpan> /*shapes*/) { return 0; }
 constexpr bool cannot_be_padded(Padding& /*in*/) { return false; }
 constexpr bool has_no_typed_form(Spelling& /*out*/) { return false; }
 
@@ -137,6 +156,13 @@ struct Op {
   Vec<Array> (*evaluate)(const DynamicCall&) = nullptr;
   /// For a custom operator: gives its operands' gradients. See <tenon/grad.hpp>.
   void (*derivative)(Backward&) = detail::no_derivative;
+  /// For profiles and benchmarks, from the operands' shapes: the operations of one call, and the
+  /// bytes that it reads and writes, if those are not all of its operands and results.
+  Index (*flops)(Span<IntSpan> shapes) = detail::not_counted;
+  Index (*bytes)(Span<IntSpan> shapes) = detail::not_counted;
+  /// The loop then gets each operand and result of three or more axes with axis 1 last, in its
+  /// shape and in memory. The shape rule and the graph still see [batch, channels, ...].
+  bool channels_last = false;
 
   // The rest is for Tenon's own operators.
   bool (*padding)(detail::Padding&) = detail::cannot_be_padded;            ///< see ir/padding.hpp

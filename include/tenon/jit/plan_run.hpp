@@ -78,6 +78,7 @@ private:
       event.op += join(separator, member.op);
       event.flops += member.flops;
       event.bytes += member.bytes;
+      event.layer = member.layer.view();
     }
     context_.record(std::move(event), step_start_, now);
     restart_clock();

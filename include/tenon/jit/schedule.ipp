@@ -59,6 +59,7 @@ private:
     Task task{.steps = {number}};
     if (step.kernel == kernel_id<BeginRepeatStep>) task.kind = Kind::begin_repeat;
     if (step.kernel == kernel_id<EndRepeatStep>) task.kind = Kind::end_repeat;
+    if (task.kind == Kind::kernel && step.choice.code == KernelChoice::Code::kernel) return task;
     const bool is_product = step.kernel == kernel_id<MatmulStep>;
     if ((is_product || step.kernel == kernel_id<RecurrentStep>) &&
         has_code(product_of(step), has_fixed_shape(step.operands[1])))
@@ -117,6 +118,7 @@ private:
     const Ints& users = mentions_[storage];
     if (plan_.storages[storage].space != Storage::Space::arena || users.size() != 2 ||
         users[0] >= number || tasks()[users[0]].kind != Kind::kernel ||
+        plan_.steps[users[0]].choice.code == KernelChoice::Code::kernel ||
         !can_be_epilogue(task.nest, plan_.storages[storage].bytes))
       return;
     visit_epilogue(plan_.steps[users[0]], [&](const auto& /*spec*/, const Epilogue& /*own*/) {
@@ -156,6 +158,7 @@ private:
       Task& task = tasks()[number];
       const Step& step = plan_.steps[number];
       if (task.kind < Kind::nest || task.kind > Kind::recurrent || task.steps.size() > 1) continue;
+      if (step.choice.code == KernelChoice::Code::generated) continue;
       const bool is_faster = task.kind == Kind::nest     ? pays(task.nest)
                              : task.kind == Kind::sparse ? pays(task.pattern)
                                                          : pays(product_of(step));

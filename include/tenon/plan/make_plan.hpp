@@ -58,7 +58,7 @@ constexpr void expand_until_plannable(Graph& graph) {
 constexpr void lower_nodes(Planner& planner) {
   planner.lower_subgraph = [](Planner& outer, const Graph& subgraph, Span<Placed> inputs,
                               Span<Placed> outputs) {
-    Graph body = subgraph;
+    Graph body = with_choices_of(outer.graph, subgraph);
     expand_until_plannable(body);
     Planner inner(body, outer, inputs, outputs);
     lower_nodes(inner);

@@ -128,6 +128,8 @@ constexpr Step pipeline_step(const Plan& plan, Span<Step> stages) {
   joined.spec = AnySpec::of(tuned(spec, spec.convs[0].type));
   joined.op = stages[0].op;
   joined.node_name = stages[0].node_name;
+  joined.layer = stages[0].layer;
+  joined.choice = stages[0].choice;
   return joined;
 }
 
@@ -136,8 +138,12 @@ constexpr void join_pipelines(Plan& plan) {
   Vec<Step> steps;
   for (Index first = 0; first < plan.steps.size();) {
     const Index length = finder.length_from(first);
-    if (length == 1) {
-      steps.push_back(static_cast<Step&&>(plan.steps[first]));
+    bool stay_apart = length == 1;
+    for (Index i = first; i < first + length; ++i)
+      stay_apart = stay_apart || plan.steps[i].choice.alone;
+    if (stay_apart) {
+      for (Index i = first; i < first + length; ++i)
+        steps.push_back(static_cast<Step&&>(plan.steps[i]));
     } else {
       steps.push_back(pipeline_step(plan, plan.steps.span().from(first).first(length)));
       plan.scratch_bytes =

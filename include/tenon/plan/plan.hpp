@@ -5,6 +5,7 @@
 #include <tenon/core/workers.hpp>
 #include <tenon/ir/graph.hpp>
 #include <tenon/kernels/common/status.hpp>
+#include <tenon/plan/kernel_choice.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 
@@ -112,6 +113,8 @@ struct Step {
   Index bytes = 0; ///< read and written
   std::string_view op;
   Text node_name;
+  Text layer;          ///< see `layer_signature`; a plan made during compilation has none
+  KernelChoice choice; ///< its layer's, with the algorithm and the sizes that were taken
 };
 
 struct Plan {

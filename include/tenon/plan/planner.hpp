@@ -3,6 +3,7 @@
 
 #include <tenon/kernels/movement/copy_spec.hpp>
 #include <tenon/plan/fusion.hpp>
+#include <tenon/plan/layer_choices.hpp>
 #include <tenon/plan/options.hpp>
 #include <tenon/plan/placed.hpp>
 #include <tenon/rewrite/jumps.hpp>
@@ -23,6 +24,7 @@ struct StepDetails {
   Index overwrites = -1;
   /// A bit for each read operand that would be safe as the same memory as the first written one.
   unsigned aligned_reads = 0;
+  Index untouched_bytes = 0; ///< of its operands, as of the rows that a gather does not pick
 };
 
 /// For a kernel that may write `y` over its first operand, `x`.
@@ -57,6 +59,9 @@ public:
   const Usage usage;
   Fusion fusion;
   Jumps roundings{graph, true};
+  const LayerChoices choices{graph};
+  KernelChoice choice; ///< what is asked of the current layer
+  KernelChoice taken;  ///< and what its lowering has made of that
   /// If not, no convolution need look for sparse neighbours.
   bool has_sparse_convs = false;
   Plan plan;
@@ -65,7 +70,29 @@ public:
                          Span<Placed> outputs) = nullptr;
 
   /// Steps are attributed to this node from now on.
-  constexpr void begin(NodeId id) { current_ = id; }
+  constexpr void begin(NodeId id) {
+    current_ = id;
+    choose_for(id);
+  }
+
+  /// Steps follow this node's choice from now on.
+  constexpr void choose_for(NodeId id) {
+    layer_ = id;
+    if (!choices.empty()) choice = choices.of(id);
+    taken = choice;
+    taken.algorithm = KernelChoice::Algorithm::automatic;
+    taken.tile_vectors = taken.block_rows = taken.block_depth = taken.strip = 0;
+  }
+
+  /// What the current node's kernel does to its sums, if it is a product.
+  constexpr Epilogue current_epilogue() const {
+    return fusion.is_in_chain(current_) ? fusion.chain(current_).epilogue : Epilogue{};
+  }
+
+  /// The width of the current layer's register tile, or zero for the cost model's.
+  constexpr Index pinned_vectors() const {
+    return pinned_or(choice.tile_vectors, options.kernels.tile_vectors);
+  }
 
   /// Where an earlier node's value is, with any strides. Without a value for `no_node`.
   constexpr Placed value(NodeId id) {
@@ -273,6 +300,9 @@ private:
     step.flops = details.flops;
     step.op = graph[current_].op->name;
     step.node_name = graph[current_].name;
+    step.bytes -= details.untouched_bytes;
+    step.choice = taken;
+    if (!std::is_constant_evaluated()) step.layer = layer_signature(graph, layer_);
     return step;
   }
 
@@ -283,6 +313,7 @@ private:
   Vec<Placed> outputs_;
   Vec<Placed> wishes_; ///< empty until there is one
   NodeId current_ = 0;
+  NodeId layer_ = 0;
   int nesting_ = 0;
 };
 

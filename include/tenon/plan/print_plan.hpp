@@ -31,7 +31,9 @@ constexpr Text plan_text(const Plan& plan) {
                    : i == 0        ? ""
                                    : ", ",
                    address_text(plan, step.operands[i]));
-    text += Text("  # ", step.op, step.node_name.view().empty() ? "" : " ", step.node_name, '\n');
+    text += Text("  # ", step.op, step.node_name.view().empty() ? "" : " ", step.node_name);
+    if (step.choice != KernelChoice{}) text += Text(" (", choice_text(step.choice), ')');
+    text += '\n';
   }
   return text;
 }

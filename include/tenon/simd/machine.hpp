@@ -28,6 +28,19 @@ inline constexpr int register_count = 32;
 inline constexpr int register_count = 16;
 #endif
 
+/// The family of registers that kernels are built for, as a saved tuning names it.
+#if defined(__AVX512F__)
+inline constexpr std::string_view instruction_set = "avx512";
+#elif defined(__AVX2__)
+inline constexpr std::string_view instruction_set = "avx2";
+#elif defined(__AVX__)
+inline constexpr std::string_view instruction_set = "avx";
+#elif defined(__aarch64__)
+inline constexpr std::string_view instruction_set = "neon";
+#else
+inline constexpr std::string_view instruction_set = "sse";
+#endif
+
 /// Whether a load or a store of some lanes costs no more than one of all.
 #ifdef __AVX512F__
 inline constexpr bool has_lane_masks = true;

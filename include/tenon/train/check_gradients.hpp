@@ -27,7 +27,8 @@ struct GradientCheck {
 
 /// Checks the gradient of a random weighting of the first output by each of `names`, as `grad`
 /// takes them. Everything is computed in float64 on the reference loops, whatever the graph's
-/// types. An input within `step` of a kink will fail.
+/// types. If a custom operator refuses float64, those keep their own types, and the step and the
+/// tolerance are at least 1/256 and 1e-3. An input within `step` of a kink will fail.
 ///
 ///     const GradientCheck check = check_gradients(graph, {x}, {"@inputs"});
 ///     if (!check) std::cerr << check.description;

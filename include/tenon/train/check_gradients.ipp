@@ -23,7 +23,30 @@ inline Array in_double(const Array& array) {
   return wide;
 }
 
-inline Graph in_double(const Graph& graph) {
+inline bool is_custom(const Node& node) { return !node.op->is_built_in; }
+
+inline bool has_custom_operator(const Graph& graph) {
+  for (NodeId id = 0; id < graph.size(); ++id)
+    if (is_custom(graph[id]) ||
+        std::ranges::any_of(graph.subgraphs(graph[id]), has_custom_operator))
+      return true;
+  return false;
+}
+
+/// Copies a node with the types that it has, between casts.
+inline void copy_in_own_types(Copier& copier, NodeId id) {
+  const Node& node = copier.source[id];
+  Vec<Var> operands = copier.operands(id);
+  for (Index i = 0; i < operands.size(); ++i)
+    operands[i] = cast(operands[i], copier.source[node.operands[i]].dtype);
+  Vec<Var> results = results_of(
+      internals(copier.target)
+          .add_encoded(*node.op, operands, node.attributes, copier.source.subgraphs(node)));
+  for (Var& result : results) result = cast(result, in_double(result.dtype()));
+  copier.bind_results(id, results);
+}
+
+inline Graph in_double(const Graph& graph, bool spares_custom) {
   Graph wide = graph.empty_like();
   Copier copier(graph, wide);
   for (const NodeId id : graph.inputs())
@@ -33,10 +56,12 @@ inline Graph in_double(const Graph& graph) {
   copier.for_each_needed([&](NodeId id) {
     const Node& node = graph[id];
     Vec<Graph> subgraphs;
-    for (const Graph& subgraph : graph.subgraphs(node)) subgraphs.push_back(in_double(subgraph));
+    for (const Graph& subgraph : graph.subgraphs(node))
+      subgraphs.push_back(in_double(subgraph, spares_custom));
     if (node.is(ops::literal)) copier.bind(id, make_literal(wide, in_double(literal_value(node))));
     else if (node.is(ops::cast))
       copier.bind(id, cast(copier.operands(id)[0], in_double(node.dtype)));
+    else if (spares_custom && is_custom(node)) copy_in_own_types(copier, id);
     else copier.copy(id, subgraphs);
   });
   copier.copy_outputs();
@@ -45,8 +70,9 @@ inline Graph in_double(const Graph& graph) {
 
 class GradientChecker {
 public:
-  GradientChecker(const Graph& graph, Span<Array> inputs, const GradientCheckOptions& options)
-      : graph_(in_double(graph)), options_(options), random_(options.seed) {
+  GradientChecker(const Graph& graph, Span<Array> inputs, const GradientCheckOptions& options,
+                  bool spares_custom)
+      : graph_(in_double(graph, spares_custom)), options_(options), random_(options.seed) {
     check_inputs(graph, inputs);
     for (const Array& input : inputs) inputs_.push_back(in_double(input));
   }
@@ -119,7 +145,22 @@ TENON_DECL GradientCheck check_gradients(const Graph& graph, Span<Array> inputs,
   if (!(options.step > 0) || options.most_elements < 1)
     detail::fail(ErrorKind::bad_input,
                  "check_gradients: 'step' and 'most_elements' must be positive");
-  return detail::GradientChecker(graph, inputs, options).check(names);
+  GradientCheck verdict;
+  const auto check_in_double = [&] {
+    verdict = detail::GradientChecker(graph, inputs, options, false).check(names);
+  };
+  if (!detail::has_custom_operator(graph)) check_in_double();
+  else if (!detail::is_accepted(check_in_double)) {
+    // Near the cube root of float32's precision, its rounding and the curvature each add about
+    // 1e-5.
+    constexpr double least_step = 1.0 / 256;
+    constexpr double least_tolerance = 1e-3;
+    GradientCheckOptions coarse = options;
+    coarse.step = std::max(options.step, least_step);
+    coarse.tolerance = std::max(options.tolerance, least_tolerance);
+    verdict = detail::GradientChecker(graph, inputs, coarse, true).check(names);
+  }
+  return verdict;
 }
 
 } // namespace tenon::inline TENON_ABI

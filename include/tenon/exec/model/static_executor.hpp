@@ -116,8 +116,10 @@ private:
     constexpr StaticStep step = plan().steps.items[Number];
     using Kernel = typename KernelAt<step.kernel, AllKernels>::Type;
     void* const operands[] = {address<step.first_operand + Operand>(memory)...};
-    const Status status = Kernel::run(SpecOf<Kernel, step.spec, shares_code(Number)>{},
-                                      Arguments{operands, memory.workers});
+    using Spec = SpecOf<Kernel, step.spec, shares_code(Number)>;
+    Status status = Status::ok;
+    if constexpr (step.one_thread) status = Kernel::run(Spec{}, {operands, memory.workers.alone()});
+    else status = Kernel::run(Spec{}, {operands, memory.workers});
     if (status != Status::ok)
       fail(ErrorKind::bad_input, std::string_view(step.op), ": ", describe(status));
   }

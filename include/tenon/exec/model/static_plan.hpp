@@ -17,6 +17,7 @@ struct StaticStep {
   Index first_operand = 0;
   Index operands = 0;
   std::string_view op = {};
+  bool one_thread = false;
 };
 
 /// When an input may share memory with an output.
@@ -128,7 +129,8 @@ struct StaticPlan<Capacity, KernelList<Kernels...>> : StaticTotals,
   }
 
   constexpr void add_step(const Plan& plan, const Step& step) {
-    StaticStep copy{AllKernels::find(step.kernel), 0, operands.size, step.operands.size(), step.op};
+    StaticStep copy{AllKernels::find(step.kernel), 0,       operands.size,
+                    step.operands.size(),          step.op, step.choice.one_thread};
     (void)((step.kernel == kernel_id<Kernels> &&
             (copy.spec = add_spec<Kernels>(step.spec), true)) ||
            ...);

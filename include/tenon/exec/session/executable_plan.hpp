@@ -29,6 +29,9 @@ inline bool has_fixed_sizes(const Graph& graph) {
 TENON_DECL Plan plan_at_run_time(Graph& graph, const KernelOptions& options);
 template <int Level> Plan plan_at(AtLevel<Level> level, Graph& graph, const KernelOptions& options);
 
+/// The instruction set that those plans are for.
+template <int Level> std::string_view instruction_set_at(AtLevel<Level> level);
+
 struct ArrayType {
   DType dtype = DType::f32;
   Ints shape;

@@ -122,7 +122,10 @@ TENON_DECL void ExecutablePlan::call_kernel(const Step& step, StepFunction funct
   for (const Address& operand : step.operands) operands.push_back(address_of(operand));
   with_context([&] { return describe_node(step.node_name, step.op); },
                [&] {
-                 const Status status = function(step.spec, {operands.data(), memory.workers});
+                 const Status status =
+                     step.choice.one_thread
+                         ? function(step.spec, {operands.data(), memory.workers.alone()})
+                         : function(step.spec, {operands.data(), memory.workers});
                  if (memory.workers.cancellation != nullptr) memory.workers.cancellation->check();
                  if (status != Status::ok) fail(ErrorKind::bad_input, describe(status));
                });
@@ -167,8 +170,13 @@ TENON_DECL void ExecutablePlan::run_step(Index number, const PlanMemory& memory,
   const Step& step = plan_.steps[number];
   context.timed(
       [&] {
-        return ProfileEvent{join(step.node_name), join(step.op), join(step.kernel_name), step.flops,
-                            step.bytes};
+        return ProfileEvent{.node = join(step.node_name),
+                            .op = join(step.op),
+                            .kernel = join(step.kernel_name),
+                            .flops = step.flops,
+                            .bytes = step.bytes,
+                            .layer = join(step.layer),
+                            .choice = step.choice};
       },
       [&] {
         call_kernel(step, functions_[static_cast<std::size_t>(number)], memory,

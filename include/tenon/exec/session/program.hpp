@@ -13,6 +13,7 @@
 #include <tenon/ir/print.hpp>
 #include <tenon/ops/control.hpp>
 #include <tenon/ops/non_zero.hpp>
+#include <tenon/plan/pin.hpp>
 #include <tenon/rewrite/bound.hpp>
 #include <tenon/rewrite/rules/appending_loops.hpp>
 #include <tenon/rewrite/rules/sparse_arguments.hpp>
@@ -39,7 +40,7 @@ public:
       for (const NodeId id : stage.dynamic_nodes) {
         for (const NodeId operand : graph_[id].operands) store(operand);
         for (const Graph& body : graph_.subgraphs(graph_[id]))
-          bodies_[id].push_back(std::make_unique<Program>(body, options));
+          bodies_[id].push_back(std::make_unique<Program>(with_choices_of(graph_, body), options));
       }
     }
     for (const Graph::Output& output : graph_.outputs()) store(output.id);

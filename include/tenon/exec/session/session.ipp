@@ -9,6 +9,7 @@
 #include <tenon/exec/session/fast_path.hpp>
 #include <tenon/exec/session/program_variants.hpp>
 #include <tenon/exec/session/session.hpp>
+#include <tenon/exec/session/tuning.hpp>
 #include <tenon/ir/rebuild.hpp>
 
 namespace tenon::inline TENON_ABI {
@@ -20,7 +21,9 @@ struct PreparedGraph {
     const Ints uses = count_uses(graph);
     for (const NodeId id : graph.params())
       if (uses[id] != 0) bound_value(graph, graph[id]);
-    const InPlaceState held(graph, options.backend != Backend::reference);
+    const int threads = options.pool != nullptr ? options.pool->threads : options.threads;
+    const InPlaceState held(following_tuning(graph, threads, options.kernels),
+                            options.backend != Backend::reference);
     slots = held.slots;
     for (const StateSlot& slot : slots) has_windows = has_windows || slot.is_window();
     RewriteOptions unreported = options.rewrites;

@@ -113,15 +113,17 @@ constexpr void tune_direct(ConvSpec& spec, DType type) {
   constexpr Index sharers = 3; // the input, its staged copy and the output
   const bool weights_stay = spec.packed_size * bytes <= half_of_l2;
   const Index room = weights_stay ? half_of_l2 / sharers : half_of_l2;
-  spec.block_depth = max_block_depth(spec.panels, type);
+  spec.block_depth = pinned_or(spec.pinned.depth, max_block_depth(spec.panels, type));
   // A product that passes over its input once is not cut, so each block can prefetch the next.
   const bool is_one_pass = weights_stay && is_one_line(joined) && spec.groups == 1 &&
                            !spec.window.is_padded() && spec.depth() <= spec.block_depth;
   const Index longest = is_one_pass ? width.output : room / greater_of<Index>(unit_bytes, 1);
-  spec.strip = even_block(strip_extent(joined), greater_of<Index>(longest, 1));
+  spec.strip =
+      even_block(strip_extent(joined), pinned_or(spec.pinned.strip, greater_of<Index>(longest, 1)));
 
   const Index row_depth = lesser(spec.depth(), spec.block_depth);
-  spec.block_rows = choose_block_rows(spec.panels, spec.depth(), row_depth * bytes, type);
+  spec.block_rows =
+      choose_block_rows(spec.panels, spec.depth(), row_depth * bytes, type, spec.pinned.rows);
   const ConvStrip strip = strip_over(joined, 0, {0, spec.strip});
   const Index staged = source_steps(joined, strip.lines.size(), strip.columns.size()).size;
   spec.scratch_bytes = run_table_bytes(spec) + round_up(staged * bytes, cache_line_bytes);

@@ -35,7 +35,8 @@ struct ConvSpec {
   bool is_repacked = false;       ///< the weights are packed, and so transformed, for every call
   Index pinned_winograd_tile = 0; ///< zero, or the side to use wherever the method applies
   Index pinned_vectors = 0;       ///< of a panel; see `choose_panels`
-  bool is_for_amd = is_amd;       ///< see `plans_for_amd`
+  PinnedBlocks pinned{};
+  bool is_for_amd = is_amd; ///< see `plans_for_amd`
 
   // The rest is filled in by `tuned`.
   DType type = DType::f32;

@@ -1,6 +1,7 @@
 // How many rows of a product, and how much of its depth, stay in the caches together.
 #pragma once
 
+#include <tenon/kernels/common/pinned_blocks.hpp>
 #include <tenon/kernels/gemm/panels.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
@@ -22,9 +23,10 @@ constexpr bool stay_in_cache(const PanelLayout& panels, Index depth, Index eleme
 /// How many rows should pass over a panel before the next. While the weights stay in L2,
 /// few rows keep the input in L1. Otherwise each block fetches all the weights again.
 constexpr Index choose_block_rows(const PanelLayout& panels, Index depth, Index row_bytes,
-                                  DType type) {
+                                  DType type, Index pinned = 0) {
   const Index room = stay_in_cache(panels, depth, size_of(type)) ? l1_bytes / 2 : l2_bytes / 2;
   const Index tile = panels.tile_rows();
+  if (pinned > 0) return clamped(pinned, tile, max_block_rows) / tile * tile;
   return clamped(room / greater_of<Index>(row_bytes, 1), least_block_tiles * tile, max_block_rows) /
          tile * tile;
 }

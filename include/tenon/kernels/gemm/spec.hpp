@@ -41,6 +41,7 @@ struct GemmSpec {
   Epilogue epilogue{};
   GemmBatchAxis batch[max_gemm_batch_axes] = {};
   Index pinned_vectors = 0; ///< of a panel; see `choose_panels`
+  PinnedBlocks pinned{};
 
   // The rest is filled in by `tuned`.
   DType type = DType::f32;
@@ -122,7 +123,8 @@ constexpr void choose_gemm_blocks(GemmSpec& spec, DType type) {
   const bool walks_far = spec.reads_b_in_place && spec.k * spec.b_depth * bytes > l2_bytes / 2;
   const Index deepest = max_block_depth(spec.panels, type);
   const bool is_one_pass = spec.b_packed && spec.m <= tile_rows;
-  spec.block_depth = even_block(spec.k, is_one_pass ? spec.k : walks_far ? followed_rows : deepest);
+  const Index depth = is_one_pass ? spec.k : walks_far ? followed_rows : deepest;
+  spec.block_depth = even_block(spec.k, pinned_or(spec.pinned.depth, depth));
 
   // Each block of `b` passes over all of `a`. If that overflows L2 anyway, the block
   // may as well be in L3, of which a core can count on a few times its L2.
@@ -136,10 +138,11 @@ constexpr void choose_gemm_blocks(GemmSpec& spec, DType type) {
               : greater_of<Index>(spec.panels.count(), 1);
   spec.block_columns = block_panels * width;
   const PanelLayout block{spec.block_columns, spec.panels.lanes, spec.panels.vectors};
-  spec.block_rows = choose_block_rows(block, spec.block_depth, spec.block_depth * bytes, type);
+  spec.block_rows =
+      choose_block_rows(block, spec.block_depth, spec.block_depth * bytes, type, spec.pinned.rows);
   // A shallow product is bound by its stores, which the hardware follows along a few rows only.
   constexpr Index shallow_depth = 8;
-  if (spec.k <= shallow_depth && spec.m * spec.n * bytes > l2_bytes)
+  if (spec.pinned.rows == 0 && spec.k <= shallow_depth && spec.m * spec.n * bytes > l2_bytes)
     spec.block_rows = lesser(spec.block_rows, 2 * tile_rows);
   // Packing reads `a` in runs as long as the block is tall, and 16 tiles make them 4 lines or more.
   constexpr Index packed_tiles = 16;

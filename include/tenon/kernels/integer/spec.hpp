@@ -63,7 +63,9 @@ struct IntegerSpec {
   DType bias_type = DType::i32; ///< an int32 bias is added before the sum becomes a float
   Index bias_step = 0;          ///< as `weight_zero_step`
   Index scale_step = 0;
-  bool allows_winograd = true; ///< it is as exact, but its packed weights are 8 times the size
+  bool allows_winograd = true;   ///< it is as exact, but its packed weights are 8 times the size
+  bool prefers_winograd = false; ///< wherever it applies, whatever the cost model says
+  Index pinned_rows = 0;         ///< of a block, or zero
 
   // The rest is filled in by `tuned`.
   IntegerMethod method = IntegerMethod::product;

@@ -1,6 +1,7 @@
 // Chooses how an integer product or convolution is computed.
 #pragma once
 
+#include <tenon/kernels/common/pinned_blocks.hpp>
 #include <tenon/kernels/integer/winograd_spec.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
@@ -38,9 +39,11 @@ constexpr IntegerSpec tuned(IntegerSpec spec) {
     merge_groups(spec);
     const ByteMatrixLayout layout(spec);
     const bool is_shallow = layout.depth <= cache_line_bytes;
-    const Index tallest =
-        is_shallow || layout.size() > l2_bytes / 2 ? tall_block_rows : near_block_rows;
-    const Index fitting = l2_bytes / 2 / layout.depth / byte_tile_rows_multiple;
+    const Index tallest = spec.pinned_rows > 0 || is_shallow || layout.size() > l2_bytes / 2
+                              ? tall_block_rows
+                              : near_block_rows;
+    const Index fitting =
+        pinned_or(spec.pinned_rows, l2_bytes / 2 / layout.depth) / byte_tile_rows_multiple;
     spec.method = IntegerMethod::product;
     spec.block_rows = lesser(
         clamped(fitting * byte_tile_rows_multiple, byte_tile_rows_multiple, tallest), spec.rows());

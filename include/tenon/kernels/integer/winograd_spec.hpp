@@ -70,6 +70,8 @@ constexpr bool winograd_bytes_pay(const IntegerSpec& spec) {
   if (spec.groups * spec.merged != 1 || window.depth.size != 1 || window.depth.output != 1)
     return false;
 
+  if (spec.prefers_winograd) return true;
+
   constexpr Index direct_step =
       step_cost(simd::has_paired_dot ? simd::ByteDot::joined : simd::ByteDot::widened);
   constexpr Index input_transform = 450;  // for a vector of bytes: 24 of 14, and the loads

@@ -73,6 +73,7 @@ struct SparseSpec {
   bool has_product = true; ///< false for a depthwise convolution alone
   bool has_depthwise = false;
   NchwDepthwise depthwise = {};
+  Index pinned_pixels = 0; ///< of a strip, or zero
 
   // What `tuned` chooses.
   Index strip = 0;           ///< the rows of the final result that are computed together
@@ -154,7 +155,8 @@ constexpr void tune_strip(SparseSpec& spec) {
   const Index lines = spec.is_pointwise() ? spec.in_channels() : spec.staged_channels();
   const Index tile = tile_vectors(spec.tile_rows()) * lanes_of(spec.type);
   const Index room = (spec.is_pointwise() ? l2_bytes : l2_bytes / 2) / size_of(spec.type);
-  const Index pixels = clamped<Index>(room / lines, 2 * tile, most_pixels);
+  const Index pixels = spec.pinned_pixels > 0 ? clamped(spec.pinned_pixels, tile, most_pixels)
+                                              : clamped<Index>(room / lines, 2 * tile, most_pixels);
   if (spec.is_pointwise()) {
     spec.height = {.input = spec.pixels(), .output = spec.pixels()};
     spec.width = {};

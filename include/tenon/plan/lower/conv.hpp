@@ -35,7 +35,8 @@ struct TransposedConvStep {
 /// An image of a few channels is read as it is; anything else, channels-last.
 constexpr Placed conv_input(Planner& planner, NodeId id, Index groups) {
   const Node& node = planner.graph[id];
-  if (groups == 1 && node.shape[1] <= most_stem_channels) return planner.value(id);
+  if (groups == 1 && node.shape[1] <= most_stem_channels && !planner.choice.channels_last)
+    return planner.value(id);
   return contiguous_along(planner, id, 1, channels_last(node.rank()));
 }
 
@@ -82,8 +83,31 @@ constexpr void append_recipe(Ints& recipe, const ConvSpec& spec) {
                  depth.weight_step, height.weight_step, width.weight_step});
 }
 
+/// Winograd's method stays out wherever the options or the rounding ahead forbid it.
+constexpr void follow_choice(const Planner& planner, ConvSpec& spec) {
+  using enum KernelChoice::Algorithm;
+  const KernelChoice::Algorithm algorithm = planner.choice.algorithm;
+  if (algorithm == direct) spec.allows_winograd = false;
+  spec.pinned_winograd_tile = algorithm == winograd_2   ? 2
+                              : algorithm == winograd_4 ? 4
+                                                        : planner.options.kernels.winograd_tile;
+  spec.pinned_vectors = planner.pinned_vectors();
+  spec.pinned = pinned_blocks(planner.choice);
+}
+
+constexpr void note_taken(KernelChoice& taken, const ConvSpec& spec) {
+  using enum KernelChoice::Algorithm;
+  if (spec.method == ConvMethod::depthwise) return note_blocks(taken, 0, {0, spec.block_depth});
+  taken.algorithm = spec.winograd_tile == 0   ? direct
+                    : spec.winograd_tile == 2 ? winograd_2
+                                              : winograd_4;
+  note_blocks(taken, spec.panels.vectors,
+              {spec.block_rows, lesser(spec.block_depth, spec.depth()), spec.strip});
+}
+
 constexpr void emit_conv(Planner& planner, const ConvSpec& described, ProductValues values) {
   const ConvSpec spec = tuned(described, values.out.dtype);
+  note_taken(planner.taken, spec);
   Ints recipe;
   append_recipe(recipe, spec);
   values.b = packed_weights<PackFiltersStep>(planner, spec, values.b, recipe, spec.packed_size);
@@ -101,6 +125,7 @@ constexpr void emit_transposed_conv(Planner& planner, const ConvSpec& described,
   const TransposedConvSpec spec = tuned(TransposedConvSpec{described}, values.out.dtype);
   Ints recipe;
   for_each_phase(spec, [&](const ConvPhase& phase, Index packed) {
+    if (packed == 0) note_taken(planner.taken, phase.spec);
     append_recipe(recipe, phase.spec);
     recipe.append({phase.weight_offset, packed});
   });
@@ -133,8 +158,7 @@ constexpr void lower_conv(Planner& planner, NodeId id) {
   planner.roundings.current = id;
   spec.allows_winograd = planner.options.kernels.winograd && !planner.roundings.is_ahead();
   spec.is_repacked = !planner.is_constant(values.b);
-  spec.pinned_winograd_tile = planner.options.kernels.winograd_tile;
-  spec.pinned_vectors = planner.options.kernels.tile_vectors;
+  follow_choice(planner, spec);
   spec.is_for_amd = plans_for_amd();
   if (transposed) emit_transposed_conv(planner, spec, values);
   else emit_conv(planner, spec, values);

@@ -103,8 +103,9 @@ constexpr void lower_gather(Planner& planner, NodeId id) {
   Ints order = row_major(node.rank());
   if (node.is(ops::gather) && indices.rank() == 1) order = order_like(data, node.shape);
   const Placed values = planner.allocate(id, order, Fit::any);
-  planner.emit<GatherStep>(indexed_spec(indexing_of(node, data, indices, values), values.strides),
-                           {data, indices}, {values});
+  planner.emit<GatherStep>(
+      indexed_spec(indexing_of(node, data, indices, values), values.strides), {data, indices},
+      {values}, {.untouched_bytes = greater_of<Index>(data.bytes() - values.bytes(), 0)});
 }
 
 constexpr Function combining_function(const Node& scatter) {
@@ -138,8 +139,10 @@ constexpr void lower_scatter(Planner& planner, NodeId id) {
       {.overwrites = same_strides(node.shape, data.strides, result.strides) ? 0 : -1});
   Indexing indexing = indexing_of(node, result, indices, updates);
   indexing.combine = combining_function(node);
-  planner.emit<ScatterStep>(indexed_spec(indexing, strides_in_order(updates.shape, order)),
-                            {indices, updates}, {result});
+  planner.emit<ScatterStep>(
+      indexed_spec(indexing, strides_in_order(updates.shape, order)), {indices, updates}, {result},
+      {.flops = indexing.combine == Function::none ? 0 : updates.size(),
+       .untouched_bytes = greater_of<Index>(result.bytes() - updates.bytes(), 0)});
 }
 
 inline constexpr Lowering gather_lowering{accepts_gather, lower_gather};

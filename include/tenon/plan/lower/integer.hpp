@@ -62,7 +62,7 @@ public:
     spec.types.right = values.b.dtype;
     spec.weight_zero_step = step_of(weight_zero);
     spec.allows_winograd = planner_.options.kernels.winograd && planner_.is_constant(values.b);
-    spec = tuned(spec);
+    tune();
     values.b = packed_together<PackIntegersStep>(
         planner_, spec, {values.b, weight_zero},
         {static_cast<Index>(spec.method), spec.groups, spec.in_channels, spec.channel_group_step},
@@ -82,6 +82,18 @@ public:
   ProductValues values;
 
 private:
+  constexpr void tune() {
+    using enum KernelChoice::Algorithm;
+    const KernelChoice& choice = planner_.choice;
+    if (choice.algorithm == direct) spec.allows_winograd = false;
+    spec.prefers_winograd = choice.algorithm == winograd_4;
+    spec.pinned_rows = choice.block_rows;
+    spec = tuned(spec);
+    if (spec.method == IntegerMethod::depthwise) return;
+    planner_.taken.algorithm = spec.method == IntegerMethod::winograd ? winograd_4 : direct;
+    if (spec.method == IntegerMethod::product) note_blocks(planner_.taken, 0, {spec.block_rows});
+  }
+
   static constexpr Index step_of(const Placed& dense) { return dense.size() > 1 ? 1 : 0; }
 
   Planner& planner_;

@@ -2,6 +2,7 @@
 // kernel.
 #pragma once
 
+#include <tenon/kernels/common/operation_counts.hpp>
 #include <tenon/kernels/map/spec.hpp>
 #include <tenon/plan/lower/clamp_gradient.hpp>
 #include <tenon/plan/planner.hpp>
@@ -64,7 +65,7 @@ private:
   constexpr int translate_member(const Node& node) {
     int operands[3] = {};
     for (Index i = 0; i < node.operands.size(); ++i) operands[i] = translate(node.operands[i]);
-    ++operations_;
+    operations_ += operations_of(node.op->function);
     if (node.is(ops::cast)) return program_.cast(operands[0], node.dtype);
     return program_.apply(node.op->function, operands[0], operands[1], operands[2]);
   }

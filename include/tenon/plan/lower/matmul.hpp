@@ -78,7 +78,8 @@ constexpr void lower_matmul(Planner& planner, NodeId id) {
                 .b_depth = values.b.strides[b_rank - 2],
                 .b_column = values.b.strides.back(),
                 .epilogue = chain.epilogue,
-                .pinned_vectors = planner.options.kernels.tile_vectors};
+                .pinned_vectors = planner.pinned_vectors(),
+                .pinned = pinned_blocks(planner.choice)};
   set_rows_and_batch(spec, values);
 
   // Panels would be mostly padding for the few columns that dot products serve.
@@ -86,8 +87,11 @@ constexpr void lower_matmul(Planner& planner, NodeId id) {
       spec.n <= 2 && choose_gemm_method(spec, lanes_of(node.dtype)) != GemmMethod::tiles;
   spec.b_packed = planner.is_constant(values.b) && values.b.size() == spec.k * spec.n && !is_thin;
   spec = tuned(spec, node.dtype);
+  if (spec.method != GemmMethod::dots)
+    note_blocks(planner.taken, spec.panels.vectors, {spec.block_rows, spec.block_depth});
   if (spec.b_packed)
-    values.b = packed_weights<PackMatrixStep>(planner, spec, values.b, {}, spec.packed_size());
+    values.b = packed_weights<PackMatrixStep>(planner, spec, values.b, {spec.panels.vectors},
+                                              spec.packed_size());
   emit_product<MatmulStep>(planner, spec, values, node.size() * spec.k);
 }
 

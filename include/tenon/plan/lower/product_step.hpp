@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tenon/kernels/common/epilogue_spec.hpp>
+#include <tenon/kernels/common/operation_counts.hpp>
 #include <tenon/plan/planner.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
@@ -87,6 +88,12 @@ constexpr Placed packed_together(Planner& planner, const typename Pack::Spec& sp
   return packed;
 }
 
+/// Of an activation on `outputs`. A bias, a residual and a clamp are left out, as is the custom.
+constexpr Index activation_flops(const Epilogue& epilogue, Index outputs) {
+  const Index each = operations_of(epilogue.activation);
+  return each > 1 ? each * outputs : 0;
+}
+
 /// Whether the output may take the residual's memory.
 constexpr bool overwrites_residual(const ProductValues& values) {
   return values.residual.has_value() &&
@@ -96,9 +103,10 @@ constexpr bool overwrites_residual(const ProductValues& values) {
 template <class Kernel>
 constexpr void emit_product(Planner& planner, const typename Kernel::Spec& spec,
                             const ProductValues& values, Index multiply_adds) {
-  planner.emit<Kernel>(spec, {values.a, values.b, values.bias, values.residual}, {values.out},
-                       {2 * multiply_adds, spec.scratch_bytes,
-                        overwrites_residual(values) ? Index{ProductSlot::residual} : -1});
+  planner.emit<Kernel>(
+      spec, {values.a, values.b, values.bias, values.residual}, {values.out},
+      {2 * multiply_adds + activation_flops(planner.current_epilogue(), values.out.size()),
+       spec.scratch_bytes, overwrites_residual(values) ? Index{ProductSlot::residual} : -1});
 }
 
 } // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -14,6 +14,7 @@ public:
       : planner_(planner), graph_(planner.graph), product_(product),
         first_(graph_[product == no_node ? depthwise : product]),
         result_(planner.fusion.chain(depthwise == no_node ? product : depthwise).last) {
+    if (product != no_node) planner.choose_for(product);
     const NchwLayout input = layout_of(first_.operands[0]);
     reads_[SparseSlot::x] = input.value(planner, first_.operands[0]);
     spec_.type = first_.dtype;
@@ -30,7 +31,10 @@ public:
     const Placed out = layout.allocate(planner_, result_,
                                        spec_.has_depthwise ? greater_of<Index>(narrow_by, 0) : 0);
     spec_.out = layout.steps(out);
+    spec_.pinned_pixels = planner_.choice.strip;
     spec_ = tuned(spec_);
+    if (!spec_.has_depthwise)
+      note_blocks(planner_.taken, 0, {0, 0, spec_.strip * spec_.width.output});
     if (has_small_literal_pattern()) return emit_unrolled(out);
     if (is_sparse() && can_scatter(spec_) && !planner_.is_constant(changing_part()))
       return planner_.emit<SparseScatterStep>(spec_, reads_, {out}, details(out));

@@ -44,7 +44,7 @@ constexpr bool has_nchw_depthwise_kernel(const Graph& graph, const Node& node) {
 constexpr bool is_nchw_depthwise(const Planner& planner, NodeId id, NodeId x) {
   const Node& node = planner.graph[id];
   return has_nchw_depthwise_kernel(planner.graph, node) && node.operands[0] == x &&
-         !planner.fusion.chain(id).epilogue.residual;
+         !planner.fusion.chain(id).epilogue.residual && !planner.choices.of(id).channels_last;
 }
 
 /// Whether the value goes on to a sparse convolution, by way of steps that keep its layout.
@@ -67,6 +67,7 @@ constexpr bool is_nchw_stem(const Planner& planner, NodeId id) {
   const Node& node = planner.graph[id];
   return is_small_rank_conv(planner.graph, node) && node.attributes.as<ops::Conv>().groups == 1 &&
          planner.graph[node.operands[0]].shape[1] <= most_stem_channels &&
+         !planner.choices.of(id).channels_last &&
          wants_nchw(planner, planner.fusion.chain(id).last);
 }
 

@@ -6,6 +6,7 @@
 #include <tenon/ops/block_sparse.hpp>
 #include <tenon/ops/conv.hpp>
 #include <tenon/ops/matmul.hpp>
+#include <tenon/plan/layer_choices.hpp>
 #include <tenon/rewrite/sparsity/convolutions.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
@@ -72,15 +73,27 @@ constexpr Var claim_sparse_product(const Copier& copier, const Node& node, Index
   return reshape(add(sparse_conv, nchw, pointwise, is_swapped, result), node.shape);
 }
 
+inline namespace TENON_ISA {
+
+/// Whether the product's choice leaves it to the dense kernels. A file cannot so make a weight take
+/// memory and time out of all proportion to what it stores.
+constexpr bool is_kept_dense(const Graph& graph, const LayerChoices& choices, NodeId id) {
+  constexpr Index most_growth = 64;
+  const Node& weight = graph[behind_transpose(graph, graph[id].operands[1])];
+  return choices.of(id).dense && weight.size() / most_growth <= graph[weight.operands[0]].size();
+}
+
 constexpr void claim_sparse_products(Graph& graph) {
   NodeId first = 0;
   while (first < graph.size() && !graph[first].is(ops::block_sparse)) ++first;
   if (first == graph.size()) return;
+  const LayerChoices choices(graph);
   graph = without_dead_code(rebuild(graph, [&](Copier& copier, NodeId id) {
     const Index side = sparse_side(graph, graph[id]);
-    if (side < 0) copier.copy(id);
+    if (side < 0 || (side == 1 && is_kept_dense(graph, choices, id))) copier.copy(id);
     else copier.bind(id, claim_sparse_product(copier, graph[id], side));
   }));
 }
 
+} // namespace TENON_ISA
 } // namespace tenon::inline TENON_ABI::detail

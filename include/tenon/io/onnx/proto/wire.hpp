@@ -25,6 +25,7 @@ public:
   bool next() { return reader_.next(); }
   field::Number number() const { return reader_.tag(); }
   void skip() { reader_.skip(); }
+  std::size_t bytes_left() const { return reader_.length(); }
 
   Index integer() { return expect(Wire::varint).get_int64(); }
   float real() { return expect(Wire::fixed32).get_float(); }

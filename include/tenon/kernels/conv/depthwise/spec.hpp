@@ -52,7 +52,9 @@ constexpr void tune_depthwise(ConvSpec& spec, DType type) {
   const Index held = (width.reach(depthwise_pixels) + width.size) * spec.depth() / width.size;
   const Index line = cache_line_bytes / size_of(type);
   const Index lines = greater_of<Index>(room / (held * cache_line_bytes), least_lines);
-  spec.block_depth = even_block(ceil_div(spec.panels.columns, line), lines) * line;
+  spec.block_depth = even_block(ceil_div(spec.panels.columns, line),
+                                pinned_or(ceil_div(spec.pinned.depth, line), lines)) *
+                     line;
   spec.scratch_bytes = round_up(spec.depth() * Index{sizeof(DepthwiseRun)}, cache_line_bytes);
 }
 

@@ -97,7 +97,7 @@ struct WinogradLayout {
     const bool weights_stay = packed_size(spec) * bytes <= room_for_weights;
     const Index limit = weights_stay ? clamped(fitting / 2, spec.panels.tile_rows(), repaying)
                                      : clamped(fitting, repaying, max_block_rows);
-    return even_block(tiles, limit);
+    return even_block(tiles, lesser(pinned_or(spec.pinned.strip, limit), max_block_rows));
   }
 };
 
