@@ -3,7 +3,6 @@
 
 #include <cstdio>
 #include <functional>
-#include <vector>
 
 #include <Eigen/Core>
 #include <xtensor/xfixed.hpp>
@@ -12,12 +11,13 @@
 #include <xtensor/xnoalias.hpp>
 #include <xtensor/xtensor.hpp>
 
-#include <tenon/bench/latency.hpp>
 #include <tenon/tenon.hpp>
+
+#include "turns.hpp"
 
 namespace {
 
-using tenon::Index;
+using namespace turns;
 
 /// Each library holds small matrices in the object, and large ones on the heap.
 constexpr Index largest_fixed = 64;
@@ -47,32 +47,6 @@ template <std::size_t... Extents> auto xtensor_zeros() {
                                     xt::xtensor_fixed<float, xt::xshape<Extents...>>,
                                     xt::xtensor<float, sizeof...(Extents)>>;
   return Result(xt::zeros<float>({Extents...}));
-}
-
-template <class Run> double microseconds(const Run& run) {
-  constexpr double seconds = 0.01;
-  return tenon::detail::measure_latency(run, seconds).median_us;
-}
-
-/// Prints Tenon's time, and each peer's over it. They take turns, and the median round counts.
-template <class... Runs> void compare(const char* name, Index side, const Runs&... runs) {
-  constexpr int rounds = 5;
-  std::vector<double> times[sizeof...(Runs)];
-  for (int round = 0; round < rounds; ++round) {
-    std::vector<double>* next = times;
-    (next++->push_back(microseconds(runs)), ...);
-  }
-  const double ours = tenon::detail::quantile(times[0], 0.5);
-  std::printf("%-12s %5d %12.4f", name, static_cast<int>(side), ours);
-  for (std::size_t peer = 1; peer < sizeof...(Runs); ++peer)
-    std::printf(" %8.2fx", tenon::detail::quantile(times[peer], 0.5) / ours);
-  std::printf("\n");
-}
-
-/// Makes the compiler assume that every object is read and written between calls.
-void escape(const auto&... objects) {
-  const auto one = [](const void* address) { asm volatile("" : : "r"(address) : "memory"); };
-  (one(&objects), ...);
 }
 
 template <Index Side> void compare_all() {

@@ -60,4 +60,22 @@ template <class Deferred = void> constexpr Vec<Var> gradients(Var output, Span<V
   return values;
 }
 
+/// Inside a graph under construction: the derivative of each element of `output` by each element of
+/// `source`, with the axes of the first and then those of the second. Both are floating-point.
+///
+///     const auto sensitivity = jacobian(observe(state), state);
+template <class Deferred = void> constexpr Var jacobian(Var output, Var source) {
+  if (!output.has_value() || !source.has_value() || &source.graph() != &output.graph() ||
+      !is_floating(output.dtype()) || !is_floating(source.dtype()))
+    detail::fail("jacobian: needs floating-point values of one graph");
+  return detail::has_fault(output) ? output : detail::jacobian_between<Deferred>(output, source);
+}
+template <class T, Index... Rows, class U, Index... Columns>
+constexpr Value<U, Rows..., Columns...> jacobian(Value<T, Rows...> output,
+                                                 Value<U, Columns...> source) {
+  if (!output.var().has_value() || !source.var().has_value() || detail::has_fault(output))
+    return detail::Invalid{};
+  return Value<U, Rows..., Columns...>(jacobian<detail::DeferredBy<T>>(output.var(), source.var()));
+}
+
 } // namespace tenon::inline TENON_ABI

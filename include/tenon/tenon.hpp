@@ -7,9 +7,12 @@
 #include <tenon/core/flush_subnormals.hpp>
 #include <tenon/exec/model/bounded_model.hpp>
 #include <tenon/exec/model/model.hpp>
+#include <tenon/expr/apply_op.hpp>
 #include <tenon/expr/control.hpp>
+#include <tenon/expr/einsum.hpp>
 #include <tenon/expr/family.hpp>
 #include <tenon/expr/foreign_views.hpp>
+#include <tenon/expr/sources.hpp>
 #include <tenon/expr/sparse.hpp>
 #include <tenon/expr/state.hpp>
 #include <tenon/io/safetensors.hpp>

@@ -41,6 +41,10 @@ TEST_CASE("float functions are right to a few units in the last place") {
   CHECK(worst_ulp<F::exp>(std::exp, -87, 88.7F) < 4);
   CHECK(worst_ulp<F::log>(std::log, 0, 3) < 3);
   CHECK(worst_ulp<F::log>(std::log, 0, 3e38F) < 3);
+  CHECK(worst_ulp<F::expm1>(std::expm1, -30, 88.7F) < 4);
+  CHECK(worst_ulp<F::log1p>(std::log1p, -1, 3) < 4);
+  CHECK(worst_ulp<F::log1p>(std::log1p, 0, 3e38F) < 4);
+  CHECK(worst_ulp<F::atan>(std::atan, -20, 20) < 4);
   CHECK(worst_ulp<F::tanh>(std::tanh, -12, 12) < 5);
   CHECK(worst_ulp<F::erf>(std::erf, -6, 6) < 4);
   CHECK(worst_ulp<F::sigmoid>(exact_sigmoid, -80, 80) < 6);
@@ -73,6 +77,11 @@ TEST_CASE_TEMPLATE("functions saturate and keep NaN", T, float, double) {
   CHECK(at<F::log>(inf) == inf);
   CHECK(at<F::log>(T(0x1p-140)) == doctest::Approx(-140 * std::log(2.0)));
   CHECK(std::isnan(at<F::log>(T{-1})));
+  CHECK(at<F::expm1>(-inf) == -1);
+  CHECK(at<F::expm1>(inf) == inf);
+  CHECK(at<F::log1p>(T{-1}) == -inf);
+  CHECK(at<F::log1p>(inf) == inf);
+  CHECK(std::isnan(at<F::log1p>(T{-2})));
   CHECK(at<F::tanh>(-inf) == -1);
   CHECK(at<F::tanh>(T{30}) == 1);
   CHECK(at<F::erf>(-inf) == -1);
@@ -88,9 +97,9 @@ TEST_CASE_TEMPLATE("functions saturate and keep NaN", T, float, double) {
   CHECK(at<F::ceil>(T(-2.5)) == -2);
   for (const T result :
        {at<F::exp>(nan), at<F::log>(nan), at<F::tanh>(nan), at<F::erf>(nan), at<F::sigmoid>(nan),
-        at<F::softplus>(nan), at<F::gelu>(nan), at<F::relu>(nan), at<F::sign>(nan),
-        at<F::hard_swish>(nan), at<F::silu>(-inf), at<F::gelu>(-inf), at<F::gelu_tanh>(-inf),
-        at<F::hard_swish>(-inf)})
+        at<F::softplus>(nan), at<F::expm1>(nan), at<F::log1p>(nan), at<F::atan>(nan),
+        at<F::gelu>(nan), at<F::relu>(nan), at<F::sign>(nan), at<F::hard_swish>(nan),
+        at<F::silu>(-inf), at<F::gelu>(-inf), at<F::gelu_tanh>(-inf), at<F::hard_swish>(-inf)})
     CHECK(std::isnan(result));
 }
 #endif

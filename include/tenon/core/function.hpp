@@ -13,6 +13,8 @@
   ROW(sqrt, std::sqrt(a))                                                                          \
   ROW(exp, std::exp(a))                                                                            \
   ROW(log, std::log(a))                                                                            \
+  ROW(expm1, std::expm1(a))                                                                        \
+  ROW(log1p, std::log1p(a))                                                                        \
   ROW(sin, std::sin(a))                                                                            \
   ROW(cos, std::cos(a))                                                                            \
   ROW(tan, std::tan(a))                                                                            \
@@ -60,6 +62,7 @@ enum class Function : std::uint8_t {
   mod,  ///< the result has the divisor's sign
   fmod, ///< the result has the dividend's sign
   pow,
+  atan2, ///< the angle of the point (second, first), from -pi to pi
   min,
   max, ///< NaN if either operand is
   equal,

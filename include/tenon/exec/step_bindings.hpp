@@ -7,6 +7,7 @@
 #include <tenon/kernels/conv/pipeline.hpp>
 #include <tenon/kernels/conv/transposed.hpp>
 #include <tenon/kernels/gemm/gemm.hpp>
+#include <tenon/kernels/linalg/linalg.hpp>
 #include <tenon/kernels/map/map.hpp>
 #include <tenon/kernels/movement/copy.hpp>
 #include <tenon/kernels/movement/indexed.hpp>
@@ -61,6 +62,15 @@ template <class Holder>
 TENON_INLINE Status MatmulStep::run(Holder holder, const Arguments& arguments) {
   return with_spec_type(holder, [&]<class T>(T) TENON_INLINE_LAMBDA {
     gemm<T>(holder, product_operands<T>(arguments), arguments.workers);
+  });
+}
+
+template <class Holder>
+TENON_INLINE Status LinalgStep::run(Holder holder, const Arguments& arguments) {
+  return with_spec_type(holder, [&]<class T>(T) TENON_INLINE_LAMBDA {
+    run_linalg<T>(holder,
+                  {arguments.at<T>(0), arguments.at<T>(1), arguments.at<T>(2), arguments.at<T>(3)},
+                  arguments.workers);
   });
 }
 

@@ -25,7 +25,7 @@ constexpr Text comma_separated(IntSpan values) {
 
 /// A call of typed functions that computes one node. All shapes are static, and the operands that
 /// decide them are literals. `Op::spell` returns false if the typed form cannot express the node,
-/// which is then written as a call of `Graph::add`.
+/// which is then written with `apply_op`.
 class Spelling {
 public:
   /// Writes a finite number as an exact literal of type float or double.
@@ -38,6 +38,7 @@ public:
   Vec<Text> functions;       ///< innermost first; with none, the node is its first operand
   Index operands;            ///< how many of the node's the innermost function takes
   std::string_view trailing; ///< one more argument, after those
+  std::string_view member;   ///< of what the outermost function gives, such as ".indices"
   RealWriter real;
 
   constexpr const Node& operator[](Index operand) const { return nodes_[node.operands[operand]]; }

@@ -39,7 +39,7 @@ inline bool is_light(const Nest& nest) {
          std::ranges::none_of(nest.terms, [](const Term& term) {
            return is_between(term.function, sqrt, erf) ||
                   is_between(term.function, sigmoid, gelu_tanh) ||
-                  is_between(term.function, mod, pow);
+                  is_between(term.function, mod, atan2);
          });
 }
 

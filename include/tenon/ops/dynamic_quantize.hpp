@@ -29,11 +29,11 @@ constexpr Vec<Var> expand_dynamic_quantize(Span<Var> operands, Attributes /*attr
 
 namespace ops {
 /// (x), with the results (integers, scale, zero point).
-inline constexpr Op dynamic_quantize =
-    detail::built_in({.name = "dynamic_quantize",
-                      .kind = Op::Kind::composite,
-                      .infer = detail::infer_dynamic_quantize,
-                      .expand = detail::expand_dynamic_quantize});
+inline constexpr Op dynamic_quantize = detail::built_in({.name = "dynamic_quantize",
+                                                         .kind = Op::Kind::composite,
+                                                         .infer = detail::infer_dynamic_quantize,
+                                                         .expand = detail::expand_dynamic_quantize,
+                                                         .spell = detail::spell_as_defined});
 } // namespace ops
 
 template <class Values, class Scale = Values, class ZeroPoint = Values> struct Quantized {

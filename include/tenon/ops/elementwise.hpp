@@ -29,6 +29,7 @@ constexpr bool require_element_types(Inference& in, Function function) {
     return in.require(is_integer(dtype), "needs integers");
   if (is_between(function, Function::sqrt, Function::is_inf) && function != Function::relu)
     return require_floating(in);
+  if (function == Function::atan2) return require_floating(in);
   return is_between(function, Function::min, Function::less_equal) ||
          in.require(dtype != DType::boolean, "needs numbers, not bool");
 }
@@ -158,6 +159,7 @@ TENON_ELEMENTWISE(div)
 TENON_ELEMENTWISE(mod)
 TENON_ELEMENTWISE(fmod)
 TENON_ELEMENTWISE(pow)
+TENON_ELEMENTWISE(atan2)
 TENON_ELEMENTWISE(min)
 TENON_ELEMENTWISE(max)
 TENON_ELEMENTWISE(equal)

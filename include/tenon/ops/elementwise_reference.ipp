@@ -35,6 +35,7 @@ inline double floating_result(Function function, double a, double b, double c) {
   }
   case Function::fmod: return std::fmod(a, b);
   case Function::pow: return std::pow(a, b);
+  case Function::atan2: return std::atan2(a, b);
   case Function::min: return min_keeping_nan(a, b);
   case Function::max: return max_keeping_nan(a, b);
   case Function::equal: return a == b ? 1 : 0;

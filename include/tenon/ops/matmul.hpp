@@ -107,13 +107,6 @@ TENON_INLINE constexpr detail::Applied<detail::MatmulBuild, A, B> matmul(A&& a, 
 constexpr Var linear(Var x, Var weight) { return matmul(x, transpose(weight)); }
 constexpr Var linear(Var x, Var weight, Var bias) { return linear(x, weight) + bias; }
 
-namespace detail {
-struct Linear {
-  static constexpr auto build(auto... operands) -> decltype(tenon::linear(operands...)) {
-    return tenon::linear(operands...);
-  }
-};
-} // namespace detail
-TENON_TYPED_AS(linear, (class = void), detail::Linear)
+TENON_TYPED_PLAIN(linear)
 
 } // namespace tenon::inline TENON_ABI

@@ -80,17 +80,19 @@ constexpr bool spell_pad(Spelling& out) {
   constexpr std::string_view modes[] = {"constant", "edge", "reflect", "wrap"};
   const IntSpan pads = out[1].traced;
   const Index rank = out.node.rank();
-  Ints axes;
-  for (Index axis = 0; axis < rank; ++axis)
-    if (pads[axis] != 0 || pads[rank + axis] != 0) axes.push_back(axis);
-  if (axes.size() != 1 || !out[2].is(ops::literal)) return false;
+  if (!out[2].is(ops::literal)) return false;
   const auto value = out[2].element<double>(0);
-  if (is_floating(out.node.dtype) ? !is_finite(value) : value != 0) return false;
+  constexpr double largest_exact = 0x1p53;
+  if (!is_floating(out.node.dtype) && !(value > -largest_exact && value < largest_exact))
+    return false;
   out.operands = 1;
-  return out.call("pad", Text("{.axis = ", axes[0], ", .before = ", pads[axes[0]],
-                              ", .after = ", pads[rank + axes[0]], ", .mode = PadMode::",
-                              modes[static_cast<int>(out.node.attributes.as<ops::Pad>().mode)],
-                              ", .value = ", out.real(value, DType::f64), '}'));
+  for (Index axis = 0; axis < rank; ++axis)
+    if (pads[axis] != 0 || pads[rank + axis] != 0)
+      out.call("pad", Text("{.axis = ", axis, ", .before = ", pads[axis],
+                           ", .after = ", pads[rank + axis], ", .mode = PadMode::",
+                           modes[static_cast<int>(out.node.attributes.as<ops::Pad>().mode)],
+                           ", .value = ", out.real(value, DType::f64), '}'));
+  return true;
 }
 
 } // namespace detail

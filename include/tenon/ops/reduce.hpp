@@ -201,13 +201,6 @@ constexpr Var arg_reduce(const Op& op, Var x, Index axis, Reduced reduced) {
   return reduced == Reduced::keep ? kept : squeeze(kept, {axis});
 }
 
-template <const Op& Definition, Reduced How, Index... Axes> struct Reduce {
-  static constexpr Var build(Var x) {
-    if constexpr (sizeof...(Axes) == 0) return reduce(Definition, x, iota(0, x.rank()), How);
-    else return reduce(Definition, x, span_of<Axes...>, How);
-  }
-};
-
 template <const Op& Definition, Reduced How, Index Axis> struct ArgReduce {
   static constexpr Var build(Var x) { return arg_reduce(Definition, x, Axis, How); }
 };
@@ -223,21 +216,33 @@ template <Reduced How> struct ReducedTag {
 /// `x / sum<1>(x, keep_axes)`.
 inline constexpr detail::ReducedTag<Reduced::keep> keep_axes;
 
+/// After `NAME(Var, IntSpan axes, Reduced)`, defines the other forms of a reduction.
+#define TENON_REDUCTION_FORMS(NAME)                                                                \
+  constexpr Var NAME(Var x) { return NAME(x, detail::iota(0, x.rank())); }                         \
+  constexpr Var NAME(Var x, detail::ReducedTag<Reduced::keep> keep) {                              \
+    return NAME(x, detail::iota(0, x.rank()), keep);                                               \
+  }                                                                                                \
+  namespace detail::typed_forms {                                                                  \
+  template <Reduced How, Index... Axes> struct NAME {                                              \
+    static constexpr Var build(Var x) {                                                            \
+      if constexpr (sizeof...(Axes) == 0) return tenon::NAME(x, iota(0, x.rank()), How);           \
+      else return tenon::NAME(x, span_of<Axes...>, How);                                           \
+    }                                                                                              \
+  };                                                                                               \
+  }                                                                                                \
+  template <Index... Axes, detail::Typed X, Reduced How = Reduced::drop>                           \
+  TENON_INLINE constexpr detail::Applied<detail::typed_forms::NAME<How, Axes...>, X> NAME(         \
+      X&& x, detail::ReducedTag<How> = {}) {                                                       \
+    return detail::apply_to<detail::typed_forms::NAME<How, Axes...>>(static_cast<X&&>(x));         \
+  }
+
 // `sum(x)` reduces every axis, `sum<0, 2>(x)` those listed, and `sum<1>(x, keep_axes)` leaves them
 // with extent 1. The others do likewise. NaN propagates.
 #define TENON_REDUCTION(NAME, OP)                                                                  \
   constexpr Var NAME(Var x, IntSpan axes, Reduced reduced = Reduced::drop) {                       \
     return detail::reduce(ops::OP, x, axes, reduced);                                              \
   }                                                                                                \
-  constexpr Var NAME(Var x) { return NAME(x, detail::iota(0, x.rank())); }                         \
-  constexpr Var NAME(Var x, detail::ReducedTag<Reduced::keep> keep) {                              \
-    return NAME(x, detail::iota(0, x.rank()), keep);                                               \
-  }                                                                                                \
-  template <Index... Axes, detail::Typed X, Reduced How = Reduced::drop>                           \
-  constexpr detail::Applied<detail::Reduce<ops::OP, How, Axes...>, X> NAME(                        \
-      X&& x, detail::ReducedTag<How> = {}) {                                                       \
-    return detail::apply_to<detail::Reduce<ops::OP, How, Axes...>>(static_cast<X&&>(x));           \
-  }
+  TENON_REDUCTION_FORMS(NAME)
 
 TENON_REDUCTION(sum, reduce_sum)
 TENON_REDUCTION(mean, reduce_mean)

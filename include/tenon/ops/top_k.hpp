@@ -49,6 +49,13 @@ template <class Order> void select_best(std::span<Index> best, Index extent, con
   std::sort_heap(best.begin(), best.end(), order);
 }
 
+constexpr bool spell_top_k(Spelling& out) {
+  out.operands = 1;
+  out.member = ".indices";
+  const bool largest = out.node.attributes.as<ops::TopK>().largest;
+  return out.call("top_k", Text(out.node.shape.back(), largest ? "" : ", -1, false"));
+}
+
 inline void reference_top_k(const Call& call) {
   const ArrayView x = call.operands[0];
   const std::span<Index> indices = call.results[0].values<Index>();
@@ -77,7 +84,8 @@ inline constexpr Op top_k = detail::built_in({.name = "top_k",
                                               .attributes = fields_of<TopK>,
                                               .shape_operands = 0b10,
                                               .infer = detail::infer_top_k,
-                                              .reference = detail::reference_top_k});
+                                              .reference = detail::reference_top_k,
+                                              .spell = detail::spell_top_k});
 } // namespace ops
 
 /// What `top_k` gives: the elements, and their positions along the axis.

@@ -41,6 +41,24 @@ concept Builds = (Typed<Xs> && ...) && requires(AsVar<Xs>... vars) { Build::buil
 template <class Build, class... Xs>
 using TypedResult = Applied<std::enable_if_t<Builds<Build, Xs...>, Build>, Xs...>;
 
+/// One result of a `Build` that gives a list of them.
+template <class Build, Index Number> struct PartBuild : Build {
+  static constexpr Var build(auto... operands) { return Build::build(operands...)[Number]; }
+};
+
+/// `Results` of every part of such a `Build`. A mistake is reported only once.
+template <template <class...> class Results, class Build, Index... Numbers, class... Xs>
+constexpr auto apply_for_parts(std::integer_sequence<Index, Numbers...> /*parts*/,
+                               const Xs&... operands) {
+  if constexpr (is_invalid<Applied<PartBuild<Build, 0>, const Xs&...>>)
+    return Results<std::conditional_t<Numbers >= 0, Invalid, void>...>{};
+  else
+    return Results<Applied<PartBuild<Build, Numbers>, const Xs&...>...>{
+        apply_to<PartBuild<Build, Numbers>>(operands...)...};
+}
+
+template <Index Count> inline constexpr std::make_integer_sequence<Index, Count> all_parts;
+
 } // namespace detail
 } // namespace tenon::inline TENON_ABI
 
@@ -76,3 +94,14 @@ using TypedResult = Applied<std::enable_if_t<Builds<Build, Xs...>, Build>, Xs...
 #define TENON_TYPED_VIEW(NAME)                                                                     \
   TENON_BUILD(NAME, ViewBuild, span_of<Options...>)                                                \
   TENON_TYPED_AS(NAME, (Index... List), detail::typed_forms::NAME<List...>)
+
+/// The same for an operator that has no options.
+#define TENON_TYPED_PLAIN(NAME)                                                                    \
+  namespace detail::typed_forms {                                                                  \
+  struct NAME {                                                                                    \
+    static constexpr auto build(auto... operands) -> decltype(tenon::NAME(operands...)) {          \
+      return tenon::NAME(operands...);                                                             \
+    }                                                                                              \
+  };                                                                                               \
+  }                                                                                                \
+  TENON_TYPED_AS(NAME, (class = void), detail::typed_forms::NAME)

@@ -9,6 +9,7 @@
 #include <tenon/plan/lower/indexed.hpp>
 #include <tenon/plan/lower/integer.hpp>
 #include <tenon/plan/lower/integer_passes.hpp>
+#include <tenon/plan/lower/linalg.hpp>
 #include <tenon/plan/lower/lines.hpp>
 #include <tenon/plan/lower/map.hpp>
 #include <tenon/plan/lower/matmul.hpp>
@@ -55,6 +56,7 @@ inline constexpr Lowering lowerings[] = {
     dynamic_quantize_lowering,
     byte_pool_lowering,
     dequantize_matmul_lowering,
+    linalg_lowering,
     reference_lowering,
 };
 
@@ -63,6 +65,7 @@ using AllKernels = KernelList<
     KeepStep,
     PackMatrixStep,
     MatmulStep,
+    LinalgStep,
     PackFiltersStep,
     ConvStep,
     PackTransposedFiltersStep,

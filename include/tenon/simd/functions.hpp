@@ -15,6 +15,8 @@ template <Function F, class T> T library_function(T x) {
   using enum Function;
   if constexpr (F == exp) return std::exp(x);
   else if constexpr (F == log) return std::log(x);
+  else if constexpr (F == expm1) return std::expm1(x);
+  else if constexpr (F == log1p) return std::log1p(x);
   else if constexpr (F == sin) return std::sin(x);
   else if constexpr (F == cos) return std::cos(x);
   else if constexpr (F == tan) return std::tan(x);
@@ -36,6 +38,7 @@ template <Function F, class T> T library_function(T x) {
 
 template <Function F, class T> T library_function(T x, T y) {
   if constexpr (F == Function::pow) return std::pow(x, y);
+  else if constexpr (F == Function::atan2) return std::atan2(x, y);
   else if constexpr (F == Function::fmod) return std::fmod(x, y);
   else {
     static_assert(F == Function::mod, "not a function of two floating-point numbers");
@@ -71,6 +74,8 @@ template <Function F, class V> TENON_INLINE V apply(V x) {
   else if constexpr (F == round) return rounded<Toward::even>(x);
   else if constexpr (F == exp && single) return simd::exp(x);
   else if constexpr (F == log && single) return simd::log(x);
+  else if constexpr (F == expm1 && single) return simd::expm1(x);
+  else if constexpr (F == log1p && single) return simd::log1p(x);
   else if constexpr (F == tanh && single) return simd::tanh(x);
   else if constexpr (F == erf && single) return simd::erf(x);
   else if constexpr (F == sigmoid && single) return simd::sigmoid(x);
@@ -96,6 +101,7 @@ template <Function F, class V> TENON_INLINE V apply(V x, V y) {
   else if constexpr (F == sub) return x - y;
   else if constexpr (F == mul) return x * y;
   else if constexpr (F == div) return x / y;
+  else if constexpr (F == atan2 && Single<typename V::value_type>) return simd::atan2(x, y);
   // Of two zeros these give the second, as the reference loops do.
   else if constexpr (F == min) return select(x == x, at_most(y, x), x);
   else if constexpr (F == max) return select(x == x, at_least(y, x), x);

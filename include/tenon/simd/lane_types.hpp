@@ -27,7 +27,7 @@ constexpr bool is_computable(Function function, DType type) {
   const bool is_shift = function == shift_left || function == shift_right;
   if (is_floating(type)) return !is_bitwise && !is_shift;
   if (type == DType::boolean) return is_bitwise || function == where;
-  return function <= sign || function == relu || function >= bit_not;
+  return function <= sign || function == relu || (function >= bit_not && function != atan2);
 }
 
 /// What a reduction starts from.

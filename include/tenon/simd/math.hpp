@@ -193,17 +193,54 @@ template <class V> TENON_INLINE V log(V x) {
   return result;
 }
 
+/// What the sum rounds away is added back, times the slope of the logarithm.
+template <class V> TENON_INLINE V log1p(V x) {
+  const V total = pinned(x + V(1.0F));
+  const V lost = select(x < V(0x1p24F), x - pinned(total - V(1.0F)), V(0.0F));
+  return select(total == V(1.0F), x, log(total) + lost / at_least(total, V(0.5F)));
+}
+
+/// e^x - 1 within half of ln 2 of zero.
+template <class V> TENON_INLINE V expm1_near_zero(V x) {
+  const V series =
+      polynomial(x, 0.49999997F, 0.166665435F, 0.0416672006F, 0.00836651865F, 0.00138825213F);
+  return pinned(multiply_add(x * x, series, x));
+}
+
+/// It is worked out halved, as 2^n overflows before the result does.
+template <class V> TENON_INLINE V expm1(V x) {
+  const V bounded = at_least(at_most(x, V(89.0F)), V(-20.0F));
+  const V n = NearestInteger(bounded, log2_e).value();
+  const V scale = power_of_two(to_whole(n) - 1U);
+  const V half = pinned(
+      multiply_add(expm1_near_zero(minus_ln2_times(bounded, n)), scale, pinned(scale - V(0.5F))));
+  return select(absolute(x) < V(0x1p-24F), x, half + half);
+}
+
 /// As t / (t + 2) with t = e^2|x| - 1, which loses nothing near zero.
 template <class V> TENON_INLINE V tanh(V x) {
   const V twice = at_most(absolute(x + x), V(20.0F));
   const NearestInteger n(twice, log2_e);
-  const V r = minus_ln2_times(twice, n.value());
-  const V series =
-      polynomial(r, 0.49999997F, 0.166665435F, 0.0416672006F, 0.00836651865F, 0.00138825213F);
+  const V rest = expm1_near_zero(minus_ln2_times(twice, n.value()));
   const V scale = n.as_power_of_two();
-  const V t =
-      pinned(multiply_add(pinned(multiply_add(r * r, series, r)), scale, pinned(scale - V(1.0F))));
+  const V t = pinned(multiply_add(rest, scale, pinned(scale - V(1.0F))));
   return with_sign_of(t / (t + V(2.0F)), x);
+}
+
+/// The angle in the first octant, reflected into the point's own.
+template <class V> TENON_INLINE V atan2(V y, V x) {
+  const V zero(0.0F);
+  const V one(1.0F);
+  const auto is_steep = absolute(x) < absolute(y);
+  const V low = absolute(select(is_steep, x, y));
+  const V high = absolute(select(is_steep, y, x));
+  const V t = select(low == high, select(high == zero, zero, one), low / high);
+  const V square = t * t;
+  const V series = polynomial(square, -0.333331525F, 0.199937731F, -0.142110556F, 0.106660038F,
+                              -0.0755221173F, 0.0432118252F, -0.0163679048F, 0.00292068603F);
+  V angle = pinned(multiply_add(t * square, series, t));
+  angle = select(is_steep, V(1.57079637F) - angle, angle);
+  return with_sign_of(select(with_sign_of(one, x) < zero, V(3.14159274F) - angle, angle), y);
 }
 
 /// `factor / (1 + e^-x)`, and `vanished` where e^-x overflows.

@@ -224,6 +224,15 @@ Graph quantized_operators() {
   return graph;
 }
 
+Graph linear_algebra() {
+  Graph graph;
+  const Var x = graph.input("x", DType::f32, {graph.symbol("n"), 3, 3});
+  const Var a = matmul(x, transpose(x)) + eye(graph, DType::f32, 3, 3);
+  add_outputs(graph, {solve(a, x), solve_triangular(a, x, Triangle::lower), inverse(a), det(a),
+                      cofactors(a), cholesky(a), qr(a).r, eigh(a).vectors});
+  return graph;
+}
+
 void collect_operators(const Graph& graph, std::set<std::string_view>& names) {
   for (NodeId id = 0; id < graph.size(); ++id) {
     names.insert(graph[id].op->name);
@@ -257,6 +266,7 @@ TEST_CASE("every operator is saved in every element type") {
   }
   check(control_flow());
   check(quantized_operators());
+  check(linear_algebra());
   for (const Span<exporting::Export> table : exporting::export_tables)
     for (const exporting::Export& entry : table)
       CHECK_MESSAGE(seen.contains(entry.op->name), join(entry.op->name));

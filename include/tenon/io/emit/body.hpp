@@ -73,6 +73,13 @@ private:
     terms_[id] = {std::move(name)};
   }
 
+  void name_results(NodeId first, const std::string& call) {
+    const std::string names =
+        listed(iota(first, first + graph_[first].result_count),
+               [&](NodeId id) { return terms_[id].text = new_name(graph_[first].op->name); });
+    declare("auto", join('[', names, ']'), call);
+  }
+
   /// Weights and constants are declared when they are first needed.
   const Term& term_of(NodeId id) {
     const Node& node = graph_[id];
@@ -105,6 +112,7 @@ private:
       return declare("auto", terms_[id].text = new_name(node.name), weight);
     const std::optional<Spelling> call = typed_call(graph_, node);
     if (!call) return write_untyped(id);
+    if (node.result_count > 1) return name_results(id, call_term(node, *call).text);
     if (const auto affine = match_affine(graph_, uses_, node)) terms_[id] = affine_term(*affine);
     else if (node.op->function != Function::none)
       terms_[id] = elementwise_term(node, call->functions[0]);
@@ -130,6 +138,7 @@ private:
     Term term{.text = arguments(node.operands.first(call.operands)), .origin = node.name};
     if (!call.trailing.empty()) term.text += join(", ", call.trailing);
     for (const Text& function : call.functions) term.text = join(function, '(', term.text, ')');
+    term.text += call.member;
     if (call.functions.empty()) term.binding = terms_[node.operands[0]].binding;
     term.has_layer = !is_view(node);
     return term;
@@ -175,7 +184,7 @@ private:
   void write_untyped(NodeId id) {
     const Node& node = graph_[id];
     const std::string value = join("g.add(ops::", node.op->name, ", {", arguments(node.operands),
-                                   "}, {", attribute_list(node), "})");
+                                   "}, {", attribute_list(node, false), "})");
     const std::string name = new_name(node.op->name);
     declare("Var", name, value);
     for (Index i = 0; i < node.result_count; ++i)

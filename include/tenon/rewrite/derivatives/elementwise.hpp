@@ -39,6 +39,14 @@ constexpr Var norm_slope(Match& m) {
   return m[dy] * 0.5 / infinite_at_origin(m.root());
 }
 
+/// An angle has the slope 0 at the origin.
+constexpr Var angle_slope(Match& m, Var across) {
+  const Var rise = m.root().operand(0);
+  const Var run = m.root().operand(1);
+  const Var square = rise * rise;
+  return m[dy] * (across / infinite_at_origin(square + run * run));
+}
+
 /// Under a max pool only the winners have a gradient, so it is enough to mask those.
 constexpr Var relu_under_pool(Match& m) {
   if (!m[dy]->is(ops::max_pool_gradient) || m[dy]->operands[0] != m.root().id())
@@ -92,6 +100,8 @@ inline constexpr auto elementwise = rule_set(
     rule("sqrt", as(y, sqrt(x)), dy * 0.5 / y),
     rule("exp", as(y, exp(x)), dy * y),
     rule("log", log(x), dy / x),
+    rule("log1p", log1p(x), dy / (x + 1)),
+    rule("expm1", expm1(x), dy * exp(x)),
     rule("sin", sin(x), dy * cos(x)),
     rule("cos", cos(x), -(dy * sin(x))),
     rule("tan", as(y, tan(x)), dy * (y * y + 1)),
@@ -127,6 +137,8 @@ inline constexpr auto elementwise = rule_set(
     rule("pow-of-literal", pow(x, uniform(b)), power_by_literal),
     rule("pow-base", pow(x, b), power_by_base),
     rule("pow-exponent", pow(a, x), power_by_exponent),
+    rule("atan2-first", atan2(x, b), [](Match& m) { return angle_slope(m, m[b]); }),
+    rule("atan2-second", atan2(a, x), [](Match& m) { return angle_slope(m, -m[a]); }),
     rule("min", min(x, b), where(x > b, 0, where(x == b, dy * 0.5, dy))),
     rule("max", max(x, b), where(x < b, 0, where(x == b, dy * 0.5, dy))),
     rule("where-then", where(c, x, b), where(c, dy, 0)),

@@ -42,4 +42,33 @@ constexpr Var jacobian_of(const Graph& function, Span<Var> arguments, Var result
   return reshape(derivatives::Directions(pullback, arguments, result).results(), shape);
 }
 
+/// The Jacobian of one value of a graph by any other, which stands for an input of the nodes
+/// between.
+template <class Deferred> constexpr Var jacobian_between(Var result, Var source) {
+  const Graph& graph = result.graph();
+  Vec<bool> is_needed = Vec<bool>::filled(graph.size(), false);
+  is_needed[result.id()] = true;
+  for (NodeId id = result.id(); id >= 0; --id)
+    if (is_needed[id] && id != source.id())
+      for (const NodeId operand : graph[id].operands) is_needed[operand] = true;
+
+  Graph function = empty_subgraph(graph);
+  Copier copier(graph, function);
+  Vec<Var> arguments{source};
+  const Var variable = add_subgraph_input(function, source.dtype(), source.shape());
+  for (NodeId id = 0; id <= result.id(); ++id) {
+    const Node& node = graph[id];
+    if (id == source.id()) {
+      copier.bind(id, variable);
+    } else if (is_needed[id] && (node.is(ops::input) || node.is(ops::param))) {
+      arguments.push_back({result.graph(), id});
+      copier.bind(id, add_subgraph_input(function, node.dtype, node.shape));
+    } else if (is_needed[id] && !copier.has(id)) {
+      copier.copy(id);
+    }
+  }
+  add_subgraph_outputs(function, {copier[result.id()]});
+  return jacobian_of<Deferred>(function, arguments, result, 0);
+}
+
 } // namespace tenon::inline TENON_ABI::detail

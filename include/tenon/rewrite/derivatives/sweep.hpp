@@ -3,6 +3,7 @@
 
 #include <tenon/rewrite/derivatives/attention.hpp>
 #include <tenon/rewrite/derivatives/elementwise.hpp>
+#include <tenon/rewrite/derivatives/linalg.hpp>
 #include <tenon/rewrite/derivatives/loop.hpp>
 #include <tenon/rewrite/derivatives/products.hpp>
 #include <tenon/rewrite/derivatives/reductions.hpp>
@@ -14,7 +15,7 @@ namespace tenon::inline TENON_ABI::detail {
 template <class Deferred = void> constexpr Vec<Rule> derivative_rules() {
   using namespace derivatives;
   return list_rules(elementwise<Deferred>, movement<Deferred>, reductions<Deferred>,
-                    products<Deferred>);
+                    products<Deferred>, linalg<Deferred>);
 }
 
 /// Whether `rule` gives the gradient of the operand at that position.
@@ -28,7 +29,8 @@ constexpr bool differentiates(const Rule& rule, const Op& op, Index position) {
 /// Whether an operator's derivative takes several steps that each round, or may overflow.
 constexpr bool has_inexact_slope(const Op& op) {
   if (op.function != Function::none)
-    return op == ops::div || op == ops::pow || (is_real_function(op.function) && op != ops::relu);
+    return op == ops::div || op == ops::pow || op == ops::atan2 ||
+           (is_real_function(op.function) && op != ops::relu);
   Reduction reduction{};
   if (is_reduction(op, reduction)) return reduction != Reduction::sum;
   return op == ops::softmax || op == ops::log_softmax || op == ops::layer_norm ||
@@ -48,6 +50,8 @@ constexpr Var precise_enough(Var node) {
 template <class Deferred> constexpr void differentiate_whole(Backward& step) {
   const Op& op = *step.result()->op;
   if (op == ops::concat) return derivatives::unconcat(step);
+  if (op == ops::qr) return step.give(0, derivatives::through_qr(step));
+  if (op == ops::eigh) return step.give(0, derivatives::through_eigh(step));
   if (op == ops::if_else) return derivatives::through_branches<Deferred>(step);
   if (op == ops::loop) return derivatives::ReversedLoop<Deferred>(step).give_gradients();
   if (is_attention(op) && step.count() > 3) return derivatives::through_masks<Deferred>(step);

@@ -1,8 +1,10 @@
 // The elementwise operators in standard ONNX.
 #pragma once
 
+#include <numbers>
+
 #include <tenon/io/onnx/export/node.hpp>
-#include <tenon/ops/operators.hpp>
+#include <tenon/ops/precision.hpp>
 
 namespace tenon::inline TENON_ABI::detail::exporting {
 
@@ -39,6 +41,54 @@ inline Names write_hard_swish(const NodeExport& e) {
   return e.composed(
       [](Span<Var> x, Attributes) -> Vec<Var> { return {x[0] * (clip(x[0] + 3, 0, 6) / 6)}; });
 }
+
+inline Names write_log1p(const NodeExport& e) {
+  return e.composed(
+      [](Span<Var> x, Attributes) -> Vec<Var> { return {rounded_once(x[0], log_one_plus)}; });
+}
+
+/// Near zero the logarithm of the rounded power tells how far the rounding moved it.
+inline Var power_less_one(Var x) {
+  const Var power = exp(x);
+  const Var is_one = power == 1;
+  const Var is_near = (abs(x) < 1) & ~is_one;
+  const Var correction = where(is_near, x, 1) / where(is_near, log(where(is_near, power, 1)), 1);
+  return where(is_one, x, (power - 1) * correction);
+}
+
+inline Names write_expm1(const NodeExport& e) {
+  return e.composed(
+      [](Span<Var> x, Attributes) -> Vec<Var> { return {rounded_once(x[0], power_less_one)}; });
+}
+
+/// For a slope of at most 1. ONNX Runtime has no Atan of doubles, so that of floats is refined by
+/// the tangent of what it misses.
+inline Var angle_of_slope(Var slope) {
+  if (slope.dtype() != DType::f64) return atan(slope);
+  const Var rough = cast(atan(cast(slope, DType::f32)), DType::f64);
+  const Var sine = sin(rough);
+  const Var cosine = cos(rough);
+  const Var missed = slope * cosine - sine;
+  return where(slope == 0, slope, rough + missed / (cosine + slope * sine));
+}
+
+inline Vec<Var> atan2_by_octant(Span<Var> operands, Attributes /*none*/) {
+  const Vec<Var> wide = all_at_least_single(operands);
+  const Var y = wide[0];
+  const Var x = wide[1];
+  const auto has_sign_bit = [](Var value) { return value + 1 / value < 0; };
+  const Var are_infinite = is_inf(y) & is_inf(x);
+  const Var is_steep = abs(x) < abs(y);
+  const Var over = where(are_infinite, sign(y), where(is_steep, x, y));
+  const Var under = where(are_infinite, sign(x), where(is_steep, y, x));
+  const Var angle = angle_of_slope(over / where(under == 0, 1, under));
+  const Var right_angle = y.graph().scalar(y.dtype(), std::numbers::pi / 2);
+  const Var quarter = where(has_sign_bit(y), -right_angle, right_angle);
+  const Var level = where(has_sign_bit(x), angle + quarter * 2, angle);
+  return {cast(where(is_steep, quarter - angle, level), operands[0].dtype())};
+}
+
+inline Names write_atan2(const NodeExport& e) { return e.composed(atan2_by_octant); }
 
 inline Names write_fmod(const NodeExport& e) { return e.with({int_field("fmod", 1)}); }
 
@@ -99,6 +149,8 @@ inline constexpr Export elementwise_exports[] = {
     {&ops::sqrt, "Sqrt"},
     {&ops::exp, "Exp"},
     {&ops::log, "Log"},
+    {&ops::expm1, {}, 0, write_expm1},
+    {&ops::log1p, {}, 0, write_log1p},
     {&ops::sin, "Sin"},
     {&ops::cos, "Cos"},
     {&ops::tan, "Tan"},
@@ -129,6 +181,7 @@ inline constexpr Export elementwise_exports[] = {
     {&ops::mod, {}, 0, write_mod},
     {&ops::fmod, "Mod", uncommon, write_fmod},
     {&ops::pow, "Pow", uncommon | types(DType::u64)},
+    {&ops::atan2, {}, 0, write_atan2},
     {&ops::min, "Min"},
     {&ops::max, "Max"},
     {&ops::equal, "Equal"},

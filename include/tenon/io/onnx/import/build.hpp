@@ -6,6 +6,7 @@
 
 #include <tenon/eval/evaluate.hpp>
 #include <tenon/ir/rebuild.hpp>
+#include <tenon/ops/arrange.hpp>
 #include <tenon/ops/common.hpp>
 #include <tenon/ops/cumsum.hpp>
 #include <tenon/ops/indexed.hpp>
@@ -65,7 +66,6 @@ private:
 inline Var folded(Var value) { return LiteralFolder().fold(value); }
 
 inline Var as_scalar(Var x) { return reshape(x, IntSpan()); }
-inline Var as_vector(Var x) { return x.rank() == 1 ? x : reshape(x, IntSpan{-1}); }
 inline Var as_int64(Var x) { return folded(cast(x, DType::i64)); }
 
 /// In at least single precision.
@@ -73,52 +73,6 @@ inline Var widened(Var x) { return x.dtype() == DType::f64 ? x : cast(x, DType::
 
 /// In at least single precision, and integers in double.
 inline Var as_real(Var x) { return is_floating(x.dtype()) ? widened(x) : cast(x, DType::f64); }
-
-/// Extents given as numbers, or as lists that the graph computes.
-class Extents {
-public:
-  Extents() = default;
-  Extents(Index extent) : numbers_{extent} {}
-  Extents(Ints extents) : numbers_(static_cast<Ints&&>(extents)) {}
-  Extents(Var list) : list_(list) {}
-
-  Var in(Graph& graph) const {
-    return list_.has_value() ? as_vector(list_) : graph.integers(numbers_);
-  }
-
-private:
-  Ints numbers_;
-  Var list_;
-};
-
-inline Var joined(Graph& graph, Span<Extents> parts) {
-  Vec<Var> lists;
-  for (const Extents& part : parts)
-    if (const Var list = part.in(graph); list.extent(0) != 0) lists.push_back(list);
-  if (lists.empty()) return graph.integers({});
-  return lists.size() == 1 ? lists[0] : concat(lists, 0);
-}
-
-inline Var reshape_to(Var x, Span<Extents> parts) {
-  const Var shape = joined(x.graph(), parts);
-  return shape->is_traced && must_equal(shape->traced, x.shape()) ? x : reshape(x, shape);
-}
-
-/// x's extents from axis `first` to just before `last`.
-inline Var extents_of(Var x, Index first, Index last) {
-  const IntSpan extents = x.shape().first(last).from(first);
-  if (is_static(extents)) return x.graph().integers(extents);
-  return extents.size() == x.rank() ? shape_of(x) : slice(shape_of(x), 0, first, last);
-}
-
-inline Var count_of(Var x, Index first, Index last) { return extent_product(x, iota(first, last)); }
-
-/// x's shape with the extent on `axis` replaced by any number of others.
-inline Var shape_with(Var x, Index axis, Span<Extents> replacement) {
-  Graph& graph = x.graph();
-  return joined(graph, {extents_of(x, 0, axis), joined(graph, replacement),
-                        extents_of(x, axis + 1, x.rank())});
-}
 
 inline Var zeros(DType dtype, Var shape) { return expand(shape.graph().scalar(dtype, 0), shape); }
 
@@ -133,27 +87,11 @@ inline Var pick(Var x, Index i, Index axis = 0) {
   return gather(x, x.graph().scalar(DType::i64, i), axis);
 }
 
-/// Shapes a vector to run along `axis` of a tensor of that rank.
-inline Var along(Var vector, Index axis, Index rank) {
-  return unsqueeze(vector, iota(1, rank - axis));
-}
-
-/// The coordinate on one axis of each element of x, to be broadcast.
-inline Var coordinates(Var x, Index axis) {
-  return along(range(extent_of(x, axis)), absolute_axis(axis, x.rank()), x.rank());
-}
-
 inline Var move_axis(Var x, Index from, Index to) {
   Ints order = iota(0, x.rank());
   order.erase(checked_axis(from, x.rank()));
   order.insert(checked_axis(to, x.rank()), absolute_axis(from, x.rank()));
   return transpose(x, order);
-}
-
-inline Var stack(Span<Var> parts, Index axis) {
-  Vec<Var> raised;
-  for (const Var part : parts) raised.push_back(unsqueeze(part, {axis}));
-  return concat(raised, axis);
 }
 
 inline Var slice_between(Var x, Index axis, const Extents& start, const Extents& end) {

@@ -4,6 +4,7 @@
 #include <tenon/io/onnx/import/ops/reductions.hpp>
 #include <tenon/io/onnx/import/site.hpp>
 #include <tenon/ops/batch_norm_training.hpp>
+#include <tenon/ops/group_norm.hpp>
 
 namespace tenon::inline TENON_ABI::detail::importer {
 
@@ -14,9 +15,7 @@ struct Moments {
 
 inline Moments moments(Var x, IntSpan axes) {
   const Var rough = mean(x, axes, Reduced::keep);
-  const Var deviation = deviations(x, axes);
-  return {rough + mean(x - rough, axes, Reduced::keep),
-          mean(deviation * deviation, axes, Reduced::keep)};
+  return {rough + mean(x - rough, axes, Reduced::keep), variance_over(x, axes)};
 }
 
 inline Results batch_norm_in_training(Site& site, double epsilon, double momentum) {
@@ -51,11 +50,6 @@ inline Results import_batch_normalization(Site& site) {
   const Var y =
       cast(site.graph.add(ops::batch_norm, operands, ops::BatchNorm{epsilon}), given.dtype());
   return is_flattened ? reshape(y, shape_of(given)) : y;
-}
-
-/// A scale or a bias that changes nothing, for the axes of x from `axis` on.
-inline Var neutral(Var x, Index axis, double value) {
-  return expand(x.graph().scalar(x.dtype(), value), extents_of(x, axis, x.rank()));
 }
 
 inline NormOptions norm_options(Site& site, Index rank) {
@@ -95,17 +89,13 @@ inline Results import_simplified_layer_normalization(Site& site) {
   return results;
 }
 
-/// Normalises each group of channels of each sample. This is a layer norm over rows, which has a
-/// kernel. The result is [batch, groups, the rest].
 inline Var normalized_groups(Site& site, Var x, Var groups) {
-  const Var rows = reshape_to(x, {extent_of(x, 0), groups, count_of(x, 1, x.rank()) / groups});
-  const Var scale = neutral(rows, 2, 1);
-  return layer_norm(rows, scale, neutral(rows, 2, 0), norm_options(site, 3));
+  return group_normalized(x, groups, norm_options(site, 3).epsilon);
 }
 
 inline Var channel_affine(Site& site, Var x) {
-  const Var stretched = x * along_channels(site.wide_input(1), x);
-  return site.narrowed(stretched + along_channels(site.wide_input(2), x));
+  const Var scale = site.wide_input(1);
+  return site.narrowed(scale_and_shift_channels(x, scale, site.wide_input(2)));
 }
 
 inline Results import_instance_normalization(Site& site) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tenon/io/onnx/import/site.hpp>
+#include <tenon/ops/statistics.hpp>
 
 namespace tenon::inline TENON_ABI::detail::importer {
 
@@ -42,11 +43,7 @@ inline Var log_sum(Var x, const Reducer& over) {
 }
 
 inline Var log_sum_exp(Var x, const Reducer& over) {
-  const Var real = as_real(x);
-  const Var largest = over(ops::reduce_max, real);
-  const Var shift = where(is_inf(largest), 0, largest);
-  const auto total = [&](Var terms) { return over(ops::reduce_sum, terms); };
-  return cast(log_sum_of_powers(real - shift, total) + shift, x.dtype());
+  return cast(log_sum_exp_over(as_real(x), over), x.dtype());
 }
 
 template <const Op& Definition> Results arg_reduction(Site& site) {

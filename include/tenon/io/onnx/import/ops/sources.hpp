@@ -3,6 +3,7 @@
 
 #include <tenon/io/onnx/import/four_bit.hpp>
 #include <tenon/io/onnx/import/site.hpp>
+#include <tenon/ops/sources.hpp>
 
 namespace tenon::inline TENON_ABI::detail::importer {
 
@@ -60,12 +61,6 @@ inline Results import_range(Site& site) {
   return site.graph.add(ops::range, bounds);
 }
 
-/// How far each element of a matrix lies above its diagonal.
-inline Var diagonal_offsets(Var matrices) {
-  const Var columns = coordinates(matrices, -1);
-  return columns - coordinates(matrices, -2);
-}
-
 inline Results import_eye_like(Site& site) {
   const Var x = with_rank(site.input(), 2, "the input");
   return cast(diagonal_offsets(x) == site.integer("k", 0), site.dtype("dtype", x.dtype()));
@@ -73,10 +68,7 @@ inline Results import_eye_like(Site& site) {
 
 inline Results import_trilu(Site& site) {
   const Var x = with_rank(site.input(), 2, max_rank, "the input");
-  const Var offsets = diagonal_offsets(x);
-  const Var k = as_scalar(site.input_or(1, DType::i64, 0));
-  return where(site.flag("upper", true) ? offsets >= k : offsets <= k, x,
-               site.graph.scalar(x.dtype(), 0));
+  return triangle_of(x, as_scalar(site.input_or(1, DType::i64, 0)), site.flag("upper", true));
 }
 
 inline Results import_one_hot(Site& site) {
@@ -84,9 +76,8 @@ inline Results import_one_hot(Site& site) {
   const Var depth = as_scalar(as_int64(site.sizing_input(1)));
   const Var values = reshape(site.input(2), IntSpan{2});
   const Index axis = site.axis(-1, indices.rank() + 1);
-  if (site.opset >= 11) indices = where(indices < 0, indices + depth, indices);
-  const Var classes = along(range(depth), axis, indices.rank() + 1);
-  return where(unsqueeze(indices, {axis}) == classes, pick(values, 1), pick(values, 0));
+  if (site.opset >= 11) indices = counted_from_start(indices, depth);
+  return where(is_each_class(indices, depth, axis), pick(values, 1), pick(values, 0));
 }
 
 inline constexpr Entry source_entries[] = {
