@@ -1,12 +1,16 @@
 #!/usr/bin/env python3
 """Time Tenon beside ONNX Runtime and OpenVINO, on folders in the ONNX test layout.
 
+Each engine takes the data sets of a folder in turn, and its time is then the mean of a run; with
+one data set, or with --first, it is the median.
+
 The engines take turns for several rounds. A ratio is the median over the rounds of the peer's time
 over Tenon's, so above 1 Tenon is faster. The peers are called from Python with their inputs bound
 beforehand, which leaves a few microseconds of overhead in their times.
 """
 
 import argparse
+import itertools
 import json
 import multiprocessing
 import os
@@ -42,13 +46,22 @@ def read_inputs(case: Path, data_set: int = 0) -> Inputs:
     return [numpy_helper.to_array(onnx.load_tensor(str(file))) for file in files]
 
 
-def load_onnxruntime(model: Path, inputs: Inputs, threads: int) -> Run:
+def count_data_sets(case: Path) -> int:
+    return len(list(case.glob("test_data_set_*")))
+
+
+def load_onnxruntime(model: Path, inputs: Inputs, threads: int, *later: Inputs) -> Run:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    if later or any(not info.type.startswith("tensor") for info in session.get_outputs()):
+        # A bound output would keep the shape of its first run.
+        names = [info.name for info in session.get_inputs()]
+        feeds = itertools.cycle(dict(zip(names, each, strict=True)) for each in (inputs, *later))
+        return lambda: session.run(None, next(feeds))
     binding = session.io_binding()
     for info, array in zip(session.get_inputs(), inputs, strict=True):
         binding.bind_cpu_input(info.name, array)
@@ -57,7 +70,7 @@ def load_onnxruntime(model: Path, inputs: Inputs, threads: int) -> Run:
     return lambda: session.run_with_iobinding(binding)
 
 
-def load_openvino(model: Path, inputs: Inputs, threads: int) -> Run:
+def load_openvino(model: Path, inputs: Inputs, threads: int, *later: Inputs) -> Run:
     import openvino
 
     settings = {
@@ -68,10 +81,13 @@ def load_openvino(model: Path, inputs: Inputs, threads: int) -> Run:
     }
     request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
     request.infer(inputs)
+    if later:
+        feeds = itertools.cycle((inputs, *later))
+        return lambda: request.infer(next(feeds), share_inputs=True, share_outputs=True)
     return lambda: request.infer(share_outputs=True)
 
 
-def load_ncnn(model: Path, inputs: Inputs, threads: int) -> Run:
+def load_ncnn(model: Path, inputs: Inputs, threads: int, *later: Inputs) -> Run:
     """For one image. It needs the ncnn and pnnx packages."""
     import ncnn
     import pnnx
@@ -87,17 +103,17 @@ def load_ncnn(model: Path, inputs: Inputs, threads: int) -> Run:
         converted = f"{folder}/{model.stem}.ncnn"
         if net.load_param(f"{converted}.param") or net.load_model(f"{converted}.bin"):
             raise RuntimeError(f"ncnn cannot load {model}")
-    image = ncnn.Mat(inputs[0][0].copy()).clone()
+    images = itertools.cycle(ncnn.Mat(each[0][0].copy()).clone() for each in (inputs, *later))
 
     def run() -> None:
         with net.create_extractor() as extractor:
-            if extractor.input("in0", image) or extractor.extract("out0")[0]:
+            if extractor.input("in0", next(images)) or extractor.extract("out0")[0]:
                 raise RuntimeError(f"ncnn cannot run {model}")
 
     return run
 
 
-def load_tvm(model: Path, inputs: Inputs, threads: int) -> Run:
+def load_tvm(model: Path, inputs: Inputs, threads: int, *later: Inputs) -> Run:
     """With its default schedules, not tuned."""
     os.environ["TVM_NUM_THREADS"] = str(threads)
     import tvm
@@ -107,8 +123,8 @@ def load_tvm(model: Path, inputs: Inputs, threads: int) -> Run:
     target = tvm.target.Target({"kind": "llvm", "mcpu": processor})
     program = tvm.compile(from_onnx(onnx.load(model)), target)
     main = tvm.relax.VirtualMachine(program, tvm.cpu())["main"]
-    tensors = [tvm.runtime.tensor(array) for array in inputs]
-    return lambda: main(*tensors)
+    feeds = itertools.cycle([tvm.runtime.tensor(x) for x in each] for each in (inputs, *later))
+    return lambda: main(*next(feeds))
 
 
 PEERS = {
@@ -120,20 +136,24 @@ PEERS = {
 USUAL_PEERS = ("onnxruntime", "openvino")
 
 
-def time_peer(run: Run, seconds: float) -> float:
-    """The median time of one call, in microseconds."""
-    run()
+def time_peer(run: Run, seconds: float, data_sets: int = 1) -> float:
+    """The time of one call, in microseconds."""
+    for _ in range(data_sets):
+        run()
     times: list[float] = []
     deadline = time.perf_counter() + seconds
-    while len(times) < 3 or time.perf_counter() < deadline:
+    while len(times) < 3 or len(times) % data_sets or time.perf_counter() < deadline:
         start = time.perf_counter()
         run()
         times.append(time.perf_counter() - start)
     time.sleep(SETTLE_SECONDS)
-    return statistics.median(times) * 1e6
+    return (statistics.median(times) if data_sets == 1 else statistics.fmean(times)) * 1e6
 
 
-def bench_command(tenon: Path, case: Path, threads: int) -> list[str]:
+def bench_command(tenon: Path, case: Path, threads: int, data_sets: int = 1) -> list[str]:
+    if data_sets > 1:
+        folder = str(case.resolve())
+        return [str(tenon.resolve()), "bench", folder, "--json", "--threads", str(threads)]
     command = [str(tenon.resolve()), "bench", str((case / "model.onnx").resolve()), "--json"]
     for file in input_files(case):
         command += ["-i", str(file.resolve())]
@@ -148,6 +168,12 @@ class Trial:
     peers: Sequence[str] = USUAL_PEERS
     seconds: float = 0.1
     rounds: int = 7
+    data_sets: int = 1
+
+    @property
+    def figure(self) -> str:
+        """Which of Tenon's times is compared."""
+        return "median_us" if self.data_sets == 1 else "mean_us"
 
 
 @dataclass(frozen=True)
@@ -163,8 +189,9 @@ def take_turns(command: list[str], case: Path, trial: Trial, folder: Path | None
     if trial.threads == 1 and hasattr(os, "sched_setaffinity"):
         # Cores differ in speed on a shared machine.
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    inputs = read_inputs(case)
-    runs = {name: PEERS[name](case / "model.onnx", inputs, trial.threads) for name in trial.peers}
+    first, *later = (read_inputs(case, data_set) for data_set in range(trial.data_sets))
+    model = case / "model.onnx"
+    runs = {name: PEERS[name](model, first, trial.threads, *later) for name in trial.peers}
     time.sleep(SETTLE_SECONDS)
     ours: list[dict[str, float]] = []
     theirs: dict[str, list[float]] = {name: [] for name in runs}
@@ -172,12 +199,12 @@ def take_turns(command: list[str], case: Path, trial: Trial, folder: Path | None
         report = subprocess.check_output([*command, "--seconds", str(trial.seconds)], cwd=folder)
         ours.append(json.loads(report))
         for name, run in runs.items():
-            theirs[name].append(time_peer(run, trial.seconds))
+            theirs[name].append(time_peer(run, trial.seconds, trial.data_sets))
 
     def ratio(times: list[float]) -> float:
-        return statistics.median(t / our["median_us"] for t, our in zip(times, ours, strict=True))
+        return statistics.median(t / our[trial.figure] for t, our in zip(times, ours, strict=True))
 
-    figures = ("median_us", "p99_us", "max_us")
+    figures = ("median_us", "p99_us", "max_us", trial.figure)
     return Comparison(
         {figure: statistics.median(our[figure] for our in ours) for figure in figures},
         {name: statistics.median(times) for name, times in theirs.items()},
@@ -201,15 +228,17 @@ def main() -> None:
     parser.add_argument("--peers", nargs="+", choices=list(PEERS), default=USUAL_PEERS)
     parser.add_argument("--seconds", type=float, default=Trial.seconds, help="of each turn")
     parser.add_argument("--rounds", type=int, default=Trial.rounds)
+    parser.add_argument("--first", action="store_true", help="take only the first data set")
     options = parser.parse_args()
 
     titles = "".join(f"{name + ' us':>16}{'ratio':>8}" for name in options.peers)
     print(f"{'model':24}{'threads':>8}{'tenon us':>12}{titles}")
     for case in options.cases:
         for threads in options.threads:
-            trial = Trial(threads, options.peers, options.seconds, options.rounds)
-            result = compare(bench_command(options.tenon, case, threads), case, trial)
-            row = f"{case.resolve().name:24}{threads:8}{result.ours['median_us']:12.2f}"
+            sets = 1 if options.first else count_data_sets(case)
+            trial = Trial(threads, options.peers, options.seconds, options.rounds, sets)
+            result = compare(bench_command(options.tenon, case, threads, sets), case, trial)
+            row = f"{case.resolve().name:24}{threads:8}{result.ours[trial.figure]:12.2f}"
             for peer in options.peers:
                 row += f"{result.peer_us[peer]:16.2f}{result.ratios[peer]:7.2f}x"
             print(row, flush=True)

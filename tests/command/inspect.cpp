@@ -37,6 +37,11 @@ TEST_CASE("inspect shows the interface, the operators and the cost") {
               "non_zero");
 }
 
+TEST_CASE("inspect shows a classifier's labels") {
+  check_holds(succeeds({"inspect", case_path("classical/forest_of_strings/model.onnx")}),
+              "'ash', 'birch', 'cedar'");
+}
+
 TEST_CASE("inspect lists every unsupported operator at once") {
   const support::ScratchFolder folder;
   auto model = detail::proto::read_model(case_path("rewrites/common_subexpression/model.onnx"));

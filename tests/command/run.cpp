@@ -160,6 +160,12 @@ TEST_CASE("bench reports as text, as JSON and as a trace") {
   check_holds(support::read_file(d.path("trace.json")), R"("ph":"X")");
 }
 
+TEST_CASE("bench takes a case folder") {
+  const std::string folder = case_path("loops/grow_tensor");
+  check_holds(succeeds({"bench", folder, "--seconds", "0", "--json"}), R"("mean_us":)");
+  check_fails({"bench", folder, "-i", "x.npy"}, 2, "its own inputs");
+}
+
 TEST_CASE("a model that states no shapes takes them from its inputs, or from --shape") {
   const Difference d;
   auto model = detail::proto::read_model(d.model);

@@ -181,6 +181,17 @@ TEST_CASE("the back end decides whether the JIT is used") {
   CHECK(count_steps(check_session(automatic, {rows(3000, 3)}), "jit") == 0);
 }
 
+TEST_CASE("where it is optional, only a session's first run waits for LLVM") {
+  const Jit jit({.runs_before_specializing = 2});
+  const Session session(row_norms(), {.jit = jit});
+  session.run({rows(3)});
+  const Index compiled = jit.statistics().compiled;
+  CHECK(compiled > 0);
+  for (const Index count : {1, 2, 3, 3, 3, 3000}) check_session(session, {rows(count)});
+  CHECK(count_steps(check_session(session, {rows(2)}), "jit") == 1);
+  CHECK(jit.statistics().compiled == compiled);
+}
+
 TEST_CASE("running out of memory or being cancelled while compiling is no cause to fall back") {
   for (const ErrorKind kind :
        {ErrorKind::unsupported, ErrorKind::out_of_memory, ErrorKind::cancelled}) {

@@ -11,6 +11,7 @@
 #include <tenon/io/onnx/proto/parse.hpp>
 #include <tenon/io/output_file.hpp>
 
+#include "cases.hpp"
 #include "format.hpp"
 #include "inputs.hpp"
 #include "jit.hpp"
@@ -260,6 +261,7 @@ void report(const BenchOptions& options, const Timing& timing, const ProfiledRun
   if (options.json) {
     Json json;
     json["median_us"] = latency.median_us;
+    json["mean_us"] = latency.mean_us;
     json["p99_us"] = latency.p99_us;
     json["min_us"] = latency.min_us;
     json["max_us"] = latency.max_us;
@@ -303,11 +305,63 @@ void bench_steps(const BenchOptions& options, const ModelFile& model, Vec<Array>
   report(options, {latency}, [&](Profile* profile) { stepper.step({}, profile); }, load_ms);
 }
 
+/// Takes the data sets of a folder in the ONNX test layout in turn, on one session.
+void bench_case(const BenchOptions& options) {
+  if (!options.inputs.empty() || options.stepping.are_given())
+    throw UsageError("a case folder has its own inputs, so it takes no -i, --carry or --steps");
+  ModelOptions chosen = options.model;
+  chosen.path = std::filesystem::path(chosen.path) / "model.onnx";
+  const Stopwatch reading;
+  proto::Model file = proto::read_model(chosen.path);
+  const double parse_seconds = reading.seconds();
+  std::vector<GivenInputs> given;
+  for (const std::string& data : data_sets(options.model.path))
+    given.push_back(read_test_inputs(file, numbered_files(data, "input")));
+  const Stopwatch loading;
+  const ModelFile model(chosen, std::move(file), names_of(given[0]));
+  struct Turn {
+    Vec<Array> inputs;
+    Session session;
+    Vec<Array> outputs = {};
+  };
+  std::vector<Turn> turns;
+  about(options.model.path, [&] {
+    double load_ms = 0;
+    for (const GivenInputs& set : given) {
+      if (names_of(set) != names_of(given[0]))
+        fail(ErrorKind::bad_input, "its data sets give different inputs");
+      Vec<Array> inputs = fit_inputs(model, set);
+      settle_state(model.interface(), inputs);
+      require_all_inputs(model, inputs);
+      const bool is_new = turns.empty() || model.depends_on_shapes();
+      turns.push_back({inputs, is_new ? make_session(model.graph_for(inputs), options.engine)
+                                      : turns[0].session});
+      if (turns.size() > 1) continue;
+      turns[0].session.run(inputs);
+      load_ms = (parse_seconds + loading.seconds()) * 1e3;
+    }
+    std::size_t next = 0;
+    const auto run_next = [&] {
+      Turn& turn = turns[next];
+      (model.depends_on_shapes() ? turn : turns[0]).session.run_into(turn.inputs, turn.outputs);
+      next = next + 1 == turns.size() ? 0 : next + 1;
+    };
+    const auto caches = options.cold ? std::make_unique<CacheEvictor>() : nullptr;
+    report(
+        options, time_runs(options, run_next, caches.get()),
+        [&](Profile* profile) { turns[0].session.run(turns[0].inputs, {}, profile); }, load_ms);
+  });
+}
+
 ExitStatus bench_model(const BenchOptions& options) {
   if ((options.needs_profile() || !options.trace.empty()) && options.engine.backend == "reference")
     throw UsageError("the reference back end has no steps to profile");
   if (options.stepping.are_given() && (options.cold || !options.benchmark_out.empty()))
     throw UsageError("--cold and --benchmark-out time whole runs, and not --carry or --steps");
+  if (std::error_code absent; std::filesystem::is_directory(options.model.path, absent)) {
+    bench_case(options);
+    return done;
+  }
   const Stopwatch reading;
   proto::Model file = proto::read_model(options.model.path);
   const double parse_seconds = reading.seconds();
@@ -347,7 +401,7 @@ ExitStatus bench_model(const BenchOptions& options) {
 
 void define_bench(const Command& tenon) {
   const Command command =
-      tenon.subcommand("bench", "Times a model, on random inputs where none are given");
+      tenon.subcommand("bench", "Times a model, on given or random inputs, or a case folder");
   BenchOptions& options = command.runs(bench_model);
   add_options(command, options.model);
   add_input_option(command, options.inputs);

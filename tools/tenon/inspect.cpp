@@ -79,6 +79,15 @@ void print_interface(const Graph& graph) {
     outputs.push_back({join(output.name), join(type_text(graph, declared))});
   }
   print_section("Outputs", outputs, "ll");
+
+  std::vector<Row> classes;
+  for (const Graph::Output& output : graph.outputs()) {
+    std::string list;
+    for (const std::string& label : onnx::class_labels(graph, output.name))
+      list += join(list.empty() ? "'" : ", '", label, "'");
+    if (!list.empty()) classes.push_back({join(output.name), list});
+  }
+  print_section("Class labels", classes, "ll");
 }
 
 std::string percent(Index part, Index whole) {

@@ -30,6 +30,7 @@ struct Latency {
   double min_us = 0;
   double max_us = 0;
   Index runs = 0;
+  double mean_us = 0;
 };
 
 /// The value that `share` of the samples do not exceed. It reorders them.
@@ -44,11 +45,14 @@ inline constexpr std::size_t fewest_samples = 3;
 
 /// Each sample is the microseconds of one call, in a `group` that was timed together.
 inline Latency latency_of(std::vector<double>& samples, Index group = 1) {
+  double total_us = 0;
+  for (const double sample : samples) total_us += sample;
   return {.median_us = quantile(samples, 0.5),
           .p99_us = quantile(samples, 0.99),
           .min_us = quantile(samples, 0),
           .max_us = quantile(samples, 1),
-          .runs = static_cast<Index>(samples.size()) * group};
+          .runs = static_cast<Index>(samples.size()) * group,
+          .mean_us = total_us / static_cast<double>(samples.size())};
 }
 
 /// Calls `run` for about `seconds`, after a warm-up of a tenth of that. Calls so short that reading

@@ -20,6 +20,7 @@
 #include <tenon/kernels/sparse/product.hpp>
 #include <tenon/kernels/sparse/scatter.hpp>
 #include <tenon/kernels/sparse/unrolled.hpp>
+#include <tenon/kernels/trees/trees.hpp>
 #include <tenon/plan/lowerings.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
@@ -203,6 +204,24 @@ template <class Holder> Status RecurrentStep::run(Holder holder, const Arguments
   const auto at = [&](Index i) { return arguments.at<float>(i); };
   recur(holder, {at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)}, arguments.workers);
   return Status::ok;
+}
+
+// Decision trees.
+
+template <class Holder> Status PackTreesStep::run(Holder holder, const Arguments& arguments) {
+  Status status = Status::ok;
+  with_spec_type(holder, [&]<class T>(T) {
+    status = pack_trees<T>(holder.value, arguments.operands, arguments.at<std::byte>(4),
+                           arguments.workers.scratch);
+  });
+  return status;
+}
+
+template <class Holder> Status TreesStep::run(Holder holder, const Arguments& arguments) {
+  return with_spec_type(holder, [&]<class T>(T) {
+    run_trees<T>(holder.value, arguments.at<T>(0), arguments.at<std::byte>(1), arguments.at<T>(2),
+                 arguments.workers);
+  });
 }
 
 // Sparse products.

@@ -34,6 +34,7 @@ public:
   }
 
   constexpr std::string_view fault() const { return fault_; }
+  constexpr Span<Result> results() const { return results_; }
 
   constexpr void result(DType dtype, Ints shape) {
     results_.push_back({dtype, static_cast<Ints&&>(shape)});

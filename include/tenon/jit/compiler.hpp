@@ -13,19 +13,19 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 class PlanCode final : public CompiledPlan {
 public:
   PlanCode(CodeStore& store, const Plan& plan, Schedule schedule, Span<std::byte*> fixed,
-           bool sizes_vary)
+           CompileOptions options)
       : store_(store), plan_(plan), schedule_(std::move(schedule)), fixed_(fixed),
-        first_(make_routines(!sizes_vary || store.options.runs_before_specializing <= 0)),
-        routines_(&first_),
-        runs_left_(sizes_vary && has_small_steps() ? store.options.runs_before_specializing : 0) {
-    for (const Attachment& each : schedule_.attachments)
-      visit_epilogue(plan.steps[each.kernel], [&](const auto& /*spec*/, const Epilogue& own) {
-        epilogues_.push_back(store.make([&](Module& module) {
-          return write_epilogue(module, own, schedule_.tasks[each.nest].nest,
-                                store.processor.vector_bytes());
-        }));
-      });
+        may_generate_(options.may_generate), routines_(&first_) {
+    const Index runs = store.options.runs_before_specializing;
+    is_complete_ = make_routines(first_, !options.sizes_vary || runs <= 0) && make_epilogues();
+    if (!is_complete_ || !options.sizes_vary || runs <= 0 || !has_small_steps()) return;
+    // Where compiling is optional, no later run may wait for it.
+    if (!options.is_optional) runs_left_ = runs;
+    else if (may_generate_) specialize();
   }
+
+  /// False if it needed code that it was not to generate.
+  bool is_complete() const { return is_complete_; }
 
   /// Makes the plan depend on this code. Until then its kernels can run it alone.
   void take_over(Plan& plan) {
@@ -67,20 +67,35 @@ private:
     return bytes <= plan_.steps.size() * small_bytes;
   }
 
-  Vec<Routine> make_routines(bool has_fixed_sizes) const {
+  bool make_routines(Vec<Routine>& routines, bool has_fixed_sizes) const {
     const RoutineSource source{plan_, schedule_, fixed_, store_.processor.vector_bytes(),
                                has_fixed_sizes};
-    Vec<Routine> routines;
-    for (const Stretch& stretch : schedule_.stretches)
-      if (stretch.is_routine)
-        routines.push_back(
-            store_.make([&](Module& module) { return write_stretch(module, source, stretch); }));
-    return routines;
+    for (const Stretch& stretch : schedule_.stretches) {
+      if (!stretch.is_routine) continue;
+      routines.push_back(store_.make(
+          [&](Module& module) { return write_stretch(module, source, stretch); }, may_generate_));
+      if (routines.back().code == nullptr) return false;
+    }
+    return true;
+  }
+
+  bool make_epilogues() {
+    for (const Attachment& each : schedule_.attachments) {
+      visit_epilogue(plan_.steps[each.kernel], [&](const auto& /*spec*/, const Epilogue& own) {
+        const auto write = [&](Module& module) {
+          return write_epilogue(module, own, schedule_.tasks[each.nest].nest,
+                                store_.processor.vector_bytes());
+        };
+        epilogues_.push_back(store_.make(write, may_generate_));
+      });
+      if (epilogues_.back().code == nullptr) return false;
+    }
+    return true;
   }
 
   [[gnu::noinline]] void specialize() const {
     try {
-      specialized_ = make_routines(true);
+      make_routines(specialized_, true);
       routines_.store(&specialized_, std::memory_order_release);
     } catch (const Error& error) {
       rethrow_unless_recoverable(error);
@@ -92,12 +107,14 @@ private:
   const Plan& plan_;
   Schedule schedule_;
   Span<std::byte*> fixed_;
+  bool may_generate_;
+  bool is_complete_ = false;
   Vec<Routine> epilogues_; ///< for each attachment
   std::list<std::string> labels_;
   Vec<Routine> first_;
   mutable Vec<Routine> specialized_;
   mutable std::atomic<const Vec<Routine>*> routines_;
-  mutable std::atomic<Index> runs_left_;
+  mutable std::atomic<Index> runs_left_ = 0;
 };
 
 class Compiler final : public CountingCompiler {
@@ -114,20 +131,17 @@ public:
       return nullptr;
     std::unique_ptr<PlanCode> code;
     attempt(options, [&] {
-      code =
-          std::make_unique<PlanCode>(store_, plan, std::move(schedule), fixed, options.sizes_vary);
+      code = std::make_unique<PlanCode>(store_, plan, std::move(schedule), fixed, options);
     });
-    if (code != nullptr) code->take_over(plan);
+    if (code == nullptr || !code->is_complete()) return nullptr;
+    code->take_over(plan);
     return code;
   }
 
-  Array find_non_zero(const Array& x, CompileOptions options) override {
-    constexpr Index worth_compiling = 4096; // elements; an estimate
-    if (x.rank() == 0 || (options.is_optional && x.size() < worth_compiling) ||
-        (x.dtype() == DType::f16 && !store_.processor.converts_float16()))
+  Array find_non_zero(const Array& x) override {
+    if (x.rank() == 0 || (x.dtype() == DType::f16 && !store_.processor.converts_float16()))
       return {};
-    const Routine& routine = non_zero_routine(x.dtype(), options);
-    if (routine.code == nullptr) return {};
+    const Routine& routine = non_zero_routine(x.dtype());
     void* const elements = x.data();
     Frame frame{.inputs = &elements};
     const Index count = routine(frame, 0, x.size());
@@ -153,17 +167,12 @@ private:
     }
   }
 
-  /// Without code if compiling it failed.
-  const Routine& non_zero_routine(DType type, CompileOptions options) {
+  const Routine& non_zero_routine(DType type) {
     const std::lock_guard lock(mutex_);
     if (const auto found = non_zero_.find(type); found != non_zero_.end()) return found->second;
-    Routine routine;
-    attempt(options, [&] {
-      routine = store_.make([&](Module& module) {
-        return write_non_zero(module, type, store_.processor.vector_bytes());
-      });
+    return non_zero_[type] = store_.make([&](Module& module) {
+      return write_non_zero(module, type, store_.processor.vector_bytes());
     });
-    return non_zero_[type] = routine;
   }
 
   CodeStore store_;

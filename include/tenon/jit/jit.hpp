@@ -25,7 +25,8 @@ struct JitOptions {
   std::string cache_folder = {};
   /// Adding to that folder removes the least recently used code beyond this size.
   Index max_folder_bytes = Index{64} << 20;
-  /// After this many runs, a plan of small steps is compiled again with its sizes as constants.
+  /// With `Backend::jit`, a plan of small steps is compiled again after this many runs, with its
+  /// sizes as constants.
   Index runs_before_specializing = 1000;
 
   /// Is given each routine that is compiled.

@@ -44,6 +44,12 @@ inline void check_limits(const RunLimits& limits, Index iteration) {
   limits.cancellation().check();
 }
 
+inline void require_stackable(IntSpan item, IntSpan earlier, Index iteration) {
+  if (item != earlier)
+    fail(ErrorKind::bad_input, "iteration ", iteration, " gave ", describe(item),
+         " to be stacked on ", describe(earlier));
+}
+
 /// A loop between its trips.
 class LoopRun {
 public:
@@ -64,11 +70,16 @@ public:
     return lesser(trips_, limits_.max_loop_iterations) - done_;
   }
 
+  /// Those of the body, for the next trip.
+  Span<Array> next_inputs() {
+    inputs_[0] = Array::of<Index>({}, {done_});
+    return inputs_;
+  }
+
   /// Returns whether the carried values kept their shapes.
   bool run_trip(const DynamicCall& call) {
     check_limits(limits_, done_);
-    inputs_[0] = Array::of<Index>({}, {done_});
-    const Vec<Array> outputs = call.run_subgraph(0, inputs_);
+    const Vec<Array> outputs = call.run_subgraph(0, next_inputs());
     bool is_steady = true;
     for (Index i = 1; i <= carried_; ++i)
       is_steady = is_steady && outputs[i].shape() == inputs_[i].shape();
@@ -142,9 +153,7 @@ private:
     Array stack = Array::uninitialized(pieces[0].elements.dtype(), concatenated({done_}, shape));
     Index row = 0;
     for (const Items& piece : pieces) {
-      if (piece.shape() != shape)
-        fail(ErrorKind::bad_input, "iteration ", row, " gave ", describe(piece.shape()),
-             " to be stacked on ", describe(shape));
+      require_stackable(piece.shape(), shape, row);
       copy_elements(stack.view(), row * product(shape), piece.elements.view(), 0,
                     piece.count * product(shape));
       row += piece.count;

@@ -5,6 +5,7 @@
 #include <tenon/ops/activations.hpp>
 #include <tenon/ops/batch_norm_training.hpp>
 #include <tenon/ops/common.hpp>
+#include <tenon/ops/couple_pairs.hpp>
 #include <tenon/ops/cumsum.hpp>
 #include <tenon/ops/einsum.hpp>
 #include <tenon/ops/group_norm.hpp>
@@ -20,3 +21,4 @@
 #include <tenon/ops/state.hpp>
 #include <tenon/ops/statistics.hpp>
 #include <tenon/ops/top_k.hpp>
+#include <tenon/ops/tree_ensemble.hpp>

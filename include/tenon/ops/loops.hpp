@@ -65,7 +65,8 @@ struct AroundAxis {
 inline void copy_elements(ArrayView to, Index to_start, ArrayView from, Index from_start,
                           Index count = 1) {
   const Index width = size_of(to.dtype);
-  if (count == 0) return;
+  // A scatter's result may be its operand.
+  if (count == 0 || (to.data == from.data && to_start == from_start)) return;
   std::memcpy(static_cast<std::byte*>(to.data) + to_start * width,
               static_cast<const std::byte*>(from.data) + from_start * width,
               static_cast<std::size_t>(count * width));

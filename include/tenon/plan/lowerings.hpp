@@ -18,6 +18,7 @@
 #include <tenon/plan/lower/recurrent.hpp>
 #include <tenon/plan/lower/reference.hpp>
 #include <tenon/plan/lower/sparse.hpp>
+#include <tenon/plan/lower/trees.hpp>
 #include <tenon/plan/lower/views.hpp>
 #include <tenon/plan/lower/window_gradients.hpp>
 #include <tenon/plan/pipelines.hpp>
@@ -48,6 +49,7 @@ inline constexpr Lowering lowerings[] = {
     scatter_lowering,
     pad_lowering,
     control_lowering,
+    trees_lowering,
     integer_matmul_lowering,
     integer_conv_lowering,
     scaled_sums_lowering,
@@ -93,6 +95,8 @@ using AllKernels = KernelList<
     ScatterStep,
     BeginRepeatStep,
     EndRepeatStep,
+    PackTreesStep,
+    TreesStep,
     PackIntegersStep,
     IntegerStep,
     ByteMapStep,

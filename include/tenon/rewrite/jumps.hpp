@@ -6,6 +6,7 @@
 #include <tenon/ir/rebuild.hpp>
 #include <tenon/ops/common.hpp>
 #include <tenon/ops/dynamic_quantize.hpp>
+#include <tenon/ops/tree_ensemble.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 
@@ -83,6 +84,7 @@ private:
                  ? is_integer(node.dtype)
                  : is_between(function, floor, round);
     if (is_between(function, sign, round) || is_between(function, mod, fmod)) return true;
+    if (node.is(ops::tree_ensemble)) return true;
     return !is_floating(node.dtype) && !node.is(ops::shape_of) &&
            !is_between(function, is_nan, is_inf);
   }

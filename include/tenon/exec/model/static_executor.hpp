@@ -94,9 +94,9 @@ private:
       run_range<First + half, Count - half, Inlines>(memory);
     } else if constexpr (Count > 1) {
       constexpr StaticStep begin = plan().steps.items[First];
-      BeginRepeatStep::repeat(
-          SpecOf<BeginRepeatStep, begin.spec>::value, address<begin.first_operand>(memory),
-          address<begin.first_operand + 1>(memory), address<begin.first_operand + 2>(memory),
+      SpecOf<BeginRepeatStep, begin.spec>::value.repeat(
+          address<begin.first_operand>(memory), address<begin.first_operand + 1>(memory),
+          address<begin.first_operand + 2>(memory),
           [&] { run_range<First + 1, Count - 2, Inlines>(memory); });
     } else if constexpr (Count == 1 && Inlines) {
       run_step<First>(memory,

@@ -43,8 +43,8 @@ public:
   TENON_DECL ExecutablePlan(Graph graph, const KernelOptions& options, ConstantCache& cache,
                             const RunContext& context);
 
-  /// Lets `compiler` replace steps. A plan with loops or branches runs only if this returns true.
-  TENON_DECL bool compile(PlanCompiler& compiler, CompileOptions options);
+  /// Lets `compiler` replace steps.
+  TENON_DECL void compile(PlanCompiler& compiler, CompileOptions options);
 
   /// Safe to call from several threads, each with a workspace of its own.
   TENON_DECL Vec<Array> run(Span<Array> inputs, const RunContext& context) const;
@@ -63,6 +63,9 @@ public:
   TENON_DECL Vec<Array> allocate_outputs() const;
 
 private:
+  TENON_DECL void run_steps(Index first, Index last, const PlanMemory& memory,
+                            const RunContext& context) const;
+  TENON_DECL void* address_of(Address operand, const PlanMemory& memory) const;
   TENON_DECL void load_constants(ConstantCache& cache, const KernelOptions& options,
                                  const RunContext& context);
   TENON_DECL void call_kernel(const Step& step, StepFunction function, const PlanMemory& memory,
@@ -70,6 +73,7 @@ private:
 
   Plan plan_;
   std::vector<StepFunction> functions_;
+  Ints repeat_ends_; ///< for each step that begins a loop or a branch, the one that ends it; else 0
   std::vector<ArrayType> outputs_;
   std::vector<Array> params_; ///< by storage
   std::vector<std::shared_ptr<Buffer>> constants_;

@@ -4,6 +4,7 @@
 #include <tenon/exec/session/executable_plan.hpp>
 #include <tenon/exec/session/shared_constants.hpp>
 #include <tenon/ir/print.hpp>
+#include <tenon/plan/control_nodes.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 
@@ -37,9 +38,21 @@ inline Workers workers_for(const Plan& plan, const RunContext& context) {
   return workers;
 }
 
+inline Ints find_repeat_ends(Span<Step> steps) {
+  Ints ends = Ints::filled(steps.size(), 0);
+  Ints open;
+  for (Index number = 0; number < steps.size(); ++number) {
+    if (steps[number].kernel_name == begin_repeat_name) open.push_back(number);
+    if (steps[number].kernel_name != end_repeat_name) continue;
+    ends[open.back()] = number;
+    open.pop_back();
+  }
+  return ends;
+}
+
 TENON_DECL ExecutablePlan::ExecutablePlan(Graph graph, const KernelOptions& options,
                                           ConstantCache& cache, const RunContext& context)
-    : plan_(plan_at_run_time(graph, options)) {
+    : plan_(plan_at_run_time(graph, options)), repeat_ends_(find_repeat_ends(plan_.steps)) {
   for (const Step& step : plan_.steps) functions_.push_back(find_step_function(step.kernel));
   for (const Graph::Output& output : graph.outputs())
     outputs_.push_back({graph[output.id].dtype, graph[output.id].shape});
@@ -105,21 +118,21 @@ TENON_DECL void ExecutablePlan::load_constants(ConstantCache& cache, const Kerne
   SharedConstants::add(shared);
 }
 
-TENON_DECL bool ExecutablePlan::compile(PlanCompiler& compiler, CompileOptions options) {
+TENON_DECL void ExecutablePlan::compile(PlanCompiler& compiler, CompileOptions options) {
   compiled_ = compiler.compile(plan_, fixed_, options);
-  return compiled_ != nullptr;
+}
+
+TENON_DECL void* ExecutablePlan::address_of(Address operand, const PlanMemory& memory) const {
+  const Location at = locate(plan_, operand);
+  if (!is_fixed_at_load(at.space)) return address_at(at, memory, nullptr);
+  return fixed_[static_cast<std::size_t>(operand.storage)] + operand.offset;
 }
 
 TENON_DECL void ExecutablePlan::call_kernel(const Step& step, StepFunction function,
                                             const PlanMemory& memory,
                                             std::vector<void*>& operands) const {
-  const auto address_of = [&](Address operand) -> void* {
-    const Location at = locate(plan_, operand);
-    if (!is_fixed_at_load(at.space)) return address_at(at, memory, nullptr);
-    return fixed_[static_cast<std::size_t>(operand.storage)] + operand.offset;
-  };
   operands.clear();
-  for (const Address& operand : step.operands) operands.push_back(address_of(operand));
+  for (const Address& operand : step.operands) operands.push_back(address_of(operand, memory));
   with_context([&] { return describe_node(step.node_name, step.op); },
                [&] {
                  const Status status =
@@ -160,9 +173,28 @@ TENON_DECL void ExecutablePlan::run_at(void* const* inputs, void* const* outputs
                           .arena = at_least(context.workspace.arena, plan_.arena_bytes),
                           .workers = workers_for(plan_, context)};
   if (compiled_ != nullptr) compiled_->run(*this, memory, context);
-  else
-    for (Index number = 0; number < plan_.steps.size(); ++number) run_step(number, memory, context);
+  else run_steps(0, plan_.steps.size(), memory, context);
   context.cancellation.check();
+}
+
+TENON_DECL void ExecutablePlan::run_steps(Index first, Index last, const PlanMemory& memory,
+                                          const RunContext& context) const {
+  for (Index number = first; number < last; ++number) {
+    const Index end = repeat_ends_[number];
+    if (end == 0) {
+      run_step(number, memory, context);
+      continue;
+    }
+    const Step& begin = plan_.steps[number];
+    const auto operand = [&](Index i) { return address_of(begin.operands[i], memory); };
+    const bool is_loop = begin.op != ops::if_else.name;
+    Index trip = 0;
+    begin.spec.as<RepeatSpec>().repeat(operand(0), operand(1), operand(2), [&] {
+      if (is_loop) check_limits(context.limits, trip++);
+      run_steps(number + 1, end, memory, context);
+    });
+    number = end;
+  }
 }
 
 TENON_DECL void ExecutablePlan::run_step(Index number, const PlanMemory& memory,

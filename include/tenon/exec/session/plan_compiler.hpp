@@ -22,7 +22,8 @@ public:
 struct CompileOptions {
   /// Leaves to the kernels what they do as well, and everything if compiling fails.
   bool is_optional = true;
-  bool sizes_vary = true; ///< plans for other sizes may follow, and should share the code
+  bool sizes_vary = true;   ///< plans for other sizes may follow, and should share the code
+  bool may_generate = true; ///< if not, only code that is in memory already will do
 };
 
 /// Several threads may call one at once.
@@ -36,7 +37,7 @@ public:
                                                 CompileOptions options) = 0;
 
   /// The result of `ops::non_zero`, or no value if its reference loop should run.
-  virtual Array find_non_zero(const Array& x, CompileOptions options) = 0;
+  virtual Array find_non_zero(const Array& x) = 0;
 };
 
 } // namespace tenon::inline TENON_ABI::detail

@@ -7,6 +7,8 @@
 #include <tenon/eval/evaluate.hpp>
 #include <tenon/exec/session/executable_plan.hpp>
 #include <tenon/exec/session/fast_path.hpp>
+#include <tenon/exec/session/interpreter/choice.hpp>
+#include <tenon/exec/session/interpreter/frame.hpp>
 #include <tenon/exec/session/signature_cache.hpp>
 #include <tenon/exec/session/stages.hpp>
 #include <tenon/exec/session/static_control.hpp>
@@ -27,20 +29,23 @@ struct ProgramOptions {
   RewriteOptions rewrites;
   PlanCompiler* compiler = nullptr;
   bool is_compiling_optional = true;
+  /// Whether the session is in its first run, which plans and packs and so is part of loading.
+  std::shared_ptr<std::atomic<bool>> is_loading = std::make_shared<std::atomic<bool>>(true);
 };
 
 class Program {
 public:
-  Program(Graph graph, const ProgramOptions& options)
+  Program(Graph graph, const ProgramOptions& options, bool is_subgraph = false)
       : graph_(with_fast_control(std::move(graph))), options_(options),
-        stages_(cut_into_stages(graph_)), caches_(stages_.size()),
+        stages_(cut_into_stages(graph_, is_subgraph)), caches_(stages_.size()),
         stored_(Vec<Array>::filled(graph_.size(), {})) {
     for (const Stage& stage : stages_) {
       for (const NodeId id : stage.inputs) store(id);
       for (const NodeId id : stage.dynamic_nodes) {
         for (const NodeId operand : graph_[id].operands) store(operand);
         for (const Graph& body : graph_.subgraphs(graph_[id]))
-          bodies_[id].push_back(std::make_unique<Program>(with_choices_of(graph_, body), options));
+          bodies_[id].push_back(
+              std::make_unique<Program>(with_choices_of(graph_, body), options, true));
       }
     }
     for (const Graph::Output& output : graph_.outputs()) store(output.id);
@@ -53,7 +58,7 @@ public:
       const Stage& stage = stages_[number];
       if (!stage.outputs.empty()) {
         const Vec<Array> given = values.get(stage.inputs);
-        Vec<Array> results = plan_for(number, given, context)->run(given, context);
+        Vec<Array> results = run_region(number, given, context);
         for (Index i = 0; i < results.size(); ++i)
           values.computed[stage.outputs[i]] = std::move(results[i]);
       }
@@ -129,6 +134,40 @@ private:
     if (graph_[id].is(ops::literal)) stored_[id] = literal_value(graph_[id]);
   }
 
+  /// `Backend::jit` asks for generated code wherever there is any, and so never interprets.
+  bool demands_code() const {
+    return options_.compiler != nullptr && !options_.is_compiling_optional;
+  }
+
+  /// The script that `make()` first gave for that key, which may be null.
+  template <class Key, class Make>
+  const interpreter::Script*
+  script_for(std::map<Key, std::unique_ptr<interpreter::Script>>& scripts, Key key,
+             const Make& make) {
+    const std::lock_guard lock(mutex_);
+    if (const auto known = scripts.find(key); known != scripts.end()) return known->second.get();
+    return (scripts[key] = make()).get();
+  }
+
+  std::unique_ptr<interpreter::Script> make_script(const Graph& graph, Span<Array> constants,
+                                                   Index carried) const {
+    if (!interpreter::can_interpret(graph)) return nullptr;
+    return std::make_unique<interpreter::Script>(
+        graph, constants, carried,
+        interpreter::Script::Options{options_.kernels, options_.max_cached_plans});
+  }
+
+  Vec<Array> run_region(std::size_t number, Span<Array> inputs, const RunContext& context) {
+    const Stage& stage = stages_[number];
+    if (stage.follows_data && !demands_code() && interpreter::is_too_light_to_plan(stage, inputs)) {
+      const interpreter::Script* const script = script_for(region_scripts_, number, [&] {
+        return interpreter::has_layers(stage.region) ? nullptr : make_script(stage.region, {}, -1);
+      });
+      if (script != nullptr) return interpreter::Frame(*script, context).run(inputs);
+    }
+    return plan_for(number, inputs, context)->run(inputs, context);
+  }
+
   void run_dynamic(NodeId id, Values& values, const RunContext& context) {
     context.cancellation.check();
     const Node& node = graph_[id];
@@ -136,7 +175,8 @@ private:
     const char* kernel = "jit";
     Vec<Array> results;
     const auto evaluate = [&] {
-      if (options_.compiler != nullptr) results = run_compiled(id, operands, context);
+      if (node.is(ops::loop)) results = run_loop(id, operands, context);
+      else if (demands_code()) results = run_compiled(id, operands, context);
       if (!results.empty()) return;
       kernel = "dynamic";
       BodyCall call(*this, id, context);
@@ -151,39 +191,63 @@ private:
     for (Index i = 0; i < node.result_count; ++i) values.computed[id + i] = std::move(results[i]);
   }
 
-  /// The results of a dynamic node, or none if there is no generated code for it.
+  /// The results of a dynamic node, or none if there is no generated code for it. Neither kind
+  /// repays compiling, and a branch would have both its sides planned.
   Vec<Array> run_compiled(NodeId id, Span<Array> operands, const RunContext& context) {
     const Node& node = graph_[id];
-    if (node.is(ops::non_zero)) {
-      const Array found =
-          options_.compiler->find_non_zero(operands[0], {options_.is_compiling_optional});
-      if (found.has_value()) return {found};
-    }
-    if (node.is(ops::loop)) return run_loop(id, operands, context);
-    // A lone branch gains nothing from being native, and both its sides would be planned.
-    if (node.is(ops::if_else) && !options_.is_compiling_optional)
+    if (node.is(ops::non_zero))
+      if (const Array found = options_.compiler->find_non_zero(operands[0]); found.has_value())
+        return {found};
+    if (node.is(ops::if_else))
       if (const auto plan = control_plan_for(id, operands, false, context))
         return plan->run(operands, context);
     return {};
   }
 
-  /// Native trips need shapes that stay, so while they change the session takes the trips itself.
+  const interpreter::Script* loop_script(NodeId id) {
+    if (demands_code()) return nullptr;
+    return script_for(loop_scripts_, id, [&] {
+      const Node& node = graph_[id];
+      Vec<Array> constants;
+      for (Index i = 1; i < node.operands.size(); ++i)
+        constants.push_back(i < first_invariant_operand(node) ? Array()
+                                                              : stored_[node.operands[i]]);
+      return make_script(graph_.subgraphs(node)[0], constants,
+                         node.attributes.as<ops::Loop>().carried);
+    });
+  }
+
+  /// A plan of the whole loop needs shapes that stay. Without those it is interpreted, or failing
+  /// that, the program of its body is run for each trip.
   Vec<Array> run_loop(NodeId id, Span<Array> operands, const RunContext& context) {
     const Node& node = graph_[id];
-    LoopRun loop(graph_.subgraphs(node)[0], node.attributes.as<ops::Loop>().carried, operands,
-                 context.limits);
+    const Graph& body = graph_.subgraphs(node)[0];
+    const Index carried = node.attributes.as<ops::Loop>().carried;
+    LoopRun loop(body, carried, operands, context.limits);
     const BodyCall call(*this, id, context);
-    bool is_untried = true;
+    const auto suits_a_plan = [&] {
+      return !interpreter::plan_would_copy_state(body, loop.state().first(carried));
+    };
+    bool is_untried = suits_a_plan() || loop_script(id) == nullptr;
     for (bool is_steady = true; loop.goes_on();) {
       if (is_steady && is_untried && run_batch(id, loop, context)) continue;
       is_untried = is_untried && !is_steady;
+      if (const interpreter::Script* const script = loop_script(id)) {
+        // Shapes that settle mostly do so in the first trip, as a broadcast one does.
+        const bool may_settle = loop.trips_done() == 0 && suits_a_plan();
+        const Ints before = signature_of(loop.state());
+        check_inputs(body, loop.next_inputs());
+        interpreter::Frame(*script, context).run_trips(loop, may_settle ? 1 : to_end);
+        is_untried = may_settle && signature_of(loop.state()) != before;
+        continue;
+      }
       is_steady = loop.run_trip(call);
       is_untried = is_untried || !is_steady;
     }
     return loop.results();
   }
 
-  /// Runs some of the trips natively, if there is a plan for that.
+  /// Runs some of the trips, if there is a plan for that.
   bool run_batch(NodeId id, LoopRun& loop, const RunContext& context) {
     Vec<Array> operands{Array::of<Index>({}, {loop.allowed_trips()}), Array::of<bool>({}, {true})};
     operands.append(loop.state());
@@ -207,19 +271,22 @@ private:
     return false;
   }
 
-  static Ints signature_of(Span<Array> inputs, Span<bool> is_signature) {
+  static Ints signature_of(Span<Array> inputs, Span<bool> is_signature = {}) {
     Ints signature;
     for (Index i = 0; i < inputs.size(); ++i) {
       signature.append(inputs[i].shape());
-      if (is_signature[i]) signature.append(words_of(inputs[i]));
+      if (i < is_signature.size() && is_signature[i]) signature.append(words_of(inputs[i]));
     }
     return signature;
   }
 
-  CompileOptions compile_options(IntSpan inputs, Span<bool> is_signature) const {
+  /// Where compiling is optional, a caller waits for it only at load, and once for each `cache`.
+  CompileOptions compile_options(IntSpan inputs, Span<bool> is_signature,
+                                 const PlanCache& cache) const {
     bool sizes_vary = is_signature.contains(true);
     for (const NodeId id : inputs) sizes_vary = sizes_vary || !graph_[id].is_static();
-    return {options_.is_compiling_optional, sizes_vary};
+    return {options_.is_compiling_optional, sizes_vary,
+            demands_code() || (cache.empty() && options_.is_loading->load())};
   }
 
   /// The caller holds the lock.
@@ -239,13 +306,15 @@ private:
     return cached_plan(caches_[number], signature_of(inputs, stage.is_signature), [&] {
       auto plan = std::make_shared<ExecutablePlan>(prepare_region(stage, inputs, options_.rewrites),
                                                    options_.kernels, constants_, context);
-      if (options_.compiler != nullptr)
-        plan->compile(*options_.compiler, compile_options(stage.inputs, stage.is_signature));
+      // A plan for sizes that follow the data may never run again.
+      if (options_.compiler != nullptr && (demands_code() || !stage.follows_data))
+        plan->compile(*options_.compiler,
+                      compile_options(stage.inputs, stage.is_signature, caches_[number]));
       return plan;
     });
   }
 
-  /// Null unless the loop or branch is one compiled plan for these operands.
+  /// Null unless the loop or branch is one plan for these operands.
   std::shared_ptr<const ExecutablePlan>
   control_plan_for(NodeId id, Span<Array> operands, bool have_changed, const RunContext& context) {
     const Node& node = graph_[id];
@@ -257,9 +326,9 @@ private:
     const std::lock_guard lock(mutex_);
     return cached_plan(control_caches_[id], signature_of(operands, is_signature), [&] {
       std::shared_ptr<ExecutablePlan> plan = load_control(node, operands, is_signature, context);
-      CompileOptions options = compile_options(node.operands, is_signature);
+      CompileOptions options = compile_options(node.operands, is_signature, control_caches_[id]);
       options.sizes_vary = options.sizes_vary || have_changed;
-      if (plan && !plan->compile(*options_.compiler, options)) plan.reset();
+      if (plan && options_.compiler != nullptr) plan->compile(*options_.compiler, options);
       return plan;
     });
   }
@@ -284,6 +353,8 @@ private:
   std::map<NodeId, PlanCache> control_caches_;
   Vec<Array> stored_; ///< the weights and literals that are needed as arrays
   std::map<NodeId, std::vector<std::unique_ptr<Program>>> bodies_;
+  std::map<std::size_t, std::unique_ptr<interpreter::Script>> region_scripts_; ///< by stage
+  std::map<NodeId, std::unique_ptr<interpreter::Script>> loop_scripts_;
   ConstantCache constants_;
   std::mutex mutex_;
 };

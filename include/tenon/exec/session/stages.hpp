@@ -20,11 +20,14 @@ struct Stage {
   Ints decisive_outputs;
   /// For each input, whether its contents decide a shape, and so belong to a plan's signature.
   Vec<bool> is_signature;
+  /// Whether the data decides its sizes, so that hardly two runs may have the same.
+  bool follows_data = false;
   Ints dynamic_nodes;
   Ints expiring; ///< values that no later stage needs
 };
 
-TENON_DECL std::vector<Stage> cut_into_stages(const Graph& graph);
+/// The unnamed sizes of a subgraph's inputs are taken to follow the data.
+TENON_DECL std::vector<Stage> cut_into_stages(const Graph& graph, bool is_subgraph = false);
 
 /// The graph for inputs of these shapes, with its shape arithmetic folded. The inputs marked in
 /// `is_signature` stay in the interface, but their uses become literals.

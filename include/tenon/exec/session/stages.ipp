@@ -16,8 +16,9 @@ namespace tenon::inline TENON_ABI::detail {
 
 class StageCutter {
 public:
-  explicit StageCutter(const Graph& graph)
-      : graph_(graph), uses_(count_uses(graph)), facts_(Vec<Facts>::filled(graph.size(), {})) {
+  StageCutter(const Graph& graph, bool is_subgraph)
+      : graph_(graph), is_subgraph_(is_subgraph), uses_(count_uses(graph)),
+        facts_(Vec<Facts>::filled(graph.size(), {})) {
     for (NodeId id = 0; id < graph.size(); ++id) classify(id);
   }
 
@@ -46,6 +47,7 @@ private:
     bool is_foldable = false; ///< becomes a literal once shapes are known
     bool is_constant = false; ///< every region that needs it gets a copy, for its prologue
     bool is_handed_over = false;
+    bool follows_data = false; ///< in its shape
   };
 
   Stage& stage(Index number) { return stages_[static_cast<std::size_t>(number)]; }
@@ -55,10 +57,14 @@ private:
     Facts& facts = facts_[id];
     if (node.is(ops::result)) {
       facts = facts_[node.operands[0]];
+      facts.follows_data = graph_[node.operands[0]].op->kind == Op::Kind::dynamic
+                               ? node.shape.contains(unknown)
+                               : facts.follows_data;
       return;
     }
     facts.is_array = node.is(ops::input) || node.op->kind == Op::Kind::dynamic;
     facts.is_constant = !facts.is_array;
+    facts.follows_data = facts.is_array && (is_subgraph_ || !node.is(ops::input));
     facts.is_foldable = node.is(ops::literal) ||
                         (!facts.is_array && !node.is(ops::param) && node.result_count == 1 &&
                          node.is_static() && node.size() <= max_traced_size);
@@ -71,7 +77,9 @@ private:
           std::max(facts.stage, operand.stage + (follows_dynamic || awaits_contents ? 1 : 0));
       facts.is_constant = facts.is_constant && operand.is_constant && !awaits_contents;
       facts.is_foldable = facts.is_foldable && (operand.is_foldable || node.is(ops::shape_of));
+      facts.follows_data = facts.follows_data || operand.follows_data || awaits_contents;
     }
+    facts.follows_data = facts.follows_data && node.shape.contains(unknown);
   }
 
   /// Notes that the node's value must exist as an array in the current stage.
@@ -123,6 +131,8 @@ private:
       copier.bind(id, built.region.input(name, graph_[id].dtype, graph_[id].shape));
       built.inputs.push_back(id);
       built.is_signature.push_back(members.decisive.contains(id));
+      built.follows_data = built.follows_data || facts_[id].follows_data ||
+                           (built.is_signature.back() && !graph_[id].is(ops::input));
       hand_over(id, true);
     }
     for (const NodeId id : members.computed) {
@@ -139,6 +149,7 @@ private:
   }
 
   const Graph& graph_;
+  bool is_subgraph_;
   Jumps jumps_{graph_};
   Ints uses_;
   Vec<Facts> facts_;
@@ -146,8 +157,8 @@ private:
   Index current_ = 0;
 };
 
-TENON_DECL std::vector<Stage> cut_into_stages(const Graph& graph) {
-  return StageCutter(graph).cut();
+TENON_DECL std::vector<Stage> cut_into_stages(const Graph& graph, bool is_subgraph) {
+  return StageCutter(graph, is_subgraph).cut();
 }
 
 /// A shape stays open only if computing it failed, and evaluating it says why.

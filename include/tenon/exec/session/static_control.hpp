@@ -1,5 +1,5 @@
 // A loop or branch whose shapes are all static once its operands have arrived. It can be one plan,
-// in which a JIT makes it native control flow.
+// which a JIT may make native control flow.
 #pragma once
 
 #include <optional>

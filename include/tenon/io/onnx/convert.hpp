@@ -21,7 +21,7 @@ struct ImportedModel {
   proto::ValueNodes values = {}; ///< at least those that the file says something about
 };
 
-TENON_DECL ImportedModel import_model(const proto::Model& model,
+TENON_DECL ImportedModel import_model(const proto::Model& file,
                                       const onnx::LoadOptions& options = {});
 
 /// One line for each operator, attribute or type that `import_model` would refuse.

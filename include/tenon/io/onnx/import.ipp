@@ -3,6 +3,7 @@
 #include <tenon/io/onnx/annotations.hpp>
 #include <tenon/io/onnx/convert.hpp>
 #include <tenon/io/onnx/import.hpp>
+#include <tenon/io/onnx/import/ml/class_labels.hpp>
 #include <tenon/io/onnx/import/survey.hpp>
 #include <tenon/io/onnx/import/walk.hpp>
 #include <tenon/io/onnx/import/weights/file_weights.hpp>
@@ -102,7 +103,7 @@ inline Graph tidied(const Importer& importer, proto::ValueNodes& values) {
 
 inline void refuse_unsupported(const proto::Model& model) {
   std::string list;
-  for (const std::string& line : find_unsupported(model)) list += join("\n  ", line);
+  for (const std::string& line : Survey(model).lines()) list += join("\n  ", line);
   if (!list.empty())
     fail(ErrorKind::unsupported, "the model uses what Tenon does not support:", list);
 }
@@ -186,10 +187,13 @@ inline ImportedModel import_computation(const proto::Model& model,
 } // namespace importer
 
 TENON_DECL std::vector<std::string> find_unsupported(const proto::Model& model) {
-  return importer::Survey(model).lines();
+  const std::optional<proto::Model> numeric = importer::ml::LabelRewriter::rewrite(model);
+  return importer::Survey(numeric ? *numeric : model).lines();
 }
 
-TENON_DECL ImportedModel import_model(const proto::Model& model, const onnx::LoadOptions& options) {
+TENON_DECL ImportedModel import_model(const proto::Model& file, const onnx::LoadOptions& options) {
+  const std::optional<proto::Model> numeric = importer::ml::LabelRewriter::rewrite(file);
+  const proto::Model& model = numeric ? *numeric : file;
   const auto is_shaped = [&](const std::string& name) {
     return options.input_shapes.contains(name);
   };
@@ -214,6 +218,23 @@ TENON_DECL Graph onnx::load(const std::string& path, const LoadOptions& options)
   const detail::proto::Model model = detail::proto::read_model(path);
   return detail::with_context([&] { return path; },
                               [&] { return detail::import_model(model, options).graph; });
+}
+
+TENON_DECL std::vector<std::string> onnx::class_labels(const Graph& graph,
+                                                       std::string_view output) {
+  for (const Graph::Output& each : graph.outputs()) {
+    if (!output.empty() && each.name.view() != output) continue;
+    const std::string key = detail::importer::ml::labels_key(each.name);
+    for (const Graph::Property& property : graph.metadata) {
+      if (property.key.view() != key) continue;
+      std::vector<std::string> labels;
+      detail::Scanner in(property.value);
+      detail::with_context([&] { return detail::join("the metadata '", key, "'"); },
+                           [&] { in.list("[", "]", [&] { labels.push_back(in.string()); }); });
+      return labels;
+    }
+  }
+  return {};
 }
 
 } // namespace tenon::inline TENON_ABI

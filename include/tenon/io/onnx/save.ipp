@@ -31,6 +31,7 @@ inline proto::Model export_computation(const Graph& graph, Vec<std::string>& nam
   proto::Model model;
   model.opsets.push_back({"", opset});
   model.graph = with_pairs_joined(graph, names, GraphWriter::write);
+  import_ml_domain_if_used(model);
   define_sparse_function_if_used(model);
   return model;
 }

@@ -44,13 +44,14 @@ public:
   const JitOptions options;
   const Processor processor;
 
-  /// `write(Module&)` fills in a module and returns the routine's words.
-  template <class Write> Routine make(const Write& write) {
+  /// `write(Module&)` fills in a module and returns the routine's words. Unless it `may_generate`,
+  /// the routine has code only if that is in memory.
+  template <class Write> Routine make(const Write& write, bool may_generate = true) {
     const std::lock_guard lock(mutex_);
     const auto start = std::chrono::steady_clock::now();
     Module module;
     Routine routine{nullptr, write(module)};
-    routine.code = code_for(module);
+    routine.code = code_for(module, may_generate);
     statistics_.seconds +=
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     return routine;
@@ -72,13 +73,14 @@ private:
     if (options.on_warning) options.on_warning(join(consequence, error.what()));
   }
 
-  std::shared_ptr<const LoadedCode> code_for(Module& module) {
+  std::shared_ptr<const LoadedCode> code_for(Module& module, bool may_generate) {
     std::string key =
         machine_.identity() + take_bytes(LLVMWriteBitcodeToMemoryBuffer(module.get()));
     if (auto found = memory_.find(key)) {
       ++statistics_.found_in_memory;
       return found;
     }
+    if (!may_generate) return nullptr;
     std::shared_ptr<const LoadedCode> code = load_from_disk(key);
     if (code == nullptr) code = std::make_shared<const LoadedCode>(compile(module, key));
     memory_.add(std::move(key), code);

@@ -1,4 +1,4 @@
-// Loops and branches whose shapes are static: a declared model's, and those that a JIT compiles.
+// Loops and branches whose shapes are static: a declared model's, and a session's.
 // The body's steps stand between two markers, and a branch is a loop of at most one trip.
 #pragma once
 
@@ -10,30 +10,17 @@ namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 /// Its operands are the condition, the most trips, the number of the trip, and the stacks of items,
 /// which the arena must keep from the first trip on.
 struct BeginRepeatStep {
-  struct Spec {
-    bool while_condition_is = true;
-  };
-  static constexpr std::string_view name = "begin_repeat";
+  using Spec = RepeatSpec;
+  static constexpr std::string_view name = begin_repeat_name;
 
   template <class Holder> static Status run(Holder /*holder*/, const Arguments& /*arguments*/) {
     return Status::ok;
-  }
-
-  template <class Body>
-  TENON_INLINE static void repeat(Spec spec, const void* condition, const void* trips, void* trip,
-                                  const Body& body) {
-    const Index most = *static_cast<const Index*>(trips);
-    for (Index i = 0; i < most && *static_cast<const bool*>(condition) == spec.while_condition_is;
-         ++i) {
-      *static_cast<Index*>(trip) = i;
-      body();
-    }
   }
 };
 
 /// Lists all that the body uses from outside, so that the arena keeps it until the last trip.
 struct EndRepeatStep : BeginRepeatStep {
-  static constexpr std::string_view name = "end_repeat";
+  static constexpr std::string_view name = end_repeat_name;
 };
 
 class ControlLowering {
@@ -90,7 +77,10 @@ public:
     for (Index i = 0; i < carried; ++i) {
       planner_.emit_copy(inputs[1 + i], results_[i]);
       inputs[1 + i] = results_[i];
-      next.push_back(planner_.temporary(results_[i].dtype, results_[i].shape));
+      const Graph& body = planner_.graph.subgraphs(node_)[0];
+      const bool is_unchanged = body.outputs()[1 + i].id == body.inputs()[1 + i];
+      if (is_unchanged || is_scattered_in_place(body, i)) next.push_back(results_[i]);
+      else next.push_back(planner_.temporary(results_[i].dtype, results_[i].shape));
     }
     next[0].shape = output_of(planner_.graph.subgraphs(node_)[0], 0).shape;
     next[0].strides = dense_strides(next[0].shape);

@@ -134,9 +134,10 @@ constexpr void lower_scatter(Planner& planner, NodeId id) {
   const Placed result =
       planner.allocate(id, order_like(follows_updates ? updates : data, node.shape), Fit::any);
   // The copy does nothing if the result can take over the data's memory.
-  planner.emit<CopyStep>(
-      copy_spec(size_of(node.dtype), node.shape, data.strides, result.strides), {data}, {result},
-      {.overwrites = same_strides(node.shape, data.strides, result.strides) ? 0 : -1});
+  if (data.storage != result.storage || data.offset != result.offset)
+    planner.emit<CopyStep>(
+        copy_spec(size_of(node.dtype), node.shape, data.strides, result.strides), {data}, {result},
+        {.overwrites = same_strides(node.shape, data.strides, result.strides) ? 0 : -1});
   Indexing indexing = indexing_of(node, result, indices, updates);
   indexing.combine = combining_function(node);
   planner.emit<ScatterStep>(

@@ -8,6 +8,7 @@
 #include <tenon/rewrite/derivatives/products.hpp>
 #include <tenon/rewrite/derivatives/reductions.hpp>
 #include <tenon/rewrite/derivatives/total.hpp>
+#include <tenon/rewrite/derivatives/trees.hpp>
 #include <tenon/rewrite/rulebook.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
@@ -15,7 +16,7 @@ namespace tenon::inline TENON_ABI::detail {
 template <class Deferred = void> constexpr Vec<Rule> derivative_rules() {
   using namespace derivatives;
   return list_rules(elementwise<Deferred>, movement<Deferred>, reductions<Deferred>,
-                    products<Deferred>, linalg<Deferred>);
+                    products<Deferred>, linalg<Deferred>, ensembles<Deferred>);
 }
 
 /// Whether `rule` gives the gradient of the operand at that position.

@@ -118,6 +118,7 @@ private:
     proto::Node& node = current().nodes.emplace_back();
     node.op_type = op_type;
     if (op_type == sparse_function_name) node.domain = own_domain;
+    if (is_ml_operator(op_type)) node.domain = proto::ml_domain;
     if (op_type != "Constant") node.name = node_name(op_type);
     node.inputs = std::move(inputs);
     node.attributes = std::move(fields);

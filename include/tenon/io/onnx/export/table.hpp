@@ -5,6 +5,7 @@
 #include <tenon/io/onnx/export/elementwise.hpp>
 #include <tenon/io/onnx/export/indexed.hpp>
 #include <tenon/io/onnx/export/linalg.hpp>
+#include <tenon/io/onnx/export/ml.hpp>
 #include <tenon/io/onnx/export/quantization.hpp>
 #include <tenon/io/onnx/export/sparse.hpp>
 #include <tenon/ops/batch_norm_training.hpp>
@@ -238,7 +239,8 @@ inline constexpr Export tensor_exports[] = {
 
 inline constexpr Span<Export> export_tables[] = {
     entries(tensor_exports),  entries(elementwise_exports),  entries(indexed_exports),
-    entries(control_exports), entries(quantization_exports), entries(linalg_exports)};
+    entries(control_exports), entries(quantization_exports), entries(linalg_exports),
+    entries(ml_exports)};
 
 /// The entry of the built-in operator of that name, or null.
 inline const Export* find_export(std::string_view op_name) {

@@ -3,6 +3,9 @@
 
 #include <map>
 
+#include <tenon/io/onnx/import/ml/features.hpp>
+#include <tenon/io/onnx/import/ml/linear.hpp>
+#include <tenon/io/onnx/import/ml/trees.hpp>
 #include <tenon/io/onnx/import/ops/attention.hpp>
 #include <tenon/io/onnx/import/ops/block_quantized.hpp>
 #include <tenon/io/onnx/import/ops/control.hpp>
@@ -40,6 +43,7 @@ inline const std::map<std::string_view, const Entry*>& all_entries() {
                  normalization_entries, pooling_entries, product_entries, recurrent_entries,
                  reduction_entries, source_entries, sparse_entries, qlinear_entries,
                  block_quantized_entries, quantized_layer_entries);
+    add_families(ml::feature_entries, ml::linear_entries, ml::tree_entries);
     return by_name;
   }();
   return entries;

@@ -60,12 +60,17 @@ public:
     if (value.size() <= max_traced_size &&
         !(is_weight && (is_floating(value.dtype()) || root.is_overridable(name))))
       return stored_[source] = make_literal(root, value);
+    return stored_[source] = add_param(name, value, is_weight);
+  }
+
+  /// A parameter of `root`, under a name that is made unique. Only a weight stays if it is unused.
+  Var add_param(std::string_view name, const Array& value, bool is_weight) {
     std::string unique(name);
     while (unique.empty() || root.find(unique) != no_node)
       unique = join(name, '#', ++generated_names_);
     const Var param = root.param(unique, value);
     if (!is_weight) incidental_params.insert(param.id());
-    return stored_[source] = param;
+    return param;
   }
 
 protected:

@@ -22,6 +22,9 @@ inline constexpr int max_nesting = TENON_MAX_NESTING;
 /// The `producer_name` of what Tenon saves.
 inline constexpr std::string_view own_producer = "tenon";
 
+/// The operators of classical machine learning.
+inline constexpr std::string_view ml_domain = "ai.onnx.ml";
+
 struct KeyValue {
   std::string key;
   std::string value;

@@ -28,13 +28,23 @@ struct Packed {
   /// The product of each item's extents from `axis` on.
   Var sizes(Index axis = 0) const { return prod(slice(shapes, 1, axis), {1}); }
 
-  /// Where the item at that position starts among the elements.
-  Var offset(Var position) const { return sum(where(range(length()) < position, sizes(), 0)); }
+  /// Where the item at that position starts among the elements. Only the look-up depends on the
+  /// position, so a loop that reads a sequence does the rest once.
+  Var offset(Var position) const {
+    return gather(concat({shapes.graph().integers({0}), cumsum(sizes())}, 0), position);
+  }
 
   Var item(Var position) const {
     const Var start = offset(position);
     return reshape(slice_between(elements, 0, start, offset(position + 1)),
                    gather(shapes, position));
+  }
+
+  /// An item near the end needs no look at those before it. `back` is 1 for the last.
+  Var item_from_end(Index back, Var position) const {
+    const Var shape = gather(shapes, position);
+    const Var start = extent_of(elements, 0) - sum(prod(slice(shapes, 0, -back), {1}));
+    return reshape(slice_between(elements, 0, start, start + prod(shape)), shape);
   }
 
   /// With the items from `first` to just before `last` replaced.
@@ -96,6 +106,9 @@ inline Results import_sequence_at(Site& site) {
   if (sequence.kind == Value::Kind::list &&
       std::all_of(sequence.parts.begin(), sequence.parts.end(), is_like_first))
     return gather(stack(sequence.parts, 0), position);
+  const Var given = as_int64(site.input(1));
+  if (given->has_integers() && given->traced[0] < 0)
+    return packed_input(site, sequence).item_from_end(-given->traced[0], position);
   return packed_input(site, sequence).item(position);
 }
 
@@ -141,8 +154,10 @@ inline Results import_concat_from_sequence(Site& site) {
   const Var elements =
       site.checked(all.elements, amax(~is_joined & (shapes != first)), "the items differ in shape");
   if (stacks) return move_axis(reshape_to(elements, {all.length(), first}), 0, axis);
+  const Var shape = where(is_joined, sum(shapes, {0}), first);
+  if (axis == 0) return reshape(elements, shape);
   const Var sources = all.sources_when_joined(axis, prod(slice(first, 0, 0, axis)));
-  return reshape(gather(elements, sources), where(is_joined, sum(shapes, {0}), first));
+  return reshape(gather(elements, sources), shape);
 }
 
 /// Cuts x into a number of pieces that only the run knows.
