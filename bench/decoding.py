@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time a language model's tokens beside ONNX Runtime's and llama.cpp's, on one thread.
+"""Time a language model's tokens beside ONNX Runtime's, on one thread.
 
 CASE is in the ONNX test layout: data set 0 is one token after some, and data set 1 is a prompt.
 Tenon takes several steps from there with `--carry`, and ONNX Runtime repeats the first, in float32.
@@ -36,9 +36,10 @@ def median_ms(run: Callable[[], object], count: int) -> float:
 
 
 def bandwidth() -> float:
-    """Bytes a millisecond, by a product of a matrix far larger than the caches and a vector."""
-    matrix, vector = np.ones((1 << 14, 1 << 13), np.float32), np.ones(1 << 13, np.float32)
-    return matrix.nbytes / median_ms(lambda: matrix @ vector, 5)
+    """Bytes a millisecond: the best that NumPy does on a matrix far larger than the caches."""
+    matrix, vector = np.ones((1 << 13, 1 << 13), np.float32), np.ones(1 << 13, np.float32)
+    ways = (lambda: matrix @ vector, lambda: vector @ matrix, matrix.max)
+    return matrix.nbytes / min(median_ms(way, 1) for way in ways * 5)
 
 
 def tenon(options: argparse.Namespace, model: Path, data_set: int, steps: int) -> dict[str, Any]:
@@ -49,23 +50,10 @@ def tenon(options: argparse.Namespace, model: Path, data_set: int, steps: int) -
     return dict(json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout))
 
 
-def llama_cpp(file: Path, past: int, prompt: int) -> tuple[float, float]:
-    from llama_cpp import Llama
-
-    net = Llama(str(file), n_ctx=2 * past, n_threads=1, n_threads_batch=1, verbose=False)
-
-    def from_the_start(count: int) -> None:
-        net.reset()
-        net.eval(list(range(100, 100 + count)))
-
-    from_the_start(past)
-    return median_ms(lambda: net.eval([100]), STEPS), median_ms(lambda: from_the_start(prompt), 1)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("case", type=Path, metavar="CASE")
-    parser.add_argument("others", type=Path, nargs="*", help="its quantised .onnx and .gguf files")
+    parser.add_argument("others", type=Path, nargs="*", help="its quantised forms")
     parser.add_argument("--tenon", default="build/bin/tenon")
     parser.add_argument("--carry", default="present.*=past_key_values.*")
     parser.add_argument("--rounds", type=int, default=3)
@@ -82,10 +70,6 @@ def main() -> None:
         speeds.append(bandwidth())
         times["ONNX Runtime"].append((median_ms(peer[0], STEPS), median_ms(peer[1], 3)))
         for file in (model, *options.others):
-            if file.suffix == ".gguf":
-                lengths = step[-1].shape[2], prompt[0].shape[1]
-                times[f"llama.cpp, {file.name}"].append(llama_cpp(file, *lengths))
-                continue
             name = f"Tenon, {file.name}"
             token, whole = tenon(options, file, 0, STEPS), tenon(options, file, 1, 1)
             times[name].append((token["median_us"] / 1e3, whole["median_us"] / 1e3))

@@ -25,3 +25,12 @@ if(TENON_FASHION_MNIST_DIR)
     ENVIRONMENT "FASHION_MNIST_DIR=${TENON_FASHION_MNIST_DIR}"
     PASS_REGULAR_EXPRESSION "int8: +9(1\\.(4[3-9]|[5-9].)|2\\...)% correct") # within 0.3 points
 endif()
+
+# The tokens are those that PyTorch chooses. The weights are too large to fetch unasked.
+set(TENON_SMOLLM2_WEIGHTS "" CACHE FILEPATH "SmolLM2-135M-Instruct's model.safetensors, for a test")
+if(TENON_SMOLLM2_WEIGHTS)
+  add_test(NAME example.smollm2 COMMAND smollm2 "${TENON_SMOLLM2_WEIGHTS}" 8
+           1 4093 198 1780 314 253 5611 769 284 3772 258 4156 47 2 198 1 520 9531 198)
+  set_tests_properties(example.smollm2 PROPERTIES
+    PASS_REGULAR_EXPRESSION "^49\n5611\n769\n284\n3772\n258\n4156\n314\n")
+endif()

@@ -103,6 +103,10 @@ TEST_CASE("a loop with a branch in it is native, and keeps its limits") {
   CHECK_THROWS_WITH(
       session.run({number(0), number(std::numeric_limits<Index>::max())}, {.cancel = &cancel}),
       "node 'walk' (loop): the run was cancelled");
+  CHECK_THROWS_WITH(
+      session.run({number(0), number(std::numeric_limits<Index>::max())},
+                  {.deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(5)}),
+      doctest::Contains("the run passed its deadline"));
 }
 
 TEST_CASE("a native loop calls kernels, and passes their errors on") {

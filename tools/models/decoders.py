@@ -3,9 +3,9 @@
 
     decoders.py OUT_DIR [NAME ...]
 
-They are transformers' own classes with random weights, as each of PyTorch's exporters writes them.
+Most are transformers' own classes with random weights, as each of PyTorch's exporters writes them.
 The data sets follow each other: a prompt of three tokens, then one token, then two. The expected
-outputs are PyTorch's.
+outputs are PyTorch's, and for `grouped_query_operator` ONNX Runtime's.
 """
 
 import sys
@@ -14,10 +14,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
+import onnxruntime
 import torch
 import transformers
-from casekit import export, write
+from casekit import export, f32, i64, parse, write
 
 LAYERS, HEADS, WIDTH, WORDS = 2, 4, 4, 20
 STEPS = (3, 1, 2)
@@ -103,6 +105,53 @@ def exported(net: WithPast, inputs: list[torch.Tensor], opset: int | None) -> on
     return model
 
 
+def write_grouped_query_operator(folder: Path) -> None:
+    """With the lengths taken from the mask, as ONNX Runtime's model builder writes it."""
+    dice, width = np.random.default_rng(0), 16
+    caches = [f"{n}.{part}" for n in range(LAYERS) for part in ("key", "value")]
+    pasts = "".join(f', float[batch, 1, past, {width}] "past_key_values.{c}"' for c in caches)
+    presents = "".join(f', float[batch, 1, total, {width}] "present.{c}"' for c in caches)
+    layers = "".join(
+        f"""packed{n} = MatMul(x{n}, w)
+        x{n + 1}, "present.{n}.key", "present.{n}.value" = com.microsoft.GroupQueryAttention
+          <num_heads = 2, kv_num_heads = 1, do_rotary = 1> (packed{n}, "", "",
+          "past_key_values.{n}.key", "past_key_values.{n}.value", last, whole, cosines, sines)
+        """
+        for n in range(LAYERS)
+    )
+    angles = np.outer(np.arange(16), 0.5 ** np.arange(width // 2))
+    model = parse(
+        f"""(int64[batch, tokens] input_ids, int64[batch, total] attention_mask{pasts})
+        => (float[batch, tokens, {2 * width}] logits{presents}) {{
+          lengths = ReduceSum<keepdims = 0>(attention_mask, axes)
+          less = Sub(lengths, one)
+          last = Cast<to = 6>(less)
+          shape = Shape(attention_mask)
+          extent = Gather(shape, one)
+          whole = Cast<to = 6>(extent)
+          x0 = Gather(table, input_ids)
+          {layers}
+          logits = Identity(x{LAYERS})
+        }}""",
+        table=f32(dice.standard_normal((WORDS, 2 * width))),
+        w=f32(dice.standard_normal((2 * width, 4 * width)) / 5),
+        cosines=f32(np.cos(angles)),
+        sines=f32(np.sin(angles)),
+        axes=i64([1]),
+        one=i64(1),
+    )
+    model.opset_import.add(domain="com.microsoft", version=1)
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    names = [given.name for given in model.graph.input]
+    past, sets = [np.zeros((1, 1, 0, width), np.float32)] * len(caches), []
+    for tokens in STEPS:
+        mask = i64(np.ones((1, past[0].shape[2] + tokens)))
+        inputs = [i64(dice.integers(WORDS, size=(1, tokens))), mask, *past]
+        sets.append([inputs, session.run(None, dict(zip(names, inputs, strict=True)))])
+        past = sets[-1][1][1:]
+    write(folder, model, *sets)
+
+
 ALL_INPUTS = ["input_ids", "attention_mask", "position_ids"]
 MODELS: dict[str, tuple[Callable[[str], torch.nn.Module], str, list[str], int | None]] = {
     "gpt2_traced": (gpt2, "eager", ALL_INPUTS[:2], None),
@@ -115,6 +164,8 @@ MODELS: dict[str, tuple[Callable[[str], torch.nn.Module], str, list[str], int | 
 def main(folder: Path, wanted: list[str]) -> None:
     warnings.simplefilter("ignore")
     torch.set_grad_enabled(False)
+    if not wanted or "grouped_query_operator" in wanted:
+        write_grouped_query_operator(folder / "grouped_query_operator")
     for name, (build, attention, inputs, opset) in MODELS.items():
         if wanted and name not in wanted:
             continue

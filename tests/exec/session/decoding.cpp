@@ -1,5 +1,5 @@
-// Caches of keys and values, held by a session. What is expected is PyTorch's, or the reference
-// evaluator's on the whole graph with the caches passed by hand.
+// Caches of keys and values, held by a session. What is expected comes with the exported models,
+// or from the reference evaluator on the whole graph, with the caches passed by hand.
 #include <filesystem>
 
 #include <support/arrays.hpp>
@@ -103,7 +103,7 @@ constexpr Op counting{.name = "counting",
 
 } // namespace
 
-TEST_CASE("exported decoders work in place, and give PyTorch's logits and caches") {
+TEST_CASE("exported decoders work in place, and give the logits and caches of their makers") {
   for (const auto& entry :
        std::filesystem::directory_iterator(support::source_path("tests/cases/decoders"))) {
     const std::string folder = entry.path();
@@ -188,6 +188,64 @@ TEST_CASE("one plan serves every length") {
   plans_made = 0;
   for (unsigned step = 0; step < 70; ++step) session.run({Layer{}.tokens(1, step)});
   CHECK(plans_made == 0);
+}
+
+TEST_CASE("a cache's memory follows its length, and not its limit") {
+  const auto memory_after = [](Index steps, Index limit) {
+    const Index before = detail::memory_in_use;
+    const Session session(Layer{}.graph(), {.max_cache_length = limit});
+    for (unsigned step = 0; step < steps; ++step) session.run({Layer{}.tokens(100, step)});
+    return detail::memory_in_use - before;
+  };
+  const Index memory = memory_after(3, 10000);
+  CHECK(memory > 0);
+  CHECK(memory_after(3, Index{1} << 40) == memory);
+}
+
+TEST_CASE("state that is cut to a window is carried, and says why it is copied") {
+  Graph g;
+  const Var cache = state(g, "cache", DType::f32, {1, 1, g.symbol("past")});
+  update(cache, slice(concat({cache, g.input("x", DType::f32, {1, 1, 1})}, 2), 2, -2));
+  const Session session(g);
+  for (const float x : {1.0F, 2.0F, 3.0F}) session.run({Array::of<float>({1, 1, 1}, {x})});
+  check_close(session.state().at("cache").view(), Array::of<float>({1, 1, 2}, {2, 3}).view(), 0);
+  CHECK(session.why_caches_are_copied() == "the next value of 'cache' does not append to it");
+}
+
+TEST_CASE("a branch around the cache is followed while the same side is taken") {
+  Graph g;
+  const Var x = g.input("x", DType::f32, {1, 4});
+  const Var goes_on = g.input("goes on", DType::boolean, {});
+  const Var cache = state(g, "cache", DType::f32, {g.symbol("past"), 4});
+  const Var all = if_else(
+      goes_on, {cache, x}, [](Span<Var> in) { return Vec<Var>{concat(in, 0)}; },
+      [](Span<Var> in) { return Vec<Var>{in[1]}; })[0];
+  update(cache, all);
+  g.output("y", attention(x, all, all));
+  const Session session(g);
+  Array past(DType::f32, {0, 4});
+  unsigned seed = 0;
+  for (const bool appends : {false, true, true, false, true}) {
+    const Vec<Array> inputs{random_array(DType::f32, {1, 4}, ++seed),
+                            Array::of<bool>({}, {appends})};
+    const Vec<Array> expected = evaluate(g, {inputs[0], inputs[1], past});
+    past = expected[0];
+    check_close(session.run(inputs)[0].view(), expected[1].view());
+    check_close(session.state().at("cache").view(), past.view(), 0);
+    CHECK(session.why_caches_are_copied().empty() == appends);
+  }
+}
+
+TEST_CASE("what a hidden key holds does not matter in a cache either") {
+  const Layer layer{.mask = [](Var ahead) {
+    return where(ahead == 0, ahead.graph().scalar(DType::f32, 0), -INFINITY);
+  }};
+  const Session session(layer.graph());
+  const Array poisoned = layer.tokens(20, 0);
+  poisoned.set(0, NAN);
+  session.run({poisoned});
+  const Array x = layer.tokens(1, 1);
+  check_close(session.run({x})[0].view(), Session(layer.graph()).run({x})[0].view());
 }
 
 TEST_CASE("a full cache is refused, and a step that fails changes nothing") {

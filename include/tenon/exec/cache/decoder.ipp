@@ -165,7 +165,14 @@ TENON_DECL Index Decoder::run_in_place(Vec<Array>& inputs, Vec<Array>& outputs, 
   for (const auto& [input, cache] : held.by_input) inputs[input] = cache.outline();
   size_first_state(inputs);
   check_inputs(graph_, inputs);
-  if (caches_.empty() || !options_) return 0;
+  if (!options_) return 0;
+  if (caches_.empty()) {
+    // State that is open only in the size of its batch is no cache.
+    for (const NodeId id : graph_.inputs().from(first_state_))
+      if (graph_[id].rank() > 2 && !is_static(graph_[id].shape.from(2)))
+        held.why_copied = join("the next value of '", graph_[id].name, "' does not append to it");
+    return 0;
+  }
 
   const Index length = inputs[caches_[0].input].shape()[caches_[0].axis];
   const auto is_as_long = [&](const CacheSite& cache) {
@@ -183,7 +190,7 @@ TENON_DECL Index Decoder::run_in_place(Vec<Array>& inputs, Vec<Array>& outputs, 
       deliver(plan->run(*prepared, rows, length, context), outputs);
       return plan->new_rows();
     }
-    held.why_copied = "at this length the model's sizes are not as they are at others";
+    held.why_copied = "this run's sizes or branches are not those of the others";
   }
   for (const auto& [input, cache] : held.by_input) inputs[input] = cache.contents();
   return 0;

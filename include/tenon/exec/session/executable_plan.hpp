@@ -12,9 +12,15 @@
 
 namespace tenon::inline TENON_ABI::detail {
 
+/// One result of a prologue, in memory that it may share with others.
+struct HeldConstant {
+  Buffer block;
+  Index offset = 0;
+};
+
 /// The constants of a graph, by key, for as long as any of its plans uses them. Those made of
 /// weights are in `SharedConstants` instead.
-using ConstantCache = std::map<Hash, std::weak_ptr<Buffer>>;
+using ConstantCache = std::map<Hash, std::weak_ptr<HeldConstant>>;
 
 using StepFunction = Status (*)(const AnySpec&, const Arguments&);
 
@@ -75,8 +81,8 @@ private:
   std::vector<StepFunction> functions_;
   Ints repeat_ends_; ///< for each step that begins a loop or a branch, the one that ends it; else 0
   std::vector<ArrayType> outputs_;
-  std::vector<Array> params_; ///< by storage
-  std::vector<std::shared_ptr<Buffer>> constants_;
+  std::vector<Array> params_;                            ///< by storage
+  std::vector<std::shared_ptr<HeldConstant>> constants_; ///< by storage
   std::vector<std::byte*> fixed_; ///< the address of each storage that is the same in every run
   std::unique_ptr<CompiledPlan> compiled_;
 };

@@ -50,6 +50,32 @@ inline Ints find_repeat_ends(Span<Step> steps) {
   return ends;
 }
 
+/// Puts constants together in blocks large enough for huge pages, from which weights are read a
+/// third faster, yet small enough that one which outlives its neighbours holds little.
+class ConstantBlocks {
+public:
+  /// It has its memory after `allocate`.
+  std::shared_ptr<HeldConstant> add(Index bytes) {
+    constexpr Index block_bytes = Index{16} << 20;
+    if (bytes_ >= block_bytes) allocate();
+    waiting_.push_back(std::make_shared<HeldConstant>(HeldConstant{{}, bytes_}));
+    bytes_ += round_up(bytes, buffer_alignment);
+    return waiting_.back();
+  }
+
+  void allocate() {
+    if (waiting_.empty()) return;
+    const Buffer block(bytes_);
+    for (const std::shared_ptr<HeldConstant>& constant : waiting_) constant->block = block;
+    waiting_.clear();
+    bytes_ = 0;
+  }
+
+private:
+  std::vector<std::shared_ptr<HeldConstant>> waiting_;
+  Index bytes_ = 0;
+};
+
 TENON_DECL ExecutablePlan::ExecutablePlan(Graph graph, const KernelOptions& options,
                                           ConstantCache& cache, const RunContext& context)
     : plan_(plan_at_run_time(graph, options)), repeat_ends_(find_repeat_ends(plan_.steps)) {
@@ -81,6 +107,8 @@ TENON_DECL void ExecutablePlan::load_constants(ConstantCache& cache, const Kerne
   const Vec<Hash> weights = weights_behind(plan_, params_);
   ConstantCache added;
   ConstantCache shared;
+  ConstantBlocks blocks;
+  constants_.resize(fixed_.size());
   Vec<bool> is_wanted = Vec<bool>::filled(plan_.storages.size(), false);
   for (Index i = 0; i < plan_.storages.size(); ++i) {
     const Storage& storage = plan_.storages[i];
@@ -88,12 +116,15 @@ TENON_DECL void ExecutablePlan::load_constants(ConstantCache& cache, const Kerne
     // What is made of literals alone is small, and no other model is trusted to have made it.
     const bool is_shared = weights[i] != 0;
     const Hash key = is_shared ? SharedConstants::key(storage, weights[i], options) : storage.key;
-    std::shared_ptr<Buffer> constant = is_shared ? SharedConstants::find(key) : cache[key].lock();
+    std::shared_ptr<HeldConstant> constant =
+        is_shared ? SharedConstants::find(key) : cache[key].lock();
     is_wanted[i] = constant == nullptr;
-    if (is_wanted[i])
-      (is_shared ? shared : added)[key] = constant = std::make_shared<Buffer>(storage.bytes);
-    fixed_[static_cast<std::size_t>(i)] = constants_.emplace_back(constant)->data();
+    if (is_wanted[i]) (is_shared ? shared : added)[key] = constant = blocks.add(storage.bytes);
+    constants_[static_cast<std::size_t>(i)] = constant;
   }
+  blocks.allocate();
+  for (std::size_t i = 0; i < constants_.size(); ++i)
+    if (constants_[i] != nullptr) fixed_[i] = constants_[i]->block.data() + constants_[i]->offset;
 
   std::vector<const Step*> needed;
   for (Index i = plan_.prologue.size() - 1; i >= 0; --i) {

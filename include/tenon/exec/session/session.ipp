@@ -54,7 +54,7 @@ struct PreparedGraph {
 };
 
 /// All that one stream carries from run to run.
-struct Stream {
+struct HeldStream {
   HeldState state;
   HeldCaches caches = {};
 
@@ -89,7 +89,7 @@ public:
   SessionState(const SessionState& other)
       : options_(other.options_), pool_(other.pool_), prepared_(other.prepared()),
         graph_(prepared_->graph), newest_(prepared_.get()),
-        held_(other.with_state([](const Stream& stream) { return stream; })) {}
+        held_(other.with_state([](const HeldStream& stream) { return stream; })) {}
   SessionState& operator=(const SessionState&) = delete;
   ~SessionState() = default;
 
@@ -105,14 +105,15 @@ public:
     context.cancellation.check();
     const Index ordinary = graph_.inputs().size() - slot.prepared->slots.size();
     if (!slot.prepared->slots.empty() && inputs.size() <= ordinary)
-      with_state([&](Stream& stream) { step(slot, inputs, outputs, stream, context); });
+      with_state([&](HeldStream& stream) { step(slot, inputs, outputs, stream, context); });
     else if (slot.prepared->has_windows) run_with_given_windows(slot, inputs, outputs, context);
     else if (slot.fast_path.suits(inputs)) slot.fast_path.run(inputs, outputs, context);
     else run_afresh(slot, inputs, outputs, context);
   }
 
   /// Calls `use(stream)` while no run has it.
-  template <class Use> auto with_state(const Use& use) const -> std::invoke_result_t<Use, Stream&> {
+  template <class Use>
+  auto with_state(const Use& use) const -> std::invoke_result_t<Use, HeldStream&> {
     const std::lock_guard lock(holding_);
     return use(held_);
   }
@@ -202,7 +203,7 @@ private:
     Weights given;
     for (Index i = ordinary; i < inputs.size(); ++i)
       given.emplace(slot.prepared->slots[i - ordinary].name.view(), inputs[i]);
-    Stream stream{HeldState(slot.prepared->slots)};
+    HeldStream stream{HeldState(slot.prepared->slots)};
     stream.state.set_values(given);
     Vec<Array> results;
     step(slot, inputs.first(ordinary), results, stream, context);
@@ -212,7 +213,7 @@ private:
     deliver(std::move(results), outputs);
   }
 
-  static void step(RunSlot& slot, Span<Array> inputs, Vec<Array>& outputs, Stream& stream,
+  static void step(RunSlot& slot, Span<Array> inputs, Vec<Array>& outputs, HeldStream& stream,
                    const RunContext& context) {
     HeldState& state = stream.state;
     if (state.has_fixed_shapes() && slot.fast_path.suits(inputs, state)) {
@@ -270,7 +271,7 @@ private:
   mutable std::mutex mutex_; ///< guards `prepared_` and `spares_`
   std::mutex changing_;
   mutable std::mutex holding_; ///< guards `held_`
-  mutable Stream held_;
+  mutable HeldStream held_;
 };
 
 } // namespace detail
@@ -324,25 +325,25 @@ TENON_DECL void Session::set_weights(const Weights& weights) {
 }
 
 TENON_DECL void Session::reset_state() {
-  state_->with_state([](detail::Stream& held) {
+  state_->with_state([](detail::HeldStream& held) {
     held.state.reset();
     held.caches = {};
   });
 }
 
 TENON_DECL Weights Session::state() const {
-  return state_->with_state([&](const detail::Stream& held) { return held.values(graph()); });
+  return state_->with_state([&](const detail::HeldStream& held) { return held.values(graph()); });
 }
 
 TENON_DECL void Session::set_state(const Weights& values) {
-  state_->with_state([&](detail::Stream& held) {
+  state_->with_state([&](detail::HeldStream& held) {
     held.state.set_values(values);
     held.caches = {};
   });
 }
 
 TENON_DECL std::string Session::why_caches_are_copied() const {
-  return state_->with_state([](const detail::Stream& held) { return held.caches.why_copied; });
+  return state_->with_state([](const detail::HeldStream& held) { return held.caches.why_copied; });
 }
 
 TENON_DECL const Graph& Session::graph() const { return state_->graph(); }

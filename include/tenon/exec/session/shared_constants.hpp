@@ -1,14 +1,12 @@
 // Lets the plans of all sessions in a process share what they make of the same weights.
 #pragma once
 
-#include <map>
 #include <memory>
 #include <mutex>
 
 #include <pthread.h>
 
-#include <tenon/plan/options.hpp>
-#include <tenon/plan/plan.hpp>
+#include <tenon/exec/session/executable_plan.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 
@@ -39,13 +37,13 @@ public:
                                            options.winograd_tile, options.tile_vectors});
   }
 
-  static std::shared_ptr<Buffer> find(Hash key) {
+  static std::shared_ptr<HeldConstant> find(Hash key) {
     const std::lock_guard lock(all().mutex_);
     const auto found = all().constants_.find(key);
     return found == all().constants_.end() ? nullptr : found->second.lock();
   }
 
-  static void add(const std::map<Hash, std::weak_ptr<Buffer>>& constants) {
+  static void add(const ConstantCache& constants) {
     const std::lock_guard lock(all().mutex_);
     std::erase_if(all().constants_, [](const auto& entry) { return entry.second.expired(); });
     all().constants_.insert(constants.begin(), constants.end());
@@ -64,7 +62,7 @@ private:
     return *one;
   }
 
-  std::map<Hash, std::weak_ptr<Buffer>> constants_;
+  ConstantCache constants_;
   std::mutex mutex_;
 };
 

@@ -26,6 +26,7 @@ TENON_KERNEL void sum_narrow_tile(const NarrowGemmSpec& spec, const NarrowTileJo
                                   float* totals) {
   using Floats = simd::Batch<float>;
   const NarrowTilePlaces<Format, Rows, Panels> places(spec, job, totals);
+  NextPanels<Format, Rows, Panels, 1> next(spec, job);
   const auto* const a = static_cast<const float*>(job.a);
   for (Index block = 0; block * spec.block < spec.product.k; ++block) {
     RegisterTile<NarrowProduct, Rows, narrow_panel_vectors> tiles[Panels];
@@ -33,7 +34,7 @@ TENON_KERNEL void sum_narrow_tile(const NarrowGemmSpec& spec, const NarrowTileJo
     for (auto& tile : tiles) tile.start(nullptr, 0);
     const Index last = lesser((block + 1) * spec.block, spec.product.k);
     for (Index depth = block * spec.block; depth < last; ++depth) {
-      places.prefetch_next(depth, 1);
+      next.fetch();
       TENON_UNROLLED
       for (int i = 0; i < Panels; ++i) {
         Floats row[narrow_panel_vectors];

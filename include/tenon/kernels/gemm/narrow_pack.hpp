@@ -2,7 +2,7 @@
 // each.
 #pragma once
 
-#include <tenon/kernels/gemm/narrow_spec.hpp>
+#include <tenon/kernels/gemm/narrow_panel.hpp>
 #include <tenon/simd/bytes.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
@@ -53,7 +53,8 @@ TENON_INLINE void pack_narrow_row(const NarrowGemmSpec& spec, const Byte* values
       return column < columns ? nibble_at(values, first + column * step) ^ sign : 0;
     };
     for (Index column = 0; column < lanes; ++column)
-      row[column] = static_cast<std::byte>(nibble(column) | nibble(column + lanes) << 4U);
+      row[column] = static_cast<std::byte>((nibble(column) ^ low_nibble_offset) |
+                                           nibble(column + lanes) << 4U);
   }
 }
 

@@ -7,6 +7,10 @@
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
+/// A byte's low half is stored with this added. A mask and a subtraction then widen it, which more
+/// ports can do than the two shifts that would extend a sign.
+inline constexpr int low_nibble_offset = 8;
+
 template <NarrowFormat Format> class NarrowPanel {
 public:
   using Floats = simd::Batch<float>;
@@ -31,7 +35,7 @@ public:
       row[1] = simd::from_raw<float>(simd::Raw<float>(both & 0xFFFF0000U));
     } else if constexpr (bits_of(Format) == 4) {
       const auto both = simd::widen_bytes(from);
-      row[0] = simd::to_floats(simd::Raw<std::int32_t>(simd::Words(both) << 28U) >> 28);
+      row[0] = simd::to_floats((both & 0xF) - low_nibble_offset);
       row[1] = simd::to_floats(both >> 4);
     } else {
       TENON_UNROLLED
@@ -74,11 +78,47 @@ struct NarrowTileJob {
 /// Writes its results as `totals[panel][row][column]`.
 using NarrowTile = void (*)(const NarrowGemmSpec&, const NarrowTileJob&, float* totals);
 
+/// A lone row waits on memory, and the processor's own prefetcher starts too late on short panels.
+/// So its tile fetches the next panels as it reads these, a line of each in turn. One call of
+/// `fetch` goes with `Depths` of the product.
+template <NarrowFormat Format, int Rows, int Panels, Index Depths> class NextPanels {
+public:
+  TENON_INLINE NextPanels(const NarrowGemmSpec& spec, const NarrowTileJob& job)
+      : panel_bytes_(spec.panel_bytes()),
+        step_((panel_bytes_ << fraction_bits) * Depths / (spec.product.k * lines)) {
+    // Long panels would not stay in L2, so a place further on in the same ones is fetched.
+    constexpr Index near_bytes = 16 * cache_line_bytes;
+    const Index ahead = Panels * panel_bytes_ <= l2_bytes / 4 ? Panels * panel_bytes_ : near_bytes;
+    start_ = simd::address_of(job.packed + job.panels.first * panel_bytes_) +
+             static_cast<std::uintptr_t>(ahead);
+  }
+
+  TENON_INLINE void fetch() {
+    TENON_UNROLLED
+    for (Index line = 0; line < (Rows == 1 ? lines : 0); ++line, ++done_) {
+      const Index panel = done_ & (Panels - 1);
+      simd::prefetch_to_l2(start_ + static_cast<std::uintptr_t>(panel * panel_bytes_ +
+                                                                (done_ * step_ >> fraction_bits)));
+    }
+  }
+
+private:
+  static_assert((Panels & (Panels - 1)) == 0);
+  static constexpr int fraction_bits = 8;
+  /// Scales add about a fifth bit to each weight of four.
+  static constexpr Index lines =
+      ceil_div(Depths * Panels * narrow_panel_columns * greater_of<Index>(bits_of(Format), 5),
+               8 * cache_line_bytes);
+
+  Index panel_bytes_;
+  Index step_; ///< along a panel, for each line
+  std::uintptr_t start_ = 0;
+  Index done_ = 0;
+};
+
 template <NarrowFormat Format, int Rows, int Panels> struct NarrowTilePlaces {
   Index rows[Rows] = {};
   NarrowPanel<Format> panels[Panels];
-  std::uintptr_t next = 0; ///< where the panels after these begin
-  Index next_step = 0;     ///< how much of them to fetch for each depth of these
 
   TENON_INLINE NarrowTilePlaces(const NarrowGemmSpec& spec, const NarrowTileJob& job,
                                 float* totals) {
@@ -90,25 +130,6 @@ template <NarrowFormat Format, int Rows, int Panels> struct NarrowTilePlaces {
     TENON_UNROLLED
     for (int i = 0; i < Panels; ++i)
       panels[i] = {spec, job.packed, lesser(job.panels.first + i, job.panels.last - 1)};
-    // The processor follows long panels by itself, and they would not stay in L2.
-    const Index bytes = Panels * spec.panel_bytes();
-    if (Rows > 1) return;
-    next = simd::address_of(panels[0].row(0));
-    if (bytes > l2_bytes / 4) return;
-    next += static_cast<std::uintptr_t>(bytes);
-    next_step = ceil_div(bytes, spec.product.k);
-  }
-
-  /// For a lone row, which waits on memory: fetches the next panels in step with `count` depths.
-  TENON_INLINE void prefetch_next([[maybe_unused]] Index depth,
-                                  [[maybe_unused]] Index count) const {
-    if constexpr (Rows == 1) {
-      // With their scales, they take a little more than their rows do.
-      const Index lines = count * Panels * narrow_row_bytes(Format) / cache_line_bytes + 1;
-      for (Index line = 0; line < lines; ++line)
-        simd::prefetch_to_l2(
-            next + static_cast<std::uintptr_t>(depth * next_step + line * cache_line_bytes));
-    }
   }
 
   /// Scales one vector of a block's sums, and adds it to its total.

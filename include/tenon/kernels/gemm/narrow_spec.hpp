@@ -7,7 +7,8 @@
 //     float16, 8 bits   the columns in order
 //     bfloat16, 4 bits  column c shares a lane with column c + lanes, which has the high half
 //
-// Integers are stored signed, and their zero points move with them. The formats that round the
+// Integers are stored signed, but for low halves (see `low_nibble_offset`), and their zero points
+// move with them. The formats that round the
 // input are laid out as nibble_dot.hpp says.
 #pragma once
 

@@ -72,6 +72,7 @@ TENON_KERNEL void sum_nibble_tile(const NarrowGemmSpec& spec, const NarrowTileJo
   using Sums = simd::Batch<std::uint32_t>;
   constexpr float middle = 8;
   const NarrowTilePlaces<Format, Rows, Panels> places(spec, job, totals);
+  NextPanels<Format, Rows, Panels, nibble_step> next(spec, job);
   const auto* const a = static_cast<const std::uint8_t*>(job.a);
   const Index total = spec.product.k;
   const Index piece = spec.piece();
@@ -87,7 +88,7 @@ TENON_KERNEL void sum_nibble_tile(const NarrowGemmSpec& spec, const NarrowTileJo
         tile;
     tile.start(nullptr, 0);
     for (Index depth = first; depth < lesser(first + piece, total); depth += nibble_step) {
-      places.prefetch_next(depth, nibble_step);
+      next.fetch();
       TENON_UNROLLED
       for (unsigned half = 0; half < 2; ++half) {
         tile.each([&](Sums& sums, int row, int vector) TENON_INLINE_LAMBDA {
