@@ -1,8 +1,8 @@
-// A guitar amplifier's kind of network: dilated causal convolutions, then a GRU. It takes a block
-// of samples at a time, and all that it remembers between blocks is in tensors that the caller
-// keeps.
+// A guitar amplifier's kind of network: dilated causal convolutions, then a GRU. It is written as
+// it would be trained, over a whole signal, and the compiler makes it take a block at a time.
 #pragma once
 
+#include <tenon/stream.hpp>
 #include <tenon/tenon.hpp>
 
 namespace amplifier {
@@ -10,62 +10,49 @@ namespace amplifier {
 using namespace tenon;
 
 inline constexpr Index channels = 16;
-inline constexpr Index taps = 3;
+inline constexpr int taps = 3;
 
-/// A residual layer over [time, channels]. `past` is the end of its earlier input; it returns its
-/// output and the next `past`.
-template <Index Dilation> constexpr auto causal_layer(auto x, auto past, const Text& name) {
+/// A residual layer over [1, channels, time].
+template <int Dilation> constexpr auto causal_layer(auto x, const Text& name) {
   const auto weight = param<float, channels, channels, taps>(x.graph(), name + ".weight");
   const auto bias = param<float, channels>(x.graph(), name + ".bias");
-  const auto seen = concat<0>(past, x);
-  const auto filtered = conv<{.dilation = Dilation}>(unsqueeze<0>(transpose(seen)), weight, bias);
-  return std::tuple(x + transpose(squeeze<0>(tanh(filtered))), slice<0, x.extent(0), to_end>(seen));
+  return x + tanh(conv<{.pad = {(taps - 1) * Dilation, 0}, .dilation = Dilation}>(x, weight, bias));
 }
 
-template <Index Dilation> using Past = Tensor<float, (taps - 1) * Dilation, channels>;
+/// Any length will do for streaming.
+inline constexpr Index length = 256;
 
-/// The inputs are the samples and then the state, and so are the outputs.
-template <Index Block>
 inline constexpr auto network = graph([](Graph& g) {
-  const auto samples = input<float, Block>(g, "samples");
-  const auto past_1 = input<float, Past<1>::extent(0), channels>(g, "past_1");
-  const auto past_4 = input<float, Past<4>::extent(0), channels>(g, "past_4");
-  const auto past_16 = input<float, Past<16>::extent(0), channels>(g, "past_16");
-  const auto hidden = input<float, 1, channels>(g, "hidden");
-
-  const auto x = unsqueeze<1>(samples) * param<float, channels>(g, "in.weight");
-  const auto [x_1, next_1] = causal_layer<1>(x, past_1, "conv_1");
-  const auto [x_4, next_4] = causal_layer<4>(x_1, past_4, "conv_4");
-  const auto [x_16, next_16] = causal_layer<16>(x_4, past_16, "conv_16");
+  const auto samples = input<float, length>(g, "samples");
+  const auto wide = unsqueeze<1>(samples) * param<float, channels>(g, "in.weight");
+  auto x = unsqueeze<0>(transpose(wide));
+  x = causal_layer<1>(x, "conv_1");
+  x = causal_layer<4>(x, "conv_4");
+  x = causal_layer<16>(x, "conv_16");
 
   const auto weight_ih = param<float, 3 * channels, channels>(g, "gru.weight_ih");
   const auto weight_hh = param<float, 3 * channels, channels>(g, "gru.weight_hh");
   const auto bias_ih = param<float, 3 * channels>(g, "gru.bias_ih");
   const auto bias_hh = param<float, 3 * channels>(g, "gru.bias_hh");
-  const auto [steps, next_hidden] =
-      gru(unsqueeze<1>(x_16), weight_ih, weight_hh, bias_ih, bias_hh, hidden);
-  const auto out = linear(steps, param<float, 1, channels>(g, "out.weight"));
-  return std::tuple(reshape<Block>(out), next_1, next_4, next_16, next_hidden);
+  const auto zeros = broadcast<1, channels>(constant<float>(g, {0}));
+  const auto steps =
+      std::get<0>(gru(transpose<2, 0, 1>(x), weight_ih, weight_hh, bias_ih, bias_hh, zeros));
+  return reshape<length>(linear(steps, param<float, 1, channels>(g, "out.weight")));
 });
 
 /// `process` is fit for an audio callback: it neither allocates nor locks.
 template <Index Block> class Amplifier {
 public:
-  explicit Amplifier(const Weights& weights) : model_(weights) {}
+  explicit Amplifier(const Weights& weights) : stream_(weights) {}
 
-  /// `out` may be `in`.
-  void process(const float* in, float* out) {
+  /// Takes any number of samples, and is fastest with whole blocks. `out` may be `in`.
+  void process(Index count, const float* in, float* out) {
     const FlushSubnormals flush;
-    model_(view<Block>(in), past_1_, past_4_, past_16_, hidden_, view<Block>(out), past_1_, past_4_,
-           past_16_, hidden_);
+    stream_.process(count, in, out);
   }
 
 private:
-  Model<network<Block>> model_;
-  Past<1> past_1_;
-  Past<4> past_4_;
-  Past<16> past_16_;
-  Tensor<float, 1, channels> hidden_;
+  Stream<streamed<"samples", 0, Block>(network)> stream_;
 };
 
 } // namespace amplifier

@@ -18,7 +18,7 @@ constexpr Index block = 64;
 constexpr double sample_rate = 48000;
 
 Weights untrained_weights() {
-  const Graph graph = amplifier::network<block>;
+  const Graph graph = amplifier::network;
   std::mt19937 random(1); // NOLINT(cert-msc*): the same weights on every run
   std::uniform_real_distribution<float> small(-0.2F, 0.2F);
   Weights weights;
@@ -38,7 +38,7 @@ void time_tone(amplifier::Amplifier<block>& effect, const char* name, float leve
   std::vector<double> times(20000);
   for (double& time : times) {
     const auto start = Clock::now();
-    effect.process(in, out);
+    effect.process(block, in, out);
     time = std::chrono::duration<double, std::micro>(Clock::now() - start).count();
   }
   std::ranges::sort(times);

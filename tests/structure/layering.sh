@@ -7,7 +7,7 @@ set -euo pipefail
 cd "$1/tenon"
 
 declare -A layer=([core]=1 [simd]=2 [kernels]=3 [ir]=4 [ops]=5 [eval]=6 [expr]=7 [rewrite]=8
-  [grad.hpp]=8 [plan]=9 [exec]=10 [sparsify]=11 [quantize]=11 [io]=12 [jit]=13 [train]=13 [bench]=13)
+  [grad.hpp]=8 [plan]=9 [exec]=10 [stream.hpp]=11 [sparsify]=11 [quantize]=11 [io]=12 [jit]=13 [train]=13 [bench]=13)
 
 status=0
 complain() {

@@ -12,6 +12,7 @@ int main(int argc, char** argv) {
     tool::define_optimize(tenon);
     tool::define_sparsify(tenon);
     tool::define_quantize(tenon);
+    tool::define_stream(tenon);
     tool::define_compare(tenon);
     tool::define_emit(tenon);
     tool::define_grad(tenon);

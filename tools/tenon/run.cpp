@@ -11,6 +11,7 @@
 #include "format.hpp"
 #include "inputs.hpp"
 #include "model.hpp"
+#include "signals.hpp"
 #include "steps.hpp"
 #include "subcommands.hpp"
 
@@ -97,6 +98,11 @@ ExitStatus run_model(const RunOptions& options) {
   proto::Model file = proto::read_model(options.model.path);
   const GivenInputs given = read_inputs(file, options.inputs);
   const ModelFile model(options.model, std::move(file), names_of(given));
+  if (!options.stepping.are_given() && has_whole_signals(model, given)) {
+    const auto run = [&] { return run_whole_signals(model, given, options.engine); };
+    report(options, model.interface(), about(options.model.path, run));
+    return done;
+  }
   Vec<Array> inputs = fit_inputs(model, given);
   RunLimits limits;
   if (options.max_iterations > 0)

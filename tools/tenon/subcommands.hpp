@@ -14,6 +14,7 @@ void define_inspect(const Command& tenon);
 void define_optimize(const Command& tenon);
 void define_sparsify(const Command& tenon);
 void define_quantize(const Command& tenon);
+void define_stream(const Command& tenon);
 void define_compare(const Command& tenon);
 void define_emit(const Command& tenon);
 void define_grad(const Command& tenon);

@@ -63,6 +63,15 @@ inline Array fit_input(const Array& given, DType dtype, IntSpan shape, std::stri
   return converted;
 }
 
+/// The same for a signal of any length on that axis, unless the axis is negative.
+inline Array fit_signal(const Array& given, DType dtype, IntSpan block, Index axis,
+                        const std::string& subject) {
+  Ints shape = block;
+  if (axis >= 0) shape[axis] = unknown;
+  const std::string any_length = axis < 0 ? "" : join(", with any length on axis ", axis);
+  return fit_input(given, dtype, shape, describe(dtype, block) + any_length, subject);
+}
+
 /// Real numbers lie between -1 and 1. Wide integers are mostly indices, masks and counts, so they
 /// are 0 or 1.
 inline Array random_input(DType dtype, IntSpan shape, Index seed) {

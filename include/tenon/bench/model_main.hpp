@@ -70,6 +70,19 @@ inline double parse_seconds(const char* text) {
   }
 }
 
+/// A stream takes signals of any length, a block at a time.
+template <class Stream>
+[[gnu::cold]] void run_signals(const MainOptions& options, Weights (*weights)()) {
+  Stream stream(weights());
+  const auto ports = Stream::block_types();
+  Vec<Array> signals;
+  for (Index i = 0; i < Stream::input_count; ++i)
+    signals.push_back(fit_signal(load_npy(options.inputs[i]), ports[i].dtype, ports[i].shape,
+                                 stream.layout().input_axes[i],
+                                 join(options.inputs[i], ": input ", i)));
+  report_outputs(options, run_in_blocks(stream.layout(), ports, signals, stream));
+}
+
 template <class Tensor> auto view_as(const Array& array) {
   using T = typename Tensor::value_type;
   return View<T, typename Tensor::shape_type>(static_cast<T*>(array.data()));
@@ -120,6 +133,9 @@ template <class Model> int model_main(int argc, char** argv, Weights (*weights)(
     return 2;
   }
   const auto run = [&] {
+    if constexpr (requires { Model::block_types(); })
+      if (!options.is_bench && options.inputs.size() == Model::input_count)
+        return detail::run_signals<Model>(options, weights);
     detail::run_main<Model>(options, weights,
                             std::make_integer_sequence<Index, Model::input_count>{},
                             std::make_integer_sequence<Index, Model::output_count>{});

@@ -8,6 +8,7 @@
 #include <tenon/io/file.hpp>
 #include <tenon/io/safetensors.hpp>
 #include <tenon/ir/print.hpp>
+#include <tenon/ir/stream_layout.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 namespace emitting {
@@ -81,21 +82,23 @@ inline std::string note_statements(const Graph& graph, const WeightNotes& notes)
   return "\n  // What the names in a weight file stand for.\n" + text;
 }
 
-/// No state_dict has the exporter's constants, so the model supplies those that it is not given.
-inline std::string model_definition(const Graph& graph, const WeightNotes& notes) {
+/// No state_dict has the exporter's constants, so the class supplies those that it is not given.
+inline std::string class_definition(std::string_view name, const Graph& graph,
+                                    const WeightNotes& notes) {
   std::string constants;
   for (const NodeId id : graph.params())
     if (notes.has(note::constant, graph[id].name))
       constants += join("      ", string_literal(graph[id].name), ",\n");
-  if (constants.empty()) return "using Model = tenon::Model<net>;\n";
-  return join(R"(struct Model : tenon::Model<net> {
+  const std::string base = join("tenon::", name, "<net>");
+  if (constants.empty()) return join("using ", name, " = ", base, ";\n");
+  return join("struct ", name, " : ", base, R"( {
   /// These are no part of a state_dict, and keep their values unless they are given.
   static constexpr std::string_view constants[] = {
 )",
-              constants, R"(  };
-
-  explicit Model(const tenon::Weights& weights = {}, tenon::detail::TaskRunner* threads = nullptr)
-      : tenon::Model<net>(
+              constants, "  };\n\n  explicit ", name,
+              "(const tenon::Weights& weights = {}, tenon::detail::TaskRunner* threads = nullptr)\n"
+              "      : ",
+              base, R"((
             tenon::detail::with_constants(weights, {constants, std::ssize(constants)}, load_weights),
             threads) {}
 };
@@ -106,14 +109,24 @@ inline std::string header_text(const Graph& graph, const std::string& name,
                                const std::string& weights) {
   const BodyWriter body(graph);
   const WeightNotes notes(graph.weight_notes());
-  const std::string text =
-      join("// Written by `tenon emit`. Use it as:\n//\n//   ", name, "::Model run(", name,
-           "::load_weights());\n//   run(inputs..., outputs...);\n#pragma once\n\n#include "
-           "<tenon/tenon.hpp>\n");
+  std::string text = join("// Written by `tenon emit`. Use it as:\n//\n//   ", name, "::Model run(",
+                          name, "::load_weights());\n//   run(inputs..., outputs...);\n");
+  std::string statements = body.statements + note_statements(graph, notes);
+  std::string classes = class_definition("Model", graph, notes);
+  const StreamLayout layout = stream_layout(graph);
+  if (layout.block != 0) {
+    text += join("//\n// or, for any number of steps at a time, with pointers:\n//\n//   ", name,
+                 "::Stream stream(", name,
+                 "::load_weights());\n//   stream.process(count, inputs..., outputs...);\n");
+    statements += join("  g.metadata.push_back({", string_literal(stream_key), ", ",
+                       string_literal(stream_note(layout)), "});\n");
+    classes += '\n' + class_definition("Stream", graph, notes);
+  }
+  text += "#pragma once\n\n#include <tenon/tenon.hpp>\n";
+  if (layout.block != 0) text += "\n#include <tenon/exec/model/stream.hpp>\n";
   const std::string contents = join(
       "inline constexpr auto net = tenon::graph([](tenon::Graph& g) {\n  using namespace tenon;\n",
-      body.statements, note_statements(graph, notes), choice_statements(graph), "});\n\n", weights,
-      '\n', model_definition(graph, notes));
+      statements, choice_statements(graph), "});\n\n", weights, '\n', classes);
   const std::string own = join("contents_", hash_text(contents));
   return join(text, "\nnamespace ", name, " {\n",
               "// Linkers keep one of each symbol in a process, so another model's must differ.\n"
@@ -121,7 +134,7 @@ inline std::string header_text(const Graph& graph, const std::string& name,
               own, " {\n\n", contents, "\n} // namespace ", own, "\n} // namespace ", name, '\n');
 }
 
-inline std::string main_text(const std::string& name) {
+inline std::string main_text(const std::string& name, bool is_stream) {
   return join(R"(// Written by `tenon emit`. Build it with Tenon's headers on the include path:
 //
 //   g++ -std=c++20 -O2 -march=native -fconstexpr-ops-limit=68719476736 main.cpp
@@ -131,7 +144,8 @@ inline std::string main_text(const std::string& name) {
               "#include \"", name, ".hpp\"\n\n#include <tenon/bench/model_main.hpp>\n", R"(
 int main(int argc, char** argv) {
   return tenon::model_main<)",
-              name, "::Model>(argc, argv, ", name, "::load_weights);\n}\n");
+              name, is_stream ? "::Stream" : "::Model", ">(argc, argv, ", name,
+              "::load_weights);\n}\n");
 }
 
 /// Whether an emitted header is there, and was written with the weight file of that name.
@@ -158,7 +172,7 @@ TENON_DECL void emit_cpp(const std::string& folder, const Graph& graph,
   using namespace emitting;
   if (const std::string fault = fault_in(options); !fault.empty())
     fail(ErrorKind::bad_input, fault);
-  const Graph needed = prepared(graph);
+  const Graph needed = prepared(with_state_last(graph));
   require_static(needed);
   Weights weights;
   Index bytes = 0;
@@ -179,7 +193,8 @@ TENON_DECL void emit_cpp(const std::string& folder, const Graph& graph,
   if (is_stored) write_safetensors(files.add(join(folder, '/', file)), weights);
   else if (reads_weight_file(header_path, file)) files.remove(join(folder, '/', file));
   files.add(header_path).write(header);
-  if (options.with_main) files.add(folder + "/main.cpp").write(main_text(options.name));
+  if (options.with_main)
+    files.add(folder + "/main.cpp").write(main_text(options.name, !stream_note(needed).empty()));
   if (options.with_library) {
     const LibraryWriter library(needed, options.name);
     files.add(join(folder, '/', options.name, ".h")).write(library.header());

@@ -21,6 +21,13 @@ constexpr Var stored_part(Var value) {
   return has_flag ? value.operand(1) : value;
 }
 
+/// `history` joined with x, of which the end becomes the next history.
+constexpr Var slide_over(Var history, Var x, Index axis) {
+  const Var seen = concat({history, x}, axis);
+  history.graph().output(Text(next_prefix, history->name), slice(seen, axis, x.extent(axis)));
+  return seen;
+}
+
 } // namespace detail
 
 /// Makes `value` what `target` is in the next run. The target is `state`, or a weight, which a
@@ -66,10 +73,7 @@ constexpr Var with_history(Var x, Index axis, Index count, std::string_view name
   if (count == 0) return x;
   Ints shape = x.shape();
   shape[axis] = count;
-  const Var history = state(x.graph(), name, x.dtype(), shape);
-  const Var seen = concat({history, x}, axis);
-  update(history, slice(seen, axis, x.extent(axis)));
-  return seen;
+  return detail::slide_over(state(x.graph(), name, x.dtype(), shape), x, axis);
 }
 
 } // namespace tenon::inline TENON_ABI

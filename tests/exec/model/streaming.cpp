@@ -7,25 +7,25 @@
 
 using namespace tenon;
 
-TEST_CASE("audio streamed in blocks equals the whole signal, with no allocation or lock") {
+TEST_CASE("audio streamed in pieces of any size equals the whole, with no allocation or lock") {
   constexpr Index block = 8;
-  constexpr Index length = 6 * block;
-  Graph whole = amplifier::network<length>;
+  constexpr Index length = amplifier::length;
+  Graph whole = amplifier::network;
   Weights weights;
   for (const NodeId id : whole.params())
     weights.emplace(whole[id].name,
                     support::random_array(DType::f32, whole[id].shape, static_cast<unsigned>(id)));
   for (const auto& [name, value] : weights) whole.set_weight(name, value);
-  Vec<Array> inputs;
-  for (const NodeId id : whole.inputs()) inputs.push_back(Array(DType::f32, whole[id].shape));
-  inputs[0] = support::random_array(DType::f32, {length}, 1);
+  const Vec<Array> inputs{support::random_array(DType::f32, {length}, 1)};
 
   amplifier::Amplifier<block> effect(weights);
   const Array signal = inputs[0].clone();
   auto* const samples = static_cast<float*>(signal.data());
   const long before = support::allocations_and_locks();
-  for (Index first = 0; first < length; first += block)
-    effect.process(samples + first, samples + first);
+  for (Index first = 0, count = 0; first < length; first += count) {
+    count = std::min((count + 7) % 20, length - first);
+    effect.process(count, samples + first, samples + first);
+  }
   const long after = support::allocations_and_locks();
   CHECK(after == before);
   support::check_close(signal.view(), evaluate(whole, inputs)[0].view(), 1e-4);

@@ -162,8 +162,7 @@ public:
   explicit Model(const Weights& weights = {}, detail::TaskRunner* threads = nullptr)
       : workers_{threads, nullptr, scratch_bytes} {
     allocate();
-    if constexpr (state_count != 0)
-      state_ = detail::new_state(port_table(port_count + param_count, state_count));
+    if constexpr (state_count != 0) state_ = detail::new_state(state_table());
     set_weights(weights);
   }
 
@@ -230,6 +229,8 @@ public:
   }
 
 private:
+  template <Recipe auto, ModelOptions> friend class Stream;
+
   static constexpr Index port_count = input_count + output_count;
   static constexpr Index param_count = Executor::plan().ports.size - port_count - state_count;
   static constexpr Index scratch_bytes = Executor::plan().scratch_bytes;
@@ -249,6 +250,10 @@ private:
             extents.items,
             letters.items,
             {letters.items + first_note, note_letters}};
+  }
+
+  static detail::PortTable state_table() {
+    return port_table(port_count + param_count, state_count);
   }
 
   void allocate() {

@@ -7,6 +7,7 @@
 #include <tenon/exec/model/folded_norms.hpp>
 #include <tenon/exec/sparse_weights.hpp>
 #include <tenon/expr/signature.hpp>
+#include <tenon/ir/stream_layout.hpp>
 #include <tenon/plan/make_plan.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
@@ -72,6 +73,7 @@ struct StaticTotals {
   bool is_valid = false;
   bool needs_integer_rules = false; ///< why it is not valid, for a second attempt that has them
   Index first_note = 0;             ///< the graph's notes on weights are the last of the letters
+  Index stream_letters = 0;         ///< its `stream_note` comes just before those
   Index prologue_steps = 0;
   Index inputs = 0; ///< neither these nor the outputs count the state, which follows them in a run
   Index outputs = 0;
@@ -237,6 +239,8 @@ constexpr StaticPlan<Capacity> make_static_plan(Graph graph, const PlanOptions& 
                   {.dtype = slot.dtype, .shape = slot.shape}, slot.name, dense_strides(slot.shape));
   }
   copy.has_sparse_params = !sparse.empty();
+  copy.stream_letters = static_cast<Index>(stream_note(graph).size());
+  for (const char letter : stream_note(graph)) copy.letters.push_back(letter);
   copy.first_note = copy.letters.size;
   for (const char letter : graph.weight_notes()) copy.letters.push_back(letter);
 

@@ -7,7 +7,7 @@
 #include <tenon/io/affine.hpp>
 #include <tenon/io/emit/calls.hpp>
 #include <tenon/io/emit/sparse.hpp>
-#include <tenon/ir/rebuild.hpp>
+#include <tenon/ir/state.hpp>
 #include <tenon/ops/common.hpp>
 #include <tenon/ops/views.hpp>
 
@@ -19,13 +19,18 @@ class BodyWriter {
 public:
   explicit BodyWriter(const Graph& graph)
       : graph_(graph), uses_(count_uses(graph)), terms_(Vec<Term>::filled(graph.size(), {})) {
-    for (const NodeId id : graph.inputs()) declare_leaf(id, "input");
+    const Ints next = next_outputs(graph);
+    for (const NodeId id : graph.inputs())
+      declare_leaf(id, next[graph[id].payload] < 0 ? "input" : "state");
     const Vec<bool> is_written = nodes_to_write(graph, uses_);
     for (NodeId id = 0; id < graph.size(); ++id)
       if (is_written[id] && graph[id].op->kind != Op::Kind::leaf) write_node(id);
     for (const Graph::Output& output : graph.outputs()) {
       const std::string value = argument(output.id);
-      statements += join("  output(g, ", string_literal(output.name), ", ", value, ");\n");
+      const NodeId state = is_next_state(graph, output) ? updated_by(graph, output) : no_node;
+      if (state != no_node && uses_[state] != 0)
+        statements += join("  update(", terms_[state].text, ", ", value, ");\n");
+      else statements += join("  output(g, ", string_literal(output.name), ", ", value, ");\n");
     }
   }
 

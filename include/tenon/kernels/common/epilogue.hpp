@@ -5,6 +5,7 @@
 
 #include <tenon/kernels/common/epilogue_spec.hpp>
 #include <tenon/simd/functions.hpp>
+#include <tenon/simd/interleaved.hpp>
 #include <tenon/simd/tile.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
@@ -32,10 +33,20 @@ template <class T, Function Activation>
 void activation_pass(T* out, Index rows, Index stride, Index columns) {
   keep_stores();
   constexpr Index lanes = simd::lanes<T>;
+  constexpr bool interleaves =
+      simd::Single<T> && (Activation == Function::tanh || Activation == Function::sigmoid);
+  if (stride == columns) {
+    columns *= rows;
+    rows = 1;
+  }
   const Index whole = columns / lanes * lanes;
   for (Index row = 0; row < rows; ++row) {
     T* const line = out + row * stride;
-    for (T* place = line; place != line + whole; place += lanes)
+    T* place = line;
+    if constexpr (constexpr Index span = simd::interleaved_count * lanes; interleaves)
+      for (; line + whole - place >= span; place += span)
+        simd::store_interleaved(place, apply<Activation>(simd::load_interleaved(place)));
+    for (; place != line + whole; place += lanes)
       simd::store(place, apply<Activation>(simd::load(place)));
     if (whole < columns)
       simd::store_first(line + whole,

@@ -2,10 +2,12 @@
 // each worker `scratch_bytes`.
 //
 // Layout: NHWC, but that the direct method also reads NCHW; the weights are packed. The loops are
-// those of the method: direct.hpp, depthwise/depthwise.hpp, winograd/winograd.hpp or small.hpp.
+// those of the method: direct.hpp, short_line.hpp, depthwise/depthwise.hpp, winograd/winograd.hpp
+// or small.hpp.
 #pragma once
 
 #include <tenon/kernels/conv/depthwise/depthwise.hpp>
+#include <tenon/kernels/conv/short_line.hpp>
 #include <tenon/kernels/conv/small.hpp>
 #include <tenon/kernels/conv/tuning.hpp>
 #include <tenon/kernels/conv/winograd/winograd.hpp>
@@ -32,6 +34,8 @@ void pack_conv_weights_as(const ConvSpec& spec, const T* weights, T* packed) {
 
 template <class T> ConvRoutines<T> find_conv_routines(const ConvSpec& spec) {
   const TileRoutines<T> tiles = tile_routines_of<T>(Given{spec});
+  if constexpr (std::is_same_v<T, float>)
+    if (is_short_line(spec)) return {convolve_short_line<T>, tiles};
   if (spec.method == ConvMethod::direct) return {convolve_direct<T>, tiles};
   if (spec.method == ConvMethod::depthwise)
     return {convolve_depthwise<T>, tiles, find_depthwise_band<T>(spec)};

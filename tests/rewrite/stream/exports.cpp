@@ -1,0 +1,85 @@
+// What exporters write around a signal, and what cannot be streamed.
+#include <support/arrays.hpp>
+
+#include <tenon/rewrite/stream/streamed.hpp>
+#include <tenon/runtime.hpp>
+
+using namespace tenon;
+
+namespace {
+
+/// The graph that `build` makes of x, which is [1, 2, time], streamed in blocks of 4.
+template <class Build> Graph streaming(const Build& build) {
+  Graph g;
+  const Var x = g.input("x", DType::f32, {1, 2, g.symbol("time")});
+  g.set_origin("layer");
+  g.output("y", build(x));
+  return detail::streaming::stream(g, {.axes = {{"x", -1}}, .block = 4});
+}
+
+template <class Build> void check_refused(const Build& build, const std::string& cause) {
+  const std::string message = "node 'layer' " + cause;
+  CHECK_THROWS_WITH(streaming(build), doctest::Contains(message.c_str()));
+}
+
+Var filters(Var x, Index taps) {
+  return x.graph().param("w", support::random_array(DType::f32, {2, 2, taps}, 1));
+}
+
+} // namespace
+
+TEST_CASE("a causal layer has no delay, and one that looks ahead has as much as it must") {
+  const auto delay_with = [](int before) {
+    const Graph graph =
+        streaming([&](Var x) { return conv(x, filters(x, 5), {.pad = {before, 4 - before}}); });
+    return stream_layout(graph).delays[0];
+  };
+  CHECK(delay_with(4) == 0);
+  CHECK(delay_with(2) == 2);
+  CHECK(delay_with(0) == 4);
+}
+
+TEST_CASE("arithmetic on an open length is folded away") {
+  const Session session(streaming([](Var x) {
+    Graph& g = x.graph();
+    const Var early =
+        g.add(ops::slice, {pad(x, {.before = 1, .value = 9}), g.integers({0}),
+                           detail::extent_of(x, 2), g.integers({2}), g.integers({1})});
+    return early + full_like(x, 100);
+  }));
+  const Array x = Array::of<float>({1, 2, 4}, {1, 2, 3, 4, 5, 6, 7, 8});
+  support::check_close(
+      session.run({x})[0].view(),
+      Array::of<float>({1, 2, 4}, {109, 101, 102, 103, 109, 105, 106, 107}).view());
+  support::check_close(
+      session.run({x})[0].view(),
+      Array::of<float>({1, 2, 4}, {104, 101, 102, 103, 108, 105, 106, 107}).view());
+}
+
+TEST_CASE("what cannot be streamed is refused, naming the node") {
+  check_refused([](Var x) { return x - mean(x, {2}, Reduced::keep); }, "(reduce_mean)");
+  check_refused([](Var x) { return softmax(x, 2); }, "(softmax)");
+  check_refused([](Var x) { return matmul(transpose(x), x); }, "(matmul)");
+  check_refused([](Var x) { return matmul(x, transpose(x)); }, "(matmul)");
+  check_refused([](Var x) { return slice(x, 2, -1, to_end, -1); }, "(slice)");
+  check_refused([](Var x) { return slice(x, 2, -1); }, "(slice)");
+  check_refused([](Var x) { return slice(x, 2, -8); }, "(slice)");
+  check_refused([](Var x) { return slice(x, 2, 0, 8); }, "(slice)");
+  check_refused([](Var x) { return concat({x, x}, 2); }, "(concat)");
+  check_refused([](Var x) { return reshape(x, {-1}); }, "(reshape)");
+  check_refused([](Var x) { return pad(x, {.before = 1, .mode = PadMode::wrap}); }, "(pad)");
+  check_refused([](Var x) { return x / cast(detail::extent_of(x, 2), DType::f32); }, "(div)");
+  check_refused([](Var x) { return x + cast(range(detail::extent_of(x, 2)), DType::f32); },
+                "(add)");
+  CHECK_THROWS_WITH(streaming([](Var x) { return conv(x, filters(x, 3), {.stride = 3}); }),
+                    doctest::Contains("try a block of 12"));
+}
+
+TEST_CASE("a damaged note on the stream is an error") {
+  Graph graph = streaming([](Var x) { return x * 2; });
+  for (const char* note : {"4 1 2 2", "4 0 2 2 0", "4 3 2 2 0", "4 1 3 2 0", "4 1 2 -2 0",
+                           "8 1 2 2 0", "4 1 2 2 99999999999999999999"}) {
+    graph.metadata.back().value = note;
+    CHECK_THROWS_AS(stream_layout(graph), Error);
+  }
+}
