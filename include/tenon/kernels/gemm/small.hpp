@@ -55,6 +55,24 @@ TENON_INLINE void small_tile(const ProductOperands<T>& operands) {
     activation_pass<T, epilogue.activation>(operands.out, Rows, spec.out_row, Columns);
 }
 
+template <class Holder, bool Packed, int Rows, int Columns, class T>
+TENON_KERNEL void small_tile_apart(const ProductOperands<T>& operands) {
+  small_tile<Holder, Packed, Rows, Columns>(operands);
+}
+
+/// A tile that needs every register would spill its sums for what the code around it holds, so it
+/// is called, if it is deep enough to repay that.
+template <class Holder, bool Packed, int Rows, int Columns, class T>
+TENON_INLINE void run_small_tile(const ProductOperands<T>& operands) {
+  constexpr Index least_depth = 16;
+  constexpr Index vectors = ceil_div(Columns, simd::lanes<T>);
+  constexpr Index registers =
+      Rows * (vectors + tile_row_registers) + vectors + tile_spare_registers;
+  if constexpr (registers == simd::register_count && Holder::value.k >= least_depth)
+    small_tile_apart<Holder, Packed, Rows, Columns>(operands);
+  else small_tile<Holder, Packed, Rows, Columns>(operands);
+}
+
 template <class Holder, bool Packed, int Columns, class T>
 TENON_INLINE void small_panel(const ProductOperands<T>& operands, Index column) {
   constexpr const GemmSpec& spec = Holder::value;
@@ -72,9 +90,9 @@ TENON_INLINE void small_panel(const ProductOperands<T>& operands, Index column) 
   };
   if constexpr (taller_rows > 0)
     for (Index row = 0; row < taller_rows; row += height + 1)
-      small_tile<Holder, Packed, height + 1, Columns>(at(row));
+      run_small_tile<Holder, Packed, height + 1, Columns>(at(row));
   for (Index row = taller_rows; row < spec.m; row += height)
-    small_tile<Holder, Packed, height, Columns>(at(row));
+    run_small_tile<Holder, Packed, height, Columns>(at(row));
 }
 
 template <class Holder, bool Packed, class T>

@@ -16,8 +16,24 @@ constexpr Var by_broadcasting(const Step& step) {
   return step.reapply(operands);
 }
 
-/// The samples become rows of one product, whichever side they are on.
+/// Whether the rows of `x`, on all its axes but the last, are those of a literal identity matrix.
+constexpr bool has_unit_rows(Var x) {
+  const Index columns = x.extent(-1);
+  while (x->is(ops::reshape)) x = x.operand(0);
+  if (!x->is(ops::literal) || is_symbolic(columns) || x->size() != columns * columns) return false;
+  const IntSpan words = x->attributes.as<ops::Literal>().bits;
+  const Index one = to_word(x.dtype(), 1);
+  for (Index i = 0; i < words.size(); ++i)
+    if (words[i] != (i % (columns + 1) == 0 ? one : 0)) return false;
+  return true;
+}
+
+/// The samples become rows of one product, whichever side they are on. A Jacobian's first
+/// directions only pick the rows of a matrix.
 constexpr Var of_matmul(const Step& step) {
+  if (!step.varies[1] && step.values[1].rank() == 2 && step.node.is_static() &&
+      has_unit_rows(step.values[0]))
+    return reshape(step.values[1], concatenated({step.size}, step.node.shape));
   if (step.varies[0] || step.values[0].rank() != 2) return by_broadcasting(step);
   const Var rows = transpose(step.values[1]);
   return transpose(matmul(rows, transpose(step.values[0])));
