@@ -10,6 +10,11 @@ foreach(main IN LISTS mains)
   target_link_libraries(${name} PRIVATE tenon-internal ZLIB::ZLIB)
 endforeach()
 
+tenon_add_model(cart_pole cart_pole/policy.onnx NAME policy)
+add_test(NAME example.cart_pole COMMAND cart_pole)
+set_tests_properties(example.cart_pole PROPERTIES
+  PASS_REGULAR_EXPRESSION "after 8 s: cart at  (0\\.9[7-9]|1\\.0[0-3]) m, pole at [ -]0\\.00 rad")
+
 # ONNX Runtime classifies 9,172 of the images correctly with these weights. The closest call is won
 # by 8e-4 and the next by twice that, so rounding moves at most one.
 find_path(TENON_FASHION_MNIST_DIR t10k-images-idx3-ubyte.gz

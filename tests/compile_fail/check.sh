@@ -7,6 +7,7 @@ set -euo pipefail
 source=$1
 shift
 max_lines=15
+max_bytes=3000
 
 refuse() {
   printf '%s: %s\n%s\n' "$source" "$1" "$output" >&2
@@ -24,7 +25,13 @@ errors=$(grep -c 'error: ' <<<"$message" || true)
 [[ $errors -eq 1 ]] || refuse "there are $errors errors"
 lines=$(wc -l <<<"$message")
 [[ $lines -le $max_lines ]] || refuse "the message has $lines lines, more than $max_lines"
+# All that the user sees counts, but not the length of the paths to this checkout.
+tree=$(cd "$(dirname "$source")/../.." && pwd)
+bytes=$(wc -c <<<"${output//"$tree"/}")
+[[ $bytes -le $max_bytes ]] || refuse "the message has $bytes bytes, more than $max_bytes"
 
+# Clang shows a long text in pieces.
+message=$(sed -E 's/"\}, Say<[0-9]+>\{"//g' <<<"$message")
 mapfile -t expected < <(sed -n 's|.*// expect: ||p' "$source")
 [[ ${#expected[@]} -gt 0 ]] || refuse "it has no '// expect:' line"
 for text in "${expected[@]}"; do

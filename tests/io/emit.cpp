@@ -1,5 +1,6 @@
 #include <tenon/eval/evaluate.hpp>
 #include <tenon/io/emit/spelling.hpp>
+#include <tenon/io/emit/structs.hpp>
 #include <tenon/io/emit/unroll.hpp>
 
 #include "io/samples.hpp"
@@ -42,4 +43,15 @@ TEST_CASE("numbers and names are spelled exactly in C++") {
   CHECK(number(UINT64_MAX) == "18446744073709551615U");
   CHECK(string_literal({"a\0\"", 3}) == R"(std::string_view("a\000\042", 3))");
   CHECK(identifier("/0/__Conv::é", 7) == "v0_conv_7");
+}
+
+TEST_CASE("members recall the names of their ports, and are distinct identifiers") {
+  const std::pair<std::string_view, std::string> cases[] = {
+      {"a.b", "a_b_0"}, {"a_b", "a_b"},      {"a_b", "a_b_2"},     {"X", "X"},
+      {"EOF", "eof"},   {"class", "class_"}, {"errno", "errno_"},  {"7", "v7"},
+      {"", "v"},        {"é\n*/", "v_9"},    {"__goalX", "goalX"}, {"/fc/Gemm:0", "fc_Gemm_0"}};
+  Vec<EmittedPort> ports;
+  for (const auto& [port, member] : cases) ports.push_back({port});
+  const Vec<std::string> names = member_names(ports);
+  for (Index i = 0; i < names.size(); ++i) CHECK(names[i] == cases[i].second);
 }

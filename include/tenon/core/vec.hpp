@@ -36,8 +36,8 @@ public:
   constexpr const T* end() const { return data_ + size_; }
   constexpr const T& operator[](Index i) const { return data_[i]; }
   constexpr const T& back() const { return data_[size_ - 1]; }
-  constexpr Span first(Index count) const { return {data_, count}; }
-  constexpr Span from(Index start) const { return {data_ + start, size_ - start}; }
+  constexpr Span first(Index count) const { return Span(data_, count); }
+  constexpr Span from(Index start) const { return Span(data_ + start, size_ - start); }
 
   constexpr bool contains(const T& item) const {
     for (Index i = 0; i < size_; ++i)

@@ -25,21 +25,16 @@ template <class X> constexpr auto as_tuple(const X& values) {
                       values);
 }
 
-/// One value, or a tuple of several; all invalid if `vars` is empty, after a compile error.
+/// One value, or a tuple of several. After a compile error there are no `vars`.
 template <class... Values>
-constexpr auto typed_values(Span<Var> vars, std::type_identity<std::tuple<Values...>> /*types*/) {
+constexpr auto typed_values(Graph& graph, Span<Var> vars,
+                            std::type_identity<std::tuple<Values...>> /*types*/) {
   auto next = [&, i = Index{0}]<class V>(std::type_identity<V>) mutable {
-    return vars.empty() ? V(Invalid{}) : V(vars[i++]);
+    return V(vars.empty() ? internals(graph).abandon() : vars[i++]);
   };
   const std::tuple<Values...> values{next(std::type_identity<Values>{})...};
   if constexpr (sizeof...(Values) == 1) return std::get<0>(values);
   else return values;
-}
-
-constexpr bool are_all_valid(Span<Var> vars) {
-  for (const Var var : vars)
-    if (!var.has_value()) return false;
-  return true;
 }
 
 } // namespace detail
@@ -52,14 +47,15 @@ template <class Then, class Else>
 constexpr auto if_else(Value<bool> condition, const Then& then_branch, const Else& else_branch) {
   using Results = decltype(detail::as_tuple(then_branch()));
   Vec<Var> results;
-  if (condition.var().has_value()) {
-    detail::Outline outline(condition.graph());
+  Graph& graph = condition.graph();
+  if (detail::fault_of(graph).empty()) {
+    detail::Outline outline(graph);
     const Vec<Var> if_true = detail::listed_vars(detail::as_tuple(then_branch()));
     const Vec<Var> if_false = detail::listed_vars(Results(detail::as_tuple(else_branch())));
-    if (detail::are_all_valid(if_true) && detail::are_all_valid(if_false))
+    if (detail::fault_of(graph).empty())
       results = detail::outline_branches(outline, condition, if_true, if_false);
   }
-  return detail::typed_values(results, std::type_identity<Results>{});
+  return detail::typed_values(graph, results, std::type_identity<Results>{});
 }
 
 /// Calls `body(state...)`, which returns a tuple of whether to go on and the next state, until it
@@ -73,8 +69,8 @@ constexpr auto while_loop(Trips max_trips, const std::tuple<State...>& initial, 
   using States = std::tuple<detail::Dense<State>...>;
   const Vec<Var> first = detail::listed_vars(initial);
   Vec<Var> last;
-  if (detail::are_all_valid(first)) {
-    Graph& graph = first[0].graph();
+  Graph& graph = first[0].graph();
+  if (detail::fault_of(graph).empty()) {
     Var trips;
     if constexpr (std::is_integral_v<Trips>) trips = graph.scalar(DType::i64, max_trips);
     else trips = Value<Index>(max_trips);
@@ -86,9 +82,9 @@ constexpr auto while_loop(Trips max_trips, const std::tuple<State...>& initial, 
         initial);
     const Vec<Var> next = detail::listed_vars(
         std::tuple<Value<bool>, detail::Dense<State>...>(std::apply(body, state)));
-    if (detail::are_all_valid(next)) last = detail::outline_loop(outline, trips, first, next);
+    if (detail::fault_of(graph).empty()) last = detail::outline_loop(outline, trips, first, next);
   }
-  return detail::typed_values(last, std::type_identity<States>{});
+  return detail::typed_values(graph, last, std::type_identity<States>{});
 }
 
 } // namespace tenon::inline TENON_ABI

@@ -32,8 +32,6 @@ template <class To, class From> TENON_INLINE constexpr To convert_number(From nu
   return converted;
 }
 
-struct Accepted {};
-
 template <class To, class From>
 using Mismatch =
     std::conditional_t<To::dtype == From::dtype, Refused<"assign", "shapes differ", To, From>,

@@ -50,13 +50,19 @@ template <class Build, class Operand> constexpr auto view_result() {
   }
 }
 
-template <class Build, int Values, int Tensors, class... Helds> constexpr auto operation_result() {
+template <class Build, int Values, int Tensors, bool HasLost, class... Helds>
+constexpr auto operation_result() {
   using Probed = Probe<Build, typename Helds::Signature...>;
-  if constexpr (!Probed::value.fault.empty()) {
+  if constexpr (!Probed::value.fault.empty() && Values > 0) {
+    return std::type_identity<values::Refused<probed_refuser<Probed>, probed_fault<Probed>,
+                                              typename Helds::Signature..., Build>>{};
+  } else if constexpr (!Probed::value.fault.empty()) {
     return std::type_identity<ProbedRefusal<Probed, typename Helds::Signature..., Build>>{};
   } else if constexpr (Values > 0 && Tensors > 0) {
-    return std::type_identity<
-        Refused<"graph", "mixes tensors and graph values", typename Helds::Signature..., Build>>{};
+    return std::type_identity<values::Refused<"graph", "mixes tensors and graph values",
+                                              typename Helds::Signature..., Build>>{};
+  } else if constexpr (HasLost) {
+    return std::type_identity<Lost<typename ValueFor<ProbedSignature<Probed>>::Type>>{};
   } else if constexpr (Values > 0) {
     return std::type_identity<typename ValueFor<ProbedSignature<Probed>>::Type>{};
   } else {
@@ -76,7 +82,7 @@ template <class Build, class... Args> constexpr auto typed_result() {
   } else {
     constexpr int values = (int{is_value_type<Args>} + ...);
     constexpr int tensors = (int{Typed<Args>} + ...) - values;
-    return operation_result<Build, values, tensors,
+    return operation_result<Build, values, tensors, (IsLost<Args> || ...),
                             Held<Args, dtype_beside<Args...>(), sizeof...(Args)>...>();
   }
 }
@@ -92,8 +98,10 @@ struct TypedFamily {
       return {};
     } else if constexpr (std::is_same_v<Made, Var>) {
       return VarFamily::apply<Build>(args...);
+    } else if constexpr (IsLost<Made>) {
+      return Made(internals(graph_among(args...)).abandon());
     } else if constexpr (is_value_type<Made>) {
-      if ((is_lost(args) || ...)) return Invalid{};
+      if (Graph& graph = graph_among(args...); !fault_of(graph).empty()) return Made(Var(graph, 0));
       return Made(VarFamily::apply<Build>(args...));
     } else if constexpr (is_view_type<Made>) {
       return Made(args.data() +
@@ -109,9 +117,11 @@ struct TypedFamily {
   }
 
 private:
-  template <class Arg> static constexpr bool is_lost([[maybe_unused]] const Arg& arg) {
-    if constexpr (is_value_type<Arg>) return !arg.var().has_value();
-    else return false;
+  template <class First, class... Rest>
+  static constexpr Graph& graph_among([[maybe_unused]] const First& first,
+                                      [[maybe_unused]] const Rest&... rest) {
+    if constexpr (is_value_type<First>) return first.graph();
+    else return graph_among(rest...);
   }
 
   template <class Holder, class Arg> TENON_INLINE static constexpr Holder hold(Arg&& arg) {

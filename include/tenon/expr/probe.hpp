@@ -69,8 +69,12 @@ template <class Probed> struct ProbedStrides {
 template <class Probed>
 using ProbedSignature = Of<ElementOf<Probed::value.dtype>, ListFrom<Shape, ProbedShape<Probed>>>;
 
+template <class Probed>
+inline constexpr Say<Probed::value.refuser.size() + 1> probed_refuser{Probed::value.refuser};
+template <class Probed>
+inline constexpr Say<Probed::value.fault.size() + 1> probed_fault{Probed::value.fault};
+
 template <class Probed, class... Shown>
-using ProbedRefusal = Refused<Say<Probed::value.refuser.size() + 1>(Probed::value.refuser),
-                              Say<Probed::value.fault.size() + 1>(Probed::value.fault), Shown...>;
+using ProbedRefusal = Refused<probed_refuser<Probed>, probed_fault<Probed>, Shown...>;
 
 } // namespace tenon::inline TENON_ABI::detail

@@ -20,12 +20,8 @@ concept Recipe = std::is_empty_v<R> && requires {
 ///
 ///     output(g, "scores", softmax(x));
 template <class X> constexpr void output(Graph& graph, std::string_view name, const X& value) {
-  if constexpr (!detail::is_invalid<X>) {
-    if (Var(value).has_value()) return graph.output(name, value);
-  }
-  // A compile error has been reported. Marking the graph keeps `Model` from adding another.
-  detail::internals(graph).record_faults();
-  detail::internals(graph).refuse("output", "is invalid", {});
+  if constexpr (detail::is_invalid<X>) detail::internals(graph).abandon();
+  else graph.output(name, value);
 }
 
 namespace detail {
@@ -85,8 +81,10 @@ template <class Net, Index Capacity = 64> constexpr void order_inputs_as_compile
 template <class Function> struct Declared {
   static constexpr Graph build() {
     Graph graph;
+    internals(graph).keep_mistakes(std::is_constant_evaluated());
     if constexpr (std::is_void_v<decltype(Function{}(graph))>) Function{}(graph);
     else add_outputs(graph, Function{}(graph));
+    internals(graph).keep_mistakes(false);
     if (!fault_of(graph).empty()) return graph;
     if (graph.outputs().empty()) fail("the graph has no outputs");
     GraphInternals::order_weights_by_use(graph);
@@ -96,6 +94,8 @@ template <class Function> struct Declared {
   /// So that a declared graph can be given to a `Session`, or saved.
   constexpr operator Graph() const {
     Graph graph = build();
+    if (const std::string_view mistake = GraphInternals::mistake(graph); !mistake.empty())
+      fail(mistake);
     if (!std::is_constant_evaluated()) order_inputs_as_compiled<Declared>(graph);
     return graph;
   }

@@ -43,20 +43,20 @@ template <Element T, Index... Extents> class Value : public detail::Shaped<T, Sh
 public:
   /// States the type of a `Var`; an error if it has another.
   constexpr explicit Value(Var var) : var_(var) {
-    if (var.dtype() != dtype_of<T> || var.shape() != Value::shape)
+    if (detail::fault_of(var.graph()).empty() &&
+        (var.dtype() != dtype_of<T> || var.shape() != Value::shape))
       detail::fail("Value: ", detail::operands_text({var}), " is not ",
                    detail::describe(dtype_of<T>, Value::shape));
   }
-  /// What is left after a compile error.
-  constexpr Value(detail::Invalid /*error*/) {}
 
   /// A value of another type is a compile error that shows both.
   template <class U, Index... Others>
     requires(!std::is_same_v<Value<U, Others...>, Value>)
-  constexpr Value(Value<U, Others...> /*other*/,
+  constexpr Value(Value<U, Others...> other,
                   detail::Mismatch<typename Value::Signature,
                                    detail::SignatureOf<Value<U, Others...>>> /*error*/
-                  = {}) {}
+                  = {})
+      : var_(detail::internals(other.graph()).abandon()) {}
 
   constexpr operator Var() const { return var_; }
   constexpr Var var() const { return var_; }
@@ -75,14 +75,19 @@ constexpr Value<T, Extents...> input(Graph& graph, std::string_view name,
     if (((Extents == detail::dynamic_symbol(number)) || ...))
       graph.symbol(detail::dynamic_name(number));
   const Var value = graph.input(name, dtype_of<T>, detail::span_of<Extents...>);
-  detail::GraphInternals::put_in_written_order(value, detail::place_of(where));
+  if (detail::fault_of(graph).empty())
+    detail::GraphInternals::put_in_written_order(value, detail::place_of(where));
+  else detail::internals(graph).blame({where.file_name(), static_cast<int>(where.line())});
   return Value<T, Extents...>(value);
 }
 
 /// A weight, which the model is given by this name: `param<float, 3, 2>(g, "w")`.
 template <Element T, Index... Extents>
-constexpr Value<T, Extents...> param(Graph& graph, std::string_view name) {
-  return Value<T, Extents...>(graph.param(name, dtype_of<T>, detail::span_of<Extents...>));
+constexpr Value<T, Extents...> param(Graph& graph, std::string_view name,
+                                     detail::Caller caller = detail::Caller::here()) {
+  const Var weight = graph.param(name, dtype_of<T>, detail::span_of<Extents...>);
+  detail::internals(graph).blame(caller);
+  return Value<T, Extents...>(weight);
 }
 
 /// A small table, in row-major order, that becomes part of the program.
@@ -102,6 +107,39 @@ template <class Signature> struct ValueFor;
 template <class T, Index... Extents> struct ValueFor<Of<T, Shape<Extents...>>> {
   using Type = Value<T, Extents...>;
 };
+
+/// What is left of a value after a compile error. It passes for one of the type `Guess`, so the
+/// layers that follow can ask it for its graph and extents, and add no errors of their own.
+template <class Guess> struct Lost : Guess {
+  using IsLost = void;
+
+  constexpr explicit Lost(Var var) : Guess(var) {}
+  template <class Anything> constexpr const Lost& operator=(const Anything& /*ignored*/) const {
+    return *this;
+  } // NOLINT
+
+  static constexpr Index extent(Index axis) {
+    return axis >= -Guess::rank && axis < Guess::rank ? Guess::extent(axis) : 1;
+  }
+};
+template <class Guess> inline constexpr bool is_value_type<Lost<Guess>> = true;
+
+template <class X>
+concept IsLost = requires { typename X::IsLost; };
+
+namespace values {
+/// As `detail::Refused`, for graph values. It passes for the first operand.
+template <Say Operator, Say Cause, class First, class... Rest>
+struct Refused : Lost<typename ValueFor<First>::Type> {
+  static_assert(sizeof(Report<Once<Cause>>) != 0);
+  using Base = Lost<typename ValueFor<First>::Type>;
+
+  constexpr explicit Refused(Var var) : Base(var) {}
+  using Base::operator=;
+};
+} // namespace values
+template <Say Operator, Say Cause, class... Operands>
+inline constexpr bool is_value_type<values::Refused<Operator, Cause, Operands...>> = true;
 
 } // namespace detail
 } // namespace tenon::inline TENON_ABI

@@ -5,6 +5,7 @@
 #include <tenon/io/emit/choices.hpp>
 #include <tenon/io/emit/library.hpp>
 #include <tenon/io/emit/prepare.hpp>
+#include <tenon/io/emit/structs.hpp>
 #include <tenon/io/file.hpp>
 #include <tenon/io/safetensors.hpp>
 #include <tenon/ir/print.hpp>
@@ -126,7 +127,8 @@ inline std::string header_text(const Graph& graph, const std::string& name,
   if (layout.block != 0) text += "\n#include <tenon/exec/model/stream.hpp>\n";
   const std::string contents = join(
       "inline constexpr auto net = tenon::graph([](tenon::Graph& g) {\n  using namespace tenon;\n",
-      statements, choice_statements(graph), "});\n\n", weights, '\n', classes);
+      statements, choice_statements(graph), "});\n\n", weights, '\n', struct_definitions(graph),
+      classes);
   const std::string own = join("contents_", hash_text(contents));
   return join(text, "\nnamespace ", name, " {\n",
               "// Linkers keep one of each symbol in a process, so another model's must differ.\n"

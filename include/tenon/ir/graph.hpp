@@ -25,7 +25,14 @@ constexpr Var Graph::add_named(const Op& op, std::string_view name, detail::Hash
                                IntSpan shape) {
   const bool is_param = op == ops::param;
   if (name.empty()) detail::fail("every ", op.name, " needs a name");
-  if (find(name, hash) != detail::no_node) detail::fail("the name '", name, "' is declared twice");
+  if (const NodeId id = find(name, hash); id != detail::no_node) {
+    if (!is_param || !(*this)[id].is(ops::param))
+      return report_mistake(Text("the name '", name, "' is declared twice"));
+    return report_mistake(Text("the weight ", name, " is used as ",
+                               detail::type_text(*this, {.dtype = dtype, .shape = shape}),
+                               ", but it is ", detail::type_text(*this, (*this)[id]),
+                               " at an earlier use"));
+  }
   if (!detail::is_valid_shape(shape) || (is_param && !detail::is_static(shape)))
     detail::fail(op.name, " '", name, "' cannot have the shape ", detail::describe(shape));
   Ints& listed = is_param ? params_ : inputs_;
@@ -90,6 +97,24 @@ constexpr Var Graph::refuse(std::string_view user, std::string_view fault, Span<
   return {*this, 0};
 }
 
+constexpr Var Graph::report_mistake(std::string_view message, ErrorKind kind) {
+  if (!keeps_mistakes_ && !records_faults_) detail::fail(kind, message);
+  records_faults_ = true;
+  if (fault_.empty()) {
+    mistake_ = message;
+    awaits_caller_ = true;
+  }
+  return refuse("graph", "is invalid", {}, {});
+}
+
+constexpr void Graph::blame(detail::Caller caller) {
+  const char* file = caller.file;
+  for (const char* next = file; *next != '\0'; ++next)
+    if (*next == '/') file = next + 1;
+  mistake_ = Text(file, ':', caller.line, ": ", mistake_);
+  awaits_caller_ = false;
+}
+
 constexpr void Graph::run_shape_rule(const Op& op, Inference& inference) {
   const bool has_all_fields = inference.attributes.count() == op.attribute_count;
   if (!inference.require(op.kind != Op::Kind::leaf, "is not an operation") ||
@@ -147,9 +172,15 @@ constexpr Var Graph::add_by_shape_rule(const Op& op, Span<Var> operands, Attribu
                   .hash = hash};
   Inference inference(nodes_.nodes, ids, attributes, subgraphs);
   run_shape_rule(op, inference);
-  if (!inference.fault_.empty())
-    return refuse(op.name, inference.fault_, operands,
-                  detail::attributes_text(*this, op, attributes));
+  if (!inference.fault_.empty()) {
+    const Text details = detail::attributes_text(*this, op, attributes) +
+                         detail::operand_count_text(op, operands.size());
+    // A custom operator has no typed form to report this.
+    if (!op.is_built_in && keeps_mistakes_)
+      return report_mistake(
+          Text(op.name, ": ", inference.fault_, ": ", detail::operands_text(operands), details));
+    return refuse(op.name, inference.fault_, operands, details);
+  }
   // The subgraphs may be this graph's own, so they are copied before the list can move.
   for (Graph& subgraph : Vec<Graph>(subgraphs))
     subgraphs_.push_back(static_cast<Graph&&>(subgraph));

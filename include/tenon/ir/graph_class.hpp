@@ -24,6 +24,15 @@ struct Place {
   Hash function = 0;
   Index position = 0;
 };
+/// The line that called a function whose last parameter defaults to `here()`.
+struct Caller {
+  const char* file;
+  int line;
+
+  static constexpr Caller here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+    return {file, line};
+  }
+};
 } // namespace detail
 
 /// A value in a graph under construction, with its type known at run time. Operators on `Var`s add
@@ -129,17 +138,21 @@ public:
   /// Applies an operator, or raises an `Error` that names it and shows its operands. Subgraphs are
   /// closed: what they use from outside is an operand of the node and an input of theirs.
   constexpr Var add(const Op& op, Span<Var> operands, Span<Attribute> attributes = {},
-                    Span<Graph> subgraphs = {}) {
+                    Span<Graph> subgraphs = {}, detail::Caller caller = detail::Caller::here()) {
     const Ints words = detail::encode(attributes);
-    return add_encoded(op, operands, {words}, subgraphs);
+    const Var result = add_encoded(op, operands, {words}, subgraphs);
+    if (awaits_caller_) blame(caller);
+    return result;
   }
 
   /// The same, with the operator's struct of attributes: `g.add(ops::softmax, {x}, ops::Axis{1})`.
   template <detail::AttributeStruct Fields>
   constexpr Var add(const Op& op, Span<Var> operands, const Fields& attributes,
-                    Span<Graph> subgraphs = {}) {
+                    Span<Graph> subgraphs = {}, detail::Caller caller = detail::Caller::here()) {
     const Ints words = detail::encode(attributes);
-    return add_encoded(op, operands, {words}, subgraphs);
+    const Var result = add_encoded(op, operands, {words}, subgraphs);
+    if (awaits_caller_) blame(caller);
+    return result;
   }
 
   /// A node points at its operator, which a temporary would not outlive.
@@ -267,6 +280,8 @@ private:
                             Span<Graph> subgraphs);
   constexpr Var refuse(std::string_view user, std::string_view fault, Span<Var> operands,
                        std::string_view details, ErrorKind kind = ErrorKind::bad_model);
+  constexpr Var report_mistake(std::string_view message, ErrorKind kind = ErrorKind::bad_model);
+  constexpr void blame(detail::Caller caller);
   constexpr Var add_named(const Op& op, std::string_view name, detail::Hash hash, DType dtype,
                           IntSpan shape);
   constexpr Var add_param(std::string_view name, detail::Hash hash, DType dtype, IntSpan shape);
@@ -292,6 +307,9 @@ private:
   bool records_faults_ = false;
   std::string_view fault_;
   std::string_view refuser_;
+  bool keeps_mistakes_ = false;
+  bool awaits_caller_ = false; ///< the mistake does not say yet where it was made
+  Text mistake_;
 };
 
 constexpr const Node* Var::operator->() const { return graph_->nodes_.nodes + id_; }

@@ -45,6 +45,26 @@ public:
   static constexpr std::string_view fault(const Graph& graph) { return graph.fault_; }
   static constexpr std::string_view refuser(const Graph& graph) { return graph.refuser_; }
 
+  /// Raises an `Error` with that message, unless the graph keeps mistakes. It then has a fault, and
+  /// whatever compiles it shows the first message as a compile error.
+  constexpr Var report_mistake(std::string_view message,
+                               ErrorKind kind = ErrorKind::bad_model) const {
+    return graph_.report_mistake(message, kind);
+  }
+  constexpr void keep_mistakes(bool keeps) const { graph_.keeps_mistakes_ = keeps; }
+  static constexpr std::string_view mistake(const Graph& graph) { return graph.mistake_; }
+  /// Says where a mistake was made, if one has just been.
+  constexpr void blame(Caller caller) const {
+    if (graph_.awaits_caller_) graph_.blame(caller);
+  }
+
+  /// After a compile error: gives the graph a fault, so that nothing adds another, and returns a
+  /// value that stands for any.
+  constexpr Var abandon() const {
+    record_faults();
+    return refuse("graph", "is invalid", {});
+  }
+
   // Compilers differ in which argument of `f(input(...), input(...))` they evaluate first. These
   // keep that out of the order of a declared graph's inputs and weights.
 

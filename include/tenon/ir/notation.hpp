@@ -88,4 +88,13 @@ constexpr Text operands_text(Span<Var> operands) {
   return text;
 }
 
+/// Such as `; it takes 1, not 2`; empty if the operator takes that many operands.
+constexpr Text operand_count_text(const Op& op, Index count) {
+  if (count >= op.min_operands && count <= op.max_operands) return {};
+  Text text("; it takes ", op.min_operands);
+  if (op.max_operands == Op::any_number) text += " or more";
+  else if (op.max_operands != op.min_operands) text += Text(" to ", op.max_operands);
+  return {text, ", not ", count};
+}
+
 } // namespace tenon::inline TENON_ABI::detail

@@ -64,6 +64,29 @@ inline std::string digest(const Array& value) {
   return join(hash);
 }
 
+constexpr std::string_view take_note_field(std::string_view& text) {
+  std::size_t digits = 0;
+  std::size_t length = 0;
+  while (digits < text.size() && text[digits] >= '0' && text[digits] <= '9' &&
+         length <= text.size())
+    length = 10 * length + static_cast<std::size_t>(text[digits++] - '0');
+  if (!text.substr(digits).starts_with(':') || length >= text.size() - digits)
+    fail("the model's metadata '", weight_notes_key, "' is damaged");
+  const std::string_view field = text.substr(digits + 1, length);
+  text.remove_prefix(digits + 1 + length);
+  return field;
+}
+
+/// Calls `visit(kind, name, detail)` for each note in the text.
+template <class Visit> constexpr void for_each_note(std::string_view text, const Visit& visit) {
+  while (!text.empty()) {
+    const std::string_view kind = take_note_field(text);
+    const std::string_view name = take_note_field(text);
+    visit(kind, name, take_note_field(text));
+    if (text.starts_with('\n')) text.remove_prefix(1);
+  }
+}
+
 /// The notes of a text, to be looked up.
 class WeightNotes {
 public:
@@ -71,12 +94,7 @@ public:
   using Table = std::map<std::pair<std::string, std::string>, std::string>;
 
   explicit WeightNotes(std::string_view text = {}) {
-    while (!text.empty()) {
-      const std::string_view kind = take_field(text);
-      const std::string_view name = take_field(text);
-      add(kind, name, take_field(text));
-      if (text.starts_with('\n')) text.remove_prefix(1);
-    }
+    for_each_note(text, [this](auto kind, auto name, auto detail) { add(kind, name, detail); });
   }
 
   void add(std::string_view kind, std::string_view name, std::string_view detail = {}) {
@@ -100,19 +118,6 @@ public:
   }
 
 private:
-  static std::string_view take_field(std::string_view& text) {
-    std::size_t digits = 0;
-    std::size_t length = 0;
-    while (digits < text.size() && text[digits] >= '0' && text[digits] <= '9' &&
-           length <= text.size())
-      length = 10 * length + static_cast<std::size_t>(text[digits++] - '0');
-    if (!text.substr(digits).starts_with(':') || length >= text.size() - digits)
-      fail("the model's metadata '", weight_notes_key, "' is damaged");
-    const std::string_view field = text.substr(digits + 1, length);
-    text.remove_prefix(digits + 1 + length);
-    return field;
-  }
-
   Table table_;
 };
 

@@ -35,7 +35,7 @@ constexpr Var slide_over(Var history, Var x, Index axis) {
 ///
 ///     update(average, 0.99 * average + 0.01 * mean(x));
 constexpr void update(Var target, Var value) {
-  if (!target.has_value() || !value.has_value()) return; // a compile error has been reported
+  if (!detail::fault_of(target.graph()).empty()) return; // it is a compile error already
   const Var stored = detail::stored_part(target);
   if (!stored->is(ops::param) && !stored->is(ops::input))
     detail::fail("update: only a weight or state can be updated");
@@ -66,6 +66,7 @@ constexpr Var state(Graph& graph, std::string_view name, Var first) {
 ///
 ///     const Var seen = with_history(x, 2, 1024, "layer.history"); // [1, 16, 64] -> [1, 16, 1088]
 constexpr Var with_history(Var x, Index axis, Index count, std::string_view name) {
+  if (!detail::fault_of(x.graph()).empty()) return x;
   axis = detail::absolute_axis(axis, x.rank());
   if (axis < 0 || axis >= x.rank() || count < 0 || !x->is_static())
     detail::fail("with_history: cannot keep ", count, " steps of axis ", axis, " of ",

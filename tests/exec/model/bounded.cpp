@@ -60,6 +60,11 @@ TEST_CASE("what padding would change is refused") {
   g.output("centred", x - mean(x));
   CHECK_THROWS_WITH(detail::pad_to_bounds(g, {in_batches(x.extent(0), 4)}),
                     doctest::Contains("depend on each other"));
+  Graph pairs;
+  const Var rows = pairs.input("x", DType::f32, {pairs.symbol("n"), 3});
+  pairs.output("similarities", matmul(rows, transpose(rows)));
+  CHECK_THROWS_WITH(detail::pad_to_bounds(pairs, {in_batches(rows.extent(0), 4)}),
+                    doctest::Contains("matmul mixes the samples"));
   g.output("reversed", slice(x, 0, -1, to_end, -1));
   CHECK_THROWS_WITH(detail::pad_to_bounds(g, {up_to(x.extent(0), 4)}),
                     doctest::Contains("slice cannot work along"));

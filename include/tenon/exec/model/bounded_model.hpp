@@ -11,7 +11,7 @@ template <class Net, Bound... Bounds> struct Padded {
   static constexpr Graph build() {
     Graph graph = Net::build();
     if (!fault_of(graph).empty()) return graph;
-    return pad_to_bounds(simplify<DeferredBy<Net>>(graph), {Bounds...});
+    return pad_to_bounds(simplify<DeferredBy<Net>>(graph), {Bounds...}, true);
   }
 };
 
@@ -28,6 +28,20 @@ template <Index Count> struct DeclaredPorts {
     Ints ids = graph.inputs();
     for (const Graph::Output& output : graph.outputs()) ids.push_back(output.id);
     for (Index i = 0; i < Count; ++i) ports[i] = {graph[ids[i]].dtype, graph[ids[i]].shape};
+  }
+};
+
+/// The ports of a padded plan. A member's shape is checked in each call, as any argument's is.
+template <class Ports> struct OpenPorts : Ports {
+  static constexpr Vec<NamedPort> list() {
+    Vec<NamedPort> ports = Ports::list();
+    for (NamedPort& port : ports) port.has_type = false;
+    return ports;
+  }
+
+  template <Index Number, class Leaf> static decltype(auto) argument(Leaf& leaf) {
+    if constexpr (std::is_void_v<decltype(view_of_leaf(leaf))>) return (leaf);
+    else return view_of_leaf(leaf);
   }
 };
 
@@ -72,21 +86,41 @@ template <Recipe auto Net, Bound... Bounds> class BoundedModel {
   static_assert(Inner::state_count == 0, "a graph with state runs in a Model or a Session");
 
 public:
-  static constexpr Index input_count = Inner::input_count - Index{sizeof...(Bounds)};
+  static constexpr Index input_count =
+      detail::greater_of<Index>(Inner::input_count - Index{sizeof...(Bounds)}, 0);
   static constexpr Index output_count = Inner::output_count;
   static constexpr Index arena_bytes = Inner::arena_bytes;
 
-  /// This and `set_weights` are as for `Model`.
+private:
+  template <detail::Say Kind, Index First, Index Count>
+  using Ports = detail::OpenPorts<detail::PlanPorts<
+      detail::ExecutorFor<detail::Padded<Source, Bounds...>, ModelOptions{}>, Kind, First, Count>>;
+  template <class In, class Out>
+  using ByName = detail::CallBinding<Ports<"input", 0, input_count>, In,
+                                     Ports<"output", Inner::input_count, output_count>, Out>;
+
+public:
+  /// This, `set_weights` and `weights_from` are as for `Model`.
   explicit BoundedModel(const Weights& weights = {}, detail::TaskRunner* threads = nullptr)
       : inner_(weights, threads) {}
 
   void set_weights(const Weights& weights) { inner_.set_weights(weights); }
+  template <detail::Struct S> static Weights weights_from(const S& weights) {
+    return Inner::weights_from(weights);
+  }
+
+  /// As for `Model`, by name. The members are what the call below takes.
+  template <detail::Struct In, detail::Struct Out>
+  void operator()(const In& inputs, Out&& outputs,
+                  detail::Verdict<ByName<In, Out>> /*check*/ = {}) {
+    ByName<In, Out>::call(*this, inputs, outputs);
+  }
 
   /// Takes the inputs, then the outputs in their actual sizes: each an `ArrayView`, an `Array`, a
   /// `Tensor` or a dense view. A size that breaks a bound, or disagrees with another, is an
   /// `Error`.
   template <class... Args>
-    requires(sizeof...(Args) == input_count + output_count)
+    requires(sizeof...(Args) == input_count + output_count && !(detail::Struct<Args> || ...))
   void operator()(Args&&... args) {
     const ArrayView arrays[] = {as_array(args)...};
     Index lengths[bound_count];
@@ -103,10 +137,15 @@ public:
     }
   }
 
+  /// After a compile error, any call will do.
+  template <class... Args>
+    requires(output_count == 0 && !(detail::Struct<Args> || ...))
+  void operator()(Args&&... /*args*/) {}
+
 private:
   static constexpr Index port_count = input_count + output_count;
   static constexpr Index bound_count = sizeof...(Bounds);
-  using Arguments = std::make_integer_sequence<Index, port_count + bound_count>;
+  using Arguments = std::make_integer_sequence<Index, Inner::input_count + output_count>;
   static constexpr Bound bounds[] = {Bounds...};
   /// The position of the batch dimension, or `bound_count`.
   static constexpr Index batch = [] {

@@ -6,6 +6,7 @@
 #include <tenon/exec/in_place_state.hpp>
 #include <tenon/exec/model/arrays.hpp>
 #include <tenon/exec/model/assign.hpp>
+#include <tenon/exec/model/by_name.hpp>
 #include <tenon/expr/recipe.hpp>
 #include <tenon/rewrite/optimize.hpp>
 
@@ -24,7 +25,11 @@ template <class Net, ModelOptions Options, bool HasIntegerRules = false> struct 
 
   template <Index Capacity> static constexpr StaticPlan<Capacity> make_static_plan() {
     Graph graph = Net::build();
-    if (!fault_of(graph).empty()) return StaticPlan<Capacity>{};
+    if (!fault_of(graph).empty()) {
+      StaticPlan<Capacity> refusal{};
+      for (const char letter : GraphInternals::mistake(graph)) refusal.letters.push_back(letter);
+      return refusal;
+    }
     Vec<StateSlot> state;
     if (state_count(graph) != 0) {
       InPlaceState held(static_cast<Graph&&>(graph));
@@ -51,10 +56,13 @@ template <class Net, ModelOptions Options>
 using ExecutorFor = StaticExecutor<
     Compiled<Net, Options, StaticExecutor<Compiled<Net, Options>>::plan().needs_integer_rules>>;
 
-template <class Executor, Index Number> struct PortOf {
-  static constexpr StaticPort port = Executor::plan().ports.items[Number];
-  static constexpr SmallInts value =
-      IntSpan(Executor::plan().extents.items + port.first_extent, port.rank);
+/// A plan that could not be made holds the reason as its letters, unless that has been reported.
+template <class Executor> struct PlanCheck {
+  static constexpr Text text() {
+    if (Executor::plan().is_valid) return {};
+    return std::string_view(Executor::plan().letters.items,
+                            static_cast<std::size_t>(Executor::plan().letters.size));
+  }
 };
 
 template <class Executor, Index Number>
@@ -136,6 +144,7 @@ inline namespace TENON_ISA {
 ///     model(x, y);
 template <Recipe auto Net, ModelOptions Options = {}> class Model {
   using Executor = detail::ExecutorFor<std::remove_const_t<decltype(Net)>, Options>;
+  static_assert(sizeof(detail::Verdict<detail::PlanCheck<Executor>>) != 0);
   template <Index Number> using Port = detail::PortOf<Executor, Number>;
   template <Index Number>
   using TensorAt =
@@ -157,6 +166,23 @@ public:
   template <Index Number = 0> using Input = TensorAt<Number>;
   template <Index Number = 0> using Output = TensorAt<input_count + Number>;
 
+private:
+  static constexpr Index port_count = input_count + output_count;
+  static constexpr Index param_count = Executor::plan().ports.size - port_count - state_count;
+
+  template <bool NeedsAll>
+  using WeightPorts =
+      detail::WeightPorts<detail::PlanPorts<Executor, "weight", port_count, param_count>, NeedsAll>;
+  using StatePorts = detail::PlanPorts<Executor, "state", port_count + param_count, state_count>;
+  template <class In, class Out>
+  using ByName =
+      detail::CallBinding<detail::PlanPorts<Executor, "input", 0, input_count>, In,
+                          detail::PlanPorts<Executor, "output", input_count, output_count>, Out>;
+  /// As the type of a last, defaulted parameter, this reports a misfit at the caller's line.
+  template <class Ports, class S, bool Writes = false>
+  using Fits = detail::Verdict<detail::Binding<Ports, S, Writes>>;
+
+public:
   /// Checks the names, shapes and types of the weights, and packs them. Runs on the calling thread
   /// alone unless given a `ThreadPool`, which must outlive the model.
   explicit Model(const Weights& weights = {}, detail::TaskRunner* threads = nullptr)
@@ -164,6 +190,18 @@ public:
     allocate();
     if constexpr (state_count != 0) state_ = detail::new_state(state_table());
     set_weights(weights);
+  }
+
+  /// The same for a struct with a member for each weight, which the compiler checks.
+  template <detail::Struct S>
+  explicit Model(const S& weights, detail::TaskRunner* threads = nullptr,
+                 Fits<WeightPorts<true>, const S> /*check*/ = {})
+      : Model(weights_from(weights), threads) {}
+
+  /// Copies of the members of such a struct, under the weights' own names.
+  template <detail::Struct S>
+  static Weights weights_from(const S& weights, Fits<WeightPorts<true>, const S> /*check*/ = {}) {
+    return detail::read_members<WeightPorts<true>>(port_table(port_count, param_count), weights);
   }
 
   /// Another stream: it shares the packed weights and the threads, and starts with a copy of the
@@ -183,6 +221,12 @@ public:
     weights_.update([&](const detail::LoadedWeights& old) { return load(old.params, weights); });
   }
 
+  template <detail::Struct S>
+  void set_weights(const S& weights, Fits<WeightPorts<false>, const S> /*check*/ = {}) {
+    set_weights(
+        detail::read_members<WeightPorts<false>>(port_table(port_count, param_count), weights));
+  }
+
   /// Makes the state what it was before the first call. It allocates nothing.
   void reset_state() {
     if constexpr (state_count != 0) state_.reset();
@@ -198,6 +242,27 @@ public:
   void set_state(const Weights& values) {
     if constexpr (state_count != 0) state_.set_values(values);
     else detail::HeldState().set_values(values);
+  }
+
+  /// The same for a struct with a member for each part of the state: `model.state<Memory>()`.
+  template <detail::Struct S> S state(Fits<StatePorts, S, true> /*check*/ = {}) const {
+    S values{};
+    detail::write_members<StatePorts>(port_table(port_count + param_count, state_count), state(),
+                                      values);
+    return values;
+  }
+  template <detail::Struct S>
+  void set_state(const S& values, Fits<StatePorts, const S> /*check*/ = {}) {
+    set_state(detail::read_members<StatePorts>(port_table(port_count + param_count, state_count),
+                                               values));
+  }
+
+  /// Reads each input from the member of `inputs` that has its name, and writes each output to its
+  /// member of `outputs`. Boost.Hana or `tenon emit` describes the structs.
+  template <detail::Struct In, detail::Struct Out>
+  TENON_INLINE void operator()(const In& inputs, Out&& outputs,
+                               detail::Verdict<ByName<In, Out>> /*check*/ = {}) {
+    ByName<In, Out>::call(*this, inputs, outputs);
   }
 
   /// Takes the inputs, then the outputs to write, which may be inputs too. Given only the inputs,
@@ -231,8 +296,6 @@ public:
 private:
   template <Recipe auto, ModelOptions> friend class Stream;
 
-  static constexpr Index port_count = input_count + output_count;
-  static constexpr Index param_count = Executor::plan().ports.size - port_count - state_count;
   static constexpr Index scratch_bytes = Executor::plan().scratch_bytes;
   static constexpr Index constant_bytes = Executor::plan().constant_bytes;
   static constexpr Index prologue_bytes = Executor::plan().prologue_bytes;

@@ -12,17 +12,23 @@ struct PortTable {
   const char* letters;
   std::string_view weight_notes;
 
-  std::string_view name(Index i) const {
+  constexpr std::string_view name(Index i) const {
     return {letters + ports[i].first_letter, static_cast<std::size_t>(ports[i].letters)};
   }
-  IntSpan shape(Index i) const { return {extents + ports[i].first_extent, ports[i].rank}; }
+  constexpr IntSpan shape(Index i) const {
+    return {extents + ports[i].first_extent, ports[i].rank};
+  }
+  /// For a sparse weight's values, the shape of the tensor that they stand for.
+  constexpr IntSpan dense_shape(Index i) const {
+    return ports[i].dense_rank == 0 ? shape(i) : IntSpan(shape(i).end(), ports[i].dense_rank);
+  }
 };
 
 /// `given` with its sparse weights in the form and the capacity that the model declares.
 inline Weights with_sparse_weights_fitted(const PortTable& table, Weights given) {
   for (Index i = 0; i < table.ports.size(); ++i)
-    if (const Index rank = table.ports[i].dense_rank; rank != 0)
-      fit_sparse_weight(given, table.name(i), {table.shape(i).end(), rank}, table.shape(i));
+    if (table.ports[i].dense_rank != 0)
+      fit_sparse_weight(given, table.name(i), table.dense_shape(i), table.shape(i));
   return given;
 }
 

@@ -60,7 +60,7 @@ constexpr Batch sample_by_sample(const Step& step) {
 
 /// For a condition that the samples share.
 constexpr Batch of_branches(const Step& step) {
-  const Span<bool> inputs = but_first(step.varies);
+  const Span<bool> inputs = step.varies.span().from(1);
   Vec<bool> outputs = varying_outputs(step.subgraphs[0], inputs);
   const Vec<bool> otherwise = varying_outputs(step.subgraphs[1], inputs);
   for (Index i = 0; i < outputs.size(); ++i) outputs[i] = outputs[i] || otherwise[i];
@@ -75,7 +75,7 @@ constexpr Batch of_branches(const Step& step) {
 constexpr Batch of_loop(const Step& step) {
   const Graph& body = step.subgraphs[0];
   const Index carried = step.node.attributes.as<ops::Loop>().carried;
-  Vec<bool> inputs = but_first(step.varies);
+  Vec<bool> inputs = step.varies.span().from(1);
   Vec<bool> outputs;
   for (bool has_grown = true; has_grown;) {
     outputs = varying_outputs(body, inputs);
@@ -93,7 +93,7 @@ constexpr Batch of_loop(const Step& step) {
   const Graph batched = batched_subgraph(body, inputs, outputs, step.size);
   Batch results{
       results_of(step.graph().add(ops::loop, operands, ops::Loop{carried}, {&batched, 1})),
-      but_first(outputs)};
+      outputs.span().from(1)};
   for (Index i = carried; i < results.values.size(); ++i) {
     Var& stack = results.values[i];
     if (results.varies[i]) stack = transpose(stack, concatenated({1, 0}, iota(2, stack.rank())));

@@ -139,7 +139,7 @@ constexpr Var by_rule(const Step& step) {
     return as_more_images(step, 2);
   if ((node.is(ops::gather_nd) || node.is(ops::scatter_nd)) && !step.varies[1])
     return within_slices(step);
-  return but_first(step.varies).contains(true) ? Var() : by_first_operand(step);
+  return step.varies.span().from(1).contains(true) ? Var() : by_first_operand(step);
 }
 
 } // namespace tenon::inline TENON_ABI::detail::batching

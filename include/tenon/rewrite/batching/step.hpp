@@ -24,10 +24,6 @@ struct Batch {
   }
 };
 
-constexpr Span<bool> but_first(Span<bool> flags) {
-  return Span<bool>(flags.data() + 1, flags.size() - 1);
-}
-
 constexpr Batch all_varying(Span<Var> values) {
   return {values, Vec<bool>::filled(values.size(), true)};
 }

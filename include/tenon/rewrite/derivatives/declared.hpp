@@ -22,8 +22,7 @@ template <class Net, Derivative Kind, Say... Names> struct Differentiated {
 struct RefusedRecipe {
   static constexpr Graph build() {
     Graph graph;
-    internals(graph).record_faults();
-    internals(graph).refuse("grad", "is invalid", {});
+    internals(graph).abandon();
     return graph;
   }
 };
