@@ -73,8 +73,7 @@ template <class Deferred = void> constexpr Var jacobian(Var output, Var source) 
 template <class T, Index... Rows, class U, Index... Columns>
 constexpr Value<U, Rows..., Columns...> jacobian(Value<T, Rows...> output,
                                                  Value<U, Columns...> source) {
-  if (!output.var().has_value() || !source.var().has_value() || detail::has_fault(output))
-    return detail::Invalid{};
+  if (detail::has_fault(output)) return Value<U, Rows..., Columns...>(output.var());
   return Value<U, Rows..., Columns...>(jacobian<detail::DeferredBy<T>>(output.var(), source.var()));
 }
 

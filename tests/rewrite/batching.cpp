@@ -1,6 +1,7 @@
 // A batched function gives what the function gives for each sample.
 #include <support/arrays.hpp>
 #include <support/random_graph.hpp>
+#include <tenon/eval/evaluate.hpp>
 #include <tenon/ir/print.hpp>
 #include <tenon/rewrite/batching/batch.hpp>
 
@@ -89,4 +90,18 @@ TEST_CASE("a loop or a branch takes the whole batch unless the samples part ways
   for (const unsigned varying : {0b001U, 0b010U, 0b011U})
     CHECK(count_loops(check_batched(graph, inputs, varying)) == 1);
   CHECK(count_loops(check_batched(graph, inputs, 0b101U)) == 3);
+}
+
+TEST_CASE("linear algebra takes the whole batch") {
+  Graph graph;
+  const Var a = graph.input("a", DType::f64, {2, 1, 3, 3});
+  const Var b = graph.input("b", DType::f64, {graph.symbol("n"), 3, graph.symbol("k")});
+  graph.output("solved", solve(a, b));
+  graph.output("triangular", solve_triangular(a, b, Triangle::upper));
+  graph.output("det", det(a));
+  graph.output("r", graph.add(ops::qr, {a}).result(1));
+  const Vec<Array> inputs{random_array(DType::f64, {2, 1, 3, 3}, 1),
+                          random_array(DType::f64, {4, 3, 2}, 2)};
+  for (const unsigned varying : {0b01U, 0b10U, 0b11U})
+    CHECK(count_loops(check_batched(graph, inputs, varying)) == 0);
 }

@@ -4,6 +4,7 @@
 #include <tenon/ops/common.hpp>
 #include <tenon/ops/cumsum.hpp>
 #include <tenon/ops/indexed.hpp>
+#include <tenon/ops/linalg.hpp>
 #include <tenon/ops/window_gradients.hpp>
 #include <tenon/rewrite/batching/step.hpp>
 
@@ -111,6 +112,24 @@ constexpr Var as_more_images(const Step& step, Index count) {
   return reshape(result, concat(parted, 0));
 }
 
+/// Where the samples share a matrix, they are more columns of one solve, which factors it once.
+constexpr Var of_linalg(const Step& step) {
+  if (step.values.size() == 1) return step.reapply(step.values);
+  if (step.varies[0]) return by_broadcasting(step);
+  const Var sides = step.values[1];
+  const Index last = sides.rank() - 1;
+  const Var columns = extent_of(sides, last);
+  Vec<Var> merged = extents_between(sides, 1, last);
+  merged.push_back(columns * step.size);
+  const Var turned = transpose(sides, concatenated(iota(1, last), {0, last}));
+  const Var solved = step.reapply({step.values[0], reshape(turned, concat(merged, 0))});
+  const Index samples = solved.rank() - 1;
+  Vec<Var> parted = extents_between(solved, 0, samples);
+  parted.append({step.graph().integers({step.size}), columns});
+  return transpose(reshape(solved, concat(parted, 0)),
+                   concatenated(concatenated({samples}, iota(0, samples)), {-1}));
+}
+
 /// The rules that hold only if the other operands are the same for every sample.
 constexpr Var by_first_operand(const Step& step) {
   const Node& node = step.node;
@@ -133,6 +152,7 @@ constexpr Var by_rule(const Step& step) {
   const Node& node = step.node;
   if (node.op->function != Function::none) return by_broadcasting(step);
   if (node.is(ops::matmul)) return of_matmul(step);
+  if (MatrixFunction which{}; is_linalg(*node.op, which)) return of_linalg(step);
   if (node.is(ops::concat) || node.is(ops::gather_elements) || node.is(ops::scatter_elements))
     return along_next_axis(step, step.values.size());
   if (node.is(ops::max_pool_gradient) || node.is(ops::max_pool_select))
