@@ -35,6 +35,7 @@ struct EngineOptions {
   std::string show_code = {};
   bool avoids_winograd = false;
   bool avoids_prepacking = false;
+  int seed = 0;
 };
 
 /// Returns the MODEL argument.

@@ -45,6 +45,7 @@ void add_options(const Command& command, EngineOptions& options) {
       .add("--show-code", "FORM", options.show_code,
            "Prints generated code to standard error, as ir or assembly")
       .one_of({"ir", "assembly"});
+  command.add("--seed", "N", options.seed, "Chooses what random operators draw (default 0)");
   command.flag("--no-winograd", options.avoids_winograd,
                "Multiplies directly: slower, but with smaller packed weights");
   command.flag("--no-prepack", options.avoids_prepacking,

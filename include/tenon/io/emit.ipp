@@ -3,6 +3,7 @@
 #include <tenon/io/emit.hpp>
 #include <tenon/io/emit/body.hpp>
 #include <tenon/io/emit/choices.hpp>
+#include <tenon/io/emit/includes.hpp>
 #include <tenon/io/emit/library.hpp>
 #include <tenon/io/emit/prepare.hpp>
 #include <tenon/io/emit/structs.hpp>
@@ -10,6 +11,7 @@
 #include <tenon/io/safetensors.hpp>
 #include <tenon/ir/print.hpp>
 #include <tenon/ir/stream_layout.hpp>
+#include <tenon/rewrite/run_count.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 namespace emitting {
@@ -130,7 +132,7 @@ inline std::string header_text(const Graph& graph, const std::string& name,
       statements, choice_statements(graph), "});\n\n", weights, '\n', struct_definitions(graph),
       classes);
   const std::string own = join("contents_", hash_text(contents));
-  return join(text, "\nnamespace ", name, " {\n",
+  return join(text, operator_includes(graph), "\nnamespace ", name, " {\n",
               "// Linkers keep one of each symbol in a process, so another model's must differ.\n"
               "inline namespace ",
               own, " {\n\n", contents, "\n} // namespace ", own, "\n} // namespace ", name, '\n');
@@ -174,7 +176,7 @@ TENON_DECL void emit_cpp(const std::string& folder, const Graph& graph,
   using namespace emitting;
   if (const std::string fault = fault_in(options); !fault.empty())
     fail(ErrorKind::bad_input, fault);
-  const Graph needed = prepared(with_state_last(graph));
+  const Graph needed = prepared(counting_its_runs(with_state_last(graph)));
   require_static(needed);
   Weights weights;
   Index bytes = 0;

@@ -10,8 +10,10 @@ inline constexpr auto literal_folding =
     rule_set(rule("fold-literals", patterns::fixed(patterns::any),
                   [](Match& m) { return fold_literals(m.root()); }));
 
+/// The random state changes from run to run, so it stays a weight.
 inline bool is_bound_scalar(const Graph& graph, const Node& node) {
-  return node.is(ops::param) && node.size() == 1 && graph.value_of(node).has_value();
+  return node.is(ops::param) && node.size() == 1 && graph.value_of(node).has_value() &&
+         node.name != random_state_name;
 }
 
 inline bool has_bound_scalars(const Graph& graph) {

@@ -4,6 +4,7 @@
 #include <tenon/eval/evaluate.hpp>
 #include <tenon/ops/block_sparse.hpp>
 #include <tenon/ops/quantized.hpp>
+#include <tenon/ops/random.hpp>
 #include <tenon/rewrite/rules/queries.hpp>
 #include <tenon/rewrite/weight_roles.hpp>
 
@@ -81,7 +82,7 @@ private:
     const Node& node = graph_[id];
     Facts& facts = facts_[id];
     facts.unread = uses_[id];
-    if (uses_[id] == 0 || !node.is_static() || is_compressed(node)) return;
+    if (uses_[id] == 0 || !node.is_static() || is_compressed(node) || node.is(ops::random)) return;
     if (node.op->kind == Op::Kind::leaf) {
       if (node.is(ops::param)) facts.origin = id;
       facts.is_computable =

@@ -47,14 +47,18 @@ void unpack_archives(const fs::path& folder, const std::string& target) {
   }
 }
 
-} // namespace
+/// Their numbers come from NumPy's generator, so only the types and shapes can agree.
+bool is_random(const std::string& test) {
+  return test.starts_with("test_bernoulli") || test.starts_with("test_training_dropout");
+}
 
-TEST_CASE("conformance") {
-  const char* const chosen = std::getenv("TENON_CONFORMANCE");
-  const fs::path folder =
-      chosen != nullptr ? chosen : support::source_path("../shared/conformance");
+/// Runs the folder that `variable` names, or else the one of that name beside the checkout.
+void check_suite(const std::string& suite, const char* variable) {
+  const char* const chosen = std::getenv(variable);
+  const fs::path folder = chosen != nullptr ? chosen : support::source_path("../shared/" + suite);
   if (chosen == nullptr && !fs::exists(folder)) {
-    MESSAGE("skipped: there is no ", folder.string(), ", and TENON_CONFORMANCE is not set");
+    MESSAGE("skipped: there is no ", folder.string(), ", and ", std::string(variable),
+            " is not set");
     return;
   }
   std::set<std::string> required = read_names(folder / "numeric.txt");
@@ -71,7 +75,9 @@ TEST_CASE("conformance") {
                              name.ends_with("int4");
     std::string faults;
     for (const Backend backend : backends) {
-      const Outcome outcome = run(test, backend);
+      Outcome outcome = run(test, backend);
+      if (!is_required && is_random(name) && outcome.fault.find(": element ") != std::string::npos)
+        outcome = {};
       if (backend == Backend::kernels) ++(outcome.fault.empty() ? passed : refused);
       if (!outcome.fault.empty() && (is_required || !outcome.is_refused))
         faults += (backend == Backend::kernels ? " kernels: "
@@ -86,6 +92,13 @@ TEST_CASE("conformance") {
   CHECK_MESSAGE(required.empty(), "the archive lacks ", required.size(), " of the listed tests");
   MESSAGE(passed, " passed, and ", refused, " were refused or are known to fail");
   // CI looks for this, since a test that was skipped also passes.
-  std::ofstream(support::build_path("conformance-ran.txt"))
-      << fs::canonical(folder).string() << '\n';
+  std::ofstream(support::build_path(suite + "-ran.txt")) << fs::canonical(folder).string() << '\n';
+}
+
+} // namespace
+
+TEST_CASE("conformance") { check_suite("conformance", "TENON_CONFORMANCE"); }
+
+TEST_CASE("conformance with what ONNX 1.24 added") {
+  check_suite("conformance-1.24", "TENON_CONFORMANCE_1_24");
 }

@@ -71,8 +71,8 @@ std::string find_mismatch(const std::string& folder, Backend backend) {
 }
 
 TEST_CASE("the recorded cases give their outputs") {
-  for (const char* group :
-       {"cases/operators", "cases/rewrites", "cases/dynamic", "cases/quantized", "io/onnx/cases"})
+  for (const char* group : {"cases/operators", "cases/rewrites", "cases/dynamic", "cases/quantized",
+                            "cases/fused", "cases/bags", "io/onnx/cases"})
     for (const auto& folder : fs::directory_iterator(support::source_path("tests/") + group))
       for (const Backend backend : backends) {
         INFO(folder.path().string());

@@ -135,7 +135,13 @@ Graph tensor_operators(DType dtype) {
       {prod(slice(x, 1, 2), {1}), amin(x), amax(x, {0, 2}), argmin(x, 1), matmul(x, x),
        graph.add(ops::cumsum, {x}, {2}), max_pool(x, {.window = 2, .rounds_up = true}),
        conv(x, filters, {.stride = {2, 1}, .pad = {1, 0, 0, 2}, .dilation = {1, 2}, .groups = 2})});
+  add_outputs(graph, {graph.add(ops::cumprod, {x}, {2})});
   if (!is_floating(dtype)) return graph;
+  add_outputs(graph, {graph.add(ops::log_cumsum_exp, {x}, {1})});
+  const Var bits = detail::bit_cast(x, size_of(dtype) == 2   ? DType::u16
+                                       : size_of(dtype) == 4 ? DType::i32
+                                                             : DType::i64);
+  add_outputs(graph, {bits, detail::bit_cast(bits, dtype)});
   const Var channels = graph.param("channels", seeded(dtype, {4}, 2));
   const SparseArray blocks = SparseArray::from_dense(seeded(dtype, {5, 3}, 3), {2, 2});
   add_outputs(graph, {sparse_param(graph, "blocks", blocks)});
@@ -267,6 +273,11 @@ TEST_CASE("every operator is saved in every element type") {
   check(control_flow());
   check(quantized_operators());
   check(linear_algebra());
+  Graph noise;
+  const Var state = noise.param(detail::random_state_name, Array(DType::i64, {1}));
+  add_outputs(noise, {noise.add(ops::random, {noise.input("like", DType::f32, {3}), state},
+                                ops::Random{.is_normal = true, .is_seeded = true})});
+  check(noise);
   for (const Span<exporting::Export> table : exporting::export_tables)
     for (const exporting::Export& entry : table)
       CHECK_MESSAGE(seen.contains(entry.op->name), join(entry.op->name));

@@ -1,5 +1,5 @@
 // Every derivative rule, against finite differences.
-#include <tenon/ops/cumsum.hpp>
+#include <tenon/ops/cumulative.hpp>
 
 #include "cases.hpp"
 
@@ -131,6 +131,14 @@ TEST_CASE("reductions") {
   check_derivatives("cumsum", [](Case& t) {
     const Var x = t.input(t.shape(3));
     return cumsum(x, t.pick(0, 2));
+  });
+  check_derivatives("cumprod", [](Case& t) {
+    const Var x = t.input(t.shape(3), 1, 0.5);
+    return t.graph.add(ops::cumprod, {x}, ops::Axis{t.pick(0, 2)});
+  });
+  check_derivatives("log_cumsum_exp", [](Case& t) {
+    const Var x = t.input(t.shape(3), 0, 3);
+    return t.graph.add(ops::log_cumsum_exp, {x}, ops::Axis{t.pick(0, 2)});
   });
   check_derivatives(
       "range",

@@ -44,6 +44,8 @@ struct SessionOptions {
   std::shared_ptr<ThreadPool> pool = {};
   /// A run that would make a cache of keys or values longer than this is refused.
   Index max_cache_length = std::numeric_limits<Index>::max();
+  /// Random operators draw other numbers in each run, and the same series for the same seed.
+  std::uint64_t seed = 0;
 };
 
 /// Plans are made on first use for each signature of input sizes, and share their packed weights,

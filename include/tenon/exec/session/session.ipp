@@ -11,13 +11,16 @@
 #include <tenon/exec/session/session.hpp>
 #include <tenon/exec/session/tuning.hpp>
 #include <tenon/ir/rebuild.hpp>
+#include <tenon/rewrite/run_count.hpp>
 
 namespace tenon::inline TENON_ABI {
 namespace detail {
 
 /// A graph made ready to run with one set of weights. A run keeps it alive.
 struct PreparedGraph {
-  PreparedGraph(Graph given, const SessionOptions& options) : graph(std::move(given)) {
+  PreparedGraph(Graph source, const SessionOptions& options)
+      : given(std::move(source)), draws(draws_from_weight(given)),
+        graph(draws ? with_run_count(given) : given) {
     const Ints uses = count_uses(graph);
     for (const NodeId id : graph.params())
       if (uses[id] != 0) bound_value(graph, graph[id]);
@@ -44,6 +47,8 @@ struct PreparedGraph {
         std::make_unique<ProgramVariants>(simplify_bound(held.graph, options.rewrites), planning);
   }
 
+  Graph given;
+  bool draws; ///< whether `graph` also takes the count of runs
   Graph graph;
   Vec<StateSlot> slots;
   bool has_windows = false;
@@ -88,7 +93,7 @@ public:
 
   SessionState(const SessionState& other)
       : options_(other.options_), pool_(other.pool_), prepared_(other.prepared()),
-        graph_(prepared_->graph), newest_(prepared_.get()),
+        graph_(prepared_->given), run_count_(other.run_count_), newest_(prepared_.get()),
         held_(other.with_state([](const HeldStream& stream) { return stream; })) {}
   SessionState& operator=(const SessionState&) = delete;
   ~SessionState() = default;
@@ -103,12 +108,9 @@ public:
       slot.take(prepared());
     const RunContext context{slot.workspace, pool_.get(), limits, profile};
     context.cancellation.check();
-    const Index ordinary = graph_.inputs().size() - slot.prepared->slots.size();
-    if (!slot.prepared->slots.empty() && inputs.size() <= ordinary)
-      with_state([&](HeldStream& stream) { step(slot, inputs, outputs, stream, context); });
-    else if (slot.prepared->has_windows) run_with_given_windows(slot, inputs, outputs, context);
-    else if (slot.fast_path.suits(inputs)) slot.fast_path.run(inputs, outputs, context);
-    else run_afresh(slot, inputs, outputs, context);
+    if (slot.prepared->draws) [[unlikely]]
+      run_counted(slot, inputs, outputs, context);
+    else dispatch(slot, inputs, outputs, context);
   }
 
   /// Calls `use(stream)` while no run has it.
@@ -116,6 +118,11 @@ public:
   auto with_state(const Use& use) const -> std::invoke_result_t<Use, HeldStream&> {
     const std::lock_guard lock(holding_);
     return use(held_);
+  }
+
+  Weights state_values() const {
+    const auto current = prepared();
+    return with_state([&](const HeldStream& held) { return held.values(current->graph); });
   }
 
   template <class Change> void change_weights(const Change& change) {
@@ -145,6 +152,8 @@ private:
     std::shared_ptr<const PreparedGraph> prepared;
     Workspace workspace;
     FastPath fast_path;
+    Array run_count;
+    Vec<Array> counted_inputs; ///< kept for its memory
 
     void take(std::shared_ptr<const PreparedGraph> next) {
       fast_path = {};
@@ -192,6 +201,33 @@ private:
     const std::lock_guard lock(mutex_);
     prepared_.swap(next);
     newest_.store(prepared_.get(), std::memory_order_release);
+  }
+
+  [[gnu::noinline]] void run_counted(RunSlot& slot, Span<Array> inputs, Vec<Array>& outputs,
+                                     const RunContext& context) {
+    const Graph& given = slot.prepared->given;
+    const Index ordinary = given.inputs().size() - slot.prepared->slots.size();
+    if (inputs.size() != given.inputs().size() && inputs.size() != ordinary)
+      check_inputs(given, inputs);
+    if (!slot.run_count.has_value()) slot.run_count = Array(DType::i64, {1});
+    // Seeds lie far apart among the counts.
+    const auto first = options_.seed == 0 ? 0 : static_cast<std::uint32_t>(mix(0, options_.seed));
+    slot.run_count.set(0, static_cast<Index>(first) + run_count_->fetch_add(1));
+    Vec<Array>& all = slot.counted_inputs;
+    all.resize(0);
+    all.append(inputs);
+    all.insert(ordinary, slot.run_count);
+    dispatch(slot, all, outputs, context);
+    all.resize(0);
+  }
+
+  void dispatch(RunSlot& slot, Span<Array> inputs, Vec<Array>& outputs, const RunContext& context) {
+    const Index ordinary = slot.prepared->graph.inputs().size() - slot.prepared->slots.size();
+    if (!slot.prepared->slots.empty() && inputs.size() <= ordinary)
+      with_state([&](HeldStream& stream) { step(slot, inputs, outputs, stream, context); });
+    else if (slot.prepared->has_windows) run_with_given_windows(slot, inputs, outputs, context);
+    else if (slot.fast_path.suits(inputs)) slot.fast_path.run(inputs, outputs, context);
+    else run_afresh(slot, inputs, outputs, context);
   }
 
   /// The program takes windows as they are held, not as they were declared.
@@ -263,6 +299,8 @@ private:
   std::shared_ptr<ThreadPool> pool_;
   std::shared_ptr<const PreparedGraph> prepared_;
   Graph graph_;
+  /// Copies share it, so that they do not draw the same random numbers.
+  std::shared_ptr<std::atomic<Index>> run_count_ = std::make_shared<std::atomic<Index>>(0);
   /// `prepared_`, for a run to compare with its slot's without a lock.
   std::atomic<const PreparedGraph*> newest_ = nullptr;
   std::atomic<bool> is_first_taken_ = false;
@@ -331,9 +369,7 @@ TENON_DECL void Session::reset_state() {
   });
 }
 
-TENON_DECL Weights Session::state() const {
-  return state_->with_state([&](const detail::HeldStream& held) { return held.values(graph()); });
-}
+TENON_DECL Weights Session::state() const { return state_->state_values(); }
 
 TENON_DECL void Session::set_state(const Weights& values) {
   state_->with_state([&](detail::HeldStream& held) {

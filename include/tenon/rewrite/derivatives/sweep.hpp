@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tenon/rewrite/derivatives/attention.hpp>
+#include <tenon/rewrite/derivatives/cumulative.hpp>
 #include <tenon/rewrite/derivatives/elementwise.hpp>
 #include <tenon/rewrite/derivatives/linalg.hpp>
 #include <tenon/rewrite/derivatives/loop.hpp>
@@ -53,6 +54,8 @@ template <class Deferred> constexpr void differentiate_whole(Backward& step) {
   if (op == ops::concat) return derivatives::unconcat(step);
   if (op == ops::qr) return step.give(0, derivatives::through_qr(step));
   if (op == ops::eigh) return step.give(0, derivatives::through_eigh(step));
+  if (op == ops::cumprod) return derivatives::through_cumprod(step);
+  if (op == ops::log_cumsum_exp) return derivatives::through_log_cumsum_exp(step);
   if (op == ops::if_else) return derivatives::through_branches<Deferred>(step);
   if (op == ops::loop) return derivatives::ReversedLoop<Deferred>(step).give_gradients();
   if (is_attention(op) && step.count() > 3) return derivatives::through_masks<Deferred>(step);

@@ -6,10 +6,12 @@
 #include <tenon/io/onnx/export/indexed.hpp>
 #include <tenon/io/onnx/export/linalg.hpp>
 #include <tenon/io/onnx/export/ml.hpp>
+#include <tenon/io/onnx/export/newer.hpp>
 #include <tenon/io/onnx/export/quantization.hpp>
 #include <tenon/io/onnx/export/sparse.hpp>
 #include <tenon/ops/batch_norm_training.hpp>
 #include <tenon/ops/common.hpp>
+#include <tenon/ops/random.hpp>
 #include <tenon/ops/reshape_to_any_rank.hpp>
 #include <tenon/ops/window_gradients.hpp>
 
@@ -202,6 +204,17 @@ inline Names write_layer_norm(const NodeExport& e) {
                  float_field("epsilon", e.node.attributes.as<ops::Norm>().epsilon)});
 }
 
+/// Another runtime draws from its own generator, which does not read the state.
+inline Names write_random(const NodeExport& e) {
+  const auto random = e.node.attributes.as<ops::Random>();
+  Fields fields;
+  if (random.is_seeded)
+    fields.push_back(
+        float_field("seed", std::bit_cast<float>(static_cast<std::uint32_t>(random.stream))));
+  return {e.out.emit(random.is_normal ? "RandomNormalLike" : "RandomUniformLike", {e.operands[0]},
+                     std::move(fields))};
+}
+
 inline constexpr Export tensor_exports[] = {
     {&ops::shape_of, "Shape", 0},
     {&ops::reshape, "Reshape", 0, write_reshape},
@@ -232,6 +245,7 @@ inline constexpr Export tensor_exports[] = {
     {&ops::batch_norm_training, "BatchNormalization", only_bf16, write_batch_norm_training},
     {&ops::layer_norm, "LayerNormalization", only_bf16, write_layer_norm},
     {&ops::block_sparse, {}, halves, write_block_sparse},
+    {&ops::random, {}, 0, write_random},
     {&ops::rms_norm, {}, 0},
     {&ops::attention, {}, 0},
     {&ops::safe_attention, {}, 0},
@@ -240,7 +254,7 @@ inline constexpr Export tensor_exports[] = {
 inline constexpr Span<Export> export_tables[] = {
     entries(tensor_exports),  entries(elementwise_exports),  entries(indexed_exports),
     entries(control_exports), entries(quantization_exports), entries(linalg_exports),
-    entries(ml_exports)};
+    entries(ml_exports),      entries(newer_exports)};
 
 /// The entry of the built-in operator of that name, or null.
 inline const Export* find_export(std::string_view op_name) {

@@ -11,14 +11,19 @@
 #include <tenon/io/onnx/import/ops/control.hpp>
 #include <tenon/io/onnx/import/ops/convolution.hpp>
 #include <tenon/io/onnx/import/ops/elementwise.hpp>
+#include <tenon/io/onnx/import/ops/fused_attention.hpp>
+#include <tenon/io/onnx/import/ops/fused_layers.hpp>
 #include <tenon/io/onnx/import/ops/indexing.hpp>
+#include <tenon/io/onnx/import/ops/language_layers.hpp>
 #include <tenon/io/onnx/import/ops/layout.hpp>
 #include <tenon/io/onnx/import/ops/losses.hpp>
 #include <tenon/io/onnx/import/ops/normalization.hpp>
+#include <tenon/io/onnx/import/ops/packing.hpp>
 #include <tenon/io/onnx/import/ops/pooling.hpp>
 #include <tenon/io/onnx/import/ops/products.hpp>
 #include <tenon/io/onnx/import/ops/quantization.hpp>
 #include <tenon/io/onnx/import/ops/quantized_layers.hpp>
+#include <tenon/io/onnx/import/ops/random.hpp>
 #include <tenon/io/onnx/import/ops/recurrent.hpp>
 #include <tenon/io/onnx/import/ops/reductions.hpp>
 #include <tenon/io/onnx/import/ops/resize.hpp>
@@ -44,6 +49,8 @@ inline const std::map<std::string_view, const Entry*>& all_entries() {
                  reduction_entries, source_entries, sparse_entries, qlinear_entries,
                  block_quantized_entries, quantized_layer_entries);
     add_families(ml::feature_entries, ml::linear_entries, ml::tree_entries);
+    add_families(fused_attention_entries, fused_layer_entries, language_layer_entries,
+                 packing_entries, random_entries);
     return by_name;
   }();
   return entries;
@@ -57,9 +64,10 @@ inline std::string qualified_name(std::string_view domain, std::string_view type
   return canonical_domain(domain).empty() ? std::string(type) : join(domain, '.', type);
 }
 
-/// The highest that is imported for the domain, or zero.
+/// The highest that is imported for the domain, or zero. ONNX Runtime's optimiser does not always
+/// import its own domain, which has only one version.
 inline Index opset_version(const std::vector<proto::Opset>& opsets, std::string_view domain) {
-  Index highest = 0;
+  Index highest = domain == "com.microsoft" ? 1 : 0;
   for (const proto::Opset& opset : opsets)
     if (canonical_domain(opset.domain) == canonical_domain(domain))
       highest = greater_of(highest, opset.version);

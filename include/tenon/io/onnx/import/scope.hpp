@@ -50,6 +50,9 @@ public:
 
   /// Imports the initializers and nodes of a subgraph whose inputs `scope` defines.
   virtual Vec<Value> import_body(const proto::Graph& body, Scope& scope) = 0;
+  /// The parts of that, for an entry that walks a subgraph by itself.
+  virtual void define_initializers(const proto::Graph& body, Scope& scope) = 0;
+  virtual void import_node(const proto::Node& node, Scope& scope) = 0;
 
   /// `read()` as a value of `root`: a literal if it is small, unless it is a floating-point weight.
   /// A body may be imported many times, but each `source` in the file is read once.

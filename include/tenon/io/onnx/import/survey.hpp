@@ -107,6 +107,9 @@ private:
         note(join("attribute '", name, "' of ", entry.name), "node", label);
       else if (name == "to" || name == "dtype" || name.starts_with("output_d"))
         check_type(attribute.i, "node", label);
+      else if (entry.name == "DequantizePacked" && name == "format" && !attribute.s.empty() &&
+               find_gguf_format(attribute.s) == nullptr)
+        note(join("format '", attribute.s, "' of ", entry.name), "node", label);
     }
   }
 

@@ -82,7 +82,7 @@ private:
     return unpacked_tensor(packed, tensor.dims, proto::to_dtype(tensor.data_type));
   }
 
-  void define_initializers(const proto::Graph& graph, Scope& scope) {
+  void define_initializers(const proto::Graph& graph, Scope& scope) override {
     for (const proto::Tensor& tensor : graph.initializers)
       if (!lacks_dtype(tensor)) scope.define(tensor.name, dense_initializer(tensor));
     for (const proto::SparseTensor& tensor : graph.sparse_initializers)
@@ -165,7 +165,7 @@ private:
     return next;
   }
 
-  void import_node(const proto::Node& node, Scope& scope) {
+  void import_node(const proto::Node& node, Scope& scope) override {
     const std::string origin = join(scope.context.prefix, label_of(node));
     scope.graph().set_origin(origin);
     const Entry* entry = Catalog::entry(node);

@@ -5,15 +5,19 @@
 
 namespace tenon::inline TENON_ABI::detail::importer {
 
+/// [batch, heads, length, width], from [batch, length, heads * width].
+inline Var with_heads(Var x, Index heads) {
+  return transpose(reshape_to(x, {extents_of(x, 0, 2), heads, extent_of(x, 2) / heads}),
+                   {0, 2, 1, 3});
+}
+
 /// [batch, heads, length, width], from that or from [batch, length, heads * width].
 inline Var split_heads(Site& site, Var x, std::string_view heads_attribute) {
   if (with_rank(x, 3, 4, "an input").rank() == 4) {
     site.ignore(heads_attribute);
     return x;
   }
-  const Index heads = site.positive(heads_attribute);
-  return transpose(reshape_to(x, {extents_of(x, 0, 2), heads, extent_of(x, 2) / heads}),
-                   {0, 2, 1, 3});
+  return with_heads(x, site.positive(heads_attribute));
 }
 
 /// Undoes `split_heads` if the node's first input needed it.
@@ -149,29 +153,37 @@ inline Results import_attention(Site& site) {
   return {cast(merge_heads(site, y), dtype), all_keys, all_values, cast(stages[shown], dtype)};
 }
 
-inline Results import_rotary_embedding(Site& site) {
-  const Var x = split_heads(site, site.wide_input(), "num_heads");
-  const Index stated = site.integer("rotary_embedding_dim", 0);
-  const Var width = stated == 0 ? extent_of(x, 3) : site.graph.integers({stated});
-  const auto table = [&](Index i) {
-    const Var rows = site.has(3) ? gather(site.input(i), site.input(3)) : site.input(i);
-    return unsqueeze(with_rank(at_least_single(rows), 3, "a cache, for each position,"), {1});
+/// Turns pairs of the first `stated` columns of x [batch, heads, length, width], or of all if that
+/// is 0. The tables are [batch or 1, length, pairs].
+inline Var rotated(Var x, Var cosines, Var sines, bool interleaves, Index stated) {
+  const Var width = stated == 0 ? extent_of(x, 3) : x.graph().integers({stated});
+  const auto for_all_heads = [](Var table) {
+    return unsqueeze(with_rank(at_least_single(table), 3, "a cache, for each position,"), {1});
   };
-  const Var cosine = table(1);
-  const Var sine = table(2);
+  const Var cosine = for_all_heads(cosines);
+  const Var sine = for_all_heads(sines);
+
   // The pairs that rotate together lie along one new axis.
-  const bool interleaves = site.flag("interleaved");
   const Index pair_axis = interleaves ? 4 : 3;
-  const Var rotated = slice_between(x, 3, 0, width);
-  const Var pairs = reshape(rotated, interleaves ? shape_with(x, 3, {width / 2, 2})
-                                                 : shape_with(x, 3, {2, width / 2}));
+  const Var part = slice_between(x, 3, 0, width);
+  const Var pairs = reshape(part, interleaves ? shape_with(x, 3, {width / 2, 2})
+                                              : shape_with(x, 3, {2, width / 2}));
   const Var first = pick(pairs, 0, pair_axis);
   const Var second = pick(pairs, 1, pair_axis);
   const Var turned =
       stack({first * cosine - second * sine, first * sine + second * cosine}, pair_axis);
-  const Var head = reshape(turned, shape_of(rotated));
-  return site.narrowed(
-      merge_heads(site, stated == 0 ? head : concat({head, slice(x, 3, stated)}, 3)));
+  const Var head = reshape(turned, shape_of(part));
+  return stated == 0 || stated == x.extent(3) ? head : concat({head, slice(x, 3, stated)}, 3);
+}
+
+inline Results import_rotary_embedding(Site& site) {
+  const Var x = split_heads(site, site.wide_input(), "num_heads");
+  const auto table = [&](Index i) {
+    return site.has(3) ? gather(site.input(i), site.input(3)) : site.input(i);
+  };
+  const Var cosines = table(1);
+  return site.narrowed(merge_heads(site, rotated(x, cosines, table(2), site.flag("interleaved"),
+                                                 site.integer("rotary_embedding_dim", 0))));
 }
 
 inline constexpr Entry attention_entries[] = {

@@ -1,6 +1,7 @@
 // If, Loop and Scan.
 #pragma once
 
+#include <tenon/io/onnx/import/ops/bag_loop.hpp>
 #include <tenon/io/onnx/import/ops/layout.hpp>
 #include <tenon/io/onnx/import/site.hpp>
 #include <tenon/io/onnx/import/subgraph.hpp>
@@ -114,6 +115,7 @@ inline std::optional<Vec<Value>> without_trips(Site& site, const proto::Graph& b
 
 /// A body sees its condition as true, or it would not be running.
 inline Results import_loop(Site& site) {
+  if (const std::optional<Vec<Value>> bags = BagLoop(site).import()) return *bags;
   const proto::Graph& body = site.body("body");
   Vec<Value> initial;
   for (Index i = 2; i < site.input_count(); ++i) initial.push_back(site.value(i));

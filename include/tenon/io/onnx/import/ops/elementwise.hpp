@@ -2,8 +2,8 @@
 #pragma once
 
 #include <tenon/io/onnx/import/four_bit.hpp>
-#include <tenon/io/onnx/import/ops/dropout.hpp>
 #include <tenon/io/onnx/import/site.hpp>
+#include <tenon/ops/bit_cast.hpp>
 
 namespace tenon::inline TENON_ABI::detail::importer {
 
@@ -144,6 +144,12 @@ inline constexpr Entry elementwise_entries[] = {
     {"Asinh", 9, "", direct<ops::asinh>},
     {"Atan", 7, "", direct<ops::atan>},
     {"Atanh", 9, "", direct<ops::atanh>},
+    {"BitCast", 26, "to",
+     [](Site& site) -> Results {
+       if (site.value(0).has_four_bits || proto::has_four_bits(site.integer("to")))
+         fail(ErrorKind::unsupported, "elements of 4 bits are not supported");
+       return bit_cast(site.input(), proto::to_dtype(site.integer("to")));
+     }},
     {"BitShift", 11, "direction",
      [](Site& site) -> Results {
        const bool is_left = site.attribute("direction", AttributeKind::s).s == "LEFT";
@@ -173,12 +179,12 @@ inline constexpr Entry elementwise_entries[] = {
     {"Cos", 7, "", direct<ops::cos>},
     {"Cosh", 9, "", direct<ops::cosh>},
     {"Div", 1, broadcast_attributes, binary<ops::div>},
-    {"Dropout", 1, "is_test ratio seed", import_dropout},
     {"Elu", 1, "alpha",
      [](Site& site) -> Results { return exponential_unit(site.input(), site.real("alpha", 1)); }},
     {"Equal", 1, broadcast_attributes, binary<ops::equal>},
     {"Erf", 9, "", direct<ops::erf>},
     {"Exp", 1, "", direct<ops::exp>},
+    {"Expm1", 29, "", direct<ops::expm1>},
     {"Floor", 1, "", direct<ops::floor>},
     {"GeGLU", 29, "approximate", gated_unit<gelu_of>},
     {"Gelu", 20, "approximate", [](Site& site) -> Results { return gelu_of(site, site.input()); }},
@@ -199,6 +205,7 @@ inline constexpr Entry elementwise_entries[] = {
     {"Less", 1, broadcast_attributes, binary<ops::less>},
     {"LessOrEqual", 12, "", direct<ops::less_equal>},
     {"Log", 1, "", direct<ops::log>},
+    {"Log1p", 29, "", direct<ops::log1p>},
     {"Max", 1, "", [](Site& site) -> Results { return chained(site, ops::max); }},
     {"Mean", 1, "",
      [](Site& site) -> Results {

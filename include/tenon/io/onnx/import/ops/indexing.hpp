@@ -9,17 +9,52 @@
 
 namespace tenon::inline TENON_ABI::detail::importer {
 
-inline Combine combine_of(Site& site) {
-  const std::string_view name = site.choice("reduction", {"none", "add", "mul", "min", "max"});
-  if (name == "none") return Combine::replace;
-  if (name == "add") return Combine::add;
-  if (name == "mul") return Combine::mul;
-  return name == "min" ? Combine::min : Combine::max;
+/// The mean of each element and its updates. Integers are divided before they are added, so that no
+/// sum overflows, and round toward minus infinity.
+template <class Scatter, class Pick>
+Var scattered_mean(Site& site, const Scatter& scatter, const Pick& pick) {
+  const DType dtype = site.input().dtype();
+  if (dtype == DType::boolean || site.input(2).dtype() != dtype)
+    fail("the mean needs numbers of one type: ", operands_text({site.input(), site.input(2)}));
+  const DType wide = is_floating(dtype) ? DType::f64 : is_unsigned(dtype) ? DType::u64 : DType::i64;
+  const Var data = cast(site.input(), wide);
+  const Var updates = cast(site.input(2), wide);
+  const Var counts = scatter(full_like(data, 1), full_like(updates, 1), Combine::add);
+  if (is_floating(dtype)) return cast(scatter(data, updates, Combine::add) / counts, dtype);
+  const Var divisors = pick(counts);
+  const Var wholes = scatter(data / counts, updates / divisors, Combine::add);
+  const Var rests = scatter(data % counts, updates % divisors, Combine::add);
+  return cast(wholes + (rests - mod(rests, counts)) / counts, dtype);
+}
+
+/// `scatter(data, updates, combine)` writes the places that `pick(data)` reads.
+template <class Scatter, class Pick>
+Var with_reduction(Site& site, const Scatter& scatter, const Pick& pick) {
+  const std::string_view name =
+      site.choice("reduction", {"none", "add", "mul", "min", "max", "mean"});
+  if (name == "mean") return scattered_mean(site, scatter, pick);
+  const Combine combine = name == "none"  ? Combine::replace
+                          : name == "add" ? Combine::add
+                          : name == "mul" ? Combine::mul
+                          : name == "min" ? Combine::min
+                                          : Combine::max;
+  return scatter(site.input(0), site.input(2), combine);
 }
 
 inline Results import_scatter_elements(Site& site) {
-  return scatter_elements(site.input(0), site.input(1), site.input(2), site.integer("axis", 0),
-                          combine_of(site));
+  const Index axis = site.integer("axis", 0);
+  const auto scatter = [&](Var data, Var updates, Combine combine) {
+    return scatter_elements(data, site.input(1), updates, axis, combine);
+  };
+  return with_reduction(site, scatter,
+                        [&](Var data) { return gather_elements(data, site.input(1), axis); });
+}
+
+inline Results import_scatter_nd(Site& site) {
+  const auto scatter = [&](Var data, Var updates, Combine combine) {
+    return scatter_nd(data, site.input(1), updates, combine);
+  };
+  return with_reduction(site, scatter, [&](Var data) { return gather_nd(data, site.input(1)); });
 }
 
 inline Results import_tensor_scatter(Site& site) {
@@ -100,10 +135,7 @@ inline constexpr Entry indexing_entries[] = {
     {"ReverseSequence", 10, "batch_axis time_axis", import_reverse_sequence},
     {"Scatter", 9, "axis", import_scatter_elements},
     {"ScatterElements", 11, "axis reduction", import_scatter_elements},
-    {"ScatterND", 11, "reduction",
-     [](Site& site) -> Results {
-       return scatter_nd(site.input(0), site.input(1), site.input(2), combine_of(site));
-     }},
+    {"ScatterND", 11, "reduction", import_scatter_nd},
     {"TensorScatter", 24, "axis mode", import_tensor_scatter},
     {"TopK", 1, "axis k largest sorted", import_top_k},
     {"Unique", 11, "axis sorted", import_unique},

@@ -111,12 +111,22 @@ inline Results import_concat(Site& site) {
       site.inputs(), site.opset < 4 ? site.integer("axis", 1) : site.integer("axis"), is_carried);
 }
 
+/// Exporters cut a bound out of a list, as in `offsets[i:i + 1]`, which leaves its length open.
+inline Index sliced_axis_count(Site& site, Span<Var> lists) {
+  for (const Var list : lists)
+    if (list.has_value() && list->is_static()) return list.extent(0);
+  if (site.input().rank() == 1 || lists[0]->is(ops::slice)) return 1;
+  return fixed_extent(lists[0], 0, "the number of axes");
+}
+
 inline Results import_slice(Site& site) {
-  const Var starts = site.required_list("starts", 1, 10);
-  const Var ends = site.required_list("ends", 2, 10);
+  Var starts = site.required_list("starts", 1, 10);
+  Var ends = site.required_list("ends", 2, 10);
   Var axes = site.list("axes", 3, 10);
   Var steps = site.opset >= 10 ? site.list("steps", 4, 10) : Var();
-  const Index count = lesser<Index>(fixed_extent(starts, 0, "the number of axes"), max_rank);
+  const Index count = lesser<Index>(sliced_axis_count(site, {starts, ends, axes, steps}), max_rank);
+  for (Var* list : {&starts, &ends, &axes, &steps})
+    if (list->has_value() && !(*list)->is_static()) *list = reshape(*list, IntSpan{count});
   if (!axes.has_value()) axes = site.graph.integers(iota(0, count));
   if (!steps.has_value()) steps = site.graph.integers(Ints::filled(count, 1));
   return site.graph.add(ops::slice, {site.input(), starts, ends, axes, steps});

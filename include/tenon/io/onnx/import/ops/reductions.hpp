@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tenon/io/onnx/import/site.hpp>
+#include <tenon/ops/cumulative.hpp>
 #include <tenon/ops/statistics.hpp>
 
 namespace tenon::inline TENON_ABI::detail::importer {
@@ -54,10 +55,12 @@ template <const Op& Definition> Results arg_reduction(Site& site) {
   return site.flag("keepdims", true) ? kept : squeeze(kept, {axis});
 }
 
-inline Var running_sum(Var x, Index axis, bool is_exclusive, bool is_reversed) {
+/// Running sums or products, whose first element is `neutral` if they leave out their own.
+inline Var running(const Op& op, Var x, Index axis, bool is_exclusive, bool is_reversed) {
+  const double neutral = op == ops::cumprod ? 1 : 0;
   if (is_reversed) x = flipped(x, axis);
-  if (is_exclusive) x = slice(pad_axis(x, axis, 1, 0), axis, 0, -1);
-  x = cumsum(x, axis);
+  if (is_exclusive) x = slice(pad_axis(x, axis, 1, 0, neutral), axis, 0, -1);
+  x = x.graph().add(op, {x}, ops::Axis{axis});
   return is_reversed ? flipped(x, axis) : x;
 }
 
@@ -78,9 +81,9 @@ template <class Apply> Var on_axis(Var x, Var axis, const Apply& along_axis, Ind
                              extents_of(result, 3, result.rank())});
 }
 
-inline Results import_cumsum(Site& site) {
+template <const Op& Definition> Results import_running(Site& site) {
   return on_axis(site.input(), site.input(1), [&](Var x, Index axis) {
-    return running_sum(x, axis, site.flag("exclusive"), site.flag("reverse"));
+    return running(Definition, x, axis, site.flag("exclusive"), site.flag("reverse"));
   });
 }
 
@@ -103,8 +106,14 @@ inline constexpr std::string_view reduce_attributes = "axes keepdims noop_with_e
 inline constexpr Entry reduction_entries[] = {
     {"ArgMax", 1, "axis keepdims select_last_index", arg_reduction<ops::argmax>},
     {"ArgMin", 1, "axis keepdims select_last_index", arg_reduction<ops::argmin>},
-    {"CumSum", 11, "exclusive reverse", import_cumsum},
+    {"CumProd", 26, "exclusive reverse", import_running<ops::cumprod>},
+    {"CumSum", 11, "exclusive reverse", import_running<ops::cumsum>},
     {"Hardmax", 1, "axis", softmax_like<hardmax>},
+    {"LogCumSumExp", 29, "axis",
+     [](Site& site) -> Results {
+       const Var x = site.input();
+       return site.graph.add(ops::log_cumsum_exp, {x}, ops::Axis{site.axis(0, x.rank())});
+     }},
     {"LogSoftmax", 1, "axis", softmax_like<tenon::log_softmax>},
     {"ReduceL1", 1, reduce_attributes, reduction<l1_norm>},
     {"ReduceL2", 1, reduce_attributes, reduction<l2_norm>},

@@ -148,6 +148,15 @@ inline Results import_concat_from_sequence(Site& site) {
   const Packed all(sequence);
   const Index rank = all.shapes.extent(1);
   const Index axis = checked_axis(site.integer("axis"), rank + (stacks ? 1 : 0));
+  if (all.shapes->is(ops::expand) && all.shapes.operand(0)->has_integers() &&
+      all.shapes.operand(0).shape() == IntSpan{rank}) {
+    // Items of one known shape need no look at the data.
+    const Ints item = all.shapes.operand(0)->traced;
+    const Var items = move_axis(reshape_to(all.elements, {all.length(), item}), 0, axis);
+    if (stacks) return items;
+    return reshape_to(items, {Ints(item.span().first(axis)), all.length() * item[axis],
+                              Ints(item.span().from(axis + 1))});
+  }
   const Var shapes = site.checked(all.shapes, all.length() == 0, "the sequence is empty");
   const Var first = pick(shapes, 0);
   const Var is_joined = site.graph.integers(iota(0, rank)) == (stacks ? -1 : axis);
