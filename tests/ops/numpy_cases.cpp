@@ -49,7 +49,8 @@ TEST_CASE("the reference, the kernels and saved files agree with NumPy and PyTor
     check_case(arrays, name, DType::f64, false);
     if (!name.ends_with("hilbert")) check_case(arrays, name, DType::f32, false);
     // These need some of their extents fixed.
-    if (!name.ends_with("wide") && name != "cross") check_case(arrays, name, DType::f64, true);
+    if (!name.ends_with("wide") && name != "cross" && name != "causal_attention")
+      check_case(arrays, name, DType::f64, true);
   }
   CHECK(count > std::ssize(functions));
 }

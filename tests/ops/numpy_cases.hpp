@@ -42,6 +42,7 @@ inline const std::map<std::string, Var (*)(In)> functions{
     {"stack", [](In x) { return stack(x, -1); }},
     {"einsum", [](In x) { return einsum("...ii,kij->j...k", x); }},
     {"group_norm", [](In x) { return group_norm(x[0], x[1], x[2], 2); }},
+    {"causal_attention", [](In x) { return causal_attention(x[0], x[1], x[2]); }},
     {"log1p", [](In x) { return log1p(x[0]); }},
     {"expm1", [](In x) { return expm1(x[0]); }},
     {"atan2", [](In x) { return atan2(x[0], x[1]); }},

@@ -124,6 +124,13 @@ def vocabulary() -> None:
     case("stack", lambda a, b: torch.stack([a, b], -1), normal(2, 3), normal(2, 3))
     case("einsum", lambda a, b: torch.einsum("...ii,kij->j...k", a, b), normal(2, 4, 4), x)
     case("group_norm", lambda x, w, b: functional.group_norm(x, 2, w, b), x, normal(4), normal(4))
+    heads = (normal(2, 6, 3, 4), normal(2, 2, 5, 4), normal(2, 2, 5, 3))
+    seen = torch.ones(3, 5, dtype=torch.bool).tril(2)
+    case(
+        "causal_attention",
+        lambda q, k, v: functional.scaled_dot_product_attention(q, k, v, seen, enable_gqa=True),
+        *heads,
+    )
     small = [-0.999, -0.3, -1e-9, 0, 1e-20, 1e-5, 0.7, 30]
     case("log1p", torch.log1p, small)
     case("expm1", torch.expm1, [-30, *small[:-1], 3])

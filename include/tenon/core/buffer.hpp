@@ -21,9 +21,10 @@ namespace tenon::inline TENON_ABI::detail {
 inline constexpr Index buffer_alignment = 64;
 
 /// Returns the new count. Until a program starts a thread, that needs no locked instruction.
-inline Index add_owners(Index& owners, Index change) {
+TENON_INLINE Index add_owners(Index& owners, Index change) {
 #if __has_include(<sys/single_threaded.h>)
-  if (__libc_single_threaded != 0) return owners += change;
+  if (__libc_single_threaded != 0) [[likely]]
+    return owners += change;
 #endif
   return __atomic_add_fetch(&owners, change, __ATOMIC_ACQ_REL);
 }

@@ -26,17 +26,6 @@ enum class MatrixFunction : std::uint8_t {
 /// How many elements of workspace the loops below need for a matrix of that many columns.
 constexpr Index factorization_workspace(Index columns) { return 2 * columns * (columns + 1); }
 
-/// Calls `body(i)` for i from `first` up to `last`, which are constants if it `Unrolls`.
-template <bool Unrolls, class Body>
-TENON_INLINE void for_each_index(Index first, Index last, const Body& body) {
-  if constexpr (Unrolls) {
-    TENON_UNROLLED
-    for (Index i = first; i < last; ++i) body(i);
-  } else {
-    for (Index i = first; i < last; ++i) body(i);
-  }
-}
-
 /// The result for a matrix that is singular, or not positive definite.
 template <class T> TENON_INLINE void fill_with_nan(T* result, Index count) {
   for (Index i = 0; i < count; ++i) result[i] = std::numeric_limits<T>::quiet_NaN();

@@ -25,4 +25,15 @@ template <int N, class Body> TENON_INLINE constexpr void unroll(const Body& body
   unroll_each(body, std::make_integer_sequence<int, N>{});
 }
 
+/// Calls `body(i)` for i from `first` up to `last`, which are constants if it `Unrolls`.
+template <bool Unrolls, class Body>
+TENON_INLINE void for_each_index(Index first, Index last, const Body& body) {
+  if constexpr (Unrolls) {
+    TENON_UNROLLED
+    for (Index i = first; i < last; ++i) body(i);
+  } else {
+    for (Index i = first; i < last; ++i) body(i);
+  }
+}
+
 } // namespace tenon::inline TENON_ABI::detail

@@ -66,7 +66,7 @@ using AssignmentCheck = typename decltype(check_assignment<T, Extents, Steps, Fr
 /// The overload for `Accepted` is in exec/model/assign.hpp, and is found by argument-dependent
 /// lookup.
 template <class To, class From>
-void assign(Invalid /*check*/, const To& /*to*/, const From& /*from*/) {}
+void assign(Invalid /*check*/, const To& /*to*/, const From& /*from*/, bool /*is_apart*/ = false) {}
 
 template <Index... Extents, Index... Steps, class... Indices>
 TENON_INLINE constexpr Index element_offset(Shape<Extents...> /*shape*/,

@@ -13,7 +13,42 @@ namespace tenon::inline TENON_ABI::detail {
 /// are borrowed.
 template <class T, class Extents, class Build, class... Operands>
 struct Expression : Shaped<T, Extents> {
-  boost::hana::basic_tuple<Operands...> operands;
+  // The tuple's own destructor is not inlined where an exception passes. That would keep the whole
+  // expression in memory, where each operator would have to move it.
+  union {
+    boost::hana::basic_tuple<Operands...> operands;
+  };
+
+  TENON_INLINE explicit Expression(std::in_place_t /*tag*/, Operands&&... given)
+      : operands(static_cast<Operands&&>(given)...) {}
+  TENON_INLINE Expression(const Expression& other) : operands(other.operands) {}
+  TENON_INLINE Expression(Expression&& other) noexcept
+      : operands(static_cast<decltype(operands)&&>(other.operands)) {}
+  Expression& operator=(Expression other) {
+    operands = static_cast<decltype(operands)&&>(other.operands);
+    return *this;
+  }
+  TENON_INLINE ~Expression() {
+    [this]<std::size_t... I>(std::index_sequence<I...>) TENON_INLINE_LAMBDA {
+      (boost::hana::at_c<I>(operands).~Operands(), ...);
+    }(std::index_sequence_for<Operands...>{});
+  }
+};
+
+/// The addresses of an expression's leaves, in order.
+template <Index Count> struct LeafAddresses {
+  /// Single numbers are copied here, as the address of one would keep the expression in memory.
+  using Numbers = std::byte[Count][sizeof(Index)];
+
+  const void* (&addresses)[Count];
+  Numbers& numbers;
+  Index size = 0;
+
+  TENON_INLINE void add(const void* elements) { addresses[size++] = elements; }
+  template <class T> TENON_INLINE void add_number(T number) {
+    std::memcpy(numbers[size], &number, sizeof number);
+    add(numbers[size]);
+  }
 };
 
 /// Leaves become the graph's inputs by position, since `a - a` and `a - b` have one type.
@@ -23,22 +58,25 @@ template <class T, class Extents, class Steps> struct Tree<View<T, Extents, Step
   static constexpr Index leaves = 1;
   /// Whether it holds its own copy of every element, which no destination can then overlap.
   static constexpr bool is_self_contained = false;
+  static constexpr bool has_views = true;
 
   static constexpr Var lower(Graph& graph, Vec<Ints>& strides) {
     strides.push_back(items_of<Steps>);
     return graph.input(Text(strides.size()), dtype_of<std::remove_const_t<T>>, items_of<Extents>);
   }
-  TENON_INLINE static void collect(const View<T, Extents, Steps>& leaf, const void**& next) {
-    *next++ = leaf.data();
+  TENON_INLINE static void collect(const View<T, Extents, Steps>& leaf, auto& found) {
+    found.add(leaf.data());
   }
 };
 
 template <class T, class Extents, Index Size>
 struct Tree<Kept<T, Extents, Size>> : Tree<View<T, Extents>> {
   static constexpr bool is_self_contained = is_held_inline<T, Size>;
+  static constexpr bool has_views = false;
 
-  TENON_INLINE static void collect(const Kept<T, Extents, Size>& leaf, const void**& next) {
-    *next++ = leaf.elements.data();
+  TENON_INLINE static void collect(const Kept<T, Extents, Size>& leaf, auto& found) {
+    if constexpr (Size == 1) found.add_number(*leaf.elements.data());
+    else found.add(leaf.elements.data());
   }
 };
 
@@ -46,31 +84,33 @@ template <class T, class Extents, class Build, class... Operands>
 struct Tree<Expression<T, Extents, Build, Operands...>> {
   static constexpr Index leaves = (Tree<Operands>::leaves + ...);
   static constexpr bool is_self_contained = (Tree<Operands>::is_self_contained && ...);
+  static constexpr bool has_views = (Tree<Operands>::has_views || ...);
 
   static constexpr Var lower(Graph& graph, Vec<Ints>& strides) {
     const Var operands[] = {Tree<Operands>::lower(graph, strides)...};
     return build_with<Build>(operands);
   }
   TENON_INLINE static void collect(const Expression<T, Extents, Build, Operands...>& node,
-                                   const void**& next) {
+                                   auto& found) {
     boost::hana::unpack(node.operands, [&](const Operands&... operands) TENON_INLINE_LAMBDA {
-      (Tree<Operands>::collect(operands, next), ...);
+      (Tree<Operands>::collect(operands, found), ...);
     });
   }
 };
 
 /// How many of an expression's tensors have their elements at that address.
-template <class X> Index count_snapshots_of(const void* /*elements*/, const X& /*view*/) {
+template <class X>
+TENON_INLINE Index count_snapshots_of(const void* /*elements*/, const X& /*view*/) {
   return 0;
 }
 template <class T, class Extents, Index Size>
-Index count_snapshots_of(const void* elements, const Kept<T, Extents, Size>& leaf) {
+TENON_INLINE Index count_snapshots_of(const void* elements, const Kept<T, Extents, Size>& leaf) {
   return leaf.elements.data() == elements ? 1 : 0;
 }
 template <class T, class Extents, class Build, class... Operands>
-Index count_snapshots_of(const void* elements,
-                         const Expression<T, Extents, Build, Operands...>& node) {
-  return boost::hana::unpack(node.operands, [&](const Operands&... operands) {
+TENON_INLINE Index count_snapshots_of(const void* elements,
+                                      const Expression<T, Extents, Build, Operands...>& node) {
+  return boost::hana::unpack(node.operands, [&](const Operands&... operands) TENON_INLINE_LAMBDA {
     return (count_snapshots_of(elements, operands) + ...);
   });
 }

@@ -109,10 +109,9 @@ struct TypedFamily {
                             typename std::remove_cvref_t<Args>::strides_type>::value.offset...);
     } else {
       constexpr DType beside = dtype_beside<Args...>();
-      return {{},
-              decltype(Made::operands)(
+      return Made(std::in_place,
                   hold<typename Held<std::remove_cvref_t<Args>, beside, sizeof...(Args)>::Type>(
-                      static_cast<Args&&>(args))...)};
+                      static_cast<Args&&>(args))...);
     }
   }
 

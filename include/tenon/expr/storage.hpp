@@ -15,6 +15,7 @@ template <class T, Index Size> struct InlineElements {
 
   constexpr T* data() { return elements; }
   constexpr const T* data() const { return elements; }
+  constexpr T* data_if_unshared() { return elements; }
   constexpr T* data_for_view() { return elements; }
   constexpr T* data_for_assignment(const auto& /*source*/) { return elements; }
   constexpr InlineElements clone() const { return *this; }
@@ -27,20 +28,32 @@ template <class T, Index Size> struct InlineElements {
 class Snapshot {
 public:
   Snapshot() = default;
-  explicit Snapshot(const Buffer& elements) : shared_(new Shared{1, elements}) {}
-  Snapshot(const Snapshot& other) : shared_(other.shared_) { add_owners(shared_->owners, 1); }
-  Snapshot(Snapshot&& other) noexcept : shared_(other.shared_) { other.shared_ = nullptr; }
+  explicit Snapshot(const Buffer& elements) : shared_(new Shared{1, elements.data(), elements}) {}
+  TENON_INLINE Snapshot(const Snapshot& other) : shared_(other.shared_) {
+    add_owners(shared_->owners, 1);
+  }
+  TENON_INLINE Snapshot(Snapshot&& other) noexcept : shared_(other.shared_) {
+    other.shared_ = nullptr;
+  }
   Snapshot& operator=(Snapshot other) noexcept {
     Shared* const previous = shared_;
     shared_ = other.shared_;
     other.shared_ = previous;
     return *this;
   }
-  ~Snapshot() {
-    if (shared_ != nullptr && add_owners(shared_->owners, -1) == 0) release(shared_);
+  TENON_INLINE ~Snapshot() {
+    if (shared_ != nullptr && add_owners(shared_->owners, -1) == 0) [[unlikely]]
+      release(shared_);
   }
 
-  std::byte* data() const { return shared_ == nullptr ? nullptr : shared_->elements.data(); }
+  TENON_INLINE static Snapshot of_copy(const Snapshot& other) {
+    Snapshot copy;
+    copy.shared_ = cloned(*other.shared_);
+    return copy;
+  }
+
+  bool has_value() const { return shared_ != nullptr; }
+  std::byte* data() const { return shared_->first; }
   Index owners() const {
     return shared_ == nullptr ? 0 : __atomic_load_n(&shared_->owners, __ATOMIC_ACQUIRE);
   }
@@ -49,15 +62,22 @@ public:
   [[gnu::noinline]] void part_from_others() {
     Snapshot own(shared_->elements);
     shared_->elements = shared_->elements.clone();
+    shared_->first = shared_->elements.data();
     *this = static_cast<Snapshot&&>(own);
   }
 
 private:
   struct Shared {
     Index owners;
+    std::byte* first; ///< of `elements`, which is a step nearer
     Buffer elements;
   };
 
+  /// It gives a plain pointer, so that the snapshot need not be in memory.
+  [[gnu::noinline, gnu::returns_nonnull]] static Shared* cloned(const Shared& shared) {
+    const Buffer copy = shared.elements.clone();
+    return new Shared{1, copy.data(), copy};
+  }
   [[gnu::noinline]] static void release(Shared* shared) { delete shared; }
 
   Shared* shared_ = nullptr;
@@ -80,11 +100,20 @@ public:
   }
 
   /// An expression that is used up by this assignment need not keep the old elements.
-  T* data_for_assignment(const auto& count_readers) {
+  TENON_INLINE T* data_for_assignment(const auto& count_readers) {
     return snapshot_.owners() == 1 + count_readers(elements()) ? elements() : data();
   }
 
-  Snapshot snapshot() const& { return is_viewed_ ? clone().snapshot_ : snapshot_; }
+  /// The elements if no expression holds them, and otherwise null.
+  TENON_INLINE T* data_if_unshared() {
+    return snapshot_.owners() == 1 ? reinterpret_cast<T*>(snapshot_.data()) : nullptr;
+  }
+
+  TENON_INLINE Snapshot snapshot() const& {
+    if (is_viewed_) [[unlikely]]
+      return Snapshot::of_copy(snapshot_);
+    return snapshot_;
+  }
   Snapshot snapshot() && {
     return is_viewed_ ? clone().snapshot_ : static_cast<Snapshot&&>(snapshot_);
   }
@@ -103,7 +132,9 @@ public:
 private:
   static constexpr Index bytes = Size * Index{sizeof(T)};
 
-  T* elements() const { return reinterpret_cast<T*>(snapshot_.data()); }
+  T* elements() const {
+    return snapshot_.has_value() ? reinterpret_cast<T*>(snapshot_.data()) : nullptr;
+  }
 
   Snapshot snapshot_{Buffer(bytes)};
   bool is_viewed_ = false;
@@ -120,9 +151,14 @@ using Elements =
 template <class T, class Extents, Index Size> struct Kept {
   Snapshot elements;
 
-  Kept(const HeapElements<T, Size>& from) : elements(from.snapshot()) {}
+  TENON_INLINE Kept(const HeapElements<T, Size>& from) : elements(from.snapshot()) {}
   Kept(HeapElements<T, Size>&& from)
       : elements(static_cast<HeapElements<T, Size>&&>(from).snapshot()) {}
+  TENON_INLINE Kept(const Kept&) = default;
+  TENON_INLINE Kept(Kept&&) noexcept = default;
+  Kept& operator=(const Kept&) = default;
+  Kept& operator=(Kept&&) noexcept = default;
+  TENON_INLINE ~Kept() = default;
 };
 
 /// Each operator copies its operands into a new expression. Copied a vector at a time, and not as

@@ -83,11 +83,16 @@ public:
   }
   template <class U, class Others, class Build, class... Operands>
   TENON_INLINE Tensor& operator=(detail::Expression<U, Others, Build, Operands...>&& from) {
-    elements_.ensure_allocated();
-    T* const first = elements_.data_for_assignment(
-        [&](const void* elements) { return count_snapshots_of(elements, from); });
-    assign(Check<std::remove_reference_t<decltype(from)>>{}, View<T, Shape<Extents...>>(first),
-           from);
+    using From = std::remove_reference_t<decltype(from)>;
+    T* first = elements_.data_if_unshared();
+    const bool is_apart = first != nullptr && !detail::Tree<From>::has_views;
+    if (first == nullptr) {
+      elements_.ensure_allocated();
+      first = elements_.data_for_assignment([&](const void* elements) TENON_INLINE_LAMBDA {
+        return count_snapshots_of(elements, from);
+      });
+    }
+    assign(Check<From>{}, View<T, Shape<Extents...>>(first), from, is_apart);
     return *this;
   }
 

@@ -1,6 +1,7 @@
 // Scaled dot-product attention.
 #pragma once
 
+#include <tenon/ops/extents.hpp>
 #include <tenon/ops/matmul.hpp>
 #include <tenon/ops/precision.hpp>
 #include <tenon/ops/softmax.hpp>
@@ -124,6 +125,33 @@ constexpr double inverse_square_root(Index value) {
   return 1 / root;
 }
 
+/// What to add to the scores so that only the keys where `is_seen` is true count.
+constexpr Var hiding(Var is_seen, Var added) {
+  return where(is_seen, added, -std::numeric_limits<double>::infinity());
+}
+
+/// How many heads of the query share each head of the key, if broadcasting cannot match them.
+constexpr Index heads_in_group(Var query, Var key) {
+  if (query.rank() < 3 || key.rank() < 3) return 1;
+  const Index heads = query.extent(-3);
+  const Index shared = key.extent(-3);
+  return shared > 1 && heads > shared && heads % shared == 0 ? heads / shared : 1;
+}
+
+/// Gives the heads of each group an axis, along which the keys and values then broadcast.
+constexpr Var grouped_attention(Vec<Var> operands, double scale, Index group) {
+  const Index heads = operands[0].extent(-3);
+  for (Var& x : operands) {
+    if (x.rank() < 3) continue;
+    if (x.extent(-3) == heads) x = reshape(x, shape_with(x, x.rank() - 3, {heads / group, group}));
+    else x = unsqueeze(x, {-3});
+  }
+  const Var y = operands[0].graph().add(ops::attention, operands, ops::Attention{scale});
+  if (has_fault(y)) return y;
+  return reshape_to(y,
+                    {extents_of(y, 0, y.rank() - 4), heads, extents_of(y, y.rank() - 2, y.rank())});
+}
+
 /// `ops::attention`, with a scale of 0 standing for the usual one.
 constexpr Var add_attention(Vec<Var> operands, double scale) {
   Var& query = operands[0];
@@ -134,15 +162,21 @@ constexpr Var add_attention(Vec<Var> operands, double scale) {
     query = query * cast(1 / sqrt(width), query.dtype());
     scale = 1;
   }
+  if (operands.size() > 3 && operands[3].dtype() == DType::boolean && is_floating(query.dtype()))
+    operands[3] = hiding(operands[3], query.graph().scalar(query.dtype(), 0));
+  if (const Index group = heads_in_group(query, operands[1]); group > 1)
+    return grouped_attention(operands, scale, group);
   return query.graph().add(ops::attention, operands, ops::Attention{scale});
 }
 
 } // namespace detail
 
 /// `softmax(query * transpose(key) * scale + mask) * value`. The usual scale, which 0 stands for,
-/// is one over the square root of the width. Each is [..., tokens, width].
+/// is one over the square root of the width. Each is [..., tokens, width]. A mask of bools
+/// hides the keys where it is false. The heads, on the axis before the tokens, may be grouped: with
+/// 8 for the query and 2 for the others, the first four share the first.
 ///
-///     attention(query, key, value, causal_mask)
+///     attention(query, key, value, mask)
 constexpr Var attention(Var query, Var key, Var value, double scale = 0) {
   return detail::add_attention({query, key, value}, scale);
 }
@@ -154,5 +188,17 @@ constexpr Var attention(Var query, Var key, Var value, Var mask, Var keep, doubl
 }
 
 TENON_TYPED(attention, (double Scale = 0.0), Scale)
+
+/// `attention` in which no query sees a later key. The queries are the last of the tokens, so keys
+/// beyond their number are the past: `causal_attention(query, key, value)`.
+constexpr Var causal_attention(Var query, Var key, Var value, double scale = 0) {
+  using namespace detail;
+  if (query.rank() < 2 || key.rank() < 2) return attention(query, key, value, scale);
+  const Var keys = extent_of(key, -2);
+  const Var past = keys - extent_of(query, -2);
+  const Var latest = coordinates(query, -2) + past;
+  return attention(query, key, value, range(keys) <= latest, scale);
+}
+TENON_TYPED(causal_attention, (double Scale = 0.0), Scale)
 
 } // namespace tenon::inline TENON_ABI

@@ -36,6 +36,27 @@ TENON_INLINE __m256i first_words(Index count) {
   return _mm256_loadu_si256(reinterpret_cast<const __m256i*>(window + 8 - count));
 }
 
+/// Whether `load_words` suits: a constant count that makes at most two pieces.
+TENON_INLINE bool loads_in_pieces(Index count) { return __builtin_constant_p(count) && count != 7; }
+
+/// Reads the first `count` 32-bit lanes in the pieces that `store_words` writes. A masked load
+/// would wait for such stores to reach the cache.
+TENON_INLINE __m256 load_words(const void* from, Index count) {
+  const auto* const words = static_cast<const float*>(from);
+  if (count == 8) return _mm256_loadu_ps(words);
+  const float* const last = words + (count & 4);
+  __m128 rest = _mm_setzero_ps();
+  if ((count & 2) != 0) rest = _mm_castsi128_ps(_mm_loadu_si64(last));
+  if ((count & 1) != 0) {
+    float word = 0;
+    std::memcpy(&word, last + (count & 2), sizeof word);
+    const __m128 single = _mm_set_ss(word);
+    rest = (count & 2) != 0 ? _mm_movelh_ps(rest, single) : single;
+  }
+  return (count & 4) != 0 ? _mm256_set_m128(rest, _mm_loadu_ps(words))
+                          : _mm256_zextps128_ps256(rest);
+}
+
 /// Writes the first `count` 32-bit lanes in pieces, as a masked store takes AMD's processors a
 /// dozen cycles.
 TENON_INLINE void store_words(void* to, __m256 value, Index count) {
@@ -80,6 +101,9 @@ template <class T> TENON_INLINE Batch<T> load_first(const T* from, Index count) 
   if constexpr (std::is_same_v<T, double>)
     return _mm512_maskz_loadu_pd(static_cast<__mmask8>(mask), from);
 #elif defined(__AVX__)
+  if constexpr (std::is_floating_point_v<T>)
+    if (const Index words = count * (8 / lanes<T>); loads_in_pieces(words))
+      return from_raw<T>(__builtin_bit_cast(Raw<T>, load_words(from, words)));
   if constexpr (std::is_same_v<T, float>) return _mm256_maskload_ps(from, first_words(count));
   if constexpr (std::is_same_v<T, double>) return _mm256_maskload_pd(from, first_words(2 * count));
 #endif

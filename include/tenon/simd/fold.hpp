@@ -27,15 +27,17 @@ private:
 };
 
 /// Combines `item(0)` .. `item(count - 1)`, at least one, in four chains that hide the latency.
-template <class Combiner, class Item>
+template <bool Unrolls = false, class Combiner, class Item>
 TENON_INLINE auto fold_vectors(Index count, const Combiner& combine, const Item& item) {
   auto total = item(0).lanes;
   const Index grouped = count & -Index{4};
   if (grouped > 0) {
     decltype(total) chains[4] = {total, item(1).lanes, item(2).lanes, item(3).lanes};
-    for (Index i = 4; i < grouped; i += 4)
-      unroll<4>([&](int k)
-                    TENON_INLINE_LAMBDA { chains[k] = combine(chains[k], item(i + k).lanes); });
+    for_each_index<Unrolls>(1, grouped / 4, [&](Index group) TENON_INLINE_LAMBDA {
+      unroll<4>([&](int k) TENON_INLINE_LAMBDA {
+        chains[k] = combine(chains[k], item(4 * group + k).lanes);
+      });
+    });
     total = combine(combine(chains[0], chains[1]), combine(chains[2], chains[3]));
   }
   for (Index i = greater_of<Index>(grouped, 1); i < count; ++i)
@@ -44,11 +46,12 @@ TENON_INLINE auto fold_vectors(Index count, const Combiner& combine, const Item&
 }
 
 /// Combines the vectors `item(start, count)` that cover `size` elements, lane by lane.
-template <int W, bool MayHaveRest = true, class T, class Combiner, class Item>
+template <int W, bool MayHaveRest = true, bool Unrolls = false, class T, class Combiner, class Item>
 TENON_INLINE auto fold_row(Index size, T identity, const Combiner& combine, const Item& item) {
   const Index whole = size & -Index{W};
   const auto whole_item = [&](Index i) TENON_INLINE_LAMBDA { return item(i * W, Constant<W>{}); };
-  auto total = whole > 0 ? fold_vectors(whole / W, combine, whole_item) : splat<W>(identity).lanes;
+  auto total =
+      whole > 0 ? fold_vectors<Unrolls>(whole / W, combine, whole_item) : splat<W>(identity).lanes;
   if constexpr (MayHaveRest)
     if (whole < size)
       total = combine(total, padded(item(whole, size - whole), size - whole, identity).lanes);

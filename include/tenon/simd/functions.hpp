@@ -47,6 +47,13 @@ template <Function F, class T> T library_function(T x, T y) {
   }
 }
 
+/// Whether `apply` is `library_function` on each lane. It may be for others too.
+template <Function F, class T>
+inline constexpr bool is_always_library =
+    is_between(F, Function::mod, Function::pow) ||
+    (std::is_same_v<T, double> &&
+     (is_between(F, Function::exp, Function::erf) || F == Function::atan2));
+
 template <Function F, class T, class... Others>
 TENON_KERNEL simd::Batch<T> lane_by_lane(simd::Batch<T> x, Others... others) {
   simd::Raw<T> result = simd::to_raw(x);

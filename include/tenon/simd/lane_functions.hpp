@@ -195,6 +195,20 @@ TENON_INLINE Simd<T, W> compute(Simd<bool, W> condition, Simd<T, W> then, Simd<T
   return {resize_lanes<Word<sizeof(T)>>(condition.lanes) != 0 ? then.lanes : otherwise.lanes};
 }
 
+/// The same where only the first `count` lanes matter, as each may be a call of the C library.
+template <Function F, class T, int W, class... Others>
+TENON_INLINE auto compute_first([[maybe_unused]] Index count, Simd<T, W> x, Others... others) {
+  if constexpr (std::is_floating_point_v<T> && is_always_library<F, T>) {
+    if (count < simd::lanes<T>) {
+      TENON_UNROLLED
+      for (int i = 0; i < W; ++i)
+        if (i < count) x.lanes[i] = library_function<F, T>(x.lanes[i], others.lanes[i]...);
+      return x;
+    }
+  }
+  return compute<F>(x, others...);
+}
+
 /// Whether the first `count` lanes of `F(x, y)` divide an integer by zero.
 template <Function F, class T, int W>
 TENON_INLINE bool divides_by_zero([[maybe_unused]] Simd<T, W> x, [[maybe_unused]] Simd<T, W> y,

@@ -71,6 +71,13 @@ template <class T, int W> TENON_INLINE Simd<T, W> load_simd(const void* from, In
     return {__builtin_bit_cast(typename P::Lanes, words.data)};
   }
 #endif
+  // Filled in a loop, a vector goes through memory, and is then slow to read.
+  using Lane = typename P::Lane;
+  [[maybe_unused]] const auto lane = [&](Index i) TENON_INLINE_LAMBDA {
+    return i < count ? load_element<Lane>(static_cast<const T*>(from) + i) : Lane{};
+  };
+  if constexpr (W == 2) return {typename P::Lanes{lane(0), Lane{}}};
+  if constexpr (W == 4) return {typename P::Lanes{lane(0), lane(1), lane(2), Lane{}}};
   P vector{};
   for (int i = 0; i < W - 1 && i < count; ++i)
     vector.lanes[i] = load_element<typename P::Lane>(static_cast<const T*>(from) + i);

@@ -59,13 +59,16 @@ template <class Executor, int Leaves>
   run_apart<Executor>(inputs, output);
 }
 
+/// `is_apart` says that no operand can overlap the destination.
 template <class T, class Extents, class Steps, class From>
-TENON_INLINE void evaluate_into(const View<T, Extents, Steps>& to, const From& from) {
+TENON_INLINE void evaluate_into(const View<T, Extents, Steps>& to, const From& from,
+                                [[maybe_unused]] bool is_apart = false) {
   using Executor = StaticExecutor<Assignment<From, Extents, Steps>>;
   constexpr int leaves = Tree<From>::leaves;
   const void* inputs[leaves];
-  const void** next = inputs;
-  Tree<From>::collect(from, next);
+  alignas(Index) typename LeafAddresses<leaves>::Numbers numbers;
+  LeafAddresses<leaves> found{inputs, numbers};
+  Tree<From>::collect(from, found);
   if constexpr (Tree<From>::is_self_contained) {
     // Inlining an expression of small tensors lets its copies of them be registers.
     run_eagerly<Executor>(inputs, to.data());
@@ -74,7 +77,7 @@ TENON_INLINE void evaluate_into(const View<T, Extents, Steps>& to, const From& f
     unroll<leaves>([&]<int Leaf>(Constant<Leaf>) TENON_INLINE_LAMBDA {
       constexpr StaticPort in = Executor::plan().ports.items[Leaf];
       constexpr StaticPort out = Executor::plan().ports.items[leaves];
-      overlaps = overlaps || conflicts(in, inputs[Leaf], out, to.data());
+      overlaps = overlaps || (!is_apart && conflicts(in, inputs[Leaf], out, to.data()));
     });
     if (overlaps) [[unlikely]]
       run_on_copies<Executor, leaves>(inputs, to.data());
@@ -83,14 +86,15 @@ TENON_INLINE void evaluate_into(const View<T, Extents, Steps>& to, const From& f
 }
 
 template <class To, class From>
-TENON_INLINE void assign(Accepted /*check*/, const To& to, const From& from) {
+TENON_INLINE void assign(Accepted /*check*/, const To& to, const From& from,
+                         [[maybe_unused]] bool is_apart = false) {
   if constexpr (Number<From>) {
     const auto number = convert_number<typename To::value_type>(from);
     evaluate_into(to, tenon::view<>(&number));
   } else if constexpr (is_tensor_type<From>) {
     evaluate_into(to, from.view());
   } else {
-    evaluate_into(to, from);
+    evaluate_into(to, from, is_apart);
   }
 }
 

@@ -16,7 +16,10 @@ constexpr Index operations_of(Function function) {
   case silu: return 24;
   case tanh: return 26;
   case gelu_tanh: return 28;
+  case expm1: return 26;
   case log: return 29;
+  case atan2: return 32;
+  case log1p: return 37;
   case gelu: return 39;
   case softplus: return 42;
   case erf: return 50;

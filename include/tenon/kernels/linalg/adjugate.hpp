@@ -1,11 +1,12 @@
-// The inverse of a matrix of side 2 to 4 as its adjugate over its determinant, in vectors of four
-// lanes. Each function returns false, having written nothing, if that would be less exact than
-// elimination or would leave the range of the type.
+// The inverse of a matrix of side 2 to 4 as its adjugate over its determinant. Each function
+// returns false, having written nothing, if that would lose many more digits than elimination, or
+// would leave the range of the type. Sides 2 and 4 need vectors of four lanes.
 #pragma once
 
 #include <cmath>
 #include <limits>
 
+#include <tenon/core/keep_stores.hpp>
 #include <tenon/simd/lanes.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
@@ -14,21 +15,16 @@ template <int A, int B, int C, int D, class Four> TENON_INLINE Four reordered(Fo
   return __builtin_shufflevector(x, x, A, B, C, D);
 }
 
+/// Where the sum of a column's squares starts. A shorter column counts as this long, so that no
+/// cofactor that matters can underflow.
+template <class T> inline constexpr T least_square = sizeof(T) == 4 ? 0x1p-31 : 0x1p-255;
+
 /// Whether a determinant has lost few digits to cancellation: it is near enough to its bound, the
 /// product of the columns' lengths. Overflow and underflow fail this too.
-template <class Four, int N>
-TENON_INLINE bool is_reliable(Four determinant, const Four (&rows)[N]) {
-  using T = simd::LaneOf<Four>;
+template <class T> TENON_INLINE bool is_reliable(T determinant, T squared_bound) {
   constexpr T most_cancellation = 128;
-  // A shorter column counts as this long, so that no cofactor that matters can underflow.
-  constexpr T least_square = sizeof(T) == 4 ? 0x1p-31 : 0x1p-255;
-  Four squares = splat<4>(least_square).lanes;
-  TENON_UNROLLED
-  for (int i = 0; i < N; ++i) squares += rows[i] * rows[i];
-  const Four pairs = squares * reordered<1, 0, 3, 2>(squares);
-  const T bound = pairs[0] * (N == 3 ? squares[2] : pairs[2]);
-  const T widened = determinant[0] * most_cancellation;
-  return widened * widened > bound;
+  const T widened = determinant * most_cancellation;
+  return widened * widened > squared_bound;
 }
 
 /// With two rows, cancellation costs no more than the matrix's condition does.
@@ -45,34 +41,30 @@ TENON_INLINE bool invert_by_adjugate(Constant<2> /*side*/, const T* a, T* result
   return true;
 }
 
-/// The columns of the adjugate are cross products of the rows. Each row's first element is repeated
-/// in its fourth lane.
+/// Rows of three would take more shuffles than vectors save.
 template <class T>
 TENON_INLINE bool invert_by_adjugate(Constant<3> /*side*/, const T* a, T* result) {
-  using Four = simd::Raw<T, 4>;
-  const Four front = load_simd<T, 4>(a, Constant<4>{}).lanes;
-  const Four back = load_simd<T, 4>(a + 4, Constant<4>{}).lanes;
-  const Four last = splat<4>(a[8]).lanes;
-  const Four rows[] = {reordered<0, 1, 2, 0>(front),
-                       __builtin_shufflevector(front, back, 3, 4, 5, 3),
-                       __builtin_shufflevector(back, last, 2, 3, 6, 2)};
-  const Four next[] = {reordered<1, 2, 0, 1>(front), reordered<1, 2, 0, 1>(rows[1]),
-                       reordered<1, 2, 0, 1>(rows[2])};
-  // Lane i holds element i + 2 of the column.
-  const Four first = rows[1] * next[2] - next[1] * rows[2];
-  const Four second = rows[2] * next[0] - next[2] * rows[0];
-  const Four third = rows[0] * next[1] - next[0] * rows[1];
-  const T determinant = first[0] * a[2] + first[1] * a[0] + first[2] * a[1];
-  if (!is_reliable(splat<4>(determinant).lanes, rows)) [[unlikely]]
+  const auto at = [&](int row, int column)
+                      TENON_INLINE_LAMBDA { return a[row % 3 * 3 + column % 3]; };
+  T adjugate[9];
+  TENON_UNROLLED
+  for (int k = 0; k < 9; ++k) {
+    const int i = k % 3 + 1;
+    const int j = k / 3 + 1;
+    adjugate[k] = at(i, j) * at(i + 1, j + 1) - at(i, j + 1) * at(i + 1, j);
+  }
+  const T determinant = a[0] * adjugate[0] + a[3] * adjugate[1] + a[6] * adjugate[2];
+  const auto square = [&](int j) TENON_INLINE_LAMBDA {
+    return least_square<T> + a[j] * a[j] + a[j + 3] * a[j + 3] + a[j + 6] * a[j + 6];
+  };
+  if (!is_reliable(determinant, square(0) * square(1) * square(2))) [[unlikely]]
     return false;
   const T factor = 1 / determinant;
-  const Four top = __builtin_shufflevector(__builtin_shufflevector(first, second, 1, 5, 2, 2),
-                                           third, 0, 1, 5, 3);
-  const Four middle = __builtin_shufflevector(__builtin_shufflevector(second, third, 2, 6, 0, 0),
-                                              first, 0, 1, 4, 3);
-  store_simd(result, Simd<T, 4>{top * factor}, Constant<4>{});
-  store_simd(result + 4, Simd<T, 4>{middle * factor}, Constant<4>{});
-  result[8] = third[0] * factor;
+  TENON_UNROLLED
+  for (int k = 0; k < 9; ++k) {
+    result[k] = adjugate[k] * factor;
+    keep_stores(); // or GCC gathers the cofactors into vectors after all
+  }
   return true;
 }
 
@@ -85,9 +77,11 @@ TENON_INLINE bool invert_by_adjugate(Constant<4> /*side*/, const T* a, T* result
   Four p[4];
   Four q[4];
   Four r[4];
+  Four squares = splat<4>(least_square<T>).lanes;
   TENON_UNROLLED
   for (int i = 0; i < 4; ++i) {
     rows[i] = load_simd<T, 4>(a + 4 * i, Constant<4>{}).lanes;
+    squares += rows[i] * rows[i];
     p[i] = reordered<1, 0, 3, 2>(rows[i]);
     q[i] = reordered<2, 3, 0, 1>(rows[i]);
     r[i] = reordered<1, 0, 3, 2>(q[i]);
@@ -105,7 +99,8 @@ TENON_INLINE bool invert_by_adjugate(Constant<4> /*side*/, const T* a, T* result
   Four determinant = rows[0] * cofactors[0];
   determinant += reordered<1, 0, 3, 2>(determinant);
   determinant += reordered<2, 3, 0, 1>(determinant);
-  if (!is_reliable(determinant, rows)) [[unlikely]]
+  squares *= reordered<1, 0, 3, 2>(squares);
+  if (!is_reliable(determinant[0], squares[0] * squares[2])) [[unlikely]]
     return false;
   const Four factor = 1 / determinant;
   simd::transpose_raw(cofactors);

@@ -84,12 +84,14 @@ TENON_INLINE void compute_matrix(Holder holder, const LinalgOperands<T>& matrix,
   } else if constexpr (!unrolls_matrix<Holder>()) {
     solve_matrix<F, simd_width<T>, false>(spec, matrix, scratch, workers);
   } else if constexpr (constexpr int side = Holder::value.rows;
-                       F == inverse && side >= 2 && side <= 4 && simd_width<T> >= 4) {
+                       F == inverse &&
+                       (side == 3 || ((side == 2 || side == 4) && simd_width<T> >= 4))) {
     if (invert_by_adjugate(Constant<side>{}, matrix.a, matrix.first)) [[likely]]
       return;
     // Only this copy has its address taken, so the operand itself can stay in registers.
     T copy[side * side];
-    std::memcpy(copy, matrix.a, sizeof copy);
+    for_each_index<true>(0, Index{side} * side,
+                         [&](Index i) TENON_INLINE_LAMBDA { copy[i] = matrix.a[i]; });
     invert_by_elimination<Holder>(copy, matrix.first);
   } else {
     solve_in_registers<F, Holder>(matrix);

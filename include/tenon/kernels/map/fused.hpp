@@ -158,11 +158,11 @@ private:
     } else if constexpr (value.function == Function::cast) {
       return convert_simd<T>(numbered<first>(values));
     } else if constexpr (value.arity() == 1) {
-      return compute<value.function>(numbered<first>(values));
+      return compute_first<value.function>(count, numbered<first>(values));
     } else if constexpr (value.arity() == 2) {
       const auto second = numbered<value.operands[1]>(values);
       failed_ |= divides_by_zero<value.function>(numbered<first>(values), second, count);
-      return compute<value.function>(numbered<first>(values), second);
+      return compute_first<value.function>(count, numbered<first>(values), second);
     } else {
       return compute<value.function>(numbered<first>(values), numbered<value.operands[1]>(values),
                                      numbered<value.operands[2]>(values));

@@ -99,11 +99,22 @@ private:
     }
   }
 
+  /// Whether the whole reduction is so little work that its loops would show.
+  static constexpr bool is_tiny(Index width) {
+    constexpr Index most_vector_values = 96;
+    if constexpr (!is_fixed<Holder>) return false;
+    else
+      return Holder::value.kept_tiles * Holder::value.reduced_tiles == 1 &&
+             Holder::value.tile_elements() * Holder::value.program.size <=
+                 most_vector_values * width;
+  }
+
   template <int W, class Results>
   TENON_INLINE void fold_down(const Results& results, const MapTile& tile, T* line) const {
     for_each_vector<W, Engine::has_rest>(tile.cols, [&](Index c, auto count) TENON_INLINE_LAMBDA {
       const auto item = [&](Index r) TENON_INLINE_LAMBDA { return results(r, c, count); };
-      store_simd(line + c, Simd<T, W>{fold_vectors(tile.rows, combine, item)}, Constant<W>{});
+      store_simd(line + c, Simd<T, W>{fold_vectors<is_tiny(W)>(tile.rows, combine, item)},
+                 Constant<W>{});
     });
   }
 
@@ -122,7 +133,7 @@ private:
     const auto fold = [&](Index r) TENON_INLINE_LAMBDA {
       const auto item = [&](Index c, auto count)
                             TENON_INLINE_LAMBDA { return results(r, c, count); };
-      return fold_row<W, Engine::has_rest>(tile.cols, identity_of<T>(R), combine, item);
+      return fold_row<W, Engine::has_rest, is_tiny(W)>(tile.cols, identity_of<T>(R), combine, item);
     };
     for (Index first = 0; first < tile.rows; first += W) {
       const Index count = lesser<Index>(W, tile.rows - first);
