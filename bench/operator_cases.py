@@ -31,14 +31,22 @@ Operand = Array | Weight | None
 class Case:
     """`title` is an operator's name, and then whatever tells this case from its others."""
 
-    def __init__(self, title: str, *operands: Operand, outputs: int = 1, **attributes: object):
+    def __init__(
+        self, title: str, *operands: Operand, outputs: int = 1, **attributes: object
+    ) -> None:
         self.title, self.operands, self.outputs = title, operands, outputs
         self.operator = title.split()[0]
         self.attributes: dict[str, Any] = attributes
         self.opset = 22
+        self.expected: list[Array] | None = None
 
     def at(self, opset: int) -> "Case":
         self.opset = opset
+        return self
+
+    def giving(self, spectrum: Array) -> "Case":
+        """For a Fourier transform, of which the peer's are too inexact to check against."""
+        self.expected = [np.stack([spectrum.real, spectrum.imag], -1).astype(np.float32)]
         return self
 
 
@@ -49,6 +57,10 @@ FAMILIES: list[Callable[[int], Cases]] = []
 def family(make: Callable[[int], Cases]) -> Callable[[int], Cases]:
     FAMILIES.append(make)
     return make
+
+
+def words(text: str) -> list[str]:
+    return text.split()
 
 
 def real(*shape: int) -> Array:
@@ -82,18 +94,20 @@ def elementwise(s: int) -> Cases:
     shape = (100 * s, 1000)
     x, y, positive, mask = real(*shape), real(*shape), unit(*shape), real(*shape) > 0
     codes, divisors = whole(1000, *shape, dtype=np.int32), whole(9, *shape, dtype=np.int32) + 1
-    for name in """Abs Asinh Atan Ceil Celu Cos Cosh Elu Erf Exp Floor Gelu HardSigmoid HardSwish
+    for (
+        name
+    ) in words("""Abs Asinh Atan Ceil Celu Cos Cosh Elu Erf Exp Floor Gelu HardSigmoid HardSwish
         IsInf IsNaN LeakyRelu Mish Neg Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus
-        Softsign Tanh ThresholdedRelu Identity Dropout""".split():
+        Softsign Tanh ThresholdedRelu Identity Dropout"""):
         yield Case(name, x)
-    for name in "Acos Asin Atanh Log Reciprocal Sqrt Tan".split():
+    for name in words("Acos Asin Atanh Log Reciprocal Sqrt Tan"):
         yield Case(name, positive)
-    for name in """Add Div Equal Greater GreaterOrEqual Less LessOrEqual Max Mean Min Mul Sub
-        Sum""".split():
+    for name in words("""Add Div Equal Greater GreaterOrEqual Less LessOrEqual Max Mean Min Mul Sub
+        Sum"""):
         yield Case(name, x, y)
-    for name in "And Or Xor".split():
+    for name in words("And Or Xor"):
         yield Case(name, mask, y > 0)
-    for name in "BitwiseAnd BitwiseOr BitwiseXor Mod".split():
+    for name in words("BitwiseAnd BitwiseOr BitwiseXor Mod"):
         yield Case(name, codes, divisors)
     yield Case("Acosh", positive + 1)
     yield Case("Swish", x).at(24)
@@ -122,13 +136,13 @@ def elementwise(s: int) -> Cases:
 @family
 def reductions(s: int) -> Cases:
     x, pairs = unit(100 * s, 1000), real(50000 * s, 2)
-    for name in "L1 L2 LogSum LogSumExp Max Mean Min Prod Sum SumSquare".split():
+    for name in words("L1 L2 LogSum LogSumExp Max Mean Min Prod Sum SumSquare"):
         yield Case(f"Reduce{name}", x + 0.54, ints([1]))
     for name in ("ReduceSum", "ReduceMax"):
         yield Case(f"{name} of columns", x, ints([0]))
     for name in ("ReduceL2", "ReduceMax"):
         yield Case(f"{name} of pairs", pairs, ints([1]))
-    for name in "ArgMax ArgMin Softmax LogSoftmax Hardmax LpNormalization".split():
+    for name in words("ArgMax ArgMin Softmax LogSoftmax Hardmax LpNormalization"):
         yield Case(name, x, axis=1)
     for name in ("ArgMax", "Softmax"):
         yield Case(f"{name} of channels", real(s, 21, 70, 70), axis=1)
@@ -162,8 +176,11 @@ def products(s: int) -> Cases:
     for dtype in (np.int32, np.int64, np.float64):
         a, b = whole(9, 64 * s, 256, dtype=dtype), whole(9, 256, 100, dtype=dtype)
         yield Case(f"MatMul {dtype.__name__}", a, b)
-    yield Case("MatMul int32 by a vector", whole(9, 100 * s, 1000, dtype=np.int32),
-               whole(9, 1000, dtype=np.int32))
+    yield Case(
+        "MatMul int32 by a vector",
+        whole(9, 100 * s, 1000, dtype=np.int32),
+        whole(9, 1000, dtype=np.int32),
+    )
     yield Case("Gemm", real(64 * s, 256), weight(256, 256), weight(256), transB=1)
     yield Case("Einsum", real(4 * s, 64, 64), real(4 * s, 64, 64), equation="bid,bjd->bij")
     yield Case("Det", real(2000 * s, 3, 3))
@@ -226,17 +243,21 @@ def sampling(s: int) -> Cases:
     regions = np.sort(unit(20 * s, 2, 2) * 50, 1).reshape(-1, 4)
     operands = (real(2, 64, 50, 50), regions, whole(2, 20 * s))
     bins = {"output_height": 7, "output_width": 7}
-    yield Case("RoiAlign", *operands, outputs=1, **bins)
-    yield Case("RoiAlign of 2 points", *operands, outputs=1, sampling_ratio=2, **bins)
-    yield Case("RoiAlign max", *operands, outputs=1, mode="max", **bins)
+    yield Case("RoiAlign", *operands, outputs=1, **bins).at(16)
+    yield Case("RoiAlign of 2 points", *operands, outputs=1, sampling_ratio=2, **bins).at(16)
+    yield Case("RoiAlign max", *operands, outputs=1, mode="max", **bins).at(16)
 
 
 @family
 def signals(s: int) -> Cases:
-    yield Case("DFT real", real(1, 16384 * s, 1), onesided=1)
+    def joined(pairs: Array) -> Array:
+        return np.asarray(pairs.astype(np.float64) @ [1, 1j])
+
+    sound, spectra, prime = real(1, 16384 * s, 1), real(50 * s, 1000, 2), real(s, 10007, 2)
+    yield Case("DFT real", sound, onesided=1).giving(np.fft.rfft(sound[..., 0].astype(np.float64)))
     yield Case("DFT complex", real(50 * s, 1024, 2))
-    yield Case("DFT inverse", real(50 * s, 1000, 2), inverse=1)
-    yield Case("DFT of a prime length", real(s, 10007, 2))
+    yield Case("DFT inverse", spectra, inverse=1).giving(np.fft.ifft(joined(spectra)))
+    yield Case("DFT of a prime length", prime).giving(np.fft.fft(joined(prime)))
     yield Case("DFT of columns", real(s, 128, 128, 2), None, ints(1))
     for length, step in ((400, 160), (2048, 512), (20, 5)):
         window = Weight(unit(length))
@@ -262,8 +283,13 @@ def recurrences(s: int) -> Cases:
     yield layer("GRU as in PyTorch", 3, linear_before_reset=1)
     yield layer("GRU of a batch", 3, batch=8)
     yield layer("LSTM clipped", 4, clip=1.0)
-    yield layer("LSTM with HardSigmoid", 4, activations=["HardSigmoid", "Tanh", "Tanh"],
-                activation_alpha=[0.2], activation_beta=[0.5])
+    yield layer(
+        "LSTM with HardSigmoid",
+        4,
+        activations=["HardSigmoid", "Tanh", "Tanh"],
+        activation_alpha=[0.2],
+        activation_beta=[0.5],
+    )
     yield layer("LSTM with peepholes", 4, None, None, None, weight(1, 192))
 
 
@@ -339,7 +365,8 @@ def quantized(s: int) -> Cases:
 
     x, rows = real(100 * s, 1000), whole(256, 64 * s, 256, dtype=np.uint8)
     image = whole(256, s, 32, 56, 56, dtype=np.uint8)
-    coding = (floats(0.02), Weight(np.array(128, np.uint8)))
+    # With this scale no product is a tie, which the engines may round either way.
+    coding = (floats(1 / 47), Weight(np.array(128, np.uint8)))
     signed = (floats(0.002), Weight(np.array(0, np.int8)))
     yield Case("QuantizeLinear", x, *coding)
     yield Case("DequantizeLinear", image, *coding)

@@ -58,7 +58,7 @@ def make_model(case: Case) -> tuple[onnx.ModelProto, dict[str, Array]]:
 
 
 def run_peer(case: Case, folder: Path, seconds: float) -> float:
-    """Writes the case with the peer's results, and returns the peer's least time in microseconds."""
+    """Writes the case with the peer's results, and returns its least time in microseconds."""
     model, feeds = make_model(case)
     data = folder / "test_data_set_0"
     data.mkdir()
@@ -66,6 +66,7 @@ def run_peer(case: Case, folder: Path, seconds: float) -> float:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     outputs = onnxruntime.InferenceSession(folder / "model.onnx", options).run(None, feeds)
+    outputs = case.expected or outputs
     for kind, arrays in (("input", feeds.values()), ("output", outputs)):
         for i, array in enumerate(arrays):
             onnx.save_tensor(numpy_helper.from_array(array), str(data / f"{kind}_{i}.pb"))
@@ -82,7 +83,7 @@ def output_of(command: list[str], options: argparse.Namespace) -> str:
     capped = [*command, "--max-memory", options.max_memory]
     done = subprocess.run(capped, capture_output=True, text=True, timeout=MOST_SECONDS, check=False)
     if done.returncode != 0:
-        raise RuntimeError((done.stdout + done.stderr + "it crashed").splitlines()[0])
+        raise RuntimeError((done.stderr + "it crashed").splitlines()[0])
     return done.stdout
 
 

@@ -46,6 +46,14 @@ TEST_CASE("float functions are right to a few units in the last place") {
   CHECK(worst_ulp<F::log1p>(std::log1p, 0, 3e38F) < 4);
   CHECK(worst_ulp<F::atan>(std::atan, -20, 20) < 4);
   CHECK(worst_ulp<F::tanh>(std::tanh, -12, 12) < 5);
+  for (const float reach : {7.0F, 1e4F, 1e9F}) {
+    CHECK(worst_ulp<F::sin>(std::sin, -reach, reach) < 3);
+    CHECK(worst_ulp<F::cos>(std::cos, -reach, reach) < 3);
+    CHECK(worst_ulp<F::tan>(std::tan, -reach, reach) < 5);
+    CHECK(worst_ulp<F::atan>(std::atan, -reach, reach) < 3);
+  }
+  CHECK(worst_ulp<F::asin>(std::asin, -1, 1) < 4);
+  CHECK(worst_ulp<F::acos>(std::acos, -1, 1) < 3);
   CHECK(worst_ulp<F::erf>(std::erf, -6, 6) < 4);
   CHECK(worst_ulp<F::sigmoid>(exact_sigmoid, -80, 80) < 6);
   CHECK(worst_ulp<F::softplus>([](double x) { return std::log1p(std::exp(x)); }, -80, 80) < 6);
@@ -84,6 +92,13 @@ TEST_CASE_TEMPLATE("functions saturate and keep NaN", T, float, double) {
   CHECK(std::isnan(at<F::log1p>(T{-2})));
   CHECK(at<F::tanh>(-inf) == -1);
   CHECK(at<F::tanh>(T{30}) == 1);
+  CHECK(at<F::atan>(-inf) == -std::atan(inf));
+  CHECK(at<F::cos>(T{0}) == 1);
+  CHECK(at<F::acos>(T{1}) == 0);
+  CHECK(std::signbit(at<F::sin>(-T{0})));
+  for (const T result : {at<F::sin>(inf), at<F::cos>(nan), at<F::atan>(nan), at<F::asin>(T{2}),
+                         at<F::acos>(-inf), at<F::acos>(nan)})
+    CHECK(std::isnan(result));
   CHECK(at<F::erf>(-inf) == -1);
   CHECK(at<F::sigmoid>(inf) == 1);
   CHECK(at<F::sigmoid>(-inf) == 0);

@@ -38,16 +38,21 @@ public:
   explicit Buffer(Index bytes) {
     const auto total = static_cast<std::size_t>(bytes + buffer_alignment);
     reserve_memory(bytes);
-    void* memory = ::operator new(total, alignment_for(bytes), std::nothrow);
-    if (memory == nullptr) {
+    // Asked to align a block to a huge page, glibc maps a new one each time, so each run of a model
+    // would fault its large results in again.
+    const std::size_t slack = bytes >= huge_page ? huge_page : 0;
+    void* const block = ::operator new(total + slack, block_alignment, std::nothrow);
+    if (block == nullptr) {
       release_memory(bytes);
       fail(ErrorKind::out_of_memory, "out of memory: ", bytes, " bytes were needed");
     }
+    void* const memory = static_cast<std::byte*>(block) +
+                         (slack == 0 ? 0 : slack - reinterpret_cast<std::uintptr_t>(block) % slack);
 #ifdef __linux__
     // Streaming large weights through 4 kB pages is limited by the TLB.
     if (bytes >= huge_page) madvise(memory, total / huge_page * huge_page, MADV_HUGEPAGE);
 #endif
-    header_ = new (memory) Header{1, bytes};
+    header_ = new (memory) Header{1, bytes, block};
   }
 
   constexpr Buffer(const Buffer& other) : header_(other.header_) {
@@ -82,17 +87,15 @@ private:
   struct Header {
     Index owners;
     Index bytes;
+    void* block; ///< as it was allocated
   };
 
   static constexpr Index huge_page = Index{2} << 20;
-
-  static std::align_val_t alignment_for(Index bytes) {
-    return static_cast<std::align_val_t>(bytes >= huge_page ? huge_page : buffer_alignment);
-  }
+  static constexpr auto block_alignment = static_cast<std::align_val_t>(buffer_alignment);
 
   [[gnu::noinline]] static void release(Header* header) {
     release_memory(header->bytes);
-    ::operator delete(header, alignment_for(header->bytes));
+    ::operator delete(header->block, block_alignment);
   }
 
   Header* header_ = nullptr;

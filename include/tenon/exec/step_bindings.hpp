@@ -3,6 +3,7 @@
 #pragma once
 
 #include <tenon/exec/low_precision_bindings.hpp>
+#include <tenon/exec/signal_bindings.hpp>
 #include <tenon/kernels/conv/gradient.hpp>
 #include <tenon/kernels/conv/pipeline.hpp>
 #include <tenon/kernels/conv/transposed.hpp>
@@ -16,7 +17,7 @@
 #include <tenon/kernels/rowwise/attention.hpp>
 #include <tenon/kernels/rowwise/clamp_gradient.hpp>
 #include <tenon/kernels/rowwise/nchw_norm.hpp>
-#include <tenon/kernels/rowwise/recurrent.hpp>
+#include <tenon/kernels/rowwise/recurrent_variant.hpp>
 #include <tenon/kernels/sparse/product.hpp>
 #include <tenon/kernels/sparse/scatter.hpp>
 #include <tenon/kernels/sparse/unrolled.hpp>
@@ -200,9 +201,21 @@ template <class Holder> Status AttentionStep::run(Holder holder, const Arguments
   return Status::ok;
 }
 
+TENON_INLINE RecurrentOperands recurrent_operands(const Arguments& arguments) {
+  return recurrent_places<RecurrentOperands>([&](Index i) { return arguments.at<float>(i); });
+}
+
 template <class Holder> Status RecurrentStep::run(Holder holder, const Arguments& arguments) {
-  const auto at = [&](Index i) { return arguments.at<float>(i); };
-  recur(holder, {at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)}, arguments.workers);
+  recur(holder, recurrent_operands(arguments), arguments.workers);
+  return Status::ok;
+}
+
+template <class Holder>
+Status RecurrentVariantStep::run(Holder holder, const Arguments& arguments) {
+  recur_variant(
+      holder, recurrent_operands(arguments),
+      {arguments.at<bool>(RecurrentSlot::is_live), arguments.at<float>(RecurrentSlot::peepholes)},
+      arguments.workers);
   return Status::ok;
 }
 

@@ -9,6 +9,7 @@
 #include <tenon/ops/cumsum.hpp>
 #include <tenon/ops/einsum.hpp>
 #include <tenon/ops/group_norm.hpp>
+#include <tenon/ops/fft.hpp>
 #include <tenon/ops/indexed.hpp>
 #include <tenon/ops/linalg.hpp>
 #include <tenon/ops/non_zero.hpp>
@@ -22,3 +23,4 @@
 #include <tenon/ops/statistics.hpp>
 #include <tenon/ops/top_k.hpp>
 #include <tenon/ops/tree_ensemble.hpp>
+#include <tenon/ops/weighted_gather.hpp>

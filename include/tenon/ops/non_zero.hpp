@@ -6,20 +6,7 @@
 namespace tenon::inline TENON_ABI {
 namespace detail {
 
-inline Vec<Array> evaluate_non_zero(const DynamicCall& call) {
-  const ArrayView x = call.operands[0].view();
-  const Index size = x.size();
-  Index count = 0;
-  for (Index i = 0; i < size; ++i) count += x.get<bool>(i) ? 1 : 0;
-  const Array positions = Array::uninitialized(DType::i64, {x.rank(), count});
-  auto* column = static_cast<Index*>(positions.data());
-  for (Position at(x.shape); at; ++at) {
-    if (!x.get<bool>(at.flat())) continue;
-    for (Index axis = 0; axis < x.rank(); ++axis) column[axis * count] = at[axis];
-    ++column;
-  }
-  return {positions};
-}
+TENON_DECL Vec<Array> evaluate_non_zero(const DynamicCall& call);
 
 } // namespace detail
 
@@ -49,3 +36,7 @@ constexpr Var compress(Var x, Var keep, Index axis = 0) {
 TENON_TYPED(compress, (Index Axis = 0), Axis)
 
 } // namespace tenon::inline TENON_ABI
+
+#ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/ops/non_zero.ipp>
+#endif

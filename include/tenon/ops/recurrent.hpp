@@ -19,24 +19,29 @@ struct Gru {
 
 namespace detail {
 
-template <Index Gates> constexpr void infer_recurrent(Inference& in) {
+/// The states end before operand `count`.
+constexpr void infer_cells(Inference& in, Index gates, Index count) {
   const IntSpan x = in[0].shape;
   const IntSpan recurrence = in[2].shape;
-  if (!require_floating(in) || !require_same_dtype(in, in.count()) ||
+  if (!require_floating(in) || !require_same_dtype(in, count) ||
       !in.require(x.size() == 3, "needs [steps, batch, inputs]") ||
       !in.require(recurrence.size() == 2 && !is_symbolic(recurrence[1]), "hidden size is unknown"))
     return;
   const Index hidden = recurrence[1];
-  if (!in.require(may_equal(in[1].shape, {Gates * hidden, x[2]}) &&
-                      may_equal(recurrence[0], Gates * hidden),
+  if (!in.require(may_equal(in[1].shape, {gates * hidden, x[2]}) &&
+                      may_equal(recurrence[0], gates * hidden),
                   "weights do not fit the input") ||
-      !in.require(may_equal(in[3].shape, {2 * Gates * hidden}), "bias does not fit the weights"))
+      !in.require(may_equal(in[3].shape, {2 * gates * hidden}), "bias does not fit the weights"))
     return;
   in.result(in[0].dtype, {x[0], x[1], hidden});
-  for (Index i = 4; i < in.count(); ++i) {
+  for (Index i = 4; i < count; ++i) {
     if (!in.require(may_equal(in[i].shape, {x[1], hidden}), "state is not [batch, hidden]")) return;
     in.result(in[0].dtype, {x[1], hidden});
   }
+}
+
+template <Index Gates> constexpr void infer_recurrent(Inference& in) {
+  infer_cells(in, Gates, in.count());
 }
 
 /// Part `which` of `count` equal parts of the last axis.

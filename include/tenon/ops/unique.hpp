@@ -1,8 +1,6 @@
 // The distinct slices of a tensor.
 #pragma once
 
-#include <algorithm>
-
 #include <tenon/ops/top_k.hpp>
 
 namespace tenon::inline TENON_ABI {
@@ -23,45 +21,7 @@ constexpr void infer_unique(Inference& in) {
   in.result(DType::i64, {unknown});
 }
 
-/// The positions of each distinct row, with the rows in ascending order.
-inline Vec<Ints> group_equal_rows(ArrayView x) {
-  const Index width = product(x.shape.from(1));
-  Vec<Ints> groups;
-  with_wide_type(x.dtype, [&]<class Wide>(Wide) {
-    const auto is_before = [&](Index i, Index j) {
-      for (Index column = 0; column < width; ++column) {
-        const Wide a = x.get<Wide>(i * width + column);
-        const Wide b = x.get<Wide>(j * width + column);
-        if (sorts_before(a, b) || sorts_before(b, a)) return sorts_before(a, b);
-      }
-      return false;
-    };
-    Ints order = iota(0, x.shape[0]);
-    std::sort(order.begin(), order.end(),
-              [&](Index i, Index j) { return is_before(i, j) || (i < j && !is_before(j, i)); });
-    for (const Index row : order) {
-      if (groups.empty() || is_before(groups.back()[0], row)) groups.push_back({});
-      groups.back().push_back(row);
-    }
-  });
-  return groups;
-}
-
-inline Vec<Array> evaluate_unique(const DynamicCall& call) {
-  Vec<Ints> groups = group_equal_rows(call.operands[0].view());
-  if (!call.attributes.as<ops::Unique>().sorted)
-    std::sort(groups.begin(), groups.end(),
-              [](const Ints& a, const Ints& b) { return a[0] < b[0]; });
-  const Array firsts(DType::i64, {groups.size()});
-  const Array inverse(DType::i64, call.operands[0].shape().first(1));
-  const Array counts(DType::i64, {groups.size()});
-  for (Index i = 0; i < groups.size(); ++i) {
-    firsts.set(i, groups[i][0]);
-    counts.set(i, groups[i].size());
-    for (const Index row : groups[i]) inverse.set(row, i);
-  }
-  return {firsts, inverse, counts};
-}
+TENON_DECL Vec<Array> evaluate_unique(const DynamicCall& call);
 
 } // namespace detail
 
@@ -111,3 +71,7 @@ template <bool Sorted = true, detail::Typed X> constexpr auto unique(const X& x)
 }
 
 } // namespace tenon::inline TENON_ABI
+
+#ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/ops/unique.ipp>
+#endif

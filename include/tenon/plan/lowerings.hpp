@@ -6,6 +6,7 @@
 #include <tenon/plan/lower/cached_attention.hpp>
 #include <tenon/plan/lower/control.hpp>
 #include <tenon/plan/lower/conv.hpp>
+#include <tenon/plan/lower/fft.hpp>
 #include <tenon/plan/lower/indexed.hpp>
 #include <tenon/plan/lower/integer.hpp>
 #include <tenon/plan/lower/integer_passes.hpp>
@@ -13,14 +14,18 @@
 #include <tenon/plan/lower/lines.hpp>
 #include <tenon/plan/lower/map.hpp>
 #include <tenon/plan/lower/matmul.hpp>
+#include <tenon/plan/lower/overlap_add.hpp>
 #include <tenon/plan/lower/pad.hpp>
 #include <tenon/plan/lower/pool.hpp>
 #include <tenon/plan/lower/recurrent.hpp>
 #include <tenon/plan/lower/reference.hpp>
+#include <tenon/plan/lower/sampling.hpp>
+#include <tenon/plan/lower/sequences.hpp>
 #include <tenon/plan/lower/sparse.hpp>
 #include <tenon/plan/lower/trees.hpp>
 #include <tenon/plan/lower/views.hpp>
 #include <tenon/plan/lower/window_gradients.hpp>
+#include <tenon/plan/lower/wrapping_matmul.hpp>
 #include <tenon/plan/pipelines.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
@@ -33,6 +38,7 @@ inline constexpr Lowering lowerings[] = {
     concat_lowering,
     append_lowering,
     matmul_lowering,
+    thin_transposed_conv_lowering,
     conv_lowering,
     sparse_matmul_lowering,
     sparse_conv_lowering,
@@ -48,6 +54,13 @@ inline constexpr Lowering lowerings[] = {
     gather_lowering,
     scatter_lowering,
     pad_lowering,
+    fft_lowering,
+    weighted_gather_lowering,
+    bilinear_lowering,
+    col2im_lowering,
+    cumsum_lowering,
+    top_k_lowering,
+    wrapping_matmul_lowering,
     control_lowering,
     trees_lowering,
     integer_matmul_lowering,
@@ -91,8 +104,18 @@ using AllKernels = KernelList<
     AttentionStep,
     CachedAttentionStep,
     RecurrentStep,
+    RecurrentVariantStep,
     GatherStep,
     ScatterStep,
+    FftTablesStep,
+    FftStep,
+    WeightedGatherStep,
+    RoiAlignStep,
+    GridSampleStep,
+    OverlapAddStep,
+    CumsumStep,
+    TopKStep,
+    WrappingMatmulStep,
     BeginRepeatStep,
     EndRepeatStep,
     PackTreesStep,

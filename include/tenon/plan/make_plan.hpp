@@ -16,7 +16,9 @@ constexpr bool is_widened(const Node& node) {
          (node.is(ops::matmul) || node.is(ops::conv) || node.is(ops::conv_transpose) ||
           node.is(ops::conv_weight_gradient) || node.is(ops::max_pool_gradient) ||
           node.is(ops::max_pool) || node.is(ops::average_pool) || node.is(ops::softmax) ||
-          node.is(ops::log_softmax) || node.is(ops::dequantize_matmul) || is_attention(*node.op));
+          node.is(ops::log_softmax) || is_fourier(node) || node.is(ops::cumsum) ||
+          node.is(ops::weighted_gather) || node.is(ops::dequantize_matmul) ||
+          is_attention(*node.op));
 }
 
 constexpr bool needs_expansion(const Graph& graph, const Node& node) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include <tenon/ops/imported.hpp>
 #include <tenon/ops/quantized.hpp>
 #include <tenon/ops/recurrent.hpp>
 #include <tenon/quantize/compare.hpp>
@@ -44,7 +45,8 @@ public:
 
 private:
   static bool is_recurrent(const Node& node) {
-    return node.is(ops::rnn) || node.is(ops::gru) || node.is(ops::lstm);
+    return node.is(ops::rnn) || node.is(ops::gru) || node.is(ops::lstm) ||
+           node.is(ops::onnx_recurrent);
   }
 
   /// A file's node becomes several, such as a convolution and the addition of its bias.

@@ -6,6 +6,7 @@
 
 #include <tenon/ir/rebuild.hpp>
 #include <tenon/ops/declared.hpp>
+#include <tenon/ops/imported.hpp>
 #include <tenon/ops/views.hpp>
 
 namespace tenon::inline TENON_ABI::detail::quantizing {
@@ -43,7 +44,8 @@ inline std::optional<SummedAxes> summed_axes(const Graph& graph, const Node& nod
   if (node.is(ops::matmul)) return operand == 0 ? last : SummedAxes{rank - 2, rank - 1};
   if (node.is(ops::conv) && operand == 1) return SummedAxes{1, rank};
   if (node.is(ops::conv_transpose) && operand == 1) return SummedAxes{0, 1};
-  const bool is_recurrent = node.is(ops::rnn) || node.is(ops::gru) || node.is(ops::lstm);
+  const bool is_recurrent =
+      node.is(ops::rnn) || node.is(ops::gru) || node.is(ops::lstm) || node.is(ops::onnx_recurrent);
   if (is_recurrent && (operand == 1 || operand == 2)) return last;
   const bool is_look_up = node.is(ops::gather) && operand == 0 && rank == 2 &&
                           node.attributes.as<ops::Axis>().axis == 0 && !is_fixed_view(graph, node);

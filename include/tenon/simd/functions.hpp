@@ -6,7 +6,7 @@
 
 #include <tenon/core/function.hpp>
 #include <tenon/core/keep_stores.hpp>
-#include <tenon/simd/math.hpp>
+#include <tenon/simd/trigonometry.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
@@ -36,13 +36,25 @@ template <Function F, class T> T library_function(T x) {
   else static_assert(sizeof(T) == 0, "not a function of one floating-point number");
 }
 
+/// `std::fmod`, which some libraries work out a bit at a time. For floats with a modest quotient,
+/// doubles give it exactly.
+template <class T> T remainder_toward_zero(T x, T y) {
+  if constexpr (simd::Single<T>) {
+    if (std::abs(y) < 0x1p100F && std::abs(x) < std::abs(y) * 0x1p24F) {
+      const auto quotient = static_cast<std::int32_t>(static_cast<double>(x) / y);
+      return std::copysign(static_cast<T>(x - quotient * static_cast<double>(y)), x);
+    }
+  }
+  return std::fmod(x, y);
+}
+
 template <Function F, class T> T library_function(T x, T y) {
   if constexpr (F == Function::pow) return std::pow(x, y);
   else if constexpr (F == Function::atan2) return std::atan2(x, y);
-  else if constexpr (F == Function::fmod) return std::fmod(x, y);
+  else if constexpr (F == Function::fmod) return remainder_toward_zero(x, y);
   else {
     static_assert(F == Function::mod, "not a function of two floating-point numbers");
-    const T rest = std::fmod(x, y);
+    const T rest = remainder_toward_zero(x, y);
     return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
   }
 }
@@ -60,6 +72,23 @@ TENON_KERNEL simd::Batch<T> lane_by_lane(simd::Batch<T> x, Others... others) {
   for (int i = 0; i < simd::lanes<T>; ++i)
     result[i] = library_function<F, T>(result[i], simd::to_raw(others)[i]...);
   return simd::from_raw<T>(result);
+}
+
+/// `result`, but the C library's value in the lanes that are `rare`.
+template <Function F, class T>
+TENON_INLINE simd::Batch<T> unless_rare(simd::Mask<T> rare, simd::Batch<T> result,
+                                        simd::Batch<T> x) {
+  if (simd::none_of<T>(rare)) [[likely]]
+    return result;
+  return simd::select(rare, lane_by_lane<F>(x), result);
+}
+
+template <Function F, class V> TENON_INLINE V circular(V x) {
+  using simd::absolute;
+  const simd::QuarterTurns<V> angle(x);
+  V result = angle.sine(F == Function::cos ? 1 : 0);
+  if constexpr (F == Function::tan) result = result / angle.sine(1);
+  return unless_rare<F>(V(simd::largest_reduced_angle) < absolute(x), result, x);
 }
 
 /// `Function::none` is the identity, so that an epilogue without an activation needs no branch.
@@ -83,6 +112,10 @@ template <Function F, class V> TENON_INLINE V apply(V x) {
   else if constexpr (F == log && single) return simd::log(x);
   else if constexpr (F == expm1 && single) return simd::expm1(x);
   else if constexpr (F == log1p && single) return simd::log1p(x);
+  else if constexpr ((F == sin || F == cos || F == tan) && single) return circular<F>(x);
+  else if constexpr (F == asin && single) return simd::asin(x);
+  else if constexpr (F == acos && single) return simd::acos(x);
+  else if constexpr (F == atan && single) return simd::atan2(x, one);
   else if constexpr (F == tanh && single) return simd::tanh(x);
   else if constexpr (F == erf && single) return simd::erf(x);
   else if constexpr (F == sigmoid && single) return simd::sigmoid(x);

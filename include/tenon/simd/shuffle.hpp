@@ -19,6 +19,12 @@ TENON_INLINE auto lanes_from(Vector value, std::integer_sequence<int, I...> /*la
   return __builtin_shufflevector(value, value, (First + I)...);
 }
 
+template <class T> TENON_INLINE Batch<T> reversed(Batch<T> value) {
+  return [raw = to_raw(value)]<int... I>(std::integer_sequence<int, I...>) TENON_INLINE_LAMBDA {
+    return from_raw<T>(__builtin_shufflevector(raw, raw, (lanes<T> - 1 - I)...));
+  }(LaneList<lanes<T>>{});
+}
+
 /// Of two numbers or `Raw` vectors; `a` if either is NaN.
 struct Larger {
   template <class X> TENON_INLINE X operator()(X a, X b) const {

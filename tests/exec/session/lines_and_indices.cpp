@@ -1,70 +1,10 @@
 // Softmax, norms, attention, pads, gathers, scatters and recurrent layers as the planner lowers
 // them, against the reference evaluator.
-#include <algorithm>
-#include <string>
-
-#include <support/arrays.hpp>
-#include <support/dice.hpp>
-
-#include <tenon/ops/indexed.hpp>
-#include <tenon/ops/recurrent.hpp>
-#include <tenon/runtime.hpp>
+#include "trial.hpp"
 
 using namespace tenon;
-
-namespace {
-
-class Trial {
-public:
-  explicit Trial(unsigned seed) : random_(seed) {}
-
-  Index between(Index low, Index high) { return random_.between(low, high); }
-
-  Ints shape(Index rank, Index low, Index high) { return random_.numbers(rank, low, high); }
-
-  /// A weight or an input, stored with its axes in any order. Integers are from 0 to 3.
-  Var operand(IntSpan shape, DType dtype = DType::f32) {
-    Ints order = detail::iota(0, shape.size());
-    if (between(0, 1) == 0) std::shuffle(order.begin(), order.end(), random_.engine);
-    Ints stored = shape;
-    for (Index axis = 0; axis < shape.size(); ++axis) stored[order[axis]] = shape[axis];
-    const Array array =
-        support::random_array(dtype, stored, static_cast<unsigned>(random_.engine()));
-    const std::string name = "x" + std::to_string(graph_.size());
-    if (!inputs_.empty() && between(0, 1) == 0) return transpose(graph_.param(name, array), order);
-    inputs_.push_back(array);
-    return transpose(graph_.input(name, dtype, stored), order);
-  }
-
-  /// Also checks that `kernel` ran, and no reference loop.
-  void check(Span<Var> results, const char* kernel) {
-    for (Index i = 0; i < results.size(); ++i) graph_.output("y" + std::to_string(i), results[i]);
-    Profile profile;
-    const Vec<Array> actual = Session(graph_).run(inputs_, {}, &profile);
-    const Vec<Array> expected = evaluate(graph_, inputs_);
-    for (Index i = 0; i < results.size(); ++i)
-      support::check_close(actual[i].view(), expected[i].view(), 2e-5);
-    std::string kernels;
-    for (const ProfileEvent& event : profile) kernels += event.kernel + " ";
-    CHECK(kernels.find(kernel) != std::string::npos);
-    CHECK(kernels.find("reference") == std::string::npos);
-  }
-
-private:
-  support::Dice random_;
-  Graph graph_;
-  Vec<Array> inputs_;
-};
-
-template <class Body> void for_each_trial(unsigned count, const Body& body) {
-  for (unsigned seed = 0; seed < count; ++seed) {
-    CAPTURE(seed);
-    Trial trial(seed);
-    body(trial);
-  }
-}
-
-} // namespace
+using support::for_each_trial;
+using support::Trial;
 
 TEST_CASE("softmax, norms and argmax along any axis of any layout") {
   for_each_trial(30, [](Trial& trial) {
@@ -124,7 +64,7 @@ TEST_CASE("gathers and scatters of every kind") {
 }
 
 TEST_CASE("recurrent layers") {
-  for_each_trial(18, [](Trial& trial) {
+  for_each_trial(30, [](Trial& trial) {
     const Index gates = Ints{1, 3, 4}[trial.between(0, 2)];
     const Ints sizes = trial.shape(2, 1, 4);
     const Index inputs = trial.between(1, 20);
@@ -137,7 +77,7 @@ TEST_CASE("recurrent layers") {
     Graph& g = x.graph();
     const Var y = gates == 1 ? rnn(x, w, r, bias, h)
                   : gates == 3
-                      ? g.add(ops::gru, {x, w, r, bias, h}, {true})
+                      ? g.add(ops::gru, {x, w, r, bias, h}, {size % 2 == 0})
                       : g.add(ops::lstm, {x, w, r, bias, h, trial.operand({sizes[1], size})});
     trial.check({y, y.result(1), y.result(gates == 4 ? 2 : 1)}, "recurrent");
   });

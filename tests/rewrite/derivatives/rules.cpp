@@ -128,6 +128,22 @@ TEST_CASE("reductions") {
     const Var x = t.input(t.shape(2));
     return t.flip() ? sqrt(sum(x * x, {1})) : pow(sum(pow(abs(x), 3), {0}), 1. / 3);
   });
+  check_derivatives("fft", [](Case& t) {
+    const Var x = reshape(t.input({2, t.pick(1, 5), 2}), {2, -1, 2});
+    return t.flip() ? fft(x) : ifft(x);
+  });
+  check_derivatives("rfft", [](Case& t) { return rfft(t.input({2, t.pick(1, 6)})); });
+  check_derivatives("irfft", [](Case& t) {
+    const Index length = t.pick(1, 6);
+    return irfft(t.input({2, length / 2 + 1, 2}), length);
+  });
+  check_derivatives("weighted gather", [](Case& t) {
+    const Var x = t.input({3, 3});
+    const Ints taps{t.pick(1, 10), 2};
+    const Var indices = t.indices(taps, 3);
+    const Var weights = t.input(taps);
+    return weighted_gather(x, indices, weights, t.pick(0, 1));
+  });
   check_derivatives("cumsum", [](Case& t) {
     const Var x = t.input(t.shape(3));
     return cumsum(x, t.pick(0, 2));

@@ -5,6 +5,7 @@
 
 #include <tenon/eval/evaluate.hpp>
 #include <tenon/io/emit/unroll.hpp>
+#include <tenon/ops/imported.hpp>
 #include <tenon/ops/quantize.hpp>
 #include <tenon/rewrite/bound.hpp>
 #include <tenon/rewrite/rules/safe_folding.hpp>
@@ -86,6 +87,18 @@ inline Graph with_extreme_norms_expanded(Graph graph) {
   });
 }
 
+inline Graph with_imported_operators_expanded(const Graph& graph) {
+  return rebuild(graph, [&](Copier& copier, NodeId id) {
+    const Node& node = graph[id];
+    if (is_defined_by_importer(*node.op))
+      return copier.bind_results(id, node.op->expand(copier.operands(id), node.attributes));
+    Vec<Graph> bodies;
+    for (const Graph& body : graph.subgraphs(node))
+      bodies.push_back(with_imported_operators_expanded(body));
+    copier.copy(id, bodies);
+  });
+}
+
 /// The graph as it is to be written. The weights that had to be built in are noted as fixed.
 inline Graph prepared(const Graph& given) {
   const WeightNotes notes(given.weight_notes());
@@ -98,7 +111,7 @@ inline Graph prepared(const Graph& given) {
   }
   add_activation_scales(given, built_in);
   while (true) {
-    Graph hidden = with_values_of(given, built_in);
+    Graph hidden = with_imported_operators_expanded(with_values_of(given, built_in));
     note_unused_weights(given, hidden);
     Graph result = tidy_bound(without_counted_loops(tidy_bound(hidden)));
     const std::size_t known = built_in.size();

@@ -96,4 +96,15 @@ template <Function F, class T, class... Others> Real<T> lane_by_lane(Real<T> x, 
   return Real<T>(load(numbers, lanes));
 }
 
+template <Function F, class T> Real<T> unless_rare(Value rare, Real<T> result, Real<T> x) {
+  Writer& writer = writer_of(x.value);
+  Value any = rare;
+  while (any.lanes > 1)
+    any = lanes_of(any, 0, any.lanes / 2) | lanes_of(any, any.lanes / 2, any.lanes / 2);
+  const Variable mended = writer.variable(result.value);
+  writer.when(
+      any, [&] { mended.set(select(rare, lane_by_lane<F>(x), result).value); }, Writer::Odds::rare);
+  return Real<T>(mended.get());
+}
+
 } // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit

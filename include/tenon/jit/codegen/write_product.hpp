@@ -194,12 +194,13 @@ public:
         .to(DType::f32);
   }
 
-  void multiply(Pointer hidden, const RecurrentPointers& all) const {
-    ProductWriter(writer_, spec_.product)
-        .write({hidden, all.weights, all.hidden_product, all.bias, {}});
+  template <auto Product>
+  void multiply(Pointer state, Pointer weights, Pointer out, Pointer bias) const {
+    ProductWriter(writer_, spec_.*Product).write({state, weights, out, bias, {}});
   }
 
-  template <RecurrentCell Cell> void advance(const RecurrentPointers& row, Index size) const {
+  template <RecurrentCell Cell, bool Resets>
+  void advance(const RecurrentPointers& row, Index size, Value /*number*/) const {
     const Value count = writer_.index(size);
     const int lanes = writer_.unit.vector_bytes / 4;
     for_each_part(writer_, {writer_.index(0), count, count}, lanes, [&](Value i, Part part) {
@@ -207,7 +208,7 @@ public:
         return Real<float>(load(from + (i + gate * size), part));
       };
       const auto write_cell = [&](Real<float> cell) { store(row.cell + i, cell.value, part); };
-      const Value hidden = next_hidden<Cell>(row, read, write_cell).value;
+      const Value hidden = next_hidden<Cell, Resets>(row, read, write_cell).value;
       store(row.hidden + i, hidden, part);
     });
   }
@@ -219,13 +220,12 @@ private:
 };
 
 inline void write_recurrent(Writer& writer, const Step& step, const Places& places) {
-  using enum RecurrentCell;
   const auto& spec = step.spec.as<RecurrentSpec>();
   const auto at = [&](Index slot) {
     return places.locate(writer, step.operands[slot], DType::f32);
   };
-  const RecurrentPointers all{at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)};
-  with_choice<&RecurrentSpec::cell, lstm, gru, plain>(Given{spec}, [&]<RecurrentCell Cell>() {
+  const auto all = recurrent_places<RecurrentPointers>(at);
+  with_cell(Given{spec}, [&]<RecurrentCell Cell>() {
     run_recurrence<Cell>(spec.product, all, RecurrentWriter(writer, spec));
   });
 }

@@ -13,6 +13,7 @@ inline constexpr Index elements_per_task = 8192;
 inline constexpr Index elements_between_cancellation_checks = Index{1} << 20;
 
 /// Calls `body(begin, end)` on ranges that cover 0 .. count-1. An item is `item_size` elements.
+/// A body that takes a third argument gets its worker's scratch memory.
 template <class Body>
 TENON_INLINE void run_ranges(const Workers& workers, Index count, Index item_size,
                              const Body& body) {
@@ -22,9 +23,11 @@ TENON_INLINE void run_ranges(const Workers& workers, Index count, Index item_siz
   Index tasks = threads == 1 || wanted < 2 ? 1 : lesser(count, round_up(wanted, threads));
   const Index checks = lesser(count, count * item_size / elements_between_cancellation_checks);
   if (checks > tasks && workers.cancellation != nullptr) tasks = checks;
-  workers.run(tasks, [&](Index task, std::byte* /*scratch*/) {
-    body(task == 0 ? 0 : count * task / tasks,
-         task + 1 == tasks ? count : count * (task + 1) / tasks);
+  workers.run(tasks, [&](Index task, [[maybe_unused]] std::byte* scratch) {
+    const Index begin = task == 0 ? 0 : count * task / tasks;
+    const Index end = task + 1 == tasks ? count : count * (task + 1) / tasks;
+    if constexpr (std::is_invocable_v<Body, Index, Index>) body(begin, end);
+    else body(begin, end, scratch);
   });
 }
 

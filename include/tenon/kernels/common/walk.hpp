@@ -7,6 +7,9 @@
 
 namespace tenon::inline TENON_ABI::detail {
 
+/// An axis that is shorter fills no vector, so tiles are better laid along another.
+inline constexpr Index least_vector_run = 4;
+
 template <int Operands> struct WalkAxis {
   Index extent = 1;
   Index step = 1; ///< a tile's extent
@@ -40,6 +43,14 @@ template <int Operands, int Capacity> struct Walk {
   /// Whether the operand runs down the columns of a tile.
   constexpr bool is_transposed(int operand) const {
     return row().stride[operand] == 1 && col().stride[operand] != 0 && col().stride[operand] != 1;
+  }
+
+  /// Exchanges the rows and the columns if the columns are very few and the rows are many.
+  constexpr void prefer_long_rows() {
+    if (col().extent >= least_vector_run || row().extent < 4 * least_vector_run) return;
+    const Axis shorter = col();
+    col() = row();
+    row() = shorter;
   }
 
   /// Makes tiles of about `elements`, at most `widest` columns wide.
@@ -86,7 +97,7 @@ template <int Operands> constexpr Index best_row_axis(const Vec<WalkAxis<Operand
     if (axes[i].is_reduced()) return i;
   for (int k = 1; k < Operands; ++k)
     for (Index i = axes.size() - 2; i >= 0 && magnitude(col.stride[k]) > 1; --i)
-      if (axes[i].stride[k] == 1) return i;
+      if (axes[i].stride[k] == 1 && axes[i].extent >= least_vector_run) return i;
   return axes.size() - 2;
 }
 

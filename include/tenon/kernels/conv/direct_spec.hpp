@@ -33,7 +33,7 @@ constexpr Index staged_lines(const SlidingAxis& height, Index lines) {
 /// so it copies whole runs.
 constexpr ImageSteps source_steps(const ConvSpec& spec, Index lines, Index columns) {
   const auto& [depth, height, width] = spec.window;
-  if (!spec.window.is_padded())
+  if (!spec.window.is_padded() || spec.skips_padding)
     return {spec.in_channel_step, width.in_step, height.in_step * height.stride,
             height.in_step * height.dilation, depth.in_step * depth.dilation};
   const Index channels = spec.groups * spec.in_channels;
@@ -96,7 +96,44 @@ constexpr Index run_table_bytes(const ConvSpec& spec) {
   return round_up(spec.window.taps() * Index{sizeof(Index)}, cache_line_bytes);
 }
 
+/// The outputs from `first` on, and before `last`, that have the same taps inside the input.
+constexpr IndexRange outputs_alike(const SlidingAxis& axis, Index first, Index last) {
+  const IndexRange taps = axis.taps_inside(first);
+  // Until the tap before these enters the input, or the last of them leaves it.
+  const auto reaches = [&](Index tap, Index bound) {
+    return first + ceil_div(bound - axis.start(first) - tap * axis.dilation, axis.stride);
+  };
+  if (taps.first > 0) last = lesser(last, reaches(taps.first - 1, 0));
+  if (taps.last > 0) last = lesser(last, reaches(taps.last - 1, axis.input));
+  return {first, last};
+}
+
+/// The share of all the taps along an axis that fall inside the input.
+constexpr double share_inside(const SlidingAxis& axis) {
+  keep_stores();
+  Index inside = 0;
+  for (IndexRange run; run.last < axis.output;
+       inside += run.size() * axis.taps_inside(run.first).size())
+    run = outputs_alike(axis, run.last, axis.output);
+  return static_cast<double>(inside) / static_cast<double>(axis.output * axis.size);
+}
+
+/// Much of a dilated window may lie in the padding. The outputs are then done in boxes whose
+/// windows have the same taps inside, with only those, and from the input where it is. Each box
+/// passes over the weights again, which in an image only a good share of skipped taps repays.
+constexpr bool pays_to_skip_padding(const ConvSpec& spec) {
+  constexpr Index most_taps = 16;     // along an axis, each of which adds two rows of boxes
+  constexpr Index least_channels = 8; // a shorter sum does not repay storing its parts
+  constexpr double most_inside = 0.9; // an estimate; see bench/operators.py
+  const auto& [depth, height, width] = spec.window;
+  if (spec.is_empty() || !spec.window.is_padded() || height.dilation * width.dilation == 1 ||
+      greater_of(height.size, width.size) > most_taps || spec.in_channels < least_channels)
+    return false;
+  return is_one_line(spec) || share_inside(height) * share_inside(width) <= most_inside;
+}
+
 constexpr void tune_direct(ConvSpec& spec, DType type) {
+  spec.skips_padding = pays_to_skip_padding(spec);
   const ConvSpec joined = with_joined_axes(spec);
   const auto& [depth, height, width] = joined.window;
   const Index bytes = size_of(type);
@@ -117,7 +154,10 @@ constexpr void tune_direct(ConvSpec& spec, DType type) {
   // A product that passes over its input once is not cut, so each block can prefetch the next.
   const bool is_one_pass = weights_stay && is_one_line(joined) && spec.groups == 1 &&
                            !spec.window.is_padded() && spec.depth() <= spec.block_depth;
-  const Index longest = is_one_pass ? width.output : room / greater_of<Index>(unit_bytes, 1);
+  Index longest = is_one_pass ? width.output : room / greater_of<Index>(unit_bytes, 1);
+  constexpr Index least_boxed_pixels = 4096; // so that a strip's boxes repay their weights
+  if (spec.skips_padding && !is_one_line(joined))
+    longest = greater_of(longest, ceil_div(least_boxed_pixels, width.output));
   spec.strip =
       even_block(strip_extent(joined), pinned_or(spec.pinned.strip, greater_of<Index>(longest, 1)));
 

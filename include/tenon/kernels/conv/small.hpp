@@ -15,9 +15,9 @@ constexpr bool is_small(const ConvSpec& spec) {
   // Some 8 microseconds of multiply-adds. An estimate; see bench/declared.py.
   constexpr Index most_steps = 65536;
   const SlidingWindow& window = spec.window;
-  return spec.method == ConvMethod::direct && spec.steps() > 0 && spec.steps() <= most_steps &&
-         window.taps() <= max_small_conv_taps && window.depth.output == 1 &&
-         (!window.is_padded() || spec.strip == strip_extent(spec));
+  return spec.method == ConvMethod::direct && !spec.skips_padding && spec.steps() > 0 &&
+         spec.steps() <= most_steps && window.taps() <= max_small_conv_taps &&
+         window.depth.output == 1 && (!window.is_padded() || spec.strip == strip_extent(spec));
 }
 
 template <class Holder>

@@ -42,8 +42,9 @@ struct ConvSpec {
   DType type = DType::f32;
   ConvMethod method = ConvMethod::direct;
   PanelLayout panels{};
-  Index winograd_tile = 0; ///< the side of the square of outputs: 2 or 4
-  bool keeps_taps = false; ///< for Winograd's method: see winograd/taps.hpp
+  Index winograd_tile = 0;    ///< the side of the square of outputs: 2 or 4
+  bool keeps_taps = false;    ///< for Winograd's method: see winograd/taps.hpp
+  bool skips_padding = false; ///< for the direct method: see `pays_to_skip_padding`
   Index strip = 0; ///< output lines, columns of a single line or Winograd tiles done at once
   Index block_rows = 0;
   Index block_depth = 0;   ///< of the sum; for the depthwise method, channels done at once

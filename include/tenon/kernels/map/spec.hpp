@@ -185,6 +185,8 @@ constexpr MapSpec map_spec(const MapProgram& program, IntSpan shape, Span<Ints> 
   for (const Ints& input : input_strides) strides.push_back(input);
   spec.fits =
       spec.program.fits() && arrange(spec.walk, shape, strides, leading_operand(shape, strides));
+  if (spec.fits && spec.walk.col().is_reduced() && !spec.walk.row().is_reduced())
+    spec.walk.prefer_long_rows();
   return spec.fits ? tiled(spec, false) : spec;
 }
 

@@ -72,6 +72,9 @@ constexpr IndexedSpec indexed_spec(const Indexing& indexing, IntSpan order) {
   spec.fits =
       arrange(spec.walk, indexing.shape,
               {order, indexing.value_strides, indexing.index_strides, indexing.data_strides}, 0);
+  // Moving so short a row takes longer than looking its index up again for each element.
+  if (spec.moves_rows() && spec.walk.row().stride[IndexedSpec::indices] != 0)
+    spec.walk.prefer_long_rows();
   spec.walk.cut(elements_per_task, elements_per_task);
   spec.tiles = spec.walk.count_tiles(false);
   return spec;

@@ -31,12 +31,36 @@ template <bool Last, class T> TENON_INLINE Index find_in_line(const T* x, Index 
                           Reducer<choice>{});
 }
 
+/// For a line that fills no vector. Places are bits, as no branch could be predicted.
+template <class T> TENON_INLINE Index find_in_short_line(const ArgmaxSpec& spec, const T* x) {
+  T most = x[0];
+  T least = x[0];
+  for (Index i = 1; i < spec.length; ++i) {
+    most = greater_of(most, x[i]);
+    least = lesser(least, x[i]);
+  }
+  const T best = spec.largest ? most : least;
+  unsigned bests = 0;
+  unsigned nans = 0;
+  for (Index i = 0; i < spec.length; ++i) {
+    bests |= unsigned{x[i] == best} << i;
+    nans |= unsigned{x[i] != x[i]} << i;
+  }
+  const unsigned places = nans != 0 ? nans : bests;
+  return spec.prefers_last ? static_cast<Index>(std::bit_width(places)) - 1
+                           : std::countr_zero(places);
+}
+
 template <class Holder, class T>
 void argmax_lines_of(Holder holder, const T* x, Index* y, const Workers& workers) {
   keep_stores();
   for_each_line(holder, workers, [=](const Index* at) TENON_INLINE_LAMBDA {
     const ArgmaxSpec& spec = holder.value;
     const T* line = x + at[1];
+    if (spec.length < simd_width<T>) {
+      y[at[0]] = find_in_short_line(spec, line);
+      return;
+    }
     const T best = spec.largest ? line_extreme<Reduction::max>(line, spec.length)
                                 : line_extreme<Reduction::min>(line, spec.length);
     y[at[0]] = spec.prefers_last ? find_in_line<true>(line, spec.length, best)

@@ -95,11 +95,30 @@ constexpr void lower_matmul(Planner& planner, NodeId id) {
   emit_product<MatmulStep>(planner, spec, values, node.size() * spec.k);
 }
 
-constexpr bool is_gemm(const Graph& /*graph*/, const Node& node) {
-  if (!node.is(ops::matmul) || !is_float_or_double(node.dtype)) return false;
+/// `out = a * b` for a matrix `b`, where `a` and `out` are dense rows in any shape.
+constexpr void emit_dense_product(Planner& planner, const Placed& a, Placed b, const Placed& out) {
+  const GemmSpec spec = tuned(GemmSpec{.m = out.size() / b.shape[1],
+                                       .n = b.shape[1],
+                                       .k = b.shape[0],
+                                       .a_row = b.shape[0],
+                                       .a_depth = 1,
+                                       .b_depth = b.strides[0],
+                                       .b_column = b.strides[1],
+                                       .out_row = b.shape[1],
+                                       .b_packed = planner.is_constant(b)},
+                              out.dtype);
+  if (spec.b_packed) b = packed_weights<PackMatrixStep>(planner, spec, b, {}, spec.packed_size());
+  emit_product<MatmulStep>(planner, spec, {a, b, {}, {}, out}, out.size() * spec.k);
+}
+
+constexpr bool has_gemm_batch(const Node& node) {
   int axes = 0;
   for (const Index extent : batch_shape(node.shape)) axes += extent == 1 ? 0 : 1;
   return axes <= max_gemm_batch_axes;
+}
+
+constexpr bool is_gemm(const Graph& /*graph*/, const Node& node) {
+  return node.is(ops::matmul) && is_float_or_double(node.dtype) && has_gemm_batch(node);
 }
 
 inline constexpr Lowering matmul_lowering{is_gemm, lower_matmul, BiasAxis::last};

@@ -4,6 +4,7 @@
 #include <tenon/rewrite/derivatives/attention.hpp>
 #include <tenon/rewrite/derivatives/cumulative.hpp>
 #include <tenon/rewrite/derivatives/elementwise.hpp>
+#include <tenon/rewrite/derivatives/fourier.hpp>
 #include <tenon/rewrite/derivatives/linalg.hpp>
 #include <tenon/rewrite/derivatives/loop.hpp>
 #include <tenon/rewrite/derivatives/products.hpp>
@@ -17,7 +18,7 @@ namespace tenon::inline TENON_ABI::detail {
 template <class Deferred = void> constexpr Vec<Rule> derivative_rules() {
   using namespace derivatives;
   return list_rules(elementwise<Deferred>, movement<Deferred>, reductions<Deferred>,
-                    products<Deferred>, linalg<Deferred>, ensembles<Deferred>);
+                    products<Deferred>, linalg<Deferred>, ensembles<Deferred>, fourier<Deferred>);
 }
 
 /// Whether `rule` gives the gradient of the operand at that position.

@@ -3,11 +3,13 @@
 
 #include <tenon/io/onnx/export/control.hpp>
 #include <tenon/io/onnx/export/elementwise.hpp>
+#include <tenon/io/onnx/export/imported.hpp>
 #include <tenon/io/onnx/export/indexed.hpp>
 #include <tenon/io/onnx/export/linalg.hpp>
 #include <tenon/io/onnx/export/ml.hpp>
 #include <tenon/io/onnx/export/newer.hpp>
 #include <tenon/io/onnx/export/quantization.hpp>
+#include <tenon/io/onnx/export/signal.hpp>
 #include <tenon/io/onnx/export/sparse.hpp>
 #include <tenon/ops/batch_norm_training.hpp>
 #include <tenon/ops/common.hpp>
@@ -254,7 +256,7 @@ inline constexpr Export tensor_exports[] = {
 inline constexpr Span<Export> export_tables[] = {
     entries(tensor_exports),  entries(elementwise_exports),  entries(indexed_exports),
     entries(control_exports), entries(quantization_exports), entries(linalg_exports),
-    entries(ml_exports),      entries(newer_exports)};
+    entries(ml_exports),      entries(newer_exports), entries(signal_exports), entries(imported_exports)};
 
 /// The entry of the built-in operator of that name, or null.
 inline const Export* find_export(std::string_view op_name) {

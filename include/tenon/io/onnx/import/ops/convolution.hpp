@@ -3,6 +3,7 @@
 
 #include <tenon/io/onnx/import/ops/geometry.hpp>
 #include <tenon/io/onnx/import/site.hpp>
+#include <tenon/ops/imported.hpp>
 
 namespace tenon::inline TENON_ABI::detail::importer {
 
@@ -82,23 +83,64 @@ inline Var convolve_columns(Site& site, Var columns, Var weight, Var window_coun
   return reshape_to(matmul(filters, grouped), {batch, outputs, window_counts});
 }
 
+inline Var scatter_columns(Var x, Var space, const Geometry& geometry) {
+  Graph& graph = x.graph();
+  const FlatPositions taps =
+      flatten_positions(geometry.tap_coordinates(window_counts(geometry, space)), space);
+  const Var leading = joined(graph, {extent_of(x, 0), extent_of(x, 1) / extent_of(taps.index, 0)});
+  const Var parts =
+      planes_of(where(taps.is_inside, reshape_to(x, {leading, shape_of(taps.index)}), 0));
+  const Var blank = zeros(x.dtype(), joined(graph, {leading, product_of(space)}));
+  const Var places = expand(as_vector(taps.index), shape_of(parts));
+  return reshape_to(scatter_elements(blank, places, parts, 2, Combine::add), {leading, space});
+}
+
+inline void infer_col2im(Inference& in) {
+  const auto fold = in.attributes.as<ops::Col2Im>();
+  const IntSpan x = in[0].shape;
+  Ints space;
+  if (!require_list(in, 1, space) || !in.require(x.size() == 3, "needs [batch, taps, windows]") ||
+      !in.require(!space.empty() && fold.axes() == space.size() &&
+                      fold.window.size() == space.size() && fold.dilations.size() == space.size() &&
+                      fold.pads.size() == 2 * space.size(),
+                  "window does not fit the image") ||
+      !in.require(are_within(fold.window, 1) && are_within(fold.strides, 1) &&
+                      are_within(fold.dilations, 1) && are_within(fold.pads, 0),
+                  "window is out of range"))
+    return;
+  Index taps = 1;
+  Index windows = 1;
+  for (Index axis = 0; axis < fold.axes(); ++axis) {
+    const bool is_known = !is_symbolic(space[axis]);
+    if (!in.require(!is_known || are_within({space[axis]}, 0), "image is too large")) return;
+    taps = multiply_dimensions(taps, fold.window[axis]);
+    windows = multiply_dimensions(windows, is_known ? fold.count(axis, space[axis]) : unknown);
+  }
+  const bool may_overflow = is_symbolic(taps) || (is_static(space) && is_symbolic(windows));
+  if (in.require(!may_overflow && may_equal(x[2], windows) &&
+                     (is_symbolic(x[1]) || x[1] % taps == 0),
+                 "columns do not fit the image"))
+    in.result(in[0].dtype, concatenated({x[0], is_symbolic(x[1]) ? unknown : x[1] / taps}, space));
+}
+
+inline Vec<Var> expand_col2im(Span<Var> operands, Attributes attributes) {
+  const auto fold = attributes.as<ops::Col2Im>();
+  return {scatter_columns(operands[0], operands[1], Geometry(fold, fold.window))};
+}
+
+inline constexpr Op col2im_op = defined_as(ops::onnx_col2im, infer_col2im, expand_col2im);
+
 inline Results import_col2im(Site& site) {
-  const Var x = with_rank(site.input(), 3, "the input");
+  const Var x = with_rank(site.wide_input(), 3, "the input");
   const Var block = with_rank(as_int64(site.input(2)), 1, "'block_shape'");
   const Index axes = fixed_extent(block, 0, "the length of 'block_shape'");
   if (axes < 1 || axes > max_rank) fail("'block_shape' cannot have ", axes, " elements");
   const Var space = reshape(site.input(1), IntSpan{axes});
-  Geometry geometry(site, Ints::filled(axes, unknown));
+  Geometry geometry(site, traced_or_unknown(site.graph[block.id()]));
   geometry.computed_kernel = block;
-  const FlatPositions taps =
-      flatten_positions(geometry.tap_coordinates(window_counts(geometry, space)), space);
-  const Var leading =
-      joined(site.graph, {extent_of(x, 0), extent_of(x, 1) / extent_of(taps.index, 0)});
-  const Var parts =
-      planes_of(where(taps.is_inside, reshape_to(x, {leading, shape_of(taps.index)}), 0));
-  const Var blank = zeros(x.dtype(), joined(site.graph, {leading, product_of(space)}));
-  const Var places = expand(as_vector(taps.index), shape_of(parts));
-  return reshape_to(scatter_elements(blank, places, parts, 2, Combine::add), {leading, space});
+  if (!block->has_integers()) return site.narrowed(scatter_columns(x, space, geometry));
+  return site.narrowed(
+      site.graph.add(col2im_op, {x, space}, ops::Col2Im{geometry.window(), geometry.kernel}));
 }
 
 inline constexpr std::string_view conv_attributes =

@@ -23,6 +23,9 @@ public:
     if (auto_pad == "VALID" || pads_to_same()) pads = Ints::filled(2 * axes(), 0);
   }
 
+  Geometry(const Window& window, IntSpan taps)
+      : kernel(taps), strides(window.strides), pads(window.pads), dilations(window.dilations) {}
+
   Ints kernel;
   Ints strides;
   Ints pads;

@@ -132,17 +132,19 @@ inline Results import_lp_normalization(Site& site) {
   return site.narrowed(x / (site.opset < 22 ? where(norm == 0, 1, norm) : norm));
 }
 
-/// The mean of squares over neighbouring channels is a pooling down the rows of an image.
+/// The mean of squares over neighbouring channels is a pooling in which the pixels are the
+/// channels.
 inline Var local_response(Site& site, Var x) {
   const auto size = static_cast<int>(site.positive("size"));
-  const Var image =
-      reshape_to(x * x, {extent_of(x, 0), 1, extent_of(x, 1), count_of(x, 2, x.rank())});
-  const Var energy = average_pool(image, {.window = {size, 1},
-                                          .stride = 1,
-                                          .pad = {(size - 1) / 2, 0, size / 2, 0},
-                                          .counts_padding = true});
-  const Var base = reshape(energy, shape_of(x)) * site.real("alpha", 1e-4F) + site.real("bias", 1);
-  return x / pow(base, site.real("beta", 0.75F));
+  const Var planes = reshape_to(x * x, {extents_of(x, 0, 2), count_of(x, 2, x.rank())});
+  const Var energy = average_pool(
+      move_axis(planes, 1, 2),
+      {.window = size, .stride = 1, .pad = {(size - 1) / 2, size / 2}, .counts_padding = true});
+  const Var base = reshape(move_axis(energy, 2, 1), shape_of(x)) * site.real("alpha", 1e-4F) +
+                   site.real("bias", 1);
+  constexpr float usual_power = 0.75F; // which two roots give far sooner than a power does
+  const double power = site.real("beta", usual_power);
+  return x / (power == usual_power ? sqrt(base) * sqrt(sqrt(base)) : pow(base, power));
 }
 
 inline Results import_lrn(Site& site) {

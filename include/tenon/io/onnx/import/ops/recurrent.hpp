@@ -1,8 +1,9 @@
-// RNN, GRU and LSTM. Usual cells stay whole nodes; others are built step by step.
+// RNN, GRU and LSTM. Cells that a kernel has stay whole nodes; others are built step by step.
 #pragma once
 
 #include <tenon/io/onnx/import/ops/elementwise.hpp>
 #include <tenon/io/onnx/import/site.hpp>
+#include <tenon/ops/imported.hpp>
 #include <tenon/ops/recurrent.hpp>
 
 namespace tenon::inline TENON_ABI::detail::importer {
@@ -15,10 +16,12 @@ struct Activation {
   Var (*apply)(Var x, double alpha, double beta);
 };
 
+/// Those that the kernel has come first, in the order of `ops::CellFunction`.
 inline constexpr Activation known_activations[] = {
     {"sigmoid", 0, 0, 0, [](Var x, double, double) { return sigmoid(x); }},
     {"tanh", 0, 0, 0, [](Var x, double, double) { return tanh(x); }},
     {"relu", 0, 0, 0, [](Var x, double, double) { return relu(x); }},
+    {"hardsigmoid", 2, 0.2, 0.5, hard_sigmoid},
     {"softsign", 0, 0, 0, [](Var x, double, double) { return soft_sign(x); }},
     {"softplus", 0, 0, 0, [](Var x, double, double) { return softplus(x); }},
     {"leakyrelu", 1, 0.01, 0, [](Var x, double a, double) { return leaky(x, a); }},
@@ -26,7 +29,6 @@ inline constexpr Activation known_activations[] = {
     {"elu", 1, 1, 0, [](Var x, double a, double) { return exponential_unit(x, a); }},
     {"affine", 2, 1, 0, [](Var x, double a, double b) { return x * a + b; }},
     {"scaledtanh", 2, 1, 1, [](Var x, double a, double b) { return tanh(x * b) * a; }},
-    {"hardsigmoid", 2, 0.2, 0.5, hard_sigmoid},
 };
 
 inline Activation activation_named(std::string name) {
@@ -65,6 +67,9 @@ inline std::vector<Activation> read_activations(Site& site, Span<std::string_vie
   return activations;
 }
 
+/// A layer of more steps that no kernel takes is a loop.
+inline constexpr Index max_unrolled = 64;
+
 /// One direction of one node.
 struct RecurrentPass {
   const Op& op;
@@ -88,7 +93,7 @@ struct RecurrentPass {
     return lstm_cell(step, peepholes.has_value() ? step.extras.back() : Var(), variant, *this);
   }
 
-  /// Past the end of its sequence, a sample keeps its state and puts out zeros.
+  /// Past the end of its sequence, a sample keeps its state.
   Vec<Var> run_stepwise(Span<Var> operands) const {
     Vec<Var> extras;
     for (const Var extra : {is_live, peepholes})
@@ -99,22 +104,96 @@ struct RecurrentPass {
         next[i] = where(gather(step.extras[0], step.iteration), next[i], step.state[i]);
       return next;
     };
-    constexpr Index max_unrolled = 64;
-    Vec<Var> results = run_cells(operands, extras, advance, max_unrolled);
-    if (is_live.has_value()) results[0] = where(is_live, results[0], 0);
-    return results;
+    return run_cells(operands, extras, advance, max_unrolled);
   }
 
-  Vec<Var> run(Span<Var> operands) const {
-    Graph& graph = operands[0].graph();
-    // Adding the whole node also checks the operands' shapes.
-    const Var whole =
-        op == ops::gru ? graph.add(op, operands, ops::Gru{variant}) : graph.add(op, operands);
-    const bool is_usual = has_usual_activations && clip_at == infinity && !is_live.has_value() &&
-                          !peepholes.has_value() && (op == ops::gru || !variant);
-    return is_usual ? results_of(whole) : run_stepwise(operands);
+  /// As `ops::RecurrentVariant` lists them; empty if the kernel lacks one.
+  Ints encoded_activations() const {
+    Ints words;
+    for (const Activation& activation : activations) {
+      Index number = 0;
+      while (known_activations[number].name != activation.name) ++number;
+      if (number > static_cast<Index>(ops::CellFunction::hard_sigmoid)) return {};
+      words.append({number, to_word(activation.alpha), to_word(activation.beta)});
+    }
+    return words;
   }
 };
+
+inline bool is_well_formed(const ops::RecurrentVariant& layer, Index operands) {
+  constexpr Index words = ops::RecurrentVariant::words_per_activation;
+  for (Index i = 0; i < layer.activations.size(); i += words)
+    if (layer.activations[i] < 0 ||
+        layer.activations[i] > static_cast<Index>(ops::CellFunction::hard_sigmoid))
+      return false;
+  return (layer.gates == 1 || layer.gates == 3 || layer.gates == 4) &&
+         layer.activations.size() == words * greater_of<Index>(layer.gates - 1, 1) &&
+         operands ==
+             layer.usual_operands() + (layer.has_lengths ? 1 : 0) + (layer.has_peepholes ? 1 : 0);
+}
+
+inline void infer_recurrent_variant(Inference& in) {
+  const auto layer = in.attributes.as<ops::RecurrentVariant>();
+  if (!in.require(is_well_formed(layer, in.count()), "there is no such cell")) return;
+  const Index usual = layer.usual_operands();
+  infer_cells(in, layer.gates, usual);
+  if (!in.fault().empty()) return;
+  const IntSpan x = in[0].shape;
+  const Node& last = in[in.count() - 1];
+  in.require(!layer.has_lengths ||
+                 (in[usual].dtype == DType::boolean && may_equal(in[usual].shape, {x[0], x[1], 1})),
+             "lengths do not fit the batch");
+  in.require(!layer.has_peepholes ||
+                 (last.dtype == in[0].dtype && may_equal(last.shape, {3 * in[2].shape[1]})),
+             "peepholes do not fit the state");
+}
+
+inline Vec<Var> expand_recurrent_variant(Span<Var> operands, Attributes attributes) {
+  const auto layer = attributes.as<ops::RecurrentVariant>();
+  std::vector<Activation> activations;
+  for (IntSpan words = layer.activations; !words.empty();
+       words = words.from(ops::RecurrentVariant::words_per_activation)) {
+    Activation& activation = activations.emplace_back(known_activations[words[0]]);
+    activation.alpha = from_word<double>(words[1]);
+    activation.beta = from_word<double>(words[2]);
+  }
+  const RecurrentPass pass{.op = layer.gates == 4   ? ops::lstm
+                                 : layer.gates == 3 ? ops::gru
+                                                    : ops::rnn,
+                           .activations = activations,
+                           .clip_at = layer.clip,
+                           .variant = layer.variant,
+                           .is_live = layer.has_lengths ? operands[layer.usual_operands()] : Var(),
+                           .peepholes = layer.has_peepholes ? operands.back() : Var()};
+  return pass.run_stepwise(operands.first(layer.usual_operands()));
+}
+
+inline constexpr Op recurrent_variant_op =
+    defined_as(ops::onnx_recurrent, infer_recurrent_variant, expand_recurrent_variant);
+
+inline Vec<Var> run_pass(const RecurrentPass& pass, Vec<Var> operands) {
+  const Var x = operands[0];
+  Graph& graph = x.graph();
+  // Adding the whole node also checks the operands' shapes.
+  const Var whole = pass.op == ops::gru ? graph.add(pass.op, operands, ops::Gru{pass.variant})
+                                        : graph.add(pass.op, operands);
+  const bool is_usual = pass.has_usual_activations && pass.clip_at == infinity &&
+                        !pass.is_live.has_value() && !pass.peepholes.has_value() &&
+                        (pass.op == ops::gru || !pass.variant);
+  // A node that no kernel takes would be unrolled, however long it is.
+  const bool is_short = !is_symbolic(x.extent(0)) && x.extent(0) <= max_unrolled;
+  if (is_usual && (x.dtype() == DType::f32 || is_short)) return results_of(whole);
+  const Ints activations = pass.encoded_activations();
+  if (x.dtype() != DType::f32 || activations.empty()) return pass.run_stepwise(operands);
+  if (pass.is_live.has_value())
+    operands.push_back(expand(pass.is_live, joined(graph, {extents_of(x, 0, 2), 1})));
+  if (pass.peepholes.has_value()) operands.push_back(pass.peepholes);
+  const Index gates = pass.op == ops::lstm ? 4 : pass.op == ops::gru ? 3 : 1;
+  return results_of(
+      graph.add(recurrent_variant_op, operands,
+                ops::RecurrentVariant{gates, pass.variant, pass.is_live.has_value(),
+                                      pass.peepholes.has_value(), pass.clip_at, activations}));
+}
 
 /// One direction's part of an input.
 inline Var for_direction(Var all, Index direction, Index directions) {
@@ -156,11 +235,11 @@ inline Vec<Var> run_direction(Site& site, RecurrentPass pass, Vec<Var> operands,
   }
   // What lies past a sequence's end may be anything, and even times zero must reach no gradient.
   if (pass.is_live.has_value()) operands[0] = where(pass.is_live, operands[0], 0);
-  if (!is_reversed) return pass.run(operands);
-  operands[0] = flipped(operands[0], 0);
-  if (pass.is_live.has_value()) pass.is_live = flipped(pass.is_live, 0);
-  Vec<Var> results = pass.run(operands);
-  results[0] = flipped(results[0], 0);
+  if (is_reversed) operands[0] = flipped(operands[0], 0);
+  if (is_reversed && pass.is_live.has_value()) pass.is_live = flipped(pass.is_live, 0);
+  Vec<Var> results = run_pass(pass, operands);
+  if (pass.is_live.has_value()) results[0] = where(pass.is_live, results[0], 0);
+  if (is_reversed) results[0] = flipped(results[0], 0);
   return results;
 }
 
@@ -172,10 +251,12 @@ inline Results import_recurrent(Site& site, const Op& op, Span<std::string_view>
   const std::vector<Activation> activations = read_activations(site, usual, directions);
   Vec<Vec<Var>> passes;
   for (Index direction = 0; direction < directions; ++direction) {
-    RecurrentPass pass{.op = op,
-                       .activations = Span<Activation>(activations).from(direction * usual.size()),
-                       .clip_at = site.real("clip", std::numeric_limits<float>::infinity()),
-                       .variant = variant};
+    RecurrentPass pass{
+        .op = op,
+        .activations =
+            Span<Activation>(activations).from(direction * usual.size()).first(usual.size()),
+        .clip_at = site.real("clip", std::numeric_limits<float>::infinity()),
+        .variant = variant};
     for (Index i = 0; i < usual.size(); ++i)
       if (pass.activations[i].name != usual[i]) pass.has_usual_activations = false;
     if (op == ops::lstm && site.has(7))

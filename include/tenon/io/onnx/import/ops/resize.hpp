@@ -1,7 +1,7 @@
 // Resize and Upsample, one axis at a time.
 #pragma once
 
-#include <tenon/io/onnx/import/ops/interpolation.hpp>
+#include <tenon/io/onnx/import/ops/resize_passes.hpp>
 #include <tenon/io/onnx/import/ops/sources.hpp>
 
 namespace tenon::inline TENON_ABI::detail::importer {
@@ -81,74 +81,67 @@ inline Tap moved_inside(const ResizeOptions& options, const Tap& tap, Var extent
   return options.excludes_outside ? zero_outside(tap, extent) : at_border(tap, extent);
 }
 
-/// The elements at a tap, times its share of `total_weight`. A tap that counts for nothing would
-/// still spread a NaN, or turn an infinity into one. It reads the `nearest` element instead, with a
+/// From taps as [taps, results] to their shares of each result. A tap that counts for nothing would
+/// still spread a NaN, or turn an infinity into one. It reads the nearest element instead, with a
 /// weight that vanishes beside the one which that element has already.
-inline Var weighted(Var x, Index axis, const Tap& tap, Var total_weight, Var nearest) {
+inline Tap normalized(const ResizeOptions& options, const Tap& given, Var position, Var extent) {
   constexpr double negligible = 0x1p-60;
-  const Var is_idle = tap.weight == 0;
-  const Var share =
-      where(is_idle, negligible, tap.weight / where(total_weight == 0, 1, total_weight));
-  const Var read = gather(x, where(is_idle, nearest, tap.index), axis);
-  return read * unsqueeze(cast(share, x.dtype()), iota(share.rank(), read.rank() - axis));
+  const Tap taps = moved_inside(options, given, extent);
+  const Var total = sum(taps.weight, {0});
+  const Var is_idle = taps.weight == 0;
+  return {where(is_idle, clamped_index(round(position), extent), taps.index),
+          where(is_idle, negligible, taps.weight / where(total == 0, 1, total))};
 }
 
-inline Var resample(const ResizeOptions& options, Var x, Index axis, Var position) {
-  const Var extent = extent_of(x, axis);
-  Vec<Tap> taps = taps_around(position, options.filter);
-  Var total_weight;
-  for (Tap& tap : taps) {
-    tap = moved_inside(options, tap, extent);
-    total_weight = total_weight.has_value() ? total_weight + tap.weight : tap.weight;
+inline Tap plain_taps(const ResizeOptions& options, Var position) {
+  Vec<Var> indices;
+  Vec<Var> weights;
+  for (const Tap& tap : taps_around(position, options.filter)) {
+    indices.push_back(tap.index);
+    weights.push_back(tap.weight);
   }
-  Var result;
-  for (const Tap& tap : taps) {
-    const Var term = weighted(x, axis, tap, total_weight, clamped_index(round(position), extent));
-    result = result.has_value() ? result + term : term;
-  }
-  return result;
+  return {stack(indices, 0), stack(weights, 0)};
 }
 
-/// When shrinking, the filter widens to any number of taps, so they get an axis of their own.
-inline Var resample_smoothly(const ResizeOptions& options, Var x, const ResizedAxis& to,
-                             Var position) {
-  const Var extent = extent_of(x, to.axis);
-  const Var scale = to.scale.value();
+/// When shrinking, the filter widens to any number of taps.
+inline Tap smoothing_taps(const ResizeOptions& options, Var position, Var scale) {
   const Var squeezing = where(scale > 0, min(scale, 1), 1);
   const Var radius = as_int64(ceil(options.filter.radius() / squeezing));
   const Var index = as_index(floor(position)) + along(range(radius * 2) + (1 - radius), 0, 2);
   // Rounding must not leave a tap on the filter's very edge with a trace of weight.
   constexpr double trace = 1e-9;
   const Var weight = options.filter((cast(index, DType::f64) - position) * squeezing);
-  const Tap taps = moved_inside(options, {index, where(abs(weight) < trace, 0, weight)}, extent);
-  return sum(
-      weighted(x, to.axis, taps, sum(taps.weight, {0}), clamped_index(round(position), extent)),
-      {to.axis});
+  return {index, where(abs(weight) < trace, 0, weight)};
 }
 
-inline Var resize_axis(const ResizeOptions& options, Var x, const ResizedAxis& to) {
+/// What to read along one axis of x. For the nearest element there are no weights.
+inline Tap taps_along(const ResizeOptions& options, Var x, const ResizedAxis& to) {
   const Var extent = extent_of(x, to.axis);
   const Var position = source_positions(options, to, extent);
-  if (options.mode == "nearest") {
-    const Var whole = nearest_whole(options.rounding, position, to.scale.value());
-    return gather(x, clamped_index(whole, extent), to.axis);
-  }
-  if (options.antialias) return resample_smoothly(options, x, to, position);
-  return resample(options, x, to.axis, position);
+  if (options.mode == "nearest")
+    return {clamped_index(nearest_whole(options.rounding, position, to.scale.value()), extent), {}};
+  const Tap taps =
+      normalized(options,
+                 options.antialias ? smoothing_taps(options, position, to.scale.value())
+                                   : plain_taps(options, position),
+                 position, extent);
+  return {taps.index, cast(taps.weight, x.dtype())};
 }
 
 inline Var resize(const ResizeOptions& options, Var given, Span<ResizedAxis> axes) {
   const Var x = options.mode == "nearest" ? given : interpolable(given);
-  Var y = x;
-  // Whole rows are cheaper to pick than single elements, so the last axis has its turn while the
-  // tensor is smallest: first, unless the filter is one for shrinking.
-  for (Index turn = 0; turn < axes.size(); ++turn) {
-    const ResizedAxis& to = axes[options.antialias ? turn : axes.size() - 1 - turn];
+  Vec<ResizePass> passes;
+  for (const ResizedAxis& to : axes) {
     const Var scale = folded(to.scale.value());
-    const bool is_kept = scale->is(ops::literal) && scale->element<double>(0) == 1;
-    if (!is_kept || options.crops() || options.transform == "tf_half_pixel_for_nn")
-      y = resize_axis(options, y, to);
+    const bool is_known = scale->is(ops::literal);
+    const double factor = is_known ? scale->element<double>(0) : 0;
+    if (factor != 1 || options.crops() || options.transform == "tf_half_pixel_for_nn")
+      passes.push_back({to.axis, taps_along(options, x, to),
+                        !is_known    ? Growth::unknown
+                        : factor < 1 ? Growth::shrinks
+                                     : Growth::grows});
   }
+  Var y = resample(x, passes);
   for (Index i = 0; options.crops() && i < axes.size(); ++i) {
     const Var extent = extent_of(x, axes[i].axis);
     const Var position = source_positions(options, axes[i], extent);

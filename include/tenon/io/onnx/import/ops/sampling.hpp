@@ -3,7 +3,9 @@
 
 #include <tenon/io/onnx/import/ops/convolution.hpp>
 #include <tenon/io/onnx/import/ops/interpolation.hpp>
+#include <tenon/io/onnx/import/ops/roi_align.hpp>
 #include <tenon/io/onnx/import/site.hpp>
+#include <tenon/ops/imported.hpp>
 
 namespace tenon::inline TENON_ABI::detail::importer {
 
@@ -14,16 +16,9 @@ inline Tap reflected(const Tap& tap, Var extent, bool about_centres) {
   return {min(phase, period - (about_centres ? phase : phase + 1)), tap.weight};
 }
 
-inline Results import_grid_sample(Site& site) {
-  const Var x = interpolable(with_rank(site.input(), 3, max_rank, "the input"));
-  Var grid = widened(with_rank(site.input(1), x.rank(), "the grid"));
+inline Var sample_at(Var x, Var grid, std::string_view mode, std::string_view padding,
+                     bool aligns_corners) {
   const Index axes = x.rank() - 2;
-  if (!may_equal({grid.extent(0), grid.extent(-1)}, {x.extent(0), axes}))
-    fail("the grid does not fit the input: ", operands_text({x, grid}));
-  const std::string_view mode =
-      site.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"});
-  const std::string_view padding = site.choice("padding_mode", {"zeros", "border", "reflection"});
-  const bool aligns_corners = site.flag("align_corners");
   // In double precision, a float32 position is not rounded onto a tie, or off one.
   if (mode == "nearest" || x.dtype() == DType::f64) grid = cast(grid, DType::f64);
   const Filter filter{.is_cubic = mode.ends_with("cubic")};
@@ -34,7 +29,7 @@ inline Results import_grid_sample(Site& site) {
     const Var unit = within_reach(pick(grid, axes - 1 - axis, -1)) + 1;
     Var position = aligns_corners ? unit / 2 * (size - 1) : (unit * size - 1) / 2;
     if (padding == "border" && !filter.is_cubic) position = clip(position, 0, size - 1);
-    Vec<Tap> taps{{as_index(round(position)), site.graph.scalar(x.dtype(), 1)}};
+    Vec<Tap> taps{{as_index(round(position)), x.graph().scalar(x.dtype(), 1)}};
     if (mode != "nearest") taps = taps_around(position, filter);
     for (Tap& tap : taps)
       tap = padding == "zeros"    ? zero_outside(tap, extent)
@@ -43,7 +38,41 @@ inline Results import_grid_sample(Site& site) {
     all_taps.push_back(taps);
   }
   const Var samples = along(range(extent_of(x, 0)), 0, axes + 1);
-  return site.narrowed(move_axis(interpolate(x, samples, all_taps), -1, 1));
+  return move_axis(interpolate(x, samples, all_taps), -1, 1);
+}
+
+inline void infer_grid_sample(Inference& in) {
+  const IntSpan x = in[0].shape;
+  const IntSpan grid = in[1].shape;
+  if (require_same_dtype(in, 2) &&
+      in.require(in[0].dtype == DType::f32 && x.size() == 4, "needs a batch of images") &&
+      in.require(may_equal(grid, {x[0], unknown, unknown, 2}), "grid does not fit the input"))
+    in.result(in[0].dtype, {x[0], x[1], grid[1], grid[2]});
+}
+
+inline Vec<Var> expand_grid_sample(Span<Var> operands, Attributes attributes) {
+  const auto sample = attributes.as<ops::GridSample>();
+  return {sample_at(operands[0], operands[1], "linear", sample.repeats_border ? "border" : "zeros",
+                    sample.aligns_corners)};
+}
+
+inline constexpr Op grid_sample_op =
+    defined_as(ops::onnx_grid_sample, infer_grid_sample, expand_grid_sample);
+
+inline Results import_grid_sample(Site& site) {
+  const Var x = interpolable(with_rank(site.input(), 3, max_rank, "the input"));
+  const Var grid = widened(with_rank(site.input(1), x.rank(), "the grid"));
+  if (!may_equal({grid.extent(0), grid.extent(-1)}, {x.extent(0), x.rank() - 2}))
+    fail("the grid does not fit the input: ", operands_text({x, grid}));
+  const std::string_view mode =
+      site.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"});
+  const std::string_view padding = site.choice("padding_mode", {"zeros", "border", "reflection"});
+  const bool aligns_corners = site.flag("align_corners");
+  const bool has_kernel = x.rank() == 4 && mode.ends_with("linear") && padding != "reflection" &&
+                          x.dtype() == DType::f32 && grid.dtype() == DType::f32;
+  if (!has_kernel) return site.narrowed(sample_at(x, grid, mode, padding, aligns_corners));
+  return site.narrowed(site.graph.add(grid_sample_op, {x, grid},
+                                      ops::GridSample{aligns_corners, padding == "border"}));
 }
 
 inline Var affine_grid(Site& site, Var theta) {
@@ -66,63 +95,6 @@ inline Var affine_grid(Site& site, Var theta) {
 inline Results import_affine_grid(Site& site) {
   return rounded_once(with_rank(site.input(), 3, "'theta'"),
                       [&](Var theta) { return affine_grid(site, theta); });
-}
-
-/// The points that each region averages along one axis, on axes [region, bin, point].
-struct RegionPoints {
-  Var position;
-  Var is_read;     ///< false for points outside the image
-  Var is_repeated; ///< regions with fewer points than others repeat their last
-  Var count;
-};
-
-inline RegionPoints region_points(Site& site, Var regions, Index axis, Index bins) {
-  const bool is_centred =
-      site.opset >= 16 && site.choice("coordinate_transformation_mode",
-                                      {"half_pixel", "output_half_pixel"}) == "half_pixel";
-  const DType real = regions.dtype();
-  const auto corner = [&](Index column) {
-    return along(pick(regions, column, 1), 0, 3) * site.real("spatial_scale", 1) -
-           (is_centred ? 0.5 : 0.0);
-  };
-  const Var start = corner(1 - axis);
-  const Var length = corner(3 - axis) - start;
-  const Var bin = (is_centred ? length : max(length, 1)) / bins;
-  const Index ratio = site.integer("sampling_ratio", 0);
-  const Var count = ratio > 0 ? site.graph.scalar(real, ratio) : max(ceil(bin), 0);
-  const Var point = cast(range(as_int64(max(amax(count), 1))), real);
-  const Var bin_start = start + cast(along(range(site.graph.integers({bins})), 1, 3), real) * bin;
-  const Var position = bin_start + (min(point, count - 1) + 0.5) * bin / max(count, 1);
-  const Var extent = cast(extent_of(site.input(), 2 + axis), real);
-  const Var is_near = clip(position, -1, extent) == position;
-  return {clip(position, 0, extent - 1), is_near & (count > 0), point >= count, count};
-}
-
-inline Results import_roi_align(Site& site) {
-  const Var x = with_rank(site.input(), 4, "the input");
-  const Var regions =
-      reshape_to(widened(site.input(1)), {extent_of(with_rank(site.input(1), 2, "'rois'"), 0), 4});
-  const bool averages = site.choice("mode", {"avg", "max"}) == "avg";
-  Vec<Vec<Tap>> all_taps;
-  for (Index axis = 0; axis < 2; ++axis) {
-    const Index bins = site.positive(axis == 0 ? "output_height" : "output_width", 1);
-    const RegionPoints points = region_points(site, regions, axis, bins);
-    Var share = cast(points.is_read, regions.dtype());
-    if (averages) share = where(points.is_repeated, 0, share / max(points.count, 1));
-    // The axes become [region, row, column, point down, point across].
-    const Ints others{2 - axis, 4 - axis};
-    all_taps.push_back({});
-    for (const Tap& tap : taps_around(points.position, {}))
-      all_taps.back().push_back({unsqueeze(at_border(tap, extent_of(x, 2 + axis)).index, others),
-                                 unsqueeze(tap.weight * share, others)});
-  }
-  // Picking from the samples' numbers refuses an index that is out of range.
-  const Var listed = with_rank(as_int64(site.input(2)), 1, "'batch_indices'");
-  const Var samples = along(gather(range(extent_of(x, 0)), listed), 0, 5);
-  return rounded_once(x, [&](Var image) {
-    const Var values = interpolate(image, samples, all_taps, averages ? ops::add : ops::max);
-    return move_axis(averages ? sum(values, {3, 4}) : amax(values, {3, 4}), -1, 1);
-  });
 }
 
 inline Results import_deform_conv(Site& site) {

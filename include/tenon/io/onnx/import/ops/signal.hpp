@@ -1,8 +1,11 @@
 // Fourier transforms, windows and mel filters. Complex numbers are pairs on the last axis.
 #pragma once
 
+#include <numeric>
+
 #include <tenon/io/onnx/import/ops/reductions.hpp>
 #include <tenon/io/onnx/import/site.hpp>
+#include <tenon/ops/spectrum.hpp>
 
 namespace tenon::inline TENON_ABI::detail::importer {
 
@@ -46,64 +49,71 @@ inline Results import_mel_weight_matrix(Site& site) {
 }
 
 struct Transform {
-  Var length;
+  Var length; ///< holds nothing if it is that of the input
   bool is_inverse = false;
   bool is_one_sided = false;
 };
 
-/// The matrix [samples * parts, results * 2] of a transform.
-inline Var fourier_matrix(const Transform& transform, Var samples, Var results, Index parts) {
-  const Var length = transform.length;
-  const Var sample = along(range(samples), 0, 2);
-  const Var turns = cast(sample * range(results) % length, DType::f64) / cast(length, DType::f64);
-  const Var angle = turns * (transform.is_inverse ? full_turn : -full_turn);
-  Vec<Var> by_part{stack({cosine_by_sine(angle), sin(angle)}, 2)};
-  if (parts == 2) by_part.push_back(stack({-sin(angle), cosine_by_sine(angle)}, 2));
-  Var matrix = stack(by_part, 1);
-  if (transform.is_inverse) matrix = matrix / cast(length, DType::f64);
-  if (transform.is_inverse && transform.is_one_sided) {
-    // Each frequency also stands for its mirror image, unless that is itself.
-    const Var has_mirror = sample * 2 % length != 0;
-    matrix = where(unsqueeze(has_mirror, {2, 3}), matrix * 2, matrix);
-  }
-  return reshape_to(matrix, {samples * parts, results * 2});
+/// x cut short, or continued with zeros, along the axis before the last.
+inline Var with_samples(Var x, Var count) {
+  const Var extent = extent_of(x, -2);
+  return count.id() == extent.id() ? x : pad_axis(x, x.rank() - 2, 0, count - extent);
 }
 
-/// Transforms the axis before the last, as a matrix product.
+/// Transforms the axis before the last.
 inline Var fourier(Var x, const Transform& transform) {
   const Index axis = x.rank() - 2;
-  if (is_symbolic(x.extent(-1))) // It may be real or complex.
-    x = reshape(pad_axis(x, axis + 1, 0, max(2 - extent_of(x, -1), 0)),
-                shape_with(x, axis + 1, {2}));
-  const Index parts = x.extent(-1);
-  if (parts != 1 && parts != 2) fail("the last axis must be 1 or 2 long: ", operands_text({x}));
   const bool gives_real = transform.is_inverse && transform.is_one_sided;
-  const Var half = transform.length / 2 + 1;
-  const Var samples = min(gives_real ? half : transform.length, extent_of(x, axis));
-  const Var results = transform.is_one_sided && !transform.is_inverse ? half : transform.length;
-  const Var rows = reshape_to(slice_between(widened(x), axis, 0, samples),
-                              {count_of(x, 0, axis), samples * parts});
-  const Var matrix = cast(fourier_matrix(transform, samples, results, parts), rows.dtype());
-  const Var y = reshape_to(matmul(rows, matrix), {extents_of(x, 0, axis), results, 2});
-  return cast(gives_real ? slice(y, -1, 0, 1) : y, x.dtype());
+  if (!may_equal(x.extent(-1), 1) && !may_equal(x.extent(-1), 2))
+    fail("the last axis must be 1 or 2 long: ", operands_text({x}));
+  if (is_symbolic(x.extent(-1)) || gives_real) // It may be real or complex.
+    x = reshape_to(pad_axis(x, axis + 1, 0, max(2 - extent_of(x, -1), 0)),
+                   {extents_of(x, 0, axis + 1), 2});
+  Var length = transform.length;
+  if (!length.has_value()) length = gives_real ? extent_of(x, axis) * 2 - 2 : extent_of(x, axis);
+  if (gives_real) return unsqueeze(irfft(with_samples(x, length / 2 + 1), length), {-1});
+  x = with_samples(x, length);
+  if (x.extent(-1) == 2) {
+    if (transform.is_inverse) return ifft(x);
+    return transform.is_one_sided ? slice_between(fft(x), axis, 0, length / 2 + 1) : fft(x);
+  }
+  Var half = rfft(squeeze(x, {-1}));
+  if (transform.is_one_sided) return half;
+  if (transform.is_inverse) half = conjugated(half) / cast(length, x.dtype());
+  return slice_between(with_mirror_image(half, length), axis, 0, length);
 }
 
 inline Results import_dft(Site& site) {
-  const Var x = with_rank(site.input(), 2, max_rank, "the input");
-  Transform transform{
-      .length = {}, .is_inverse = site.flag("inverse"), .is_one_sided = site.flag("onesided")};
-  const bool gives_real = transform.is_inverse && transform.is_one_sided;
+  const Var x = widened(with_rank(site.input(), 2, max_rank, "the input"));
+  const Transform transform{.length = site.has(1) ? as_vector(size_input(site, 1)) : Var(),
+                            .is_inverse = site.flag("inverse"),
+                            .is_one_sided = site.flag("onesided")};
   const Var axis = site.opset < 20 ? site.graph.scalar(DType::i64, site.integer("axis", 1))
                                    : site.input_or(2, DType::i64, -2);
   const auto along_axis = [&](Var signal, Index chosen) {
     if (chosen == signal.rank() - 1) fail("the last axis cannot be transformed");
-    const Var extent = extent_of(signal, chosen);
-    transform.length = site.has(1)  ? as_vector(size_input(site, 1))
-                       : gives_real ? extent * 2 - 2
-                                    : extent;
     return move_axis(fourier(move_axis(signal, chosen, -2), transform), -2, chosen);
   };
-  return on_axis(x, axis, along_axis, 1);
+  return site.narrowed(on_axis(x, axis, along_axis, 1));
+}
+
+/// From [batch, samples, parts] to [batch, frames, length, parts]. Frames are put together from the
+/// longest blocks that they all consist of, which need fewer indices and are quicker to move.
+inline Var frames_of(Var signal, Var length, Var step) {
+  constexpr Index least_block = 4;
+  const bool are_known = length->has_integers() && step->has_integers() &&
+                         are_within({length->traced[0], step->traced[0]}, 1);
+  Index block = are_known ? std::gcd(length->traced[0], step->traced[0]) : 1;
+  if (block < least_block) block = 1;
+  const Var batch = extent_of(signal, 0);
+  const Var parts = extent_of(signal, 2);
+  const Var count = (extent_of(signal, 1) - length) / step + 1;
+  const Var whole = extent_of(signal, 1) / block;
+  const Var blocks =
+      reshape_to(slice_between(signal, 1, 0, whole * block), {batch, whole, parts * block});
+  const Var starts = range(count) * (step / block);
+  return reshape_to(gather(blocks, along(starts, 0, 2) + range(length / block), 1),
+                    {batch, extent_of(starts, 0), length, parts});
 }
 
 inline Results import_stft(Site& site) {
@@ -113,11 +123,10 @@ inline Results import_stft(Site& site) {
   const Var window = site.has(2) ? with_rank(site.wide_input(2), 1, "the window") : Var();
   const Var length = site.has(3) ? as_vector(size_input(site, 3))
                                  : extent_of(site.has(2) ? window : signal, site.has(2) ? 0 : 1);
-  const Var starts = range((extent_of(signal, 1) - length) / step + 1) * step;
-  Var frames = gather(signal, along(starts, 0, 2) + range(length), 1);
+  Var frames = frames_of(signal, length, step);
   if (site.has(2)) frames = frames * along(window, 0, 2);
   return site.narrowed(
-      fourier(frames, {.length = length, .is_one_sided = site.flag("onesided", true)}));
+      fourier(widened(frames), {.length = {}, .is_one_sided = site.flag("onesided", true)}));
 }
 
 inline constexpr Entry signal_entries[] = {
