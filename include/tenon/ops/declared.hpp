@@ -8,8 +8,8 @@
 #include <tenon/ops/couple_pairs.hpp>
 #include <tenon/ops/cumsum.hpp>
 #include <tenon/ops/einsum.hpp>
-#include <tenon/ops/group_norm.hpp>
 #include <tenon/ops/fft.hpp>
+#include <tenon/ops/group_norm.hpp>
 #include <tenon/ops/indexed.hpp>
 #include <tenon/ops/linalg.hpp>
 #include <tenon/ops/non_zero.hpp>

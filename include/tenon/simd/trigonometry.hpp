@@ -1,5 +1,5 @@
-// The circular functions of floats and two of their inverses, right to a few units in the last place. As
-// in math.hpp, each is written for any vector type.
+// The circular functions of floats and two of their inverses, right to a few units in the last
+// place. As in math.hpp, each is written for any vector type.
 #pragma once
 
 #include <initializer_list>

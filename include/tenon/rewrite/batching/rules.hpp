@@ -3,8 +3,10 @@
 
 #include <tenon/ops/common.hpp>
 #include <tenon/ops/cumsum.hpp>
+#include <tenon/ops/fft.hpp>
 #include <tenon/ops/indexed.hpp>
 #include <tenon/ops/linalg.hpp>
+#include <tenon/ops/weighted_gather.hpp>
 #include <tenon/ops/window_gradients.hpp>
 #include <tenon/rewrite/batching/step.hpp>
 
@@ -139,8 +141,10 @@ constexpr Var by_first_operand(const Step& step) {
   if (node.is(ops::pad)) return of_pad(step);
   if (node.is(ops::expand)) return with_longer_shape(step, step.aligned(0, node.rank()));
   if (Reduction which{}; is_reduction(*node.op, which)) return with_later_axes(step, 1);
-  if (node.is(ops::gather) || node.is(ops::cumsum) || node.is(ops::softmax) ||
-      node.is(ops::log_softmax) || node.is(ops::layer_norm) || node.is(ops::rms_norm))
+  if (is_fourier(node)) return step.graph().add(*node.op, step.values);
+  if (node.is(ops::gather) || node.is(ops::weighted_gather) || node.is(ops::cumsum) ||
+      node.is(ops::softmax) || node.is(ops::log_softmax) || node.is(ops::layer_norm) ||
+      node.is(ops::rms_norm))
     return along_next_axis(step, 1);
   if (node.is(ops::conv) || node.is(ops::conv_transpose) || node.is(ops::max_pool) ||
       node.is(ops::average_pool))

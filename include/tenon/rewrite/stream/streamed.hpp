@@ -4,7 +4,10 @@
 // its length is open, that is done for two, and they must stream alike.
 #pragma once
 
+#include <tenon/ops/fft.hpp>
+#include <tenon/ops/imported.hpp>
 #include <tenon/ops/reshape_to_any_rank.hpp>
+#include <tenon/ops/weighted_gather.hpp>
 #include <tenon/rewrite/bound.hpp>
 #include <tenon/rewrite/stream/remembering.hpp>
 
@@ -50,16 +53,24 @@ constexpr Signal stream_node(Site& site) {
   if (op == ops::batch_norm) return stream_if_apart(site, time != 1);
   if (op == ops::dequantize_matmul || op == ops::top_k)
     return stream_if_apart(site, time != node.rank() - 1);
+  if (is_fourier(node))
+    return stream_if_apart(site, time < site.operand(0).rank() - (op == ops::rfft ? 1 : 2));
   if (op == ops::integer_matmul)
     return stream_if_apart(site, time != node.rank() - 1 && site.operand(1).rank() == 2 &&
                                      site.operand(2).size() == 1);
-  if (op == ops::softmax || op == ops::log_softmax || op == ops::argmax || op == ops::argmin)
+  if (op == ops::softmax || op == ops::log_softmax || op == ops::argmax || op == ops::argmin ||
+      op == ops::weighted_gather)
     return stream_if_apart(site, time != node.attributes.as<ops::Axis>().axis);
   if (op == ops::quantize || op == ops::dequantize)
     return stream_if_apart(
         site, site.operand(1).rank() == 0 ||
                   (site.operand(1).rank() == 1 && time != node.attributes.as<ops::Axis>().axis));
   site.refuse("this operator has no streaming form");
+}
+
+/// A composite that streams as its expansion does.
+constexpr bool is_streamed_in_parts(const Node& node) {
+  return node.is(ops::weighted_gather) || is_defined_by_importer(*node.op);
 }
 
 /// Copies what is needed, with the branches that sizes decide written out.
@@ -76,6 +87,8 @@ constexpr void copy_for_sizes(Copier& copier) {
         copier.bind(id + i, inner[body.outputs()[i].id]);
     } else if (node.is(ops::reshape_to_any_rank) && operands[1]->is_static()) {
       copier.bind(id, reshape(operands[0], operands[1]));
+    } else if (is_streamed_in_parts(node)) {
+      copier.bind_results(id, node.op->expand(operands, node.attributes));
     } else if (std::is_constant_evaluated()) {
       copier.copy(id);
     } else {

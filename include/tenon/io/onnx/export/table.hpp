@@ -256,7 +256,8 @@ inline constexpr Export tensor_exports[] = {
 inline constexpr Span<Export> export_tables[] = {
     entries(tensor_exports),  entries(elementwise_exports),  entries(indexed_exports),
     entries(control_exports), entries(quantization_exports), entries(linalg_exports),
-    entries(ml_exports),      entries(newer_exports), entries(signal_exports), entries(imported_exports)};
+    entries(ml_exports),      entries(newer_exports),        entries(signal_exports),
+    entries(imported_exports)};
 
 /// The entry of the built-in operator of that name, or null.
 inline const Export* find_export(std::string_view op_name) {
