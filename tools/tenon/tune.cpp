@@ -58,6 +58,8 @@ void print_report(const TuningReport& report) {
               << gain_text(report.ratio.high) << " to " << gain_text(report.ratio.low) << "), from "
               << decimals(report.untuned_seconds * 1e6, 2) << " us\n";
   else std::cout << "none was surely faster than the cost model's, so that still decides\n";
+  if (report.ran_out_of_time && !report.is_kept)
+    std::cout << "more --seconds would let it try more\n";
 }
 
 /// A file of external data is found beside the model, so elsewhere the weights are written anew.

@@ -92,6 +92,10 @@ private:
     return taken != old.taken;
   }
 
+  static bool leaves_nchw(const KernelChoice& choice) {
+    return choice.dense || choice.channels_last;
+  }
+
   static bool gains(const PairedTimes& times, double least) {
     const TimeRatio ratio = paired_ratio(times[0], times[1], search_confidence);
     return ratio.is_faster() && ratio.median < 1 - least;
@@ -113,14 +117,20 @@ private:
     for (const auto& [signature, choice] : changes)
       if (gains(times[signature], least_layer_gain)) winners[signature] = choice;
 
+    const bool changes_layouts = std::ranges::any_of(changes, [&](const auto& change) {
+      const Layer& layer = best_->layers.at(change.first);
+      return layer.has("sparse") && leaves_nchw(change.second);
+    });
     const bool has_winners = winners != best_->choices;
     if (!moves_work) {
       all.reset();
       if (has_winners) best_ = plan(winners);
       return;
     }
-    if (has_winners && winners != proposed) keep_if_faster(plan(winners), seconds / 2);
-    keep_if_faster(std::move(all), seconds / 2);
+    // Layers beside sparse ones may gain only if they all change their layout together.
+    if (!changes_layouts) all.reset();
+    if (has_winners) keep_if_faster(plan(winners), seconds / 2);
+    if (all != nullptr) keep_if_faster(std::move(all), seconds / 2);
   }
 
   void keep_if_faster(std::unique_ptr<Trial> trial, double seconds) {
@@ -129,7 +139,8 @@ private:
   }
 
   /// The search picked the plans that happened to do well, so these are new ones. A layer keeps its
-  /// choice if it gains again, and the model keeps them all if it surely does.
+  /// choice if it gains again, or if its neighbours' layout may hang on it, and the model keeps
+  /// them all if it surely does.
   void give_verdict(TuningReport& report) {
     Choices choices = std::move(best_->choices);
     best_.reset();
@@ -148,7 +159,7 @@ private:
       const auto next = best_->layers.find(signature);
       const bool is_in_both = old != untuned->layers.end() && next != best_->layers.end();
       const PairedTimes& pairs = times[signature];
-      if (is_in_both && old->second.kernels == next->second.kernels &&
+      if (is_in_both && !(old->second.has("sparse") && leaves_nchw(choice->second)) &&
           !gains(pairs, least_model_gain)) {
         choices.erase(choice);
         continue;
