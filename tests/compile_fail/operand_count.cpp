@@ -1,4 +1,4 @@
-// expect: operand_count.cpp:11: cube: wrong number of operands
+// expect: operand_count.cpp:12: cube: wrong number of operands
 // expect: it takes 1, not 2
 #include <tenon/tenon.hpp>
 
