@@ -61,28 +61,40 @@ template <Index Side> void compare_all() {
   escape(t, e, x, t_line, e_line, x_line, t_sum, sum);
 
   compare(
-      "chain", Side, [&] { t.out = relu(t.a * t.b + t.a) * 0.5F; },
-      [&] { e.out.array() = (e.a.array() * e.b.array() + e.a.array()).max(0.0F) * 0.5F; },
-      [&] { xt::noalias(x.out) = xt::maximum(x.a * x.b + x.a, 0.0F) * 0.5F; });
+      "chain", Side, [&]() TENON_INLINE_LAMBDA { t.out = relu(t.a * t.b + t.a) * 0.5F; },
+      [&]() TENON_INLINE_LAMBDA {
+        e.out.array() = (e.a.array() * e.b.array() + e.a.array()).max(0.0F) * 0.5F;
+      },
+      [&]()
+          TENON_INLINE_LAMBDA { xt::noalias(x.out) = xt::maximum(x.a * x.b + x.a, 0.0F) * 0.5F; });
   compare(
-      "exp", Side, [&] { t.out = exp(t.a) * t.b; },
-      [&] { e.out.array() = e.a.array().exp() * e.b.array(); },
-      [&] { xt::noalias(x.out) = xt::exp(x.a) * x.b; });
+      "exp", Side, [&]() TENON_INLINE_LAMBDA { t.out = exp(t.a) * t.b; },
+      [&]() TENON_INLINE_LAMBDA { e.out.array() = e.a.array().exp() * e.b.array(); },
+      [&]() TENON_INLINE_LAMBDA { xt::noalias(x.out) = xt::exp(x.a) * x.b; });
   compare(
-      "sum", Side, [&] { t_sum = tenon::sum(t.a * t.b); },
-      [&] { sum = e.a.cwiseProduct(e.b).sum(); }, [&] { sum = xt::sum(x.a * x.b)(); });
+      "sum", Side, [&]() TENON_INLINE_LAMBDA { t_sum = tenon::sum(t.a * t.b); },
+      [&]() TENON_INLINE_LAMBDA { sum = e.a.cwiseProduct(e.b).sum(); },
+      [&]() TENON_INLINE_LAMBDA { sum = xt::sum(x.a * x.b)(); });
   compare(
-      "row sums", Side, [&] { t_line = tenon::sum<1>(t.a); }, [&] { e_line = e.a.rowwise().sum(); },
-      [&] { xt::noalias(x_line) = xt::sum(x.a, {1}, xt::evaluation_strategy::immediate); });
+      "row sums", Side, [&]() TENON_INLINE_LAMBDA { t_line = tenon::sum<1>(t.a); },
+      [&]() TENON_INLINE_LAMBDA { e_line = e.a.rowwise().sum(); },
+      [&]() TENON_INLINE_LAMBDA {
+        xt::noalias(x_line) = xt::sum(x.a, {1}, xt::evaluation_strategy::immediate);
+      });
   compare(
-      "column sums", Side, [&] { t_line = tenon::sum<0>(t.a); },
-      [&] { e_line = e.a.colwise().sum(); },
-      [&] { xt::noalias(x_line) = xt::sum(x.a, {0}, xt::evaluation_strategy::immediate); });
+      "column sums", Side, [&]() TENON_INLINE_LAMBDA { t_line = tenon::sum<0>(t.a); },
+      [&]() TENON_INLINE_LAMBDA { e_line = e.a.colwise().sum(); },
+      [&]() TENON_INLINE_LAMBDA {
+        xt::noalias(x_line) = xt::sum(x.a, {0}, xt::evaluation_strategy::immediate);
+      });
   compare(
-      "transpose", Side, [&] { t.out = transpose(t.a); }, [&] { e.out = e.a.transpose(); },
-      [&] { xt::noalias(x.out) = xt::transpose(x.a); });
+      "transpose", Side, [&]() TENON_INLINE_LAMBDA { t.out = transpose(t.a); },
+      [&]() TENON_INLINE_LAMBDA { e.out = e.a.transpose(); },
+      [&]() TENON_INLINE_LAMBDA { xt::noalias(x.out) = xt::transpose(x.a); });
   // xtensor leaves products to a BLAS.
-  compare("product", Side, [&] { t.out = matmul(t.a, t.b); }, [&] { e.out.noalias() = e.a * e.b; });
+  compare(
+      "product", Side, [&]() TENON_INLINE_LAMBDA { t.out = matmul(t.a, t.b); },
+      [&]() TENON_INLINE_LAMBDA { e.out.noalias() = e.a * e.b; });
 }
 
 template <Index Outputs, Index Inputs> struct EigenLayer {
@@ -120,8 +132,8 @@ void compare_mlp_tiny() {
   Eigen::Vector<float, 4> e_out;
   escape(t_in, t_out, layers, e_in, e_out);
   compare(
-      "mlp_tiny", 32, [&] { model(t_in, t_out); },
-      [&] {
+      "mlp_tiny", 32, [&]() TENON_INLINE_LAMBDA { model(t_in, t_out); },
+      [&]() TENON_INLINE_LAMBDA {
         const auto& [first, second, third] = layers;
         e_out = third(second(first(e_in).array().tanh()).array().tanh());
       });

@@ -59,8 +59,10 @@ int main() {
   Tensor<double, 6, 6> next_covariance;
   turns::escape(peer, model, state, covariance, measured, next_state, next_covariance);
   turns::compare(
-      "kalman", 6, [&] { model(state, covariance, measured, next_state, next_covariance); },
-      [&] { peer.correct(); });
+      "kalman", 6,
+      [&]()
+          TENON_INLINE_LAMBDA { model(state, covariance, measured, next_state, next_covariance); },
+      [&]() TENON_INLINE_LAMBDA { peer.correct(); });
   std::printf("%d kernels; the states differ by %.1e\n", static_cast<int>(model.kernel_count),
               item(norm(next_state - view<6>(peer.next_state.data()))));
 }

@@ -31,13 +31,14 @@ template <class T, int Side> void compare_all() {
          t_vector);
 
   compare(
-      "solve", Side, [&] { t_vector = solve(t_general, t_right); },
-      [&] { vector = general.partialPivLu().solve(right); });
+      "solve", Side, [&]() TENON_INLINE_LAMBDA { t_vector = solve(t_general, t_right); },
+      [&]() TENON_INLINE_LAMBDA { vector = general.partialPivLu().solve(right); });
   compare(
-      "inverse", Side, [&] { t_matrix = inverse(t_general); }, [&] { matrix = general.inverse(); });
+      "inverse", Side, [&]() TENON_INLINE_LAMBDA { t_matrix = inverse(t_general); },
+      [&]() TENON_INLINE_LAMBDA { matrix = general.inverse(); });
   compare(
-      "cholesky", Side, [&] { t_matrix = cholesky(t_definite); },
-      [&] { matrix = definite.llt().matrixL(); });
+      "cholesky", Side, [&]() TENON_INLINE_LAMBDA { t_matrix = cholesky(t_definite); },
+      [&]() TENON_INLINE_LAMBDA { matrix = definite.llt().matrixL(); });
 }
 
 template <class T, int... Sides> void compare_sides(const char* type) {

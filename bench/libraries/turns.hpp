@@ -16,6 +16,7 @@ template <class Run> double microseconds(const Run& run) {
 }
 
 /// Prints Tenon's time, and each peer's over it. They take turns, and the median round counts.
+/// Mark every run to be inlined, or one may pay for a call that another is spared.
 template <class... Runs> void compare(const char* name, Index side, const Runs&... runs) {
   constexpr int rounds = 5;
   std::vector<double> times[sizeof...(Runs)];

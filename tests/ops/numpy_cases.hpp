@@ -43,6 +43,12 @@ inline const std::map<std::string, Var (*)(In)> functions{
     {"einsum", [](In x) { return einsum("...ii,kij->j...k", x); }},
     {"group_norm", [](In x) { return group_norm(x[0], x[1], x[2], 2); }},
     {"causal_attention", [](In x) { return causal_attention(x[0], x[1], x[2]); }},
+    {"nearest", [](In x) { return resize(x[0], {.size = {3, 7}}); }},
+    {"bilinear", [](In x) { return resize(x[0], {.scale = 2, .mode = Interpolation::linear}); }},
+    {"bicubic",
+     [](In x) {
+       return resize(x[0], {.size = {3, 7}, .mode = Interpolation::cubic, .aligns_corners = true});
+     }},
     {"log1p", [](In x) { return log1p(x[0]); }},
     {"expm1", [](In x) { return expm1(x[0]); }},
     {"atan2", [](In x) { return atan2(x[0], x[1]); }},

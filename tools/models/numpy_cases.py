@@ -124,6 +124,10 @@ def vocabulary() -> None:
     case("stack", lambda a, b: torch.stack([a, b], -1), normal(2, 3), normal(2, 3))
     case("einsum", lambda a, b: torch.einsum("...ii,kij->j...k", a, b), normal(2, 4, 4), x)
     case("group_norm", lambda x, w, b: functional.group_norm(x, 2, w, b), x, normal(4), normal(4))
+    image = normal(1, 2, 5, 4)
+    case("nearest", lambda x: functional.interpolate(x, (3, 7)), image)
+    case("bilinear", lambda x: functional.interpolate(x, scale_factor=2, mode="bilinear"), image)
+    case("bicubic", lambda x: functional.interpolate(x, (3, 7), None, "bicubic", True), image)
     heads = (normal(2, 6, 3, 4), normal(2, 2, 5, 4), normal(2, 2, 5, 3))
     seen = torch.ones(3, 5, dtype=torch.bool).tril(2)
     case(

@@ -17,6 +17,7 @@
 #include <tenon/ops/quantized.hpp>
 #include <tenon/ops/range.hpp>
 #include <tenon/ops/recurrent.hpp>
+#include <tenon/ops/resize.hpp>
 #include <tenon/ops/sort.hpp>
 #include <tenon/ops/sources.hpp>
 #include <tenon/ops/state.hpp>

@@ -6,105 +6,8 @@
 
 namespace tenon::inline TENON_ABI::detail::importer {
 
-struct ResizeOptions {
-  std::string_view mode;
-  std::string_view transform = "asymmetric";
-  std::string_view rounding = "legacy"; ///< down when enlarging, and up when shrinking
-  Filter filter = {};
-  bool antialias = false;
-  bool excludes_outside = false;
-  double extrapolation = 0;
-
-  bool crops() const { return transform == "tf_crop_and_resize"; }
-};
-
-/// A quotient of doubles that is kept apart. Positions then take one division of exact numbers,
-/// which cannot move them off a tie or onto one.
-struct Scale {
-  Var over;
-  Var under;
-
-  Var value() const { return over / under; }
-};
-
-/// Each `Var` is a list of one element.
-struct ResizedAxis {
-  Index axis = 0;
-  Var length;
-  Scale scale;
-  bool has_rounded_scale = false; ///< whether the file gives it, as a float32
-  Var crop_start = {};
-  Var crop_end = {};
-};
-
-/// A distance in the output as one in the input.
-inline Var unscaled(const ResizeOptions& options, const ResizedAxis& to, Var distance) {
-  const Var quotient = distance * to.scale.under / to.scale.over;
-  if (!to.has_rounded_scale || options.mode != "nearest") return quotient;
-  // A scale such as 0.6 is not a float32, and meets its ties only if the quotient is rounded as
-  // well. Far along an axis, that would make ties where there are none.
-  constexpr double farthest_rounded = 0x1p16;
-  return where(abs(quotient) < farthest_rounded, cast(cast(quotient, DType::f32), DType::f64),
-               quotient);
-}
-
-/// Where in the input each element of the output lies, in double precision.
-inline Var source_positions(const ResizeOptions& options, const ResizedAxis& to, Var extent) {
-  const Var at = cast(range(to.length), DType::f64);
-  const Var last = cast(extent - 1, DType::f64);
-  const Var after = cast(to.length, DType::f64);
-  const Var gaps = max(after - 1, 1);
-  if (options.transform == "asymmetric") return unscaled(options, to, at);
-  if (options.transform == "align_corners") return at * last / gaps;
-  if (options.transform == "tf_half_pixel_for_nn") return unscaled(options, to, at + 0.5);
-  if (options.transform == "half_pixel_symmetric")
-    return unscaled(options, to, at - (after - 1) / 2) + last / 2;
-  if (options.crops()) {
-    const Var passed = where(after > 1, at, 0.5);
-    return (to.crop_start * (gaps - passed) + to.crop_end * passed) * last / gaps;
-  }
-  const Var centred = unscaled(options, to, at + 0.5) - 0.5;
-  return options.transform == "pytorch_half_pixel" ? where(after > 1, centred, 0) : centred;
-}
-
-inline Var nearest_whole(std::string_view rounding, Var position, Var scale) {
-  if (rounding == "floor") return floor(position);
-  if (rounding == "ceil") return ceil(position);
-  if (rounding == "round_prefer_floor") return ceil(position - 0.5);
-  if (rounding == "round_prefer_ceil") return floor(position + 0.5);
-  return where(scale < 1, ceil(position), floor(position));
-}
-
-inline Var clamped_index(Var whole, Var extent) { return clip(as_index(whole), 0, extent - 1); }
-
-inline Tap moved_inside(const ResizeOptions& options, const Tap& tap, Var extent) {
-  return options.excludes_outside ? zero_outside(tap, extent) : at_border(tap, extent);
-}
-
-/// From taps as [taps, results] to their shares of each result. A tap that counts for nothing would
-/// still spread a NaN, or turn an infinity into one. It reads the nearest element instead, with a
-/// weight that vanishes beside the one which that element has already.
-inline Tap normalized(const ResizeOptions& options, const Tap& given, Var position, Var extent) {
-  constexpr double negligible = 0x1p-60;
-  const Tap taps = moved_inside(options, given, extent);
-  const Var total = sum(taps.weight, {0});
-  const Var is_idle = taps.weight == 0;
-  return {where(is_idle, clamped_index(round(position), extent), taps.index),
-          where(is_idle, negligible, taps.weight / where(total == 0, 1, total))};
-}
-
-inline Tap plain_taps(const ResizeOptions& options, Var position) {
-  Vec<Var> indices;
-  Vec<Var> weights;
-  for (const Tap& tap : taps_around(position, options.filter)) {
-    indices.push_back(tap.index);
-    weights.push_back(tap.weight);
-  }
-  return {stack(indices, 0), stack(weights, 0)};
-}
-
 /// When shrinking, the filter widens to any number of taps.
-inline Tap smoothing_taps(const ResizeOptions& options, Var position, Var scale) {
+inline Tap smoothing_taps(const ResizeRule& options, Var position, Var scale) {
   const Var squeezing = where(scale > 0, min(scale, 1), 1);
   const Var radius = as_int64(ceil(options.filter.radius() / squeezing));
   const Var index = as_index(floor(position)) + along(range(radius * 2) + (1 - radius), 0, 2);
@@ -115,7 +18,7 @@ inline Tap smoothing_taps(const ResizeOptions& options, Var position, Var scale)
 }
 
 /// What to read along one axis of x. For the nearest element there are no weights.
-inline Tap taps_along(const ResizeOptions& options, Var x, const ResizedAxis& to) {
+inline Tap taps_along(const ResizeRule& options, Var x, const ResizedAxis& to) {
   const Var extent = extent_of(x, to.axis);
   const Var position = source_positions(options, to, extent);
   if (options.mode == "nearest")
@@ -128,7 +31,7 @@ inline Tap taps_along(const ResizeOptions& options, Var x, const ResizedAxis& to
   return {taps.index, cast(taps.weight, x.dtype())};
 }
 
-inline Var resize(const ResizeOptions& options, Var given, Span<ResizedAxis> axes) {
+inline Var resize(const ResizeRule& options, Var given, Span<ResizedAxis> axes) {
   const Var x = options.mode == "nearest" ? given : interpolable(given);
   Vec<ResizePass> passes;
   for (const ResizedAxis& to : axes) {
@@ -137,9 +40,9 @@ inline Var resize(const ResizeOptions& options, Var given, Span<ResizedAxis> axe
     const double factor = is_known ? scale->element<double>(0) : 0;
     if (factor != 1 || options.crops() || options.transform == "tf_half_pixel_for_nn")
       passes.push_back({to.axis, taps_along(options, x, to),
-                        !is_known    ? Growth::unknown
-                        : factor < 1 ? Growth::shrinks
-                                     : Growth::grows});
+                        !is_known    ? Resizing::unknown
+                        : factor < 1 ? Resizing::shrinks
+                                     : Resizing::grows});
   }
   Var y = resample(x, passes);
   for (Index i = 0; options.crops() && i < axes.size(); ++i) {
@@ -212,7 +115,7 @@ inline Results import_upsample(Site& site) {
                 axes_by_scales(site, iota(0, x.rank()), scales));
 }
 
-inline ResizeOptions resize_options(Site& site) {
+inline ResizeRule resize_options(Site& site) {
   const std::string_view mode = site.choice("mode", {"nearest", "linear", "cubic"});
   return {.mode = mode,
           .transform = site.choice("coordinate_transformation_mode",
@@ -230,7 +133,7 @@ inline ResizeOptions resize_options(Site& site) {
 inline Results import_resize(Site& site) {
   if (site.opset < 11) return import_upsample(site);
   const Var x = site.input();
-  const ResizeOptions options = resize_options(site);
+  const ResizeRule options = resize_options(site);
   Ints axes = site.integers("axes", iota(0, x.rank()));
   check_axes("resize", x, axes, x.rank());
   const std::string_view policy =

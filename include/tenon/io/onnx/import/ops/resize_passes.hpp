@@ -1,34 +1,10 @@
-// The order in which a resize goes through its axes. Those that shrink come first, so that no value
-// on the way is larger than both the input and the result.
+// A resize whose order of axes is chosen once its sizes are known.
 #pragma once
 
 #include <tenon/io/onnx/import/ops/interpolation.hpp>
-#include <tenon/ops/weighted_gather.hpp>
+#include <tenon/ops/resize.hpp>
 
 namespace tenon::inline TENON_ABI::detail::importer {
-
-enum class Growth : std::uint8_t { shrinks, grows, unknown };
-
-struct ResizePass {
-  Index axis = 0;
-  Tap taps; ///< [taps, results], or else one index for each result and no weights
-  Growth growth = Growth::unknown;
-
-  Var operator()(Var x) const {
-    if (!taps.weight.has_value()) return gather(x, taps.index, axis);
-    return weighted_gather(x, taps.index, taps.weight, axis);
-  }
-};
-
-/// Whole rows are cheaper to pick than single elements, so the last axis has its turn while the
-/// tensor is smallest.
-inline Var in_best_order(Var x, Span<ResizePass> passes) {
-  for (const ResizePass& pass : passes)
-    if (pass.growth == Growth::shrinks) x = pass(x);
-  for (Index i = passes.size() - 1; i >= 0; --i)
-    if (passes[i].growth != Growth::shrinks) x = passes[i](x);
-  return x;
-}
 
 struct ResizedAxes {
   IntSpan axes = {};
@@ -61,7 +37,7 @@ inline Vec<Var> expand_resize(Span<Var> operands, Attributes attributes) {
     passes.push_back(
         {axes[i],
          {operands[1 + i], has_weights ? operands[1 + axes.size() + i] : Var()},
-         is_static({before, after}) && after < before ? Growth::shrinks : Growth::grows});
+         is_static({before, after}) && after < before ? Resizing::shrinks : Resizing::grows});
   }
   return {in_best_order(operands[0], passes)};
 }
@@ -78,7 +54,7 @@ inline constexpr Op resize_op = built_in({.name = "onnx_resize",
 
 inline Var resample(Var x, Span<ResizePass> passes) {
   bool is_decided = true;
-  for (const ResizePass& pass : passes) is_decided = is_decided && pass.growth != Growth::unknown;
+  for (const ResizePass& pass : passes) is_decided = is_decided && pass.growth != Resizing::unknown;
   if (is_decided || passes.size() < 2) return in_best_order(x, passes);
   Ints axes;
   Vec<Var> operands{x};
