@@ -30,7 +30,7 @@ TENON_KERNEL void total_columns(const CumsumSpec& spec, const T* x, T* y, Index 
   constexpr int width = simd_width<Total>;
   const Index inner = spec.inner;
   Simd<Total, width> totals[most_totalled_columns / width];
-  for (Index i = 0; i < ceil_div(columns, width); ++i) totals[i] = {};
+  for (Index i = 0; i < ceil_div(columns, width); ++i) totals[i] = splat<width>(Total{0});
   const auto add_rows = [&](Index first, auto rows) TENON_INLINE_LAMBDA {
     for_each_vector<width>(columns, [&](Index i, auto count) TENON_INLINE_LAMBDA {
       Simd<Total, width> total = totals[static_cast<std::size_t>(i) / width];
