@@ -3,11 +3,12 @@
 
 Each case of operator_cases.py runs on one thread, at an ordinary size and at ten times that, under
 a cap on memory. A ratio is the peer's least time over Tenon's, so above 1 Tenon is faster. The
-least time needs only a few runs, and other work on the machine hardly moves it.
+least time needs only a few runs, and other work on the machine moves it least.
 """
 
 import argparse
 import json
+import math
 import re
 import resource
 import subprocess
@@ -20,13 +21,16 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
-from compare import bench_command, load_onnxruntime
+from compare import Run, bench_command, load_onnxruntime
 from onnx import helper, numpy_helper
 from operator_cases import FAMILIES, Array, Case, Weight
 
 ROOT = Path(__file__).resolve().parent.parent
 THRESHOLDS = (1, 0.5, 0.2)
 MOST_SECONDS = 20
+# The engines take turns again unless Tenon leads by more than a busy machine would explain.
+MOST_ROUNDS = 3
+CLEAR_LEAD = 1.5
 PEER_ADDRESS_SPACE = 8 << 30
 
 
@@ -57,8 +61,8 @@ def make_model(case: Case) -> tuple[onnx.ModelProto, dict[str, Array]]:
     return helper.make_model(graph, opset_imports=opsets, ir_version=10), feeds
 
 
-def run_peer(case: Case, folder: Path, seconds: float) -> float:
-    """Writes the case with the peer's results, and returns its least time in microseconds."""
+def write_case(case: Case, folder: Path) -> Run:
+    """Writes it with the peer's results, and returns what runs it on the peer."""
     model, feeds = make_model(case)
     data = folder / "test_data_set_0"
     data.mkdir()
@@ -70,7 +74,10 @@ def run_peer(case: Case, folder: Path, seconds: float) -> float:
     for kind, arrays in (("input", feeds.values()), ("output", outputs)):
         for i, array in enumerate(arrays):
             onnx.save_tensor(numpy_helper.from_array(array), str(data / f"{kind}_{i}.pb"))
-    run = load_onnxruntime(folder / "model.onnx", list(feeds.values()), 1)
+    return load_onnxruntime(folder / "model.onnx", list(feeds.values()), 1)
+
+
+def least_microseconds(run: Run, seconds: float) -> float:
     times: list[float] = []
     while len(times) < 3 or sum(times) < seconds:
         start = time.perf_counter()
@@ -91,14 +98,18 @@ def measure(case: Case, title: str, options: argparse.Namespace) -> Outcome | No
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         try:
-            theirs = run_peer(case, folder, options.seconds)
+            peer = write_case(case, folder)
         except Exception as error:  # Its errors have no common base.
             print(f"{title:48}  the peer refuses it: {str(error)[:100]}", flush=True)
             return None
-        ours, fault = float("inf"), ""
+        ours, theirs, fault = math.inf, math.inf, ""
         try:
             bench = [*bench_command(options.tenon, folder, 1), "--seconds", str(options.seconds)]
-            ours = json.loads(output_of(bench, options))["min_us"]
+            for _ in range(MOST_ROUNDS):
+                theirs = min(theirs, least_microseconds(peer, options.seconds))
+                ours = min(ours, json.loads(output_of(bench, options))["min_us"])
+                if theirs > CLEAR_LEAD * ours:
+                    break
             output_of([str(options.tenon), "check", name, "--threads", "1"], options)
         except RuntimeError as error:
             fault = str(error).replace(name, "")

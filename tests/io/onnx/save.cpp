@@ -239,6 +239,39 @@ Graph linear_algebra() {
   return graph;
 }
 
+Graph signal_operators(DType dtype) {
+  Graph graph;
+  const Var x = graph.input("x", dtype, {graph.symbol("n"), 3, 2});
+  const Var taps = reshape(graph.integers({0, 2, 1, 1}), {2, 2});
+  const Var weights = graph.param("weights", seeded(dtype, {2, 2}, 1));
+  add_outputs(graph, {fft(x), ifft(x), rfft(x), irfft(x, 4), irfft(x, 5),
+                      weighted_gather(x, taps, weights, 1)});
+  return graph;
+}
+
+Graph imported_operators() {
+  using namespace importer;
+  Graph graph;
+  const auto weight = [&](IntSpan shape) {
+    return graph.param(join('w', graph.size()), seeded(DType::f32, shape, 1));
+  };
+  const Var x = graph.input("x", DType::f32, {1, 2, 3, 4});
+  const Var rows = squeeze(x, {0});
+  const Var picks = graph.integers({2, 0});
+  const Ints tanh_cell{static_cast<Index>(ops::CellFunction::tanh), 0, 0};
+  add_outputs(
+      graph,
+      {graph.add(roi_align_op, {x, weight({1, 4}) * 2, graph.integers({0})},
+                 ops::RoiAlign{.width = 2, .points = 2, .is_centred = false}),
+       graph.add(grid_sample_op, {x, weight({1, 2, 2, 2})}, ops::GridSample{true, true}),
+       graph.add(col2im_op, {rows, graph.integers({6})}, ops::Col2Im{{{1}, {0, 0}, {1}}, {3}}),
+       graph.add(resize_op, {x, picks, picks}, ResizedAxes{{2, 3}}),
+       graph.add(recurrent_variant_op,
+                 {rows, weight({2, 4}), weight({2, 2}), weight({4}), weight({3, 2})},
+                 ops::RecurrentVariant{.clip = 0.5, .activations = tanh_cell})});
+  return graph;
+}
+
 void collect_operators(const Graph& graph, std::set<std::string_view>& names) {
   for (NodeId id = 0; id < graph.size(); ++id) {
     names.insert(graph[id].op->name);
@@ -269,7 +302,9 @@ TEST_CASE("every operator is saved in every element type") {
     const auto dtype = static_cast<DType>(i);
     check(elementwise_operators(dtype));
     if (dtype != DType::boolean) check(tensor_operators(dtype));
+    if (is_floating(dtype)) check(signal_operators(dtype));
   }
+  check(imported_operators());
   check(control_flow());
   check(quantized_operators());
   check(linear_algebra());
