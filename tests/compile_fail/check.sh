@@ -30,8 +30,8 @@ tree=$(cd "$(dirname "$source")/../.." && pwd)
 bytes=$(wc -c <<<"${output//"$tree"/}")
 [[ $bytes -le $max_bytes ]] || refuse "the message has $bytes bytes, more than $max_bytes"
 
-# Clang shows a long text in pieces.
-message=$(sed -E 's/"\}, Say<[0-9]+>\{"//g' <<<"$message")
+# Clang shows a long sentence in pieces.
+message=$(sed -E '/Mistake</s/"\}, Say<[0-9]+>\{"//g' <<<"$message")
 mapfile -t expected < <(sed -n 's|.*// expect: ||p' "$source")
 [[ ${#expected[@]} -gt 0 ]] || refuse "it has no '// expect:' line"
 for text in "${expected[@]}"; do
