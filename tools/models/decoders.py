@@ -6,6 +6,8 @@
 Most are transformers' own classes with random weights, as each of PyTorch's exporters writes them.
 The data sets follow each other: a prompt of three tokens, then one token, then two. The expected
 outputs are PyTorch's, and for `grouped_query_operator` ONNX Runtime's.
+
+The name `smollm2` instead downloads SmolLM2-135M, and writes it for bench/decoding.py.
 """
 
 import sys
@@ -28,18 +30,18 @@ STEPS = (3, 1, 2)
 class WithPast(torch.nn.Module):
     """Takes the inputs that `names` lists, then each layer's past keys and values."""
 
-    def __init__(self, net: torch.nn.Module, names: list[str]) -> None:
+    def __init__(self, net: torch.nn.Module, names: list[str], **options: int) -> None:
         super().__init__()
-        self.net, self.names = net, names
+        self.net, self.names, self.options = net, names, options
 
     def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
         cache = transformers.DynamicCache()
         past = inputs[len(self.names) :]
-        for n in range(LAYERS):
+        for n in range(len(past) // 2):
             cache.update(past[2 * n][:, :, :0], past[2 * n + 1][:, :, :0], n)
             cache.layers[n].keys, cache.layers[n].values = past[2 * n], past[2 * n + 1]
         given = dict(zip(self.names, inputs, strict=False))
-        logits = self.net(**given, past_key_values=cache, use_cache=True).logits
+        logits = self.net(**given, **self.options, past_key_values=cache, use_cache=True).logits
         return logits, *(part for layer in cache.layers for part in (layer.keys, layer.values))
 
 
@@ -83,9 +85,13 @@ def data_sets(net: WithPast, batch: int) -> list[list[list[torch.Tensor]]]:
     return sets
 
 
+def cache_names(layers: int) -> list[str]:
+    return [f"{n}.{part}" for n in range(layers) for part in ("key", "value")]
+
+
 def exported(net: WithPast, inputs: list[torch.Tensor], opset: int | None) -> onnx.ModelProto:
     """By the TorchScript exporter, unless an opset is given."""
-    caches = [f"{n}.{part}" for n in range(LAYERS) for part in ("key", "value")]
+    caches = cache_names(net.net.config.num_hidden_layers)
     axes = {n: {0: "batch", 1: "total" if n == "attention_mask" else "tokens"} for n in net.names}
     axes |= {f"past_key_values.{cache}": {0: "batch", 2: "past"} for cache in caches}
     names: dict[str, Any] = {
@@ -108,7 +114,7 @@ def exported(net: WithPast, inputs: list[torch.Tensor], opset: int | None) -> on
 def write_grouped_query_operator(folder: Path) -> None:
     """With the lengths taken from the mask, as ONNX Runtime's model builder writes it."""
     dice, width = np.random.default_rng(0), 16
-    caches = [f"{n}.{part}" for n in range(LAYERS) for part in ("key", "value")]
+    caches = cache_names(LAYERS)
     pasts = "".join(f', float[batch, 1, past, {width}] "past_key_values.{c}"' for c in caches)
     presents = "".join(f', float[batch, 1, total, {width}] "present.{c}"' for c in caches)
     layers = "".join(
@@ -152,6 +158,21 @@ def write_grouped_query_operator(folder: Path) -> None:
     write(folder, model, *sets)
 
 
+def write_smollm2(folder: Path) -> None:
+    """Data set 0 is one token after 256, and data set 1 a prompt of 128."""
+    whole = transformers.AutoModelForCausalLM.from_pretrained(
+        "HuggingFaceTB/SmolLM2-135M-Instruct", dtype=torch.float32, attn_implementation="eager"
+    )
+    net, config = WithPast(whole, ["input_ids"], logits_to_keep=1).eval(), whole.config
+    empty = [torch.zeros(1, config.num_key_value_heads, 0, config.head_dim)]
+    empty *= 2 * config.num_hidden_layers
+    text = torch.randint(100, 20000, (1, 257), generator=torch.Generator().manual_seed(0))
+    step, prompt = [text[:, 256:], *net(text[:, :256], *empty)[1:]], [text[:, :128], *empty]
+    sets = [[[t.numpy() for t in group] for group in (x, net(*x))] for x in (step, prompt)]
+    # With one token the trace would have no causal mask.
+    write(folder, exported(net, [text[:, :2], *step[1:]], None), *sets)
+
+
 ALL_INPUTS = ["input_ids", "attention_mask", "position_ids"]
 MODELS: dict[str, tuple[Callable[[str], torch.nn.Module], str, list[str], int | None]] = {
     "gpt2_traced": (gpt2, "eager", ALL_INPUTS[:2], None),
@@ -164,6 +185,8 @@ MODELS: dict[str, tuple[Callable[[str], torch.nn.Module], str, list[str], int | 
 def main(folder: Path, wanted: list[str]) -> None:
     warnings.simplefilter("ignore")
     torch.set_grad_enabled(False)
+    if "smollm2" in wanted:
+        write_smollm2(folder / "smollm2")
     if not wanted or "grouped_query_operator" in wanted:
         write_grouped_query_operator(folder / "grouped_query_operator")
     for name, (build, attention, inputs, opset) in MODELS.items():
