@@ -21,7 +21,7 @@ import onnx
 import onnxruntime
 import torch
 import transformers
-from casekit import export, f32, i64, parse, write
+from casekit import Arrays, export, f32, i64, parse, write
 
 LAYERS, HEADS, WIDTH, WORDS = 2, 4, 4, 20
 STEPS = (3, 1, 2)
@@ -149,7 +149,8 @@ def write_grouped_query_operator(folder: Path) -> None:
     model.opset_import.add(domain="com.microsoft", version=1)
     session = onnxruntime.InferenceSession(model.SerializeToString())
     names = [given.name for given in model.graph.input]
-    past, sets = [np.zeros((1, 1, 0, width), np.float32)] * len(caches), []
+    past: Arrays = [np.zeros((1, 1, 0, width), np.float32)] * len(caches)
+    sets: list[list[Arrays]] = []
     for tokens in STEPS:
         mask = i64(np.ones((1, past[0].shape[2] + tokens)))
         inputs = [i64(dice.integers(WORDS, size=(1, tokens))), mask, *past]
