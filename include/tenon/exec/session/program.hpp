@@ -36,7 +36,7 @@ struct ProgramOptions {
 class Program {
 public:
   Program(Graph graph, const ProgramOptions& options, bool is_subgraph = false)
-      : graph_(with_fast_control(std::move(graph))), options_(options),
+      : graph_(with_fast_control(std::move(graph))), options_(options), is_subgraph_(is_subgraph),
         stages_(cut_into_stages(graph_, is_subgraph)), caches_(stages_.size()),
         stored_(Vec<Array>::filled(graph_.size(), {})) {
     for (const Stage& stage : stages_) {
@@ -67,6 +67,7 @@ public:
     }
     Vec<Array> outputs;
     for (const Graph::Output& output : graph_.outputs()) outputs.push_back(values[output.id]);
+    if (!is_subgraph_) options_.is_loading->store(false, std::memory_order_relaxed);
     return outputs;
   }
 
@@ -80,7 +81,9 @@ public:
   FastPath fast_path_for(Span<Array> inputs, const RunContext& context) {
     Ints used;
     for (const NodeId id : stages_[0].inputs) used.push_back(graph_[id].payload);
-    return {plan_for(0, Values{*this, inputs, {}}.get(stages_[0].inputs), context), inputs, used};
+    auto plan = plan_for(0, Values{*this, inputs, {}}.get(stages_[0].inputs), context);
+    options_.is_loading->store(false, std::memory_order_relaxed);
+    return {std::move(plan), inputs, used};
   }
 
 private:
@@ -348,6 +351,7 @@ private:
 
   Graph graph_;
   ProgramOptions options_;
+  bool is_subgraph_;
   std::vector<Stage> stages_;
   std::vector<PlanCache> caches_; ///< for each stage
   std::map<NodeId, PlanCache> control_caches_;

@@ -14,15 +14,8 @@ public:
     else graph_ = std::move(graph);
   }
 
-  /// For a run that is about to begin. `inputs` have been checked. Several threads may call this at
-  /// once.
+  /// `inputs` have been checked. Several threads may call this at once.
   Program& for_shapes_of(Span<Array> inputs) {
-    if (has_run_.exchange(true)) options_.is_loading->store(false);
-    return find(inputs);
-  }
-
-private:
-  Program& find(Span<Array> inputs) {
     if (branches_.empty()) return *program_;
     Ints signature;
     for (const Array& input : inputs) signature.append(input.shape());
@@ -31,6 +24,7 @@ private:
                    [&] { return blaming_input([&] { return &variant_for(inputs); }); });
   }
 
+private:
   Program& variant_for(Span<Array> inputs) {
     const auto scope = keeping_subnormals();
     const ShapeBranches::Choices choices = branches_.choose(inputs);
@@ -42,7 +36,7 @@ private:
     if (variant == nullptr)
       variant = std::make_unique<ProgramVariants>(
           simplify_bound(branches_.written_out(graph_, choices), options_.rewrites), options_);
-    return variant->find(inputs);
+    return variant->for_shapes_of(inputs);
   }
 
   ProgramOptions options_;
@@ -52,7 +46,6 @@ private:
   /// Each may have branches of its own, which those before it hid.
   std::map<std::vector<Index>, std::unique_ptr<ProgramVariants>> variants_;
   SignatureCache<Program*> recent_;
-  std::atomic<bool> has_run_ = false;
   std::mutex mutex_;
 };
 

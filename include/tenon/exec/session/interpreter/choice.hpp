@@ -36,10 +36,18 @@ inline bool has_layers(const Graph& graph) {
 inline bool is_too_light_to_plan(const Stage& stage, Span<Array> inputs) {
   // Planning a node takes about as long as an unfused pass over this many. An estimate.
   constexpr Index most_elements = 32768;
-  for (Index i = 0; i < inputs.size(); ++i)
-    if (stage.region[stage.region.inputs()[i]].shape.contains(unknown) &&
-        inputs[i].size() > most_elements)
-      return false;
+  const Graph& region = stage.region;
+  for (NodeId id = 0; id < region.size(); ++id) {
+    const Node& node = region[id];
+    if (node.is(ops::shape_of)) continue;
+    for (Index i = 0; i < node.operands.size(); ++i) {
+      const Node& operand = region[node.operands[i]];
+      const bool is_picked_from = i == 0 && is_gather(node);
+      if (operand.is(ops::input) && !is_picked_from &&
+          inputs[operand.payload].size() > most_elements)
+        return false;
+    }
+  }
   return true;
 }
 
