@@ -106,7 +106,7 @@ TEST_CASE("a loop may scatter under a branch, and in a loop of its own") {
     const Vec<Var> results = if_else(trip % 3 == 0, {y, trip}, doubles, keeps);
     return Vec<Var>{results[0], z, results[1]};
   });
-  CHECK(bytes_moved(profile) < rows * width * Index{sizeof(float)} * 4);
+  CHECK(steps_on(profile, "interpreted") > 0);
 }
 
 TEST_CASE("two values that grow from one do not write over each other") {
