@@ -189,6 +189,7 @@ add_test(NAME example.own_kernel COMMAND own_kernel)
 set_tests_properties(example.own_kernel PROPERTIES
   PASS_REGULAR_EXPRESSION "hasty is wrong.*runs gemm vectorised.*gradients are right"
   FAIL_REGULAR_EXPRESSION "(plain|vectorised) is wrong")
+add_test(NAME example.decoder_block COMMAND decoder_block)
 add_test(NAME example.kalman_filter COMMAND kalman_filter)
 add_test(NAME example.own_rule COMMAND own_rule)
 set_tests_properties(example.own_rule PROPERTIES PASS_REGULAR_EXPRESSION "picks \\[1\\].*fired 1 time")
