@@ -95,8 +95,8 @@ TEST_CASE("weighted gathers along any axis of any layout") {
 TEST_CASE("running totals along any axis of any layout") {
   for_each_trial(30, [](Trial& trial) {
     const DType types[] = {DType::f32, DType::f64, DType::i32, DType::i64};
-    Ints shape = trial.shape(3, 1, 6);
-    if (trial.between(0, 5) == 0) shape = {2, 2, 1030};
+    Ints shape = trial.shape(3, 1, 10);
+    if (trial.between(0, 5) == 0) shape = {2, 1030, 2};
     const Var x = trial.operand(shape, types[trial.between(0, 3)]);
     trial.check({cumsum(x - 2, 0), cumsum(x, 1), cumsum(x, 2)}, "cumsum");
   });

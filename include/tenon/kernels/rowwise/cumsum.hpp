@@ -1,4 +1,5 @@
-// Running totals. Those of floats are kept in double, so a long line loses nothing.
+// Running totals. Those of floats are kept in double where a line is long, so that it loses
+// nothing.
 //
 // Layout: dense. Loops: outer, block of the inner elements, position, and vector; or along the
 // innermost axis, a few lines at once, whose additions overlap.
@@ -24,9 +25,8 @@ template <int Count, class T> TENON_INLINE void total_lines(const T* x, T* y, In
 /// So many totals stay in L1.
 inline constexpr Index most_totalled_columns = 1024;
 
-template <class T>
+template <class T, class Total>
 TENON_KERNEL void total_columns(const CumsumSpec& spec, const T* x, T* y, Index columns) {
-  using Total = RunningTotal<T>;
   constexpr int width = simd_width<Total>;
   const Index inner = spec.inner;
   Simd<Total, width> totals[most_totalled_columns / width];
@@ -61,13 +61,18 @@ void running_totals(const CumsumSpec& spec, const T* x, T* y, const Workers& wor
         total_lines<together>(x + line * extent, y + line * extent, extent);
       for (; line < end; ++line) total_lines<1>(x + line * extent, y + line * extent, extent);
     });
+  // Widening would take longer than moving the elements does, and so short a sum loses no more than
+  // a block of a matrix product.
+  constexpr Index longest_narrow_sum = 1024;
+  const auto total =
+      extent <= longest_narrow_sum ? total_columns<T, T> : total_columns<T, RunningTotal<T>>;
   const Index blocks = ceil_div(spec.inner, most_totalled_columns);
   run_ranges(workers, spec.outer * blocks, extent * spec.inner / blocks, [&](Index i, Index end) {
     keep_stores();
     for (; i < end; ++i) {
       const Index first = i % blocks * most_totalled_columns;
       const Index start = i / blocks * extent * spec.inner + first;
-      total_columns(spec, x + start, y + start, lesser(most_totalled_columns, spec.inner - first));
+      total(spec, x + start, y + start, lesser(most_totalled_columns, spec.inner - first));
     }
   });
 }
