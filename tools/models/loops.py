@@ -76,7 +76,7 @@ def main() -> None:
     parser.add_argument("--width", type=int, default=12)
     options = parser.parse_args()
     torch.manual_seed(0)
-    modules = {
+    modules: dict[str, torch.nn.Module] = {
         "assign_rows": AssignRows(),
         "assign_slices": AssignSlices(),
         "stack_states": StackStates(options.width),
