@@ -154,13 +154,14 @@ tenon_add_model(test_docs "${PROJECT_SOURCE_DIR}/examples/fashion_mnist/model.on
 add_test(NAME docs COMMAND test_docs)
 
 file(GLOB pages CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/docs/*.md")
-list(FILTER pages EXCLUDE REGEX "/(jit|benchmarks)\\.md$")
+# tests/python/test_manual.py follows the tutorial and the guides.
+list(FILTER pages EXCLUDE REGEX "/(jit|benchmarks|tutorial|guides)\\.md$")
 foreach(page "${PROJECT_SOURCE_DIR}/README.md" ${pages})
   tenon_write_page_test(unit "${page}")
   target_sources(test_docs PRIVATE ${unit})
 endforeach()
 
-# Those two pages need libraries that are optional.
+# The pages on the JIT and on benchmarks need libraries that are optional.
 if(TARGET tenon::jit)
   tenon_write_page_test(unit "${PROJECT_SOURCE_DIR}/docs/jit.md")
   target_sources(test_jit PRIVATE "${unit}")

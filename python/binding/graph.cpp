@@ -7,6 +7,7 @@
 #include <tenon/io/onnx/save.hpp>
 #include <tenon/ir/print.hpp>
 #include <tenon/ir/state.hpp>
+#include <tenon/ir/stream_layout.hpp>
 
 #include "parts.hpp"
 
@@ -61,6 +62,11 @@ std::vector<std::string> output_names(const Graph& graph) {
   return names;
 }
 
+std::vector<Index> delays_of(const Graph& graph) {
+  const Ints delays = stream_layout(graph).delays;
+  return {delays.begin(), delays.end()};
+}
+
 nb::dict weights_of(const Graph& graph) {
   Weights weights;
   for (const NodeId id : graph.params()) weights.emplace(graph[id].name, graph.value_of(graph[id]));
@@ -101,6 +107,7 @@ void define_graph(nb::module_& module) {
   nb::class_<Graph>(module, "Graph", "A model with its weights. It never changes.")
       .def_prop_ro("input_names", input_names)
       .def_prop_ro("output_names", output_names)
+      .def_prop_ro("delays", delays_of, "If it is streamed, each output's delay in its steps.")
       .def("weights", weights_of, "Copies of the weights, by name.")
       .def("with_weights", with_weights, "weights"_a,
            "The model with these weights, such as a state_dict, in place of its own.")

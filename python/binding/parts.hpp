@@ -21,6 +21,9 @@ void define_graph(nb::module_& module);
 void define_session(nb::module_& module);
 void define_transformations(nb::module_& module);
 
+/// `wanted`, or for 0 all the processors that the process may use, as in ONNX Runtime.
+int threads_for(int wanted);
+
 /// The path that a `str` or an `os.PathLike` stands for.
 std::string path_of(nb::handle path);
 

@@ -28,14 +28,8 @@ using Names = std::vector<std::string>;
 constexpr const char* cpu_provider = "CPUExecutionProvider";
 
 struct Options {
-  int intra_op_num_threads = 0; ///< 0 for all the processors that the process may use
+  int intra_op_num_threads = 0;
   Sizes sizes;
-
-  int threads() const {
-    if (intra_op_num_threads != 0) return intra_op_num_threads;
-    const auto usable = nb::len(nb::module_::import_("os").attr("sched_getaffinity")(0));
-    return lesser(static_cast<int>(usable), ThreadPool::max_threads);
-  }
 };
 
 struct RunOptions {
@@ -59,7 +53,7 @@ public:
                    nb::handle /*provider_options*/) {
     require_cpu(providers);
     const Options chosen = given == nullptr ? Options() : *given;
-    options_.threads = chosen.threads();
+    options_.threads = threads_for(chosen.intra_op_num_threads);
     if (nb::isinstance<Graph>(source)) {
       if (!chosen.sizes.empty())
         fail(ErrorKind::bad_input, "a Graph's sizes are fixed by tenon.load, with dims=");
@@ -202,6 +196,12 @@ void define_options(nb::module_& module) {
 }
 
 } // namespace
+
+int threads_for(int wanted) {
+  if (wanted != 0) return wanted;
+  const auto usable = nb::len(nb::module_::import_("os").attr("sched_getaffinity")(0));
+  return lesser(static_cast<int>(usable), ThreadPool::max_threads);
+}
 
 void define_session(nb::module_& module) {
   define_descriptions(module);

@@ -1,6 +1,4 @@
 // The functions from one model to another, and `emit`. Each takes a `Graph` or a file.
-#include <algorithm>
-
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -9,8 +7,11 @@
 #include <tenon/grad.hpp>
 #include <tenon/io/emit.hpp>
 #include <tenon/quantize/quantize.hpp>
+#include <tenon/rewrite/carry.hpp>
 #include <tenon/rewrite/passes.hpp>
+#include <tenon/rewrite/stream/streamed.hpp>
 #include <tenon/sparsify/sparsify.hpp>
+#include <tenon/tune.hpp>
 
 #include "interrupts.hpp"
 #include "parts.hpp"
@@ -75,6 +76,28 @@ Graph quantize_model(nb::handle model, const std::string& weights, const nb::ite
   return quantize(graph, options);
 }
 
+Graph stream_model(nb::handle model, const nb::dict& axes, Index block) {
+  StreamOptions options{.block = block};
+  for (const auto [name, axis] : axes)
+    options.axes.push_back({Text(nb::cast<std::string>(name)), nb::cast<Index>(axis)});
+  return unlocked(model, [&](const Graph& graph) { return streaming::stream(graph, options); });
+}
+
+Graph carry_outputs(nb::handle model, const std::string& outputs, const std::string& inputs) {
+  return carry(graph_of(model), outputs, inputs);
+}
+
+Graph tune_model(nb::handle model, const nb::dict& feed, double seconds, int threads) {
+  const Graph graph = graph_of(model);
+  Loans loans;
+  const Vec<Array> inputs = ordered_inputs(graph, feed, loans);
+  const TuneOptions options{.seconds = seconds,
+                            .session = {.threads = threads_for(threads)},
+                            .progress = [](double) { check_signals(); }};
+  const nb::gil_scoped_release released;
+  return tune(graph, inputs, options);
+}
+
 void emit_model(nb::handle model, nb::handle folder, const std::string& name, bool has_main,
                 bool has_library) {
   const std::string path = path_of(folder);
@@ -98,6 +121,14 @@ void define_transformations(nb::module_& module) {
       "quantize", quantize_model, "model"_a, "weights"_a = "int8", nb::kw_only(),
       "calibration"_a = nb::tuple(), "block"_a = QuantizeOptions().block, "keep"_a = Names(),
       "Stores weights in fewer bits; with typical inputs as `calibration`, activations too.");
+  module.def("stream", stream_model, "model"_a, "axes"_a, nb::kw_only(),
+             "block"_a = StreamOptions().block,
+             "Makes it take `block` steps at a time of each input in `axes`, along that axis.");
+  module.def("carry", carry_outputs, "model"_a, "outputs"_a, "inputs"_a,
+             "Makes those outputs the next values of those inputs. One * may stand in both names.");
+  module.def("tune", tune_model, "model"_a, "inputs"_a, nb::kw_only(),
+             "seconds"_a = TuneOptions().seconds, "threads"_a = 0,
+             "Times each layer's kernels. By default it uses as many threads as a session does.");
   module.def("emit", emit_model, "model"_a, "folder"_a, nb::kw_only(),
              "name"_a = EmitOptions().name, "with_main"_a = false, "library"_a = false,
              "Writes the model as the C++ header NAME.hpp, whose shapes the compiler checks.");

@@ -14,6 +14,7 @@ from ._core import (
     OutOfMemory,
     Unsupported,
     __version__,
+    carry,
     emit,
     get_available_providers,
     grad,
@@ -22,6 +23,8 @@ from ._core import (
     quantize,
     save,
     sparsify,
+    stream,
+    tune,
 )
 from ._onnxruntime import (
     ExecutionMode,
@@ -49,6 +52,7 @@ __all__ = [
     "SessionOptions",
     "Unsupported",
     "__version__",
+    "carry",
     "emit",
     "from_torch",
     "get_available_providers",
@@ -61,6 +65,8 @@ __all__ = [
     "save",
     "set_default_logger_severity",
     "sparsify",
+    "stream",
+    "tune",
 ]
 
 

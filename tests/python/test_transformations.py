@@ -49,23 +49,28 @@ def test_quantize(layer, weight, x):
         tenon.quantize(layer, "int3")
 
 
-def test_an_emitted_header_builds_against_the_wheel(layer, weight, x, tmp_path):
+def test_stream(model):
+    text = "(float[1,1,T] x) => (float[1,1,T] y) { y = Conv<pads=[1,1]>(x, w) }"
+    blocks = tenon.stream(model(text, w=np.ones((1, 1, 3), np.float32)), {"x": 2}, block=2)
+    assert blocks.delays == [1]
+    session = tenon.InferenceSession(blocks)
+    assert session.run(None, {"x": [[[1, 2]]]})[0].tolist() == [[[0, 3]]]
+    saved = session.get_state()
+    for _ in range(2):
+        assert session.run(None, {"x": [[[3, 4]]]})[0].tolist() == [[[6, 9]]]
+        session.set_state(saved)
+
+
+def test_tune(layer, weight, x):
+    assert_allclose(run(tenon.tune(layer, {"x": x}, seconds=0.1), x=x)[1], x @ weight, atol=1e-4)
+
+
+def test_emit(layer, tmp_path):
+    """test_manual.py compiles what it writes."""
     with pytest.raises(tenon.BadInput, match="identifier"):
         tenon.emit(layer, tmp_path, name="../net")
-    tenon.emit(tenon.load(layer, dims={"N": 5}), tmp_path, with_main=True)
-    (tmp_path / "CMakeLists.txt").write_text("""cmake_minimum_required(VERSION 3.21)
-        project(app CXX)
-        find_package(tenon REQUIRED COMPONENTS compiled command)
-        add_executable(app main.cpp)
-        target_link_libraries(app PRIVATE tenon::compiled)""")
-    np.save(tmp_path / "x.npy", x)
-    for command in (
-        ["cmake", "-B", "build", f"-DCMAKE_PREFIX_PATH={tenon.get_prefix()}"],
-        ["cmake", "--build", "build"],
-        ["build/app", "-i", "x.npy", "-o", "out"],
-    ):
-        subprocess.run(command, cwd=tmp_path, check=True)
-    assert_allclose(np.load(tmp_path / "out/output_1.npy"), x @ weight, atol=1e-4)
+    tenon.emit(tenon.load(layer, dims={"N": 5}), tmp_path, name="net")
+    assert "float, 5, 64>" in (tmp_path / "net.hpp").read_text()
 
 
 def test_from_torch_keeps_the_names_of_the_state_dict():
