@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <chrono>
+#include <thread>
 #include <vector>
 
 #include <doctest/doctest.h>

@@ -2,6 +2,7 @@
 #include <atomic>
 #include <limits>
 #include <optional>
+#include <thread>
 
 #include <doctest/doctest.h>
 

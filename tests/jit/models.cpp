@@ -1,4 +1,5 @@
 // Whole graphs: products, recurrent layers, control flow and derivatives.
+#include <chrono>
 #include <thread>
 
 #include <support/there_and_back.hpp>

@@ -1,6 +1,7 @@
 // A pool that a child process inherits has none of its threads.
 #include <atomic>
 #include <memory>
+#include <thread>
 
 #include <sys/wait.h>
 #include <unistd.h>

@@ -4,6 +4,7 @@
 // global lists of objects on its stack. So LLVM works in a thread of its own, which stops for good.
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <future>
 #include <thread>
