@@ -201,3 +201,16 @@ TEST_CASE("initialisers have their variance") {
   CHECK(mean_square(initial_weights(g).at("w")) == 1.0 / 900);
   CHECK(initial_weights(g).at("b").get<float>(0) == 0);
 }
+
+TEST_CASE("a trainer carries a model's state, which is none of its weights") {
+  Graph g;
+  const Var before = state(g, "before", DType::f32, {1});
+  const Var x = g.input("x", DType::f32, {1});
+  update(before, x);
+  g.output("loss", sum(before * g.param("w", Array::of<float>({1}, {2}))));
+  Trainer trainer(g, {}, Sgd{.learning_rate = 0.5});
+  CHECK(trainer.step({Array::of<float>({1}, {3})}) == 0);
+  CHECK(trainer.step({Array::of<float>({1}, {5})}) == 6);
+  CHECK(trainer.weights().size() == 1);
+  CHECK(trainer.weights().at("w").get<float>(0) == 0.5);
+}

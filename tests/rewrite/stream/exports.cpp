@@ -56,6 +56,25 @@ TEST_CASE("arithmetic on an open length is folded away") {
       Array::of<float>({1, 2, 4}, {104, 101, 102, 103, 108, 105, 106, 107}).view());
 }
 
+TEST_CASE("attention and recurrent layers may run across each step") {
+  const auto across = [](Var x) {
+    const auto weight = [&](const char* name, IntSpan shape) {
+      return x.graph().param(name, support::random_array(DType::f32, shape, 2));
+    };
+    const Var zeros = expand(x.graph().scalar(DType::f32, 0),
+                             concat({detail::extent_of(x, 2), x.graph().integers({3})}, 0));
+    const Var all = rnn(transpose(x, {1, 2, 0}), weight("w", {3, 1}), weight("r", {3, 3}),
+                        weight("b", {6}), zeros);
+    const Var rows = transpose(all + all.result(1), {1, 0, 2});
+    return attention(rows, rows, rows);
+  };
+  Graph whole;
+  whole.output("y", across(whole.input("x", DType::f32, {1, 2, 4})));
+  const Array x = support::random_array(DType::f32, {1, 2, 4}, 3);
+  support::check_close(Session(streaming(across)).run({x})[0].view(),
+                       evaluate(whole, {x})[0].view());
+}
+
 TEST_CASE("what cannot be streamed is refused, naming the node") {
   check_refused([](Var x) { return x - mean(x, {2}, Reduced::keep); }, "(reduce_mean)");
   check_refused([](Var x) { return softmax(x, 2); }, "(softmax)");

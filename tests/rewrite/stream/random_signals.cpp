@@ -189,6 +189,10 @@ TEST_CASE("random graphs, streamed, give the samples of the whole signal") {
           count, signals, [&](const void* const* blocks, Index real) { stream.run(blocks, real); });
       detail::copy_steps(out, 2, {out.data(), out.shape()[2], 0}, {z.data(), z.shape()[2], given},
                          out.shape()[2]);
+      Weights waiting;
+      stream.adapter.save(waiting);
+      stream.adapter.reset();
+      stream.adapter.restore(waiting);
       taken += count;
       given += out.shape()[2];
     }

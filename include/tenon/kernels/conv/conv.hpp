@@ -33,9 +33,10 @@ void pack_conv_weights_as(const ConvSpec& spec, const T* weights, T* packed) {
 }
 
 template <class T> ConvRoutines<T> find_conv_routines(const ConvSpec& spec) {
-  const TileRoutines<T> tiles = tile_routines_of<T>(Given{spec});
   if constexpr (std::is_same_v<T, float>)
-    if (is_short_line(spec)) return {convolve_short_line<T>, tiles};
+    if (is_short_line(spec))
+      return {convolve_short_line<T>, {.activate = activation_pass_of<T>(Given{spec})}};
+  const TileRoutines<T> tiles = tile_routines_of<T>(Given{spec});
   if (spec.method == ConvMethod::direct) return {convolve_direct<T>, tiles};
   if (spec.method == ConvMethod::depthwise)
     return {convolve_depthwise<T>, tiles, find_depthwise_band<T>(spec)};
@@ -58,6 +59,8 @@ template <class T, ConvForm Form> ConvRoutines<T> conv_routines_as() {
     return {convolve_depthwise<T>,
             {.activate = activation_pass_of<T>(tiles)},
             depthwise_band<T, Form.taps, Form.stride, Form.grouping, Form.is_ragged>};
+  else if constexpr (Form.is_short_line)
+    return {convolve_short_line<T>, {.activate = activation_pass_of<T>(tiles)}};
   else if constexpr (Form.method == ConvMethod::direct)
     return {convolve_direct<T>, tile_routines_of<T>(tiles)};
   else

@@ -132,6 +132,22 @@ constexpr bool pays_to_skip_padding(const ConvSpec& spec) {
   return is_one_line(spec) || share_inside(height) * share_inside(width) <= most_inside;
 }
 
+inline constexpr Index max_short_line_taps = 32;
+
+/// Whether short_line.hpp suits: the weights stay in L1, and the input and the output nearly do.
+/// That is a few microseconds at most, which is too little to share among threads.
+constexpr bool is_short_line(const ConvSpec& spec) {
+  const auto& [depth, height, width] = spec.window;
+  constexpr Index floats_in_l1 = l1_bytes / Index{sizeof(float)};
+  const Index per_output = spec.in_channels * width.stride + spec.out_channels;
+  const bool is_line = depth.size * depth.output * height.size * height.output == 1 &&
+                       depth.pad == 0 && height.pad == 0 && depth.input * height.input == 1;
+  return spec.type == DType::f32 && spec.method == ConvMethod::direct && spec.groups == 1 &&
+         is_line && spec.packed_size <= floats_in_l1 &&
+         spec.batch * width.output * per_output <= floats_in_l1 &&
+         width.size <= max_short_line_taps && !width.is_padded();
+}
+
 constexpr void tune_direct(ConvSpec& spec, DType type) {
   spec.skips_padding = pays_to_skip_padding(spec);
   const ConvSpec joined = with_joined_axes(spec);

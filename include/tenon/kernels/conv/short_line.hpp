@@ -8,21 +8,6 @@
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
-inline constexpr Index max_short_line_taps = 32;
-
-/// The weights stay in L1, and the input and the output nearly do.
-constexpr bool is_short_line(const ConvSpec& spec) {
-  const auto& [depth, height, width] = spec.window;
-  constexpr Index floats_in_l1 = l1_bytes / Index{sizeof(float)};
-  const Index per_output = spec.in_channels * width.stride + spec.out_channels;
-  const bool is_line = depth.size * depth.output * height.size * height.output == 1 &&
-                       depth.pad == 0 && height.pad == 0 && depth.input * height.input == 1;
-  return spec.method == ConvMethod::direct && spec.groups == 1 && is_line &&
-         spec.packed_size <= floats_in_l1 &&
-         spec.batch * width.output * per_output <= floats_in_l1 &&
-         width.size <= max_short_line_taps && !width.is_padded();
-}
-
 template <class T> struct LinePanel {
   ProductOperands<T> operands;
   DepthRuns runs;
@@ -90,10 +75,8 @@ TENON_KERNEL void line_panel(const LinePanel<T>& panel, Index count) {
 
 template <class T>
 void convolve_short_line(const ConvSpec& spec, const ConvRoutines<T>& routines,
-                         const ProductOperands<T>& operands, const Workers& workers) {
+                         const ProductOperands<T>& operands, const Workers& /*workers*/) {
   keep_stores();
-  if (workers.threads() > 1 && threads_worth(spec.steps(), workers.threads()) > 1)
-    return convolve_direct(spec, routines, operands, workers);
   const SlidingAxis& width = spec.window.width;
   const ImageSteps steps{.channel = spec.in_channel_step, .x = width.in_step};
   Index offsets[max_short_line_taps];

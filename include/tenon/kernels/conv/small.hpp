@@ -14,7 +14,11 @@ inline constexpr Index max_small_conv_taps = 32;
 constexpr bool is_small(const ConvSpec& spec) {
   // Some 8 microseconds of multiply-adds. An estimate; see bench/declared.py.
   constexpr Index most_steps = 65536;
+  // With several tiles to a line, the loops that all layers share are as fast, and stay in the
+  // cache.
+  constexpr Index least_shared_outputs = 32;
   const SlidingWindow& window = spec.window;
+  if (is_short_line(spec) && window.width.output >= least_shared_outputs) return false;
   return spec.method == ConvMethod::direct && !spec.skips_padding && spec.steps() > 0 &&
          spec.steps() <= most_steps && window.taps() <= max_small_conv_taps &&
          window.depth.output == 1 && (!window.is_padded() || spec.strip == strip_extent(spec));

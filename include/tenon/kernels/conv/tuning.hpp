@@ -36,6 +36,7 @@ struct ConvForm {
   Index last_vectors = 1;
   Index winograd_tile = 0;
   bool keeps_taps = false;
+  bool is_short_line = false;
   // For the depthwise method.
   int taps = 1;
   Index stride = 1;
@@ -56,7 +57,8 @@ constexpr ConvForm form_of(const ConvSpec& spec) {
                 .vectors = spec.panels.vectors,
                 .last_vectors = spec.panels.last_vectors(),
                 .winograd_tile = spec.winograd_tile,
-                .keeps_taps = spec.keeps_taps};
+                .keeps_taps = spec.keeps_taps,
+                .is_short_line = is_short_line(spec)};
   if (spec.method != ConvMethod::depthwise) return form;
   form.taps = depthwise_taps(spec.window.width);
   form.stride = form.taps == 1 ? 1 : spec.window.width.stride;

@@ -111,14 +111,29 @@ constexpr void pass_over(const Op& op, Var is_live, Vec<Var>& operands) {
   operands[1] = concat({operands[1], unsqueeze(column, {1})}, 1);
 }
 
+inline constexpr Index first_hidden = 4; ///< among a recurrent layer's operands
+
+/// A layer that runs along another axis, such as frequency, has the steps of time as its batch.
+constexpr Signal stream_recurrent_across(Site& site, const Signal& x) {
+  const Node& node = site.node();
+  Vec<Var> operands = site.copier.operands(site.id);
+  operands[0] = x.value;
+  for (Index i = first_hidden; i < operands.size(); ++i)
+    operands[i] = expand(site.steady(node.operands[i], 0), {x.steps(), node.shape[2]});
+  const Var all = internals(site.graph).add_encoded(*node.op, operands, node.attributes);
+  for (Index i = 1; i < node.result_count; ++i)
+    site.signals[site.id + i] = {all.result(i), 0, x.delay};
+  return {all, x.axis, x.delay};
+}
+
 constexpr Signal stream_recurrent(Site& site) {
-  constexpr Index first_hidden = 4;
   const Node& node = site.node();
   Timeline& timeline = site.timeline;
   const Signal x = timeline.settled(site.only_signal());
   const Index steps = x.steps();
   const bool is_lstm = node.is(ops::lstm);
-  if (x.axis != 0) site.refuse("it runs along another axis than time");
+  if (x.axis == 1) return stream_recurrent_across(site, x);
+  if (x.axis != 0) site.refuse("it sums over time");
   if (x.delay > 0 && !node.is(ops::gru) && !site.is_zero(node.operands[first_hidden]))
     site.refuse("its input is delayed, so its first hidden state must be zeros");
 

@@ -70,7 +70,8 @@ constexpr Signal stream_node(Site& site) {
 
 /// A composite that streams as its expansion does.
 constexpr bool is_streamed_in_parts(const Node& node) {
-  return node.is(ops::weighted_gather) || is_defined_by_importer(*node.op);
+  return is_attention(*node.op) || node.is(ops::weighted_gather) ||
+         is_defined_by_importer(*node.op);
 }
 
 /// Copies what is needed, with the branches that sizes decide written out.
@@ -163,7 +164,7 @@ struct Attempt {
     for (site.id = 0; site.id < whole.size(); ++site.id) {
       if (site.uses[site.id] == 0 || site.node().is(ops::input)) continue;
       graph.set_origin(site.node().name);
-      if (!site.copier.has(site.id)) add_node(site, length);
+      if (!site.copier.has(site.id) && !site.signals[site.id].has_value()) add_node(site, length);
     }
     graph.set_origin({});
     StreamLayout layout{.block = block, .input_axes = axes};
