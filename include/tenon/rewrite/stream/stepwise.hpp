@@ -186,6 +186,8 @@ constexpr Signal stream_gather_in_time(Site& site) {
   Vec<double> numbers;
   if (shape.empty() || !site.find_numbers(site.node().operands[1], numbers) || numbers.empty())
     site.refuse("it picks steps by indices that are no constant list");
+  constexpr Index least_rows = 4;
+  if (shape[0] < least_rows) site.refuse_as_short();
   Ints picks;
   for (const double number : numbers) picks.push_back(static_cast<Index>(number));
   const Index width = picks.size() / shape[0];
