@@ -38,10 +38,11 @@ public:
   explicit Buffer(Index bytes) {
     const auto total = static_cast<std::size_t>(bytes + buffer_alignment);
     reserve_memory(bytes);
-    // Asked to align a block to a huge page, glibc maps a new one each time, so each run of a model
-    // would fault its large results in again.
+    // glibc does not reuse a large block that it has aligned itself, so each run of a model would
+    // fault its large results in again.
     const std::size_t slack = bytes >= huge_page ? huge_page : 0;
-    void* const block = ::operator new(total + slack, block_alignment, std::nothrow);
+    void* const block = slack == 0 ? ::operator new(total, block_alignment, std::nothrow)
+                                   : ::operator new(total + slack, std::nothrow);
     if (block == nullptr) {
       release_memory(bytes);
       fail(ErrorKind::out_of_memory, "out of memory: ", bytes, " bytes were needed");
@@ -95,7 +96,8 @@ private:
 
   [[gnu::noinline]] static void release(Header* header) {
     release_memory(header->bytes);
-    ::operator delete(header->block, block_alignment);
+    if (header->bytes >= huge_page) ::operator delete(header->block);
+    else ::operator delete(header->block, block_alignment);
   }
 
   Header* header_ = nullptr;
