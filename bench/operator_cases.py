@@ -14,6 +14,7 @@ import onnx
 from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[Any]
+Options = dict[str, Any]
 RANDOM = np.random.default_rng(0)
 NORMAL = RANDOM.standard_normal(1 << 22, np.float32)
 
@@ -201,10 +202,10 @@ def convolutions(s: int) -> Cases:
     yield Case("Conv 3-D", real(s, 8, 16, 24, 24), weight(16, 8, 3, 3, 3), pads=[1] * 6)
     yield Case("Conv dilated 1-D", signal, weight(32, 32, 3), dilations=[256], pads=[512, 0])
     for step in (2, 18):
-        spread = {"dilations": [step] * 2, "pads": [step] * 4}
+        spread: Options = {"dilations": [step] * 2, "pads": [step] * 4}
         yield Case(f"Conv dilated by {step}", wide, weight(32, 128, 3, 3), **spread)
     yield Case("Conv dilated depthwise", wide, weight(128, 1, 3, 3), group=128, **spread)
-    halving = {"strides": [2, 2], "pads": [1] * 4}
+    halving: Options = {"strides": [2, 2], "pads": [1] * 4}
     yield Case("ConvTranspose", image, weight(32, 16, 4, 4), **halving)
     yield Case("ConvTranspose to an image", image, weight(32, 3, 4, 4), **halving)
     yield Case("ConvTranspose depthwise", image, weight(32, 1, 4, 4), group=32, **halving)
@@ -217,7 +218,7 @@ def convolutions(s: int) -> Cases:
         yield Case(name, image, kernel_shape=[3, 3], **halving)
         yield Case(f"Global{name}", image).at(21)
     yield Case("AveragePool of one channel", real(1, 1, 100000 * s), kernel_shape=[25])
-    window = {"kernel_shape": [2, 2], "strides": [2, 2]}
+    window: Options = {"kernel_shape": [2, 2], "strides": [2, 2]}
     yield Case("MaxPool with indices", image, outputs=2, **window)
     yield Case("MaxUnpool", small, np.arange(small.size).reshape(small.shape) * 4, **window)
 
@@ -228,7 +229,7 @@ def sampling(s: int) -> Cases:
     for mode in ("nearest", "linear", "cubic"):
         yield Case(f"Resize {mode} up", features, None, floats([1, 1, 2, 2]), mode=mode)
         yield Case(f"Resize {mode} down", picture, None, None, ints([s, 3, 80, 80]), mode=mode)
-    smooth = {"mode": "linear", "antialias": 1}
+    smooth: Options = {"mode": "linear", "antialias": 1}
     yield Case("Resize antialiased", picture, None, None, ints([s, 3, 64, 64]), **smooth)
     line = real(1, 1, 1, 20000 * s)
     yield Case("Resize antialiased line", line, None, floats([1, 1, 1, 0.25]), **smooth)
