@@ -29,6 +29,7 @@ constexpr const char* cpu_provider = "CPUExecutionProvider";
 
 struct Options {
   int intra_op_num_threads = 0;
+  std::uint64_t seed = 0;
   Sizes sizes;
 };
 
@@ -54,6 +55,7 @@ public:
     require_cpu(providers);
     const Options chosen = given == nullptr ? Options() : *given;
     options_.threads = threads_for(chosen.intra_op_num_threads);
+    options_.seed = chosen.seed;
     if (nb::isinstance<Graph>(source)) {
       if (!chosen.sizes.empty())
         fail(ErrorKind::bad_input, "a Graph's sizes are fixed by tenon.load, with dims=");
@@ -184,6 +186,7 @@ void define_options(nb::module_& module) {
   nb::class_<Options>(module, "SessionOptions")
       .def(nb::init<>())
       .def_rw("intra_op_num_threads", &Options::intra_op_num_threads)
+      .def_rw("seed", &Options::seed)
       .def(
           "add_free_dimension_override_by_name",
           [](Options& options, const std::string& name, Index size) { options.sizes[name] = size; },

@@ -54,6 +54,7 @@ class ModelMetadata:
 
 class SessionOptions:
     intra_op_num_threads: int
+    seed: int
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None: ...
 
 class RunOptions:

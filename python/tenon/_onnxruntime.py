@@ -19,7 +19,7 @@ class ExecutionMode(IntEnum):
 
 
 class SessionOptions(_core.SessionOptions):
-    """Only `intra_op_num_threads` and the sizes of free dimensions have an effect."""
+    """Only `intra_op_num_threads`, `seed` and the sizes of free dimensions have an effect."""
 
     inter_op_num_threads: int = 0
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL

@@ -135,7 +135,9 @@ def norms_and_embeddings() -> Case:
     full = (ids, segments, words, places, kinds, scale, shift)
     case.add("EmbedLayerNormalization", *full, mask, results=(0, 1, 2), epsilon=0.01)
     case.add("EmbedLayerNormalization", *full, None, i32([[5, 3, 0]]), results=(0, 1))
-    case.add("EmbedLayerNormalization", ids, None, words, places, None, scale, shift, results=(0, 1))
+    case.add(
+        "EmbedLayerNormalization", ids, None, words, places, None, scale, shift, results=(0, 1)
+    )
     tables = [dice.integers(0, 256, each.shape).astype(np.uint8) for each in full[2:]]
     scales = [np.asarray(0.01 * k, np.float32) for k in range(1, 6)]
     zero_points = [np.asarray(100 + k, np.uint8) for k in range(5)]
@@ -158,10 +160,15 @@ def channels_last() -> Case:
 def attention() -> Case:
     case = Case(open_axes=True)
     x, weight, bias, added = reals(2, 3, 4), reals(4, 12), reals(12), reals(1, 2, 3, 3)
-    padding, pairs = i32([[1, 1, 0], [0, 1, 1]]), i32(dice.integers(0, 2, (2, 3, 3)) | np.eye(3, dtype=int))
+    padding, pairs = (
+        i32([[1, 1, 0], [0, 1, 1]]),
+        i32(dice.integers(0, 2, (2, 3, 3)) | np.eye(3, dtype=int)),
+    )
     for mask in (None, i32([3, 1]), i32([3, 2, 1, 0]), padding, pairs):
         case.add("Attention", x, weight, bias, mask, num_heads=2)
-    case.add("Attention", x, weight, bias, padding, None, added, num_heads=2, mask_filter_value=-2.0)
+    case.add(
+        "Attention", x, weight, bias, padding, None, added, num_heads=2, mask_filter_value=-2.0
+    )
     case.add("Attention", x, weight, bias, i32([0, 2]), num_heads=2, scale=0.3)
     case.add("Attention", x, weight, bias, padding, num_heads=2, unidirectional=1)
     case.add("Attention", x, weight, bias, num_heads=2, qkv_hidden_sizes=[2, 2, 8])

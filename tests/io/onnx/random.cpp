@@ -116,6 +116,7 @@ TEST_CASE("each node and each run draws anew, and a seed repeats the series") {
 TEST_CASE("random operators are saved as random operators") {
   proto::Model saved = detail::export_model(optimize(twins()));
   CHECK(std::ranges::count(saved.graph.nodes, "RandomNormalLike", &proto::Node::op_type) == 2);
+  CHECK(saved.opsets[0].version == 21);
   CHECK(draws_of_three_runs(Session(imported(saved))) == draws_of_three_runs(Session(twins())));
   saved.metadata.clear();
   CHECK(draws_of_three_runs(Session(imported(saved))).size() == 6);

@@ -27,12 +27,22 @@ inline void require_known_format(const std::string& stated) {
          "; Tenon ", version, " reads up to version ", saved_format_version);
 }
 
+/// ONNX Runtime has no random operators of opset 22, which only added bfloat16 to opset 21.
+inline Index stated_opset(const proto::Graph& graph) {
+  constexpr Index with_random_operators = 21;
+  bool draws = false;
+  for_each_node(
+      graph, [&](const proto::Node& node) { draws = draws || node.op_type.starts_with("Random"); });
+  return draws ? with_random_operators : opset;
+}
+
 inline proto::Model export_computation(const Graph& graph, Vec<std::string>& names) {
   proto::Model model;
-  model.opsets.push_back({"", opset});
   model.graph = with_pairs_joined(graph, names, GraphWriter::write);
   import_ml_domain_if_used(model);
+  model.opsets.push_back({"", stated_opset(model.graph)});
   define_sparse_function_if_used(model);
+  for (proto::Function& function : model.functions) function.opsets = {model.opsets[0]};
   return model;
 }
 

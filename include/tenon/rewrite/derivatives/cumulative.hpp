@@ -37,15 +37,17 @@ constexpr void through_log_cumsum_exp(Backward& step) {
   const auto along = step.attributes().as<ops::Axis>();
   const Var terms = cast(step.operand(0), DType::f64);
   const Var totals = terms.graph().add(ops::log_cumsum_exp, {terms}, along);
+  // Both parts get a little more, which cancels, so that a logarithm has a slope at a gradient of
+  // 0.
+  constexpr double little = 0x1p-60;
   const auto part = [&](Var weights) {
-    const Var is_absent = weights <= 0;
-    const Var shares = log(where(is_absent, 1, weights)) - totals;
-    const Var counted = where(is_absent | (totals == nothing), nothing, shares);
-    return exp(terms + from_the_end(ops::log_cumsum_exp, counted, along));
+    const Var shares = where(totals == nothing, nothing, log(weights + little) - totals);
+    return exp(terms + from_the_end(ops::log_cumsum_exp, shares, along));
   };
   const Var gradient = cast(step.gradient(), DType::f64);
-  const Var positive = part(gradient);
-  step.give(0, cast(positive - part(-gradient), step.operand(0).dtype()));
+  const Var is_negative = gradient < 0;
+  const Var positive = part(where(is_negative, 0, gradient));
+  step.give(0, cast(positive - part(where(is_negative, -gradient, 0)), step.operand(0).dtype()));
 }
 
 } // namespace tenon::inline TENON_ABI::detail::derivatives
