@@ -162,7 +162,9 @@ def run_in_onnx_runtime(path: Path, x: Samples) -> Samples:
     state = [np.zeros(port.shape, types[port.type]) for port in ports[1:]]
     blocks = []
     for block in np.split(x, LENGTH // BLOCK, -1):
-        y, *state = session.run(None, {p.name: v for p, v in zip(ports, [block, *state], strict=True)})
+        y, *state = session.run(
+            None, {p.name: v for p, v in zip(ports, [block, *state], strict=True)}
+        )
         blocks.append(y)
     return np.concatenate(blocks, -1)
 
