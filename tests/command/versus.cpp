@@ -13,8 +13,9 @@ std::string results(const std::string& name, std::initializer_list<int> times,
                     const std::string& unit = "us") {
   std::string text = R"({"context": {}, "benchmarks": [)";
   for (const int time : times)
-    text += R"({"name": ")" + name + R"(", "run_type": "iteration", "real_time": )" +
-            std::to_string(time) + R"(, "time_unit": ")" + unit + "\"},";
+    text +=
+        tenon::detail::join(R"({"name": ")", name, R"(", "run_type": "iteration", "real_time": )",
+                            time, R"(, "time_unit": ")", unit, "\"},");
   return text + R"({"name": "mean", "run_type": "aggregate", "real_time": 0}]})";
 }
 

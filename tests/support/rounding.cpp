@@ -64,9 +64,9 @@ Array finite_magnitudes(const Array& array) {
 }
 
 /// One disturbed evaluation. The two trials of a pair are disturbed in opposite directions.
-class Trial final : public DynamicCall {
+class RoundedRun final : public DynamicCall {
 public:
-  Trial(std::mt19937& random, double direction) : random_(random), direction_(direction) {}
+  RoundedRun(std::mt19937& random, double direction) : random_(random), direction_(direction) {}
 
   Vec<Array> run(const Graph& graph, Span<Array> inputs) const {
     const Ints uses = detail::count_uses(graph);
@@ -96,7 +96,7 @@ private:
   Vec<Array> run_node(const Graph& graph, const Node& node, Span<Array> given) const {
     if (node.op->kind == Op::Kind::composite) return run_expansion(graph, node, given);
     if (node.op->kind == Op::Kind::dynamic) {
-      Trial inner(random_, direction_);
+      RoundedRun inner(random_, direction_);
       return detail::evaluate_dynamic(graph, node, given, {}, inner);
     }
     Vec<Array> results = detail::evaluate_node(graph, node, given);
@@ -192,7 +192,7 @@ Expectation::Expectation(const Graph& graph, Span<Array> inputs)
     movements_.push_back(last_rounding(behind_views(graph, graph.outputs()[k].id), values_[k]));
   for (unsigned trial = 0; trial < 2 * pairs_of_trials; ++trial) {
     std::mt19937 random(trial / 2);
-    const Vec<Array> moved = Trial(random, trial % 2 == 0 ? 1 : -1).run(graph, inputs);
+    const Vec<Array> moved = RoundedRun(random, trial % 2 == 0 ? 1 : -1).run(graph, inputs);
     for (Index k = 0; k < values_.size(); ++k) {
       double* movement = movements_[k].values<double>().data();
       for (Index i = 0; i < values_[k].size(); ++i)

@@ -60,6 +60,7 @@ public:
   Array expected;
   Work work;
 
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the constructor makes it
   void run_baseline() { session_->run_into(operands, outputs_); }
 
   /// What the operator's shape rule makes of the operands. It raises an `Error` if it refuses them.

@@ -11,7 +11,7 @@ using namespace tenon;
 namespace {
 
 void check_values(const auto& expression, std::initializer_list<double> expected) {
-  const Tensor actual = expression;
+  const auto actual = eval(expression);
   REQUIRE(actual.size == std::ssize(expected));
   for (Index i = 0; i < actual.size; ++i)
     CHECK(static_cast<double>(actual.data()[i]) == doctest::Approx(expected.begin()[i]));

@@ -24,5 +24,6 @@ TEST_CASE("a declared model transforms a signal and back, with no allocation or 
   model(x, y);
   const long after = support::allocations_and_locks();
   CHECK(after == before);
-  for (Index i = 0; i < length; ++i) CHECK(y(i) == doctest::Approx(i * (i + 1) / 2).epsilon(1e-3));
+  for (Index i = 0; i < length; ++i)
+    CHECK(y(i) == doctest::Approx(i * (i + 1) / 2.0).epsilon(1e-3));
 }

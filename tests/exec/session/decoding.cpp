@@ -257,7 +257,7 @@ TEST_CASE("a full cache is refused, and a step that fails changes nothing") {
   for (const Backend backend : {Backend::kernels, Backend::reference}) {
     const Session session(g, {.backend = backend, .max_cache_length = 5});
     session.run({layer.tokens(3, 0), good});
-    const Session untroubled = session;
+    const Session untroubled = session; // NOLINT(performance-*): a copy is another text
     CHECK_THROWS_WITH_AS(session.run({layer.tokens(3, 1), good}),
                          doctest::Contains("the cache is full"), Error);
     CHECK_THROWS_AS(session.run({layer.tokens(2, 2), Array::of<Index>({}, {99})}), Error);

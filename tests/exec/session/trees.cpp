@@ -35,7 +35,7 @@ Array four_rows() { return Array::of<float>({4, 2}, {-0.0F, 9, 1, 5, 1, nan_valu
 Array edge_values(DType dtype, IntSpan shape, support::Dice& dice) {
   const Array values(dtype, shape);
   for (Index i = 0; i < values.size(); ++i)
-    values.set(i, dice.one_in(8) ? dice.pick<double>({nan_value, -0.0, INFINITY, -INFINITY, 1e-44})
+    values.set(i, dice.one_in(8) ? dice.pick<double>({nan_value, -0.0, HUGE_VAL, -HUGE_VAL, 1e-44})
                                  : static_cast<double>(dice.between(-4, 4)) / 2);
   return values;
 }

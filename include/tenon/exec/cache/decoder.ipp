@@ -11,7 +11,7 @@
 namespace tenon::inline TENON_ABI::detail {
 
 TENON_DECL Decoder::Decoder(Graph graph, std::optional<ProgramOptions> options, Index max_length)
-    : graph_(std::move(graph)), options_(options), max_length_(max_length),
+    : graph_(std::move(graph)), options_(std::move(options)), max_length_(max_length),
       first_state_(graph_.inputs().size() - state_count(graph_)),
       appended_axes_(Ints::filled(graph_.inputs().size(), no_axis)) {
   const Ints outputs = next_outputs(graph_);
@@ -101,9 +101,11 @@ TENON_DECL Decoder::Entry Decoder::make_entry([[maybe_unused]] Span<Array> input
   for (const Vec<GrowingShape>& shapes : guesses(inputs, length)) {
     try {
       if (!straight) straight = TakenBranches(graph_, inputs).graph;
+      // NOLINTNEXTLINE(bugprone-unchecked-optional-access): a decoder without options makes no plan
+      const ProgramOptions& options = *options_;
       return {shapes,
               std::make_shared<DecodingPlan>(*straight, graph_.outputs().size(), shapes, caches_,
-                                             *options_, constants_, context),
+                                             options, constants_, context),
               ""};
     } catch (const Error& error) {
       if (is_interruption(error)) throw;
@@ -130,7 +132,7 @@ TENON_DECL std::shared_ptr<const DecodingPlan> Decoder::plan_for(Span<Array> inp
   });
   if (found != entries_.end()) entries_.splice(entries_.begin(), entries_, found);
   else entries_.push_front(make_entry(inputs, length, context));
-  if (std::ssize(entries_) > options_->max_cached_plans) entries_.pop_back();
+  if (options_ && std::ssize(entries_) > options_->max_cached_plans) entries_.pop_back();
   why_not = entries_.front().why_not;
   return entries_.front().plan;
 }

@@ -70,7 +70,7 @@ constexpr Index channel_axis(Var product) {
 
 /// `name`, of a type that is not known before `Deferred` is. A long pattern is built on this, so
 /// that only a program that applies it pays for the compiler's choosing among its operators.
-template <class Deferred> constexpr const Variable& deferred(const Variable& name) { return name; }
+template <class Deferred> constexpr Variable deferred(const Variable& name) { return name; }
 
 inline constexpr auto any_product = once(varying(as(p, node(is_product, any, any))));
 inline constexpr auto biased_product = either(any_product, once(any_product + fixed(any)));

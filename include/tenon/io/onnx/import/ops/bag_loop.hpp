@@ -281,9 +281,10 @@ private:
       return opaque();
     const Var a = in[0].value;
     const Var b = in.back().value;
-    if (type == "Add" && in.size() == 2 && in[0].shift && !in[0].offsets.has_value() &&
+    const auto shift = in[0].shift;
+    if (type == "Add" && in.size() == 2 && shift && !in[0].offsets.has_value() &&
         in[1].kind == Kind::fixed && (is_number(b, 1) || is_number(b, 2)))
-      form.shift = *in[0].shift + b->traced[0];
+      form.shift = *shift + b->traced[0];
     else if (form.kind == Kind::position) return opaque();
     if (in.size() == 1 && type == "Not") form.value = ~a;
     else if (in.size() == 1 && type == "Cast") form.value = cast(a, at.dtype("to", a.dtype()));

@@ -53,7 +53,7 @@ inline Var fused_activation(Site& site, Var x, Span<float> parameters) {
     return softplus(x * parameters[1]) * parameters[0];
   }
   const Activation known = activation_named(name);
-  return known.apply(x, parameters.size() > 0 ? parameters[0] : known.alpha,
+  return known.apply(x, !parameters.empty() ? parameters[0] : known.alpha,
                      parameters.size() > 1 ? parameters[1] : known.beta);
 }
 
