@@ -12,7 +12,7 @@ shift
 [[ -x $folder/venv/bin/pip ]] || python3 -m venv "$folder/venv"
 pip=("$folder/venv/bin/pip" --quiet)
 rm -rf "$folder/wheel"
-"${pip[@]}" wheel --no-deps --wheel-dir "$folder/wheel" --config-settings "build-dir=$(realpath "$folder")/build" "$root"
+"${pip[@]}" wheel --no-deps --wheel-dir "$folder/wheel" --config-settings "build-dir=$(realpath "$folder")" "$root"
 "${pip[@]}" install --no-compile numpy onnx onnxscript pytest torch
 "${pip[@]}" install --force-reinstall --no-deps "$folder"/wheel/*.whl
 PYTHONDONTWRITEBYTECODE=1 "$folder/venv/bin/pytest" --quiet -p no:cacheprovider "$root/tests/python" "$@"

@@ -118,7 +118,7 @@ public:
   }
 
   constexpr void resize(Index count, const T& item = T{}) {
-    reserve(count);
+    if (count > capacity_) reserve(count);
     for (Index i = size_; i < count; ++i) data_[i] = item;
     size_ = count;
   }
@@ -134,7 +134,8 @@ public:
     pop_back();
   }
 
-  constexpr void reserve(Index count) {
+  /// Inlined, it would be most of the code that uses lists.
+  [[gnu::noinline]] constexpr void reserve(Index count) {
     if (count <= capacity_) return;
     const Index doubled = capacity_ == 0 ? 4 : 2 * capacity_;
     const Index capacity = count > doubled ? count : doubled;

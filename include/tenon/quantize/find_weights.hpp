@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <vector>
 
 #include <tenon/ir/rebuild.hpp>
 #include <tenon/ops/declared.hpp>

@@ -7,6 +7,7 @@
 #include <tenon/io/onnx/proto/serialize.hpp>
 #include <tenon/io/onnx/proto/tensor.hpp>
 #include <tenon/onnx.hpp>
+#include <tenon/ops/couple_pairs.hpp>
 #include <tenon/rewrite/weights_as_inputs.hpp>
 #include <tenon/runtime.hpp>
 
@@ -280,6 +281,18 @@ void collect_operators(const Graph& graph, std::set<std::string_view>& names) {
 }
 
 /// The graph in data/format_version_1.onnx.
+Graph classical_operators() {
+  Graph graph;
+  const Var x = graph.input("x", DType::f32, {4, 3});
+  const Var trees = graph.param("trees", Array::of<int>({1, 2}, {0, 0}));
+  const Var splits = graph.param("splits", Array::of<int>({1, 4}, {1, ~0, ~1, 0}));
+  const Var thresholds = graph.param("thresholds", Array::of<float>({1}, {0.25}));
+  const Var leaves = graph.param("leaves", Array::of<float>({2, 1}, {10, 20}));
+  add_outputs(graph, {tree_ensemble(x, trees, splits, thresholds, leaves),
+                      graph.add(ops::couple_pairs, {sigmoid(x)}, ops::CouplePairs{3})});
+  return graph;
+}
+
 Graph small_graph() {
   Graph graph;
   graph.metadata.push_back({"author", "a \"quoted\" name"});
@@ -308,6 +321,7 @@ TEST_CASE("every operator is saved in every element type") {
   check(control_flow());
   check(quantized_operators());
   check(linear_algebra());
+  check(classical_operators());
   Graph noise;
   const Var state = noise.param(detail::random_state_name, Array(DType::i64, {1}));
   add_outputs(noise, {noise.add(ops::random, {noise.input("like", DType::f32, {3}), state},

@@ -1,8 +1,10 @@
 // Measures the blocks of a dense weight, and zeroes the weakest.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
+#include <vector>
 
 #include <tenon/core/sparse_array.hpp>
 

@@ -1,6 +1,7 @@
 // What the operators of ai.onnx.ml share: weights held as attributes, scores and labels.
 #pragma once
 
+#include <algorithm>
 #include <numbers>
 
 #include <tenon/io/onnx/import/site.hpp>

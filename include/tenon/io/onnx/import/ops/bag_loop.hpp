@@ -5,6 +5,8 @@
 // does not fit gives an opaque form, and if a result depends on one, the loop stays a loop.
 #pragma once
 
+#include <algorithm>
+
 #include <tenon/io/onnx/import/order.hpp>
 #include <tenon/io/onnx/import/site.hpp>
 
