@@ -197,7 +197,7 @@ template <class V> TENON_INLINE V log(V x) {
 template <class V> TENON_INLINE V log1p(V x) {
   const V total = pinned(x + V(1.0F));
   const V lost = select(x < V(0x1p24F), x - pinned(total - V(1.0F)), V(0.0F));
-  return select(total == V(1.0F), x, log(total) + lost / at_least(total, V(0.5F)));
+  return select(total == V(1.0F), x, simd::log(total) + lost / at_least(total, V(0.5F)));
 }
 
 /// e^x - 1 within half of ln 2 of zero.
