@@ -91,28 +91,8 @@ def print_head(*titles: str) -> None:
     print("|---" + "|--:" * (len(titles) - 1) + "|")
 
 
-def plot(leads: dict[str, list[float]], path: Path) -> None:
-    import matplotlib
-
-    matplotlib.rcParams["svg.fonttype"] = "none"
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(7, 1 + 0.3 * len(leads)), layout="constrained")
-    axes = figure.subplots()
-    for column, label in enumerate(("1 thread", "2 threads")):
-        places = [row + 0.4 * column - 0.2 for row in range(len(leads))]
-        axes.barh(places, [lead[column] for lead in leads.values()], 0.4, label=label)
-    axes.axvline(1, color="black", linewidth=1)
-    axes.set_yticks(range(len(leads)), list(leads))
-    axes.invert_yaxis()
-    axes.set_xlabel("Tenon's speed over the faster of ONNX Runtime and OpenVINO")
-    axes.legend()
-    figure.savefig(path, metadata={"Date": None})
-
-
 def networks(setup: Setup) -> None:
     print_head("model", *("1 thread, ms", "ORT", "OpenVINO"), *("2 threads, ms", "ORT", "OpenVINO"))
-    leads: dict[str, list[float]] = {}
     for case in setup.cases(NAMED + OTHERS):
         cells = []
         for threads in (1, 2):
@@ -120,9 +100,7 @@ def networks(setup: Setup) -> None:
             result = compare(command, case, Trial(threads, rounds=setup.rounds))
             cells.append(f"{result.ours['median_us'] / 1e3:.1f}")
             cells += [f"{ratio:.2f}x" for ratio in result.ratios.values()]
-            leads.setdefault(case.name, []).append(min(result.ratios.values()))
         print_row(case.name, *cells)
-    plot(leads, setup.work / "networks.svg")
 
 
 def compile_emitted(setup: Setup, case: Path) -> tuple[Path, float]:
