@@ -57434,6 +57434,10 @@ template <simd::Toward Mode, class T> Real<T> rounded(Real<T> x) {
 inline Value bits_of(Real<float> x) { return reinterpreted(x.value, DType::u32); }
 inline Real<float> from_bits(Value bits) { return Real<float>(reinterpreted(bits, DType::f32)); }
 
+inline Real<float> with_sign_of(Real<float> magnitude, Real<float> x) {
+  return simd::with_sign_of(Real<float>(magnitude.beside(x.value)), x);
+}
+
 /// NaN gives some number, where LLVM's conversion would poison all that follows.
 inline Value to_whole(Real<float> x) {
   const Value whole = plainly_converted(x.value, DType::i32);
@@ -57537,7 +57541,10 @@ Value compute_reals(Function function, Value a, Value b, Value c) {
   constexpr auto f = static_cast<Function>(Number);
   if constexpr (maps_reals(f)) {
     if (function == f) {
-      if constexpr (arity_of(f) == 1) return apply<f>(Real<T>(a)).value;
+      // A literal has no bits to take a sign from.
+      if constexpr (f == Function::atan && simd::Single<T>)
+        return apply<Function::atan2>(Real<T>(a), Real<T>(like(a, 1))).value;
+      else if constexpr (arity_of(f) == 1) return apply<f>(Real<T>(a)).value;
       else if constexpr (arity_of(f) == 2) return apply<f>(Real<T>(a), Real<T>(b)).value;
       else return apply<f>(Real<T>(a), Real<T>(b), Real<T>(c)).value;
     }

@@ -2,6 +2,8 @@
 
 #include <sys/stat.h>
 
+#include <tenon/core/error.hpp>
+
 #include "tenon.hpp"
 
 using namespace command;

@@ -5,6 +5,7 @@
 #include <support/paths.hpp>
 #include <tenon/io/onnx/convert.hpp>
 #include <tenon/io/onnx/proto/parse.hpp>
+#include <tenon/io/onnx/proto/tensor.hpp>
 #include <tenon/onnx.hpp>
 #include <tenon/quantize/quantize.hpp>
 #include <tenon/runtime.hpp>

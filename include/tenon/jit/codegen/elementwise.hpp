@@ -61,7 +61,10 @@ Value compute_reals(Function function, Value a, Value b, Value c) {
   constexpr auto f = static_cast<Function>(Number);
   if constexpr (maps_reals(f)) {
     if (function == f) {
-      if constexpr (arity_of(f) == 1) return apply<f>(Real<T>(a)).value;
+      // A literal has no bits to take a sign from.
+      if constexpr (f == Function::atan && simd::Single<T>)
+        return apply<Function::atan2>(Real<T>(a), Real<T>(like(a, 1))).value;
+      else if constexpr (arity_of(f) == 1) return apply<f>(Real<T>(a)).value;
       else if constexpr (arity_of(f) == 2) return apply<f>(Real<T>(a), Real<T>(b)).value;
       else return apply<f>(Real<T>(a), Real<T>(b), Real<T>(c)).value;
     }

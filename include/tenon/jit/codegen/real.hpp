@@ -64,6 +64,10 @@ template <simd::Toward Mode, class T> Real<T> rounded(Real<T> x) {
 inline Value bits_of(Real<float> x) { return reinterpreted(x.value, DType::u32); }
 inline Real<float> from_bits(Value bits) { return Real<float>(reinterpreted(bits, DType::f32)); }
 
+inline Real<float> with_sign_of(Real<float> magnitude, Real<float> x) {
+  return simd::with_sign_of(Real<float>(magnitude.beside(x.value)), x);
+}
+
 /// NaN gives some number, where LLVM's conversion would poison all that follows.
 inline Value to_whole(Real<float> x) {
   const Value whole = plainly_converted(x.value, DType::i32);
