@@ -88,7 +88,8 @@ TEST_CASE("malformed operands and attributes are refused") {
   refuses(node("Softmax", {"x"}, {"y"}, {text("axis", "last")}), "has the wrong type");
   refuses(node("Resize", {"x", "", "v"}, {"y"}, {text("mode", "lanczos")}), "cannot be 'lanczos'");
   refuses(node("DepthToSpace", {"x"}, {"y"}, {integer("blocksize", Index{1} << 40)}), "cannot be");
-  refuses(node("Einsum", {"v"}, {"y"}, {text("equation", "ij->i")}), "'ij' does not fit");
+  refuses(node("Einsum", {"v"}, {"y"}, {text("equation", "ij->i")}),
+          "does not fit its operand: float32[3], for 'ij->i'");
   refuses(node("LSTM", {"x", "x", "x"}, {"y"}), "needs 3 axes");
   refuses(node("Split", {"v"}, {"y", "z"}, {integer("num_outputs", 3)}), "'num_outputs'");
 }

@@ -93,7 +93,7 @@ private:
     const Index pitch = spec.scoring.out_row;
     const bool is_prescaled = spec.head.is_masked || !(spec.head.scale > 0 && spec.head.scale <= 1);
     float largest[max_attention_block];
-    float sums[max_attention_block];
+    float sums[max_attention_block] = {};
     score(block, rows);
     for (Index r = 0; r < rows; ++r) {
       float* line = scores_ + r * pitch;
