@@ -4,7 +4,7 @@ find_package(Python 3.10 COMPONENTS Interpreter Development.Module)
 if(NOT Python_FOUND)
   message(FATAL_ERROR "Tenon did not find Python's headers. Install python3-dev on Debian or Ubuntu.")
 endif()
-find_package(nanobind 2.4...<4 CONFIG REQUIRED)
+find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS binding/*.cpp)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${sources} "${PROJECT_SOURCE_DIR}/tools/tenon/model.cpp")

@@ -13555,6 +13555,7 @@ struct GemmSpec {
 
 /// The product of the transposes in the other order, for `n == 1`.
 constexpr GemmSpec flipped(GemmSpec spec) {
+  keep_stores();
   const GemmSpec from = spec;
   spec.m = 1;
   spec.n = from.m;
@@ -13786,6 +13787,7 @@ struct AttentionSpec {
 constexpr AttentionSpec attention_spec(const AttentionHead& head, IntSpan batch,
                                        Span<IntSpan> batch_strides,
                                        Index queries_to_pack = rows_to_repay_packing) {
+  keep_stores();
   AttentionSpec spec;
   spec.head = head;
   spec.fits = arrange(spec.walk, batch, batch_strides, 0);
@@ -28249,7 +28251,9 @@ public:
   RowTransform(const FftSpec& spec, const T* tables, std::byte* scratch)
       : spec_(spec), tables_(tables), down_(spec.height), across_(spec.width),
         matrix_(reinterpret_cast<T*>(scratch)), column_(matrix_ + spec.matrix_size()),
-        spare_(column_ + spec.column_size()), row_(spare_ + spec.column_size()) {}
+        spare_(column_ + spec.column_size()), row_(spare_ + spec.column_size()) {
+    keep_stores();
+  }
 
   void run(const T* x, T* y) const {
     if (!spec_.is_real) transform_points(x, y);
@@ -34822,7 +34826,7 @@ private:
     const Index pitch = spec.scoring.out_row;
     const bool is_prescaled = spec.head.is_masked || !(spec.head.scale > 0 && spec.head.scale <= 1);
     float largest[max_attention_block];
-    float sums[max_attention_block];
+    float sums[max_attention_block] = {};
     score(block, rows);
     for (Index r = 0; r < rows; ++r) {
       float* line = scores_ + r * pitch;

@@ -23,7 +23,9 @@ public:
   RowTransform(const FftSpec& spec, const T* tables, std::byte* scratch)
       : spec_(spec), tables_(tables), down_(spec.height), across_(spec.width),
         matrix_(reinterpret_cast<T*>(scratch)), column_(matrix_ + spec.matrix_size()),
-        spare_(column_ + spec.column_size()), row_(spare_ + spec.column_size()) {}
+        spare_(column_ + spec.column_size()), row_(spare_ + spec.column_size()) {
+    keep_stores();
+  }
 
   void run(const T* x, T* y) const {
     if (!spec_.is_real) transform_points(x, y);

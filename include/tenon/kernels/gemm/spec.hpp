@@ -78,6 +78,7 @@ struct GemmSpec {
 
 /// The product of the transposes in the other order, for `n == 1`.
 constexpr GemmSpec flipped(GemmSpec spec) {
+  keep_stores();
   const GemmSpec from = spec;
   spec.m = 1;
   spec.n = from.m;

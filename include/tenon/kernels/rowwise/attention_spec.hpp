@@ -56,6 +56,7 @@ struct AttentionSpec {
 constexpr AttentionSpec attention_spec(const AttentionHead& head, IntSpan batch,
                                        Span<IntSpan> batch_strides,
                                        Index queries_to_pack = rows_to_repay_packing) {
+  keep_stores();
   AttentionSpec spec;
   spec.head = head;
   spec.fits = arrange(spec.walk, batch, batch_strides, 0);
