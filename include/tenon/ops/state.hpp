@@ -4,6 +4,7 @@
 #include <tenon/ir/state.hpp>
 #include <tenon/ops/concat.hpp>
 #include <tenon/ops/elementwise.hpp>
+#include <tenon/ops/operators.hpp>
 #include <tenon/ops/reshape.hpp>
 #include <tenon/ops/slice.hpp>
 

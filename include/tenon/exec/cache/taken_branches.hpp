@@ -3,8 +3,10 @@
 
 #include <tenon/eval/evaluate.hpp>
 #include <tenon/ir/rebuild.hpp>
+#include <tenon/ops/concat.hpp>
 #include <tenon/ops/control.hpp>
 #include <tenon/ops/operators.hpp>
+#include <tenon/ops/reshape.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 

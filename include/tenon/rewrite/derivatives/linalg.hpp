@@ -3,6 +3,7 @@
 #pragma once
 
 #include <tenon/ops/linalg.hpp>
+#include <tenon/rewrite/derivatives/backward.hpp>
 #include <tenon/rewrite/derivatives/products.hpp>
 
 namespace tenon::inline TENON_ABI::detail::derivatives {
