@@ -87,7 +87,7 @@ def linear_algebra() -> None:
         case("lstsq" + kind, lambda a, b: linalg.pinv(a) @ b, a, normal(a.shape[-2], 2))
 
     # Only the first of each pair has no answer.
-    singular = np.stack([[[0.3, 0.7, 0.1], [1, 5, 2], [0.3, 0.7, 0.1]], needs_pivot])
+    singular = np.stack([np.array([[0.3, 0.7, 0.1], [1, 5, 2], [0.3, 0.7, 0.1]]), needs_pivot])
     failed = np.full((3, 3), np.nan)
     b = normal(3, 3)
     values("solve.singular", [failed, np.linalg.solve(needs_pivot, b)], singular, b)
@@ -138,7 +138,7 @@ def vocabulary() -> None:
     small = [-0.999, -0.3, -1e-9, 0, 1e-20, 1e-5, 0.7, 30]
     case("log1p", torch.log1p, small)
     case("expm1", torch.expm1, [-30, *small[:-1], 3])
-    case("atan2", torch.atan2, [[-2], [0], [0.5], [3]], [-3, -0.1, 0.5, 4])
+    case("atan2", torch.atan2, np.array([[-2], [0], [0.5], [3]]), [-3, -0.1, 0.5, 4])
     edges = np.array([-np.inf, -1, 0, 1, np.inf, np.nan])
     values("atan2.edges", np.arctan2(edges[:, None], edges), edges[:, None], edges)
 
