@@ -9,6 +9,19 @@
 
 namespace tenon::inline TENON_ABI::detail {
 
+template <class X> struct Tree;
+
+/// A write through a pointer that a tensor gave out earlier cannot be seen, so an expression that
+/// waits in a variable needs copies of its large tensors. One that runs at once must not pay for
+/// them. Making an expression does not tell which it will be, but using it does, as only the first
+/// kind is used by name. So this is true from the start of a program that does that anywhere.
+template <class X> inline bool is_ever_named = false;
+
+template <class X> struct Naming {
+  // The first priority that is not reserved comes before the program's own static variables.
+  [[gnu::used, gnu::constructor(101)]] static void note() { is_ever_named<X> = true; }
+};
+
 /// Holds its tensors as they were when it was made, so it can be returned and stored. Only views
 /// are borrowed.
 template <class T, class Extents, class Build, class... Operands>
@@ -20,8 +33,8 @@ struct Expression : Shaped<T, Extents> {
   };
 
   TENON_INLINE explicit Expression(std::in_place_t /*tag*/, Operands&&... given)
-      : operands(static_cast<Operands&&>(given)...) {}
-  TENON_INLINE Expression(const Expression& other) : operands(other.operands) {}
+      : operands(detached_if_named(given)...) {}
+  TENON_INLINE Expression(const Expression& other) : operands(other.operands) { note_named(); }
   TENON_INLINE Expression(Expression&& other) noexcept
       : operands(static_cast<decltype(operands)&&>(other.operands)) {}
   Expression& operator=(Expression other) {
@@ -32,6 +45,19 @@ struct Expression : Shaped<T, Extents> {
     [this]<std::size_t... I>(std::index_sequence<I...>) TENON_INLINE_LAMBDA {
       (boost::hana::at_c<I>(operands).~Operands(), ...);
     }(std::index_sequence_for<Operands...>{});
+  }
+
+  TENON_INLINE static void note_named() {
+    if constexpr (Tree<Expression>::shares_tensors) (void)&Naming<Expression>::note;
+  }
+
+private:
+  template <class Operand> TENON_INLINE static Operand&& detached_if_named(Operand& operand) {
+    if constexpr (Tree<Operand>::shares_tensors) {
+      if (is_ever_named<Expression>) [[unlikely]]
+        Tree<Operand>::detach(operand);
+    }
+    return static_cast<Operand&&>(operand);
   }
 };
 
@@ -52,13 +78,12 @@ template <Index Count> struct LeafAddresses {
 };
 
 /// Leaves become the graph's inputs by position, since `a - a` and `a - b` have one type.
-template <class X> struct Tree;
-
 template <class T, class Extents, class Steps> struct Tree<View<T, Extents, Steps>> {
   static constexpr Index leaves = 1;
   /// Whether it holds its own copy of every element, which no destination can then overlap.
   static constexpr bool is_self_contained = false;
   static constexpr bool has_views = true;
+  static constexpr bool shares_tensors = false;
 
   static constexpr Var lower(Graph& graph, Vec<Ints>& strides) {
     strides.push_back(items_of<Steps>);
@@ -67,16 +92,21 @@ template <class T, class Extents, class Steps> struct Tree<View<T, Extents, Step
   TENON_INLINE static void collect(const View<T, Extents, Steps>& leaf, auto& found) {
     found.add(leaf.data());
   }
+  TENON_INLINE static void detach(View<T, Extents, Steps>& /*leaf*/) {}
 };
 
 template <class T, class Extents, Index Size>
 struct Tree<Kept<T, Extents, Size>> : Tree<View<T, Extents>> {
   static constexpr bool is_self_contained = is_held_inline<T, Size>;
   static constexpr bool has_views = false;
+  static constexpr bool shares_tensors = !is_self_contained;
 
   TENON_INLINE static void collect(const Kept<T, Extents, Size>& leaf, auto& found) {
     if constexpr (Size == 1) found.add_number(*leaf.elements.data());
     else found.add(leaf.elements.data());
+  }
+  TENON_INLINE static void detach([[maybe_unused]] Kept<T, Extents, Size>& leaf) {
+    if constexpr (shares_tensors) leaf.elements.detach();
   }
 };
 
@@ -85,6 +115,7 @@ struct Tree<Expression<T, Extents, Build, Operands...>> {
   static constexpr Index leaves = (Tree<Operands>::leaves + ...);
   static constexpr bool is_self_contained = (Tree<Operands>::is_self_contained && ...);
   static constexpr bool has_views = (Tree<Operands>::has_views || ...);
+  static constexpr bool shares_tensors = (Tree<Operands>::shares_tensors || ...);
 
   static constexpr Var lower(Graph& graph, Vec<Ints>& strides) {
     const Var operands[] = {Tree<Operands>::lower(graph, strides)...};
@@ -94,6 +125,11 @@ struct Tree<Expression<T, Extents, Build, Operands...>> {
                                    auto& found) {
     boost::hana::unpack(node.operands, [&](const Operands&... operands) TENON_INLINE_LAMBDA {
       (Tree<Operands>::collect(operands, found), ...);
+    });
+  }
+  TENON_INLINE static void detach(Expression<T, Extents, Build, Operands...>& node) {
+    boost::hana::unpack(node.operands, [](Operands&... operands) TENON_INLINE_LAMBDA {
+      (Tree<Operands>::detach(operands), ...);
     });
   }
 };

@@ -52,6 +52,9 @@ public:
     return copy;
   }
 
+  /// Takes a copy of the elements, unless it is their only owner.
+  TENON_INLINE void detach() { shared_ = detached(shared_); }
+
   bool has_value() const { return shared_ != nullptr; }
   std::byte* data() const { return shared_->first; }
   Index owners() const {
@@ -77,6 +80,12 @@ private:
   [[gnu::noinline, gnu::returns_nonnull]] static Shared* cloned(const Shared& shared) {
     const Buffer copy = shared.elements.clone();
     return new Shared{1, copy.data(), copy};
+  }
+  [[gnu::noinline, gnu::returns_nonnull]] static Shared* detached(Shared* shared) {
+    if (__atomic_load_n(&shared->owners, __ATOMIC_ACQUIRE) == 1) return shared;
+    Shared* const copy = cloned(*shared);
+    if (add_owners(shared->owners, -1) == 0) release(shared);
+    return copy;
   }
   [[gnu::noinline]] static void release(Shared* shared) { delete shared; }
 

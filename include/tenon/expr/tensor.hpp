@@ -63,7 +63,14 @@ public:
   template <detail::Source From>
     requires(!detail::Number<From>)
   TENON_INLINE Tensor(const From& from) {
+    detail::note_use<const From&>();
     assign(Check<From>{}, View<T, Shape<Extents...>>(data()), from);
+  }
+  template <class U, class Others, class Build, class... Operands>
+  TENON_INLINE Tensor(detail::Expression<U, Others, Build, Operands...>&& from) {
+    constexpr bool is_apart = true;
+    assign(Check<std::remove_reference_t<decltype(from)>>{}, View<T, Shape<Extents...>>(data()),
+           from, is_apart);
   }
 
   Tensor(const Tensor& other) : elements_(other.elements_.clone()) {}
@@ -77,6 +84,7 @@ public:
     return *this;
   }
   template <detail::Source From> TENON_INLINE Tensor& operator=(const From& from) {
+    detail::note_use<const From&>();
     elements_.ensure_allocated();
     assign(Check<From>{}, View<T, Shape<Extents...>>(data()), from);
     return *this;
@@ -96,8 +104,7 @@ public:
     return *this;
   }
 
-  /// As with an iterator, do not keep this pointer, or a reference to an element, to write through
-  /// it while an expression of the tensor waits to run. A view may be kept.
+  /// The elements never move, so this pointer is valid while the tensor is.
   T* data() { return elements_.data(); }
   const T* data() const { return elements_.data(); }
   T* begin() { return data(); }
@@ -141,20 +148,19 @@ Tensor(const From<T, Shape<Extents...>, Rest...>&) -> Tensor<std::remove_const_t
 Tensor(const detail::Invalid&) -> Tensor<float>;
 
 /// Evaluates an expression into a new tensor: `auto doubled = eval(a * 2)`.
-template <detail::Typed X> auto eval(const X& x) { return Tensor(x); }
+template <detail::Typed X> auto eval(X&& x) { return Tensor(static_cast<X&&>(x)); }
 
 /// The one element of a tensor or an expression: `float total = item(sum(a))`.
 template <detail::Typed X>
-  requires(detail::is_invalid<X> || X::size == 1)
-auto item(const X& x) {
-  return *Tensor(x).data();
+  requires(detail::is_invalid<X> || std::remove_cvref_t<X>::size == 1)
+auto item(X&& x) {
+  return *Tensor(static_cast<X&&>(x)).data();
 }
 
 template <class Letter, class Traits, detail::Source X>
   requires(!detail::Number<X>)
-std::basic_ostream<Letter, Traits>& operator<<(std::basic_ostream<Letter, Traits>& stream,
-                                               const X& x) {
-  return stream << Tensor(x).array();
+std::basic_ostream<Letter, Traits>& operator<<(std::basic_ostream<Letter, Traits>& stream, X&& x) {
+  return stream << Tensor(static_cast<X&&>(x)).array();
 }
 
 } // namespace tenon::inline TENON_ABI

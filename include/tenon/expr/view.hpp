@@ -30,9 +30,10 @@ public:
   }
 
   // NOLINTBEGIN(misc-unconventional-assign-operator,bugprone-unhandled-self-assignment)
-  const View& operator=(const View& from) const { return operator= <View>(from); }
-  template <detail::Source From> const View& operator=(const From& from) const {
-    assign(detail::AssignmentCheck<T, Extents, Steps, From>{}, *this, from);
+  const View& operator=(const View& from) const { return operator= <const View&>(from); }
+  template <detail::Source From> const View& operator=(From&& from) const {
+    detail::note_use<From>();
+    assign(detail::AssignmentCheck<T, Extents, Steps, std::remove_cvref_t<From>>{}, *this, from);
     return *this;
   }
   // NOLINTEND(misc-unconventional-assign-operator,bugprone-unhandled-self-assignment)

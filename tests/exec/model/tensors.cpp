@@ -111,7 +111,30 @@ TEST_CASE_TEMPLATE("an expression has the values that its tensors had when it wa
   CHECK(is_unmoved_by([&](const auto&) { x += 1; }));
   CHECK(is_unmoved_by([&](const auto&) { x = X(); }));
   CHECK(is_unmoved_by([&](const auto& expression) { x = expression; }));
+  float* const earlier_pointer = x.data();
+  CHECK(is_unmoved_by([&](const auto&) { *earlier_pointer += 1; }));
   const auto earlier_view = x.view();
   CHECK(is_unmoved_by([&](const auto&) { earlier_view(0) += 1; }));
   CHECK(x.data() == elements);
+}
+
+TEST_CASE_TEMPLATE("a write through an earlier reference reaches no expression that waits", X,
+                   Tensor<float, 128>, Tensor<float, 129>) {
+  X x;
+  X y;
+  float& first = x(0);
+  // Each has a type of its own, so that one way of using it does not cover for another.
+  auto assigned = x + 2 * x;
+  auto viewed = x - 1;
+  auto operand = x / 2;
+  auto added = x * 3;
+  auto summed = sum(x);
+  const auto later = [captured = -x] { return eval(captured)(0); };
+  first = 8;
+  CHECK((y = assigned)(0) == 0);
+  CHECK((y.view() = viewed)(0) == -1);
+  CHECK(X(operand + x)(0) == 8);
+  CHECK((y += added)(0) == -1);
+  CHECK(item(summed) == 0);
+  CHECK(later() == 0);
 }
