@@ -44,32 +44,53 @@ foreach(tenon_standard_library RANGE 3)
   endif()
 endforeach()
 
-# Writes a translation unit for each .ipp file, and sorts them into tenon_{library,jit}_{common,level}.
+# Most of what a translation unit costs is the operators and rules that it has in common with the
+# others, so the files are joined into a few. The first pattern that matches names a file's unit.
+option(TENON_JOIN_SOURCES "Build the library from a few large units: far quicker, but not after an edit" ON)
+set(tenon_units "io" "kernels/(conv|gemm)" "kernels" "exec|sparsify|bench" "jit/codegen" "")
+
+# Writes the translation units, and sorts them into tenon_{library,jit}_{common,level}.
 file(GLOB_RECURSE implementations CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/include/tenon"
      "${PROJECT_SOURCE_DIR}/include/tenon/*.ipp")
+set(written_units "")
 foreach(implementation IN LISTS implementations)
   string(REGEX REPLACE "\\.ipp$" "" stem "${implementation}")
-  set(text "#include <tenon/${stem}.ipp>\n")
-  if(EXISTS "${PROJECT_SOURCE_DIR}/include/tenon/${stem}.hpp")
-    string(PREPEND text "#include <tenon/${stem}.hpp>\n")
-  endif()
-  set(unit "${PROJECT_BINARY_DIR}/units/${stem}.cpp")
-  file(CONFIGURE OUTPUT "${unit}" CONTENT "${text}")
   file(STRINGS "${PROJECT_SOURCE_DIR}/include/tenon/${implementation}" is_for_a_level
        REGEX "TENON_ISA|TENON_LEVEL" LIMIT_COUNT 1)
   set(part library)
   if(stem MATCHES "^jit/")
     set(part jit)
   endif()
+  set(kind common)
   if(is_for_a_level)
-    list(APPEND tenon_${part}_level "${unit}")
-  else()
-    list(APPEND tenon_${part}_common "${unit}")
+    set(kind level)
+  endif()
+  set(unit "${stem}")
+  if(TENON_JOIN_SOURCES)
+    foreach(pattern IN LISTS tenon_units)
+      if(stem MATCHES "^(${pattern})")
+        string(MAKE_C_IDENTIFIER "${part}_${kind}_${pattern}" unit)
+        break()
+      endif()
+    endforeach()
+  endif()
+  if(NOT unit IN_LIST written_units)
+    list(APPEND written_units "${unit}")
+    list(APPEND tenon_${part}_${kind} "${PROJECT_BINARY_DIR}/units/${unit}.cpp")
+    set(text_of_${unit} "")
+  endif()
+  if(EXISTS "${PROJECT_SOURCE_DIR}/include/tenon/${stem}.hpp")
+    string(APPEND text_of_${unit} "#include <tenon/${stem}.hpp>\n")
+  endif()
+  string(APPEND text_of_${unit} "#include <tenon/${stem}.ipp>\n")
+  # LLVM takes far longer over the IR than this does to write it.
+  if(stem MATCHES "^jit/codegen")
+    set_source_files_properties("${PROJECT_BINARY_DIR}/units/${unit}.cpp" PROPERTIES COMPILE_OPTIONS -Og)
   endif()
 endforeach()
-# LLVM takes far longer over the IR than this does to write it.
-set_source_files_properties("${PROJECT_BINARY_DIR}/units/jit/codegen/routines.cpp"
-                            PROPERTIES COMPILE_OPTIONS -Og)
+foreach(unit IN LISTS written_units)
+  file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/units/${unit}.cpp" CONTENT "${text_of_${unit}}")
+endforeach()
 
 # Makes the object library NAME, and the sealed object NAME.o.
 function(tenon_add_objects name arch)
