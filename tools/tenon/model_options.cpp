@@ -56,7 +56,8 @@ SessionOptions session_options(const EngineOptions& options) {
   return {.threads = options.threads,
           .backend = backend_named(options.backend),
           .kernels = {.winograd = !options.avoids_winograd, .prepack = !options.avoids_prepacking},
-          .jit = jit_for(options)};
+          .jit = jit_for(options),
+          .seed = static_cast<std::uint64_t>(options.seed)};
 }
 
 Session make_session(Graph graph, const EngineOptions& options) {
