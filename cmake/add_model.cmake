@@ -47,8 +47,7 @@ function(tenon_add_model_library library type folder name)
                          $<$<BOOL:${TENON_ARCH}>:-march=${TENON_ARCH}>)
   get_target_property(type ${library} TYPE)
   if(type STREQUAL "SHARED_LIBRARY")
-    file(CONFIGURE OUTPUT "${folder}/${name}.map" CONTENT
-         "{ global: @name@_create; @name@_destroy; @name@_run; @name@_last_error; local: *; };\n")
+    file(CONFIGURE OUTPUT "${folder}/${name}.map" CONTENT "{ global: @name@_*; local: *; };\n")
     target_link_options(${library} PRIVATE -static-libstdc++ -static-libgcc
                         "LINKER:--version-script=${folder}/${name}.map")
   endif()

@@ -43,8 +43,10 @@ c++ with_library/*.cpp "${flags[@]}" -o linked_with_pkg_config
 prints "144 refused" ./linked_with_pkg_config
 
 caller=(-DCMAKE_PREFIX_PATH="$scratch/moved" -DCASES="$root/tests/cases")
-build_project with_c_caller shared "${caller[@]}" -DTYPE=SHARED
+moved/bin/tenon stream "$root/tests/train/data/policy.onnx" --axis x:0 --block 2 -o streamed.onnx
+build_project with_c_caller shared "${caller[@]}" -DTYPE=SHARED -DSTREAMED="$scratch/streamed.onnx"
 prints 2 shared/with_c_caller
+prints "2 0" shared/with_stream
 if readelf --dynamic shared/*.so | grep NEEDED | grep -vE 'lib[cm]\.so|ld-linux'; then
   echo "An emitted library needs others at run time" >&2
   exit 1
