@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time a language model's tokens beside ONNX Runtime's, on one thread.
+"""Time a language model's tokens beside ONNX Runtime's and llama.cpp's, on one thread.
 
 CASE is in the ONNX test layout: data set 0 is one token after some, and data set 1 is a prompt.
 Tenon takes several steps from there with `--carry`, and ONNX Runtime repeats the first, in float32.
@@ -56,6 +56,7 @@ def main() -> None:
     parser.add_argument("others", type=Path, nargs="*", help="its quantised forms")
     parser.add_argument("--tenon", default="build/bin/tenon")
     parser.add_argument("--carry", default="present.*=past_key_values.*")
+    parser.add_argument("--llama-cpp", metavar="REPOSITORY", help="time that checkpoint there too")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
 
@@ -63,12 +64,20 @@ def main() -> None:
     step, prompt = (read_inputs(options.case, data_set) for data_set in (0, 1))
     cache_bytes = sum(array.nbytes for array in step if array.ndim == 4)
     peer = [load_onnxruntime(model, inputs, 1) for inputs in (step, prompt)]
+    llamas = {}
+    if options.llama_cpp:
+        import llama_peer
+
+        files = llama_peer.write_models(options.llama_cpp, options.case)
+        llamas = {f"llama.cpp, {name}": llama_peer.Llama(file) for name, file in files.items()}
     times: dict[str, list[tuple[float, float]]] = defaultdict(list)
     read: dict[str, int] = {}
     speeds = []
     for _ in range(options.rounds):
         speeds.append(bandwidth())
         times["ONNX Runtime"].append((median_ms(peer[0], STEPS), median_ms(peer[1], 3)))
+        for name, llama in llamas.items():
+            times[name].append(llama.times(prompt[0].shape[1], step[-1].shape[2], STEPS))
         for file in (model, *options.others):
             name = f"Tenon, {file.name}"
             token, whole = tenon(options, file, 0, STEPS), tenon(options, file, 1, 1)

@@ -146,7 +146,7 @@ def main() -> int:
     parser.add_argument("--tenon", type=Path, default=ROOT / "build/bin/tenon")
     parser.add_argument("--scales", nargs="+", type=int, default=[1, 10])
     parser.add_argument("--seconds", type=float, default=0.02, help="for each engine and case")
-    parser.add_argument("--max-memory", default=str(1 << 30), help="Tenon's cap, in bytes")
+    parser.add_argument("--max-memory", default="1000", help="Tenon's cap, in megabytes")
     options = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_AS, (PEER_ADDRESS_SPACE, PEER_ADDRESS_SPACE))
     onnxruntime.set_default_logger_severity(4)
