@@ -81,15 +81,28 @@ inline Var affine_grid(Site& site, Var theta) {
   if (axes != 2 && axes != 3) fail("'size' must have 4 or 5 elements");
   const bool aligns_corners = site.flag("align_corners");
   const Var space = slice(size, 0, 2);
-  Vec<Var> homogeneous{expand(site.graph.scalar(theta.dtype(), 1), space)};
-  for (Index axis = 0; axis < axes; ++axis) {
+  const Var samples = element_of(size, 0);
+  const auto coordinates_along = [&](Index axis) {
     const Var extent = cast(element_of(space, axis), theta.dtype());
     const Var at = cast(range(element_of(space, axis)), theta.dtype()) * 2;
-    const Var unit = (aligns_corners ? at / max(extent - 1, 1) : (at + 1) / extent) - 1;
-    homogeneous.insert(0, expand(along(unit, axis, axes), space));
+    return (aligns_corners ? at / max(extent - 1, 1) : (at + 1) / extent) - 1;
+  };
+  // A product with only `axes` columns would fill no vector, so its rows are whole lines of the
+  // grid: (1, y, z) times the line at the origin and the steps that y and z add to it.
+  const auto column = [&](Index i) { return unsqueeze(pick(theta, i, 2), {1}); };
+  const Var lines = slice(space, 0, 0, axes - 1);
+  const Var first_line = along(coordinates_along(axes - 1), 0, 2) * column(0) + column(axes);
+  Vec<Var> places{expand(site.graph.scalar(theta.dtype(), 1), lines)};
+  Vec<Var> steps{first_line};
+  for (Index i = 1; i < axes; ++i) {
+    const Index axis = axes - 1 - i;
+    places.push_back(expand(along(coordinates_along(axis), axis, axes - 1), lines));
+    steps.push_back(expand(column(i), shape_of(first_line)));
   }
-  const Var points = flatten(stack(homogeneous, -1), -1);
-  return reshape_to(matmul(points, transpose(theta)), {element_of(size, 0), space, axes});
+  const Var grid =
+      matmul(flatten(stack(places, -1), -1),
+             reshape_to(stack(steps, 1), {samples, axes, element_of(space, axes - 1) * axes}));
+  return reshape_to(grid, {samples, space, axes});
 }
 
 inline Results import_affine_grid(Site& site) {

@@ -39,13 +39,17 @@ inline Results import_mel_weight_matrix(Site& site) {
   const Var low = log(real_input(site, 3) / 700 + 1);
   const Var step = (log(real_input(site, 4) / 700 + 1) - low) / cast(bands + 2, DType::f64);
   const Var hertz = (exp(cast(range(bands + 2), DType::f64) * step + low) - 1) * 700;
-  const Var edges = floor(hertz * cast(length + 1, DType::f64) / real_input(site, 2));
+  const DType dtype = site.dtype("output_datatype", DType::f32);
+  const DType working = dtype == DType::f64 ? dtype : DType::f32; // exact, up to the division
+  const Var edges =
+      cast(floor(hertz * cast(length + 1, DType::f64) / real_input(site, 2)), working);
   const Var left = slice(edges, 0, 0, -2);
   const Var centre = slice(edges, 0, 1, -1);
   const Var right = slice(edges, 0, 2);
-  const Var offset = along(cast(range(length / 2 + 1), DType::f64), 0, 2) - centre;
-  const Var width = max(where(offset < 0, centre - left, right - centre), 1);
-  return cast(max(1 - abs(offset) / width, 0), site.dtype("output_datatype", DType::f32));
+  const Var offset = along(cast(range(length / 2 + 1), working), 0, 2) - centre;
+  const Var rise = max(centre - left, 1);
+  const Var fall = max(right - centre, 1);
+  return cast(relu(min((rise + offset) / rise, (fall - offset) / fall)), dtype);
 }
 
 struct Transform {
