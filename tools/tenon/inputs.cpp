@@ -214,6 +214,8 @@ void add_random_inputs(const Graph& graph, Vec<Array>& inputs) {
       sizes[graph[graph.inputs()[i]].shape[axis]] = inputs[i].shape()[axis];
   sizes.erase(unknown);
 
+  constexpr int most_notes = 3; // a language model has two inputs for each layer
+  int guessed = 0;
   for (Index i = 0; i < inputs.size(); ++i) {
     if (inputs[i].has_value()) continue;
     const Node& input = graph[graph.inputs()[i]];
@@ -224,11 +226,13 @@ void add_random_inputs(const Graph& graph, Vec<Array>& inputs) {
       is_guessed = is_guessed || !sizes.contains(extent);
       extent = sizes.contains(extent) ? sizes[extent] : 1;
     }
-    if (is_guessed)
+    if (is_guessed && ++guessed <= most_notes)
       std::cerr << join("tenon: note: input '", input.name, "' ", type_text(graph, input),
                         " is taken as ", describe(shape), "; --dim NAME=N sets a size\n");
     inputs[i] = random_input(input.dtype, shape, i);
   }
+  if (guessed > most_notes)
+    std::cerr << "tenon: note: and likewise for " << guessed - most_notes << " more\n";
 }
 
 ReadyModel ready_to_time(const ModelOptions& options, proto::Model file,
