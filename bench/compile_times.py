@@ -2,7 +2,7 @@
 """Print what it costs to compile small programs with Tenon, as multiples of one with Eigen.
 
 The programs are built at -O2 in a project outside the checkout. Each figure is the processor time
-to compile and link one of them again after an edit.
+to compile and link one of them again after an edit. The compilers work side by side.
 """
 
 import argparse
@@ -10,9 +10,12 @@ import os
 import resource
 import subprocess
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+NOTABLE_SECONDS = 3
 
 EIGEN = """#include <Eigen/Dense>
 #include <iostream>
@@ -105,26 +108,30 @@ def write_project(folder: Path, targets: dict[str, tuple[str, str]], is_installe
     (folder / "CMakeLists.txt").write_text("\n".join(lines) + "\n")
 
 
-def measure(compiler: str, arguments: argparse.Namespace) -> None:
+def measure(compiler: str, arguments: argparse.Namespace) -> dict[str, str]:
+    """Each program's cell of the table."""
     targets = programs(arguments.model.resolve())
     chosen = [name for name in targets if name == "eigen" or name in (arguments.only or targets)]
+    cells = {}
     with tempfile.TemporaryDirectory() as scratch:
         folder, build = Path(scratch), Path(scratch) / "build"
         write_project(folder, {name: targets[name] for name in chosen}, bool(arguments.installed))
         options = [f"-DCMAKE_CXX_COMPILER={compiler}", f"-DCMAKE_PREFIX_PATH={arguments.installed}"]
         processor_seconds("cmake", "-G", "Ninja", "-S", folder, "-B", build, *options)
-        print(f"\n| {compiler} | seconds | times Eigen |\n|---|--:|--:|")
-        yardstick = 0.0
+
+        def rebuild(name: str) -> float:
+            os.utime(folder / f"{name}.cpp")
+            return processor_seconds("ninja", "-j1", "-C", build, name)
+
         for name in chosen:
-            if name.endswith(("header_only", "eigen")) and not name.startswith("emitted"):
-                first = None  # Nothing else is built for it, so one build is enough.
-            else:
-                first = processor_seconds("ninja", "-C", build, name)
-                os.utime(folder / f"{name}.cpp")
-            seconds = processor_seconds("ninja", "-C", build, name)
-            yardstick = yardstick or seconds
-            once = f" (and {first - seconds:.0f} once)" if first and first > seconds + 1 else ""
-            print(f"| {name} | {seconds:.1f}{once} | {seconds / yardstick:.2f} |", flush=True)
+            builds_more = not name.endswith(("header_only", "eigen")) or name.startswith("emitted")
+            first = rebuild(name) if builds_more else 0
+            # The machine's speed drifts, so the yardstick is taken on both sides.
+            before, seconds, after = rebuild("eigen"), rebuild(name), rebuild("eigen")
+            cells[name] = f"{seconds:.1f} s ({2 * seconds / (before + after):.2f})"
+            if first > seconds + NOTABLE_SECONDS:
+                cells[name] += f", and {first - seconds:.0f} s once"
+    return cells
 
 
 def main() -> None:
@@ -136,8 +143,11 @@ def main() -> None:
         "--installed", default="", metavar="PREFIX", help="use that Tenon, and build no library"
     )
     arguments = parser.parse_args()
-    for compiler in arguments.compilers:
-        measure(compiler, arguments)
+    with ProcessPoolExecutor() as pool:
+        columns = list(pool.map(partial(measure, arguments=arguments), arguments.compilers))
+    print(f"| program | {' | '.join(arguments.compilers)} |\n|---|{'--:|' * len(columns)}")
+    for name in columns[0]:
+        print(f"| {name} | {' | '.join(column[name] for column in columns)} |")
 
 
 if __name__ == "__main__":

@@ -141,7 +141,9 @@ class Comparison:
         )
         return max(ours, saved) <= max(TOLERANCE, 3 * own) and sharp <= FLOAT64_TOLERANCE
 
-    def time(self, seconds: float, rounds: int) -> None:
+    def milliseconds(self, seconds: float, rounds: int) -> list[float]:
+        """Of Tenon with each kind of packing, of PyTorch, and of ONNX Runtime's forward pass."""
+        torch.set_num_threads(1)
         bench = ["bench", *self.arguments, "--json", "--seconds", str(seconds)]
         forward = load_onnxruntime(self.model, self.inputs[:1], 1)
         times = [
@@ -152,7 +154,10 @@ class Comparison:
             )
             for _ in range(rounds)
         ]
-        *both, pytorch, runtime = (min(t) / 1000 for t in zip(*times, strict=True))
+        return [min(t) / 1000 for t in zip(*times, strict=True)]
+
+    def time(self, seconds: float, rounds: int) -> None:
+        *both, pytorch, runtime = self.milliseconds(seconds, rounds)
         for packing, ours in zip(PACKING, both, strict=True):
             print(
                 f"{self.name}, {packing}: forward and backward {ours:.1f} ms; "

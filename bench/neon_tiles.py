@@ -7,6 +7,7 @@ has llvm-mca schedule the loop with every load hitting L1.
 
 import re
 import subprocess
+from collections.abc import Iterator
 from pathlib import Path
 
 INCLUDE = Path(__file__).resolve().parent.parent / "include"
@@ -37,9 +38,9 @@ def cycles_of(loop: str, core: str) -> float:
     return int(re.findall(r"Total Cycles: +(\d+)", report)[0]) / ITERATIONS
 
 
-def main() -> None:
-    print("| tile | stack accesses |", " | ".join(MULTIPLY_ADDS_PER_CYCLE), "|")
-    print("|---|--:|" + "--:|" * len(MULTIPLY_ADDS_PER_CYCLE))
+def table() -> Iterator[str]:
+    yield f"| tile, rows x vectors | stack accesses | {' | '.join(MULTIPLY_ADDS_PER_CYCLE)} |"
+    yield "|---|--:|" + "--:|" * len(MULTIPLY_ADDS_PER_CYCLE)
     for vectors in (4, 3, 2):
         loop = inner_loop(vectors)
         sums = loop.count("fmla")
@@ -47,8 +48,8 @@ def main() -> None:
             f"{sums / peak / cycles_of(loop, core):.0%}"
             for core, peak in MULTIPLY_ADDS_PER_CYCLE.items()
         ]
-        print(f"| {sums // vectors}x{vectors} | {loop.count('[sp')} |", " | ".join(shares), "|")
+        yield f"| {sums // vectors}x{vectors} | {loop.count('[sp')} | {' | '.join(shares)} |"
 
 
 if __name__ == "__main__":
-    main()
+    print(*table(), sep="\n")

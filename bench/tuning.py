@@ -23,7 +23,8 @@ def input_options(case: Path) -> list[object]:
     return [word for file in input_files(case) for word in ("-i", file)]
 
 
-def table_row(case: Path, options: argparse.Namespace, folder: Path) -> str:
+def table_row(case: Path, options: argparse.Namespace, folder: Path) -> str | None:
+    """None if tuning keeps no choice."""
     model, tuned, results = case / "model.onnx", folder / "tuned.onnx", folder / "times.json"
     shared = [*input_options(case), "--threads", options.threads]
     report = run(options.tenon, "tune", model, "-o", tuned, "--seconds", options.seconds, *shared)
@@ -31,7 +32,7 @@ def table_row(case: Path, options: argparse.Namespace, folder: Path) -> str:
         options.reports.mkdir(parents=True, exist_ok=True)
         (options.reports / f"{case.name}.txt").write_text(report)
     if "the model gains" not in report:
-        return f"| {case.name} | | 1 | no choice was kept |"
+        return None
     timing = ["--seconds", options.check_seconds, "--benchmark-out", results]
     verdict = run(options.tenon, "versus", model, tuned, *timing, *shared).split("  ")[-1].strip()
     entries = json.loads(results.read_text())["benchmarks"]
@@ -53,9 +54,15 @@ def main() -> None:
     parser.add_argument("--reports", type=Path, help="a folder for each model's gains by layer")
     options = parser.parse_args()
     print("| model | untuned ms | tuned over untuned speed | interval |\n|---|---|---|---|")
+    unchanged = []
     with tempfile.TemporaryDirectory() as folder:
         for case in options.cases:
-            print(table_row(case, options, Path(folder)), flush=True)
+            if row := table_row(case, options, Path(folder)):
+                print(row, flush=True)
+            else:
+                unchanged.append(case.name)
+    if unchanged:
+        print(f"\nNo choice was kept for {', '.join(unchanged)}.")
 
 
 if __name__ == "__main__":

@@ -133,7 +133,38 @@ def amplifier() -> nn.Module:
     return residual(lstm, channels_last(nn.Linear(16, 1)))
 
 
-MODELS = {make.__name__: make for make in [codec, u_net, gated, shuffled, amplifier]}
+def wavenet() -> nn.Module:
+    """Two stacks of ten dilated layers, of 16 and 8 channels. Each layer also sees the signal."""
+
+    def stack(inputs: int, width: int, outputs: int) -> nn.Module:
+        def run(
+            state: tuple[Tensor, Tensor, Tensor],
+            first: nn.Module,
+            last: nn.Module,
+            *parts: nn.Module,
+        ) -> tuple[Tensor, Tensor, Tensor]:
+            signal, y, skips = state
+            y = first(y)
+            for dilated, from_signal, mixing in zip(
+                parts[::3], parts[1::3], parts[2::3], strict=True
+            ):
+                gate = torch.tanh(dilated(y) + from_signal(signal))
+                y, skips = y + mixing(gate), skips + gate
+            return signal, y, last(skips)
+
+        layers: list[nn.Module] = [
+            nn.Conv1d(inputs, width, 1, bias=False),
+            nn.Conv1d(width, outputs, 1),
+        ]
+        for level in range(10):
+            layers.append(causal(width, width, 3, dilation=1 << level))
+            layers += [nn.Conv1d(1, width, 1, bias=False), nn.Conv1d(width, width, 1)]
+        return Apply(run, *layers)
+
+    return Apply(lambda x, wide, thin: thin(wide((x, x, 0)))[2], stack(1, 16, 8), stack(16, 8, 1))
+
+
+MODELS = {make.__name__: make for make in [wavenet, codec, u_net, gated, shuffled, amplifier]}
 
 
 def export(model: nn.Module, path: Path, is_dynamo: bool, is_open: bool) -> None:

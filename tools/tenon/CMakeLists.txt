@@ -16,7 +16,8 @@ endif()
 target_link_libraries(tenon::zip INTERFACE "${TENON_ZIP_LIBRARY}")
 
 add_executable(tenon-cli ${sources})
-set_target_properties(tenon-cli PROPERTIES OUTPUT_NAME tenon)
+set_target_properties(tenon-cli PROPERTIES OUTPUT_NAME tenon UNITY_BUILD ${TENON_JOIN_SOURCES}
+                      UNITY_BUILD_BATCH_SIZE 10)
 target_link_libraries(tenon-cli PRIVATE tenon::compiled tenon::cli11 tenon::json tenon::zip)
 if(TARGET tenon::jit)
   target_link_libraries(tenon-cli PRIVATE tenon::jit)
