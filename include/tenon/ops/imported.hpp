@@ -47,7 +47,8 @@ struct RecurrentVariant {
   double clip = 0;
   /// For each activation a `CellFunction`, and then the bits of two doubles, alpha and beta.
   IntSpan activations = {};
-  TENON_ATTRIBUTES(gates, variant, has_lengths, has_peepholes, clip, activations)
+  bool rounds_state = false; ///< an LSTM's product reads the state as `dynamic_quantize` rounds it
+  TENON_ATTRIBUTES(gates, variant, has_lengths, has_peepholes, clip, activations, rounds_state)
 
   static constexpr Index words_per_activation = 3;
   /// How many operands are those of `rnn`, `gru` or `lstm`.

@@ -61,6 +61,7 @@ def case(name: str, body: str, inputs: dict[str, np.ndarray], **stored: object) 
     graph.output.extend(helper.make_empty_tensor_value_info(output) for output in names)
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1  # Each thread would round its own rows of an LSTM's state.
     results = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, inputs)
     for output, result in zip(graph.output, results, strict=True):
         kind = helper.np_dtype_to_tensor_dtype(result.dtype)
@@ -273,14 +274,11 @@ def attention() -> None:
 
 
 def lstm() -> None:
-    """One step from a state of zeros, on inputs that ONNX Runtime's own rounding leaves alone."""
-    x = octets(1, 2, 6)
-    x[0, 0, :2] = 0, 255
     case(
         "dynamically_quantised_lstm",
         """y0, y1, y2 = com.microsoft.DynamicQuantizeLSTM<hidden_size=3, direction="bidirectional">
               (x, w, r, b, "", "", "", "", ws, wz, rs, rz)""",
-        {"x": (x.astype(f32) - 128) / 128},
+        {"x": reals(4, 2, 6)},
         w=weights(2, 6, 12),
         r=weights(2, 3, 12),
         b=reals(2, 24),

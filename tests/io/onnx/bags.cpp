@@ -1,6 +1,8 @@
 // PyTorch's `EmbeddingBag`. The values that it gives are in tests/cases/bags.
 
+#include <algorithm>
 #include <support/paths.hpp>
+
 #include <tenon/grad.hpp>
 
 #include "models.hpp"
@@ -59,6 +61,19 @@ TEST_CASE("rows outside the bags count for nothing, and offsets must be in order
 
   const Array slopes = evaluate(grad(bags, {"x"}), {x, list({1, 3, 4})})[1];
   for (Index i = 0; i < 5; ++i) CHECK(slopes.get<float>(i) == (i == 0 || i == 4 ? 0 : 1));
+}
+
+TEST_CASE("bools are saved to be reduced as bytes, since one bag has no neighbour to compare") {
+  Graph extremes;
+  const Var x = extremes.input("x", DType::boolean, {unknown});
+  extremes.output("any", amax(x));
+  extremes.output("all", amin(x));
+  proto::Model saved = detail::export_model(extremes);
+  CHECK(std::ranges::count(saved.graph.nodes, "Cast", &proto::Node::op_type) >= 3);
+  saved.metadata.clear();
+  const Vec<Array> of_none = evaluate(imported(saved), {Array(DType::boolean, {0})});
+  CHECK_FALSE(of_none[0].get<bool>(0));
+  CHECK(of_none[1].get<bool>(0));
 }
 
 TEST_CASE("a loop that only resembles one over bags keeps its meaning") {

@@ -64,6 +64,24 @@ TEST_CASE("a saved classical model means the same without Tenon's own listing") 
   }
 }
 
+TEST_CASE("with one target, only a leaf's first vote counts, as skl2onnx's leaf numbers need") {
+  proto::Attribute modes = attribute("nodes_modes", Kind::strings);
+  modes.strings = {"LEAF"};
+  proto::Attribute thresholds = attribute("nodes_values", Kind::floats);
+  thresholds.floats = {0};
+  proto::Attribute weights = attribute("target_weights", Kind::floats);
+  weights.floats = {7, 7};
+  proto::Node leaf = node("TreeEnsembleRegressor", {"x"}, {"y"}, {modes, thresholds, weights});
+  leaf.domain = proto::ml_domain;
+  for (const std::string list : {"treeids", "nodeids", "featureids", "truenodeids", "falsenodeids"})
+    leaf.attributes.push_back(integers("nodes_" + list, {0}));
+  for (const std::string list : {"treeids", "nodeids", "ids"})
+    leaf.attributes.push_back(integers("target_" + list, {0, 0}));
+  proto::Model repeated = model(graph({typed("x", {"1", "1"})}, {leaf}));
+  repeated.opsets.push_back({leaf.domain, 1});
+  CHECK(evaluate(imported(repeated), {Array(DType::f32, {1, 1})})[0].get<double>(0) == 7);
+}
+
 TEST_CASE("malformed trees are refused, with the cause") {
   CHECK_FAILS(imported(with_item("nodes_truenodeids", 3, 0)), "position 3 is its own descendant");
   CHECK_FAILS(imported(with_item("nodes_falsenodeids", 3, 9)), "tree 1 has no node with the id 9");

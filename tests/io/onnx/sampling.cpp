@@ -85,6 +85,12 @@ TEST_CASE("a region of any size takes no longer than the image, and its sample i
   CHECK_THROWS_WITH_AS(run_on(1, 1), doctest::Contains("out of range"), Error);
 }
 
+TEST_CASE("RoiAlign is saved in the last opset for which ONNX Runtime has it") {
+  const Graph aligned =
+      single("RoiAlign", {spread({1, 1, 4, 4}, 1, 1, 0), Array(DType::f32, {1, 4}), list({0})}, {});
+  CHECK(detail::export_model(aligned).opsets[0].version == 21);
+}
+
 TEST_CASE("a resize shrinks one axis before it stretches another") {
   constexpr Index length = 20000; // whose square is 1.6 GB of floats
   const Index limit = memory_limit();

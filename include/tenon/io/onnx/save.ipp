@@ -27,13 +27,14 @@ inline void require_known_format(const std::string& stated) {
          "; Tenon ", version, " reads up to version ", saved_format_version);
 }
 
-/// ONNX Runtime has no random operators of opset 22, which only added bfloat16 to opset 21.
+/// ONNX Runtime has no random operators or RoiAlign of opset 22, which only added bfloat16 to 21.
 inline Index stated_opset(const proto::Graph& graph) {
-  constexpr Index with_random_operators = 21;
-  bool draws = false;
-  for_each_node(
-      graph, [&](const proto::Node& node) { draws = draws || node.op_type.starts_with("Random"); });
-  return draws ? with_random_operators : opset;
+  constexpr Index earlier_opset = 21;
+  bool needs_it = false;
+  for_each_node(graph, [&](const proto::Node& node) {
+    needs_it = needs_it || node.op_type.starts_with("Random") || node.op_type == "RoiAlign";
+  });
+  return needs_it ? earlier_opset : opset;
 }
 
 inline proto::Model export_computation(const Graph& graph, Vec<std::string>& names) {

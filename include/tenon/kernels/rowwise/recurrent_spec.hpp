@@ -22,8 +22,9 @@ struct CellActivation {
 
 /// What sets a layer apart from the usual one of its kind.
 struct CellVariant {
-  bool is_coupled = false; ///< an LSTM forgets as much as it takes in
-  float bound = 0;         ///< of the arguments of the first two activations
+  bool is_coupled = false;   ///< an LSTM forgets as much as it takes in
+  float bound = 0;           ///< of the arguments of the first two activations
+  bool rounds_state = false; ///< to bytes, for an LSTM's product, in room after that product
   /// For the gates, the candidate, and an LSTM's output. A plain cell has only the first.
   CellActivation activations[3] = {};
 };

@@ -1,7 +1,8 @@
-// Recurrent layers with other activations, bounds, peepholes or sequences of several lengths. The
-// layout and the loops are those of recurrent.hpp.
+// Recurrent layers with other activations, bounds, peepholes, a rounded state or sequences of
+// several lengths. The layout and the loops are those of recurrent.hpp.
 #pragma once
 
+#include <tenon/kernels/integer/quantize.hpp>
 #include <tenon/kernels/rowwise/recurrent.hpp>
 #include <tenon/simd/runs.hpp>
 
@@ -43,6 +44,26 @@ template <class Read> struct VariantCell {
 
 template <class Holder> struct VariantKernel : RecurrentKernel<Holder> {
   VariantOperands extras;
+
+  /// A state is rounded by way of bytes, which wait where the product will be.
+  template <auto Product>
+  TENON_INLINE void multiply(const float* state, const float* weights, float* out,
+                             const float* bias) const {
+    if (const RecurrentSpec& spec = this->holder.value; spec.variant.rounds_state) {
+      const Index count = spec.product.m * spec.product.k;
+      float* const rounded = out + spec.product.m * spec.product.out_row;
+      float scale = 1;
+      std::uint8_t zero = 0;
+      choose_byte_range({count}, state, &scale, &zero, this->workers);
+      const ScaledValues bytes{out, &scale, &zero};
+      std::memcpy(rounded, state, static_cast<std::size_t>(count) * sizeof(float));
+      map_bytes({.count = count}, {{rounded}, {}, bytes}, this->workers);
+      map_bytes({.count = count, .a = DType::u8, .out = DType::f32}, {bytes, {}, {rounded}},
+                this->workers);
+      state = rounded;
+    }
+    RecurrentKernel<Holder>::template multiply<Product>(state, weights, out, bias);
+  }
 
   /// `number` counts the sequences through all the steps.
   template <RecurrentCell Cell, bool Resets>

@@ -46,7 +46,8 @@ constexpr bool accepts_recurrent(const Graph& graph, const Node& node) {
 constexpr CellVariant cell_variant(const ops::RecurrentVariant& layer) {
   constexpr Function functions[] = {Function::sigmoid, Function::tanh, Function::relu,
                                     Function::clip};
-  CellVariant variant{layer.gates == 4 && layer.variant, static_cast<float>(layer.clip)};
+  CellVariant variant{layer.gates == 4 && layer.variant, static_cast<float>(layer.clip),
+                      layer.rounds_state};
   CellActivation* next = variant.activations;
   for (IntSpan words = layer.activations; !words.empty();
        words = words.from(layer.words_per_activation))
@@ -121,7 +122,8 @@ constexpr void lower_recurrent(Planner& planner, NodeId id) {
   reads.push_back(planner.dense(layer.has_peepholes ? node.operands.back() : no_node));
   Placed cell;
   if (gates == 4) cell = planner.allocate(id + 2, row_major(2));
-  const Vec<Placed> writes{hidden, cell, planner.temporary(DType::f32, {batch, width})};
+  const Index room = layer.rounds_state ? width + size : width;
+  const Vec<Placed> writes{hidden, cell, planner.temporary(DType::f32, {batch, room})};
   const StepDetails details{
       2 * hidden.size() * width,
       greater_of(spec.product.scratch_bytes, spec.candidate_product.scratch_bytes)};

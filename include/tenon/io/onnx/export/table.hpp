@@ -50,6 +50,14 @@ inline Names write_reduce(const NodeExport& e) {
   return axes == unknown ? e.with({int_field("noop_with_empty_axes", 1)}) : e.with({});
 }
 
+/// ONNX Runtime refuses to reduce no bools. The extremes of no bytes, 0 and 255, mean the same.
+inline Names write_extreme(const NodeExport& e) {
+  if (e.node.dtype != DType::boolean) return write_reduce(e);
+  NodeExport bytes = e;
+  bytes.operands[0] = e.out.cast(e.operands[0], DType::boolean, DType::u8);
+  return {e.out.cast(write_reduce(bytes)[0], DType::u8, DType::boolean)};
+}
+
 inline Names write_arg_reduce(const NodeExport& e) {
   return e.with({int_field("axis", e.node.attributes.as<ops::Axis>().axis),
                  int_field("select_last_index",
@@ -229,8 +237,8 @@ inline constexpr Export tensor_exports[] = {
     {&ops::reduce_sum, "ReduceSum", uncommon, write_reduce},
     {&ops::reduce_mean, "ReduceMean", uncommon, write_reduce},
     {&ops::reduce_prod, "ReduceProd", uncommon, write_reduce},
-    {&ops::reduce_min, "ReduceMin", types(DType::bf16, DType::i16, DType::u16), write_reduce},
-    {&ops::reduce_max, "ReduceMax", types(DType::bf16, DType::i16, DType::u16), write_reduce},
+    {&ops::reduce_min, "ReduceMin", types(DType::bf16, DType::i16, DType::u16), write_extreme},
+    {&ops::reduce_max, "ReduceMax", types(DType::bf16, DType::i16, DType::u16), write_extreme},
     {&ops::argmax, "ArgMax", uncommon, write_arg_reduce},
     {&ops::argmin, "ArgMin", uncommon, write_arg_reduce},
     {&ops::matmul, "MatMul"},

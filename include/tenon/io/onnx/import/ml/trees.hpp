@@ -162,12 +162,15 @@ inline Var with_base_values(Site& site, Var scores, const Reals& base) {
 inline Results import_tree_regressor(Site& site) {
   const std::string_view name = site.choice("aggregate_function", {"SUM", "AVERAGE", "MIN", "MAX"});
   using enum ListedAggregate;
-  const Var totals =
-      aggregated(site, read_trees_by_id(site, "target", site.positive("n_targets", 1)),
-                 name == "SUM"       ? sum
-                 : name == "AVERAGE" ? average
-                 : name == "MIN"     ? min
-                                     : max);
+  ListedTrees listed = read_trees_by_id(site, "target", site.positive("n_targets", 1));
+  // ONNX Runtime reads only a leaf's first vote for a single target, and skl2onnx relies on that.
+  for (ListedNode& node : listed.nodes)
+    if (listed.options.targets == 1 && node.votes.size() > 1) node.votes.resize(1);
+  const Var totals = aggregated(site, std::move(listed),
+                                name == "SUM"       ? sum
+                                : name == "AVERAGE" ? average
+                                : name == "MIN"     ? min
+                                                    : max);
   const Var scores = with_base_values(site, totals, reals(site, "base_values"));
   return cast(transformed(scores, named_transform(site)), DType::f32);
 }

@@ -7,7 +7,8 @@
 
 namespace tenon::inline TENON_ABI::detail::importer {
 
-/// An `LSTM` whose weights are 8-bit and transposed. Its input and state stay in floating point.
+/// An `LSTM` whose weights are 8-bit and transposed. The whole input is rounded to bytes with
+/// one scale, and so is the state at each step.
 inline Results import_dynamic_quantize_lstm(Site& site) {
   for (const Index i : {1, 2}) {
     const Var bytes = with_rank(bytes_input(site, i), 3, join("input ", i));
@@ -18,7 +19,7 @@ inline Results import_dynamic_quantize_lstm(Site& site) {
     const Var scale = parameter(6 + 2 * i);
     site.replace_input(i, transpose(scaled_back(bytes, scale, parameter(7 + 2 * i))));
   }
-  return import_lstm(site);
+  return import_lstm<true>(site);
 }
 
 inline Results import_qattention(Site& site) {

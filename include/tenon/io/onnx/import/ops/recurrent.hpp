@@ -3,6 +3,7 @@
 
 #include <tenon/io/onnx/import/ops/elementwise.hpp>
 #include <tenon/io/onnx/import/site.hpp>
+#include <tenon/ops/dynamic_quantize.hpp>
 #include <tenon/ops/imported.hpp>
 #include <tenon/ops/recurrent.hpp>
 
@@ -70,6 +71,11 @@ inline std::vector<Activation> read_activations(Site& site, Span<std::string_vie
 /// A layer of more steps that no kernel takes is a loop.
 inline constexpr Index max_unrolled = 64;
 
+inline Var rounded_to_bytes(Var x) {
+  const Quantized<Var> bytes = dynamic_quantize(x);
+  return dequantize(bytes.values, bytes.scale, bytes.zero_point);
+}
+
 /// One direction of one node.
 struct RecurrentPass {
   const Op& op;
@@ -77,6 +83,7 @@ struct RecurrentPass {
   bool has_usual_activations = true;
   double clip_at = infinity;
   bool variant = false; ///< a GRU's `linear_before_reset`, or an LSTM's `input_forget`
+  bool rounds = false;  ///< whether an LSTM's products read their inputs rounded to bytes
   Var is_live = {};     ///< [steps, batch, 1], if sequences have lengths
   Var peepholes = {};
 
@@ -87,9 +94,11 @@ struct RecurrentPass {
                             activation.beta);
   }
 
-  Vec<Var> cell(const CellStep& step) const {
+  Vec<Var> cell(CellStep step) const {
     if (op == ops::gru) return gru_cell(step, variant, *this);
     if (op == ops::rnn) return {(*this)(0, step.from_input + step.from_hidden())};
+    const Vec<Var> state{rounds ? rounded_to_bytes(step.state[0]) : step.state[0], step.state[1]};
+    step.state = state;
     return lstm_cell(step, peepholes.has_value() ? step.extras.back() : Var(), variant, *this);
   }
 
@@ -126,7 +135,7 @@ inline bool is_well_formed(const ops::RecurrentVariant& layer, Index operands) {
     if (layer.activations[i] < 0 ||
         layer.activations[i] > static_cast<Index>(ops::CellFunction::hard_sigmoid))
       return false;
-  return (layer.gates == 1 || layer.gates == 3 || layer.gates == 4) &&
+  return (layer.gates == 4 || ((layer.gates == 1 || layer.gates == 3) && !layer.rounds_state)) &&
          layer.activations.size() == words * greater_of<Index>(layer.gates - 1, 1) &&
          operands ==
              layer.usual_operands() + (layer.has_lengths ? 1 : 0) + (layer.has_peepholes ? 1 : 0);
@@ -163,6 +172,7 @@ inline Vec<Var> expand_recurrent_variant(Span<Var> operands, Attributes attribut
                            .activations = activations,
                            .clip_at = layer.clip,
                            .variant = layer.variant,
+                           .rounds = layer.rounds_state,
                            .is_live = layer.has_lengths ? operands[layer.usual_operands()] : Var(),
                            .peepholes = layer.has_peepholes ? operands.back() : Var()};
   return pass.run_stepwise(operands.first(layer.usual_operands()));
@@ -178,7 +188,7 @@ inline Vec<Var> run_pass(const RecurrentPass& pass, Vec<Var> operands) {
   const Var whole = pass.op == ops::gru ? graph.add(pass.op, operands, ops::Gru{pass.variant})
                                         : graph.add(pass.op, operands);
   const bool is_usual = pass.has_usual_activations && pass.clip_at == infinity &&
-                        !pass.is_live.has_value() && !pass.peepholes.has_value() &&
+                        !pass.is_live.has_value() && !pass.peepholes.has_value() && !pass.rounds &&
                         (pass.op == ops::gru || !pass.variant);
   // A node that no kernel takes would be unrolled, however long it is.
   const bool is_short = !is_symbolic(x.extent(0)) && x.extent(0) <= max_unrolled;
@@ -189,10 +199,10 @@ inline Vec<Var> run_pass(const RecurrentPass& pass, Vec<Var> operands) {
     operands.push_back(expand(pass.is_live, joined(graph, {extents_of(x, 0, 2), 1})));
   if (pass.peepholes.has_value()) operands.push_back(pass.peepholes);
   const Index gates = pass.op == ops::lstm ? 4 : pass.op == ops::gru ? 3 : 1;
-  return results_of(
-      graph.add(recurrent_variant_op, operands,
-                ops::RecurrentVariant{gates, pass.variant, pass.is_live.has_value(),
-                                      pass.peepholes.has_value(), pass.clip_at, activations}));
+  return results_of(graph.add(recurrent_variant_op, operands,
+                              ops::RecurrentVariant{gates, pass.variant, pass.is_live.has_value(),
+                                                    pass.peepholes.has_value(), pass.clip_at,
+                                                    activations, pass.rounds}));
 }
 
 /// One direction's part of an input.
@@ -235,6 +245,7 @@ inline Vec<Var> run_direction(Site& site, RecurrentPass pass, Vec<Var> operands,
   }
   // What lies past a sequence's end may be anything, and even times zero must reach no gradient.
   if (pass.is_live.has_value()) operands[0] = where(pass.is_live, operands[0], 0);
+  if (pass.rounds) operands[0] = rounded_to_bytes(operands[0]);
   if (is_reversed) operands[0] = flipped(operands[0], 0);
   if (is_reversed && pass.is_live.has_value()) pass.is_live = flipped(pass.is_live, 0);
   Vec<Var> results = run_pass(pass, operands);
@@ -244,7 +255,7 @@ inline Vec<Var> run_direction(Site& site, RecurrentPass pass, Vec<Var> operands,
 }
 
 inline Results import_recurrent(Site& site, const Op& op, Span<std::string_view> usual,
-                                bool variant) {
+                                bool variant, bool rounds = false) {
   const std::string_view way = site.choice("direction", {"forward", "reverse", "bidirectional"});
   if (site.opset < 7) site.ignore("output_sequence"); // The node's outputs say as much.
   const Index directions = way == "bidirectional" ? 2 : 1;
@@ -256,7 +267,8 @@ inline Results import_recurrent(Site& site, const Op& op, Span<std::string_view>
         .activations =
             Span<Activation>(activations).from(direction * usual.size()).first(usual.size()),
         .clip_at = site.real("clip", std::numeric_limits<float>::infinity()),
-        .variant = variant};
+        .variant = variant,
+        .rounds = rounds};
     for (Index i = 0; i < usual.size(); ++i)
       if (pass.activations[i].name != usual[i]) pass.has_usual_activations = false;
     if (op == ops::lstm && site.has(7))
@@ -275,8 +287,9 @@ inline Results import_recurrent(Site& site, const Op& op, Span<std::string_view>
   return results;
 }
 
-inline Results import_lstm(Site& site) {
-  return import_recurrent(site, ops::lstm, {"sigmoid", "tanh", "tanh"}, site.flag("input_forget"));
+template <bool Rounds> Results import_lstm(Site& site) {
+  return import_recurrent(site, ops::lstm, {"sigmoid", "tanh", "tanh"}, site.flag("input_forget"),
+                          Rounds);
 }
 
 inline constexpr Entry recurrent_entries[] = {
@@ -290,7 +303,7 @@ inline constexpr Entry recurrent_entries[] = {
     {"LSTM", 1,
      "activation_alpha activation_beta activations clip direction hidden_size input_forget layout "
      "output_sequence",
-     import_lstm},
+     import_lstm<false>},
     {"RNN", 1,
      "activation_alpha activation_beta activations clip direction hidden_size layout "
      "output_sequence",
