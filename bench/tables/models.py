@@ -80,7 +80,8 @@ def others(setup: Setup) -> Lines:
 
 @table
 def loops(setup: Setup) -> Lines:
-    cases = setup.written_by("loops.py", LOOPS, "--rows", "1000", "--width", "64")
+    # With two data sets the peer's outputs are not bound, which one of these loops cannot take.
+    cases = setup.written_by("loops.py", LOOPS, "--rows", "1000", "1000", "--width", "64")
     return beside_onnxruntime(setup, cases)
 
 
@@ -91,7 +92,7 @@ def pruned(setup: Setup) -> Lines:
         dense, sparse = case / "model.onnx", case / "sparse.onnx"
         run([setup.tenon, "sparsify", dense, "-o", sparse])
         command = bench_command(setup.tenon, case, 1)
-        command[command.index(str(dense))] = str(sparse)
+        command[command.index(str(dense.resolve()))] = str(sparse)
         result = compare(command, case, Trial(rounds=setup.rounds))
         ratios = map(times, result.ratios.values())
         sizes = (number(file.stat().st_size / 1e6) for file in (sparse, dense))
