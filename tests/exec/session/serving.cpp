@@ -63,6 +63,8 @@ TEST_CASE("sessions share nothing that differs") {
   };
   check(weight, {});
   check(weight, {.tile_vectors = 1});
+  weight.set(side + 5, 100);
+  check(weight, {});
   check(weight.reshaped({side / 2, side * 2}), {});
   check(random_array(DType::f32, {side, side}, 3), {});
 }

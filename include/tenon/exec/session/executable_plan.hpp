@@ -19,7 +19,7 @@ struct HeldConstant {
 };
 
 /// The constants of a graph, by key, for as long as any of its plans uses them. Those made of
-/// weights are in `SharedConstants` instead.
+/// weights are in `SharedConstants` too.
 using ConstantCache = std::map<Hash, std::weak_ptr<HeldConstant>>;
 
 using StepFunction = Status (*)(const AnySpec&, const Arguments&);

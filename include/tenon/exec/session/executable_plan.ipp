@@ -110,17 +110,26 @@ TENON_DECL void ExecutablePlan::load_constants(ConstantCache& cache, const Kerne
   ConstantBlocks blocks;
   constants_.resize(fixed_.size());
   Vec<bool> is_wanted = Vec<bool>::filled(plan_.storages.size(), false);
+  const auto key_of = [&](Index i) {
+    return SharedConstants::key(plan_.storages[i], weights[i], options);
+  };
   for (Index i = 0; i < plan_.storages.size(); ++i) {
-    const Storage& storage = plan_.storages[i];
-    if (storage.space != Storage::Space::constant) continue;
+    if (plan_.storages[i].space != Storage::Space::constant) continue;
+    constants_[static_cast<std::size_t>(i)] = cache[key_of(i)].lock();
+    is_wanted[i] = constants_[static_cast<std::size_t>(i)] == nullptr;
+  }
+  const Vec<Hash> contents = contents_behind(plan_, params_, is_wanted);
+  for (Index i = 0; i < plan_.storages.size(); ++i) {
+    if (!is_wanted[i]) continue;
+    std::shared_ptr<HeldConstant>& constant = constants_[static_cast<std::size_t>(i)];
     // What is made of literals alone is small, and no other model is trusted to have made it.
     const bool is_shared = weights[i] != 0;
-    const Hash key = is_shared ? SharedConstants::key(storage, weights[i], options) : storage.key;
-    std::shared_ptr<HeldConstant> constant =
-        is_shared ? SharedConstants::find(key) : cache[key].lock();
+    const Hash key = mix(key_of(i), contents[i]);
+    if (is_shared) constant = SharedConstants::find(key);
     is_wanted[i] = constant == nullptr;
-    if (is_wanted[i]) (is_shared ? shared : added)[key] = constant = blocks.add(storage.bytes);
-    constants_[static_cast<std::size_t>(i)] = constant;
+    if (is_wanted[i]) constant = blocks.add(plan_.storages[i].bytes);
+    if (is_wanted[i] && is_shared) shared[key] = constant;
+    (is_wanted[i] ? added : cache)[key_of(i)] = constant;
   }
   blocks.allocate();
   for (std::size_t i = 0; i < constants_.size(); ++i)

@@ -1,6 +1,9 @@
 // Lets the plans of all sessions in a process share what they make of the same weights.
 #pragma once
 
+#include <array>
+#include <bit>
+#include <cstring>
 #include <memory>
 #include <mutex>
 
@@ -10,15 +13,8 @@
 
 namespace tenon::inline TENON_ABI::detail {
 
-/// For each storage, a hash of which arrays the prologue makes it from, or 0 if from none.
-/// `weights` has those by storage. An address is enough to know an array by, as a plan keeps its
-/// weights alive, and unchanged, for longer than its constants.
-inline Vec<Hash> weights_behind(const Plan& plan, Span<Array> weights) {
-  Vec<Hash> hashes;
-  for (const Array& weight : weights) {
-    const Hash place = mix(reinterpret_cast<std::uintptr_t>(weight.data()), weight.shape());
-    hashes.push_back(weight.has_value() ? mix(place, static_cast<Hash>(weight.dtype())) : 0);
-  }
+/// `hashes`, by storage, with those of what the prologue reads mixed into what it writes.
+inline Vec<Hash> through_prologue(const Plan& plan, Vec<Hash> hashes) {
   for (const Step& step : plan.prologue) {
     for (const Address& written : step.operands.span().from(step.reads))
       for (const Address& read : step.operands.span().first(step.reads))
@@ -27,6 +23,54 @@ inline Vec<Hash> weights_behind(const Plan& plan, Span<Array> weights) {
           hashes[written.storage] = mix(hashes[written.storage], hashes[read.storage]);
   }
   return hashes;
+}
+
+/// For each storage, a hash of which arrays the prologue makes it from, or 0 if from none.
+/// `weights` has those by storage. Within a session an address is enough to know an array by, as a
+/// plan keeps its weights alive for longer than its constants.
+inline Vec<Hash> weights_behind(const Plan& plan, Span<Array> weights) {
+  Vec<Hash> hashes;
+  for (const Array& weight : weights) {
+    const Hash place = mix(reinterpret_cast<std::uintptr_t>(weight.data()), weight.shape());
+    hashes.push_back(weight.has_value() ? mix(place, static_cast<Hash>(weight.dtype())) : 0);
+  }
+  return through_prologue(plan, std::move(hashes));
+}
+
+/// In several lanes, so that it keeps up with memory.
+inline Hash checksum(const Array& array) {
+  constexpr std::size_t lanes = 4;
+  constexpr std::size_t stride = lanes * sizeof(Hash);
+  std::string_view rest(static_cast<const char*>(array.data()),
+                        static_cast<std::size_t>(array.bytes()));
+  std::array<Hash, lanes> sums{};
+  for (; rest.size() >= stride; rest.remove_prefix(stride)) {
+    for (std::size_t lane = 0; lane < lanes; ++lane) {
+      Hash word = 0;
+      std::memcpy(&word, rest.data() + lane * sizeof word, sizeof word);
+      sums[lane] = std::rotl((sums[lane] ^ word) * 0x9E3779B97F4A7C15U, 29);
+    }
+  }
+  Hash all = hash_text(rest);
+  for (const Hash sum : sums) all = mix(all, sum);
+  return all;
+}
+
+/// For each storage that is wanted, a hash of what those arrays hold. Their owner may have changed
+/// them since another session packed them.
+inline Vec<Hash> contents_behind(const Plan& plan, Span<Array> weights, Vec<bool> is_wanted) {
+  for (Index i = plan.prologue.size() - 1; i >= 0; --i) {
+    const Step& step = plan.prologue[i];
+    for (const Address& written : step.operands.span().from(step.reads))
+      for (const Address& read : step.operands.span().first(step.reads))
+        if (written.storage != no_storage && read.storage != no_storage &&
+            is_wanted[written.storage])
+          is_wanted[read.storage] = true;
+  }
+  Vec<Hash> hashes;
+  for (Index i = 0; i < weights.size(); ++i)
+    hashes.push_back(is_wanted[i] && weights[i].has_value() ? checksum(weights[i]) : 0);
+  return through_prologue(plan, std::move(hashes));
 }
 
 /// Holds nothing alive. Several threads may use it at once.
