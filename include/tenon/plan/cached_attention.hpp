@@ -15,10 +15,11 @@ struct CachedAttention {
   IntSpan mask_rows = {}; ///< its strides along the items, heads and queries, in rows
   IntSpan keep_rows = {};
   double scale = 1;
+  double cap_slope = 0;
   bool hides_at_infinity = false;
   bool is_safe = false;
-  TENON_ATTRIBUTES(keys, values, mask, keep, mask_rows, keep_rows, scale, hides_at_infinity,
-                   is_safe)
+  TENON_ATTRIBUTES(keys, values, mask, keep, mask_rows, keep_rows, scale, cap_slope,
+                   hides_at_infinity, is_safe)
 };
 
 constexpr void infer_cached_attention(Inference& in) {

@@ -38,6 +38,7 @@ struct Layer {
   Index group_size = 3;
   Ints order = {0, 1, 2, 3}; ///< of a cache's axes: batch, heads, positions and width
   DType dtype = DType::f32;
+  double cap = 0; ///< on the scores
   Var (*change)(Var cache) = [](Var cache) { return cache; };
   Var (*mask)(Var ahead) = [](Var ahead) {
     return where(ahead <= 0, ahead.graph().scalar(DType::f32, 0), -INFINITY);
@@ -63,7 +64,14 @@ struct Layer {
     }
     const Var count = detail::extent_of(x, 2);
     const Var ahead = range(total) - unsqueeze(range(count) + (total - count), {1});
-    g.output("y", attention(slice(x, 1, 2 * groups), read[0], read[1], cast(mask(ahead), dtype)));
+    const Var query = slice(x, 1, 2 * groups);
+    const Var added = cast(mask(ahead), dtype);
+    if (cap == 0) {
+      g.output("y", attention(query, read[0], read[1], added));
+    } else {
+      const Var scores = matmul(query * 0.5, transpose(read[0])) * 3;
+      g.output("y", matmul(softmax(tanh(scores / cap) * cap + added), read[1]));
+    }
     return g;
   }
 
@@ -150,6 +158,11 @@ TEST_CASE("caches of any layout grow in place, past their first room") {
     return where((ahead <= 0) & (ahead > -6), cast(ahead, DType::f32) / 4, -INFINITY);
   };
   CHECK(Layer{.mask = fading_window}.check({3, 1, 1, 1, 1, 1, 8}) == "");
+}
+
+TEST_CASE("attention with capped scores works in place") {
+  CHECK(Layer{.cap = 2}.check({5, 1, 1, 30, 1}) == "");
+  CHECK(Layer{.cap = 0.5}.check({3, 1}) == "");
 }
 
 TEST_CASE("a cache that is read in another way is copied, and is right") {

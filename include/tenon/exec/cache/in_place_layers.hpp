@@ -2,6 +2,7 @@
 // becomes `cached_attention`, and its masks move to the graph of lengths.
 #pragma once
 
+#include <tenon/exec/cache/capped_scores.hpp>
 #include <tenon/exec/cache/shared_heads.hpp>
 #include <tenon/plan/cached_attention.hpp>
 #include <tenon/rewrite/bound.hpp>
@@ -39,7 +40,8 @@ private:
   static Graph simplified(DecoderSplit& split, const RewriteOptions& options) {
     for (const Var result : split.results)
       if (result.has_value() && &result.graph() == &split.layers) split.layers.output("", result);
-    return simplify_bound(without_dead_code(split.layers), options);
+    return with_caps_marked(simplify_bound(without_dead_code(split.layers), options),
+                            split.stand_in, options);
   }
 
   bool has_operands(const Node& node) const {
@@ -72,14 +74,20 @@ private:
     const Index heads = batch.empty() ? 1 : batch.back();
     const Ints wide = concatenated(batch, {node.shape[batch.size()]});
     const Ints rows{product(batch) / heads, heads, wide.back()};
-    Var query = cast(image(node.operands[0]), DType::f32);
+    const double slope = cap_slope(node.operands[0]);
+    if (slope != cap_slope(node.operands[1])) decline(describe(node), " has unusual caps");
+    const auto unmarked = [&](Index i) {
+      return slope == 0 ? node.operands[i] : simple_[node.operands[i]].operands[0];
+    };
+    Var query = cast(image(unmarked(0)), DType::f32);
     const Index depth = query.extent(-1);
     query = reshape(expand(query, concatenated(wide, {depth})), concatenated(rows, {depth}));
 
     CachedAttention how{.scale = node.attributes.as<ops::Attention>().scale,
+                        .cap_slope = slope,
                         .hides_at_infinity = node.operands.size() == 4,
                         .is_safe = node.is(ops::safe_attention)};
-    const Var keys = new_rows(node.operands[1], batch, how.keys);
+    const Var keys = new_rows(unmarked(1), batch, how.keys);
     const Var values = new_rows(node.operands[2], batch, how.values);
     const Index shared = keys.extent(1);
     if (values.extent(1) != shared || shared % rows[0] != 0 || heads % (shared / rows[0]) != 0)
@@ -94,6 +102,10 @@ private:
     how.keep_rows = keep_rows;
     const Var mixed = graph.add(cached_attention, {query, keys, values, held_}, how);
     return cast(reshape(mixed, node.shape), node.dtype);
+  }
+
+  double cap_slope(NodeId id) const {
+    return simple_[id].is(capped) ? simple_[id].attributes.as<ScoreCap>().slope : 0;
   }
 
   static bool is_always_true(const Node& keep) {

@@ -95,6 +95,7 @@ private:
     float largest[max_attention_block];
     float sums[max_attention_block] = {};
     score(block, rows);
+    cap_scores(rows);
     for (Index r = 0; r < rows; ++r) {
       float* line = scores_ + r * pitch;
       if (is_prescaled) scale_and_mask(block, r, spec.head.scale);
@@ -128,10 +129,11 @@ private:
     keep_stores();
     const AttentionHead& head = holder_.value.head;
     multiply<&AttentionSpec::scoring>({block.query, block.key, scores_}, rows);
+    cap_scores(rows);
     for (Index r = 0; r < rows; ++r) {
       float* line = scores_ + r * holder_.value.scoring.out_row;
       for (Index i = 0; i < head.keys; ++i)
-        line[i] = std::isfinite(line[i])
+        line[i] = std::isfinite(line[i]) || head.cap_slope != 0
                       ? line[i] * head.scale
                       : wide_score(block.query + r * head.query.row, given_keys + i * head.key.row);
       scale_and_mask(block, r, 1);
@@ -146,6 +148,19 @@ private:
     if constexpr (!is_fixed<Holder>)
       if (streams_keys(holder_.value)) return score_streamed_keys(holder_.value, block, scores_);
     multiply<&AttentionSpec::scoring>({block.query, block.key, scores_}, rows);
+  }
+
+  TENON_INLINE void cap_scores([[maybe_unused]] Index rows) const {
+    if constexpr (!is_fixed<Holder>) {
+      const AttentionSpec& spec = holder_.value;
+      const float slope = spec.head.cap_slope;
+      for (Index r = 0; slope != 0 && r < rows; ++r) {
+        float* const line = scores_ + r * spec.scoring.out_row;
+        change_line(line, line, spec.head.keys, [slope](auto lanes) TENON_INLINE_LAMBDA {
+          return simd::to_raw(simd::tanh(simd::from_raw<float>(lanes * slope)));
+        });
+      }
+    }
   }
 
   float wide_score(const float* query, const float* key) const {

@@ -28,6 +28,9 @@ struct AttentionHead {
   bool has_keep = false;          ///< whether bools say which scores count; the others are zero
   bool hides_at_infinity = false; ///< whether minus infinity in the mask replaces the score
   bool zeroes_nan_rows = false;   ///< whether a query whose weights are NaN gets zeros for them
+  /// Unless zero, `tanh(cap_slope * product)` is scaled in the product's place. Only attention over
+  /// caches has it, so a fixed spec never does.
+  float cap_slope = 0;
 };
 
 /// Queries at a time, and half as many if their scores would overflow L1. Tiles of 3, 4, 6 or 8

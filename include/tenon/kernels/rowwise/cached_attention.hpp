@@ -50,7 +50,8 @@ inline AttentionSpec spec_for_length(const CachedAttentionSpec& spec, const Cach
                            .keep_row = row_of(spec.keep.rows) * keys,
                            .has_keep = spec.keep.number != no_mask,
                            .hides_at_infinity = spec.hides_at_infinity,
-                           .zeroes_nan_rows = spec.zeroes_nan_rows};
+                           .zeroes_nan_rows = spec.zeroes_nan_rows,
+                           .cap_slope = spec.cap_slope};
   // The batch is the items, the groups, and the heads in a group.
   const auto by_head = [&](const HeadStrides& strides, Index unit) {
     return Ints{strides.item * unit, strides.head * spec.group_size * unit, strides.head * unit};

@@ -55,6 +55,7 @@ struct CachedAttentionSpec {
   MaskUse keep;
   // As in `AttentionHead`.
   float scale = 1;
+  float cap_slope = 0;
   bool hides_at_infinity = false;
   bool zeroes_nan_rows = false;
 };

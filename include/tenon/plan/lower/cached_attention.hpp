@@ -42,6 +42,7 @@ constexpr void lower_cached_attention(Planner& planner, NodeId id) {
                                      .mask = {how.mask, strides(how.mask_rows)},
                                      .keep = {how.keep, strides(how.keep_rows)},
                                      .scale = static_cast<float>(how.scale),
+                                     .cap_slope = static_cast<float>(how.cap_slope),
                                      .hides_at_infinity = how.hides_at_infinity,
                                      .zeroes_nan_rows = how.is_safe},
                                     reads, {out});
