@@ -89,18 +89,28 @@ struct StepRange {
 TENON_DECL void copy_steps(const Array& block, Index axis, StepRange from, StepRange to,
                            Index count);
 
+/// Runs one block. If some of its steps are `idle`, the state is left as it was.
+using BlockRun = void (*)(void* context, Span<Array> inputs, Vec<Array>& outputs, Index idle);
+
 /// Whole signals through a streamed model, as if zeros followed them to the end of a block. The
-/// outputs are as long as the inputs make due. `run(context, inputs, outputs)` runs one block.
+/// outputs are as long as the inputs make due, and one with no time axis takes in no such zeros.
 TENON_DECL Vec<Array> run_in_blocks(const StreamLayout& layout, Span<BlockType> ports,
-                                    Span<Array> signals,
-                                    void (*run)(void*, Span<Array>, Vec<Array>&), void* context);
+                                    Span<Array> signals, BlockRun run, void* context);
 
 /// The same for a `Model` or a `Session`.
 template <class Runner>
 Vec<Array> run_in_blocks(const StreamLayout& layout, Span<BlockType> ports, Span<Array> signals,
                          Runner& runner) {
-  const auto run = [](void* context, Span<Array> inputs, Vec<Array>& outputs) {
-    static_cast<Runner*>(context)->run_into(inputs, outputs);
+  const auto run = [](void* context, Span<Array> inputs, Vec<Array>& outputs, Index idle) {
+    Runner& self = *static_cast<Runner*>(context);
+    const Weights before = idle == 0 ? Weights() : self.state();
+    if (before.contains(idle_steps_name)) {
+      Weights shortened = before;
+      shortened.find(idle_steps_name)->second = Array::of<Index>({1}, {idle});
+      self.set_state(shortened);
+    }
+    self.run_into(inputs, outputs);
+    if (idle != 0) self.set_state(before);
   };
   return run_in_blocks(layout, ports, signals, run, &runner);
 }

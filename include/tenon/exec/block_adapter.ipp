@@ -144,8 +144,7 @@ TENON_DECL void BlockAdapter::restore(Weights& state) {
 }
 
 TENON_DECL Vec<Array> run_in_blocks(const StreamLayout& layout, Span<BlockType> ports,
-                                    Span<Array> signals,
-                                    void (*run)(void*, Span<Array>, Vec<Array>&), void* context) {
+                                    Span<Array> signals, BlockRun run, void* context) {
   const Ints axes = concatenated(layout.input_axes, layout.output_axes);
   const auto per_block = [&](Index i) { return ports[i].shape[axes[i]]; };
   Index first = 0;
@@ -177,10 +176,14 @@ TENON_DECL Vec<Array> run_in_blocks(const StreamLayout& layout, Span<BlockType> 
     };
     for (Index i = 0; i < inputs.size(); ++i)
       if (axes[i] != StreamLayout::no_axis) exchange(i, inputs[i]);
-    run(context, inputs, outputs);
+    const Index idle = (number + 1) * layout.block - length;
+    Vec<Array> shortened;
+    if (idle > 0 && layout.output_axes.contains(StreamLayout::no_axis))
+      run(context, inputs, shortened, idle);
+    run(context, inputs, outputs, 0);
     for (Index i = inputs.size(); i < ports.size(); ++i)
       if (axes[i] != StreamLayout::no_axis) exchange(i, outputs[i - inputs.size()]);
-      else whole[i] = outputs[i - inputs.size()];
+      else whole[i] = (idle > 0 ? shortened : outputs)[i - inputs.size()];
   }
   return whole.span().from(signals.size());
 }

@@ -1,6 +1,7 @@
 // Streaming the operators that look back in time: windows, running totals and recurrent layers.
 #pragma once
 
+#include <tenon/ops/imported.hpp>
 #include <tenon/rewrite/stream/stepwise.hpp>
 
 namespace tenon::inline TENON_ABI::detail::streaming {
@@ -113,14 +114,36 @@ constexpr void pass_over(const Op& op, Var is_live, Vec<Var>& operands) {
 
 inline constexpr Index first_hidden = 4; ///< among a recurrent layer's operands
 
+/// The node's layer on other operands. Unless `is_live` holds nothing, its state stays as it is in
+/// the other steps, though only a GRU and an `onnx_recurrent` also put that state out.
+constexpr Var run_layer(Site& site, Vec<Var> operands, Var is_live = {}) {
+  const Node& node = site.node();
+  if (!node.is(ops::onnx_recurrent)) {
+    if (is_live.has_value()) pass_over(*node.op, is_live, operands);
+    return internals(site.graph).add_encoded(*node.op, operands, node.attributes);
+  }
+  auto how = node.attributes.as<ops::RecurrentVariant>();
+  const Index lengths = how.usual_operands();
+  if (how.has_lengths) {
+    if (double all = 0; !site.find_number(node.operands[lengths], all) || all == 0)
+      site.refuse("its sequences have lengths of their own");
+    operands.erase(lengths);
+  }
+  how.has_lengths = is_live.has_value();
+  if (how.has_lengths)
+    operands.insert(lengths, expand(along_axis(is_live, 0, operands[0]),
+                                    with_extent(operands[0].shape(), 2, 1)));
+  return site.graph.add(*node.op, operands, how);
+}
+
 /// A layer that runs along another axis, such as frequency, has the steps of time as its batch.
 constexpr Signal stream_recurrent_across(Site& site, const Signal& x) {
   const Node& node = site.node();
   Vec<Var> operands = site.copier.operands(site.id);
   operands[0] = x.value;
-  for (Index i = first_hidden; i < operands.size(); ++i)
+  for (Index i = first_hidden; i < first_hidden + node.result_count - 1; ++i)
     operands[i] = expand(site.steady(node.operands[i], 0), {x.steps(), node.shape[2]});
-  const Var all = internals(site.graph).add_encoded(*node.op, operands, node.attributes);
+  const Var all = run_layer(site, operands);
   for (Index i = 1; i < node.result_count; ++i)
     site.signals[site.id + i] = {all.result(i), 0, x.delay};
   return {all, x.axis, x.delay};
@@ -131,39 +154,42 @@ constexpr Signal stream_recurrent(Site& site) {
   Timeline& timeline = site.timeline;
   const Signal x = timeline.settled(site.only_signal());
   const Index steps = x.steps();
-  const bool is_lstm = node.is(ops::lstm);
+  const bool is_lstm = node.result_count == 3;
   if (x.axis == 1) return stream_recurrent_across(site, x);
   if (x.axis != 0) site.refuse("it sums over time");
-  if (x.delay > 0 && !node.is(ops::gru) && !site.is_zero(node.operands[first_hidden]))
+  if (x.delay > 0 && (node.is(ops::rnn) || node.is(ops::lstm)) &&
+      !site.is_zero(node.operands[first_hidden]))
     site.refuse("its input is delayed, so its first hidden state must be zeros");
 
   Vec<Var> operands = site.copier.operands(site.id);
   operands[0] = x.value;
   const Var hidden = timeline.new_state(node.dtype, with_extent(node.shape, 0, 1));
   const Var cell = is_lstm ? timeline.new_state(node.dtype, node.shape.from(1), ".cell") : Var();
-  for (Index i = first_hidden; i < operands.size(); ++i) {
+  for (Index i = first_hidden; i < first_hidden + node.result_count - 1; ++i) {
     const Var stored = i == first_hidden ? reshape(hidden, node.shape.from(1)) : cell;
     if (site.is_zero(node.operands[i])) operands[i] = stored;
     else operands[i] = where(timeline.start(steps) > 0, stored, operands[i]);
   }
   Var is_live;
   if (x.delay > 0) is_live = timeline.indices(x) >= 0;
-  if (is_lstm && steps > 1) {
+  // The end of a signal may leave even a lone step unreal.
+  if (is_lstm && (steps > 1 || site.uses[site.id + 2] != 0)) {
     const Var count = timeline.real_steps(steps);
     const Var is_real = timeline.count_to(steps) < count;
     is_live = is_live.has_value() ? is_live & is_real : is_real;
   }
-  if (is_live.has_value()) pass_over(*node.op, is_live, operands);
 
-  const Var all = internals(site.graph).add_encoded(*node.op, operands, node.attributes);
+  const Var all = run_layer(site, operands, is_live);
   slide_over(hidden, all, 0);
   if (is_lstm) update(cell, all.result(2));
   for (Index i = 1; i < node.result_count; ++i) {
     if (site.uses[site.id + i] == 0) continue;
     if (x.delay > 0) site.refuse("its input is delayed, so its last state cannot be read");
-    const Var last =
-        i == 1 ? reshape(gather(all, timeline.real_steps(steps) - 1, 0), node.shape.from(1))
-               : all.result(i);
+    Var last = all.result(i);
+    if (i == 1) {
+      const Var states = concat({unsqueeze(operands[first_hidden], {0}), all}, 0);
+      last = reshape(gather(states, timeline.real_steps(steps), 0), node.shape.from(1));
+    }
     site.copier.bind(site.id + i, last);
     site.is_summary[site.id + i] = true;
   }

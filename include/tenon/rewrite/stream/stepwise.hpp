@@ -36,8 +36,12 @@ constexpr Signal align_operands(Site& site, Vec<Var>& operands) {
 constexpr Signal stream_broadcasting(Site& site) {
   Vec<Var> operands;
   Signal result = align_operands(site, operands);
-  result.value =
-      internals(site.graph).add_encoded(*site.node().op, operands, site.node().attributes);
+  const Node& node = site.node();
+  // What comes before the signal must not be an integer's divisor, as it might be zero.
+  if ((node.is(ops::div) || node.is(ops::mod) || node.is(ops::fmod)) && !is_floating(node.dtype) &&
+      site.signal(1).has_value())
+    operands[1] = site.timeline.cleaned({operands[1], site.signal(1).axis, result.delay}, 1);
+  result.value = internals(site.graph).add_encoded(*node.op, operands, node.attributes);
   return result;
 }
 
@@ -222,6 +226,19 @@ constexpr Signal stream_gather_in_time(Site& site) {
       internals(site.graph)
           .literal_from_words(DType::i64, with_extent(shape, 0, repeats * rows), local);
   return {gather(seen.value, indices, x.axis), x.axis, seen.delay * rows};
+}
+
+constexpr Signal stream_gather_elements(Site& site) {
+  Vec<Var> operands;
+  Signal result = align_operands(site, operands);
+  if (result.axis == site.node().attributes.as<ops::Axis>().axis)
+    site.refuse("it picks among the steps");
+  const Index steps = site.signal(site.signal().has_value() ? 0 : 1).steps();
+  for (Var& x : operands) x = expand(x, with_extent(x.shape(), result.axis, steps));
+  operands[1] = site.timeline.cleaned({operands[1], result.axis, result.delay});
+  result.value =
+      internals(site.graph).add_encoded(*site.node().op, operands, site.node().attributes);
+  return result;
 }
 
 constexpr Signal stream_gather(Site& site) {

@@ -5,7 +5,7 @@
 #pragma once
 
 #include <tenon/ops/fft.hpp>
-#include <tenon/ops/imported.hpp>
+#include <tenon/ops/quantized_add.hpp>
 #include <tenon/ops/reshape_to_any_rank.hpp>
 #include <tenon/ops/weighted_gather.hpp>
 #include <tenon/rewrite/bound.hpp>
@@ -42,11 +42,12 @@ constexpr Signal stream_node(Site& site) {
   if (op == ops::pad) return stream_pad(site);
   if (op == ops::concat) return stream_concat(site);
   if (op == ops::gather) return stream_gather(site);
+  if (op == ops::gather_elements) return stream_gather_elements(site);
   if (op == ops::conv || op == ops::integer_conv || op == ops::max_pool || op == ops::average_pool)
     return stream_window(site);
   if (op == ops::conv_transpose) return stream_conv_transpose(site);
   if (op == ops::cumsum) return stream_cumsum(site);
-  if (is_recurrent(op)) return stream_recurrent(site);
+  if (is_recurrent(op) || op == ops::onnx_recurrent) return stream_recurrent(site);
   if (op == ops::layer_norm || op == ops::rms_norm) return stream_trailing_norm(site);
   if (Reduction which{}; is_reduction(op, which)) return stream_reduction(site);
   const Index time = site.signal().axis;
@@ -58,20 +59,22 @@ constexpr Signal stream_node(Site& site) {
   if (op == ops::integer_matmul)
     return stream_if_apart(site, time != node.rank() - 1 && site.operand(1).rank() == 2 &&
                                      site.operand(2).size() == 1);
-  if (op == ops::softmax || op == ops::log_softmax || op == ops::argmax || op == ops::argmin ||
-      op == ops::weighted_gather)
+  if (op == ops::softmax || op == ops::log_softmax || op == ops::argmax || op == ops::argmin)
     return stream_if_apart(site, time != node.attributes.as<ops::Axis>().axis);
   if (op == ops::quantize || op == ops::dequantize)
     return stream_if_apart(
         site, site.operand(1).rank() == 0 ||
                   (site.operand(1).rank() == 1 && time != node.attributes.as<ops::Axis>().axis));
+  if (op == ops::requantize)
+    return stream_if_apart(site, site.operand(1).rank() + site.operand(2).rank() == 0 ||
+                                     time != node.attributes.as<ops::Axis>().axis);
   site.refuse("this operator has no streaming form");
 }
 
 /// A composite that streams as its expansion does.
 constexpr bool is_streamed_in_parts(const Node& node) {
-  return is_attention(*node.op) || node.is(ops::weighted_gather) ||
-         is_defined_by_importer(*node.op);
+  return is_attention(*node.op) || node.is(ops::weighted_gather) || node.is(ops::quantized_add) ||
+         (is_defined_by_importer(*node.op) && !node.is(ops::onnx_recurrent));
 }
 
 /// Copies what is needed, with the branches that sizes decide written out.

@@ -88,11 +88,11 @@ public:
     return (block_ - idle_) * steps / block_;
   }
 
-  /// The block with zeros before the signal's first element.
-  constexpr Var cleaned(const Signal& x) {
-    if (x.is_clean || x.delay == 0) return x.value;
+  /// The block with `before` in every place before the signal's first element.
+  constexpr Var cleaned(const Signal& x, double before = 0) {
+    if ((x.is_clean && before == 0) || x.delay == 0) return x.value;
     const Var has_begun = along_axis(indices(x) >= 0, x.axis, x.value);
-    return where(has_begun, x.value, graph_.scalar(x.value.dtype(), 0));
+    return where(has_begun, x.value, graph_.scalar(x.value.dtype(), before));
   }
 
   /// Exactly the steps that this block's windows cover, padding included, and the delay of what is
