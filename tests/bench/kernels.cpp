@@ -70,6 +70,13 @@ constexpr Op add_channel{
     .bytes = [](Span<IntSpan>) { return Index{77}; },
     .channels_last = true};
 
+/// A copy, which is a square of 0 and 1, and the magnitude of what is not negative.
+constexpr Op unchanged{.name = "unchanged", .infer = like_first, .reference = [](const Call& call) {
+                         const ArrayView x = call.operands[0];
+                         for (Index i = 0; i < x.size(); ++i)
+                           call.results[0].set(i, x.get<Index>(i));
+                       }};
+
 Profile profile_of(const Graph& graph, Span<Array> inputs) {
   Profile profile;
   Session(graph).run(inputs, {}, &profile);
@@ -99,6 +106,17 @@ TEST_CASE("a kernel that slips is reported as wrong, with no time") {
     CHECK(row.bytes == 3 * 64 * 4);
   }
   CHECK(!report.all_are_right());
+}
+
+TEST_CASE("integer operands reach past 1, and bytes below 0") {
+  const auto is_right = [](Var (*baseline)(Span<Var>), DType dtype) {
+    return compare_kernels(baseline, {&unchanged}, {{{64}}}, {.seconds = 0, .types = {dtype}})
+        .all_are_right();
+  };
+  CHECK(!is_right([](Span<Var> x) { return x[0] * x[0]; }, DType::i32));
+  CHECK(!is_right([](Span<Var> x) { return abs(x[0]); }, DType::i8));
+  CHECK(is_right([](Span<Var> x) { return gather(x[0].graph().integers({0, 1}), x[0]); },
+                 DType::i64));
 }
 
 TEST_CASE("a channels-last operator gets its layout on every back end, and no copy between "

@@ -47,3 +47,14 @@ TEST_CASE("a decoder's caches and its attention mask grow from step to step") {
                         "--dim", "total=10", "--steps", "5", "--seconds", "0", "--profile"}),
               "cached_attention");
 }
+
+TEST_CASE("bench makes up inputs that fit the given ones and the caches") {
+  const std::string folder = case_path("decoders/gpt2_traced/");
+  const std::string model = folder + "model.onnx";
+  const std::string two_prompts = folder + "test_data_set_0/input_0.pb";
+  check_holds(succeeds({"bench", model, "-i", two_prompts, "--carry", "present.*=past_key_values.*",
+                        "--dim", "past=9", "--steps", "3", "--seconds", "0", "--profile"}),
+              "cached_attention");
+  succeeds(
+      {"bench", model, "-i", two_prompts, "--dim", "past=1", "--dim", "total=4", "--seconds", "0"});
+}

@@ -81,3 +81,20 @@ TEST_CASE("an interrupted tuning leaves the old file whole, and no other") {
   const std::string remaining = run_program("ls", {"-A", folder.path("")}).out;
   CHECK(remaining == "model.onnx\n");
 }
+
+TEST_CASE("tuning passes over a choice for which there is no memory") {
+  const support::ScratchFolder folder;
+  constexpr Index size = 1024;
+  const Array diagonal(DType::f32, {size, size});
+  constexpr Index side = 32; // of the squares along it
+  for (Index i = 0; i < size * side; ++i)
+    diagonal.set(i / side * size + i / size * side + i % side, 2);
+  Graph g;
+  g.output("y", matmul(g.input("x", DType::f32, {64, size}), g.param("w", diagonal)));
+  const std::string model = folder.path("model.onnx");
+  onnx::save(model, g);
+  succeeds({"sparsify", model, "-o", model, "--block", "4x4", "--force"});
+  // The dense weight alone takes 4 MB.
+  succeeds(
+      {"tune", model, "-o", model, "--seconds", "2", "--backend", "kernels", "--max-memory", "3"});
+}

@@ -2,7 +2,8 @@
 
 #include <sys/stat.h>
 
-#include <tenon/core/error.hpp>
+#include <tenon/io/onnx/save.hpp>
+#include <tenon/ops/operators.hpp>
 
 #include "tenon.hpp"
 
@@ -74,4 +75,26 @@ TEST_CASE("bench and versus write what versus reads, and bench draws a roofline"
   check_holds(succeeds({"versus", out, out, "--fail-above", "0"}), "no difference");
   succeeds({"versus", model, model, "--seconds", "0", "--benchmark-out", out});
   check_holds(succeeds({"versus", out, out}), "new/model");
+}
+
+TEST_CASE("versus reads the NaN and Infinity that Google Benchmark writes") {
+  const support::ScratchFolder folder;
+  std::string text = results(R"(\"NaN)", {7, 7, 7, 7});
+  text.insert(text.size() - 3, R"(, "misses": NaN, "rate": -Infinity)");
+  const std::string file = folder.write("old.json", text);
+  check_holds(succeeds({"versus", file, file, "--fail-above", "0"}), "NaN");
+}
+
+TEST_CASE("versus sizes an open model to match a fixed one, and says if they differ") {
+  const support::ScratchFolder folder;
+  const std::string open = folder.path("open.onnx");
+  const std::string fixed = folder.path("fixed.onnx");
+  tenon::Graph g;
+  g.output("y", g.input("x", tenon::DType::f32, {g.symbol("n")}) * 2);
+  tenon::onnx::save(open, g);
+  succeeds({"optimize", open, "-o", fixed, "--dim", "n=8"});
+  const Result alike = run_tenon({"versus", open, fixed, "--dim", "n=8", "--seconds", "0"});
+  CHECK((alike.status == 0 && alike.err.empty()));
+  check_holds(run_tenon({"versus", open, fixed, "--seconds", "0"}).err,
+              "input 0 is [1] for the old model, but [8] for the new one");
 }

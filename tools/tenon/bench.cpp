@@ -294,7 +294,7 @@ void bench_steps(const BenchOptions& options, const ModelFile& model, Vec<Array>
   StepOptions stepping = options.stepping;
   if (stepping.steps == 0) stepping.steps = usual_steps;
   const Vec<bool> is_state = add_first_state(model, stepping, inputs);
-  if (model.knows_input_shapes()) add_random_inputs(model.interface(), inputs);
+  if (model.knows_input_shapes()) add_made_up_inputs(model, is_state, inputs);
   require_all_inputs(model, inputs);
   const Stopwatch preparing;
   Stepper stepper(model, stepping, options.engine, inputs, is_state);

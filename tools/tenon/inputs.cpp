@@ -208,10 +208,13 @@ void require_all_inputs(const ModelFile& model, Span<Array> inputs) {
 }
 
 void add_random_inputs(const Graph& graph, Vec<Array>& inputs) {
+  // By name, as each use of one is a symbol of its own. State that is yet to be sized has zeros.
   std::map<Index, Index> sizes;
   for (Index i = 0; i < inputs.size(); ++i)
     for (Index axis = 0; axis < inputs[i].rank(); ++axis)
-      sizes[graph[graph.inputs()[i]].shape[axis]] = inputs[i].shape()[axis];
+      if (const Index extent = graph[graph.inputs()[i]].shape[axis];
+          is_symbolic(extent) && inputs[i].shape()[axis] != 0)
+        sizes[with_uses(extent, 0)] = inputs[i].shape()[axis];
   sizes.erase(unknown);
 
   constexpr int most_notes = 3; // a language model has two inputs for each layer
@@ -223,8 +226,9 @@ void add_random_inputs(const Graph& graph, Vec<Array>& inputs) {
     bool is_guessed = false;
     for (Index& extent : shape) {
       if (!is_symbolic(extent)) continue;
-      is_guessed = is_guessed || !sizes.contains(extent);
-      extent = sizes.contains(extent) ? sizes[extent] : 1;
+      const auto given = sizes.find(with_uses(extent, 0));
+      is_guessed = is_guessed || given == sizes.end();
+      extent = given == sizes.end() ? 1 : given->second;
     }
     if (is_guessed && ++guessed <= most_notes)
       std::cerr << join("tenon: note: input '", input.name, "' ", type_text(graph, input),

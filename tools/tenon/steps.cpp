@@ -5,6 +5,7 @@
 #include <tenon/rewrite/carry.hpp>
 
 #include "format.hpp"
+#include "inputs.hpp"
 
 namespace tool {
 
@@ -44,6 +45,28 @@ Array with_more_ones(const Array& mask, Index more) {
   return longer;
 }
 
+/// The number of the input that may be a language model's mask, or -1.
+Index mask_number(const Graph& graph) {
+  const NodeId id = graph.find("attention_mask");
+  const bool is_mask = id != no_node && graph[id].is(ops::input) && graph[id].rank() == 2 &&
+                       graph.inputs().size() > 1;
+  return is_mask ? graph[id].payload : -1;
+}
+
+/// The first input but the mask has the tokens.
+Index tokens_number(Index mask) { return mask == 0 ? 1 : 0; }
+
+/// The longest open extent of any state, apart from its first, which is the batch.
+Index cached_tokens(const Graph& graph, Span<Array> inputs, Span<bool> is_state) {
+  Index longest = 0;
+  for (Index i = 0; i < inputs.size(); ++i) {
+    const IntSpan declared = graph[graph.inputs()[i]].shape;
+    for (Index axis = 1; is_state[i] && axis < lesser(declared.size(), inputs[i].rank()); ++axis)
+      if (is_symbolic(declared[axis])) longest = greater_of(longest, inputs[i].shape()[axis]);
+  }
+  return longest;
+}
+
 } // namespace
 
 void add_options(const Command& command, StepOptions& options) {
@@ -67,6 +90,23 @@ Vec<bool> add_first_state(const ModelFile& model, const StepOptions& options, Ve
   return is_state;
 }
 
+void add_made_up_inputs(const ModelFile& model, Span<bool> is_state, Vec<Array>& inputs) {
+  const Graph& graph = model.interface();
+  const Index mask = mask_number(graph);
+  if (mask < 0 || inputs[mask].has_value() || graph[graph.inputs()[tokens_number(mask)]].rank() < 2)
+    return add_random_inputs(graph, inputs);
+  const Node& declared = graph[graph.inputs()[mask]];
+  inputs[mask] = Array(declared.dtype, {0, 0}); // so that no size is guessed for it
+  add_random_inputs(graph, inputs);
+  const IntSpan tokens = inputs[tokens_number(mask)].shape();
+  const Index length = is_symbolic(declared.shape[1]) ? tokens[1] : declared.shape[1];
+  inputs[mask] = with_more_ones(Array(declared.dtype, {tokens[0], 0}), length);
+  if (is_symbolic(declared.shape[1]))
+    inputs[mask] =
+        with_more_ones(inputs[mask], cached_tokens(model.graph_with_open_sizes(inputs, is_state),
+                                                   inputs, is_state));
+}
+
 Stepper::Stepper(const ModelFile& model, const StepOptions& options, const EngineOptions& engine,
                  Span<Array> inputs, Span<bool> is_state)
     : graph_(model.graph_with_open_sizes(inputs, is_state)), carried_(carried_by(graph_, options)),
@@ -84,12 +124,11 @@ Stepper::Stepper(const ModelFile& model, const StepOptions& options, const Engin
 /// step could not take it as it is.
 void Stepper::find_mask(Span<Array> inputs, Span<bool> is_state) {
   const Graph& graph = session_.graph();
-  const NodeId id = graph.find("attention_mask");
-  if (id == no_node || !graph[id].is(ops::input) || graph[id].payload >= first_inputs_.size() ||
-      graph[id].rank() != 2 || !is_symbolic(graph[id].shape[1]) || first_inputs_.size() < 2)
+  const Index number = mask_number(graph);
+  if (number < 0 || number >= first_inputs_.size() || first_inputs_.size() < 2 ||
+      !is_symbolic(graph[graph.inputs()[number]].shape[1]))
     return;
-  const Index number = graph[id].payload;
-  const Array& tokens = first_inputs_[number == 0 ? 1 : 0];
+  const Array& tokens = first_inputs_[tokens_number(number)];
   if (tokens.rank() < 2) return;
   tokens_ = tokens.shape()[1];
   for (Index i = 0; i < inputs.size(); ++i)

@@ -25,6 +25,11 @@ void add_options(const Command& command, StepOptions& options);
 tenon::Vec<bool> add_first_state(const ModelFile& model, const StepOptions& options,
                                  tenon::Vec<tenon::Array>& inputs);
 
+/// Makes up the inputs that are missing. A language model's mask is ones, for the cached tokens and
+/// the new ones.
+void add_made_up_inputs(const ModelFile& model, tenon::Span<bool> is_state,
+                        tenon::Vec<tenon::Array>& inputs);
+
 class Stepper {
 public:
   /// `inputs` are all of the model's, and `is_state` is from `add_first_state`.

@@ -1,4 +1,5 @@
 // `tenon versus`: whether a new model, program or set of results is slower than an old one.
+#include <algorithm>
 #include <cstdio>
 #include <iostream>
 #include <map>
@@ -58,11 +59,28 @@ double seconds_in(const std::string& unit) {
   return units.at(unit);
 }
 
+/// Google Benchmark writes `NaN` and `Infinity`, which JSON lacks: the spread of a counter that is
+/// always zero is one such.
+std::string with_nulls(std::string_view text) {
+  std::string json;
+  for (bool is_quoted = false; !text.empty();) {
+    std::size_t length = 0;
+    for (const std::string_view word : {"NaN", "-NaN", "Infinity", "-Infinity"})
+      if (!is_quoted && text.starts_with(word)) length = word.size();
+    const bool is_null = length != 0;
+    if (!is_null) length = text[0] == '\\' && text.size() > 1 ? 2 : 1;
+    if (text[0] == '"') is_quoted = !is_quoted;
+    json += is_null ? "null" : text.substr(0, length);
+    text.remove_prefix(length);
+  }
+  return json;
+}
+
 /// Takes the repetitions, and leaves the means and the like that follow them.
 Results parse_results(std::string_view text) {
   Results results;
   try {
-    const nlohmann::json json = nlohmann::json::parse(text);
+    const nlohmann::json json = nlohmann::json::parse(with_nulls(text));
     for (const nlohmann::json& entry : json.at("benchmarks")) {
       if (entry.value("run_type", "iteration") != "iteration" || entry.value("skipped", false))
         continue;
@@ -113,22 +131,45 @@ void time_programs(const VersusOptions& options, Results (&sides)[2]) {
   });
 }
 
+bool has_open_sizes(const proto::Model& file) {
+  const auto is_open = [](const proto::Dimension& axis) { return axis.value.value_or(-1) < 0; };
+  return std::ranges::any_of(file.graph.inputs, [&](const proto::ValueInfo& input) {
+    return !input.type.shape || std::ranges::any_of(*input.type.shape, is_open);
+  });
+}
+
+/// A ratio says little if one model had more to do.
+void note_unequal_inputs(Span<Array> before, Span<Array> after) {
+  for (Index i = 0; i < lesser(before.size(), after.size()); ++i) {
+    if (!before[i].has_value() || !after[i].has_value() || before[i].shape() == after[i].shape())
+      continue;
+    std::cerr << join("tenon: note: input ", i, " is ", describe(before[i].shape()),
+                      " for the old model, but ", describe(after[i].shape()), " for the new one\n");
+    return;
+  }
+}
+
 void time_models(const VersusOptions& options, Results (&sides)[2]) {
   SessionOptions shared = session_options(options.engine);
   if (shared.threads != 1) shared.pool = std::make_shared<ThreadPool>(shared.threads);
   std::vector<Session> sessions;
   Vec<Array> inputs[2];
   Vec<Array> outputs[2];
+  proto::Model files[] = {proto::read_model(options.paths[0]), proto::read_model(options.paths[1])};
+  const bool is_open[] = {has_open_sizes(files[0]), has_open_sizes(files[1])};
   for (const Index side : {0, 1}) {
     const std::string& path = options.paths[side];
-    const ReadyModel model =
-        ready_to_time({path, options.dimensions}, proto::read_model(path), options.inputs);
+    ModelOptions chosen{path, options.dimensions};
+    // One model may be the other with its sizes fixed.
+    if (!is_open[side] && is_open[1 - side]) chosen.dimensions.clear();
+    const ReadyModel model = ready_to_time(chosen, std::move(files[side]), options.inputs);
     inputs[side] = model.inputs;
     about(path, [&] {
       sessions.emplace_back(model.graph, shared);
       sessions.back().run_into(inputs[side], outputs[side]);
     });
   }
+  note_unequal_inputs(inputs[0], inputs[1]);
   const auto times = time_in_turns(2, options.seconds, [&](Index side) {
     sessions[static_cast<std::size_t>(side)].run_into(inputs[side], outputs[side]);
   });

@@ -5,8 +5,10 @@
 
 #include <tenon/bench/counters.hpp>
 #include <tenon/bench/inputs.hpp>
+#include <tenon/core/thread_pool.hpp>
 #include <tenon/exec/model/model.hpp>
 #include <tenon/exec/session/session.hpp>
+#include <tenon/ir/state.hpp>
 
 namespace tenon::inline TENON_ABI {
 
@@ -141,10 +143,12 @@ inline void time_graph(benchmark::State& state, Graph graph, const SessionOption
   graph.set_weights(made_up_weights(graph));
   Work work{.bytes = weight_bytes_of(graph)};
   Vec<Array> inputs;
+  const Ints next = next_outputs(graph);
   for (const NodeId id : graph.inputs()) {
     const Node& node = graph[id];
     if (!node.is_static())
       fail(ErrorKind::bad_input, "input '", node.name, "' needs fixed sizes to be timed");
+    if (next[node.payload] >= 0) continue; // the session holds its state
     inputs.push_back(random_input(node.dtype, node.shape, id));
     work.bytes += inputs.back().bytes();
   }
@@ -152,7 +156,9 @@ inline void time_graph(benchmark::State& state, Graph graph, const SessionOption
   Profile profile;
   for (const Array& output : session.run(inputs, {}, &profile)) work.bytes += output.bytes();
   for (const ProfileEvent& step : profile) work.flops += step.flops;
-  time_work(state, work, options.threads, [&] { session.run(inputs); });
+  Vec<Array> outputs;
+  time_work(state, work, options.pool != nullptr ? options.pool->threads : options.threads,
+            [&] { session.run_into(inputs, outputs); });
 }
 
 } // namespace detail::inline TENON_ISA

@@ -18,7 +18,8 @@ struct WorkbenchOptions {
   bool cold = false; ///< empties the caches before each call
   /// Of an element's error, as a fraction of the baseline's largest. Integers must be equal.
   double tolerance = 1e-5;
-  double magnitude = 4;          ///< real operands lie between this and its negative
+  /// Real operands lie between this and its negative, and integers wider than a byte up to it.
+  double magnitude = 4;
   std::vector<DType> types = {}; ///< of the first operands; the rest are float32
 };
 

@@ -36,20 +36,16 @@ inline std::vector<KernelCase> neighbours_of(const KernelCase& shapes) {
 class Problem {
 public:
   Problem(const std::function<Var(Span<Var>)>& baseline, const KernelCase& shapes,
-          const WorkbenchOptions& options) {
-    for (std::size_t i = 0; i < shapes.size(); ++i) {
-      const DType dtype = i < options.types.size() ? options.types[i] : DType::f32;
-      operands.push_back(random_input(dtype, shapes[i], operands.size() + 1));
-      const ArrayView elements = operands.back().view();
-      for (Index k = 0, count = is_floating(dtype) ? elements.size() : 0; k < count; ++k)
-        elements.set(k, options.magnitude * elements.get<double>(k));
-      name += join(i == 0 ? "" : " ", describe(shapes[i]));
-    }
+          const WorkbenchOptions& options, const std::shared_ptr<ThreadPool>& pool) {
+    for (const Ints& shape : shapes) name += join(name.empty() ? "" : " ", describe(shape));
+    fill(shapes, options, options.magnitude);
     Graph graph;
     graph.output("result", baseline(declare(graph)));
-    session_.emplace(graph, SessionOptions{.threads = options.threads});
+    const Session& session = session_.emplace(graph, SessionOptions{.pool = pool});
+    // Wide integers may be indices along a short axis.
+    if (!is_accepted([&] { session.run(operands); })) fill(shapes, options, 1);
     Profile profile;
-    expected = session_->run(operands, {}, &profile)[0];
+    expected = session.run(operands, {}, &profile)[0];
     for (const ProfileEvent& step : profile) work.flops += step.flops;
     work.bytes = expected.bytes();
     for (const Array& operand : operands) work.bytes += operand.bytes();
@@ -81,6 +77,24 @@ public:
   }
 
 private:
+  /// Bytes take every value, so that a slip of sign shows.
+  void fill(const KernelCase& shapes, const WorkbenchOptions& options, double largest_integer) {
+    operands.resize(0);
+    for (std::size_t i = 0; i < shapes.size(); ++i) {
+      const DType dtype = i < options.types.size() ? options.types[i] : DType::f32;
+      const double least = dtype == DType::i8 ? -128 : 0;
+      double values = size_of(dtype) == 1 ? 256 : std::floor(largest_integer) + 1;
+      if (dtype == DType::boolean) values = 2;
+      const Array drawn = random_input(DType::f64, shapes[i], operands.size() + 1);
+      const Array operand = Array::uninitialized(dtype, shapes[i]);
+      Index k = 0;
+      for (const double x : drawn.values<double>())
+        operand.set(k++, is_floating(dtype) ? options.magnitude * x
+                                            : least + std::floor((x + 1) / 2 * values));
+      operands.push_back(operand);
+    }
+  }
+
   Vec<Var> declare(Graph& graph) const {
     Vec<Var> inputs;
     for (const Array& operand : operands)
@@ -97,14 +111,15 @@ class Workbench {
 public:
   Workbench(const std::function<Var(Span<Var>)>& baseline, const std::vector<const Op*>& kernels,
             const WorkbenchOptions& options)
-      : baseline_(baseline), kernels_(kernels), options_(options), pool_(options.threads),
-        workers_{options.threads > 1 ? &pool_ : nullptr} {
+      : baseline_(baseline), kernels_(kernels), options_(options),
+        pool_(options.threads == 1 ? nullptr : std::make_shared<ThreadPool>(options.threads)),
+        workers_{pool_.get()} {
     if (options.cold) caches_.emplace();
   }
 
   /// The baseline's row, then each kernel's.
   std::vector<KernelReport::Row> compare(const KernelCase& shapes) {
-    Problem problem(baseline_, shapes, options_);
+    Problem problem(baseline_, shapes, options_, pool_);
     std::vector<KernelReport::Row> rows{{.kernel = "baseline",
                                          .shapes = problem.name,
                                          .flops = problem.work.flops,
@@ -131,7 +146,8 @@ private:
   /// Sizes that the baseline or a kernel's shape rule refuses are no fault.
   void check_tails(const KernelCase& shapes, std::vector<KernelReport::Row>& rows) const {
     std::optional<Problem> problem;
-    if (!is_accepted([&] { problem.emplace(baseline_, shapes, options_); }) || !problem) return;
+    if (!is_accepted([&] { problem.emplace(baseline_, shapes, options_, pool_); }) || !problem)
+      return;
     for (std::size_t i = 0; i < kernels_.size(); ++i)
       if (rows[i + 1].fault.empty() && is_accepted([&] { problem->result_of(*kernels_[i]); }))
         rows[i + 1].fault = problem->fault_of(*kernels_[i], workers_, options_.tolerance);
@@ -168,7 +184,8 @@ private:
   const std::function<Var(Span<Var>)>& baseline_;
   const std::vector<const Op*>& kernels_;
   const WorkbenchOptions& options_;
-  ThreadPool pool_;
+  /// The baseline's too, as idle threads of its own would spin through the kernels' turns.
+  std::shared_ptr<ThreadPool> pool_;
   Workers workers_;
   std::optional<CacheEvictor> caches_;
 };

@@ -3,6 +3,7 @@
 // plans does not grow with the number of layers.
 #pragma once
 
+#include <exception>
 #include <memory>
 
 #include <tenon/bench/tune.hpp>
@@ -20,6 +21,7 @@ public:
                 options.session.jit != nullptr && options.session.backend == Backend::automatic} {}
 
   Choices tune(TuningReport& report) {
+    show_progress();
     best_ = plan({});
     const double planning = watch_.seconds();
     report.untuned_seconds = seconds_of([&] { best_->run(); });
@@ -28,6 +30,8 @@ public:
     search_end_ = options_.seconds - greater_of(verdict_share * options_.seconds, least);
     for (bool has_gained = true; has_gained && !report.ran_out_of_time;)
       has_gained = try_all_moves(report);
+    if (trials_ == 1 && refusal_) std::rethrow_exception(refusal_); // nothing could be compared
+    show_progress();
     if (!best_->choices.empty()) give_verdict(report);
     report.trials = trials_;
     return report.is_kept ? best_->choices : Choices();
@@ -44,12 +48,16 @@ private:
   static constexpr double search_confidence = 0.7;
   static constexpr Index fewest_search_pairs = 3;
 
-  std::unique_ptr<Trial> plan(Choices choices) {
+  void show_progress() const {
     if (options_.progress)
       options_.progress(watch_.seconds() < options_.seconds ? watch_.seconds() / options_.seconds
                                                             : 1);
+  }
+
+  std::unique_ptr<Trial> plan(Choices choices) {
+    auto trial = std::make_unique<Trial>(graph_, inputs_, options_.session, std::move(choices));
     ++trials_;
-    return std::make_unique<Trial>(graph_, inputs_, options_.session, std::move(choices));
+    return trial;
   }
 
   Choices after(Move move) const {
@@ -74,8 +82,17 @@ private:
       if (report.ran_out_of_time) break;
       double shares = spare_shares;
       for (const Move move : all.from(i)) shares += after(move) == best_->choices ? 0 : 1;
-      // A choice may need more memory than there is.
-      is_accepted([&] { try_choices(after(all[i]), left / shares); });
+      show_progress();
+#ifdef __cpp_exceptions
+      try {
+        try_choices(after(all[i]), left / shares);
+      } catch (const Error& error) {
+        // A choice may need more memory than there is.
+        if (error.kind() == ErrorKind::out_of_memory) refusal_ = std::current_exception();
+      }
+#else
+      try_choices(after(all[i]), left / shares);
+#endif
     }
     return best_->choices != before;
   }
@@ -185,6 +202,7 @@ private:
   Stopwatch watch_;
   double search_end_ = 0;
   Index trials_ = 0;
+  std::exception_ptr refusal_;
   std::unique_ptr<Trial> best_;
 };
 
