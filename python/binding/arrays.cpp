@@ -62,8 +62,13 @@ Foreign through_numpy(nb::handle value, std::string_view name, std::optional<DTy
 } // namespace
 
 Array Loans::borrow(nb::handle value, std::string_view name, std::optional<DType> wanted) {
+  if (value.is_none()) fail(ErrorKind::bad_input, "'", name, "' is None");
+  // PyTorch can hold a negation as a flag, which DLPack leaves out. NumPy's arrays skip the search.
+  const bool may_be_negated =
+      PyObject_CheckBuffer(value.ptr()) == 0 && nb::hasattr(value, "resolve_neg");
+  const nb::object plain = may_be_negated ? value.attr("resolve_neg")() : nb::borrow(value);
   Foreign array;
-  if (value.is_none() || !nb::try_cast(value, array)) array = through_numpy(value, name, wanted);
+  if (!nb::try_cast(plain, array)) array = through_numpy(plain, name, wanted);
   if (array.device_type() != nb::device::cpu::value)
     fail(ErrorKind::bad_input, "'", name, "' is not in the CPU's memory");
   const DType type = element_type(array, name);

@@ -59,6 +59,22 @@ struct Description {
     for (const auto& [key, value] : file.metadata)
       if (!tenon::detail::is_reserved_key(key)) metadata.custom_metadata_map[key] = value;
   }
+
+  /// Puts sizes in place of their names, and returns those that an input has. ONNX Runtime passes
+  /// over the others, so that one set of options can serve several models.
+  std::map<std::string, tenon::Index> fix_sizes(const std::map<std::string, tenon::Index>& sizes) {
+    std::map<std::string, tenon::Index> used;
+    for (auto* const listed : {&inputs, &outputs})
+      for (NodeArg& value : *listed)
+        for (NodeArg::Extent& extent : value.shape) {
+          const auto* const name = extent ? std::get_if<std::string>(&*extent) : nullptr;
+          const auto found = name == nullptr ? sizes.end() : sizes.find(*name);
+          if (found == sizes.end()) continue;
+          if (listed == &inputs) used.insert(*found);
+          if (used.contains(*name)) extent = found->second;
+        }
+    return used;
+  }
 };
 
 } // namespace binding

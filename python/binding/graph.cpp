@@ -84,6 +84,15 @@ Graph graph_of(nb::handle model) {
   return nb::isinstance<Graph>(model) ? nb::cast<Graph>(model) : load(model, {}, {}, false);
 }
 
+nb::dict feed_of(nb::handle mapping) {
+  if (nb::isinstance<nb::dict>(mapping)) return nb::borrow<nb::dict>(mapping);
+  if (!nb::hasattr(mapping, "keys"))
+    throw nb::type_error("inputs must be a dict of arrays by name");
+  nb::dict feed;
+  feed.update(mapping);
+  return feed;
+}
+
 Vec<Array> ordered_inputs(const Graph& graph, const nb::dict& feed, Loans& loans) {
   Vec<Array> inputs = Vec<Array>::filled(graph.inputs().size(), {});
   for (const auto [key, value] : feed) {

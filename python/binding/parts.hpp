@@ -36,6 +36,9 @@ tool::ModelOptions model_options(nb::handle source, const Sizes& sizes, const Sh
 /// A `Graph` as it is, or else the model in a file.
 tenon::Graph graph_of(nb::handle model);
 
+/// Any mapping, such as a tokenizer's result, as a dictionary.
+nb::dict feed_of(nb::handle mapping);
+
 /// The arrays of a dictionary, in the order of the graph's inputs. State may be left out.
 tenon::Vec<tenon::Array> ordered_inputs(const tenon::Graph& graph, const nb::dict& feed,
                                         Loans& loans);

@@ -10,6 +10,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <tenon/core/thread_pool.hpp>
+#include <tenon/ir/state.hpp>
 
 #include "description.hpp"
 #include "interrupts.hpp"
@@ -66,9 +67,9 @@ public:
       usual_ = std::make_shared<Session>(graph, options_);
       return;
     }
-    model_ = model_options(source, chosen.sizes);
     proto::Model file = read_model(source);
     description = Description(file);
+    model_ = model_options(source, description.fix_sizes(chosen.sizes));
     if (nb::isinstance<nb::bytes>(source)) bytes_ = nb::borrow(source);
     {
       const nb::gil_scoped_release unlocked;
@@ -79,8 +80,9 @@ public:
     else bytes_.reset();
   }
 
-  nb::list run(const std::optional<Names>& wanted, const nb::dict& feed, RunOptions* limits) {
-    const std::shared_ptr<Session> session = file_ ? session_for(feed) : usual_;
+  nb::list run(const std::optional<Names>& wanted, nb::handle given, RunOptions* limits) {
+    const nb::dict feed = feed_of(given);
+    const std::shared_ptr<Session> session = file_ ? session_for(*file_, feed) : usual_;
     const Graph& graph = session->graph();
     Ints chosen;
     if (wanted)
@@ -89,8 +91,13 @@ public:
     const Vec<Array> inputs = ordered_inputs(graph, feed, loans);
     RunOptions own;
     std::atomic<bool>& stop = (limits == nullptr ? own : *limits).terminate;
+    // There is one state, whichever defaults a run overrides.
+    const Index states = session == usual_ || usual_ == nullptr ? 0 : state_count(graph);
+    const bool borrows_state = states != 0 && inputs.size() < graph.inputs().size();
+    if (borrows_state) session->set_state(usual_->state());
     const Vec<Array> outputs =
         interruptibly(stop, [&] { return session->run(inputs, {.cancel = &stop}); });
+    if (borrows_state) usual_->set_state(session->state());
 
     // State comes last in a session, and is not returned unless it was given.
     if (chosen.empty())
@@ -127,7 +134,7 @@ private:
 
   /// The graph differs with the defaults that are overridden, and with the inputs' shapes if the
   /// file states none. The interpreter's lock guards the list of variants.
-  std::shared_ptr<Session> session_for(const nb::dict& feed) {
+  std::shared_ptr<Session> session_for(const proto::Model& file, const nb::dict& feed) {
     std::set<std::string> given;
     for (const NodeArg& input : description.defaults)
       if (feed.contains(nb::cast(input.name))) given.insert(input.name);
@@ -145,7 +152,7 @@ private:
     if (const auto found = variants_.find({given, shapes}); found != variants_.end())
       return found->second;
 
-    const tool::ModelFile model(model_, *file_, given);
+    const tool::ModelFile model(model_, file, given);
     const Graph graph = usual_ != nullptr
                             ? model.graph()
                             : model.graph_for(ordered_inputs(model.interface(), feed, loans));
@@ -224,6 +231,12 @@ void define_session(nb::module_& module) {
            [](const Self& self) { return self.description.defaults; })
       .def("get_modelmeta", [](const Self& self) { return self.description.metadata; })
       .def("get_providers", [](const Self& /*self*/) { return Names{cpu_provider}; })
+      .def(
+          "set_providers",
+          [](const Self& /*self*/, nb::handle providers, nb::handle /*options*/) {
+            require_cpu(providers);
+          },
+          "providers"_a = nb::none(), "provider_options"_a = nb::none())
       .def("get_state", [](const Self& self) { return to_python(self.usual().state()); })
       .def(
           "set_state",

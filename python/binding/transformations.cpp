@@ -57,21 +57,27 @@ Graph sparsify_model(nb::handle model, std::optional<std::pair<Index, Index>> bl
   return unlocked(model, [&](const Graph& graph) { return sparsify(graph, options); });
 }
 
-Graph quantize_model(nb::handle model, const std::string& weights, const nb::iterable& calibration,
-                     int block, const Names& keep) {
+std::vector<Sample> samples_of(const Graph& graph, const nb::iterable& feeds) {
+  std::vector<Sample> samples;
+  for (const nb::handle feed : feeds) {
+    // A generator may fill one array again and again.
+    Loans loans;
+    Vec<Array> inputs = ordered_inputs(graph, feed_of(feed), loans);
+    for (Array& input : inputs)
+      if (input.is_borrowed()) input = input.clone();
+    samples.push_back({inputs});
+  }
+  // A generator that was used up would otherwise leave the activations as they are.
+  if (samples.empty()) fail(ErrorKind::bad_input, "`calibration` has no samples");
+  return samples;
+}
+
+Graph quantize_model(nb::handle model, const std::string& weights,
+                     const std::optional<nb::iterable>& calibration, int block, const Names& keep) {
   const Graph graph = graph_of(model);
   QuantizeOptions options{.weights = weight_format_named(weights), .block = block, .keep = keep};
   options.progress = [](std::string_view, Index, Index) { check_signals(); };
-  for (const nb::handle feed : calibration) {
-    if (!nb::isinstance<nb::dict>(feed))
-      throw nb::type_error("each item of `calibration` must be a dict of inputs by name");
-    // A generator may fill one array again and again.
-    Loans loans;
-    Vec<Array> inputs = ordered_inputs(graph, nb::borrow<nb::dict>(feed), loans);
-    for (Array& input : inputs)
-      if (input.is_borrowed()) input = input.clone();
-    options.calibration.push_back({inputs});
-  }
+  if (calibration) options.calibration = samples_of(graph, *calibration);
   const nb::gil_scoped_release released;
   return quantize(graph, options);
 }
@@ -87,10 +93,10 @@ Graph carry_outputs(nb::handle model, const std::string& outputs, const std::str
   return carry(graph_of(model), outputs, inputs);
 }
 
-Graph tune_model(nb::handle model, const nb::dict& feed, double seconds, int threads) {
+Graph tune_model(nb::handle model, nb::handle given, double seconds, int threads) {
   const Graph graph = graph_of(model);
   Loans loans;
-  const Vec<Array> inputs = ordered_inputs(graph, feed, loans);
+  const Vec<Array> inputs = ordered_inputs(graph, feed_of(given), loans);
   const TuneOptions options{.seconds = seconds,
                             .session = {.threads = threads_for(threads)},
                             .progress = [](double) { check_signals(); }};
@@ -119,7 +125,7 @@ void define_transformations(nb::module_& module) {
              "Stores weights sparse where that pays, after zeroing the fraction `prune` of each.");
   module.def(
       "quantize", quantize_model, "model"_a, "weights"_a = "int8", nb::kw_only(),
-      "calibration"_a = nb::tuple(), "block"_a = QuantizeOptions().block, "keep"_a = Names(),
+      "calibration"_a = nb::none(), "block"_a = QuantizeOptions().block, "keep"_a = Names(),
       "Stores weights in fewer bits; with typical inputs as `calibration`, activations too.");
   module.def("stream", stream_model, "model"_a, "axes"_a, nb::kw_only(),
              "block"_a = StreamOptions().block,

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 _Path: TypeAlias = str | PathLike[str]
 _Model: TypeAlias = Graph | _Path | bytes
 # The values are anything with the buffer protocol or DLPack, or lists of numbers.
-_Feed: TypeAlias = dict[str, Any]
+_Feed: TypeAlias = Mapping[str, Any]
 
 __version__: str
 
@@ -79,6 +79,11 @@ class InferenceSession:
     def get_overridable_initializers(self) -> list[NodeArg]: ...
     def get_modelmeta(self) -> ModelMetadata: ...
     def get_providers(self) -> list[str]: ...
+    def set_providers(
+        self,
+        providers: Sequence[str | tuple[str, Mapping[str, Any]]] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+    ) -> None: ...
     def get_state(self) -> dict[str, NDArray[Any]]: ...
     def set_state(self, values: Mapping[str, Any]) -> None: ...
     def reset_state(self) -> None: ...
@@ -112,7 +117,7 @@ def quantize(
     model: _Model,
     weights: Literal["int8", "int4", "float16", "bfloat16"] = "int8",
     *,
-    calibration: Iterable[_Feed] = ...,
+    calibration: Iterable[_Feed] | None = None,
     block: int = 32,
     keep: Sequence[str] = ...,
 ) -> Graph: ...

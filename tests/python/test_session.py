@@ -1,5 +1,6 @@
 """`InferenceSession`, as a program written for ONNX Runtime uses it."""
 
+import collections
 import os
 import signal
 import threading
@@ -43,6 +44,51 @@ def test_runs_a_path_and_bytes_with_the_usual_options(layer, weight, x):
         assert [each.name for each in session.get_outputs()] == ["y", "z"]
 
 
+def test_inputs_may_be_any_mapping_but_no_value_may_be_none(model):
+    session = tenon.InferenceSession(model("(float x) => (float y) { y = Neg(x) }"))
+    assert session.run(None, collections.UserDict(x=2.0)) == [-2]
+    with pytest.raises(tenon.BadInput, match="'x' is None"):
+        session.run(None, {"x": None})
+    with pytest.raises(TypeError, match="by name"):
+        session.run(None, [2.0])
+
+
+def test_a_negation_that_is_only_a_flag_is_applied(model):
+    class Negated(OnlyDLPack):
+        def resolve_neg(self):
+            return -self.array
+
+    session = tenon.InferenceSession(model("(float[1] x) => (float[1] y) { y = Relu(x) }"))
+    assert session.run(None, {"x": Negated(np.array([-3], np.float32))}) == [3]
+
+
+def test_providers_may_be_set_again(layer):
+    session = tenon.InferenceSession(layer)
+    session.set_providers(["CPUExecutionProvider"])
+    with pytest.raises(tenon.Unsupported):
+        session.set_providers(["CUDAExecutionProvider"])
+
+
+def test_a_fixed_size_is_reported_and_another_models_is_passed_over(layer):
+    options = tenon.SessionOptions()
+    options.add_free_dimension_override_by_name("N", 2)
+    options.add_free_dimension_override_by_name("tokens", 9)
+    session = tenon.InferenceSession(layer, options)
+    assert (session.get_inputs()[0].shape, session.get_outputs()[0].shape) == ([2, 64], [2, 32])
+
+
+def test_a_run_that_overrides_a_default_shares_the_state(model, tmp_path):
+    text = """(float[1] x, float[1] h, float[1] gain) => (float[1] y, float[1] next)
+        { scaled = Mul(x, gain)  next = Add(h, scaled)  y = Identity(next) }"""
+    one = np.ones(1, np.float32)
+    tenon.save(tenon.carry(model(text, gain=one), "next", "h"), tmp_path / "sum.onnx")
+    session = tenon.InferenceSession(tmp_path / "sum.onnx")
+    usual, louder = {"x": one}, {"x": one, "gain": 10 * one}
+    assert [session.run(None, feed)[0] for feed in (usual, louder, usual)] == [1, 11, 12]
+    session.reset_state()
+    assert session.run(None, louder) == [10]
+
+
 def test_metadata(layer):
     source = onnx.load(layer)
     source.doc_string, source.model_version = "Licence", 7
@@ -59,6 +105,9 @@ def test_arrays_of_any_layout(model):
     repeated = np.broadcast_to(whole[0], (3, 6))
     for x in (whole.T, whole[::-1, 1::2], whole[:0], unaligned, repeated, whole.astype(">f4")):
         assert_array_equal(session.run(None, {"x": x})[0], -x)
+    packed = np.zeros((4, 6), [("value", "f4"), ("flag", "u1")])
+    packed["value"] = whole
+    assert_array_equal(session.run(None, {"x": packed["value"]})[0], -whole)
     for x in (OnlyDLPack(whole.T), whole.T.tolist()):
         assert_array_equal(session.run(None, {"x": x})[0], -whole.T)
 

@@ -47,6 +47,8 @@ def test_quantize(layer, weight, x):
         assert np.linalg.norm(run(small, x=x)[1] - x @ weight) < 0.03 * np.linalg.norm(x @ weight)
     with pytest.raises(tenon.BadInput, match="not 'int3'"):
         tenon.quantize(layer, "int3")
+    with pytest.raises(tenon.BadInput, match="no samples"):
+        tenon.quantize(layer, calibration=iter([]))
 
 
 def test_stream(model):
