@@ -5,8 +5,10 @@
 #include <tenon/io/onnx/proto/tensor.hpp>
 #include <tenon/io/onnx/save.hpp>
 #include <tenon/io/safetensors.hpp>
+#include <tenon/ops/block_sparse.hpp>
 #include <tenon/ops/matmul.hpp>
 #include <tenon/ops/norm.hpp>
+#include <tenon/ops/range.hpp>
 
 #include "command/tenon.hpp"
 #include "io/samples.hpp"
@@ -78,6 +80,31 @@ TEST_CASE("a batch norm that the file's weights forbid to fold is spelled out") 
     const std::string header = support::read_file(folder.path("model.hpp"));
     CHECK((header.find("batch_norm<") != std::string::npos) == (scale == 2));
   }
+}
+
+TEST_CASE("computed fill values, long ranges and sparse inputs are written as typed functions") {
+  const support::ScratchFolder folder;
+  Graph graph;
+  const Var x = graph.input("x", DType::f32, {2, 3});
+  graph.output("padded", pad_with(x, graph.input("fill", DType::f32, {}), {1, 0, -1, 2}));
+  const Var unread = graph.input("unread", DType::f32, {});
+  const Var amounts = graph.integers({0, 1, 0, 0});
+  graph.output("repeated", graph.add(ops::pad, {x, amounts, unread}, ops::Pad{PadMode::edge}));
+  const Var start = graph.scalar(DType::f32, 1);
+  const Var limit = graph.scalar(DType::f32, 300'001);
+  graph.output("steps", range(start, limit, graph.scalar(DType::f32, 3)));
+  const Var values = graph.input("values", DType::f32, {2, 1, 1});
+  const Var columns = graph.input("columns", DType::i32, {2});
+  const Var row_starts = graph.input("row_starts", DType::i32, {4});
+  graph.output("product", matmul(x, block_sparse(values, columns, row_starts, {3, 4})));
+  onnx::save(folder.path("model.onnx"), graph);
+
+  succeeds({"emit", folder.path("model.onnx"), "-o", folder.path()});
+  const std::string header = support::read_file(folder.path("model.hpp"));
+  check_holds(header, "pad_with<1, 0, -1, 2>(x_0, fill_1)");
+  check_holds(header, R"(  input<float>(g, "unread");)");
+  check_holds(header, "range<0, 100000, 1>(g)");
+  check_holds(header, "block_sparse<3, 4>(values_");
 }
 
 TEST_CASE("a model that cannot be static is refused, naming the cause") {

@@ -24,8 +24,9 @@ constexpr Text comma_separated(IntSpan values) {
 }
 
 /// A call of typed functions that computes one node. All shapes are static, and the operands that
-/// decide them are literals. `Op::spell` returns false if the typed form cannot express the node,
-/// which is then written with `apply_op`.
+/// decide them are literals, which the call leaves out. `Op::spell` returns false if the typed form
+/// cannot express the node, which is then written with `apply_op`; an operator that has such
+/// operands must not.
 class Spelling {
 public:
   /// Writes a finite number as an exact literal of type float or double.
@@ -36,7 +37,7 @@ public:
 
   const Node& node;
   Vec<Text> functions;       ///< innermost first; with none, the node is its first operand
-  Index operands;            ///< how many of the node's the innermost function takes
+  Index operands;            ///< the innermost function takes only so many of the node's
   std::string_view trailing; ///< one more argument, after those
   std::string_view member;   ///< of what the outermost function gives, such as ".indices"
   RealWriter real;

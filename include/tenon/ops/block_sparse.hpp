@@ -54,17 +54,19 @@ inline constexpr Op block_sparse = detail::built_in({.name = "block_sparse",
                                                      .min_operands = 3,
                                                      .attributes = fields_of<BlockSparse>,
                                                      .infer = detail::infer_block_sparse,
-                                                     .reference = detail::reference_block_sparse});
+                                                     .reference = detail::reference_block_sparse,
+                                                     .spell = detail::spell_as_defined});
 } // namespace ops
 
 /// The tensor of that shape whose blocks are stored in these three arrays, as a `SparseArray` has
 /// them. Operators take it as the dense tensor that it stands for.
 ///
-///     matmul(block_sparse(values, columns, row_starts, {8, 16}), x)
+///     matmul(block_sparse<8, 16>(values, columns, row_starts), x)
 constexpr Var block_sparse(Var values, Var columns, Var row_starts, IntSpan shape) {
   return values.graph().add(ops::block_sparse, {values, columns, row_starts},
                             ops::BlockSparse{shape});
 }
+TENON_TYPED_LIST(block_sparse, ComputingBuild)
 
 /// How the value is stored, or nothing if it is dense: `sparse_format(w)->block`.
 constexpr std::optional<SparseFormat> sparse_format(Var value) {

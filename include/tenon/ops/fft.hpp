@@ -77,10 +77,7 @@ template <Index Parts> constexpr bool pad_fourier(Padding& in) {
   return is_static(in[0].shape.from(in[0].rank() - Parts));
 }
 
-constexpr bool spell_irfft(Spelling& out) {
-  out.operands = 1;
-  return out.call("irfft", Text(out.node.shape.back()));
-}
+constexpr bool spell_irfft(Spelling& out) { return out.call("irfft", Text(out.node.shape.back())); }
 
 } // namespace detail
 

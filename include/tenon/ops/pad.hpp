@@ -75,22 +75,25 @@ inline void reference_pad(const Call& call) {
   }
 }
 
-/// The typed `pad` takes one axis, and a fill value that a double holds.
+/// The typed `pad` takes one axis, and a fill value that a double holds. Any other fill value is an
+/// operand of `pad_with`.
 constexpr bool spell_pad(Spelling& out) {
   constexpr std::string_view modes[] = {"constant", "edge", "reflect", "wrap"};
   const IntSpan pads = out[1].traced;
   const Index rank = out.node.rank();
-  if (!out[2].is(ops::literal)) return false;
-  const auto value = out[2].element<double>(0);
+  const PadMode mode = out.node.attributes.as<ops::Pad>().mode;
+  const bool is_known = out[2].is(ops::literal);
+  const double value = is_known ? out[2].element<double>(0) : 0;
   constexpr double largest_exact = 0x1p53;
-  if (!is_floating(out.node.dtype) && !(value > -largest_exact && value < largest_exact))
-    return false;
+  const bool is_exact =
+      is_floating(out.node.dtype) || (value > -largest_exact && value < largest_exact);
+  if (mode == PadMode::constant && !(is_known && is_exact))
+    return out.call("pad_with", comma_separated(pads));
   out.operands = 1;
   for (Index axis = 0; axis < rank; ++axis)
     if (pads[axis] != 0 || pads[rank + axis] != 0)
-      out.call("pad", Text("{.axis = ", axis, ", .before = ", pads[axis],
-                           ", .after = ", pads[rank + axis], ", .mode = PadMode::",
-                           modes[static_cast<int>(out.node.attributes.as<ops::Pad>().mode)],
+      out.call("pad", Text("{.axis = ", axis, ", .before = ", pads[axis], ", .after = ",
+                           pads[rank + axis], ", .mode = PadMode::", modes[static_cast<int>(mode)],
                            ", .value = ", out.real(value, DType::f64), '}'));
   return true;
 }
@@ -136,5 +139,12 @@ template <class = void> constexpr Var pad(Var x, const PadOptions& options) {
 }
 
 TENON_TYPED(pad, (PadOptions Options), Options)
+
+/// Pads with a scalar that is an operand. The amounts are those before each axis, then those after
+/// each: `pad_with<1, 0>(x, amin(x))` of [5, 2] is [2, 5, 2].
+constexpr Var pad_with(Var x, Var value, IntSpan pads) {
+  return x.graph().add(ops::pad, {x, x.graph().integers(pads), value}, ops::Pad{PadMode::constant});
+}
+TENON_TYPED_LIST(pad_with, ComputingBuild)
 
 } // namespace tenon::inline TENON_ABI

@@ -63,6 +63,13 @@ inline void reference_range(const Call& call) {
   });
 }
 
+/// The typed function gives int64, so `emit` computes other ranges from one of those.
+constexpr bool spell_range(Spelling& out) {
+  out.trailing = "g";
+  return out.call("range", comma_separated({out[0].element<Index>(0), out[1].element<Index>(0),
+                                            out[2].element<Index>(0)}));
+}
+
 } // namespace detail
 
 namespace ops {
@@ -71,7 +78,8 @@ inline constexpr Op range = detail::built_in({.name = "range",
                                               .min_operands = 3,
                                               .shape_operands = 0b111,
                                               .infer = detail::infer_range,
-                                              .reference = detail::reference_range});
+                                              .reference = detail::reference_range,
+                                              .spell = detail::spell_range});
 } // namespace ops
 
 /// `start`, `start + step`, and so on, stopping before `limit`.

@@ -83,7 +83,6 @@ constexpr bool pad_reduce(Padding& in, Reduction reduction) {
 
 constexpr bool spell_reduce(Spelling& out, Reduction reduction) {
   constexpr std::string_view names[] = {"sum", "mean", "prod", "amin", "amax"};
-  out.operands = 1;
   if (out[1].traced.empty()) return true;
   out.trailing = "keep_axes";
   return out.call(names[static_cast<int>(reduction)], comma_separated(out[1].traced));

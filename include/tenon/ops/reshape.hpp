@@ -106,7 +106,6 @@ constexpr bool pad_reshape(Padding& in) {
 }
 
 constexpr bool spell_new_shape(Spelling& out) {
-  out.operands = 1;
   return out.call(out.node.op->name, comma_separated(out.node.shape));
 }
 

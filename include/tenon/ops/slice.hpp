@@ -95,7 +95,6 @@ inline void reference_slice(const Call& call) {
 /// The typed `slice` takes one axis, and bounds that lie within it.
 constexpr bool spell_slice(Spelling& out) {
   const IntSpan shape = out[0].shape;
-  out.operands = 1;
   for (Index axis = 0; axis < shape.size(); ++axis) {
     const auto [start, count, step] =
         slice_range_along(shape, axis, [&](Index operand) { return out[operand].traced; });

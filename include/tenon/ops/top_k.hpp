@@ -50,7 +50,6 @@ template <class Order> void select_best(std::span<Index> best, Index extent, con
 }
 
 constexpr bool spell_top_k(Spelling& out) {
-  out.operands = 1;
   out.member = ".indices";
   const bool largest = out.node.attributes.as<ops::TopK>().largest;
   return out.call("top_k", Text(out.node.shape.back(), largest ? "" : ", -1, false"));

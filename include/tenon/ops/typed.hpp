@@ -89,11 +89,13 @@ template <Index Count> inline constexpr std::make_integer_sequence<Index, Count>
   TENON_BUILD(NAME, ComputingBuild, Options...)                                                    \
   TENON_TYPED_AS(NAME, PARAMETERS, detail::typed_forms::NAME<__VA_ARGS__>)
 
-/// The same for an operator that only re-addresses its operand, and takes a list of axes or
-/// extents.
-#define TENON_TYPED_VIEW(NAME)                                                                     \
-  TENON_BUILD(NAME, ViewBuild, span_of<Options...>)                                                \
+/// The same for an operator whose option is a list of numbers, such as axes or extents.
+#define TENON_TYPED_LIST(NAME, BASE)                                                               \
+  TENON_BUILD(NAME, BASE, span_of<Options...>)                                                     \
   TENON_TYPED_AS(NAME, (Index... List), detail::typed_forms::NAME<List...>)
+
+/// The same for one that only re-addresses its operand.
+#define TENON_TYPED_VIEW(NAME) TENON_TYPED_LIST(NAME, ViewBuild)
 
 /// The same for an operator that has no options.
 #define TENON_TYPED_PLAIN(NAME)                                                                    \

@@ -90,3 +90,11 @@ TEST_CASE("the vocabulary on tensors") {
   check_values(one_hot<3>(Tensor<int, 3>{1, -1, 3}), {0, 1, 0, 0, 0, 1, 0, 0, 0});
   check_values(apply_op<ops::transpose, list_of<1, 0>>(a), {3, 6, 1, 5, 2, 4});
 }
+
+TEST_CASE("a fill value and the arrays of a sparse tensor may be operands") {
+  const Tensor<float, 2> x{5, 2};
+  check_values(pad_with<2, -1>(x, amin(x)), {2, 2, 5});
+  const Tensor<std::int32_t, 2> columns{1, 0};
+  const Tensor<std::int32_t, 3> row_starts{0, 1, 2};
+  check_values(block_sparse<2, 2>(reshape<2, 1, 1>(x), columns, row_starts), {0, 5, 2, 0});
+}

@@ -115,13 +115,12 @@ private:
     const Node& node = graph_[id];
     if (const std::string weight = sparse_param_call(graph_, node); !weight.empty())
       return declare("auto", terms_[id].text = new_name(node.name), weight);
-    const std::optional<Spelling> call = typed_call(graph_, node);
-    if (!call) return write_untyped(id);
-    if (node.result_count > 1) return name_results(id, call_term(node, *call).text);
+    const Spelling call = typed_call(graph_, node);
+    if (node.result_count > 1) return name_results(id, call_term(node, call).text);
     if (const auto affine = match_affine(graph_, uses_, node)) terms_[id] = affine_term(*affine);
     else if (node.op->function != Function::none)
-      terms_[id] = elementwise_term(node, call->functions[0]);
-    else terms_[id] = call_term(node, *call);
+      terms_[id] = elementwise_term(node, call.functions[0]);
+    else terms_[id] = call_term(node, call);
     if (uses_[id] > 1 || terms_[id].text.size() > longest_term) give_name(id);
   }
 
@@ -132,16 +131,18 @@ private:
       const std::string bias = grouped(term_of(affine.operands[2]), Binding::sum);
       return {join("matmul(", factors, ") + ", bias), Binding::sum, true, product.name};
     }
-    Text function = "linear";
-    if (product.is(ops::conv))
-      if (const auto call = typed_call(graph_, product)) function = call->functions[0];
+    const Text function =
+        product.is(ops::conv) ? typed_call(graph_, product).functions[0] : Text("linear");
     return {join(function, '(', arguments(affine.operands), ')'), Binding::primary, true,
             product.name};
   }
 
   Term call_term(const Node& node, const Spelling& call) {
-    Term term{.text = arguments(node.operands.first(call.operands)), .origin = node.name};
-    if (!call.trailing.empty()) term.text += join(", ", call.trailing);
+    Ints operands;
+    for (Index i = 0; i < call.operands; ++i)
+      if (!node.op->decides_shape(i)) operands.push_back(node.operands[i]);
+    Term term{.text = arguments(operands), .origin = node.name};
+    if (!call.trailing.empty()) term.text += join(operands.empty() ? "" : ", ", call.trailing);
     for (const Text& function : call.functions) term.text = join(function, '(', term.text, ')');
     term.text += call.member;
     if (call.functions.empty()) term.binding = terms_[node.operands[0]].binding;
@@ -183,18 +184,6 @@ private:
         operands[0].binding == term.binding ? operands[0].text : grouped(operands[0], term.binding);
     term.text = join(left, ' ', "+-*/"[which], ' ', grouped(operands[1], term.binding));
     return term;
-  }
-
-  /// The operator is added to the graph directly, and its results are given their types.
-  void write_untyped(NodeId id) {
-    const Node& node = graph_[id];
-    const std::string value = join("g.add(ops::", node.op->name, ", {", arguments(node.operands),
-                                   "}, {", attribute_list(node, false), "})");
-    const std::string name = new_name(node.op->name);
-    declare("Var", name, value);
-    for (Index i = 0; i < node.result_count; ++i)
-      terms_[id + i].text = join("Value", signature(graph_[id + i]), '(', name,
-                                 i == 0 ? "" : join(".result(", i, ')'), ')');
   }
 
   const Graph& graph_;

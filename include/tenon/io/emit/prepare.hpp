@@ -6,7 +6,9 @@
 #include <tenon/eval/evaluate.hpp>
 #include <tenon/io/emit/unroll.hpp>
 #include <tenon/ops/imported.hpp>
+#include <tenon/ops/pad.hpp>
 #include <tenon/ops/quantize.hpp>
+#include <tenon/ops/sources.hpp>
 #include <tenon/rewrite/bound.hpp>
 #include <tenon/rewrite/rules/safe_folding.hpp>
 #include <tenon/rewrite/weight_roles.hpp>
@@ -87,14 +89,33 @@ inline Graph with_extreme_norms_expanded(Graph graph) {
   });
 }
 
-inline Graph with_imported_operators_expanded(const Graph& graph) {
+/// Computes each fixed range of another type from one of int64, which has a typed function.
+inline Graph with_integer_ranges(const Graph& graph) {
+  return rebuild(graph, [&](Copier& copier, NodeId id) {
+    const Node& node = graph[id];
+    if (!node.is(ops::range) || node.dtype == DType::i64 || !node.is_static())
+      return (void)copier.copy(id);
+    const DType wide = is_floating(node.dtype) ? DType::f64 : DType::i64;
+    const Var places = arange(copier.target, wide, 0, node.size());
+    const Var offsets = places * cast(copier[node.operands[2]], wide);
+    copier.bind(id, cast(offsets + cast(copier[node.operands[0]], wide), node.dtype));
+  });
+}
+
+/// Expands the operators that only the importer defines, and drops the fill value of a pad whose
+/// mode does not read it, as the typed function takes none.
+inline Graph with_writable_operators(const Graph& graph) {
   return rebuild(graph, [&](Copier& copier, NodeId id) {
     const Node& node = graph[id];
     if (is_defined_by_importer(*node.op))
       return copier.bind_results(id, node.op->expand(copier.operands(id), node.attributes));
+    if (node.is(ops::pad) && node.attributes.as<ops::Pad>().mode != PadMode::constant) {
+      Vec<Var> operands = copier.operands(id);
+      operands[2] = copier.target.scalar(node.dtype, 0);
+      return copier.bind(id, copier.target.add(ops::pad, operands, node.attributes.as<ops::Pad>()));
+    }
     Vec<Graph> bodies;
-    for (const Graph& body : graph.subgraphs(node))
-      bodies.push_back(with_imported_operators_expanded(body));
+    for (const Graph& body : graph.subgraphs(node)) bodies.push_back(with_writable_operators(body));
     copier.copy(id, bodies);
   });
 }
@@ -111,7 +132,7 @@ inline Graph prepared(const Graph& given) {
   }
   add_activation_scales(given, built_in);
   while (true) {
-    Graph hidden = with_imported_operators_expanded(with_values_of(given, built_in));
+    Graph hidden = with_writable_operators(with_values_of(given, built_in));
     note_unused_weights(given, hidden);
     Graph result = tidy_bound(without_counted_loops(tidy_bound(hidden)));
     const std::size_t known = built_in.size();
@@ -123,7 +144,7 @@ inline Graph prepared(const Graph& given) {
     for (const NodeId id : given.params())
       if (result.find(given[id].name) != no_node)
         result.param(given[id].name, given.value_of(given[id]));
-    return with_extreme_norms_expanded(result);
+    return with_integer_ranges(with_extreme_norms_expanded(result));
   }
 }
 
