@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 
 tenon_find_headers(cli11 HEADER CLI/CLI.hpp DEBIAN libcli11-dev CONDA cli11
                    PACKAGE CLI11 CLI11::CLI11 2.1)
@@ -30,4 +30,5 @@ if(BUILD_SHARED_LIBS)
 endif()
 
 # These only parse arguments and print; optimising CLI11 and JSON would triple their compile time.
-set_source_files_properties(command.cpp bench.cpp versus.cpp PROPERTIES COMPILE_OPTIONS -Og)
+set_source_files_properties(command.cpp profile.cpp subcommands/bench.cpp subcommands/versus.cpp
+                            PROPERTIES COMPILE_OPTIONS -Og)

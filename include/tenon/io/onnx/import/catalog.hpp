@@ -3,16 +3,17 @@
 
 #include <map>
 
+#include <tenon/io/onnx/import/microsoft/block_quantized.hpp>
+#include <tenon/io/onnx/import/microsoft/fused_attention.hpp>
+#include <tenon/io/onnx/import/microsoft/fused_layers.hpp>
+#include <tenon/io/onnx/import/microsoft/quantized_layers.hpp>
 #include <tenon/io/onnx/import/ml/features.hpp>
 #include <tenon/io/onnx/import/ml/linear.hpp>
 #include <tenon/io/onnx/import/ml/trees.hpp>
 #include <tenon/io/onnx/import/ops/attention.hpp>
-#include <tenon/io/onnx/import/ops/block_quantized.hpp>
 #include <tenon/io/onnx/import/ops/control.hpp>
 #include <tenon/io/onnx/import/ops/convolution.hpp>
 #include <tenon/io/onnx/import/ops/elementwise.hpp>
-#include <tenon/io/onnx/import/ops/fused_attention.hpp>
-#include <tenon/io/onnx/import/ops/fused_layers.hpp>
 #include <tenon/io/onnx/import/ops/indexing.hpp>
 #include <tenon/io/onnx/import/ops/language_layers.hpp>
 #include <tenon/io/onnx/import/ops/layout.hpp>
@@ -22,7 +23,6 @@
 #include <tenon/io/onnx/import/ops/pooling.hpp>
 #include <tenon/io/onnx/import/ops/products.hpp>
 #include <tenon/io/onnx/import/ops/quantization.hpp>
-#include <tenon/io/onnx/import/ops/quantized_layers.hpp>
 #include <tenon/io/onnx/import/ops/random.hpp>
 #include <tenon/io/onnx/import/ops/recurrent.hpp>
 #include <tenon/io/onnx/import/ops/reductions.hpp>

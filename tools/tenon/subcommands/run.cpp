@@ -8,12 +8,12 @@
 #include <tenon/io/onnx/proto/serialize.hpp>
 #include <tenon/io/onnx/proto/tensor.hpp>
 
-#include "format.hpp"
-#include "inputs.hpp"
-#include "model.hpp"
-#include "signals.hpp"
-#include "steps.hpp"
-#include "subcommands.hpp"
+#include "../format.hpp"
+#include "../inputs.hpp"
+#include "../model.hpp"
+#include "../signals.hpp"
+#include "../steps.hpp"
+#include "../subcommands.hpp"
 
 namespace tool {
 

@@ -8,10 +8,10 @@
 #include <tenon/io/onnx/save.hpp>
 #include <tenon/quantize/quantize.hpp>
 
-#include "cases.hpp"
-#include "compare.hpp"
-#include "format.hpp"
-#include "subcommands.hpp"
+#include "../cases.hpp"
+#include "../compare.hpp"
+#include "../format.hpp"
+#include "../subcommands.hpp"
 
 namespace tool {
 

@@ -5,9 +5,9 @@
 #include <tenon/io/onnx/save.hpp>
 #include <tenon/sparsify/sparsify.hpp>
 
-#include "format.hpp"
-#include "model.hpp"
-#include "subcommands.hpp"
+#include "../format.hpp"
+#include "../model.hpp"
+#include "../subcommands.hpp"
 
 namespace tool {
 

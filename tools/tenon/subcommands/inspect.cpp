@@ -14,10 +14,10 @@
 #include <tenon/rewrite/sparsity/blocks.hpp>
 #include <tenon/sparsify/sparsify.hpp>
 
-#include "format.hpp"
-#include "inputs.hpp"
-#include "model.hpp"
-#include "subcommands.hpp"
+#include "../format.hpp"
+#include "../inputs.hpp"
+#include "../model.hpp"
+#include "../subcommands.hpp"
 
 namespace tool {
 

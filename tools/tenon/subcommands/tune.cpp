@@ -9,10 +9,10 @@
 #include <tenon/io/onnx/proto/serialize.hpp>
 #include <tenon/io/onnx/proto/set_metadata.hpp>
 
-#include "format.hpp"
-#include "inputs.hpp"
-#include "model.hpp"
-#include "subcommands.hpp"
+#include "../format.hpp"
+#include "../inputs.hpp"
+#include "../model.hpp"
+#include "../subcommands.hpp"
 
 namespace tool {
 

@@ -13,10 +13,10 @@
 #include <tenon/io/onnx/proto/parse.hpp>
 #include <tenon/io/output_file.hpp>
 
-#include "format.hpp"
-#include "inputs.hpp"
-#include "model.hpp"
-#include "subcommands.hpp"
+#include "../format.hpp"
+#include "../inputs.hpp"
+#include "../model.hpp"
+#include "../subcommands.hpp"
 
 namespace tool {
 

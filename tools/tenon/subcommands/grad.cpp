@@ -7,9 +7,9 @@
 #include <tenon/io/onnx/proto/tensor.hpp>
 #include <tenon/io/onnx/save.hpp>
 
-#include "format.hpp"
-#include "model.hpp"
-#include "subcommands.hpp"
+#include "../format.hpp"
+#include "../model.hpp"
+#include "../subcommands.hpp"
 
 namespace tool {
 

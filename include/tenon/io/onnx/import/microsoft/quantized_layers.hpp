@@ -1,8 +1,8 @@
 // The whole layers that ONNX Runtime's dynamic quantisation writes.
 #pragma once
 
-#include <tenon/io/onnx/import/ops/fused_attention.hpp>
-#include <tenon/io/onnx/import/ops/qlinear.hpp>
+#include <tenon/io/onnx/import/microsoft/fused_attention.hpp>
+#include <tenon/io/onnx/import/microsoft/qlinear.hpp>
 #include <tenon/io/onnx/import/ops/recurrent.hpp>
 
 namespace tenon::inline TENON_ABI::detail::importer {

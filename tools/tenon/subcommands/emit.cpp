@@ -6,8 +6,8 @@
 #include <tenon/io/file.hpp>
 #include <tenon/io/output_file.hpp>
 
-#include "model.hpp"
-#include "subcommands.hpp"
+#include "../model.hpp"
+#include "../subcommands.hpp"
 
 namespace tool {
 

@@ -1,7 +1,7 @@
 // ONNX Runtime's operators on weights of a few bits, which have a scale for each block.
 #pragma once
 
-#include <tenon/io/onnx/import/ops/qlinear.hpp>
+#include <tenon/io/onnx/import/microsoft/qlinear.hpp>
 
 namespace tenon::inline TENON_ABI::detail::importer {
 

@@ -10,11 +10,11 @@
 #include <tenon/io/onnx/proto/parse.hpp>
 #include <tenon/io/onnx/proto/tensor.hpp>
 
-#include "cases.hpp"
-#include "format.hpp"
-#include "inputs.hpp"
-#include "model.hpp"
-#include "subcommands.hpp"
+#include "../cases.hpp"
+#include "../format.hpp"
+#include "../inputs.hpp"
+#include "../model.hpp"
+#include "../subcommands.hpp"
 
 namespace tool {
 

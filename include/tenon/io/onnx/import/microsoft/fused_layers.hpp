@@ -1,9 +1,9 @@
 // The layers that ONNX Runtime's optimisers fuse, taken apart again for Tenon's rules and planner.
 #pragma once
 
+#include <tenon/io/onnx/import/microsoft/qlinear.hpp>
 #include <tenon/io/onnx/import/ops/normalization.hpp>
 #include <tenon/io/onnx/import/ops/products.hpp>
-#include <tenon/io/onnx/import/ops/qlinear.hpp>
 #include <tenon/io/onnx/import/ops/recurrent.hpp>
 
 namespace tenon::inline TENON_ABI::detail::importer {
