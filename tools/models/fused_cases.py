@@ -187,6 +187,8 @@ def attention() -> Case:
     for flag in (0, 1):
         cached = (x, key, value, bias, longer, None, past_key, past_value)
         case.add(kind, *cached, num_heads=2, unidirectional=flag, results=(0, 1, 2))
+    for queries in (x, reals(2, 1, 4)):
+        case.add(kind, queries, reals(2, 5, 4), reals(2, 5, 4), num_heads=2, unidirectional=1)
     return case
 
 

@@ -152,6 +152,9 @@ inline Results import_multi_head_attention(Site& site) {
     heads.key = at_least_single(present[0]);
     heads.value = at_least_single(present[1]);
   }
+  // The last query sees every key, also where there are more new keys than queries.
+  const Var is_last = coordinates(heads.query, 2) + 1 == extent_of(heads.query, 2);
+  earlier = where(is_last, extent_of(heads.key, 2), earlier);
   const Var bias =
       score_bias(site, heads, {site.optional_input(4), site.optional_input(5)}, earlier);
   const Var y = site.narrowed(merge_heads(site, attended(site, heads, bias)));
