@@ -23,10 +23,9 @@ constexpr Index even_block(Index count, Index limit) {
   return count <= limit ? greater_of<Index>(count, 1) : ceil_div(count, ceil_div(count, limit));
 }
 
-/// How many of `threads` to use on `steps` vector operations. Handing over takes a microsecond, and
-/// the next step takes as long again to fetch the results from another core.
+/// How many of `threads` to use on `steps` vector operations: handing over takes a microsecond.
 constexpr Index threads_worth(Index steps, Index threads) {
-  constexpr Index least_steps = 16384; // two microseconds, at two a cycle and 4 GHz
+  constexpr Index least_steps = 8192; // a microsecond, at two a cycle and 4 GHz
   return clamped<Index>(steps / least_steps, 1, threads);
 }
 
