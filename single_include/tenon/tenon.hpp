@@ -4671,8 +4671,9 @@ constexpr Text comma_separated(IntSpan values) {
 }
 
 /// A call of typed functions that computes one node. All shapes are static, and the operands that
-/// decide them are literals. `Op::spell` returns false if the typed form cannot express the node,
-/// which is then written with `apply_op`.
+/// decide them are literals, which the call leaves out. `Op::spell` returns false if the typed form
+/// cannot express the node, which is then written with `apply_op`; an operator that has such
+/// operands must not.
 class Spelling {
 public:
   /// Writes a finite number as an exact literal of type float or double.
@@ -4683,7 +4684,7 @@ public:
 
   const Node& node;
   Vec<Text> functions;       ///< innermost first; with none, the node is its first operand
-  Index operands;            ///< how many of the node's the innermost function takes
+  Index operands;            ///< the innermost function takes only so many of the node's
   std::string_view trailing; ///< one more argument, after those
   std::string_view member;   ///< of what the outermost function gives, such as ".indices"
   RealWriter real;
@@ -4886,11 +4887,13 @@ template <Index Count> inline constexpr std::make_integer_sequence<Index, Count>
   TENON_BUILD(NAME, ComputingBuild, Options...)                                                    \
   TENON_TYPED_AS(NAME, PARAMETERS, detail::typed_forms::NAME<__VA_ARGS__>)
 
-/// The same for an operator that only re-addresses its operand, and takes a list of axes or
-/// extents.
-#define TENON_TYPED_VIEW(NAME)                                                                     \
-  TENON_BUILD(NAME, ViewBuild, span_of<Options...>)                                                \
+/// The same for an operator whose option is a list of numbers, such as axes or extents.
+#define TENON_TYPED_LIST(NAME, BASE)                                                               \
+  TENON_BUILD(NAME, BASE, span_of<Options...>)                                                     \
   TENON_TYPED_AS(NAME, (Index... List), detail::typed_forms::NAME<List...>)
+
+/// The same for one that only re-addresses its operand.
+#define TENON_TYPED_VIEW(NAME) TENON_TYPED_LIST(NAME, ViewBuild)
 
 /// The same for an operator that has no options.
 #define TENON_TYPED_PLAIN(NAME)                                                                    \
@@ -5306,7 +5309,6 @@ inline void reference_slice(const Call& call) {
 /// The typed `slice` takes one axis, and bounds that lie within it.
 constexpr bool spell_slice(Spelling& out) {
   const IntSpan shape = out[0].shape;
-  out.operands = 1;
   for (Index axis = 0; axis < shape.size(); ++axis) {
     const auto [start, count, step] =
         slice_range_along(shape, axis, [&](Index operand) { return out[operand].traced; });
@@ -6065,7 +6067,6 @@ constexpr bool pad_reshape(Padding& in) {
 }
 
 constexpr bool spell_new_shape(Spelling& out) {
-  out.operands = 1;
   return out.call(out.node.op->name, comma_separated(out.node.shape));
 }
 
@@ -7098,7 +7099,6 @@ constexpr bool pad_reduce(Padding& in, Reduction reduction) {
 
 constexpr bool spell_reduce(Spelling& out, Reduction reduction) {
   constexpr std::string_view names[] = {"sum", "mean", "prod", "amin", "amax"};
-  out.operands = 1;
   if (out[1].traced.empty()) return true;
   out.trailing = "keep_axes";
   return out.call(names[static_cast<int>(reduction)], comma_separated(out[1].traced));
@@ -7677,22 +7677,25 @@ inline void reference_pad(const Call& call) {
   }
 }
 
-/// The typed `pad` takes one axis, and a fill value that a double holds.
+/// The typed `pad` takes one axis, and a fill value that a double holds. Any other fill value is an
+/// operand of `pad_with`.
 constexpr bool spell_pad(Spelling& out) {
   constexpr std::string_view modes[] = {"constant", "edge", "reflect", "wrap"};
   const IntSpan pads = out[1].traced;
   const Index rank = out.node.rank();
-  if (!out[2].is(ops::literal)) return false;
-  const auto value = out[2].element<double>(0);
+  const PadMode mode = out.node.attributes.as<ops::Pad>().mode;
+  const bool is_known = out[2].is(ops::literal);
+  const double value = is_known ? out[2].element<double>(0) : 0;
   constexpr double largest_exact = 0x1p53;
-  if (!is_floating(out.node.dtype) && !(value > -largest_exact && value < largest_exact))
-    return false;
+  const bool is_exact =
+      is_floating(out.node.dtype) || (value > -largest_exact && value < largest_exact);
+  if (mode == PadMode::constant && !(is_known && is_exact))
+    return out.call("pad_with", comma_separated(pads));
   out.operands = 1;
   for (Index axis = 0; axis < rank; ++axis)
     if (pads[axis] != 0 || pads[rank + axis] != 0)
-      out.call("pad", Text("{.axis = ", axis, ", .before = ", pads[axis],
-                           ", .after = ", pads[rank + axis], ", .mode = PadMode::",
-                           modes[static_cast<int>(out.node.attributes.as<ops::Pad>().mode)],
+      out.call("pad", Text("{.axis = ", axis, ", .before = ", pads[axis], ", .after = ",
+                           pads[rank + axis], ", .mode = PadMode::", modes[static_cast<int>(mode)],
                            ", .value = ", out.real(value, DType::f64), '}'));
   return true;
 }
@@ -7739,6 +7742,13 @@ template <class = void> constexpr Var pad(Var x, const PadOptions& options) {
 
 TENON_TYPED(pad, (PadOptions Options), Options)
 
+/// Pads with a scalar that is an operand. The amounts are those before each axis, then those after
+/// each: `pad_with<1, 0>(x, amin(x))` of [5, 2] is [2, 5, 2].
+constexpr Var pad_with(Var x, Var value, IntSpan pads) {
+  return x.graph().add(ops::pad, {x, x.graph().integers(pads), value}, ops::Pad{PadMode::constant});
+}
+TENON_TYPED_LIST(pad_with, ComputingBuild)
+
 } // namespace tenon::inline TENON_ABI
 
 namespace tenon::inline TENON_ABI {
@@ -7783,17 +7793,19 @@ inline constexpr Op block_sparse = detail::built_in({.name = "block_sparse",
                                                      .min_operands = 3,
                                                      .attributes = fields_of<BlockSparse>,
                                                      .infer = detail::infer_block_sparse,
-                                                     .reference = detail::reference_block_sparse});
+                                                     .reference = detail::reference_block_sparse,
+                                                     .spell = detail::spell_as_defined});
 } // namespace ops
 
 /// The tensor of that shape whose blocks are stored in these three arrays, as a `SparseArray` has
 /// them. Operators take it as the dense tensor that it stands for.
 ///
-///     matmul(block_sparse(values, columns, row_starts, {8, 16}), x)
+///     matmul(block_sparse<8, 16>(values, columns, row_starts), x)
 constexpr Var block_sparse(Var values, Var columns, Var row_starts, IntSpan shape) {
   return values.graph().add(ops::block_sparse, {values, columns, row_starts},
                             ops::BlockSparse{shape});
 }
+TENON_TYPED_LIST(block_sparse, ComputingBuild)
 
 /// How the value is stored, or nothing if it is dense: `sparse_format(w)->block`.
 constexpr std::optional<SparseFormat> sparse_format(Var value) {
@@ -7965,6 +7977,13 @@ inline void reference_range(const Call& call) {
   });
 }
 
+/// The typed function gives int64, so `emit` computes other ranges from one of those.
+constexpr bool spell_range(Spelling& out) {
+  out.trailing = "g";
+  return out.call("range", comma_separated({out[0].element<Index>(0), out[1].element<Index>(0),
+                                            out[2].element<Index>(0)}));
+}
+
 } // namespace detail
 
 namespace ops {
@@ -7973,7 +7992,8 @@ inline constexpr Op range = detail::built_in({.name = "range",
                                               .min_operands = 3,
                                               .shape_operands = 0b111,
                                               .infer = detail::infer_range,
-                                              .reference = detail::reference_range});
+                                              .reference = detail::reference_range,
+                                              .spell = detail::spell_range});
 } // namespace ops
 
 /// `start`, `start + step`, and so on, stopping before `limit`.
@@ -13759,6 +13779,9 @@ struct AttentionHead {
   bool has_keep = false;          ///< whether bools say which scores count; the others are zero
   bool hides_at_infinity = false; ///< whether minus infinity in the mask replaces the score
   bool zeroes_nan_rows = false;   ///< whether a query whose weights are NaN gets zeros for them
+  /// Unless zero, `tanh(cap_slope * product)` is scaled in the product's place. Only attention over
+  /// caches has it, so a fixed spec never does.
+  float cap_slope = 0;
 };
 
 /// Queries at a time, and half as many if their scores would overflow L1. Tiles of 3, 4, 6 or 8
@@ -14870,6 +14893,7 @@ struct CachedAttentionSpec {
   MaskUse keep;
   // As in `AttentionHead`.
   float scale = 1;
+  float cap_slope = 0;
   bool hides_at_infinity = false;
   bool zeroes_nan_rows = false;
 };
@@ -14887,10 +14911,11 @@ struct CachedAttention {
   IntSpan mask_rows = {}; ///< its strides along the items, heads and queries, in rows
   IntSpan keep_rows = {};
   double scale = 1;
+  double cap_slope = 0;
   bool hides_at_infinity = false;
   bool is_safe = false;
-  TENON_ATTRIBUTES(keys, values, mask, keep, mask_rows, keep_rows, scale, hides_at_infinity,
-                   is_safe)
+  TENON_ATTRIBUTES(keys, values, mask, keep, mask_rows, keep_rows, scale, cap_slope,
+                   hides_at_infinity, is_safe)
 };
 
 constexpr void infer_cached_attention(Inference& in) {
@@ -14944,6 +14969,7 @@ constexpr void lower_cached_attention(Planner& planner, NodeId id) {
                                      .mask = {how.mask, strides(how.mask_rows)},
                                      .keep = {how.keep, strides(how.keep_rows)},
                                      .scale = static_cast<float>(how.scale),
+                                     .cap_slope = static_cast<float>(how.cap_slope),
                                      .hides_at_infinity = how.hides_at_infinity,
                                      .zeroes_nan_rows = how.is_safe},
                                     reads, {out});
@@ -17416,10 +17442,7 @@ template <Index Parts> constexpr bool pad_fourier(Padding& in) {
   return is_static(in[0].shape.from(in[0].rank() - Parts));
 }
 
-constexpr bool spell_irfft(Spelling& out) {
-  out.operands = 1;
-  return out.call("irfft", Text(out.node.shape.back()));
-}
+constexpr bool spell_irfft(Spelling& out) { return out.call("irfft", Text(out.node.shape.back())); }
 
 } // namespace detail
 
@@ -19990,7 +20013,8 @@ struct RecurrentVariant {
   double clip = 0;
   /// For each activation a `CellFunction`, and then the bits of two doubles, alpha and beta.
   IntSpan activations = {};
-  TENON_ATTRIBUTES(gates, variant, has_lengths, has_peepholes, clip, activations)
+  bool rounds_state = false; ///< an LSTM's product reads the state as `dynamic_quantize` rounds it
+  TENON_ATTRIBUTES(gates, variant, has_lengths, has_peepholes, clip, activations, rounds_state)
 
   static constexpr Index words_per_activation = 3;
   /// How many operands are those of `rnn`, `gru` or `lstm`.
@@ -20231,8 +20255,9 @@ struct CellActivation {
 
 /// What sets a layer apart from the usual one of its kind.
 struct CellVariant {
-  bool is_coupled = false; ///< an LSTM forgets as much as it takes in
-  float bound = 0;         ///< of the arguments of the first two activations
+  bool is_coupled = false;   ///< an LSTM forgets as much as it takes in
+  float bound = 0;           ///< of the arguments of the first two activations
+  bool rounds_state = false; ///< to bytes, for an LSTM's product, in room after that product
   /// For the gates, the candidate, and an LSTM's output. A plain cell has only the first.
   CellActivation activations[3] = {};
 };
@@ -20581,7 +20606,8 @@ constexpr bool accepts_recurrent(const Graph& graph, const Node& node) {
 constexpr CellVariant cell_variant(const ops::RecurrentVariant& layer) {
   constexpr Function functions[] = {Function::sigmoid, Function::tanh, Function::relu,
                                     Function::clip};
-  CellVariant variant{layer.gates == 4 && layer.variant, static_cast<float>(layer.clip)};
+  CellVariant variant{layer.gates == 4 && layer.variant, static_cast<float>(layer.clip),
+                      layer.rounds_state};
   CellActivation* next = variant.activations;
   for (IntSpan words = layer.activations; !words.empty();
        words = words.from(layer.words_per_activation))
@@ -20656,7 +20682,8 @@ constexpr void lower_recurrent(Planner& planner, NodeId id) {
   reads.push_back(planner.dense(layer.has_peepholes ? node.operands.back() : no_node));
   Placed cell;
   if (gates == 4) cell = planner.allocate(id + 2, row_major(2));
-  const Vec<Placed> writes{hidden, cell, planner.temporary(DType::f32, {batch, width})};
+  const Index room = layer.rounds_state ? width + size : width;
+  const Vec<Placed> writes{hidden, cell, planner.temporary(DType::f32, {batch, room})};
   const StepDetails details{
       2 * hidden.size() * width,
       greater_of(spec.product.scratch_bytes, spec.candidate_product.scratch_bytes)};
@@ -21123,7 +21150,6 @@ template <class Order> void select_best(std::span<Index> best, Index extent, con
 }
 
 constexpr bool spell_top_k(Spelling& out) {
-  out.operands = 1;
   out.member = ".indices";
   const bool largest = out.node.attributes.as<ops::TopK>().largest;
   return out.call("top_k", Text(out.node.shape.back(), largest ? "" : ", -1, false"));
@@ -28509,7 +28535,8 @@ extern template void fft_rows(const FftSpec&, const double*, const double*, doub
 // Copying a two-dimensional block between any strides.
 //
 // Loops: row and vector where both sides have contiguous rows; squares that are transposed in
-// registers where the source has contiguous columns; otherwise single elements.
+// registers where the source has contiguous columns, or pairs that are parted or joined there;
+// otherwise single elements.
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
@@ -28556,12 +28583,45 @@ template <class T, bool Fills> TENON_INLINE void copy_rows(const BlockCopy block
   }
 }
 
+/// Transposes a block that is too thin for squares. Pairs, such as complex numbers and stereo
+/// samples, are parted or joined two vectors at a time. At the edge those overlap.
+template <class T, int... I>
+TENON_INLINE void copy_thin(const BlockCopy block, std::integer_sequence<int, I...> /*lanes*/) {
+  constexpr Index size = sizeof(T);
+  constexpr int width = sizeof...(I);
+  const auto load = [&](Index at) TENON_INLINE_LAMBDA {
+    return load_simd<T, width>(block.from + at * size, Constant<width>{}).lanes;
+  };
+  const auto store = [&](Index at, auto lanes) TENON_INLINE_LAMBDA {
+    store_simd(block.to + at * size, Simd<T, width>{lanes}, Constant<width>{});
+  };
+  if (block.rows == 2 && block.from_col == 2 && block.cols >= width) {
+    for (Index col = 0; col < block.cols; col += width) {
+      const Index c = lesser(col, block.cols - width);
+      const auto a = load(2 * c);
+      const auto b = load(2 * c + width);
+      store(c, __builtin_shufflevector(a, b, (2 * I)...));
+      store(c + block.to_row, __builtin_shufflevector(a, b, (2 * I + 1)...));
+    }
+  } else if (block.cols == 2 && block.to_row == 2 && block.rows >= width) {
+    for (Index row = 0; row < block.rows; row += width) {
+      const Index r = lesser(row, block.rows - width);
+      const auto a = load(r);
+      const auto b = load(r + block.from_col);
+      store(2 * r, __builtin_shufflevector(a, b, (I % 2 * width + I / 2)...));
+      store(2 * r + width, __builtin_shufflevector(a, b, (I % 2 * width + (I + width) / 2)...));
+    }
+  } else {
+    copy_singly<T>(block);
+  }
+}
+
 /// Transposes in squares of `N`, or smaller ones if those do not fit. At the edges they overlap.
 template <class T, int N> TENON_INLINE void copy_transposed(const BlockCopy block) {
   constexpr Index size = sizeof(T);
   if (block.rows < N || block.cols < N) {
     if constexpr (N * size > 16) return copy_transposed<T, N / 2>(block);
-    else return copy_singly<T>(block);
+    else return copy_thin<T>(block, simd::LaneList<simd_width<T>>{});
   }
   for (Index row = 0; row < block.rows; row += N) {
     for (Index col = 0; col < block.cols; col += N) {
@@ -28600,6 +28660,8 @@ TENON_INLINE void copy_block(const BlockCopy block) {
     copy_rows<T, Kind == CopyKind::fill>(block);
   else if constexpr (Kind == CopyKind::transposed && square * Bytes >= 16)
     copy_transposed<T, square>(block);
+  else if constexpr (Kind == CopyKind::transposed && Side == 2)
+    copy_thin<T>(block, simd::LaneList<simd_width<T>>{});
   else copy_singly<T>(block);
 }
 
@@ -34828,6 +34890,7 @@ private:
     float largest[max_attention_block];
     float sums[max_attention_block] = {};
     score(block, rows);
+    cap_scores(rows);
     for (Index r = 0; r < rows; ++r) {
       float* line = scores_ + r * pitch;
       if (is_prescaled) scale_and_mask(block, r, spec.head.scale);
@@ -34861,10 +34924,11 @@ private:
     keep_stores();
     const AttentionHead& head = holder_.value.head;
     multiply<&AttentionSpec::scoring>({block.query, block.key, scores_}, rows);
+    cap_scores(rows);
     for (Index r = 0; r < rows; ++r) {
       float* line = scores_ + r * holder_.value.scoring.out_row;
       for (Index i = 0; i < head.keys; ++i)
-        line[i] = std::isfinite(line[i])
+        line[i] = std::isfinite(line[i]) || head.cap_slope != 0
                       ? line[i] * head.scale
                       : wide_score(block.query + r * head.query.row, given_keys + i * head.key.row);
       scale_and_mask(block, r, 1);
@@ -34879,6 +34943,19 @@ private:
     if constexpr (!is_fixed<Holder>)
       if (streams_keys(holder_.value)) return score_streamed_keys(holder_.value, block, scores_);
     multiply<&AttentionSpec::scoring>({block.query, block.key, scores_}, rows);
+  }
+
+  TENON_INLINE void cap_scores([[maybe_unused]] Index rows) const {
+    if constexpr (!is_fixed<Holder>) {
+      const AttentionSpec& spec = holder_.value;
+      const float slope = spec.head.cap_slope;
+      for (Index r = 0; slope != 0 && r < rows; ++r) {
+        float* const line = scores_ + r * spec.scoring.out_row;
+        change_line(line, line, spec.head.keys, [slope](auto lanes) TENON_INLINE_LAMBDA {
+          return simd::to_raw(simd::tanh(simd::from_raw<float>(lanes * slope)));
+        });
+      }
+    }
   }
 
   float wide_score(const float* query, const float* key) const {
@@ -35210,8 +35287,8 @@ void normalise_nchw(Holder holder, const float* x, const float* scale, const flo
 }
 
 } // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA
-// Recurrent layers with other activations, bounds, peepholes or sequences of several lengths. The
-// layout and the loops are those of recurrent.hpp.
+// Recurrent layers with other activations, bounds, peepholes, a rounded state or sequences of
+// several lengths. The layout and the loops are those of recurrent.hpp.
 
 // The sequential part of a recurrent layer of floats.
 //
@@ -35433,6 +35510,26 @@ template <class Read> struct VariantCell {
 
 template <class Holder> struct VariantKernel : RecurrentKernel<Holder> {
   VariantOperands extras;
+
+  /// A state is rounded by way of bytes, which wait where the product will be.
+  template <auto Product>
+  TENON_INLINE void multiply(const float* state, const float* weights, float* out,
+                             const float* bias) const {
+    if (const RecurrentSpec& spec = this->holder.value; spec.variant.rounds_state) {
+      const Index count = spec.product.m * spec.product.k;
+      float* const rounded = out + spec.product.m * spec.product.out_row;
+      float scale = 1;
+      std::uint8_t zero = 0;
+      choose_byte_range({count}, state, &scale, &zero, this->workers);
+      const ScaledValues bytes{out, &scale, &zero};
+      std::memcpy(rounded, state, static_cast<std::size_t>(count) * sizeof(float));
+      map_bytes({.count = count}, {{rounded}, {}, bytes}, this->workers);
+      map_bytes({.count = count, .a = DType::u8, .out = DType::f32}, {bytes, {}, {rounded}},
+                this->workers);
+      state = rounded;
+    }
+    RecurrentKernel<Holder>::template multiply<Product>(state, weights, out, bias);
+  }
 
   /// `number` counts the sequences through all the steps.
   template <RecurrentCell Cell, bool Resets>
@@ -37259,6 +37356,9 @@ public:
     return copy;
   }
 
+  /// Takes a copy of the elements, unless it is their only owner.
+  TENON_INLINE void detach() { shared_ = detached(shared_); }
+
   bool has_value() const { return shared_ != nullptr; }
   std::byte* data() const { return shared_->first; }
   Index owners() const {
@@ -37284,6 +37384,12 @@ private:
   [[gnu::noinline, gnu::returns_nonnull]] static Shared* cloned(const Shared& shared) {
     const Buffer copy = shared.elements.clone();
     return new Shared{1, copy.data(), copy};
+  }
+  [[gnu::noinline, gnu::returns_nonnull]] static Shared* detached(Shared* shared) {
+    if (__atomic_load_n(&shared->owners, __ATOMIC_ACQUIRE) == 1) return shared;
+    Shared* const copy = cloned(*shared);
+    if (add_owners(shared->owners, -1) == 0) release(shared);
+    return copy;
   }
   [[gnu::noinline]] static void release(Shared* shared) { delete shared; }
 
@@ -37474,6 +37580,13 @@ TENON_INLINE constexpr Index element_offset(Shape<Extents...> /*shape*/,
 template <class X>
 concept Writable = Typed<X> && requires(std::remove_cvref_t<X>& x) { x.view(); };
 
+/// To be called with each source that is read, as it was passed: see `is_ever_named`.
+template <class From> TENON_INLINE constexpr void note_use() {
+  if constexpr (std::is_lvalue_reference_v<From> &&
+                requires { std::remove_cvref_t<From>::note_named(); })
+    std::remove_cvref_t<From>::note_named();
+}
+
 /// A view that is not kept, which a tensor need not know of.
 template <Writable X> TENON_INLINE auto brief_view(X& x) { return decltype(x.view())(x.data()); }
 
@@ -37481,9 +37594,9 @@ template <Writable X> TENON_INLINE auto brief_view(X& x) { return decltype(x.vie
 
 #define TENON_COMPOUND(ASSIGN, OPERATOR)                                                           \
   template <detail::Writable To, detail::Source From>                                              \
-  To&& operator ASSIGN(To && to, const From & from) {                                              \
+  To&& operator ASSIGN(To && to, From && from) {                                                   \
     const auto elements = detail::brief_view(to);                                                  \
-    elements = elements OPERATOR from;                                                             \
+    elements = elements OPERATOR static_cast<From&&>(from);                                        \
     return static_cast<To&&>(to);                                                                  \
   }
 TENON_COMPOUND(+=, +)
@@ -37520,9 +37633,10 @@ public:
   }
 
   // NOLINTBEGIN(misc-unconventional-assign-operator,bugprone-unhandled-self-assignment)
-  const View& operator=(const View& from) const { return operator= <View>(from); }
-  template <detail::Source From> const View& operator=(const From& from) const {
-    assign(detail::AssignmentCheck<T, Extents, Steps, From>{}, *this, from);
+  const View& operator=(const View& from) const { return operator= <const View&>(from); }
+  template <detail::Source From> const View& operator=(From&& from) const {
+    detail::note_use<From>();
+    assign(detail::AssignmentCheck<T, Extents, Steps, std::remove_cvref_t<From>>{}, *this, from);
     return *this;
   }
   // NOLINTEND(misc-unconventional-assign-operator,bugprone-unhandled-self-assignment)
@@ -37580,6 +37694,19 @@ template <Element T, Index... Extents> View<T, Shape<Extents...>> view(const Arr
 
 namespace tenon::inline TENON_ABI::detail {
 
+template <class X> struct Tree;
+
+/// A write through a pointer that a tensor gave out earlier cannot be seen, so an expression that
+/// waits in a variable needs copies of its large tensors. One that runs at once must not pay for
+/// them. Making an expression does not tell which it will be, but using it does, as only the first
+/// kind is used by name. So this is true from the start of a program that does that anywhere.
+template <class X> inline bool is_ever_named = false;
+
+template <class X> struct Naming {
+  // The first priority that is not reserved comes before the program's own static variables.
+  [[gnu::used, gnu::constructor(101)]] static void note() { is_ever_named<X> = true; }
+};
+
 /// Holds its tensors as they were when it was made, so it can be returned and stored. Only views
 /// are borrowed.
 template <class T, class Extents, class Build, class... Operands>
@@ -37591,8 +37718,8 @@ struct Expression : Shaped<T, Extents> {
   };
 
   TENON_INLINE explicit Expression(std::in_place_t /*tag*/, Operands&&... given)
-      : operands(static_cast<Operands&&>(given)...) {}
-  TENON_INLINE Expression(const Expression& other) : operands(other.operands) {}
+      : operands(detached_if_named(given)...) {}
+  TENON_INLINE Expression(const Expression& other) : operands(other.operands) { note_named(); }
   TENON_INLINE Expression(Expression&& other) noexcept
       : operands(static_cast<decltype(operands)&&>(other.operands)) {}
   Expression& operator=(Expression other) {
@@ -37603,6 +37730,19 @@ struct Expression : Shaped<T, Extents> {
     [this]<std::size_t... I>(std::index_sequence<I...>) TENON_INLINE_LAMBDA {
       (boost::hana::at_c<I>(operands).~Operands(), ...);
     }(std::index_sequence_for<Operands...>{});
+  }
+
+  TENON_INLINE static void note_named() {
+    if constexpr (Tree<Expression>::shares_tensors) (void)&Naming<Expression>::note;
+  }
+
+private:
+  template <class Operand> TENON_INLINE static Operand&& detached_if_named(Operand& operand) {
+    if constexpr (Tree<Operand>::shares_tensors) {
+      if (is_ever_named<Expression>) [[unlikely]]
+        Tree<Operand>::detach(operand);
+    }
+    return static_cast<Operand&&>(operand);
   }
 };
 
@@ -37623,13 +37763,12 @@ template <Index Count> struct LeafAddresses {
 };
 
 /// Leaves become the graph's inputs by position, since `a - a` and `a - b` have one type.
-template <class X> struct Tree;
-
 template <class T, class Extents, class Steps> struct Tree<View<T, Extents, Steps>> {
   static constexpr Index leaves = 1;
   /// Whether it holds its own copy of every element, which no destination can then overlap.
   static constexpr bool is_self_contained = false;
   static constexpr bool has_views = true;
+  static constexpr bool shares_tensors = false;
 
   static constexpr Var lower(Graph& graph, Vec<Ints>& strides) {
     strides.push_back(items_of<Steps>);
@@ -37638,16 +37777,21 @@ template <class T, class Extents, class Steps> struct Tree<View<T, Extents, Step
   TENON_INLINE static void collect(const View<T, Extents, Steps>& leaf, auto& found) {
     found.add(leaf.data());
   }
+  TENON_INLINE static void detach(View<T, Extents, Steps>& /*leaf*/) {}
 };
 
 template <class T, class Extents, Index Size>
 struct Tree<Kept<T, Extents, Size>> : Tree<View<T, Extents>> {
   static constexpr bool is_self_contained = is_held_inline<T, Size>;
   static constexpr bool has_views = false;
+  static constexpr bool shares_tensors = !is_self_contained;
 
   TENON_INLINE static void collect(const Kept<T, Extents, Size>& leaf, auto& found) {
     if constexpr (Size == 1) found.add_number(*leaf.elements.data());
     else found.add(leaf.elements.data());
+  }
+  TENON_INLINE static void detach([[maybe_unused]] Kept<T, Extents, Size>& leaf) {
+    if constexpr (shares_tensors) leaf.elements.detach();
   }
 };
 
@@ -37656,6 +37800,7 @@ struct Tree<Expression<T, Extents, Build, Operands...>> {
   static constexpr Index leaves = (Tree<Operands>::leaves + ...);
   static constexpr bool is_self_contained = (Tree<Operands>::is_self_contained && ...);
   static constexpr bool has_views = (Tree<Operands>::has_views || ...);
+  static constexpr bool shares_tensors = (Tree<Operands>::shares_tensors || ...);
 
   static constexpr Var lower(Graph& graph, Vec<Ints>& strides) {
     const Var operands[] = {Tree<Operands>::lower(graph, strides)...};
@@ -37665,6 +37810,11 @@ struct Tree<Expression<T, Extents, Build, Operands...>> {
                                    auto& found) {
     boost::hana::unpack(node.operands, [&](const Operands&... operands) TENON_INLINE_LAMBDA {
       (Tree<Operands>::collect(operands, found), ...);
+    });
+  }
+  TENON_INLINE static void detach(Expression<T, Extents, Build, Operands...>& node) {
+    boost::hana::unpack(node.operands, [](Operands&... operands) TENON_INLINE_LAMBDA {
+      (Tree<Operands>::detach(operands), ...);
     });
   }
 };
@@ -37902,7 +38052,14 @@ public:
   template <detail::Source From>
     requires(!detail::Number<From>)
   TENON_INLINE Tensor(const From& from) {
+    detail::note_use<const From&>();
     assign(Check<From>{}, View<T, Shape<Extents...>>(data()), from);
+  }
+  template <class U, class Others, class Build, class... Operands>
+  TENON_INLINE Tensor(detail::Expression<U, Others, Build, Operands...>&& from) {
+    constexpr bool is_apart = true;
+    assign(Check<std::remove_reference_t<decltype(from)>>{}, View<T, Shape<Extents...>>(data()),
+           from, is_apart);
   }
 
   Tensor(const Tensor& other) : elements_(other.elements_.clone()) {}
@@ -37916,6 +38073,7 @@ public:
     return *this;
   }
   template <detail::Source From> TENON_INLINE Tensor& operator=(const From& from) {
+    detail::note_use<const From&>();
     elements_.ensure_allocated();
     assign(Check<From>{}, View<T, Shape<Extents...>>(data()), from);
     return *this;
@@ -37935,8 +38093,7 @@ public:
     return *this;
   }
 
-  /// As with an iterator, do not keep this pointer, or a reference to an element, to write through
-  /// it while an expression of the tensor waits to run. A view may be kept.
+  /// The elements never move, so this pointer is valid while the tensor is.
   T* data() { return elements_.data(); }
   const T* data() const { return elements_.data(); }
   T* begin() { return data(); }
@@ -37980,20 +38137,19 @@ Tensor(const From<T, Shape<Extents...>, Rest...>&) -> Tensor<std::remove_const_t
 Tensor(const detail::Invalid&) -> Tensor<float>;
 
 /// Evaluates an expression into a new tensor: `auto doubled = eval(a * 2)`.
-template <detail::Typed X> auto eval(const X& x) { return Tensor(x); }
+template <detail::Typed X> auto eval(X&& x) { return Tensor(static_cast<X&&>(x)); }
 
 /// The one element of a tensor or an expression: `float total = item(sum(a))`.
 template <detail::Typed X>
-  requires(detail::is_invalid<X> || X::size == 1)
-auto item(const X& x) {
-  return *Tensor(x).data();
+  requires(detail::is_invalid<X> || std::remove_cvref_t<X>::size == 1)
+auto item(X&& x) {
+  return *Tensor(static_cast<X&&>(x)).data();
 }
 
 template <class Letter, class Traits, detail::Source X>
   requires(!detail::Number<X>)
-std::basic_ostream<Letter, Traits>& operator<<(std::basic_ostream<Letter, Traits>& stream,
-                                               const X& x) {
-  return stream << Tensor(x).array();
+std::basic_ostream<Letter, Traits>& operator<<(std::basic_ostream<Letter, Traits>& stream, X&& x) {
+  return stream << Tensor(static_cast<X&&>(x)).array();
 }
 
 } // namespace tenon::inline TENON_ABI
@@ -45763,7 +45919,7 @@ struct HeldConstant {
 };
 
 /// The constants of a graph, by key, for as long as any of its plans uses them. Those made of
-/// weights are in `SharedConstants` instead.
+/// weights are in `SharedConstants` too.
 using ConstantCache = std::map<Hash, std::weak_ptr<HeldConstant>>;
 
 using StepFunction = Status (*)(const AnySpec&, const Arguments&);
@@ -45840,6 +45996,9 @@ template <int Level> StepFunction step_function_at(AtLevel<Level> level, Hash ke
 
 // Lets the plans of all sessions in a process share what they make of the same weights.
 
+#include <array>
+#include <bit>
+#include <cstring>
 #include <memory>
 #include <mutex>
 
@@ -45847,15 +46006,8 @@ template <int Level> StepFunction step_function_at(AtLevel<Level> level, Hash ke
 
 namespace tenon::inline TENON_ABI::detail {
 
-/// For each storage, a hash of which arrays the prologue makes it from, or 0 if from none.
-/// `weights` has those by storage. An address is enough to know an array by, as a plan keeps its
-/// weights alive, and unchanged, for longer than its constants.
-inline Vec<Hash> weights_behind(const Plan& plan, Span<Array> weights) {
-  Vec<Hash> hashes;
-  for (const Array& weight : weights) {
-    const Hash place = mix(reinterpret_cast<std::uintptr_t>(weight.data()), weight.shape());
-    hashes.push_back(weight.has_value() ? mix(place, static_cast<Hash>(weight.dtype())) : 0);
-  }
+/// `hashes`, by storage, with those of what the prologue reads mixed into what it writes.
+inline Vec<Hash> through_prologue(const Plan& plan, Vec<Hash> hashes) {
   for (const Step& step : plan.prologue) {
     for (const Address& written : step.operands.span().from(step.reads))
       for (const Address& read : step.operands.span().first(step.reads))
@@ -45864,6 +46016,54 @@ inline Vec<Hash> weights_behind(const Plan& plan, Span<Array> weights) {
           hashes[written.storage] = mix(hashes[written.storage], hashes[read.storage]);
   }
   return hashes;
+}
+
+/// For each storage, a hash of which arrays the prologue makes it from, or 0 if from none.
+/// `weights` has those by storage. Within a session an address is enough to know an array by, as a
+/// plan keeps its weights alive for longer than its constants.
+inline Vec<Hash> weights_behind(const Plan& plan, Span<Array> weights) {
+  Vec<Hash> hashes;
+  for (const Array& weight : weights) {
+    const Hash place = mix(reinterpret_cast<std::uintptr_t>(weight.data()), weight.shape());
+    hashes.push_back(weight.has_value() ? mix(place, static_cast<Hash>(weight.dtype())) : 0);
+  }
+  return through_prologue(plan, std::move(hashes));
+}
+
+/// In several lanes, so that it keeps up with memory.
+inline Hash checksum(const Array& array) {
+  constexpr std::size_t lanes = 4;
+  constexpr std::size_t stride = lanes * sizeof(Hash);
+  std::string_view rest(static_cast<const char*>(array.data()),
+                        static_cast<std::size_t>(array.bytes()));
+  std::array<Hash, lanes> sums{};
+  for (; rest.size() >= stride; rest.remove_prefix(stride)) {
+    for (std::size_t lane = 0; lane < lanes; ++lane) {
+      Hash word = 0;
+      std::memcpy(&word, rest.data() + lane * sizeof word, sizeof word);
+      sums[lane] = std::rotl((sums[lane] ^ word) * 0x9E3779B97F4A7C15U, 29);
+    }
+  }
+  Hash all = hash_text(rest);
+  for (const Hash sum : sums) all = mix(all, sum);
+  return all;
+}
+
+/// For each storage that is wanted, a hash of what those arrays hold. Their owner may have changed
+/// them since another session packed them.
+inline Vec<Hash> contents_behind(const Plan& plan, Span<Array> weights, Vec<bool> is_wanted) {
+  for (Index i = plan.prologue.size() - 1; i >= 0; --i) {
+    const Step& step = plan.prologue[i];
+    for (const Address& written : step.operands.span().from(step.reads))
+      for (const Address& read : step.operands.span().first(step.reads))
+        if (written.storage != no_storage && read.storage != no_storage &&
+            is_wanted[written.storage])
+          is_wanted[read.storage] = true;
+  }
+  Vec<Hash> hashes;
+  for (Index i = 0; i < weights.size(); ++i)
+    hashes.push_back(is_wanted[i] && weights[i].has_value() ? checksum(weights[i]) : 0);
+  return through_prologue(plan, std::move(hashes));
 }
 
 /// Holds nothing alive. Several threads may use it at once.
@@ -46009,17 +46209,26 @@ TENON_DECL void ExecutablePlan::load_constants(ConstantCache& cache, const Kerne
   ConstantBlocks blocks;
   constants_.resize(fixed_.size());
   Vec<bool> is_wanted = Vec<bool>::filled(plan_.storages.size(), false);
+  const auto key_of = [&](Index i) {
+    return SharedConstants::key(plan_.storages[i], weights[i], options);
+  };
   for (Index i = 0; i < plan_.storages.size(); ++i) {
-    const Storage& storage = plan_.storages[i];
-    if (storage.space != Storage::Space::constant) continue;
+    if (plan_.storages[i].space != Storage::Space::constant) continue;
+    constants_[static_cast<std::size_t>(i)] = cache[key_of(i)].lock();
+    is_wanted[i] = constants_[static_cast<std::size_t>(i)] == nullptr;
+  }
+  const Vec<Hash> contents = contents_behind(plan_, params_, is_wanted);
+  for (Index i = 0; i < plan_.storages.size(); ++i) {
+    if (!is_wanted[i]) continue;
+    std::shared_ptr<HeldConstant>& constant = constants_[static_cast<std::size_t>(i)];
     // What is made of literals alone is small, and no other model is trusted to have made it.
     const bool is_shared = weights[i] != 0;
-    const Hash key = is_shared ? SharedConstants::key(storage, weights[i], options) : storage.key;
-    std::shared_ptr<HeldConstant> constant =
-        is_shared ? SharedConstants::find(key) : cache[key].lock();
+    const Hash key = mix(key_of(i), contents[i]);
+    if (is_shared) constant = SharedConstants::find(key);
     is_wanted[i] = constant == nullptr;
-    if (is_wanted[i]) (is_shared ? shared : added)[key] = constant = blocks.add(storage.bytes);
-    constants_[static_cast<std::size_t>(i)] = constant;
+    if (is_wanted[i]) constant = blocks.add(plan_.storages[i].bytes);
+    if (is_wanted[i] && is_shared) shared[key] = constant;
+    (is_wanted[i] ? added : cache)[key_of(i)] = constant;
   }
   blocks.allocate();
   for (std::size_t i = 0; i < constants_.size(); ++i)
@@ -46214,7 +46423,8 @@ inline AttentionSpec spec_for_length(const CachedAttentionSpec& spec, const Cach
                            .keep_row = row_of(spec.keep.rows) * keys,
                            .has_keep = spec.keep.number != no_mask,
                            .hides_at_infinity = spec.hides_at_infinity,
-                           .zeroes_nan_rows = spec.zeroes_nan_rows};
+                           .zeroes_nan_rows = spec.zeroes_nan_rows,
+                           .cap_slope = spec.cap_slope};
   // The batch is the items, the groups, and the heads in a group.
   const auto by_head = [&](const HeadStrides& strides, Index unit) {
     return Ints{strides.item * unit, strides.head * spec.group_size * unit, strides.head * unit};
@@ -48498,6 +48708,69 @@ private:
 // Takes the last trace of the caches' length out of a decoder's layers. Attention over a cache
 // becomes `cached_attention`, and its masks move to the graph of lengths.
 
+// Lets the rules find attention whose scores are capped, as `cap * tanh(scores / cap)`.
+//
+// The `tanh` is taken out, and the query and the keys are marked instead. No rule sees through a
+// mark, so the only factor that becomes attention's scale is the one that came after the `tanh`.
+
+#include <cmath>
+
+namespace tenon::inline TENON_ABI::detail {
+
+struct ScoreCap {
+  double slope = 0; ///< the factor within the `tanh`
+  TENON_ATTRIBUTES(slope)
+};
+
+/// (query or keys, `CacheOperands`). The second keeps it from being taken for a constant. It is
+/// replaced before planning.
+inline constexpr Op capped =
+    built_in({.name = "capped",
+              .min_operands = 2,
+              .attributes = fields_of<ScoreCap>,
+              .infer = [](Inference& in) { in.result(in[0].dtype, in[0].shape); }});
+
+/// `scores` without its factors that are one number, which go into `slope`.
+inline Var without_numbers(Var scores, double& slope) {
+  while (scores->is(ops::mul) || scores->is(ops::div)) {
+    const bool divides = scores->is(ops::div);
+    const Index kept = !divides && scores.operand(0)->is(ops::literal) ? 1 : 0;
+    const Var factor = scores.operand(1 - kept);
+    if (!factor->is(ops::literal) || factor->size() != 1 ||
+        scores.operand(kept).rank() != scores.rank())
+      break;
+    slope *= divides ? 1 / factor->element<double>(0) : factor->element<double>(0);
+    scores = scores.operand(kept);
+  }
+  return scores;
+}
+
+/// `layers` is simplified, and takes the `CacheOperands` first. `length` stands for the caches'.
+inline Graph with_caps_marked(Graph layers, Index length, const RewriteOptions& options) {
+  const auto is_cap = [&](NodeId id) {
+    const Node& node = layers[id];
+    return node.is(ops::tanh) && node.dtype == DType::f32 && node.shape.contains(length);
+  };
+  NodeId first = 0;
+  while (first < layers.size() && !is_cap(first)) ++first;
+  if (first == layers.size()) return layers;
+  const auto mark_cap = [&](Copier& copier, NodeId id) {
+    if (!is_cap(id)) return (void)copier.copy(id);
+    double slope = 1;
+    const Var product = without_numbers(copier[layers[id].operands[0]], slope);
+    if (!product->is(ops::matmul) || product.operand(0).shape().contains(length) ||
+        !std::isnormal(static_cast<float>(slope)))
+      return (void)copier.copy(id);
+    const auto marked = [&](Var x) {
+      return x.graph().add(capped, {x, copier[layers.inputs()[0]]}, ScoreCap{slope});
+    };
+    const Var query = marked(product.operand(0));
+    copier.bind(id, matmul(query, transpose(marked(transpose(product.operand(1))))));
+  };
+  return simplify_bound(without_dead_code(rebuild(layers, mark_cap)), options);
+}
+
+} // namespace tenon::inline TENON_ABI::detail
 // Finds how the heads of attention's keys or values lie in a cache.
 //
 // Exporters repeat a shared head by reshapes, broadcasts, gathers or joins. To know none of those
@@ -49012,7 +49285,8 @@ private:
   static Graph simplified(DecoderSplit& split, const RewriteOptions& options) {
     for (const Var result : split.results)
       if (result.has_value() && &result.graph() == &split.layers) split.layers.output("", result);
-    return simplify_bound(without_dead_code(split.layers), options);
+    return with_caps_marked(simplify_bound(without_dead_code(split.layers), options),
+                            split.stand_in, options);
   }
 
   bool has_operands(const Node& node) const {
@@ -49045,14 +49319,20 @@ private:
     const Index heads = batch.empty() ? 1 : batch.back();
     const Ints wide = concatenated(batch, {node.shape[batch.size()]});
     const Ints rows{product(batch) / heads, heads, wide.back()};
-    Var query = cast(image(node.operands[0]), DType::f32);
+    const double slope = cap_slope(node.operands[0]);
+    if (slope != cap_slope(node.operands[1])) decline(describe(node), " has unusual caps");
+    const auto unmarked = [&](Index i) {
+      return slope == 0 ? node.operands[i] : simple_[node.operands[i]].operands[0];
+    };
+    Var query = cast(image(unmarked(0)), DType::f32);
     const Index depth = query.extent(-1);
     query = reshape(expand(query, concatenated(wide, {depth})), concatenated(rows, {depth}));
 
     CachedAttention how{.scale = node.attributes.as<ops::Attention>().scale,
+                        .cap_slope = slope,
                         .hides_at_infinity = node.operands.size() == 4,
                         .is_safe = node.is(ops::safe_attention)};
-    const Var keys = new_rows(node.operands[1], batch, how.keys);
+    const Var keys = new_rows(unmarked(1), batch, how.keys);
     const Var values = new_rows(node.operands[2], batch, how.values);
     const Index shared = keys.extent(1);
     if (values.extent(1) != shared || shared % rows[0] != 0 || heads % (shared / rows[0]) != 0)
@@ -49067,6 +49347,10 @@ private:
     how.keep_rows = keep_rows;
     const Var mixed = graph.add(cached_attention, {query, keys, values, held_}, how);
     return cast(reshape(mixed, node.shape), node.dtype);
+  }
+
+  double cap_slope(NodeId id) const {
+    return simple_[id].is(capped) ? simple_[id].attributes.as<ScoreCap>().slope : 0;
   }
 
   static bool is_always_true(const Node& keep) {
@@ -52996,10 +53280,12 @@ inline void time_graph(benchmark::State& state, Graph graph, const SessionOption
   graph.set_weights(made_up_weights(graph));
   Work work{.bytes = weight_bytes_of(graph)};
   Vec<Array> inputs;
+  const Ints next = next_outputs(graph);
   for (const NodeId id : graph.inputs()) {
     const Node& node = graph[id];
     if (!node.is_static())
       fail(ErrorKind::bad_input, "input '", node.name, "' needs fixed sizes to be timed");
+    if (next[node.payload] >= 0) continue; // the session holds its state
     inputs.push_back(random_input(node.dtype, node.shape, id));
     work.bytes += inputs.back().bytes();
   }
@@ -53007,7 +53293,9 @@ inline void time_graph(benchmark::State& state, Graph graph, const SessionOption
   Profile profile;
   for (const Array& output : session.run(inputs, {}, &profile)) work.bytes += output.bytes();
   for (const ProfileEvent& step : profile) work.flops += step.flops;
-  time_work(state, work, options.threads, [&] { session.run(inputs); });
+  Vec<Array> outputs;
+  time_work(state, work, options.pool != nullptr ? options.pool->threads : options.threads,
+            [&] { session.run_into(inputs, outputs); });
 }
 
 } // namespace detail::inline TENON_ISA
@@ -62024,38 +62312,22 @@ private:
 
 #include <map>
 
-#ifndef SINGLE_TENON_IO_ONNX_IMPORT_ML_FEATURES_HPP
-#define SINGLE_TENON_IO_ONNX_IMPORT_ML_FEATURES_HPP
-// The operators of ai.onnx.ml that prepare features.
+#ifndef SINGLE_TENON_IO_ONNX_IMPORT_MICROSOFT_BLOCK_QUANTIZED_HPP
+#define SINGLE_TENON_IO_ONNX_IMPORT_MICROSOFT_BLOCK_QUANTIZED_HPP
+// ONNX Runtime's operators on weights of a few bits, which have a scale for each block.
 
-#include <algorithm>
-#include <cmath>
-#include <map>
+#ifndef SINGLE_TENON_IO_ONNX_IMPORT_MICROSOFT_QLINEAR_HPP
+#define SINGLE_TENON_IO_ONNX_IMPORT_MICROSOFT_QLINEAR_HPP
+// What ONNX Runtime's quantiser writes, in the domain com.microsoft, for 8-bit activations.
 
-#ifndef SINGLE_TENON_IO_ONNX_IMPORT_ML_COMMON_HPP
-#define SINGLE_TENON_IO_ONNX_IMPORT_ML_COMMON_HPP
-// What the operators of ai.onnx.ml share: weights held as attributes, scores and labels.
+#ifndef SINGLE_TENON_IO_ONNX_IMPORT_OPS_ELEMENTWISE_HPP
+#define SINGLE_TENON_IO_ONNX_IMPORT_OPS_ELEMENTWISE_HPP
+// Arithmetic, comparisons, casts and activations.
 
-#include <algorithm>
-#include <numbers>
-
-#ifndef SINGLE_TENON_IO_ONNX_IMPORT_SITE_HPP
-#define SINGLE_TENON_IO_ONNX_IMPORT_SITE_HPP
-// One node being imported, as an operator's entry sees it. Reads are tracked, so that an input or
-// an attribute that the entry did not look at is refused rather than ignored.
-
-#include <optional>
-
-#ifndef SINGLE_TENON_IO_ONNX_IMPORT_SCOPE_HPP
-#define SINGLE_TENON_IO_ONNX_IMPORT_SCOPE_HPP
-// The names that a node can see, and the graph that it is imported into.
-
-#include <optional>
-#include <string>
-#include <string_view>
-#include <unordered_map>
-#include <unordered_set>
-#include <vector>
+#ifndef SINGLE_TENON_IO_ONNX_IMPORT_FOUR_BIT_HPP
+#define SINGLE_TENON_IO_ONNX_IMPORT_FOUR_BIT_HPP
+// ONNX's int4 and uint4. Weights stay packed, behind an `unpack_int4`; every other value of such a
+// type is an int8 or a uint8 that is marked as having four bits.
 
 #ifndef SINGLE_TENON_IO_ONNX_IMPORT_VALUE_HPP
 #define SINGLE_TENON_IO_ONNX_IMPORT_VALUE_HPP
@@ -62266,6 +62538,52 @@ inline Vec<Value> values_like(Span<Value> models, Span<Var> parts) {
 
 } // namespace tenon::inline TENON_ABI::detail::importer
 #endif
+
+namespace tenon::inline TENON_ABI::detail::importer {
+
+inline Value as_four_bit(Var bytes, bool has_four_bits = true) {
+  Value value(bytes);
+  value.has_four_bits = has_four_bits;
+  return value;
+}
+
+/// The tensor of that shape whose elements `proto::to_stored_array` gave as `packed`.
+inline Value unpacked_tensor(Var packed, IntSpan shape, DType dtype) {
+  const Var elements = unpack_int4(packed, dtype == DType::i8);
+  if (elements.shape() == shape) return as_four_bit(elements);
+  return as_four_bit(reshape(slice(elements, 0, 0, product(shape)), shape));
+}
+
+/// A cast to four bits keeps the low ones of the whole number.
+inline Value cast_to_four_bits(Var x, DType dtype) {
+  return as_four_bit(low_four_bits(cast(x, DType::i32), dtype));
+}
+
+/// The nearest of the 16 values.
+inline Value saturate_to_four_bits(Var bytes) {
+  const int lowest = bytes.dtype() == DType::i8 ? -int4_sign : 0;
+  return as_four_bit(clip(bytes, lowest, lowest + int4_mask));
+}
+
+} // namespace tenon::inline TENON_ABI::detail::importer
+#endif
+#ifndef SINGLE_TENON_IO_ONNX_IMPORT_SITE_HPP
+#define SINGLE_TENON_IO_ONNX_IMPORT_SITE_HPP
+// One node being imported, as an operator's entry sees it. Reads are tracked, so that an input or
+// an attribute that the entry did not look at is refused rather than ignored.
+
+#include <optional>
+
+#ifndef SINGLE_TENON_IO_ONNX_IMPORT_SCOPE_HPP
+#define SINGLE_TENON_IO_ONNX_IMPORT_SCOPE_HPP
+// The names that a node can see, and the graph that it is imported into.
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
 
 namespace tenon::inline TENON_ABI::detail::importer {
 
@@ -62765,1313 +63083,6 @@ struct Entry {
   std::string_view attributes; ///< those of any opset, separated by spaces
   Results (*build)(Site&);
 };
-
-} // namespace tenon::inline TENON_ABI::detail::importer
-#endif
-
-namespace tenon::inline TENON_ABI::detail::importer::ml {
-
-using Reals = Vec<double>;
-
-inline Reals reals_of(const Array& array) {
-  Reals values;
-  for (Index i = 0, count = array.size(); i < count; ++i) values.push_back(array.get<double>(i));
-  return values;
-}
-
-/// A list of floats, or the tensor NAME_as_tensor. Empty if there is neither.
-inline Reals reals(Site& site, std::string_view name) {
-  if (const std::string other = join(name, "_as_tensor"); site.is_set(other))
-    return reals_of(site.tensor(other));
-  Reals values;
-  if (site.is_set(name))
-    for (const float value : site.attribute(name, AttributeKind::floats).floats)
-      values.push_back(value);
-  return values;
-}
-
-inline void require_length(std::string_view name, Index length, Index needed) {
-  if (length != needed) fail("attribute '", name, "' has ", length, " items, but needs ", needed);
-}
-
-inline Reals reals(Site& site, std::string_view name, Index needed) {
-  Reals values = reals(site, name);
-  require_length(name, values.size(), needed);
-  return values;
-}
-
-inline Ints integers(Site& site, std::string_view name, Index needed) {
-  Ints values = site.integers(name, {});
-  require_length(name, values.size(), needed);
-  return values;
-}
-
-template <Element T> Array array_of(DType dtype, IntSpan shape, const Vec<T>& values) {
-  const Array array = Array::uninitialized(dtype, shape);
-  for (Index i = 0; i < values.size(); ++i) array.set(i, values[i]);
-  return array;
-}
-
-/// A parameter that is named for the node. `role` is a kind of note, or empty if it can be learned.
-inline Var parameter(Site& site, std::string_view name, const Array& value,
-                     std::string_view role = {}) {
-  const Var weight = site.scope.importer.add_param(join(site.origin, '.', name), value, false);
-  if (!role.empty()) weight.graph().note_weight(role, weight->name);
-  return site.scope.closure.reach(weight);
-}
-
-/// A literal if it is small.
-inline Var constant(Site& site, std::string_view name, const Array& value) {
-  if (value.size() <= max_traced_size) return make_literal(site.graph, value);
-  return parameter(site, name, value, note::constant);
-}
-
-inline Var constant(Site& site, std::string_view name, IntSpan values) {
-  return constant(site, name, Array::of({values.size()}, values));
-}
-
-inline Var constant(Site& site, std::string_view name, DType dtype, const Reals& values) {
-  return constant(site, name, array_of(dtype, {values.size()}, values));
-}
-
-/// [rows, features]. A vector is one row.
-inline Var as_rows(Var x) {
-  return with_rank(x, 1, 2, "the input").rank() == 1 ? unsqueeze(x, {0}) : x;
-}
-
-inline Var column_of(Var scores, Index column) { return slice(scores, 1, column, column + 1); }
-
-/// In the order in which TreeEnsemble numbers them.
-enum class Transform : std::uint8_t { none, softmax, logistic, softmax_zero, probit };
-
-/// The position in `choices` of a string attribute, of which the first is the default.
-template <class Enum>
-Enum chosen(Site& site, std::string_view name, Span<std::string_view> choices) {
-  return static_cast<Enum>(std::ranges::find(choices, site.choice(name, choices)) -
-                           choices.begin());
-}
-
-inline Transform named_transform(Site& site) {
-  return chosen<Transform>(site, "post_transform",
-                           {"NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"});
-}
-
-/// By Winitzki's formula for the inverse of erf, which ONNX's own reference uses.
-inline Var probit(Var p) {
-  constexpr double a = 0.147;
-  const Var x = 2 * p - 1;
-  const Var logarithm = log((1 - x) * (1 + x));
-  const Var middle = 2 / (std::numbers::pi * a) + logarithm / 2;
-  return sign(x) * sqrt(2 * max(sqrt(middle * middle - logarithm / a) - middle, 0));
-}
-
-/// A softmax over the scores that are not zero.
-inline Var softmax_zero(Var scores) {
-  constexpr double least = 1e-7;
-  const Var counts = ~(abs(scores) <= least);
-  const Var shares = softmax(where(counts, scores, -infinity), 1);
-  return where(amax(counts, {1}, Reduced::keep), shares, 1 / static_cast<double>(scores.extent(1)));
-}
-
-/// As in ONNX Runtime, against which exporters are checked, only `probit` acts on a single score.
-inline Var transformed(Var scores, Transform transform) {
-  if (transform == Transform::probit) return probit(scores);
-  if (transform == Transform::none || scores.extent(1) == 1) return scores;
-  if (transform == Transform::logistic) return sigmoid(scores);
-  return transform == Transform::softmax ? softmax(scores, 1) : softmax_zero(scores);
-}
-
-/// The scores of two classes from one column that speaks for the second. It is a probability, or
-/// else a margin about zero.
-inline Var both_scores(Var score, Transform transform, bool is_probability) {
-  if (transform == Transform::logistic) return sigmoid(concat({-score, score}, 1));
-  const Var both = concat({is_probability ? 1 - score : -score, score}, 1);
-  return transform == Transform::probit ? probit(both) : both;
-}
-
-/// Labels that were strings are numbers by now; see class_labels.hpp.
-inline Ints class_labels(Site& site, std::string_view name) {
-  Ints labels = site.integers(name, {});
-  if (labels.empty()) fail("there are no class labels");
-  return labels;
-}
-
-/// `classes` holds positions among `labels`, or for two classes may hold bools.
-inline Var labelled(Site& site, Var classes, IntSpan labels) {
-  const Var positions = cast(as_vector(classes), DType::i64);
-  if (iota(0, labels.size()) == labels) return positions;
-  return gather(constant(site, "labels", labels), positions);
-}
-
-} // namespace tenon::inline TENON_ABI::detail::importer::ml
-#endif
-
-namespace tenon::inline TENON_ABI::detail::importer::ml {
-
-/// One value for all the features, or one for each.
-inline Var for_features(Site& site, std::string_view name, Var x, const Array& values) {
-  const Index features = x.rank() == 0 ? 1 : x.extent(-1);
-  if (values.size() != 1 && !is_symbolic(features)) require_length(name, values.size(), features);
-  return parameter(site, name, values.size() == 1 ? values.reshaped({}) : values, note::buffer);
-}
-
-inline Results import_scaler(Site& site) {
-  Var x = widened(site.input());
-  const auto read = [&](std::string_view name) {
-    const Reals values = reals(site, name);
-    return for_features(site, name, x, array_of(x.dtype(), {values.size()}, values));
-  };
-  if (site.is_set("offset")) x = x - read("offset");
-  if (site.is_set("scale")) x = x * read("scale");
-  return cast(x, DType::f32);
-}
-
-inline Results import_normalizer(Site& site) {
-  const Var x = with_rank(cast(site.input(), DType::f32), 1, 2, "the input");
-  const std::string_view kind = site.choice("norm", {"MAX", "L1", "L2"});
-  const Ints axis{x.rank() - 1};
-  const Var norm = kind == "MAX"  ? amax(x, axis, Reduced::keep)
-                   : kind == "L1" ? sum(abs(x), axis, Reduced::keep)
-                                  : sqrt(sum(x * x, axis, Reduced::keep));
-  return x / where(norm == 0, 1, norm);
-}
-
-inline Results import_imputer(Site& site) {
-  const Var x = site.input();
-  const double real = site.real("replaced_value_float", 0);
-  const Index whole = site.integer("replaced_value_int64", 0);
-  const Reals reals_given = reals(site, "imputed_value_floats");
-  const Ints wholes_given = site.integers("imputed_value_int64s", {});
-  const bool is_real = is_floating(x.dtype());
-  const std::string_view name = is_real ? "imputed_value_floats" : "imputed_value_int64s";
-  const Array values = is_real ? array_of(x.dtype(), {reals_given.size()}, reals_given)
-                               : array_of(x.dtype(), {wholes_given.size()}, wholes_given);
-  if (values.size() == 0) fail("attribute '", name, "' is missing");
-  const Var is_missing = !is_real ? x == whole : std::isnan(real) ? is_nan(x) : x == real;
-  return where(is_missing, for_features(site, name, x, values), x);
-}
-
-inline Results import_binarizer(Site& site) {
-  const double threshold = site.real("threshold", 0);
-  const Var x = site.input();
-  return cast(as_real(x) > threshold, x.dtype());
-}
-
-inline Results import_one_hot_encoder(Site& site) {
-  const Var x = site.input();
-  const Var categories = constant(site, "categories", site.integers("cats_int64s"));
-  Var is_it = unsqueeze(cast(x, DType::i64), {x.rank()}) == categories;
-  if (is_floating(x.dtype())) is_it = is_it & ~unsqueeze(is_nan(x), {x.rank()});
-  if (!site.flag("zeros", true))
-    is_it = site.checked(is_it, amax(~amax(is_it, {x.rank()})), "a category is not known");
-  return cast(is_it, DType::f32);
-}
-
-/// LabelEncoder's keys or values.
-inline Array encoder_list(Site& site, std::string_view kind) {
-  if (const std::string name = join(kind, "_tensor"); site.is_set(name)) {
-    const Array given = site.tensor(name);
-    return given.reshaped({given.size()});
-  }
-  if (const std::string name = join(kind, "_floats"); site.is_set(name)) {
-    const Reals values = reals(site, name);
-    return array_of(DType::f32, {values.size()}, values);
-  }
-  const Ints& values = site.attribute(join(kind, "_int64s"), AttributeKind::ints).ints;
-  return Array::of<Index>({values.size()}, values);
-}
-
-/// `values`, and then the default.
-inline Array with_default(Site& site, const Array& values) {
-  Array all(values.dtype(), {values.size() + 1});
-  copy_elements(all.view(), 0, values.view(), 0, values.size());
-  const double real = site.real("default_float", -0.0F);
-  const Index whole = site.integer("default_int64", -1);
-  site.ignore("default_string");
-  if (site.is_set("default_tensor")) {
-    const Array given = site.tensor("default_tensor");
-    if (given.size() != 1 || given.dtype() != values.dtype())
-      fail("attribute 'default_tensor' must be one ", name_of(values.dtype()));
-    copy_elements(all.view(), values.size(), given.view(), 0);
-  } else if (is_floating(values.dtype())) all.set(values.size(), real);
-  else all.set(values.size(), whole);
-  return all;
-}
-
-/// Looks numbers up among keys, of which the last counts if one is repeated.
-template <class Key> class Encoder {
-public:
-  /// The last of `values` is the default.
-  Encoder(Site& site, const Array& keys, Array values)
-      : site_(site), values_(std::move(values)), absent_(keys.size()), of_nan_(absent_) {
-    for (Index i = 0; i < keys.size(); ++i) {
-      const Key key = keys.get<Key>(i);
-      (key != key ? of_nan_ : positions_[key]) = i;
-    }
-  }
-
-  Var encode(Var x) const {
-    if constexpr (std::is_integral_v<Key>) return is_compact() ? from_table(x) : by_search(x);
-    else return where(is_nan(x), pick(values_at({of_nan_}), 0), by_search(x));
-  }
-
-private:
-  Var values_at(IntSpan positions) const {
-    const Array picked(values_.dtype(), {positions.size()});
-    for (Index i = 0; i < positions.size(); ++i)
-      copy_elements(picked.view(), i, values_.view(), positions[i]);
-    return constant(site_, "values", picked);
-  }
-
-  bool is_compact() const {
-    constexpr Index most_entries_for_a_key = 16;
-    if (positions_.empty()) return false;
-    const Index lowest = positions_.begin()->first;
-    const Index highest = positions_.rbegin()->first;
-    return lowest > -max_elements && highest < max_elements &&
-           highest - lowest < most_entries_for_a_key * std::ssize(positions_);
-  }
-
-  /// The table has the default at both ends.
-  Var from_table(Var x) const {
-    const Index first = positions_.begin()->first - 1;
-    const Index last = positions_.rbegin()->first + 1;
-    Ints table = Ints::filled(last + 1 - first, absent_);
-    for (const auto& [key, position] : positions_) table[key - first] = position;
-    return gather(values_at(table), clip(x, first, last) - first);
-  }
-
-  /// A binary search, written out. The last key is repeated up to a power of two.
-  Var by_search(Var x) const {
-    Vec<Key> keys;
-    Ints positions;
-    for (const auto& [key, position] : positions_) {
-      keys.push_back(key);
-      positions.push_back(position);
-    }
-    const auto count = static_cast<Index>(std::bit_ceil(positions_.size()));
-    keys.resize(count, keys.empty() ? Key{} : Key{keys.back()});
-    positions.resize(count, positions.empty() ? absent_ : Index{positions.back()});
-    positions.push_back(absent_);
-    const Var sorted = constant(site_, "keys", array_of(x.dtype(), {count}, keys));
-    Var at = site_.graph.scalar(DType::i64, 0);
-    for (Index step = count / 2; step > 0; step /= 2)
-      at = where(gather(sorted, at + step) <= x, at + step, at);
-    return gather(values_at(positions), where(gather(sorted, at) == x, at, count));
-  }
-
-  Site& site_;
-  Array values_;
-  Index absent_;
-  Index of_nan_;
-  std::map<Key, Index> positions_;
-};
-
-inline Results import_label_encoder(Site& site) {
-  const Array keys = encoder_list(site, "keys");
-  const Array values = encoder_list(site, "values");
-  if (keys.size() != values.size())
-    fail("there are ", keys.size(), " keys, but ", values.size(), " values");
-  const Var x = site.input();
-  if (x.dtype() != keys.dtype())
-    fail("the input is ", operands_text({x}), ", but the keys are ", name_of(keys.dtype()));
-  if (is_floating(x.dtype()))
-    return Encoder<double>(site, keys, with_default(site, values)).encode(x);
-  return Encoder<Index>(site, keys, with_default(site, values)).encode(cast(x, DType::i64));
-}
-
-inline Results import_array_feature_extractor(Site& site) {
-  const Var x = with_rank(site.input(), 1, max_rank, "the input");
-  const Var picked = gather(x, as_vector(site.input(1)), -1);
-  return x.rank() == 1 ? unsqueeze(picked, {0}) : picked;
-}
-
-/// Each input is cut, or padded with zeros, to its stated number of features.
-inline Results import_feature_vectorizer(Site& site) {
-  Vec<Var> parts = site.inputs();
-  const Ints widths = integers(site, "inputdimensions", parts.size());
-  if (!are_within(widths, 0)) fail("attribute 'inputdimensions' is out of range");
-  for (Index i = 0; i < parts.size(); ++i) {
-    const Var x = with_rank(cast(parts[i], DType::f32), 1, max_rank, "an input");
-    const Var rows = x.rank() == 1 ? as_rows(x) : flatten(x, 1);
-    parts[i] = reshape_to(pad_axis(rows, 1, 0, widths[i] - extent_of(rows, 1)),
-                          {extent_of(rows, 0), widths[i]});
-  }
-  return concat(parts, 1);
-}
-
-/// A tensor stands for the maps; see class_labels.hpp.
-inline Results import_zip_map(Site& site) {
-  site.ignore("classlabels_int64s");
-  site.ignore("classlabels_strings");
-  return as_rows(site.input());
-}
-
-inline constexpr Entry feature_entries[] = {
-    {"ai.onnx.ml.ArrayFeatureExtractor", 1, "", import_array_feature_extractor},
-    {"ai.onnx.ml.Binarizer", 1, "threshold", import_binarizer},
-    {"ai.onnx.ml.FeatureVectorizer", 1, "inputdimensions", import_feature_vectorizer},
-    {"ai.onnx.ml.Imputer", 1,
-     "imputed_value_floats imputed_value_int64s replaced_value_float replaced_value_int64",
-     import_imputer},
-    {"ai.onnx.ml.LabelEncoder", 2,
-     "default_float default_int64 default_string default_tensor keys_floats keys_int64s "
-     "keys_tensor values_floats values_int64s values_tensor",
-     import_label_encoder},
-    {"ai.onnx.ml.Normalizer", 1, "norm", import_normalizer},
-    {"ai.onnx.ml.OneHotEncoder", 1, "cats_int64s zeros", import_one_hot_encoder},
-    {"ai.onnx.ml.Scaler", 1, "offset scale", import_scaler},
-    {"ai.onnx.ml.ZipMap", 1, "classlabels_int64s classlabels_strings", import_zip_map},
-};
-
-} // namespace tenon::inline TENON_ABI::detail::importer::ml
-#endif
-#ifndef SINGLE_TENON_IO_ONNX_IMPORT_ML_LINEAR_HPP
-#define SINGLE_TENON_IO_ONNX_IMPORT_ML_LINEAR_HPP
-// Linear models and support vector machines, as matrix products.
-
-namespace tenon::inline TENON_ABI::detail::importer::ml {
-
-inline Var float_rows(Site& site) { return as_rows(cast(site.input(), DType::f32)); }
-
-/// The attribute, cut into `rows` rows.
-inline Array matrix(Site& site, std::string_view name, Index rows) {
-  const Reals values = reals(site, name);
-  if (values.empty() || values.size() % rows != 0)
-    fail("attribute '", name, "' has ", values.size(), " items, which do not make ", rows, " rows");
-  return array_of(DType::f32, {rows, values.size() / rows}, values);
-}
-
-inline Var vector_parameter(Site& site, std::string_view name, const Reals& values) {
-  return parameter(site, name, array_of(DType::f32, {values.size()}, values));
-}
-
-inline Var linear_scores(Site& site, Index targets) {
-  const Var weights = parameter(site, "coefficients", matrix(site, "coefficients", targets));
-  return linear(float_rows(site), weights);
-}
-
-inline Var with_intercepts(Site& site, Var scores) {
-  const Reals intercepts = reals(site, "intercepts");
-  if (intercepts.empty()) return scores;
-  require_length("intercepts", intercepts.size(), scores.extent(1));
-  return scores + vector_parameter(site, "intercepts", intercepts);
-}
-
-inline Results import_linear_regressor(Site& site) {
-  return transformed(with_intercepts(site, linear_scores(site, site.positive("targets", 1))),
-                     named_transform(site));
-}
-
-inline Results import_linear_classifier(Site& site) {
-  site.ignore("multi_class"); // The transform says all that it does.
-  const Ints labels = class_labels(site, "classlabels_ints");
-  const bool has_one_score = labels.size() == 2 && reals(site, "intercepts").size() == 1;
-  const Var scores = with_intercepts(site, linear_scores(site, has_one_score ? 1 : labels.size()));
-  const Transform transform = named_transform(site);
-  if (has_one_score)
-    return {labelled(site, scores > 0, labels), both_scores(scores, transform, true)};
-  return {labelled(site, argmax(scores, 1), labels), transformed(scores, transform)};
-}
-
-/// |x - v|^2 as a product. Its terms cancel, so they are doubles; and they are kept finite, so that
-/// an infinite feature is far from everything.
-inline Var squared_distances(Var x, Var vectors) {
-  constexpr double largest = std::numeric_limits<float>::max();
-  const Var a = cast(clip(x, -largest, largest), DType::f64);
-  const Var b = cast(vectors, DType::f64);
-  const Var own = sum(a * a, {1}, Reduced::keep);
-  const Var cross = linear(a, b * -2, sum(b * b, {1}));
-  return max(cross + own, 0);
-}
-
-/// [rows, vectors].
-inline Var kernel_values(Site& site, Index count) {
-  const Var x = float_rows(site);
-  const Var vectors = parameter(site, "support_vectors", matrix(site, "support_vectors", count));
-  Reals settings = reals(site, "kernel_params");
-  if (settings.empty()) settings.resize(3);
-  require_length("kernel_params", settings.size(), 3);
-  const double gamma = settings[0];
-  const std::string_view kind = site.choice("kernel_type", {"LINEAR", "POLY", "RBF", "SIGMOID"});
-  if (kind == "LINEAR") return linear(x, vectors);
-  if (kind == "RBF") return exp(cast(squared_distances(x, vectors) * -gamma, DType::f32));
-  const Var shifted = linear(x, vectors) * gamma + settings[1];
-  return kind == "POLY" ? pow(shifted, settings[2]) : tanh(shifted);
-}
-
-/// With no support vectors, the coefficients are those of a linear model.
-inline Var scores_without_vectors(Site& site, Index targets) {
-  for (const std::string_view unused : {"kernel_type", "kernel_params", "support_vectors"})
-    site.ignore(unused);
-  const Reals rho = reals(site, "rho");
-  if (rho.empty()) fail("attribute 'rho' is missing");
-  return linear_scores(site, targets) + rho[0];
-}
-
-/// [rows, 1], with one coefficient for each vector.
-inline Var single_decision(Site& site, Index vectors) {
-  const Var weights = vector_parameter(site, "coefficients", reals(site, "coefficients", vectors));
-  const Var rho = vector_parameter(site, "rho", reals(site, "rho", 1));
-  return linear(kernel_values(site, vectors), unsqueeze(weights, {0}), rho);
-}
-
-inline Results import_svm_regressor(Site& site) {
-  const Index vectors = site.integer("n_supports", 0);
-  const Var scores =
-      vectors <= 0 ? scores_without_vectors(site, 1) : single_decision(site, vectors);
-  if (!site.flag("one_class")) return transformed(scores, named_transform(site));
-  site.ignore("post_transform");
-  return 2 * cast(scores > 0, DType::f32) - 1;
-}
-
-/// [rows, pairs]. Each class's vectors have a row of coefficients for each other class, and a
-/// pair's decision adds what its two classes have for one another.
-inline Var pair_decisions(Site& site, IntSpan vectors_per_class) {
-  const Index classes = vectors_per_class.size();
-  if (!are_within(vectors_per_class, 0)) fail("attribute 'vectors_per_class' is out of range");
-  Ints starts{0};
-  for (const Index count : vectors_per_class) starts.push_back(starts.back() + count);
-  if (starts.back() == 0) fail("there are no support vectors");
-  if (classes == 2) return single_decision(site, starts.back());
-  const Var rho = vector_parameter(site, "rho", reals(site, "rho", pair_count(classes)));
-  const Array given = matrix(site, "coefficients", classes - 1);
-  require_length("coefficients", given.size(), (classes - 1) * starts.back());
-  const Var coefficients = parameter(site, "coefficients", given);
-  const Var kernels = kernel_values(site, starts.back());
-  Vec<Var> parts;
-  Ints of_first;
-  Ints of_second;
-  for (Index first = 0; first < classes; ++first) {
-    const auto own = [&](Var all) { return slice(all, 1, starts[first], starts[first + 1]); };
-    parts.push_back(linear(own(kernels), own(coefficients)));
-    for (Index second = first + 1; second < classes; ++second) {
-      of_first.push_back(first * (classes - 1) + second - 1);
-      of_second.push_back(second * (classes - 1) + first);
-    }
-  }
-  const Var all = concat(parts, 1);
-  const Var firsts = gather(all, constant(site, "firsts", of_first), 1);
-  return firsts + gather(all, constant(site, "seconds", of_second), 1) + rho;
-}
-
-/// The class that wins most pairs. A positive decision is for a pair's first class.
-inline Var most_voted(Site& site, Var decisions, Index classes) {
-  if (classes == 2) return ~(decisions > 0);
-  Ints pairs;
-  Vec<bool> is_second;
-  for (Index own = 0; own < classes; ++own) {
-    for (Index other = 0; other < classes; ++other) {
-      if (other == own) continue;
-      pairs.push_back(pair_number(lesser(own, other), greater_of(own, other), classes));
-      is_second.push_back(other < own);
-    }
-  }
-  const Ints shape{classes, classes - 1};
-  const Var met = gather(decisions, constant(site, "pairs", array_of(DType::i64, shape, pairs)), 1);
-  const Var wins =
-      (met > 0) ^ constant(site, "is_second", array_of(DType::boolean, shape, is_second));
-  return argmax(sum(cast(wins, DType::f32), {2}), 1);
-}
-
-/// Platt's scaling of each pair's decision, and then their coupling.
-inline Var class_probabilities(Site& site, Var decisions, Index classes) {
-  constexpr double least = 1e-7;
-  const Var slopes = vector_parameter(site, "prob_a", reals(site, "prob_a", pair_count(classes)));
-  const Var shifts = vector_parameter(site, "prob_b", reals(site, "prob_b", pair_count(classes)));
-  const Var pairs = clip(sigmoid(-(decisions * slopes + shifts)), least, 1 - least);
-  return site.graph.add(ops::couple_pairs, {pairs}, ops::CouplePairs{classes});
-}
-
-inline Results import_svm_classifier(Site& site) {
-  const Ints labels = class_labels(site, "classlabels_ints");
-  const Index classes = labels.size();
-  const Transform transform = named_transform(site);
-  const Ints vectors_per_class = site.integers("vectors_per_class", {});
-  if (vectors_per_class.empty()) {
-    for (const std::string_view unused : {"prob_a", "prob_b"}) site.ignore(unused);
-    const Var scores = scores_without_vectors(site, classes);
-    return {labelled(site, argmax(scores, 1), labels), transformed(scores, transform)};
-  }
-  if (classes < 2) fail("it needs at least two classes");
-  require_length("vectors_per_class", vectors_per_class.size(), classes);
-  const Var decisions = pair_decisions(site, vectors_per_class);
-  const Var label = labelled(site, most_voted(site, decisions, classes), labels);
-  if (reals(site, "prob_a").size() + reals(site, "prob_b").size() > 0)
-    return {label, transformed(class_probabilities(site, decisions, classes), transform)};
-  if (classes > 2) return {label, transformed(decisions, transform)};
-  return {label, both_scores(decisions, transform, transform != Transform::none)};
-}
-
-inline constexpr Entry linear_entries[] = {
-    {"ai.onnx.ml.LinearClassifier", 1,
-     "classlabels_ints coefficients intercepts multi_class post_transform",
-     import_linear_classifier},
-    {"ai.onnx.ml.LinearRegressor", 1, "coefficients intercepts post_transform targets",
-     import_linear_regressor},
-    {"ai.onnx.ml.SVMClassifier", 1,
-     "classlabels_ints coefficients kernel_params kernel_type post_transform prob_a prob_b rho "
-     "support_vectors vectors_per_class",
-     import_svm_classifier},
-    {"ai.onnx.ml.SVMRegressor", 1,
-     "coefficients kernel_params kernel_type n_supports one_class post_transform rho "
-     "support_vectors",
-     import_svm_regressor},
-};
-
-} // namespace tenon::inline TENON_ABI::detail::importer::ml
-#endif
-#ifndef SINGLE_TENON_IO_ONNX_IMPORT_ML_TREES_HPP
-#define SINGLE_TENON_IO_ONNX_IMPORT_ML_TREES_HPP
-// TreeEnsembleRegressor, TreeEnsembleClassifier and TreeEnsemble.
-
-#ifndef SINGLE_TENON_IO_ONNX_IMPORT_ML_TREE_BUILDER_HPP
-#define SINGLE_TENON_IO_ONNX_IMPORT_ML_TREE_BUILDER_HPP
-// From trees as a file lists them to the tables of `tree_ensemble`.
-//
-// Every kind of comparison becomes "at most", with a neighbouring threshold or with the children
-// exchanged. A set of values becomes a binary search, and so does a chain of tests for equality,
-// which is how LightGBM's categories arrive. Equal leaves, and equal splits of a tree, are shared.
-
-#include <algorithm>
-#include <array>
-#include <cmath>
-#include <map>
-
-namespace tenon::inline TENON_ABI::detail::importer::ml {
-
-/// In the order in which TreeEnsemble numbers them.
-enum class NodeMode : std::uint8_t {
-  at_most,
-  below,
-  at_least,
-  above,
-  equal,
-  unequal,
-  member,
-  leaf
-};
-
-struct Vote {
-  Index target = 0;
-  double weight = 0;
-};
-
-struct ListedNode {
-  NodeMode mode = NodeMode::leaf;
-  bool nan_is_true = false;
-  Index feature = 0;
-  double threshold = 0;
-  Reals members = {};
-  Index if_true = 0; ///< a position among the nodes
-  Index if_false = 0;
-  Vec<Vote> votes = {};
-};
-
-/// Its positions and targets are in range.
-struct ListedTrees {
-  Vec<ListedNode> nodes;
-  Ints roots;
-  ops::TreeEnsemble options;
-};
-
-class TreeBuilder {
-public:
-  /// `real` is the type of the features.
-  TreeBuilder(const ListedTrees& listed, DType real)
-      : listed_(listed), real_(real), states_(Vec<State>::filled(listed.nodes.size(), {})) {
-    const auto scope = keeping_subnormals();
-    Vec<Ints> orders;
-    for (const Index root : listed.roots) orders.push_back(children_first(root, orders.size()));
-    Ints firsts;
-    for (const Ints& order : orders) firsts.push_back(note_targets(order));
-    for (Index tree = 0; tree < orders.size(); ++tree) {
-      first_target_ = lesser(firsts[tree], listed.options.targets - width_);
-      known_splits_.clear();
-      for (const Index node : orders[tree]) build(node);
-      trees_.append({link_to(listed.roots[tree]), first_target_});
-    }
-    finish();
-  }
-
-  Array trees;
-  Array splits;
-  Array thresholds;
-  Array leaves;
-
-private:
-  /// A test for membership whose parent may yet add to it.
-  struct OpenSet {
-    Reals members;
-    bool has_nan = false;
-    Index inside = 0;
-    Index outside = 0;
-  };
-
-  struct State {
-    Index tree = -1;
-    int parents = 0;
-    bool is_done = false;
-    Index link = 0;
-    std::optional<OpenSet> set = {};
-  };
-
-  /// It keeps a stack of its own, as a tree may be as deep as the file is long.
-  Ints children_first(Index root, Index tree) {
-    Ints order;
-    Ints path;
-    const auto enter = [&](Index node) {
-      State& state = states_[node];
-      if (state.tree >= 0 && state.tree != tree)
-        fail(ErrorKind::unsupported, "the node at position ", node, " is part of two trees");
-      if (state.tree >= 0 && !state.is_done)
-        fail("the node at position ", node, " is its own descendant");
-      if (state.is_done) return false;
-      state.tree = tree;
-      path.push_back(node);
-      return true;
-    };
-    for (enter(root); !path.empty();) {
-      const ListedNode& node = listed_.nodes[path.back()];
-      if (node.mode != NodeMode::leaf) {
-        if (enter(node.if_false) || enter(node.if_true)) continue;
-        ++states_[node.if_false].parents;
-        ++states_[node.if_true].parents;
-      }
-      states_[path.back()].is_done = true;
-      order.push_back(path.back());
-      path.pop_back();
-    }
-    return order;
-  }
-
-  /// Makes leaves wide enough for the targets that these nodes vote on, and returns the first.
-  Index note_targets(IntSpan nodes) {
-    Index first = listed_.options.targets;
-    Index last = 0;
-    for (const Index node : nodes) {
-      for (const Vote& vote : listed_.nodes[node].votes) {
-        first = lesser(first, vote.target);
-        last = greater_of(last, vote.target);
-      }
-    }
-    width_ = greater_of(width_, last + 1 - first);
-    return first;
-  }
-
-  // Thresholds are numbers of the features' type. No feature is at most NaN.
-
-  double before(double value) const {
-    if (value == -infinity) return std::nan("");
-    if (real_ == DType::f64) return std::nextafter(value, -infinity);
-    return std::nextafter(static_cast<float>(value), static_cast<float>(-infinity));
-  }
-  double highest_at_most(double bound) const {
-    const double nearest = real_ == DType::f64 ? bound : static_cast<float>(bound);
-    return nearest > bound ? before(nearest) : nearest;
-  }
-  double highest_below(double bound) const {
-    const double highest = highest_at_most(bound);
-    return highest == bound ? before(highest) : highest;
-  }
-
-  void build(Index position) {
-    using enum NodeMode;
-    const ListedNode& node = listed_.nodes[position];
-    State& state = states_[position];
-    if (node.mode == leaf) {
-      state.link = add_leaf(node.votes);
-    } else if (node.mode >= equal) {
-      state.set = set_of(node);
-    } else {
-      const bool is_left_true = node.mode == at_most || node.mode == below;
-      const bool is_strict = node.mode == below || node.mode == at_least;
-      double threshold =
-          is_strict ? highest_below(node.threshold) : highest_at_most(node.threshold);
-      if (!is_left_true && std::isnan(node.threshold)) threshold = infinity;
-      const Index left = link_to(is_left_true ? node.if_true : node.if_false);
-      const Index right = link_to(is_left_true ? node.if_false : node.if_true);
-      state.link =
-          add_split(node.feature, threshold, left, right, node.nan_is_true == is_left_true);
-    }
-  }
-
-  OpenSet set_of(const ListedNode& node) {
-    const bool is_unequal = node.mode == NodeMode::unequal;
-    const Index inside = link_to(is_unequal ? node.if_false : node.if_true);
-    const Index next = is_unequal ? node.if_true : node.if_false;
-    State& rest = states_[next];
-    OpenSet set;
-    if (rest.set && rest.parents == 1 && rest.set->inside == inside &&
-        listed_.nodes[next].feature == node.feature)
-      set = *std::move(rest.set);
-    else set = {{}, false, inside, link_to(next)};
-    // NaN is unequal to everything, so it leaves such a test by the true branch in any case.
-    set.has_nan = set.has_nan || (node.nan_is_true && !is_unequal);
-    if (node.mode == NodeMode::member) set.members.append(node.members);
-    else set.members.push_back(node.threshold);
-    return set;
-  }
-
-  Index link_to(Index position) {
-    State& state = states_[position];
-    if (const std::optional<OpenSet> set = std::exchange(state.set, std::nullopt)) {
-      std::vector<double> members;
-      for (const double member : set->members)
-        if (highest_at_most(member) == member) members.push_back(member);
-      std::ranges::sort(members);
-      members.erase(std::unique(members.begin(), members.end()), members.end());
-      const Index feature = listed_.nodes[position].feature;
-      if (members.empty() && set->has_nan)
-        state.link = add_split(feature, std::nan(""), set->inside, set->outside, true);
-      else state.link = add_search(feature, *set, members, 0, 2 * std::ssize(members));
-    }
-    return state.link;
-  }
-
-  /// Tells the stretches `first` to `last` apart. The odd ones are the members, and the even ones
-  /// lie between them.
-  Index add_search(Index feature, const OpenSet& set, Span<double> members, Index first,
-                   Index last) {
-    if (first == last) return first % 2 == 1 ? set.inside : set.outside;
-    const Index middle = (first + last) / 2;
-    const double threshold = middle % 2 == 1 ? members[middle / 2] : before(members[middle / 2]);
-    const Index right = add_search(feature, set, members, middle + 1, last);
-    const Index left = add_search(feature, set, members, first, middle);
-    return add_split(feature, threshold, left, right, middle > 0 || !set.has_nan);
-  }
-
-  Index add_split(Index feature, double threshold, Index left, Index right, bool nan_goes_left) {
-    if (left == right || (threshold == infinity && nan_goes_left)) return left;
-    const Index flag = nan_goes_left ? 1 : 0;
-    const auto [known, is_new] = known_splits_.try_emplace(
-        {feature, left, right, flag, to_word(threshold)}, thresholds_.size());
-    if (is_new) {
-      splits_.append({feature, left, right, flag});
-      thresholds_.push_back(threshold);
-    }
-    return known->second;
-  }
-
-  Index add_leaf(Span<Vote> votes) {
-    const Aggregate aggregate = listed_.options.aggregate;
-    require_free_memory((leaves_.size() + width_) * Index{sizeof(double)});
-    Reals values = Reals::filled(width_, no_vote(aggregate));
-    for (const Vote& vote : votes) {
-      double& value = values[vote.target - first_target_];
-      value = with_vote(aggregate, value, vote.weight);
-    }
-    std::string bytes(reinterpret_cast<const char*>(values.data()),
-                      static_cast<std::size_t>(width_) * sizeof(double));
-    const auto [known, is_new] =
-        known_leaves_.try_emplace(std::move(bytes), leaves_.size() / width_);
-    if (is_new) leaves_.append(values);
-    return ~known->second;
-  }
-
-  /// Children were added before their parents, so the order of the splits is reversed.
-  void finish() {
-    const Index count = thresholds_.size();
-    const auto reversed = [&](Index link) { return link < 0 ? link : count - 1 - link; };
-    for (Index i = 0; i < trees_.size(); i += 2) trees_[i] = reversed(trees_[i]);
-    Ints rows;
-    for (Index i = 4 * (count - 1); i >= 0; i -= 4)
-      rows.append({splits_[i], reversed(splits_[i + 1]), reversed(splits_[i + 2]), splits_[i + 3]});
-    std::ranges::reverse(thresholds_);
-    trees = array_of(DType::i32, {trees_.size() / 2, 2}, trees_);
-    splits = array_of(DType::i32, {count, 4}, rows);
-    thresholds = array_of(real_, {count}, thresholds_);
-    leaves = array_of(real_, {leaves_.size() / width_, width_}, leaves_);
-  }
-
-  const ListedTrees& listed_;
-  DType real_;
-  Vec<State> states_;
-  Index width_ = 1;
-  Index first_target_ = 0; ///< of the tree being built
-  Ints trees_;
-  Ints splits_;
-  Reals thresholds_;
-  Reals leaves_;
-  std::map<std::array<Index, 5>, Index> known_splits_;
-  std::unordered_map<std::string, Index> known_leaves_;
-};
-
-} // namespace tenon::inline TENON_ABI::detail::importer::ml
-#endif
-
-namespace tenon::inline TENON_ABI::detail::importer::ml {
-
-inline Index checked_position(Index position, Index count, std::string_view name) {
-  if (position < 0 || position >= count)
-    fail("attribute '", name, "' holds ", position, ", but there are only ", count);
-  return position;
-}
-
-/// The lists that both forms of a file have, for `count` splits.
-inline Vec<ListedNode> read_splits(Site& site, const Reals& thresholds, Index count) {
-  const Ints features = integers(site, "nodes_featureids", count);
-  Ints tracks = site.integers("nodes_missing_value_tracks_true", {});
-  if (tracks.empty()) tracks.resize(count);
-  require_length("nodes_missing_value_tracks_true", tracks.size(), count);
-  for (const std::string_view hint : {"nodes_hitrates", "nodes_hitrates_as_tensor"})
-    site.ignore(hint);
-  Vec<ListedNode> nodes;
-  for (Index i = 0; i < count; ++i)
-    nodes.push_back(
-        {.nan_is_true = tracks[i] != 0, .feature = features[i], .threshold = thresholds[i]});
-  return nodes;
-}
-
-inline NodeMode named_mode(std::string_view name) {
-  constexpr std::string_view names[] = {"BRANCH_LEQ", "BRANCH_LT",  "BRANCH_GTE",    "BRANCH_GT",
-                                        "BRANCH_EQ",  "BRANCH_NEQ", "BRANCH_MEMBER", "LEAF"};
-  const auto mode = static_cast<NodeMode>(std::ranges::find(names, name) - std::begin(names));
-  if (mode > NodeMode::leaf || mode == NodeMode::member)
-    fail("attribute 'nodes_modes' cannot hold '", name, "'");
-  return mode;
-}
-
-/// Before opset 5, nodes are known by their tree's id and their own, and a tree's first is its
-/// root. The names of the lists of votes begin with `votes`.
-inline ListedTrees read_trees_by_id(Site& site, std::string_view votes, Index targets) {
-  const Span<std::string> modes = site.attribute("nodes_modes", AttributeKind::strings).strings;
-  const Index count = modes.size();
-  ListedTrees listed{read_splits(site, reals(site, "nodes_values", count), count), {}, {targets}};
-  const Ints tree_ids = integers(site, "nodes_treeids", count);
-  const Ints node_ids = integers(site, "nodes_nodeids", count);
-  std::unordered_map<Index, std::unordered_map<Index, Index>> positions;
-  for (Index i = 0; i < count; ++i) {
-    if (!positions.contains(tree_ids[i])) listed.roots.push_back(i);
-    if (!positions[tree_ids[i]].emplace(node_ids[i], i).second)
-      fail("tree ", tree_ids[i], " has two nodes with the id ", node_ids[i]);
-  }
-  const auto find = [&](Index tree, Index node) {
-    const auto& nodes = positions[tree];
-    const auto found = nodes.find(node);
-    if (found == nodes.end()) fail("tree ", tree, " has no node with the id ", node);
-    return found->second;
-  };
-  const Ints if_true = integers(site, "nodes_truenodeids", count);
-  const Ints if_false = integers(site, "nodes_falsenodeids", count);
-  for (Index i = 0; i < count; ++i) {
-    ListedNode& node = listed.nodes[i];
-    node.mode = named_mode(modes[i]);
-    if (node.mode == NodeMode::leaf) continue;
-    node.if_true = find(tree_ids[i], if_true[i]);
-    node.if_false = find(tree_ids[i], if_false[i]);
-  }
-
-  const Reals weights = reals(site, join(votes, "_weights"));
-  const Ints vote_trees = integers(site, join(votes, "_treeids"), weights.size());
-  const Ints vote_nodes = integers(site, join(votes, "_nodeids"), weights.size());
-  const std::string targets_name = join(votes, "_ids");
-  const Ints vote_targets = integers(site, targets_name, weights.size());
-  for (Index i = 0; i < weights.size(); ++i) {
-    ListedNode& node = listed.nodes[find(vote_trees[i], vote_nodes[i])];
-    // Some exporters also list what a split would give.
-    if (node.mode != NodeMode::leaf) continue;
-    node.votes.push_back({checked_position(vote_targets[i], targets, targets_name), weights[i]});
-  }
-  return listed;
-}
-
-/// Each set ends with a NaN.
-inline void read_members(Site& site, Vec<ListedNode>& nodes) {
-  Reals values;
-  if (site.is_set("membership_values")) values = reals_of(site.tensor("membership_values"));
-  Index next = 0;
-  for (ListedNode& node : nodes) {
-    if (node.mode != NodeMode::member) continue;
-    if (next >= values.size()) fail("attribute 'membership_values' has too few sets");
-    for (; next < values.size() && !std::isnan(values[next]); ++next)
-      node.members.push_back(values[next]);
-    ++next;
-  }
-}
-
-/// From opset 5, splits and leaves are known by their positions. A leaf may serve several trees, so
-/// each use of one becomes a node.
-inline ListedTrees read_trees_by_position(Site& site, Index targets) {
-  const Reals thresholds = reals_of(site.tensor("nodes_splits"));
-  const Index count = thresholds.size();
-  ListedTrees listed{read_splits(site, thresholds, count), site.integers("tree_roots"), {targets}};
-  for (const Index root : listed.roots) checked_position(root, count, "tree_roots");
-  const Array modes = site.tensor("nodes_modes");
-  require_length("nodes_modes", modes.size(), count);
-  for (Index i = 0; i < count; ++i)
-    listed.nodes[i].mode = static_cast<NodeMode>(
-        checked_position(modes.get<Index>(i), static_cast<Index>(NodeMode::leaf), "nodes_modes"));
-  read_members(site, listed.nodes);
-
-  const Reals weights = reals_of(site.tensor("leaf_weights"));
-  const Ints leaf_targets = integers(site, "leaf_targetids", weights.size());
-  for (const bool side : {true, false}) {
-    const std::string name = join("nodes_", side ? "true" : "false", "nodeids");
-    const Ints children = integers(site, name, count);
-    const Ints is_leaf = integers(site, side ? "nodes_trueleafs" : "nodes_falseleafs", count);
-    for (Index i = 0; i < count; ++i) {
-      Index child = checked_position(children[i], is_leaf[i] != 0 ? weights.size() : count, name);
-      if (is_leaf[i] != 0) {
-        const Vote vote{checked_position(leaf_targets[child], targets, "leaf_targetids"),
-                        weights[child]};
-        child = listed.nodes.size();
-        listed.nodes.push_back({.votes = {vote}});
-      }
-      (side ? listed.nodes[i].if_true : listed.nodes[i].if_false) = child;
-    }
-  }
-  return listed;
-}
-
-/// [rows, targets], in single precision unless the input is double.
-inline Var aggregated(Site& site, const ListedTrees& listed) {
-  const Var x = as_rows(widened(site.input()));
-  const Index features = is_symbolic(x.extent(1)) ? max_tree_table_rows : x.extent(1);
-  for (const ListedNode& node : listed.nodes)
-    if (node.mode != NodeMode::leaf) checked_position(node.feature, features, "nodes_featureids");
-  const TreeBuilder built(listed, x.dtype());
-  const Vec<Var> tables{parameter(site, "trees", built.trees),
-                        parameter(site, "splits", built.splits),
-                        parameter(site, "thresholds", built.thresholds, note::buffer),
-                        parameter(site, "leaves", built.leaves)};
-  return tree_ensemble(x, tables[0], tables[1], tables[2], tables[3], listed.options.targets,
-                       listed.options.aggregate);
-}
-
-/// In the order in which TreeEnsemble numbers them.
-enum class ListedAggregate : std::uint8_t { average, sum, min, max };
-
-inline Var aggregated(Site& site, ListedTrees listed, ListedAggregate aggregate) {
-  if (aggregate == ListedAggregate::min) listed.options.aggregate = Aggregate::min;
-  if (aggregate == ListedAggregate::max) listed.options.aggregate = Aggregate::max;
-  const Var totals = aggregated(site, listed);
-  if (aggregate != ListedAggregate::average || listed.roots.empty()) return totals;
-  return totals / static_cast<double>(listed.roots.size());
-}
-
-inline Var with_base_values(Site& site, Var scores, const Reals& base) {
-  if (base.empty()) return scores;
-  require_length("base_values", base.size(), scores.extent(1));
-  return scores + constant(site, "base_values", scores.dtype(), base);
-}
-
-inline Results import_tree_regressor(Site& site) {
-  const std::string_view name = site.choice("aggregate_function", {"SUM", "AVERAGE", "MIN", "MAX"});
-  using enum ListedAggregate;
-  const Var totals =
-      aggregated(site, read_trees_by_id(site, "target", site.positive("n_targets", 1)),
-                 name == "SUM"       ? sum
-                 : name == "AVERAGE" ? average
-                 : name == "MIN"     ? min
-                                     : max);
-  const Var scores = with_base_values(site, totals, reals(site, "base_values"));
-  return cast(transformed(scores, named_transform(site)), DType::f32);
-}
-
-inline Results import_tree_ensemble(Site& site) {
-  const auto numbered = [&]<class Enum>(std::string_view name, Enum usual, Enum last) {
-    return static_cast<Enum>(checked_position(site.integer(name, static_cast<Index>(usual)),
-                                              static_cast<Index>(last) + 1, name));
-  };
-  const Var totals =
-      aggregated(site, read_trees_by_position(site, site.positive("n_targets", 1)),
-                 numbered("aggregate_function", ListedAggregate::sum, ListedAggregate::max));
-  return site.narrowed(
-      transformed(totals, numbered("post_transform", Transform::none, Transform::probit)));
-}
-
-/// Exporters give two classes a single score, as votes for the first class that speak for the
-/// second. ONNX Runtime takes it for a probability if no vote is negative, and else for a margin.
-inline Results import_tree_classifier(Site& site) {
-  const Ints labels = class_labels(site, "classlabels_int64s");
-  const Transform transform = named_transform(site);
-  ListedTrees listed = read_trees_by_id(site, "class", labels.size());
-  Reals base = reals(site, "base_values");
-  bool is_probability = true;
-  bool has_votes[2] = {};
-  for (const ListedNode& node : listed.nodes) {
-    for (const Vote& vote : node.votes) {
-      is_probability = is_probability && !(vote.weight < 0);
-      has_votes[vote.target == 0 ? 0 : 1] = true;
-    }
-  }
-  const bool is_binary = labels.size() == 2 && has_votes[0] != has_votes[1];
-  const bool has_one_score = is_binary && has_votes[0] && base.size() < 2;
-  if (has_one_score) listed.options.targets = 1;
-  else if (labels.size() == 2 && base.size() == 1) base.push_back(0);
-  const Var scores = with_base_values(site, aggregated(site, listed), base);
-  const Var classes = is_binary
-                          ? column_of(scores, has_votes[0] ? 0 : 1) > (is_probability ? 0.5 : 0)
-                          : argmax(scores, 1);
-  const Var shown = has_one_score ? both_scores(scores, transform, is_probability)
-                                  : transformed(scores, transform);
-  return {labelled(site, classes, labels), cast(shown, DType::f32)};
-}
-
-inline constexpr Entry tree_entries[] = {
-    {"ai.onnx.ml.TreeEnsemble", 5,
-     "aggregate_function leaf_targetids leaf_weights membership_values n_targets nodes_falseleafs "
-     "nodes_falsenodeids nodes_featureids nodes_hitrates nodes_missing_value_tracks_true "
-     "nodes_modes nodes_splits nodes_trueleafs nodes_truenodeids post_transform tree_roots",
-     import_tree_ensemble},
-    {"ai.onnx.ml.TreeEnsembleClassifier", 1,
-     "base_values base_values_as_tensor class_ids class_nodeids class_treeids class_weights "
-     "class_weights_as_tensor classlabels_int64s nodes_falsenodeids nodes_featureids "
-     "nodes_hitrates nodes_hitrates_as_tensor nodes_missing_value_tracks_true nodes_modes "
-     "nodes_nodeids nodes_treeids nodes_truenodeids nodes_values nodes_values_as_tensor "
-     "post_transform",
-     import_tree_classifier},
-    {"ai.onnx.ml.TreeEnsembleRegressor", 1,
-     "aggregate_function base_values base_values_as_tensor n_targets nodes_falsenodeids "
-     "nodes_featureids nodes_hitrates nodes_hitrates_as_tensor nodes_missing_value_tracks_true "
-     "nodes_modes nodes_nodeids nodes_treeids nodes_truenodeids nodes_values "
-     "nodes_values_as_tensor post_transform target_ids target_nodeids target_treeids "
-     "target_weights target_weights_as_tensor",
-     import_tree_regressor},
-};
-
-} // namespace tenon::inline TENON_ABI::detail::importer::ml
-#endif
-#ifndef SINGLE_TENON_IO_ONNX_IMPORT_OPS_ATTENTION_HPP
-#define SINGLE_TENON_IO_ONNX_IMPORT_OPS_ATTENTION_HPP
-// Attention and rotary position embeddings.
-
-namespace tenon::inline TENON_ABI::detail::importer {
-
-/// [batch, heads, length, width], from [batch, length, heads * width].
-inline Var with_heads(Var x, Index heads) {
-  return transpose(reshape_to(x, {extents_of(x, 0, 2), heads, extent_of(x, 2) / heads}),
-                   {0, 2, 1, 3});
-}
-
-/// [batch, heads, length, width], from that or from [batch, length, heads * width].
-inline Var split_heads(Site& site, Var x, std::string_view heads_attribute) {
-  if (with_rank(x, 3, 4, "an input").rank() == 4) {
-    site.ignore(heads_attribute);
-    return x;
-  }
-  return with_heads(x, site.positive(heads_attribute));
-}
-
-/// Undoes `split_heads` if the node's first input needed it.
-inline Var merge_heads(Site& site, Var x) {
-  if (site.input().rank() == 4) return x;
-  return reshape_to(transpose(x, {0, 2, 1, 3}),
-                    {extent_of(x, 0), extent_of(x, 2), extent_product(x, {1, 3})});
-}
-
-/// Gives each head of the query its own copy of the head of x that its group shares.
-inline Var for_each_head(Site& site, Var x, Var query) {
-  if (x.extent(1) == 1 || must_equal(x.extent(1), query.extent(1))) return x;
-  const Var heads = extent_of(query, 1);
-  const Var shared = extent_of(x, 1);
-  x = site.checked(x, heads % max(shared, 1) != 0, "the key's heads do not divide the query's");
-  return gather(x, range(heads) / (heads / shared), 1);
-}
-
-inline Var lengths_in_use(Site& site) {
-  return along(with_rank(site.input(6), 1, "'nonpad_kv_seqlen'"), 0, 4);
-}
-
-/// Which keys each query may see by position; holds nothing if it sees all.
-inline Var visible_keys(Site& site, Var query, Var key) {
-  Var visible;
-  const auto limit_to = [&](Var allowed) {
-    visible = visible.has_value() ? visible & allowed : allowed;
-  };
-  const Var keys = coordinates(key, 2);
-  Var earlier = site.has(4) ? extent_of(site.input(4), 2) : site.graph.integers({0});
-  if (site.opset >= 24 && site.has(6)) {
-    const Var lengths = lengths_in_use(site);
-    limit_to(transpose(keys) < lengths);
-    earlier = lengths - extent_of(query, 2);
-  }
-  const Var ahead = transpose(keys) - (coordinates(query, 2) + earlier);
-  if (site.flag("is_causal")) limit_to(ahead <= 0);
-  if (const Index left = site.integer("left_window_size", -1); left >= 0) limit_to(ahead >= -left);
-  if (const Index right = site.integer("right_window_size", -1); right >= 0)
-    limit_to(ahead <= right);
-  return visible;
-}
-
-/// What is added to the scores; holds nothing if that is zero.
-inline Var attention_bias(Site& site, Var query, Var key) {
-  const Var zero = site.graph.scalar(query.dtype(), 0);
-  Var bias;
-  if (site.has(3)) {
-    bias = with_rank(site.input(3), 1, 4, "the mask");
-    bias =
-        bias.dtype() == DType::boolean ? where(bias, zero, -infinity) : cast(bias, query.dtype());
-    if (site.opset >= 24 && !must_equal(bias.extent(-1), key.extent(2)))
-      bias = pad_axis(bias, bias.rank() - 1, 0, max(extent_of(key, 2) - extent_of(bias, -1), 0),
-                      -infinity);
-  }
-  const Var visible = visible_keys(site, query, key);
-  return visible.has_value() ? where(visible, bias.has_value() ? bias : zero, -infinity) : bias;
-}
-
-/// The scores at each stage that 'qk_matmul_output_mode' can ask for.
-inline Vec<Var> score_stages(Site& site, Var scores, Var bias, double cap) {
-  const auto capped = [&](Var x) { return cap == 0 ? x : tanh(x / cap) * cap; };
-  const auto biased = [&](Var x) {
-    return bias.has_value() ? where(bias == -infinity, 0, x) + bias : x;
-  };
-  Vec<Var> stages{scores};
-  if (site.opset >= 24) {
-    stages.push_back(capped(scores));
-    stages.push_back(biased(stages[1]));
-  } else {
-    // ONNX's tests of opset 23 cap after the mask, which must not let a hidden key back in.
-    stages.push_back(biased(scores));
-    stages.push_back(where(stages[1] == -infinity, stages[1], capped(stages[1])));
-  }
-  stages.push_back(softmax(stages[2]));
-  return stages;
-}
-
-inline Var with_past(Site& site, Index input, Index past) {
-  const Var now = split_heads(site, site.input(input), "kv_num_heads");
-  return site.has(past) ? concat({site.input(past), now}, 2) : now;
-}
-
-/// The slots of a cache that are not in use may hold anything, so they are read as zeros.
-inline Var without_padding(Site& site, Var cache) {
-  if (site.opset < 24 || !site.has(6)) return cache;
-  return where(coordinates(cache, 2) < lengths_in_use(site), cache, 0);
-}
-
-inline Results import_attention(Site& site) {
-  const DType dtype = site.input().dtype();
-  const bool is_double = site.dtype("softmax_precision", dtype) == DType::f64;
-  const auto precise = [&](Var x) {
-    return cast(x, is_double || dtype == DType::f64 ? DType::f64 : DType::f32);
-  };
-  const Var all_keys = with_past(site, 1, 4);
-  const Var all_values = with_past(site, 2, 5);
-  Var query = precise(split_heads(site, site.input(), "q_num_heads"));
-  const Var key = for_each_head(site, precise(without_padding(site, all_keys)), query);
-  const Var value = for_each_head(site, precise(without_padding(site, all_values)), query);
-  const Var bias = attention_bias(site, query, key);
-
-  double scale = site.real("scale", 1);
-  if (!site.is_set("scale")) {
-    if (is_symbolic(query.extent(3)))
-      query = query / sqrt(cast(extent_of(query, 3), query.dtype()));
-    else scale = 1 / std::sqrt(static_cast<double>(query.extent(3)));
-  }
-  const double cap = site.real("softcap", 0);
-  const Index shown = site.integer("qk_matmul_output_mode", 0);
-  if (shown < 0 || shown > 3) fail("attribute 'qk_matmul_output_mode' cannot be ", shown);
-  // A query that sees no key gives zeros. Under a causal mask alone, each sees the first.
-  const bool may_be_blind = bias.has_value() && (site.has(3) || site.input_count() > 6 ||
-                                                 site.is_set("left_window_size"));
-  const Var is_blind = may_be_blind ? amax(bias, {-1}, Reduced::keep) == -infinity : Var();
-  // Its softmax would be NaN, which the gradient would carry to every key and value.
-  const Var safe_bias = may_be_blind ? where(is_blind, 0, bias) : bias;
-  const Var scores = matmul(query, transpose(key)) * scale;
-  Vec<Var> stages = score_stages(site, scores, bias, cap);
-  stages[3] = score_stages(site, scores, safe_bias, cap)[3];
-  Var y;
-  if (cap != 0 || site.wants(3)) y = matmul(stages[3], value);
-  else if (may_be_blind)
-    y = site.graph.add(ops::attention, {query, key, value, safe_bias, bias != -infinity},
-                       ops::Attention{scale});
-  else if (bias.has_value())
-    y = site.graph.add(ops::attention, {query, key, value, bias}, ops::Attention{scale});
-  else y = site.graph.add(ops::attention, {query, key, value}, ops::Attention{scale});
-  if (may_be_blind) {
-    y = where(is_blind, 0, y);
-    stages[3] = where(is_blind, 0, stages[3]);
-  }
-  return {cast(merge_heads(site, y), dtype), all_keys, all_values, cast(stages[shown], dtype)};
-}
-
-/// Turns pairs of the first `stated` columns of x [batch, heads, length, width], or of all if that
-/// is 0. The tables are [batch or 1, length, pairs].
-inline Var rotated(Var x, Var cosines, Var sines, bool interleaves, Index stated) {
-  const Var width = stated == 0 ? extent_of(x, 3) : x.graph().integers({stated});
-  const auto for_all_heads = [](Var table) {
-    return unsqueeze(with_rank(at_least_single(table), 3, "a cache, for each position,"), {1});
-  };
-  const Var cosine = for_all_heads(cosines);
-  const Var sine = for_all_heads(sines);
-
-  // The pairs that rotate together lie along one new axis.
-  const Index pair_axis = interleaves ? 4 : 3;
-  const Var part = slice_between(x, 3, 0, width);
-  const Var pairs = reshape(part, interleaves ? shape_with(x, 3, {width / 2, 2})
-                                              : shape_with(x, 3, {2, width / 2}));
-  const Var first = pick(pairs, 0, pair_axis);
-  const Var second = pick(pairs, 1, pair_axis);
-  const Var turned =
-      stack({first * cosine - second * sine, first * sine + second * cosine}, pair_axis);
-  const Var head = reshape(turned, shape_of(part));
-  return stated == 0 || stated == x.extent(3) ? head : concat({head, slice(x, 3, stated)}, 3);
-}
-
-inline Results import_rotary_embedding(Site& site) {
-  const Var x = split_heads(site, site.wide_input(), "num_heads");
-  const auto table = [&](Index i) {
-    return site.has(3) ? gather(site.input(i), site.input(3)) : site.input(i);
-  };
-  const Var cosines = table(1);
-  return site.narrowed(merge_heads(site, rotated(x, cosines, table(2), site.flag("interleaved"),
-                                                 site.integer("rotary_embedding_dim", 0))));
-}
-
-inline constexpr Entry attention_entries[] = {
-    {"Attention", 23,
-     "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode right_window_size "
-     "scale softcap softmax_precision",
-     import_attention},
-    {"RotaryEmbedding", 23, "interleaved num_heads rotary_embedding_dim", import_rotary_embedding},
-};
-
-} // namespace tenon::inline TENON_ABI::detail::importer
-#endif
-#ifndef SINGLE_TENON_IO_ONNX_IMPORT_OPS_BLOCK_QUANTIZED_HPP
-#define SINGLE_TENON_IO_ONNX_IMPORT_OPS_BLOCK_QUANTIZED_HPP
-// ONNX Runtime's operators on weights of a few bits, which have a scale for each block.
-
-#ifndef SINGLE_TENON_IO_ONNX_IMPORT_OPS_QLINEAR_HPP
-#define SINGLE_TENON_IO_ONNX_IMPORT_OPS_QLINEAR_HPP
-// What ONNX Runtime's quantiser writes, in the domain com.microsoft, for 8-bit activations.
-
-#ifndef SINGLE_TENON_IO_ONNX_IMPORT_OPS_ELEMENTWISE_HPP
-#define SINGLE_TENON_IO_ONNX_IMPORT_OPS_ELEMENTWISE_HPP
-// Arithmetic, comparisons, casts and activations.
-
-#ifndef SINGLE_TENON_IO_ONNX_IMPORT_FOUR_BIT_HPP
-#define SINGLE_TENON_IO_ONNX_IMPORT_FOUR_BIT_HPP
-// ONNX's int4 and uint4. Weights stay packed, behind an `unpack_int4`; every other value of such a
-// type is an int8 or a uint8 that is marked as having four bits.
-
-namespace tenon::inline TENON_ABI::detail::importer {
-
-inline Value as_four_bit(Var bytes, bool has_four_bits = true) {
-  Value value(bytes);
-  value.has_four_bits = has_four_bits;
-  return value;
-}
-
-/// The tensor of that shape whose elements `proto::to_stored_array` gave as `packed`.
-inline Value unpacked_tensor(Var packed, IntSpan shape, DType dtype) {
-  const Var elements = unpack_int4(packed, dtype == DType::i8);
-  if (elements.shape() == shape) return as_four_bit(elements);
-  return as_four_bit(reshape(slice(elements, 0, 0, product(shape)), shape));
-}
-
-/// A cast to four bits keeps the low ones of the whole number.
-inline Value cast_to_four_bits(Var x, DType dtype) {
-  return as_four_bit(low_four_bits(cast(x, DType::i32), dtype));
-}
-
-/// The nearest of the 16 values.
-inline Value saturate_to_four_bits(Var bytes) {
-  const int lowest = bytes.dtype() == DType::i8 ? -int4_sign : 0;
-  return as_four_bit(clip(bytes, lowest, lowest + int4_mask));
-}
 
 } // namespace tenon::inline TENON_ABI::detail::importer
 #endif
@@ -65231,6 +64242,2633 @@ inline constexpr Entry block_quantized_entries[] = {
 
 } // namespace tenon::inline TENON_ABI::detail::importer
 #endif
+#ifndef SINGLE_TENON_IO_ONNX_IMPORT_MICROSOFT_FUSED_ATTENTION_HPP
+#define SINGLE_TENON_IO_ONNX_IMPORT_MICROSOFT_FUSED_ATTENTION_HPP
+// ONNX Runtime's attention layers and rotary embedding, in the domain com.microsoft.
+
+#ifndef SINGLE_TENON_IO_ONNX_IMPORT_OPS_ATTENTION_HPP
+#define SINGLE_TENON_IO_ONNX_IMPORT_OPS_ATTENTION_HPP
+// Attention and rotary position embeddings.
+
+namespace tenon::inline TENON_ABI::detail::importer {
+
+/// [batch, heads, length, width], from [batch, length, heads * width].
+inline Var with_heads(Var x, Index heads) {
+  return transpose(reshape_to(x, {extents_of(x, 0, 2), heads, extent_of(x, 2) / heads}),
+                   {0, 2, 1, 3});
+}
+
+/// [batch, heads, length, width], from that or from [batch, length, heads * width].
+inline Var split_heads(Site& site, Var x, std::string_view heads_attribute) {
+  if (with_rank(x, 3, 4, "an input").rank() == 4) {
+    site.ignore(heads_attribute);
+    return x;
+  }
+  return with_heads(x, site.positive(heads_attribute));
+}
+
+/// Undoes `split_heads` if the node's first input needed it.
+inline Var merge_heads(Site& site, Var x) {
+  if (site.input().rank() == 4) return x;
+  return reshape_to(transpose(x, {0, 2, 1, 3}),
+                    {extent_of(x, 0), extent_of(x, 2), extent_product(x, {1, 3})});
+}
+
+/// Gives each head of the query its own copy of the head of x that its group shares.
+inline Var for_each_head(Site& site, Var x, Var query) {
+  if (x.extent(1) == 1 || must_equal(x.extent(1), query.extent(1))) return x;
+  const Var heads = extent_of(query, 1);
+  const Var shared = extent_of(x, 1);
+  x = site.checked(x, heads % max(shared, 1) != 0, "the key's heads do not divide the query's");
+  return gather(x, range(heads) / (heads / shared), 1);
+}
+
+inline Var lengths_in_use(Site& site) {
+  return along(with_rank(site.input(6), 1, "'nonpad_kv_seqlen'"), 0, 4);
+}
+
+/// Which keys each query may see by position; holds nothing if it sees all.
+inline Var visible_keys(Site& site, Var query, Var key) {
+  Var visible;
+  const auto limit_to = [&](Var allowed) {
+    visible = visible.has_value() ? visible & allowed : allowed;
+  };
+  const Var keys = coordinates(key, 2);
+  Var earlier = site.has(4) ? extent_of(site.input(4), 2) : site.graph.integers({0});
+  if (site.opset >= 24 && site.has(6)) {
+    const Var lengths = lengths_in_use(site);
+    limit_to(transpose(keys) < lengths);
+    earlier = lengths - extent_of(query, 2);
+  }
+  const Var ahead = transpose(keys) - (coordinates(query, 2) + earlier);
+  if (site.flag("is_causal")) limit_to(ahead <= 0);
+  if (const Index left = site.integer("left_window_size", -1); left >= 0) limit_to(ahead >= -left);
+  if (const Index right = site.integer("right_window_size", -1); right >= 0)
+    limit_to(ahead <= right);
+  return visible;
+}
+
+/// What is added to the scores; holds nothing if that is zero.
+inline Var attention_bias(Site& site, Var query, Var key) {
+  const Var zero = site.graph.scalar(query.dtype(), 0);
+  Var bias;
+  if (site.has(3)) {
+    bias = with_rank(site.input(3), 1, 4, "the mask");
+    bias =
+        bias.dtype() == DType::boolean ? where(bias, zero, -infinity) : cast(bias, query.dtype());
+    if (site.opset >= 24 && !must_equal(bias.extent(-1), key.extent(2)))
+      bias = pad_axis(bias, bias.rank() - 1, 0, max(extent_of(key, 2) - extent_of(bias, -1), 0),
+                      -infinity);
+  }
+  const Var visible = visible_keys(site, query, key);
+  return visible.has_value() ? where(visible, bias.has_value() ? bias : zero, -infinity) : bias;
+}
+
+/// The scores at each stage that 'qk_matmul_output_mode' can ask for.
+inline Vec<Var> score_stages(Site& site, Var scores, Var bias, double cap) {
+  const auto capped = [&](Var x) { return cap == 0 ? x : tanh(x / cap) * cap; };
+  const auto biased = [&](Var x) {
+    return bias.has_value() ? where(bias == -infinity, 0, x) + bias : x;
+  };
+  Vec<Var> stages{scores};
+  if (site.opset >= 24) {
+    stages.push_back(capped(scores));
+    stages.push_back(biased(stages[1]));
+  } else {
+    // ONNX's tests of opset 23 cap after the mask, which must not let a hidden key back in.
+    stages.push_back(biased(scores));
+    stages.push_back(where(stages[1] == -infinity, stages[1], capped(stages[1])));
+  }
+  stages.push_back(softmax(stages[2]));
+  return stages;
+}
+
+inline Var with_past(Site& site, Index input, Index past) {
+  const Var now = split_heads(site, site.input(input), "kv_num_heads");
+  return site.has(past) ? concat({site.input(past), now}, 2) : now;
+}
+
+/// The slots of a cache that are not in use may hold anything, so they are read as zeros.
+inline Var without_padding(Site& site, Var cache) {
+  if (site.opset < 24 || !site.has(6)) return cache;
+  return where(coordinates(cache, 2) < lengths_in_use(site), cache, 0);
+}
+
+inline Results import_attention(Site& site) {
+  const DType dtype = site.input().dtype();
+  const bool is_double = site.dtype("softmax_precision", dtype) == DType::f64;
+  const auto precise = [&](Var x) {
+    return cast(x, is_double || dtype == DType::f64 ? DType::f64 : DType::f32);
+  };
+  const Var all_keys = with_past(site, 1, 4);
+  const Var all_values = with_past(site, 2, 5);
+  Var query = precise(split_heads(site, site.input(), "q_num_heads"));
+  const Var key = for_each_head(site, precise(without_padding(site, all_keys)), query);
+  const Var value = for_each_head(site, precise(without_padding(site, all_values)), query);
+  const Var bias = attention_bias(site, query, key);
+
+  double scale = site.real("scale", 1);
+  if (!site.is_set("scale")) {
+    if (is_symbolic(query.extent(3)))
+      query = query / sqrt(cast(extent_of(query, 3), query.dtype()));
+    else scale = 1 / std::sqrt(static_cast<double>(query.extent(3)));
+  }
+  const double cap = site.real("softcap", 0);
+  const Index shown = site.integer("qk_matmul_output_mode", 0);
+  if (shown < 0 || shown > 3) fail("attribute 'qk_matmul_output_mode' cannot be ", shown);
+  // A query that sees no key gives zeros. Under a causal mask alone, each sees the first.
+  const bool may_be_blind = bias.has_value() && (site.has(3) || site.input_count() > 6 ||
+                                                 site.is_set("left_window_size"));
+  const Var is_blind = may_be_blind ? amax(bias, {-1}, Reduced::keep) == -infinity : Var();
+  // Its softmax would be NaN, which the gradient would carry to every key and value.
+  const Var safe_bias = may_be_blind ? where(is_blind, 0, bias) : bias;
+  const Var scores = matmul(query, transpose(key)) * scale;
+  Vec<Var> stages = score_stages(site, scores, bias, cap);
+  stages[3] = score_stages(site, scores, safe_bias, cap)[3];
+  Var y;
+  if (cap != 0 || site.wants(3)) y = matmul(stages[3], value);
+  else if (may_be_blind)
+    y = site.graph.add(ops::attention, {query, key, value, safe_bias, bias != -infinity},
+                       ops::Attention{scale});
+  else if (bias.has_value())
+    y = site.graph.add(ops::attention, {query, key, value, bias}, ops::Attention{scale});
+  else y = site.graph.add(ops::attention, {query, key, value}, ops::Attention{scale});
+  if (may_be_blind) {
+    y = where(is_blind, 0, y);
+    stages[3] = where(is_blind, 0, stages[3]);
+  }
+  return {cast(merge_heads(site, y), dtype), all_keys, all_values, cast(stages[shown], dtype)};
+}
+
+/// Turns pairs of the first `stated` columns of x [batch, heads, length, width], or of all if that
+/// is 0. The tables are [batch or 1, length, pairs].
+inline Var rotated(Var x, Var cosines, Var sines, bool interleaves, Index stated) {
+  const Var width = stated == 0 ? extent_of(x, 3) : x.graph().integers({stated});
+  const auto for_all_heads = [](Var table) {
+    return unsqueeze(with_rank(at_least_single(table), 3, "a cache, for each position,"), {1});
+  };
+  const Var cosine = for_all_heads(cosines);
+  const Var sine = for_all_heads(sines);
+
+  // The pairs that rotate together lie along one new axis.
+  const Index pair_axis = interleaves ? 4 : 3;
+  const Var part = slice_between(x, 3, 0, width);
+  const Var pairs = reshape(part, interleaves ? shape_with(x, 3, {width / 2, 2})
+                                              : shape_with(x, 3, {2, width / 2}));
+  const Var first = pick(pairs, 0, pair_axis);
+  const Var second = pick(pairs, 1, pair_axis);
+  const Var turned =
+      stack({first * cosine - second * sine, first * sine + second * cosine}, pair_axis);
+  const Var head = reshape(turned, shape_of(part));
+  return stated == 0 || stated == x.extent(3) ? head : concat({head, slice(x, 3, stated)}, 3);
+}
+
+inline Results import_rotary_embedding(Site& site) {
+  const Var x = split_heads(site, site.wide_input(), "num_heads");
+  const auto table = [&](Index i) {
+    return site.has(3) ? gather(site.input(i), site.input(3)) : site.input(i);
+  };
+  const Var cosines = table(1);
+  return site.narrowed(merge_heads(site, rotated(x, cosines, table(2), site.flag("interleaved"),
+                                                 site.integer("rotary_embedding_dim", 0))));
+}
+
+inline constexpr Entry attention_entries[] = {
+    {"Attention", 23,
+     "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode right_window_size "
+     "scale softcap softmax_precision",
+     import_attention},
+    {"RotaryEmbedding", 23, "interleaved num_heads rotary_embedding_dim", import_rotary_embedding},
+};
+
+} // namespace tenon::inline TENON_ABI::detail::importer
+#endif
+
+namespace tenon::inline TENON_ABI::detail::importer {
+
+inline void refuse_flags(Site& site, Span<std::string_view> names) {
+  for (const std::string_view name : names)
+    if (site.flag(name)) fail(ErrorKind::unsupported, "attribute '", name, "' is not supported");
+}
+
+inline void refuse_input(Site& site, Index i, std::string_view name) {
+  if (site.has(i)) fail(ErrorKind::unsupported, "input '", name, "' is not supported");
+}
+
+/// Each is [batch, heads, length, width], in at least single precision.
+struct Heads {
+  Var query;
+  Var key;
+  Var value;
+};
+
+/// What is added to the scores, or holds nothing.
+inline Var plus_if_given(Var a, Var b) {
+  if (!a.has_value() || !b.has_value()) return a.has_value() ? a : b;
+  return a + b;
+}
+
+/// A scale of 0 stands for the usual one.
+inline Var attended(Site& site, const Heads& heads, Var bias) {
+  Vec<Var> operands{heads.query, heads.key, heads.value};
+  if (bias.has_value()) operands.push_back(bias);
+  return add_attention(operands, site.real("scale", 0));
+}
+
+inline Var scaled_scores(Site& site, const Heads& heads) {
+  const Var scores = matmul(heads.query, transpose(heads.key));
+  const double scale = site.real("scale", 0);
+  if (scale != 0) return scores * scale;
+  return scores / sqrt(cast(extent_of(heads.query, 3), scores.dtype()));
+}
+
+/// Which keys a mask lets be seen, as [batch, 1, queries or 1, keys]. A vector holds the end of
+/// each sequence, and then, if it is twice as long as the batch, each start.
+inline Var keys_in_mask(Site& site, Var given, const Heads& heads) {
+  if (given.rank() == 4) fail(ErrorKind::unsupported, "a mask of 4 axes is not supported");
+  const Var mask = as_int64(with_rank(given, 1, 3, "the mask"));
+  if (mask.rank() > 1) return unsqueeze(mask > 0, mask.rank() == 2 ? Ints{1, 2} : Ints{1});
+  const Var batch = extent_of(heads.query, 0);
+  const Var count = extent_of(mask, 0);
+  const Var fitting = site.checked(mask, (count != batch) & (count != batch * 2),
+                                   "a mask of one axis must hold each end, or each end and start");
+  const Var bounds = pad_axis(fitting, 0, 0, batch * 2 - count);
+  const Var ends = along(slice_between(bounds, 0, 0, batch), 0, 4);
+  const Var starts = along(slice_between(bounds, 0, batch, batch * 2), 0, 4);
+  const Var keys = range(extent_of(heads.key, 2));
+  const Var has_begun = keys >= starts;
+  return has_begun & (keys < ends);
+}
+
+struct ScoreChanges {
+  Var mask = {};
+  Var bias = {};
+};
+
+/// A masked key is only made unlikely, by 'mask_filter_value'; a later one is hidden altogether.
+inline Var score_bias(Site& site, const Heads& heads, const ScoreChanges& changes, Var earlier) {
+  constexpr float usual_fill = -10000;
+  const Var zero = site.graph.scalar(heads.query.dtype(), 0);
+  const double fill = site.real("mask_filter_value", usual_fill);
+  Var bias = changes.bias.has_value() ? cast(changes.bias, zero.dtype()) : Var();
+  if (changes.mask.has_value())
+    bias = plus_if_given(bias, where(keys_in_mask(site, changes.mask, heads), zero, fill));
+  if (!site.flag("unidirectional")) return bias;
+  const Var is_earlier = range(extent_of(heads.key, 2)) <= coordinates(heads.query, 2) + earlier;
+  return where(is_earlier, bias.has_value() ? bias : zero, std::numeric_limits<float>::lowest());
+}
+
+/// Self-attention on `projected`, which has the query, the key and the value side by side. `past`
+/// and the second result have the keys and the values stacked.
+inline Results attend_to_projection(Site& site, Var projected, DType dtype,
+                                    const ScoreChanges& changes, Var past) {
+  refuse_flags(site, {"do_rotary", "past_present_share_buffer"});
+  site.ignore("rotary_embedding_dim");
+  const Index width = fixed_extent(projected, 2, "the weight's width");
+  const Ints sizes = site.integers("qkv_hidden_sizes", Ints::filled(3, width / 3));
+  if (sizes.size() != 3 || !are_within(sizes, 1) || sizes[0] + sizes[1] + sizes[2] != width)
+    fail("the query, the key and the value do not make up the weight's ", width, " columns");
+  const auto part = [&](Index first, Index count) {
+    return with_heads(slice(projected, 2, first, first + count), site.positive("num_heads"));
+  };
+  Heads heads{part(0, sizes[0]), part(sizes[0], sizes[1]), part(width - sizes[2], sizes[2])};
+  Var earlier = site.graph.integers({0});
+  if (past.has_value()) {
+    earlier = extent_of(with_rank(past, 5, "the past"), 3);
+    heads.key = concat({widened(pick(past, 0)), heads.key}, 2);
+    heads.value = concat({widened(pick(past, 1)), heads.value}, 2);
+  }
+  const Var y = attended(site, heads, score_bias(site, heads, changes, earlier));
+  const Var merged = cast(merge_heads(site, y), dtype);
+  if (!site.wants(1)) return merged;
+  return {merged, cast(stack({heads.key, heads.value}, 0), dtype)};
+}
+
+inline Results import_packed_attention(Site& site) {
+  refuse_input(site, 6, "past_sequence_length");
+  const Var product = matmul(with_rank(site.wide_input(), 3, "the input"),
+                             with_rank(site.wide_input(1), 2, "the weight"));
+  return attend_to_projection(
+      site, site.has(2) ? product + site.wide_input(2) : product, site.input().dtype(),
+      {site.optional_input(3), site.optional_input(5)}, site.optional_input(4));
+}
+
+/// The inputs may be packed along an axis after the heads, and keys and values may have their heads
+/// split already, in which case they have had their bias.
+inline Heads multi_head_inputs(Site& site) {
+  const Index count = site.positive("num_heads");
+  Vec<Var> parts;
+  Var used = site.graph.integers({0}); // of the bias
+  for (Index i = 0; i < 3 && parts.size() < 3; ++i) {
+    const Var given = with_rank(site.wide_input(i), 3, 5, join("input ", i));
+    if (given.rank() == 4 && i > 0) {
+      parts.push_back(given);
+      continue;
+    }
+    const bool is_packed = given.rank() != 3;
+    if (is_packed && (given.rank() != 5 || !may_equal(given.extent(3), 3 - i)))
+      fail("input ", i, " is ", operands_text({given}), ", which is no known layout");
+    for (Index k = 0; k < (is_packed ? 3 - i : 1); ++k) {
+      Var x = is_packed ? reshape_to(pick(given, k, 3),
+                                     {extents_of(given, 0, 2), extent_product(given, {2, 4})})
+                        : given;
+      const Var end = used + extent_of(x, 2);
+      if (site.has(3)) x = x + slice_between(site.wide_input(3), 0, used, end);
+      used = end;
+      parts.push_back(with_heads(x, count));
+    }
+  }
+  return {parts[0], parts[1], parts[2]};
+}
+
+inline Results import_multi_head_attention(Site& site) {
+  refuse_input(site, 8, "past_sequence_length");
+  refuse_input(site, 9, "cache_indirection");
+  Heads heads = multi_head_inputs(site);
+  Var present[] = {site.narrowed(heads.key), site.narrowed(heads.value)};
+  Var earlier = site.graph.integers({0});
+  if (site.has(6) || site.has(7)) {
+    earlier = extent_of(with_rank(site.input(6), 4, "'past_key'"), 2);
+    for (const Index i : {0, 1}) present[i] = concat({site.input(6 + i), present[i]}, 2);
+    heads.key = at_least_single(present[0]);
+    heads.value = at_least_single(present[1]);
+  }
+  // The last query sees every key, also where there are more new keys than queries.
+  const Var is_last = coordinates(heads.query, 2) + 1 == extent_of(heads.query, 2);
+  earlier = where(is_last, extent_of(heads.key, 2), earlier);
+  const Var bias =
+      score_bias(site, heads, {site.optional_input(4), site.optional_input(5)}, earlier);
+  const Var y = site.narrowed(merge_heads(site, attended(site, heads, bias)));
+  if (!site.wants(3)) return {y, present[0], present[1]};
+  return {y, present[0], present[1],
+          site.narrowed(plus_if_given(scaled_scores(site, heads), bias))};
+}
+
+/// Rotates x by the rows of the caches, inputs `first` and the next, at those positions.
+inline Var rotated_at(Site& site, Var x, Var positions, Index first, bool interleaves) {
+  const Var cosines = with_rank(site.input(first), 2, "'cos_cache'");
+  const Var rows = gather(cosines, positions);
+  const bool is_whole = is_symbolic(cosines.extent(1)) && is_symbolic(x.extent(3));
+  return rotated(x, rows, gather(site.input(first + 1), positions), interleaves,
+                 is_whole ? 0 : 2 * fixed_extent(cosines, 1, "the caches' width"));
+}
+
+/// A single position is that of the first token.
+inline Results import_cached_rotary_embedding(Site& site) {
+  refuse_flags(site, {"is_packed_batching"});
+  if (site.real("scale", 1) != 1) fail(ErrorKind::unsupported, "a 'scale' is not supported");
+  Var x = with_rank(site.wide_input(), 3, 4, "the input");
+  const Index stated = site.integer("rotary_embedding_dim", 0);
+  const Var pairs = extent_of(with_rank(site.input(2), 2, "'cos_cache'"), 1);
+  if (x.rank() == 4) site.ignore("num_heads");
+  else if (site.integer("num_heads", 0) != 0) x = with_heads(x, site.positive("num_heads"));
+  else
+    x = transpose(reshape(x, shape_with(x, 2, {extent_of(x, 2) / (pairs * 2), pairs * 2})),
+                  {0, 2, 1, 3});
+  Var positions = with_rank(as_int64(site.input(1)), 0, 2, "'position_ids'");
+  if (positions.rank() < 2)
+    positions = unsqueeze(range(extent_of(x, 2)) + as_scalar(positions), {0});
+  const auto table = [&](Index i) {
+    const Var rows = gather(site.input(i), positions);
+    return stated == 0 ? rows : slice(rows, -1, 0, stated / 2);
+  };
+  const Var cosines = table(2);
+  return site.narrowed(
+      merge_heads(site, rotated(x, cosines, table(3), site.flag("interleaved"), stated)));
+}
+
+/// Where the tokens of a `GroupQueryAttention` lie in its caches. Each sequence has its own length,
+/// and its new tokens follow its last one, which need not be at the end of the past.
+class CacheLayout {
+public:
+  CacheLayout(Site& site, Var tokens)
+      : stored_(site.has(3) ? extent_of(with_rank(site.input(3), 4, "'past_key'"), 2)
+                            : site.graph.integers({0})),
+        tokens_(tokens), total_(as_vector(as_int64(as_scalar(site.input(6))))) {
+    const Var batch = extent_of(site.input(), 0);
+    lengths = reshape_to(as_int64(site.input(5)), {batch, 1}) + 1;
+    // A first prompt may be padded on the right.
+    earlier = where(total_ == tokens, 0, lengths - tokens);
+    const Var is_even = (batch == 1) | (stored_ == 0);
+    appends_ = folded(as_scalar(is_even & (total_ == stored_ + tokens)));
+    const Var is_outside = (earlier < 0) | (earlier > stored_) | (lengths > max(total_, stored_));
+    earlier = site.checked(earlier, amax(is_outside | (appends_ & (earlier != stored_))),
+                           "'seqlens_k' does not fit the past and 'total_sequence_length'");
+  }
+
+  Var lengths; ///< [batch, 1], with the new tokens
+  Var earlier; ///< [batch, 1], before them
+
+  /// One sequence just appends to its past, and the inputs' shapes show that.
+  Var updated(Var past, Var now) const {
+    const Var all = past.has_value() ? concat({past, now}, 2) : now;
+    if (appends_->has_integers() && appends_->traced[0] != 0) return all;
+    const Var places = range(max(total_, stored_));
+    const Var added = places - earlier;
+    const Var sources = where(added < 0, places, stored_ + min(added, tokens_));
+    const auto rearranged = [](Span<Var> in) -> Vec<Var> {
+      const Var shape = shape_with(in[0], 2, {extent_of(in[1], 1)});
+      return {
+          gather_elements(pad_axis(in[0], 2, 0, 1), expand(unsqueeze(in[1], {1, 3}), shape), 2)};
+    };
+    if (appends_->has_integers()) return rearranged({all, sources})[0];
+    return if_else(
+        appends_, {all, sources}, [](Span<Var> in) { return Vec<Var>{in[0]}; }, rearranged)[0];
+  }
+
+private:
+  Var stored_; ///< the extent of the past
+  Var tokens_;
+  Var total_;
+  Var appends_;
+};
+
+/// Without a key, the first input has the query, the key and the value side by side.
+inline Heads grouped_query_inputs(Site& site) {
+  const Index count = site.positive("num_heads");
+  const Index shared = site.positive("kv_num_heads");
+  const auto input = [&](Index i) { return with_rank(site.wide_input(i), 3, join("input ", i)); };
+  Heads heads;
+  if (site.has(1) || site.has(2)) {
+    heads = {with_heads(input(0), count), with_heads(input(1), shared),
+             with_heads(input(2), shared)};
+  } else {
+    const Var all = with_heads(input(0), count + 2 * shared);
+    heads = {slice(all, 1, 0, count), slice(all, 1, count, count + shared),
+             slice(all, 1, count + shared)};
+  }
+  const auto epsilon = static_cast<float>(site.real("qk_norm_epsilon", 1e-6F));
+  const auto normalize = [&](Var& x, Index weight, std::string_view name) {
+    const NormOptions options{.epsilon = static_cast<float>(site.real(name, epsilon))};
+    if (site.has(weight)) x = rms_norm(x, site.wide_input(weight), options);
+  };
+  normalize(heads.query, 14, "q_norm_epsilon");
+  normalize(heads.key, 15, "k_norm_epsilon");
+  return heads;
+}
+
+/// The softmax with one more score for each head, the sink, which has no value.
+inline Var softmax_with_sink(Var scores, Var sink) {
+  const Var column = expand(sink, shape_with(scores, 3, {1}));
+  return slice(softmax(concat({scores, column}, 3)), 3, 0, -1);
+}
+
+inline Results import_group_query_attention(Site& site) {
+  refuse_flags(site, {"sliding_window_cache", "qk_output"});
+  refuse_input(site, 12, "k_scale");
+  refuse_input(site, 13, "v_scale");
+  refuse_input(site, 16, "query_seqlens");
+  for (const std::string_view name : {"k_quant_type", "v_quant_type"})
+    if (site.choice(name, {"NONE", "PER_TENSOR", "PER_CHANNEL"}) != "NONE")
+      fail(ErrorKind::unsupported, "a quantised cache is not supported");
+  site.ignore("kv_cache_bit_width");
+
+  Heads heads = grouped_query_inputs(site);
+  const Var tokens = extent_of(heads.query, 2);
+  const CacheLayout layout(site, tokens);
+  const Var places = layout.earlier + range(tokens);
+  const bool interleaves = site.flag("rotary_interleaved");
+  if (site.flag("do_rotary")) {
+    const Var positions = site.has(9) ? with_rank(site.input(9), 2, "'position_ids'") : places;
+    heads.query = rotated_at(site, heads.query, positions, 7, interleaves);
+    heads.key = rotated_at(site, heads.key, positions, 7, interleaves);
+  }
+  const Var keys = layout.updated(site.optional_input(3), site.narrowed(heads.key));
+  const Var values = layout.updated(site.optional_input(4), site.narrowed(heads.value));
+  heads.key = for_each_head(site, at_least_single(keys), heads.query);
+  heads.value = for_each_head(site, at_least_single(values), heads.query);
+
+  const Var slots = range(extent_of(keys, 2));
+  const Var behind = unsqueeze(places, {1, 3}) - slots;
+  Var is_visible = slots < unsqueeze(layout.lengths, {2, 3});
+  if (site.flag("causal", true)) is_visible = is_visible & (behind >= 0);
+  // Padding that its window leaves with no key sees itself, since NaN would spread from it.
+  if (const Index window = site.integer("local_window_size", -1); window > 0)
+    is_visible = (is_visible & (behind < window)) | (behind == 0);
+  Var added = site.graph.scalar(heads.query.dtype(), 0);
+  if (site.has(10)) {
+    added = with_rank(site.wide_input(10), 4, "'attention_bias'");
+    added = pad_axis(added, 3, 0, extent_of(keys, 2) - extent_of(added, 3));
+  }
+  const Var bias = where(is_visible, added, -infinity);
+
+  const double cap = site.real("softcap", 0);
+  const bool has_sink = site.integer("smooth_softmax", 0) == 1 || site.has(11);
+  Var y;
+  if (cap > 0 || has_sink) {
+    Var scores = scaled_scores(site, heads);
+    if (cap > 0) scores = tanh(scores / cap) * cap;
+    scores = where(is_visible, scores, 0) + bias;
+    const Var sink = site.has(11) ? along(with_rank(site.wide_input(11), 1, "'head_sink'"), 1, 4)
+                                  : site.graph.scalar(scores.dtype(), 0);
+    y = matmul(has_sink ? softmax_with_sink(scores, sink) : softmax(scores), heads.value);
+  } else {
+    y = attended(site, heads, bias);
+  }
+  return {site.narrowed(merge_heads(site, y)), keys, values};
+}
+
+inline constexpr Entry fused_attention_entries[] = {
+    {"com.microsoft.Attention", 1,
+     "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes "
+     "rotary_embedding_dim scale unidirectional",
+     import_packed_attention},
+    {"com.microsoft.GroupQueryAttention", 1,
+     "causal do_rotary k_norm_epsilon k_quant_type kv_cache_bit_width kv_num_heads "
+     "local_window_size num_heads q_norm_epsilon qk_norm_epsilon qk_output rotary_interleaved "
+     "scale sliding_window_cache smooth_softmax softcap v_quant_type",
+     import_group_query_attention},
+    {"com.microsoft.MultiHeadAttention", 1, "mask_filter_value num_heads scale unidirectional",
+     import_multi_head_attention},
+    {"com.microsoft.RotaryEmbedding", 1,
+     "interleaved is_packed_batching num_heads rotary_embedding_dim scale",
+     import_cached_rotary_embedding},
+};
+
+} // namespace tenon::inline TENON_ABI::detail::importer
+#endif
+#ifndef SINGLE_TENON_IO_ONNX_IMPORT_MICROSOFT_FUSED_LAYERS_HPP
+#define SINGLE_TENON_IO_ONNX_IMPORT_MICROSOFT_FUSED_LAYERS_HPP
+// The layers that ONNX Runtime's optimisers fuse, taken apart again for Tenon's rules and planner.
+
+#ifndef SINGLE_TENON_IO_ONNX_IMPORT_OPS_NORMALIZATION_HPP
+#define SINGLE_TENON_IO_ONNX_IMPORT_OPS_NORMALIZATION_HPP
+// Normalisation layers.
+
+#ifndef SINGLE_TENON_IO_ONNX_IMPORT_OPS_REDUCTIONS_HPP
+#define SINGLE_TENON_IO_ONNX_IMPORT_OPS_REDUCTIONS_HPP
+// Reductions, running sums, and the softmax family.
+
+#ifndef SINGLE_TENON_OPS_CUMULATIVE_HPP
+#define SINGLE_TENON_OPS_CUMULATIVE_HPP
+// Running products, and running totals of numbers that are given by their logarithms.
+
+#include <cmath>
+
+namespace tenon::inline TENON_ABI {
+namespace detail {
+
+/// Carries `total = next(total, element)` along the axis, in the type `Wide`.
+template <class Wide, class Next> void accumulate_along(const Call& call, Wide first, Next next) {
+  constexpr Index most_lines = 64; // side by side, so that memory is read in order
+  const ArrayView x = call.operands[0];
+  const AroundAxis around(x.shape, call.attributes.as<ops::Axis>().axis);
+  Wide totals[most_lines];
+  for (Index outer = 0; outer < around.outer; ++outer) {
+    for (Index start = 0; start < around.inner; start += most_lines) {
+      call.check_cancelled();
+      const Index lines = lesser(most_lines, around.inner - start);
+      for (Index line = 0; line < lines; ++line) totals[line] = first;
+      for (Index i = 0; i < around.extent; ++i) {
+        const Index at = around.flat(outer, i, start);
+        for (Index line = 0; line < lines; ++line) {
+          totals[line] = next(totals[line], x.get<Wide>(at + line));
+          call.results[0].set(at + line, totals[line]);
+        }
+      }
+    }
+  }
+}
+
+inline void reference_cumprod(const Call& call) {
+  with_wide_type(call.results[0].dtype, [&]<class Wide>(Wide) {
+    accumulate_along(call, Wide{1}, [](Wide a, Wide b) { return wrapping_multiply(a, b); });
+  });
+}
+
+inline void reference_log_cumsum_exp(const Call& call) {
+  accumulate_along(call, -std::numeric_limits<double>::infinity(), [](double a, double b) {
+    const double gap = a == b ? 0 : std::fabs(a - b); // of equal infinities too
+    return max_keeping_nan(a, b) + std::log1p(std::exp(-gap));
+  });
+}
+
+constexpr void infer_log_cumsum_exp(Inference& in) {
+  if (require_floating(in)) infer_cumsum(in);
+}
+
+} // namespace detail
+namespace ops {
+
+/// Each element is the product of itself and those before it on the axis.
+inline constexpr Op cumprod = detail::built_in({.name = "cumprod",
+                                                .attributes = fields_of<Axis>,
+                                                .infer = detail::infer_cumsum,
+                                                .reference = detail::reference_cumprod,
+                                                .padding = detail::needs_static_axis});
+
+/// `log(cumsum(exp(x)))`, which neither overflows nor underflows on the way.
+inline constexpr Op log_cumsum_exp =
+    detail::built_in({.name = "log_cumsum_exp",
+                      .attributes = fields_of<Axis>,
+                      .infer = detail::infer_log_cumsum_exp,
+                      .reference = detail::reference_log_cumsum_exp,
+                      .padding = detail::needs_static_axis});
+
+} // namespace ops
+} // namespace tenon::inline TENON_ABI
+#endif
+
+namespace tenon::inline TENON_ABI::detail::importer {
+
+/// Reduces over a node's axes, keeping them.
+struct Reducer {
+  Var axes;
+
+  Var operator()(const Op& op, Var x) const {
+    if (axes->has_integers()) return reduce(op, x, axes->traced, Reduced::keep);
+    return x.graph().add(op, {x, axes});
+  }
+};
+
+/// `Formula` gives the result from the input and a `Reducer`. The axes became an input in `Moved`.
+template <Var (*Formula)(Var, const Reducer&), Index Moved = 18> Results reduction(Site& site) {
+  const Var x = site.input();
+  Var axes = site.list("axes", 1, Moved);
+  const bool keeps_all = site.flag("noop_with_empty_axes");
+  if (!axes.has_value() || axes.extent(0) == 0)
+    axes = site.graph.integers(iota(0, keeps_all ? 0 : x.rank()));
+  const Var kept = Formula(x, {axes});
+  return site.flag("keepdims", true) ? kept : squeeze_by(kept, axes);
+}
+
+template <const Op& Definition> Var plain(Var x, const Reducer& over) {
+  return over(Definition, x);
+}
+
+inline Var l1_norm(Var x, const Reducer& over) { return over(ops::reduce_sum, abs(x)); }
+inline Var sum_of_squares(Var x, const Reducer& over) {
+  return rounded_once(x, [&](Var wide) { return over(ops::reduce_sum, wide * wide); });
+}
+inline Var l2_norm(Var x, const Reducer& over) {
+  return cast(sqrt(sum_of_squares(as_real(x), over)), x.dtype());
+}
+inline Var log_sum(Var x, const Reducer& over) {
+  return cast(log(over(ops::reduce_sum, as_real(x))), x.dtype());
+}
+
+inline Var log_sum_exp(Var x, const Reducer& over) {
+  return cast(log_sum_exp_over(as_real(x), over), x.dtype());
+}
+
+template <const Op& Definition> Results arg_reduction(Site& site) {
+  const Var x = site.input();
+  const Index axis = site.axis(0, x.rank());
+  const Var kept =
+      site.graph.add(Definition, {x}, ops::ArgReduce{{axis}, site.flag("select_last_index")});
+  return site.flag("keepdims", true) ? kept : squeeze(kept, {axis});
+}
+
+/// Running sums or products, whose first element is `neutral` if they leave out their own.
+inline Var running(const Op& op, Var x, Index axis, bool is_exclusive, bool is_reversed) {
+  const double neutral = op == ops::cumprod ? 1 : 0;
+  if (is_reversed) x = flipped(x, axis);
+  if (is_exclusive) x = slice(pad_axis(x, axis, 1, 0, neutral), axis, 0, -1);
+  x = x.graph().add(op, {x}, ops::Axis{axis});
+  return is_reversed ? flipped(x, axis) : x;
+}
+
+/// Applies `along_axis(x, axis)`. An axis that only the run knows is first made the second of
+/// three, the others holding all that comes before and after it. The last `kept` axes stay apart.
+template <class Apply> Var on_axis(Var x, Var axis, const Apply& along_axis, Index kept = 0) {
+  axis = as_vector(as_int64(as_scalar(axis)));
+  if (axis->has_integers()) return along_axis(x, checked_axis(axis->traced[0], x.rank()));
+  const Index merged = x.rank() - kept;
+  const Var shape = extents_of(x, 0, merged);
+  const Var positions = x.graph().integers(iota(0, merged));
+  const Var chosen = gather(x.graph().integers(iota(0, x.rank())), axis);
+  const Var before = prod(where(positions < chosen, shape, 1));
+  const Var after = prod(where(positions > chosen, shape, 1));
+  const Var result = along_axis(
+      reshape_to(x, {before, gather(shape, chosen), after, extents_of(x, merged, x.rank())}), 1);
+  return reshape_to(result, {where(positions == chosen, extent_of(result, 1), shape),
+                             extents_of(result, 3, result.rank())});
+}
+
+template <const Op& Definition> Results import_running(Site& site) {
+  return on_axis(site.input(), site.input(1), [&](Var x, Index axis) {
+    return running(Definition, x, axis, site.flag("exclusive"), site.flag("reverse"));
+  });
+}
+
+/// Before opset 13 these act on all the axes from `axis` on, as if they were one.
+template <Var (*Normalize)(Var, Index)> Results softmax_like(Site& site) {
+  const Var x = site.input();
+  const Index axis = site.axis(site.opset < 13 ? 1 : -1, x.rank());
+  if (site.opset >= 13 || axis == x.rank() - 1) return Normalize(x, axis);
+  return reshape(Normalize(flatten(x, axis), 1), shape_of(x));
+}
+
+inline Var hardmax(Var x, Index axis) {
+  // An empty axis has no largest element, so each is given one that cannot win.
+  const Var best = argmax(pad_axis(x, axis, 0, 1, -infinity), axis, Reduced::keep);
+  return cast(best == coordinates(x, axis), x.dtype());
+}
+
+inline constexpr std::string_view reduce_attributes = "axes keepdims noop_with_empty_axes";
+
+inline constexpr Entry reduction_entries[] = {
+    {"ArgMax", 1, "axis keepdims select_last_index", arg_reduction<ops::argmax>},
+    {"ArgMin", 1, "axis keepdims select_last_index", arg_reduction<ops::argmin>},
+    {"CumProd", 26, "exclusive reverse", import_running<ops::cumprod>},
+    {"CumSum", 11, "exclusive reverse", import_running<ops::cumsum>},
+    {"Hardmax", 1, "axis", softmax_like<hardmax>},
+    {"LogCumSumExp", 29, "axis",
+     [](Site& site) -> Results {
+       const Var x = site.input();
+       return site.graph.add(ops::log_cumsum_exp, {x}, ops::Axis{site.axis(0, x.rank())});
+     }},
+    {"LogSoftmax", 1, "axis", softmax_like<tenon::log_softmax>},
+    {"ReduceL1", 1, reduce_attributes, reduction<l1_norm>},
+    {"ReduceL2", 1, reduce_attributes, reduction<l2_norm>},
+    {"ReduceLogSum", 1, reduce_attributes, reduction<log_sum>},
+    {"ReduceLogSumExp", 1, reduce_attributes, reduction<log_sum_exp>},
+    {"ReduceMax", 1, reduce_attributes, reduction<plain<ops::reduce_max>>},
+    {"ReduceMean", 1, reduce_attributes, reduction<plain<ops::reduce_mean>>},
+    {"ReduceMin", 1, reduce_attributes, reduction<plain<ops::reduce_min>>},
+    {"ReduceProd", 1, reduce_attributes, reduction<plain<ops::reduce_prod>>},
+    {"ReduceSum", 1, reduce_attributes, reduction<plain<ops::reduce_sum>, 13>},
+    {"ReduceSumSquare", 1, reduce_attributes, reduction<sum_of_squares>},
+    {"Softmax", 1, "axis", softmax_like<tenon::softmax>},
+};
+
+} // namespace tenon::inline TENON_ABI::detail::importer
+#endif
+
+namespace tenon::inline TENON_ABI::detail::importer {
+
+struct Moments {
+  Var mean;
+  Var variance;
+};
+
+inline Moments moments(Var x, IntSpan axes) {
+  const Var rough = mean(x, axes, Reduced::keep);
+  return {rough + mean(x - rough, axes, Reduced::keep), variance_over(x, axes)};
+}
+
+inline Results batch_norm_in_training(Site& site, double epsilon, double momentum) {
+  DType dtype = DType::f32;
+  for (Index i = 0; i < 5; ++i)
+    if (site.input(i).dtype() == DType::f64) dtype = DType::f64;
+  Vec<Var> operands;
+  for (Index i = 0; i < 5; ++i) operands.push_back(cast(site.input(i), dtype));
+  const Var y = site.graph.add(ops::batch_norm_training, operands,
+                               ops::BatchNormTraining{{epsilon}, momentum});
+  return {cast(y, site.input().dtype()), cast(y.result(1), site.input(3).dtype()),
+          cast(y.result(2), site.input(4).dtype())};
+}
+
+inline Results import_batch_normalization(Site& site) {
+  const Var given = with_rank(site.input(), 1, max_rank, "the input");
+  const double epsilon = site.real("epsilon", 1e-5F);
+  const double momentum = site.real("momentum", 0.9F);
+  if (site.flag("training_mode")) return batch_norm_in_training(site, epsilon, momentum);
+  if (site.wants(1) || (site.opset < 7 && !site.flag("is_test", true)))
+    fail(ErrorKind::unsupported, "training is supported only with 'training_mode', from opset 14");
+  // Without 'spatial', each element of a sample has its own statistics.
+  const bool is_flattened = !site.flag("spatial", true) || given.rank() == 1;
+  Vec<Var> operands{is_flattened ? flatten(given, 1) : given};
+  for (Index i = 1; i < 5; ++i) operands.push_back(as_vector(site.input(i)));
+  // Statistics may be more precise than the input.
+  for (const Var operand : operands.span().from(1))
+    if (operand.dtype() != operands[0].dtype())
+      operands[0] = operand.dtype() == DType::f64 ? cast(operands[0], DType::f64)
+                                                  : at_least_single(operands[0]);
+  for (Var& operand : operands) operand = cast(operand, operands[0].dtype());
+  const Var y =
+      cast(site.graph.add(ops::batch_norm, operands, ops::BatchNorm{epsilon}), given.dtype());
+  return is_flattened ? reshape(y, shape_of(given)) : y;
+}
+
+inline NormOptions norm_options(Site& site, Index rank) {
+  site.ignore("stash_type"); // Statistics are always taken in at least single precision.
+  return {.axis = static_cast<int>(site.axis(-1, rank)),
+          .epsilon = static_cast<float>(site.real("epsilon", 1e-5F))};
+}
+
+inline Results import_layer_normalization(Site& site) {
+  const Var x = site.input();
+  const NormOptions options = norm_options(site, x.rank());
+  const Var bias = site.has(2) ? site.input(2) : neutral(x, options.axis, 0);
+  const Var y = layer_norm(x, site.input(1), bias, options);
+  if (!site.wants(1) && !site.wants(2)) return y;
+  const DType stashed = site.dtype("stash_type", DType::f32);
+  const Moments stats = moments(widened(x), iota(options.axis, x.rank()));
+  return {y, cast(stats.mean, stashed), cast(1 / sqrt(stats.variance + options.epsilon), stashed)};
+}
+
+inline Results import_rms_normalization(Site& site) {
+  const Var x = site.input();
+  const Var scale = site.input(1);
+  const NormOptions options = norm_options(site, x.rank());
+  if (scale.dtype() == x.dtype()) return rms_norm(x, scale, options);
+  return cast(rms_norm(x, neutral(x, options.axis, 1), options), scale.dtype()) * scale;
+}
+
+/// ONNX Runtime's form of RMS norm, which can also give the factor that it applied.
+inline Results import_simplified_layer_normalization(Site& site) {
+  Results results = import_rms_normalization(site);
+  if (!site.wants(1)) return results;
+  const Var x = widened(site.input());
+  const NormOptions options = norm_options(site, x.rank());
+  const Var energy = mean(x * x, iota(options.axis, x.rank()), Reduced::keep);
+  results.values.push_back(
+      cast(1 / sqrt(energy + options.epsilon), site.dtype("stash_type", DType::f32)));
+  return results;
+}
+
+inline Var normalized_groups(Site& site, Var x, Var groups) {
+  return group_normalized(x, groups, norm_options(site, 3).epsilon);
+}
+
+inline Var channel_affine(Site& site, Var x) {
+  const Var scale = site.wide_input(1);
+  return site.narrowed(scale_and_shift_channels(x, scale, site.wide_input(2)));
+}
+
+inline Results import_instance_normalization(Site& site) {
+  const Var x = with_rank(site.wide_input(), 2, max_rank, "the input");
+  return channel_affine(site, reshape(normalized_groups(site, x, extent_of(x, 1)), shape_of(x)));
+}
+
+/// The scale and bias are for each group until opset 21, and then for each channel.
+inline Results import_group_normalization(Site& site) {
+  const Var x = with_rank(site.wide_input(), 2, max_rank, "the input");
+  const Index groups = site.positive("num_groups");
+  if (!is_symbolic(x.extent(1)) && x.extent(1) % groups != 0)
+    fail(groups, " groups do not divide ", x.extent(1), " channels");
+  const Var rows = normalized_groups(site, x, site.graph.integers({groups}));
+  if (site.opset < 21) return reshape(channel_affine(site, rows), shape_of(x));
+  return channel_affine(site, reshape(rows, shape_of(x)));
+}
+
+inline Results import_mean_variance_normalization(Site& site) {
+  const Var x = widened(site.input());
+  Ints axes = site.integers("axes", {0, 2, 3});
+  if (axes.empty()) axes = iota(0, x.rank());
+  const Var spread = sqrt(moments(x, axes).variance);
+  return site.narrowed(deviations(x, axes) / (spread + site.real("epsilon", 1e-9F)));
+}
+
+inline Results import_lp_normalization(Site& site) {
+  const Var x = site.wide_input();
+  const Reducer over{site.graph.integers({site.axis(-1, x.rank())})};
+  const Index p = site.integer("p", 2);
+  if (p != 1 && p != 2) fail("attribute 'p' cannot be ", p);
+  const Var norm = p == 1 ? l1_norm(x, over) : l2_norm(x, over);
+  // ONNX's tests of opset 22 give NaN for a vector of zeros, where runtimes have given zeros.
+  return site.narrowed(x / (site.opset < 22 ? where(norm == 0, 1, norm) : norm));
+}
+
+/// The mean of squares over neighbouring channels is a pooling in which the pixels are the
+/// channels.
+inline Var local_response(Site& site, Var x) {
+  const auto size = static_cast<int>(site.positive("size"));
+  const Var planes = reshape_to(x * x, {extents_of(x, 0, 2), count_of(x, 2, x.rank())});
+  const Var energy = average_pool(
+      move_axis(planes, 1, 2),
+      {.window = size, .stride = 1, .pad = {(size - 1) / 2, size / 2}, .counts_padding = true});
+  const Var base = reshape(move_axis(energy, 2, 1), shape_of(x)) * site.real("alpha", 1e-4F) +
+                   site.real("bias", 1);
+  constexpr float usual_power = 0.75F; // which two roots give far sooner than a power does
+  const double power = site.real("beta", usual_power);
+  return x / (power == usual_power ? sqrt(base) * sqrt(sqrt(base)) : pow(base, power));
+}
+
+inline Results import_lrn(Site& site) {
+  return rounded_once(with_rank(site.input(), 2, max_rank, "the input"),
+                      [&](Var x) { return local_response(site, x); });
+}
+
+inline constexpr Entry normalization_entries[] = {
+    {"BatchNormalization", 1, "epsilon is_test momentum spatial training_mode",
+     import_batch_normalization},
+    {"GroupNormalization", 18, "epsilon num_groups stash_type", import_group_normalization},
+    {"InstanceNormalization", 1, "epsilon", import_instance_normalization},
+    {"LRN", 1, "alpha beta bias size", import_lrn},
+    // ONNX Runtime's optimiser writes it in any opset, with the meaning that it got in 17.
+    {"LayerNormalization", 1, "axis epsilon stash_type", import_layer_normalization},
+    {"LpNormalization", 1, "axis p", import_lp_normalization},
+    {"MeanVarianceNormalization", 9, "axes epsilon", import_mean_variance_normalization},
+    {"RMSNormalization", 23, "axis epsilon stash_type", import_rms_normalization},
+    // ONNX Runtime's optimiser writes this too in the standard domain.
+    {"SimplifiedLayerNormalization", 1, "axis epsilon stash_type",
+     import_simplified_layer_normalization},
+};
+
+} // namespace tenon::inline TENON_ABI::detail::importer
+#endif
+#ifndef SINGLE_TENON_IO_ONNX_IMPORT_OPS_PRODUCTS_HPP
+#define SINGLE_TENON_IO_ONNX_IMPORT_OPS_PRODUCTS_HPP
+// Matrix products and determinants.
+
+namespace tenon::inline TENON_ABI::detail::importer {
+
+inline Results import_gemm(Site& site) {
+  if (site.opset < 7) site.ignore("broadcast"); // It only allowed what later opsets always do.
+  const double alpha = site.real("alpha", 1);
+  const double beta = site.real("beta", 1);
+  const bool adds = site.has(2) && beta != 0;
+  // A 16-bit product is not rounded before it is scaled or added to.
+  const auto operand = [&](Index i) {
+    return adds || alpha != 1 ? site.wide_input(i) : site.input(i);
+  };
+  // PyTorch writes a vector here after a `squeeze`, and ONNX Runtime takes it for one row.
+  Var a = operand(0);
+  if (site.opset < 29) a = with_rank(a.rank() == 1 ? unsqueeze(a, {0}) : a, 2, "A");
+  Var b = with_rank(operand(1), 2, "B");
+  if (site.flag("transA") && a.rank() > 1) a = move_axis(a, -1, -2);
+  if (site.flag("transB")) b = transpose(b);
+  const Var product = scaled(matmul(a, b), alpha);
+  if (!adds) return site.narrowed(product);
+  const Var result = product + scaled(operand(2), beta);
+  if (!may_equal(result.shape(), product.shape()))
+    fail("C is ", operands_text({site.input(2)}), ", larger than the product");
+  return site.narrowed(result);
+}
+
+inline Results import_einsum(Site& site) {
+  return einsum(site.attribute("equation", AttributeKind::s).s, site.inputs());
+}
+
+inline constexpr Entry product_entries[] = {
+    {"Det", 11, "", [](Site& site) -> Results { return det(site.input()); }},
+    {"Einsum", 12, "equation", import_einsum},
+    {"Gemm", 1, "alpha beta broadcast transA transB", import_gemm},
+    {"MatMul", 1, "", [](Site& site) -> Results { return matmul(site.input(0), site.input(1)); }},
+};
+
+} // namespace tenon::inline TENON_ABI::detail::importer
+#endif
+#ifndef SINGLE_TENON_IO_ONNX_IMPORT_OPS_RECURRENT_HPP
+#define SINGLE_TENON_IO_ONNX_IMPORT_OPS_RECURRENT_HPP
+// RNN, GRU and LSTM. Cells that a kernel has stay whole nodes; others are built step by step.
+
+namespace tenon::inline TENON_ABI::detail::importer {
+
+struct Activation {
+  std::string_view name;
+  int parameters; ///< how many of alpha and beta it takes
+  double alpha;
+  double beta;
+  Var (*apply)(Var x, double alpha, double beta);
+};
+
+/// Those that the kernel has come first, in the order of `ops::CellFunction`.
+inline constexpr Activation known_activations[] = {
+    {"sigmoid", 0, 0, 0, [](Var x, double, double) { return sigmoid(x); }},
+    {"tanh", 0, 0, 0, [](Var x, double, double) { return tanh(x); }},
+    {"relu", 0, 0, 0, [](Var x, double, double) { return relu(x); }},
+    {"hardsigmoid", 2, 0.2, 0.5, hard_sigmoid},
+    {"softsign", 0, 0, 0, [](Var x, double, double) { return soft_sign(x); }},
+    {"softplus", 0, 0, 0, [](Var x, double, double) { return softplus(x); }},
+    {"leakyrelu", 1, 0.01, 0, [](Var x, double a, double) { return leaky(x, a); }},
+    {"thresholdedrelu", 1, 1, 0, [](Var x, double a, double) { return thresholded(x, a); }},
+    {"elu", 1, 1, 0, [](Var x, double a, double) { return exponential_unit(x, a); }},
+    {"affine", 2, 1, 0, [](Var x, double a, double b) { return x * a + b; }},
+    {"scaledtanh", 2, 1, 1, [](Var x, double a, double b) { return tanh(x * b) * a; }},
+};
+
+inline Activation activation_named(std::string name) {
+  for (char& letter : name)
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  for (const Activation& activation : known_activations)
+    if (activation.name == name) return activation;
+  fail("there is no activation '", name, "'");
+}
+
+/// The activations of all directions, in a row.
+inline std::vector<Activation> read_activations(Site& site, Span<std::string_view> usual,
+                                                Index directions) {
+  std::vector<std::string> names;
+  for (Index i = 0; i < directions; ++i) names.insert(names.end(), usual.begin(), usual.end());
+  if (site.is_set("activations"))
+    names = site.attribute("activations", AttributeKind::strings).strings;
+  if (static_cast<Index>(names.size()) < usual.size() * directions)
+    fail("'activations' needs ", usual.size() * directions, " names");
+  const auto parameters = [&](std::string_view name) {
+    return site.is_set(name) ? site.attribute(name, AttributeKind::floats).floats : Span<float>();
+  };
+  const auto take = [](Span<float>& list, double& value) {
+    if (list.empty()) return;
+    value = list[0];
+    list = list.from(1);
+  };
+  Span<float> alphas = parameters("activation_alpha");
+  Span<float> betas = parameters("activation_beta");
+  std::vector<Activation> activations;
+  for (const std::string& name : names) {
+    Activation& activation = activations.emplace_back(activation_named(name));
+    if (activation.parameters >= 1) take(alphas, activation.alpha);
+    if (activation.parameters == 2) take(betas, activation.beta);
+  }
+  return activations;
+}
+
+/// A layer of more steps that no kernel takes is a loop.
+inline constexpr Index max_unrolled = 64;
+
+inline Var rounded_to_bytes(Var x) {
+  const Quantized<Var> bytes = dynamic_quantize(x);
+  return dequantize(bytes.values, bytes.scale, bytes.zero_point);
+}
+
+/// One direction of one node.
+struct RecurrentPass {
+  const Op& op;
+  Span<Activation> activations;
+  bool has_usual_activations = true;
+  double clip_at = infinity;
+  bool variant = false; ///< a GRU's `linear_before_reset`, or an LSTM's `input_forget`
+  bool rounds = false;  ///< whether an LSTM's products read their inputs rounded to bytes
+  Var is_live = {};     ///< [steps, batch, 1], if sequences have lengths
+  Var peepholes = {};
+
+  Var operator()(int which, Var x) const {
+    const Activation& activation = activations[which];
+    const bool clips = clip_at != infinity && which != 2;
+    return activation.apply(clips ? clip(x, -clip_at, clip_at) : x, activation.alpha,
+                            activation.beta);
+  }
+
+  Vec<Var> cell(CellStep step) const {
+    if (op == ops::gru) return gru_cell(step, variant, *this);
+    if (op == ops::rnn) return {(*this)(0, step.from_input + step.from_hidden())};
+    const Vec<Var> state{rounds ? rounded_to_bytes(step.state[0]) : step.state[0], step.state[1]};
+    step.state = state;
+    return lstm_cell(step, peepholes.has_value() ? step.extras.back() : Var(), variant, *this);
+  }
+
+  /// Past the end of its sequence, a sample keeps its state.
+  Vec<Var> run_stepwise(Span<Var> operands) const {
+    Vec<Var> extras;
+    for (const Var extra : {is_live, peepholes})
+      if (extra.has_value()) extras.push_back(extra);
+    const auto advance = [&](const CellStep& step) {
+      Vec<Var> next = cell(step);
+      for (Index i = 0; is_live.has_value() && i < next.size(); ++i)
+        next[i] = where(gather(step.extras[0], step.iteration), next[i], step.state[i]);
+      return next;
+    };
+    return run_cells(operands, extras, advance, max_unrolled);
+  }
+
+  /// As `ops::RecurrentVariant` lists them; empty if the kernel lacks one.
+  Ints encoded_activations() const {
+    Ints words;
+    for (const Activation& activation : activations) {
+      Index number = 0;
+      while (known_activations[number].name != activation.name) ++number;
+      if (number > static_cast<Index>(ops::CellFunction::hard_sigmoid)) return {};
+      words.append({number, to_word(activation.alpha), to_word(activation.beta)});
+    }
+    return words;
+  }
+};
+
+inline bool is_well_formed(const ops::RecurrentVariant& layer, Index operands) {
+  constexpr Index words = ops::RecurrentVariant::words_per_activation;
+  for (Index i = 0; i < layer.activations.size(); i += words)
+    if (layer.activations[i] < 0 ||
+        layer.activations[i] > static_cast<Index>(ops::CellFunction::hard_sigmoid))
+      return false;
+  return (layer.gates == 4 || ((layer.gates == 1 || layer.gates == 3) && !layer.rounds_state)) &&
+         layer.activations.size() == words * greater_of<Index>(layer.gates - 1, 1) &&
+         operands ==
+             layer.usual_operands() + (layer.has_lengths ? 1 : 0) + (layer.has_peepholes ? 1 : 0);
+}
+
+inline void infer_recurrent_variant(Inference& in) {
+  const auto layer = in.attributes.as<ops::RecurrentVariant>();
+  if (!in.require(is_well_formed(layer, in.count()), "there is no such cell")) return;
+  const Index usual = layer.usual_operands();
+  infer_cells(in, layer.gates, usual);
+  if (!in.fault().empty()) return;
+  const IntSpan x = in[0].shape;
+  const Node& last = in[in.count() - 1];
+  in.require(!layer.has_lengths ||
+                 (in[usual].dtype == DType::boolean && may_equal(in[usual].shape, {x[0], x[1], 1})),
+             "lengths do not fit the batch");
+  in.require(!layer.has_peepholes ||
+                 (last.dtype == in[0].dtype && may_equal(last.shape, {3 * in[2].shape[1]})),
+             "peepholes do not fit the state");
+}
+
+inline Vec<Var> expand_recurrent_variant(Span<Var> operands, Attributes attributes) {
+  const auto layer = attributes.as<ops::RecurrentVariant>();
+  std::vector<Activation> activations;
+  for (IntSpan words = layer.activations; !words.empty();
+       words = words.from(ops::RecurrentVariant::words_per_activation)) {
+    Activation& activation = activations.emplace_back(known_activations[words[0]]);
+    activation.alpha = from_word<double>(words[1]);
+    activation.beta = from_word<double>(words[2]);
+  }
+  const RecurrentPass pass{.op = layer.gates == 4   ? ops::lstm
+                                 : layer.gates == 3 ? ops::gru
+                                                    : ops::rnn,
+                           .activations = activations,
+                           .clip_at = layer.clip,
+                           .variant = layer.variant,
+                           .rounds = layer.rounds_state,
+                           .is_live = layer.has_lengths ? operands[layer.usual_operands()] : Var(),
+                           .peepholes = layer.has_peepholes ? operands.back() : Var()};
+  return pass.run_stepwise(operands.first(layer.usual_operands()));
+}
+
+inline constexpr Op recurrent_variant_op =
+    defined_as(ops::onnx_recurrent, infer_recurrent_variant, expand_recurrent_variant);
+
+inline Vec<Var> run_pass(const RecurrentPass& pass, Vec<Var> operands) {
+  const Var x = operands[0];
+  Graph& graph = x.graph();
+  // Adding the whole node also checks the operands' shapes.
+  const Var whole = pass.op == ops::gru ? graph.add(pass.op, operands, ops::Gru{pass.variant})
+                                        : graph.add(pass.op, operands);
+  const bool is_usual = pass.has_usual_activations && pass.clip_at == infinity &&
+                        !pass.is_live.has_value() && !pass.peepholes.has_value() && !pass.rounds &&
+                        (pass.op == ops::gru || !pass.variant);
+  // A node that no kernel takes would be unrolled, however long it is.
+  const bool is_short = !is_symbolic(x.extent(0)) && x.extent(0) <= max_unrolled;
+  if (is_usual && (x.dtype() == DType::f32 || is_short)) return results_of(whole);
+  const Ints activations = pass.encoded_activations();
+  if (x.dtype() != DType::f32 || activations.empty()) return pass.run_stepwise(operands);
+  if (pass.is_live.has_value())
+    operands.push_back(expand(pass.is_live, joined(graph, {extents_of(x, 0, 2), 1})));
+  if (pass.peepholes.has_value()) operands.push_back(pass.peepholes);
+  const Index gates = pass.op == ops::lstm ? 4 : pass.op == ops::gru ? 3 : 1;
+  return results_of(graph.add(recurrent_variant_op, operands,
+                              ops::RecurrentVariant{gates, pass.variant, pass.is_live.has_value(),
+                                                    pass.peepholes.has_value(), pass.clip_at,
+                                                    activations, pass.rounds}));
+}
+
+/// One direction's part of an input.
+inline Var for_direction(Var all, Index direction, Index directions) {
+  if (!may_equal(all.extent(0), directions))
+    fail(operands_text({all}), " does not have one part for each of ", directions, " directions");
+  return directions == 1 ? squeeze(all, {0}) : pick(all, direction);
+}
+
+/// Swaps the first two axes if the node's layout has the batch first.
+inline Var in_layout(Site& site, Var x) { return site.flag("layout") ? move_axis(x, 0, 1) : x; }
+
+/// In 16 bits, the state would gather the rounding errors of every step.
+inline Var precise_input(Site& site, Index i, Index rank) {
+  return at_least_single(with_rank(site.input(i), rank, join("input ", i)));
+}
+
+inline Vec<Var> pass_operands(Site& site, const Op& op, Index direction, Index directions) {
+  const auto part = [&](Index i, Index rank) {
+    const Var all = precise_input(site, i, rank);
+    return for_direction(i >= 5 ? in_layout(site, all) : all, direction, directions);
+  };
+  const Var x = in_layout(site, precise_input(site, 0, 3));
+  Vec<Var> operands{x, part(1, 3), part(2, 3)};
+  const Index hidden = fixed_extent(operands[2], 1, "the hidden size");
+  if (site.integer("hidden_size", hidden) != hidden)
+    fail("'hidden_size' does not fit the recurrence ", operands_text({site.input(2)}));
+  operands.push_back(site.has(3) ? part(3, 2) : zeros(x.dtype(), extent_of(operands[2], 0) * 2));
+  for (Index i = 5; i <= op.min_operands; ++i)
+    operands.push_back(
+        site.has(i) ? part(i, 3) : zeros(x.dtype(), joined(site.graph, {extent_of(x, 1), hidden})));
+  return operands;
+}
+
+inline Vec<Var> run_direction(Site& site, RecurrentPass pass, Vec<Var> operands, bool is_reversed) {
+  if (site.has(4)) {
+    const Var lengths = along(with_rank(as_int64(site.input(4)), 1, "'sequence_lens'"), 0, 2);
+    const Var is_live = folded(coordinates(operands[0], 0) < lengths);
+    if (!is_live->has_integers() || is_live->traced.contains(0)) pass.is_live = is_live;
+  }
+  // What lies past a sequence's end may be anything, and even times zero must reach no gradient.
+  if (pass.is_live.has_value()) operands[0] = where(pass.is_live, operands[0], 0);
+  if (pass.rounds) operands[0] = rounded_to_bytes(operands[0]);
+  if (is_reversed) operands[0] = flipped(operands[0], 0);
+  if (is_reversed && pass.is_live.has_value()) pass.is_live = flipped(pass.is_live, 0);
+  Vec<Var> results = run_pass(pass, operands);
+  if (pass.is_live.has_value()) results[0] = where(pass.is_live, results[0], 0);
+  if (is_reversed) results[0] = flipped(results[0], 0);
+  return results;
+}
+
+inline Results import_recurrent(Site& site, const Op& op, Span<std::string_view> usual,
+                                bool variant, bool rounds = false) {
+  const std::string_view way = site.choice("direction", {"forward", "reverse", "bidirectional"});
+  if (site.opset < 7) site.ignore("output_sequence"); // The node's outputs say as much.
+  const Index directions = way == "bidirectional" ? 2 : 1;
+  const std::vector<Activation> activations = read_activations(site, usual, directions);
+  Vec<Vec<Var>> passes;
+  for (Index direction = 0; direction < directions; ++direction) {
+    RecurrentPass pass{
+        .op = op,
+        .activations =
+            Span<Activation>(activations).from(direction * usual.size()).first(usual.size()),
+        .clip_at = site.real("clip", std::numeric_limits<float>::infinity()),
+        .variant = variant,
+        .rounds = rounds};
+    for (Index i = 0; i < usual.size(); ++i)
+      if (pass.activations[i].name != usual[i]) pass.has_usual_activations = false;
+    if (op == ops::lstm && site.has(7))
+      pass.peepholes = for_direction(precise_input(site, 7, 2), direction, directions);
+    passes.push_back(run_direction(site, pass, pass_operands(site, op, direction, directions),
+                                   way == "reverse" || direction == 1));
+  }
+  Vec<Var> results;
+  for (Index i = 0; i < passes[0].size(); ++i) {
+    const Index axis = i == 0 ? 1 : 0;
+    const Var all = directions == 1 ? unsqueeze(passes[0][i], {axis})
+                                    : stack({passes[0][i], passes[1][i]}, axis);
+    results.push_back(
+        cast(site.flag("layout") ? move_axis(all, axis + 1, 0) : all, site.input().dtype()));
+  }
+  return results;
+}
+
+template <bool Rounds> Results import_lstm(Site& site) {
+  return import_recurrent(site, ops::lstm, {"sigmoid", "tanh", "tanh"}, site.flag("input_forget"),
+                          Rounds);
+}
+
+inline constexpr Entry recurrent_entries[] = {
+    {"GRU", 1,
+     "activation_alpha activation_beta activations clip direction hidden_size layout "
+     "linear_before_reset output_sequence",
+     [](Site& site) {
+       return import_recurrent(site, ops::gru, {"sigmoid", "tanh"},
+                               site.flag("linear_before_reset"));
+     }},
+    {"LSTM", 1,
+     "activation_alpha activation_beta activations clip direction hidden_size input_forget layout "
+     "output_sequence",
+     import_lstm<false>},
+    {"RNN", 1,
+     "activation_alpha activation_beta activations clip direction hidden_size layout "
+     "output_sequence",
+     [](Site& site) { return import_recurrent(site, ops::rnn, {"tanh"}, false); }},
+};
+
+} // namespace tenon::inline TENON_ABI::detail::importer
+#endif
+
+namespace tenon::inline TENON_ABI::detail::importer {
+
+inline Var plus_wide(Site& site, Var x, Index i) {
+  return site.has(i) ? x + site.wide_input(i) : x;
+}
+
+inline Results import_quick_gelu(Site& site) {
+  return rounded_once(site.input(), [&](Var x) {
+    const double alpha = site.real("alpha", 1.702F);
+    return alpha == 1 ? silu(x) : x * sigmoid(x * alpha);
+  });
+}
+
+inline Results import_bias_split_gelu(Site& site) {
+  const Var x = with_rank(site.wide_input(), 1, max_rank, "the input") + site.wide_input(1);
+  const Var half = extent_of(x, -1) / 2;
+  const Var gate = gelu(slice_between(x, -1, half, to_end));
+  return site.narrowed(slice_between(x, -1, 0, half) * gate);
+}
+
+/// The rows of the bias repeat each in turn, or with no 'is_inner_broadcast', all together.
+inline Results import_bias_softmax(Site& site) {
+  const Var x = site.wide_input();
+  const Var rows = flatten(x, site.axis(1, x.rank()));
+  const Var width = extent_of(rows, 1);
+  const Var given = site.wide_input(1);
+  const Var count = count_of(given, 0, given.rank()) / max(width, 1);
+  const Var repeats = extent_of(rows, 0) / max(count, 1);
+  const bool is_inner = site.flag("is_inner_broadcast");
+  const Var scores =
+      is_inner ? reshape_to(rows, {count, repeats, width}) + reshape_to(given, {count, 1, width})
+               : reshape_to(rows, {repeats, count, width}) + reshape_to(given, {count, width});
+  return site.narrowed(reshape(softmax(scores), shape_of(x)));
+}
+
+/// The activation that the attribute 'activation' names, with the parameters that were given.
+inline Var fused_activation(Site& site, Var x, Span<float> parameters) {
+  if (!site.is_set("activation")) return x;
+  const std::string& name = site.attribute("activation", AttributeKind::s).s;
+  if (name == "HardSwish") return hard_swish(x);
+  if (name == "Clip" || name == "Selu" || name == "ParametricSoftplus") {
+    if (parameters.size() != 2) fail("the activation '", name, "' needs two parameters");
+    if (name == "Clip") return clip(x, parameters[0], parameters[1]);
+    if (name == "Selu") return exponential_unit(x, parameters[0]) * parameters[1];
+    return softplus(x * parameters[1]) * parameters[0];
+  }
+  const Activation known = activation_named(name);
+  return known.apply(x, !parameters.empty() ? parameters[0] : known.alpha,
+                     parameters.size() > 1 ? parameters[1] : known.beta);
+}
+
+/// Imports the node with `import` in at least single precision, and leaves the result so.
+inline Var unrounded(Site& site, Results (*import)(Site&)) {
+  for (Index i = site.input_count() - 1; i >= 0; --i)
+    if (site.has(i)) site.replace_input(i, site.wide_input(i));
+  return import(site).values[0].tensor();
+}
+
+inline Results import_fused_conv(Site& site) {
+  if (site.input_count() > 4) fail("there are more than 4 inputs");
+  const DType dtype = site.input().dtype();
+  const Var y = plus_wide(site, unrounded(site, import_conv), 3);
+  const Span<float> parameters =
+      site.is_set("activation_params")
+          ? site.attribute("activation_params", AttributeKind::floats).floats
+          : Span<float>();
+  return cast(fused_activation(site, y, parameters), dtype);
+}
+
+inline Results import_fused_gemm(Site& site) {
+  if (site.input_count() > 3) fail("there are more than 3 inputs");
+  const DType dtype = site.input().dtype();
+  Vec<float> parameters;
+  for (const std::string_view name : {"activation_alpha", "activation_beta", "activation_gamma"})
+    if (site.is_set(name)) parameters.push_back(site.attribute(name, AttributeKind::f).f);
+  return cast(fused_activation(site, unrounded(site, import_gemm), parameters), dtype);
+}
+
+inline Results import_fused_matmul(Site& site) {
+  const double alpha = site.real("alpha", 1);
+  const auto operand = [&](Index i, char letter) {
+    Var x = alpha == 1 ? site.input(i) : site.wide_input(i);
+    if (site.flag(join("transBatch", letter)))
+      x = move_axis(with_rank(x, 3, max_rank, "a batch"), 0, -2);
+    return site.flag(join("trans", letter)) && x.rank() > 1 ? transpose(x) : x;
+  };
+  const Var a = operand(0, 'A');
+  return site.narrowed(scaled(matmul(a, operand(1, 'B')), alpha));
+}
+
+/// A layer on images whose channels are last, in its first `images` inputs and in its result.
+inline Results with_channels_last(Site& site, Results (*import)(Site&), Index images = 1) {
+  for (Index i = 0; i < images; ++i)
+    site.replace_input(i, move_axis(with_rank(site.input(i), 3, max_rank, "an input"), -1, 1));
+  return move_axis(import(site).values[0].tensor(), 1, -1);
+}
+
+inline NormOptions fused_norm_options(Site& site) {
+  return {.epsilon = static_cast<float>(site.real("epsilon", 1e-12F))};
+}
+
+/// (x, skip, scale, the norm's bias if it `Centres`, a bias for x). The sum is the fourth result.
+template <bool Centres> Results import_skip_norm(Site& site) {
+  const Var x = with_rank(site.wide_input(), 1, max_rank, "the input");
+  // Beside x, the bias can join the product that made it.
+  const Var biased = plus_wide(site, x, Centres ? 4 : 3);
+  const Var total = biased + site.wide_input(1);
+  const NormOptions options = fused_norm_options(site);
+  const Var scale = cast(site.input(2), x.dtype());
+  const Ints last{x.rank() - 1};
+  Var y;
+  Moments statistics;
+  if (Centres) {
+    const Var bias = site.has(3) ? cast(site.input(3), x.dtype()) : neutral(total, last[0], 0);
+    y = layer_norm(total, scale, bias, options);
+    statistics = moments(total, last);
+  } else {
+    y = rms_norm(total, scale, options);
+    statistics.variance = mean(total * total, last, Reduced::keep);
+    statistics.mean = full_like(statistics.variance, 0);
+  }
+  return {site.narrowed(y), cast(statistics.mean, DType::f32),
+          cast(1 / sqrt(statistics.variance + options.epsilon), DType::f32), site.narrowed(total)};
+}
+
+/// `stored(i, indices)` gives the real values of input `i`, or of those rows of it.
+template <class Stored>
+Results embedded_and_normalized(Site& site, DType dtype, Var positions, const Stored& stored) {
+  const Var words = with_rank(site.input(0), 2, "'input_ids'");
+  if (site.has(1) != site.has(4)) fail("the segments need both their ids and their embedding");
+  Var total = stored(2, words);
+  total = total + stored(3, positions.has_value() ? positions : range(extent_of(words, 1)));
+  if (site.has(1)) total = total + stored(4, site.input(1));
+  const Var scale = stored(5, Var());
+  const Var y = layer_norm(total, scale, stored(6, Var()), fused_norm_options(site));
+  const Var lengths = site.has(7)
+                          ? sum(cast(with_rank(site.input(7), 2, "the mask") == 1, DType::i32), {1})
+                          : zeros(DType::i32, extent_of(words, 0));
+  return {cast(y, dtype), lengths, cast(total, dtype)};
+}
+
+inline Var rows_or_all(Var table, Var indices) {
+  return indices.has_value() ? gather(table, indices) : table;
+}
+
+inline Results import_embed_layer_normalization(Site& site) {
+  site.ignore("mask_index_type"); // It only says whether the lengths are wanted.
+  return embedded_and_normalized(
+      site, site.input(2).dtype(), site.optional_input(8),
+      [&](Index i, Var indices) { return at_least_single(rows_or_all(site.input(i), indices)); });
+}
+
+/// The five tables are bytes. Their scales are the inputs from 8 on, and their zero points from 13.
+inline Results import_qembed_layer_normalization(Site& site) {
+  return embedded_and_normalized(site, DType::f32, Var(), [&](Index i, Var indices) {
+    const Bytes table = bytes_input(site, i, i + 11);
+    return dequantize(rows_or_all(table.values, indices), as_scalar(scale_input(site, i + 6)),
+                      table.zero_point);
+  });
+}
+
+template <bool Skips> Results import_fused_group_norm(Site& site) {
+  const bool is_channels_last = site.flag("channels_last", true);
+  const auto channels_first = [&](Var x) { return is_channels_last ? move_axis(x, -1, 1) : x; };
+  const auto as_given = [&](Var x) {
+    return site.narrowed(is_channels_last ? move_axis(x, 1, -1) : x);
+  };
+  Var x = channels_first(with_rank(site.wide_input(), 4, "the input"));
+  if (Skips) {
+    const Var skip = site.wide_input(3);
+    x = x + (skip.rank() == 2 ? unsqueeze(skip, {2, 3}) : channels_first(skip));
+    if (site.has(4)) x = x + along_channels(site.wide_input(4), x);
+  }
+  const Var groups = site.graph.integers({site.positive("groups")});
+  const Var normal = reshape(normalized_groups(site, x, groups), shape_of(x));
+  const Var stretched = normal * along_channels(cast(site.input(1), x.dtype()), x);
+  const Var y = stretched + along_channels(cast(site.input(2), x.dtype()), x);
+  return {as_given(site.flag("activation") ? silu(y) : y), as_given(x)};
+}
+
+inline constexpr Entry fused_layer_entries[] = {
+    {"com.microsoft.BiasAdd", 1, "",
+     [](Site& site) -> Results {
+       const Var biased = site.wide_input() + site.wide_input(1);
+       return site.narrowed(biased + site.wide_input(2));
+     }},
+    {"com.microsoft.BiasGelu", 1, "",
+     [](Site& site) -> Results {
+       return site.narrowed(gelu(site.wide_input() + site.wide_input(1)));
+     }},
+    {"com.microsoft.BiasSoftmax", 1, "axis is_inner_broadcast", import_bias_softmax},
+    {"com.microsoft.BiasSplitGelu", 1, "", import_bias_split_gelu},
+    {"com.microsoft.EmbedLayerNormalization", 1, "epsilon mask_index_type",
+     import_embed_layer_normalization},
+    {"com.microsoft.FastGelu", 1, "",
+     [](Site& site) -> Results {
+       return site.narrowed(gelu_tanh(plus_wide(site, site.wide_input(), 1)));
+     }},
+    {"com.microsoft.FusedConv", 1,
+     "activation activation_params auto_pad dilations group kernel_shape pads strides",
+     import_fused_conv},
+    {"com.microsoft.FusedGemm", 1,
+     "activation activation_alpha activation_beta activation_gamma alpha beta transA transB",
+     import_fused_gemm},
+    {"com.microsoft.FusedMatMul", 1, "alpha transA transB transBatchA transBatchB",
+     import_fused_matmul},
+    {"com.microsoft.Gelu", 1, "", direct<ops::gelu>},
+    {"com.microsoft.GemmFastGelu", 1, "",
+     [](Site& site) -> Results {
+       const Var product = matmul(site.wide_input(), site.wide_input(1));
+       return site.narrowed(gelu_tanh(plus_wide(site, product, 2)));
+     }},
+    {"com.microsoft.GroupNorm", 1, "activation channels_last epsilon groups",
+     import_fused_group_norm<false>},
+    {"com.microsoft.NhwcConv", 1, conv_attributes,
+     [](Site& site) { return with_channels_last(site, import_conv, 2); }},
+    {"com.microsoft.NhwcMaxPool", 1, "auto_pad ceil_mode dilations kernel_shape pads strides",
+     [](Site& site) { return with_channels_last(site, import_max_pool); }},
+    {"com.microsoft.QEmbedLayerNormalization", 1, "epsilon", import_qembed_layer_normalization},
+    {"com.microsoft.QLinearConv", 1,
+     "auto_pad channels_last dilations group kernel_shape pads strides",
+     [](Site& site) {
+       return site.flag("channels_last") ? with_channels_last(site, import_qlinear_conv)
+                                         : import_qlinear_conv(site);
+     }},
+    {"com.microsoft.QuickGelu", 1, "alpha", import_quick_gelu},
+    {"com.microsoft.SkipGroupNorm", 1, "activation channels_last epsilon groups",
+     import_fused_group_norm<true>},
+    {"com.microsoft.SkipLayerNormalization", 1, "epsilon", import_skip_norm<true>},
+    {"com.microsoft.SkipSimplifiedLayerNormalization", 1, "epsilon", import_skip_norm<false>},
+    {"com.microsoft.TransposeMatMul", 1, "alpha transA transB", import_fused_matmul},
+};
+
+} // namespace tenon::inline TENON_ABI::detail::importer
+#endif
+#ifndef SINGLE_TENON_IO_ONNX_IMPORT_MICROSOFT_QUANTIZED_LAYERS_HPP
+#define SINGLE_TENON_IO_ONNX_IMPORT_MICROSOFT_QUANTIZED_LAYERS_HPP
+// The whole layers that ONNX Runtime's dynamic quantisation writes.
+
+namespace tenon::inline TENON_ABI::detail::importer {
+
+/// An `LSTM` whose weights are 8-bit and transposed. The whole input is rounded to bytes with
+/// one scale, and so is the state at each step.
+inline Results import_dynamic_quantize_lstm(Site& site) {
+  for (const Index i : {1, 2}) {
+    const Var bytes = with_rank(bytes_input(site, i), 3, join("input ", i));
+    // A scale or a zero point is [directions] or [directions, gates].
+    const auto parameter = [&](Index input) {
+      return reshape_to(site.input(input), {extent_of(bytes, 0), 1, -1});
+    };
+    const Var scale = parameter(6 + 2 * i);
+    site.replace_input(i, transpose(scaled_back(bytes, scale, parameter(7 + 2 * i))));
+  }
+  return import_lstm<true>(site);
+}
+
+inline Results import_qattention(Site& site) {
+  const Bytes x = bytes_input(site, 0, 6);
+  const Var sums = with_rank(multiply_bytes(x, bytes_input(site, 1, 7)), 3, "the projection");
+  const Var x_scale = scale_input(site, 3);
+  const Var projected = scaled_sums(sums, x_scale * scale_input(site, 4)) + widened(site.input(2));
+  return attend_to_projection(site, projected, site.input(2).dtype(),
+                              {.mask = site.optional_input(5)}, site.optional_input(8));
+}
+
+inline constexpr Entry quantized_layer_entries[] = {
+    {"com.microsoft.DynamicQuantizeLSTM", 1,
+     "activation_alpha activation_beta activations clip direction hidden_size input_forget",
+     import_dynamic_quantize_lstm},
+    {"com.microsoft.QAttention", 1,
+     "do_rotary mask_filter_value num_heads past_present_share_buffer scale unidirectional",
+     import_qattention},
+};
+
+} // namespace tenon::inline TENON_ABI::detail::importer
+#endif
+#ifndef SINGLE_TENON_IO_ONNX_IMPORT_ML_FEATURES_HPP
+#define SINGLE_TENON_IO_ONNX_IMPORT_ML_FEATURES_HPP
+// The operators of ai.onnx.ml that prepare features.
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#ifndef SINGLE_TENON_IO_ONNX_IMPORT_ML_COMMON_HPP
+#define SINGLE_TENON_IO_ONNX_IMPORT_ML_COMMON_HPP
+// What the operators of ai.onnx.ml share: weights held as attributes, scores and labels.
+
+#include <algorithm>
+#include <numbers>
+
+namespace tenon::inline TENON_ABI::detail::importer::ml {
+
+using Reals = Vec<double>;
+
+inline Reals reals_of(const Array& array) {
+  Reals values;
+  for (Index i = 0, count = array.size(); i < count; ++i) values.push_back(array.get<double>(i));
+  return values;
+}
+
+/// A list of floats, or the tensor NAME_as_tensor. Empty if there is neither.
+inline Reals reals(Site& site, std::string_view name) {
+  if (const std::string other = join(name, "_as_tensor"); site.is_set(other))
+    return reals_of(site.tensor(other));
+  Reals values;
+  if (site.is_set(name))
+    for (const float value : site.attribute(name, AttributeKind::floats).floats)
+      values.push_back(value);
+  return values;
+}
+
+inline void require_length(std::string_view name, Index length, Index needed) {
+  if (length != needed) fail("attribute '", name, "' has ", length, " items, but needs ", needed);
+}
+
+inline Reals reals(Site& site, std::string_view name, Index needed) {
+  Reals values = reals(site, name);
+  require_length(name, values.size(), needed);
+  return values;
+}
+
+inline Ints integers(Site& site, std::string_view name, Index needed) {
+  Ints values = site.integers(name, {});
+  require_length(name, values.size(), needed);
+  return values;
+}
+
+template <Element T> Array array_of(DType dtype, IntSpan shape, const Vec<T>& values) {
+  const Array array = Array::uninitialized(dtype, shape);
+  for (Index i = 0; i < values.size(); ++i) array.set(i, values[i]);
+  return array;
+}
+
+/// A parameter that is named for the node. `role` is a kind of note, or empty if it can be learned.
+inline Var parameter(Site& site, std::string_view name, const Array& value,
+                     std::string_view role = {}) {
+  const Var weight = site.scope.importer.add_param(join(site.origin, '.', name), value, false);
+  if (!role.empty()) weight.graph().note_weight(role, weight->name);
+  return site.scope.closure.reach(weight);
+}
+
+/// A literal if it is small.
+inline Var constant(Site& site, std::string_view name, const Array& value) {
+  if (value.size() <= max_traced_size) return make_literal(site.graph, value);
+  return parameter(site, name, value, note::constant);
+}
+
+inline Var constant(Site& site, std::string_view name, IntSpan values) {
+  return constant(site, name, Array::of({values.size()}, values));
+}
+
+inline Var constant(Site& site, std::string_view name, DType dtype, const Reals& values) {
+  return constant(site, name, array_of(dtype, {values.size()}, values));
+}
+
+/// [rows, features]. A vector is one row.
+inline Var as_rows(Var x) {
+  return with_rank(x, 1, 2, "the input").rank() == 1 ? unsqueeze(x, {0}) : x;
+}
+
+inline Var column_of(Var scores, Index column) { return slice(scores, 1, column, column + 1); }
+
+/// In the order in which TreeEnsemble numbers them.
+enum class Transform : std::uint8_t { none, softmax, logistic, softmax_zero, probit };
+
+/// The position in `choices` of a string attribute, of which the first is the default.
+template <class Enum>
+Enum chosen(Site& site, std::string_view name, Span<std::string_view> choices) {
+  return static_cast<Enum>(std::ranges::find(choices, site.choice(name, choices)) -
+                           choices.begin());
+}
+
+inline Transform named_transform(Site& site) {
+  return chosen<Transform>(site, "post_transform",
+                           {"NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"});
+}
+
+/// By Winitzki's formula for the inverse of erf, which ONNX's own reference uses.
+inline Var probit(Var p) {
+  constexpr double a = 0.147;
+  const Var x = 2 * p - 1;
+  const Var logarithm = log((1 - x) * (1 + x));
+  const Var middle = 2 / (std::numbers::pi * a) + logarithm / 2;
+  return sign(x) * sqrt(2 * max(sqrt(middle * middle - logarithm / a) - middle, 0));
+}
+
+/// A softmax over the scores that are not zero.
+inline Var softmax_zero(Var scores) {
+  constexpr double least = 1e-7;
+  const Var counts = ~(abs(scores) <= least);
+  const Var shares = softmax(where(counts, scores, -infinity), 1);
+  return where(amax(counts, {1}, Reduced::keep), shares, 1 / static_cast<double>(scores.extent(1)));
+}
+
+/// As in ONNX Runtime, against which exporters are checked, only `probit` acts on a single score.
+inline Var transformed(Var scores, Transform transform) {
+  if (transform == Transform::probit) return probit(scores);
+  if (transform == Transform::none || scores.extent(1) == 1) return scores;
+  if (transform == Transform::logistic) return sigmoid(scores);
+  return transform == Transform::softmax ? softmax(scores, 1) : softmax_zero(scores);
+}
+
+/// The scores of two classes from one column that speaks for the second. It is a probability, or
+/// else a margin about zero.
+inline Var both_scores(Var score, Transform transform, bool is_probability) {
+  if (transform == Transform::logistic) return sigmoid(concat({-score, score}, 1));
+  const Var both = concat({is_probability ? 1 - score : -score, score}, 1);
+  return transform == Transform::probit ? probit(both) : both;
+}
+
+/// Labels that were strings are numbers by now; see class_labels.hpp.
+inline Ints class_labels(Site& site, std::string_view name) {
+  Ints labels = site.integers(name, {});
+  if (labels.empty()) fail("there are no class labels");
+  return labels;
+}
+
+/// `classes` holds positions among `labels`, or for two classes may hold bools.
+inline Var labelled(Site& site, Var classes, IntSpan labels) {
+  const Var positions = cast(as_vector(classes), DType::i64);
+  if (iota(0, labels.size()) == labels) return positions;
+  return gather(constant(site, "labels", labels), positions);
+}
+
+} // namespace tenon::inline TENON_ABI::detail::importer::ml
+#endif
+
+namespace tenon::inline TENON_ABI::detail::importer::ml {
+
+/// One value for all the features, or one for each.
+inline Var for_features(Site& site, std::string_view name, Var x, const Array& values) {
+  const Index features = x.rank() == 0 ? 1 : x.extent(-1);
+  if (values.size() != 1 && !is_symbolic(features)) require_length(name, values.size(), features);
+  return parameter(site, name, values.size() == 1 ? values.reshaped({}) : values, note::buffer);
+}
+
+inline Results import_scaler(Site& site) {
+  Var x = widened(site.input());
+  const auto read = [&](std::string_view name) {
+    const Reals values = reals(site, name);
+    return for_features(site, name, x, array_of(x.dtype(), {values.size()}, values));
+  };
+  if (site.is_set("offset")) x = x - read("offset");
+  if (site.is_set("scale")) x = x * read("scale");
+  return cast(x, DType::f32);
+}
+
+inline Results import_normalizer(Site& site) {
+  const Var x = with_rank(cast(site.input(), DType::f32), 1, 2, "the input");
+  const std::string_view kind = site.choice("norm", {"MAX", "L1", "L2"});
+  const Ints axis{x.rank() - 1};
+  const Var norm = kind == "MAX"  ? amax(x, axis, Reduced::keep)
+                   : kind == "L1" ? sum(abs(x), axis, Reduced::keep)
+                                  : sqrt(sum(x * x, axis, Reduced::keep));
+  return x / where(norm == 0, 1, norm);
+}
+
+inline Results import_imputer(Site& site) {
+  const Var x = site.input();
+  const double real = site.real("replaced_value_float", 0);
+  const Index whole = site.integer("replaced_value_int64", 0);
+  const Reals reals_given = reals(site, "imputed_value_floats");
+  const Ints wholes_given = site.integers("imputed_value_int64s", {});
+  const bool is_real = is_floating(x.dtype());
+  const std::string_view name = is_real ? "imputed_value_floats" : "imputed_value_int64s";
+  const Array values = is_real ? array_of(x.dtype(), {reals_given.size()}, reals_given)
+                               : array_of(x.dtype(), {wholes_given.size()}, wholes_given);
+  if (values.size() == 0) fail("attribute '", name, "' is missing");
+  const Var is_missing = !is_real ? x == whole : std::isnan(real) ? is_nan(x) : x == real;
+  return where(is_missing, for_features(site, name, x, values), x);
+}
+
+inline Results import_binarizer(Site& site) {
+  const double threshold = site.real("threshold", 0);
+  const Var x = site.input();
+  return cast(as_real(x) > threshold, x.dtype());
+}
+
+inline Results import_one_hot_encoder(Site& site) {
+  const Var x = site.input();
+  const Var categories = constant(site, "categories", site.integers("cats_int64s"));
+  Var is_it = unsqueeze(cast(x, DType::i64), {x.rank()}) == categories;
+  if (is_floating(x.dtype())) is_it = is_it & ~unsqueeze(is_nan(x), {x.rank()});
+  if (!site.flag("zeros", true))
+    is_it = site.checked(is_it, amax(~amax(is_it, {x.rank()})), "a category is not known");
+  return cast(is_it, DType::f32);
+}
+
+/// LabelEncoder's keys or values.
+inline Array encoder_list(Site& site, std::string_view kind) {
+  if (const std::string name = join(kind, "_tensor"); site.is_set(name)) {
+    const Array given = site.tensor(name);
+    return given.reshaped({given.size()});
+  }
+  if (const std::string name = join(kind, "_floats"); site.is_set(name)) {
+    const Reals values = reals(site, name);
+    return array_of(DType::f32, {values.size()}, values);
+  }
+  const Ints& values = site.attribute(join(kind, "_int64s"), AttributeKind::ints).ints;
+  return Array::of<Index>({values.size()}, values);
+}
+
+/// `values`, and then the default.
+inline Array with_default(Site& site, const Array& values) {
+  Array all(values.dtype(), {values.size() + 1});
+  copy_elements(all.view(), 0, values.view(), 0, values.size());
+  const double real = site.real("default_float", -0.0F);
+  const Index whole = site.integer("default_int64", -1);
+  site.ignore("default_string");
+  if (site.is_set("default_tensor")) {
+    const Array given = site.tensor("default_tensor");
+    if (given.size() != 1 || given.dtype() != values.dtype())
+      fail("attribute 'default_tensor' must be one ", name_of(values.dtype()));
+    copy_elements(all.view(), values.size(), given.view(), 0);
+  } else if (is_floating(values.dtype())) all.set(values.size(), real);
+  else all.set(values.size(), whole);
+  return all;
+}
+
+/// Looks numbers up among keys, of which the last counts if one is repeated.
+template <class Key> class Encoder {
+public:
+  /// The last of `values` is the default.
+  Encoder(Site& site, const Array& keys, Array values)
+      : site_(site), values_(std::move(values)), absent_(keys.size()), of_nan_(absent_) {
+    for (Index i = 0; i < keys.size(); ++i) {
+      const Key key = keys.get<Key>(i);
+      (key != key ? of_nan_ : positions_[key]) = i;
+    }
+  }
+
+  Var encode(Var x) const {
+    if constexpr (std::is_integral_v<Key>) return is_compact() ? from_table(x) : by_search(x);
+    else return where(is_nan(x), pick(values_at({of_nan_}), 0), by_search(x));
+  }
+
+private:
+  Var values_at(IntSpan positions) const {
+    const Array picked(values_.dtype(), {positions.size()});
+    for (Index i = 0; i < positions.size(); ++i)
+      copy_elements(picked.view(), i, values_.view(), positions[i]);
+    return constant(site_, "values", picked);
+  }
+
+  bool is_compact() const {
+    constexpr Index most_entries_for_a_key = 16;
+    if (positions_.empty()) return false;
+    const Index lowest = positions_.begin()->first;
+    const Index highest = positions_.rbegin()->first;
+    return lowest > -max_elements && highest < max_elements &&
+           highest - lowest < most_entries_for_a_key * std::ssize(positions_);
+  }
+
+  /// The table has the default at both ends.
+  Var from_table(Var x) const {
+    const Index first = positions_.begin()->first - 1;
+    const Index last = positions_.rbegin()->first + 1;
+    Ints table = Ints::filled(last + 1 - first, absent_);
+    for (const auto& [key, position] : positions_) table[key - first] = position;
+    return gather(values_at(table), clip(x, first, last) - first);
+  }
+
+  /// A binary search, written out. The last key is repeated up to a power of two.
+  Var by_search(Var x) const {
+    Vec<Key> keys;
+    Ints positions;
+    for (const auto& [key, position] : positions_) {
+      keys.push_back(key);
+      positions.push_back(position);
+    }
+    const auto count = static_cast<Index>(std::bit_ceil(positions_.size()));
+    keys.resize(count, keys.empty() ? Key{} : Key{keys.back()});
+    positions.resize(count, positions.empty() ? absent_ : Index{positions.back()});
+    positions.push_back(absent_);
+    const Var sorted = constant(site_, "keys", array_of(x.dtype(), {count}, keys));
+    Var at = site_.graph.scalar(DType::i64, 0);
+    for (Index step = count / 2; step > 0; step /= 2)
+      at = where(gather(sorted, at + step) <= x, at + step, at);
+    return gather(values_at(positions), where(gather(sorted, at) == x, at, count));
+  }
+
+  Site& site_;
+  Array values_;
+  Index absent_;
+  Index of_nan_;
+  std::map<Key, Index> positions_;
+};
+
+inline Results import_label_encoder(Site& site) {
+  const Array keys = encoder_list(site, "keys");
+  const Array values = encoder_list(site, "values");
+  if (keys.size() != values.size())
+    fail("there are ", keys.size(), " keys, but ", values.size(), " values");
+  const Var x = site.input();
+  if (x.dtype() != keys.dtype())
+    fail("the input is ", operands_text({x}), ", but the keys are ", name_of(keys.dtype()));
+  if (is_floating(x.dtype()))
+    return Encoder<double>(site, keys, with_default(site, values)).encode(x);
+  return Encoder<Index>(site, keys, with_default(site, values)).encode(cast(x, DType::i64));
+}
+
+inline Results import_array_feature_extractor(Site& site) {
+  const Var x = with_rank(site.input(), 1, max_rank, "the input");
+  const Var picked = gather(x, as_vector(site.input(1)), -1);
+  return x.rank() == 1 ? unsqueeze(picked, {0}) : picked;
+}
+
+/// Each input is cut, or padded with zeros, to its stated number of features.
+inline Results import_feature_vectorizer(Site& site) {
+  Vec<Var> parts = site.inputs();
+  const Ints widths = integers(site, "inputdimensions", parts.size());
+  if (!are_within(widths, 0)) fail("attribute 'inputdimensions' is out of range");
+  for (Index i = 0; i < parts.size(); ++i) {
+    const Var x = with_rank(cast(parts[i], DType::f32), 1, max_rank, "an input");
+    const Var rows = x.rank() == 1 ? as_rows(x) : flatten(x, 1);
+    parts[i] = reshape_to(pad_axis(rows, 1, 0, widths[i] - extent_of(rows, 1)),
+                          {extent_of(rows, 0), widths[i]});
+  }
+  return concat(parts, 1);
+}
+
+/// A tensor stands for the maps; see class_labels.hpp.
+inline Results import_zip_map(Site& site) {
+  site.ignore("classlabels_int64s");
+  site.ignore("classlabels_strings");
+  return as_rows(site.input());
+}
+
+inline constexpr Entry feature_entries[] = {
+    {"ai.onnx.ml.ArrayFeatureExtractor", 1, "", import_array_feature_extractor},
+    {"ai.onnx.ml.Binarizer", 1, "threshold", import_binarizer},
+    {"ai.onnx.ml.FeatureVectorizer", 1, "inputdimensions", import_feature_vectorizer},
+    {"ai.onnx.ml.Imputer", 1,
+     "imputed_value_floats imputed_value_int64s replaced_value_float replaced_value_int64",
+     import_imputer},
+    {"ai.onnx.ml.LabelEncoder", 2,
+     "default_float default_int64 default_string default_tensor keys_floats keys_int64s "
+     "keys_tensor values_floats values_int64s values_tensor",
+     import_label_encoder},
+    {"ai.onnx.ml.Normalizer", 1, "norm", import_normalizer},
+    {"ai.onnx.ml.OneHotEncoder", 1, "cats_int64s zeros", import_one_hot_encoder},
+    {"ai.onnx.ml.Scaler", 1, "offset scale", import_scaler},
+    {"ai.onnx.ml.ZipMap", 1, "classlabels_int64s classlabels_strings", import_zip_map},
+};
+
+} // namespace tenon::inline TENON_ABI::detail::importer::ml
+#endif
+#ifndef SINGLE_TENON_IO_ONNX_IMPORT_ML_LINEAR_HPP
+#define SINGLE_TENON_IO_ONNX_IMPORT_ML_LINEAR_HPP
+// Linear models and support vector machines, as matrix products.
+
+namespace tenon::inline TENON_ABI::detail::importer::ml {
+
+inline Var float_rows(Site& site) { return as_rows(cast(site.input(), DType::f32)); }
+
+/// The attribute, cut into `rows` rows.
+inline Array matrix(Site& site, std::string_view name, Index rows) {
+  const Reals values = reals(site, name);
+  if (values.empty() || values.size() % rows != 0)
+    fail("attribute '", name, "' has ", values.size(), " items, which do not make ", rows, " rows");
+  return array_of(DType::f32, {rows, values.size() / rows}, values);
+}
+
+inline Var vector_parameter(Site& site, std::string_view name, const Reals& values) {
+  return parameter(site, name, array_of(DType::f32, {values.size()}, values));
+}
+
+inline Var linear_scores(Site& site, Index targets) {
+  const Var weights = parameter(site, "coefficients", matrix(site, "coefficients", targets));
+  return linear(float_rows(site), weights);
+}
+
+inline Var with_intercepts(Site& site, Var scores) {
+  const Reals intercepts = reals(site, "intercepts");
+  if (intercepts.empty()) return scores;
+  require_length("intercepts", intercepts.size(), scores.extent(1));
+  return scores + vector_parameter(site, "intercepts", intercepts);
+}
+
+inline Results import_linear_regressor(Site& site) {
+  return transformed(with_intercepts(site, linear_scores(site, site.positive("targets", 1))),
+                     named_transform(site));
+}
+
+inline Results import_linear_classifier(Site& site) {
+  site.ignore("multi_class"); // The transform says all that it does.
+  const Ints labels = class_labels(site, "classlabels_ints");
+  const bool has_one_score = labels.size() == 2 && reals(site, "intercepts").size() == 1;
+  const Var scores = with_intercepts(site, linear_scores(site, has_one_score ? 1 : labels.size()));
+  const Transform transform = named_transform(site);
+  if (has_one_score)
+    return {labelled(site, scores > 0, labels), both_scores(scores, transform, true)};
+  return {labelled(site, argmax(scores, 1), labels), transformed(scores, transform)};
+}
+
+/// |x - v|^2 as a product. Its terms cancel, so they are doubles; and they are kept finite, so that
+/// an infinite feature is far from everything.
+inline Var squared_distances(Var x, Var vectors) {
+  constexpr double largest = std::numeric_limits<float>::max();
+  const Var a = cast(clip(x, -largest, largest), DType::f64);
+  const Var b = cast(vectors, DType::f64);
+  const Var own = sum(a * a, {1}, Reduced::keep);
+  const Var cross = linear(a, b * -2, sum(b * b, {1}));
+  return max(cross + own, 0);
+}
+
+/// [rows, vectors].
+inline Var kernel_values(Site& site, Index count) {
+  const Var x = float_rows(site);
+  const Var vectors = parameter(site, "support_vectors", matrix(site, "support_vectors", count));
+  Reals settings = reals(site, "kernel_params");
+  if (settings.empty()) settings.resize(3);
+  require_length("kernel_params", settings.size(), 3);
+  const double gamma = settings[0];
+  const std::string_view kind = site.choice("kernel_type", {"LINEAR", "POLY", "RBF", "SIGMOID"});
+  if (kind == "LINEAR") return linear(x, vectors);
+  if (kind == "RBF") return exp(cast(squared_distances(x, vectors) * -gamma, DType::f32));
+  const Var shifted = linear(x, vectors) * gamma + settings[1];
+  return kind == "POLY" ? pow(shifted, settings[2]) : tanh(shifted);
+}
+
+/// With no support vectors, the coefficients are those of a linear model.
+inline Var scores_without_vectors(Site& site, Index targets) {
+  for (const std::string_view unused : {"kernel_type", "kernel_params", "support_vectors"})
+    site.ignore(unused);
+  const Reals rho = reals(site, "rho");
+  if (rho.empty()) fail("attribute 'rho' is missing");
+  return linear_scores(site, targets) + rho[0];
+}
+
+/// [rows, 1], with one coefficient for each vector.
+inline Var single_decision(Site& site, Index vectors) {
+  const Var weights = vector_parameter(site, "coefficients", reals(site, "coefficients", vectors));
+  const Var rho = vector_parameter(site, "rho", reals(site, "rho", 1));
+  return linear(kernel_values(site, vectors), unsqueeze(weights, {0}), rho);
+}
+
+inline Results import_svm_regressor(Site& site) {
+  const Index vectors = site.integer("n_supports", 0);
+  const Var scores =
+      vectors <= 0 ? scores_without_vectors(site, 1) : single_decision(site, vectors);
+  if (!site.flag("one_class")) return transformed(scores, named_transform(site));
+  site.ignore("post_transform");
+  return 2 * cast(scores > 0, DType::f32) - 1;
+}
+
+/// [rows, pairs]. Each class's vectors have a row of coefficients for each other class, and a
+/// pair's decision adds what its two classes have for one another.
+inline Var pair_decisions(Site& site, IntSpan vectors_per_class) {
+  const Index classes = vectors_per_class.size();
+  if (!are_within(vectors_per_class, 0)) fail("attribute 'vectors_per_class' is out of range");
+  Ints starts{0};
+  for (const Index count : vectors_per_class) starts.push_back(starts.back() + count);
+  if (starts.back() == 0) fail("there are no support vectors");
+  if (classes == 2) return single_decision(site, starts.back());
+  const Var rho = vector_parameter(site, "rho", reals(site, "rho", pair_count(classes)));
+  const Array given = matrix(site, "coefficients", classes - 1);
+  require_length("coefficients", given.size(), (classes - 1) * starts.back());
+  const Var coefficients = parameter(site, "coefficients", given);
+  const Var kernels = kernel_values(site, starts.back());
+  Vec<Var> parts;
+  Ints of_first;
+  Ints of_second;
+  for (Index first = 0; first < classes; ++first) {
+    const auto own = [&](Var all) { return slice(all, 1, starts[first], starts[first + 1]); };
+    parts.push_back(linear(own(kernels), own(coefficients)));
+    for (Index second = first + 1; second < classes; ++second) {
+      of_first.push_back(first * (classes - 1) + second - 1);
+      of_second.push_back(second * (classes - 1) + first);
+    }
+  }
+  const Var all = concat(parts, 1);
+  const Var firsts = gather(all, constant(site, "firsts", of_first), 1);
+  return firsts + gather(all, constant(site, "seconds", of_second), 1) + rho;
+}
+
+/// The class that wins most pairs. A positive decision is for a pair's first class.
+inline Var most_voted(Site& site, Var decisions, Index classes) {
+  if (classes == 2) return ~(decisions > 0);
+  Ints pairs;
+  Vec<bool> is_second;
+  for (Index own = 0; own < classes; ++own) {
+    for (Index other = 0; other < classes; ++other) {
+      if (other == own) continue;
+      pairs.push_back(pair_number(lesser(own, other), greater_of(own, other), classes));
+      is_second.push_back(other < own);
+    }
+  }
+  const Ints shape{classes, classes - 1};
+  const Var met = gather(decisions, constant(site, "pairs", array_of(DType::i64, shape, pairs)), 1);
+  const Var wins =
+      (met > 0) ^ constant(site, "is_second", array_of(DType::boolean, shape, is_second));
+  return argmax(sum(cast(wins, DType::f32), {2}), 1);
+}
+
+/// Platt's scaling of each pair's decision, and then their coupling.
+inline Var class_probabilities(Site& site, Var decisions, Index classes) {
+  constexpr double least = 1e-7;
+  const Var slopes = vector_parameter(site, "prob_a", reals(site, "prob_a", pair_count(classes)));
+  const Var shifts = vector_parameter(site, "prob_b", reals(site, "prob_b", pair_count(classes)));
+  const Var pairs = clip(sigmoid(-(decisions * slopes + shifts)), least, 1 - least);
+  return site.graph.add(ops::couple_pairs, {pairs}, ops::CouplePairs{classes});
+}
+
+inline Results import_svm_classifier(Site& site) {
+  const Ints labels = class_labels(site, "classlabels_ints");
+  const Index classes = labels.size();
+  const Transform transform = named_transform(site);
+  const Ints vectors_per_class = site.integers("vectors_per_class", {});
+  if (vectors_per_class.empty()) {
+    for (const std::string_view unused : {"prob_a", "prob_b"}) site.ignore(unused);
+    const Var scores = scores_without_vectors(site, classes);
+    return {labelled(site, argmax(scores, 1), labels), transformed(scores, transform)};
+  }
+  if (classes < 2) fail("it needs at least two classes");
+  require_length("vectors_per_class", vectors_per_class.size(), classes);
+  const Var decisions = pair_decisions(site, vectors_per_class);
+  const Var label = labelled(site, most_voted(site, decisions, classes), labels);
+  if (reals(site, "prob_a").size() + reals(site, "prob_b").size() > 0)
+    return {label, transformed(class_probabilities(site, decisions, classes), transform)};
+  if (classes > 2) return {label, transformed(decisions, transform)};
+  return {label, both_scores(decisions, transform, transform != Transform::none)};
+}
+
+inline constexpr Entry linear_entries[] = {
+    {"ai.onnx.ml.LinearClassifier", 1,
+     "classlabels_ints coefficients intercepts multi_class post_transform",
+     import_linear_classifier},
+    {"ai.onnx.ml.LinearRegressor", 1, "coefficients intercepts post_transform targets",
+     import_linear_regressor},
+    {"ai.onnx.ml.SVMClassifier", 1,
+     "classlabels_ints coefficients kernel_params kernel_type post_transform prob_a prob_b rho "
+     "support_vectors vectors_per_class",
+     import_svm_classifier},
+    {"ai.onnx.ml.SVMRegressor", 1,
+     "coefficients kernel_params kernel_type n_supports one_class post_transform rho "
+     "support_vectors",
+     import_svm_regressor},
+};
+
+} // namespace tenon::inline TENON_ABI::detail::importer::ml
+#endif
+#ifndef SINGLE_TENON_IO_ONNX_IMPORT_ML_TREES_HPP
+#define SINGLE_TENON_IO_ONNX_IMPORT_ML_TREES_HPP
+// TreeEnsembleRegressor, TreeEnsembleClassifier and TreeEnsemble.
+
+#ifndef SINGLE_TENON_IO_ONNX_IMPORT_ML_TREE_BUILDER_HPP
+#define SINGLE_TENON_IO_ONNX_IMPORT_ML_TREE_BUILDER_HPP
+// From trees as a file lists them to the tables of `tree_ensemble`.
+//
+// Every kind of comparison becomes "at most", with a neighbouring threshold or with the children
+// exchanged. A set of values becomes a binary search, and so does a chain of tests for equality,
+// which is how LightGBM's categories arrive. Equal leaves, and equal splits of a tree, are shared.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+
+namespace tenon::inline TENON_ABI::detail::importer::ml {
+
+/// In the order in which TreeEnsemble numbers them.
+enum class NodeMode : std::uint8_t {
+  at_most,
+  below,
+  at_least,
+  above,
+  equal,
+  unequal,
+  member,
+  leaf
+};
+
+struct Vote {
+  Index target = 0;
+  double weight = 0;
+};
+
+struct ListedNode {
+  NodeMode mode = NodeMode::leaf;
+  bool nan_is_true = false;
+  Index feature = 0;
+  double threshold = 0;
+  Reals members = {};
+  Index if_true = 0; ///< a position among the nodes
+  Index if_false = 0;
+  Vec<Vote> votes = {};
+};
+
+/// Its positions and targets are in range.
+struct ListedTrees {
+  Vec<ListedNode> nodes;
+  Ints roots;
+  ops::TreeEnsemble options;
+};
+
+class TreeBuilder {
+public:
+  /// `real` is the type of the features.
+  TreeBuilder(const ListedTrees& listed, DType real)
+      : listed_(listed), real_(real), states_(Vec<State>::filled(listed.nodes.size(), {})) {
+    const auto scope = keeping_subnormals();
+    Vec<Ints> orders;
+    for (const Index root : listed.roots) orders.push_back(children_first(root, orders.size()));
+    Ints firsts;
+    for (const Ints& order : orders) firsts.push_back(note_targets(order));
+    for (Index tree = 0; tree < orders.size(); ++tree) {
+      first_target_ = lesser(firsts[tree], listed.options.targets - width_);
+      known_splits_.clear();
+      for (const Index node : orders[tree]) build(node);
+      trees_.append({link_to(listed.roots[tree]), first_target_});
+    }
+    finish();
+  }
+
+  Array trees;
+  Array splits;
+  Array thresholds;
+  Array leaves;
+
+private:
+  /// A test for membership whose parent may yet add to it.
+  struct OpenSet {
+    Reals members;
+    bool has_nan = false;
+    Index inside = 0;
+    Index outside = 0;
+  };
+
+  struct State {
+    Index tree = -1;
+    int parents = 0;
+    bool is_done = false;
+    Index link = 0;
+    std::optional<OpenSet> set = {};
+  };
+
+  /// It keeps a stack of its own, as a tree may be as deep as the file is long.
+  Ints children_first(Index root, Index tree) {
+    Ints order;
+    Ints path;
+    const auto enter = [&](Index node) {
+      State& state = states_[node];
+      if (state.tree >= 0 && state.tree != tree)
+        fail(ErrorKind::unsupported, "the node at position ", node, " is part of two trees");
+      if (state.tree >= 0 && !state.is_done)
+        fail("the node at position ", node, " is its own descendant");
+      if (state.is_done) return false;
+      state.tree = tree;
+      path.push_back(node);
+      return true;
+    };
+    for (enter(root); !path.empty();) {
+      const ListedNode& node = listed_.nodes[path.back()];
+      if (node.mode != NodeMode::leaf) {
+        if (enter(node.if_false) || enter(node.if_true)) continue;
+        ++states_[node.if_false].parents;
+        ++states_[node.if_true].parents;
+      }
+      states_[path.back()].is_done = true;
+      order.push_back(path.back());
+      path.pop_back();
+    }
+    return order;
+  }
+
+  /// Makes leaves wide enough for the targets that these nodes vote on, and returns the first.
+  Index note_targets(IntSpan nodes) {
+    Index first = listed_.options.targets;
+    Index last = 0;
+    for (const Index node : nodes) {
+      for (const Vote& vote : listed_.nodes[node].votes) {
+        first = lesser(first, vote.target);
+        last = greater_of(last, vote.target);
+      }
+    }
+    width_ = greater_of(width_, last + 1 - first);
+    return first;
+  }
+
+  // Thresholds are numbers of the features' type. No feature is at most NaN.
+
+  double before(double value) const {
+    if (value == -infinity) return std::nan("");
+    if (real_ == DType::f64) return std::nextafter(value, -infinity);
+    return std::nextafter(static_cast<float>(value), static_cast<float>(-infinity));
+  }
+  double highest_at_most(double bound) const {
+    const double nearest = real_ == DType::f64 ? bound : static_cast<float>(bound);
+    return nearest > bound ? before(nearest) : nearest;
+  }
+  double highest_below(double bound) const {
+    const double highest = highest_at_most(bound);
+    return highest == bound ? before(highest) : highest;
+  }
+
+  void build(Index position) {
+    using enum NodeMode;
+    const ListedNode& node = listed_.nodes[position];
+    State& state = states_[position];
+    if (node.mode == leaf) {
+      state.link = add_leaf(node.votes);
+    } else if (node.mode >= equal) {
+      state.set = set_of(node);
+    } else {
+      const bool is_left_true = node.mode == at_most || node.mode == below;
+      const bool is_strict = node.mode == below || node.mode == at_least;
+      double threshold =
+          is_strict ? highest_below(node.threshold) : highest_at_most(node.threshold);
+      if (!is_left_true && std::isnan(node.threshold)) threshold = infinity;
+      const Index left = link_to(is_left_true ? node.if_true : node.if_false);
+      const Index right = link_to(is_left_true ? node.if_false : node.if_true);
+      state.link =
+          add_split(node.feature, threshold, left, right, node.nan_is_true == is_left_true);
+    }
+  }
+
+  OpenSet set_of(const ListedNode& node) {
+    const bool is_unequal = node.mode == NodeMode::unequal;
+    const Index inside = link_to(is_unequal ? node.if_false : node.if_true);
+    const Index next = is_unequal ? node.if_true : node.if_false;
+    State& rest = states_[next];
+    OpenSet set;
+    if (rest.set && rest.parents == 1 && rest.set->inside == inside &&
+        listed_.nodes[next].feature == node.feature)
+      set = *std::move(rest.set);
+    else set = {{}, false, inside, link_to(next)};
+    // NaN is unequal to everything, so it leaves such a test by the true branch in any case.
+    set.has_nan = set.has_nan || (node.nan_is_true && !is_unequal);
+    if (node.mode == NodeMode::member) set.members.append(node.members);
+    else set.members.push_back(node.threshold);
+    return set;
+  }
+
+  Index link_to(Index position) {
+    State& state = states_[position];
+    if (const std::optional<OpenSet> set = std::exchange(state.set, std::nullopt)) {
+      std::vector<double> members;
+      for (const double member : set->members)
+        if (highest_at_most(member) == member) members.push_back(member);
+      std::ranges::sort(members);
+      members.erase(std::unique(members.begin(), members.end()), members.end());
+      const Index feature = listed_.nodes[position].feature;
+      if (members.empty() && set->has_nan)
+        state.link = add_split(feature, std::nan(""), set->inside, set->outside, true);
+      else state.link = add_search(feature, *set, members, 0, 2 * std::ssize(members));
+    }
+    return state.link;
+  }
+
+  /// Tells the stretches `first` to `last` apart. The odd ones are the members, and the even ones
+  /// lie between them.
+  Index add_search(Index feature, const OpenSet& set, Span<double> members, Index first,
+                   Index last) {
+    if (first == last) return first % 2 == 1 ? set.inside : set.outside;
+    const Index middle = (first + last) / 2;
+    const double threshold = middle % 2 == 1 ? members[middle / 2] : before(members[middle / 2]);
+    const Index right = add_search(feature, set, members, middle + 1, last);
+    const Index left = add_search(feature, set, members, first, middle);
+    return add_split(feature, threshold, left, right, middle > 0 || !set.has_nan);
+  }
+
+  Index add_split(Index feature, double threshold, Index left, Index right, bool nan_goes_left) {
+    if (left == right || (threshold == infinity && nan_goes_left)) return left;
+    const Index flag = nan_goes_left ? 1 : 0;
+    const auto [known, is_new] = known_splits_.try_emplace(
+        {feature, left, right, flag, to_word(threshold)}, thresholds_.size());
+    if (is_new) {
+      splits_.append({feature, left, right, flag});
+      thresholds_.push_back(threshold);
+    }
+    return known->second;
+  }
+
+  Index add_leaf(Span<Vote> votes) {
+    const Aggregate aggregate = listed_.options.aggregate;
+    require_free_memory((leaves_.size() + width_) * Index{sizeof(double)});
+    Reals values = Reals::filled(width_, no_vote(aggregate));
+    for (const Vote& vote : votes) {
+      double& value = values[vote.target - first_target_];
+      value = with_vote(aggregate, value, vote.weight);
+    }
+    std::string bytes(reinterpret_cast<const char*>(values.data()),
+                      static_cast<std::size_t>(width_) * sizeof(double));
+    const auto [known, is_new] =
+        known_leaves_.try_emplace(std::move(bytes), leaves_.size() / width_);
+    if (is_new) leaves_.append(values);
+    return ~known->second;
+  }
+
+  /// Children were added before their parents, so the order of the splits is reversed.
+  void finish() {
+    const Index count = thresholds_.size();
+    const auto reversed = [&](Index link) { return link < 0 ? link : count - 1 - link; };
+    for (Index i = 0; i < trees_.size(); i += 2) trees_[i] = reversed(trees_[i]);
+    Ints rows;
+    for (Index i = 4 * (count - 1); i >= 0; i -= 4)
+      rows.append({splits_[i], reversed(splits_[i + 1]), reversed(splits_[i + 2]), splits_[i + 3]});
+    std::ranges::reverse(thresholds_);
+    trees = array_of(DType::i32, {trees_.size() / 2, 2}, trees_);
+    splits = array_of(DType::i32, {count, 4}, rows);
+    thresholds = array_of(real_, {count}, thresholds_);
+    leaves = array_of(real_, {leaves_.size() / width_, width_}, leaves_);
+  }
+
+  const ListedTrees& listed_;
+  DType real_;
+  Vec<State> states_;
+  Index width_ = 1;
+  Index first_target_ = 0; ///< of the tree being built
+  Ints trees_;
+  Ints splits_;
+  Reals thresholds_;
+  Reals leaves_;
+  std::map<std::array<Index, 5>, Index> known_splits_;
+  std::unordered_map<std::string, Index> known_leaves_;
+};
+
+} // namespace tenon::inline TENON_ABI::detail::importer::ml
+#endif
+
+namespace tenon::inline TENON_ABI::detail::importer::ml {
+
+inline Index checked_position(Index position, Index count, std::string_view name) {
+  if (position < 0 || position >= count)
+    fail("attribute '", name, "' holds ", position, ", but there are only ", count);
+  return position;
+}
+
+/// The lists that both forms of a file have, for `count` splits.
+inline Vec<ListedNode> read_splits(Site& site, const Reals& thresholds, Index count) {
+  const Ints features = integers(site, "nodes_featureids", count);
+  Ints tracks = site.integers("nodes_missing_value_tracks_true", {});
+  if (tracks.empty()) tracks.resize(count);
+  require_length("nodes_missing_value_tracks_true", tracks.size(), count);
+  for (const std::string_view hint : {"nodes_hitrates", "nodes_hitrates_as_tensor"})
+    site.ignore(hint);
+  Vec<ListedNode> nodes;
+  for (Index i = 0; i < count; ++i)
+    nodes.push_back(
+        {.nan_is_true = tracks[i] != 0, .feature = features[i], .threshold = thresholds[i]});
+  return nodes;
+}
+
+inline NodeMode named_mode(std::string_view name) {
+  constexpr std::string_view names[] = {"BRANCH_LEQ", "BRANCH_LT",  "BRANCH_GTE",    "BRANCH_GT",
+                                        "BRANCH_EQ",  "BRANCH_NEQ", "BRANCH_MEMBER", "LEAF"};
+  const auto mode = static_cast<NodeMode>(std::ranges::find(names, name) - std::begin(names));
+  if (mode > NodeMode::leaf || mode == NodeMode::member)
+    fail("attribute 'nodes_modes' cannot hold '", name, "'");
+  return mode;
+}
+
+/// Before opset 5, nodes are known by their tree's id and their own, and a tree's first is its
+/// root. The names of the lists of votes begin with `votes`.
+inline ListedTrees read_trees_by_id(Site& site, std::string_view votes, Index targets) {
+  const Span<std::string> modes = site.attribute("nodes_modes", AttributeKind::strings).strings;
+  const Index count = modes.size();
+  ListedTrees listed{read_splits(site, reals(site, "nodes_values", count), count), {}, {targets}};
+  const Ints tree_ids = integers(site, "nodes_treeids", count);
+  const Ints node_ids = integers(site, "nodes_nodeids", count);
+  std::unordered_map<Index, std::unordered_map<Index, Index>> positions;
+  for (Index i = 0; i < count; ++i) {
+    if (!positions.contains(tree_ids[i])) listed.roots.push_back(i);
+    if (!positions[tree_ids[i]].emplace(node_ids[i], i).second)
+      fail("tree ", tree_ids[i], " has two nodes with the id ", node_ids[i]);
+  }
+  const auto find = [&](Index tree, Index node) {
+    const auto& nodes = positions[tree];
+    const auto found = nodes.find(node);
+    if (found == nodes.end()) fail("tree ", tree, " has no node with the id ", node);
+    return found->second;
+  };
+  const Ints if_true = integers(site, "nodes_truenodeids", count);
+  const Ints if_false = integers(site, "nodes_falsenodeids", count);
+  for (Index i = 0; i < count; ++i) {
+    ListedNode& node = listed.nodes[i];
+    node.mode = named_mode(modes[i]);
+    if (node.mode == NodeMode::leaf) continue;
+    node.if_true = find(tree_ids[i], if_true[i]);
+    node.if_false = find(tree_ids[i], if_false[i]);
+  }
+
+  const Reals weights = reals(site, join(votes, "_weights"));
+  const Ints vote_trees = integers(site, join(votes, "_treeids"), weights.size());
+  const Ints vote_nodes = integers(site, join(votes, "_nodeids"), weights.size());
+  const std::string targets_name = join(votes, "_ids");
+  const Ints vote_targets = integers(site, targets_name, weights.size());
+  for (Index i = 0; i < weights.size(); ++i) {
+    ListedNode& node = listed.nodes[find(vote_trees[i], vote_nodes[i])];
+    // Some exporters also list what a split would give.
+    if (node.mode != NodeMode::leaf) continue;
+    node.votes.push_back({checked_position(vote_targets[i], targets, targets_name), weights[i]});
+  }
+  return listed;
+}
+
+/// Each set ends with a NaN.
+inline void read_members(Site& site, Vec<ListedNode>& nodes) {
+  Reals values;
+  if (site.is_set("membership_values")) values = reals_of(site.tensor("membership_values"));
+  Index next = 0;
+  for (ListedNode& node : nodes) {
+    if (node.mode != NodeMode::member) continue;
+    if (next >= values.size()) fail("attribute 'membership_values' has too few sets");
+    for (; next < values.size() && !std::isnan(values[next]); ++next)
+      node.members.push_back(values[next]);
+    ++next;
+  }
+}
+
+/// From opset 5, splits and leaves are known by their positions. A leaf may serve several trees, so
+/// each use of one becomes a node.
+inline ListedTrees read_trees_by_position(Site& site, Index targets) {
+  const Reals thresholds = reals_of(site.tensor("nodes_splits"));
+  const Index count = thresholds.size();
+  ListedTrees listed{read_splits(site, thresholds, count), site.integers("tree_roots"), {targets}};
+  for (const Index root : listed.roots) checked_position(root, count, "tree_roots");
+  const Array modes = site.tensor("nodes_modes");
+  require_length("nodes_modes", modes.size(), count);
+  for (Index i = 0; i < count; ++i)
+    listed.nodes[i].mode = static_cast<NodeMode>(
+        checked_position(modes.get<Index>(i), static_cast<Index>(NodeMode::leaf), "nodes_modes"));
+  read_members(site, listed.nodes);
+
+  const Reals weights = reals_of(site.tensor("leaf_weights"));
+  const Ints leaf_targets = integers(site, "leaf_targetids", weights.size());
+  for (const bool side : {true, false}) {
+    const std::string name = join("nodes_", side ? "true" : "false", "nodeids");
+    const Ints children = integers(site, name, count);
+    const Ints is_leaf = integers(site, side ? "nodes_trueleafs" : "nodes_falseleafs", count);
+    for (Index i = 0; i < count; ++i) {
+      Index child = checked_position(children[i], is_leaf[i] != 0 ? weights.size() : count, name);
+      if (is_leaf[i] != 0) {
+        const Vote vote{checked_position(leaf_targets[child], targets, "leaf_targetids"),
+                        weights[child]};
+        child = listed.nodes.size();
+        listed.nodes.push_back({.votes = {vote}});
+      }
+      (side ? listed.nodes[i].if_true : listed.nodes[i].if_false) = child;
+    }
+  }
+  return listed;
+}
+
+/// [rows, targets], in single precision unless the input is double.
+inline Var aggregated(Site& site, const ListedTrees& listed) {
+  const Var x = as_rows(widened(site.input()));
+  const Index features = is_symbolic(x.extent(1)) ? max_tree_table_rows : x.extent(1);
+  for (const ListedNode& node : listed.nodes)
+    if (node.mode != NodeMode::leaf) checked_position(node.feature, features, "nodes_featureids");
+  const TreeBuilder built(listed, x.dtype());
+  const Vec<Var> tables{parameter(site, "trees", built.trees),
+                        parameter(site, "splits", built.splits),
+                        parameter(site, "thresholds", built.thresholds, note::buffer),
+                        parameter(site, "leaves", built.leaves)};
+  return tree_ensemble(x, tables[0], tables[1], tables[2], tables[3], listed.options.targets,
+                       listed.options.aggregate);
+}
+
+/// In the order in which TreeEnsemble numbers them.
+enum class ListedAggregate : std::uint8_t { average, sum, min, max };
+
+inline Var aggregated(Site& site, ListedTrees listed, ListedAggregate aggregate) {
+  if (aggregate == ListedAggregate::min) listed.options.aggregate = Aggregate::min;
+  if (aggregate == ListedAggregate::max) listed.options.aggregate = Aggregate::max;
+  const Var totals = aggregated(site, listed);
+  if (aggregate != ListedAggregate::average || listed.roots.empty()) return totals;
+  return totals / static_cast<double>(listed.roots.size());
+}
+
+inline Var with_base_values(Site& site, Var scores, const Reals& base) {
+  if (base.empty()) return scores;
+  require_length("base_values", base.size(), scores.extent(1));
+  return scores + constant(site, "base_values", scores.dtype(), base);
+}
+
+inline Results import_tree_regressor(Site& site) {
+  const std::string_view name = site.choice("aggregate_function", {"SUM", "AVERAGE", "MIN", "MAX"});
+  using enum ListedAggregate;
+  ListedTrees listed = read_trees_by_id(site, "target", site.positive("n_targets", 1));
+  // ONNX Runtime reads only a leaf's first vote for a single target, and skl2onnx relies on that.
+  for (ListedNode& node : listed.nodes)
+    if (listed.options.targets == 1 && node.votes.size() > 1) node.votes.resize(1);
+  const Var totals = aggregated(site, std::move(listed),
+                                name == "SUM"       ? sum
+                                : name == "AVERAGE" ? average
+                                : name == "MIN"     ? min
+                                                    : max);
+  const Var scores = with_base_values(site, totals, reals(site, "base_values"));
+  return cast(transformed(scores, named_transform(site)), DType::f32);
+}
+
+inline Results import_tree_ensemble(Site& site) {
+  const auto numbered = [&]<class Enum>(std::string_view name, Enum usual, Enum last) {
+    return static_cast<Enum>(checked_position(site.integer(name, static_cast<Index>(usual)),
+                                              static_cast<Index>(last) + 1, name));
+  };
+  const Var totals =
+      aggregated(site, read_trees_by_position(site, site.positive("n_targets", 1)),
+                 numbered("aggregate_function", ListedAggregate::sum, ListedAggregate::max));
+  return site.narrowed(
+      transformed(totals, numbered("post_transform", Transform::none, Transform::probit)));
+}
+
+/// Exporters give two classes a single score, as votes for the first class that speak for the
+/// second. ONNX Runtime takes it for a probability if no vote is negative, and else for a margin.
+inline Results import_tree_classifier(Site& site) {
+  const Ints labels = class_labels(site, "classlabels_int64s");
+  const Transform transform = named_transform(site);
+  ListedTrees listed = read_trees_by_id(site, "class", labels.size());
+  Reals base = reals(site, "base_values");
+  bool is_probability = true;
+  bool has_votes[2] = {};
+  for (const ListedNode& node : listed.nodes) {
+    for (const Vote& vote : node.votes) {
+      is_probability = is_probability && !(vote.weight < 0);
+      has_votes[vote.target == 0 ? 0 : 1] = true;
+    }
+  }
+  const bool is_binary = labels.size() == 2 && has_votes[0] != has_votes[1];
+  const bool has_one_score = is_binary && has_votes[0] && base.size() < 2;
+  if (has_one_score) listed.options.targets = 1;
+  else if (labels.size() == 2 && base.size() == 1) base.push_back(0);
+  const Var scores = with_base_values(site, aggregated(site, listed), base);
+  const Var classes = is_binary
+                          ? column_of(scores, has_votes[0] ? 0 : 1) > (is_probability ? 0.5 : 0)
+                          : argmax(scores, 1);
+  const Var shown = has_one_score ? both_scores(scores, transform, is_probability)
+                                  : transformed(scores, transform);
+  return {labelled(site, classes, labels), cast(shown, DType::f32)};
+}
+
+inline constexpr Entry tree_entries[] = {
+    {"ai.onnx.ml.TreeEnsemble", 5,
+     "aggregate_function leaf_targetids leaf_weights membership_values n_targets nodes_falseleafs "
+     "nodes_falsenodeids nodes_featureids nodes_hitrates nodes_missing_value_tracks_true "
+     "nodes_modes nodes_splits nodes_trueleafs nodes_truenodeids post_transform tree_roots",
+     import_tree_ensemble},
+    {"ai.onnx.ml.TreeEnsembleClassifier", 1,
+     "base_values base_values_as_tensor class_ids class_nodeids class_treeids class_weights "
+     "class_weights_as_tensor classlabels_int64s nodes_falsenodeids nodes_featureids "
+     "nodes_hitrates nodes_hitrates_as_tensor nodes_missing_value_tracks_true nodes_modes "
+     "nodes_nodeids nodes_treeids nodes_truenodeids nodes_values nodes_values_as_tensor "
+     "post_transform",
+     import_tree_classifier},
+    {"ai.onnx.ml.TreeEnsembleRegressor", 1,
+     "aggregate_function base_values base_values_as_tensor n_targets nodes_falsenodeids "
+     "nodes_featureids nodes_hitrates nodes_hitrates_as_tensor nodes_missing_value_tracks_true "
+     "nodes_modes nodes_nodeids nodes_treeids nodes_truenodeids nodes_values "
+     "nodes_values_as_tensor post_transform target_ids target_nodeids target_treeids "
+     "target_weights target_weights_as_tensor",
+     import_tree_regressor},
+};
+
+} // namespace tenon::inline TENON_ABI::detail::importer::ml
+#endif
 #ifndef SINGLE_TENON_IO_ONNX_IMPORT_OPS_CONTROL_HPP
 #define SINGLE_TENON_IO_ONNX_IMPORT_OPS_CONTROL_HPP
 // If, Loop and Scan.
@@ -66368,1297 +68006,6 @@ inline constexpr Entry control_entries[] = {
 
 } // namespace tenon::inline TENON_ABI::detail::importer
 #endif
-#ifndef SINGLE_TENON_IO_ONNX_IMPORT_OPS_FUSED_ATTENTION_HPP
-#define SINGLE_TENON_IO_ONNX_IMPORT_OPS_FUSED_ATTENTION_HPP
-// ONNX Runtime's attention layers and rotary embedding, in the domain com.microsoft.
-
-namespace tenon::inline TENON_ABI::detail::importer {
-
-inline void refuse_flags(Site& site, Span<std::string_view> names) {
-  for (const std::string_view name : names)
-    if (site.flag(name)) fail(ErrorKind::unsupported, "attribute '", name, "' is not supported");
-}
-
-inline void refuse_input(Site& site, Index i, std::string_view name) {
-  if (site.has(i)) fail(ErrorKind::unsupported, "input '", name, "' is not supported");
-}
-
-/// Each is [batch, heads, length, width], in at least single precision.
-struct Heads {
-  Var query;
-  Var key;
-  Var value;
-};
-
-/// What is added to the scores, or holds nothing.
-inline Var plus_if_given(Var a, Var b) {
-  if (!a.has_value() || !b.has_value()) return a.has_value() ? a : b;
-  return a + b;
-}
-
-/// A scale of 0 stands for the usual one.
-inline Var attended(Site& site, const Heads& heads, Var bias) {
-  Vec<Var> operands{heads.query, heads.key, heads.value};
-  if (bias.has_value()) operands.push_back(bias);
-  return add_attention(operands, site.real("scale", 0));
-}
-
-inline Var scaled_scores(Site& site, const Heads& heads) {
-  const Var scores = matmul(heads.query, transpose(heads.key));
-  const double scale = site.real("scale", 0);
-  if (scale != 0) return scores * scale;
-  return scores / sqrt(cast(extent_of(heads.query, 3), scores.dtype()));
-}
-
-/// Which keys a mask lets be seen, as [batch, 1, queries or 1, keys]. A vector holds the end of
-/// each sequence, and then, if it is twice as long as the batch, each start.
-inline Var keys_in_mask(Site& site, Var given, const Heads& heads) {
-  if (given.rank() == 4) fail(ErrorKind::unsupported, "a mask of 4 axes is not supported");
-  const Var mask = as_int64(with_rank(given, 1, 3, "the mask"));
-  if (mask.rank() > 1) return unsqueeze(mask > 0, mask.rank() == 2 ? Ints{1, 2} : Ints{1});
-  const Var batch = extent_of(heads.query, 0);
-  const Var count = extent_of(mask, 0);
-  const Var fitting = site.checked(mask, (count != batch) & (count != batch * 2),
-                                   "a mask of one axis must hold each end, or each end and start");
-  const Var bounds = pad_axis(fitting, 0, 0, batch * 2 - count);
-  const Var ends = along(slice_between(bounds, 0, 0, batch), 0, 4);
-  const Var starts = along(slice_between(bounds, 0, batch, batch * 2), 0, 4);
-  const Var keys = range(extent_of(heads.key, 2));
-  const Var has_begun = keys >= starts;
-  return has_begun & (keys < ends);
-}
-
-struct ScoreChanges {
-  Var mask = {};
-  Var bias = {};
-};
-
-/// A masked key is only made unlikely, by 'mask_filter_value'; a later one is hidden altogether.
-inline Var score_bias(Site& site, const Heads& heads, const ScoreChanges& changes, Var earlier) {
-  constexpr float usual_fill = -10000;
-  const Var zero = site.graph.scalar(heads.query.dtype(), 0);
-  const double fill = site.real("mask_filter_value", usual_fill);
-  Var bias = changes.bias.has_value() ? cast(changes.bias, zero.dtype()) : Var();
-  if (changes.mask.has_value())
-    bias = plus_if_given(bias, where(keys_in_mask(site, changes.mask, heads), zero, fill));
-  if (!site.flag("unidirectional")) return bias;
-  const Var is_earlier = range(extent_of(heads.key, 2)) <= coordinates(heads.query, 2) + earlier;
-  return where(is_earlier, bias.has_value() ? bias : zero, std::numeric_limits<float>::lowest());
-}
-
-/// Self-attention on `projected`, which has the query, the key and the value side by side. `past`
-/// and the second result have the keys and the values stacked.
-inline Results attend_to_projection(Site& site, Var projected, DType dtype,
-                                    const ScoreChanges& changes, Var past) {
-  refuse_flags(site, {"do_rotary", "past_present_share_buffer"});
-  site.ignore("rotary_embedding_dim");
-  const Index width = fixed_extent(projected, 2, "the weight's width");
-  const Ints sizes = site.integers("qkv_hidden_sizes", Ints::filled(3, width / 3));
-  if (sizes.size() != 3 || !are_within(sizes, 1) || sizes[0] + sizes[1] + sizes[2] != width)
-    fail("the query, the key and the value do not make up the weight's ", width, " columns");
-  const auto part = [&](Index first, Index count) {
-    return with_heads(slice(projected, 2, first, first + count), site.positive("num_heads"));
-  };
-  Heads heads{part(0, sizes[0]), part(sizes[0], sizes[1]), part(width - sizes[2], sizes[2])};
-  Var earlier = site.graph.integers({0});
-  if (past.has_value()) {
-    earlier = extent_of(with_rank(past, 5, "the past"), 3);
-    heads.key = concat({widened(pick(past, 0)), heads.key}, 2);
-    heads.value = concat({widened(pick(past, 1)), heads.value}, 2);
-  }
-  const Var y = attended(site, heads, score_bias(site, heads, changes, earlier));
-  const Var merged = cast(merge_heads(site, y), dtype);
-  if (!site.wants(1)) return merged;
-  return {merged, cast(stack({heads.key, heads.value}, 0), dtype)};
-}
-
-inline Results import_packed_attention(Site& site) {
-  refuse_input(site, 6, "past_sequence_length");
-  const Var product = matmul(with_rank(site.wide_input(), 3, "the input"),
-                             with_rank(site.wide_input(1), 2, "the weight"));
-  return attend_to_projection(
-      site, site.has(2) ? product + site.wide_input(2) : product, site.input().dtype(),
-      {site.optional_input(3), site.optional_input(5)}, site.optional_input(4));
-}
-
-/// The inputs may be packed along an axis after the heads, and keys and values may have their heads
-/// split already, in which case they have had their bias.
-inline Heads multi_head_inputs(Site& site) {
-  const Index count = site.positive("num_heads");
-  Vec<Var> parts;
-  Var used = site.graph.integers({0}); // of the bias
-  for (Index i = 0; i < 3 && parts.size() < 3; ++i) {
-    const Var given = with_rank(site.wide_input(i), 3, 5, join("input ", i));
-    if (given.rank() == 4 && i > 0) {
-      parts.push_back(given);
-      continue;
-    }
-    const bool is_packed = given.rank() != 3;
-    if (is_packed && (given.rank() != 5 || !may_equal(given.extent(3), 3 - i)))
-      fail("input ", i, " is ", operands_text({given}), ", which is no known layout");
-    for (Index k = 0; k < (is_packed ? 3 - i : 1); ++k) {
-      Var x = is_packed ? reshape_to(pick(given, k, 3),
-                                     {extents_of(given, 0, 2), extent_product(given, {2, 4})})
-                        : given;
-      const Var end = used + extent_of(x, 2);
-      if (site.has(3)) x = x + slice_between(site.wide_input(3), 0, used, end);
-      used = end;
-      parts.push_back(with_heads(x, count));
-    }
-  }
-  return {parts[0], parts[1], parts[2]};
-}
-
-inline Results import_multi_head_attention(Site& site) {
-  refuse_input(site, 8, "past_sequence_length");
-  refuse_input(site, 9, "cache_indirection");
-  Heads heads = multi_head_inputs(site);
-  Var present[] = {site.narrowed(heads.key), site.narrowed(heads.value)};
-  Var earlier = site.graph.integers({0});
-  if (site.has(6) || site.has(7)) {
-    earlier = extent_of(with_rank(site.input(6), 4, "'past_key'"), 2);
-    for (const Index i : {0, 1}) present[i] = concat({site.input(6 + i), present[i]}, 2);
-    heads.key = at_least_single(present[0]);
-    heads.value = at_least_single(present[1]);
-  }
-  const Var bias =
-      score_bias(site, heads, {site.optional_input(4), site.optional_input(5)}, earlier);
-  const Var y = site.narrowed(merge_heads(site, attended(site, heads, bias)));
-  if (!site.wants(3)) return {y, present[0], present[1]};
-  return {y, present[0], present[1],
-          site.narrowed(plus_if_given(scaled_scores(site, heads), bias))};
-}
-
-/// Rotates x by the rows of the caches, inputs `first` and the next, at those positions.
-inline Var rotated_at(Site& site, Var x, Var positions, Index first, bool interleaves) {
-  const Var cosines = with_rank(site.input(first), 2, "'cos_cache'");
-  const Var rows = gather(cosines, positions);
-  const bool is_whole = is_symbolic(cosines.extent(1)) && is_symbolic(x.extent(3));
-  return rotated(x, rows, gather(site.input(first + 1), positions), interleaves,
-                 is_whole ? 0 : 2 * fixed_extent(cosines, 1, "the caches' width"));
-}
-
-/// A single position is that of the first token.
-inline Results import_cached_rotary_embedding(Site& site) {
-  refuse_flags(site, {"is_packed_batching"});
-  if (site.real("scale", 1) != 1) fail(ErrorKind::unsupported, "a 'scale' is not supported");
-  Var x = with_rank(site.wide_input(), 3, 4, "the input");
-  const Index stated = site.integer("rotary_embedding_dim", 0);
-  const Var pairs = extent_of(with_rank(site.input(2), 2, "'cos_cache'"), 1);
-  if (x.rank() == 4) site.ignore("num_heads");
-  else if (site.integer("num_heads", 0) != 0) x = with_heads(x, site.positive("num_heads"));
-  else
-    x = transpose(reshape(x, shape_with(x, 2, {extent_of(x, 2) / (pairs * 2), pairs * 2})),
-                  {0, 2, 1, 3});
-  Var positions = with_rank(as_int64(site.input(1)), 0, 2, "'position_ids'");
-  if (positions.rank() < 2)
-    positions = unsqueeze(range(extent_of(x, 2)) + as_scalar(positions), {0});
-  const auto table = [&](Index i) {
-    const Var rows = gather(site.input(i), positions);
-    return stated == 0 ? rows : slice(rows, -1, 0, stated / 2);
-  };
-  const Var cosines = table(2);
-  return site.narrowed(
-      merge_heads(site, rotated(x, cosines, table(3), site.flag("interleaved"), stated)));
-}
-
-/// Where the tokens of a `GroupQueryAttention` lie in its caches. Each sequence has its own length,
-/// and its new tokens follow its last one, which need not be at the end of the past.
-class CacheLayout {
-public:
-  CacheLayout(Site& site, Var tokens)
-      : stored_(site.has(3) ? extent_of(with_rank(site.input(3), 4, "'past_key'"), 2)
-                            : site.graph.integers({0})),
-        tokens_(tokens), total_(as_vector(as_int64(as_scalar(site.input(6))))) {
-    const Var batch = extent_of(site.input(), 0);
-    lengths = reshape_to(as_int64(site.input(5)), {batch, 1}) + 1;
-    // A first prompt may be padded on the right.
-    earlier = where(total_ == tokens, 0, lengths - tokens);
-    const Var is_even = (batch == 1) | (stored_ == 0);
-    appends_ = folded(as_scalar(is_even & (total_ == stored_ + tokens)));
-    const Var is_outside = (earlier < 0) | (earlier > stored_) | (lengths > max(total_, stored_));
-    earlier = site.checked(earlier, amax(is_outside | (appends_ & (earlier != stored_))),
-                           "'seqlens_k' does not fit the past and 'total_sequence_length'");
-  }
-
-  Var lengths; ///< [batch, 1], with the new tokens
-  Var earlier; ///< [batch, 1], before them
-
-  /// One sequence just appends to its past, and the inputs' shapes show that.
-  Var updated(Var past, Var now) const {
-    const Var all = past.has_value() ? concat({past, now}, 2) : now;
-    if (appends_->has_integers() && appends_->traced[0] != 0) return all;
-    const Var places = range(max(total_, stored_));
-    const Var added = places - earlier;
-    const Var sources = where(added < 0, places, stored_ + min(added, tokens_));
-    const auto rearranged = [](Span<Var> in) -> Vec<Var> {
-      const Var shape = shape_with(in[0], 2, {extent_of(in[1], 1)});
-      return {
-          gather_elements(pad_axis(in[0], 2, 0, 1), expand(unsqueeze(in[1], {1, 3}), shape), 2)};
-    };
-    if (appends_->has_integers()) return rearranged({all, sources})[0];
-    return if_else(
-        appends_, {all, sources}, [](Span<Var> in) { return Vec<Var>{in[0]}; }, rearranged)[0];
-  }
-
-private:
-  Var stored_; ///< the extent of the past
-  Var tokens_;
-  Var total_;
-  Var appends_;
-};
-
-/// Without a key, the first input has the query, the key and the value side by side.
-inline Heads grouped_query_inputs(Site& site) {
-  const Index count = site.positive("num_heads");
-  const Index shared = site.positive("kv_num_heads");
-  const auto input = [&](Index i) { return with_rank(site.wide_input(i), 3, join("input ", i)); };
-  Heads heads;
-  if (site.has(1) || site.has(2)) {
-    heads = {with_heads(input(0), count), with_heads(input(1), shared),
-             with_heads(input(2), shared)};
-  } else {
-    const Var all = with_heads(input(0), count + 2 * shared);
-    heads = {slice(all, 1, 0, count), slice(all, 1, count, count + shared),
-             slice(all, 1, count + shared)};
-  }
-  const auto epsilon = static_cast<float>(site.real("qk_norm_epsilon", 1e-6F));
-  const auto normalize = [&](Var& x, Index weight, std::string_view name) {
-    const NormOptions options{.epsilon = static_cast<float>(site.real(name, epsilon))};
-    if (site.has(weight)) x = rms_norm(x, site.wide_input(weight), options);
-  };
-  normalize(heads.query, 14, "q_norm_epsilon");
-  normalize(heads.key, 15, "k_norm_epsilon");
-  return heads;
-}
-
-/// The softmax with one more score for each head, the sink, which has no value.
-inline Var softmax_with_sink(Var scores, Var sink) {
-  const Var column = expand(sink, shape_with(scores, 3, {1}));
-  return slice(softmax(concat({scores, column}, 3)), 3, 0, -1);
-}
-
-inline Results import_group_query_attention(Site& site) {
-  refuse_flags(site, {"sliding_window_cache", "qk_output"});
-  refuse_input(site, 12, "k_scale");
-  refuse_input(site, 13, "v_scale");
-  refuse_input(site, 16, "query_seqlens");
-  for (const std::string_view name : {"k_quant_type", "v_quant_type"})
-    if (site.choice(name, {"NONE", "PER_TENSOR", "PER_CHANNEL"}) != "NONE")
-      fail(ErrorKind::unsupported, "a quantised cache is not supported");
-  site.ignore("kv_cache_bit_width");
-
-  Heads heads = grouped_query_inputs(site);
-  const Var tokens = extent_of(heads.query, 2);
-  const CacheLayout layout(site, tokens);
-  const Var places = layout.earlier + range(tokens);
-  const bool interleaves = site.flag("rotary_interleaved");
-  if (site.flag("do_rotary")) {
-    const Var positions = site.has(9) ? with_rank(site.input(9), 2, "'position_ids'") : places;
-    heads.query = rotated_at(site, heads.query, positions, 7, interleaves);
-    heads.key = rotated_at(site, heads.key, positions, 7, interleaves);
-  }
-  const Var keys = layout.updated(site.optional_input(3), site.narrowed(heads.key));
-  const Var values = layout.updated(site.optional_input(4), site.narrowed(heads.value));
-  heads.key = for_each_head(site, at_least_single(keys), heads.query);
-  heads.value = for_each_head(site, at_least_single(values), heads.query);
-
-  const Var slots = range(extent_of(keys, 2));
-  const Var behind = unsqueeze(places, {1, 3}) - slots;
-  Var is_visible = slots < unsqueeze(layout.lengths, {2, 3});
-  if (site.flag("causal", true)) is_visible = is_visible & (behind >= 0);
-  // Padding that its window leaves with no key sees itself, since NaN would spread from it.
-  if (const Index window = site.integer("local_window_size", -1); window > 0)
-    is_visible = (is_visible & (behind < window)) | (behind == 0);
-  Var added = site.graph.scalar(heads.query.dtype(), 0);
-  if (site.has(10)) {
-    added = with_rank(site.wide_input(10), 4, "'attention_bias'");
-    added = pad_axis(added, 3, 0, extent_of(keys, 2) - extent_of(added, 3));
-  }
-  const Var bias = where(is_visible, added, -infinity);
-
-  const double cap = site.real("softcap", 0);
-  const bool has_sink = site.integer("smooth_softmax", 0) == 1 || site.has(11);
-  Var y;
-  if (cap > 0 || has_sink) {
-    Var scores = scaled_scores(site, heads);
-    if (cap > 0) scores = tanh(scores / cap) * cap;
-    scores = where(is_visible, scores, 0) + bias;
-    const Var sink = site.has(11) ? along(with_rank(site.wide_input(11), 1, "'head_sink'"), 1, 4)
-                                  : site.graph.scalar(scores.dtype(), 0);
-    y = matmul(has_sink ? softmax_with_sink(scores, sink) : softmax(scores), heads.value);
-  } else {
-    y = attended(site, heads, bias);
-  }
-  return {site.narrowed(merge_heads(site, y)), keys, values};
-}
-
-inline constexpr Entry fused_attention_entries[] = {
-    {"com.microsoft.Attention", 1,
-     "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes "
-     "rotary_embedding_dim scale unidirectional",
-     import_packed_attention},
-    {"com.microsoft.GroupQueryAttention", 1,
-     "causal do_rotary k_norm_epsilon k_quant_type kv_cache_bit_width kv_num_heads "
-     "local_window_size num_heads q_norm_epsilon qk_norm_epsilon qk_output rotary_interleaved "
-     "scale sliding_window_cache smooth_softmax softcap v_quant_type",
-     import_group_query_attention},
-    {"com.microsoft.MultiHeadAttention", 1, "mask_filter_value num_heads scale unidirectional",
-     import_multi_head_attention},
-    {"com.microsoft.RotaryEmbedding", 1,
-     "interleaved is_packed_batching num_heads rotary_embedding_dim scale",
-     import_cached_rotary_embedding},
-};
-
-} // namespace tenon::inline TENON_ABI::detail::importer
-#endif
-#ifndef SINGLE_TENON_IO_ONNX_IMPORT_OPS_FUSED_LAYERS_HPP
-#define SINGLE_TENON_IO_ONNX_IMPORT_OPS_FUSED_LAYERS_HPP
-// The layers that ONNX Runtime's optimisers fuse, taken apart again for Tenon's rules and planner.
-
-#ifndef SINGLE_TENON_IO_ONNX_IMPORT_OPS_NORMALIZATION_HPP
-#define SINGLE_TENON_IO_ONNX_IMPORT_OPS_NORMALIZATION_HPP
-// Normalisation layers.
-
-#ifndef SINGLE_TENON_IO_ONNX_IMPORT_OPS_REDUCTIONS_HPP
-#define SINGLE_TENON_IO_ONNX_IMPORT_OPS_REDUCTIONS_HPP
-// Reductions, running sums, and the softmax family.
-
-#ifndef SINGLE_TENON_OPS_CUMULATIVE_HPP
-#define SINGLE_TENON_OPS_CUMULATIVE_HPP
-// Running products, and running totals of numbers that are given by their logarithms.
-
-#include <cmath>
-
-namespace tenon::inline TENON_ABI {
-namespace detail {
-
-/// Carries `total = next(total, element)` along the axis, in the type `Wide`.
-template <class Wide, class Next> void accumulate_along(const Call& call, Wide first, Next next) {
-  constexpr Index most_lines = 64; // side by side, so that memory is read in order
-  const ArrayView x = call.operands[0];
-  const AroundAxis around(x.shape, call.attributes.as<ops::Axis>().axis);
-  Wide totals[most_lines];
-  for (Index outer = 0; outer < around.outer; ++outer) {
-    for (Index start = 0; start < around.inner; start += most_lines) {
-      call.check_cancelled();
-      const Index lines = lesser(most_lines, around.inner - start);
-      for (Index line = 0; line < lines; ++line) totals[line] = first;
-      for (Index i = 0; i < around.extent; ++i) {
-        const Index at = around.flat(outer, i, start);
-        for (Index line = 0; line < lines; ++line) {
-          totals[line] = next(totals[line], x.get<Wide>(at + line));
-          call.results[0].set(at + line, totals[line]);
-        }
-      }
-    }
-  }
-}
-
-inline void reference_cumprod(const Call& call) {
-  with_wide_type(call.results[0].dtype, [&]<class Wide>(Wide) {
-    accumulate_along(call, Wide{1}, [](Wide a, Wide b) { return wrapping_multiply(a, b); });
-  });
-}
-
-inline void reference_log_cumsum_exp(const Call& call) {
-  accumulate_along(call, -std::numeric_limits<double>::infinity(), [](double a, double b) {
-    const double gap = a == b ? 0 : std::fabs(a - b); // of equal infinities too
-    return max_keeping_nan(a, b) + std::log1p(std::exp(-gap));
-  });
-}
-
-constexpr void infer_log_cumsum_exp(Inference& in) {
-  if (require_floating(in)) infer_cumsum(in);
-}
-
-} // namespace detail
-namespace ops {
-
-/// Each element is the product of itself and those before it on the axis.
-inline constexpr Op cumprod = detail::built_in({.name = "cumprod",
-                                                .attributes = fields_of<Axis>,
-                                                .infer = detail::infer_cumsum,
-                                                .reference = detail::reference_cumprod,
-                                                .padding = detail::needs_static_axis});
-
-/// `log(cumsum(exp(x)))`, which neither overflows nor underflows on the way.
-inline constexpr Op log_cumsum_exp =
-    detail::built_in({.name = "log_cumsum_exp",
-                      .attributes = fields_of<Axis>,
-                      .infer = detail::infer_log_cumsum_exp,
-                      .reference = detail::reference_log_cumsum_exp,
-                      .padding = detail::needs_static_axis});
-
-} // namespace ops
-} // namespace tenon::inline TENON_ABI
-#endif
-
-namespace tenon::inline TENON_ABI::detail::importer {
-
-/// Reduces over a node's axes, keeping them.
-struct Reducer {
-  Var axes;
-
-  Var operator()(const Op& op, Var x) const {
-    if (axes->has_integers()) return reduce(op, x, axes->traced, Reduced::keep);
-    return x.graph().add(op, {x, axes});
-  }
-};
-
-/// `Formula` gives the result from the input and a `Reducer`. The axes became an input in `Moved`.
-template <Var (*Formula)(Var, const Reducer&), Index Moved = 18> Results reduction(Site& site) {
-  const Var x = site.input();
-  Var axes = site.list("axes", 1, Moved);
-  const bool keeps_all = site.flag("noop_with_empty_axes");
-  if (!axes.has_value() || axes.extent(0) == 0)
-    axes = site.graph.integers(iota(0, keeps_all ? 0 : x.rank()));
-  const Var kept = Formula(x, {axes});
-  return site.flag("keepdims", true) ? kept : squeeze_by(kept, axes);
-}
-
-template <const Op& Definition> Var plain(Var x, const Reducer& over) {
-  return over(Definition, x);
-}
-
-inline Var l1_norm(Var x, const Reducer& over) { return over(ops::reduce_sum, abs(x)); }
-inline Var sum_of_squares(Var x, const Reducer& over) {
-  return rounded_once(x, [&](Var wide) { return over(ops::reduce_sum, wide * wide); });
-}
-inline Var l2_norm(Var x, const Reducer& over) {
-  return cast(sqrt(sum_of_squares(as_real(x), over)), x.dtype());
-}
-inline Var log_sum(Var x, const Reducer& over) {
-  return cast(log(over(ops::reduce_sum, as_real(x))), x.dtype());
-}
-
-inline Var log_sum_exp(Var x, const Reducer& over) {
-  return cast(log_sum_exp_over(as_real(x), over), x.dtype());
-}
-
-template <const Op& Definition> Results arg_reduction(Site& site) {
-  const Var x = site.input();
-  const Index axis = site.axis(0, x.rank());
-  const Var kept =
-      site.graph.add(Definition, {x}, ops::ArgReduce{{axis}, site.flag("select_last_index")});
-  return site.flag("keepdims", true) ? kept : squeeze(kept, {axis});
-}
-
-/// Running sums or products, whose first element is `neutral` if they leave out their own.
-inline Var running(const Op& op, Var x, Index axis, bool is_exclusive, bool is_reversed) {
-  const double neutral = op == ops::cumprod ? 1 : 0;
-  if (is_reversed) x = flipped(x, axis);
-  if (is_exclusive) x = slice(pad_axis(x, axis, 1, 0, neutral), axis, 0, -1);
-  x = x.graph().add(op, {x}, ops::Axis{axis});
-  return is_reversed ? flipped(x, axis) : x;
-}
-
-/// Applies `along_axis(x, axis)`. An axis that only the run knows is first made the second of
-/// three, the others holding all that comes before and after it. The last `kept` axes stay apart.
-template <class Apply> Var on_axis(Var x, Var axis, const Apply& along_axis, Index kept = 0) {
-  axis = as_vector(as_int64(as_scalar(axis)));
-  if (axis->has_integers()) return along_axis(x, checked_axis(axis->traced[0], x.rank()));
-  const Index merged = x.rank() - kept;
-  const Var shape = extents_of(x, 0, merged);
-  const Var positions = x.graph().integers(iota(0, merged));
-  const Var chosen = gather(x.graph().integers(iota(0, x.rank())), axis);
-  const Var before = prod(where(positions < chosen, shape, 1));
-  const Var after = prod(where(positions > chosen, shape, 1));
-  const Var result = along_axis(
-      reshape_to(x, {before, gather(shape, chosen), after, extents_of(x, merged, x.rank())}), 1);
-  return reshape_to(result, {where(positions == chosen, extent_of(result, 1), shape),
-                             extents_of(result, 3, result.rank())});
-}
-
-template <const Op& Definition> Results import_running(Site& site) {
-  return on_axis(site.input(), site.input(1), [&](Var x, Index axis) {
-    return running(Definition, x, axis, site.flag("exclusive"), site.flag("reverse"));
-  });
-}
-
-/// Before opset 13 these act on all the axes from `axis` on, as if they were one.
-template <Var (*Normalize)(Var, Index)> Results softmax_like(Site& site) {
-  const Var x = site.input();
-  const Index axis = site.axis(site.opset < 13 ? 1 : -1, x.rank());
-  if (site.opset >= 13 || axis == x.rank() - 1) return Normalize(x, axis);
-  return reshape(Normalize(flatten(x, axis), 1), shape_of(x));
-}
-
-inline Var hardmax(Var x, Index axis) {
-  // An empty axis has no largest element, so each is given one that cannot win.
-  const Var best = argmax(pad_axis(x, axis, 0, 1, -infinity), axis, Reduced::keep);
-  return cast(best == coordinates(x, axis), x.dtype());
-}
-
-inline constexpr std::string_view reduce_attributes = "axes keepdims noop_with_empty_axes";
-
-inline constexpr Entry reduction_entries[] = {
-    {"ArgMax", 1, "axis keepdims select_last_index", arg_reduction<ops::argmax>},
-    {"ArgMin", 1, "axis keepdims select_last_index", arg_reduction<ops::argmin>},
-    {"CumProd", 26, "exclusive reverse", import_running<ops::cumprod>},
-    {"CumSum", 11, "exclusive reverse", import_running<ops::cumsum>},
-    {"Hardmax", 1, "axis", softmax_like<hardmax>},
-    {"LogCumSumExp", 29, "axis",
-     [](Site& site) -> Results {
-       const Var x = site.input();
-       return site.graph.add(ops::log_cumsum_exp, {x}, ops::Axis{site.axis(0, x.rank())});
-     }},
-    {"LogSoftmax", 1, "axis", softmax_like<tenon::log_softmax>},
-    {"ReduceL1", 1, reduce_attributes, reduction<l1_norm>},
-    {"ReduceL2", 1, reduce_attributes, reduction<l2_norm>},
-    {"ReduceLogSum", 1, reduce_attributes, reduction<log_sum>},
-    {"ReduceLogSumExp", 1, reduce_attributes, reduction<log_sum_exp>},
-    {"ReduceMax", 1, reduce_attributes, reduction<plain<ops::reduce_max>>},
-    {"ReduceMean", 1, reduce_attributes, reduction<plain<ops::reduce_mean>>},
-    {"ReduceMin", 1, reduce_attributes, reduction<plain<ops::reduce_min>>},
-    {"ReduceProd", 1, reduce_attributes, reduction<plain<ops::reduce_prod>>},
-    {"ReduceSum", 1, reduce_attributes, reduction<plain<ops::reduce_sum>, 13>},
-    {"ReduceSumSquare", 1, reduce_attributes, reduction<sum_of_squares>},
-    {"Softmax", 1, "axis", softmax_like<tenon::softmax>},
-};
-
-} // namespace tenon::inline TENON_ABI::detail::importer
-#endif
-
-namespace tenon::inline TENON_ABI::detail::importer {
-
-struct Moments {
-  Var mean;
-  Var variance;
-};
-
-inline Moments moments(Var x, IntSpan axes) {
-  const Var rough = mean(x, axes, Reduced::keep);
-  return {rough + mean(x - rough, axes, Reduced::keep), variance_over(x, axes)};
-}
-
-inline Results batch_norm_in_training(Site& site, double epsilon, double momentum) {
-  DType dtype = DType::f32;
-  for (Index i = 0; i < 5; ++i)
-    if (site.input(i).dtype() == DType::f64) dtype = DType::f64;
-  Vec<Var> operands;
-  for (Index i = 0; i < 5; ++i) operands.push_back(cast(site.input(i), dtype));
-  const Var y = site.graph.add(ops::batch_norm_training, operands,
-                               ops::BatchNormTraining{{epsilon}, momentum});
-  return {cast(y, site.input().dtype()), cast(y.result(1), site.input(3).dtype()),
-          cast(y.result(2), site.input(4).dtype())};
-}
-
-inline Results import_batch_normalization(Site& site) {
-  const Var given = with_rank(site.input(), 1, max_rank, "the input");
-  const double epsilon = site.real("epsilon", 1e-5F);
-  const double momentum = site.real("momentum", 0.9F);
-  if (site.flag("training_mode")) return batch_norm_in_training(site, epsilon, momentum);
-  if (site.wants(1) || (site.opset < 7 && !site.flag("is_test", true)))
-    fail(ErrorKind::unsupported, "training is supported only with 'training_mode', from opset 14");
-  // Without 'spatial', each element of a sample has its own statistics.
-  const bool is_flattened = !site.flag("spatial", true) || given.rank() == 1;
-  Vec<Var> operands{is_flattened ? flatten(given, 1) : given};
-  for (Index i = 1; i < 5; ++i) operands.push_back(as_vector(site.input(i)));
-  // Statistics may be more precise than the input.
-  for (const Var operand : operands.span().from(1))
-    if (operand.dtype() != operands[0].dtype())
-      operands[0] = operand.dtype() == DType::f64 ? cast(operands[0], DType::f64)
-                                                  : at_least_single(operands[0]);
-  for (Var& operand : operands) operand = cast(operand, operands[0].dtype());
-  const Var y =
-      cast(site.graph.add(ops::batch_norm, operands, ops::BatchNorm{epsilon}), given.dtype());
-  return is_flattened ? reshape(y, shape_of(given)) : y;
-}
-
-inline NormOptions norm_options(Site& site, Index rank) {
-  site.ignore("stash_type"); // Statistics are always taken in at least single precision.
-  return {.axis = static_cast<int>(site.axis(-1, rank)),
-          .epsilon = static_cast<float>(site.real("epsilon", 1e-5F))};
-}
-
-inline Results import_layer_normalization(Site& site) {
-  const Var x = site.input();
-  const NormOptions options = norm_options(site, x.rank());
-  const Var bias = site.has(2) ? site.input(2) : neutral(x, options.axis, 0);
-  const Var y = layer_norm(x, site.input(1), bias, options);
-  if (!site.wants(1) && !site.wants(2)) return y;
-  const DType stashed = site.dtype("stash_type", DType::f32);
-  const Moments stats = moments(widened(x), iota(options.axis, x.rank()));
-  return {y, cast(stats.mean, stashed), cast(1 / sqrt(stats.variance + options.epsilon), stashed)};
-}
-
-inline Results import_rms_normalization(Site& site) {
-  const Var x = site.input();
-  const Var scale = site.input(1);
-  const NormOptions options = norm_options(site, x.rank());
-  if (scale.dtype() == x.dtype()) return rms_norm(x, scale, options);
-  return cast(rms_norm(x, neutral(x, options.axis, 1), options), scale.dtype()) * scale;
-}
-
-/// ONNX Runtime's form of RMS norm, which can also give the factor that it applied.
-inline Results import_simplified_layer_normalization(Site& site) {
-  Results results = import_rms_normalization(site);
-  if (!site.wants(1)) return results;
-  const Var x = widened(site.input());
-  const NormOptions options = norm_options(site, x.rank());
-  const Var energy = mean(x * x, iota(options.axis, x.rank()), Reduced::keep);
-  results.values.push_back(
-      cast(1 / sqrt(energy + options.epsilon), site.dtype("stash_type", DType::f32)));
-  return results;
-}
-
-inline Var normalized_groups(Site& site, Var x, Var groups) {
-  return group_normalized(x, groups, norm_options(site, 3).epsilon);
-}
-
-inline Var channel_affine(Site& site, Var x) {
-  const Var scale = site.wide_input(1);
-  return site.narrowed(scale_and_shift_channels(x, scale, site.wide_input(2)));
-}
-
-inline Results import_instance_normalization(Site& site) {
-  const Var x = with_rank(site.wide_input(), 2, max_rank, "the input");
-  return channel_affine(site, reshape(normalized_groups(site, x, extent_of(x, 1)), shape_of(x)));
-}
-
-/// The scale and bias are for each group until opset 21, and then for each channel.
-inline Results import_group_normalization(Site& site) {
-  const Var x = with_rank(site.wide_input(), 2, max_rank, "the input");
-  const Index groups = site.positive("num_groups");
-  if (!is_symbolic(x.extent(1)) && x.extent(1) % groups != 0)
-    fail(groups, " groups do not divide ", x.extent(1), " channels");
-  const Var rows = normalized_groups(site, x, site.graph.integers({groups}));
-  if (site.opset < 21) return reshape(channel_affine(site, rows), shape_of(x));
-  return channel_affine(site, reshape(rows, shape_of(x)));
-}
-
-inline Results import_mean_variance_normalization(Site& site) {
-  const Var x = widened(site.input());
-  Ints axes = site.integers("axes", {0, 2, 3});
-  if (axes.empty()) axes = iota(0, x.rank());
-  const Var spread = sqrt(moments(x, axes).variance);
-  return site.narrowed(deviations(x, axes) / (spread + site.real("epsilon", 1e-9F)));
-}
-
-inline Results import_lp_normalization(Site& site) {
-  const Var x = site.wide_input();
-  const Reducer over{site.graph.integers({site.axis(-1, x.rank())})};
-  const Index p = site.integer("p", 2);
-  if (p != 1 && p != 2) fail("attribute 'p' cannot be ", p);
-  const Var norm = p == 1 ? l1_norm(x, over) : l2_norm(x, over);
-  // ONNX's tests of opset 22 give NaN for a vector of zeros, where runtimes have given zeros.
-  return site.narrowed(x / (site.opset < 22 ? where(norm == 0, 1, norm) : norm));
-}
-
-/// The mean of squares over neighbouring channels is a pooling in which the pixels are the
-/// channels.
-inline Var local_response(Site& site, Var x) {
-  const auto size = static_cast<int>(site.positive("size"));
-  const Var planes = reshape_to(x * x, {extents_of(x, 0, 2), count_of(x, 2, x.rank())});
-  const Var energy = average_pool(
-      move_axis(planes, 1, 2),
-      {.window = size, .stride = 1, .pad = {(size - 1) / 2, size / 2}, .counts_padding = true});
-  const Var base = reshape(move_axis(energy, 2, 1), shape_of(x)) * site.real("alpha", 1e-4F) +
-                   site.real("bias", 1);
-  constexpr float usual_power = 0.75F; // which two roots give far sooner than a power does
-  const double power = site.real("beta", usual_power);
-  return x / (power == usual_power ? sqrt(base) * sqrt(sqrt(base)) : pow(base, power));
-}
-
-inline Results import_lrn(Site& site) {
-  return rounded_once(with_rank(site.input(), 2, max_rank, "the input"),
-                      [&](Var x) { return local_response(site, x); });
-}
-
-inline constexpr Entry normalization_entries[] = {
-    {"BatchNormalization", 1, "epsilon is_test momentum spatial training_mode",
-     import_batch_normalization},
-    {"GroupNormalization", 18, "epsilon num_groups stash_type", import_group_normalization},
-    {"InstanceNormalization", 1, "epsilon", import_instance_normalization},
-    {"LRN", 1, "alpha beta bias size", import_lrn},
-    // ONNX Runtime's optimiser writes it in any opset, with the meaning that it got in 17.
-    {"LayerNormalization", 1, "axis epsilon stash_type", import_layer_normalization},
-    {"LpNormalization", 1, "axis p", import_lp_normalization},
-    {"MeanVarianceNormalization", 9, "axes epsilon", import_mean_variance_normalization},
-    {"RMSNormalization", 23, "axis epsilon stash_type", import_rms_normalization},
-    // ONNX Runtime's optimiser writes this too in the standard domain.
-    {"SimplifiedLayerNormalization", 1, "axis epsilon stash_type",
-     import_simplified_layer_normalization},
-};
-
-} // namespace tenon::inline TENON_ABI::detail::importer
-#endif
-#ifndef SINGLE_TENON_IO_ONNX_IMPORT_OPS_PRODUCTS_HPP
-#define SINGLE_TENON_IO_ONNX_IMPORT_OPS_PRODUCTS_HPP
-// Matrix products and determinants.
-
-namespace tenon::inline TENON_ABI::detail::importer {
-
-inline Results import_gemm(Site& site) {
-  if (site.opset < 7) site.ignore("broadcast"); // It only allowed what later opsets always do.
-  const double alpha = site.real("alpha", 1);
-  const double beta = site.real("beta", 1);
-  const bool adds = site.has(2) && beta != 0;
-  // A 16-bit product is not rounded before it is scaled or added to.
-  const auto operand = [&](Index i) {
-    return adds || alpha != 1 ? site.wide_input(i) : site.input(i);
-  };
-  // PyTorch writes a vector here after a `squeeze`, and ONNX Runtime takes it for one row.
-  Var a = operand(0);
-  if (site.opset < 29) a = with_rank(a.rank() == 1 ? unsqueeze(a, {0}) : a, 2, "A");
-  Var b = with_rank(operand(1), 2, "B");
-  if (site.flag("transA") && a.rank() > 1) a = move_axis(a, -1, -2);
-  if (site.flag("transB")) b = transpose(b);
-  const Var product = scaled(matmul(a, b), alpha);
-  if (!adds) return site.narrowed(product);
-  const Var result = product + scaled(operand(2), beta);
-  if (!may_equal(result.shape(), product.shape()))
-    fail("C is ", operands_text({site.input(2)}), ", larger than the product");
-  return site.narrowed(result);
-}
-
-inline Results import_einsum(Site& site) {
-  return einsum(site.attribute("equation", AttributeKind::s).s, site.inputs());
-}
-
-inline constexpr Entry product_entries[] = {
-    {"Det", 11, "", [](Site& site) -> Results { return det(site.input()); }},
-    {"Einsum", 12, "equation", import_einsum},
-    {"Gemm", 1, "alpha beta broadcast transA transB", import_gemm},
-    {"MatMul", 1, "", [](Site& site) -> Results { return matmul(site.input(0), site.input(1)); }},
-};
-
-} // namespace tenon::inline TENON_ABI::detail::importer
-#endif
-#ifndef SINGLE_TENON_IO_ONNX_IMPORT_OPS_RECURRENT_HPP
-#define SINGLE_TENON_IO_ONNX_IMPORT_OPS_RECURRENT_HPP
-// RNN, GRU and LSTM. Cells that a kernel has stay whole nodes; others are built step by step.
-
-namespace tenon::inline TENON_ABI::detail::importer {
-
-struct Activation {
-  std::string_view name;
-  int parameters; ///< how many of alpha and beta it takes
-  double alpha;
-  double beta;
-  Var (*apply)(Var x, double alpha, double beta);
-};
-
-/// Those that the kernel has come first, in the order of `ops::CellFunction`.
-inline constexpr Activation known_activations[] = {
-    {"sigmoid", 0, 0, 0, [](Var x, double, double) { return sigmoid(x); }},
-    {"tanh", 0, 0, 0, [](Var x, double, double) { return tanh(x); }},
-    {"relu", 0, 0, 0, [](Var x, double, double) { return relu(x); }},
-    {"hardsigmoid", 2, 0.2, 0.5, hard_sigmoid},
-    {"softsign", 0, 0, 0, [](Var x, double, double) { return soft_sign(x); }},
-    {"softplus", 0, 0, 0, [](Var x, double, double) { return softplus(x); }},
-    {"leakyrelu", 1, 0.01, 0, [](Var x, double a, double) { return leaky(x, a); }},
-    {"thresholdedrelu", 1, 1, 0, [](Var x, double a, double) { return thresholded(x, a); }},
-    {"elu", 1, 1, 0, [](Var x, double a, double) { return exponential_unit(x, a); }},
-    {"affine", 2, 1, 0, [](Var x, double a, double b) { return x * a + b; }},
-    {"scaledtanh", 2, 1, 1, [](Var x, double a, double b) { return tanh(x * b) * a; }},
-};
-
-inline Activation activation_named(std::string name) {
-  for (char& letter : name)
-    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-  for (const Activation& activation : known_activations)
-    if (activation.name == name) return activation;
-  fail("there is no activation '", name, "'");
-}
-
-/// The activations of all directions, in a row.
-inline std::vector<Activation> read_activations(Site& site, Span<std::string_view> usual,
-                                                Index directions) {
-  std::vector<std::string> names;
-  for (Index i = 0; i < directions; ++i) names.insert(names.end(), usual.begin(), usual.end());
-  if (site.is_set("activations"))
-    names = site.attribute("activations", AttributeKind::strings).strings;
-  if (static_cast<Index>(names.size()) < usual.size() * directions)
-    fail("'activations' needs ", usual.size() * directions, " names");
-  const auto parameters = [&](std::string_view name) {
-    return site.is_set(name) ? site.attribute(name, AttributeKind::floats).floats : Span<float>();
-  };
-  const auto take = [](Span<float>& list, double& value) {
-    if (list.empty()) return;
-    value = list[0];
-    list = list.from(1);
-  };
-  Span<float> alphas = parameters("activation_alpha");
-  Span<float> betas = parameters("activation_beta");
-  std::vector<Activation> activations;
-  for (const std::string& name : names) {
-    Activation& activation = activations.emplace_back(activation_named(name));
-    if (activation.parameters >= 1) take(alphas, activation.alpha);
-    if (activation.parameters == 2) take(betas, activation.beta);
-  }
-  return activations;
-}
-
-/// A layer of more steps that no kernel takes is a loop.
-inline constexpr Index max_unrolled = 64;
-
-/// One direction of one node.
-struct RecurrentPass {
-  const Op& op;
-  Span<Activation> activations;
-  bool has_usual_activations = true;
-  double clip_at = infinity;
-  bool variant = false; ///< a GRU's `linear_before_reset`, or an LSTM's `input_forget`
-  Var is_live = {};     ///< [steps, batch, 1], if sequences have lengths
-  Var peepholes = {};
-
-  Var operator()(int which, Var x) const {
-    const Activation& activation = activations[which];
-    const bool clips = clip_at != infinity && which != 2;
-    return activation.apply(clips ? clip(x, -clip_at, clip_at) : x, activation.alpha,
-                            activation.beta);
-  }
-
-  Vec<Var> cell(const CellStep& step) const {
-    if (op == ops::gru) return gru_cell(step, variant, *this);
-    if (op == ops::rnn) return {(*this)(0, step.from_input + step.from_hidden())};
-    return lstm_cell(step, peepholes.has_value() ? step.extras.back() : Var(), variant, *this);
-  }
-
-  /// Past the end of its sequence, a sample keeps its state.
-  Vec<Var> run_stepwise(Span<Var> operands) const {
-    Vec<Var> extras;
-    for (const Var extra : {is_live, peepholes})
-      if (extra.has_value()) extras.push_back(extra);
-    const auto advance = [&](const CellStep& step) {
-      Vec<Var> next = cell(step);
-      for (Index i = 0; is_live.has_value() && i < next.size(); ++i)
-        next[i] = where(gather(step.extras[0], step.iteration), next[i], step.state[i]);
-      return next;
-    };
-    return run_cells(operands, extras, advance, max_unrolled);
-  }
-
-  /// As `ops::RecurrentVariant` lists them; empty if the kernel lacks one.
-  Ints encoded_activations() const {
-    Ints words;
-    for (const Activation& activation : activations) {
-      Index number = 0;
-      while (known_activations[number].name != activation.name) ++number;
-      if (number > static_cast<Index>(ops::CellFunction::hard_sigmoid)) return {};
-      words.append({number, to_word(activation.alpha), to_word(activation.beta)});
-    }
-    return words;
-  }
-};
-
-inline bool is_well_formed(const ops::RecurrentVariant& layer, Index operands) {
-  constexpr Index words = ops::RecurrentVariant::words_per_activation;
-  for (Index i = 0; i < layer.activations.size(); i += words)
-    if (layer.activations[i] < 0 ||
-        layer.activations[i] > static_cast<Index>(ops::CellFunction::hard_sigmoid))
-      return false;
-  return (layer.gates == 1 || layer.gates == 3 || layer.gates == 4) &&
-         layer.activations.size() == words * greater_of<Index>(layer.gates - 1, 1) &&
-         operands ==
-             layer.usual_operands() + (layer.has_lengths ? 1 : 0) + (layer.has_peepholes ? 1 : 0);
-}
-
-inline void infer_recurrent_variant(Inference& in) {
-  const auto layer = in.attributes.as<ops::RecurrentVariant>();
-  if (!in.require(is_well_formed(layer, in.count()), "there is no such cell")) return;
-  const Index usual = layer.usual_operands();
-  infer_cells(in, layer.gates, usual);
-  if (!in.fault().empty()) return;
-  const IntSpan x = in[0].shape;
-  const Node& last = in[in.count() - 1];
-  in.require(!layer.has_lengths ||
-                 (in[usual].dtype == DType::boolean && may_equal(in[usual].shape, {x[0], x[1], 1})),
-             "lengths do not fit the batch");
-  in.require(!layer.has_peepholes ||
-                 (last.dtype == in[0].dtype && may_equal(last.shape, {3 * in[2].shape[1]})),
-             "peepholes do not fit the state");
-}
-
-inline Vec<Var> expand_recurrent_variant(Span<Var> operands, Attributes attributes) {
-  const auto layer = attributes.as<ops::RecurrentVariant>();
-  std::vector<Activation> activations;
-  for (IntSpan words = layer.activations; !words.empty();
-       words = words.from(ops::RecurrentVariant::words_per_activation)) {
-    Activation& activation = activations.emplace_back(known_activations[words[0]]);
-    activation.alpha = from_word<double>(words[1]);
-    activation.beta = from_word<double>(words[2]);
-  }
-  const RecurrentPass pass{.op = layer.gates == 4   ? ops::lstm
-                                 : layer.gates == 3 ? ops::gru
-                                                    : ops::rnn,
-                           .activations = activations,
-                           .clip_at = layer.clip,
-                           .variant = layer.variant,
-                           .is_live = layer.has_lengths ? operands[layer.usual_operands()] : Var(),
-                           .peepholes = layer.has_peepholes ? operands.back() : Var()};
-  return pass.run_stepwise(operands.first(layer.usual_operands()));
-}
-
-inline constexpr Op recurrent_variant_op =
-    defined_as(ops::onnx_recurrent, infer_recurrent_variant, expand_recurrent_variant);
-
-inline Vec<Var> run_pass(const RecurrentPass& pass, Vec<Var> operands) {
-  const Var x = operands[0];
-  Graph& graph = x.graph();
-  // Adding the whole node also checks the operands' shapes.
-  const Var whole = pass.op == ops::gru ? graph.add(pass.op, operands, ops::Gru{pass.variant})
-                                        : graph.add(pass.op, operands);
-  const bool is_usual = pass.has_usual_activations && pass.clip_at == infinity &&
-                        !pass.is_live.has_value() && !pass.peepholes.has_value() &&
-                        (pass.op == ops::gru || !pass.variant);
-  // A node that no kernel takes would be unrolled, however long it is.
-  const bool is_short = !is_symbolic(x.extent(0)) && x.extent(0) <= max_unrolled;
-  if (is_usual && (x.dtype() == DType::f32 || is_short)) return results_of(whole);
-  const Ints activations = pass.encoded_activations();
-  if (x.dtype() != DType::f32 || activations.empty()) return pass.run_stepwise(operands);
-  if (pass.is_live.has_value())
-    operands.push_back(expand(pass.is_live, joined(graph, {extents_of(x, 0, 2), 1})));
-  if (pass.peepholes.has_value()) operands.push_back(pass.peepholes);
-  const Index gates = pass.op == ops::lstm ? 4 : pass.op == ops::gru ? 3 : 1;
-  return results_of(
-      graph.add(recurrent_variant_op, operands,
-                ops::RecurrentVariant{gates, pass.variant, pass.is_live.has_value(),
-                                      pass.peepholes.has_value(), pass.clip_at, activations}));
-}
-
-/// One direction's part of an input.
-inline Var for_direction(Var all, Index direction, Index directions) {
-  if (!may_equal(all.extent(0), directions))
-    fail(operands_text({all}), " does not have one part for each of ", directions, " directions");
-  return directions == 1 ? squeeze(all, {0}) : pick(all, direction);
-}
-
-/// Swaps the first two axes if the node's layout has the batch first.
-inline Var in_layout(Site& site, Var x) { return site.flag("layout") ? move_axis(x, 0, 1) : x; }
-
-/// In 16 bits, the state would gather the rounding errors of every step.
-inline Var precise_input(Site& site, Index i, Index rank) {
-  return at_least_single(with_rank(site.input(i), rank, join("input ", i)));
-}
-
-inline Vec<Var> pass_operands(Site& site, const Op& op, Index direction, Index directions) {
-  const auto part = [&](Index i, Index rank) {
-    const Var all = precise_input(site, i, rank);
-    return for_direction(i >= 5 ? in_layout(site, all) : all, direction, directions);
-  };
-  const Var x = in_layout(site, precise_input(site, 0, 3));
-  Vec<Var> operands{x, part(1, 3), part(2, 3)};
-  const Index hidden = fixed_extent(operands[2], 1, "the hidden size");
-  if (site.integer("hidden_size", hidden) != hidden)
-    fail("'hidden_size' does not fit the recurrence ", operands_text({site.input(2)}));
-  operands.push_back(site.has(3) ? part(3, 2) : zeros(x.dtype(), extent_of(operands[2], 0) * 2));
-  for (Index i = 5; i <= op.min_operands; ++i)
-    operands.push_back(
-        site.has(i) ? part(i, 3) : zeros(x.dtype(), joined(site.graph, {extent_of(x, 1), hidden})));
-  return operands;
-}
-
-inline Vec<Var> run_direction(Site& site, RecurrentPass pass, Vec<Var> operands, bool is_reversed) {
-  if (site.has(4)) {
-    const Var lengths = along(with_rank(as_int64(site.input(4)), 1, "'sequence_lens'"), 0, 2);
-    const Var is_live = folded(coordinates(operands[0], 0) < lengths);
-    if (!is_live->has_integers() || is_live->traced.contains(0)) pass.is_live = is_live;
-  }
-  // What lies past a sequence's end may be anything, and even times zero must reach no gradient.
-  if (pass.is_live.has_value()) operands[0] = where(pass.is_live, operands[0], 0);
-  if (is_reversed) operands[0] = flipped(operands[0], 0);
-  if (is_reversed && pass.is_live.has_value()) pass.is_live = flipped(pass.is_live, 0);
-  Vec<Var> results = run_pass(pass, operands);
-  if (pass.is_live.has_value()) results[0] = where(pass.is_live, results[0], 0);
-  if (is_reversed) results[0] = flipped(results[0], 0);
-  return results;
-}
-
-inline Results import_recurrent(Site& site, const Op& op, Span<std::string_view> usual,
-                                bool variant) {
-  const std::string_view way = site.choice("direction", {"forward", "reverse", "bidirectional"});
-  if (site.opset < 7) site.ignore("output_sequence"); // The node's outputs say as much.
-  const Index directions = way == "bidirectional" ? 2 : 1;
-  const std::vector<Activation> activations = read_activations(site, usual, directions);
-  Vec<Vec<Var>> passes;
-  for (Index direction = 0; direction < directions; ++direction) {
-    RecurrentPass pass{
-        .op = op,
-        .activations =
-            Span<Activation>(activations).from(direction * usual.size()).first(usual.size()),
-        .clip_at = site.real("clip", std::numeric_limits<float>::infinity()),
-        .variant = variant};
-    for (Index i = 0; i < usual.size(); ++i)
-      if (pass.activations[i].name != usual[i]) pass.has_usual_activations = false;
-    if (op == ops::lstm && site.has(7))
-      pass.peepholes = for_direction(precise_input(site, 7, 2), direction, directions);
-    passes.push_back(run_direction(site, pass, pass_operands(site, op, direction, directions),
-                                   way == "reverse" || direction == 1));
-  }
-  Vec<Var> results;
-  for (Index i = 0; i < passes[0].size(); ++i) {
-    const Index axis = i == 0 ? 1 : 0;
-    const Var all = directions == 1 ? unsqueeze(passes[0][i], {axis})
-                                    : stack({passes[0][i], passes[1][i]}, axis);
-    results.push_back(
-        cast(site.flag("layout") ? move_axis(all, axis + 1, 0) : all, site.input().dtype()));
-  }
-  return results;
-}
-
-inline Results import_lstm(Site& site) {
-  return import_recurrent(site, ops::lstm, {"sigmoid", "tanh", "tanh"}, site.flag("input_forget"));
-}
-
-inline constexpr Entry recurrent_entries[] = {
-    {"GRU", 1,
-     "activation_alpha activation_beta activations clip direction hidden_size layout "
-     "linear_before_reset output_sequence",
-     [](Site& site) {
-       return import_recurrent(site, ops::gru, {"sigmoid", "tanh"},
-                               site.flag("linear_before_reset"));
-     }},
-    {"LSTM", 1,
-     "activation_alpha activation_beta activations clip direction hidden_size input_forget layout "
-     "output_sequence",
-     import_lstm},
-    {"RNN", 1,
-     "activation_alpha activation_beta activations clip direction hidden_size layout "
-     "output_sequence",
-     [](Site& site) { return import_recurrent(site, ops::rnn, {"tanh"}, false); }},
-};
-
-} // namespace tenon::inline TENON_ABI::detail::importer
-#endif
-
-namespace tenon::inline TENON_ABI::detail::importer {
-
-inline Var plus_wide(Site& site, Var x, Index i) {
-  return site.has(i) ? x + site.wide_input(i) : x;
-}
-
-inline Results import_quick_gelu(Site& site) {
-  return rounded_once(site.input(), [&](Var x) {
-    const double alpha = site.real("alpha", 1.702F);
-    return alpha == 1 ? silu(x) : x * sigmoid(x * alpha);
-  });
-}
-
-inline Results import_bias_split_gelu(Site& site) {
-  const Var x = with_rank(site.wide_input(), 1, max_rank, "the input") + site.wide_input(1);
-  const Var half = extent_of(x, -1) / 2;
-  const Var gate = gelu(slice_between(x, -1, half, to_end));
-  return site.narrowed(slice_between(x, -1, 0, half) * gate);
-}
-
-/// The rows of the bias repeat each in turn, or with no 'is_inner_broadcast', all together.
-inline Results import_bias_softmax(Site& site) {
-  const Var x = site.wide_input();
-  const Var rows = flatten(x, site.axis(1, x.rank()));
-  const Var width = extent_of(rows, 1);
-  const Var given = site.wide_input(1);
-  const Var count = count_of(given, 0, given.rank()) / max(width, 1);
-  const Var repeats = extent_of(rows, 0) / max(count, 1);
-  const bool is_inner = site.flag("is_inner_broadcast");
-  const Var scores =
-      is_inner ? reshape_to(rows, {count, repeats, width}) + reshape_to(given, {count, 1, width})
-               : reshape_to(rows, {repeats, count, width}) + reshape_to(given, {count, width});
-  return site.narrowed(reshape(softmax(scores), shape_of(x)));
-}
-
-/// The activation that the attribute 'activation' names, with the parameters that were given.
-inline Var fused_activation(Site& site, Var x, Span<float> parameters) {
-  if (!site.is_set("activation")) return x;
-  const std::string& name = site.attribute("activation", AttributeKind::s).s;
-  if (name == "HardSwish") return hard_swish(x);
-  if (name == "Clip" || name == "Selu" || name == "ParametricSoftplus") {
-    if (parameters.size() != 2) fail("the activation '", name, "' needs two parameters");
-    if (name == "Clip") return clip(x, parameters[0], parameters[1]);
-    if (name == "Selu") return exponential_unit(x, parameters[0]) * parameters[1];
-    return softplus(x * parameters[1]) * parameters[0];
-  }
-  const Activation known = activation_named(name);
-  return known.apply(x, !parameters.empty() ? parameters[0] : known.alpha,
-                     parameters.size() > 1 ? parameters[1] : known.beta);
-}
-
-/// Imports the node with `import` in at least single precision, and leaves the result so.
-inline Var unrounded(Site& site, Results (*import)(Site&)) {
-  for (Index i = site.input_count() - 1; i >= 0; --i)
-    if (site.has(i)) site.replace_input(i, site.wide_input(i));
-  return import(site).values[0].tensor();
-}
-
-inline Results import_fused_conv(Site& site) {
-  if (site.input_count() > 4) fail("there are more than 4 inputs");
-  const DType dtype = site.input().dtype();
-  const Var y = plus_wide(site, unrounded(site, import_conv), 3);
-  const Span<float> parameters =
-      site.is_set("activation_params")
-          ? site.attribute("activation_params", AttributeKind::floats).floats
-          : Span<float>();
-  return cast(fused_activation(site, y, parameters), dtype);
-}
-
-inline Results import_fused_gemm(Site& site) {
-  if (site.input_count() > 3) fail("there are more than 3 inputs");
-  const DType dtype = site.input().dtype();
-  Vec<float> parameters;
-  for (const std::string_view name : {"activation_alpha", "activation_beta", "activation_gamma"})
-    if (site.is_set(name)) parameters.push_back(site.attribute(name, AttributeKind::f).f);
-  return cast(fused_activation(site, unrounded(site, import_gemm), parameters), dtype);
-}
-
-inline Results import_fused_matmul(Site& site) {
-  const double alpha = site.real("alpha", 1);
-  const auto operand = [&](Index i, char letter) {
-    Var x = alpha == 1 ? site.input(i) : site.wide_input(i);
-    if (site.flag(join("transBatch", letter)))
-      x = move_axis(with_rank(x, 3, max_rank, "a batch"), 0, -2);
-    return site.flag(join("trans", letter)) && x.rank() > 1 ? transpose(x) : x;
-  };
-  const Var a = operand(0, 'A');
-  return site.narrowed(scaled(matmul(a, operand(1, 'B')), alpha));
-}
-
-/// A layer on images whose channels are last, in its first `images` inputs and in its result.
-inline Results with_channels_last(Site& site, Results (*import)(Site&), Index images = 1) {
-  for (Index i = 0; i < images; ++i)
-    site.replace_input(i, move_axis(with_rank(site.input(i), 3, max_rank, "an input"), -1, 1));
-  return move_axis(import(site).values[0].tensor(), 1, -1);
-}
-
-inline NormOptions fused_norm_options(Site& site) {
-  return {.epsilon = static_cast<float>(site.real("epsilon", 1e-12F))};
-}
-
-/// (x, skip, scale, the norm's bias if it `Centres`, a bias for x). The sum is the fourth result.
-template <bool Centres> Results import_skip_norm(Site& site) {
-  const Var x = with_rank(site.wide_input(), 1, max_rank, "the input");
-  // Beside x, the bias can join the product that made it.
-  const Var biased = plus_wide(site, x, Centres ? 4 : 3);
-  const Var total = biased + site.wide_input(1);
-  const NormOptions options = fused_norm_options(site);
-  const Var scale = cast(site.input(2), x.dtype());
-  const Ints last{x.rank() - 1};
-  Var y;
-  Moments statistics;
-  if (Centres) {
-    const Var bias = site.has(3) ? cast(site.input(3), x.dtype()) : neutral(total, last[0], 0);
-    y = layer_norm(total, scale, bias, options);
-    statistics = moments(total, last);
-  } else {
-    y = rms_norm(total, scale, options);
-    statistics.variance = mean(total * total, last, Reduced::keep);
-    statistics.mean = full_like(statistics.variance, 0);
-  }
-  return {site.narrowed(y), cast(statistics.mean, DType::f32),
-          cast(1 / sqrt(statistics.variance + options.epsilon), DType::f32), site.narrowed(total)};
-}
-
-/// `stored(i, indices)` gives the real values of input `i`, or of those rows of it.
-template <class Stored>
-Results embedded_and_normalized(Site& site, DType dtype, Var positions, const Stored& stored) {
-  const Var words = with_rank(site.input(0), 2, "'input_ids'");
-  if (site.has(1) != site.has(4)) fail("the segments need both their ids and their embedding");
-  Var total = stored(2, words);
-  total = total + stored(3, positions.has_value() ? positions : range(extent_of(words, 1)));
-  if (site.has(1)) total = total + stored(4, site.input(1));
-  const Var scale = stored(5, Var());
-  const Var y = layer_norm(total, scale, stored(6, Var()), fused_norm_options(site));
-  const Var lengths = site.has(7)
-                          ? sum(cast(with_rank(site.input(7), 2, "the mask") == 1, DType::i32), {1})
-                          : zeros(DType::i32, extent_of(words, 0));
-  return {cast(y, dtype), lengths, cast(total, dtype)};
-}
-
-inline Var rows_or_all(Var table, Var indices) {
-  return indices.has_value() ? gather(table, indices) : table;
-}
-
-inline Results import_embed_layer_normalization(Site& site) {
-  site.ignore("mask_index_type"); // It only says whether the lengths are wanted.
-  return embedded_and_normalized(
-      site, site.input(2).dtype(), site.optional_input(8),
-      [&](Index i, Var indices) { return at_least_single(rows_or_all(site.input(i), indices)); });
-}
-
-/// The five tables are bytes. Their scales are the inputs from 8 on, and their zero points from 13.
-inline Results import_qembed_layer_normalization(Site& site) {
-  return embedded_and_normalized(site, DType::f32, Var(), [&](Index i, Var indices) {
-    const Bytes table = bytes_input(site, i, i + 11);
-    return dequantize(rows_or_all(table.values, indices), as_scalar(scale_input(site, i + 6)),
-                      table.zero_point);
-  });
-}
-
-template <bool Skips> Results import_fused_group_norm(Site& site) {
-  const bool is_channels_last = site.flag("channels_last", true);
-  const auto channels_first = [&](Var x) { return is_channels_last ? move_axis(x, -1, 1) : x; };
-  const auto as_given = [&](Var x) {
-    return site.narrowed(is_channels_last ? move_axis(x, 1, -1) : x);
-  };
-  Var x = channels_first(with_rank(site.wide_input(), 4, "the input"));
-  if (Skips) {
-    const Var skip = site.wide_input(3);
-    x = x + (skip.rank() == 2 ? unsqueeze(skip, {2, 3}) : channels_first(skip));
-    if (site.has(4)) x = x + along_channels(site.wide_input(4), x);
-  }
-  const Var groups = site.graph.integers({site.positive("groups")});
-  const Var normal = reshape(normalized_groups(site, x, groups), shape_of(x));
-  const Var stretched = normal * along_channels(cast(site.input(1), x.dtype()), x);
-  const Var y = stretched + along_channels(cast(site.input(2), x.dtype()), x);
-  return {as_given(site.flag("activation") ? silu(y) : y), as_given(x)};
-}
-
-inline constexpr Entry fused_layer_entries[] = {
-    {"com.microsoft.BiasAdd", 1, "",
-     [](Site& site) -> Results {
-       const Var biased = site.wide_input() + site.wide_input(1);
-       return site.narrowed(biased + site.wide_input(2));
-     }},
-    {"com.microsoft.BiasGelu", 1, "",
-     [](Site& site) -> Results {
-       return site.narrowed(gelu(site.wide_input() + site.wide_input(1)));
-     }},
-    {"com.microsoft.BiasSoftmax", 1, "axis is_inner_broadcast", import_bias_softmax},
-    {"com.microsoft.BiasSplitGelu", 1, "", import_bias_split_gelu},
-    {"com.microsoft.EmbedLayerNormalization", 1, "epsilon mask_index_type",
-     import_embed_layer_normalization},
-    {"com.microsoft.FastGelu", 1, "",
-     [](Site& site) -> Results {
-       return site.narrowed(gelu_tanh(plus_wide(site, site.wide_input(), 1)));
-     }},
-    {"com.microsoft.FusedConv", 1,
-     "activation activation_params auto_pad dilations group kernel_shape pads strides",
-     import_fused_conv},
-    {"com.microsoft.FusedGemm", 1,
-     "activation activation_alpha activation_beta activation_gamma alpha beta transA transB",
-     import_fused_gemm},
-    {"com.microsoft.FusedMatMul", 1, "alpha transA transB transBatchA transBatchB",
-     import_fused_matmul},
-    {"com.microsoft.Gelu", 1, "", direct<ops::gelu>},
-    {"com.microsoft.GemmFastGelu", 1, "",
-     [](Site& site) -> Results {
-       const Var product = matmul(site.wide_input(), site.wide_input(1));
-       return site.narrowed(gelu_tanh(plus_wide(site, product, 2)));
-     }},
-    {"com.microsoft.GroupNorm", 1, "activation channels_last epsilon groups",
-     import_fused_group_norm<false>},
-    {"com.microsoft.NhwcConv", 1, conv_attributes,
-     [](Site& site) { return with_channels_last(site, import_conv, 2); }},
-    {"com.microsoft.NhwcMaxPool", 1, "auto_pad ceil_mode dilations kernel_shape pads strides",
-     [](Site& site) { return with_channels_last(site, import_max_pool); }},
-    {"com.microsoft.QEmbedLayerNormalization", 1, "epsilon", import_qembed_layer_normalization},
-    {"com.microsoft.QLinearConv", 1,
-     "auto_pad channels_last dilations group kernel_shape pads strides",
-     [](Site& site) {
-       return site.flag("channels_last") ? with_channels_last(site, import_qlinear_conv)
-                                         : import_qlinear_conv(site);
-     }},
-    {"com.microsoft.QuickGelu", 1, "alpha", import_quick_gelu},
-    {"com.microsoft.SkipGroupNorm", 1, "activation channels_last epsilon groups",
-     import_fused_group_norm<true>},
-    {"com.microsoft.SkipLayerNormalization", 1, "epsilon", import_skip_norm<true>},
-    {"com.microsoft.SkipSimplifiedLayerNormalization", 1, "epsilon", import_skip_norm<false>},
-    {"com.microsoft.TransposeMatMul", 1, "alpha transA transB", import_fused_matmul},
-};
-
-} // namespace tenon::inline TENON_ABI::detail::importer
-#endif
 #ifndef SINGLE_TENON_IO_ONNX_IMPORT_OPS_INDEXING_HPP
 #define SINGLE_TENON_IO_ONNX_IMPORT_OPS_INDEXING_HPP
 // Gathers, scatters, and selections that the data decides.
@@ -68246,46 +68593,6 @@ inline constexpr Entry packing_entries[] = {
     {"DequantizePacked", 29, "format output_dtype shape", import_dequantize_packed},
     {"Pack", 29, "axis bits group_size output_type radix", import_pack},
     {"Unpack", 29, "axis bits group_size radix", import_unpack},
-};
-
-} // namespace tenon::inline TENON_ABI::detail::importer
-#endif
-#ifndef SINGLE_TENON_IO_ONNX_IMPORT_OPS_QUANTIZED_LAYERS_HPP
-#define SINGLE_TENON_IO_ONNX_IMPORT_OPS_QUANTIZED_LAYERS_HPP
-// The whole layers that ONNX Runtime's dynamic quantisation writes.
-
-namespace tenon::inline TENON_ABI::detail::importer {
-
-/// An `LSTM` whose weights are 8-bit and transposed. Its input and state stay in floating point.
-inline Results import_dynamic_quantize_lstm(Site& site) {
-  for (const Index i : {1, 2}) {
-    const Var bytes = with_rank(bytes_input(site, i), 3, join("input ", i));
-    // A scale or a zero point is [directions] or [directions, gates].
-    const auto parameter = [&](Index input) {
-      return reshape_to(site.input(input), {extent_of(bytes, 0), 1, -1});
-    };
-    const Var scale = parameter(6 + 2 * i);
-    site.replace_input(i, transpose(scaled_back(bytes, scale, parameter(7 + 2 * i))));
-  }
-  return import_lstm(site);
-}
-
-inline Results import_qattention(Site& site) {
-  const Bytes x = bytes_input(site, 0, 6);
-  const Var sums = with_rank(multiply_bytes(x, bytes_input(site, 1, 7)), 3, "the projection");
-  const Var x_scale = scale_input(site, 3);
-  const Var projected = scaled_sums(sums, x_scale * scale_input(site, 4)) + widened(site.input(2));
-  return attend_to_projection(site, projected, site.input(2).dtype(),
-                              {.mask = site.optional_input(5)}, site.optional_input(8));
-}
-
-inline constexpr Entry quantized_layer_entries[] = {
-    {"com.microsoft.DynamicQuantizeLSTM", 1,
-     "activation_alpha activation_beta activations clip direction hidden_size input_forget",
-     import_dynamic_quantize_lstm},
-    {"com.microsoft.QAttention", 1,
-     "do_rotary mask_filter_value num_heads past_present_share_buffer scale unidirectional",
-     import_qattention},
 };
 
 } // namespace tenon::inline TENON_ABI::detail::importer
@@ -68966,15 +69273,28 @@ inline Var affine_grid(Site& site, Var theta) {
   if (axes != 2 && axes != 3) fail("'size' must have 4 or 5 elements");
   const bool aligns_corners = site.flag("align_corners");
   const Var space = slice(size, 0, 2);
-  Vec<Var> homogeneous{expand(site.graph.scalar(theta.dtype(), 1), space)};
-  for (Index axis = 0; axis < axes; ++axis) {
+  const Var samples = element_of(size, 0);
+  const auto coordinates_along = [&](Index axis) {
     const Var extent = cast(element_of(space, axis), theta.dtype());
     const Var at = cast(range(element_of(space, axis)), theta.dtype()) * 2;
-    const Var unit = (aligns_corners ? at / max(extent - 1, 1) : (at + 1) / extent) - 1;
-    homogeneous.insert(0, expand(along(unit, axis, axes), space));
+    return (aligns_corners ? at / max(extent - 1, 1) : (at + 1) / extent) - 1;
+  };
+  // A product with only `axes` columns would fill no vector, so its rows are whole lines of the
+  // grid: (1, y, z) times the line at the origin and the steps that y and z add to it.
+  const auto column = [&](Index i) { return unsqueeze(pick(theta, i, 2), {1}); };
+  const Var lines = slice(space, 0, 0, axes - 1);
+  const Var first_line = along(coordinates_along(axes - 1), 0, 2) * column(0) + column(axes);
+  Vec<Var> places{expand(site.graph.scalar(theta.dtype(), 1), lines)};
+  Vec<Var> steps{first_line};
+  for (Index i = 1; i < axes; ++i) {
+    const Index axis = axes - 1 - i;
+    places.push_back(expand(along(coordinates_along(axis), axis, axes - 1), lines));
+    steps.push_back(expand(column(i), shape_of(first_line)));
   }
-  const Var points = flatten(stack(homogeneous, -1), -1);
-  return reshape_to(matmul(points, transpose(theta)), {element_of(size, 0), space, axes});
+  const Var grid =
+      matmul(flatten(stack(places, -1), -1),
+             reshape_to(stack(steps, 1), {samples, axes, element_of(space, axes - 1) * axes}));
+  return reshape_to(grid, {samples, space, axes});
 }
 
 inline Results import_affine_grid(Site& site) {
@@ -69336,13 +69656,17 @@ inline Results import_mel_weight_matrix(Site& site) {
   const Var low = log(real_input(site, 3) / 700 + 1);
   const Var step = (log(real_input(site, 4) / 700 + 1) - low) / cast(bands + 2, DType::f64);
   const Var hertz = (exp(cast(range(bands + 2), DType::f64) * step + low) - 1) * 700;
-  const Var edges = floor(hertz * cast(length + 1, DType::f64) / real_input(site, 2));
+  const DType dtype = site.dtype("output_datatype", DType::f32);
+  const DType working = dtype == DType::f64 ? dtype : DType::f32; // exact, up to the division
+  const Var edges =
+      cast(floor(hertz * cast(length + 1, DType::f64) / real_input(site, 2)), working);
   const Var left = slice(edges, 0, 0, -2);
   const Var centre = slice(edges, 0, 1, -1);
   const Var right = slice(edges, 0, 2);
-  const Var offset = along(cast(range(length / 2 + 1), DType::f64), 0, 2) - centre;
-  const Var width = max(where(offset < 0, centre - left, right - centre), 1);
-  return cast(max(1 - abs(offset) / width, 0), site.dtype("output_datatype", DType::f32));
+  const Var offset = along(cast(range(length / 2 + 1), working), 0, 2) - centre;
+  const Var rise = max(centre - left, 1);
+  const Var fall = max(right - centre, 1);
+  return cast(relu(min((rise + offset) / rise, (fall - offset) / fall)), dtype);
 }
 
 struct Transform {
@@ -72575,6 +72899,14 @@ inline Names write_reduce(const NodeExport& e) {
   return axes == unknown ? e.with({int_field("noop_with_empty_axes", 1)}) : e.with({});
 }
 
+/// ONNX Runtime refuses to reduce no bools. The extremes of no bytes, 0 and 255, mean the same.
+inline Names write_extreme(const NodeExport& e) {
+  if (e.node.dtype != DType::boolean) return write_reduce(e);
+  NodeExport bytes = e;
+  bytes.operands[0] = e.out.cast(e.operands[0], DType::boolean, DType::u8);
+  return {e.out.cast(write_reduce(bytes)[0], DType::u8, DType::boolean)};
+}
+
 inline Names write_arg_reduce(const NodeExport& e) {
   return e.with({int_field("axis", e.node.attributes.as<ops::Axis>().axis),
                  int_field("select_last_index",
@@ -72754,8 +73086,8 @@ inline constexpr Export tensor_exports[] = {
     {&ops::reduce_sum, "ReduceSum", uncommon, write_reduce},
     {&ops::reduce_mean, "ReduceMean", uncommon, write_reduce},
     {&ops::reduce_prod, "ReduceProd", uncommon, write_reduce},
-    {&ops::reduce_min, "ReduceMin", types(DType::bf16, DType::i16, DType::u16), write_reduce},
-    {&ops::reduce_max, "ReduceMax", types(DType::bf16, DType::i16, DType::u16), write_reduce},
+    {&ops::reduce_min, "ReduceMin", types(DType::bf16, DType::i16, DType::u16), write_extreme},
+    {&ops::reduce_max, "ReduceMax", types(DType::bf16, DType::i16, DType::u16), write_extreme},
     {&ops::argmax, "ArgMax", uncommon, write_arg_reduce},
     {&ops::argmin, "ArgMin", uncommon, write_arg_reduce},
     {&ops::matmul, "MatMul"},
@@ -73232,13 +73564,14 @@ inline void require_known_format(const std::string& stated) {
          "; Tenon ", version, " reads up to version ", saved_format_version);
 }
 
-/// ONNX Runtime has no random operators of opset 22, which only added bfloat16 to opset 21.
+/// ONNX Runtime has no random operators or RoiAlign of opset 22, which only added bfloat16 to 21.
 inline Index stated_opset(const proto::Graph& graph) {
-  constexpr Index with_random_operators = 21;
-  bool draws = false;
-  for_each_node(
-      graph, [&](const proto::Node& node) { draws = draws || node.op_type.starts_with("Random"); });
-  return draws ? with_random_operators : opset;
+  constexpr Index earlier_opset = 21;
+  bool needs_it = false;
+  for_each_node(graph, [&](const proto::Node& node) {
+    needs_it = needs_it || node.op_type.starts_with("Random") || node.op_type == "RoiAlign";
+  });
+  return needs_it ? earlier_opset : opset;
 }
 
 inline proto::Model export_computation(const Graph& graph, Vec<std::string>& names) {
@@ -73745,18 +74078,28 @@ struct StepRange {
 TENON_DECL void copy_steps(const Array& block, Index axis, StepRange from, StepRange to,
                            Index count);
 
+/// Runs one block. If some of its steps are `idle`, the state is left as it was.
+using BlockRun = void (*)(void* context, Span<Array> inputs, Vec<Array>& outputs, Index idle);
+
 /// Whole signals through a streamed model, as if zeros followed them to the end of a block. The
-/// outputs are as long as the inputs make due. `run(context, inputs, outputs)` runs one block.
+/// outputs are as long as the inputs make due, and one with no time axis takes in no such zeros.
 TENON_DECL Vec<Array> run_in_blocks(const StreamLayout& layout, Span<BlockType> ports,
-                                    Span<Array> signals,
-                                    void (*run)(void*, Span<Array>, Vec<Array>&), void* context);
+                                    Span<Array> signals, BlockRun run, void* context);
 
 /// The same for a `Model` or a `Session`.
 template <class Runner>
 Vec<Array> run_in_blocks(const StreamLayout& layout, Span<BlockType> ports, Span<Array> signals,
                          Runner& runner) {
-  const auto run = [](void* context, Span<Array> inputs, Vec<Array>& outputs) {
-    static_cast<Runner*>(context)->run_into(inputs, outputs);
+  const auto run = [](void* context, Span<Array> inputs, Vec<Array>& outputs, Index idle) {
+    Runner& self = *static_cast<Runner*>(context);
+    const Weights before = idle == 0 ? Weights() : self.state();
+    if (before.contains(idle_steps_name)) {
+      Weights shortened = before;
+      shortened.find(idle_steps_name)->second = Array::of<Index>({1}, {idle});
+      self.set_state(shortened);
+    }
+    self.run_into(inputs, outputs);
+    if (idle != 0) self.set_state(before);
   };
   return run_in_blocks(layout, ports, signals, run, &runner);
 }
@@ -73909,8 +74252,7 @@ TENON_DECL void BlockAdapter::restore(Weights& state) {
 }
 
 TENON_DECL Vec<Array> run_in_blocks(const StreamLayout& layout, Span<BlockType> ports,
-                                    Span<Array> signals,
-                                    void (*run)(void*, Span<Array>, Vec<Array>&), void* context) {
+                                    Span<Array> signals, BlockRun run, void* context) {
   const Ints axes = concatenated(layout.input_axes, layout.output_axes);
   const auto per_block = [&](Index i) { return ports[i].shape[axes[i]]; };
   Index first = 0;
@@ -73942,10 +74284,14 @@ TENON_DECL Vec<Array> run_in_blocks(const StreamLayout& layout, Span<BlockType> 
     };
     for (Index i = 0; i < inputs.size(); ++i)
       if (axes[i] != StreamLayout::no_axis) exchange(i, inputs[i]);
-    run(context, inputs, outputs);
+    const Index idle = (number + 1) * layout.block - length;
+    Vec<Array> shortened;
+    if (idle > 0 && layout.output_axes.contains(StreamLayout::no_axis))
+      run(context, inputs, shortened, idle);
+    run(context, inputs, outputs, 0);
     for (Index i = inputs.size(); i < ports.size(); ++i)
       if (axes[i] != StreamLayout::no_axis) exchange(i, outputs[i - inputs.size()]);
-      else whole[i] = outputs[i - inputs.size()];
+      else whole[i] = (idle > 0 ? shortened : outputs)[i - inputs.size()];
   }
   return whole.span().from(signals.size());
 }
@@ -74178,11 +74524,11 @@ public:
     return (block_ - idle_) * steps / block_;
   }
 
-  /// The block with zeros before the signal's first element.
-  constexpr Var cleaned(const Signal& x) {
-    if (x.is_clean || x.delay == 0) return x.value;
+  /// The block with `before` in every place before the signal's first element.
+  constexpr Var cleaned(const Signal& x, double before = 0) {
+    if ((x.is_clean && before == 0) || x.delay == 0) return x.value;
     const Var has_begun = along_axis(indices(x) >= 0, x.axis, x.value);
-    return where(has_begun, x.value, graph_.scalar(x.value.dtype(), 0));
+    return where(has_begun, x.value, graph_.scalar(x.value.dtype(), before));
   }
 
   /// Exactly the steps that this block's windows cover, padding included, and the delay of what is
@@ -74437,8 +74783,12 @@ constexpr Signal align_operands(Site& site, Vec<Var>& operands) {
 constexpr Signal stream_broadcasting(Site& site) {
   Vec<Var> operands;
   Signal result = align_operands(site, operands);
-  result.value =
-      internals(site.graph).add_encoded(*site.node().op, operands, site.node().attributes);
+  const Node& node = site.node();
+  // What comes before the signal must not be an integer's divisor, as it might be zero.
+  if ((node.is(ops::div) || node.is(ops::mod) || node.is(ops::fmod)) && !is_floating(node.dtype) &&
+      site.signal(1).has_value())
+    operands[1] = site.timeline.cleaned({operands[1], site.signal(1).axis, result.delay}, 1);
+  result.value = internals(site.graph).add_encoded(*node.op, operands, node.attributes);
   return result;
 }
 
@@ -74625,6 +74975,19 @@ constexpr Signal stream_gather_in_time(Site& site) {
   return {gather(seen.value, indices, x.axis), x.axis, seen.delay * rows};
 }
 
+constexpr Signal stream_gather_elements(Site& site) {
+  Vec<Var> operands;
+  Signal result = align_operands(site, operands);
+  if (result.axis == site.node().attributes.as<ops::Axis>().axis)
+    site.refuse("it picks among the steps");
+  const Index steps = site.signal(site.signal().has_value() ? 0 : 1).steps();
+  for (Var& x : operands) x = expand(x, with_extent(x.shape(), result.axis, steps));
+  operands[1] = site.timeline.cleaned({operands[1], result.axis, result.delay});
+  result.value =
+      internals(site.graph).add_encoded(*site.node().op, operands, site.node().attributes);
+  return result;
+}
+
 constexpr Signal stream_gather(Site& site) {
   const Index axis = site.node().attributes.as<ops::Axis>().axis;
   if (!site.signal().has_value()) {
@@ -74753,14 +75116,36 @@ constexpr void pass_over(const Op& op, Var is_live, Vec<Var>& operands) {
 
 inline constexpr Index first_hidden = 4; ///< among a recurrent layer's operands
 
+/// The node's layer on other operands. Unless `is_live` holds nothing, its state stays as it is in
+/// the other steps, though only a GRU and an `onnx_recurrent` also put that state out.
+constexpr Var run_layer(Site& site, Vec<Var> operands, Var is_live = {}) {
+  const Node& node = site.node();
+  if (!node.is(ops::onnx_recurrent)) {
+    if (is_live.has_value()) pass_over(*node.op, is_live, operands);
+    return internals(site.graph).add_encoded(*node.op, operands, node.attributes);
+  }
+  auto how = node.attributes.as<ops::RecurrentVariant>();
+  const Index lengths = how.usual_operands();
+  if (how.has_lengths) {
+    if (double all = 0; !site.find_number(node.operands[lengths], all) || all == 0)
+      site.refuse("its sequences have lengths of their own");
+    operands.erase(lengths);
+  }
+  how.has_lengths = is_live.has_value();
+  if (how.has_lengths)
+    operands.insert(lengths, expand(along_axis(is_live, 0, operands[0]),
+                                    with_extent(operands[0].shape(), 2, 1)));
+  return site.graph.add(*node.op, operands, how);
+}
+
 /// A layer that runs along another axis, such as frequency, has the steps of time as its batch.
 constexpr Signal stream_recurrent_across(Site& site, const Signal& x) {
   const Node& node = site.node();
   Vec<Var> operands = site.copier.operands(site.id);
   operands[0] = x.value;
-  for (Index i = first_hidden; i < operands.size(); ++i)
+  for (Index i = first_hidden; i < first_hidden + node.result_count - 1; ++i)
     operands[i] = expand(site.steady(node.operands[i], 0), {x.steps(), node.shape[2]});
-  const Var all = internals(site.graph).add_encoded(*node.op, operands, node.attributes);
+  const Var all = run_layer(site, operands);
   for (Index i = 1; i < node.result_count; ++i)
     site.signals[site.id + i] = {all.result(i), 0, x.delay};
   return {all, x.axis, x.delay};
@@ -74771,39 +75156,42 @@ constexpr Signal stream_recurrent(Site& site) {
   Timeline& timeline = site.timeline;
   const Signal x = timeline.settled(site.only_signal());
   const Index steps = x.steps();
-  const bool is_lstm = node.is(ops::lstm);
+  const bool is_lstm = node.result_count == 3;
   if (x.axis == 1) return stream_recurrent_across(site, x);
   if (x.axis != 0) site.refuse("it sums over time");
-  if (x.delay > 0 && !node.is(ops::gru) && !site.is_zero(node.operands[first_hidden]))
+  if (x.delay > 0 && (node.is(ops::rnn) || node.is(ops::lstm)) &&
+      !site.is_zero(node.operands[first_hidden]))
     site.refuse("its input is delayed, so its first hidden state must be zeros");
 
   Vec<Var> operands = site.copier.operands(site.id);
   operands[0] = x.value;
   const Var hidden = timeline.new_state(node.dtype, with_extent(node.shape, 0, 1));
   const Var cell = is_lstm ? timeline.new_state(node.dtype, node.shape.from(1), ".cell") : Var();
-  for (Index i = first_hidden; i < operands.size(); ++i) {
+  for (Index i = first_hidden; i < first_hidden + node.result_count - 1; ++i) {
     const Var stored = i == first_hidden ? reshape(hidden, node.shape.from(1)) : cell;
     if (site.is_zero(node.operands[i])) operands[i] = stored;
     else operands[i] = where(timeline.start(steps) > 0, stored, operands[i]);
   }
   Var is_live;
   if (x.delay > 0) is_live = timeline.indices(x) >= 0;
-  if (is_lstm && steps > 1) {
+  // The end of a signal may leave even a lone step unreal.
+  if (is_lstm && (steps > 1 || site.uses[site.id + 2] != 0)) {
     const Var count = timeline.real_steps(steps);
     const Var is_real = timeline.count_to(steps) < count;
     is_live = is_live.has_value() ? is_live & is_real : is_real;
   }
-  if (is_live.has_value()) pass_over(*node.op, is_live, operands);
 
-  const Var all = internals(site.graph).add_encoded(*node.op, operands, node.attributes);
+  const Var all = run_layer(site, operands, is_live);
   slide_over(hidden, all, 0);
   if (is_lstm) update(cell, all.result(2));
   for (Index i = 1; i < node.result_count; ++i) {
     if (site.uses[site.id + i] == 0) continue;
     if (x.delay > 0) site.refuse("its input is delayed, so its last state cannot be read");
-    const Var last =
-        i == 1 ? reshape(gather(all, timeline.real_steps(steps) - 1, 0), node.shape.from(1))
-               : all.result(i);
+    Var last = all.result(i);
+    if (i == 1) {
+      const Var states = concat({unsqueeze(operands[first_hidden], {0}), all}, 0);
+      last = reshape(gather(states, timeline.real_steps(steps), 0), node.shape.from(1));
+    }
     site.copier.bind(site.id + i, last);
     site.is_summary[site.id + i] = true;
   }
@@ -74844,11 +75232,12 @@ constexpr Signal stream_node(Site& site) {
   if (op == ops::pad) return stream_pad(site);
   if (op == ops::concat) return stream_concat(site);
   if (op == ops::gather) return stream_gather(site);
+  if (op == ops::gather_elements) return stream_gather_elements(site);
   if (op == ops::conv || op == ops::integer_conv || op == ops::max_pool || op == ops::average_pool)
     return stream_window(site);
   if (op == ops::conv_transpose) return stream_conv_transpose(site);
   if (op == ops::cumsum) return stream_cumsum(site);
-  if (is_recurrent(op)) return stream_recurrent(site);
+  if (is_recurrent(op) || op == ops::onnx_recurrent) return stream_recurrent(site);
   if (op == ops::layer_norm || op == ops::rms_norm) return stream_trailing_norm(site);
   if (Reduction which{}; is_reduction(op, which)) return stream_reduction(site);
   const Index time = site.signal().axis;
@@ -74860,20 +75249,22 @@ constexpr Signal stream_node(Site& site) {
   if (op == ops::integer_matmul)
     return stream_if_apart(site, time != node.rank() - 1 && site.operand(1).rank() == 2 &&
                                      site.operand(2).size() == 1);
-  if (op == ops::softmax || op == ops::log_softmax || op == ops::argmax || op == ops::argmin ||
-      op == ops::weighted_gather)
+  if (op == ops::softmax || op == ops::log_softmax || op == ops::argmax || op == ops::argmin)
     return stream_if_apart(site, time != node.attributes.as<ops::Axis>().axis);
   if (op == ops::quantize || op == ops::dequantize)
     return stream_if_apart(
         site, site.operand(1).rank() == 0 ||
                   (site.operand(1).rank() == 1 && time != node.attributes.as<ops::Axis>().axis));
+  if (op == ops::requantize)
+    return stream_if_apart(site, site.operand(1).rank() + site.operand(2).rank() == 0 ||
+                                     time != node.attributes.as<ops::Axis>().axis);
   site.refuse("this operator has no streaming form");
 }
 
 /// A composite that streams as its expansion does.
 constexpr bool is_streamed_in_parts(const Node& node) {
-  return is_attention(*node.op) || node.is(ops::weighted_gather) ||
-         is_defined_by_importer(*node.op);
+  return is_attention(*node.op) || node.is(ops::weighted_gather) || node.is(ops::quantized_add) ||
+         (is_defined_by_importer(*node.op) && !node.is(ops::onnx_recurrent));
 }
 
 /// Copies what is needed, with the branches that sizes decide written out.
@@ -79434,6 +79825,7 @@ TENON_DECL Graph tune(const Graph& graph, Span<Array> inputs, const TuneOptions&
 // layer is so timed in its place, with the caches as its neighbours leave them, and the number of
 // plans does not grow with the number of layers.
 
+#include <exception>
 #include <memory>
 
 #ifndef SINGLE_TENON_BENCH_TUNING_TRIAL_HPP
@@ -79651,6 +80043,7 @@ public:
                 options.session.jit != nullptr && options.session.backend == Backend::automatic} {}
 
   Choices tune(TuningReport& report) {
+    show_progress();
     best_ = plan({});
     const double planning = watch_.seconds();
     report.untuned_seconds = seconds_of([&] { best_->run(); });
@@ -79659,6 +80052,8 @@ public:
     search_end_ = options_.seconds - greater_of(verdict_share * options_.seconds, least);
     for (bool has_gained = true; has_gained && !report.ran_out_of_time;)
       has_gained = try_all_moves(report);
+    if (trials_ == 1 && refusal_) std::rethrow_exception(refusal_); // nothing could be compared
+    show_progress();
     if (!best_->choices.empty()) give_verdict(report);
     report.trials = trials_;
     return report.is_kept ? best_->choices : Choices();
@@ -79675,12 +80070,16 @@ private:
   static constexpr double search_confidence = 0.7;
   static constexpr Index fewest_search_pairs = 3;
 
-  std::unique_ptr<Trial> plan(Choices choices) {
+  void show_progress() const {
     if (options_.progress)
       options_.progress(watch_.seconds() < options_.seconds ? watch_.seconds() / options_.seconds
                                                             : 1);
+  }
+
+  std::unique_ptr<Trial> plan(Choices choices) {
+    auto trial = std::make_unique<Trial>(graph_, inputs_, options_.session, std::move(choices));
     ++trials_;
-    return std::make_unique<Trial>(graph_, inputs_, options_.session, std::move(choices));
+    return trial;
   }
 
   Choices after(Move move) const {
@@ -79705,8 +80104,17 @@ private:
       if (report.ran_out_of_time) break;
       double shares = spare_shares;
       for (const Move move : all.from(i)) shares += after(move) == best_->choices ? 0 : 1;
-      // A choice may need more memory than there is.
-      is_accepted([&] { try_choices(after(all[i]), left / shares); });
+      show_progress();
+#ifdef __cpp_exceptions
+      try {
+        try_choices(after(all[i]), left / shares);
+      } catch (const Error& error) {
+        // A choice may need more memory than there is.
+        if (error.kind() == ErrorKind::out_of_memory) refusal_ = std::current_exception();
+      }
+#else
+      try_choices(after(all[i]), left / shares);
+#endif
     }
     return best_->choices != before;
   }
@@ -79816,6 +80224,7 @@ private:
   Stopwatch watch_;
   double search_end_ = 0;
   Index trials_ = 0;
+  std::exception_ptr refusal_;
   std::unique_ptr<Trial> best_;
 };
 
@@ -80304,7 +80713,8 @@ struct WorkbenchOptions {
   bool cold = false; ///< empties the caches before each call
   /// Of an element's error, as a fraction of the baseline's largest. Integers must be equal.
   double tolerance = 1e-5;
-  double magnitude = 4;          ///< real operands lie between this and its negative
+  /// Real operands lie between this and its negative, and integers wider than a byte up to it.
+  double magnitude = 4;
   std::vector<DType> types = {}; ///< of the first operands; the rest are float32
 };
 
@@ -80999,20 +81409,16 @@ inline std::vector<KernelCase> neighbours_of(const KernelCase& shapes) {
 class Problem {
 public:
   Problem(const std::function<Var(Span<Var>)>& baseline, const KernelCase& shapes,
-          const WorkbenchOptions& options) {
-    for (std::size_t i = 0; i < shapes.size(); ++i) {
-      const DType dtype = i < options.types.size() ? options.types[i] : DType::f32;
-      operands.push_back(random_input(dtype, shapes[i], operands.size() + 1));
-      const ArrayView elements = operands.back().view();
-      for (Index k = 0, count = is_floating(dtype) ? elements.size() : 0; k < count; ++k)
-        elements.set(k, options.magnitude * elements.get<double>(k));
-      name += join(i == 0 ? "" : " ", describe(shapes[i]));
-    }
+          const WorkbenchOptions& options, const std::shared_ptr<ThreadPool>& pool) {
+    for (const Ints& shape : shapes) name += join(name.empty() ? "" : " ", describe(shape));
+    fill(shapes, options, options.magnitude);
     Graph graph;
     graph.output("result", baseline(declare(graph)));
-    session_.emplace(graph, SessionOptions{.threads = options.threads});
+    const Session& session = session_.emplace(graph, SessionOptions{.pool = pool});
+    // Wide integers may be indices along a short axis.
+    if (!is_accepted([&] { session.run(operands); })) fill(shapes, options, 1);
     Profile profile;
-    expected = session_->run(operands, {}, &profile)[0];
+    expected = session.run(operands, {}, &profile)[0];
     for (const ProfileEvent& step : profile) work.flops += step.flops;
     work.bytes = expected.bytes();
     for (const Array& operand : operands) work.bytes += operand.bytes();
@@ -81044,6 +81450,24 @@ public:
   }
 
 private:
+  /// Bytes take every value, so that a slip of sign shows.
+  void fill(const KernelCase& shapes, const WorkbenchOptions& options, double largest_integer) {
+    operands.resize(0);
+    for (std::size_t i = 0; i < shapes.size(); ++i) {
+      const DType dtype = i < options.types.size() ? options.types[i] : DType::f32;
+      const double least = dtype == DType::i8 ? -128 : 0;
+      double values = size_of(dtype) == 1 ? 256 : std::floor(largest_integer) + 1;
+      if (dtype == DType::boolean) values = 2;
+      const Array drawn = random_input(DType::f64, shapes[i], operands.size() + 1);
+      const Array operand = Array::uninitialized(dtype, shapes[i]);
+      Index k = 0;
+      for (const double x : drawn.values<double>())
+        operand.set(k++, is_floating(dtype) ? options.magnitude * x
+                                            : least + std::floor((x + 1) / 2 * values));
+      operands.push_back(operand);
+    }
+  }
+
   Vec<Var> declare(Graph& graph) const {
     Vec<Var> inputs;
     for (const Array& operand : operands)
@@ -81060,14 +81484,15 @@ class Workbench {
 public:
   Workbench(const std::function<Var(Span<Var>)>& baseline, const std::vector<const Op*>& kernels,
             const WorkbenchOptions& options)
-      : baseline_(baseline), kernels_(kernels), options_(options), pool_(options.threads),
-        workers_{options.threads > 1 ? &pool_ : nullptr} {
+      : baseline_(baseline), kernels_(kernels), options_(options),
+        pool_(options.threads == 1 ? nullptr : std::make_shared<ThreadPool>(options.threads)),
+        workers_{pool_.get()} {
     if (options.cold) caches_.emplace();
   }
 
   /// The baseline's row, then each kernel's.
   std::vector<KernelReport::Row> compare(const KernelCase& shapes) {
-    Problem problem(baseline_, shapes, options_);
+    Problem problem(baseline_, shapes, options_, pool_);
     std::vector<KernelReport::Row> rows{{.kernel = "baseline",
                                          .shapes = problem.name,
                                          .flops = problem.work.flops,
@@ -81094,7 +81519,8 @@ private:
   /// Sizes that the baseline or a kernel's shape rule refuses are no fault.
   void check_tails(const KernelCase& shapes, std::vector<KernelReport::Row>& rows) const {
     std::optional<Problem> problem;
-    if (!is_accepted([&] { problem.emplace(baseline_, shapes, options_); }) || !problem) return;
+    if (!is_accepted([&] { problem.emplace(baseline_, shapes, options_, pool_); }) || !problem)
+      return;
     for (std::size_t i = 0; i < kernels_.size(); ++i)
       if (rows[i + 1].fault.empty() && is_accepted([&] { problem->result_of(*kernels_[i]); }))
         rows[i + 1].fault = problem->fault_of(*kernels_[i], workers_, options_.tolerance);
@@ -81131,7 +81557,8 @@ private:
   const std::function<Var(Span<Var>)>& baseline_;
   const std::vector<const Op*>& kernels_;
   const WorkbenchOptions& options_;
-  ThreadPool pool_;
+  /// The baseline's too, as idle threads of its own would spin through the kernels' turns.
+  std::shared_ptr<ThreadPool> pool_;
   Workers workers_;
   std::optional<CacheEvictor> caches_;
 };

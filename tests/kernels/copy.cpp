@@ -31,3 +31,22 @@ TEST_CASE("a fixed copy transposes") {
   copy(Fixed<make>{}, from.data(), to.data(), {});
   for_each_position(shape, [&](IntSpan i) { CHECK(to.at(i) == from.at(i)); });
 }
+
+TEST_CASE_TEMPLATE("pairs are parted and joined", T, std::uint8_t, std::int16_t, float, double) {
+  Random random(6);
+  for (const Index count : {3, 8, 33, 64, 131, 5000}) {
+    CAPTURE(count);
+    const Ints shape{count, 2};
+    for (const bool parts : {true, false}) {
+      Operand<T> pairs = dense_operand<T>(random, shape);
+      Operand<T> planes = make_operand<T>(random, shape, {1, 0}, 0, false);
+      Operand<T>& from = parts ? pairs : planes;
+      Operand<T>& to = parts ? planes : pairs;
+      Operand<T> expected = to;
+      for_each_position(shape, [&](IntSpan i) { expected.at(i) = from.at(i); });
+      const CopySpec spec = copy_spec(sizeof(T), shape, from.strides, to.strides);
+      copy(Given{spec}, from.data(), to.data(), PretendWorkers());
+      CHECK((to.memory == expected.memory));
+    }
+  }
+}

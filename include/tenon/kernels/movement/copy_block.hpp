@@ -1,7 +1,8 @@
 // Copying a two-dimensional block between any strides.
 //
 // Loops: row and vector where both sides have contiguous rows; squares that are transposed in
-// registers where the source has contiguous columns; otherwise single elements.
+// registers where the source has contiguous columns, or pairs that are parted or joined there;
+// otherwise single elements.
 #pragma once
 
 #include <tenon/core/keep_stores.hpp>
@@ -52,12 +53,45 @@ template <class T, bool Fills> TENON_INLINE void copy_rows(const BlockCopy block
   }
 }
 
+/// Transposes a block that is too thin for squares. Pairs, such as complex numbers and stereo
+/// samples, are parted or joined two vectors at a time. At the edge those overlap.
+template <class T, int... I>
+TENON_INLINE void copy_thin(const BlockCopy block, std::integer_sequence<int, I...> /*lanes*/) {
+  constexpr Index size = sizeof(T);
+  constexpr int width = sizeof...(I);
+  const auto load = [&](Index at) TENON_INLINE_LAMBDA {
+    return load_simd<T, width>(block.from + at * size, Constant<width>{}).lanes;
+  };
+  const auto store = [&](Index at, auto lanes) TENON_INLINE_LAMBDA {
+    store_simd(block.to + at * size, Simd<T, width>{lanes}, Constant<width>{});
+  };
+  if (block.rows == 2 && block.from_col == 2 && block.cols >= width) {
+    for (Index col = 0; col < block.cols; col += width) {
+      const Index c = lesser(col, block.cols - width);
+      const auto a = load(2 * c);
+      const auto b = load(2 * c + width);
+      store(c, __builtin_shufflevector(a, b, (2 * I)...));
+      store(c + block.to_row, __builtin_shufflevector(a, b, (2 * I + 1)...));
+    }
+  } else if (block.cols == 2 && block.to_row == 2 && block.rows >= width) {
+    for (Index row = 0; row < block.rows; row += width) {
+      const Index r = lesser(row, block.rows - width);
+      const auto a = load(r);
+      const auto b = load(r + block.from_col);
+      store(2 * r, __builtin_shufflevector(a, b, (I % 2 * width + I / 2)...));
+      store(2 * r + width, __builtin_shufflevector(a, b, (I % 2 * width + (I + width) / 2)...));
+    }
+  } else {
+    copy_singly<T>(block);
+  }
+}
+
 /// Transposes in squares of `N`, or smaller ones if those do not fit. At the edges they overlap.
 template <class T, int N> TENON_INLINE void copy_transposed(const BlockCopy block) {
   constexpr Index size = sizeof(T);
   if (block.rows < N || block.cols < N) {
     if constexpr (N * size > 16) return copy_transposed<T, N / 2>(block);
-    else return copy_singly<T>(block);
+    else return copy_thin<T>(block, simd::LaneList<simd_width<T>>{});
   }
   for (Index row = 0; row < block.rows; row += N) {
     for (Index col = 0; col < block.cols; col += N) {
@@ -96,6 +130,8 @@ TENON_INLINE void copy_block(const BlockCopy block) {
     copy_rows<T, Kind == CopyKind::fill>(block);
   else if constexpr (Kind == CopyKind::transposed && square * Bytes >= 16)
     copy_transposed<T, square>(block);
+  else if constexpr (Kind == CopyKind::transposed && Side == 2)
+    copy_thin<T>(block, simd::LaneList<simd_width<T>>{});
   else copy_singly<T>(block);
 }
 
