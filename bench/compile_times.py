@@ -111,11 +111,12 @@ def write_project(folder: Path, targets: dict[str, tuple[str, str]], is_installe
 def measure(compiler: str, arguments: argparse.Namespace) -> dict[str, str]:
     """Each program's cell of the table."""
     targets = programs(arguments.model.resolve())
-    chosen = [name for name in targets if name == "eigen" or name in (arguments.only or targets)]
+    chosen = [name for name in targets if name != "eigen" and name in (arguments.only or targets)]
     cells = {}
     with tempfile.TemporaryDirectory() as scratch:
         folder, build = Path(scratch), Path(scratch) / "build"
-        write_project(folder, {name: targets[name] for name in chosen}, bool(arguments.installed))
+        used = {name: targets[name] for name in ("eigen", *chosen)}
+        write_project(folder, used, bool(arguments.installed))
         options = [f"-DCMAKE_CXX_COMPILER={compiler}", f"-DCMAKE_PREFIX_PATH={arguments.installed}"]
         processor_seconds("cmake", "-G", "Ninja", "-S", folder, "-B", build, *options)
 
@@ -124,7 +125,7 @@ def measure(compiler: str, arguments: argparse.Namespace) -> dict[str, str]:
             return processor_seconds("ninja", "-j1", "-C", build, name)
 
         for name in chosen:
-            builds_more = not name.endswith(("header_only", "eigen")) or name.startswith("emitted")
+            builds_more = not name.endswith("header_only") or name.startswith("emitted")
             first = rebuild(name) if builds_more else 0
             # The machine's speed drifts, so the yardstick is taken on both sides.
             before, seconds, after = rebuild("eigen"), rebuild(name), rebuild("eigen")
