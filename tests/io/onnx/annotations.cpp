@@ -70,6 +70,48 @@ TEST_CASE("documentation, properties, denotations, labels and defaults survive")
   CHECK(evaluate(loaded, {x})[0].get<float>(0) == 22);
 }
 
+TEST_CASE("the notes of functions and subgraphs become properties of the graph") {
+  const support::ScratchFolder folder;
+  Graph graph;
+  const Var x = graph.input("x", DType::f32, {});
+  const auto adding = [](float amount) {
+    return [amount](Span<Var> in) { return Vec<Var>{in[0] + amount}; };
+  };
+  graph.output("y", if_else(x > 0, {x}, adding(1), adding(-1))[0]);
+  proto::Model model = export_model(graph);
+  model.metadata.clear();
+  for_each_node(model.graph, [](proto::Node& node) {
+    if (node.op_type != "If") return;
+    node.name = "choice";
+    for (proto::Attribute& branch : node.attributes) {
+      if (branch.name != "then_branch") continue;
+      branch.graphs.at(0).doc_string = "for gains";
+      branch.graphs.at(0).outputs.at(0).metadata = {{"unit", "volt"}};
+    }
+  });
+  proto::Function& function = model.functions.emplace_back();
+  function.name = "Block";
+  function.domain = "org.example";
+  function.doc_string = "MIT licence";
+  function.metadata = {{"author", "example.org"}};
+  write_file(folder.path("noted.onnx"), serialize(model));
+
+  onnx::save(folder.path("saved.onnx"), optimize(onnx::load(folder.path("noted.onnx"))));
+  const std::vector<proto::KeyValue> saved =
+      proto::read_model(folder.path("saved.onnx")).graph.metadata;
+  REQUIRE(saved.size() == 4);
+  CHECK(saved[0].key == "then_branch of choice");
+  CHECK(saved[0].value == "for gains");
+  CHECK(saved[1].key.ends_with("/unit"));
+  CHECK(saved[1].value == "volt");
+  CHECK(saved[2].key == "function org.example.Block");
+  CHECK(saved[2].value == "MIT licence");
+  CHECK(saved[3].key == "function org.example.Block/author");
+
+  onnx::save(folder.path("again.onnx"), onnx::load(folder.path("saved.onnx")));
+  CHECK(proto::read_model(folder.path("again.onnx")).graph.metadata.size() == 4);
+}
+
 TEST_CASE("an initializer of a type that Tenon lacks is refused only if it is read") {
   CHECK(!onnx::load_weights(samples::path("annotated.onnx")).at("labels").has_value());
   proto::Model model = proto::read_model(samples::path("annotated.onnx"));

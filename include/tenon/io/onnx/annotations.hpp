@@ -4,6 +4,7 @@
 // again by name, or as value_anchors.hpp says, so transformations need not know of it.
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
@@ -11,6 +12,7 @@
 #include <vector>
 
 #include <tenon/io/onnx/import/order.hpp>
+#include <tenon/io/onnx/inner_notes.hpp>
 #include <tenon/io/onnx/proto/parse.hpp>
 #include <tenon/io/onnx/proto/serialize.hpp>
 #include <tenon/io/onnx/proto/tensor.hpp>
@@ -297,6 +299,7 @@ inline Array collect_annotations(const proto::Model& model, const Graph& graph,
   using namespace annotating;
   proto::Model kept;
   copy_descriptions(model, kept);
+  InnerNotes(model).add_to(kept.graph.metadata);
   const auto as_tensor = [](proto::ValueInfo info) {
     info.type.kind = proto::Type::Kind::tensor;
     info.type.element.clear();

@@ -28,8 +28,9 @@ namespace key_value {
 inline constexpr Number key = 1, value = 2;
 }
 namespace function {
-inline constexpr Number name = 1, input = 4, output = 5, attribute = 6, node = 7, opset_import = 9,
-                        domain = 10, attribute_proto = 11, overload = 13;
+inline constexpr Number name = 1, input = 4, output = 5, attribute = 6, node = 7, doc_string = 8,
+                        opset_import = 9, domain = 10, attribute_proto = 11, value_info = 12,
+                        overload = 13, metadata_props = 14;
 }
 namespace graph {
 inline constexpr Number node = 1, name = 2, initializer = 5, doc_string = 10, input = 11,

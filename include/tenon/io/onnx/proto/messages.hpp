@@ -212,6 +212,9 @@ struct Function {
   std::vector<Attribute> attribute_defaults; ///< the others
   std::vector<Node> nodes;
   std::vector<Opset> opsets;
+  std::string doc_string = {};
+  std::vector<ValueInfo> value_infos = {};
+  std::vector<KeyValue> metadata = {};
 };
 
 inline constexpr std::string_view training_domain = "ai.onnx.preview.training";

@@ -251,6 +251,9 @@ private:
     case field::function::attribute_proto: return read(in, function.attribute_defaults);
     case field::function::node: return read(in, function.nodes);
     case field::function::opset_import: return read(in, function.opsets);
+    case field::function::doc_string: return read(in, function.doc_string);
+    case field::function::value_info: return read(in, function.value_infos);
+    case field::function::metadata_props: return read(in, function.metadata);
     default: in.skip();
     }
   }

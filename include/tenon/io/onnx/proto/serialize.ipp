@@ -229,10 +229,13 @@ private:
     add_all(out, field::function::output, function.outputs);
     add_all(out, field::function::attribute, function.attribute_names);
     add_all(out, field::function::node, function.nodes);
+    out.text(field::function::doc_string, function.doc_string);
     add_all(out, field::function::opset_import, function.opsets);
     out.text(field::function::domain, function.domain);
     add_all(out, field::function::attribute_proto, function.attribute_defaults);
+    add_all(out, field::function::value_info, function.value_infos);
     out.text(field::function::overload, function.overload);
+    add_all(out, field::function::metadata_props, function.metadata);
     return out;
   }
 
