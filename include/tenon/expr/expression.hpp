@@ -14,13 +14,26 @@ template <class X> struct Tree;
 /// A write through a pointer that a tensor gave out earlier cannot be seen, so an expression that
 /// waits in a variable needs copies of its large tensors. One that runs at once must not pay for
 /// them. Making an expression does not tell which it will be, but using it does, as only the first
-/// kind is used by name. So this is true from the start of a program that does that anywhere.
+/// kind is used by name, copied or moved. So this is true from the start of a program that does any
+/// of that anywhere.
 template <class X> inline bool is_ever_named = false;
 
 template <class X> struct Naming {
   // The first priority that is not reserved comes before the program's own static variables.
   [[gnu::used, gnu::constructor(101)]] static void note() { is_ever_named<X> = true; }
 };
+
+/// A temporary expression that becomes an operand of another, which does not count as a move.
+template <class X> struct Consumed {
+  X& expression;
+};
+
+template <class Leaf> TENON_INLINE Leaf&& consumed(Leaf& leaf) { return static_cast<Leaf&&>(leaf); }
+template <class X>
+  requires requires { X::note_named(); }
+TENON_INLINE Consumed<X> consumed(X& expression) {
+  return {expression};
+}
 
 /// Holds its tensors as they were when it was made, so it can be returned and stored. Only views
 /// are borrowed.
@@ -33,10 +46,13 @@ struct Expression : Shaped<T, Extents> {
   };
 
   TENON_INLINE explicit Expression(std::in_place_t /*tag*/, Operands&&... given)
-      : operands(detached_if_named(given)...) {}
+      : operands(consumed(detached_if_named(given))...) {}
+  TENON_INLINE explicit Expression(Consumed<Expression> other)
+      : Expression(other.expression, std::index_sequence_for<Operands...>{}) {}
   TENON_INLINE Expression(const Expression& other) : operands(other.operands) { note_named(); }
-  TENON_INLINE Expression(Expression&& other) noexcept
-      : operands(static_cast<decltype(operands)&&>(other.operands)) {}
+  TENON_INLINE Expression(Expression&& other) noexcept : Expression(consumed(other)) {
+    note_named();
+  }
   Expression& operator=(Expression other) {
     operands = static_cast<decltype(operands)&&>(other.operands);
     return *this;
@@ -52,12 +68,16 @@ struct Expression : Shaped<T, Extents> {
   }
 
 private:
-  template <class Operand> TENON_INLINE static Operand&& detached_if_named(Operand& operand) {
+  template <std::size_t... I>
+  TENON_INLINE Expression(Expression& other, std::index_sequence<I...> /*all*/)
+      : operands(consumed(boost::hana::at_c<I>(other.operands))...) {}
+
+  template <class Operand> TENON_INLINE static Operand& detached_if_named(Operand& operand) {
     if constexpr (Tree<Operand>::shares_tensors) {
       if (is_ever_named<Expression>) [[unlikely]]
         Tree<Operand>::detach(operand);
     }
-    return static_cast<Operand&&>(operand);
+    return operand;
   }
 };
 

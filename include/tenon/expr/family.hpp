@@ -129,7 +129,8 @@ private:
           {convert_number<std::remove_extent_t<decltype(Holder::elements.elements)>>(arg)}});
     else if constexpr (is_tensor_type<std::remove_cvref_t<Arg>>)
       return {static_cast<Arg&&>(arg).elements_};
-    else return static_cast<Arg&&>(arg);
+    else if constexpr (std::is_same_v<Arg, Holder>) return Holder(consumed(arg));
+    else return arg;
   }
 };
 

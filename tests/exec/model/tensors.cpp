@@ -130,11 +130,30 @@ TEST_CASE_TEMPLATE("a write through an earlier reference reaches no expression t
   auto added = x * 3;
   auto summed = sum(x);
   const auto later = [captured = -x] { return eval(captured)(0); };
-  first = 8;
+  const auto returned = [&] {
+    auto waiting = relu(x);
+    first = 8;
+    return waiting;
+  };
+  CHECK((y = returned())(0) == 0);
   CHECK((y = assigned)(0) == 0);
   CHECK((y.view() = viewed)(0) == -1);
   CHECK(X(operand + x)(0) == 8);
   CHECK((y += added)(0) == -1);
   CHECK(item(summed) == 0);
   CHECK(later() == 0);
+}
+
+TEST_CASE("an expression that runs in the statement that makes it copies no tensor") {
+  Tensor<float, 129> x;
+  x(0) = 3;
+  const Tensor y = abs(x * x) - x;
+  x += abs(x) * 2;
+  CHECK(y(0) == 6);
+  CHECK(item(amax(abs(x))) == 9);
+  CHECK(!detail::is_ever_named<decltype(x * x)>);
+  CHECK(!detail::is_ever_named<decltype(abs(x * x) - x)>);
+  CHECK(!detail::is_ever_named<decltype(abs(x))>);
+  CHECK(!detail::is_ever_named<decltype(abs(x) * 2)>);
+  CHECK(!detail::is_ever_named<decltype(amax(abs(x)))>);
 }
