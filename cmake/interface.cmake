@@ -13,4 +13,9 @@ target_compile_options(tenon INTERFACE
   $<$<COMPILE_LANG_AND_ID:CXX,Clang,AppleClang>:-fconstexpr-steps=2147483647>
   $<$<COMPILE_LANG_AND_ID:CXX,Clang,AppleClang>:-fbracket-depth=8192>)
 
+# GCC first collects its garbage at 256 MB, which any program with Tenon passes. It finds little
+# then, and forgets the results of constant evaluation. This puts it off until 1 GB.
+target_compile_options(tenon INTERFACE
+  $<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=ggc-min-heapsize=524288>)
+
 include(cmake/onnx.cmake)

@@ -7,7 +7,12 @@ namespace tenon::inline TENON_ABI::detail {
 
 /// Strides without gaps that nest the axes in `order`, outermost first.
 constexpr Ints strides_in_order(IntSpan shape, IntSpan order) {
-  return permuted(dense_strides(permuted(shape, order)), inverse_permutation(order));
+  Ints strides = Ints::filled(order.size(), 1);
+  for (Index i = order.size() - 1, stride = 1; i >= 0; --i) {
+    strides[order[i]] = stride;
+    stride *= greater_of<Index>(shape[order[i]], 1);
+  }
+  return strides;
 }
 
 /// The axes from the largest stride to the smallest. Those with no stride to speak of, being

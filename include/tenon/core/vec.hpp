@@ -6,6 +6,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <memory>
 #include <type_traits>
 
 #include <tenon/core/config.hpp>
@@ -57,7 +58,7 @@ private:
   Index size_ = 0;
 };
 
-/// A growable array of default-constructible elements, usable during compilation.
+/// A growable array, usable during compilation.
 ///
 ///     Vec<Var> parts{x};
 ///     parts.push_back(y);
@@ -66,18 +67,33 @@ public:
   constexpr Vec() = default;
   constexpr Vec(std::initializer_list<T> items) { append(items); }
   constexpr Vec(Span<T> items) { append(items); }
-  constexpr Vec(const Vec& other) { append(other.span()); }
+  constexpr Vec(const Vec& other) {
+    if (other.size_ != 0) append(Span<T>(other.data_, other.size_));
+  }
   constexpr Vec(Vec&& other) noexcept
       : data_(other.data_), size_(other.size_), capacity_(other.capacity_) {
     other.data_ = nullptr;
     other.size_ = other.capacity_ = 0;
   }
-  constexpr Vec& operator=(Vec other) noexcept {
-    swap(other);
+  constexpr Vec& operator=(const Vec& other) { // NOLINT(*-self-assignment): it copies first
+    if (size_ != 0 || other.size_ != 0) *this = Vec(other);
+    return *this;
+  }
+  /// `other` may be this array, or a part of one of its elements.
+  constexpr Vec& operator=(Vec&& other) noexcept {
+    T* const data = other.data_;
+    const Index size = other.size_;
+    const Index capacity = other.capacity_;
+    other.data_ = nullptr;
+    other.size_ = other.capacity_ = 0;
+    if (capacity_ != 0) release(data_, size_, capacity_);
+    data_ = data;
+    size_ = size;
+    capacity_ = capacity;
     return *this;
   }
   constexpr ~Vec() {
-    if (capacity_ != 0) delete[] data_;
+    if (capacity_ != 0) release(data_, size_, capacity_);
   }
 
   static constexpr Vec filled(Index count, const T& item) {
@@ -103,29 +119,45 @@ public:
 
   constexpr void push_back(T item) {
     if (size_ == capacity_) reserve(size_ + 1);
-    data_[size_++] = static_cast<T&&>(item);
+    if constexpr (is_scalar) data_[size_] = item;
+    else std::construct_at(data_ + size_, static_cast<T&&>(item));
+    ++size_;
   }
-  constexpr void pop_back() { data_[--size_] = T{}; }
+  constexpr void pop_back() {
+    --size_;
+    if constexpr (!is_scalar) data_[size_].~T();
+  }
   constexpr void clear() { *this = Vec(); }
 
   /// `items` must not point into this array.
-  constexpr void append(Span<T> items) {
+  [[gnu::noinline]] constexpr void append(Span<T> items) {
     const T* source = items.data();
     const Index count = items.size();
     if (size_ + count > capacity_) reserve(size_ + count);
-    for (Index i = 0; i < count; ++i) data_[size_ + i] = source[i];
-    size_ += count;
+    if constexpr (is_scalar) {
+      T* const end = data_ + size_;
+      for (Index i = 0; i < count; ++i) end[i] = source[i];
+      size_ += count;
+    } else {
+      for (Index i = 0; i < count; ++i, ++size_) std::construct_at(data_ + size_, source[i]);
+    }
   }
 
   constexpr void resize(Index count, const T& item = T{}) {
     if (count > capacity_) reserve(count);
-    for (Index i = size_; i < count; ++i) data_[i] = item;
-    size_ = count;
+    if constexpr (is_scalar) {
+      for (Index i = size_; i < count; ++i) data_[i] = item;
+      size_ = count;
+    } else {
+      while (size_ > count) pop_back();
+      for (; size_ < count; ++size_) std::construct_at(data_ + size_, item);
+    }
   }
 
   constexpr void insert(Index position, T item) {
-    push_back(T{});
-    for (Index i = size_ - 1; i > position; --i) data_[i] = static_cast<T&&>(data_[i - 1]);
+    if (position == size_) return push_back(static_cast<T&&>(item));
+    push_back(static_cast<T&&>(data_[size_ - 1]));
+    for (Index i = size_ - 2; i > position; --i) data_[i] = static_cast<T&&>(data_[i - 1]);
     data_[position] = static_cast<T&&>(item);
   }
 
@@ -134,14 +166,20 @@ public:
     pop_back();
   }
 
-  /// Inlined, it would be most of the code that uses lists.
+  /// Inlined, this and the others that are marked so would be most of the code that uses lists.
   [[gnu::noinline]] constexpr void reserve(Index count) {
     if (count <= capacity_) return;
     const Index doubled = capacity_ == 0 ? 4 : 2 * capacity_;
     const Index capacity = count > doubled ? count : doubled;
-    T* grown = new T[static_cast<std::make_unsigned_t<Index>>(capacity)]();
-    for (Index i = 0; i < size_; ++i) grown[i] = static_cast<T&&>(data_[i]);
-    if (capacity_ != 0) delete[] data_;
+    T* grown = nullptr;
+    if constexpr (is_scalar) {
+      grown = new T[static_cast<std::size_t>(capacity)];
+      for (Index i = 0; i < size_; ++i) grown[i] = data_[i];
+    } else {
+      grown = std::allocator<T>().allocate(static_cast<std::size_t>(capacity));
+      for (Index i = 0; i < size_; ++i) std::construct_at(grown + i, static_cast<T&&>(data_[i]));
+    }
+    if (capacity_ != 0) release(data_, size_, capacity_);
     data_ = grown;
     capacity_ = capacity;
   }
@@ -150,16 +188,19 @@ public:
   constexpr bool operator==(Span<T> other) const { return span() == other; }
 
 private:
-  constexpr void swap(Vec& other) noexcept {
-    T* const data = data_;
-    const Index size = size_;
-    const Index capacity = capacity_;
-    data_ = other.data_;
-    size_ = other.size_;
-    capacity_ = other.capacity_;
-    other.data_ = data;
-    other.size_ = size;
-    other.capacity_ = capacity;
+  /// Spare room costs the compiler nothing while it holds no objects. Scalars need no constructor
+  /// for that, which saves a call for each.
+  static constexpr bool is_scalar = std::is_scalar_v<T>;
+
+  [[gnu::noinline]] static constexpr void release(T* data, [[maybe_unused]] Index size,
+                                                  [[maybe_unused]] Index capacity) noexcept {
+    if constexpr (is_scalar) {
+      delete[] data;
+    } else {
+      if constexpr (!std::is_trivially_destructible_v<T>)
+        for (Index i = 0; i < size; ++i) data[i].~T();
+      std::allocator<T>().deallocate(data, static_cast<std::size_t>(capacity));
+    }
   }
 
   T* data_ = nullptr;

@@ -42,11 +42,11 @@ public:
 
 private:
   constexpr void append(std::string_view part) { letters_.append(part); }
-  constexpr void append(char letter) { letters_.push_back(letter); }
+  [[gnu::noinline]] constexpr void append(char letter) { letters_.push_back(letter); }
 
   template <class Integer>
     requires std::is_integral_v<Integer>
-  constexpr void append(Integer part) {
+  [[gnu::noinline]] constexpr void append(Integer part) {
     auto value = static_cast<std::uint64_t>(static_cast<Index>(part));
     if (std::is_signed_v<Integer> && static_cast<Index>(part) < 0) {
       append('-');
