@@ -18,7 +18,8 @@ public:
       : copier_(source, target), target_(target), rules_(rules), usage_(target), jumps_(source),
         matcher_(target, usage_, rules.options(), &jumps_) {}
 
-  constexpr void run(bool enters_subgraphs) {
+  /// `finals` is what `final_nodes` gave for the sweep that made the source.
+  constexpr void run(bool enters_subgraphs, Span<bool> finals) {
     const Graph& source = copier_.source;
     const Ints uses = count_uses(source);
     copier_.copy_inputs();
@@ -31,11 +32,19 @@ public:
       usage_.retain(image, uses[id]);
       for (const NodeId operand : node.operands) usage_.release(copier_[operand].id());
       jumps_.current = id;
-      if (node.op->kind != Op::Kind::leaf) copier_.bind(id, {target_, settle(image, uses[id], 0)});
+      if (node.op->kind == Op::Kind::leaf) continue;
+      if (id < finals.size() && finals[id] && target_[image].hash == node.hash &&
+          outcome(image) == no_node)
+        keep(image, true);
+      else copier_.bind(id, {target_, settle(image, uses[id], 0)});
     }
     target_.set_origin({});
     copier_.copy_outputs();
   }
+
+  /// For the target's first nodes, whether no rule can fire while what comes before stays the same.
+  /// The rules then never asked how a value is used, so the next sweep need not try them.
+  constexpr Vec<bool> final_nodes() { return static_cast<Vec<bool>&&>(finals_); }
 
   constexpr bool has_fired() const { return has_fired_; }
   /// Whether a rule added nodes and then did not fire.
@@ -71,6 +80,12 @@ private:
     return outcomes_[id];
   }
 
+  constexpr void keep(NodeId id, bool is_final) {
+    outcome(id) = id;
+    if (id >= finals_.size()) finals_.resize(outcomes_.size(), false);
+    finals_[id] = is_final;
+  }
+
   /// Rewrites a node until no rule fires, and moves `held` of its uses to the result.
   constexpr NodeId settle(NodeId start, Index held, int depth) {
     const Node& node = target_[start];
@@ -79,9 +94,10 @@ private:
     NodeId id = start;
     while (outcome(id) == no_node) {
       if (id != start || depth != 0) id = settle_operands(id, held, depth);
+      usage_.was_asked = jumps_.was_asked = false;
       const NodeId next = fire(id);
       if (next == no_node) {
-        outcome(id) = id;
+        keep(id, !usage_.was_asked && !jumps_.was_asked);
       } else {
         usage_.transfer(id, next, held);
         id = next;
@@ -147,7 +163,8 @@ private:
   LiveUses usage_;
   Jumps jumps_; ///< of the source, as the target lacks what comes after a node
   Matcher matcher_;
-  Ints outcomes_;      ///< what each node settled to
+  Ints outcomes_; ///< what each node settled to
+  Vec<bool> finals_;
   Hash operators_ = 0; ///< the bits of all the nodes before `surveyed_`
   NodeId surveyed_ = 0;
   bool has_fired_ = false;
@@ -157,14 +174,16 @@ private:
 constexpr Graph apply_rules(const Graph& graph, Rulebook& rules) {
   rules.allow_for(graph);
   Graph latest;
+  Vec<bool> finals;
   for (const Graph* source = &graph;; source = &latest) {
     Graph target = graph.empty_like();
     Sweep sweep(*source, target, rules);
-    sweep.run(source == &graph);
+    sweep.run(source == &graph, finals);
     if (!sweep.has_fired()) {
       if (sweep.has_litter()) return sweep.without_litter();
       return target;
     }
+    finals = sweep.final_nodes();
     latest = static_cast<Graph&&>(target);
   }
 }

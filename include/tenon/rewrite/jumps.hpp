@@ -22,10 +22,12 @@ public:
 
   /// The node that `is_ahead` is about.
   NodeId current = no_node;
+  bool was_asked = false; ///< set by `is_ahead`
 
   /// Whether the node reaches an operator that jumps, with no product on the way. A network that
   /// ends in a choice thus has only its last layer left as it is written.
   constexpr bool is_ahead() {
+    was_asked = true;
     if (reaches_.empty()) survey();
     return reaches_[current];
   }

@@ -12,7 +12,13 @@ class LiveUses {
 public:
   constexpr explicit LiveUses(const Graph& graph) : graph_(graph) {}
 
-  constexpr Index uses(NodeId id) { return entry(id).uses; }
+  /// Set by `uses`, whose answer can change while the nodes before a value stay the same.
+  bool was_asked = false;
+
+  constexpr Index uses(NodeId id) {
+    was_asked = true;
+    return entry(id).uses;
+  }
   constexpr bool is_fixed(NodeId id) { return entry(id).is_fixed; }
 
   constexpr void retain(NodeId id, Index count = 1) { change(id, count); }
