@@ -14,16 +14,16 @@ namespace tenon::inline TENON_ABI::detail {
 
 template <int N> using Constant = std::integral_constant<int, N>;
 
-template <class Body, int... I>
-TENON_INLINE constexpr void unroll_each(const Body& body,
-                                        std::integer_sequence<int, I...> /*all*/) {
-  (body(Constant<I>{}), ...);
-}
+template <class Numbers> struct Unrolled;
+template <int... I> struct Unrolled<std::integer_sequence<int, I...>> {
+  template <class Body> TENON_INLINE constexpr void operator()(const Body& body) const {
+    (body(Constant<I>{}), ...);
+  }
+};
 
-/// Calls `body(Constant<0>{})` up to `body(Constant<N - 1>{})`.
-template <int N, class Body> TENON_INLINE constexpr void unroll(const Body& body) {
-  unroll_each(body, std::make_integer_sequence<int, N>{});
-}
+/// `unroll<N>(body)` calls `body(Constant<0>{})` up to `body(Constant<N - 1>{})`. A function would
+/// need a helper, and GCC optimises all of the body again in each function that it is inlined into.
+template <int N> inline constexpr Unrolled<std::make_integer_sequence<int, N>> unroll;
 
 /// Calls `body(i)` for i from `first` up to `last`, which are constants if it `Unrolls`.
 template <bool Unrolls, class Body>

@@ -49,6 +49,34 @@ bool cast_loop(std::byte* to, const std::byte* a, const std::byte* /*b*/, const 
   return true;
 }
 
+/// Runs a loop of floats on 16-bit ones, a block at a time.
+TENON_KERNEL inline void run_widened(MapLoop widen, MapLoop loop, MapLoop narrow, std::byte* to,
+                                     const std::byte* a, Index size) {
+  constexpr Index block = 256;
+  constexpr Index half_bytes = 2;
+  alignas(64) std::byte wide[block * sizeof(float)];
+  for (Index done = 0; done < size; done += block) {
+    const Index count = lesser(block, size - done);
+    widen(wide, a + done * half_bytes, nullptr, nullptr, count);
+    loop(wide, wide, nullptr, nullptr, count);
+    narrow(to + done * half_bytes, wide, nullptr, nullptr, count);
+  }
+}
+
+template <Function F, class Half>
+bool widened_loop(std::byte* to, const std::byte* a, const std::byte* /*b*/, const std::byte* /*c*/,
+                  Index size) {
+  run_widened(cast_loop<float, Half>, function_loop<F, float>, cast_loop<Half, float>, to, a, size);
+  return true;
+}
+
+/// Whether `function` takes so long that converting in the same pass would gain nothing.
+constexpr bool is_slow(Function function) {
+  using enum Function;
+  return is_real_function(function) && function != relu && function != sqrt &&
+         function != hard_swish;
+}
+
 /// Whether `function` does the same to the bits of signed and unsigned integers.
 constexpr bool ignores_sign(Function function) {
   using enum Function;
@@ -62,6 +90,7 @@ template <int Number> constexpr MapLoop function_loop_for() {
   constexpr auto type = static_cast<DType>(Number % dtype_count);
   using T = ElementOf<type>;
   if constexpr (!is_computable(function, type)) return nullptr;
+  else if constexpr (is_half<T> && is_slow(function)) return &widened_loop<function, T>;
   else if constexpr (function == Function::where || (is_integer(type) && ignores_sign(function)))
     return &function_loop<function, Word<sizeof(T)>>;
   else return &function_loop<function, T>;

@@ -14,6 +14,53 @@
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
+/// The results of one tile of a reduction of `T`s, on their way to the output.
+template <class T, class From, bool IsSum, int Width> struct ReducedLine {
+  const From* line;
+  Index size;
+  void* output;
+  Index offset; ///< in elements
+
+  TENON_KERNEL void write(const MapSpec& spec) const {
+    visit_dtype(spec.program.output_type, [&]<class To>(To) {
+      keep_stores();
+      if constexpr (is_floating(dtype_of<To>) == std::is_floating_point_v<T>) write_as<To>(spec);
+    });
+  }
+
+  template <class To> TENON_INLINE void write_as(const MapSpec& spec) const {
+    const Index stride =
+        (spec.walk.col().is_reduced() ? spec.walk.row() : spec.walk.col()).stride[0];
+    const bool is_mean = IsSum && spec.program.reduction == Reduction::mean;
+    const auto count = static_cast<From>(spec.reduced_elements);
+    // The stores could otherwise be thought to change the members.
+    const From* const from = line;
+    const Index length = size;
+    std::byte* to = static_cast<std::byte*>(output) + offset * Index{sizeof(To)};
+    Index done = 0;
+    if constexpr (std::is_same_v<To, T> && std::is_floating_point_v<T>) {
+      done = stride == 1 ? length / Width * Width : 0;
+      for (Index i = 0; i < done; i += Width) {
+        auto vector = load_simd<From, Width>(from + i, Constant<Width>{});
+        vector.lanes = from_zero(vector.lanes);
+        if (is_mean) vector.lanes /= count;
+        store_simd(to + i * Index{sizeof(To)}, convert_simd<To>(vector), Constant<Width>{});
+      }
+    }
+    for (Index i = done; i < length; ++i) {
+      const From total = from_zero(from[i]);
+      const To value = convert<To>(is_mean ? total / count : total);
+      std::memcpy(to + i * stride * Index{sizeof(To)}, &value, sizeof(To));
+    }
+  }
+
+  /// A sum starts from zero, so it is never -0, whereas the folds start from an element.
+  template <class X> TENON_INLINE static X from_zero(X total) {
+    if constexpr (IsSum) return total + X{};
+    else return total;
+  }
+};
+
 /// `Engine` evaluates tiles, whose results are of type `T`.
 template <class Holder, class Engine, class T, Reduction R> class MapReduction {
   using Total = std::conditional_t<std::is_floating_point_v<T>, double, T>;
@@ -86,17 +133,24 @@ private:
     return keeps_cols() ? tile.cols : keeps_rows() ? tile.rows : 1;
   }
 
-  TENON_INLINE void fold_tile(Engine& engine, const MapTile& tile, T* line) const {
+  template <class Results>
+  static constexpr int width_of = sizeof(std::declval<Results>()(0, 0, Index{1})) / sizeof(T);
+
+  TENON_INLINE void fold_tile(Engine& engine, const MapTile& tile, T* line) const
+    requires is_fixed<Holder>
+  {
     const auto results = engine.template results<T>(tile);
-    constexpr int width = sizeof(results(0, 0, Index{1})) / sizeof(T);
-    if constexpr (!is_fixed<Holder>) {
-      if (keeps_cols()) fold_down<width>(results, tile, line);
-      else fold_across<width>(results, tile, line);
-    } else if constexpr (Holder::value.walk.col().is_reduced()) {
-      fold_across<width>(results, tile, line);
-    } else {
-      fold_down<width>(results, tile, line);
-    }
+    constexpr int width = width_of<decltype(results)>;
+    if constexpr (Holder::value.walk.col().is_reduced()) fold_across<width>(results, tile, line);
+    else fold_down<width>(results, tile, line);
+  }
+
+  /// With a given spec, this holds every case, so its callers share one copy.
+  TENON_KERNEL void fold_tile(Engine& engine, const MapTile& tile, T* line) const {
+    const auto results = engine.template results<T>(tile);
+    constexpr int width = width_of<decltype(results)>;
+    if (keeps_cols()) fold_down<width>(results, tile, line);
+    else fold_across<width>(results, tile, line);
   }
 
   /// Whether the whole reduction is so little work that its loops would show.
@@ -177,46 +231,13 @@ private:
     }
   }
 
-  /// A sum starts from zero, so it is never -0, whereas the folds start from an element.
-  template <class X> TENON_INLINE static X from_zero(X total) {
-    if constexpr (R == Reduction::sum) return total + X{};
-    else return total;
-  }
-
   template <class From> TENON_INLINE void emit(const From* line, const MapTile& tile) const {
+    constexpr int width = lesser(simd_width<From>, Engine::width);
+    using Writer = ReducedLine<T, From, R == Reduction::sum, width>;
+    const Writer writer{line, line_length(tile), output_, tile.offset[0]};
     if constexpr (is_fixed<Holder>)
-      emit_as<ElementOf<Holder::value.program.output_type>>(line, tile);
-    else
-      visit_dtype(spec().program.output_type, [&]<class To>(To) {
-        keep_stores();
-        if constexpr (is_floating(dtype_of<To>) == std::is_floating_point_v<T>)
-          emit_as<To>(line, tile);
-      });
-  }
-
-  template <class To, class From>
-  TENON_INLINE void emit_as(const From* line, const MapTile& tile) const {
-    const Index size = line_length(tile);
-    const Index stride = (keeps_cols() ? spec().walk.col() : spec().walk.row()).stride[0];
-    const bool is_mean = R == Reduction::sum && spec().program.reduction == Reduction::mean;
-    const auto count = static_cast<From>(spec().reduced_elements);
-    std::byte* to = static_cast<std::byte*>(output_) + tile.offset[0] * Index{sizeof(To)};
-    Index done = 0;
-    if constexpr (std::is_same_v<To, T> && std::is_floating_point_v<T>) {
-      constexpr int width = lesser(simd_width<From>, Engine::width);
-      done = stride == 1 ? size / width * width : 0;
-      for (Index i = 0; i < done; i += width) {
-        auto vector = load_simd<From, width>(line + i, Constant<width>{});
-        vector.lanes = from_zero(vector.lanes);
-        if (is_mean) vector.lanes /= count;
-        store_simd(to + i * Index{sizeof(To)}, convert_simd<To>(vector), Constant<width>{});
-      }
-    }
-    for (Index i = done; i < size; ++i) {
-      const From total = from_zero(line[i]);
-      const To value = convert<To>(is_mean ? total / count : total);
-      std::memcpy(to + i * stride * Index{sizeof(To)}, &value, sizeof(To));
-    }
+      writer.template write_as<ElementOf<Holder::value.program.output_type>>(spec());
+    else writer.write(spec());
   }
 
   Holder holder_;
