@@ -27,6 +27,7 @@ function(tenon_add_internal_library name part sealed)
 endfunction()
 
 tenon_add_internal_library(tenon-internal library tenon-compiled)
+target_sources(tenon-internal PRIVATE $<TARGET_OBJECTS:tenon-library-base>)
 target_link_libraries(tenon-internal PUBLIC tenon-separate)
 
 if(TARGET tenon::jit)

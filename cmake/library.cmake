@@ -49,7 +49,12 @@ endforeach()
 option(TENON_JOIN_SOURCES "Build the library from a few large units: far quicker, but not after an edit" ON)
 set(tenon_units "io" "kernels/(conv|gemm)" "kernels" "exec|sparsify|bench" "jit/codegen" "")
 
-# Writes the translation units, and sorts them into tenon_{library,jit}_{common,level}.
+# What a declared model can call is an object of its own, so that its program links no more.
+set(tenon_base "core|ir|ops|exec/(model|held_state|sparse_weights|block_adapter)"
+               "io/(file|npy|output_file|safetensors)")
+list(JOIN tenon_base "|" tenon_base)
+
+# Writes the translation units, and sorts them into tenon_{library,jit}_{base,common,level}.
 file(GLOB_RECURSE implementations CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/include/tenon"
      "${PROJECT_SOURCE_DIR}/include/tenon/*.ipp")
 set(written_units "")
@@ -64,9 +69,13 @@ foreach(implementation IN LISTS implementations)
   set(kind common)
   if(is_for_a_level)
     set(kind level)
+  elseif(stem MATCHES "^(${tenon_base})")
+    set(kind base)
   endif()
   set(unit "${stem}")
-  if(TENON_JOIN_SOURCES)
+  if(TENON_JOIN_SOURCES AND kind STREQUAL "base")
+    set(unit base)
+  elseif(TENON_JOIN_SOURCES)
     foreach(pattern IN LISTS tenon_units)
       if(stem MATCHES "^(${pattern})")
         string(MAKE_C_IDENTIFIER "${part}_${kind}_${pattern}" unit)
@@ -113,9 +122,14 @@ function(tenon_add_objects name arch)
     DEPENDS ${name} $<TARGET_OBJECTS:${name}> "${script}" VERBATIM)
 endfunction()
 
-# Makes the library NAME of the objects tenon-PART-common and tenon-PART-LEVEL.
+# Makes the library NAME of the objects tenon-PART-common and tenon-PART-LEVEL, and any base.
 function(tenon_add_library name part type)
   tenon_add_objects(tenon-${part}-common "${tenon_common_arch}" ${tenon_${part}_common})
+  set(pieces common ${tenon_levels})
+  if(tenon_${part}_base)
+    tenon_add_objects(tenon-${part}-base "${tenon_common_arch}" ${tenon_${part}_base})
+    list(APPEND pieces base)
+  endif()
   if(tenon_levels)
     list(JOIN tenon_levels "," listed)
     target_compile_definitions(tenon-${part}-common PRIVATE TENON_LEVELS=${listed})
@@ -131,7 +145,7 @@ function(tenon_add_library name part type)
   endforeach()
   add_library(${name} ${type} EXCLUDE_FROM_ALL)
   set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX)
-  foreach(piece common ${tenon_levels})
+  foreach(piece IN LISTS pieces)
     target_sources(${name} PRIVATE "${PROJECT_BINARY_DIR}/tenon-${part}-${piece}.o")
     if(part STREQUAL "jit")
       target_include_directories(tenon-jit-${piece} SYSTEM PRIVATE "${tenon_llvm_headers}")

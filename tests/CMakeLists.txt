@@ -137,6 +137,7 @@ set_tests_properties(headers PROPERTIES COST 100)
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   add_test(NAME kept_stores COMMAND "${structure}/kept_stores.sh" ${compiler})
+  add_test(NAME warm_callers COMMAND "${structure}/warm_callers.sh" ${compiler})
 endif()
 
 file(GLOB wrong_programs CONFIGURE_DEPENDS compile_fail/*.cpp)

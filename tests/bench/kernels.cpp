@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <sys/mman.h>
 
 #include <support/arrays.hpp>

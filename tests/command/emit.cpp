@@ -61,7 +61,7 @@ TEST_CASE("large weights go in a file") {
   onnx::save(folder.path("model.onnx"), graph);
 
   succeeds({"emit", folder.path("model.onnx"), "-o", folder.path(), "--name", "big"});
-  check_holds(support::read_file(folder.path("big.hpp")), R"(load_weights("big.safetensors"))");
+  check_holds(support::read_file(folder.path("big.hpp")), R"(load_own_weights("big.safetensors"))");
   CHECK(load_weights(folder.path("big.safetensors")).at("w").get<int>(89'999) == 89'999);
 }
 

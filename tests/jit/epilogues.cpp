@@ -1,4 +1,6 @@
 // Generated code that the large kernels call on their tiles.
+#include <algorithm>
+
 #include <tenon/runtime.hpp>
 
 #include "support.hpp"

@@ -1,4 +1,5 @@
 // Every function and conversion of every element type, at the edges of its domain.
+#include <algorithm>
 #include <limits>
 
 #include "support.hpp"

@@ -1,4 +1,6 @@
 // Loops that collect items or change shapes.
+#include <algorithm>
+
 #include "support.hpp"
 
 using namespace support;

@@ -1,4 +1,6 @@
 // Loops over strided operands: maps, reductions, gathers, scatters and selections.
+#include <algorithm>
+
 #include "support.hpp"
 
 using namespace support;

@@ -1,4 +1,6 @@
 // Quantising, dequantising, sums and max pooling of bytes against their definitions, bit for bit.
+#include <algorithm>
+
 #include <tenon/kernels/integer/pool.hpp>
 #include <tenon/kernels/integer/quantize.hpp>
 

@@ -1,6 +1,7 @@
 // Bytes for the tests of integer kernels, and their definitions in plain arithmetic.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "window_support.hpp"

@@ -1,4 +1,6 @@
 // Softmax, normalisation, argmax and attention, against loops in double.
+#include <algorithm>
+
 #include <doctest/doctest.h>
 
 #include <tenon/kernels/rowwise/argmax.hpp>

@@ -64,10 +64,6 @@ template <class T> Operand<T> matrix(Random& random, IntSpan shape, Strides stri
   return operand;
 }
 
-template <auto Make> struct Sharing : Fixed<Make> {
-  static constexpr bool shares_code = true;
-};
-
 template <Index Rows, Index Cols, Strides A, Strides B, Strides Y> void check_fixed() {
   constexpr auto make = [] {
     const MapProgram program = Y.row * Y.col == 0 ? summed(mixed_program()) : mixed_program();
@@ -80,7 +76,12 @@ template <Index Rows, Index Cols, Strides A, Strides B, Strides Y> void check_fi
              matrix<std::int8_t>(random, shape, {0, 0}), matrix<float>(random, shape, Y)};
   Operands again = x;
   check_mixed(Fixed<make>{}, x);
-  check_mixed(Sharing<make>{}, again);
+
+  const Operand<float> before = again.y;
+  const void* inputs[] = {again.a.data(), again.b.data(), again.c.data()};
+  const Status status = run_shared<SharedFormOf<Fixed<make>>>(FusedSpec<Fixed<make>>::value, inputs,
+                                                              again.y.data(), PretendWorkers());
+  check_result(again, again.y.strides.contains(0), before, status);
 }
 
 template <class T>

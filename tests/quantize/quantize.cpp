@@ -1,4 +1,6 @@
 // Quantising whole models, and comparing them.
+#include <algorithm>
+
 #include <doctest/doctest.h>
 
 #include <support/arrays.hpp>

@@ -1,4 +1,5 @@
 // The rules for quantised graphs: each fires, and gives what the floating-point form defines.
+#include <algorithm>
 #include <map>
 #include <string>
 

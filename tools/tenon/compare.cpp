@@ -1,6 +1,7 @@
 // `tenon compare`: runs two models on the same inputs, and prints how far apart they are.
 #include "compare.hpp"
 
+#include <algorithm>
 #include <iostream>
 
 #include <tenon/io/onnx/proto/parse.hpp>

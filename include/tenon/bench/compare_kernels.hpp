@@ -1,6 +1,7 @@
 // Checks custom operators against a baseline, and times those that are right beside it.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <string>
 #include <vector>

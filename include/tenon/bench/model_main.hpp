@@ -31,7 +31,7 @@ inline double parse_seconds(const char* text) {
 }
 
 /// False for a wrong call.
-[[gnu::cold]] inline bool parse_main_options(Span<char*> arguments, MainOptions& options) {
+inline bool parse_main_options(Span<char*> arguments, MainOptions& options) {
   for (Index i = 1; i < arguments.size(); ++i) {
     const std::string_view option = arguments[i];
     if (option == "--bench") options.is_bench = true;
@@ -45,8 +45,7 @@ inline double parse_seconds(const char* text) {
   return options.seconds >= 0;
 }
 
-[[gnu::cold]] inline Array main_input(const MainOptions& options, Index number, DType dtype,
-                                      IntSpan shape) {
+inline Array main_input(const MainOptions& options, Index number, DType dtype, IntSpan shape) {
   if (number < options.inputs.size()) {
     const std::string path = options.inputs[number];
     return fit_input(load_npy(path), dtype, shape, describe(dtype, shape),
@@ -58,7 +57,7 @@ inline double parse_seconds(const char* text) {
   return random_input(dtype, shape, number);
 }
 
-[[gnu::cold]] inline void report_outputs(const MainOptions& options, Span<Array> outputs) {
+inline void report_outputs(const MainOptions& options, Span<Array> outputs) {
   if (options.folder != nullptr)
     write_outputs(options.folder, "npy", outputs.size(),
                   [&](OutputFile& file, Index i) { write_npy(file, outputs[i].view()); });

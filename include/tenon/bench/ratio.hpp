@@ -1,6 +1,7 @@
 // How much longer one thing takes than another, on a machine whose noise has no known shape.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 

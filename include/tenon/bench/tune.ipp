@@ -3,6 +3,7 @@
 // plans does not grow with the number of layers.
 #pragma once
 
+#include <algorithm>
 #include <exception>
 #include <memory>
 

@@ -35,7 +35,7 @@ class Buffer {
 public:
   constexpr Buffer() = default;
 
-  explicit Buffer(Index bytes) {
+  [[gnu::noinline]] explicit Buffer(Index bytes) {
     const auto total = static_cast<std::size_t>(bytes + buffer_alignment);
     reserve_memory(bytes);
     // glibc does not reuse a large block that it has aligned itself, so each run of a model would

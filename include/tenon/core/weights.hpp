@@ -32,25 +32,10 @@ inline constexpr std::string_view optimizer_prefix = "optimizer.";
 inline constexpr std::string_view random_state_name = "random_state";
 
 /// `weights`, as read from a file, with the names that share their elements listed as tied.
-inline Weights with_ties_listed(Weights weights) {
-  std::map<const void*, std::string> owners;
-  for (const auto& [name, value] : weights)
-    if (const auto [owner, is_new] = owners.emplace(value.data(), name);
-        !is_new && value.size() != 0)
-      weights.tied.insert({name, owner->second});
-  return weights;
-}
+TENON_DECL Weights with_ties_listed(Weights weights);
 
 /// `given`, and from `load()` those of `names` that it lacks. Emitted models call this.
-inline Weights with_constants(Weights given, Span<std::string_view> names, Weights (*load)()) {
-  Weights own;
-  for (const std::string_view name : names) {
-    if (given.contains(name)) continue;
-    if (own.empty()) own = load();
-    if (const auto found = own.find(name); found != own.end()) given.insert(*found);
-  }
-  return given;
-}
+TENON_DECL Weights with_constants(Weights given, Span<std::string_view> names, Weights (*load)());
 
 /// 16-bit floats widen to single precision exactly, so they are accepted for it.
 inline bool is_accepted_as(const Array& given, DType dtype, IntSpan shape) {
@@ -59,13 +44,12 @@ inline bool is_accepted_as(const Array& given, DType dtype, IntSpan shape) {
 }
 
 /// An accepted weight in the model's type. Borrowed memory may not last, so it is copied.
-inline Array weight_as(DType dtype, const Array& given) {
-  if (given.dtype() == dtype) return given.is_borrowed() ? given.clone() : given;
-  Array widened = Array::uninitialized(dtype, given.shape());
-  for (Index i = 0; i < given.size(); ++i) widened.set(i, given.get<float>(i));
-  return widened;
-}
+TENON_DECL Array weight_as(DType dtype, const Array& given);
 
 } // namespace detail
 
 } // namespace tenon::inline TENON_ABI
+
+#ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/core/weights.ipp>
+#endif

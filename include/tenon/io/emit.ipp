@@ -9,6 +9,7 @@
 #include <tenon/io/emit/structs.hpp>
 #include <tenon/io/file.hpp>
 #include <tenon/io/safetensors.hpp>
+#include <tenon/ir/note_table.hpp>
 #include <tenon/ir/print.hpp>
 #include <tenon/ir/stream_layout.hpp>
 #include <tenon/rewrite/run_count.hpp>
@@ -65,15 +66,14 @@ inline std::string embedded_weights(const Weights& weights) {
 }
 
 inline std::string stored_weights(const std::string& path) {
-  return join("inline tenon::Weights load_weights() {\n  return tenon::load_weights(",
+  return join("inline tenon::Weights load_weights() {\n  return tenon::detail::load_own_weights(",
               string_literal(path), ");\n}\n");
 }
 
 /// A name that is gone needs its note only if a file may have it.
 inline std::string note_statements(const Graph& graph, const WeightNotes& notes) {
   std::string text;
-  for (const auto& [key, remark] : notes.table()) {
-    const auto& [name, kind] = key;
+  for (const auto& [name, kind, remark] : notes.all()) {
     const bool is_for_files = kind == note::fixed || kind == note::unused || kind == note::lost ||
                               kind == note::omitted || kind == note::transposed;
     const bool is_for_import = kind == note::twin || kind == note::restored;

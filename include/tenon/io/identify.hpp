@@ -34,7 +34,7 @@ inline bool looks_like_text(std::string_view bytes) {
   return true;
 }
 
-inline bool is_html(std::string_view bytes) {
+[[gnu::cold]] inline bool is_html(std::string_view bytes) {
   std::string head(bytes.substr(0, 512));
   for (char& letter : head)
     if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');

@@ -27,6 +27,8 @@ TENON_DECL void save_weights(const std::string& path, const Weights& weights,
                              const WeightsMetadata& metadata = {});
 
 namespace detail {
+/// `load_weights` for a file that Tenon wrote, which has no shards to find. Emitted models call it.
+TENON_DECL Weights load_own_weights(const std::string& path);
 TENON_DECL Weights parse_safetensors(std::string_view bytes, WeightsMetadata* metadata = nullptr);
 TENON_DECL void write_safetensors(OutputFile& file, const Weights& weights,
                                   const WeightsMetadata& metadata = {});

@@ -1,7 +1,9 @@
+// This runs once a load, but is compiled with most models. Cold code compiles much sooner.
 #pragma once
 
 #include <utility>
 
+#include <tenon/core/cold.hpp>
 #include <tenon/io/companion.hpp>
 #include <tenon/io/file.hpp>
 #include <tenon/io/identify.hpp>
@@ -23,9 +25,15 @@ inline Array safetensors_array(std::string_view code, IntSpan shape, std::string
   return {};
 }
 
+/// As `merge`, which takes far longer to compile.
+template <class Map> void add_missing(Map& to, const Map& from) {
+  for (const auto& [key, value] : from)
+    if (!to.contains(key)) to[key] = value;
+}
+
 /// `save_model` stores tied weights once, and notes each other name with the stored one as its
 /// value. Other notes may equal a tensor's name by chance: the format, or a number.
-inline void add_tied_weights(Weights& weights, const WeightsMetadata& metadata) {
+[[gnu::cold]] inline void add_tied_weights(Weights& weights, const WeightsMetadata& metadata) {
   const auto is_number = [](const std::string& text) {
     return text.find_first_not_of("0123456789") == std::string::npos;
   };
@@ -34,7 +42,7 @@ inline void add_tied_weights(Weights& weights, const WeightsMetadata& metadata) 
     if (name == "format" || (is_number(stored) && !is_number(name))) continue;
     if (const auto found = weights.find(stored); found != weights.end()) tied[name] = found->second;
   }
-  weights.merge(tied);
+  add_missing(weights, tied);
 }
 
 /// Reads the header, and each tensor as it is described.
@@ -42,7 +50,7 @@ class SafetensorsReader {
 public:
   SafetensorsReader(std::string_view header, std::string_view data) : in_(header), data_(data) {}
 
-  Weights read(WeightsMetadata& metadata) {
+  [[gnu::cold]] Weights read(WeightsMetadata& metadata) {
     Weights weights;
     in_.object([&](const std::string& name) {
       if (name == safetensors_metadata_key) return read_metadata(metadata);
@@ -62,7 +70,7 @@ private:
       in_.object([&](const std::string& key) { metadata[key] = in_.string(); });
   }
 
-  Array read_tensor() {
+  [[gnu::cold]] Array read_tensor() {
     std::string code;
     Ints shape;
     bool has_shape = false;
@@ -116,6 +124,13 @@ TENON_DECL Weights parse_safetensors(std::string_view bytes, WeightsMetadata* me
   return weights;
 }
 
+TENON_DECL Weights load_own_weights(const std::string& path) {
+  return run_cold([&] {
+    return with_ties_listed(
+        parse_file(path, [](std::string_view bytes) { return parse_safetensors(bytes); }));
+  });
+}
+
 /// What `model.safetensors.index.json` says.
 struct ShardIndex {
   std::map<std::string, std::string> shard_of;
@@ -125,7 +140,7 @@ struct ShardIndex {
     return !looks_like_safetensors(bytes) && looks_like_text(bytes) && Scanner(bytes).sees('{');
   }
 
-  explicit ShardIndex(std::string_view text) {
+  [[gnu::cold]] explicit ShardIndex(std::string_view text) {
     Scanner in(text);
     const auto read_note = [&](const std::string& key) {
       if (in.sees('"')) metadata[key] = in.string();
@@ -143,23 +158,30 @@ struct ShardIndex {
   }
 };
 
-inline Weights read_shards(const std::string& path, ShardIndex index, WeightsMetadata* metadata) {
-  std::map<std::string, Weights> shards;
-  WeightsMetadata notes;
-  for (const auto& [name, shard] : index.shard_of)
-    if (!shards.contains(shard))
-      shards[shard] =
-          parse_file(companion_path(path, shard, "the shard"),
-                     [&](std::string_view bytes) { return parse_safetensors(bytes, &notes); });
-  index.metadata.merge(notes);
-
+[[gnu::cold]] inline Weights read_shards(const std::string& path, ShardIndex index,
+                                         WeightsMetadata* metadata) {
   Weights weights;
-  for (const auto& [name, shard] : index.shard_of) weights.insert(shards[shard].extract(name));
+  Weights unlisted;
+  WeightsMetadata notes;
+  std::set<std::string, std::less<>> shards;
+  for (const auto& entry : index.shard_of) shards.insert(entry.second);
+  for (const std::string& shard : shards) {
+    const Weights held =
+        parse_file(companion_path(path, shard, "the shard"),
+                   [&](std::string_view bytes) { return parse_safetensors(bytes, &notes); });
+    for (const auto& [name, value] : held) {
+      const auto listed = index.shard_of.find(name);
+      const bool is_listed = listed != index.shard_of.end() && listed->second == shard;
+      if (is_listed) weights[name] = value;
+      else if (!unlisted.contains(name)) unlisted[name] = value;
+    }
+  }
+  add_missing(index.metadata, notes);
   add_tied_weights(weights, index.metadata);
   for (const auto& [name, shard] : index.shard_of)
     if (!weights.contains(name)) fail("the shard '", shard, "' lacks the tensor '", name, "'");
   // What the index leaves out is in the files all the same, and may be tied to.
-  for (auto& [shard, unlisted] : shards) weights.merge(unlisted);
+  add_missing(weights, unlisted);
   add_tied_weights(weights, index.metadata);
   if (metadata != nullptr)
     for (const auto& [key, value] : index.metadata) (*metadata)[key] = value;
@@ -167,7 +189,7 @@ inline Weights read_shards(const std::string& path, ShardIndex index, WeightsMet
 }
 
 /// The file that stands for a folder's weights: the usual one, or else the only one.
-inline std::string weights_file_in(const std::string& folder) {
+[[gnu::cold]] inline std::string weights_file_in(const std::string& folder) {
   constexpr std::string_view endings[] = {".safetensors", ".safetensors.index.json"};
   for (const std::string_view ending : endings)
     if (const std::string usual = join(folder, "/model", ending); is_regular_file(usual))
@@ -229,12 +251,14 @@ TENON_DECL void write_safetensors(OutputFile& file, const Weights& weights,
 } // namespace detail
 
 TENON_DECL Weights load_weights(const std::string& path, WeightsMetadata* metadata) {
-  using namespace detail;
-  const std::string file = is_folder(path) ? weights_file_in(path) : path;
-  return with_ties_listed(parse_file(file, [&](std::string_view bytes) {
-    if (ShardIndex::is_in(bytes)) return read_shards(file, ShardIndex(bytes), metadata);
-    return parse_safetensors(bytes, metadata);
-  }));
+  return detail::run_cold([&] {
+    using namespace detail;
+    const std::string file = is_folder(path) ? weights_file_in(path) : path;
+    return with_ties_listed(parse_file(file, [&](std::string_view bytes) {
+      if (ShardIndex::is_in(bytes)) return read_shards(file, ShardIndex(bytes), metadata);
+      return parse_safetensors(bytes, metadata);
+    }));
+  });
 }
 
 TENON_DECL void save_weights(const std::string& path, const Weights& weights,

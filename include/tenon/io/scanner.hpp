@@ -18,14 +18,14 @@ public:
   bool at_end() { return !skip_space(); }
   bool sees(char token) { return skip_space() && text_[position_] == token; }
 
-  bool accept(std::string_view token) {
+  [[gnu::noinline]] bool accept(std::string_view token) {
     skip_space();
     if (!text_.substr(position_).starts_with(token)) return false;
     position_ += token.size();
     return true;
   }
 
-  void expect(std::string_view token) {
+  [[gnu::noinline]] void expect(std::string_view token) {
     if (!accept(token)) refuse(join('`', token, '`'));
   }
 
@@ -90,7 +90,7 @@ public:
 
 private:
   /// Whether anything is left.
-  bool skip_space() {
+  [[gnu::noinline]] bool skip_space() {
     position_ = lesser(text_.find_first_not_of(" \t\r\n", position_), text_.size());
     return position_ < text_.size();
   }

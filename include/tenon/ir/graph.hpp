@@ -46,10 +46,12 @@ constexpr Var Graph::add_named(const Op& op, std::string_view name, detail::Hash
 }
 
 constexpr Var Graph::input(std::string_view name, DType dtype, IntSpan shape) {
+  if (!std::is_constant_evaluated()) return leaf_at_run_time(ops::input, name, dtype, shape);
   return add_named(ops::input, name, detail::hash_text(name), dtype, shape);
 }
 
 constexpr Var Graph::param(std::string_view name, DType dtype, IntSpan shape) {
+  if (!std::is_constant_evaluated()) return leaf_at_run_time(ops::param, name, dtype, shape);
   return add_param(name, detail::hash_text(name), dtype, shape);
 }
 
@@ -66,6 +68,11 @@ constexpr Var Graph::add_param(std::string_view name, detail::Hash hash, DType d
 }
 
 constexpr Var Graph::literal_from_words(DType dtype, IntSpan shape, IntSpan words) {
+  if (std::is_constant_evaluated()) return checked_literal(dtype, shape, words);
+  return literal_at_run_time(dtype, shape, words);
+}
+
+constexpr Var Graph::checked_literal(DType dtype, IntSpan shape, IntSpan words) {
   if (!detail::is_valid_shape(shape) || !detail::is_static(shape) ||
       detail::product(shape) != words.size())
     detail::fail("literal: ", words.size(), " values do not fill the shape ",

@@ -5,10 +5,11 @@
 // way in; an equal node is shared rather than added again. A transformation builds a new graph.
 #pragma once
 
+#include <tenon/core/weights.hpp>
 #include <tenon/ir/inference.hpp>
-#include <tenon/ir/match_weights.hpp>
 #include <tenon/ir/node_table.hpp>
 #include <tenon/ir/text.hpp>
+#include <tenon/ir/weight_notes.hpp>
 
 namespace tenon::inline TENON_ABI {
 
@@ -86,11 +87,12 @@ public:
   };
 
   constexpr Graph() = default;
-  constexpr Graph(const Graph&) = default;
+  // What graph-building code calls most is not inlined, which halves that code.
+  [[gnu::noinline]] constexpr Graph(const Graph&) = default;
   constexpr Graph(Graph&&) = default;
   constexpr Graph& operator=(const Graph& other) { return *this = Graph(other); }
-  constexpr Graph& operator=(Graph&&) = default;
-  constexpr ~Graph() = default;
+  [[gnu::noinline]] constexpr Graph& operator=(Graph&&) = default;
+  [[gnu::noinline]] constexpr ~Graph() = default;
 
   constexpr Index size() const { return nodes_.size; }
   constexpr const Node& operator[](NodeId id) const { return nodes_.nodes[id]; }
@@ -127,7 +129,7 @@ public:
   }
 
   /// A literal with no axes: `g.scalar(DType::f32, 0.5)`.
-  template <Element T> constexpr Var scalar(DType dtype, T value) {
+  template <Element T> [[gnu::noinline]] constexpr Var scalar(DType dtype, T value) {
     return literal_from_words(dtype, {}, {detail::to_word(dtype, value)});
   }
   /// A literal list of int64s, such as a shape: `g.integers({2, 3})`.
@@ -137,8 +139,9 @@ public:
 
   /// Applies an operator, or raises an `Error` that names it and shows its operands. Subgraphs are
   /// closed: what they use from outside is an operand of the node and an input of theirs.
-  constexpr Var add(const Op& op, Span<Var> operands, Span<Attribute> attributes = {},
-                    Span<Graph> subgraphs = {}, detail::Caller caller = detail::Caller::here()) {
+  [[gnu::noinline]] constexpr Var add(const Op& op, Span<Var> operands,
+                                      Span<Attribute> attributes = {}, Span<Graph> subgraphs = {},
+                                      detail::Caller caller = detail::Caller::here()) {
     const Ints words = detail::encode(attributes);
     const Var result = add_encoded(op, operands, {words}, subgraphs);
     if (awaits_caller_) blame(caller);
@@ -147,8 +150,9 @@ public:
 
   /// The same, with the operator's struct of attributes: `g.add(ops::softmax, {x}, ops::Axis{1})`.
   template <detail::AttributeStruct Fields>
-  constexpr Var add(const Op& op, Span<Var> operands, const Fields& attributes,
-                    Span<Graph> subgraphs = {}, detail::Caller caller = detail::Caller::here()) {
+  [[gnu::noinline]] constexpr Var add(const Op& op, Span<Var> operands, const Fields& attributes,
+                                      Span<Graph> subgraphs = {},
+                                      detail::Caller caller = detail::Caller::here()) {
     const Ints words = detail::encode(attributes);
     const Var result = add_encoded(op, operands, {words}, subgraphs);
     if (awaits_caller_) blame(caller);
@@ -178,32 +182,11 @@ public:
   const Array& weight(std::string_view name) const { return value_of(param_named(name)); }
   /// Binds or replaces a parameter's value, which must have its type and shape. 16-bit floats
   /// are widened for a float32 parameter.
-  void set_weight(std::string_view name, const Array& value) {
-    const Node& node = param_named(name);
-    if (!detail::is_accepted_as(value, node.dtype, node.shape))
-      detail::fail(ErrorKind::bad_input, "weight '", name, "' is ",
-                   detail::describe(value.dtype(), value.shape()), ", but the model needs ",
-                   detail::describe(node.dtype, node.shape));
-    const Text fixed = detail::note_head(detail::note::fixed, name);
-    if (weight_notes().find(fixed) != std::string_view::npos)
-      set_weights({{std::string(name), value}});
-    else values_[node.payload] = detail::weight_as(node.dtype, value);
-  }
+  TENON_DECL void set_weight(std::string_view name, const Array& value);
 
   /// Replaces the weights that are named, all or none, and keeps the others. Entries that the
   /// model has no use for are refused; see `weights_for`.
-  void set_weights(const Weights& weights) {
-    Vec<detail::WeightSlot> slots;
-    for (const NodeId id : params_) {
-      const Node& node = (*this)[id];
-      slots.push_back({node.name, node.dtype, node.shape, value_of(node)});
-    }
-    const Vec<Array> given = detail::match_weights(slots, weight_notes(), weights);
-    Vec<Array> values = values_;
-    for (Index i = 0; i < given.size(); ++i)
-      if (given[i].has_value()) values[i] = detail::weight_as(slots[i].dtype, given[i]);
-    for (Index i = 0; i < given.size(); ++i) values_[i] = static_cast<Array&&>(values[i]);
-  }
+  TENON_DECL void set_weights(const Weights& weights);
 
   /// Records in the metadata what is known of a weight's name; see weight_notes.hpp.
   constexpr void note_weight(std::string_view kind, std::string_view name,
@@ -270,11 +253,9 @@ private:
   }
 
   constexpr Var literal_from_words(DType dtype, IntSpan shape, IntSpan words);
+  constexpr Var checked_literal(DType dtype, IntSpan shape, IntSpan words);
   constexpr Var add_by_shape_rule(const Op& op, Span<Var> operands, Attributes attributes,
                                   Span<Graph> subgraphs);
-  /// The same, compiled once.
-  TENON_DECL Var add_at_run_time(const Op& op, Span<Var> operands, Attributes attributes,
-                                 Span<Graph> subgraphs);
   constexpr Var add_literal(const Node& literal);
   constexpr Var add_encoded(const Op& op, Span<Var> operands, Attributes attributes,
                             Span<Graph> subgraphs);
@@ -294,6 +275,12 @@ private:
                               detail::Hash& hash) const;
   constexpr void add_result(NodeId first, Index index, DType dtype, IntSpan shape);
   static constexpr void run_shape_rule(const Op& op, Inference& inference);
+
+  // The ways in which nodes enter a graph, compiled once.
+  TENON_DECL Var add_at_run_time(const Op& op, Span<Var> operands, Attributes attributes,
+                                 Span<Graph> subgraphs);
+  TENON_DECL Var leaf_at_run_time(const Op& op, std::string_view name, DType dtype, IntSpan shape);
+  TENON_DECL Var literal_at_run_time(DType dtype, IntSpan shape, IntSpan words);
 
   detail::NodeTable nodes_;
   Ints inputs_;
@@ -317,15 +304,6 @@ constexpr const Node* Var::operator->() const { return graph_->nodes_.nodes + id
 /// The entries of `weights` that concern `model`: the way to load only part of a file.
 ///
 ///     graph.set_weights(weights_for(graph, load_weights("whole.safetensors")));
-inline Weights weights_for(const Graph& model, Weights weights) {
-  const detail::WeightNotes notes(model.weight_notes());
-  std::erase_if(weights, [&](const auto& entry) {
-    const NodeId id = model.find(entry.first);
-    for (const auto kind : {detail::note::fixed, detail::note::lost, detail::note::transposed})
-      if (notes.has(kind, entry.first)) return false;
-    return id == detail::no_node || !model[id].is(ops::param);
-  });
-  return weights;
-}
+TENON_DECL Weights weights_for(const Graph& model, Weights weights);
 
 } // namespace tenon::inline TENON_ABI

@@ -1,7 +1,9 @@
 // This runs once a load, but is compiled with every model. Cold code compiles much sooner.
 #pragma once
 
+#include <tenon/core/cold.hpp>
 #include <tenon/ir/match_weights.hpp>
+#include <tenon/ir/note_table.hpp>
 #include <tenon/ir/weight_copies.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
@@ -85,8 +87,7 @@ private:
   /// A checkpoint has every weight, so one that it lacks was not parted from its twin then.
   [[gnu::cold]] void follow_copies() {
     const bool is_checkpoint = given_.contains(join(optimizer_prefix, "steps"));
-    for (const auto& [key, original] : notes_.table()) {
-      const auto& [name, kind] = key;
+    for (const auto& [name, kind, original] : notes_.all()) {
       const bool follows = kind == note::copy ||
                            (is_checkpoint && kind == note::twin && !notes_.has(note::fixed, name));
       if (follows && is_weight(name) && entries_.contains(original))
@@ -195,11 +196,11 @@ private:
 
 TENON_DECL Vec<Array> match_weights(Span<WeightSlot> slots, std::string_view notes,
                                     const Weights& given) {
-  return WeightMatcher<WeightNotes>(slots, notes, given).result();
+  return run_cold([&] { return WeightMatcher<WeightNotes>(slots, notes, given).result(); });
 }
 
 TENON_DECL Vec<Array> match_weights(Span<WeightSlot> slots, const Weights& given) {
-  return WeightMatcher<NoNotes>(slots, {}, given).result();
+  return run_cold([&] { return WeightMatcher<NoNotes>(slots, {}, given).result(); });
 }
 
 } // namespace tenon::inline TENON_ABI::detail

@@ -1,6 +1,7 @@
 // What an exporter stored in place of a module's tensor, or beside it.
 #pragma once
 
+#include <tenon/core/array.hpp>
 #include <tenon/ir/weight_notes.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
@@ -19,7 +20,7 @@ inline constexpr std::string_view untrainable = "untrainable";
 /// How PyTorch's TorchScript exporter begins the name of what it folded.
 inline constexpr std::string_view torchscript_fold_prefix = "onnx::";
 
-[[gnu::cold]] inline Array transposed_matrix(const Array& matrix) {
+inline Array transposed_matrix(const Array& matrix) {
   const Index rows = matrix.shape()[0];
   const Index columns = matrix.shape()[1];
   const Array result = Array::uninitialized(matrix.dtype(), {columns, rows});

@@ -4,13 +4,7 @@
 // and into a saved file. Each is a line of a kind, a name and a detail, with their lengths.
 #pragma once
 
-#include <cstring>
-#include <map>
-#include <string>
-#include <utility>
-
-#include <tenon/core/array.hpp>
-#include <tenon/ir/hash.hpp>
+#include <tenon/core/error.hpp>
 #include <tenon/ir/text.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
@@ -50,20 +44,6 @@ constexpr Text note_head(std::string_view kind, std::string_view name) {
   return {counted(kind), counted(name)};
 }
 
-/// Tells one value of a weight from another. Files hold it, so it may never change.
-inline std::string digest(const Array& value) {
-  constexpr Index word_bytes = sizeof(Hash);
-  const auto* const bytes = static_cast<const char*>(value.data());
-  Hash hash = mix(hash_text(name_of(value.dtype())), value.shape());
-  for (Index at = 0, end = value.bytes(); at < end; at += word_bytes) {
-    Hash word = 0;
-    if (end - at >= word_bytes) std::memcpy(&word, bytes + at, sizeof word);
-    else std::memcpy(&word, bytes + at, static_cast<std::size_t>(end - at));
-    hash = mix(hash, word);
-  }
-  return join(hash);
-}
-
 constexpr std::string_view take_note_field(std::string_view& text) {
   std::size_t digits = 0;
   std::size_t length = 0;
@@ -86,39 +66,5 @@ template <class Visit> constexpr void for_each_note(std::string_view text, const
     if (text.starts_with('\n')) text.remove_prefix(1);
   }
 }
-
-/// The notes of a text, to be looked up.
-class WeightNotes {
-public:
-  /// Details, by name and kind.
-  using Table = std::map<std::pair<std::string, std::string>, std::string>;
-
-  explicit WeightNotes(std::string_view text = {}) {
-    for_each_note(text, [this](auto kind, auto name, auto detail) { add(kind, name, detail); });
-  }
-
-  void add(std::string_view kind, std::string_view name, std::string_view detail = {}) {
-    table_[{join(name), join(kind)}] = detail;
-  }
-
-  const Table& table() const { return table_; }
-
-  /// The detail, or null if there is no such note.
-  const std::string* find(std::string_view kind, std::string_view name) const {
-    const auto found = table_.find({join(name), join(kind)});
-    return found == table_.end() ? nullptr : &found->second;
-  }
-  bool has(std::string_view kind, std::string_view name) const {
-    return find(kind, name) != nullptr;
-  }
-
-  bool mentions(std::string_view name) const {
-    const auto first = table_.lower_bound({join(name), {}});
-    return first != table_.end() && first->first.first == name;
-  }
-
-private:
-  Table table_;
-};
 
 } // namespace tenon::inline TENON_ABI::detail

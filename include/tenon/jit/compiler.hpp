@@ -1,6 +1,7 @@
 // The JIT as a session sees it.
 #pragma once
 
+#include <algorithm>
 #include <list>
 
 #include <tenon/jit/codegen/routines.hpp>

@@ -3,6 +3,8 @@
 // The thresholds here are estimates. bench/jit.cpp times generated code beside the kernels.
 #pragma once
 
+#include <algorithm>
+
 #include <tenon/jit/llvm/processor.hpp>
 #include <tenon/jit/nest.hpp>
 #include <tenon/jit/sparse_pattern.hpp>

@@ -2,6 +2,8 @@
 // by calling generated code where it would call its activation.
 #pragma once
 
+#include <algorithm>
+
 #include <tenon/jit/join_nests.hpp>
 #include <tenon/plan/lowerings.hpp>
 

@@ -3,6 +3,7 @@
 
 #include <tenon/core/config.hpp>
 #include <tenon/kernels/common/status.hpp>
+#include <tenon/ops/reference/loop_run.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 

@@ -1,6 +1,8 @@
 // Computing one nest's result inside the nest that reads it.
 #pragma once
 
+#include <algorithm>
+
 #include <tenon/jit/nest.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {

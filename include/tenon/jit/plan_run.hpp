@@ -8,6 +8,7 @@
 #include <tenon/jit/llvm/code_store.hpp>
 #include <tenon/jit/schedule.hpp>
 #include <tenon/ops/control.hpp>
+#include <tenon/ops/reference/loop_run.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 

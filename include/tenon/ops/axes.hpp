@@ -24,8 +24,7 @@ constexpr Var extent_product(Var x, IntSpan axes) {
 
 inline constexpr Index new_axis = -1;
 
-/// Reshapes x to its own extents on `axes`, with 1 for each `new_axis`.
-constexpr Var select_axes(Var x, IntSpan axes) {
+constexpr Var reshape_to_axes(Var x, IntSpan axes) {
   Ints shape;
   for (const Index axis : axes) shape.push_back(axis == new_axis ? 1 : x.extent(axis));
   if (is_static(shape)) return reshape(x, shape);
@@ -33,6 +32,15 @@ constexpr Var select_axes(Var x, IntSpan axes) {
   for (const Index axis : axes)
     extents.push_back(axis == new_axis ? x.graph().integers({1}) : extent_of(x, axis));
   return reshape(x, concat(extents, 0));
+}
+
+/// The same, compiled once: most operators use it, and it needs several others.
+TENON_DECL Var select_axes_at_run_time(Var x, IntSpan axes);
+
+/// Reshapes x to its own extents on `axes`, with 1 for each `new_axis`.
+constexpr Var select_axes(Var x, IntSpan axes) {
+  if (std::is_constant_evaluated()) return reshape_to_axes(x, axes);
+  return select_axes_at_run_time(x, axes);
 }
 
 /// Makes `axes` absolute, or reports on behalf of `user` that they are not distinct axes of a
@@ -97,3 +105,7 @@ constexpr Var along_channels(Var vector, Var like) {
 
 } // namespace detail
 } // namespace tenon::inline TENON_ABI
+
+#ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/ops/axes.ipp>
+#endif

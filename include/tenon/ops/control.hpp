@@ -1,12 +1,14 @@
 // Branches and loops. Their subgraphs are closed: what they use from outside is an operand.
 #pragma once
 
-#include <tenon/ir/rebuild.hpp>
-#include <tenon/ops/control_reference.hpp>
+#include <tenon/ops/loop_results.hpp>
 #include <tenon/ops/shape_rules.hpp>
 
 namespace tenon::inline TENON_ABI {
 namespace detail {
+
+TENON_DECL Vec<Array> evaluate_if_else(const DynamicCall& call);
+TENON_DECL Vec<Array> evaluate_loop(const DynamicCall& call);
 
 /// The most that can be said of a shape that is either `a` or `b`, which have one rank.
 constexpr Ints either_shape(IntSpan a, IntSpan b) {
@@ -182,3 +184,7 @@ constexpr Vec<Var> loop(Var max_trips, Span<Var> state, Span<Var> constants, con
 }
 
 } // namespace tenon::inline TENON_ABI
+
+#ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/ops/reference/control.ipp>
+#endif

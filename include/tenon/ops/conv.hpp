@@ -66,48 +66,7 @@ constexpr void infer_conv_transpose(Inference& in) {
   in.result(in[0].dtype, shape);
 }
 
-/// The flat spatial position of the input whose `tap` lands on `output`, or -1 if there is none.
-inline Index transposed_tap_source(const Window& window, IntSpan space, const Position& output,
-                                   const Position& tap) {
-  Index flat = 0;
-  for (Index axis = 0; axis < space.size(); ++axis) {
-    const Index distance = output[2 + axis] - window.source(axis, 0, tap[axis]);
-    const Index source = distance / window.strides[axis];
-    if (distance < 0 || distance % window.strides[axis] != 0 || source >= space[axis]) return -1;
-    flat = flat * space[axis] + source;
-  }
-  return flat;
-}
-
-template <bool Transposed> void reference_conv(const Call& call) {
-  const ArrayView x = call.operands[0];
-  const ArrayView weight = call.operands[1];
-  const ArrayView result = call.results[0];
-  const auto window = call.attributes.as<Window>();
-  const Index inputs = x.shape[1] / call.attributes.as<ops::Conv>().groups;
-  const Index outputs = result.shape[1] / call.attributes.as<ops::Conv>().groups;
-  const Index pixels = product(x.shape.from(2));
-  const Index taps = product(weight.shape.from(2));
-  with_wide_type(x.dtype, [&]<class Wide>(Wide) {
-    for (Position at(result.shape); at; ++at) {
-      call.check_cancelled();
-      const Index first_input = at[1] / outputs * inputs;
-      Wide total = 0;
-      for (Position tap(weight.shape.from(2)); tap; ++tap) {
-        const Index pixel =
-            (Transposed ? transposed_tap_source : tap_source)(window, x.shape.from(2), at, tap);
-        for (Index i = 0; i < inputs && pixel >= 0; ++i) {
-          const Index filter =
-              Transposed ? (first_input + i) * outputs + at[1] % outputs : at[1] * inputs + i;
-          const Wide element = x.get<Wide>((at[0] * x.shape[1] + first_input + i) * pixels + pixel);
-          total = wrapping_add(
-              total, wrapping_multiply(element, weight.get<Wide>(filter * taps + tap.flat())));
-        }
-      }
-      result.set(at.flat(), total);
-    }
-  });
-}
+TENON_DECL void reference_conv(bool is_transposed, const Call& call);
 
 /// Padding of zeros is what a convolution has beyond its edge anyway.
 constexpr bool pad_conv(Padding& in) {
@@ -132,23 +91,25 @@ constexpr bool spell_conv(Spelling& out) {
 namespace ops {
 
 /// (x, weight [outputs, inputs / groups, window...]).
-inline constexpr Op conv = detail::built_in({.name = "conv",
-                                             .min_operands = 2,
-                                             .attributes = fields_of<Conv>,
-                                             .infer = detail::infer_conv,
-                                             .reference = detail::reference_conv<false>,
-                                             .padding = detail::pad_conv,
-                                             .spell = detail::spell_conv});
+inline constexpr Op conv =
+    detail::built_in({.name = "conv",
+                      .min_operands = 2,
+                      .attributes = fields_of<Conv>,
+                      .infer = detail::infer_conv,
+                      .reference = [](const Call& call) { detail::reference_conv(false, call); },
+                      .padding = detail::pad_conv,
+                      .spell = detail::spell_conv});
 
 /// (x, weight [inputs, outputs / groups, window...]). Padding crops the result, and negative
 /// padding extends it with zeros, which is how output padding is expressed.
-inline constexpr Op conv_transpose = detail::built_in({.name = "conv_transpose",
-                                                       .min_operands = 2,
-                                                       .attributes = fields_of<Conv>,
-                                                       .infer = detail::infer_conv_transpose,
-                                                       .reference = detail::reference_conv<true>,
-                                                       .padding = detail::pads_only_the_batch,
-                                                       .spell = detail::spell_conv});
+inline constexpr Op conv_transpose =
+    detail::built_in({.name = "conv_transpose",
+                      .min_operands = 2,
+                      .attributes = fields_of<Conv>,
+                      .infer = detail::infer_conv_transpose,
+                      .reference = [](const Call& call) { detail::reference_conv(true, call); },
+                      .padding = detail::pads_only_the_batch,
+                      .spell = detail::spell_conv});
 
 } // namespace ops
 
@@ -203,3 +164,7 @@ constexpr Var conv_transpose(Var x, Var weight, Var bias, const ConvOptions& opt
 TENON_TYPED(conv_transpose, (ConvOptions Options = {}), Options)
 
 } // namespace tenon::inline TENON_ABI
+
+#ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/ops/reference/conv.ipp>
+#endif

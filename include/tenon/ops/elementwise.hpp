@@ -1,8 +1,8 @@
 // Elementwise operators, with NumPy's broadcasting.
 #pragma once
 
-#include <tenon/ops/elementwise_reference.hpp>
 #include <tenon/ops/operand.hpp>
+#include <tenon/ops/reference/elementwise.hpp>
 #include <tenon/ops/shape_rules.hpp>
 
 namespace tenon::inline TENON_ABI {

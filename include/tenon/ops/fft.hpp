@@ -45,31 +45,11 @@ constexpr void infer_irfft(Inference& in) {
 }
 
 /// The sum that defines every transform. Each side has 1 part if it is real, and otherwise 2.
-template <Index InParts, Index OutParts, bool Inverse> void reference_fourier(const Call& call) {
-  constexpr Index exact_every = 32; // roots; the others are products of the one before
-  const ArrayView x = call.operands[0];
-  const ArrayView y = call.results[0];
-  const Index inputs = x.shape[x.rank() - InParts];
-  const Index outputs = y.shape[y.rank() - OutParts];
-  const Index length = Inverse ? outputs : inputs;
-  const double scale = Inverse ? 1 / static_cast<double>(greater_of<Index>(length, 1)) : 1;
-  for (Index at = 0; at < y.size() / OutParts; ++at) {
-    call.check_cancelled();
-    const Index step = Inverse ? -(at % outputs) : at % outputs;
-    const UnitRoot turn = unit_root(step, greater_of<Index>(length, 1));
-    UnitRoot root;
-    double totals[2] = {};
-    for (Index i = 0, steps = 0; i < inputs && length > 0; ++i, steps = (steps + step) % length) {
-      root = i % exact_every == 0 ? unit_root(steps, length) : root * turn;
-      const Index from = (at / outputs * inputs + i) * InParts;
-      const double count = OutParts == 1 ? mirror_count(i, length) : 1;
-      const double real = count * x.get<double>(from);
-      const double imaginary = InParts == 2 ? count * x.get<double>(from + 1) : 0;
-      totals[0] += real * root.real - imaginary * root.imaginary;
-      totals[1] += real * root.imaginary + imaginary * root.real;
-    }
-    for (Index part = 0; part < OutParts; ++part) y.set(at * OutParts + part, totals[part] * scale);
-  }
+TENON_DECL void reference_fourier(Index in_parts, Index out_parts, bool is_inverse,
+                                  const Call& call);
+
+template <Index InParts, Index OutParts, bool Inverse> void reference_fourier_as(const Call& call) {
+  reference_fourier(InParts, OutParts, Inverse, call);
 }
 
 /// Signals are independent of each other.
@@ -84,17 +64,17 @@ constexpr bool spell_irfft(Spelling& out) { return out.call("irfft", Text(out.no
 namespace ops {
 inline constexpr Op fft = detail::built_in({.name = "fft",
                                             .infer = detail::infer_fft,
-                                            .reference = detail::reference_fourier<2, 2, false>,
+                                            .reference = detail::reference_fourier_as<2, 2, false>,
                                             .padding = detail::pad_fourier<2>,
                                             .spell = detail::spell_as_defined});
 inline constexpr Op ifft = detail::built_in({.name = "ifft",
                                              .infer = detail::infer_fft,
-                                             .reference = detail::reference_fourier<2, 2, true>,
+                                             .reference = detail::reference_fourier_as<2, 2, true>,
                                              .padding = detail::pad_fourier<2>,
                                              .spell = detail::spell_as_defined});
 inline constexpr Op rfft = detail::built_in({.name = "rfft",
                                              .infer = detail::infer_rfft,
-                                             .reference = detail::reference_fourier<1, 2, false>,
+                                             .reference = detail::reference_fourier_as<1, 2, false>,
                                              .padding = detail::pad_fourier<1>,
                                              .spell = detail::spell_as_defined});
 /// (spectrum, the signal's length as a list of one int64).
@@ -102,7 +82,7 @@ inline constexpr Op irfft = detail::built_in({.name = "irfft",
                                               .min_operands = 2,
                                               .shape_operands = 0b10,
                                               .infer = detail::infer_irfft,
-                                              .reference = detail::reference_fourier<2, 1, true>,
+                                              .reference = detail::reference_fourier_as<2, 1, true>,
                                               .padding = detail::pad_fourier<2>,
                                               .spell = detail::spell_irfft});
 } // namespace ops
@@ -132,3 +112,7 @@ constexpr Var irfft(Var x, Index length) { return irfft(x, x.graph().integers({l
 TENON_TYPED(irfft, (Index Length), Length)
 
 } // namespace tenon::inline TENON_ABI
+
+#ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/ops/reference/fft.ipp>
+#endif

@@ -2,9 +2,9 @@
 // NaN in every element of its result, and never an error. 16-bit floats are computed in float32.
 #pragma once
 
-#include <tenon/ops/linalg_reference.hpp>
 #include <tenon/ops/matmul.hpp>
 #include <tenon/ops/matrices.hpp>
+#include <tenon/ops/reference/linalg.hpp>
 
 namespace tenon::inline TENON_ABI {
 

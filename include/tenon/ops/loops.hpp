@@ -72,6 +72,11 @@ inline void copy_elements(ArrayView to, Index to_start, ArrayView from, Index fr
               static_cast<std::size_t>(count * width));
 }
 
+/// An operand that its shape rule has found to be a list of int64s.
+inline IntSpan index_list(ArrayView list) {
+  return {static_cast<const Index*>(list.data), list.size()};
+}
+
 /// Calls `body(Wide{})` with the widest type of the same kind as `dtype`.
 template <class Body> void with_wide_type(DType dtype, const Body& body) {
   if (is_floating(dtype)) body(double{});

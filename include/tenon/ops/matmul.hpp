@@ -30,29 +30,7 @@ constexpr void infer_matmul(Inference& in) {
     in.result(in[0].dtype, shape);
 }
 
-inline void reference_matmul(const Call& call) {
-  const ArrayView a = call.operands[0];
-  const ArrayView b = call.operands[1];
-  const ArrayView result = call.results[0];
-  const Index rows = a.shape[a.rank() - 2];
-  const Index depth = a.shape.back();
-  const Index columns = b.shape.back();
-  with_wide_type(a.dtype, [&]<class Wide>(Wide) {
-    for (Position batch(batch_shape(result.shape)); batch; ++batch) {
-      const Index a_start = batch.flat_in(batch_shape(a.shape)) * rows * depth;
-      const Index b_start = batch.flat_in(batch_shape(b.shape)) * depth * columns;
-      for (Index at = 0; at < rows * columns; ++at) {
-        call.check_cancelled();
-        Wide total = 0;
-        for (Index k = 0; k < depth; ++k)
-          total = wrapping_add(
-              total, wrapping_multiply(a.get<Wide>(a_start + at / columns * depth + k),
-                                       b.get<Wide>(b_start + k * columns + at % columns)));
-        result.set(batch.flat() * rows * columns + at, total);
-      }
-    }
-  });
-}
+TENON_DECL void reference_matmul(const Call& call);
 
 constexpr bool pad_matmul(Padding& in) {
   in.fill(0, in[0].rank() - 1, 0);
@@ -110,3 +88,7 @@ constexpr Var linear(Var x, Var weight, Var bias) { return linear(x, weight) + b
 TENON_TYPED_PLAIN(linear)
 
 } // namespace tenon::inline TENON_ABI
+
+#ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/ops/reference/matmul.ipp>
+#endif

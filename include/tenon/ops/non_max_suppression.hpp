@@ -55,5 +55,5 @@ TENON_TYPED_AS(non_max_suppression, (class = void), detail::Plain<ops::non_max_s
 } // namespace tenon::inline TENON_ABI
 
 #ifndef TENON_SEPARATE_COMPILATION
-#include <tenon/ops/non_max_suppression.ipp>
+#include <tenon/ops/reference/non_max_suppression.ipp>
 #endif

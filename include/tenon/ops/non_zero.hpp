@@ -38,5 +38,5 @@ TENON_TYPED(compress, (Index Axis = 0), Axis)
 } // namespace tenon::inline TENON_ABI
 
 #ifndef TENON_SEPARATE_COMPILATION
-#include <tenon/ops/non_zero.ipp>
+#include <tenon/ops/reference/non_zero.ipp>
 #endif

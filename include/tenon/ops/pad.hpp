@@ -61,7 +61,7 @@ constexpr Index padded_source(PadMode mode, Index at, Index extent, Index before
 
 inline void reference_pad(const Call& call) {
   const ArrayView x = call.operands[0];
-  const IntSpan pads = call.operands[1].values<Index>();
+  const IntSpan pads = index_list(call.operands[1]);
   for (Position at(call.results[0].shape); at; ++at) {
     bool is_inside = true;
     const Index from = flatten_position(x.shape, [&](Index axis) {

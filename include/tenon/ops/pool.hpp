@@ -32,38 +32,7 @@ constexpr void infer_pool(Inference& in) {
     in.result(in[0].dtype, shape);
 }
 
-/// Rounding up lets a window hang over the padding, and that part never counts.
-inline bool overhangs(const Window& window, IntSpan space, const Position& output,
-                      const Position& tap) {
-  for (Index axis = 0; axis < space.size(); ++axis)
-    if (window.source(axis, output[2 + axis], tap[axis]) >= space[axis] + window.pad_after(axis))
-      return true;
-  return false;
-}
-
-template <Reduction R> void reference_pool(const Call& call) {
-  const ArrayView x = call.operands[0];
-  const IntSpan space = x.shape.from(2);
-  const auto window = call.attributes.as<Window>();
-  const bool counts_padding =
-      R == Reduction::mean && call.attributes.as<ops::AveragePool>().counts_padding;
-  with_wide_type(x.dtype, [&]<class Wide>(Wide) {
-    for (Position at(call.results[0].shape); at; ++at) {
-      call.check_cancelled();
-      const Index plane = (at[0] * x.shape[1] + at[1]) * product(space);
-      auto total = reduction_identity<Wide>(R, x.dtype);
-      double count = 0;
-      for (Position tap(call.attributes.as<ops::Pool>().window); tap; ++tap) {
-        const Index pixel = tap_source(window, space, at, tap);
-        if (pixel >= 0) total = accumulate(R, total, x.get<Wide>(plane + pixel));
-        if (pixel >= 0 || (counts_padding && !overhangs(window, space, at, tap))) ++count;
-      }
-      if constexpr (R == Reduction::mean)
-        call.results[0].set(at.flat(), static_cast<double>(total) / count);
-      else call.results[0].set(at.flat(), total);
-    }
-  });
-}
+TENON_DECL void reference_pool(Reduction reduction, const Call& call);
 
 constexpr bool pad_pool(Padding& in) { return is_static(in[0].shape.from(2)); }
 
@@ -82,24 +51,24 @@ template <bool IsAverage> constexpr bool spell_pool(Spelling& out) {
 
 namespace ops {
 
-inline constexpr Op max_pool =
-    detail::built_in({.name = "max_pool",
-                      .attributes = fields_of<Pool>,
-                      .infer = detail::infer_pool,
-                      .reference = detail::reference_pool<detail::Reduction::max>,
-                      .padding = detail::pad_pool,
-                      .spell = detail::spell_pool<false>});
+inline constexpr Op max_pool = detail::built_in(
+    {.name = "max_pool",
+     .attributes = fields_of<Pool>,
+     .infer = detail::infer_pool,
+     .reference = [](const Call& call) { detail::reference_pool(detail::Reduction::max, call); },
+     .padding = detail::pad_pool,
+     .spell = detail::spell_pool<false>});
 
-inline constexpr Op average_pool =
-    detail::built_in({.name = "average_pool",
-                      .attributes = fields_of<AveragePool>,
-                      .infer =
-                          [](Inference& in) {
-                            if (detail::require_floating(in)) detail::infer_pool(in);
-                          },
-                      .reference = detail::reference_pool<detail::Reduction::mean>,
-                      .padding = detail::pad_pool,
-                      .spell = detail::spell_pool<true>});
+inline constexpr Op average_pool = detail::built_in(
+    {.name = "average_pool",
+     .attributes = fields_of<AveragePool>,
+     .infer =
+         [](Inference& in) {
+           if (detail::require_floating(in)) detail::infer_pool(in);
+         },
+     .reference = [](const Call& call) { detail::reference_pool(detail::Reduction::mean, call); },
+     .padding = detail::pad_pool,
+     .spell = detail::spell_pool<true>});
 
 } // namespace ops
 
@@ -144,3 +113,7 @@ constexpr Var average_pool(Var x, const PoolOptions& options = {}) {
 TENON_TYPED(average_pool, (PoolOptions Options = {}), Options)
 
 } // namespace tenon::inline TENON_ABI
+
+#ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/ops/reference/pool.ipp>
+#endif

@@ -54,14 +54,7 @@ constexpr void infer_range(Inference& in) {
   in.result(in[0].dtype, {count});
 }
 
-inline void reference_range(const Call& call) {
-  with_wide_type(call.results[0].dtype, [&]<class Wide>(Wide) {
-    const Wide start = call.operands[0].get<Wide>(0);
-    const Wide step = call.operands[2].get<Wide>(0);
-    for (Index i = 0; i < call.results[0].shape[0]; ++i)
-      call.results[0].set(i, wrapping_add(start, wrapping_multiply(static_cast<Wide>(i), step)));
-  });
-}
+TENON_DECL void reference_range(const Call& call);
 
 /// The typed function gives int64, so `emit` computes other ranges from one of those.
 constexpr bool spell_range(Spelling& out) {
@@ -106,3 +99,7 @@ constexpr Value<Index, detail::integer_range_count(Start, Limit, Step)> range(Gr
 }
 
 } // namespace tenon::inline TENON_ABI
+
+#ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/ops/reference/range.ipp>
+#endif

@@ -51,27 +51,7 @@ template <class Wide> constexpr Wide accumulate(Reduction reduction, Wide total,
   }
 }
 
-inline void reference_reduce(Reduction reduction, const Call& call) {
-  const ArrayView x = call.operands[0];
-  const ArrayView result = call.results[0];
-  Index reduced[max_rank] = {};
-  for (Index axis = 0; axis < x.rank(); ++axis)
-    reduced[axis] = result.shape[axis] == 1 ? x.shape[axis] : 1;
-  const IntSpan group(reduced, x.rank());
-  with_wide_type(x.dtype, [&]<class Wide>(Wide) {
-    for (Position at(result.shape); at; ++at) {
-      call.check_cancelled();
-      auto total = reduction_identity<Wide>(reduction, x.dtype);
-      for (Position in(group); in; ++in)
-        total = accumulate(reduction, total, x.get<Wide>(flatten_position(x.shape, [&](Index axis) {
-          return at[axis] + in[axis];
-        })));
-      const bool divides =
-          reduction == Reduction::mean && (is_floating(x.dtype) || product(group) != 0);
-      result.set(at.flat(), divides ? total / static_cast<Wide>(product(group)) : total);
-    }
-  });
-}
+TENON_DECL void reference_reduce(Reduction reduction, const Call& call);
 
 constexpr bool pad_reduce(Padding& in, Reduction reduction) {
   for (const Index axis : in[1].traced)
@@ -108,26 +88,7 @@ constexpr void infer_arg_reduce(Inference& in) {
 }
 
 /// NaN beats every number, as in NumPy.
-template <bool Largest> void reference_arg_reduce(const Call& call) {
-  const ArrayView x = call.operands[0];
-  const AroundAxis around(x.shape, call.attributes.as<ops::Axis>().axis);
-  const bool prefers_last = call.attributes.as<ops::ArgReduce>().prefers_last;
-  with_wide_type(x.dtype, [&]<class Wide>(Wide) {
-    const auto beats = [](Wide a, Wide b) {
-      return b == b && (a != a || (Largest ? a > b : a < b));
-    };
-    for (Index line = 0; line < around.outer * around.inner; ++line) {
-      const auto element = [&](Index i) {
-        return x.get<Wide>(around.flat(line / around.inner, i, line % around.inner));
-      };
-      Index best = 0;
-      for (Index i = 1; i < around.extent; ++i)
-        if (prefers_last ? !beats(element(best), element(i)) : beats(element(i), element(best)))
-          best = i;
-      call.results[0].set(line, best);
-    }
-  });
-}
+TENON_DECL void reference_arg_reduce(bool seeks_largest, const Call& call);
 
 /// Padding comes last, so it loses a tie only if the first is preferred.
 template <bool Largest> constexpr bool pad_arg_reduce(Padding& in) {
@@ -154,18 +115,20 @@ inline constexpr Op reduce_prod = detail::reduce_op<detail::Reduction::prod>("re
 inline constexpr Op reduce_min = detail::reduce_op<detail::Reduction::min>("reduce_min");
 inline constexpr Op reduce_max = detail::reduce_op<detail::Reduction::max>("reduce_max");
 
-inline constexpr Op argmax = detail::built_in({.name = "argmax",
-                                               .attributes = fields_of<ArgReduce>,
-                                               .infer = detail::infer_arg_reduce,
-                                               .reference = detail::reference_arg_reduce<true>,
-                                               .padding = detail::pad_arg_reduce<true>,
-                                               .spell = detail::spell_arg_reduce});
-inline constexpr Op argmin = detail::built_in({.name = "argmin",
-                                               .attributes = fields_of<ArgReduce>,
-                                               .infer = detail::infer_arg_reduce,
-                                               .reference = detail::reference_arg_reduce<false>,
-                                               .padding = detail::pad_arg_reduce<false>,
-                                               .spell = detail::spell_arg_reduce});
+inline constexpr Op argmax = detail::built_in(
+    {.name = "argmax",
+     .attributes = fields_of<ArgReduce>,
+     .infer = detail::infer_arg_reduce,
+     .reference = [](const Call& call) { detail::reference_arg_reduce(true, call); },
+     .padding = detail::pad_arg_reduce<true>,
+     .spell = detail::spell_arg_reduce});
+inline constexpr Op argmin = detail::built_in(
+    {.name = "argmin",
+     .attributes = fields_of<ArgReduce>,
+     .infer = detail::infer_arg_reduce,
+     .reference = [](const Call& call) { detail::reference_arg_reduce(false, call); },
+     .padding = detail::pad_arg_reduce<false>,
+     .spell = detail::spell_arg_reduce});
 
 } // namespace ops
 
@@ -268,3 +231,7 @@ TENON_ARG_REDUCTION(argmin)
 #undef TENON_ARG_REDUCTION
 
 } // namespace tenon::inline TENON_ABI
+
+#ifndef TENON_SEPARATE_COMPILATION
+#include <tenon/ops/reference/reduce.ipp>
+#endif

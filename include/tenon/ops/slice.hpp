@@ -82,9 +82,8 @@ inline void reference_slice(const Call& call) {
   const ArrayView x = call.operands[0];
   SliceRange ranges[max_rank];
   for (Index axis = 0; axis < x.rank(); ++axis)
-    ranges[axis] = slice_range_along(x.shape, axis, [&](Index operand) {
-      return IntSpan(call.operands[operand].values<Index>());
-    });
+    ranges[axis] = slice_range_along(
+        x.shape, axis, [&](Index operand) { return index_list(call.operands[operand]); });
   for (Position at(call.results[0].shape); at; ++at) {
     const Index from = flatten_position(
         x.shape, [&](Index axis) { return ranges[axis].start + at[axis] * ranges[axis].step; });

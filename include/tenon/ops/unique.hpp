@@ -73,5 +73,5 @@ template <bool Sorted = true, detail::Typed X> constexpr auto unique(const X& x)
 } // namespace tenon::inline TENON_ABI
 
 #ifndef TENON_SEPARATE_COMPILATION
-#include <tenon/ops/unique.ipp>
+#include <tenon/ops/reference/unique.ipp>
 #endif

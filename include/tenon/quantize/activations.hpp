@@ -4,6 +4,8 @@
 // all of that way can run on bytes. A layer that feeds no other thus gives real numbers, unrounded.
 #pragma once
 
+#include <algorithm>
+
 #include <tenon/ops/declared.hpp>
 #include <tenon/quantize/samples.hpp>
 #include <tenon/rewrite/live_uses.hpp>

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include <tenon/ir/note_table.hpp>
 #include <tenon/ir/rebuild.hpp>
 #include <tenon/ops/declared.hpp>
 #include <tenon/ops/imported.hpp>

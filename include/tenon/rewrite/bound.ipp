@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tenon/ir/note_table.hpp>
 #include <tenon/rewrite/bound.hpp>
 #include <tenon/rewrite/fold_weights.hpp>
 #include <tenon/rewrite/optimize.hpp>

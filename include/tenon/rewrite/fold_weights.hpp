@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tenon/eval/evaluate.hpp>
+#include <tenon/ir/note_table.hpp>
 #include <tenon/ops/block_sparse.hpp>
 #include <tenon/ops/quantized.hpp>
 #include <tenon/ops/random.hpp>

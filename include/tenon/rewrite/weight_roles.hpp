@@ -1,6 +1,7 @@
 // Which weights are parameters to be learned, and which are statistics, rates and constants.
 #pragma once
 
+#include <tenon/ir/note_table.hpp>
 #include <tenon/ir/rebuild.hpp>
 #include <tenon/ops/batch_norm_training.hpp>
 #include <tenon/ops/reshape.hpp>

@@ -1,6 +1,8 @@
 // `sparsify` for one instruction set, whose kernels decide what pays.
 #pragma once
 
+#include <algorithm>
+
 #include <tenon/plan/sparse/nchw_layers.hpp>
 #include <tenon/rewrite/bound.hpp>
 #include <tenon/rewrite/keep_defaults.hpp>

@@ -1,8 +1,10 @@
 // Trains an imported module's parameters once each, however its exporter stored them.
 #pragma once
 
+#include <algorithm>
 #include <set>
 
+#include <tenon/ir/note_table.hpp>
 #include <tenon/ir/weight_copies.hpp>
 #include <tenon/train/step.hpp>
 
@@ -28,10 +30,10 @@ struct TiedWeight {
 inline void require_parameters_kept(const WeightNotes& notes) {
   std::set<std::string> lost;
   bool is_torchscript = false;
-  for (const auto& [key, parameter] : notes.table()) {
-    if (key.second != note::untrainable) continue;
+  for (const auto& [name, kind, parameter] : notes.all()) {
+    if (kind != note::untrainable) continue;
     lost.insert(parameter);
-    is_torchscript = is_torchscript || key.first.starts_with(torchscript_fold_prefix);
+    is_torchscript = is_torchscript || name.starts_with(torchscript_fold_prefix);
   }
   std::string list;
   for (const std::string& name : lost) list += join(list.empty() ? "'" : ", '", name, "'");
@@ -54,13 +56,13 @@ public:
       if (const std::string* const stored = notes_.find(note::transposed, name);
           stored != nullptr && !is_weight(name) && is_weight(*stored))
         name = *stored;
-    for (const auto& [key, stored] : notes_.table())
-      if (key.second == note::transposed) propose({stored, key.first, true});
-    for (const auto& [key, original] : notes_.table()) {
-      if (key.second != note::copy) continue;
+    for (const auto& [name, kind, stored] : notes_.all())
+      if (kind == note::transposed) propose({stored, name, true});
+    for (const auto& [name, kind, original] : notes_.all()) {
+      if (kind != note::copy) continue;
       const auto above = std::ranges::find(ties, original, &TiedWeight::name);
-      if (above == ties.end()) propose({key.first, original});
-      else propose({key.first, above->original, above->is_transposed});
+      if (above == ties.end()) propose({name, original});
+      else propose({name, above->original, above->is_transposed});
     }
     if (ties.empty()) return;
     Graph bound = model;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tenon/io/safetensors.hpp>
+#include <tenon/ir/note_table.hpp>
 #include <tenon/rewrite/weights_as_inputs.hpp>
 #include <tenon/train/step_runner.hpp>
 #include <tenon/train/tied_weights.hpp>

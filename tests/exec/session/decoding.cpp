@@ -1,5 +1,6 @@
 // Caches of keys and values, held by a session. What is expected comes with the exported models,
 // or from the reference evaluator on the whole graph, with the caches passed by hand.
+#include <algorithm>
 #include <filesystem>
 
 #include <support/arrays.hpp>

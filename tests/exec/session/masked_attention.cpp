@@ -1,4 +1,5 @@
 // What a hidden key holds reaches no output and no gradient, however the mask is spelled.
+#include <algorithm>
 #include <functional>
 
 #include <support/arrays.hpp>

@@ -6,6 +6,7 @@
 #include <tenon/grad.hpp>
 #include <tenon/io/onnx/proto/tensor.hpp>
 #include <tenon/io/onnx/save.hpp>
+#include <tenon/ir/note_table.hpp>
 
 #include "../format.hpp"
 #include "../model.hpp"

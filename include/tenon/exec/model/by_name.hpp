@@ -3,6 +3,7 @@
 
 #include <tenon/exec/model/weights.hpp>
 #include <tenon/expr/match_members.hpp>
+#include <tenon/ops/block_sparse.hpp>
 #include <tenon/ops/loops.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {

@@ -4,8 +4,8 @@
 // is there to fall back on, so such weights are refused.
 #pragma once
 
+#include <tenon/ops/elementwise.hpp>
 #include <tenon/ops/views.hpp>
-#include <tenon/rewrite/rules/safe_folding.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 
@@ -66,37 +66,6 @@ constexpr Vec<FoldedNorm> folded_norms(const Graph& graph) {
   for (const FoldedNorm& norm : norms)
     if (norm.mean != no_node) folded.push_back(norm);
   return folded;
-}
-
-/// Why the fold would change the result by more than rounding; empty if it would not.
-[[gnu::cold]] inline std::string_view fault_in_folded(const FoldedNorm& norm, Span<Array> weights) {
-  // With this much room, a sum of scaled terms overflows only if the unscaled ones are huge too.
-  constexpr double widest = 0x1p64;
-  const Array& scale = weights[norm.scale];
-  if (scale.dtype() == DType::f64 || scale.size() == 0) return {};
-  // What is NaN as it is written is NaN when folded too, so such a number is passed over.
-  const auto reader = [](const Array& statistic, double least) {
-    return [&statistic, least](Index channel) {
-      const auto value = statistic.get<double>(channel % statistic.size());
-      return value >= least ? value : 1;
-    };
-  };
-  constexpr double lowest = -std::numeric_limits<double>::infinity();
-  const auto scales = reader(scale, lowest);
-  const auto variances = reader(weights[norm.variance], -norm.epsilon);
-  // Training can leave a whole layer dead, with weights that may as well underflow.
-  constexpr double least_live_variance = 0x1p-48;
-  bool is_live = false;
-  for (Index channel = 0; channel < scale.size(); ++channel)
-    is_live = is_live || scales(channel) * scales(channel) * variances(channel) >
-                             least_live_variance * (variances(channel) + norm.epsilon);
-  rules::Magnitudes magnitudes{rules::Magnitudes::State::unknown};
-  if (norm.weight != no_node && weights[norm.weight].dtype() == DType::f32) {
-    const auto found = rules::StoredElements::of_floats(weights[norm.weight]);
-    if (found.is_bounded() && (is_live || found.greatest > widest)) magnitudes = found;
-  }
-  return rules::fault_in_folding(scale.size(), scales, reader(weights[norm.mean], lowest),
-                                 variances, norm.epsilon, magnitudes, {widest, widest});
 }
 
 } // namespace tenon::inline TENON_ABI::detail

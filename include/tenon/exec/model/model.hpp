@@ -7,6 +7,7 @@
 #include <tenon/exec/model/arrays.hpp>
 #include <tenon/exec/model/assign.hpp>
 #include <tenon/exec/model/by_name.hpp>
+#include <tenon/exec/model/weights.hpp>
 #include <tenon/expr/recipe.hpp>
 #include <tenon/rewrite/optimize.hpp>
 
@@ -107,13 +108,6 @@ template <class Executor, class... Args> constexpr auto check_call() {
                                       Needs<InputsAndOutputs<inputs, outputs>>>>{};
   else return check_arguments<Executor, 0, Args...>();
 }
-
-/// A model's weights, and what its prologue has made of them.
-struct LoadedWeights {
-  Vec<Array> params;
-  Vec<const void*> addresses;
-  Buffer constants;
-};
 
 struct NoState {};
 
@@ -331,17 +325,16 @@ private:
     const detail::PortTable table = port_table(port_count, param_count);
     const auto scope = detail::keeping_subnormals();
     constexpr bool has_notes = Executor::plan().first_note != Executor::plan().letters.size;
+    constexpr auto& merge = has_notes ? detail::merge_noted_weights : detail::merge_weights;
     detail::LoadedWeights loaded;
     if constexpr (Executor::plan().has_sparse_params)
-      loaded.params =
-          detail::merge_weights<has_notes>(table, old, with_sparse_weights_fitted(table, weights));
-    else loaded.params = detail::merge_weights<has_notes>(table, old, weights);
+      loaded = merge(table, old, with_sparse_weights_fitted(table, weights));
+    else loaded = merge(table, old, weights);
     if constexpr (constexpr Index count = Executor::plan().folded_norms.size; count != 0) {
       static constexpr detail::Trimmed<detail::FoldedNorm, count> norms(
           Executor::plan().folded_norms.items);
       detail::require_foldable(table, {norms.items, count}, loaded.params);
     }
-    for (const Array& param : loaded.params) loaded.addresses.push_back(param.data());
     loaded.constants = detail::Buffer(constant_bytes);
     const detail::Buffer temporaries(prologue_bytes);
     const detail::Buffer scratch(workers_.threads() * scratch_bytes);

@@ -2,8 +2,8 @@
 // the plan as a whole never reaches the program.
 #pragma once
 
+#include <tenon/exec/model/shared_call.hpp>
 #include <tenon/exec/model/static_plan.hpp>
-#include <tenon/exec/step_bindings.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
@@ -38,6 +38,28 @@ template <class Source> consteval auto fitted_plan() {
   else return attempt;
 }
 
+/// A step that is called from a table, so that it needs no code of its own.
+struct ListedStep {
+  SharedCall call;
+  Index operands = 0;
+  std::string_view op;
+  bool one_thread = false;
+};
+
+/// `locations` has the operands of all the steps, and `operands` has room for those of any one.
+TENON_KERNEL inline void run_listed(Span<ListedStep> steps, const Location* locations,
+                                    const PlanMemory& memory, const void* literals,
+                                    void** operands) {
+  const Workers alone = memory.workers.alone();
+  for (const ListedStep& step : steps) {
+    for (Index i = 0; i < step.operands; ++i)
+      operands[i] = address_at(*locations++, memory, literals);
+    const Status status =
+        step.call.run(step.call.spec, {operands, step.one_thread ? alone : memory.workers});
+    if (status != Status::ok) fail(ErrorKind::bad_input, step.op, ": ", describe(status));
+  }
+}
+
 template <class Source> struct StaticExecutor {
   static constexpr auto fitted = fitted_plan<Source>();
   static constexpr const auto& plan() { return fitted; }
@@ -66,6 +88,8 @@ private:
   /// Code for each step's own sizes saves nanoseconds a step, and takes a fifth of a second to
   /// compile.
   static constexpr Index most_specialised_steps = 128;
+  /// A step of this much work takes ten microseconds, which hides a call through a table.
+  static constexpr Index least_listed_flops = Index{1} << 20;
 
   static consteval bool shares_code(Index number) {
     const Index in_prologue = plan().prologue_steps;
@@ -86,10 +110,25 @@ private:
     return best;
   }
 
+  static consteval bool has_long_steps() {
+    const Index count = plan().steps.size - plan().prologue_steps;
+    return count > most_inlined_steps && plan().flops / count >= least_listed_flops;
+  }
+
+  static consteval bool may_be_listed(Index first, Index count) {
+    constexpr int begins = AllKernels::find(kernel_id<BeginRepeatStep>);
+    if (count == 0 || !(shares_code(first) || has_long_steps())) return false;
+    for (Index i = first; i < first + count; ++i)
+      if (plan().steps.items[i].kernel == begins) return false;
+    return true;
+  }
+
   template <Index First, Index Count, bool Inlines>
   TENON_INLINE static void run_range([[maybe_unused]] const PlanMemory& memory) {
-    // Halving keeps the nesting shallow, which a fold over hundreds of steps would not.
-    if constexpr (constexpr Index half = split(First, Count); half < Count) {
+    if constexpr (may_be_listed(First, Count)) {
+      run_table<First>(memory, std::make_integer_sequence<Index, Count>{});
+    } else if constexpr (constexpr Index half = split(First, Count); half < Count) {
+      // Halving keeps the nesting shallow, which a fold over hundreds of steps would not.
       run_range<First, half, Inlines>(memory);
       run_range<First + half, Count - half, Inlines>(memory);
     } else if constexpr (Count > 1) {
@@ -106,6 +145,31 @@ private:
     }
   }
 
+  template <Index Number> static consteval ListedStep listed_step() {
+    constexpr StaticStep step = plan().steps.items[Number];
+    using Kernel = typename KernelAt<step.kernel, AllKernels>::Type;
+    return {shared_call<Kernel, SpecOf<Kernel, step.spec, shares_code(Number)>>(), step.operands,
+            step.op, step.one_thread};
+  }
+
+  static consteval Index most_operands() {
+    Index most = 1;
+    for (Index i = 0; i < plan().steps.size; ++i)
+      most = greater_of(most, plan().steps.items[i].operands);
+    return most;
+  }
+
+  template <Index First, Index... I>
+  static void run_table(const PlanMemory& memory, std::integer_sequence<Index, I...> /*all*/) {
+    constexpr Index begin = plan().steps.items[First].first_operand;
+    constexpr StaticStep last = plan().steps.items[First + sizeof...(I) - 1];
+    static constexpr Trimmed<Location, last.first_operand + last.operands - begin> locations(
+        plan().operands.items + begin);
+    static constexpr ListedStep steps[] = {listed_step<First + I>()...};
+    void* operands[most_operands()];
+    run_listed({steps, sizeof...(I)}, locations.items, memory, literals.items, operands);
+  }
+
   template <Index Number> TENON_KERNEL static void call_step(const PlanMemory& memory) {
     run_range<Number, 1, true>(memory);
   }
@@ -116,7 +180,7 @@ private:
     constexpr StaticStep step = plan().steps.items[Number];
     using Kernel = typename KernelAt<step.kernel, AllKernels>::Type;
     void* const operands[] = {address<step.first_operand + Operand>(memory)...};
-    using Spec = SpecOf<Kernel, step.spec, shares_code(Number)>;
+    using Spec = SpecOf<Kernel, step.spec>;
     Status status = Status::ok;
     if constexpr (step.one_thread) status = Kernel::run(Spec{}, {operands, memory.workers.alone()});
     else status = Kernel::run(Spec{}, {operands, memory.workers});

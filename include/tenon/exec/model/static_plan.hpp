@@ -5,6 +5,7 @@
 #include <tenon/exec/addresses.hpp>
 #include <tenon/exec/held_state.hpp>
 #include <tenon/exec/model/folded_norms.hpp>
+#include <tenon/exec/model/ports.hpp>
 #include <tenon/exec/sparse_weights.hpp>
 #include <tenon/expr/signature.hpp>
 #include <tenon/ir/stream_layout.hpp>
@@ -19,28 +20,6 @@ struct StaticStep {
   Index operands = 0;
   std::string_view op = {};
   bool one_thread = false;
-};
-
-/// When an input may share memory with an output.
-enum class Sharing : std::uint8_t {
-  never,
-  if_identical, ///< one step reads each element and then writes the same element of output 0
-  always,       ///< it is last read before any output is written
-};
-
-/// An input, an output, a parameter or a part of the state.
-struct StaticPort {
-  DType dtype = DType::f32;
-  Index first_extent = 0;
-  Index rank = 0;
-  Index first_letter = 0;
-  Index letters = 0;
-  Index lowest = 0; ///< the bytes that it spans, from its first element
-  Index highest = 0;
-  Sharing sharing = Sharing::never;
-  Index dense_rank = 0; ///< for a sparse weight's values; its dense extents follow their own
-  Index axis = 0;       ///< this and the next are as in `StateSlot`
-  Index new_steps = 0;
 };
 
 /// Leaves its spec unmade, so that spare room costs the compiler nothing.

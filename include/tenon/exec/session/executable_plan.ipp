@@ -4,6 +4,7 @@
 #include <tenon/exec/session/executable_plan.hpp>
 #include <tenon/exec/session/shared_constants.hpp>
 #include <tenon/ir/print.hpp>
+#include <tenon/ops/reference/loop_run.hpp>
 #include <tenon/plan/control_nodes.hpp>
 
 namespace tenon::inline TENON_ABI::detail {

@@ -15,6 +15,7 @@
 #include <tenon/ir/print.hpp>
 #include <tenon/ops/control.hpp>
 #include <tenon/ops/non_zero.hpp>
+#include <tenon/ops/reference/loop_run.hpp>
 #include <tenon/plan/pin.hpp>
 #include <tenon/rewrite/bound.hpp>
 #include <tenon/rewrite/rules/appending_loops.hpp>

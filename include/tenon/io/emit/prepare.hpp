@@ -5,6 +5,7 @@
 
 #include <tenon/eval/evaluate.hpp>
 #include <tenon/io/emit/unroll.hpp>
+#include <tenon/ir/note_table.hpp>
 #include <tenon/ops/imported.hpp>
 #include <tenon/ops/pad.hpp>
 #include <tenon/ops/quantize.hpp>

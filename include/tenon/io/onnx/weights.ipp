@@ -4,6 +4,7 @@
 #include <tenon/io/onnx/proto/parse.hpp>
 #include <tenon/io/onnx/proto/tensor.hpp>
 #include <tenon/io/onnx/weights.hpp>
+#include <tenon/ir/note_table.hpp>
 
 namespace tenon::inline TENON_ABI {
 namespace detail {

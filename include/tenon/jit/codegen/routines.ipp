@@ -4,6 +4,7 @@
 #include <tenon/jit/codegen/write_nest.hpp>
 #include <tenon/jit/codegen/write_product.hpp>
 #include <tenon/jit/codegen/write_sparse.hpp>
+#include <tenon/ops/reference/loop_run.hpp>
 #include <tenon/plan/lower/control.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {

@@ -80,6 +80,8 @@ template <class Holder> struct OwnForm {
 template <MapForm Form> struct SharedForm {
   static constexpr MapForm value = Form;
 };
+template <class Holder>
+using SharedFormOf = SharedForm<form_for_any_sizes(FusedSpec<Holder>::value)>;
 
 template <class Form, bool IsSmall, class Holder>
 TENON_INLINE Status run_fused(Holder holder, const void* const* inputs, void* output,
@@ -100,8 +102,9 @@ TENON_INLINE Status run_fused(Holder holder, const void* const* inputs, void* ou
   }
 }
 
+/// For a `FusedSpec` of any sizes that has this form, so that the steps of a long plan share code.
 template <class Form>
-TENON_KERNEL Status run_shared(const MapSpec& spec, const void* const* inputs, void* output,
+TENON_INLINE Status run_shared(const MapSpec& spec, const void* const* inputs, void* output,
                                const Workers& workers) {
   return run_fused<Form, false>(Given{spec}, inputs, output, workers);
 }
@@ -112,9 +115,7 @@ TENON_INLINE Status fuse_map(const void* const* inputs, void* output, const Work
   constexpr const MapSpec& spec = Fused::value;
   constexpr bool is_small =
       spec.kept_tiles * spec.reduced_tiles * spec.tile_elements() < 2 * elements_per_task;
-  if constexpr (SharesCode<Holder>)
-    return run_shared<SharedForm<form_for_any_sizes(spec)>>(spec, inputs, output, workers);
-  else return run_fused<OwnForm<Fused>, is_small>(Fused{}, inputs, output, workers);
+  return run_fused<OwnForm<Fused>, is_small>(Fused{}, inputs, output, workers);
 }
 
 /// Unless the program reduces, `output` may be an input of the same element size and strides. It

@@ -6,8 +6,11 @@
 // of that one node.
 #pragma once
 
+#include <algorithm>
+
 #include <tenon/exec/session/interpreter/script.hpp>
 #include <tenon/ir/print.hpp>
+#include <tenon/ops/reference/loop_run.hpp>
 
 namespace tenon::inline TENON_ABI::detail::interpreter {
 

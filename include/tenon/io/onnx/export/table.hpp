@@ -1,6 +1,8 @@
 // How each operator is saved: one entry for each. A composite that has none is saved expanded.
 #pragma once
 
+#include <algorithm>
+
 #include <tenon/io/onnx/export/control.hpp>
 #include <tenon/io/onnx/export/elementwise.hpp>
 #include <tenon/io/onnx/export/imported.hpp>

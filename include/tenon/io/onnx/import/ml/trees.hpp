@@ -1,6 +1,8 @@
 // TreeEnsembleRegressor, TreeEnsembleClassifier and TreeEnsemble.
 #pragma once
 
+#include <algorithm>
+
 #include <tenon/io/onnx/import/ml/tree_builder.hpp>
 
 namespace tenon::inline TENON_ABI::detail::importer::ml {

@@ -1,6 +1,8 @@
 // Sequences and optionals, within a model. See value.hpp for how they are held.
 #pragma once
 
+#include <algorithm>
+
 #include <tenon/io/onnx/import/ops/layout.hpp>
 #include <tenon/io/onnx/import/ops/reductions.hpp>
 #include <tenon/io/onnx/import/site.hpp>

@@ -1,12 +1,14 @@
 // A file's initializers as weights: what each of them is, and which of them the exporter merged.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include <tenon/io/onnx/convert.hpp>
 #include <tenon/io/onnx/import/weights/folded_copies.hpp>
 #include <tenon/io/onnx/import/weights/statistics.hpp>
 #include <tenon/io/onnx/proto/tensor.hpp>
+#include <tenon/ir/note_table.hpp>
 
 namespace tenon::inline TENON_ABI::detail::importer {
 
@@ -62,8 +64,7 @@ public:
   /// Gives the imported graph the notes. `was_read(name)` tells whether the import took the value
   /// of that parameter.
   template <class WasRead> void annotate(Graph& imported, const WasRead& was_read) const {
-    for (const auto& [key, detail] : notes_.table())
-      imported.note_weight(key.second, key.first, detail);
+    for (const auto& [name, kind, detail] : notes_.all()) imported.note_weight(kind, name, detail);
     // Dropout's counter is state that no state_dict has.
     if (imported.find(random_state_name) != no_node && !is_own_)
       for (const std::string_view kind : {note::buffer, note::constant})

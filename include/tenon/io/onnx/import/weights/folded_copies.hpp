@@ -3,7 +3,10 @@
 // The file keeps no record of that, so they are told by their values.
 #pragma once
 
+#include <algorithm>
+
 #include <tenon/io/onnx/import/weights/lost_parameters.hpp>
+#include <tenon/ir/note_table.hpp>
 
 namespace tenon::inline TENON_ABI::detail::importer {
 

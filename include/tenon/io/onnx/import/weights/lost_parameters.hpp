@@ -3,7 +3,10 @@
 // A folded value is named after the call that made it, and lists the values that went into it.
 #pragma once
 
+#include <algorithm>
+
 #include <tenon/io/onnx/import/weights/pytorch.hpp>
+#include <tenon/ir/note_table.hpp>
 
 namespace tenon::inline TENON_ABI::detail::importer {
 

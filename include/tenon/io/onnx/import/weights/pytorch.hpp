@@ -10,6 +10,7 @@
 
 #include <tenon/io/onnx/proto/tensor.hpp>
 #include <tenon/ir/graph.hpp>
+#include <tenon/ir/note_table.hpp>
 #include <tenon/ir/weight_copies.hpp>
 
 namespace tenon::inline TENON_ABI::detail::importer {

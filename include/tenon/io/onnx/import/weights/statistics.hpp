@@ -1,9 +1,11 @@
 // Tells statistics and settings from parameters, in a file that does not say which is which.
 #pragma once
 
+#include <algorithm>
 #include <cctype>
 
 #include <tenon/io/onnx/import/weights/pytorch.hpp>
+#include <tenon/ir/note_table.hpp>
 
 namespace tenon::inline TENON_ABI::detail::importer {
 

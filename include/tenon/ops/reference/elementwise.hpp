@@ -77,5 +77,5 @@ TENON_DECL void reference_elementwise(Function function, const Call& call);
 } // namespace tenon::inline TENON_ABI::detail
 
 #ifndef TENON_SEPARATE_COMPILATION
-#include <tenon/ops/elementwise_reference.ipp>
+#include <tenon/ops/reference/elementwise.ipp>
 #endif

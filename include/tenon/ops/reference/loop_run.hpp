@@ -1,40 +1,15 @@
-// Runs branches and loops, one subgraph call at a time.
+// Runs a loop, one subgraph call at a time.
 #pragma once
 
-#include <tenon/ir/rebuild.hpp>
+#include <tenon/ops/loop_results.hpp>
 #include <tenon/ops/loops.hpp>
 
-namespace tenon::inline TENON_ABI {
-
-namespace ops {
-struct Loop {
-  Index carried = 0; ///< how many operands pass from one trip to the next
-  TENON_ATTRIBUTES(carried)
-};
-} // namespace ops
-
-namespace detail {
-
-constexpr const Node& output_of(const Graph& graph, Index i) {
-  return graph[graph.outputs()[i].id];
-}
-
-/// What a scanned result is when the body never runs. Sizes that only a trip would tell are 0.
-constexpr Ints empty_stack_shape(IntSpan item) {
-  Ints shape{0};
-  for (const Index extent : item) shape.push_back(is_symbolic(extent) ? 0 : extent);
-  return shape;
-}
+namespace tenon::inline TENON_ABI::detail {
 
 template <Element T> T single_value(const Array& array, const char* what) {
   if (array.size() != 1)
     fail(ErrorKind::bad_input, what, " must have one element, but is ", describe(array.shape()));
   return array.get<T>(0);
-}
-
-inline Vec<Array> evaluate_if_else(const DynamicCall& call) {
-  return call.run_subgraph(single_value<bool>(call.operands[0], "the condition") ? 0 : 1,
-                           call.operands.from(1));
 }
 
 inline void check_limits(const RunLimits& limits, Index iteration) {
@@ -172,12 +147,4 @@ private:
   Vec<Vec<Items>> items_;
 };
 
-inline Vec<Array> evaluate_loop(const DynamicCall& call) {
-  LoopRun loop(call.subgraphs[0], call.attributes.as<ops::Loop>().carried, call.operands,
-               call.limits);
-  while (loop.goes_on()) loop.run_trip(call);
-  return loop.results();
-}
-
-} // namespace detail
-} // namespace tenon::inline TENON_ABI
+} // namespace tenon::inline TENON_ABI::detail

@@ -12,5 +12,5 @@ TENON_DECL void reference_linalg(MatrixFunction function, const Call& call);
 } // namespace tenon::inline TENON_ABI::detail
 
 #ifndef TENON_SEPARATE_COMPILATION
-#include <tenon/ops/linalg_reference.ipp>
+#include <tenon/ops/reference/linalg.ipp>
 #endif

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tenon/ops/linalg_reference.hpp>
 #include <tenon/ops/loops.hpp>
+#include <tenon/ops/reference/linalg.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 

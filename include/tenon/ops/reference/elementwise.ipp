@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numbers>
 
-#include <tenon/ops/elementwise_reference.hpp>
+#include <tenon/ops/reference/elementwise.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 
