@@ -8609,15 +8609,6 @@ TENON_INLINE void store_simd(void* to, Simd<T, W> vector, Constant<W> /*all*/) {
   std::memcpy(to, &vector.lanes, sizeof(vector.lanes));
 }
 
-/// Copies less than a vector. Unrolled in place, this would be most of the code of a simple loop.
-TENON_KERNEL inline void copy_few_bytes(void* to, const void* from, Index bytes) {
-  std::memcpy(to, from, static_cast<std::size_t>(bytes));
-}
-
-/// Vectors of more lanes than this are read and written in part by a call, unless the count is a
-/// constant.
-inline constexpr int most_unrolled_lanes = 4;
-
 /// Reads only the first `count` elements, fewer than `W`. The other lanes are zero.
 template <class T, int W> TENON_INLINE Simd<T, W> load_simd(const void* from, Index count) {
   using P = Simd<T, W>;
@@ -8644,11 +8635,6 @@ template <class T, int W> TENON_INLINE Simd<T, W> load_simd(const void* from, In
   };
   if constexpr (W == 2) return {typename P::Lanes{lane(0), Lane{}}};
   if constexpr (W == 4) return {typename P::Lanes{lane(0), lane(1), lane(2), Lane{}}};
-  if (!__builtin_constant_p(count)) {
-    P staged{};
-    copy_few_bytes(&staged, from, count * Index{sizeof(T)});
-    return staged;
-  }
   P vector{};
   for (int i = 0; i < W - 1 && i < count; ++i)
     vector.lanes[i] = load_element<typename P::Lane>(static_cast<const T*>(from) + i);
@@ -8672,10 +8658,6 @@ template <class T, int W> TENON_INLINE void store_simd(void* to, Simd<T, W> vect
     return simd::store_words(to, __builtin_bit_cast(__m256, vector.lanes),
                              count * Index{sizeof(T) / 4});
 #endif
-  if (W > most_unrolled_lanes && !__builtin_constant_p(count)) {
-    const Simd<T, W> staged = vector;
-    return copy_few_bytes(to, &staged, count * Index{sizeof(T)});
-  }
   for (int i = 0; i < W - 1 && i < count; ++i) {
     const typename Simd<T, W>::Lane lane = vector.lanes[i];
     std::memcpy(static_cast<std::byte*>(to) + i * sizeof(T), &lane, sizeof(T));
@@ -31849,27 +31831,27 @@ bool cast_loop(std::byte* to, const std::byte* a, const std::byte* /*b*/, const 
 }
 
 /// Runs a loop of floats on 16-bit ones, a block at a time.
-TENON_KERNEL inline void run_widened(MapLoop widen, MapLoop loop, MapLoop narrow, std::byte* to,
-                                     const std::byte* a, Index size) {
+template <class Half>
+TENON_KERNEL void run_widened(MapLoop loop, std::byte* to, const std::byte* a, Index size) {
   constexpr Index block = 256;
-  constexpr Index half_bytes = 2;
+  constexpr Index bytes = sizeof(Half);
   alignas(64) std::byte wide[block * sizeof(float)];
   for (Index done = 0; done < size; done += block) {
     const Index count = lesser(block, size - done);
-    widen(wide, a + done * half_bytes, nullptr, nullptr, count);
+    cast_loop<float, Half>(wide, a + done * bytes, nullptr, nullptr, count);
     loop(wide, wide, nullptr, nullptr, count);
-    narrow(to + done * half_bytes, wide, nullptr, nullptr, count);
+    cast_loop<Half, float>(to + done * bytes, wide, nullptr, nullptr, count);
   }
 }
 
 template <Function F, class Half>
 bool widened_loop(std::byte* to, const std::byte* a, const std::byte* /*b*/, const std::byte* /*c*/,
                   Index size) {
-  run_widened(cast_loop<float, Half>, function_loop<F, float>, cast_loop<Half, float>, to, a, size);
+  run_widened<Half>(function_loop<F, float>, to, a, size);
   return true;
 }
 
-/// Whether `function` takes so long that converting in the same pass would gain nothing.
+/// Whether `function` takes so long that converting bfloat16 in the same pass would gain nothing.
 constexpr bool is_slow(Function function) {
   using enum Function;
   return is_real_function(function) && function != relu && function != sqrt &&
@@ -31889,7 +31871,8 @@ template <int Number> constexpr MapLoop function_loop_for() {
   constexpr auto type = static_cast<DType>(Number % dtype_count);
   using T = ElementOf<type>;
   if constexpr (!is_computable(function, type)) return nullptr;
-  else if constexpr (is_half<T> && is_slow(function)) return &widened_loop<function, T>;
+  else if constexpr (std::is_same_v<T, BFloat16> && is_slow(function))
+    return &widened_loop<function, T>;
   else if constexpr (function == Function::where || (is_integer(type) && ignores_sign(function)))
     return &function_loop<function, Word<sizeof(T)>>;
   else return &function_loop<function, T>;
@@ -32154,8 +32137,9 @@ private:
   TENON_KERNEL void fold_tile(Engine& engine, const MapTile& tile, T* line) const {
     const auto results = engine.template results<T>(tile);
     constexpr int width = width_of<decltype(results)>;
-    if (keeps_cols()) fold_down<width>(results, tile, line);
-    else fold_across<width>(results, tile, line);
+    const MapTile sizes{tile.rows, tile.cols}; // which no store can be thought to change
+    if (keeps_cols()) fold_down<width>(results, sizes, line);
+    else fold_across<width>(results, sizes, line);
   }
 
   /// Whether the whole reduction is so little work that its loops would show.

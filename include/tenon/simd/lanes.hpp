@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstring>
 
-#include <tenon/core/keep_stores.hpp>
 #include <tenon/simd/lane_types.hpp>
 #include <tenon/simd/shuffle.hpp>
 
@@ -53,15 +52,6 @@ TENON_INLINE void store_simd(void* to, Simd<T, W> vector, Constant<W> /*all*/) {
   std::memcpy(to, &vector.lanes, sizeof(vector.lanes));
 }
 
-/// Copies less than a vector. Unrolled in place, this would be most of the code of a simple loop.
-TENON_KERNEL inline void copy_few_bytes(void* to, const void* from, Index bytes) {
-  std::memcpy(to, from, static_cast<std::size_t>(bytes));
-}
-
-/// Vectors of more lanes than this are read and written in part by a call, unless the count is a
-/// constant.
-inline constexpr int most_unrolled_lanes = 4;
-
 /// Reads only the first `count` elements, fewer than `W`. The other lanes are zero.
 template <class T, int W> TENON_INLINE Simd<T, W> load_simd(const void* from, Index count) {
   using P = Simd<T, W>;
@@ -88,11 +78,6 @@ template <class T, int W> TENON_INLINE Simd<T, W> load_simd(const void* from, In
   };
   if constexpr (W == 2) return {typename P::Lanes{lane(0), Lane{}}};
   if constexpr (W == 4) return {typename P::Lanes{lane(0), lane(1), lane(2), Lane{}}};
-  if (!__builtin_constant_p(count)) {
-    P staged{};
-    copy_few_bytes(&staged, from, count * Index{sizeof(T)});
-    return staged;
-  }
   P vector{};
   for (int i = 0; i < W - 1 && i < count; ++i)
     vector.lanes[i] = load_element<typename P::Lane>(static_cast<const T*>(from) + i);
@@ -116,10 +101,6 @@ template <class T, int W> TENON_INLINE void store_simd(void* to, Simd<T, W> vect
     return simd::store_words(to, __builtin_bit_cast(__m256, vector.lanes),
                              count * Index{sizeof(T) / 4});
 #endif
-  if (W > most_unrolled_lanes && !__builtin_constant_p(count)) {
-    const Simd<T, W> staged = vector;
-    return copy_few_bytes(to, &staged, count * Index{sizeof(T)});
-  }
   for (int i = 0; i < W - 1 && i < count; ++i) {
     const typename Simd<T, W>::Lane lane = vector.lanes[i];
     std::memcpy(static_cast<std::byte*>(to) + i * sizeof(T), &lane, sizeof(T));

@@ -50,27 +50,27 @@ bool cast_loop(std::byte* to, const std::byte* a, const std::byte* /*b*/, const 
 }
 
 /// Runs a loop of floats on 16-bit ones, a block at a time.
-TENON_KERNEL inline void run_widened(MapLoop widen, MapLoop loop, MapLoop narrow, std::byte* to,
-                                     const std::byte* a, Index size) {
+template <class Half>
+TENON_KERNEL void run_widened(MapLoop loop, std::byte* to, const std::byte* a, Index size) {
   constexpr Index block = 256;
-  constexpr Index half_bytes = 2;
+  constexpr Index bytes = sizeof(Half);
   alignas(64) std::byte wide[block * sizeof(float)];
   for (Index done = 0; done < size; done += block) {
     const Index count = lesser(block, size - done);
-    widen(wide, a + done * half_bytes, nullptr, nullptr, count);
+    cast_loop<float, Half>(wide, a + done * bytes, nullptr, nullptr, count);
     loop(wide, wide, nullptr, nullptr, count);
-    narrow(to + done * half_bytes, wide, nullptr, nullptr, count);
+    cast_loop<Half, float>(to + done * bytes, wide, nullptr, nullptr, count);
   }
 }
 
 template <Function F, class Half>
 bool widened_loop(std::byte* to, const std::byte* a, const std::byte* /*b*/, const std::byte* /*c*/,
                   Index size) {
-  run_widened(cast_loop<float, Half>, function_loop<F, float>, cast_loop<Half, float>, to, a, size);
+  run_widened<Half>(function_loop<F, float>, to, a, size);
   return true;
 }
 
-/// Whether `function` takes so long that converting in the same pass would gain nothing.
+/// Whether `function` takes so long that converting bfloat16 in the same pass would gain nothing.
 constexpr bool is_slow(Function function) {
   using enum Function;
   return is_real_function(function) && function != relu && function != sqrt &&
@@ -90,7 +90,8 @@ template <int Number> constexpr MapLoop function_loop_for() {
   constexpr auto type = static_cast<DType>(Number % dtype_count);
   using T = ElementOf<type>;
   if constexpr (!is_computable(function, type)) return nullptr;
-  else if constexpr (is_half<T> && is_slow(function)) return &widened_loop<function, T>;
+  else if constexpr (std::is_same_v<T, BFloat16> && is_slow(function))
+    return &widened_loop<function, T>;
   else if constexpr (function == Function::where || (is_integer(type) && ignores_sign(function)))
     return &function_loop<function, Word<sizeof(T)>>;
   else return &function_loop<function, T>;

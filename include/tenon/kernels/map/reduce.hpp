@@ -149,8 +149,9 @@ private:
   TENON_KERNEL void fold_tile(Engine& engine, const MapTile& tile, T* line) const {
     const auto results = engine.template results<T>(tile);
     constexpr int width = width_of<decltype(results)>;
-    if (keeps_cols()) fold_down<width>(results, tile, line);
-    else fold_across<width>(results, tile, line);
+    const MapTile sizes{tile.rows, tile.cols}; // which no store can be thought to change
+    if (keeps_cols()) fold_down<width>(results, sizes, line);
+    else fold_across<width>(results, sizes, line);
   }
 
   /// Whether the whole reduction is so little work that its loops would show.
