@@ -4849,6 +4849,81 @@ constexpr bool is_finite(double value) { return value - value == 0; }
 #include <type_traits>
 #include <utility>
 
+// The forms of an operator that take an expression by value.
+//
+// A reference cannot tell a temporary from `std::move` of a variable. A parameter can: only a
+// temporary becomes one without a constructor's call. expr/expression.hpp says why that matters.
+// An expression in a place that no form covers counts as a variable, which is slower but right.
+
+namespace tenon::inline TENON_ABI::detail {
+
+template <class T, class Extents, class Build, class... Operands> struct Expression;
+
+/// An expression that is passed on without counting as copied or moved.
+template <class X> struct Consumed {
+  using Family = typename X::Family;
+  using Signature = typename X::Signature;
+
+  X& expression;
+};
+
+template <class Leaf> TENON_INLINE Leaf&& consumed(Leaf& leaf) { return static_cast<Leaf&&>(leaf); }
+template <class... Parts>
+TENON_INLINE Consumed<Expression<Parts...>> consumed(Expression<Parts...>& expression) {
+  return {expression};
+}
+
+} // namespace tenon::inline TENON_ABI::detail
+
+#define TENON_UNWRAP(...) __VA_ARGS__
+
+// An operand is an EXPRESSION or any OTHER. These are its template parameter, its function
+// parameter, and the argument that passes it on.
+#define TENON_TYPE_EXPRESSION(N) class... Parts##N
+#define TENON_TYPE_OTHER(N) class Other##N
+#define TENON_TAKE_EXPRESSION(N) detail::Expression<Parts##N...> operand##N
+#define TENON_TAKE_OTHER(N) Other##N&& operand##N
+#define TENON_PASS_EXPRESSION(N) detail::consumed(operand##N)
+#define TENON_PASS_OTHER(N) static_cast<Other##N&&>(operand##N)
+
+/// HEAD and PARAMETERS are in brackets, and the call follows.
+#define TENON_FORM(NAME, HEAD, PARAMETERS, ...)                                                    \
+  template <TENON_UNWRAP HEAD>                                                                     \
+  TENON_INLINE constexpr auto NAME PARAMETERS->decltype(__VA_ARGS__) {                             \
+    return __VA_ARGS__;                                                                            \
+  }
+#define TENON_FORM_OF_2(NAME, A, B)                                                                \
+  TENON_FORM(NAME, (TENON_TYPE_##A(1), TENON_TYPE_##B(2)), (TENON_TAKE_##A(1), TENON_TAKE_##B(2)), \
+             tenon::NAME(TENON_PASS_##A(1), TENON_PASS_##B(2)))
+#define TENON_FORM_OF_3(NAME, A, B, C)                                                             \
+  TENON_FORM(NAME, (TENON_TYPE_##A(1), TENON_TYPE_##B(2), TENON_TYPE_##C(3)),                      \
+             (TENON_TAKE_##A(1), TENON_TAKE_##B(2), TENON_TAKE_##C(3)),                            \
+             tenon::NAME(TENON_PASS_##A(1), TENON_PASS_##B(2), TENON_PASS_##C(3)))
+
+// Each of these follows the function NAME, which takes references to that many operands.
+#define TENON_BY_VALUE_1(NAME)                                                                     \
+  TENON_FORM(NAME, (TENON_TYPE_EXPRESSION(1)), (TENON_TAKE_EXPRESSION(1)),                         \
+             tenon::NAME(TENON_PASS_EXPRESSION(1)))
+#define TENON_BY_VALUE_2(NAME)                                                                     \
+  TENON_FORM_OF_2(NAME, EXPRESSION, EXPRESSION)                                                    \
+  TENON_FORM_OF_2(NAME, EXPRESSION, OTHER)                                                         \
+  TENON_FORM_OF_2(NAME, OTHER, EXPRESSION)
+#define TENON_BY_VALUE_3(NAME)                                                                     \
+  TENON_FORM_OF_3(NAME, EXPRESSION, EXPRESSION, EXPRESSION)                                        \
+  TENON_FORM_OF_3(NAME, EXPRESSION, EXPRESSION, OTHER)                                             \
+  TENON_FORM_OF_3(NAME, EXPRESSION, OTHER, EXPRESSION)                                             \
+  TENON_FORM_OF_3(NAME, OTHER, EXPRESSION, EXPRESSION)                                             \
+  TENON_FORM_OF_3(NAME, EXPRESSION, OTHER, OTHER)                                                  \
+  TENON_FORM_OF_3(NAME, OTHER, EXPRESSION, OTHER)                                                  \
+  TENON_FORM_OF_3(NAME, OTHER, OTHER, EXPRESSION)
+
+/// The form for the first argument of a function with template OPTIONS, which are in brackets. What
+/// it calls follows.
+#define TENON_FIRST_BY_VALUE(NAME, OPTIONS, ...)                                                   \
+  TENON_FORM(NAME, (TENON_UNWRAP OPTIONS, TENON_TYPE_EXPRESSION(1), class... Rest),                \
+             (TENON_TAKE_EXPRESSION(1), Rest && ... rest),                                         \
+             __VA_ARGS__(TENON_PASS_EXPRESSION(1), static_cast<Rest&&>(rest)...))
+
 namespace tenon::inline TENON_ABI::detail {
 
 template <class T>
@@ -4964,6 +5039,11 @@ concept Builds = (Typed<Xs> && ...) && requires(AsVar<Xs>... vars) { Build::buil
 template <class Build, class... Xs>
 using TypedResult = Applied<std::enable_if_t<Builds<Build, Xs...>, Build>, Xs...>;
 
+template <class Build, class... Xs>
+TENON_INLINE constexpr TypedResult<Build, Xs...> apply_typed(Xs&&... operands) {
+  return FamilyOf<Xs...>::template apply<Build>(static_cast<Xs&&>(operands)...);
+}
+
 /// One result of a `Build` that gives a list of them.
 template <class Build, Index Number> struct PartBuild : Build {
   static constexpr Var build(auto... operands) { return Build::build(operands...)[Number]; }
@@ -4985,15 +5065,14 @@ template <Index Count> inline constexpr std::make_integer_sequence<Index, Count>
 } // namespace detail
 } // namespace tenon::inline TENON_ABI
 
-#define TENON_UNWRAP(...) __VA_ARGS__
-
 /// Defines `NAME<PARAMETERS>(operands...)`, which applies the `Build` that follows. PARAMETERS is
 /// in brackets.
 #define TENON_TYPED_AS(NAME, PARAMETERS, ...)                                                      \
   template <TENON_UNWRAP PARAMETERS, detail::Typed... Xs>                                          \
   TENON_INLINE constexpr detail::TypedResult<__VA_ARGS__, Xs...> NAME(Xs&&... operands) {          \
     return detail::apply_to<__VA_ARGS__>(static_cast<Xs&&>(operands)...);                          \
-  }
+  }                                                                                                \
+  TENON_FIRST_BY_VALUE(NAME, PARAMETERS, detail::apply_typed<__VA_ARGS__>)
 
 #define TENON_BUILD(NAME, BASE, ...)                                                               \
   namespace detail::typed_forms {                                                                  \
@@ -13006,48 +13085,50 @@ template <Function F> constexpr Op elementwise_op(std::string_view name) {
 // Defines `ops::NAME`, and the function `NAME` for every family of operands. Shapes broadcast, and
 // a plain number takes the type of the tensor beside it: `max(x, 0)`. core/function.hpp says what
 // each function means.
-#define TENON_ELEMENTWISE(NAME)                                                                    \
+#define TENON_ELEMENTWISE(NAME, OPERANDS)                                                          \
   namespace ops {                                                                                  \
   inline constexpr Op NAME = detail::elementwise_op<detail::Function::NAME>(#NAME);                \
+  static_assert(NAME.min_operands == (OPERANDS));                                                  \
   }                                                                                                \
   template <class... Args>                                                                         \
-    requires detail::Operands<Args...> && (sizeof...(Args) == ops::NAME.min_operands)              \
+    requires detail::Operands<Args...> && (sizeof...(Args) == (OPERANDS))                          \
   TENON_INLINE constexpr detail::Applied<detail::Plain<ops::NAME>, Args...> NAME(Args&&... args) { \
     return detail::apply_to<detail::Plain<ops::NAME>>(static_cast<Args&&>(args)...);               \
-  }
+  }                                                                                                \
+  TENON_BY_VALUE_##OPERANDS(NAME)
 
-TENON_ELEMENTWISE(neg)
-TENON_ELEMENTWISE(abs)
-TENON_ELEMENTWISE(sign)
-TENON_ELEMENTWISE(floor)
-TENON_ELEMENTWISE(ceil)
-TENON_ELEMENTWISE(round)
-#define TENON_ROW(NAME, FORMULA) TENON_ELEMENTWISE(NAME)
+TENON_ELEMENTWISE(neg, 1)
+TENON_ELEMENTWISE(abs, 1)
+TENON_ELEMENTWISE(sign, 1)
+TENON_ELEMENTWISE(floor, 1)
+TENON_ELEMENTWISE(ceil, 1)
+TENON_ELEMENTWISE(round, 1)
+#define TENON_ROW(NAME, FORMULA) TENON_ELEMENTWISE(NAME, 1)
 TENON_REAL_FUNCTIONS(TENON_ROW)
 #undef TENON_ROW
-TENON_ELEMENTWISE(is_nan)
-TENON_ELEMENTWISE(is_inf)
-TENON_ELEMENTWISE(bit_not)
-TENON_ELEMENTWISE(add)
-TENON_ELEMENTWISE(sub)
-TENON_ELEMENTWISE(mul)
-TENON_ELEMENTWISE(div)
-TENON_ELEMENTWISE(mod)
-TENON_ELEMENTWISE(fmod)
-TENON_ELEMENTWISE(pow)
-TENON_ELEMENTWISE(atan2)
-TENON_ELEMENTWISE(min)
-TENON_ELEMENTWISE(max)
-TENON_ELEMENTWISE(equal)
-TENON_ELEMENTWISE(less)
-TENON_ELEMENTWISE(less_equal)
-TENON_ELEMENTWISE(bit_and)
-TENON_ELEMENTWISE(bit_or)
-TENON_ELEMENTWISE(bit_xor)
-TENON_ELEMENTWISE(shift_left)
-TENON_ELEMENTWISE(shift_right)
-TENON_ELEMENTWISE(where)
-TENON_ELEMENTWISE(clip)
+TENON_ELEMENTWISE(is_nan, 1)
+TENON_ELEMENTWISE(is_inf, 1)
+TENON_ELEMENTWISE(bit_not, 1)
+TENON_ELEMENTWISE(add, 2)
+TENON_ELEMENTWISE(sub, 2)
+TENON_ELEMENTWISE(mul, 2)
+TENON_ELEMENTWISE(div, 2)
+TENON_ELEMENTWISE(mod, 2)
+TENON_ELEMENTWISE(fmod, 2)
+TENON_ELEMENTWISE(pow, 2)
+TENON_ELEMENTWISE(atan2, 2)
+TENON_ELEMENTWISE(min, 2)
+TENON_ELEMENTWISE(max, 2)
+TENON_ELEMENTWISE(equal, 2)
+TENON_ELEMENTWISE(less, 2)
+TENON_ELEMENTWISE(less_equal, 2)
+TENON_ELEMENTWISE(bit_and, 2)
+TENON_ELEMENTWISE(bit_or, 2)
+TENON_ELEMENTWISE(bit_xor, 2)
+TENON_ELEMENTWISE(shift_left, 2)
+TENON_ELEMENTWISE(shift_right, 2)
+TENON_ELEMENTWISE(where, 3)
+TENON_ELEMENTWISE(clip, 3)
 #undef TENON_ELEMENTWISE
 
 namespace ops {
@@ -13070,7 +13151,8 @@ namespace tenon::inline TENON_ABI {
     requires detail::Operands<A, B>                                                                \
   TENON_INLINE constexpr auto NAME(A&& a, B&& b) -> decltype(RESULT) {                             \
     return RESULT;                                                                                 \
-  }
+  }                                                                                                \
+  TENON_BY_VALUE_2(NAME)
 #define TENON_IN_ORDER static_cast<A&&>(a), static_cast<B&&>(b)
 #define TENON_SWAPPED static_cast<B&&>(b), static_cast<A&&>(a)
 
@@ -13104,6 +13186,8 @@ template <detail::Operand A>
 TENON_INLINE constexpr auto operator~(A&& a) -> decltype(tenon::bit_not(static_cast<A&&>(a))) {
   return tenon::bit_not(static_cast<A&&>(a));
 }
+TENON_BY_VALUE_1(operator-)
+TENON_BY_VALUE_1(operator~)
 
 } // namespace tenon::inline TENON_ABI
 // Operators that give elements a new shape without reordering them, and `shape_of`.
@@ -13402,6 +13486,7 @@ TENON_INLINE constexpr detail::Applied<detail::FillLike, X, Number&> full_like(X
                                                                                Number number) {
   return detail::apply_to<detail::FillLike>(static_cast<X&&>(x), number);
 }
+TENON_FORM_OF_2(full_like, EXPRESSION, OTHER)
 
 } // namespace tenon::inline TENON_ABI
 
@@ -13707,7 +13792,8 @@ inline constexpr detail::ReducedTag<Reduced::keep> keep_axes;
   TENON_INLINE constexpr detail::Applied<detail::typed_forms::NAME<How, Axes...>, X> NAME(         \
       X&& x, detail::ReducedTag<How> = {}) {                                                       \
     return detail::apply_to<detail::typed_forms::NAME<How, Axes...>>(static_cast<X&&>(x));         \
-  }
+  }                                                                                                \
+  TENON_FIRST_BY_VALUE(NAME, (Index... Axes), tenon::NAME<Axes...>)
 
 // `sum(x)` reduces every axis, `sum<0, 2>(x)` those listed, and `sum<1>(x, keep_axes)` leaves them
 // with extent 1. The others do likewise. NaN propagates.
@@ -13734,7 +13820,10 @@ TENON_REDUCTION(amax, reduce_max)
   TENON_INLINE constexpr detail::Applied<detail::ArgReduce<ops::NAME, How, Axis>, X> NAME(         \
       X&& x, detail::ReducedTag<How> = {}) {                                                       \
     return detail::apply_to<detail::ArgReduce<ops::NAME, How, Axis>>(static_cast<X&&>(x));         \
-  }
+  }                                                                                                \
+  TENON_FORM(NAME, (Index Axis = -1, Reduced How = Reduced::drop, TENON_TYPE_EXPRESSION(1)),       \
+             (TENON_TAKE_EXPRESSION(1), detail::ReducedTag<How> = {}),                             \
+             tenon::NAME<Axis, How>(TENON_PASS_EXPRESSION(1)))
 
 TENON_ARG_REDUCTION(argmax)
 TENON_ARG_REDUCTION(argmin)
@@ -14768,6 +14857,7 @@ template <detail::Operand A, detail::Operand B>
 TENON_INLINE constexpr detail::Applied<detail::MatmulBuild, A, B> matmul(A&& a, B&& b) {
   return detail::apply_to<detail::MatmulBuild>(static_cast<A&&>(a), static_cast<B&&>(b));
 }
+TENON_BY_VALUE_2(matmul)
 
 /// `x * transpose(weight) + bias`, with the weight laid out [outputs, inputs] as in PyTorch:
 /// `linear(x, weight)` of [8, 3] and [5, 3] is [8, 5].
@@ -37616,13 +37706,6 @@ TENON_INLINE constexpr Index element_offset(Shape<Extents...> /*shape*/,
 template <class X>
 concept Writable = Typed<X> && requires(std::remove_cvref_t<X>& x) { x.view(); };
 
-/// To be called with each source that is read, as it was passed: see `is_ever_named`.
-template <class From> TENON_INLINE constexpr void note_use() {
-  if constexpr (std::is_lvalue_reference_v<From> &&
-                requires { std::remove_cvref_t<From>::note_named(); })
-    std::remove_cvref_t<From>::note_named();
-}
-
 /// A view that is not kept, which a tensor need not know of.
 template <Writable X> TENON_INLINE auto brief_view(X& x) { return decltype(x.view())(x.data()); }
 
@@ -37634,6 +37717,10 @@ template <Writable X> TENON_INLINE auto brief_view(X& x) { return decltype(x.vie
     const auto elements = detail::brief_view(to);                                                  \
     elements = elements OPERATOR static_cast<From&&>(from);                                        \
     return static_cast<To&&>(to);                                                                  \
+  }                                                                                                \
+  template <detail::Writable To, class... Parts>                                                   \
+  To&& operator ASSIGN(To && to, detail::Expression<Parts...> from) {                              \
+    return static_cast<To&&>(to) ASSIGN detail::consumed(from);                                    \
   }
 TENON_COMPOUND(+=, +)
 TENON_COMPOUND(-=, -)
@@ -37671,9 +37758,11 @@ public:
   // NOLINTBEGIN(misc-unconventional-assign-operator,bugprone-unhandled-self-assignment)
   const View& operator=(const View& from) const { return operator= <const View&>(from); }
   template <detail::Source From> const View& operator=(From&& from) const {
-    detail::note_use<From>();
     assign(detail::AssignmentCheck<T, Extents, Steps, std::remove_cvref_t<From>>{}, *this, from);
     return *this;
+  }
+  template <class... Parts> const View& operator=(detail::Expression<Parts...> from) const {
+    return operator= <const decltype(from)&>(from);
   }
   // NOLINTEND(misc-unconventional-assign-operator,bugprone-unhandled-self-assignment)
 
@@ -37734,9 +37823,9 @@ template <class X> struct Tree;
 
 /// A write through a pointer that a tensor gave out earlier cannot be seen, so an expression that
 /// waits in a variable needs copies of its large tensors. One that runs at once must not pay for
-/// them. Making an expression does not tell which it will be, but using it does, as only the first
-/// kind is used by name, copied or moved. So this is true from the start of a program that does any
-/// of that anywhere.
+/// them. Making an expression does not tell which it will be, but using it does: functions take
+/// it by value, so only the first kind is ever copied or moved. This is true from the start of a
+/// program that does that anywhere.
 template <class X> inline bool is_ever_named = false;
 
 template <class X> struct Naming {
@@ -37744,17 +37833,8 @@ template <class X> struct Naming {
   [[gnu::used, gnu::constructor(101)]] static void note() { is_ever_named<X> = true; }
 };
 
-/// A temporary expression that becomes an operand of another, which does not count as a move.
-template <class X> struct Consumed {
-  X& expression;
-};
-
-template <class Leaf> TENON_INLINE Leaf&& consumed(Leaf& leaf) { return static_cast<Leaf&&>(leaf); }
-template <class X>
-  requires requires { X::note_named(); }
-TENON_INLINE Consumed<X> consumed(X& expression) {
-  return {expression};
-}
+/// A parameter as the temporary that initialises the next one.
+template <class X> TENON_INLINE X passed_on(X& parameter) { return X(consumed(parameter)); }
 
 /// Holds its tensors as they were when it was made, so it can be returned and stored. Only views
 /// are borrowed.
@@ -37784,11 +37864,11 @@ struct Expression : Shaped<T, Extents> {
     }(std::index_sequence_for<Operands...>{});
   }
 
+private:
   TENON_INLINE static void note_named() {
     if constexpr (Tree<Expression>::shares_tensors) (void)&Naming<Expression>::note;
   }
 
-private:
   template <std::size_t... I>
   TENON_INLINE Expression(Expression& other, std::index_sequence<I...> /*all*/)
       : operands(consumed(boost::hana::at_c<I>(other.operands))...) {}
@@ -38119,14 +38199,11 @@ public:
   template <detail::Source From>
     requires(!detail::Number<From>)
   TENON_INLINE Tensor(const From& from) {
-    detail::note_use<const From&>();
     assign(Check<From>{}, View<T, Shape<Extents...>>(data()), from);
   }
-  template <class U, class Others, class Build, class... Operands>
-  TENON_INLINE Tensor(detail::Expression<U, Others, Build, Operands...>&& from) {
+  template <class... Parts> TENON_INLINE Tensor(detail::Expression<Parts...> from) {
     constexpr bool is_apart = true;
-    assign(Check<std::remove_reference_t<decltype(from)>>{}, View<T, Shape<Extents...>>(data()),
-           from, is_apart);
+    assign(Check<decltype(from)>{}, View<T, Shape<Extents...>>(data()), from, is_apart);
   }
 
   Tensor(const Tensor& other) : elements_(other.elements_.clone()) {}
@@ -38140,14 +38217,12 @@ public:
     return *this;
   }
   template <detail::Source From> TENON_INLINE Tensor& operator=(const From& from) {
-    detail::note_use<const From&>();
     elements_.ensure_allocated();
     assign(Check<From>{}, View<T, Shape<Extents...>>(data()), from);
     return *this;
   }
-  template <class U, class Others, class Build, class... Operands>
-  TENON_INLINE Tensor& operator=(detail::Expression<U, Others, Build, Operands...>&& from) {
-    using From = std::remove_reference_t<decltype(from)>;
+  template <class... Parts> TENON_INLINE Tensor& operator=(detail::Expression<Parts...> from) {
+    using From = decltype(from);
     T* first = elements_.data_if_unshared();
     const bool is_apart = first != nullptr && !detail::Tree<From>::has_views;
     if (first == nullptr) {
@@ -38204,19 +38279,19 @@ Tensor(const From<T, Shape<Extents...>, Rest...>&) -> Tensor<std::remove_const_t
 Tensor(const detail::Invalid&) -> Tensor<float>;
 
 /// Evaluates an expression into a new tensor: `auto doubled = eval(a * 2)`.
-template <detail::Typed X> auto eval(X&& x) { return Tensor(static_cast<X&&>(x)); }
+template <detail::Typed X> auto eval(X x) { return Tensor(detail::passed_on(x)); }
 
 /// The one element of a tensor or an expression: `float total = item(sum(a))`.
 template <detail::Typed X>
-  requires(detail::is_invalid<X> || std::remove_cvref_t<X>::size == 1)
-auto item(X&& x) {
-  return *Tensor(static_cast<X&&>(x)).data();
+  requires(detail::is_invalid<X> || X::size == 1)
+auto item(X x) {
+  return *Tensor(detail::passed_on(x)).data();
 }
 
 template <class Letter, class Traits, detail::Source X>
   requires(!detail::Number<X>)
-std::basic_ostream<Letter, Traits>& operator<<(std::basic_ostream<Letter, Traits>& stream, X&& x) {
-  return stream << Tensor(static_cast<X&&>(x)).array();
+std::basic_ostream<Letter, Traits>& operator<<(std::basic_ostream<Letter, Traits>& stream, X x) {
+  return stream << Tensor(detail::passed_on(x)).array();
 }
 
 } // namespace tenon::inline TENON_ABI
@@ -38369,6 +38444,13 @@ template <class X> inline constexpr bool is_tensor_type = false;
 template <class T, Index... Extents>
 inline constexpr bool is_tensor_type<Tensor<T, Extents...>> = true;
 
+template <class Arg> struct Unwrapped {
+  using Type = Arg;
+};
+template <class X> struct Unwrapped<Consumed<X>> : Unwrapped<X> {};
+/// The type of the operand that an argument passes.
+template <class Arg> using OperandOf = typename Unwrapped<std::remove_cvref_t<Arg>>::Type;
+
 /// The element type that plain numbers take among these operands.
 template <class... Args> constexpr DType dtype_beside() {
   DType dtype = DType::boolean;
@@ -38445,7 +38527,7 @@ template <class Build, class... Args> constexpr auto typed_result() {
 
 struct TypedFamily {
   template <class Build, class... Args>
-  using Result = typename decltype(typed_result<Build, std::remove_cvref_t<Args>...>())::type;
+  using Result = typename decltype(typed_result<Build, OperandOf<Args>...>())::type;
 
   template <class Build, class... Args>
   TENON_INLINE static constexpr Result<Build, Args...> apply([[maybe_unused]] Args&&... args) {
@@ -38466,7 +38548,7 @@ struct TypedFamily {
     } else {
       constexpr DType beside = dtype_beside<Args...>();
       return Made(std::in_place,
-                  hold<typename Held<std::remove_cvref_t<Args>, beside, sizeof...(Args)>::Type>(
+                  hold<typename Held<OperandOf<Args>, beside, sizeof...(Args)>::Type>(
                       static_cast<Args&&>(args))...);
     }
   }
@@ -38485,8 +38567,7 @@ private:
           {convert_number<std::remove_extent_t<decltype(Holder::elements.elements)>>(arg)}});
     else if constexpr (is_tensor_type<std::remove_cvref_t<Arg>>)
       return {static_cast<Arg&&>(arg).elements_};
-    else if constexpr (std::is_same_v<Arg, Holder>) return Holder(consumed(arg));
-    else return arg;
+    else return Holder(static_cast<Arg&&>(arg));
   }
 };
 
@@ -44820,17 +44901,20 @@ template <detail::Operand X, class Slope = double>
 constexpr detail::Applied<detail::LeakyRelu, X, Slope> leaky_relu(X&& x, Slope&& slope = 0.01) {
   return detail::apply_to<detail::LeakyRelu>(static_cast<X&&>(x), static_cast<Slope&&>(slope));
 }
+TENON_FIRST_BY_VALUE(leaky_relu, (class = void), tenon::leaky_relu)
 
 /// x where it is positive, and else `alpha * (exp(x) - 1)`: `elu(x)`.
 template <detail::Operand X, class Alpha = double>
 constexpr detail::Applied<detail::Elu, X, Alpha> elu(X&& x, Alpha&& alpha = 1.0) {
   return detail::apply_to<detail::Elu>(static_cast<X&&>(x), static_cast<Alpha&&>(alpha));
 }
+TENON_FIRST_BY_VALUE(elu, (class = void), tenon::elu)
 
 /// PyTorch's: `hard_sigmoid(x)` is `clip(x / 6 + 0.5, 0, 1)`.
 template <detail::Operand X> constexpr detail::Applied<detail::HardSigmoid, X> hard_sigmoid(X&& x) {
   return detail::apply_to<detail::HardSigmoid>(static_cast<X&&>(x));
 }
+TENON_BY_VALUE_1(hard_sigmoid)
 
 } // namespace tenon::inline TENON_ABI
 // Batch normalisation by the batch's own statistics, as a model file has it in training mode.

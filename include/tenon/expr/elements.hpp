@@ -80,13 +80,6 @@ TENON_INLINE constexpr Index element_offset(Shape<Extents...> /*shape*/,
 template <class X>
 concept Writable = Typed<X> && requires(std::remove_cvref_t<X>& x) { x.view(); };
 
-/// To be called with each source that is read, as it was passed: see `is_ever_named`.
-template <class From> TENON_INLINE constexpr void note_use() {
-  if constexpr (std::is_lvalue_reference_v<From> &&
-                requires { std::remove_cvref_t<From>::note_named(); })
-    std::remove_cvref_t<From>::note_named();
-}
-
 /// A view that is not kept, which a tensor need not know of.
 template <Writable X> TENON_INLINE auto brief_view(X& x) { return decltype(x.view())(x.data()); }
 
@@ -98,6 +91,10 @@ template <Writable X> TENON_INLINE auto brief_view(X& x) { return decltype(x.vie
     const auto elements = detail::brief_view(to);                                                  \
     elements = elements OPERATOR static_cast<From&&>(from);                                        \
     return static_cast<To&&>(to);                                                                  \
+  }                                                                                                \
+  template <detail::Writable To, class... Parts>                                                   \
+  To&& operator ASSIGN(To && to, detail::Expression<Parts...> from) {                              \
+    return static_cast<To&&>(to) ASSIGN detail::consumed(from);                                    \
   }
 TENON_COMPOUND(+=, +)
 TENON_COMPOUND(-=, -)

@@ -13,9 +13,9 @@ template <class X> struct Tree;
 
 /// A write through a pointer that a tensor gave out earlier cannot be seen, so an expression that
 /// waits in a variable needs copies of its large tensors. One that runs at once must not pay for
-/// them. Making an expression does not tell which it will be, but using it does, as only the first
-/// kind is used by name, copied or moved. So this is true from the start of a program that does any
-/// of that anywhere.
+/// them. Making an expression does not tell which it will be, but using it does: functions take
+/// it by value, so only the first kind is ever copied or moved. This is true from the start of a
+/// program that does that anywhere.
 template <class X> inline bool is_ever_named = false;
 
 template <class X> struct Naming {
@@ -23,17 +23,8 @@ template <class X> struct Naming {
   [[gnu::used, gnu::constructor(101)]] static void note() { is_ever_named<X> = true; }
 };
 
-/// A temporary expression that becomes an operand of another, which does not count as a move.
-template <class X> struct Consumed {
-  X& expression;
-};
-
-template <class Leaf> TENON_INLINE Leaf&& consumed(Leaf& leaf) { return static_cast<Leaf&&>(leaf); }
-template <class X>
-  requires requires { X::note_named(); }
-TENON_INLINE Consumed<X> consumed(X& expression) {
-  return {expression};
-}
+/// A parameter as the temporary that initialises the next one.
+template <class X> TENON_INLINE X passed_on(X& parameter) { return X(consumed(parameter)); }
 
 /// Holds its tensors as they were when it was made, so it can be returned and stored. Only views
 /// are borrowed.
@@ -63,11 +54,11 @@ struct Expression : Shaped<T, Extents> {
     }(std::index_sequence_for<Operands...>{});
   }
 
+private:
   TENON_INLINE static void note_named() {
     if constexpr (Tree<Expression>::shares_tensors) (void)&Naming<Expression>::note;
   }
 
-private:
   template <std::size_t... I>
   TENON_INLINE Expression(Expression& other, std::index_sequence<I...> /*all*/)
       : operands(consumed(boost::hana::at_c<I>(other.operands))...) {}

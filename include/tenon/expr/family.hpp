@@ -13,6 +13,13 @@ template <class X> inline constexpr bool is_tensor_type = false;
 template <class T, Index... Extents>
 inline constexpr bool is_tensor_type<Tensor<T, Extents...>> = true;
 
+template <class Arg> struct Unwrapped {
+  using Type = Arg;
+};
+template <class X> struct Unwrapped<Consumed<X>> : Unwrapped<X> {};
+/// The type of the operand that an argument passes.
+template <class Arg> using OperandOf = typename Unwrapped<std::remove_cvref_t<Arg>>::Type;
+
 /// The element type that plain numbers take among these operands.
 template <class... Args> constexpr DType dtype_beside() {
   DType dtype = DType::boolean;
@@ -89,7 +96,7 @@ template <class Build, class... Args> constexpr auto typed_result() {
 
 struct TypedFamily {
   template <class Build, class... Args>
-  using Result = typename decltype(typed_result<Build, std::remove_cvref_t<Args>...>())::type;
+  using Result = typename decltype(typed_result<Build, OperandOf<Args>...>())::type;
 
   template <class Build, class... Args>
   TENON_INLINE static constexpr Result<Build, Args...> apply([[maybe_unused]] Args&&... args) {
@@ -110,7 +117,7 @@ struct TypedFamily {
     } else {
       constexpr DType beside = dtype_beside<Args...>();
       return Made(std::in_place,
-                  hold<typename Held<std::remove_cvref_t<Args>, beside, sizeof...(Args)>::Type>(
+                  hold<typename Held<OperandOf<Args>, beside, sizeof...(Args)>::Type>(
                       static_cast<Args&&>(args))...);
     }
   }
@@ -129,8 +136,7 @@ private:
           {convert_number<std::remove_extent_t<decltype(Holder::elements.elements)>>(arg)}});
     else if constexpr (is_tensor_type<std::remove_cvref_t<Arg>>)
       return {static_cast<Arg&&>(arg).elements_};
-    else if constexpr (std::is_same_v<Arg, Holder>) return Holder(consumed(arg));
-    else return arg;
+    else return Holder(static_cast<Arg&&>(arg));
   }
 };
 

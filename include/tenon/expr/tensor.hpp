@@ -63,14 +63,11 @@ public:
   template <detail::Source From>
     requires(!detail::Number<From>)
   TENON_INLINE Tensor(const From& from) {
-    detail::note_use<const From&>();
     assign(Check<From>{}, View<T, Shape<Extents...>>(data()), from);
   }
-  template <class U, class Others, class Build, class... Operands>
-  TENON_INLINE Tensor(detail::Expression<U, Others, Build, Operands...>&& from) {
+  template <class... Parts> TENON_INLINE Tensor(detail::Expression<Parts...> from) {
     constexpr bool is_apart = true;
-    assign(Check<std::remove_reference_t<decltype(from)>>{}, View<T, Shape<Extents...>>(data()),
-           from, is_apart);
+    assign(Check<decltype(from)>{}, View<T, Shape<Extents...>>(data()), from, is_apart);
   }
 
   Tensor(const Tensor& other) : elements_(other.elements_.clone()) {}
@@ -84,14 +81,12 @@ public:
     return *this;
   }
   template <detail::Source From> TENON_INLINE Tensor& operator=(const From& from) {
-    detail::note_use<const From&>();
     elements_.ensure_allocated();
     assign(Check<From>{}, View<T, Shape<Extents...>>(data()), from);
     return *this;
   }
-  template <class U, class Others, class Build, class... Operands>
-  TENON_INLINE Tensor& operator=(detail::Expression<U, Others, Build, Operands...>&& from) {
-    using From = std::remove_reference_t<decltype(from)>;
+  template <class... Parts> TENON_INLINE Tensor& operator=(detail::Expression<Parts...> from) {
+    using From = decltype(from);
     T* first = elements_.data_if_unshared();
     const bool is_apart = first != nullptr && !detail::Tree<From>::has_views;
     if (first == nullptr) {
@@ -148,19 +143,19 @@ Tensor(const From<T, Shape<Extents...>, Rest...>&) -> Tensor<std::remove_const_t
 Tensor(const detail::Invalid&) -> Tensor<float>;
 
 /// Evaluates an expression into a new tensor: `auto doubled = eval(a * 2)`.
-template <detail::Typed X> auto eval(X&& x) { return Tensor(static_cast<X&&>(x)); }
+template <detail::Typed X> auto eval(X x) { return Tensor(detail::passed_on(x)); }
 
 /// The one element of a tensor or an expression: `float total = item(sum(a))`.
 template <detail::Typed X>
-  requires(detail::is_invalid<X> || std::remove_cvref_t<X>::size == 1)
-auto item(X&& x) {
-  return *Tensor(static_cast<X&&>(x)).data();
+  requires(detail::is_invalid<X> || X::size == 1)
+auto item(X x) {
+  return *Tensor(detail::passed_on(x)).data();
 }
 
 template <class Letter, class Traits, detail::Source X>
   requires(!detail::Number<X>)
-std::basic_ostream<Letter, Traits>& operator<<(std::basic_ostream<Letter, Traits>& stream, X&& x) {
-  return stream << Tensor(static_cast<X&&>(x)).array();
+std::basic_ostream<Letter, Traits>& operator<<(std::basic_ostream<Letter, Traits>& stream, X x) {
+  return stream << Tensor(detail::passed_on(x)).array();
 }
 
 } // namespace tenon::inline TENON_ABI

@@ -32,9 +32,11 @@ public:
   // NOLINTBEGIN(misc-unconventional-assign-operator,bugprone-unhandled-self-assignment)
   const View& operator=(const View& from) const { return operator= <const View&>(from); }
   template <detail::Source From> const View& operator=(From&& from) const {
-    detail::note_use<From>();
     assign(detail::AssignmentCheck<T, Extents, Steps, std::remove_cvref_t<From>>{}, *this, from);
     return *this;
+  }
+  template <class... Parts> const View& operator=(detail::Expression<Parts...> from) const {
+    return operator= <const decltype(from)&>(from);
   }
   // NOLINTEND(misc-unconventional-assign-operator,bugprone-unhandled-self-assignment)
 

@@ -130,48 +130,50 @@ template <Function F> constexpr Op elementwise_op(std::string_view name) {
 // Defines `ops::NAME`, and the function `NAME` for every family of operands. Shapes broadcast, and
 // a plain number takes the type of the tensor beside it: `max(x, 0)`. core/function.hpp says what
 // each function means.
-#define TENON_ELEMENTWISE(NAME)                                                                    \
+#define TENON_ELEMENTWISE(NAME, OPERANDS)                                                          \
   namespace ops {                                                                                  \
   inline constexpr Op NAME = detail::elementwise_op<detail::Function::NAME>(#NAME);                \
+  static_assert(NAME.min_operands == (OPERANDS));                                                  \
   }                                                                                                \
   template <class... Args>                                                                         \
-    requires detail::Operands<Args...> && (sizeof...(Args) == ops::NAME.min_operands)              \
+    requires detail::Operands<Args...> && (sizeof...(Args) == (OPERANDS))                          \
   TENON_INLINE constexpr detail::Applied<detail::Plain<ops::NAME>, Args...> NAME(Args&&... args) { \
     return detail::apply_to<detail::Plain<ops::NAME>>(static_cast<Args&&>(args)...);               \
-  }
+  }                                                                                                \
+  TENON_BY_VALUE_##OPERANDS(NAME)
 
-TENON_ELEMENTWISE(neg)
-TENON_ELEMENTWISE(abs)
-TENON_ELEMENTWISE(sign)
-TENON_ELEMENTWISE(floor)
-TENON_ELEMENTWISE(ceil)
-TENON_ELEMENTWISE(round)
-#define TENON_ROW(NAME, FORMULA) TENON_ELEMENTWISE(NAME)
+TENON_ELEMENTWISE(neg, 1)
+TENON_ELEMENTWISE(abs, 1)
+TENON_ELEMENTWISE(sign, 1)
+TENON_ELEMENTWISE(floor, 1)
+TENON_ELEMENTWISE(ceil, 1)
+TENON_ELEMENTWISE(round, 1)
+#define TENON_ROW(NAME, FORMULA) TENON_ELEMENTWISE(NAME, 1)
 TENON_REAL_FUNCTIONS(TENON_ROW)
 #undef TENON_ROW
-TENON_ELEMENTWISE(is_nan)
-TENON_ELEMENTWISE(is_inf)
-TENON_ELEMENTWISE(bit_not)
-TENON_ELEMENTWISE(add)
-TENON_ELEMENTWISE(sub)
-TENON_ELEMENTWISE(mul)
-TENON_ELEMENTWISE(div)
-TENON_ELEMENTWISE(mod)
-TENON_ELEMENTWISE(fmod)
-TENON_ELEMENTWISE(pow)
-TENON_ELEMENTWISE(atan2)
-TENON_ELEMENTWISE(min)
-TENON_ELEMENTWISE(max)
-TENON_ELEMENTWISE(equal)
-TENON_ELEMENTWISE(less)
-TENON_ELEMENTWISE(less_equal)
-TENON_ELEMENTWISE(bit_and)
-TENON_ELEMENTWISE(bit_or)
-TENON_ELEMENTWISE(bit_xor)
-TENON_ELEMENTWISE(shift_left)
-TENON_ELEMENTWISE(shift_right)
-TENON_ELEMENTWISE(where)
-TENON_ELEMENTWISE(clip)
+TENON_ELEMENTWISE(is_nan, 1)
+TENON_ELEMENTWISE(is_inf, 1)
+TENON_ELEMENTWISE(bit_not, 1)
+TENON_ELEMENTWISE(add, 2)
+TENON_ELEMENTWISE(sub, 2)
+TENON_ELEMENTWISE(mul, 2)
+TENON_ELEMENTWISE(div, 2)
+TENON_ELEMENTWISE(mod, 2)
+TENON_ELEMENTWISE(fmod, 2)
+TENON_ELEMENTWISE(pow, 2)
+TENON_ELEMENTWISE(atan2, 2)
+TENON_ELEMENTWISE(min, 2)
+TENON_ELEMENTWISE(max, 2)
+TENON_ELEMENTWISE(equal, 2)
+TENON_ELEMENTWISE(less, 2)
+TENON_ELEMENTWISE(less_equal, 2)
+TENON_ELEMENTWISE(bit_and, 2)
+TENON_ELEMENTWISE(bit_or, 2)
+TENON_ELEMENTWISE(bit_xor, 2)
+TENON_ELEMENTWISE(shift_left, 2)
+TENON_ELEMENTWISE(shift_right, 2)
+TENON_ELEMENTWISE(where, 3)
+TENON_ELEMENTWISE(clip, 3)
 #undef TENON_ELEMENTWISE
 
 namespace ops {

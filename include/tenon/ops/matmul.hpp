@@ -79,6 +79,7 @@ template <detail::Operand A, detail::Operand B>
 TENON_INLINE constexpr detail::Applied<detail::MatmulBuild, A, B> matmul(A&& a, B&& b) {
   return detail::apply_to<detail::MatmulBuild>(static_cast<A&&>(a), static_cast<B&&>(b));
 }
+TENON_BY_VALUE_2(matmul)
 
 /// `x * transpose(weight) + bias`, with the weight laid out [outputs, inputs] as in PyTorch:
 /// `linear(x, weight)` of [8, 3] and [5, 3] is [8, 5].

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include <tenon/ir/graph.hpp>
+#include <tenon/ops/by_value.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 

@@ -10,7 +10,8 @@ namespace tenon::inline TENON_ABI {
     requires detail::Operands<A, B>                                                                \
   TENON_INLINE constexpr auto NAME(A&& a, B&& b) -> decltype(RESULT) {                             \
     return RESULT;                                                                                 \
-  }
+  }                                                                                                \
+  TENON_BY_VALUE_2(NAME)
 #define TENON_IN_ORDER static_cast<A&&>(a), static_cast<B&&>(b)
 #define TENON_SWAPPED static_cast<B&&>(b), static_cast<A&&>(a)
 
@@ -44,5 +45,7 @@ template <detail::Operand A>
 TENON_INLINE constexpr auto operator~(A&& a) -> decltype(tenon::bit_not(static_cast<A&&>(a))) {
   return tenon::bit_not(static_cast<A&&>(a));
 }
+TENON_BY_VALUE_1(operator-)
+TENON_BY_VALUE_1(operator~)
 
 } // namespace tenon::inline TENON_ABI

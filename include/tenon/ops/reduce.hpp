@@ -196,7 +196,8 @@ inline constexpr detail::ReducedTag<Reduced::keep> keep_axes;
   TENON_INLINE constexpr detail::Applied<detail::typed_forms::NAME<How, Axes...>, X> NAME(         \
       X&& x, detail::ReducedTag<How> = {}) {                                                       \
     return detail::apply_to<detail::typed_forms::NAME<How, Axes...>>(static_cast<X&&>(x));         \
-  }
+  }                                                                                                \
+  TENON_FIRST_BY_VALUE(NAME, (Index... Axes), tenon::NAME<Axes...>)
 
 // `sum(x)` reduces every axis, `sum<0, 2>(x)` those listed, and `sum<1>(x, keep_axes)` leaves them
 // with extent 1. The others do likewise. NaN propagates.
@@ -223,7 +224,10 @@ TENON_REDUCTION(amax, reduce_max)
   TENON_INLINE constexpr detail::Applied<detail::ArgReduce<ops::NAME, How, Axis>, X> NAME(         \
       X&& x, detail::ReducedTag<How> = {}) {                                                       \
     return detail::apply_to<detail::ArgReduce<ops::NAME, How, Axis>>(static_cast<X&&>(x));         \
-  }
+  }                                                                                                \
+  TENON_FORM(NAME, (Index Axis = -1, Reduced How = Reduced::drop, TENON_TYPE_EXPRESSION(1)),       \
+             (TENON_TAKE_EXPRESSION(1), detail::ReducedTag<How> = {}),                             \
+             tenon::NAME<Axis, How>(TENON_PASS_EXPRESSION(1)))
 
 TENON_ARG_REDUCTION(argmax)
 TENON_ARG_REDUCTION(argmin)

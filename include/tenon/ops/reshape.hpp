@@ -237,5 +237,6 @@ TENON_INLINE constexpr detail::Applied<detail::FillLike, X, Number&> full_like(X
                                                                                Number number) {
   return detail::apply_to<detail::FillLike>(static_cast<X&&>(x), number);
 }
+TENON_FORM_OF_2(full_like, EXPRESSION, OTHER)
 
 } // namespace tenon::inline TENON_ABI

@@ -41,6 +41,11 @@ concept Builds = (Typed<Xs> && ...) && requires(AsVar<Xs>... vars) { Build::buil
 template <class Build, class... Xs>
 using TypedResult = Applied<std::enable_if_t<Builds<Build, Xs...>, Build>, Xs...>;
 
+template <class Build, class... Xs>
+TENON_INLINE constexpr TypedResult<Build, Xs...> apply_typed(Xs&&... operands) {
+  return FamilyOf<Xs...>::template apply<Build>(static_cast<Xs&&>(operands)...);
+}
+
 /// One result of a `Build` that gives a list of them.
 template <class Build, Index Number> struct PartBuild : Build {
   static constexpr Var build(auto... operands) { return Build::build(operands...)[Number]; }
@@ -62,15 +67,14 @@ template <Index Count> inline constexpr std::make_integer_sequence<Index, Count>
 } // namespace detail
 } // namespace tenon::inline TENON_ABI
 
-#define TENON_UNWRAP(...) __VA_ARGS__
-
 /// Defines `NAME<PARAMETERS>(operands...)`, which applies the `Build` that follows. PARAMETERS is
 /// in brackets.
 #define TENON_TYPED_AS(NAME, PARAMETERS, ...)                                                      \
   template <TENON_UNWRAP PARAMETERS, detail::Typed... Xs>                                          \
   TENON_INLINE constexpr detail::TypedResult<__VA_ARGS__, Xs...> NAME(Xs&&... operands) {          \
     return detail::apply_to<__VA_ARGS__>(static_cast<Xs&&>(operands)...);                          \
-  }
+  }                                                                                                \
+  TENON_FIRST_BY_VALUE(NAME, PARAMETERS, detail::apply_typed<__VA_ARGS__>)
 
 #define TENON_BUILD(NAME, BASE, ...)                                                               \
   namespace detail::typed_forms {                                                                  \

@@ -144,6 +144,34 @@ TEST_CASE_TEMPLATE("a write through an earlier reference reaches no expression t
   CHECK(later() == 0);
 }
 
+TEST_CASE("an expression that is only moved or forwarded keeps the values that it was made with") {
+  // Each has a type of its own, so that no other use makes it safe.
+  using X = Tensor<float, 130>;
+  X x;
+  X y;
+  float* const first = x.data();
+  auto assigned = x + 1;
+  auto viewed = x - 1;
+  auto added = x * 2;
+  auto left = x / 2;
+  auto right = -x;
+  auto third = abs(x);
+  auto summed = relu(x);
+  auto joined = floor(x);
+  auto evaluated = ceil(x);
+  auto&& bound = round(x);
+  *first = 8;
+  CHECK((y = std::move(assigned))(0) == 1);
+  CHECK((y.view() = std::move(viewed))(0) == -1);
+  CHECK((y += std::move(added))(0) == -1);
+  CHECK(X(std::move(left) + std::move(right))(0) == 0);
+  CHECK(X(where(x < 0, x, std::move(third)))(0) == 0);
+  CHECK(item(sum(std::move(summed))) == 0);
+  CHECK(eval(concat<0>(x, std::move(joined)))(130) == 0);
+  CHECK(eval(std::move(evaluated))(0) == 0);
+  CHECK(X(std::forward<decltype(bound)>(bound) * x)(0) == 0);
+}
+
 TEST_CASE("an expression that runs in the statement that makes it copies no tensor") {
   Tensor<float, 129> x;
   x(0) = 3;
@@ -151,6 +179,9 @@ TEST_CASE("an expression that runs in the statement that makes it copies no tens
   x += abs(x) * 2;
   CHECK(y(0) == 6);
   CHECK(item(amax(abs(x))) == 9);
+  x.view() = where(x * x > abs(x), abs(x) * 2, -abs(x));
+  CHECK(item(sum<0>(flip<0>(abs(x)))) == 18);
+  CHECK(!detail::is_ever_named<decltype(-abs(x))>);
   CHECK(!detail::is_ever_named<decltype(x * x)>);
   CHECK(!detail::is_ever_named<decltype(abs(x * x) - x)>);
   CHECK(!detail::is_ever_named<decltype(abs(x))>);
