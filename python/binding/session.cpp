@@ -1,5 +1,6 @@
 // `InferenceSession`: a `Session` behind the calls that ONNX Runtime's users write.
 #include <algorithm>
+#include <list>
 #include <memory>
 #include <set>
 
@@ -10,6 +11,8 @@
 #include <nanobind/stl/vector.h>
 
 #include <tenon/core/thread_pool.hpp>
+#include <tenon/exec/session/lock_unless.hpp>
+#include <tenon/io/onnx/proto/tensor.hpp>
 #include <tenon/ir/state.hpp>
 
 #include "description.hpp"
@@ -64,20 +67,17 @@ public:
       const nb::gil_scoped_release unlocked;
       description = Description(export_model(graph));
       description.defaults.clear();
-      usual_ = std::make_shared<Session>(graph, options_);
+      holder_ = usual_ = new_session(graph);
       return;
     }
     proto::Model file = read_model(source);
     description = Description(file);
     model_ = model_options(source, description.fix_sizes(chosen.sizes));
-    if (nb::isinstance<nb::bytes>(source)) bytes_ = nb::borrow(source);
-    {
-      const nb::gil_scoped_release unlocked;
-      const tool::ModelFile model(model_, file, {});
-      if (model.knows_input_shapes()) usual_ = std::make_shared<Session>(model.graph(), options_);
-    }
+    const nb::gil_scoped_release unlocked;
+    detach(file);
+    const tool::ModelFile model(model_, file, {});
+    if (model.knows_input_shapes()) holder_ = usual_ = new_session(model.graph());
     if (usual_ == nullptr || !description.defaults.empty()) file_ = std::move(file);
-    else bytes_.reset();
   }
 
   nb::list run(const std::optional<Names>& wanted, nb::handle given, RunOptions* limits) {
@@ -89,36 +89,40 @@ public:
       for (const std::string& name : *wanted) chosen.push_back(output_position(graph, name));
     Loans loans;
     const Vec<Array> inputs = ordered_inputs(graph, feed, loans);
-    RunOptions own;
-    std::atomic<bool>& stop = (limits == nullptr ? own : *limits).terminate;
-    // There is one state, whichever defaults a run overrides.
-    const Index states = session == usual_ || usual_ == nullptr ? 0 : state_count(graph);
-    const bool borrows_state = states != 0 && inputs.size() < graph.inputs().size();
-    if (borrows_state) session->set_state(usual_->state());
-    const Vec<Array> outputs =
-        interruptibly(stop, [&] { return session->run(inputs, {.cancel = &stop}); });
-    if (borrows_state) usual_->set_state(session->state());
-
     // State comes last in a session, and is not returned unless it was given.
-    if (chosen.empty())
-      for (const NodeArg& output : description.outputs)
-        if (const Index at = output_position(graph, output.name); at < outputs.size())
-          chosen.push_back(at);
-    nb::list results;
-    for (const Index at : chosen) {
-      if (at >= outputs.size())
+    const Index held = inputs.size() < graph.inputs().size() ? state_count(graph) : 0;
+    const Index returned = graph.outputs().size() - held;
+    for (const Index at : chosen)
+      if (at >= returned)
         fail(ErrorKind::bad_input, "output '", graph.outputs()[at].name,
              "' is state that the session holds; get_state gives it");
-      results.append(to_python(outputs[at]));
-    }
+    if (chosen.empty())
+      for (const NodeArg& output : description.outputs)
+        if (const Index at = output_position(graph, output.name); at < returned)
+          chosen.push_back(at);
+
+    RunOptions own;
+    std::atomic<bool>& stop = (limits == nullptr ? own : *limits).terminate;
+    const Vec<Array> outputs = interruptibly(stop, [&] {
+      if (held == 0 || usual_ == nullptr) return session->run(inputs, {.cancel = &stop});
+      // There is one state, whichever defaults a run overrides.
+      const auto lock = lock_unless(Cancellation(&stop), holding_);
+      if (holder_ != session) session->set_state(holder_->state());
+      holder_ = session;
+      return session->run(inputs, {.cancel = &stop});
+    });
+    nb::list results;
+    for (const Index at : chosen) results.append(to_python(outputs[at]));
     return results;
   }
 
-  /// The session whose state is held.
-  Session& usual() const {
+  /// Calls `use(session)` with the one that has the state, between runs.
+  template <class Use> auto with_state(const Use& use) {
     if (usual_ == nullptr)
       fail(ErrorKind::unsupported, "the file states no shapes; give them to tenon.load");
-    return *usual_;
+    const nb::gil_scoped_release unlocked;
+    const std::lock_guard lock(holding_);
+    return use(*holder_);
   }
 
   Description description;
@@ -130,6 +134,22 @@ private:
     for (Index at = 0; at < graph.outputs().size(); ++at)
       if (graph.outputs()[at].name.view() == name) return at;
     fail(ErrorKind::bad_input, "the model has no output '", name, "'");
+  }
+
+  /// Variants are imported later, by when the file may have been replaced or removed. A tensor that
+  /// cannot be read is left for the import to report, if it is used.
+  void detach(proto::Model& file) {
+    for_each_tensor(file, [&](proto::Tensor& tensor) {
+      if (is_accepted([&] { tensor.elements = to_stored_array(tensor); })) tensor.encoded = {};
+      else tensor.encoded = undecoded_.emplace_back(tensor.encoded);
+    });
+  }
+
+  /// Each draws random numbers of its own.
+  std::shared_ptr<Session> new_session(const Graph& graph) {
+    auto session = std::make_shared<Session>(graph, options_);
+    options_.seed = mix(options_.seed, Hash{1});
+    return session;
   }
 
   /// The graph differs with the defaults that are overridden, and with the inputs' shapes if the
@@ -157,14 +177,16 @@ private:
                             ? model.graph()
                             : model.graph_for(ordered_inputs(model.interface(), feed, loans));
     if (variants_.size() == most_variants) variants_.clear();
-    return variants_[{given, shapes}] = std::make_shared<Session>(graph, options_);
+    return variants_[{given, shapes}] = new_session(graph);
   }
 
   SessionOptions options_;
-  std::shared_ptr<Session> usual_; ///< null if the file states no shapes
+  std::shared_ptr<Session> usual_;  ///< null if the file states no shapes
+  std::shared_ptr<Session> holder_; ///< of the state
+  std::timed_mutex holding_; ///< guards `holder_`; never waited for with the interpreter's lock
   // These are kept only where there may be variants.
   tool::ModelOptions model_;
-  nb::object bytes_;
+  std::list<std::string> undecoded_; ///< the tensors of `file_` that have no elements
   std::optional<proto::Model> file_;
   std::map<std::pair<std::set<std::string>, std::vector<Index>>, std::shared_ptr<Session>>
       variants_;
@@ -237,12 +259,19 @@ void define_session(nb::module_& module) {
             require_cpu(providers);
           },
           "providers"_a = nb::none(), "provider_options"_a = nb::none())
-      .def("get_state", [](const Self& self) { return to_python(self.usual().state()); })
+      .def("get_state",
+           [](Self& self) {
+             return to_python(self.with_state([](Session& holder) { return holder.state(); }));
+           })
       .def(
           "set_state",
-          [](const Self& self, nb::handle values) { self.usual().set_state(to_weights(values)); },
+          [](Self& self, nb::handle values) {
+            const Weights state = to_weights(values);
+            self.with_state([&](Session& holder) { holder.set_state(state); });
+          },
           "values"_a)
-      .def("reset_state", [](const Self& self) { self.usual().reset_state(); });
+      .def("reset_state",
+           [](Self& self) { self.with_state([](Session& holder) { holder.reset_state(); }); });
 }
 
 } // namespace binding

@@ -104,3 +104,14 @@ TEST_CASE("emit removes the weight file of the header that it replaces, if it ne
   succeeds({"emit", files.file, "-o", files.path()});
   CHECK(!std::filesystem::exists(stored));
 }
+
+TEST_CASE("a streamed model keeps an input that has a default") {
+  proto::Model source = scaling();
+  source.graph.inputs[1] = typed("x", {"time"});
+  const ModelFolder files(source);
+  succeeds({"stream", files.file, "-o", files.file, "--axis", "x:0", "--block", "2"});
+  const std::string x = files.pb("x.pb", "x", floats({10, 1}));
+  const std::string w = files.pb("w.pb", "w", floats({3}));
+  check_holds(succeeds({"run", files.file, "-i", x}), "[20, 2]");
+  check_holds(succeeds({"run", files.file, "-i", x, "-i", w}), "[60, 6]");
+}

@@ -1,4 +1,5 @@
 #include <csignal>
+#include <filesystem>
 
 #include <support/arrays.hpp>
 
@@ -97,4 +98,13 @@ TEST_CASE("tuning passes over a choice for which there is no memory") {
   // The dense weight alone takes 4 MB.
   succeeds(
       {"tune", model, "-o", model, "--seconds", "2", "--backend", "kernels", "--max-memory", "3"});
+}
+
+TEST_CASE("a tuned link to a model in another folder gets weights of its own") {
+  const support::ScratchFolder folder;
+  const std::string split = support::source_path("tests/train/data/retrained.onnx");
+  std::filesystem::create_symlink(split, folder.path("link.onnx"));
+  succeeds({"tune", folder.path("link.onnx"), "-o", folder.path("out.onnx"), "--seconds", "0"});
+  support::check_close(onnx::load(folder.path("out.onnx")).weight("fc.weight").view(),
+                       onnx::load(split).weight("fc.weight").view(), 0);
 }

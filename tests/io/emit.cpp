@@ -1,4 +1,5 @@
 #include <tenon/eval/evaluate.hpp>
+#include <tenon/io/emit/calls.hpp>
 #include <tenon/io/emit/spelling.hpp>
 #include <tenon/io/emit/structs.hpp>
 #include <tenon/io/emit/unroll.hpp>
@@ -54,4 +55,12 @@ TEST_CASE("members recall the names of their ports, and are distinct identifiers
   for (const auto& [port, member] : cases) ports.push_back({port});
   const Vec<std::string> names = member_names(ports);
   for (Index i = 0; i < names.size(); ++i) CHECK(names[i] == cases[i].second);
+}
+
+TEST_CASE("a custom operator is not written as the built-in one of its name") {
+  static constexpr Op primitive{
+      .name = "relu", .infer = ops::relu.infer, .reference = ops::neg.reference};
+  Graph graph;
+  const Var y = graph.add(primitive, {graph.input("x", DType::f32, {1})});
+  CHECK_THROWS_WITH((void)typed_call(graph, graph[y.id()]), doctest::Contains("custom operator"));
 }

@@ -87,6 +87,32 @@ def test_a_run_that_overrides_a_default_shares_the_state(model, tmp_path):
     assert [session.run(None, feed)[0] for feed in (usual, louder, usual)] == [1, 11, 12]
     session.reset_state()
     assert session.run(None, louder) == [10]
+    with pytest.raises(tenon.Error, match="get_state gives it"):
+        session.run(["next:h"], usual)
+
+    def repeat(feed):
+        for _ in range(500):
+            session.run(None, feed)
+
+    threads = [threading.Thread(target=repeat, args=(feed,)) for feed in (usual, louder) * 2]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert session.get_state()["h"] == 10 + 1000 * 11
+
+
+def test_a_session_outlives_its_files(model, tmp_path):
+    text = "(float[2] x, float[2] gain) => (float[2] y) { t = Mul(x, w)  y = Mul(t, gain) }"
+    ones = np.ones(2, np.float32)
+    source = onnx.load_from_string(model(text, w=3 * ones, gain=ones))
+    for is_split in (False, True):
+        path = tmp_path / "model.onnx"
+        onnx.save(source, path, save_as_external_data=is_split, size_threshold=0)
+        session = tenon.InferenceSession(path)
+        for file in tmp_path.iterdir():
+            file.write_bytes(b"")
+        assert_array_equal(session.run(None, {"x": ones, "gain": 2 * ones})[0], [6, 6])
 
 
 def test_metadata(layer):

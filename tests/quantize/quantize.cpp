@@ -11,6 +11,7 @@
 #include <tenon/onnx.hpp>
 #include <tenon/quantize/quantize.hpp>
 #include <tenon/runtime.hpp>
+#include <tenon/train/options.hpp>
 
 using namespace tenon;
 using doctest::Contains;
@@ -188,4 +189,13 @@ TEST_CASE("compare pairs layers by name, and inputs and outputs in any order") {
   CHECK(compare(model(true), model(true), {{{ones.inputs[1], ones.inputs[0]}}})
             .outputs[0]
             .relative_error == 0);
+}
+
+TEST_CASE("quantising makes no parameter of a scale or of a buffer") {
+  Graph g = assorted();
+  g.note_weight(detail::note::buffer, "right");
+  CHECK(trainable_weights(quantize(g, {.weights = WeightFormat::int8})).empty());
+  const auto names = trainable_weights(quantize(g, {.weights = WeightFormat::float16}));
+  CHECK(std::ranges::count(names, "linear.quantized") == 1);
+  CHECK(std::ranges::count(names, "right.quantized") == 0);
 }

@@ -145,8 +145,9 @@ TEST_CASE("a checkpoint of release 0.1.0, which also trained an import's buffers
 }
 
 TEST_CASE("parameters that the exporter copied, merged or moved train as in PyTorch") {
-  for (const std::string name : {"twice", "twice_script", "shared_script", "wide", "clones",
-                                 "norms", "recurrent", "moved", "attention", "added"}) {
+  for (const std::string name :
+       {"twice", "twice_script", "shared_script", "wide", "clones", "norms", "recurrent", "moved",
+        "attention", "added", "viewed_twice", "normaliser"}) {
     CAPTURE(name);
     Graph model = onnx::load(exported::path("folds/" + name + ".onnx"));
     const support::ScratchFolder folder;
@@ -198,9 +199,27 @@ TEST_CASE("a model whose parameters the exporter lost is trained only by name") 
   CHECK_FAILS(after_four_steps(parallel), "'b.bias', 'b.weight'");
   CHECK_FAILS(parallel.set_weights(exported::state("folds/parallel")), "optimize=False");
 
+  const Graph viewed = onnx::load(exported::path("folds/viewed.onnx"));
+  CHECK_FAILS(after_four_steps(viewed), "parameters 'b', so");
+  CHECK_FAILS(after_four_steps(onnx::load(exported::path("folds/viewed_buffer.onnx"))),
+              "parameters 'a', so");
+  CHECK_FAILS(after_four_steps(onnx::load(exported::path("folds/fixed_filter.onnx"))),
+              "'norm.bias', 'norm.weight'");
+  Graph normaliser = onnx::load(exported::path("folds/normaliser.onnx"));
+  CHECK_FAILS(normaliser.set_weights(exported::state("folds/normaliser")), "'var'");
+
   Graph sliced = onnx::load(exported::path("folds/sliced_script.onnx"));
   CHECK_FAILS(after_four_steps(sliced), "do_constant_folding=False");
   CHECK_FAILS(sliced.set_weights(exported::state("folds/sliced_script")), "cannot be replaced");
+}
+
+TEST_CASE("a tensor that may be a parameter or a buffer is trained only by name") {
+  Graph model = onnx::load(exported::path("folds/scaled_script.onnx"));
+  CHECK_FAILS(after_four_steps(model), "or buffers: 'std', 'action_scale', 'action_bias';");
+  CHECK_FAILS(after_four_steps(saved_and_loaded(optimize(model))), "'action_scale");
+  const Names parameters = {"fc.weight", "fc.bias", "std", "log_alpha"};
+  model.set_weights(after_four_steps(model, {}, {.trained = parameters}).weights());
+  check_trained(model, "scaled_script");
 }
 
 TEST_CASE("an optimised model takes its checkpoint, which lacks the weights that were folded") {

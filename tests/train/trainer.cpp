@@ -214,3 +214,14 @@ TEST_CASE("a trainer carries a model's state, which is none of its weights") {
   CHECK(trainer.weights().size() == 1);
   CHECK(trainer.weights().at("w").get<float>(0) == 0.5);
 }
+
+TEST_CASE("a dropout after a custom operator draws a mask that does not follow its address") {
+  static constexpr Op copies[] = {ops::abs, ops::abs};
+  const auto dropped = [](const Op& op) {
+    Graph g;
+    g.output("y", dropout(g.add(op, {g.input("x", DType::f32, {64})}), 0.5));
+    g.set_weight("random_state", Array(DType::i64, {1}));
+    return Session(g).run({support::random_array(DType::f32, {64}, 1)})[0];
+  };
+  support::check_close(dropped(copies[0]).view(), dropped(copies[1]).view(), 0);
+}

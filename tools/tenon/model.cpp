@@ -9,6 +9,7 @@
 #include <set>
 
 #include <tenon/exec/session/shape_branches.hpp>
+#include <tenon/io/companion.hpp>
 #include <tenon/io/file.hpp>
 #include <tenon/io/onnx/convert.hpp>
 #include <tenon/io/onnx/import.hpp>
@@ -134,50 +135,26 @@ Graph with_dimensions(const Graph& graph, const Sizes& sizes) {
   return with_shape_branches_written_out(std::move(fixed));
 }
 
-/// The files, relative to the model's folder, that hold its external data.
-class DataFiles {
-public:
-  explicit DataFiles(const proto::Model& model) {
-    add(model.graph);
-    for (const proto::Function& function : model.functions) {
-      add(function.nodes);
-      add(function.attribute_defaults);
-    }
-  }
-
-  std::set<std::string> locations;
-
-private:
-  template <class Item> void add(const std::vector<Item>& items) {
-    for (const Item& item : items) add(item);
-  }
-  void add(const proto::Tensor& tensor) {
-    for (const proto::KeyValue& entry : tensor.external_data)
-      if (tensor.is_external && entry.key == "location") locations.insert(entry.value);
-  }
-  void add(const proto::SparseTensor& tensor) {
-    add(tensor.values);
-    add(tensor.indices);
-  }
-  void add(const proto::Attribute& attribute) {
-    add(attribute.tensors);
-    add(attribute.sparse_tensors);
-    add(attribute.graphs);
-  }
-  void add(const proto::Node& node) { add(node.attributes); }
-  void add(const proto::Graph& graph) {
-    add(graph.initializers);
-    add(graph.sparse_initializers);
-    add(graph.nodes);
-  }
-};
-
 } // namespace
 
+std::set<std::string> data_locations(const proto::Model& model) {
+  std::set<std::string> locations;
+  for_each_tensor(model, [&](const proto::Tensor& tensor) {
+    for (const proto::KeyValue& entry : tensor.external_data)
+      if (tensor.is_external && entry.key == "location") locations.insert(entry.value);
+  });
+  return locations;
+}
+
 std::vector<std::string> data_files(const std::string& path, const proto::Model& model) {
-  const DataFiles files(model);
   std::vector<std::string> paths;
-  for (const std::string& location : files.locations) paths.push_back(folder_of(path) + location);
+  for (const std::string& location : data_locations(model)) {
+    std::string file = folder_of(path) + location;
+    // A model that is a link may have its data beside the file that it leads to.
+    if (resolved_path(file).empty())
+      is_accepted([&] { file = companion_path(path, location, "its external data"); });
+    paths.push_back(file);
+  }
   return paths;
 }
 

@@ -45,6 +45,9 @@ void add_dimension_option(const Command& command, std::vector<std::string>& dime
 /// For a subcommand that saves the model: keeps defaults, unless the user says otherwise.
 void add_defaults_option(const Command& command, ModelOptions& options);
 
+/// Where the model says that its external data is.
+std::set<std::string> data_locations(const tenon::detail::proto::Model& model);
+
 /// The paths of the files that hold the external data of the model at `path`.
 std::vector<std::string> data_files(const std::string& path,
                                     const tenon::detail::proto::Model& model);

@@ -22,14 +22,12 @@ inline constexpr bool is_value_type<Value<T, Extents...>> = true;
 template <class X>
 concept Source = Number<X> || (Typed<X> && !is_value_type<std::remove_cvref_t<X>>);
 
-/// An error if an integer type cannot hold the number, since `bytes < 300` would be false for 100.
 template <class To, class From> TENON_INLINE constexpr To convert_number(From number) {
-  const To converted = convert<To>(number);
   if constexpr (std::is_integral_v<To> && std::is_integral_v<From>) {
-    if (convert<From>(converted) != number || is_negative(converted) != is_negative(number))
+    if (!fits_in(dtype_of<To>, number))
       fail(ErrorKind::bad_input, "the number ", number, " does not fit in ", name_of(dtype_of<To>));
   }
-  return converted;
+  return convert<To>(number);
 }
 
 template <class To, class From>

@@ -15,6 +15,8 @@ inline constexpr std::string_view copy = "copy";
 inline constexpr std::string_view axes = "axes";
 /// Training the file's weights would not train the module's parameter in the detail.
 inline constexpr std::string_view untrainable = "untrainable";
+/// Nothing shows whether it is a parameter or a buffer, so its role is a guess.
+inline constexpr std::string_view doubtful = "doubtful";
 } // namespace note
 
 /// How PyTorch's TorchScript exporter begins the name of what it folded.

@@ -36,6 +36,7 @@ public:
 private:
   [[noreturn, gnu::noinline]] void raise(Index outcome) const {
     if (outcome == Outcome::thrown) std::rethrow_exception(exception_);
+    context_.cancellation.check(); // the step may have failed on an unfinished result
     const Step& step = plan_.steps[first_step_ + Outcome::step(outcome)];
     fail(ErrorKind::bad_input, describe_node(step.node_name, step.op), ": ",
          describe(Outcome::status(outcome)));

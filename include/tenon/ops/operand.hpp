@@ -65,6 +65,26 @@ constexpr DType number_dtype(DType own, DType beside, std::size_t operands = 2) 
   return would_truncate || (beside == DType::boolean && operands == 3) ? own : beside;
 }
 
+/// Whether an integer type holds the number. If not, `bytes < 300` would be false for 100.
+template <class T> TENON_INLINE constexpr bool fits_in(DType dtype, T number) {
+  const bool has_sign = dtype >= DType::i8 && dtype <= DType::i64;
+  const Index digits = dtype == DType::boolean ? 1 : 8 * size_of(dtype) - (has_sign ? 1 : 0);
+  const bool is_below_zero = std::is_signed_v<T> && static_cast<Index>(number) < 0;
+  const auto bits = static_cast<std::uint64_t>(number);
+  // In two steps, as a shift by all 64 is undefined.
+  return (has_sign || !is_below_zero) && (is_below_zero ? ~bits : bits) >> (digits - 1) >> 1U == 0;
+}
+
+/// The literal for a number that is written beside a graph's value.
+template <Number T> constexpr Var checked_scalar(Graph& graph, DType dtype, T number) {
+  if constexpr (std::is_integral_v<T>) {
+    if (!is_floating(dtype) && !fits_in(dtype, number))
+      return internals(graph).report_mistake(
+          Text("the number ", +number, " does not fit in ", name_of(dtype)), ErrorKind::bad_input);
+  }
+  return graph.scalar(dtype, number);
+}
+
 struct VarFamily {
   template <class Build, class... Args> static constexpr Var apply(const Args&... args) {
     Var beside;
@@ -82,7 +102,8 @@ private:
     return operand;
   }
   template <Number T> static constexpr Var to_var(Var beside, std::size_t operands, T number) {
-    return beside.graph().scalar(number_dtype(dtype_of<T>, beside.dtype(), operands), number);
+    return checked_scalar(beside.graph(), number_dtype(dtype_of<T>, beside.dtype(), operands),
+                          number);
   }
 };
 

@@ -188,7 +188,11 @@ TENON_TYPED_VIEW(broadcast)
 
 /// A tensor of x's type and shape, filled with `value`: `full_like(x, 0)`.
 template <Element T> constexpr Var full_like(Var x, T value) {
-  const Var element = x.graph().scalar(x.dtype(), value);
+  if constexpr (std::is_floating_point_v<T>) {
+    if (is_integer(x.dtype()) && value != static_cast<T>(detail::convert<Index>(value)))
+      return detail::internals(x.graph()).refuse("full_like", "element types differ", {x});
+  }
+  const Var element = detail::checked_scalar(x.graph(), x.dtype(), value);
   return x.rank() == 0 ? element : expand(element, shape_of(x));
 }
 

@@ -9,6 +9,7 @@
 #include <tenon/quantize/quantize.hpp>
 #include <tenon/quantize/round_weight.hpp>
 #include <tenon/rewrite/passes.hpp>
+#include <tenon/rewrite/weight_roles.hpp>
 
 namespace tenon::inline TENON_ABI {
 namespace detail::quantizing {
@@ -200,6 +201,9 @@ private:
     return weights_.at(id).rounded->add_to(target, [&](std::string_view suffix) {
       Text free(name, suffix);
       while (graph_.find(free) != no_node || is_output(free)) free += '_';
+      // Scales follow from the weight, and are not trained.
+      if (suffix == RoundedWeight::scale_suffix) target.note_weight(note::buffer, free);
+      else heritage_.pass_on(id, target, free);
       return free;
     });
   }
@@ -281,6 +285,7 @@ private:
   Span<Sample> samples_;
   std::map<NodeId, Weight> weights_;
   std::unique_ptr<Activations> activations_;
+  RoleHeritage heritage_{graph_};
 };
 
 } // namespace detail::quantizing

@@ -54,6 +54,8 @@ inline double choose_scale(std::span<const double> values, Steps steps, DType dt
 
 class RoundedWeight {
 public:
+  static constexpr std::string_view scale_suffix = ".scale";
+
   RoundedWeight(const Array& weight, SummedAxes summed, const QuantizeOptions& options,
                 bool avoids_saturation)
       : format_(options.weights), dtype_(weight.dtype()), shape_(weight.shape()) {
@@ -70,7 +72,7 @@ public:
   template <class NameFor> Var add_to(Graph& graph, const NameFor& name_for) const {
     Var values = graph.param(name_for(".quantized"), values_);
     if (!scales_.has_value()) return cast(values, dtype_);
-    const Var scales = graph.param(name_for(".scale"), scales_);
+    const Var scales = graph.param(name_for(scale_suffix), scales_);
     if (format_ == WeightFormat::int4) values = unpack_int4(values);
     Var real = graph.add(ops::dequantize, {values, scales, graph.scalar(DType::i8, 0)}, how_);
     if (is_padded_) real = slice(real, -1, 0, -1);

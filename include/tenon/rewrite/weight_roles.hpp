@@ -3,6 +3,7 @@
 
 #include <tenon/ir/note_table.hpp>
 #include <tenon/ir/rebuild.hpp>
+#include <tenon/ir/weight_copies.hpp>
 #include <tenon/ops/batch_norm_training.hpp>
 #include <tenon/ops/reshape.hpp>
 
@@ -52,21 +53,26 @@ class RoleHeritage {
 public:
   explicit RoleHeritage(const Graph& graph)
       : is_learned_(with_users(graph, find_learned(graph))),
-        is_state_(Vec<bool>::filled(graph.size(), false)) {
+        is_state_(Vec<bool>::filled(graph.size(), false)), is_doubtful_(is_state_) {
     const WeightNotes notes(graph.weight_notes());
-    for (const NodeId id : graph.params())
+    for (const NodeId id : graph.params()) {
       is_state_[id] = !notes.has(note::constant, graph[id].name);
+      is_doubtful_[id] = notes.has(note::doubtful, graph[id].name);
+    }
+    is_doubtful_ = with_users(graph, is_doubtful_);
     is_state_ = with_users(graph, is_state_);
   }
 
   /// `name` is the weight of `target` that stands for node `id`.
   void pass_on(NodeId id, Graph& target, std::string_view name) const {
     if (!is_learned_[id]) target.note_weight(is_state_[id] ? note::buffer : note::constant, name);
+    if (is_doubtful_[id]) target.note_weight(note::doubtful, name);
   }
 
 private:
   Vec<bool> is_learned_;
   Vec<bool> is_state_;
+  Vec<bool> is_doubtful_;
 };
 
 } // namespace tenon::inline TENON_ABI::detail

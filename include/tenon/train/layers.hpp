@@ -25,6 +25,15 @@ inline Ints updated_weights(const Graph& graph) {
   return weights;
 }
 
+/// Tells the layer that takes x from the others, in the same way in every process. A hash that a
+/// custom operator went into depends on that operator's address.
+constexpr Hash layer_key(Var x) {
+  const Graph& graph = x.graph();
+  bool is_stable = true;
+  for (NodeId id = 0; id < graph.size(); ++id) is_stable = is_stable && graph[id].op->is_built_in;
+  return mix(is_stable ? x->hash : 0, static_cast<Hash>(graph.size()));
+}
+
 } // namespace detail
 
 /// Zeroes each element with the probability `rate` and scales up the rest. The draw depends on the
@@ -37,7 +46,7 @@ template <class Value> constexpr Value dropout(Value value, double rate) {
   const Var x = value;
   Graph& graph = x.graph();
   const Var state = graph.param(detail::random_state_name, DType::i64, {1});
-  const detail::Hash layer = detail::mix(x->hash, static_cast<detail::Hash>(graph.size()));
+  const detail::Hash layer = detail::layer_key(x);
   const Var kept = detail::random_mask(x, graph.scalar(DType::f32, rate), state, layer);
   return Value(where(kept, x * (1 / (1 - rate)), 0));
 }

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include <tenon/core/float_control.hpp>
 #include <tenon/core/thread_pool.hpp>
 #include <tenon/eval/evaluate.hpp>
 #include <tenon/exec/session/executable_plan.hpp>
@@ -43,6 +44,7 @@ private:
 
   void plan_for(Span<Array> inputs, const RunContext& context) {
     check_inputs(graph_, inputs);
+    const auto scope = keeping_subnormals();
     const Vec<bool> is_signature = Vec<bool>::filled(inputs.size(), false);
     Graph special =
         simplify_bound(specialize(simplify_bound(graph_, {}), inputs, is_signature), {});

@@ -44,6 +44,19 @@ inline void require_parameters_kept(const WeightNotes& notes) {
          ", or name the weights to train in 'trained'");
 }
 
+inline void require_roles_known(const Graph& model, const WeightNotes& notes) {
+  const Ints uses = count_uses(model);
+  std::string list;
+  for (const NodeId id : model.params())
+    if (uses[id] != 0 && notes.has(note::doubtful, model[id].name))
+      list += join(list.empty() ? "'" : ", '", model[id].name, "'");
+  if (!list.empty())
+    fail(ErrorKind::bad_input,
+         "the file does not say whether these are parameters or buffers: ", list,
+         "; export with dynamo=True, or name the weights to train in 'trained', starting from "
+         "trainable_weights");
+}
+
 /// A model and options in which each parameter is one weight.
 class TiedModel {
 public:
@@ -51,7 +64,10 @@ public:
   /// original.
   TiedModel(const Graph& model, const Weights& start, TrainOptions given)
       : options(std::move(given)), model_(model), notes_(model.weight_notes()) {
-    if (options.trained.empty()) require_parameters_kept(notes_);
+    if (options.trained.empty()) {
+      require_parameters_kept(notes_);
+      require_roles_known(model, notes_);
+    }
     for (std::string& name : options.trained)
       if (const std::string* const stored = notes_.find(note::transposed, name);
           stored != nullptr && !is_weight(name) && is_weight(*stored))

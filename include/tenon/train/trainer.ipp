@@ -56,7 +56,7 @@ public:
   void take(Index position, const Array& input) {
     inputs[position].share(input);
     for (Index i = 0; i < model_outputs && !outputs.empty(); ++i)
-      if (input.has_value() && input.data() == outputs[i].data()) inputs[position] = input.clone();
+      if (input.has_value() && overlap(input, outputs[i])) inputs[position] = input.clone();
   }
 
   void advance() {

@@ -22,6 +22,17 @@ constexpr auto echo = graph([](Graph& g) {
 
 } // namespace
 
+TEST_CASE("a call that is refused for its outputs leaves the state as it was") {
+  Model<echo> model({{"gain", Array::of<float>({}, {100})}});
+  float samples[] = {1, 2};
+  Vec<Array> outputs{Array::borrow(DType::f32, {1}, samples)};
+  CHECK_THROWS_WITH(model.run_into({Array::of<float>({2}, {1, 2})}, outputs),
+                    doctest::Contains("the memory given"));
+  CHECK_THROWS_WITH(model(Tensor<float, 2>{1, 2}, view<2>(+samples), view<>(samples + 1)),
+                    "the memory given for outputs 0 and 1 overlaps");
+  CHECK(model.state().at("total").get<float>(0) == 0);
+}
+
 TEST_CASE("a model holds state with no allocation or lock, and a copy is another stream") {
   Model<echo> model({{"gain", Array::of<float>({}, {100})}});
   static_assert(Model<echo>::input_count == 1 && Model<echo>::state_count == 2);

@@ -1,5 +1,7 @@
 // Stopping a run between its steps, and inside one.
 #include <atomic>
+#include <chrono>
+#include <thread>
 
 #include <support/arrays.hpp>
 #include <tenon/exec/session/executable_plan.hpp>
@@ -58,4 +60,26 @@ TEST_CASE("a long step that is cancelled leaves its result unfinished") {
   CHECK(is_cut_short({200, 200}, [](Var x) { return matmul(x, x); }));
   CHECK(is_cut_short({200, 64}, [](Var x) { return attention(x, x, x); }));
   CHECK(is_cut_short({1 << 12, 1 << 10}, [](Var x) { return tanh(x); }));
+}
+
+TEST_CASE("a run that waits for the state of a session keeps its deadline") {
+  static std::atomic<bool> is_inside = false;
+  static constexpr Op waiting{
+      .name = "waiting", .infer = cancelling.infer, .reference = [](const Call& call) {
+        is_inside = true;
+        is_inside.notify_all();
+        is_inside.wait(true);
+        call.results[0].set(0, 1);
+      }};
+  Graph g;
+  const Var x = g.add(waiting, {g.input("x", DType::f32, {1})});
+  g.output("y", with_history(x, 0, 1, "past"));
+  const Session session(g);
+  const Array input(DType::f32, {1});
+  const std::jthread holder([&] { (void)session.run({input}); });
+  is_inside.wait(false);
+  const auto soon = std::chrono::steady_clock::now() + std::chrono::milliseconds(20);
+  CHECK_THROWS_WITH((void)session.run({input}, {.deadline = soon}), "the run passed its deadline");
+  is_inside = false;
+  is_inside.notify_all();
 }

@@ -23,9 +23,9 @@ template <int Factor> constexpr Op scaling(std::string_view name) {
 
 template <int Factor> constexpr Op scale = scaling<Factor>("scale");
 
-constexpr Op impostors[] = {scaling<3>("matmul"), scaling<3>("softmax"), scaling<3>("relu"),
-                            scaling<3>("neg"),    scaling<3>("input"),   scaling<3>("literal"),
-                            scaling<3>("loop"),   scaling<3>("shape_of")};
+constexpr Op impostors[] = {scaling<3>("matmul"), scaling<3>("softmax"),  scaling<3>("relu"),
+                            scaling<3>("neg"),    scaling<3>("input"),    scaling<3>("literal"),
+                            scaling<3>("loop"),   scaling<3>("shape_of"), scaling<3>("end_repeat")};
 
 constexpr Op changed_copy = [] {
   Op op = ops::relu;
@@ -127,4 +127,15 @@ TEST_CASE("Vars take the lambdas of the typed loops and branches") {
   g.output("y", if_else(x > 0, cubed, [&] { return -x; }));
   CHECK(run_once(g, {one(2)}) == 8);
   CHECK(run_once(g, {one(-2)}) == 2);
+}
+
+TEST_CASE("a number that does not fit is refused beside a Var, as it is beside a tensor") {
+  Graph g;
+  const Var bytes = g.input("x", DType::u8, {1});
+  CHECK_THROWS_WITH((void)(bytes < 300), "the number 300 does not fit in uint8");
+  CHECK_THROWS_WITH((void)full_like(bytes, -1), "the number -1 does not fit in uint8");
+  CHECK_THROWS_WITH((void)full_like(bytes, 0.5), doctest::Contains("element types differ"));
+  CHECK_THROWS_WITH((void)(cast(bytes, DType::i8) + 128), "the number 128 does not fit in int8");
+  g.output("y", (cast(bytes, DType::i8) > -128) & (bytes < 255));
+  CHECK(run_once(g, {Array::of<std::uint8_t>({1}, {100})}) == 1);
 }

@@ -35,6 +35,10 @@ def parameter(*shape: int) -> nn.Parameter:
     return nn.Parameter(torch.randn(shape))
 
 
+def halves() -> nn.Parameter:
+    return nn.Parameter(torch.full((3,), 0.5))
+
+
 def unbiased(module: nn.Module) -> nn.Module:
     for name, tensor in module.named_parameters():
         if "bias" in name:
@@ -90,6 +94,34 @@ def modules() -> dict[str, nn.Module]:
             lambda m, x: torch.addmm(m.b, x, m.w), w=parameter(3, 2), b=nn.Parameter(torch.zeros(2))
         ),
         "sliced_script": Module(lambda m, x: (x + m.p[:5]) * m.p.mean(), p=parameter(7, 3)),
+        "viewed": Module(
+            lambda m, x: (x * m.a.view(1, 3)).tanh() * m.b.view(1, 3), a=halves(), b=halves()
+        ),
+        "viewed_buffer": Module(
+            lambda m, x: (x * m.a.view(1, 3)).tanh() * m.b.view(1, 3), a=halves(), b=halves().data
+        ),
+        "viewed_twice": Module(
+            lambda m, x: (x * m.a.view(1, 3)).tanh() * m.a.view(1, 3), a=halves()
+        ),
+        "normaliser": Module(
+            lambda m, x: m.fc(m.norm(x / m.var.sqrt())),
+            fc=fc,
+            norm=nn.LayerNorm(3),
+            var=torch.ones(3),
+        ),
+        "fixed_filter": Module(
+            lambda m, x: m.norm(functional.conv1d(x[:, None], m.taps)),
+            taps=torch.randn(2, 1, 2),
+            norm=nn.BatchNorm1d(2),
+        ),
+        "scaled_script": Module(
+            lambda m, x: m.fc(x).tanh() * m.action_scale * m.std + m.action_bias + m.log_alpha,
+            fc=fc,
+            action_scale=torch.randn(3),
+            action_bias=torch.randn(3),
+            std=parameter(3),
+            log_alpha=parameter(3),
+        ),
     }
 
 

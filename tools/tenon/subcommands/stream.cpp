@@ -89,6 +89,7 @@ void define_stream(const Command& tenon) {
   command.add("--block", "N", options.block, "How many steps of the first such axis a run takes")
       .between(1, streaming::longest_block)
       .required();
+  add_defaults_option(command, options.model);
 }
 
 } // namespace tool

@@ -5,6 +5,7 @@
 
 #include <tenon/bench/tune.hpp>
 #include <tenon/exec/session/tuning.hpp>
+#include <tenon/io/companion.hpp>
 #include <tenon/io/onnx/proto/parse.hpp>
 #include <tenon/io/onnx/proto/serialize.hpp>
 #include <tenon/io/onnx/proto/set_metadata.hpp>
@@ -65,9 +66,12 @@ void print_report(const TuningReport& report) {
 /// A file of external data is found beside the model, so elsewhere the weights are written anew.
 void save(OutputFile& output, std::string_view original, const ModelOptions& paths,
           proto::Model file, const std::string& key, std::string_view value) {
+  const std::string home = real_folder_of(paths.output);
   const bool finds_its_data =
-      data_files(paths.path, file).empty() ||
-      resolved_path(folder_of(paths.path)) == resolved_path(folder_of(paths.output));
+      std::ranges::all_of(data_locations(file), [&](const std::string& location) {
+        const std::string data = companion_path(paths.path, location, "its external data");
+        return data.starts_with(home) && resolved_path(home + location) == data;
+      });
   if (finds_its_data) {
     proto::write_with_metadata(output, original, key, value);
     return output.commit();

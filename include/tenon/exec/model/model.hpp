@@ -269,6 +269,7 @@ public:
   void run_into(Span<Array> inputs, Vec<Array>& outputs) {
     require_inputs(port_table(0, input_count), inputs);
     Vec<Array> made = new_outputs(port_table(input_count, output_count), outputs, inputs);
+    if (!made.empty()) detail::require_room_for(made, outputs); // before the state advances
     const void* addresses[port_count];
     const void** next = addresses;
     for (const Array& input : inputs) *next++ = input.data();
@@ -383,6 +384,7 @@ private:
   template <Index... Number, class... Args>
   TENON_INLINE void run(std::integer_sequence<Index, Number...> /*ports*/, Args&... args) {
     const void* addresses[] = {address_of<Number>(args)...};
+    (require_apart<Number>(addresses), ...);
     (move_aside_if_overwritten<Number>(addresses), ...);
     run_steps(addresses);
     (copy_out<Number>(args), ...);
@@ -419,6 +421,18 @@ private:
     else if constexpr (Number >= input_count) return staging<Number>().data();
     else if constexpr (is_dense) return static_cast<const Arg&>(argument).data();
     else return (staging<Number>() = argument).data();
+  }
+
+  /// Later steps may read an output, so no other may be written over it.
+  template <Index Number>
+  TENON_INLINE static void require_apart([[maybe_unused]] const void* const* addresses) {
+    if constexpr (Number > input_count) {
+      detail::unroll<Number - input_count>([&]<int Out>(detail::Constant<Out>) TENON_INLINE_LAMBDA {
+        if (overlaps(Port<Number>::port, addresses[Number], Port<input_count + Out>::port,
+                     addresses[input_count + Out]))
+          detail::refuse_overlap(Out, Number - input_count);
+      });
+    }
   }
 
   template <Index Number>

@@ -194,14 +194,19 @@ private:
   }
 };
 
+TENON_INLINE bool overlaps(const StaticPort& a, const void* first, const StaticPort& b,
+                           const void* second) {
+  const auto distance = static_cast<Index>(reinterpret_cast<std::uintptr_t>(first) -
+                                           reinterpret_cast<std::uintptr_t>(second));
+  return distance + a.lowest < b.highest && b.lowest < distance + a.highest;
+}
+
 /// Whether the kernels would overwrite `input` before they have finished reading it.
 TENON_INLINE bool conflicts(const StaticPort& in, const void* input, const StaticPort& out,
                             const void* output) {
   if (in.sharing == Sharing::always || (in.sharing == Sharing::if_identical && input == output))
     return false;
-  const auto distance = static_cast<Index>(reinterpret_cast<std::uintptr_t>(input) -
-                                           reinterpret_cast<std::uintptr_t>(output));
-  return distance + in.lowest < out.highest && out.lowest < distance + in.highest;
+  return overlaps(in, input, out, output);
 }
 
 } // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA

@@ -40,11 +40,13 @@ inline Workers workers_for(const Plan& plan, const RunContext& context) {
 }
 
 inline Ints find_repeat_ends(Span<Step> steps) {
+  constexpr Hash begin_id = hash_text(begin_repeat_name);
+  constexpr Hash end_id = hash_text(end_repeat_name);
   Ints ends = Ints::filled(steps.size(), 0);
   Ints open;
   for (Index number = 0; number < steps.size(); ++number) {
-    if (steps[number].kernel_name == begin_repeat_name) open.push_back(number);
-    if (steps[number].kernel_name != end_repeat_name) continue;
+    if (steps[number].kernel == begin_id) open.push_back(number);
+    if (steps[number].kernel != end_id) continue;
     ends[open.back()] = number;
     open.pop_back();
   }

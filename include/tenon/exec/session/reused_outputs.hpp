@@ -44,8 +44,12 @@ inline Array room_for_output(Span<Array> outputs, Index number, DType dtype, Int
   return Array::uninitialized(dtype, shape);
 }
 
-/// Puts `results` in `outputs`, copying into those that are borrowed; or refuses, and copies none.
-inline void deliver(Vec<Array> results, Vec<Array>& outputs) {
+[[noreturn]] inline void refuse_overlap(Index first, Index second) {
+  fail(ErrorKind::bad_input, "the memory given for outputs ", first, " and ", second, " overlaps");
+}
+
+/// Refuses borrowed `outputs` that cannot take the results.
+inline void require_room_for(Span<Array> results, Span<Array> outputs) {
   for (Index i = 0; i < outputs.size(); ++i) {
     if (!outputs[i].is_borrowed()) continue;
     if (i >= results.size())
@@ -57,8 +61,13 @@ inline void deliver(Vec<Array> results, Vec<Array>& outputs) {
            describe(outputs[i].dtype(), outputs[i].shape()));
     for (Index other = 0; other < i; ++other)
       if (outputs[other].is_borrowed() && overlap(outputs[other], outputs[i]))
-        fail(ErrorKind::bad_input, "the memory given for outputs ", other, " and ", i, " overlaps");
+        refuse_overlap(other, i);
   }
+}
+
+/// Puts `results` in `outputs`, copying into those that are borrowed; or refuses, and copies none.
+inline void deliver(Vec<Array> results, Vec<Array>& outputs) {
+  require_room_for(results, outputs);
   for (Index i = 0; i < outputs.size(); ++i) {
     if (!outputs[i].is_borrowed()) continue;
     if (outputs[i].data() != results[i].data() && results[i].size() > 0)

@@ -7,6 +7,7 @@
 #include <tenon/exec/cache/decoder.hpp>
 #include <tenon/exec/in_place_state.hpp>
 #include <tenon/exec/session/fast_path.hpp>
+#include <tenon/exec/session/lock_unless.hpp>
 #include <tenon/exec/session/program_variants.hpp>
 #include <tenon/exec/session/session.hpp>
 #include <tenon/exec/session/tuning.hpp>
@@ -125,13 +126,14 @@ public:
     return with_state([&](const HeldStream& held) { return held.values(current->graph); });
   }
 
-  template <class Change> void change_weights(const Change& change) {
+  void set_weights(const Weights& weights) {
     const std::lock_guard lock(changing_);
     Graph changed = graph_;
-    change(changed);
+    changed.set_weights(weights);
     Ints replaced;
     for (const NodeId id : changed.params())
-      if (changed.value_of(changed[id]).data() != graph_.value_of(graph_[id]).data())
+      if (weights.contains(changed[id].name) ||
+          changed.value_of(changed[id]).data() != graph_.value_of(graph_[id]).data())
         replaced.push_back(id);
     // Plans are made later, by when the caller may have changed its arrays.
     for (const NodeId id : replaced)
@@ -224,10 +226,16 @@ private:
   void dispatch(RunSlot& slot, Span<Array> inputs, Vec<Array>& outputs, const RunContext& context) {
     const Index ordinary = slot.prepared->graph.inputs().size() - slot.prepared->slots.size();
     if (!slot.prepared->slots.empty() && inputs.size() <= ordinary)
-      with_state([&](HeldStream& stream) { step(slot, inputs, outputs, stream, context); });
+      step_held(slot, inputs, outputs, context);
     else if (slot.prepared->has_windows) run_with_given_windows(slot, inputs, outputs, context);
     else if (slot.fast_path.suits(inputs)) slot.fast_path.run(inputs, outputs, context);
     else run_afresh(slot, inputs, outputs, context);
+  }
+
+  void step_held(RunSlot& slot, Span<Array> inputs, Vec<Array>& outputs,
+                 const RunContext& context) {
+    const auto lock = lock_unless(context.cancellation, holding_);
+    step(slot, inputs, outputs, held_, context);
   }
 
   /// The program takes windows as they are held, not as they were declared.
@@ -308,7 +316,7 @@ private:
   std::forward_list<RunSlot> spares_;
   mutable std::mutex mutex_; ///< guards `prepared_` and `spares_`
   std::mutex changing_;
-  mutable std::mutex holding_; ///< guards `held_`
+  mutable std::timed_mutex holding_; ///< guards `held_`
   mutable HeldStream held_;
 };
 
@@ -358,9 +366,7 @@ TENON_DECL Weights Session::run_named(const Weights& inputs, const RunLimits& li
   return outputs;
 }
 
-TENON_DECL void Session::set_weights(const Weights& weights) {
-  state_->change_weights([&](Graph& changed) { changed.set_weights(weights); });
-}
+TENON_DECL void Session::set_weights(const Weights& weights) { state_->set_weights(weights); }
 
 TENON_DECL void Session::reset_state() {
   state_->with_state([](detail::HeldStream& held) {

@@ -23,8 +23,10 @@ inline std::string attribute_list(const Node& node) {
 }
 
 inline Spelling typed_call(const Graph& graph, const Node& node) {
-  if (Spelling call(&graph[0], node, real_literal); node.op->is_built_in && node.op->spell(call))
-    return call;
+  if (!node.op->is_built_in)
+    fail(ErrorKind::unsupported, describe(node),
+         " is a custom operator, which a header cannot name");
+  if (Spelling call(&graph[0], node, real_literal); node.op->spell(call)) return call;
   if (node.op->shape_operands != 0)
     fail(ErrorKind::unsupported, describe(node), " has no typed function; use a Session");
   Spelling call(&graph[0], node, real_literal);

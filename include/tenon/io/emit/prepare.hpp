@@ -103,12 +103,15 @@ inline Graph with_integer_ranges(const Graph& graph) {
   });
 }
 
-/// Expands the operators that only the importer defines, and drops the fill value of a pad whose
-/// mode does not read it, as the typed function takes none.
+/// Expands the operators that only the importer or the user defines, and drops the fill value of a
+/// pad whose mode does not read it, as the typed function takes none.
 inline Graph with_writable_operators(const Graph& graph) {
-  return rebuild(graph, [&](Copier& copier, NodeId id) {
+  bool expands_custom = false;
+  Graph result = rebuild(graph, [&](Copier& copier, NodeId id) {
     const Node& node = graph[id];
-    if (is_defined_by_importer(*node.op))
+    const bool is_custom = !node.op->is_built_in && node.op->kind == Op::Kind::composite;
+    expands_custom = expands_custom || is_custom;
+    if (is_custom || is_defined_by_importer(*node.op))
       return copier.bind_results(id, node.op->expand(copier.operands(id), node.attributes));
     if (node.is(ops::pad) && node.attributes.as<ops::Pad>().mode != PadMode::constant) {
       Vec<Var> operands = copier.operands(id);
@@ -119,6 +122,8 @@ inline Graph with_writable_operators(const Graph& graph) {
     for (const Graph& body : graph.subgraphs(node)) bodies.push_back(with_writable_operators(body));
     copier.copy(id, bodies);
   });
+  // An expansion may use other custom operators.
+  return expands_custom ? with_writable_operators(result) : result;
 }
 
 /// The graph as it is to be written. The weights that had to be built in are noted as fixed.

@@ -162,6 +162,32 @@ template <class AnyGraph, class Visit> void for_each_node(AnyGraph& graph, const
   }
 }
 
+/// Calls `visit` with each tensor that the model, which may be `const`, stores anywhere.
+template <class AnyModel, class Visit> void for_each_tensor(AnyModel& model, const Visit& visit) {
+  const auto visit_all = [&](auto& dense, auto& sparse) {
+    for (auto& tensor : dense) visit(tensor);
+    for (auto& tensor : sparse) {
+      visit(tensor.values);
+      visit(tensor.indices);
+    }
+  };
+  const auto visit_attributes = [&](auto& attributes) {
+    for (auto& attribute : attributes) {
+      visit_all(attribute.tensors, attribute.sparse_tensors);
+      for (auto& graph : attribute.graphs) visit_all(graph.initializers, graph.sparse_initializers);
+    }
+  };
+  const auto visit_node = [&](auto& node) { visit_attributes(node.attributes); };
+  visit_all(model.graph.initializers, model.graph.sparse_initializers);
+  for_each_node(model.graph, visit_node);
+  for (auto& function : model.functions) {
+    for_each_node(function, visit_node);
+    visit_attributes(function.attribute_defaults);
+    for (auto& attribute : function.attribute_defaults)
+      for (auto& graph : attribute.graphs) for_each_node(graph, visit_node);
+  }
+}
+
 /// For some of a file's values, by name, the nodes that they are in a `tenon::Graph`.
 using ValueNodes = std::map<std::string, Index, std::less<>>;
 

@@ -5,8 +5,8 @@
 #include <optional>
 
 #include <tenon/io/onnx/convert.hpp>
+#include <tenon/io/onnx/import/weights/doubts.hpp>
 #include <tenon/io/onnx/import/weights/folded_copies.hpp>
-#include <tenon/io/onnx/import/weights/statistics.hpp>
 #include <tenon/io/onnx/proto/tensor.hpp>
 #include <tenon/ir/note_table.hpp>
 
@@ -26,13 +26,17 @@ public:
 
     const bool is_pytorch = model.producer_name == "pytorch";
     if (const ExportRecord record(model.graph); record.exists()) {
-      record.describe(notes_);
-      put_back(record);
+      const StrayReads strays(record);
+      record.describe(notes_, strays.hidden());
+      put_back(record, strays.constants());
+      strays.describe(notes_);
       LossFinder(record).describe(notes_);
       for (const std::string_view name : record.partly_folded()) partly_folded_.insert(name);
     } else {
       if (is_pytorch) part_identities();
-      StatisticFinder(graph(), is_pytorch).describe(notes_);
+      StatisticFinder statistics(graph(), is_pytorch);
+      statistics.describe(notes_);
+      if (is_pytorch) DoubtFinder(graph(), statistics).describe(notes_);
       if (is_pytorch) find_copies();
     }
     for (const proto::Tensor& tensor : graph().initializers)
@@ -120,7 +124,7 @@ private:
 
   proto::Graph& edited() { return parted_ ? *parted_ : parted_.emplace(model_.graph); }
 
-  void put_back(const ExportRecord& record) {
+  void put_back(const ExportRecord& record, const std::vector<MissingUse>& constants) {
     std::set<std::string_view> values;
     for (const proto::ValueInfo& input : model_.graph.inputs) values.insert(input.name);
     for_each_node(model_.graph, [&](const proto::Node& node) {
@@ -149,7 +153,7 @@ private:
     }
     for (const MissingUse& use : record.zero_biases())
       if (!values.contains(use.name) && add_zero_bias(use)) connect(use);
-    for (const MissingUse& use : record.merged_constants()) {
+    for (const MissingUse& use : constants) {
       const std::string name = join(use.name, "#constant");
       if (values.contains(name) || floats_.contains(name) || !add_twin(name, use.name)) continue;
       notes_.add(note::constant, name);

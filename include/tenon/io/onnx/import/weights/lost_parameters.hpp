@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include <tenon/io/onnx/import/weights/pytorch.hpp>
+#include <tenon/io/onnx/import/weights/stray_reads.hpp>
 #include <tenon/ir/note_table.hpp>
 
 namespace tenon::inline TENON_ABI::detail::importer {
@@ -30,8 +30,8 @@ class LossFinder {
 public:
   explicit LossFinder(const ExportRecord& record) : record_(record) {
     for_each_node(record.graph_, [&](const proto::Node& node) {
-      const bool is_fused =
-          ExportRecord::is_call(node, "batch_norm") && node.op_type != "BatchNormalization";
+      const bool is_fused = ExportRecord::is_call(node, "batch_norm") &&
+                            node.op_type != "BatchNormalization" && !reads_buffer_as_weight(node);
       for (const std::string_view name : record.arguments_of(node))
         (is_fused ? fused_ : read_).insert(name);
       for (const std::string_view name : ExportRecord::references_of(node))
@@ -81,6 +81,12 @@ private:
     return std::ranges::count(calls, without_number(value)) != 0;
   }
 
+  /// What is fused into a fixed filter is not trained with it.
+  bool reads_buffer_as_weight(const proto::Node& node) const {
+    return node.inputs.size() > 1 && record_.entries_.contains(node.inputs[1]) &&
+           !record_.is_learned(node.inputs[1]);
+  }
+
   /// Whether the parameter is a weight of the import, as it is or rearranged.
   bool is_held(std::string_view name) const {
     return record_.kept_.contains(name) || record_.stand_ins_.contains(name);
@@ -92,10 +98,7 @@ private:
     if (fused_.contains(name)) return false;
     if (record_.merges_layers_) return true;
     // No call shows it. So it is with a layer that is not used, or is tied to another.
-    const std::string_view last = name.substr(name.rfind('.') + 1);
-    const bool is_of_layer = last != name && (last.find("weight") != std::string_view::npos ||
-                                              last.find("bias") != std::string_view::npos);
-    return drops_arithmetic_ && !is_of_layer;
+    return drops_arithmetic_ && !is_named_for_layer(name);
   }
 
   /// Whether each element of the result is another element of a parameter.

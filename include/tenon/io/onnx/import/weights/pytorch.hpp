@@ -99,7 +99,6 @@ public:
       if (!find_layer_operand(node)) find_merged(node);
       find_merged_recurrent(node);
       find_zero_bias(node);
-      find_merged_constants(node);
     }
     find_folds();
     kept_ = stored_;
@@ -112,8 +111,6 @@ public:
   const std::vector<MissingUse>& merged() const { return merged_; }
   const std::vector<MissingUse>& zero_biases() const { return zero_biases_; }
   const std::vector<MissingPiece>& merged_pieces() const { return merged_pieces_; }
-  /// Where a node reads the weight `name` only because it is equal to a constant.
-  const std::vector<MissingUse>& merged_constants() const { return merged_constants_; }
 
   /// The initializers that were also folded into another, which would not follow them.
   NameList partly_folded() const {
@@ -123,8 +120,9 @@ public:
     return names;
   }
 
-  void describe(WeightNotes& notes) const {
-    std::set<std::string_view> read = folded_;
+  /// `read` has the tensors that the graph may read, though nothing shows it.
+  void describe(WeightNotes& notes, std::set<std::string_view> read) const {
+    read.insert(folded_.begin(), folded_.end());
     std::set<std::string_view> fused;
     for_each_node(graph_, [&](const proto::Node& node) {
       for (const std::string_view name : arguments_of(node)) read.insert(name);
@@ -153,6 +151,7 @@ public:
 
 private:
   friend class LossFinder;
+  friend class StrayReads;
 
   static constexpr std::string_view signature_key =
       "pkg.torch.export.ExportedProgram.graph_signature";
@@ -228,16 +227,11 @@ private:
     return names;
   }
 
-  /// If a node's other inputs are all that its call was given, a tensor among them was a number.
-  void find_merged_constants(const proto::Node& node) {
-    const NameList references = references_of(node);
-    const auto is_input = [&](std::string_view name) {
-      return std::ranges::count(node.inputs, name) != 0 && !entries_.contains(name);
-    };
-    if (references.empty() || !std::ranges::all_of(references, is_input)) return;
-    for (std::size_t i = 0; i < node.inputs.size(); ++i)
-      if (entries_.contains(node.inputs[i]) && stored_.contains(node.inputs[i]))
-        merged_constants_.push_back({&node, i, node.inputs[i]});
+  /// The module in which the node's call was made; empty for the outermost.
+  static std::string_view module_of(const proto::Node& node) {
+    // A Python list of the modules around the call, and then its name.
+    const NameList scopes = split_at(property(node.metadata, scopes_key), "[]', ");
+    return scopes.size() < 2 ? "" : scopes[scopes.size() - 2];
   }
 
   static bool is_call(const proto::Node& node, std::string_view call) {
@@ -327,9 +321,8 @@ private:
   /// Attention over another sequence splits its projections' tensors, in nodes that have no call.
   void find_merged_pieces(const proto::Node& node) {
     if (merges_layers_ || node.op_type == "Transpose" || !is_call(node, linear_call)) return;
-    // A Python list of the modules around the call, and then its name.
-    const NameList scopes = split_at(property(node.metadata, scopes_key), "[]', ");
-    for (std::size_t i = 1; i < node.inputs.size() && scopes.size() > 1; ++i) {
+    const std::string_view module = module_of(node);
+    for (std::size_t i = 1; i < node.inputs.size() && !module.empty(); ++i) {
       std::vector<const proto::Node*> path;
       std::string_view value = node.inputs[i];
       for (const std::string_view op_type : {"Transpose", "Split"}) {
@@ -342,8 +335,7 @@ private:
       }
       if (path.empty() || path[0]->op_type != "Split" || !floats_.contains(value)) continue;
       const bool is_matrix = floats_.at(value)->dims.size() == 2;
-      const std::string own =
-          join(scopes[scopes.size() - 2], is_matrix ? ".in_proj_weight" : ".in_proj_bias");
+      const std::string own = join(module, is_matrix ? ".in_proj_weight" : ".in_proj_bias");
       if (is_learned(own) && !stored_.contains(own) && !folded_.contains(own))
         merged_pieces_.push_back({{&node, i, entries_.find(own)->first}, std::move(path)});
     }
@@ -463,7 +455,6 @@ private:
   std::vector<MissingPiece> merged_pieces_;
   std::vector<MissingUse> merged_;
   std::vector<MissingUse> zero_biases_;
-  std::vector<MissingUse> merged_constants_;
 };
 
 } // namespace tenon::inline TENON_ABI::detail::importer

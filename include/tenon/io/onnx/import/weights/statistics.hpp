@@ -25,13 +25,22 @@ inline constexpr Setting settings[] = {
     {"Pow", 1, true, true}, {"Clip", 1, false, true},         {"Clip", 2, false, true},
     {"OneHot", 2},          {"NegativeLogLikelihoodLoss", 2}, {"SoftmaxCrossEntropyLoss", 2}};
 
+/// The words of a name's last part, in lower case and without the numbers that end them.
+inline std::vector<std::string> words_of(std::string_view name) {
+  NameList path = split_at(name.substr(0, name.rfind(":0")), "./");
+  // The items of a list of parameters are numbered.
+  if (path.size() > 1 && split_at(path.back(), "0123456789").empty()) path.pop_back();
+  std::vector<std::string> words;
+  for (const std::string_view word : split_at(path.empty() ? "" : path.back(), "_0123456789"))
+    for (char& c : words.emplace_back(word))
+      c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return words;
+}
+
 /// Such as `running_var`, `norm.std`, `weight_mask` or `inv_freq`; but a policy's `log_std` is
 /// learned.
 inline bool is_named_as_buffer(std::string_view name) {
-  const NameList path = split_at(name.substr(0, name.rfind(":0")), "./");
-  std::string last(path.empty() ? "" : path.back());
-  for (char& c : last) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  const NameList words = split_at(last, "_");
+  const std::vector<std::string> words = words_of(name);
   if (words.empty() || std::ranges::count(words, "log") != 0) return false;
   constexpr std::string_view endings[] = {"mean",  "std", "stddev",  "var",  "variance",
                                           "count", "eps", "epsilon", "mask", "window",
@@ -60,19 +69,25 @@ public:
     });
   }
 
+  /// These hold after `describe`.
+  bool is_setting(std::string_view name) const { return settings_.contains(name); }
+  bool normalises_input(std::string_view name) const { return normalisers_.contains(name); }
+
 private:
   /// More than this in one value is no normaliser or setting.
   static constexpr std::size_t most_sources = 4;
 
-  void mark(const NameList& names, WeightNotes& notes) const {
+  void mark(const NameList& names, WeightNotes& notes) {
+    normalisers_.insert(names.begin(), names.end());
     for (const std::string_view name : names) notes.add(note::buffer, name);
   }
 
-  void note_settings(const proto::Node& node, WeightNotes& notes) const {
+  void note_settings(const proto::Node& node, WeightNotes& notes) {
     for (const Setting& setting : settings) {
       if (setting.op_type != node.op_type || setting.input >= node.inputs.size()) continue;
       const auto found = stored_.find(node.inputs[setting.input]);
       if (found == stored_.end() || (is_state_dict_ && setting.may_be_learned)) continue;
+      settings_.insert(found->second.begin(), found->second.end());
       for (const std::string_view name : found->second)
         notes.add(setting.is_built_in && !is_state_dict_ ? note::constant : note::buffer, name);
     }
@@ -92,7 +107,8 @@ private:
   /// layer has seen it.
   void follow_raw(const proto::Node& node, WeightNotes& notes) {
     constexpr std::string_view passing[] = {"Cast",    "Flatten",   "Identity",  "Reshape",
-                                            "Squeeze", "Transpose", "Unsqueeze", "Clip"};
+                                            "Squeeze", "Transpose", "Unsqueeze", "Clip",
+                                            "Concat",  "Slice",     "Resize"};
     const auto raw = raw_.find(node.inputs[0]);
     if (raw == raw_.end()) return;
     if (std::ranges::count(passing, node.op_type) != 0) raw_[node.outputs[0]] = raw->second;
@@ -111,6 +127,8 @@ private:
   std::map<std::string_view, NameList> stored_;
   /// The inputs on their way to the first layer, with the initializers last taken from them.
   std::map<std::string_view, NameList> raw_;
+  std::set<std::string_view> settings_;
+  std::set<std::string_view> normalisers_;
 };
 
 } // namespace tenon::inline TENON_ABI::detail::importer
