@@ -3905,6 +3905,8 @@ inline constexpr std::string_view copy = "copy";
 inline constexpr std::string_view axes = "axes";
 /// Training the file's weights would not train the module's parameter in the detail.
 inline constexpr std::string_view untrainable = "untrainable";
+/// Nothing shows whether it is a parameter or a buffer, so its role is a guess.
+inline constexpr std::string_view doubtful = "doubtful";
 } // namespace note
 
 /// How PyTorch's TorchScript exporter begins the name of what it folded.
@@ -4979,6 +4981,26 @@ constexpr DType number_dtype(DType own, DType beside, std::size_t operands = 2) 
   return would_truncate || (beside == DType::boolean && operands == 3) ? own : beside;
 }
 
+/// Whether an integer type holds the number. If not, `bytes < 300` would be false for 100.
+template <class T> TENON_INLINE constexpr bool fits_in(DType dtype, T number) {
+  const bool has_sign = dtype >= DType::i8 && dtype <= DType::i64;
+  const Index digits = dtype == DType::boolean ? 1 : 8 * size_of(dtype) - (has_sign ? 1 : 0);
+  const bool is_below_zero = std::is_signed_v<T> && static_cast<Index>(number) < 0;
+  const auto bits = static_cast<std::uint64_t>(number);
+  // In two steps, as a shift by all 64 is undefined.
+  return (has_sign || !is_below_zero) && (is_below_zero ? ~bits : bits) >> (digits - 1) >> 1U == 0;
+}
+
+/// The literal for a number that is written beside a graph's value.
+template <Number T> constexpr Var checked_scalar(Graph& graph, DType dtype, T number) {
+  if constexpr (std::is_integral_v<T>) {
+    if (!is_floating(dtype) && !fits_in(dtype, number))
+      return internals(graph).report_mistake(
+          Text("the number ", +number, " does not fit in ", name_of(dtype)), ErrorKind::bad_input);
+  }
+  return graph.scalar(dtype, number);
+}
+
 struct VarFamily {
   template <class Build, class... Args> static constexpr Var apply(const Args&... args) {
     Var beside;
@@ -4996,7 +5018,8 @@ private:
     return operand;
   }
   template <Number T> static constexpr Var to_var(Var beside, std::size_t operands, T number) {
-    return beside.graph().scalar(number_dtype(dtype_of<T>, beside.dtype(), operands), number);
+    return checked_scalar(beside.graph(), number_dtype(dtype_of<T>, beside.dtype(), operands),
+                          number);
   }
 };
 
@@ -5749,8 +5772,12 @@ inline Array room_for_output(Span<Array> outputs, Index number, DType dtype, Int
   return Array::uninitialized(dtype, shape);
 }
 
-/// Puts `results` in `outputs`, copying into those that are borrowed; or refuses, and copies none.
-inline void deliver(Vec<Array> results, Vec<Array>& outputs) {
+[[noreturn]] inline void refuse_overlap(Index first, Index second) {
+  fail(ErrorKind::bad_input, "the memory given for outputs ", first, " and ", second, " overlaps");
+}
+
+/// Refuses borrowed `outputs` that cannot take the results.
+inline void require_room_for(Span<Array> results, Span<Array> outputs) {
   for (Index i = 0; i < outputs.size(); ++i) {
     if (!outputs[i].is_borrowed()) continue;
     if (i >= results.size())
@@ -5762,8 +5789,13 @@ inline void deliver(Vec<Array> results, Vec<Array>& outputs) {
            describe(outputs[i].dtype(), outputs[i].shape()));
     for (Index other = 0; other < i; ++other)
       if (outputs[other].is_borrowed() && overlap(outputs[other], outputs[i]))
-        fail(ErrorKind::bad_input, "the memory given for outputs ", other, " and ", i, " overlaps");
+        refuse_overlap(other, i);
   }
+}
+
+/// Puts `results` in `outputs`, copying into those that are borrowed; or refuses, and copies none.
+inline void deliver(Vec<Array> results, Vec<Array>& outputs) {
+  require_room_for(results, outputs);
   for (Index i = 0; i < outputs.size(); ++i) {
     if (!outputs[i].is_borrowed()) continue;
     if (outputs[i].data() != results[i].data() && results[i].size() > 0)
@@ -13437,7 +13469,11 @@ TENON_TYPED_VIEW(broadcast)
 
 /// A tensor of x's type and shape, filled with `value`: `full_like(x, 0)`.
 template <Element T> constexpr Var full_like(Var x, T value) {
-  const Var element = x.graph().scalar(x.dtype(), value);
+  if constexpr (std::is_floating_point_v<T>) {
+    if (is_integer(x.dtype()) && value != static_cast<T>(detail::convert<Index>(value)))
+      return detail::internals(x.graph()).refuse("full_like", "element types differ", {x});
+  }
+  const Var element = detail::checked_scalar(x.graph(), x.dtype(), value);
   return x.rank() == 0 ? element : expand(element, shape_of(x));
 }
 
@@ -17569,9 +17605,15 @@ constexpr bool is_product(const Op& op) {
 
 class Jumps {
 public:
-  /// With `only_roundings`, a comparison or a choice does not count.
-  constexpr explicit Jumps(const Graph& graph, bool only_roundings = false)
-      : graph_(graph), only_roundings_(only_roundings) {}
+  enum class Count : std::uint8_t {
+    all,
+    /// Not rankings, signs and thresholds, which all of a gradient graph's layers come before.
+    only_ties,
+  };
+
+  /// `ends_in_jump` is for a subgraph: see `follows_subgraphs`.
+  constexpr explicit Jumps(const Graph& graph, Count count = Count::all, bool ends_in_jump = false)
+      : graph_(graph), count_(count), ends_in_jump_(ends_in_jump) {}
 
   /// The node that `is_ahead` is about.
   NodeId current = no_node;
@@ -17585,17 +17627,25 @@ public:
     return reaches_[current];
   }
 
+  /// Whether a jump is ahead of what the subgraphs of that node give.
+  constexpr bool follows_subgraphs(NodeId id) {
+    if (reaches_.empty()) survey();
+    return reaches_[id] || jumps(graph_[id]);
+  }
+
 private:
   constexpr void survey() {
     const Ints uses = count_uses(graph_);
     Ints kinks = Ints::filled(graph_.size(), 0);
     reaches_ = Vec<bool>::filled(graph_.size(), false);
     Vec<bool> nears_edge = reaches_;
+    for (const Graph::Output& output : graph_.outputs())
+      reaches_[output.id] = ends_in_jump_ && is_floating(graph_[output.id].dtype);
     for (NodeId id = graph_.size() - 1; id >= 0; --id) {
       const Node& node = graph_[id];
       if (uses[id] == kinks[id] || is_product(*node.op) || is_attention(*node.op)) continue;
       if (is_kink(node)) ++kinks[node.operands[0]];
-      if (!only_roundings_ && (has_edge(node) || (nears_edge[id] && passes_edge(node))))
+      if (has_edge(node) || (nears_edge[id] && passes_edge(node)))
         for (const NodeId operand : node.operands) nears_edge[operand] = true;
       if (reaches_[id] || jumps(node))
         for (const NodeId operand : node.operands)
@@ -17605,23 +17655,41 @@ private:
   }
 
   /// Whether its function is NaN just beyond a value at which it is finite.
-  static constexpr bool has_edge(const Node& node) {
+  constexpr bool has_edge(const Node& node) const {
     using enum Function;
     const Function function = node.op->function;
-    return function == sqrt || function == log || function == asin || function == acos ||
-           function == acosh || function == atanh;
+    if (function == pow) return is_fraction(graph_[node.operands[1]]);
+    return function == sqrt || function == log || function == log1p || function == asin ||
+           function == acos || function == acosh || function == atanh;
   }
 
-  /// Only through plain arithmetic and rearranging; a square or a mean, as in a norm, ends it.
+  /// Whether it is known to be one number that is not whole.
+  constexpr bool is_fraction(const Node& node) const {
+    if (node.is(ops::cast)) return is_fraction(graph_[node.operands[0]]);
+    if (node.size() != 1) return false;
+    double number = 0;
+    if (node.is(ops::literal)) number = node.element<double>(0);
+    else if (node.is(ops::param) && !std::is_constant_evaluated() &&
+             graph_.value_of(node).has_value())
+      number = graph_.value_of(node).get<double>(0);
+    return number != static_cast<double>(convert<Index>(number));
+  }
+
+  /// Only through plain arithmetic, choosing and rearranging; a square or a mean, as in a norm,
+  /// ends it.
   static constexpr bool passes_edge(const Node& node) {
+    using enum Function;
     if (node.is(ops::mul)) return node.operands[0] != node.operands[1];
-    return is_between(node.op->function, Function::add, Function::div) || node.is(ops::neg) ||
-           node.is(ops::reshape) || node.is(ops::transpose);
+    const Function function = node.op->function;
+    return is_between(function, add, div) || is_between(function, min, max) || function == neg ||
+           function == relu || function == clip || function == where || node.is(ops::reshape) ||
+           node.is(ops::transpose) || node.is(ops::slice) || node.is(ops::concat) ||
+           node.is(ops::reduce_min) || node.is(ops::reduce_max);
   }
 
   /// Whether something in a subgraph jumps on a floating-point value.
   constexpr bool jumps_inside(const Graph& body) const {
-    const Jumps inner(body, only_roundings_);
+    const Jumps inner(body, count_);
     for (NodeId id = 0; id < body.size(); ++id)
       for (const NodeId operand : body[id].operands)
         if (is_floating(body[operand].dtype) && inner.jumps(body[id])) return true;
@@ -17634,10 +17702,13 @@ private:
     const Function function = node.op->function;
     for (const Graph& body : graph_.subgraphs(node))
       if (jumps_inside(body)) return true;
-    if (only_roundings_)
-      return function == cast || node.is(ops::quantize) || node.is(ops::dynamic_quantize)
-                 ? is_integer(node.dtype)
-                 : is_between(function, floor, round);
+    if (count_ == Count::only_ties) {
+      if (is_between(function, equal, less_equal))
+        return graph_[node.operands[0]].size() != 1 && graph_[node.operands[1]].size() != 1;
+      if (function == cast || node.is(ops::quantize) || node.is(ops::dynamic_quantize))
+        return is_integer(node.dtype);
+      return is_between(function, floor, round) || node.is(ops::argmax) || node.is(ops::argmin);
+    }
     if (is_between(function, sign, round) || is_between(function, mod, fmod)) return true;
     if (node.is(ops::tree_ensemble)) return true;
     return !is_floating(node.dtype) && !node.is(ops::shape_of) &&
@@ -17658,7 +17729,8 @@ private:
   }
 
   const Graph& graph_;
-  bool only_roundings_;
+  Count count_;
+  bool ends_in_jump_;
   Vec<bool> reaches_;
 };
 
@@ -17713,7 +17785,7 @@ public:
   const PlanOptions& options;
   const Usage usage;
   Fusion fusion;
-  Jumps roundings{graph, true};
+  Jumps ties{graph, Jumps::Count::only_ties};
   const LayerChoices choices{graph};
   KernelChoice choice; ///< what is asked of the current layer
   KernelChoice taken;  ///< and what its lowering has made of that
@@ -21474,8 +21546,8 @@ constexpr void lower_conv(Planner& planner, NodeId id) {
   ConvSpec spec = describe_conv(node, values, groups, transposed);
   spec.epilogue = chain.epilogue;
   // Before a rounding, Winograd's larger error would change whole steps of the result more often.
-  planner.roundings.current = id;
-  spec.allows_winograd = planner.options.kernels.winograd && !planner.roundings.is_ahead();
+  planner.ties.current = id;
+  spec.allows_winograd = planner.options.kernels.winograd && !planner.ties.is_ahead();
   spec.is_repacked = !planner.is_constant(values.b);
   follow_choice(planner, spec);
   spec.is_for_amd = plans_for_amd();
@@ -32143,6 +32215,8 @@ template <class T, class From, bool IsSum, int Width> struct ReducedLine {
 template <class Holder, class Engine, class T, Reduction R> class MapReduction {
   using Total = std::conditional_t<std::is_floating_point_v<T>, double, T>;
   static constexpr Reducer<R> combine{};
+  static constexpr bool is_rounded =
+      std::is_floating_point_v<T> && R != Reduction::min && R != Reduction::max;
   static constexpr Index max_parts = 16;
   static constexpr Index shared_totals = 4 * max_reduced_line;
 
@@ -32277,10 +32351,13 @@ private:
       } else {
         for (Index r = 0; r < count; ++r) rows[r] = fold(first + r);
       }
-      if (count == W)
+      // Equal rows must give equal sums, so a last few are folded in the order of the others.
+      if (count == W || (is_rounded && keeps_rows() && spec().walk.row().extent > W)) {
+        for (Index r = count; r < W; ++r) rows[r] = rows[0];
         store_simd(line + first, Simd<T, W>{simd::fold_each<W>(rows, combine)}, Constant<W>{});
-      else
+      } else {
         for (Index r = 0; r < count; ++r) line[first + r] = simd::fold_lanes(rows[r], combine);
+      }
     }
     if (!keeps_rows())
       for (Index r = 1; r < tile.rows; ++r) line[0] = combine(line[0], line[r]);
@@ -37413,14 +37490,19 @@ private:
   }
 };
 
+TENON_INLINE bool overlaps(const StaticPort& a, const void* first, const StaticPort& b,
+                           const void* second) {
+  const auto distance = static_cast<Index>(reinterpret_cast<std::uintptr_t>(first) -
+                                           reinterpret_cast<std::uintptr_t>(second));
+  return distance + a.lowest < b.highest && b.lowest < distance + a.highest;
+}
+
 /// Whether the kernels would overwrite `input` before they have finished reading it.
 TENON_INLINE bool conflicts(const StaticPort& in, const void* input, const StaticPort& out,
                             const void* output) {
   if (in.sharing == Sharing::always || (in.sharing == Sharing::if_identical && input == output))
     return false;
-  const auto distance = static_cast<Index>(reinterpret_cast<std::uintptr_t>(input) -
-                                           reinterpret_cast<std::uintptr_t>(output));
-  return distance + in.lowest < out.highest && out.lowest < distance + in.highest;
+  return overlaps(in, input, out, output);
 }
 
 } // namespace tenon::inline TENON_ABI::detail::inline TENON_ISA
@@ -37648,14 +37730,12 @@ inline constexpr bool is_value_type<Value<T, Extents...>> = true;
 template <class X>
 concept Source = Number<X> || (Typed<X> && !is_value_type<std::remove_cvref_t<X>>);
 
-/// An error if an integer type cannot hold the number, since `bytes < 300` would be false for 100.
 template <class To, class From> TENON_INLINE constexpr To convert_number(From number) {
-  const To converted = convert<To>(number);
   if constexpr (std::is_integral_v<To> && std::is_integral_v<From>) {
-    if (convert<From>(converted) != number || is_negative(converted) != is_negative(number))
+    if (!fits_in(dtype_of<To>, number))
       fail(ErrorKind::bad_input, "the number ", number, " does not fit in ", name_of(dtype_of<To>));
   }
-  return converted;
+  return convert<To>(number);
 }
 
 template <class To, class From>
@@ -39856,15 +39936,16 @@ constexpr detail::Declared<Function> graph(Function /*function*/) {
 namespace tenon::inline TENON_ABI {
 namespace detail {
 
-constexpr Graph apply_rules(const Graph& graph, Rulebook& rules);
+constexpr Graph apply_rules(const Graph& graph, Rulebook& rules, bool ends_in_jump = false);
 
 /// One walk from the inputs to the outputs. Each node is copied and then rewritten, with whatever
 /// its replacement adds, before any of its users is looked at, so most graphs need one walk and a
 /// second that finds nothing.
 class Sweep {
 public:
-  constexpr Sweep(const Graph& source, Graph& target, Rulebook& rules)
-      : copier_(source, target), target_(target), rules_(rules), usage_(target), jumps_(source),
+  constexpr Sweep(const Graph& source, Graph& target, Rulebook& rules, bool ends_in_jump)
+      : copier_(source, target), target_(target), rules_(rules), usage_(target),
+        jumps_(source, Jumps::Count::all, ends_in_jump),
         matcher_(target, usage_, rules.options(), &jumps_) {}
 
   /// `finals` is what `final_nodes` gave for the sweep that made the source.
@@ -39920,7 +40001,7 @@ private:
     }
     Vec<Graph> subgraphs;
     for (const Graph& subgraph : copier_.source.subgraphs(node))
-      subgraphs.push_back(apply_rules(subgraph, rules_));
+      subgraphs.push_back(apply_rules(subgraph, rules_, jumps_.follows_subgraphs(id)));
     copier_.copy(id, subgraphs);
   }
 
@@ -40020,13 +40101,13 @@ private:
   bool has_litter_ = false;
 };
 
-constexpr Graph apply_rules(const Graph& graph, Rulebook& rules) {
+constexpr Graph apply_rules(const Graph& graph, Rulebook& rules, bool ends_in_jump) {
   rules.allow_for(graph);
   Graph latest;
   Vec<bool> finals;
   for (const Graph* source = &graph;; source = &latest) {
     Graph target = graph.empty_like();
-    Sweep sweep(*source, target, rules);
+    Sweep sweep(*source, target, rules, ends_in_jump);
     sweep.run(source == &graph, finals);
     if (!sweep.has_fired()) {
       if (sweep.has_litter()) return sweep.without_litter();
@@ -40715,6 +40796,8 @@ constexpr Var merge_biases(Match& m) {
 
 constexpr bool has_channel_bias(Match& m) { return can_regroup(m) && is_per_channel(m, m[b]); }
 
+/// A residual that cancels a large product leaves nothing of a bias that went first, so this rule
+/// is off by default.
 constexpr bool can_precede_residual(Match& m) {
   return has_channel_bias(m) && decides_no_ties(m) &&
          is_small_offset(m, present_magnitudes_of(m[b]));
@@ -40786,7 +40869,7 @@ inline constexpr auto folding = rule_set(
     rule("subtraction-as-bias", as(y, biased_product) - fixed(b),
          [](Match& m) { return has_channel_bias(m) ? m[y] + -m[b] : Var(); }),
     rule("bias-before-residual", once(any_product + varying(y)) + fixed(b), p + b + y,
-         can_precede_residual, Changes::rounding),
+         can_precede_residual, Changes::both),
     rule("pad-into-conv", node(ops::conv, as(y, node(ops::pad, x, s, 0)), w), fold_pad_into_conv),
     rule("pad-into-average-pool", node(ops::average_pool, as(y, node(ops::pad, x, s, 0))),
          fold_pad_into_pool),
@@ -40850,6 +40933,11 @@ constexpr Var quantized_average(Var average, Var scale, Var zero_point) {
         count < 1 || count > most_byte_products)
       return {};
     sums = window_sums(real.operand(0), real.operand(2), pool);
+  }
+  // Only an even count gives halves, which a rounded reciprocal would push to one side.
+  if (count % 2 == 0 && (count & (count - 1)) != 0) {
+    const Var total = cast(sums, DType::f32) * real.operand(1);
+    return saturated(total / count / scale, zero_point);
   }
   const Var factor = real.operand(1) / (scale * count);
   return requantize(sums, real.graph().scalar(DType::i32, 0), factor, zero_point, 1);
@@ -42104,6 +42192,7 @@ public:
   void run_into(Span<Array> inputs, Vec<Array>& outputs) {
     require_inputs(port_table(0, input_count), inputs);
     Vec<Array> made = new_outputs(port_table(input_count, output_count), outputs, inputs);
+    if (!made.empty()) detail::require_room_for(made, outputs); // before the state advances
     const void* addresses[port_count];
     const void** next = addresses;
     for (const Array& input : inputs) *next++ = input.data();
@@ -42218,6 +42307,7 @@ private:
   template <Index... Number, class... Args>
   TENON_INLINE void run(std::integer_sequence<Index, Number...> /*ports*/, Args&... args) {
     const void* addresses[] = {address_of<Number>(args)...};
+    (require_apart<Number>(addresses), ...);
     (move_aside_if_overwritten<Number>(addresses), ...);
     run_steps(addresses);
     (copy_out<Number>(args), ...);
@@ -42254,6 +42344,18 @@ private:
     else if constexpr (Number >= input_count) return staging<Number>().data();
     else if constexpr (is_dense) return static_cast<const Arg&>(argument).data();
     else return (staging<Number>() = argument).data();
+  }
+
+  /// Later steps may read an output, so no other may be written over it.
+  template <Index Number>
+  TENON_INLINE static void require_apart([[maybe_unused]] const void* const* addresses) {
+    if constexpr (Number > input_count) {
+      detail::unroll<Number - input_count>([&]<int Out>(detail::Constant<Out>) TENON_INLINE_LAMBDA {
+        if (overlaps(Port<Number>::port, addresses[Number], Port<input_count + Out>::port,
+                     addresses[input_count + Out]))
+          detail::refuse_overlap(Out, Number - input_count);
+      });
+    }
   }
 
   template <Index Number>
@@ -46818,11 +46920,13 @@ inline Workers workers_for(const Plan& plan, const RunContext& context) {
 }
 
 inline Ints find_repeat_ends(Span<Step> steps) {
+  constexpr Hash begin_id = hash_text(begin_repeat_name);
+  constexpr Hash end_id = hash_text(end_repeat_name);
   Ints ends = Ints::filled(steps.size(), 0);
   Ints open;
   for (Index number = 0; number < steps.size(); ++number) {
-    if (steps[number].kernel_name == begin_repeat_name) open.push_back(number);
-    if (steps[number].kernel_name != end_repeat_name) continue;
+    if (steps[number].kernel == begin_id) open.push_back(number);
+    if (steps[number].kernel != end_id) continue;
     ends[open.back()] = number;
     open.pop_back();
   }
@@ -47502,8 +47606,10 @@ struct Stage {
   Ints expiring; ///< values that no later stage needs
 };
 
-/// The unnamed sizes of a subgraph's inputs are taken to follow the data.
-TENON_DECL std::vector<Stage> cut_into_stages(const Graph& graph, bool is_subgraph = false);
+/// The unnamed sizes of a subgraph's inputs are taken to follow the data. For `ends_in_jump`, see
+/// `Jumps`.
+TENON_DECL std::vector<Stage> cut_into_stages(const Graph& graph, bool is_subgraph,
+                                              bool ends_in_jump);
 
 /// The graph for inputs of these shapes, with its shape arithmetic folded. The inputs marked in
 /// `is_signature` stay in the interface, but their uses become literals.
@@ -47694,21 +47800,26 @@ class RoleHeritage {
 public:
   explicit RoleHeritage(const Graph& graph)
       : is_learned_(with_users(graph, find_learned(graph))),
-        is_state_(Vec<bool>::filled(graph.size(), false)) {
+        is_state_(Vec<bool>::filled(graph.size(), false)), is_doubtful_(is_state_) {
     const WeightNotes notes(graph.weight_notes());
-    for (const NodeId id : graph.params())
+    for (const NodeId id : graph.params()) {
       is_state_[id] = !notes.has(note::constant, graph[id].name);
+      is_doubtful_[id] = notes.has(note::doubtful, graph[id].name);
+    }
+    is_doubtful_ = with_users(graph, is_doubtful_);
     is_state_ = with_users(graph, is_state_);
   }
 
   /// `name` is the weight of `target` that stands for node `id`.
   void pass_on(NodeId id, Graph& target, std::string_view name) const {
     if (!is_learned_[id]) target.note_weight(is_state_[id] ? note::buffer : note::constant, name);
+    if (is_doubtful_[id]) target.note_weight(note::doubtful, name);
   }
 
 private:
   Vec<bool> is_learned_;
   Vec<bool> is_state_;
+  Vec<bool> is_doubtful_;
 };
 
 } // namespace tenon::inline TENON_ABI::detail
@@ -48007,9 +48118,9 @@ namespace tenon::inline TENON_ABI::detail {
 
 class StageCutter {
 public:
-  StageCutter(const Graph& graph, bool is_subgraph)
-      : graph_(graph), is_subgraph_(is_subgraph), uses_(count_uses(graph)),
-        facts_(Vec<Facts>::filled(graph.size(), {})) {
+  StageCutter(const Graph& graph, bool is_subgraph, bool ends_in_jump)
+      : graph_(graph), is_subgraph_(is_subgraph), ends_in_jump_(ends_in_jump),
+        uses_(count_uses(graph)), facts_(Vec<Facts>::filled(graph.size(), {})) {
     for (NodeId id = 0; id < graph.size(); ++id) classify(id);
   }
 
@@ -48132,7 +48243,7 @@ private:
     }
     for (const NodeId id : built.outputs) {
       jumps_.current = id;
-      if (stages_.size() > 1 || !built.dynamic_nodes.empty())
+      if (ends_in_jump_ || stages_.size() > 1 || !built.dynamic_nodes.empty())
         if (is_floating(graph_[id].dtype) && jumps_.is_ahead())
           built.decisive_outputs.push_back(built.region.outputs().size());
       built.region.output("", copier[id]);
@@ -48141,15 +48252,17 @@ private:
 
   const Graph& graph_;
   bool is_subgraph_;
-  Jumps jumps_{graph_};
+  bool ends_in_jump_;
+  Jumps jumps_{graph_, Jumps::Count::all, ends_in_jump_};
   Ints uses_;
   Vec<Facts> facts_;
   std::vector<Stage> stages_;
   Index current_ = 0;
 };
 
-TENON_DECL std::vector<Stage> cut_into_stages(const Graph& graph, bool is_subgraph) {
-  return StageCutter(graph, is_subgraph).cut();
+TENON_DECL std::vector<Stage> cut_into_stages(const Graph& graph, bool is_subgraph,
+                                              bool ends_in_jump) {
+  return StageCutter(graph, is_subgraph, ends_in_jump).cut();
 }
 
 /// A shape stays open only if computing it failed, and evaluating it says why.
@@ -48991,17 +49104,19 @@ struct ProgramOptions {
 
 class Program {
 public:
-  Program(Graph graph, const ProgramOptions& options, bool is_subgraph = false)
+  Program(Graph graph, const ProgramOptions& options, bool is_subgraph = false,
+          bool ends_in_jump = false)
       : graph_(with_fast_control(std::move(graph))), options_(options), is_subgraph_(is_subgraph),
-        stages_(cut_into_stages(graph_, is_subgraph)), caches_(stages_.size()),
+        stages_(cut_into_stages(graph_, is_subgraph, ends_in_jump)), caches_(stages_.size()),
         stored_(Vec<Array>::filled(graph_.size(), {})) {
+    Jumps jumps(graph_, Jumps::Count::all, ends_in_jump);
     for (const Stage& stage : stages_) {
       for (const NodeId id : stage.inputs) store(id);
       for (const NodeId id : stage.dynamic_nodes) {
         for (const NodeId operand : graph_[id].operands) store(operand);
         for (const Graph& body : graph_.subgraphs(graph_[id]))
-          bodies_[id].push_back(
-              std::make_unique<Program>(with_choices_of(graph_, body), options, true));
+          bodies_[id].push_back(std::make_unique<Program>(with_choices_of(graph_, body), options,
+                                                          true, jumps.follows_subgraphs(id)));
       }
     }
     for (const Graph::Output& output : graph_.outputs()) store(output.id);
@@ -50396,6 +50511,25 @@ TENON_DECL Index Decoder::run_in_place(Vec<Array>& inputs, Vec<Array>& outputs, 
 
 } // namespace tenon::inline TENON_ABI::detail
 #endif
+// Waiting for another run in a way that a run's limits can end.
+
+#include <chrono>
+#include <mutex>
+
+namespace tenon::inline TENON_ABI::detail {
+
+inline std::unique_lock<std::timed_mutex> lock_unless(const Cancellation& cancellation,
+                                                      std::timed_mutex& mutex) {
+  if (!cancellation.is_possible()) return std::unique_lock(mutex);
+  constexpr std::chrono::milliseconds patience(1);
+  std::unique_lock lock(mutex, std::try_to_lock);
+  // ThreadSanitizer does not see a lock that waits on the steady clock.
+  while (!lock && !lock.try_lock_until(std::chrono::system_clock::now() + patience))
+    cancellation.check();
+  return lock;
+}
+
+} // namespace tenon::inline TENON_ABI::detail
 // The programs of one graph: one for each way that the shapes of its inputs decide its branches.
 
 // Branches whose conditions follow from the shapes of the inputs, as exporters write for `squeeze`
@@ -50787,13 +50921,14 @@ public:
     return with_state([&](const HeldStream& held) { return held.values(current->graph); });
   }
 
-  template <class Change> void change_weights(const Change& change) {
+  void set_weights(const Weights& weights) {
     const std::lock_guard lock(changing_);
     Graph changed = graph_;
-    change(changed);
+    changed.set_weights(weights);
     Ints replaced;
     for (const NodeId id : changed.params())
-      if (changed.value_of(changed[id]).data() != graph_.value_of(graph_[id]).data())
+      if (weights.contains(changed[id].name) ||
+          changed.value_of(changed[id]).data() != graph_.value_of(graph_[id]).data())
         replaced.push_back(id);
     // Plans are made later, by when the caller may have changed its arrays.
     for (const NodeId id : replaced)
@@ -50886,10 +51021,16 @@ private:
   void dispatch(RunSlot& slot, Span<Array> inputs, Vec<Array>& outputs, const RunContext& context) {
     const Index ordinary = slot.prepared->graph.inputs().size() - slot.prepared->slots.size();
     if (!slot.prepared->slots.empty() && inputs.size() <= ordinary)
-      with_state([&](HeldStream& stream) { step(slot, inputs, outputs, stream, context); });
+      step_held(slot, inputs, outputs, context);
     else if (slot.prepared->has_windows) run_with_given_windows(slot, inputs, outputs, context);
     else if (slot.fast_path.suits(inputs)) slot.fast_path.run(inputs, outputs, context);
     else run_afresh(slot, inputs, outputs, context);
+  }
+
+  void step_held(RunSlot& slot, Span<Array> inputs, Vec<Array>& outputs,
+                 const RunContext& context) {
+    const auto lock = lock_unless(context.cancellation, holding_);
+    step(slot, inputs, outputs, held_, context);
   }
 
   /// The program takes windows as they are held, not as they were declared.
@@ -50970,7 +51111,7 @@ private:
   std::forward_list<RunSlot> spares_;
   mutable std::mutex mutex_; ///< guards `prepared_` and `spares_`
   std::mutex changing_;
-  mutable std::mutex holding_; ///< guards `held_`
+  mutable std::timed_mutex holding_; ///< guards `held_`
   mutable HeldStream held_;
 };
 
@@ -51020,9 +51161,7 @@ TENON_DECL Weights Session::run_named(const Weights& inputs, const RunLimits& li
   return outputs;
 }
 
-TENON_DECL void Session::set_weights(const Weights& weights) {
-  state_->change_weights([&](Graph& changed) { changed.set_weights(weights); });
-}
+TENON_DECL void Session::set_weights(const Weights& weights) { state_->set_weights(weights); }
 
 TENON_DECL void Session::reset_state() {
   state_->with_state([](detail::HeldStream& held) {
@@ -55007,13 +55146,17 @@ constexpr bool is_power(Var value) {
   return first.id() == base || (first->is(ops::mul) && first->operands == Ints{base, base}.span());
 }
 
-/// Whether `value` adds up squares or other powers, so that its root is a norm.
+/// Whether `value` adds up squares or other powers, so that its root is a norm. The sum may be
+/// scaled by a number, as a variance is, or by another such sum.
 constexpr bool is_sum_of_powers(Var value) {
-  const auto is_scaled = [](Var product) {
-    return product->is(ops::mul) && product.operand(1)->is(ops::literal);
+  const auto is_scaled = [](Var result) {
+    if (!result->is(ops::mul) && !result->is(ops::div)) return false;
+    return result.operand(1)->is(ops::literal) || result.operand(1)->size() == 1;
   };
   while (value->is(ops::reshape) || value->is(ops::cast) || is_scaled(value))
     value = value.operand(0);
+  if (value->is(ops::mul) && !is_power(value))
+    return is_sum_of_powers(value.operand(0)) && is_sum_of_powers(value.operand(1));
   const bool is_sum =
       value->is(ops::reduce_sum) || value->is(ops::reduce_mean) || value->is(ops::average_pool);
   return is_sum && is_power(value.operand(0));
@@ -55047,7 +55190,13 @@ constexpr Var relu_under_pool(Match& m) {
 
 constexpr Var power_by_base(Match& m) {
   const Var exponent = cast(m[b], m[x].dtype());
-  const Var slope = pow(m[x], exponent - 1) * exponent;
+  Var base = m[x];
+  if (is_sum_of_powers(base)) {
+    const Var is_positive = exponent > 0;
+    const Var is_root = is_positive & (exponent < 1);
+    base = where(is_root, infinite_at_origin(base), base);
+  }
+  const Var slope = pow(base, exponent - 1) * exponent;
   return m[dy] * where(exponent == 0, 0, slope);
 }
 
@@ -60186,6 +60335,7 @@ public:
 private:
   [[noreturn, gnu::noinline]] void raise(Index outcome) const {
     if (outcome == Outcome::thrown) std::rethrow_exception(exception_);
+    context_.cancellation.check(); // the step may have failed on an unfinished result
     const Step& step = plan_.steps[first_step_ + Outcome::step(outcome)];
     fail(ErrorKind::bad_input, describe_node(step.node_name, step.op), ": ",
          describe(Outcome::status(outcome)));
@@ -60717,6 +60867,32 @@ template <class AnyGraph, class Visit> void for_each_node(AnyGraph& graph, const
     visit(node);
     for (auto& attribute : node.attributes)
       for (auto& subgraph : attribute.graphs) for_each_node(subgraph, visit);
+  }
+}
+
+/// Calls `visit` with each tensor that the model, which may be `const`, stores anywhere.
+template <class AnyModel, class Visit> void for_each_tensor(AnyModel& model, const Visit& visit) {
+  const auto visit_all = [&](auto& dense, auto& sparse) {
+    for (auto& tensor : dense) visit(tensor);
+    for (auto& tensor : sparse) {
+      visit(tensor.values);
+      visit(tensor.indices);
+    }
+  };
+  const auto visit_attributes = [&](auto& attributes) {
+    for (auto& attribute : attributes) {
+      visit_all(attribute.tensors, attribute.sparse_tensors);
+      for (auto& graph : attribute.graphs) visit_all(graph.initializers, graph.sparse_initializers);
+    }
+  };
+  const auto visit_node = [&](auto& node) { visit_attributes(node.attributes); };
+  visit_all(model.graph.initializers, model.graph.sparse_initializers);
+  for_each_node(model.graph, visit_node);
+  for (auto& function : model.functions) {
+    for_each_node(function, visit_node);
+    visit_attributes(function.attribute_defaults);
+    for (auto& attribute : function.attribute_defaults)
+      for (auto& graph : attribute.graphs) for_each_node(graph, visit_node);
   }
 }
 
@@ -68214,9 +68390,20 @@ inline Results import_concat(Site& site) {
 /// Exporters cut a bound out of a list, as in `offsets[i:i + 1]`, which leaves its length open.
 inline Index sliced_axis_count(Site& site, Span<Var> lists) {
   for (const Var list : lists)
-    if (list.has_value() && list->is_static()) return list.extent(0);
-  if (site.input().rank() == 1 || lists[0]->is(ops::slice)) return 1;
-  return fixed_extent(lists[0], 0, "the number of axes");
+    if (list.has_value() && list->is_static()) return lesser<Index>(list.extent(0), max_rank);
+  return site.input().rank() == 1 ? 1 : unknown;
+}
+
+/// Where only the run knows how many axes are cut, all are, and the others from end to end.
+inline Var slice_of_all_axes(Var x, Var starts, Var ends, Var axes, Var steps) {
+  Graph& graph = x.graph();
+  const Var places = axes.has_value() ? axes : range(reshape(shape_of(starts), IntSpan()));
+  const auto spread = [&](Var list, Index otherwise) {
+    const Var all = graph.integers(Ints::filled(x.rank(), otherwise));
+    return list.has_value() ? scatter_elements(all, places, list) : all;
+  };
+  return graph.add(ops::slice, {x, spread(starts, 0), spread(ends, to_end),
+                                graph.integers(iota(0, x.rank())), spread(steps, 1)});
 }
 
 inline Results import_slice(Site& site) {
@@ -68224,7 +68411,8 @@ inline Results import_slice(Site& site) {
   Var ends = site.required_list("ends", 2, 10);
   Var axes = site.list("axes", 3, 10);
   Var steps = site.opset >= 10 ? site.list("steps", 4, 10) : Var();
-  const Index count = lesser<Index>(sliced_axis_count(site, {starts, ends, axes, steps}), max_rank);
+  const Index count = sliced_axis_count(site, {starts, ends, axes, steps});
+  if (count == unknown) return slice_of_all_axes(site.input(), starts, ends, axes, steps);
   for (Var* list : {&starts, &ends, &axes, &steps})
     if (list->has_value() && !(*list)->is_static()) *list = reshape(*list, IntSpan{count});
   if (!axes.has_value()) axes = site.graph.integers(iota(0, count));
@@ -70261,7 +70449,8 @@ inline Results import_concat_from_sequence(Site& site) {
   const bool stacks = site.flag("new_axis");
   if (sequence.kind == Value::Kind::list)
     return stacks ? stack(sequence.parts, site.integer("axis"))
-                  : concat(sequence.parts, site.integer("axis"));
+                  : concat_but_for_empty(sequence.parts, site.integer("axis"),
+                                         [](Var) { return false; });
   const Packed all(sequence);
   const Index rank = all.shapes.extent(1);
   const Index axis = checked_axis(site.integer("axis"), rank + (stacks ? 1 : 0));
@@ -71186,21 +71375,21 @@ private:
 #include <algorithm>
 #include <optional>
 
-#ifndef SINGLE_TENON_IO_ONNX_IMPORT_WEIGHTS_FOLDED_COPIES_HPP
-#define SINGLE_TENON_IO_ONNX_IMPORT_WEIGHTS_FOLDED_COPIES_HPP
-// Finds the tensors that PyTorch's TorchScript exporter stored both as they are and folded.
+#ifndef SINGLE_TENON_IO_ONNX_IMPORT_WEIGHTS_DOUBTS_HPP
+#define SINGLE_TENON_IO_ONNX_IMPORT_WEIGHTS_DOUBTS_HPP
+// Finds the tensors that may be parameters or buffers, in a file from PyTorch that does not say.
 //
-// The file keeps no record of that, so they are told by their values.
+// With `dynamo=False`, a module gives the same bytes whichever a tensor is. Training a buffer and
+// freezing a parameter are both wrong without a sign, so where nothing decides, the user must.
 
 #include <algorithm>
 
-#ifndef SINGLE_TENON_IO_ONNX_IMPORT_WEIGHTS_LOST_PARAMETERS_HPP
-#define SINGLE_TENON_IO_ONNX_IMPORT_WEIGHTS_LOST_PARAMETERS_HPP
-// Finds the parameters that PyTorch's default exporter left no way to train.
-//
-// A folded value is named after the call that made it, and lists the values that went into it.
+#ifndef SINGLE_TENON_IO_ONNX_IMPORT_WEIGHTS_STATISTICS_HPP
+#define SINGLE_TENON_IO_ONNX_IMPORT_WEIGHTS_STATISTICS_HPP
+// Tells statistics and settings from parameters, in a file that does not say which is which.
 
 #include <algorithm>
+#include <cctype>
 
 #ifndef SINGLE_TENON_IO_ONNX_IMPORT_WEIGHTS_PYTORCH_HPP
 #define SINGLE_TENON_IO_ONNX_IMPORT_WEIGHTS_PYTORCH_HPP
@@ -71299,7 +71488,6 @@ public:
       if (!find_layer_operand(node)) find_merged(node);
       find_merged_recurrent(node);
       find_zero_bias(node);
-      find_merged_constants(node);
     }
     find_folds();
     kept_ = stored_;
@@ -71312,8 +71500,6 @@ public:
   const std::vector<MissingUse>& merged() const { return merged_; }
   const std::vector<MissingUse>& zero_biases() const { return zero_biases_; }
   const std::vector<MissingPiece>& merged_pieces() const { return merged_pieces_; }
-  /// Where a node reads the weight `name` only because it is equal to a constant.
-  const std::vector<MissingUse>& merged_constants() const { return merged_constants_; }
 
   /// The initializers that were also folded into another, which would not follow them.
   NameList partly_folded() const {
@@ -71323,8 +71509,9 @@ public:
     return names;
   }
 
-  void describe(WeightNotes& notes) const {
-    std::set<std::string_view> read = folded_;
+  /// `read` has the tensors that the graph may read, though nothing shows it.
+  void describe(WeightNotes& notes, std::set<std::string_view> read) const {
+    read.insert(folded_.begin(), folded_.end());
     std::set<std::string_view> fused;
     for_each_node(graph_, [&](const proto::Node& node) {
       for (const std::string_view name : arguments_of(node)) read.insert(name);
@@ -71353,6 +71540,7 @@ public:
 
 private:
   friend class LossFinder;
+  friend class StrayReads;
 
   static constexpr std::string_view signature_key =
       "pkg.torch.export.ExportedProgram.graph_signature";
@@ -71428,16 +71616,11 @@ private:
     return names;
   }
 
-  /// If a node's other inputs are all that its call was given, a tensor among them was a number.
-  void find_merged_constants(const proto::Node& node) {
-    const NameList references = references_of(node);
-    const auto is_input = [&](std::string_view name) {
-      return std::ranges::count(node.inputs, name) != 0 && !entries_.contains(name);
-    };
-    if (references.empty() || !std::ranges::all_of(references, is_input)) return;
-    for (std::size_t i = 0; i < node.inputs.size(); ++i)
-      if (entries_.contains(node.inputs[i]) && stored_.contains(node.inputs[i]))
-        merged_constants_.push_back({&node, i, node.inputs[i]});
+  /// The module in which the node's call was made; empty for the outermost.
+  static std::string_view module_of(const proto::Node& node) {
+    // A Python list of the modules around the call, and then its name.
+    const NameList scopes = split_at(property(node.metadata, scopes_key), "[]', ");
+    return scopes.size() < 2 ? "" : scopes[scopes.size() - 2];
   }
 
   static bool is_call(const proto::Node& node, std::string_view call) {
@@ -71527,9 +71710,8 @@ private:
   /// Attention over another sequence splits its projections' tensors, in nodes that have no call.
   void find_merged_pieces(const proto::Node& node) {
     if (merges_layers_ || node.op_type == "Transpose" || !is_call(node, linear_call)) return;
-    // A Python list of the modules around the call, and then its name.
-    const NameList scopes = split_at(property(node.metadata, scopes_key), "[]', ");
-    for (std::size_t i = 1; i < node.inputs.size() && scopes.size() > 1; ++i) {
+    const std::string_view module = module_of(node);
+    for (std::size_t i = 1; i < node.inputs.size() && !module.empty(); ++i) {
       std::vector<const proto::Node*> path;
       std::string_view value = node.inputs[i];
       for (const std::string_view op_type : {"Transpose", "Split"}) {
@@ -71542,8 +71724,7 @@ private:
       }
       if (path.empty() || path[0]->op_type != "Split" || !floats_.contains(value)) continue;
       const bool is_matrix = floats_.at(value)->dims.size() == 2;
-      const std::string own =
-          join(scopes[scopes.size() - 2], is_matrix ? ".in_proj_weight" : ".in_proj_bias");
+      const std::string own = join(module, is_matrix ? ".in_proj_weight" : ".in_proj_bias");
       if (is_learned(own) && !stored_.contains(own) && !folded_.contains(own))
         merged_pieces_.push_back({{&node, i, entries_.find(own)->first}, std::move(path)});
     }
@@ -71663,7 +71844,378 @@ private:
   std::vector<MissingPiece> merged_pieces_;
   std::vector<MissingUse> merged_;
   std::vector<MissingUse> zero_biases_;
-  std::vector<MissingUse> merged_constants_;
+};
+
+} // namespace tenon::inline TENON_ABI::detail::importer
+#endif
+
+namespace tenon::inline TENON_ABI::detail::importer {
+
+/// An operator's input that says how it works, and is never learned by default.
+struct Setting {
+  std::string_view op_type;
+  std::size_t input;
+  /// Whether kernels and rules need to see the number to be fast.
+  bool is_built_in = false;
+  /// Whether a module may hold a parameter there, as a learned exponent or bound.
+  bool may_be_learned = false;
+};
+
+inline constexpr Setting settings[] = {
+    {"Dropout", 1},         {"BatchNormalization", 3},        {"BatchNormalization", 4},
+    {"QuantizeLinear", 1},  {"DequantizeLinear", 1},          {"Pad", 2, true},
+    {"Pow", 1, true, true}, {"Clip", 1, false, true},         {"Clip", 2, false, true},
+    {"OneHot", 2},          {"NegativeLogLikelihoodLoss", 2}, {"SoftmaxCrossEntropyLoss", 2}};
+
+/// The words of a name's last part, in lower case and without the numbers that end them.
+inline std::vector<std::string> words_of(std::string_view name) {
+  NameList path = split_at(name.substr(0, name.rfind(":0")), "./");
+  // The items of a list of parameters are numbered.
+  if (path.size() > 1 && split_at(path.back(), "0123456789").empty()) path.pop_back();
+  std::vector<std::string> words;
+  for (const std::string_view word : split_at(path.empty() ? "" : path.back(), "_0123456789"))
+    for (char& c : words.emplace_back(word))
+      c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return words;
+}
+
+/// Such as `running_var`, `norm.std`, `weight_mask` or `inv_freq`; but a policy's `log_std` is
+/// learned.
+inline bool is_named_as_buffer(std::string_view name) {
+  const std::vector<std::string> words = words_of(name);
+  if (words.empty() || std::ranges::count(words, "log") != 0) return false;
+  constexpr std::string_view endings[] = {"mean",  "std", "stddev",  "var",  "variance",
+                                          "count", "eps", "epsilon", "mask", "window",
+                                          "freq",  "pe",  "cached"};
+  return words[0] == "running" || words[0] == "moving" ||
+         std::ranges::count(endings, words.back()) != 0;
+}
+
+class StatisticFinder {
+public:
+  StatisticFinder(const proto::Graph& graph, bool is_state_dict)
+      : graph_(graph), is_state_dict_(is_state_dict) {
+    for (const proto::Tensor& tensor : graph.initializers) stored_[tensor.name] = {tensor.name};
+    for (const proto::ValueInfo* input : required_inputs(graph)) raw_[input->name] = {};
+  }
+
+  void describe(WeightNotes& notes) {
+    for (const proto::Tensor& tensor : graph_.initializers)
+      if (is_named_as_buffer(tensor.name)) notes.add(note::buffer, tensor.name);
+    for_each_node(graph_, [&](const proto::Node& node) {
+      note_settings(node, notes);
+      if (node.op_type == "Constant" && !node.outputs.empty()) stored_[node.outputs[0]] = {};
+      if (node.inputs.empty() || node.outputs.empty()) return;
+      follow_stored(node);
+      follow_raw(node, notes);
+    });
+  }
+
+  /// These hold after `describe`.
+  bool is_setting(std::string_view name) const { return settings_.contains(name); }
+  bool normalises_input(std::string_view name) const { return normalisers_.contains(name); }
+
+private:
+  /// More than this in one value is no normaliser or setting.
+  static constexpr std::size_t most_sources = 4;
+
+  void mark(const NameList& names, WeightNotes& notes) {
+    normalisers_.insert(names.begin(), names.end());
+    for (const std::string_view name : names) notes.add(note::buffer, name);
+  }
+
+  void note_settings(const proto::Node& node, WeightNotes& notes) {
+    for (const Setting& setting : settings) {
+      if (setting.op_type != node.op_type || setting.input >= node.inputs.size()) continue;
+      const auto found = stored_.find(node.inputs[setting.input]);
+      if (found == stored_.end() || (is_state_dict_ && setting.may_be_learned)) continue;
+      settings_.insert(found->second.begin(), found->second.end());
+      for (const std::string_view name : found->second)
+        notes.add(setting.is_built_in && !is_state_dict_ ? note::constant : note::buffer, name);
+    }
+  }
+
+  void follow_stored(const proto::Node& node) {
+    NameList sources;
+    for (const std::string& input : node.inputs) {
+      const auto found = stored_.find(input);
+      if (found == stored_.end()) return;
+      sources.insert(sources.end(), found->second.begin(), found->second.end());
+    }
+    if (sources.size() <= most_sources) stored_[node.outputs[0]] = std::move(sources);
+  }
+
+  /// An input's normaliser is what is taken from it and what it is then divided by, before any
+  /// layer has seen it.
+  void follow_raw(const proto::Node& node, WeightNotes& notes) {
+    constexpr std::string_view passing[] = {"Cast",    "Flatten",   "Identity",  "Reshape",
+                                            "Squeeze", "Transpose", "Unsqueeze", "Clip",
+                                            "Concat",  "Slice",     "Resize"};
+    const auto raw = raw_.find(node.inputs[0]);
+    if (raw == raw_.end()) return;
+    if (std::ranges::count(passing, node.op_type) != 0) raw_[node.outputs[0]] = raw->second;
+    const auto operand = node.inputs.size() == 2 ? stored_.find(node.inputs[1]) : stored_.end();
+    if (operand == stored_.end()) return;
+    if (node.op_type == "Sub") raw_[node.outputs[0]] = operand->second;
+    if (node.op_type != "Div") return;
+    mark(raw->second, notes);
+    mark(operand->second, notes);
+    raw_[node.outputs[0]] = {};
+  }
+
+  const proto::Graph& graph_;
+  bool is_state_dict_;
+  /// The values that depend on no input, with the initializers that they come from.
+  std::map<std::string_view, NameList> stored_;
+  /// The inputs on their way to the first layer, with the initializers last taken from them.
+  std::map<std::string_view, NameList> raw_;
+  std::set<std::string_view> settings_;
+  std::set<std::string_view> normalisers_;
+};
+
+} // namespace tenon::inline TENON_ABI::detail::importer
+#endif
+
+namespace tenon::inline TENON_ABI::detail::importer {
+
+class DoubtFinder {
+public:
+  /// `statistics` has described the graph.
+  DoubtFinder(const proto::Graph& graph, const StatisticFinder& statistics)
+      : graph_(graph), statistics_(statistics) {
+    std::set<std::string_view> normalised; // what a group norm scales and shifts
+    for (const proto::Tensor& tensor : graph.initializers) stored_.insert(tensor.name);
+    for_each_node(graph, [&](const proto::Node& node) {
+      if (node.inputs.empty() || node.outputs.empty()) return;
+      const bool is_in_norm =
+          normalised.contains(node.inputs[0]) && is_among(steps_of_group_norm, node.op_type);
+      if (node.op_type == "InstanceNormalization" || (is_in_norm && node.op_type != "Add"))
+        normalised.insert(node.outputs[0]);
+      if (is_in_norm || is_among(layers, node.op_type))
+        read_by_layer_.insert(node.inputs.begin(), node.inputs.end());
+    });
+  }
+
+  void describe(WeightNotes& notes) const {
+    for (const proto::Tensor& tensor : graph_.initializers) {
+      if (!is_float(tensor) || statistics_.is_setting(tensor.name)) continue;
+      const std::vector<std::string> words = words_of(tensor.name);
+      if (words.size() == 2 && words[1] != "orig" && has_sibling(tensor.name, words[0] + "_orig"))
+        notes.add(note::buffer, tensor.name); // of pruning or of a spectral norm
+      else if (is_doubtful(tensor.name, words, notes.has(note::buffer, tensor.name)))
+        notes.add(note::doubtful, tensor.name);
+    }
+  }
+
+private:
+  static constexpr std::string_view layers[] = {
+      "MatMul", "Gemm", "Conv",  "ConvTranspose",      "LSTM",
+      "GRU",    "RNN",  "PRelu", "LayerNormalization", "BatchNormalization"};
+  static constexpr std::string_view steps_of_group_norm[] = {"Reshape", "Mul", "Add"};
+  static constexpr std::string_view learned_words[] = {
+      "weight",  "weights", "bias",        "w",        "b",          "gamma",
+      "beta",    "alpha",   "theta",       "gain",     "log",        "logit",
+      "logstd",  "logvar",  "temperature", "lora",     "token",      "tokens",
+      "embed",   "emb",     "embedding",   "query",    "embeddings", "queries",
+      "latents", "proj",    "projection",  "original", "param",      "params"};
+  /// Those of a policy's scalers, such as `action_bias`.
+  static constexpr std::string_view scaler_words[] = {"action", "obs", "observation"};
+  static constexpr std::string_view spreads[] = {"std", "stddev", "var", "variance"};
+
+  static bool is_among(const auto& names, std::string_view name) {
+    return std::ranges::count(names, name) != 0;
+  }
+
+  bool has_sibling(std::string_view name, std::string_view last) const {
+    return stored_.contains(join(name.substr(0, name.rfind('.') + 1), last));
+  }
+
+  bool has_mean_beside(std::string_view name) const {
+    const std::string_view module = name.substr(0, name.rfind('.') + 1);
+    for (auto at = stored_.lower_bound(module); at != stored_.end() && at->starts_with(module);
+         ++at)
+      if (at->find('.', module.size()) == std::string_view::npos && is_among(words_of(*at), "mean"))
+        return true;
+    return false;
+  }
+
+  /// The exporter names what it computed by a number, or by the operator that reads it.
+  static bool is_computed(std::string_view name) {
+    return name.starts_with(torchscript_fold_prefix) || without_number(name) == "val" ||
+           name.find_first_not_of("0123456789") == std::string_view::npos;
+  }
+
+  bool is_doubtful(std::string_view name, const std::vector<std::string>& words,
+                   bool seems_buffer) const {
+    if (is_computed(name)) return !seems_buffer && !read_by_layer_.contains(name);
+    const auto has_word = [&](const auto& list) {
+      return std::ranges::any_of(words, [&](const auto& word) { return is_among(list, word); });
+    };
+    if (seems_buffer) // A policy may learn its spread.
+      return has_word(learned_words) ||
+             (has_word(spreads) && !statistics_.normalises_input(name) && !has_mean_beside(name));
+    // A frozen batch norm is written out in arithmetic, and holds its scale as a buffer.
+    if (has_sibling(name, "running_var") && !read_by_layer_.contains(name)) return true;
+    return !has_word(learned_words) || (has_word(scaler_words) && !is_among(words, "log"));
+  }
+
+  const proto::Graph& graph_;
+  const StatisticFinder& statistics_;
+  std::set<std::string_view> stored_;
+  std::set<std::string_view> read_by_layer_;
+};
+
+} // namespace tenon::inline TENON_ABI::detail::importer
+#endif
+#ifndef SINGLE_TENON_IO_ONNX_IMPORT_WEIGHTS_FOLDED_COPIES_HPP
+#define SINGLE_TENON_IO_ONNX_IMPORT_WEIGHTS_FOLDED_COPIES_HPP
+// Finds the tensors that PyTorch's TorchScript exporter stored both as they are and folded.
+//
+// The file keeps no record of that, so they are told by their values.
+
+#include <algorithm>
+
+#ifndef SINGLE_TENON_IO_ONNX_IMPORT_WEIGHTS_LOST_PARAMETERS_HPP
+#define SINGLE_TENON_IO_ONNX_IMPORT_WEIGHTS_LOST_PARAMETERS_HPP
+// Finds the parameters that PyTorch's default exporter left no way to train.
+//
+// A folded value is named after the call that made it, and lists the values that went into it.
+
+#include <algorithm>
+
+#ifndef SINGLE_TENON_IO_ONNX_IMPORT_WEIGHTS_STRAY_READS_HPP
+#define SINGLE_TENON_IO_ONNX_IMPORT_WEIGHTS_STRAY_READS_HPP
+// Finds where a node reads an initializer that its call was not given.
+//
+// PyTorch's default exporter merges equal initializers after it has folded them, so one may stand
+// for a number, for a computed constant, or for a rearranged tensor that left no other trace.
+
+#include <algorithm>
+
+namespace tenon::inline TENON_ABI::detail::importer {
+
+/// Such as `fc.weight`. Modules often have a layer that is not used, or is tied to another.
+inline bool is_named_for_layer(std::string_view name) {
+  const std::string_view last = name.substr(name.rfind('.') + 1);
+  return last != name && (last.find("weight") != std::string_view::npos ||
+                          last.find("bias") != std::string_view::npos);
+}
+
+class StrayReads {
+public:
+  explicit StrayReads(const ExportRecord& record) : record_(record) {
+    for (const proto::ValueInfo& input : record.graph_.inputs) inputs_.insert(input.name);
+    for (const MissingUse& use : record.merged_) explained_.emplace(use.node, use.input);
+    for_each_node(record.graph_, [&](const proto::Node& node) {
+      for (const std::string_view name : record.arguments_of(node)) shown_.insert(name);
+    });
+    for (const proto::Node& node : record.graph_.nodes) read_node(node);
+    // A call that does nothing vanishes too, so one other name for an initializer proves no merge.
+    std::erase_if(strays_, [&](const Stray& stray) { return read_as_[stray.read].size() < 2; });
+    for (const auto& [name, entry] : record.entries_)
+      if (!shown_.contains(name) && !record.kept_.contains(name) &&
+          !record.folded_.contains(name) && !name.ends_with("num_batches_tracked"))
+        find_hiding_place(name);
+  }
+
+  /// Where a node reads the initializer `name` only because it is equal to a constant.
+  const std::vector<MissingUse>& constants() const { return constants_; }
+  /// The module's tensors that left no trace, but may be in a merged initializer.
+  const std::set<std::string_view>& hidden() const { return hidden_; }
+
+  /// A hidden parameter would be tied to another or frozen, and a hidden buffer would be trained.
+  void describe(WeightNotes& notes) const {
+    for (const std::string_view name : hidden_)
+      if (record_.is_learned(name)) notes.add(note::untrainable, name, name);
+    for (const std::string_view name : merged_with_buffer_)
+      notes.add(note::untrainable, name, name);
+  }
+
+private:
+  struct Stray {
+    std::string_view read;
+    std::string_view module; ///< in which the node's call was made; empty for the outermost
+    bool is_parted;
+  };
+
+  /// Calls whose result is never their operand.
+  static constexpr std::string_view makers[] = {
+      "zeros",     "ones",          "full",     "zeros_like", "ones_like", "full_like",
+      "new_zeros", "new_ones",      "new_full", "eye",        "sqrt",      "rsqrt",
+      "exp",       "scalar_tensor", "log",      "reciprocal", "neg",       "sin",
+      "cos",       "sigmoid",       "softplus", "tanh"};
+
+  static bool has(const NameList& names, std::string_view name) {
+    return std::ranges::count(names, name) != 0;
+  }
+
+  NameList tensors_held_by(std::string_view initializer) const {
+    return record_.entries_.contains(initializer) ? NameList{initializer}
+                                                  : record_.tensors_in(initializer);
+  }
+
+  bool has_vanished(std::string_view value) const {
+    return !record_.placeholders_.contains(value) && !record_.producers_.contains(value) &&
+           !record_.stored_.contains(value) && !inputs_.contains(value);
+  }
+
+  /// Whether the initializer is one of the call's values, or was computed from one.
+  bool is_own(std::string_view initializer, const NameList& values) const {
+    const auto sources = record_.sources_.find(initializer);
+    return has(values, initializer) ||
+           (sources != record_.sources_.end() &&
+            std::ranges::any_of(sources->second, [&](auto name) { return has(values, name); }));
+  }
+
+  void read_node(const proto::Node& node) {
+    const NameList references = ExportRecord::references_of(node);
+    if (references.empty() || ExportRecord::is_rewrite(node)) return;
+    NameList values = record_.arguments_of(node);
+    const bool is_all_there = values.empty() && std::ranges::none_of(references, [&](auto name) {
+                                return has_vanished(name);
+                              });
+    values.insert(values.end(), references.begin(), references.end());
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+      const std::string_view read = node.inputs[i];
+      if (!record_.floats_.contains(read) || explained_.contains({&node, i})) continue;
+      if (is_own(read, values)) {
+        read_as_[read].insert(read);
+        continue;
+      }
+      const bool replaces = references.size() == node.inputs.size() && has_vanished(references[i]);
+      const bool is_constant =
+          !tensors_held_by(read).empty() &&
+          (is_all_there ||
+           (replaces && std::ranges::count(makers, without_number(references[i])) != 0));
+      if (is_constant) constants_.push_back({&node, i, read});
+      if (!replaces) continue;
+      read_as_[read].insert(references[i]);
+      strays_.push_back({read, ExportRecord::module_of(node), is_constant});
+    }
+  }
+
+  void find_hiding_place(std::string_view tensor) {
+    for (const Stray& stray : strays_) {
+      if (!stray.module.empty() && !tensor.starts_with(join(stray.module, '.'))) continue;
+      const NameList held = tensors_held_by(stray.read);
+      if (held.empty() && is_named_for_layer(tensor)) continue;
+      hidden_.insert(tensor);
+      if (record_.is_learned(tensor) || stray.is_parted) continue;
+      for (const std::string_view name : held)
+        if (record_.is_learned(name)) merged_with_buffer_.insert(name);
+    }
+  }
+
+  const ExportRecord& record_;
+  std::set<std::string_view> inputs_;
+  std::set<std::string_view> shown_; ///< the tensors that some call was given
+  std::set<std::pair<const proto::Node*, std::size_t>> explained_;
+  /// For each initializer, the calls' values that it stands for.
+  std::map<std::string_view, std::set<std::string_view>> read_as_;
+  std::vector<Stray> strays_;
+  std::vector<MissingUse> constants_;
+  std::set<std::string_view> hidden_;
+  std::set<std::string_view> merged_with_buffer_;
 };
 
 } // namespace tenon::inline TENON_ABI::detail::importer
@@ -71691,8 +72243,8 @@ class LossFinder {
 public:
   explicit LossFinder(const ExportRecord& record) : record_(record) {
     for_each_node(record.graph_, [&](const proto::Node& node) {
-      const bool is_fused =
-          ExportRecord::is_call(node, "batch_norm") && node.op_type != "BatchNormalization";
+      const bool is_fused = ExportRecord::is_call(node, "batch_norm") &&
+                            node.op_type != "BatchNormalization" && !reads_buffer_as_weight(node);
       for (const std::string_view name : record.arguments_of(node))
         (is_fused ? fused_ : read_).insert(name);
       for (const std::string_view name : ExportRecord::references_of(node))
@@ -71742,6 +72294,12 @@ private:
     return std::ranges::count(calls, without_number(value)) != 0;
   }
 
+  /// What is fused into a fixed filter is not trained with it.
+  bool reads_buffer_as_weight(const proto::Node& node) const {
+    return node.inputs.size() > 1 && record_.entries_.contains(node.inputs[1]) &&
+           !record_.is_learned(node.inputs[1]);
+  }
+
   /// Whether the parameter is a weight of the import, as it is or rearranged.
   bool is_held(std::string_view name) const {
     return record_.kept_.contains(name) || record_.stand_ins_.contains(name);
@@ -71753,10 +72311,7 @@ private:
     if (fused_.contains(name)) return false;
     if (record_.merges_layers_) return true;
     // No call shows it. So it is with a layer that is not used, or is tied to another.
-    const std::string_view last = name.substr(name.rfind('.') + 1);
-    const bool is_of_layer = last != name && (last.find("weight") != std::string_view::npos ||
-                                              last.find("bias") != std::string_view::npos);
-    return drops_arithmetic_ && !is_of_layer;
+    return drops_arithmetic_ && !is_named_for_layer(name);
   }
 
   /// Whether each element of the result is another element of a parameter.
@@ -71881,121 +72436,6 @@ private:
 
 } // namespace tenon::inline TENON_ABI::detail::importer
 #endif
-#ifndef SINGLE_TENON_IO_ONNX_IMPORT_WEIGHTS_STATISTICS_HPP
-#define SINGLE_TENON_IO_ONNX_IMPORT_WEIGHTS_STATISTICS_HPP
-// Tells statistics and settings from parameters, in a file that does not say which is which.
-
-#include <algorithm>
-#include <cctype>
-
-namespace tenon::inline TENON_ABI::detail::importer {
-
-/// An operator's input that says how it works, and is never learned by default.
-struct Setting {
-  std::string_view op_type;
-  std::size_t input;
-  /// Whether kernels and rules need to see the number to be fast.
-  bool is_built_in = false;
-  /// Whether a module may hold a parameter there, as a learned exponent or bound.
-  bool may_be_learned = false;
-};
-
-inline constexpr Setting settings[] = {
-    {"Dropout", 1},         {"BatchNormalization", 3},        {"BatchNormalization", 4},
-    {"QuantizeLinear", 1},  {"DequantizeLinear", 1},          {"Pad", 2, true},
-    {"Pow", 1, true, true}, {"Clip", 1, false, true},         {"Clip", 2, false, true},
-    {"OneHot", 2},          {"NegativeLogLikelihoodLoss", 2}, {"SoftmaxCrossEntropyLoss", 2}};
-
-/// Such as `running_var`, `norm.std`, `weight_mask` or `inv_freq`; but a policy's `log_std` is
-/// learned.
-inline bool is_named_as_buffer(std::string_view name) {
-  const NameList path = split_at(name.substr(0, name.rfind(":0")), "./");
-  std::string last(path.empty() ? "" : path.back());
-  for (char& c : last) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  const NameList words = split_at(last, "_");
-  if (words.empty() || std::ranges::count(words, "log") != 0) return false;
-  constexpr std::string_view endings[] = {"mean",  "std", "stddev",  "var",  "variance",
-                                          "count", "eps", "epsilon", "mask", "window",
-                                          "freq",  "pe",  "cached"};
-  return words[0] == "running" || words[0] == "moving" ||
-         std::ranges::count(endings, words.back()) != 0;
-}
-
-class StatisticFinder {
-public:
-  StatisticFinder(const proto::Graph& graph, bool is_state_dict)
-      : graph_(graph), is_state_dict_(is_state_dict) {
-    for (const proto::Tensor& tensor : graph.initializers) stored_[tensor.name] = {tensor.name};
-    for (const proto::ValueInfo* input : required_inputs(graph)) raw_[input->name] = {};
-  }
-
-  void describe(WeightNotes& notes) {
-    for (const proto::Tensor& tensor : graph_.initializers)
-      if (is_named_as_buffer(tensor.name)) notes.add(note::buffer, tensor.name);
-    for_each_node(graph_, [&](const proto::Node& node) {
-      note_settings(node, notes);
-      if (node.op_type == "Constant" && !node.outputs.empty()) stored_[node.outputs[0]] = {};
-      if (node.inputs.empty() || node.outputs.empty()) return;
-      follow_stored(node);
-      follow_raw(node, notes);
-    });
-  }
-
-private:
-  /// More than this in one value is no normaliser or setting.
-  static constexpr std::size_t most_sources = 4;
-
-  void mark(const NameList& names, WeightNotes& notes) const {
-    for (const std::string_view name : names) notes.add(note::buffer, name);
-  }
-
-  void note_settings(const proto::Node& node, WeightNotes& notes) const {
-    for (const Setting& setting : settings) {
-      if (setting.op_type != node.op_type || setting.input >= node.inputs.size()) continue;
-      const auto found = stored_.find(node.inputs[setting.input]);
-      if (found == stored_.end() || (is_state_dict_ && setting.may_be_learned)) continue;
-      for (const std::string_view name : found->second)
-        notes.add(setting.is_built_in && !is_state_dict_ ? note::constant : note::buffer, name);
-    }
-  }
-
-  void follow_stored(const proto::Node& node) {
-    NameList sources;
-    for (const std::string& input : node.inputs) {
-      const auto found = stored_.find(input);
-      if (found == stored_.end()) return;
-      sources.insert(sources.end(), found->second.begin(), found->second.end());
-    }
-    if (sources.size() <= most_sources) stored_[node.outputs[0]] = std::move(sources);
-  }
-
-  /// An input's normaliser is what is taken from it and what it is then divided by, before any
-  /// layer has seen it.
-  void follow_raw(const proto::Node& node, WeightNotes& notes) {
-    constexpr std::string_view passing[] = {"Cast",    "Flatten",   "Identity",  "Reshape",
-                                            "Squeeze", "Transpose", "Unsqueeze", "Clip"};
-    const auto raw = raw_.find(node.inputs[0]);
-    if (raw == raw_.end()) return;
-    if (std::ranges::count(passing, node.op_type) != 0) raw_[node.outputs[0]] = raw->second;
-    const auto operand = node.inputs.size() == 2 ? stored_.find(node.inputs[1]) : stored_.end();
-    if (operand == stored_.end()) return;
-    if (node.op_type == "Sub") raw_[node.outputs[0]] = operand->second;
-    if (node.op_type != "Div") return;
-    mark(raw->second, notes);
-    mark(operand->second, notes);
-    raw_[node.outputs[0]] = {};
-  }
-
-  const proto::Graph& graph_;
-  bool is_state_dict_;
-  /// The values that depend on no input, with the initializers that they come from.
-  std::map<std::string_view, NameList> stored_;
-  /// The inputs on their way to the first layer, with the initializers last taken from them.
-  std::map<std::string_view, NameList> raw_;
-};
-
-} // namespace tenon::inline TENON_ABI::detail::importer
-#endif
 
 namespace tenon::inline TENON_ABI::detail::importer {
 
@@ -72013,13 +72453,17 @@ public:
 
     const bool is_pytorch = model.producer_name == "pytorch";
     if (const ExportRecord record(model.graph); record.exists()) {
-      record.describe(notes_);
-      put_back(record);
+      const StrayReads strays(record);
+      record.describe(notes_, strays.hidden());
+      put_back(record, strays.constants());
+      strays.describe(notes_);
       LossFinder(record).describe(notes_);
       for (const std::string_view name : record.partly_folded()) partly_folded_.insert(name);
     } else {
       if (is_pytorch) part_identities();
-      StatisticFinder(graph(), is_pytorch).describe(notes_);
+      StatisticFinder statistics(graph(), is_pytorch);
+      statistics.describe(notes_);
+      if (is_pytorch) DoubtFinder(graph(), statistics).describe(notes_);
       if (is_pytorch) find_copies();
     }
     for (const proto::Tensor& tensor : graph().initializers)
@@ -72107,7 +72551,7 @@ private:
 
   proto::Graph& edited() { return parted_ ? *parted_ : parted_.emplace(model_.graph); }
 
-  void put_back(const ExportRecord& record) {
+  void put_back(const ExportRecord& record, const std::vector<MissingUse>& constants) {
     std::set<std::string_view> values;
     for (const proto::ValueInfo& input : model_.graph.inputs) values.insert(input.name);
     for_each_node(model_.graph, [&](const proto::Node& node) {
@@ -72136,7 +72580,7 @@ private:
     }
     for (const MissingUse& use : record.zero_biases())
       if (!values.contains(use.name) && add_zero_bias(use)) connect(use);
-    for (const MissingUse& use : record.merged_constants()) {
+    for (const MissingUse& use : constants) {
       const std::string name = join(use.name, "#constant");
       if (values.contains(name) || floats_.contains(name) || !add_twin(name, use.name)) continue;
       notes_.add(note::constant, name);
@@ -77230,13 +77674,17 @@ constexpr bool is_power(Var value) {
   return first.id() == base || (first->is(ops::mul) && first->operands == Ints{base, base}.span());
 }
 
-/// Whether `value` adds up squares or other powers, so that its root is a norm.
+/// Whether `value` adds up squares or other powers, so that its root is a norm. The sum may be
+/// scaled by a number, as a variance is, or by another such sum.
 constexpr bool is_sum_of_powers(Var value) {
-  const auto is_scaled = [](Var product) {
-    return product->is(ops::mul) && product.operand(1)->is(ops::literal);
+  const auto is_scaled = [](Var result) {
+    if (!result->is(ops::mul) && !result->is(ops::div)) return false;
+    return result.operand(1)->is(ops::literal) || result.operand(1)->size() == 1;
   };
   while (value->is(ops::reshape) || value->is(ops::cast) || is_scaled(value))
     value = value.operand(0);
+  if (value->is(ops::mul) && !is_power(value))
+    return is_sum_of_powers(value.operand(0)) && is_sum_of_powers(value.operand(1));
   const bool is_sum =
       value->is(ops::reduce_sum) || value->is(ops::reduce_mean) || value->is(ops::average_pool);
   return is_sum && is_power(value.operand(0));
@@ -77270,7 +77718,13 @@ constexpr Var relu_under_pool(Match& m) {
 
 constexpr Var power_by_base(Match& m) {
   const Var exponent = cast(m[b], m[x].dtype());
-  const Var slope = pow(m[x], exponent - 1) * exponent;
+  Var base = m[x];
+  if (is_sum_of_powers(base)) {
+    const Var is_positive = exponent > 0;
+    const Var is_root = is_positive & (exponent < 1);
+    base = where(is_root, infinite_at_origin(base), base);
+  }
+  const Var slope = pow(base, exponent - 1) * exponent;
   return m[dy] * where(exponent == 0, 0, slope);
 }
 
@@ -79362,6 +79816,15 @@ inline Ints updated_weights(const Graph& graph) {
   return weights;
 }
 
+/// Tells the layer that takes x from the others, in the same way in every process. A hash that a
+/// custom operator went into depends on that operator's address.
+constexpr Hash layer_key(Var x) {
+  const Graph& graph = x.graph();
+  bool is_stable = true;
+  for (NodeId id = 0; id < graph.size(); ++id) is_stable = is_stable && graph[id].op->is_built_in;
+  return mix(is_stable ? x->hash : 0, static_cast<Hash>(graph.size()));
+}
+
 } // namespace detail
 
 /// Zeroes each element with the probability `rate` and scales up the rest. The draw depends on the
@@ -79374,7 +79837,7 @@ template <class Value> constexpr Value dropout(Value value, double rate) {
   const Var x = value;
   Graph& graph = x.graph();
   const Var state = graph.param(detail::random_state_name, DType::i64, {1});
-  const detail::Hash layer = detail::mix(x->hash, static_cast<detail::Hash>(graph.size()));
+  const detail::Hash layer = detail::layer_key(x);
   const Var kept = detail::random_mask(x, graph.scalar(DType::f32, rate), state, layer);
   return Value(where(kept, x * (1 / (1 - rate)), 0));
 }
@@ -79636,6 +80099,7 @@ private:
 
   void plan_for(Span<Array> inputs, const RunContext& context) {
     check_inputs(graph_, inputs);
+    const auto scope = keeping_subnormals();
     const Vec<bool> is_signature = Vec<bool>::filled(inputs.size(), false);
     Graph special =
         simplify_bound(specialize(simplify_bound(graph_, {}), inputs, is_signature), {});
@@ -79983,6 +80447,19 @@ inline void require_parameters_kept(const WeightNotes& notes) {
          ", or name the weights to train in 'trained'");
 }
 
+inline void require_roles_known(const Graph& model, const WeightNotes& notes) {
+  const Ints uses = count_uses(model);
+  std::string list;
+  for (const NodeId id : model.params())
+    if (uses[id] != 0 && notes.has(note::doubtful, model[id].name))
+      list += join(list.empty() ? "'" : ", '", model[id].name, "'");
+  if (!list.empty())
+    fail(ErrorKind::bad_input,
+         "the file does not say whether these are parameters or buffers: ", list,
+         "; export with dynamo=True, or name the weights to train in 'trained', starting from "
+         "trainable_weights");
+}
+
 /// A model and options in which each parameter is one weight.
 class TiedModel {
 public:
@@ -79990,7 +80467,10 @@ public:
   /// original.
   TiedModel(const Graph& model, const Weights& start, TrainOptions given)
       : options(std::move(given)), model_(model), notes_(model.weight_notes()) {
-    if (options.trained.empty()) require_parameters_kept(notes_);
+    if (options.trained.empty()) {
+      require_parameters_kept(notes_);
+      require_roles_known(model, notes_);
+    }
     for (std::string& name : options.trained)
       if (const std::string* const stored = notes_.find(note::transposed, name);
           stored != nullptr && !is_weight(name) && is_weight(*stored))
@@ -80102,7 +80582,7 @@ public:
   void take(Index position, const Array& input) {
     inputs[position].share(input);
     for (Index i = 0; i < model_outputs && !outputs.empty(); ++i)
-      if (input.has_value() && input.data() == outputs[i].data()) inputs[position] = input.clone();
+      if (input.has_value() && overlap(input, outputs[i])) inputs[position] = input.clone();
   }
 
   void advance() {

@@ -47,6 +47,11 @@ constexpr Var quantized_average(Var average, Var scale, Var zero_point) {
       return {};
     sums = window_sums(real.operand(0), real.operand(2), pool);
   }
+  // Only an even count gives halves, which a rounded reciprocal would push to one side.
+  if (count % 2 == 0 && (count & (count - 1)) != 0) {
+    const Var total = cast(sums, DType::f32) * real.operand(1);
+    return saturated(total / count / scale, zero_point);
+  }
   const Var factor = real.operand(1) / (scale * count);
   return requantize(sums, real.graph().scalar(DType::i32, 0), factor, zero_point, 1);
 }

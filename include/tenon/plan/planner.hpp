@@ -58,7 +58,7 @@ public:
   const PlanOptions& options;
   const Usage usage;
   Fusion fusion;
-  Jumps roundings{graph, true};
+  Jumps ties{graph, Jumps::Count::only_ties};
   const LayerChoices choices{graph};
   KernelChoice choice; ///< what is asked of the current layer
   KernelChoice taken;  ///< and what its lowering has made of that

@@ -7,15 +7,16 @@
 namespace tenon::inline TENON_ABI {
 namespace detail {
 
-constexpr Graph apply_rules(const Graph& graph, Rulebook& rules);
+constexpr Graph apply_rules(const Graph& graph, Rulebook& rules, bool ends_in_jump = false);
 
 /// One walk from the inputs to the outputs. Each node is copied and then rewritten, with whatever
 /// its replacement adds, before any of its users is looked at, so most graphs need one walk and a
 /// second that finds nothing.
 class Sweep {
 public:
-  constexpr Sweep(const Graph& source, Graph& target, Rulebook& rules)
-      : copier_(source, target), target_(target), rules_(rules), usage_(target), jumps_(source),
+  constexpr Sweep(const Graph& source, Graph& target, Rulebook& rules, bool ends_in_jump)
+      : copier_(source, target), target_(target), rules_(rules), usage_(target),
+        jumps_(source, Jumps::Count::all, ends_in_jump),
         matcher_(target, usage_, rules.options(), &jumps_) {}
 
   /// `finals` is what `final_nodes` gave for the sweep that made the source.
@@ -71,7 +72,7 @@ private:
     }
     Vec<Graph> subgraphs;
     for (const Graph& subgraph : copier_.source.subgraphs(node))
-      subgraphs.push_back(apply_rules(subgraph, rules_));
+      subgraphs.push_back(apply_rules(subgraph, rules_, jumps_.follows_subgraphs(id)));
     copier_.copy(id, subgraphs);
   }
 
@@ -171,13 +172,13 @@ private:
   bool has_litter_ = false;
 };
 
-constexpr Graph apply_rules(const Graph& graph, Rulebook& rules) {
+constexpr Graph apply_rules(const Graph& graph, Rulebook& rules, bool ends_in_jump) {
   rules.allow_for(graph);
   Graph latest;
   Vec<bool> finals;
   for (const Graph* source = &graph;; source = &latest) {
     Graph target = graph.empty_like();
-    Sweep sweep(*source, target, rules);
+    Sweep sweep(*source, target, rules, ends_in_jump);
     sweep.run(source == &graph, finals);
     if (!sweep.has_fired()) {
       if (sweep.has_litter()) return sweep.without_litter();

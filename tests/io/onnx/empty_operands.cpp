@@ -80,3 +80,12 @@ TEST_CASE("an optional may be filled on the first trip of a loop that has items"
   check_outputs(source, {trips(1), x}, {x.reshaped({1, 2})});
   check_outputs(source, {trips(0), x}, {Array(DType::f32, {0, 2})});
 }
+
+TEST_CASE("an empty item of a sequence need not fit the others to be joined") {
+  const proto::Model source =
+      model(graph({typed("a", {"0", "0"}), typed("b", {"1", "2"})},
+                  {node("SequenceConstruct", {"a", "b"}, {"s"}),
+                   node("ConcatFromSequence", {"s"}, {"y"}, {integer("axis", 0)})}));
+  CHECK(run(imported(source), {Array(DType::f32, {0, 0}), floats({1, 2}).reshaped({1, 2})}) ==
+        std::vector<double>{1, 2});
+}

@@ -168,3 +168,17 @@ TEST_CASE("a total that starts as a scalar takes the rank of what is added to it
         std::vector<double>{111, 222});
   check_result_shape(source, {Array::of<Index>({}, {0}), zeros({}), x}, {});
 }
+
+TEST_CASE("a slice may cut as many axes as the run says") {
+  proto::Model source = model(graph({typed("x", {"2", "3"}), typed("count", {"1"})},
+                                    {node("Cast", {"count"}, {"n"}, {integer("to", 7)}),
+                                     node("Slice", {"firsts", "zero", "n"}, {"starts"}),
+                                     node("Slice", {"lasts", "zero", "n"}, {"ends"}),
+                                     node("Slice", {"x", "starts", "ends"}, {"y"})}));
+  add_weight(source, "zero", list({0}));
+  add_weight(source, "firsts", list({1, 1}));
+  add_weight(source, "lasts", list({2, 2}));
+  const Array x = floats({1, 2, 3, 4, 5, 6}).reshaped({2, 3});
+  CHECK(run(imported(source), {x, floats({1})}) == std::vector<double>{4, 5, 6});
+  CHECK(run(imported(source), {x, floats({2})}) == std::vector<double>{5});
+}

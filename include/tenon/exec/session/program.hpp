@@ -36,17 +36,19 @@ struct ProgramOptions {
 
 class Program {
 public:
-  Program(Graph graph, const ProgramOptions& options, bool is_subgraph = false)
+  Program(Graph graph, const ProgramOptions& options, bool is_subgraph = false,
+          bool ends_in_jump = false)
       : graph_(with_fast_control(std::move(graph))), options_(options), is_subgraph_(is_subgraph),
-        stages_(cut_into_stages(graph_, is_subgraph)), caches_(stages_.size()),
+        stages_(cut_into_stages(graph_, is_subgraph, ends_in_jump)), caches_(stages_.size()),
         stored_(Vec<Array>::filled(graph_.size(), {})) {
+    Jumps jumps(graph_, Jumps::Count::all, ends_in_jump);
     for (const Stage& stage : stages_) {
       for (const NodeId id : stage.inputs) store(id);
       for (const NodeId id : stage.dynamic_nodes) {
         for (const NodeId operand : graph_[id].operands) store(operand);
         for (const Graph& body : graph_.subgraphs(graph_[id]))
-          bodies_[id].push_back(
-              std::make_unique<Program>(with_choices_of(graph_, body), options, true));
+          bodies_[id].push_back(std::make_unique<Program>(with_choices_of(graph_, body), options,
+                                                          true, jumps.follows_subgraphs(id)));
       }
     }
     for (const Graph::Output& output : graph_.outputs()) store(output.id);

@@ -26,8 +26,10 @@ struct Stage {
   Ints expiring; ///< values that no later stage needs
 };
 
-/// The unnamed sizes of a subgraph's inputs are taken to follow the data.
-TENON_DECL std::vector<Stage> cut_into_stages(const Graph& graph, bool is_subgraph = false);
+/// The unnamed sizes of a subgraph's inputs are taken to follow the data. For `ends_in_jump`, see
+/// `Jumps`.
+TENON_DECL std::vector<Stage> cut_into_stages(const Graph& graph, bool is_subgraph,
+                                              bool ends_in_jump);
 
 /// The graph for inputs of these shapes, with its shape arithmetic folded. The inputs marked in
 /// `is_signature` stay in the interface, but their uses become literals.

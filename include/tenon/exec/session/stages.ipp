@@ -16,9 +16,9 @@ namespace tenon::inline TENON_ABI::detail {
 
 class StageCutter {
 public:
-  StageCutter(const Graph& graph, bool is_subgraph)
-      : graph_(graph), is_subgraph_(is_subgraph), uses_(count_uses(graph)),
-        facts_(Vec<Facts>::filled(graph.size(), {})) {
+  StageCutter(const Graph& graph, bool is_subgraph, bool ends_in_jump)
+      : graph_(graph), is_subgraph_(is_subgraph), ends_in_jump_(ends_in_jump),
+        uses_(count_uses(graph)), facts_(Vec<Facts>::filled(graph.size(), {})) {
     for (NodeId id = 0; id < graph.size(); ++id) classify(id);
   }
 
@@ -141,7 +141,7 @@ private:
     }
     for (const NodeId id : built.outputs) {
       jumps_.current = id;
-      if (stages_.size() > 1 || !built.dynamic_nodes.empty())
+      if (ends_in_jump_ || stages_.size() > 1 || !built.dynamic_nodes.empty())
         if (is_floating(graph_[id].dtype) && jumps_.is_ahead())
           built.decisive_outputs.push_back(built.region.outputs().size());
       built.region.output("", copier[id]);
@@ -150,15 +150,17 @@ private:
 
   const Graph& graph_;
   bool is_subgraph_;
-  Jumps jumps_{graph_};
+  bool ends_in_jump_;
+  Jumps jumps_{graph_, Jumps::Count::all, ends_in_jump_};
   Ints uses_;
   Vec<Facts> facts_;
   std::vector<Stage> stages_;
   Index current_ = 0;
 };
 
-TENON_DECL std::vector<Stage> cut_into_stages(const Graph& graph, bool is_subgraph) {
-  return StageCutter(graph, is_subgraph).cut();
+TENON_DECL std::vector<Stage> cut_into_stages(const Graph& graph, bool is_subgraph,
+                                              bool ends_in_jump) {
+  return StageCutter(graph, is_subgraph, ends_in_jump).cut();
 }
 
 /// A shape stays open only if computing it failed, and evaluating it says why.

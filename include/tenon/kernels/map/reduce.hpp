@@ -65,6 +65,8 @@ template <class T, class From, bool IsSum, int Width> struct ReducedLine {
 template <class Holder, class Engine, class T, Reduction R> class MapReduction {
   using Total = std::conditional_t<std::is_floating_point_v<T>, double, T>;
   static constexpr Reducer<R> combine{};
+  static constexpr bool is_rounded =
+      std::is_floating_point_v<T> && R != Reduction::min && R != Reduction::max;
   static constexpr Index max_parts = 16;
   static constexpr Index shared_totals = 4 * max_reduced_line;
 
@@ -199,10 +201,13 @@ private:
       } else {
         for (Index r = 0; r < count; ++r) rows[r] = fold(first + r);
       }
-      if (count == W)
+      // Equal rows must give equal sums, so a last few are folded in the order of the others.
+      if (count == W || (is_rounded && keeps_rows() && spec().walk.row().extent > W)) {
+        for (Index r = count; r < W; ++r) rows[r] = rows[0];
         store_simd(line + first, Simd<T, W>{simd::fold_each<W>(rows, combine)}, Constant<W>{});
-      else
+      } else {
         for (Index r = 0; r < count; ++r) line[first + r] = simd::fold_lanes(rows[r], combine);
+      }
     }
     if (!keeps_rows())
       for (Index r = 1; r < tile.rows; ++r) line[0] = combine(line[0], line[r]);

@@ -155,8 +155,8 @@ constexpr void lower_conv(Planner& planner, NodeId id) {
   ConvSpec spec = describe_conv(node, values, groups, transposed);
   spec.epilogue = chain.epilogue;
   // Before a rounding, Winograd's larger error would change whole steps of the result more often.
-  planner.roundings.current = id;
-  spec.allows_winograd = planner.options.kernels.winograd && !planner.roundings.is_ahead();
+  planner.ties.current = id;
+  spec.allows_winograd = planner.options.kernels.winograd && !planner.ties.is_ahead();
   spec.is_repacked = !planner.is_constant(values.b);
   follow_choice(planner, spec);
   spec.is_for_amd = plans_for_amd();

@@ -17,13 +17,17 @@ constexpr bool is_power(Var value) {
   return first.id() == base || (first->is(ops::mul) && first->operands == Ints{base, base}.span());
 }
 
-/// Whether `value` adds up squares or other powers, so that its root is a norm.
+/// Whether `value` adds up squares or other powers, so that its root is a norm. The sum may be
+/// scaled by a number, as a variance is, or by another such sum.
 constexpr bool is_sum_of_powers(Var value) {
-  const auto is_scaled = [](Var product) {
-    return product->is(ops::mul) && product.operand(1)->is(ops::literal);
+  const auto is_scaled = [](Var result) {
+    if (!result->is(ops::mul) && !result->is(ops::div)) return false;
+    return result.operand(1)->is(ops::literal) || result.operand(1)->size() == 1;
   };
   while (value->is(ops::reshape) || value->is(ops::cast) || is_scaled(value))
     value = value.operand(0);
+  if (value->is(ops::mul) && !is_power(value))
+    return is_sum_of_powers(value.operand(0)) && is_sum_of_powers(value.operand(1));
   const bool is_sum =
       value->is(ops::reduce_sum) || value->is(ops::reduce_mean) || value->is(ops::average_pool);
   return is_sum && is_power(value.operand(0));
@@ -57,7 +61,13 @@ constexpr Var relu_under_pool(Match& m) {
 
 constexpr Var power_by_base(Match& m) {
   const Var exponent = cast(m[b], m[x].dtype());
-  const Var slope = pow(m[x], exponent - 1) * exponent;
+  Var base = m[x];
+  if (is_sum_of_powers(base)) {
+    const Var is_positive = exponent > 0;
+    const Var is_root = is_positive & (exponent < 1);
+    base = where(is_root, infinite_at_origin(base), base);
+  }
+  const Var slope = pow(base, exponent - 1) * exponent;
   return m[dy] * where(exponent == 0, 0, slope);
 }
 

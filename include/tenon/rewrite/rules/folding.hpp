@@ -111,6 +111,8 @@ constexpr Var merge_biases(Match& m) {
 
 constexpr bool has_channel_bias(Match& m) { return can_regroup(m) && is_per_channel(m, m[b]); }
 
+/// A residual that cancels a large product leaves nothing of a bias that went first, so this rule
+/// is off by default.
 constexpr bool can_precede_residual(Match& m) {
   return has_channel_bias(m) && decides_no_ties(m) &&
          is_small_offset(m, present_magnitudes_of(m[b]));
@@ -182,7 +184,7 @@ inline constexpr auto folding = rule_set(
     rule("subtraction-as-bias", as(y, biased_product) - fixed(b),
          [](Match& m) { return has_channel_bias(m) ? m[y] + -m[b] : Var(); }),
     rule("bias-before-residual", once(any_product + varying(y)) + fixed(b), p + b + y,
-         can_precede_residual, Changes::rounding),
+         can_precede_residual, Changes::both),
     rule("pad-into-conv", node(ops::conv, as(y, node(ops::pad, x, s, 0)), w), fold_pad_into_conv),
     rule("pad-into-average-pool", node(ops::average_pool, as(y, node(ops::pad, x, s, 0))),
          fold_pad_into_pool),

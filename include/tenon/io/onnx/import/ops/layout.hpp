@@ -114,9 +114,20 @@ inline Results import_concat(Site& site) {
 /// Exporters cut a bound out of a list, as in `offsets[i:i + 1]`, which leaves its length open.
 inline Index sliced_axis_count(Site& site, Span<Var> lists) {
   for (const Var list : lists)
-    if (list.has_value() && list->is_static()) return list.extent(0);
-  if (site.input().rank() == 1 || lists[0]->is(ops::slice)) return 1;
-  return fixed_extent(lists[0], 0, "the number of axes");
+    if (list.has_value() && list->is_static()) return lesser<Index>(list.extent(0), max_rank);
+  return site.input().rank() == 1 ? 1 : unknown;
+}
+
+/// Where only the run knows how many axes are cut, all are, and the others from end to end.
+inline Var slice_of_all_axes(Var x, Var starts, Var ends, Var axes, Var steps) {
+  Graph& graph = x.graph();
+  const Var places = axes.has_value() ? axes : range(reshape(shape_of(starts), IntSpan()));
+  const auto spread = [&](Var list, Index otherwise) {
+    const Var all = graph.integers(Ints::filled(x.rank(), otherwise));
+    return list.has_value() ? scatter_elements(all, places, list) : all;
+  };
+  return graph.add(ops::slice, {x, spread(starts, 0), spread(ends, to_end),
+                                graph.integers(iota(0, x.rank())), spread(steps, 1)});
 }
 
 inline Results import_slice(Site& site) {
@@ -124,7 +135,8 @@ inline Results import_slice(Site& site) {
   Var ends = site.required_list("ends", 2, 10);
   Var axes = site.list("axes", 3, 10);
   Var steps = site.opset >= 10 ? site.list("steps", 4, 10) : Var();
-  const Index count = lesser<Index>(sliced_axis_count(site, {starts, ends, axes, steps}), max_rank);
+  const Index count = sliced_axis_count(site, {starts, ends, axes, steps});
+  if (count == unknown) return slice_of_all_axes(site.input(), starts, ends, axes, steps);
   for (Var* list : {&starts, &ends, &axes, &steps})
     if (list->has_value() && !(*list)->is_static()) *list = reshape(*list, IntSpan{count});
   if (!axes.has_value()) axes = site.graph.integers(iota(0, count));

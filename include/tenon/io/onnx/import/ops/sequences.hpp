@@ -146,7 +146,8 @@ inline Results import_concat_from_sequence(Site& site) {
   const bool stacks = site.flag("new_axis");
   if (sequence.kind == Value::Kind::list)
     return stacks ? stack(sequence.parts, site.integer("axis"))
-                  : concat(sequence.parts, site.integer("axis"));
+                  : concat_but_for_empty(sequence.parts, site.integer("axis"),
+                                         [](Var) { return false; });
   const Packed all(sequence);
   const Index rank = all.shapes.extent(1);
   const Index axis = checked_axis(site.integer("axis"), rank + (stacks ? 1 : 0));
