@@ -1649,6 +1649,8 @@ struct Weights : std::map<std::string, Array, std::less<>> {
   std::set<std::string, std::less<>> constants;
   /// Names under which the file has one array more than once. A model needs to use only one.
   std::set<std::string, std::less<>> tied;
+  /// Tells apart the numbers that an ONNX file holds in its nodes, which no entry can replace.
+  std::string built_in;
 };
 
 namespace detail {
@@ -3900,6 +3902,8 @@ namespace note {
 /// The exporter stored it once more than it had to: it stands for the same tensor as the weight in
 /// the detail.
 inline constexpr std::string_view copy = "copy";
+/// It is another name of the tensor in the detail, as a tied embedding is of an output layer.
+inline constexpr std::string_view alias = "alias";
 /// It is a vector with more axes. The detail has a letter for each: `n` for the vector's, else `1`.
 /// The vector has the note `transposed`.
 inline constexpr std::string_view axes = "axes";
@@ -3907,6 +3911,8 @@ inline constexpr std::string_view axes = "axes";
 inline constexpr std::string_view untrainable = "untrainable";
 /// Nothing shows whether it is a parameter or a buffer, so its role is a guess.
 inline constexpr std::string_view doubtful = "doubtful";
+/// Has no name. The detail is the `Weights::built_in` of the file that the model came from.
+inline constexpr std::string_view built_in = "built_in";
 } // namespace note
 
 /// How PyTorch's TorchScript exporter begins the name of what it folded.
@@ -3933,7 +3939,7 @@ namespace tenon::inline TENON_ABI::detail {
   if (!name.starts_with(optimizer_prefix)) return false;
   name.remove_prefix(optimizer_prefix.size());
   return name == "learning_rate" || name == "steps" || name.starts_with("velocity.") ||
-         name.starts_with("mean.") || name.starts_with("square.");
+         name.starts_with("mean.") || name.starts_with("square.") || name.starts_with("state.");
 }
 
 /// What training keeps beside the weights, in Tenon or in PyTorch.
@@ -3959,6 +3965,8 @@ public:
       : slots_(slots), notes_(notes), given_(given), entries_(given),
         matched_(Vec<Array>::filled(slots.size(), {})) {
     if constexpr (has_notes) {
+      require_same_constants();
+      follow_aliases();
       follow_transposes();
       follow_copies();
     }
@@ -4015,8 +4023,28 @@ private:
     }
   }
 
-  [[gnu::cold]] void follow_transposes() {
+  [[gnu::cold]] void require_same_constants() {
+    const std::string* const own = notes_.find(note::built_in, "");
+    if (own != nullptr && !given_.built_in.empty() && *own != given_.built_in)
+      problems_ += "\n  the file's Constant nodes or attributes hold other numbers than were built "
+                   "into the model, so load or emit the model again; weights_for leaves them out";
+  }
+
+  [[gnu::cold]] void follow_aliases() {
     for (const auto& [name, value] : given_) {
+      const std::string* const original = notes_.find(note::alias, name);
+      if (original == nullptr) continue;
+      const Array& other = entries_.emplace(*original, value).first->second;
+      if (other.has_value() && value.has_value() && other.data() != value.data() &&
+          digest(other) != digest(value))
+        report(name, value.dtype(), value.shape(),
+               join("differs from '", *original, "', to which the model ties it"));
+      entries_.erase(name);
+    }
+  }
+
+  [[gnu::cold]] void follow_transposes() {
+    for (const auto& [name, value] : Weights(entries_)) {
       const std::string* const stored = notes_.find(note::transposed, name);
       const Array arranged = stored == nullptr ? Array() : as_stored(value, *stored);
       if (!arranged.has_value()) continue;
@@ -4061,7 +4089,12 @@ private:
 
   /// An entry that replaces no weight.
   [[gnu::cold]] void judge(const std::string& name, const Array& value) {
-    if (!value.has_value()) return;
+    if (!value.has_value()) {
+      if (notes_.has(note::transposed, name) || notes_.has(note::lost, name))
+        problems_ +=
+            join("\n  '", name, "' was given without a value, or in a type that Tenon lacks");
+      return;
+    }
     const auto refuse = [&](std::string_view why) {
       report(name, value.dtype(), value.shape(), why);
     };
@@ -4144,15 +4177,20 @@ TENON_DECL Var Graph::literal_at_run_time(DType dtype, IntSpan shape, IntSpan wo
 }
 
 TENON_DECL void Graph::set_weight(std::string_view name, const Array& value) {
+  // The name may stand for other weights too, or for none that can be replaced.
+  const std::string_view notes = weight_notes();
+  const auto has = [&](const Text& part) { return notes.find(part) != std::string_view::npos; };
+  using detail::note_head;
+  if (has(note_head(detail::note::fixed, name)) || has(note_head(detail::note::transposed, name)) ||
+      has(note_head(detail::note::alias, name)) ||
+      (has(detail::counted(detail::note::copy)) && has({detail::counted(name), '\n'})))
+    return set_weights({{std::string(name), value}});
   const Node& node = param_named(name);
   if (!detail::is_accepted_as(value, node.dtype, node.shape))
     detail::fail(ErrorKind::bad_input, "weight '", name, "' is ",
                  detail::describe(value.dtype(), value.shape()), ", but the model needs ",
                  detail::describe(node.dtype, node.shape));
-  const Text fixed = detail::note_head(detail::note::fixed, name);
-  if (weight_notes().find(fixed) != std::string_view::npos)
-    set_weights({{std::string(name), value}});
-  else values_[node.payload] = detail::weight_as(node.dtype, value);
+  values_[node.payload] = detail::weight_as(node.dtype, value);
 }
 
 TENON_DECL void Graph::set_weights(const Weights& weights) {
@@ -4172,10 +4210,12 @@ TENON_DECL Weights weights_for(const Graph& model, Weights weights) {
   const detail::WeightNotes notes(model.weight_notes());
   std::erase_if(weights, [&](const auto& entry) {
     const NodeId id = model.find(entry.first);
-    for (const auto kind : {detail::note::fixed, detail::note::lost, detail::note::transposed})
+    for (const auto kind :
+         {detail::note::fixed, detail::note::lost, detail::note::transposed, detail::note::alias})
       if (notes.has(kind, entry.first)) return false;
     return id == detail::no_node || !model[id].is(ops::param);
   });
+  weights.built_in.clear();
   return weights;
 }
 
@@ -4919,13 +4959,6 @@ TENON_INLINE Consumed<Expression<Parts...>> consumed(Expression<Parts...>& expre
   TENON_FORM_OF_3(NAME, OTHER, EXPRESSION, OTHER)                                                  \
   TENON_FORM_OF_3(NAME, OTHER, OTHER, EXPRESSION)
 
-/// The form for the first argument of a function with template OPTIONS, which are in brackets. What
-/// it calls follows.
-#define TENON_FIRST_BY_VALUE(NAME, OPTIONS, ...)                                                   \
-  TENON_FORM(NAME, (TENON_UNWRAP OPTIONS, TENON_TYPE_EXPRESSION(1), class... Rest),                \
-             (TENON_TAKE_EXPRESSION(1), Rest && ... rest),                                         \
-             __VA_ARGS__(TENON_PASS_EXPRESSION(1), static_cast<Rest&&>(rest)...))
-
 namespace tenon::inline TENON_ABI::detail {
 
 template <class T>
@@ -5095,7 +5128,10 @@ template <Index Count> inline constexpr std::make_integer_sequence<Index, Count>
   TENON_INLINE constexpr detail::TypedResult<__VA_ARGS__, Xs...> NAME(Xs&&... operands) {          \
     return detail::apply_to<__VA_ARGS__>(static_cast<Xs&&>(operands)...);                          \
   }                                                                                                \
-  TENON_FIRST_BY_VALUE(NAME, PARAMETERS, detail::apply_typed<__VA_ARGS__>)
+  TENON_FORM(                                                                                      \
+      NAME, (TENON_UNWRAP PARAMETERS, TENON_TYPE_EXPRESSION(1), class... Xs),                      \
+      (TENON_TAKE_EXPRESSION(1), Xs && ... others),                                                \
+      detail::apply_typed<__VA_ARGS__>(TENON_PASS_EXPRESSION(1), static_cast<Xs&&>(others)...))
 
 #define TENON_BUILD(NAME, BASE, ...)                                                               \
   namespace detail::typed_forms {                                                                  \
@@ -13829,7 +13865,9 @@ inline constexpr detail::ReducedTag<Reduced::keep> keep_axes;
       X&& x, detail::ReducedTag<How> = {}) {                                                       \
     return detail::apply_to<detail::typed_forms::NAME<How, Axes...>>(static_cast<X&&>(x));         \
   }                                                                                                \
-  TENON_FIRST_BY_VALUE(NAME, (Index... Axes), tenon::NAME<Axes...>)
+  TENON_FORM(NAME, (Index... Axes, TENON_TYPE_EXPRESSION(1), Reduced How = Reduced::drop),         \
+             (TENON_TAKE_EXPRESSION(1), detail::ReducedTag<How> tag = {}),                         \
+             tenon::NAME<Axes...>(TENON_PASS_EXPRESSION(1), tag))
 
 // `sum(x)` reduces every axis, `sum<0, 2>(x)` those listed, and `sum<1>(x, keep_axes)` leaves them
 // with extent 1. The others do likewise. NaN propagates.
@@ -17630,7 +17668,12 @@ public:
   /// Whether a jump is ahead of what the subgraphs of that node give.
   constexpr bool follows_subgraphs(NodeId id) {
     if (reaches_.empty()) survey();
-    return reaches_[id] || jumps(graph_[id]);
+    // A jump inside a loop is ahead of the trip before.
+    for (const Graph& body : graph_.subgraphs(graph_[id]))
+      if (jumps_inside(body)) return true;
+    for (NodeId result = id; result < id + graph_[id].result_count; ++result)
+      if (reaches_[result]) return true;
+    return false;
   }
 
 private:
@@ -42349,9 +42392,10 @@ private:
   /// Later steps may read an output, so no other may be written over it.
   template <Index Number>
   TENON_INLINE static void require_apart([[maybe_unused]] const void* const* addresses) {
-    if constexpr (Number > input_count) {
+    if constexpr (Number > input_count && Port<Number>::port.highest != 0) {
       detail::unroll<Number - input_count>([&]<int Out>(detail::Constant<Out>) TENON_INLINE_LAMBDA {
-        if (overlaps(Port<Number>::port, addresses[Number], Port<input_count + Out>::port,
+        if (Port<input_count + Out>::port.highest != 0 &&
+            overlaps(Port<Number>::port, addresses[Number], Port<input_count + Out>::port,
                      addresses[input_count + Out]))
           detail::refuse_overlap(Out, Number - input_count);
       });
@@ -44094,6 +44138,25 @@ void write_outputs(const std::string& folder, std::string_view extension, Index 
 #include <sys/xattr.h>
 #endif
 
+// The signals that ask a process to stop.
+
+#include <csignal>
+#include <initializer_list>
+
+namespace tenon::inline TENON_ABI::detail {
+
+/// Makes them wait, for this thread. Returns the mask that it had.
+inline sigset_t block_stop_signals() {
+  sigset_t held;
+  sigemptyset(&held);
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ}) sigaddset(&held, signal);
+  sigset_t before;
+  pthread_sigmask(SIG_BLOCK, &held, &before);
+  return before;
+}
+
+} // namespace tenon::inline TENON_ABI::detail
+
 namespace tenon::inline TENON_ABI::detail {
 
 struct SignalHolders {
@@ -44103,11 +44166,7 @@ struct SignalHolders {
 inline thread_local SignalHolders signal_holders;
 
 TENON_DECL HeldSignals::HeldSignals() {
-  if (signal_holders.count++ != 0) return;
-  sigset_t held;
-  sigemptyset(&held);
-  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ}) sigaddset(&held, signal);
-  pthread_sigmask(SIG_BLOCK, &held, &signal_holders.mask_before);
+  if (signal_holders.count++ == 0) signal_holders.mask_before = block_stop_signals();
 }
 
 TENON_DECL HeldSignals::~HeldSignals() {
@@ -45003,14 +45062,16 @@ template <detail::Operand X, class Slope = double>
 constexpr detail::Applied<detail::LeakyRelu, X, Slope> leaky_relu(X&& x, Slope&& slope = 0.01) {
   return detail::apply_to<detail::LeakyRelu>(static_cast<X&&>(x), static_cast<Slope&&>(slope));
 }
-TENON_FIRST_BY_VALUE(leaky_relu, (class = void), tenon::leaky_relu)
+TENON_BY_VALUE_1(leaky_relu)
+TENON_BY_VALUE_2(leaky_relu)
 
 /// x where it is positive, and else `alpha * (exp(x) - 1)`: `elu(x)`.
 template <detail::Operand X, class Alpha = double>
 constexpr detail::Applied<detail::Elu, X, Alpha> elu(X&& x, Alpha&& alpha = 1.0) {
   return detail::apply_to<detail::Elu>(static_cast<X&&>(x), static_cast<Alpha&&>(alpha));
 }
-TENON_FIRST_BY_VALUE(elu, (class = void), tenon::elu)
+TENON_BY_VALUE_1(elu)
+TENON_BY_VALUE_2(elu)
 
 /// PyTorch's: `hard_sigmoid(x)` is `clip(x / 6 + 0.5, 0, 1)`.
 template <detail::Operand X> constexpr detail::Applied<detail::HardSigmoid, X> hard_sigmoid(X&& x) {
@@ -45748,7 +45809,11 @@ private:
 
   void start_helpers() {
     for (int worker = 1; worker < threads_; ++worker)
-      helpers_.emplace_back([this, worker] { serve(worker); });
+      helpers_.emplace_back([this, worker] {
+        // These are for the program's own threads, which hold them back while a file is replaced.
+        block_stop_signals();
+        serve(worker);
+      });
   }
 
   /// A child has none of its parent's threads, so they can be neither joined nor detached.
@@ -50932,10 +50997,9 @@ public:
         replaced.push_back(id);
     // Plans are made later, by when the caller may have changed its arrays.
     for (const NodeId id : replaced)
-      changed.set_weight(changed[id].name, changed.value_of(changed[id]).clone());
+      changed.param(changed[id].name, changed.value_of(changed[id]).clone());
     publish(std::make_shared<PreparedGraph>(changed, options_));
-    for (const NodeId id : replaced)
-      graph_.set_weight(changed[id].name, changed.value_of(changed[id]));
+    for (const NodeId id : replaced) graph_.param(changed[id].name, changed.value_of(changed[id]));
     // So that the old weights are freed now, unless a run has them.
     const SlotGuard guard(*this);
     guard.slot().take(nullptr);
@@ -71494,6 +71558,7 @@ public:
     for (const MissingUse& use : merged_) kept_.insert(use.name);
     for (const MissingUse& use : zero_biases_) kept_.insert(use.name);
     for (const MissingPiece& piece : merged_pieces_) kept_.insert(piece.use.name);
+    find_aliases();
   }
 
   bool exists() const { return !entries_.empty(); }
@@ -71526,6 +71591,10 @@ public:
           return entries_.contains(name) && !notes.has(note::transposed, name);
         });
     for (const auto& [name, entry] : entries_) {
+      if (aliases_.contains(name)) {
+        notes.add(note::alias, name, aliases_.at(name));
+        continue;
+      }
       if (!kept_.contains(name)) {
         if (read.contains(name) || merges_layers_) notes.add(note::lost, name);
         else if (!may_hide_reads) notes.add(note::omitted, name);
@@ -71748,6 +71817,23 @@ private:
     }
   }
 
+  /// Of a tied parameter's names only one is used, also in the module that has the other.
+  void find_aliases() {
+    std::set<std::string_view> used = folded_;
+    for_each_node(graph_, [&](const proto::Node& node) {
+      for (const std::string_view name : arguments_of(node)) {
+        used.insert(name);
+        const auto own =
+            entries_.find(join(module_of(node), '.', name.substr(name.rfind('.') + 1)));
+        if (own != entries_.end() && own->second.is_parameter && is_learned(name))
+          aliases_.emplace(own->first, name);
+      }
+    });
+    std::erase_if(aliases_, [&](const auto& alias) {
+      return used.contains(alias.first) || kept_.contains(alias.first);
+    });
+  }
+
   /// An initializer that took only its shape from a tensor, as a default bias does, is no fold.
   void find_folds() {
     std::set<std::pair<std::string_view, std::string_view>> beside;
@@ -71840,6 +71926,7 @@ private:
   std::set<std::string> new_names_;
   std::map<std::string_view, const proto::Node*> producers_;
   std::set<std::string_view> kept_; ///< stored, or to be put back
+  std::map<std::string_view, std::string_view> aliases_;
   bool merges_layers_ = false;
   std::vector<MissingPiece> merged_pieces_;
   std::vector<MissingUse> merged_;
@@ -71950,10 +72037,15 @@ private:
   void follow_raw(const proto::Node& node, WeightNotes& notes) {
     constexpr std::string_view passing[] = {"Cast",    "Flatten",   "Identity",  "Reshape",
                                             "Squeeze", "Transpose", "Unsqueeze", "Clip",
-                                            "Concat",  "Slice",     "Resize"};
+                                            "Slice",   "Resize"};
     const auto raw = raw_.find(node.inputs[0]);
     if (raw == raw_.end()) return;
-    if (std::ranges::count(passing, node.op_type) != 0) raw_[node.outputs[0]] = raw->second;
+    const bool joins_inputs =
+        node.op_type == "Concat" && std::ranges::all_of(node.inputs, [&](const std::string& name) {
+          return raw_.contains(name);
+        });
+    if (joins_inputs || std::ranges::count(passing, node.op_type) != 0)
+      raw_[node.outputs[0]] = raw->second;
     const auto operand = node.inputs.size() == 2 ? stored_.find(node.inputs[1]) : stored_.end();
     if (operand == stored_.end()) return;
     if (node.op_type == "Sub") raw_[node.outputs[0]] = operand->second;
@@ -72114,7 +72206,8 @@ public:
     std::erase_if(strays_, [&](const Stray& stray) { return read_as_[stray.read].size() < 2; });
     for (const auto& [name, entry] : record.entries_)
       if (!shown_.contains(name) && !record.kept_.contains(name) &&
-          !record.folded_.contains(name) && !name.ends_with("num_batches_tracked"))
+          !record.aliases_.contains(name) && !record.folded_.contains(name) &&
+          !name.ends_with("num_batches_tracked"))
         find_hiding_place(name);
   }
 
@@ -72263,7 +72356,7 @@ public:
   /// The note is on a weight where there is one, so that it lasts as long as that does.
   void describe(WeightNotes& notes) const {
     for (const auto& [name, entry] : record_.entries_) {
-      if (!entry.is_parameter) continue;
+      if (!entry.is_parameter || record_.aliases_.contains(name)) continue;
       const auto folds = record_.folds_.find(name);
       if (folds == record_.folds_.end()) {
         if (is_gone(name)) notes.add(note::untrainable, name, name);
@@ -72492,10 +72585,44 @@ public:
                    .find(join("\"param\",\"", tensor.name, '"')) == std::string_view::npos;
   }
 
+  /// The tensor of a `Constant` node of floats, or else null.
+  static const proto::Tensor* constant_of(const proto::Node& node) {
+    const bool has_tensor = node.op_type == "Constant" && node.outputs.size() == 1 &&
+                            node.attributes.size() == 1 && node.attributes[0].tensors.size() == 1;
+    return has_tensor && is_float(node.attributes[0].tensors[0]) ? node.attributes[0].tensors.data()
+                                                                 : nullptr;
+  }
+
+  /// Whether the import makes a weight of a `Constant` node's tensor.
+  static bool is_large(const proto::Tensor& constant) {
+    return !has_at_most(constant, max_traced_size);
+  }
+
+  /// A digest of the small `Constant`s of floats and of a classical model's numbers, if any.
+  std::string built_in() const {
+    Hash hash = 0;
+    const auto add = [&](const Array& value) { hash = mix(hash, hash_text(digest(value))); };
+    for_each_node(model_.graph, [&](const proto::Node& node) {
+      if (const proto::Tensor* const tensor = constant_of(node);
+          tensor != nullptr && !is_large(*tensor))
+        add(to_stored_array(*tensor));
+      if (node.domain != proto::ml_domain) return;
+      for (const proto::Attribute& attribute : node.attributes) {
+        add(Array::of<float>({std::ssize(attribute.floats)}, attribute.floats));
+        add(Array::of<Index>({attribute.ints.size()}, attribute.ints));
+        for (const proto::Tensor& tensor : attribute.tensors)
+          if (is_float(tensor)) add(to_stored_array(tensor));
+      }
+    });
+    return hash == 0 || is_own_ ? "" : join(hash);
+  }
+
   /// Gives the imported graph the notes. `was_read(name)` tells whether the import took the value
   /// of that parameter.
   template <class WasRead> void annotate(Graph& imported, const WasRead& was_read) const {
     for (const auto& [name, kind, detail] : notes_.all()) imported.note_weight(kind, name, detail);
+    if (const std::string numbers = built_in(); !numbers.empty())
+      imported.note_weight(note::built_in, "", numbers);
     // Dropout's counter is state that no state_dict has.
     if (imported.find(random_state_name) != no_node && !is_own_)
       for (const std::string_view kind : {note::buffer, note::constant})
@@ -75192,6 +75319,13 @@ inline Weights weights_in(const proto::Model& model) {
   }
   for (const proto::SparseTensor& tensor : model.graph.sparse_initializers)
     weights[tensor.values.name] = lacks_dtype(tensor.values) ? Array() : to_array(tensor);
+  for (const proto::Node& node : model.graph.nodes)
+    if (const proto::Tensor* const tensor = importer::FileWeights::constant_of(node);
+        tensor != nullptr && importer::FileWeights::is_large(*tensor)) {
+      weights[node.outputs[0]] = to_stored_array(*tensor);
+      weights.constants.insert(node.outputs[0]);
+    }
+  weights.built_in = file.built_in();
   return weights;
 }
 
@@ -80472,6 +80606,8 @@ public:
       require_roles_known(model, notes_);
     }
     for (std::string& name : options.trained)
+      if (const std::string* const original = notes_.find(note::alias, name)) name = *original;
+    for (std::string& name : options.trained)
       if (const std::string* const stored = notes_.find(note::transposed, name);
           stored != nullptr && !is_weight(name) && is_weight(*stored))
         name = *stored;
@@ -80570,7 +80706,7 @@ public:
     Vec<Array> fresh = Vec<Array>::filled(batch_inputs, {});
     for (const NodeId id : changing_) {
       fresh.push_back(bound.value_of(bound[id]).clone());
-      bound.set_weight(bound[id].name, fresh.back()); // so that no third copy is kept
+      bound.param(bound[id].name, fresh.back()); // so that no third copy is kept
     }
     runner = std::make_unique<StepRunner>(with_changing_as_inputs(bound), threads_);
     step_ = std::move(bound);
@@ -80612,9 +80748,9 @@ private:
   static void own_value(Graph& graph, const Node& weight, bool was_given) {
     const Array& value = graph.value_of(weight);
     if (value.has_value()) {
-      if (was_given) graph.set_weight(weight.name, value.clone());
+      if (was_given) graph.param(weight.name, value.clone());
     } else if (weight.name.starts_with(optimizer_prefix) || weight.name == random_state_name) {
-      graph.set_weight(weight.name, Array(weight.dtype, weight.shape));
+      graph.param(weight.name, Array(weight.dtype, weight.shape));
     } else {
       fail(ErrorKind::bad_input, "weight '", weight.name, "' has no value to start from");
     }

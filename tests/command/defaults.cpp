@@ -110,8 +110,8 @@ TEST_CASE("a streamed model keeps an input that has a default") {
   source.graph.inputs[1] = typed("x", {"time"});
   const ModelFolder files(source);
   succeeds({"stream", files.file, "-o", files.file, "--axis", "x:0", "--block", "2"});
-  const std::string x = files.pb("x.pb", "x", floats({10, 1}));
+  const std::string x = files.pb("x.pb", "x", floats({10, 1, 4}));
   const std::string w = files.pb("w.pb", "w", floats({3}));
-  check_holds(succeeds({"run", files.file, "-i", x}), "[20, 2]");
-  check_holds(succeeds({"run", files.file, "-i", x, "-i", w}), "[60, 6]");
+  check_holds(succeeds({"run", files.file, "-i", x}), "[20, 2, 8]");
+  check_holds(succeeds({"run", files.file, "-i", x, "-i", w}), "[60, 6, 24]");
 }

@@ -1,5 +1,6 @@
 // A weight's name means the values that its file gave it, whatever is done to the graph.
 #include <tenon/grad.hpp>
+#include <tenon/io/onnx/proto/serialize.hpp>
 #include <tenon/runtime.hpp>
 
 #include "io/onnx/models.hpp"
@@ -118,4 +119,24 @@ TEST_CASE("entries that the exporter may have folded are not to be left out") {
   CHECK_FAILS(g.set_weights({{"fc.weight", floats({2})}}), "do_constant_folding=False");
   CHECK_FAILS(g.set_weights({{"onnx::MatMul_9", floats({2})}, {"spare", floats({2})}}),
               "weights_for");
+}
+
+TEST_CASE("a retrained file's Constant nodes replace the model's, or are refused") {
+  const support::ScratchFolder folder;
+  const auto shifting = [&](Index size, float shift) {
+    proto::Attribute value = attribute("value", Kind::t);
+    value.tensors.push_back(proto::to_tensor("", Array(DType::f32, {size})));
+    value.tensors[0].elements.set(0, shift);
+    const proto::Model source =
+        model(graph({typed("x", {"1"})},
+                    {node("Constant", {}, {"mean"}, {value}), node("Sub", {"x", "mean"}, {"y"})}));
+    return folder.write("model.onnx", serialize(source));
+  };
+  Graph small = onnx::load(shifting(3, 1));
+  small.set_weights(onnx::load_weights(shifting(3, 1)));
+  CHECK_FAILS(small.set_weights(onnx::load_weights(shifting(3, 2))),
+              "load or emit the model again");
+  Graph large = onnx::load(shifting(100, 1));
+  large.set_weights(onnx::load_weights(shifting(100, 2)));
+  CHECK(run(large, {floats({5})})[0] == 3);
 }

@@ -51,6 +51,8 @@ if readelf --dynamic shared/*.so | grep NEEDED | grep -vE 'lib[cm]\.so|ld-linux'
   echo "An emitted library needs others at run time" >&2
   exit 1
 fi
+build_project with_namesakes namesakes "${caller[@]}"
+prints "-3 -7" namesakes/with_namesakes
 build_project with_c_caller arm "${caller[@]}" -DTYPE=STATIC -DCMAKE_SYSTEM_NAME=Linux \
   -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc \
   -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++

@@ -169,6 +169,26 @@ TEST_CASE("a state_dict reaches every copy and rearrangement of its tensors") {
   }
 }
 
+TEST_CASE("a tied parameter is replaced by either of its names") {
+  for (const char* const absent : {"a.weight", "b.weight"}) {
+    Graph model = onnx::load(exported::path("folds/aliased.onnx"));
+    Weights state = exported::state("folds/aliased");
+    state.erase(absent);
+    model.set_weights(weights_for(model, state));
+    check_trained(model, "aliased");
+    state[absent] = Array(DType::f32, {3, 3});
+    CHECK_FAILS(model.set_weights(state), "to which the model ties it");
+  }
+}
+
+TEST_CASE("one weight at a time reaches its copies too, and must have a value") {
+  Graph model = onnx::load(exported::path("folds/twice.onnx"));
+  for (const auto& [name, value] : exported::state("folds/twice")) model.set_weight(name, value);
+  check_trained(model, "twice");
+  Graph wide = onnx::load(exported::path("folds/wide.onnx"));
+  CHECK_FAILS(wide.set_weights({{"fc.weight", Array()}}), "a type that Tenon lacks");
+}
+
 TEST_CASE("a parameter is trained by its own name, and a copy that was trained apart stays so") {
   Graph clones = onnx::load(exported::path("folds/clones.onnx"));
   const Names all = {"a.weight", "a.bias", "b.weight", "b.bias",

@@ -212,7 +212,10 @@ TEST_CASE("a trainer carries a model's state, which is none of its weights") {
   CHECK(trainer.step({Array::of<float>({1}, {3})}) == 0);
   CHECK(trainer.step({Array::of<float>({1}, {5})}) == 6);
   CHECK(trainer.weights().size() == 1);
-  CHECK(trainer.weights().at("w").get<float>(0) == 0.5);
+  const support::ScratchFolder folder;
+  trainer.save(folder.path("checkpoint"));
+  g.set_weights(load_weights(folder.path("checkpoint")));
+  CHECK(g.weight("w").get<float>(0) == 0.5);
 }
 
 TEST_CASE("a dropout after a custom operator draws a mask that does not follow its address") {

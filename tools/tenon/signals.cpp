@@ -25,8 +25,17 @@ bool has_whole_signals(const ModelFile& model, const GivenInputs& given) {
 
 Vec<Array> run_whole_signals(const ModelFile& model, const GivenInputs& given,
                              const EngineOptions& engine) {
-  const Graph& graph = model.interface();
+  Graph graph = model.interface();
   const StreamLayout layout = stream_layout(graph);
+  for (const auto& [name, item] : given) {
+    const NodeId id = graph.find(name);
+    if (id != no_node && graph[id].is(ops::input)) continue;
+    Array value = item.array; // in place of a default
+    if (id != no_node)
+      value = fit_signal(value, graph[id].dtype, graph[id].shape, StreamLayout::no_axis,
+                         join(item.path, ": input '", name, "'"));
+    graph.set_weight(name, value);
+  }
   Session session = make_session(graph, engine);
   Weights state = session.state();
   Vec<Array> signals;

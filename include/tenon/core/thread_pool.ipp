@@ -10,6 +10,7 @@
 
 #include <tenon/core/error.hpp>
 #include <tenon/core/float_control.hpp>
+#include <tenon/core/stop_signals.hpp>
 #include <tenon/core/thread_pool.hpp>
 
 namespace tenon::inline TENON_ABI {
@@ -95,7 +96,11 @@ private:
 
   void start_helpers() {
     for (int worker = 1; worker < threads_; ++worker)
-      helpers_.emplace_back([this, worker] { serve(worker); });
+      helpers_.emplace_back([this, worker] {
+        // These are for the program's own threads, which hold them back while a file is replaced.
+        block_stop_signals();
+        serve(worker);
+      });
   }
 
   /// A child has none of its parent's threads, so they can be neither joined nor detached.

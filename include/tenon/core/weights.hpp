@@ -22,6 +22,8 @@ struct Weights : std::map<std::string, Array, std::less<>> {
   std::set<std::string, std::less<>> constants;
   /// Names under which the file has one array more than once. A model needs to use only one.
   std::set<std::string, std::less<>> tied;
+  /// Tells apart the numbers that an ONNX file holds in its nodes, which no entry can replace.
+  std::string built_in;
 };
 
 namespace detail {

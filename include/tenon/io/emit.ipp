@@ -75,7 +75,8 @@ inline std::string note_statements(const Graph& graph, const WeightNotes& notes)
   std::string text;
   for (const auto& [name, kind, remark] : notes.all()) {
     const bool is_for_files = kind == note::fixed || kind == note::unused || kind == note::lost ||
-                              kind == note::omitted || kind == note::transposed;
+                              kind == note::omitted || kind == note::transposed ||
+                              kind == note::alias || kind == note::built_in;
     const bool is_for_import = kind == note::twin || kind == note::restored;
     if (is_for_import || (!is_for_files && graph.find(name) == no_node)) continue;
     text += join("  g.note_weight(", string_literal(kind), ", ", string_literal(name),

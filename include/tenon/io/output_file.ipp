@@ -14,6 +14,7 @@
 #include <sys/xattr.h>
 #endif
 
+#include <tenon/core/stop_signals.hpp>
 #include <tenon/io/output_file.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
@@ -25,11 +26,7 @@ struct SignalHolders {
 inline thread_local SignalHolders signal_holders;
 
 TENON_DECL HeldSignals::HeldSignals() {
-  if (signal_holders.count++ != 0) return;
-  sigset_t held;
-  sigemptyset(&held);
-  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ}) sigaddset(&held, signal);
-  pthread_sigmask(SIG_BLOCK, &held, &signal_holders.mask_before);
+  if (signal_holders.count++ == 0) signal_holders.mask_before = block_stop_signals();
 }
 
 TENON_DECL HeldSignals::~HeldSignals() {

@@ -3,6 +3,7 @@
 #include <tenon/ir/graph.hpp>
 #include <tenon/ir/match_weights.hpp>
 #include <tenon/ir/note_table.hpp>
+#include <tenon/ir/weight_copies.hpp>
 
 namespace tenon::inline TENON_ABI {
 
@@ -22,15 +23,20 @@ TENON_DECL Var Graph::literal_at_run_time(DType dtype, IntSpan shape, IntSpan wo
 }
 
 TENON_DECL void Graph::set_weight(std::string_view name, const Array& value) {
+  // The name may stand for other weights too, or for none that can be replaced.
+  const std::string_view notes = weight_notes();
+  const auto has = [&](const Text& part) { return notes.find(part) != std::string_view::npos; };
+  using detail::note_head;
+  if (has(note_head(detail::note::fixed, name)) || has(note_head(detail::note::transposed, name)) ||
+      has(note_head(detail::note::alias, name)) ||
+      (has(detail::counted(detail::note::copy)) && has({detail::counted(name), '\n'})))
+    return set_weights({{std::string(name), value}});
   const Node& node = param_named(name);
   if (!detail::is_accepted_as(value, node.dtype, node.shape))
     detail::fail(ErrorKind::bad_input, "weight '", name, "' is ",
                  detail::describe(value.dtype(), value.shape()), ", but the model needs ",
                  detail::describe(node.dtype, node.shape));
-  const Text fixed = detail::note_head(detail::note::fixed, name);
-  if (weight_notes().find(fixed) != std::string_view::npos)
-    set_weights({{std::string(name), value}});
-  else values_[node.payload] = detail::weight_as(node.dtype, value);
+  values_[node.payload] = detail::weight_as(node.dtype, value);
 }
 
 TENON_DECL void Graph::set_weights(const Weights& weights) {
@@ -50,10 +56,12 @@ TENON_DECL Weights weights_for(const Graph& model, Weights weights) {
   const detail::WeightNotes notes(model.weight_notes());
   std::erase_if(weights, [&](const auto& entry) {
     const NodeId id = model.find(entry.first);
-    for (const auto kind : {detail::note::fixed, detail::note::lost, detail::note::transposed})
+    for (const auto kind :
+         {detail::note::fixed, detail::note::lost, detail::note::transposed, detail::note::alias})
       if (notes.has(kind, entry.first)) return false;
     return id == detail::no_node || !model[id].is(ops::param);
   });
+  weights.built_in.clear();
   return weights;
 }
 

@@ -13,7 +13,7 @@ namespace tenon::inline TENON_ABI::detail {
   if (!name.starts_with(optimizer_prefix)) return false;
   name.remove_prefix(optimizer_prefix.size());
   return name == "learning_rate" || name == "steps" || name.starts_with("velocity.") ||
-         name.starts_with("mean.") || name.starts_with("square.");
+         name.starts_with("mean.") || name.starts_with("square.") || name.starts_with("state.");
 }
 
 /// What training keeps beside the weights, in Tenon or in PyTorch.
@@ -39,6 +39,8 @@ public:
       : slots_(slots), notes_(notes), given_(given), entries_(given),
         matched_(Vec<Array>::filled(slots.size(), {})) {
     if constexpr (has_notes) {
+      require_same_constants();
+      follow_aliases();
       follow_transposes();
       follow_copies();
     }
@@ -95,8 +97,28 @@ private:
     }
   }
 
-  [[gnu::cold]] void follow_transposes() {
+  [[gnu::cold]] void require_same_constants() {
+    const std::string* const own = notes_.find(note::built_in, "");
+    if (own != nullptr && !given_.built_in.empty() && *own != given_.built_in)
+      problems_ += "\n  the file's Constant nodes or attributes hold other numbers than were built "
+                   "into the model, so load or emit the model again; weights_for leaves them out";
+  }
+
+  [[gnu::cold]] void follow_aliases() {
     for (const auto& [name, value] : given_) {
+      const std::string* const original = notes_.find(note::alias, name);
+      if (original == nullptr) continue;
+      const Array& other = entries_.emplace(*original, value).first->second;
+      if (other.has_value() && value.has_value() && other.data() != value.data() &&
+          digest(other) != digest(value))
+        report(name, value.dtype(), value.shape(),
+               join("differs from '", *original, "', to which the model ties it"));
+      entries_.erase(name);
+    }
+  }
+
+  [[gnu::cold]] void follow_transposes() {
+    for (const auto& [name, value] : Weights(entries_)) {
       const std::string* const stored = notes_.find(note::transposed, name);
       const Array arranged = stored == nullptr ? Array() : as_stored(value, *stored);
       if (!arranged.has_value()) continue;
@@ -141,7 +163,12 @@ private:
 
   /// An entry that replaces no weight.
   [[gnu::cold]] void judge(const std::string& name, const Array& value) {
-    if (!value.has_value()) return;
+    if (!value.has_value()) {
+      if (notes_.has(note::transposed, name) || notes_.has(note::lost, name))
+        problems_ +=
+            join("\n  '", name, "' was given without a value, or in a type that Tenon lacks");
+      return;
+    }
     const auto refuse = [&](std::string_view why) {
       report(name, value.dtype(), value.shape(), why);
     };

@@ -10,6 +10,8 @@ namespace note {
 /// The exporter stored it once more than it had to: it stands for the same tensor as the weight in
 /// the detail.
 inline constexpr std::string_view copy = "copy";
+/// It is another name of the tensor in the detail, as a tied embedding is of an output layer.
+inline constexpr std::string_view alias = "alias";
 /// It is a vector with more axes. The detail has a letter for each: `n` for the vector's, else `1`.
 /// The vector has the note `transposed`.
 inline constexpr std::string_view axes = "axes";
@@ -17,6 +19,8 @@ inline constexpr std::string_view axes = "axes";
 inline constexpr std::string_view untrainable = "untrainable";
 /// Nothing shows whether it is a parameter or a buffer, so its role is a guess.
 inline constexpr std::string_view doubtful = "doubtful";
+/// Has no name. The detail is the `Weights::built_in` of the file that the model came from.
+inline constexpr std::string_view built_in = "built_in";
 } // namespace note
 
 /// How PyTorch's TorchScript exporter begins the name of what it folded.

@@ -37,14 +37,16 @@ template <detail::Operand X, class Slope = double>
 constexpr detail::Applied<detail::LeakyRelu, X, Slope> leaky_relu(X&& x, Slope&& slope = 0.01) {
   return detail::apply_to<detail::LeakyRelu>(static_cast<X&&>(x), static_cast<Slope&&>(slope));
 }
-TENON_FIRST_BY_VALUE(leaky_relu, (class = void), tenon::leaky_relu)
+TENON_BY_VALUE_1(leaky_relu)
+TENON_BY_VALUE_2(leaky_relu)
 
 /// x where it is positive, and else `alpha * (exp(x) - 1)`: `elu(x)`.
 template <detail::Operand X, class Alpha = double>
 constexpr detail::Applied<detail::Elu, X, Alpha> elu(X&& x, Alpha&& alpha = 1.0) {
   return detail::apply_to<detail::Elu>(static_cast<X&&>(x), static_cast<Alpha&&>(alpha));
 }
-TENON_FIRST_BY_VALUE(elu, (class = void), tenon::elu)
+TENON_BY_VALUE_1(elu)
+TENON_BY_VALUE_2(elu)
 
 /// PyTorch's: `hard_sigmoid(x)` is `clip(x / 6 + 0.5, 0, 1)`.
 template <detail::Operand X> constexpr detail::Applied<detail::HardSigmoid, X> hard_sigmoid(X&& x) {

@@ -68,10 +68,3 @@ TENON_INLINE Consumed<Expression<Parts...>> consumed(Expression<Parts...>& expre
   TENON_FORM_OF_3(NAME, EXPRESSION, OTHER, OTHER)                                                  \
   TENON_FORM_OF_3(NAME, OTHER, EXPRESSION, OTHER)                                                  \
   TENON_FORM_OF_3(NAME, OTHER, OTHER, EXPRESSION)
-
-/// The form for the first argument of a function with template OPTIONS, which are in brackets. What
-/// it calls follows.
-#define TENON_FIRST_BY_VALUE(NAME, OPTIONS, ...)                                                   \
-  TENON_FORM(NAME, (TENON_UNWRAP OPTIONS, TENON_TYPE_EXPRESSION(1), class... Rest),                \
-             (TENON_TAKE_EXPRESSION(1), Rest && ... rest),                                         \
-             __VA_ARGS__(TENON_PASS_EXPRESSION(1), static_cast<Rest&&>(rest)...))

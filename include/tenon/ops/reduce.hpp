@@ -197,7 +197,9 @@ inline constexpr detail::ReducedTag<Reduced::keep> keep_axes;
       X&& x, detail::ReducedTag<How> = {}) {                                                       \
     return detail::apply_to<detail::typed_forms::NAME<How, Axes...>>(static_cast<X&&>(x));         \
   }                                                                                                \
-  TENON_FIRST_BY_VALUE(NAME, (Index... Axes), tenon::NAME<Axes...>)
+  TENON_FORM(NAME, (Index... Axes, TENON_TYPE_EXPRESSION(1), Reduced How = Reduced::drop),         \
+             (TENON_TAKE_EXPRESSION(1), detail::ReducedTag<How> tag = {}),                         \
+             tenon::NAME<Axes...>(TENON_PASS_EXPRESSION(1), tag))
 
 // `sum(x)` reduces every axis, `sum<0, 2>(x)` those listed, and `sum<1>(x, keep_axes)` leaves them
 // with extent 1. The others do likewise. NaN propagates.

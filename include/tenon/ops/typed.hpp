@@ -74,7 +74,10 @@ template <Index Count> inline constexpr std::make_integer_sequence<Index, Count>
   TENON_INLINE constexpr detail::TypedResult<__VA_ARGS__, Xs...> NAME(Xs&&... operands) {          \
     return detail::apply_to<__VA_ARGS__>(static_cast<Xs&&>(operands)...);                          \
   }                                                                                                \
-  TENON_FIRST_BY_VALUE(NAME, PARAMETERS, detail::apply_typed<__VA_ARGS__>)
+  TENON_FORM(                                                                                      \
+      NAME, (TENON_UNWRAP PARAMETERS, TENON_TYPE_EXPRESSION(1), class... Xs),                      \
+      (TENON_TAKE_EXPRESSION(1), Xs && ... others),                                                \
+      detail::apply_typed<__VA_ARGS__>(TENON_PASS_EXPRESSION(1), static_cast<Xs&&>(others)...))
 
 #define TENON_BUILD(NAME, BASE, ...)                                                               \
   namespace detail::typed_forms {                                                                  \

@@ -41,7 +41,12 @@ public:
   /// Whether a jump is ahead of what the subgraphs of that node give.
   constexpr bool follows_subgraphs(NodeId id) {
     if (reaches_.empty()) survey();
-    return reaches_[id] || jumps(graph_[id]);
+    // A jump inside a loop is ahead of the trip before.
+    for (const Graph& body : graph_.subgraphs(graph_[id]))
+      if (jumps_inside(body)) return true;
+    for (NodeId result = id; result < id + graph_[id].result_count; ++result)
+      if (reaches_[result]) return true;
+    return false;
   }
 
 private:

@@ -69,6 +69,8 @@ public:
       require_roles_known(model, notes_);
     }
     for (std::string& name : options.trained)
+      if (const std::string* const original = notes_.find(note::alias, name)) name = *original;
+    for (std::string& name : options.trained)
       if (const std::string* const stored = notes_.find(note::transposed, name);
           stored != nullptr && !is_weight(name) && is_weight(*stored))
         name = *stored;

@@ -44,7 +44,7 @@ public:
     Vec<Array> fresh = Vec<Array>::filled(batch_inputs, {});
     for (const NodeId id : changing_) {
       fresh.push_back(bound.value_of(bound[id]).clone());
-      bound.set_weight(bound[id].name, fresh.back()); // so that no third copy is kept
+      bound.param(bound[id].name, fresh.back()); // so that no third copy is kept
     }
     runner = std::make_unique<StepRunner>(with_changing_as_inputs(bound), threads_);
     step_ = std::move(bound);
@@ -86,9 +86,9 @@ private:
   static void own_value(Graph& graph, const Node& weight, bool was_given) {
     const Array& value = graph.value_of(weight);
     if (value.has_value()) {
-      if (was_given) graph.set_weight(weight.name, value.clone());
+      if (was_given) graph.param(weight.name, value.clone());
     } else if (weight.name.starts_with(optimizer_prefix) || weight.name == random_state_name) {
-      graph.set_weight(weight.name, Array(weight.dtype, weight.shape));
+      graph.param(weight.name, Array(weight.dtype, weight.shape));
     } else {
       fail(ErrorKind::bad_input, "weight '", weight.name, "' has no value to start from");
     }

@@ -181,6 +181,7 @@ TEST_CASE("an expression that runs in the statement that makes it copies no tens
   CHECK(item(amax(abs(x))) == 9);
   x.view() = where(x * x > abs(x), abs(x) * 2, -abs(x));
   CHECK(item(sum<0>(flip<0>(abs(x)))) == 18);
+  CHECK(item(sum<0>(abs(x), keep_axes)) == 18);
   CHECK(!detail::is_ever_named<decltype(-abs(x))>);
   CHECK(!detail::is_ever_named<decltype(x * x)>);
   CHECK(!detail::is_ever_named<decltype(abs(x * x) - x)>);

@@ -39,6 +39,12 @@ def halves() -> nn.Parameter:
     return nn.Parameter(torch.full((3,), 0.5))
 
 
+def tied_to(layer: nn.Linear) -> nn.Linear:
+    other = nn.Linear(3, 3)
+    other.weight = layer.weight
+    return other
+
+
 def unbiased(module: nn.Module) -> nn.Module:
     for name, tensor in module.named_parameters():
         if "bias" in name:
@@ -122,6 +128,7 @@ def modules() -> dict[str, nn.Module]:
             std=parameter(3),
             log_alpha=parameter(3),
         ),
+        "aliased": Module(lambda m, x: m.b(m.a(x).tanh()), a=fc, b=tied_to(fc)),
     }
 
 
@@ -135,7 +142,8 @@ def main() -> None:
         export(module, x, f"{OUT}/{name}", dynamo=not name.endswith("_script"))
         train(module, x)
         results[name] = module(x).detach().contiguous()
-        save_file(module.state_dict(), FOLDER / OUT / f"{name}.safetensors")
+        state = {key: tensor.clone() for key, tensor in module.state_dict().items()}
+        save_file(state, FOLDER / OUT / f"{name}.safetensors")
     save_file(results, FOLDER / OUT / "results.safetensors")
 
 

@@ -7,6 +7,7 @@
 #include <tenon/io/onnx/proto/parse.hpp>
 #include <tenon/io/onnx/proto/serialize.hpp>
 #include <tenon/io/onnx/proto/tensor.hpp>
+#include <tenon/ir/stream_layout.hpp>
 
 #include "../format.hpp"
 #include "../inputs.hpp"
@@ -97,12 +98,17 @@ void run_steps(const RunOptions& options, const ModelFile& model, Vec<Array> inp
 ExitStatus run_model(const RunOptions& options) {
   proto::Model file = proto::read_model(options.model.path);
   const GivenInputs given = read_inputs(file, options.inputs);
-  const ModelFile model(options.model, std::move(file), names_of(given));
-  if (!options.stepping.are_given() && has_whole_signals(model, given)) {
-    const auto run = [&] { return run_whole_signals(model, given, options.engine); };
-    report(options, model.interface(), about(options.model.path, run));
-    return done;
+  if (!options.stepping.are_given() &&
+      std::ranges::count(file.metadata, stream_key, &proto::KeyValue::key) != 0) {
+    // The stream's layout lists only the inputs that have no default.
+    const ModelFile streamed(options.model, file, {});
+    if (has_whole_signals(streamed, given)) {
+      const auto run = [&] { return run_whole_signals(streamed, given, options.engine); };
+      report(options, streamed.interface(), about(options.model.path, run));
+      return done;
+    }
   }
+  const ModelFile model(options.model, std::move(file), names_of(given));
   Vec<Array> inputs = fit_inputs(model, given);
   RunLimits limits;
   if (options.max_iterations > 0)

@@ -426,9 +426,10 @@ private:
   /// Later steps may read an output, so no other may be written over it.
   template <Index Number>
   TENON_INLINE static void require_apart([[maybe_unused]] const void* const* addresses) {
-    if constexpr (Number > input_count) {
+    if constexpr (Number > input_count && Port<Number>::port.highest != 0) {
       detail::unroll<Number - input_count>([&]<int Out>(detail::Constant<Out>) TENON_INLINE_LAMBDA {
-        if (overlaps(Port<Number>::port, addresses[Number], Port<input_count + Out>::port,
+        if (Port<input_count + Out>::port.highest != 0 &&
+            overlaps(Port<Number>::port, addresses[Number], Port<input_count + Out>::port,
                      addresses[input_count + Out]))
           detail::refuse_overlap(Out, Number - input_count);
       });

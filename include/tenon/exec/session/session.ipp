@@ -137,10 +137,9 @@ public:
         replaced.push_back(id);
     // Plans are made later, by when the caller may have changed its arrays.
     for (const NodeId id : replaced)
-      changed.set_weight(changed[id].name, changed.value_of(changed[id]).clone());
+      changed.param(changed[id].name, changed.value_of(changed[id]).clone());
     publish(std::make_shared<PreparedGraph>(changed, options_));
-    for (const NodeId id : replaced)
-      graph_.set_weight(changed[id].name, changed.value_of(changed[id]));
+    for (const NodeId id : replaced) graph_.param(changed[id].name, changed.value_of(changed[id]));
     // So that the old weights are freed now, unless a run has them.
     const SlotGuard guard(*this);
     guard.slot().take(nullptr);

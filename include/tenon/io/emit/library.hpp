@@ -33,7 +33,12 @@ public:
 #ifdef __cplusplus
 extern "C" {
 #endif
+/* Another shared library in the process may have a model of the same name. */
+#if defined(TENON_DEFINES_@) && defined(__ELF__)
+#pragma GCC visibility push(protected)
+#else
 #pragma GCC visibility push(default)
+#endif
 
 /* Serves the calls of one thread at a time. */
 typedef struct @_instance @_instance;
@@ -65,7 +70,8 @@ const char* @_last_error(void);
 //
 // With Clang, the limit is -fconstexpr-steps=2147483647.
 )"),
-        "#include \"", name_, ".h\"\n\n#include <cstdio>\n#include <memory>\n\n",
+        "#define TENON_DEFINES_", name_, "\n#include \"", name_,
+        ".h\"\n\n#include <cstdio>\n#include <memory>\n\n",
         "#include <tenon/core/thread_pool.hpp>\n\n#include \"", name_, ".hpp\"\n", with_name(R"(
 struct @_instance {
   @_instance(const tenon::Weights& weights, int threads)

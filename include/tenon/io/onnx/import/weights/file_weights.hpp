@@ -65,10 +65,44 @@ public:
                    .find(join("\"param\",\"", tensor.name, '"')) == std::string_view::npos;
   }
 
+  /// The tensor of a `Constant` node of floats, or else null.
+  static const proto::Tensor* constant_of(const proto::Node& node) {
+    const bool has_tensor = node.op_type == "Constant" && node.outputs.size() == 1 &&
+                            node.attributes.size() == 1 && node.attributes[0].tensors.size() == 1;
+    return has_tensor && is_float(node.attributes[0].tensors[0]) ? node.attributes[0].tensors.data()
+                                                                 : nullptr;
+  }
+
+  /// Whether the import makes a weight of a `Constant` node's tensor.
+  static bool is_large(const proto::Tensor& constant) {
+    return !has_at_most(constant, max_traced_size);
+  }
+
+  /// A digest of the small `Constant`s of floats and of a classical model's numbers, if any.
+  std::string built_in() const {
+    Hash hash = 0;
+    const auto add = [&](const Array& value) { hash = mix(hash, hash_text(digest(value))); };
+    for_each_node(model_.graph, [&](const proto::Node& node) {
+      if (const proto::Tensor* const tensor = constant_of(node);
+          tensor != nullptr && !is_large(*tensor))
+        add(to_stored_array(*tensor));
+      if (node.domain != proto::ml_domain) return;
+      for (const proto::Attribute& attribute : node.attributes) {
+        add(Array::of<float>({std::ssize(attribute.floats)}, attribute.floats));
+        add(Array::of<Index>({attribute.ints.size()}, attribute.ints));
+        for (const proto::Tensor& tensor : attribute.tensors)
+          if (is_float(tensor)) add(to_stored_array(tensor));
+      }
+    });
+    return hash == 0 || is_own_ ? "" : join(hash);
+  }
+
   /// Gives the imported graph the notes. `was_read(name)` tells whether the import took the value
   /// of that parameter.
   template <class WasRead> void annotate(Graph& imported, const WasRead& was_read) const {
     for (const auto& [name, kind, detail] : notes_.all()) imported.note_weight(kind, name, detail);
+    if (const std::string numbers = built_in(); !numbers.empty())
+      imported.note_weight(note::built_in, "", numbers);
     // Dropout's counter is state that no state_dict has.
     if (imported.find(random_state_name) != no_node && !is_own_)
       for (const std::string_view kind : {note::buffer, note::constant})

@@ -50,7 +50,7 @@ public:
   /// The note is on a weight where there is one, so that it lasts as long as that does.
   void describe(WeightNotes& notes) const {
     for (const auto& [name, entry] : record_.entries_) {
-      if (!entry.is_parameter) continue;
+      if (!entry.is_parameter || record_.aliases_.contains(name)) continue;
       const auto folds = record_.folds_.find(name);
       if (folds == record_.folds_.end()) {
         if (is_gone(name)) notes.add(note::untrainable, name, name);

@@ -105,6 +105,7 @@ public:
     for (const MissingUse& use : merged_) kept_.insert(use.name);
     for (const MissingUse& use : zero_biases_) kept_.insert(use.name);
     for (const MissingPiece& piece : merged_pieces_) kept_.insert(piece.use.name);
+    find_aliases();
   }
 
   bool exists() const { return !entries_.empty(); }
@@ -137,6 +138,10 @@ public:
           return entries_.contains(name) && !notes.has(note::transposed, name);
         });
     for (const auto& [name, entry] : entries_) {
+      if (aliases_.contains(name)) {
+        notes.add(note::alias, name, aliases_.at(name));
+        continue;
+      }
       if (!kept_.contains(name)) {
         if (read.contains(name) || merges_layers_) notes.add(note::lost, name);
         else if (!may_hide_reads) notes.add(note::omitted, name);
@@ -359,6 +364,23 @@ private:
     }
   }
 
+  /// Of a tied parameter's names only one is used, also in the module that has the other.
+  void find_aliases() {
+    std::set<std::string_view> used = folded_;
+    for_each_node(graph_, [&](const proto::Node& node) {
+      for (const std::string_view name : arguments_of(node)) {
+        used.insert(name);
+        const auto own =
+            entries_.find(join(module_of(node), '.', name.substr(name.rfind('.') + 1)));
+        if (own != entries_.end() && own->second.is_parameter && is_learned(name))
+          aliases_.emplace(own->first, name);
+      }
+    });
+    std::erase_if(aliases_, [&](const auto& alias) {
+      return used.contains(alias.first) || kept_.contains(alias.first);
+    });
+  }
+
   /// An initializer that took only its shape from a tensor, as a default bias does, is no fold.
   void find_folds() {
     std::set<std::pair<std::string_view, std::string_view>> beside;
@@ -451,6 +473,7 @@ private:
   std::set<std::string> new_names_;
   std::map<std::string_view, const proto::Node*> producers_;
   std::set<std::string_view> kept_; ///< stored, or to be put back
+  std::map<std::string_view, std::string_view> aliases_;
   bool merges_layers_ = false;
   std::vector<MissingPiece> merged_pieces_;
   std::vector<MissingUse> merged_;

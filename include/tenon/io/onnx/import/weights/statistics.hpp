@@ -108,10 +108,15 @@ private:
   void follow_raw(const proto::Node& node, WeightNotes& notes) {
     constexpr std::string_view passing[] = {"Cast",    "Flatten",   "Identity",  "Reshape",
                                             "Squeeze", "Transpose", "Unsqueeze", "Clip",
-                                            "Concat",  "Slice",     "Resize"};
+                                            "Slice",   "Resize"};
     const auto raw = raw_.find(node.inputs[0]);
     if (raw == raw_.end()) return;
-    if (std::ranges::count(passing, node.op_type) != 0) raw_[node.outputs[0]] = raw->second;
+    const bool joins_inputs =
+        node.op_type == "Concat" && std::ranges::all_of(node.inputs, [&](const std::string& name) {
+          return raw_.contains(name);
+        });
+    if (joins_inputs || std::ranges::count(passing, node.op_type) != 0)
+      raw_[node.outputs[0]] = raw->second;
     const auto operand = node.inputs.size() == 2 ? stored_.find(node.inputs[1]) : stored_.end();
     if (operand == stored_.end()) return;
     if (node.op_type == "Sub") raw_[node.outputs[0]] = operand->second;

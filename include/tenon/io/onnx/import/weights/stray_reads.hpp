@@ -30,7 +30,8 @@ public:
     std::erase_if(strays_, [&](const Stray& stray) { return read_as_[stray.read].size() < 2; });
     for (const auto& [name, entry] : record.entries_)
       if (!shown_.contains(name) && !record.kept_.contains(name) &&
-          !record.folded_.contains(name) && !name.ends_with("num_batches_tracked"))
+          !record.aliases_.contains(name) && !record.folded_.contains(name) &&
+          !name.ends_with("num_batches_tracked"))
         find_hiding_place(name);
   }
 
