@@ -46,3 +46,12 @@ TEST_CASE("no lane outside the data reaches a reduction") {
     }
   }
 }
+
+TEST_CASE("a product whose lanes overflow is finite if the whole of it is") {
+  constexpr Index length = 128;
+  Array x = Array::uninitialized(DType::f32, {length});
+  for (Index i = 0; i < length; ++i) x.view().set(i, i % 2 == 0 ? 0x1p100 : 0x1p-100);
+  Graph g;
+  g.output("y", prod(abs(g.input("x", DType::f32, {length}))));
+  CHECK(jit_session(g).run({x})[0].get<float>(0) == 1);
+}

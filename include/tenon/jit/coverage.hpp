@@ -13,6 +13,8 @@
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 
 inline bool has_code(const Nest& nest, const Processor& processor) {
+  // Only the kernel mends a product of floats whose lanes leave the range of double.
+  if (nest.reduction == Reduction::prod && is_floating(nest.streams[0].type)) return false;
   return std::ranges::none_of(nest.terms,
                               [&](const Term& term) {
                                 return (term.type == DType::f16 && !processor.converts_float16()) ||

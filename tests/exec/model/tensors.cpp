@@ -189,3 +189,16 @@ TEST_CASE("an expression that runs in the statement that makes it copies no tens
   CHECK(!detail::is_ever_named<decltype(abs(x) * 2)>);
   CHECK(!detail::is_ever_named<decltype(amax(abs(x)))>);
 }
+
+TEST_CASE("an eager product is finite if the whole of it is") {
+  Tensor<double, 2, 34> x;
+  for (Index i = 0; i < 34; ++i) {
+    x(0, i) = i % 2 == 0 ? 0x1p600 : 0x1p-600;
+    x(1, i) = i == 33 ? 0 : 0x1p600;
+  }
+  const Tensor rows = prod<1>(x);
+  CHECK(rows(0) == 1);
+  CHECK(rows(1) == 0);
+  CHECK(item(prod(x)) == 0);
+  CHECK(eval(prod<0>(x))(1) == 1);
+}

@@ -7,6 +7,9 @@
 // row if the columns are kept, or row and vector if they are reduced.
 #pragma once
 
+#include <limits>
+
+#include <tenon/core/scaled_product.hpp>
 #include <tenon/kernels/common/status.hpp>
 #include <tenon/kernels/map/spec.hpp>
 #include <tenon/simd/fold.hpp>
@@ -61,10 +64,20 @@ template <class T, class From, bool IsSum, int Width> struct ReducedLine {
   }
 };
 
+/// Multiplies doubles. A subnormal product has lost digits, and becomes zero so that this shows.
+struct FlushingProduct {
+  template <class X> TENON_INLINE X operator()(X a, X b) const {
+    constexpr double least = std::numeric_limits<double>::min();
+    const X product = a * b;
+    return (product < 0 ? -product : product) < least ? X{} : product;
+  }
+};
+
 /// `Engine` evaluates tiles, whose results are of type `T`.
 template <class Holder, class Engine, class T, Reduction R> class MapReduction {
   using Total = std::conditional_t<std::is_floating_point_v<T>, double, T>;
-  static constexpr Reducer<R> combine{};
+  static constexpr bool is_real_product = std::is_floating_point_v<T> && R == Reduction::prod;
+  static constexpr std::conditional_t<is_real_product, FlushingProduct, Reducer<R>> combine{};
   static constexpr bool is_rounded =
       std::is_floating_point_v<T> && R != Reduction::min && R != Reduction::max;
   static constexpr Index max_parts = 16;
@@ -84,10 +97,12 @@ public:
       if (spec().reduced_tiles == 1) {
         alignas(64) T line[max_reduced_line];
         fold_tile(engine, first, line);
+        if constexpr (is_real_product) mend_products(kept, line);
         emit(line, first);
       } else {
         alignas(64) Total totals[max_reduced_line];
         accumulate(engine, kept, 0, spec().reduced_tiles, totals);
+        if constexpr (is_real_product) mend_products(kept, totals);
         emit(totals, first);
       }
     }
@@ -123,6 +138,7 @@ public:
     const MapTile first = locate_tile(holder_, 0);
     for (Index part = 1; part < parts; ++part)
       merge(totals, totals + part * pitch, line_length(first));
+    if constexpr (is_real_product) mend_products(0, totals);
     emit(totals, first);
     return status.get();
   }
@@ -235,6 +251,35 @@ private:
       fold_tile(engine, locate_tile(holder_, kept, reduced), line);
       merge(totals, line, size);
     }
+  }
+
+  /// A lane's share of the factors may overflow or vanish where all of them together do not. The
+  /// result is then not a normal number, and is computed again, one factor at a time.
+  TENON_INLINE void mend_products(Index kept, double* line) const {
+    const Index size = line_length(locate_tile(holder_, kept));
+    for (Index i = 0; i < size; ++i)
+      if (!std::isnormal(line[i])) return multiply_again(kept, line, size);
+  }
+
+  TENON_KERNEL void multiply_again(Index kept, double* line, Index size) const {
+    keep_stores();
+    alignas(64) std::byte slots[Engine::slot_space];
+    Engine engine(holder_, inputs_, slots);
+    ScaledProduct products[max_reduced_line];
+    for (Index reduced = 0; reduced < spec().reduced_tiles; ++reduced) {
+      if (cancellation_ != nullptr && cancellation_->is_requested()) return;
+      const MapTile tile = locate_tile(holder_, kept, reduced);
+      const auto results = engine.template results<T>(tile);
+      constexpr int width = width_of<decltype(results)>;
+      for (Index r = 0; r < tile.rows; ++r)
+        for_each_vector<width, Engine::has_rest>(tile.cols, [&](Index c, auto count) {
+          const auto factors = results(r, c, count).lanes;
+          for (Index lane = 0; lane < count; ++lane)
+            products[keeps_cols() ? c + lane : keeps_rows() ? r : 0].multiply(factors[lane]);
+        });
+    }
+    for (Index i = 0; i < size; ++i)
+      if (!std::isnormal(line[i])) line[i] = products[i].value();
   }
 
   template <class From> TENON_INLINE void emit(const From* line, const MapTile& tile) const {

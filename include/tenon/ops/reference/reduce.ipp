@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tenon/core/scaled_product.hpp>
 #include <tenon/ops/reduce.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
@@ -11,14 +12,19 @@ TENON_DECL void reference_reduce(Reduction reduction, const Call& call) {
   for (Index axis = 0; axis < x.rank(); ++axis)
     reduced[axis] = result.shape[axis] == 1 ? x.shape[axis] : 1;
   const IntSpan group(reduced, x.rank());
+  const bool is_real_product = reduction == Reduction::prod && is_floating(x.dtype);
   with_wide_type(x.dtype, [&]<class Wide>(Wide) {
     for (Position at(result.shape); at; ++at) {
       call.check_cancelled();
       auto total = reduction_identity<Wide>(reduction, x.dtype);
-      for (Position in(group); in; ++in)
-        total = accumulate(reduction, total, x.get<Wide>(flatten_position(x.shape, [&](Index axis) {
-          return at[axis] + in[axis];
-        })));
+      ScaledProduct factors;
+      for (Position in(group); in; ++in) {
+        const auto element =
+            x.get<Wide>(flatten_position(x.shape, [&](Index axis) { return at[axis] + in[axis]; }));
+        if (is_real_product) factors.multiply(static_cast<double>(element));
+        else total = accumulate(reduction, total, element);
+      }
+      if (is_real_product) total = static_cast<Wide>(factors.value());
       const bool divides =
           reduction == Reduction::mean && (is_floating(x.dtype) || product(group) != 0);
       result.set(at.flat(), divides ? total / static_cast<Wide>(product(group)) : total);
