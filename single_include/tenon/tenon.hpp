@@ -13908,6 +13908,38 @@ TENON_ARG_REDUCTION(argmin)
 
 #ifndef TENON_SEPARATE_COMPILATION
 
+// A product of many factors that leaves the range of double only if the whole of it does.
+
+#include <cmath>
+
+namespace tenon::inline TENON_ABI::detail {
+
+/// Keeps a power of two apart, so the order of the factors changes only the rounding.
+class ScaledProduct {
+public:
+  void multiply(double factor) {
+    const double plain = scaled_ * factor;
+    if (std::isnormal(plain) || !has_exponent(scaled_) || !has_exponent(factor)) {
+      scaled_ = plain;
+      return;
+    }
+    int own = 0;
+    int other = 0;
+    scaled_ = std::frexp(scaled_, &own) * std::frexp(factor, &other);
+    exponent_ += own + other;
+  }
+
+  double value() const { return std::scalbln(scaled_, exponent_); }
+
+private:
+  static bool has_exponent(double x) { return x != 0 && std::isfinite(x); }
+
+  double scaled_ = 1;
+  long exponent_ = 0;
+};
+
+} // namespace tenon::inline TENON_ABI::detail
+
 namespace tenon::inline TENON_ABI::detail {
 
 TENON_DECL void reference_reduce(Reduction reduction, const Call& call) {
@@ -13917,14 +13949,19 @@ TENON_DECL void reference_reduce(Reduction reduction, const Call& call) {
   for (Index axis = 0; axis < x.rank(); ++axis)
     reduced[axis] = result.shape[axis] == 1 ? x.shape[axis] : 1;
   const IntSpan group(reduced, x.rank());
+  const bool is_real_product = reduction == Reduction::prod && is_floating(x.dtype);
   with_wide_type(x.dtype, [&]<class Wide>(Wide) {
     for (Position at(result.shape); at; ++at) {
       call.check_cancelled();
       auto total = reduction_identity<Wide>(reduction, x.dtype);
-      for (Position in(group); in; ++in)
-        total = accumulate(reduction, total, x.get<Wide>(flatten_position(x.shape, [&](Index axis) {
-          return at[axis] + in[axis];
-        })));
+      ScaledProduct factors;
+      for (Position in(group); in; ++in) {
+        const auto element =
+            x.get<Wide>(flatten_position(x.shape, [&](Index axis) { return at[axis] + in[axis]; }));
+        if (is_real_product) factors.multiply(static_cast<double>(element));
+        else total = accumulate(reduction, total, element);
+      }
+      if (is_real_product) total = static_cast<Wide>(factors.value());
       const bool divides =
           reduction == Reduction::mean && (is_floating(x.dtype) || product(group) != 0);
       result.set(at.flat(), divides ? total / static_cast<Wide>(product(group)) : total);
@@ -32205,6 +32242,8 @@ private:
 // Layout: any strides. Loops: tile of the kept axes, tile of the reduced ones, and then vector and
 // row if the columns are kept, or row and vector if they are reduced.
 
+#include <limits>
+
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {
 
 /// The results of one tile of a reduction of `T`s, on their way to the output.
@@ -32254,10 +32293,20 @@ template <class T, class From, bool IsSum, int Width> struct ReducedLine {
   }
 };
 
+/// Multiplies doubles. A subnormal product has lost digits, and becomes zero so that this shows.
+struct FlushingProduct {
+  template <class X> TENON_INLINE X operator()(X a, X b) const {
+    constexpr double least = std::numeric_limits<double>::min();
+    const X product = a * b;
+    return (product < 0 ? -product : product) < least ? X{} : product;
+  }
+};
+
 /// `Engine` evaluates tiles, whose results are of type `T`.
 template <class Holder, class Engine, class T, Reduction R> class MapReduction {
   using Total = std::conditional_t<std::is_floating_point_v<T>, double, T>;
-  static constexpr Reducer<R> combine{};
+  static constexpr bool is_real_product = std::is_floating_point_v<T> && R == Reduction::prod;
+  static constexpr std::conditional_t<is_real_product, FlushingProduct, Reducer<R>> combine{};
   static constexpr bool is_rounded =
       std::is_floating_point_v<T> && R != Reduction::min && R != Reduction::max;
   static constexpr Index max_parts = 16;
@@ -32277,10 +32326,12 @@ public:
       if (spec().reduced_tiles == 1) {
         alignas(64) T line[max_reduced_line];
         fold_tile(engine, first, line);
+        if constexpr (is_real_product) mend_products(kept, line);
         emit(line, first);
       } else {
         alignas(64) Total totals[max_reduced_line];
         accumulate(engine, kept, 0, spec().reduced_tiles, totals);
+        if constexpr (is_real_product) mend_products(kept, totals);
         emit(totals, first);
       }
     }
@@ -32316,6 +32367,7 @@ public:
     const MapTile first = locate_tile(holder_, 0);
     for (Index part = 1; part < parts; ++part)
       merge(totals, totals + part * pitch, line_length(first));
+    if constexpr (is_real_product) mend_products(0, totals);
     emit(totals, first);
     return status.get();
   }
@@ -32428,6 +32480,35 @@ private:
       fold_tile(engine, locate_tile(holder_, kept, reduced), line);
       merge(totals, line, size);
     }
+  }
+
+  /// A lane's share of the factors may overflow or vanish where all of them together do not. The
+  /// result is then not a normal number, and is computed again, one factor at a time.
+  TENON_INLINE void mend_products(Index kept, double* line) const {
+    const Index size = line_length(locate_tile(holder_, kept));
+    for (Index i = 0; i < size; ++i)
+      if (!std::isnormal(line[i])) return multiply_again(kept, line, size);
+  }
+
+  TENON_KERNEL void multiply_again(Index kept, double* line, Index size) const {
+    keep_stores();
+    alignas(64) std::byte slots[Engine::slot_space];
+    Engine engine(holder_, inputs_, slots);
+    ScaledProduct products[max_reduced_line];
+    for (Index reduced = 0; reduced < spec().reduced_tiles; ++reduced) {
+      if (cancellation_ != nullptr && cancellation_->is_requested()) return;
+      const MapTile tile = locate_tile(holder_, kept, reduced);
+      const auto results = engine.template results<T>(tile);
+      constexpr int width = width_of<decltype(results)>;
+      for (Index r = 0; r < tile.rows; ++r)
+        for_each_vector<width, Engine::has_rest>(tile.cols, [&](Index c, auto count) {
+          const auto factors = results(r, c, count).lanes;
+          for (Index lane = 0; lane < count; ++lane)
+            products[keeps_cols() ? c + lane : keeps_rows() ? r : 0].multiply(factors[lane]);
+        });
+    }
+    for (Index i = 0; i < size; ++i)
+      if (!std::isnormal(line[i])) line[i] = products[i].value();
   }
 
   template <class From> TENON_INLINE void emit(const From* line, const MapTile& tile) const {
@@ -57470,6 +57551,8 @@ TENON_DECL Schedule make_schedule(const Plan& plan, Span<std::byte*> fixed,
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::jit {
 
 inline bool has_code(const Nest& nest, const Processor& processor) {
+  // Only the kernel mends a product of floats whose lanes leave the range of double.
+  if (nest.reduction == Reduction::prod && is_floating(nest.streams[0].type)) return false;
   return std::ranges::none_of(nest.terms,
                               [&](const Term& term) {
                                 return (term.type == DType::f16 && !processor.converts_float16()) ||
@@ -61137,8 +61220,8 @@ inline std::vector<const proto::Node*> sorted_nodes(const std::vector<proto::Nod
 #endif
 #ifndef SINGLE_TENON_IO_ONNX_INNER_NOTES_HPP
 #define SINGLE_TENON_IO_ONNX_INNER_NOTES_HPP
-// What a file says of its functions and subgraphs. Importing inlines the first and renames the
-// values of the second, so their notes become properties of the main graph.
+// Notes that lose their place, and become properties of the main graph. Importing inlines functions
+// and renames the values of subgraphs, and passes remove weights, values and nodes.
 
 #include <map>
 #include <string>
@@ -61146,53 +61229,21 @@ inline std::vector<const proto::Node*> sorted_nodes(const std::vector<proto::Nod
 
 namespace tenon::inline TENON_ABI::detail::annotating {
 
-class InnerNotes {
+/// Adds notes to a graph's properties, under the name of the place where they stood.
+class GraphProperties {
 public:
-  explicit InnerNotes(const proto::Model& model) {
-    for (const proto::KeyValue& property : model.graph.metadata) uses_[property.key] = 1;
-    add_subgraphs("", model.graph.nodes);
-    for (const proto::Function& function : model.functions) {
-      const std::string place = join("function ", function.domain, '.', function.name);
-      add(place, function.doc_string, function.metadata);
-      add_values(place, function.value_infos);
-      for_each_node(function, [&](const proto::Node& node) {
-        add(join(place, "/node ", importer::label_of(node)), node.doc_string, node.metadata);
-      });
-      add_subgraphs(place + '/', function.nodes);
-    }
-  }
-
-  void add_to(std::vector<proto::KeyValue>& properties) const {
-    for (const proto::KeyValue& property : properties_) properties.push_back(property);
-  }
-
-private:
-  void add_subgraphs(const std::string& outer, Span<proto::Node> nodes) {
-    for (const proto::Node& node : nodes)
-      for (const proto::Attribute& attribute : node.attributes)
-        for (const proto::Graph& graph : attribute.graphs) {
-          const std::string place = join(outer, attribute.name, " of ", importer::label_of(node));
-          add(place, graph.doc_string, graph.metadata);
-          for (const auto* list : {&graph.inputs, &graph.outputs, &graph.value_infos})
-            add_values(place, *list);
-          for (const proto::Tensor& tensor : graph.initializers)
-            add(join(place, "/value ", tensor.name), tensor.doc_string, tensor.metadata);
-          add_subgraphs(outer, graph.nodes);
-        }
-  }
-
-  void add_values(const std::string& place, Span<proto::ValueInfo> values) {
-    for (const proto::ValueInfo& value : values)
-      add(join(place, "/value ", value.name), value.doc_string, value.metadata);
+  explicit GraphProperties(proto::Graph& graph) : properties_(graph.metadata) {
+    for (const proto::KeyValue& property : properties_) uses_[property.key] = 1;
   }
 
   void add(const std::string& place, const std::string& doc_string,
-           Span<proto::KeyValue> metadata) {
+           Span<proto::KeyValue> metadata = {}) {
     if (!doc_string.empty()) add_property(place, doc_string);
     for (const proto::KeyValue& entry : metadata)
       add_property(join(place, '/', entry.key), entry.value);
   }
 
+private:
   /// Keys must differ, so a repeated one gets a number.
   void add_property(const std::string& wanted, const std::string& value) {
     std::string key = wanted;
@@ -61201,8 +61252,49 @@ private:
     properties_.push_back({key, value});
   }
 
-  std::vector<proto::KeyValue> properties_;
+  std::vector<proto::KeyValue>& properties_;
   std::map<std::string, Index, std::less<>> uses_;
+};
+
+/// Moves what a file says of its functions and subgraphs to the properties of `kept`.
+class InnerNotes {
+public:
+  explicit InnerNotes(proto::Graph& kept) : notes_(kept) {}
+
+  void collect(const proto::Model& model) {
+    add_subgraphs("", model.graph.nodes);
+    for (const proto::Function& function : model.functions) {
+      const std::string place = join("function ", function.domain, '.', function.name);
+      notes_.add(place, function.doc_string, function.metadata);
+      add_values(place, function.value_infos);
+      for_each_node(function, [&](const proto::Node& node) {
+        notes_.add(join(place, "/node ", importer::label_of(node)), node.doc_string, node.metadata);
+      });
+      add_subgraphs(place + '/', function.nodes);
+    }
+  }
+
+private:
+  void add_subgraphs(const std::string& outer, Span<proto::Node> nodes) {
+    for (const proto::Node& node : nodes)
+      for (const proto::Attribute& attribute : node.attributes)
+        for (const proto::Graph& graph : attribute.graphs) {
+          const std::string place = join(outer, attribute.name, " of ", importer::label_of(node));
+          notes_.add(place, graph.doc_string, graph.metadata);
+          for (const auto* list : {&graph.inputs, &graph.outputs, &graph.value_infos})
+            add_values(place, *list);
+          for (const proto::Tensor& tensor : graph.initializers)
+            notes_.add(join(place, "/value ", tensor.name), tensor.doc_string, tensor.metadata);
+          add_subgraphs(outer, graph.nodes);
+        }
+  }
+
+  void add_values(const std::string& place, Span<proto::ValueInfo> values) {
+    for (const proto::ValueInfo& value : values)
+      notes_.add(join(place, "/value ", value.name), value.doc_string, value.metadata);
+  }
+
+  GraphProperties notes_;
 };
 
 } // namespace tenon::inline TENON_ABI::detail::annotating
@@ -63016,6 +63108,30 @@ inline void restore_training(const proto::Model& kept, const Graph& graph,
     if (opset.domain == proto::training_domain) model.opsets.push_back(opset);
 }
 
+/// A licence may stand on a weight that a pass has since replaced. The properties of values and
+/// nodes are an exporter's bookkeeping, and go with them.
+inline void move_orphaned_notes(const proto::Graph& kept, proto::Graph& file) {
+  std::unordered_set<std::string_view> described;
+  std::unordered_set<std::string_view> noted_weights;
+  for (const auto* list : {&file.inputs, &file.outputs, &file.value_infos})
+    for (const proto::ValueInfo& value : *list) described.insert(value.doc_string);
+  for (const proto::Tensor& tensor : file.initializers)
+    if (has_text(tensor)) noted_weights.insert(tensor.name);
+  for_each_node(file, [&](const proto::Node& node) { described.insert(node.doc_string); });
+
+  GraphProperties notes(file);
+  for (const proto::ValueInfo& value : kept.value_infos) {
+    if (value.type.kind != proto::Type::Kind::absent) {
+      if (!described.contains(value.doc_string))
+        notes.add(join("value ", value.name), value.doc_string);
+    } else if (!noted_weights.contains(value.name)) {
+      notes.add(join("weight ", value.name), value.doc_string, value.metadata);
+    }
+  }
+  for (const proto::Node& node : kept.nodes)
+    if (!described.contains(node.doc_string)) notes.add(join("node ", node.name), node.doc_string);
+}
+
 } // namespace annotating
 
 /// For `graph`, which was imported from `model`.
@@ -63024,7 +63140,7 @@ inline Array collect_annotations(const proto::Model& model, const Graph& graph,
   using namespace annotating;
   proto::Model kept;
   copy_descriptions(model, kept);
-  InnerNotes(model).add_to(kept.graph.metadata);
+  InnerNotes(kept.graph).collect(model);
   const auto as_tensor = [](proto::ValueInfo info) {
     info.type.kind = proto::Type::Kind::tensor;
     info.type.element.clear();
@@ -63074,6 +63190,7 @@ inline void restore_annotations(const Graph& graph, Span<std::string> written,
   for_each_node(file, [&](proto::Node& node) {
     if (!node.name.empty() && nodes[node.name] != nullptr) copy_text(*nodes[node.name], node);
   });
+  move_orphaned_notes(kept.graph, file);
 }
 
 /// From the inputs, outputs and nodes.

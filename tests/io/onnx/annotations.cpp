@@ -112,6 +112,41 @@ TEST_CASE("the notes of functions and subgraphs become properties of the graph")
   CHECK(proto::read_model(folder.path("again.onnx")).graph.metadata.size() == 4);
 }
 
+TEST_CASE("the notes of what a pass removes become properties of the graph") {
+  const support::ScratchFolder folder;
+  Graph graph;
+  const Var x = graph.input("x", DType::f32, {1, 2});
+  const Var w = graph.param("w", Array::of<float>({2, 2}, {1, 2, 3, 4}));
+  graph.output("y", matmul(x, w) * 0.5f);
+  proto::Model model = export_model(graph);
+  model.metadata.clear();
+  for (proto::Tensor& tensor : model.graph.initializers) {
+    if (tensor.name != "w") continue;
+    tensor.doc_string = "CC BY 4.0";
+    tensor.metadata = {{"source", "example.org"}};
+  }
+  proto::Node& unused = model.graph.nodes.emplace_back();
+  unused.op_type = "Relu";
+  unused.name = "spare";
+  unused.inputs = {"x"};
+  unused.outputs = {"unread"};
+  unused.doc_string = "for tests";
+  write_file(folder.path("noted.onnx"), serialize(model));
+
+  const Graph optimized = optimize(onnx::load(folder.path("noted.onnx")));
+  onnx::save(folder.path("saved.onnx"), optimized);
+  onnx::save(folder.path("again.onnx"), onnx::load(folder.path("saved.onnx")));
+  for (const char* name : {"saved.onnx", "again.onnx"}) {
+    const std::vector<proto::KeyValue> saved = proto::read_model(folder.path(name)).graph.metadata;
+    REQUIRE(saved.size() == 3);
+    CHECK(saved[0].key == "weight w");
+    CHECK(saved[0].value == "CC BY 4.0");
+    CHECK(saved[1].key == "weight w/source");
+    CHECK(saved[2].key == "node spare");
+    CHECK(saved[2].value == "for tests");
+  }
+}
+
 TEST_CASE("an initializer of a type that Tenon lacks is refused only if it is read") {
   CHECK(!onnx::load_weights(samples::path("annotated.onnx")).at("labels").has_value());
   proto::Model model = proto::read_model(samples::path("annotated.onnx"));

@@ -291,6 +291,30 @@ inline void restore_training(const proto::Model& kept, const Graph& graph,
     if (opset.domain == proto::training_domain) model.opsets.push_back(opset);
 }
 
+/// A licence may stand on a weight that a pass has since replaced. The properties of values and
+/// nodes are an exporter's bookkeeping, and go with them.
+inline void move_orphaned_notes(const proto::Graph& kept, proto::Graph& file) {
+  std::unordered_set<std::string_view> described;
+  std::unordered_set<std::string_view> noted_weights;
+  for (const auto* list : {&file.inputs, &file.outputs, &file.value_infos})
+    for (const proto::ValueInfo& value : *list) described.insert(value.doc_string);
+  for (const proto::Tensor& tensor : file.initializers)
+    if (has_text(tensor)) noted_weights.insert(tensor.name);
+  for_each_node(file, [&](const proto::Node& node) { described.insert(node.doc_string); });
+
+  GraphProperties notes(file);
+  for (const proto::ValueInfo& value : kept.value_infos) {
+    if (value.type.kind != proto::Type::Kind::absent) {
+      if (!described.contains(value.doc_string))
+        notes.add(join("value ", value.name), value.doc_string);
+    } else if (!noted_weights.contains(value.name)) {
+      notes.add(join("weight ", value.name), value.doc_string, value.metadata);
+    }
+  }
+  for (const proto::Node& node : kept.nodes)
+    if (!described.contains(node.doc_string)) notes.add(join("node ", node.name), node.doc_string);
+}
+
 } // namespace annotating
 
 /// For `graph`, which was imported from `model`.
@@ -299,7 +323,7 @@ inline Array collect_annotations(const proto::Model& model, const Graph& graph,
   using namespace annotating;
   proto::Model kept;
   copy_descriptions(model, kept);
-  InnerNotes(model).add_to(kept.graph.metadata);
+  InnerNotes(kept.graph).collect(model);
   const auto as_tensor = [](proto::ValueInfo info) {
     info.type.kind = proto::Type::Kind::tensor;
     info.type.element.clear();
@@ -349,6 +373,7 @@ inline void restore_annotations(const Graph& graph, Span<std::string> written,
   for_each_node(file, [&](proto::Node& node) {
     if (!node.name.empty() && nodes[node.name] != nullptr) copy_text(*nodes[node.name], node);
   });
+  move_orphaned_notes(kept.graph, file);
 }
 
 /// From the inputs, outputs and nodes.
