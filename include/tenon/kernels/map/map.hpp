@@ -42,8 +42,10 @@ Status interpret_reduction(Holder holder, const void* const* inputs, void* outpu
                                                               workers.cancellation)
         .run(workers);
   };
+  if constexpr (!std::is_same_v<T, float>) // A program multiplies floats as doubles.
+    if (holder.value.program.reduction == Reduction::prod)
+      return run.template operator()<Reduction::prod>();
   switch (holder.value.program.reduction) {
-  case Reduction::prod: return run.template operator()<Reduction::prod>();
   case Reduction::min: return run.template operator()<Reduction::min>();
   case Reduction::max: return run.template operator()<Reduction::max>();
   default: return run.template operator()<Reduction::sum>();

@@ -76,7 +76,7 @@ struct FlushingProduct {
 /// `Engine` evaluates tiles, whose results are of type `T`.
 template <class Holder, class Engine, class T, Reduction R> class MapReduction {
   using Total = std::conditional_t<std::is_floating_point_v<T>, double, T>;
-  static constexpr bool is_real_product = std::is_floating_point_v<T> && R == Reduction::prod;
+  static constexpr bool is_real_product = std::is_same_v<T, double> && R == Reduction::prod;
   static constexpr std::conditional_t<is_real_product, FlushingProduct, Reducer<R>> combine{};
   static constexpr bool is_rounded =
       std::is_floating_point_v<T> && R != Reduction::min && R != Reduction::max;
