@@ -60,6 +60,11 @@ TENON_INLINE Consumed<Expression<Parts...>> consumed(Expression<Parts...>& expre
   TENON_FORM_OF_2(NAME, EXPRESSION, EXPRESSION)                                                    \
   TENON_FORM_OF_2(NAME, EXPRESSION, OTHER)                                                         \
   TENON_FORM_OF_2(NAME, OTHER, EXPRESSION)
+/// For a name that `std` has for two operands of one type, with which the forms above would tie.
+#define TENON_BY_VALUE_ALIKE(NAME)                                                                 \
+  TENON_FORM(NAME, (TENON_TYPE_EXPRESSION(1)),                                                     \
+             (TENON_TAKE_EXPRESSION(1), detail::Expression<Parts1...> operand2),                   \
+             tenon::NAME(TENON_PASS_EXPRESSION(1), TENON_PASS_EXPRESSION(2)))
 #define TENON_BY_VALUE_3(NAME)                                                                     \
   TENON_FORM_OF_3(NAME, EXPRESSION, EXPRESSION, EXPRESSION)                                        \
   TENON_FORM_OF_3(NAME, EXPRESSION, EXPRESSION, OTHER)                                             \

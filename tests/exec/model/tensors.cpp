@@ -202,3 +202,12 @@ TEST_CASE("an eager product is finite if the whole of it is") {
   CHECK(item(prod(x)) == 0);
   CHECK(eval(prod<0>(x))(1) == 1);
 }
+
+TEST_CASE("min and max of two expressions are Tenon's, beside the standard library's") {
+  using std::max;
+  using std::min;
+  const Tensor<float, 2> a{1, 4};
+  const Tensor<float, 2> b{3, 2};
+  CHECK(eval(max(a * 2, b * 2))(0) == 6);
+  CHECK(eval(min(a * 2, b * 2))(1) == 4);
+}
