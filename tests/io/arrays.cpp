@@ -61,6 +61,14 @@ TEST_CASE(".npy is read in every version and order") {
   CHECK(samples::type_of(load_npy(samples::path("empty.npy"))) == "uint8[0,3]");
 }
 
+TEST_CASE("the bfloat16 of ml_dtypes is read from .npy") {
+  const Array read = parse_npy(
+      npy_with("{'descr': '<V2', 'fortran_order': False, 'shape': (2,), }", "\x80\x3f\x20\xc0"));
+  CHECK(samples::type_of(read) == "bfloat16[2]");
+  CHECK(read.get<float>(0) == 1);
+  CHECK(read.get<float>(1) == -2.5F);
+}
+
 TEST_CASE(".npy is written as NumPy writes it") {
   const support::ScratchFolder folder;
   for (const char* name : {"version1.npy", "scalar.npy", "empty.npy"}) {

@@ -11,8 +11,8 @@
 namespace tenon::inline TENON_ABI {
 namespace detail {
 
-/// NumPy's type codes, indexed by `DType`.
-inline constexpr std::string_view npy_codes[] = {"f4", "f8", "f2", "",   "i1", "i2", "i4",
+/// NumPy's type codes, indexed by `DType`. The bfloat16 of ml_dtypes and JAX is saved as two bytes.
+inline constexpr std::string_view npy_codes[] = {"f4", "f8", "f2", "V2", "i1", "i2", "i4",
                                                  "i8", "u1", "u2", "u4", "u8", "b1"};
 
 struct NpyHeader {
