@@ -4950,6 +4950,11 @@ TENON_INLINE Consumed<Expression<Parts...>> consumed(Expression<Parts...>& expre
   TENON_FORM_OF_2(NAME, EXPRESSION, EXPRESSION)                                                    \
   TENON_FORM_OF_2(NAME, EXPRESSION, OTHER)                                                         \
   TENON_FORM_OF_2(NAME, OTHER, EXPRESSION)
+/// For a name that `std` has for two operands of one type, with which the forms above would tie.
+#define TENON_BY_VALUE_ALIKE(NAME)                                                                 \
+  TENON_FORM(NAME, (TENON_TYPE_EXPRESSION(1)),                                                     \
+             (TENON_TAKE_EXPRESSION(1), detail::Expression<Parts1...> operand2),                   \
+             tenon::NAME(TENON_PASS_EXPRESSION(1), TENON_PASS_EXPRESSION(2)))
 #define TENON_BY_VALUE_3(NAME)                                                                     \
   TENON_FORM_OF_3(NAME, EXPRESSION, EXPRESSION, EXPRESSION)                                        \
   TENON_FORM_OF_3(NAME, EXPRESSION, EXPRESSION, OTHER)                                             \
@@ -13187,6 +13192,8 @@ TENON_ELEMENTWISE(pow, 2)
 TENON_ELEMENTWISE(atan2, 2)
 TENON_ELEMENTWISE(min, 2)
 TENON_ELEMENTWISE(max, 2)
+TENON_BY_VALUE_ALIKE(min)
+TENON_BY_VALUE_ALIKE(max)
 TENON_ELEMENTWISE(equal, 2)
 TENON_ELEMENTWISE(less, 2)
 TENON_ELEMENTWISE(less_equal, 2)
@@ -32305,7 +32312,7 @@ struct FlushingProduct {
 /// `Engine` evaluates tiles, whose results are of type `T`.
 template <class Holder, class Engine, class T, Reduction R> class MapReduction {
   using Total = std::conditional_t<std::is_floating_point_v<T>, double, T>;
-  static constexpr bool is_real_product = std::is_floating_point_v<T> && R == Reduction::prod;
+  static constexpr bool is_real_product = std::is_same_v<T, double> && R == Reduction::prod;
   static constexpr std::conditional_t<is_real_product, FlushingProduct, Reducer<R>> combine{};
   static constexpr bool is_rounded =
       std::is_floating_point_v<T> && R != Reduction::min && R != Reduction::max;
@@ -32561,8 +32568,10 @@ Status interpret_reduction(Holder holder, const void* const* inputs, void* outpu
                                                               workers.cancellation)
         .run(workers);
   };
+  if constexpr (!std::is_same_v<T, float>) // A program multiplies floats as doubles.
+    if (holder.value.program.reduction == Reduction::prod)
+      return run.template operator()<Reduction::prod>();
   switch (holder.value.program.reduction) {
-  case Reduction::prod: return run.template operator()<Reduction::prod>();
   case Reduction::min: return run.template operator()<Reduction::min>();
   case Reduction::max: return run.template operator()<Reduction::max>();
   default: return run.template operator()<Reduction::sum>();
@@ -44851,6 +44860,8 @@ namespace detail {
 inline constexpr std::string_view safetensors_codes[] = {
     "F32", "F64", "F16", "BF16", "I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64", "BOOL"};
 inline constexpr std::string_view safetensors_metadata_key = "__metadata__";
+/// A note of this and a tensor's name lists the tensor among `Weights::constants`.
+inline constexpr std::string_view constant_note_prefix = "tenon.constant:";
 
 /// Holds nothing if Tenon lacks the type, which matters only to a model that needs the tensor.
 inline Array safetensors_array(std::string_view code, IntSpan shape, std::string_view bytes) {
@@ -44953,8 +44964,11 @@ TENON_DECL Weights parse_safetensors(std::string_view bytes, WeightsMetadata* me
   Weights weights =
       SafetensorsReader(bytes.substr(0, header_size), bytes.substr(header_size)).read(notes);
   add_tied_weights(weights, notes);
-  if (metadata != nullptr)
-    for (const auto& [key, value] : notes) (*metadata)[key] = value;
+  for (const auto& [key, value] : notes) {
+    if (key.starts_with(constant_note_prefix))
+      weights.constants.insert(key.substr(constant_note_prefix.size()));
+    else if (metadata != nullptr) (*metadata)[key] = value;
+  }
   return weights;
 }
 
@@ -45054,6 +45068,9 @@ inline void append_json_member(std::string& members, std::string_view key, std::
 inline std::string safetensors_header(const Weights& weights, const WeightsMetadata& metadata) {
   std::string notes;
   for (const auto& [key, value] : metadata) append_json_member(notes, key, json_string(value));
+  for (const std::string& name : weights.constants)
+    if (weights.contains(name))
+      append_json_member(notes, join(constant_note_prefix, name), json_string(""));
   std::string members;
   if (!notes.empty()) append_json_member(members, safetensors_metadata_key, join('{', notes, '}'));
 
@@ -51538,8 +51555,8 @@ TENON_DECL void write_npy(OutputFile& file, ArrayView array);
 namespace tenon::inline TENON_ABI {
 namespace detail {
 
-/// NumPy's type codes, indexed by `DType`.
-inline constexpr std::string_view npy_codes[] = {"f4", "f8", "f2", "",   "i1", "i2", "i4",
+/// NumPy's type codes, indexed by `DType`. The bfloat16 of ml_dtypes and JAX is saved as two bytes.
+inline constexpr std::string_view npy_codes[] = {"f4", "f8", "f2", "V2", "i1", "i2", "i4",
                                                  "i8", "u1", "u2", "u4", "u8", "b1"};
 
 struct NpyHeader {
@@ -71564,6 +71581,7 @@ private:
 // freezing a parameter are both wrong without a sign, so where nothing decides, the user must.
 
 #include <algorithm>
+#include <cmath>
 
 #ifndef SINGLE_TENON_IO_ONNX_IMPORT_WEIGHTS_STATISTICS_HPP
 #define SINGLE_TENON_IO_ONNX_IMPORT_WEIGHTS_STATISTICS_HPP
@@ -72083,16 +72101,26 @@ inline std::vector<std::string> words_of(std::string_view name) {
   return words;
 }
 
+/// Such as `freq.0` or `mask1`, whose words say less than they would alone.
+inline bool is_numbered(std::string_view name) {
+  name = name.substr(0, name.rfind(":0"));
+  return !name.empty() && std::isdigit(static_cast<unsigned char>(name.back())) != 0;
+}
+
+inline bool is_running_statistic(const std::vector<std::string>& words) {
+  return !words.empty() && (words[0] == "running" || words[0] == "moving");
+}
+
 /// Such as `running_var`, `norm.std`, `weight_mask` or `inv_freq`; but a policy's `log_std` is
 /// learned.
-inline bool is_named_as_buffer(std::string_view name) {
+inline bool is_named_as_buffer(std::string_view name, bool may_be_numbered) {
   const std::vector<std::string> words = words_of(name);
   if (words.empty() || std::ranges::count(words, "log") != 0) return false;
   constexpr std::string_view endings[] = {"mean",  "std", "stddev",  "var",  "variance",
                                           "count", "eps", "epsilon", "mask", "window",
                                           "freq",  "pe",  "cached"};
-  return words[0] == "running" || words[0] == "moving" ||
-         std::ranges::count(endings, words.back()) != 0;
+  return is_running_statistic(words) || (std::ranges::count(endings, words.back()) != 0 &&
+                                         (may_be_numbered || !is_numbered(name)));
 }
 
 class StatisticFinder {
@@ -72105,7 +72133,7 @@ public:
 
   void describe(WeightNotes& notes) {
     for (const proto::Tensor& tensor : graph_.initializers)
-      if (is_named_as_buffer(tensor.name)) notes.add(note::buffer, tensor.name);
+      if (is_named_as_buffer(tensor.name, is_state_dict_)) notes.add(note::buffer, tensor.name);
     for_each_node(graph_, [&](const proto::Node& node) {
       note_settings(node, notes);
       if (node.op_type == "Constant" && !node.outputs.empty()) stored_[node.outputs[0]] = {};
@@ -72193,7 +72221,12 @@ public:
   DoubtFinder(const proto::Graph& graph, const StatisticFinder& statistics)
       : graph_(graph), statistics_(statistics) {
     std::set<std::string_view> normalised; // what a group norm scales and shifts
-    for (const proto::Tensor& tensor : graph.initializers) stored_.insert(tensor.name);
+    std::set<std::string_view> products;   // of a linear layer, before its bias
+    std::set<std::string_view> vectors;
+    for (const proto::Tensor& tensor : graph.initializers) {
+      stored_.insert(tensor.name);
+      if (tensor.dims.size() == 1) vectors.insert(tensor.name);
+    }
     for_each_node(graph, [&](const proto::Node& node) {
       if (node.inputs.empty() || node.outputs.empty()) return;
       const bool is_in_norm =
@@ -72202,6 +72235,13 @@ public:
         normalised.insert(node.outputs[0]);
       if (is_in_norm || is_among(layers, node.op_type))
         read_by_layer_.insert(node.inputs.begin(), node.inputs.end());
+      if (node.inputs.size() != 2) return;
+      if (node.op_type == "MatMul" && stored_.contains(node.inputs[1]))
+        products.insert(node.outputs[0]);
+      for (const std::size_t i : {0U, 1U})
+        if (node.op_type == "Add" && vectors.contains(node.inputs[i]) &&
+            products.contains(node.inputs[1 - i]))
+          read_by_layer_.insert(node.inputs[i]);
     });
   }
 
@@ -72211,7 +72251,7 @@ public:
       const std::vector<std::string> words = words_of(tensor.name);
       if (words.size() == 2 && words[1] != "orig" && has_sibling(tensor.name, words[0] + "_orig"))
         notes.add(note::buffer, tensor.name); // of pruning or of a spectral norm
-      else if (is_doubtful(tensor.name, words, notes.has(note::buffer, tensor.name)))
+      else if (is_doubtful(tensor, words, notes.has(note::buffer, tensor.name)))
         notes.add(note::doubtful, tensor.name);
     }
   }
@@ -72254,15 +72294,37 @@ private:
            name.find_first_not_of("0123456789") == std::string_view::npos;
   }
 
-  bool is_doubtful(std::string_view name, const std::vector<std::string>& words,
+  /// A table of positions holds sines and cosines, with a one for the angle 0. A fixed mask has one
+  /// number for what it keeps and one for what it hides. Learned ones go by the same names.
+  static bool belies_its_name(const proto::Tensor& tensor, std::string_view last_word) {
+    if (last_word != "pe" && last_word != "mask") return false;
+    const Array values = to_stored_array(tensor);
+    std::set<double> seen; // of which three are enough to tell
+    double largest = 0;
+    for (Index i = 0; i < values.size(); ++i) {
+      const auto value = values.get<double>(i);
+      largest = greater_of(largest, std::abs(value));
+      if (seen.size() < 3) seen.insert(value);
+    }
+    return last_word == "mask" ? seen.size() != 2 : largest != 1 || seen.size() < 2;
+  }
+
+  bool is_doubtful(const proto::Tensor& tensor, const std::vector<std::string>& words,
                    bool seems_buffer) const {
+    const std::string_view name = tensor.name;
     if (is_computed(name)) return !seems_buffer && !read_by_layer_.contains(name);
     const auto has_word = [&](const auto& list) {
       return std::ranges::any_of(words, [&](const auto& word) { return is_among(list, word); });
     };
-    if (seems_buffer) // A policy may learn its spread.
-      return has_word(learned_words) ||
-             (has_word(spreads) && !statistics_.normalises_input(name) && !has_mean_beside(name));
+    if (seems_buffer) {
+      if (has_word(learned_words)) return true;
+      if (words.empty() || statistics_.normalises_input(name)) return false;
+      return (has_word(spreads) && !has_mean_beside(name)) || // A policy may learn its spread.
+             (is_numbered(name) && !is_running_statistic(words)) ||
+             belies_its_name(tensor, words.back());
+    }
+    // A bias is a vector. A matrix of that name may be the fixed one of Fourier features.
+    if (words == std::vector<std::string>{"b"} && tensor.dims.size() > 1) return true;
     // A frozen batch norm is written out in arithmetic, and holds its scale as a buffer.
     if (has_sibling(name, "running_var") && !read_by_layer_.contains(name)) return true;
     return !has_word(learned_words) || (has_word(scaler_words) && !is_among(words, "log"));
@@ -72348,12 +72410,14 @@ private:
     bool is_parted;
   };
 
+  /// Calls that read no tensor's values.
+  static constexpr std::string_view fillers[] = {
+      "zeros",     "ones",     "full",     "zeros_like", "ones_like",    "full_like",
+      "new_zeros", "new_ones", "new_full", "eye",        "scalar_tensor"};
   /// Calls whose result is never their operand.
-  static constexpr std::string_view makers[] = {
-      "zeros",     "ones",          "full",     "zeros_like", "ones_like", "full_like",
-      "new_zeros", "new_ones",      "new_full", "eye",        "sqrt",      "rsqrt",
-      "exp",       "scalar_tensor", "log",      "reciprocal", "neg",       "sin",
-      "cos",       "sigmoid",       "softplus", "tanh"};
+  static constexpr std::string_view functions[] = {"sqrt",       "rsqrt",    "exp", "log",
+                                                   "reciprocal", "neg",      "sin", "cos",
+                                                   "sigmoid",    "softplus", "tanh"};
 
   static bool has(const NameList& names, std::string_view name) {
     return std::ranges::count(names, name) != 0;
@@ -72393,14 +72457,15 @@ private:
         continue;
       }
       const bool replaces = references.size() == node.inputs.size() && has_vanished(references[i]);
+      const std::string_view call = replaces ? without_number(references[i]) : "";
+      const bool is_filled = std::ranges::count(fillers, call) != 0;
       const bool is_constant =
           !tensors_held_by(read).empty() &&
-          (is_all_there ||
-           (replaces && std::ranges::count(makers, without_number(references[i])) != 0));
+          (is_all_there || is_filled || std::ranges::count(functions, call) != 0);
       if (is_constant) constants_.push_back({&node, i, read});
       if (!replaces) continue;
       read_as_[read].insert(references[i]);
-      strays_.push_back({read, ExportRecord::module_of(node), is_constant});
+      if (!is_filled) strays_.push_back({read, ExportRecord::module_of(node), is_constant});
     }
   }
 
@@ -72715,14 +72780,23 @@ public:
     return !has_at_most(constant, max_traced_size);
   }
 
-  /// A digest of the small `Constant`s of floats and of a classical model's numbers, if any.
+  /// A digest of the `Constant`s of floats that are no weights, and of a classical model's numbers,
+  /// if any.
   std::string built_in() const {
     Hash hash = 0;
     const auto add = [&](const Array& value) { hash = mix(hash, hash_text(digest(value))); };
+    std::set<const proto::Node*> outermost; // whose large tensors are entries of the file
+    for (const proto::Node& node : model_.graph.nodes) outermost.insert(&node);
     for_each_node(model_.graph, [&](const proto::Node& node) {
       if (const proto::Tensor* const tensor = constant_of(node);
-          tensor != nullptr && !is_large(*tensor))
+          tensor != nullptr && !(is_large(*tensor) && outermost.contains(&node)))
         add(to_stored_array(*tensor));
+      if (node.op_type == "Constant")
+        for (const proto::Attribute& attribute : node.attributes) {
+          if (attribute.name == "value_float") add(Array::of<float>({}, {attribute.f}));
+          if (attribute.name == "value_floats")
+            add(Array::of<float>({std::ssize(attribute.floats)}, attribute.floats));
+        }
       if (node.domain != proto::ml_domain) return;
       for (const proto::Attribute& attribute : node.attributes) {
         add(Array::of<float>({std::ssize(attribute.floats)}, attribute.floats));

@@ -139,4 +139,26 @@ TEST_CASE("a retrained file's Constant nodes replace the model's, or are refused
   Graph large = onnx::load(shifting(100, 1));
   large.set_weights(onnx::load_weights(shifting(100, 2)));
   CHECK(run(large, {floats({5})})[0] == 3);
+
+  // They are no surplus to a model that lacks them, also after a change of format.
+  save_weights(folder.path("converted"), onnx::load_weights(shifting(100, 2)));
+  WeightsMetadata metadata;
+  Graph other;
+  other.output("y", other.param("w", floats({1})));
+  other.set_weights(load_weights(folder.path("converted"), &metadata));
+  CHECK(metadata.empty());
+}
+
+TEST_CASE("a Constant's number counts in whichever attribute holds it") {
+  const support::ScratchFolder folder;
+  const auto scaling = [&](float scale) {
+    proto::Attribute value = attribute("value_float", Kind::f);
+    value.f = scale;
+    const proto::Model source =
+        model(graph({typed("x", {"1"})},
+                    {node("Constant", {}, {"gain"}, {value}), node("Mul", {"x", "gain"}, {"y"})}));
+    return folder.write("model.onnx", serialize(source));
+  };
+  Graph halving = onnx::load(scaling(0.5f));
+  CHECK_FAILS(halving.set_weights(onnx::load_weights(scaling(2))), "load or emit the model again");
 }

@@ -147,7 +147,7 @@ TEST_CASE("a checkpoint of release 0.1.0, which also trained an import's buffers
 TEST_CASE("parameters that the exporter copied, merged or moved train as in PyTorch") {
   for (const std::string name :
        {"twice", "twice_script", "shared_script", "wide", "clones", "norms", "recurrent", "moved",
-        "attention", "added", "viewed_twice", "normaliser"}) {
+        "attention", "added", "viewed_twice", "normaliser", "spare", "queries_script"}) {
     CAPTURE(name);
     Graph model = onnx::load(exported::path("folds/" + name + ".onnx"));
     const support::ScratchFolder folder;
@@ -161,7 +161,7 @@ TEST_CASE("parameters that the exporter copied, merged or moved train as in PyTo
 
 TEST_CASE("a state_dict reaches every copy and rearrangement of its tensors") {
   for (const std::string name :
-       {"twice", "twice_script", "wide", "clones", "norms", "attention", "added"}) {
+       {"twice", "twice_script", "wide", "clones", "norms", "attention", "added", "spare"}) {
     CAPTURE(name);
     Graph model = onnx::load(exported::path("folds/" + name + ".onnx"));
     model.set_weights(exported::state("folds/" + name));
@@ -240,6 +240,13 @@ TEST_CASE("a tensor that may be a parameter or a buffer is trained only by name"
   const Names parameters = {"fc.weight", "fc.bias", "std", "log_alpha"};
   model.set_weights(after_four_steps(model, {}, {.trained = parameters}).weights());
   check_trained(model, "scaled_script");
+}
+
+TEST_CASE("so is one whose number, values or shape do not bear out its name") {
+  Graph model = onnx::load(exported::path("folds/misnamed_script.onnx"));
+  CHECK_FAILS(after_four_steps(model), "or buffers: 'pe', 'mask', 'B', 'freq.0';");
+  model.set_weights(after_four_steps(model, {}, {.trained = {"pe", "mask", "freq.0"}}).weights());
+  check_trained(model, "misnamed_script");
 }
 
 TEST_CASE("an optimised model takes its checkpoint, which lacks the weights that were folded") {

@@ -17,6 +17,8 @@ namespace detail {
 inline constexpr std::string_view safetensors_codes[] = {
     "F32", "F64", "F16", "BF16", "I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64", "BOOL"};
 inline constexpr std::string_view safetensors_metadata_key = "__metadata__";
+/// A note of this and a tensor's name lists the tensor among `Weights::constants`.
+inline constexpr std::string_view constant_note_prefix = "tenon.constant:";
 
 /// Holds nothing if Tenon lacks the type, which matters only to a model that needs the tensor.
 inline Array safetensors_array(std::string_view code, IntSpan shape, std::string_view bytes) {
@@ -119,8 +121,11 @@ TENON_DECL Weights parse_safetensors(std::string_view bytes, WeightsMetadata* me
   Weights weights =
       SafetensorsReader(bytes.substr(0, header_size), bytes.substr(header_size)).read(notes);
   add_tied_weights(weights, notes);
-  if (metadata != nullptr)
-    for (const auto& [key, value] : notes) (*metadata)[key] = value;
+  for (const auto& [key, value] : notes) {
+    if (key.starts_with(constant_note_prefix))
+      weights.constants.insert(key.substr(constant_note_prefix.size()));
+    else if (metadata != nullptr) (*metadata)[key] = value;
+  }
   return weights;
 }
 
@@ -220,6 +225,9 @@ inline void append_json_member(std::string& members, std::string_view key, std::
 inline std::string safetensors_header(const Weights& weights, const WeightsMetadata& metadata) {
   std::string notes;
   for (const auto& [key, value] : metadata) append_json_member(notes, key, json_string(value));
+  for (const std::string& name : weights.constants)
+    if (weights.contains(name))
+      append_json_member(notes, join(constant_note_prefix, name), json_string(""));
   std::string members;
   if (!notes.empty()) append_json_member(members, safetensors_metadata_key, join('{', notes, '}'));
 

@@ -52,6 +52,12 @@ def unbiased(module: nn.Module) -> nn.Module:
     return module
 
 
+def biased(attention: nn.MultiheadAttention) -> nn.Module:
+    other = copy.deepcopy(attention)
+    nn.init.normal_(other.in_proj_bias)
+    return other
+
+
 def modules() -> dict[str, nn.Module]:
     """Those whose names end in `_script` are for the TorchScript exporter."""
     fc = nn.Linear(3, 3)
@@ -129,6 +135,20 @@ def modules() -> dict[str, nn.Module]:
             log_alpha=parameter(3),
         ),
         "aliased": Module(lambda m, x: m.b(m.a(x).tanh()), a=fc, b=tied_to(fc)),
+        "spare": Module(
+            lambda m, x: (torch.ones(3) - m.norm(x).sigmoid()) * x, norm=nn.LayerNorm(3), aux=fc
+        ),
+        "queries_script": Module(
+            lambda m, x: m.a(y := x[:, None].sin(), y, x[:, None])[0], a=biased(attention)
+        ),
+        "misnamed_script": Module(
+            lambda m, x: (x * m.freq[0] + m.pe + m.table.pe) @ m.B * m.mask * m.table.mask,
+            freq=nn.ParameterList([parameter(3)]),
+            pe=parameter(3),
+            mask=parameter(3),
+            B=torch.randn(3, 3),
+            table=Module(torch.neg, pe=torch.arange(3).cos(), mask=torch.tensor([1.0, 0, 1])),
+        ),
     }
 
 

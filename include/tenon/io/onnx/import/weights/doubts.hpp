@@ -5,6 +5,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 
 #include <tenon/io/onnx/import/weights/statistics.hpp>
 #include <tenon/ir/weight_copies.hpp>
@@ -17,7 +18,12 @@ public:
   DoubtFinder(const proto::Graph& graph, const StatisticFinder& statistics)
       : graph_(graph), statistics_(statistics) {
     std::set<std::string_view> normalised; // what a group norm scales and shifts
-    for (const proto::Tensor& tensor : graph.initializers) stored_.insert(tensor.name);
+    std::set<std::string_view> products;   // of a linear layer, before its bias
+    std::set<std::string_view> vectors;
+    for (const proto::Tensor& tensor : graph.initializers) {
+      stored_.insert(tensor.name);
+      if (tensor.dims.size() == 1) vectors.insert(tensor.name);
+    }
     for_each_node(graph, [&](const proto::Node& node) {
       if (node.inputs.empty() || node.outputs.empty()) return;
       const bool is_in_norm =
@@ -26,6 +32,13 @@ public:
         normalised.insert(node.outputs[0]);
       if (is_in_norm || is_among(layers, node.op_type))
         read_by_layer_.insert(node.inputs.begin(), node.inputs.end());
+      if (node.inputs.size() != 2) return;
+      if (node.op_type == "MatMul" && stored_.contains(node.inputs[1]))
+        products.insert(node.outputs[0]);
+      for (const std::size_t i : {0U, 1U})
+        if (node.op_type == "Add" && vectors.contains(node.inputs[i]) &&
+            products.contains(node.inputs[1 - i]))
+          read_by_layer_.insert(node.inputs[i]);
     });
   }
 
@@ -35,7 +48,7 @@ public:
       const std::vector<std::string> words = words_of(tensor.name);
       if (words.size() == 2 && words[1] != "orig" && has_sibling(tensor.name, words[0] + "_orig"))
         notes.add(note::buffer, tensor.name); // of pruning or of a spectral norm
-      else if (is_doubtful(tensor.name, words, notes.has(note::buffer, tensor.name)))
+      else if (is_doubtful(tensor, words, notes.has(note::buffer, tensor.name)))
         notes.add(note::doubtful, tensor.name);
     }
   }
@@ -78,15 +91,37 @@ private:
            name.find_first_not_of("0123456789") == std::string_view::npos;
   }
 
-  bool is_doubtful(std::string_view name, const std::vector<std::string>& words,
+  /// A table of positions holds sines and cosines, with a one for the angle 0. A fixed mask has one
+  /// number for what it keeps and one for what it hides. Learned ones go by the same names.
+  static bool belies_its_name(const proto::Tensor& tensor, std::string_view last_word) {
+    if (last_word != "pe" && last_word != "mask") return false;
+    const Array values = to_stored_array(tensor);
+    std::set<double> seen; // of which three are enough to tell
+    double largest = 0;
+    for (Index i = 0; i < values.size(); ++i) {
+      const auto value = values.get<double>(i);
+      largest = greater_of(largest, std::abs(value));
+      if (seen.size() < 3) seen.insert(value);
+    }
+    return last_word == "mask" ? seen.size() != 2 : largest != 1 || seen.size() < 2;
+  }
+
+  bool is_doubtful(const proto::Tensor& tensor, const std::vector<std::string>& words,
                    bool seems_buffer) const {
+    const std::string_view name = tensor.name;
     if (is_computed(name)) return !seems_buffer && !read_by_layer_.contains(name);
     const auto has_word = [&](const auto& list) {
       return std::ranges::any_of(words, [&](const auto& word) { return is_among(list, word); });
     };
-    if (seems_buffer) // A policy may learn its spread.
-      return has_word(learned_words) ||
-             (has_word(spreads) && !statistics_.normalises_input(name) && !has_mean_beside(name));
+    if (seems_buffer) {
+      if (has_word(learned_words)) return true;
+      if (words.empty() || statistics_.normalises_input(name)) return false;
+      return (has_word(spreads) && !has_mean_beside(name)) || // A policy may learn its spread.
+             (is_numbered(name) && !is_running_statistic(words)) ||
+             belies_its_name(tensor, words.back());
+    }
+    // A bias is a vector. A matrix of that name may be the fixed one of Fourier features.
+    if (words == std::vector<std::string>{"b"} && tensor.dims.size() > 1) return true;
     // A frozen batch norm is written out in arithmetic, and holds its scale as a buffer.
     if (has_sibling(name, "running_var") && !read_by_layer_.contains(name)) return true;
     return !has_word(learned_words) || (has_word(scaler_words) && !is_among(words, "log"));

@@ -78,14 +78,23 @@ public:
     return !has_at_most(constant, max_traced_size);
   }
 
-  /// A digest of the small `Constant`s of floats and of a classical model's numbers, if any.
+  /// A digest of the `Constant`s of floats that are no weights, and of a classical model's numbers,
+  /// if any.
   std::string built_in() const {
     Hash hash = 0;
     const auto add = [&](const Array& value) { hash = mix(hash, hash_text(digest(value))); };
+    std::set<const proto::Node*> outermost; // whose large tensors are entries of the file
+    for (const proto::Node& node : model_.graph.nodes) outermost.insert(&node);
     for_each_node(model_.graph, [&](const proto::Node& node) {
       if (const proto::Tensor* const tensor = constant_of(node);
-          tensor != nullptr && !is_large(*tensor))
+          tensor != nullptr && !(is_large(*tensor) && outermost.contains(&node)))
         add(to_stored_array(*tensor));
+      if (node.op_type == "Constant")
+        for (const proto::Attribute& attribute : node.attributes) {
+          if (attribute.name == "value_float") add(Array::of<float>({}, {attribute.f}));
+          if (attribute.name == "value_floats")
+            add(Array::of<float>({std::ssize(attribute.floats)}, attribute.floats));
+        }
       if (node.domain != proto::ml_domain) return;
       for (const proto::Attribute& attribute : node.attributes) {
         add(Array::of<float>({std::ssize(attribute.floats)}, attribute.floats));

@@ -37,16 +37,26 @@ inline std::vector<std::string> words_of(std::string_view name) {
   return words;
 }
 
+/// Such as `freq.0` or `mask1`, whose words say less than they would alone.
+inline bool is_numbered(std::string_view name) {
+  name = name.substr(0, name.rfind(":0"));
+  return !name.empty() && std::isdigit(static_cast<unsigned char>(name.back())) != 0;
+}
+
+inline bool is_running_statistic(const std::vector<std::string>& words) {
+  return !words.empty() && (words[0] == "running" || words[0] == "moving");
+}
+
 /// Such as `running_var`, `norm.std`, `weight_mask` or `inv_freq`; but a policy's `log_std` is
 /// learned.
-inline bool is_named_as_buffer(std::string_view name) {
+inline bool is_named_as_buffer(std::string_view name, bool may_be_numbered) {
   const std::vector<std::string> words = words_of(name);
   if (words.empty() || std::ranges::count(words, "log") != 0) return false;
   constexpr std::string_view endings[] = {"mean",  "std", "stddev",  "var",  "variance",
                                           "count", "eps", "epsilon", "mask", "window",
                                           "freq",  "pe",  "cached"};
-  return words[0] == "running" || words[0] == "moving" ||
-         std::ranges::count(endings, words.back()) != 0;
+  return is_running_statistic(words) || (std::ranges::count(endings, words.back()) != 0 &&
+                                         (may_be_numbered || !is_numbered(name)));
 }
 
 class StatisticFinder {
@@ -59,7 +69,7 @@ public:
 
   void describe(WeightNotes& notes) {
     for (const proto::Tensor& tensor : graph_.initializers)
-      if (is_named_as_buffer(tensor.name)) notes.add(note::buffer, tensor.name);
+      if (is_named_as_buffer(tensor.name, is_state_dict_)) notes.add(note::buffer, tensor.name);
     for_each_node(graph_, [&](const proto::Node& node) {
       note_settings(node, notes);
       if (node.op_type == "Constant" && !node.outputs.empty()) stored_[node.outputs[0]] = {};

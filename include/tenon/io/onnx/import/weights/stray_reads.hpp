@@ -55,12 +55,14 @@ private:
     bool is_parted;
   };
 
+  /// Calls that read no tensor's values.
+  static constexpr std::string_view fillers[] = {
+      "zeros",     "ones",     "full",     "zeros_like", "ones_like",    "full_like",
+      "new_zeros", "new_ones", "new_full", "eye",        "scalar_tensor"};
   /// Calls whose result is never their operand.
-  static constexpr std::string_view makers[] = {
-      "zeros",     "ones",          "full",     "zeros_like", "ones_like", "full_like",
-      "new_zeros", "new_ones",      "new_full", "eye",        "sqrt",      "rsqrt",
-      "exp",       "scalar_tensor", "log",      "reciprocal", "neg",       "sin",
-      "cos",       "sigmoid",       "softplus", "tanh"};
+  static constexpr std::string_view functions[] = {"sqrt",       "rsqrt",    "exp", "log",
+                                                   "reciprocal", "neg",      "sin", "cos",
+                                                   "sigmoid",    "softplus", "tanh"};
 
   static bool has(const NameList& names, std::string_view name) {
     return std::ranges::count(names, name) != 0;
@@ -100,14 +102,15 @@ private:
         continue;
       }
       const bool replaces = references.size() == node.inputs.size() && has_vanished(references[i]);
+      const std::string_view call = replaces ? without_number(references[i]) : "";
+      const bool is_filled = std::ranges::count(fillers, call) != 0;
       const bool is_constant =
           !tensors_held_by(read).empty() &&
-          (is_all_there ||
-           (replaces && std::ranges::count(makers, without_number(references[i])) != 0));
+          (is_all_there || is_filled || std::ranges::count(functions, call) != 0);
       if (is_constant) constants_.push_back({&node, i, read});
       if (!replaces) continue;
       read_as_[read].insert(references[i]);
-      strays_.push_back({read, ExportRecord::module_of(node), is_constant});
+      if (!is_filled) strays_.push_back({read, ExportRecord::module_of(node), is_constant});
     }
   }
 
