@@ -32,9 +32,12 @@ TEST_CASE("reductions over any axes") {
            {&ops::reduce_mean, &ops::reduce_min, &ops::reduce_max, &ops::reduce_prod})
         g.output(op->name, detail::reduce(*op, x, axes, Reduced::keep));
       const Session session = jit_session(g, 2);
+      const Index generated =
+          is_floating(type) ? 4 : 5; // a product of floats is left to its kernel
       for (const Ints& shape : {Ints{3, 5, 7}, Ints{300, 2, 35}, Ints{2, 3, 4099}}) {
         INFO(std::string(name_of(type)), detail::describe(shape), " over ", detail::describe(axes));
-        CHECK(count_steps(check_session(session, {random_array(type, shape, 4)}), "jit") == 5);
+        CHECK(count_steps(check_session(session, {random_array(type, shape, 4)}), "jit") ==
+              generated);
       }
     }
 }

@@ -262,7 +262,6 @@ private:
   }
 
   TENON_KERNEL void multiply_again(Index kept, double* line, Index size) const {
-    keep_stores();
     alignas(64) std::byte slots[Engine::slot_space];
     Engine engine(holder_, inputs_, slots);
     ScaledProduct products[max_reduced_line];
@@ -273,6 +272,7 @@ private:
       constexpr int width = width_of<decltype(results)>;
       for (Index r = 0; r < tile.rows; ++r)
         for_each_vector<width, Engine::has_rest>(tile.cols, [&](Index c, auto count) {
+          keep_stores();
           const auto factors = results(r, c, count).lanes;
           for (Index lane = 0; lane < count; ++lane)
             products[keeps_cols() ? c + lane : keeps_rows() ? r : 0].multiply(factors[lane]);
