@@ -13161,7 +13161,7 @@ template <Function F> constexpr Op elementwise_op(std::string_view name) {
 #define TENON_ELEMENTWISE(NAME, OPERANDS)                                                          \
   namespace ops {                                                                                  \
   inline constexpr Op NAME = detail::elementwise_op<detail::Function::NAME>(#NAME);                \
-  static_assert(NAME.min_operands == (OPERANDS));                                                  \
+  static_assert((NAME).min_operands == (OPERANDS));                                                \
   }                                                                                                \
   template <class... Args>                                                                         \
     requires detail::Operands<Args...> && (sizeof...(Args) == (OPERANDS))                          \
@@ -37974,6 +37974,7 @@ public:
     assign(detail::AssignmentCheck<T, Extents, Steps, std::remove_cvref_t<From>>{}, *this, from);
     return *this;
   }
+  // NOLINTNEXTLINE(*-unnecessary-value-param): ops/by_value.hpp says why
   template <class... Parts> const View& operator=(detail::Expression<Parts...> from) const {
     return operator= <const decltype(from)&>(from);
   }
@@ -38414,6 +38415,7 @@ public:
   TENON_INLINE Tensor(const From& from) {
     assign(Check<From>{}, View<T, Shape<Extents...>>(data()), from);
   }
+  // NOLINTNEXTLINE(*-unnecessary-value-param): ops/by_value.hpp says why
   template <class... Parts> TENON_INLINE Tensor(detail::Expression<Parts...> from) {
     constexpr bool is_apart = true;
     assign(Check<decltype(from)>{}, View<T, Shape<Extents...>>(data()), from, is_apart);

@@ -65,6 +65,7 @@ public:
   TENON_INLINE Tensor(const From& from) {
     assign(Check<From>{}, View<T, Shape<Extents...>>(data()), from);
   }
+  // NOLINTNEXTLINE(*-unnecessary-value-param): ops/by_value.hpp says why
   template <class... Parts> TENON_INLINE Tensor(detail::Expression<Parts...> from) {
     constexpr bool is_apart = true;
     assign(Check<decltype(from)>{}, View<T, Shape<Extents...>>(data()), from, is_apart);

@@ -35,6 +35,7 @@ public:
     assign(detail::AssignmentCheck<T, Extents, Steps, std::remove_cvref_t<From>>{}, *this, from);
     return *this;
   }
+  // NOLINTNEXTLINE(*-unnecessary-value-param): ops/by_value.hpp says why
   template <class... Parts> const View& operator=(detail::Expression<Parts...> from) const {
     return operator= <const decltype(from)&>(from);
   }

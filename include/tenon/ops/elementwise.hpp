@@ -133,7 +133,7 @@ template <Function F> constexpr Op elementwise_op(std::string_view name) {
 #define TENON_ELEMENTWISE(NAME, OPERANDS)                                                          \
   namespace ops {                                                                                  \
   inline constexpr Op NAME = detail::elementwise_op<detail::Function::NAME>(#NAME);                \
-  static_assert(NAME.min_operands == (OPERANDS));                                                  \
+  static_assert((NAME).min_operands == (OPERANDS));                                                \
   }                                                                                                \
   template <class... Args>                                                                         \
     requires detail::Operands<Args...> && (sizeof...(Args) == (OPERANDS))                          \
