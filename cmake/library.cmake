@@ -1,5 +1,5 @@
 # The compiled library: every .ipp file, compiled once. Those that depend on the instruction set are
-# compiled once for each level; see core/levels.hpp. Nothing is built unless something links it.
+# compiled once for each level; see core/compiler/levels.hpp. Nothing is built unless something links it.
 #
 #   tenon-compiled        libtenon, behind tenon::compiled
 #   tenon-compiled-jit    libtenon-jit, behind tenon::jit when tenon::compiled is in use
@@ -30,11 +30,11 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64)$" AND (TENON_PORTABLE OR NOT 
   list(SORT tenon_levels ORDER DESCENDING)
 endif()
 
-# Which standard library these flags give, as core/target.hpp numbers them.
+# Which standard library these flags give, as core/compiler/target.hpp numbers them.
 foreach(tenon_standard_library RANGE 3)
   set(CMAKE_REQUIRED_QUIET ON)
   check_cxx_source_compiles("#define TENON_STANDARD_LIBRARY ${tenon_standard_library}
-    #include \"${PROJECT_SOURCE_DIR}/include/tenon/core/target.hpp\"
+    #include \"${PROJECT_SOURCE_DIR}/include/tenon/core/compiler/target.hpp\"
     int main() {}" tenon_has_it)
   set(found "${tenon_has_it}")
   unset(tenon_has_it CACHE)

@@ -31408,7 +31408,7 @@ TENON_INLINE void gemm(Holder holder, ProductOperands<T> operands, const Workers
 // Functions of small dense matrices, one matrix at a time.
 //
 // Layout: row-major, and no result overlaps an operand. Loops: matrix, and then those of
-// elimination.hpp, adjugate.hpp or core/factorizations.hpp.
+// elimination.hpp, adjugate.hpp or core/numerics/factorizations.hpp.
 
 // The inverse of a matrix of side 2 to 4 as its adjugate over its determinant. Each function
 // returns false, having written nothing, if that would lose many more digits than elimination, or
@@ -73462,8 +73462,8 @@ inline constexpr Export indexed_exports[] = {
 #endif
 #ifndef SINGLE_TENON_IO_ONNX_EXPORT_LINALG_HPP
 #define SINGLE_TENON_IO_ONNX_EXPORT_LINALG_HPP
-// Linear algebra in standard ONNX, which has only Det: the methods of core/factorizations.hpp as
-// loops, each trip of which works on whole matrices.
+// Linear algebra in standard ONNX, which has only Det: the methods of
+// core/numerics/factorizations.hpp as loops, each trip of which works on whole matrices.
 
 #include <limits>
 

@@ -1,6 +1,6 @@
 #include <doctest/doctest.h>
 
-#include <tenon/core/control_group.hpp>
+#include <tenon/core/system/control_group.hpp>
 
 #include "support/paths.hpp"
 

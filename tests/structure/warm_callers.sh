@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Loading a model calls cold functions. GCC must not take the user's code that follows for cold too,
-# which it would optimise for size: see core/cold.hpp.
+# which it would optimise for size: see core/compiler/cold.hpp.
 #
 #   warm_callers.sh GCC [FLAG...]
 set -euo pipefail

@@ -4,7 +4,7 @@
 #include <tenon/bench/latency.hpp>
 #include <tenon/bench/roofline.hpp>
 #include <tenon/core/buffer.hpp>
-#include <tenon/core/unroll.hpp>
+#include <tenon/core/compiler/unroll.hpp>
 #include <tenon/simd/tile.hpp>
 
 namespace tenon::inline TENON_ABI::detail {

@@ -1,7 +1,7 @@
 // The fastest that this processor could do some work, from its measured peaks.
 #pragma once
 
-#include <tenon/core/levels.hpp>
+#include <tenon/core/compiler/levels.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 

@@ -9,7 +9,7 @@
 
 #include <cstdint>
 
-#include <tenon/core/target.hpp>
+#include <tenon/core/compiler/target.hpp>
 
 // With TENON_SEPARATE_COMPILATION each .ipp file is compiled once instead of being included.
 #ifdef TENON_SEPARATE_COMPILATION

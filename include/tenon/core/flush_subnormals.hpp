@@ -1,7 +1,7 @@
 // Treats subnormal numbers as zero, which real-time code wants.
 #pragma once
 
-#include <tenon/core/float_control.hpp>
+#include <tenon/core/system/float_control.hpp>
 
 namespace tenon::inline TENON_ABI {
 

@@ -2,9 +2,9 @@
 
 #include <unistd.h>
 
-#include <tenon/core/cold.hpp>
-#include <tenon/core/control_group.hpp>
+#include <tenon/core/compiler/cold.hpp>
 #include <tenon/core/memory_limit.hpp>
+#include <tenon/core/system/control_group.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 

@@ -9,8 +9,8 @@
 #include <pthread.h>
 
 #include <tenon/core/error.hpp>
-#include <tenon/core/float_control.hpp>
-#include <tenon/core/stop_signals.hpp>
+#include <tenon/core/system/float_control.hpp>
+#include <tenon/core/system/stop_signals.hpp>
 #include <tenon/core/thread_pool.hpp>
 
 namespace tenon::inline TENON_ABI {

@@ -4,7 +4,7 @@
 #include <cstddef>
 
 #include <tenon/core/cancellation.hpp>
-#include <tenon/core/keep_stores.hpp>
+#include <tenon/core/compiler/keep_stores.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include <tenon/core/buffer.hpp>
-#include <tenon/core/unroll.hpp>
+#include <tenon/core/compiler/unroll.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 

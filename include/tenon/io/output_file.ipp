@@ -14,7 +14,7 @@
 #include <sys/xattr.h>
 #endif
 
-#include <tenon/core/stop_signals.hpp>
+#include <tenon/core/system/stop_signals.hpp>
 #include <tenon/io/output_file.hpp>
 
 namespace tenon::inline TENON_ABI::detail {

@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include <tenon/core/cold.hpp>
+#include <tenon/core/compiler/cold.hpp>
 #include <tenon/io/companion.hpp>
 #include <tenon/io/file.hpp>
 #include <tenon/io/identify.hpp>

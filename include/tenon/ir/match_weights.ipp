@@ -1,7 +1,7 @@
 // This runs once a load, but is compiled with every model. Cold code compiles much sooner.
 #pragma once
 
-#include <tenon/core/cold.hpp>
+#include <tenon/core/compiler/cold.hpp>
 #include <tenon/ir/match_weights.hpp>
 #include <tenon/ir/note_table.hpp>
 #include <tenon/ir/weight_copies.hpp>

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include <tenon/core/levels.hpp>
+#include <tenon/core/compiler/levels.hpp>
 #include <tenon/exec/session/plan_compiler.hpp>
 
 #if defined(TENON_SEPARATE_COMPILATION) && defined(TENON_LACKS_COMPILED_JIT)

@@ -2,7 +2,7 @@
 // signal runs along the axis before that.
 #pragma once
 
-#include <tenon/core/unit_root.hpp>
+#include <tenon/core/numerics/unit_root.hpp>
 #include <tenon/ops/loops.hpp>
 #include <tenon/ops/shape_rules.hpp>
 

@@ -1,7 +1,7 @@
 // Ensembles of decision trees: random forests and boosted trees.
 #pragma once
 
-#include <tenon/core/float_control.hpp>
+#include <tenon/core/system/float_control.hpp>
 #include <tenon/core/tree_tables.hpp>
 #include <tenon/ops/loops.hpp>
 #include <tenon/ops/shape_rules.hpp>

@@ -4,8 +4,8 @@
 
 #include <cmath>
 
+#include <tenon/core/compiler/keep_stores.hpp>
 #include <tenon/core/function.hpp>
-#include <tenon/core/keep_stores.hpp>
 #include <tenon/simd/trigonometry.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {

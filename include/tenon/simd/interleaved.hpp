@@ -4,7 +4,7 @@
 // ahead to overlap many of them. Written side by side, they keep its units busy.
 #pragma once
 
-#include <tenon/core/unroll.hpp>
+#include <tenon/core/compiler/unroll.hpp>
 #include <tenon/simd/math.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::simd {

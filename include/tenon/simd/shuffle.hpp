@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include <tenon/core/unroll.hpp>
+#include <tenon/core/compiler/unroll.hpp>
 #include <tenon/simd/batch.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA::simd {

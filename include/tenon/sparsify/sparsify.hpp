@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include <tenon/core/levels.hpp>
+#include <tenon/core/compiler/levels.hpp>
 #include <tenon/rewrite/sparsity/pass.hpp>
 
 namespace tenon::inline TENON_ABI {

@@ -1,4 +1,4 @@
-// GCC 12 drops these steps unless they are guarded; see core/keep_stores.hpp.
+// GCC 12 drops these steps unless they are guarded; see core/compiler/keep_stores.hpp.
 #include <doctest/doctest.h>
 
 #include <tenon/tenon.hpp>

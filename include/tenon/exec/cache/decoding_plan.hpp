@@ -1,7 +1,7 @@
 // One step of a decoder, for inputs of certain sizes and caches of any length.
 #pragma once
 
-#include <tenon/core/float_control.hpp>
+#include <tenon/core/system/float_control.hpp>
 #include <tenon/exec/cache/in_place_layers.hpp>
 #include <tenon/exec/session/program.hpp>
 

@@ -1,7 +1,7 @@
 // A declared graph, rewritten and planned during compilation.
 #pragma once
 
-#include <tenon/core/float_control.hpp>
+#include <tenon/core/system/float_control.hpp>
 #include <tenon/core/triple_buffer.hpp>
 #include <tenon/exec/in_place_state.hpp>
 #include <tenon/exec/model/arrays.hpp>

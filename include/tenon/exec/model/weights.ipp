@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tenon/core/cold.hpp>
+#include <tenon/core/compiler/cold.hpp>
 #include <tenon/exec/model/weights.hpp>
 #include <tenon/exec/sparse_weights.hpp>
 #include <tenon/ir/match_weights.hpp>

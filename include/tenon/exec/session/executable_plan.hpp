@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include <tenon/core/levels.hpp>
+#include <tenon/core/compiler/levels.hpp>
 #include <tenon/exec/session/plan_compiler.hpp>
 #include <tenon/plan/options.hpp>
 #include <tenon/plan/plan.hpp>

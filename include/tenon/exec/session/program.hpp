@@ -3,7 +3,7 @@
 
 #include <mutex>
 
-#include <tenon/core/float_control.hpp>
+#include <tenon/core/system/float_control.hpp>
 #include <tenon/eval/evaluate.hpp>
 #include <tenon/exec/session/executable_plan.hpp>
 #include <tenon/exec/session/fast_path.hpp>

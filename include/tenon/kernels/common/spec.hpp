@@ -13,7 +13,7 @@
 
 #include <type_traits>
 
-#include <tenon/core/keep_stores.hpp>
+#include <tenon/core/compiler/keep_stores.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 

@@ -1,7 +1,7 @@
 // A walk over several strided operands of one shape, in two-dimensional tiles.
 #pragma once
 
-#include <tenon/core/unroll.hpp>
+#include <tenon/core/compiler/unroll.hpp>
 #include <tenon/core/vec.hpp>
 #include <tenon/kernels/common/spec.hpp>
 

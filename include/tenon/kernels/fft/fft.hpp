@@ -8,7 +8,7 @@
 // A length with a large prime factor goes by Bluestein's method, as a convolution with a chirp.
 #pragma once
 
-#include <tenon/core/unit_root.hpp>
+#include <tenon/core/numerics/unit_root.hpp>
 #include <tenon/kernels/common/ranges.hpp>
 #include <tenon/kernels/fft/column.hpp>
 

@@ -5,8 +5,8 @@
 // element.
 #pragma once
 
-#include <tenon/core/keep_stores.hpp>
-#include <tenon/core/unroll.hpp>
+#include <tenon/core/compiler/keep_stores.hpp>
+#include <tenon/core/compiler/unroll.hpp>
 #include <tenon/kernels/gemm/panels.hpp>
 #include <tenon/simd/shuffle.hpp>
 #include <tenon/simd/tile.hpp>

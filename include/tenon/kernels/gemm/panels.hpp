@@ -5,7 +5,7 @@
 // whole vectors.
 #pragma once
 
-#include <tenon/core/keep_stores.hpp>
+#include <tenon/core/compiler/keep_stores.hpp>
 #include <tenon/simd/machine.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {

@@ -10,7 +10,7 @@
 // (panels.hpp), or a plain matrix whose columns are contiguous, as those of `out` are.
 #pragma once
 
-#include <tenon/core/unroll.hpp>
+#include <tenon/core/compiler/unroll.hpp>
 #include <tenon/kernels/common/epilogue.hpp>
 #include <tenon/kernels/gemm/panels.hpp>
 

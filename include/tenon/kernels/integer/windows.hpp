@@ -5,7 +5,7 @@
 //         the taps before the image, those in it, and those after it
 #pragma once
 
-#include <tenon/core/keep_stores.hpp>
+#include <tenon/core/compiler/keep_stores.hpp>
 #include <tenon/kernels/common/window.hpp>
 #include <tenon/simd/bytes.hpp>
 

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <limits>
 
-#include <tenon/core/keep_stores.hpp>
+#include <tenon/core/compiler/keep_stores.hpp>
 #include <tenon/simd/lanes.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {

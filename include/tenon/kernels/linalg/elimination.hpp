@@ -6,7 +6,7 @@
 // from cancelling.
 #pragma once
 
-#include <tenon/core/factorizations.hpp>
+#include <tenon/core/numerics/factorizations.hpp>
 #include <tenon/core/workers.hpp>
 #include <tenon/simd/lanes.hpp>
 

@@ -1,7 +1,7 @@
 // Functions of small dense matrices, one matrix at a time.
 //
 // Layout: row-major, and no result overlaps an operand. Loops: matrix, and then those of
-// elimination.hpp, adjugate.hpp or core/factorizations.hpp.
+// elimination.hpp, adjugate.hpp or core/numerics/factorizations.hpp.
 #pragma once
 
 #include <tenon/kernels/common/ranges.hpp>

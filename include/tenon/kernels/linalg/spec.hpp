@@ -3,7 +3,7 @@
 
 #include <bit>
 
-#include <tenon/core/factorizations.hpp>
+#include <tenon/core/numerics/factorizations.hpp>
 #include <tenon/simd/machine.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {

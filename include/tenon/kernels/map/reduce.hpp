@@ -9,7 +9,7 @@
 
 #include <limits>
 
-#include <tenon/core/scaled_product.hpp>
+#include <tenon/core/numerics/scaled_product.hpp>
 #include <tenon/kernels/common/status.hpp>
 #include <tenon/kernels/map/spec.hpp>
 #include <tenon/simd/fold.hpp>

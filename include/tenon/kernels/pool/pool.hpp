@@ -5,7 +5,7 @@
 
 #include <limits>
 
-#include <tenon/core/unroll.hpp>
+#include <tenon/core/compiler/unroll.hpp>
 #include <tenon/core/workers.hpp>
 #include <tenon/kernels/common/spec.hpp>
 #include <tenon/kernels/pool/spec.hpp>

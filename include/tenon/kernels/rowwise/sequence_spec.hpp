@@ -1,7 +1,7 @@
 // Running totals, and the best of each row.
 #pragma once
 
-#include <tenon/core/ranking.hpp>
+#include <tenon/core/numerics/ranking.hpp>
 #include <tenon/kernels/common/spec.hpp>
 #include <tenon/simd/machine.hpp>
 

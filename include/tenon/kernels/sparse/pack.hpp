@@ -5,7 +5,7 @@
 // to count and to place.
 #pragma once
 
-#include <tenon/core/keep_stores.hpp>
+#include <tenon/core/compiler/keep_stores.hpp>
 #include <tenon/kernels/sparse/spec.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {

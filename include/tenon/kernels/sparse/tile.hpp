@@ -5,7 +5,7 @@
 
 #include <utility>
 
-#include <tenon/core/unroll.hpp>
+#include <tenon/core/compiler/unroll.hpp>
 #include <tenon/kernels/common/epilogue.hpp>
 #include <tenon/kernels/sparse/spec.hpp>
 

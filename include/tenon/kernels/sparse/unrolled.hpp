@@ -5,7 +5,7 @@
 // term.
 #pragma once
 
-#include <tenon/core/unroll.hpp>
+#include <tenon/core/compiler/unroll.hpp>
 #include <tenon/kernels/common/epilogue.hpp>
 #include <tenon/kernels/sparse/unrolled_spec.hpp>
 

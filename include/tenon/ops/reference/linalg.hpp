@@ -1,7 +1,7 @@
 // What each function of matrices means.
 #pragma once
 
-#include <tenon/core/factorizations.hpp>
+#include <tenon/core/numerics/factorizations.hpp>
 #include <tenon/ir/op.hpp>
 
 namespace tenon::inline TENON_ABI::detail {

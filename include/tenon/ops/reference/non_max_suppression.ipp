@@ -1,4 +1,4 @@
-#include <tenon/core/ranking.hpp>
+#include <tenon/core/numerics/ranking.hpp>
 #include <tenon/ops/non_max_suppression.hpp>
 
 namespace tenon::inline TENON_ABI::detail {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tenon/core/scaled_product.hpp>
+#include <tenon/core/numerics/scaled_product.hpp>
 #include <tenon/ops/reduce.hpp>
 
 namespace tenon::inline TENON_ABI::detail {

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include <tenon/core/ranking.hpp>
+#include <tenon/core/numerics/ranking.hpp>
 #include <tenon/ops/unique.hpp>
 
 namespace tenon::inline TENON_ABI::detail {

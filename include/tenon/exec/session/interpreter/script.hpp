@@ -4,7 +4,7 @@
 
 #include <mutex>
 
-#include <tenon/core/float_control.hpp>
+#include <tenon/core/system/float_control.hpp>
 #include <tenon/exec/session/executable_plan.hpp>
 #include <tenon/exec/session/interpreter/operation.hpp>
 #include <tenon/exec/session/signature_cache.hpp>

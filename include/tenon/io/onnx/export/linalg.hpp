@@ -1,5 +1,5 @@
-// Linear algebra in standard ONNX, which has only Det: the methods of core/factorizations.hpp as
-// loops, each trip of which works on whole matrices.
+// Linear algebra in standard ONNX, which has only Det: the methods of
+// core/numerics/factorizations.hpp as loops, each trip of which works on whole matrices.
 #pragma once
 
 #include <limits>

@@ -2,7 +2,7 @@
 // `output(filter(g) * input(d))` is the correlation of `Tile + 2` values `d` with three taps `g`.
 #pragma once
 
-#include <tenon/core/unroll.hpp>
+#include <tenon/core/compiler/unroll.hpp>
 #include <tenon/simd/batch.hpp>
 
 namespace tenon::inline TENON_ABI::detail::inline TENON_ISA {

@@ -6,8 +6,8 @@
 #include <initializer_list>
 #include <limits>
 
-#include <tenon/core/keep_stores.hpp>
-#include <tenon/core/unroll.hpp>
+#include <tenon/core/compiler/keep_stores.hpp>
+#include <tenon/core/compiler/unroll.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 

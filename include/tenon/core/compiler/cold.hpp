@@ -3,7 +3,7 @@
 // loops for size.
 #pragma once
 
-#include <tenon/core/keep_stores.hpp>
+#include <tenon/core/compiler/keep_stores.hpp>
 
 namespace tenon::inline TENON_ABI::detail {
 
