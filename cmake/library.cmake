@@ -1,5 +1,6 @@
 # The compiled library: every .ipp file, compiled once. Those that depend on the instruction set are
-# compiled once for each level; see core/compiler/levels.hpp. Nothing is built unless something links it.
+# compiled once for each level; see core/compiler/levels.hpp. Nothing is built unless something
+# links it.
 #
 #   tenon-compiled        libtenon, behind tenon::compiled
 #   tenon-compiled-jit    libtenon-jit, behind tenon::jit when tenon::compiled is in use

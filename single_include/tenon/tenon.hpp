@@ -71575,22 +71575,12 @@ private:
 #include <algorithm>
 #include <optional>
 
-#ifndef SINGLE_TENON_IO_ONNX_IMPORT_WEIGHTS_DOUBTS_HPP
-#define SINGLE_TENON_IO_ONNX_IMPORT_WEIGHTS_DOUBTS_HPP
-// Finds the tensors that may be parameters or buffers, in a file from PyTorch that does not say.
-//
-// With `dynamo=False`, a module gives the same bytes whichever a tensor is. Training a buffer and
-// freezing a parameter are both wrong without a sign, so where nothing decides, the user must.
+#ifndef SINGLE_TENON_IO_ONNX_IMPORT_WEIGHTS_BUILT_IN_NUMBERS_HPP
+#define SINGLE_TENON_IO_ONNX_IMPORT_WEIGHTS_BUILT_IN_NUMBERS_HPP
+// The numbers of a file that no entry of a weight file can replace. A retrained file in which they
+// differ must be refused, or the model would run its weights with the old ones.
 
 #include <algorithm>
-#include <cmath>
-
-#ifndef SINGLE_TENON_IO_ONNX_IMPORT_WEIGHTS_STATISTICS_HPP
-#define SINGLE_TENON_IO_ONNX_IMPORT_WEIGHTS_STATISTICS_HPP
-// Tells statistics and settings from parameters, in a file that does not say which is which.
-
-#include <algorithm>
-#include <cctype>
 
 #ifndef SINGLE_TENON_IO_ONNX_IMPORT_WEIGHTS_PYTORCH_HPP
 #define SINGLE_TENON_IO_ONNX_IMPORT_WEIGHTS_PYTORCH_HPP
@@ -72075,6 +72065,129 @@ private:
 
 namespace tenon::inline TENON_ABI::detail::importer {
 
+inline bool has_at_most(const proto::Tensor& tensor, Index elements) {
+  return is_valid_shape(tensor.dims) && is_static(tensor.dims) && product(tensor.dims) <= elements;
+}
+
+/// The tensor of a `Constant` node of which the import makes a weight, or else null.
+inline const proto::Tensor* large_constant_of(const proto::Node& node) {
+  if (node.op_type != "Constant" || node.outputs.size() != 1 || node.attributes.size() != 1 ||
+      node.attributes[0].tensors.size() != 1)
+    return nullptr;
+  const proto::Tensor& tensor = node.attributes[0].tensors[0];
+  return is_float(tensor) && !has_at_most(tensor, max_traced_size) ? &tensor : nullptr;
+}
+
+class BuiltInNumbers {
+public:
+  explicit BuiltInNumbers(const proto::Model& model) {
+    std::set<const proto::Node*> entries;
+    for (const proto::Node& node : model.graph.nodes)
+      if (large_constant_of(node) != nullptr) entries.insert(&node);
+    const auto collect = [&](const proto::Node& node) {
+      if (!entries.contains(&node)) nodes_.push_back(&node);
+    };
+    for_each_node(model.graph, collect);
+    for (const proto::Function& function : model.functions) for_each_node(function, collect);
+    find_data(model);
+    for (const proto::Node* node : nodes_) add(*node);
+  }
+
+  /// Empty if there are none.
+  std::string fingerprint() const { return hash_ == 0 ? "" : join(hash_); }
+
+private:
+  /// Whether the input only gives the result its shape. A file that was exported for another batch
+  /// differs there, and its weights still fit.
+  static bool is_shape(const proto::Node& node, std::size_t input) {
+    if (node.op_type == "ConstantOfShape") return true;
+    if (node.op_type == "Resize") return input == 3;
+    return input == 1 && (node.op_type == "Reshape" || node.op_type == "Expand");
+  }
+
+  void find_data(const proto::Model& model) {
+    NameList pending;
+    const auto add_outputs = [&](const proto::Graph& graph) {
+      for (const proto::ValueInfo& output : graph.outputs) pending.push_back(output.name);
+    };
+    add_outputs(model.graph);
+    for (const proto::Function& function : model.functions)
+      pending.insert(pending.end(), function.outputs.begin(), function.outputs.end());
+    std::multimap<std::string_view, const proto::Node*> producers; // Bodies may repeat a name.
+    for (const proto::Node* node : nodes_) {
+      for (const std::string& output : node->outputs) producers.emplace(output, node);
+      for (const proto::Attribute& attribute : node->attributes)
+        std::ranges::for_each(attribute.graphs, add_outputs);
+    }
+    std::set<const proto::Node*> followed;
+    while (!pending.empty()) {
+      const std::string_view name = pending.back();
+      pending.pop_back();
+      if (name.empty() || !data_.insert(name).second) continue;
+      for (auto [at, end] = producers.equal_range(name); at != end; ++at) {
+        const proto::Node& node = *at->second;
+        if (!followed.insert(&node).second) continue;
+        for (std::size_t i = 0; i < node.inputs.size(); ++i)
+          if (!is_shape(node, i)) pending.push_back(node.inputs[i]);
+      }
+    }
+  }
+
+  void add(const Array& value) { hash_ = mix(hash_, hash_text(digest(value))); }
+
+  void add(const proto::Tensor& tensor) {
+    if (!lacks_dtype(tensor)) add(to_stored_array(tensor));
+  }
+
+  void add(const proto::Attribute& attribute) {
+    add(Array::of<float>({}, {attribute.f}));
+    add(Array::of<Index>({}, {attribute.i}));
+    add(Array::of<float>({std::ssize(attribute.floats)}, attribute.floats));
+    add(Array::of<Index>({attribute.ints.size()}, attribute.ints));
+    for (const proto::Tensor& tensor : attribute.tensors) add(tensor);
+    for (const proto::SparseTensor& tensor : attribute.sparse_tensors) {
+      add(tensor.values);
+      add(tensor.indices);
+    }
+  }
+
+  void add(const proto::Node& node) {
+    const bool is_constant =
+        node.op_type == "Constant" && node.outputs.size() == 1 && data_.contains(node.outputs[0]);
+    for (const proto::Attribute& attribute : node.attributes) {
+      if (is_constant || node.domain == proto::ml_domain) add(attribute);
+      for (const proto::Graph& body : attribute.graphs)
+        for (const proto::Tensor& tensor : body.initializers)
+          if (data_.contains(tensor.name)) add(tensor);
+    }
+  }
+
+  std::vector<const proto::Node*> nodes_;
+  std::set<std::string_view> data_; ///< the values that reach an output other than as a shape
+  Hash hash_ = 0;
+};
+
+} // namespace tenon::inline TENON_ABI::detail::importer
+#endif
+#ifndef SINGLE_TENON_IO_ONNX_IMPORT_WEIGHTS_DOUBTS_HPP
+#define SINGLE_TENON_IO_ONNX_IMPORT_WEIGHTS_DOUBTS_HPP
+// Finds the tensors that may be parameters or buffers, in a file from PyTorch that does not say.
+//
+// With `dynamo=False`, a module gives the same bytes whichever a tensor is. Training a buffer and
+// freezing a parameter are both wrong without a sign, so where nothing decides, the user must.
+
+#include <algorithm>
+#include <cmath>
+
+#ifndef SINGLE_TENON_IO_ONNX_IMPORT_WEIGHTS_STATISTICS_HPP
+#define SINGLE_TENON_IO_ONNX_IMPORT_WEIGHTS_STATISTICS_HPP
+// Tells statistics and settings from parameters, in a file that does not say which is which.
+
+#include <algorithm>
+#include <cctype>
+
+namespace tenon::inline TENON_ABI::detail::importer {
+
 /// An operator's input that says how it works, and is never learned by default.
 struct Setting {
   std::string_view op_type;
@@ -72222,8 +72335,9 @@ public:
   /// `statistics` has described the graph.
   DoubtFinder(const proto::Graph& graph, const StatisticFinder& statistics)
       : graph_(graph), statistics_(statistics) {
-    std::set<std::string_view> normalised; // what a group norm scales and shifts
-    std::set<std::string_view> products;   // of a linear layer, before its bias
+    std::set<std::string_view> normalised;                 // what a group norm scales and shifts
+    std::map<std::string_view, std::string_view> products; // of a linear layer, with its weight
+    std::set<std::string_view> biased;
     std::set<std::string_view> vectors;
     for (const proto::Tensor& tensor : graph.initializers) {
       stored_.insert(tensor.name);
@@ -72239,17 +72353,26 @@ public:
         read_by_layer_.insert(node.inputs.begin(), node.inputs.end());
       if (node.inputs.size() != 2) return;
       if (node.op_type == "MatMul" && stored_.contains(node.inputs[1]))
-        products.insert(node.outputs[0]);
+        products[node.outputs[0]] = node.inputs[1];
       for (const std::size_t i : {0U, 1U})
         if (node.op_type == "Add" && vectors.contains(node.inputs[i]) &&
-            products.contains(node.inputs[1 - i]))
+            products.contains(node.inputs[1 - i])) {
           read_by_layer_.insert(node.inputs[i]);
+          biased.insert(products.at(node.inputs[1 - i]));
+        }
     });
+    find_bare_operands(biased);
   }
 
+  /// `notes` has the transposed copies.
   void describe(WeightNotes& notes) const {
+    std::set<std::string> followers; // of a parameter, or of a tensor that is itself in doubt
+    for (const auto& [name, kind, stored] : notes.all())
+      if (kind == note::transposed && !notes.has(note::buffer, name)) followers.emplace(stored);
     for (const proto::Tensor& tensor : graph_.initializers) {
       if (!is_float(tensor) || statistics_.is_setting(tensor.name)) continue;
+      const std::string* const first = notes.find(note::copy, tensor.name);
+      if (followers.contains(first == nullptr ? tensor.name : *first)) continue;
       const std::vector<std::string> words = words_of(tensor.name);
       if (words.size() == 2 && words[1] != "orig" && has_sibling(tensor.name, words[0] + "_orig"))
         notes.add(note::buffer, tensor.name); // of pruning or of a spectral norm
@@ -72262,6 +72385,7 @@ private:
   static constexpr std::string_view layers[] = {
       "MatMul", "Gemm", "Conv",  "ConvTranspose",      "LSTM",
       "GRU",    "RNN",  "PRelu", "LayerNormalization", "BatchNormalization"};
+  static constexpr std::string_view idle_steps[] = {"Constant", "Identity", "Cast"};
   static constexpr std::string_view steps_of_group_norm[] = {"Reshape", "Mul", "Add"};
   static constexpr std::string_view learned_words[] = {
       "weight",  "weights", "bias",        "w",        "b",          "gamma",
@@ -72275,6 +72399,33 @@ private:
 
   static bool is_among(const auto& names, std::string_view name) {
     return std::ranges::count(names, name) != 0;
+  }
+
+  /// A node is named after the module that called it, as `/block/fc/MatMul` is.
+  static std::string_view module_of(const proto::Node& node) {
+    return std::string_view(node.name).substr(0, node.name.rfind('/'));
+  }
+
+  /// A layer has a bias, or is a module by itself, or is a projection of attention. Any other
+  /// product may be with a fixed matrix or filter, as in `x @ B.T`.
+  void find_bare_operands(const std::set<std::string_view>& biased) {
+    std::map<std::string_view, Index> steps;
+    std::set<std::string_view> attentions;
+    for_each_node(graph_, [&](const proto::Node& node) {
+      const std::string_view name = node.name;
+      if (is_among(idle_steps, node.op_type)) return;
+      for (std::size_t end = 0; end < name.size(); ++end) // It counts in each module around it.
+        if (name[end] == '/') ++steps[name.substr(0, end)];
+      if (node.op_type == "Softmax" && !module_of(node).empty()) attentions.insert(module_of(node));
+    });
+    for_each_node(graph_, [&](const proto::Node& node) {
+      const bool is_product = node.op_type == "MatMul" || node.op_type.starts_with("Conv");
+      if (!is_product || node.inputs.size() != 2 || !node.name.starts_with('/') ||
+          steps[module_of(node)] == 1 || attentions.contains(module_of(node)))
+        return;
+      for (const std::string& input : node.inputs)
+        if (!biased.contains(input)) bare_operands_.insert(input);
+    });
   }
 
   bool has_sibling(std::string_view name, std::string_view last) const {
@@ -72296,9 +72447,31 @@ private:
            name.find_first_not_of("0123456789") == std::string_view::npos;
   }
 
+  /// Whether it varies, and mirrors itself from its first element on or, if periodic, its second.
+  static bool is_window(const Array& values) {
+    constexpr double tolerance = 1e-3; // of the largest element; enough for 16 bits
+    double largest = 0;
+    double change = 0;
+    double gaps[] = {0, 0};
+    for (Index i = 0; i < values.size(); ++i) {
+      const auto gap = [&](Index j) {
+        return std::abs(values.get<double>(i) - values.get<double>(j));
+      };
+      largest = greater_of(largest, std::abs(values.get<double>(i)));
+      change = greater_of(change, gap(0));
+      gaps[0] = greater_of(gaps[0], gap(values.size() - 1 - i));
+      gaps[1] = greater_of(gaps[1], gap((values.size() - i) % values.size()));
+    }
+    return change > 0 && lesser(gaps[0], gaps[1]) <= tolerance * largest;
+  }
+
   /// A table of positions holds sines and cosines, with a one for the angle 0. A fixed mask has one
-  /// number for what it keeps and one for what it hides. Learned ones go by the same names.
-  static bool belies_its_name(const proto::Tensor& tensor, std::string_view last_word) {
+  /// number for what it keeps and one for what it hides. Learned ones go by the same names. So do
+  /// learned frequencies, but not the inverse ones of a rotary embedding.
+  static bool belies_its_name(const proto::Tensor& tensor, const std::vector<std::string>& words) {
+    const std::string_view last_word = words.back();
+    if (last_word == "freq") return !is_among(words, "inv");
+    if (last_word == "window") return !is_window(to_stored_array(tensor));
     if (last_word != "pe" && last_word != "mask") return false;
     const Array values = to_stored_array(tensor);
     std::set<double> seen; // of which three are enough to tell
@@ -72314,7 +72487,8 @@ private:
   bool is_doubtful(const proto::Tensor& tensor, const std::vector<std::string>& words,
                    bool seems_buffer) const {
     const std::string_view name = tensor.name;
-    if (is_computed(name)) return !seems_buffer && !read_by_layer_.contains(name);
+    if (is_computed(name))
+      return !seems_buffer && (!read_by_layer_.contains(name) || bare_operands_.contains(name));
     const auto has_word = [&](const auto& list) {
       return std::ranges::any_of(words, [&](const auto& word) { return is_among(list, word); });
     };
@@ -72322,8 +72496,7 @@ private:
       if (has_word(learned_words)) return true;
       if (words.empty() || statistics_.normalises_input(name)) return false;
       return (has_word(spreads) && !has_mean_beside(name)) || // A policy may learn its spread.
-             (is_numbered(name) && !is_running_statistic(words)) ||
-             belies_its_name(tensor, words.back());
+             (is_numbered(name) && !is_running_statistic(words)) || belies_its_name(tensor, words);
     }
     // A bias is a vector. A matrix of that name may be the fixed one of Fourier features.
     if (words == std::vector<std::string>{"b"} && tensor.dims.size() > 1) return true;
@@ -72336,6 +72509,7 @@ private:
   const StatisticFinder& statistics_;
   std::set<std::string_view> stored_;
   std::set<std::string_view> read_by_layer_;
+  std::set<std::string_view> bare_operands_;
 };
 
 } // namespace tenon::inline TENON_ABI::detail::importer
@@ -72527,14 +72701,14 @@ public:
       for (const std::string_view name : ExportRecord::references_of(node))
         if (!record.producers_.contains(name) && !record.stored_.contains(name) &&
             !record.folded_.contains(name) && is_among(arithmetic, name))
-          drops_arithmetic_ = true;
+          dropped_calls_.insert(without_number(name));
     });
     // An output keeps its name when the call that made it is dropped.
     for (const proto::Node& node : record.graph_.nodes)
       for (const std::string& output : node.outputs)
         if (is_among(arithmetic, output) && !ExportRecord::is_call(node, join('%', output, ' ')) &&
             !ExportRecord::is_rewrite(node))
-          drops_arithmetic_ = true;
+          dropped_calls_.insert(without_number(output));
   }
 
   /// The note is on a weight where there is one, so that it lasts as long as that does.
@@ -72588,7 +72762,22 @@ private:
     if (fused_.contains(name)) return false;
     if (record_.merges_layers_) return true;
     // No call shows it. So it is with a layer that is not used, or is tied to another.
-    return drops_arithmetic_ && !is_named_for_layer(name);
+    if (!is_named_for_layer(name)) return !dropped_calls_.empty();
+    if (!record_.aliases_.empty() || has_unseen_sibling(name)) return false;
+    const auto dropped = [&](std::string_view call) { return dropped_calls_.contains(call); };
+    return name.ends_with("bias") ? dropped("add") || dropped("sub")
+                                  : dropped("mul") || dropped("div");
+  }
+
+  /// A layer that is not used loses its weight and its bias together.
+  bool has_unseen_sibling(std::string_view name) const {
+    const std::string_view module = name.substr(0, name.rfind('.') + 1);
+    for (auto at = record_.entries_.lower_bound(module);
+         at != record_.entries_.end() && at->first.starts_with(module); ++at)
+      if (at->first != name && is_named_for_layer(at->first) && !is_held(at->first) &&
+          !read_.contains(at->first))
+        return true;
+    return false;
   }
 
   /// Whether each element of the result is another element of a parameter.
@@ -72611,8 +72800,8 @@ private:
 
   const ExportRecord& record_;
   std::set<std::string_view> read_;
-  std::set<std::string_view> fused_; ///< with the layer before a batch norm
-  bool drops_arithmetic_ = false;
+  std::set<std::string_view> fused_;         ///< with the layer before a batch norm
+  std::set<std::string_view> dropped_calls_; ///< of `arithmetic`
 };
 
 } // namespace tenon::inline TENON_ABI::detail::importer
@@ -72740,8 +72929,7 @@ public:
       if (is_pytorch) part_identities();
       StatisticFinder statistics(graph(), is_pytorch);
       statistics.describe(notes_);
-      if (is_pytorch) DoubtFinder(graph(), statistics).describe(notes_);
-      if (is_pytorch) find_copies();
+      if (is_pytorch) describe_traced(statistics);
     }
     for (const proto::Tensor& tensor : graph().initializers)
       if (is_pytorch && has_at_most(tensor, 1) && is_float(tensor) &&
@@ -72769,46 +72957,8 @@ public:
                    .find(join("\"param\",\"", tensor.name, '"')) == std::string_view::npos;
   }
 
-  /// The tensor of a `Constant` node of floats, or else null.
-  static const proto::Tensor* constant_of(const proto::Node& node) {
-    const bool has_tensor = node.op_type == "Constant" && node.outputs.size() == 1 &&
-                            node.attributes.size() == 1 && node.attributes[0].tensors.size() == 1;
-    return has_tensor && is_float(node.attributes[0].tensors[0]) ? node.attributes[0].tensors.data()
-                                                                 : nullptr;
-  }
-
-  /// Whether the import makes a weight of a `Constant` node's tensor.
-  static bool is_large(const proto::Tensor& constant) {
-    return !has_at_most(constant, max_traced_size);
-  }
-
-  /// A digest of the `Constant`s of floats that are no weights, and of a classical model's numbers,
-  /// if any.
-  std::string built_in() const {
-    Hash hash = 0;
-    const auto add = [&](const Array& value) { hash = mix(hash, hash_text(digest(value))); };
-    std::set<const proto::Node*> outermost; // whose large tensors are entries of the file
-    for (const proto::Node& node : model_.graph.nodes) outermost.insert(&node);
-    for_each_node(model_.graph, [&](const proto::Node& node) {
-      if (const proto::Tensor* const tensor = constant_of(node);
-          tensor != nullptr && !(is_large(*tensor) && outermost.contains(&node)))
-        add(to_stored_array(*tensor));
-      if (node.op_type == "Constant")
-        for (const proto::Attribute& attribute : node.attributes) {
-          if (attribute.name == "value_float") add(Array::of<float>({}, {attribute.f}));
-          if (attribute.name == "value_floats")
-            add(Array::of<float>({std::ssize(attribute.floats)}, attribute.floats));
-        }
-      if (node.domain != proto::ml_domain) return;
-      for (const proto::Attribute& attribute : node.attributes) {
-        add(Array::of<float>({std::ssize(attribute.floats)}, attribute.floats));
-        add(Array::of<Index>({attribute.ints.size()}, attribute.ints));
-        for (const proto::Tensor& tensor : attribute.tensors)
-          if (is_float(tensor)) add(to_stored_array(tensor));
-      }
-    });
-    return hash == 0 || is_own_ ? "" : join(hash);
-  }
+  /// For `Weights::built_in`.
+  std::string built_in() const { return is_own_ ? "" : BuiltInNumbers(model_).fingerprint(); }
 
   /// Gives the imported graph the notes. `was_read(name)` tells whether the import took the value
   /// of that parameter.
@@ -72832,11 +72982,6 @@ public:
   }
 
 private:
-  static bool has_at_most(const proto::Tensor& tensor, Index elements) {
-    return is_valid_shape(tensor.dims) && is_static(tensor.dims) &&
-           product(tensor.dims) <= elements;
-  }
-
   /// Adds the initializer `name` as a copy of `equal`, unless that is no floating-point one.
   bool add_twin(std::string_view name, std::string_view equal) {
     const auto found = floats_.find(equal);
@@ -72908,9 +73053,10 @@ private:
     }
   }
 
-  void find_copies() {
+  void describe_traced(const StatisticFinder& statistics) {
     const CopyFinder finder(graph());
     finder.note_transposes(notes_);
+    DoubtFinder(graph(), statistics).describe(notes_);
     for (const auto& [part, whole] : finder.find_parts()) {
       partly_folded_.insert(whole);
       if (notes_.has(note::buffer, whole)) notes_.add(note::buffer, part);
@@ -75513,8 +75659,7 @@ inline Weights weights_in(const proto::Model& model) {
   for (const proto::SparseTensor& tensor : model.graph.sparse_initializers)
     weights[tensor.values.name] = lacks_dtype(tensor.values) ? Array() : to_array(tensor);
   for (const proto::Node& node : model.graph.nodes)
-    if (const proto::Tensor* const tensor = importer::FileWeights::constant_of(node);
-        tensor != nullptr && importer::FileWeights::is_large(*tensor)) {
+    if (const proto::Tensor* const tensor = importer::large_constant_of(node)) {
       weights[node.outputs[0]] = to_stored_array(*tensor);
       weights.constants.insert(node.outputs[0]);
     }

@@ -162,3 +162,24 @@ TEST_CASE("a Constant's number counts in whichever attribute holds it") {
   Graph halving = onnx::load(scaling(0.5f));
   CHECK_FAILS(halving.set_weights(onnx::load_weights(scaling(2))), "load or emit the model again");
 }
+
+TEST_CASE("so do whole numbers and a branch's initializers, unless they only give a shape") {
+  const support::ScratchFolder folder;
+  const auto file = [&](const Ints& order, Index batch, float gain) {
+    proto::Graph branch = graph({}, {node("Mul", {"row", "gain"}, {"scaled"})}, {"scaled"});
+    branch.initializers.push_back(proto::to_tensor("gain", floats({gain})));
+    const proto::Model source =
+        model(graph({typed("x", {detail::join(batch), "2"}), typed("yes", {}, DType::boolean)},
+                    {node("Constant", {}, {"order"}, {integers("value_ints", order)}),
+                     node("Constant", {}, {"length"}, {integers("value_ints", {2 * batch})}),
+                     node("Gather", {"x", "order"}, {"sorted"}, {integer("axis", 1)}),
+                     node("Reshape", {"sorted", "length"}, {"row"}),
+                     node("If", {"yes"}, {"y"},
+                          {subgraph("then_branch", branch), subgraph("else_branch", branch)})}));
+    return folder.write("model.onnx", serialize(source));
+  };
+  Graph loaded = onnx::load(file({0, 1}, 1, 2));
+  loaded.set_weights(onnx::load_weights(file({0, 1}, 5, 2)));
+  CHECK_FAILS(loaded.set_weights(onnx::load_weights(file({1, 0}, 1, 2))), "emit the model again");
+  CHECK_FAILS(loaded.set_weights(onnx::load_weights(file({0, 1}, 1, 3))), "emit the model again");
+}

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Every function of the kernels that holds a loop, and that GCC is free to leave on its own, has the
-# guard of core/compiler/keep_stores.hpp. Unoptimised, GCC inlines only what it must, and so shows them all.
+# guard of core/compiler/keep_stores.hpp. Unoptimised, GCC inlines only what it must, and so shows
+# them all.
 #
 #   kept_stores.sh GCC [FLAG...]
 set -euo pipefail

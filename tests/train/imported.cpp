@@ -147,7 +147,8 @@ TEST_CASE("a checkpoint of release 0.1.0, which also trained an import's buffers
 TEST_CASE("parameters that the exporter copied, merged or moved train as in PyTorch") {
   for (const std::string name :
        {"twice", "twice_script", "shared_script", "wide", "clones", "norms", "recurrent", "moved",
-        "attention", "added", "viewed_twice", "normaliser", "spare", "queries_script"}) {
+        "attention", "added", "viewed_twice", "normaliser", "spare", "queries_script",
+        "unbiased_script"}) {
     CAPTURE(name);
     Graph model = onnx::load(exported::path("folds/" + name + ".onnx"));
     const support::ScratchFolder folder;
@@ -225,6 +226,8 @@ TEST_CASE("a model whose parameters the exporter lost is trained only by name") 
               "parameters 'a', so");
   CHECK_FAILS(after_four_steps(onnx::load(exported::path("folds/fixed_filter.onnx"))),
               "'norm.bias', 'norm.weight'");
+  CHECK_FAILS(after_four_steps(onnx::load(exported::path("folds/unit_scale.onnx"))),
+              "parameters 'scale.weight', so");
   Graph normaliser = onnx::load(exported::path("folds/normaliser.onnx"));
   CHECK_FAILS(normaliser.set_weights(exported::state("folds/normaliser")), "'var'");
 
@@ -247,6 +250,14 @@ TEST_CASE("so is one whose number, values or shape do not bear out its name") {
   CHECK_FAILS(after_four_steps(model), "or buffers: 'pe', 'mask', 'B', 'freq.0';");
   model.set_weights(after_four_steps(model, {}, {.trained = {"pe", "mask", "freq.0"}}).weights());
   check_trained(model, "misnamed_script");
+}
+
+TEST_CASE("so are frequencies, an uneven window, and a folded matrix that is no layer's") {
+  Graph model = onnx::load(exported::path("folds/features_script.onnx"));
+  CHECK_FAILS(after_four_steps(model), "or buffers: 'freq', 'window', 'onnx::MatMul_18';");
+  model.set_weights(
+      after_four_steps(model, {}, {.trained = {"freq", "window", "onnx::MatMul_19"}}).weights());
+  check_trained(model, "features_script");
 }
 
 TEST_CASE("an optimised model takes its checkpoint, which lacks the weights that were folded") {

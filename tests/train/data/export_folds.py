@@ -149,6 +149,25 @@ def modules() -> dict[str, nn.Module]:
             B=torch.randn(3, 3),
             table=Module(torch.neg, pe=torch.arange(3).cos(), mask=torch.tensor([1.0, 0, 1])),
         ),
+        "features_script": Module(
+            lambda m, x: m.fc(
+                (x[None] * m.freq * m.window * m.fixed.window * m.fixed.inv_freq @ m.B.T).sin()
+            ),
+            freq=parameter(3),
+            window=nn.Parameter(torch.ones(3)),
+            B=torch.randn(3, 3),
+            fc=nn.Linear(3, 3, bias=False),
+            fixed=Module(torch.neg, window=torch.hann_window(3), inv_freq=torch.rand(3)),
+        ),
+        "unbiased_script": Module(
+            lambda m, x: m.a(y := x[:, None], y, y)[0], a=nn.MultiheadAttention(3, 1, bias=False)
+        ),
+        "unit_scale": Module(
+            lambda m, x: m.fc(m.scale(x)),
+            fc=fc,
+            scale=Module(lambda m, x: x * m.weight, weight=nn.Parameter(torch.tensor(1.0))),
+            aux=nn.Linear(3, 3),
+        ),
     }
 
 

@@ -28,8 +28,7 @@ inline Weights weights_in(const proto::Model& model) {
   for (const proto::SparseTensor& tensor : model.graph.sparse_initializers)
     weights[tensor.values.name] = lacks_dtype(tensor.values) ? Array() : to_array(tensor);
   for (const proto::Node& node : model.graph.nodes)
-    if (const proto::Tensor* const tensor = importer::FileWeights::constant_of(node);
-        tensor != nullptr && importer::FileWeights::is_large(*tensor)) {
+    if (const proto::Tensor* const tensor = importer::large_constant_of(node)) {
       weights[node.outputs[0]] = to_stored_array(*tensor);
       weights.constants.insert(node.outputs[0]);
     }

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include <tenon/io/onnx/convert.hpp>
+#include <tenon/io/onnx/import/weights/built_in_numbers.hpp>
 #include <tenon/io/onnx/import/weights/doubts.hpp>
 #include <tenon/io/onnx/import/weights/folded_copies.hpp>
 #include <tenon/io/onnx/proto/tensor.hpp>
@@ -36,8 +37,7 @@ public:
       if (is_pytorch) part_identities();
       StatisticFinder statistics(graph(), is_pytorch);
       statistics.describe(notes_);
-      if (is_pytorch) DoubtFinder(graph(), statistics).describe(notes_);
-      if (is_pytorch) find_copies();
+      if (is_pytorch) describe_traced(statistics);
     }
     for (const proto::Tensor& tensor : graph().initializers)
       if (is_pytorch && has_at_most(tensor, 1) && is_float(tensor) &&
@@ -65,46 +65,8 @@ public:
                    .find(join("\"param\",\"", tensor.name, '"')) == std::string_view::npos;
   }
 
-  /// The tensor of a `Constant` node of floats, or else null.
-  static const proto::Tensor* constant_of(const proto::Node& node) {
-    const bool has_tensor = node.op_type == "Constant" && node.outputs.size() == 1 &&
-                            node.attributes.size() == 1 && node.attributes[0].tensors.size() == 1;
-    return has_tensor && is_float(node.attributes[0].tensors[0]) ? node.attributes[0].tensors.data()
-                                                                 : nullptr;
-  }
-
-  /// Whether the import makes a weight of a `Constant` node's tensor.
-  static bool is_large(const proto::Tensor& constant) {
-    return !has_at_most(constant, max_traced_size);
-  }
-
-  /// A digest of the `Constant`s of floats that are no weights, and of a classical model's numbers,
-  /// if any.
-  std::string built_in() const {
-    Hash hash = 0;
-    const auto add = [&](const Array& value) { hash = mix(hash, hash_text(digest(value))); };
-    std::set<const proto::Node*> outermost; // whose large tensors are entries of the file
-    for (const proto::Node& node : model_.graph.nodes) outermost.insert(&node);
-    for_each_node(model_.graph, [&](const proto::Node& node) {
-      if (const proto::Tensor* const tensor = constant_of(node);
-          tensor != nullptr && !(is_large(*tensor) && outermost.contains(&node)))
-        add(to_stored_array(*tensor));
-      if (node.op_type == "Constant")
-        for (const proto::Attribute& attribute : node.attributes) {
-          if (attribute.name == "value_float") add(Array::of<float>({}, {attribute.f}));
-          if (attribute.name == "value_floats")
-            add(Array::of<float>({std::ssize(attribute.floats)}, attribute.floats));
-        }
-      if (node.domain != proto::ml_domain) return;
-      for (const proto::Attribute& attribute : node.attributes) {
-        add(Array::of<float>({std::ssize(attribute.floats)}, attribute.floats));
-        add(Array::of<Index>({attribute.ints.size()}, attribute.ints));
-        for (const proto::Tensor& tensor : attribute.tensors)
-          if (is_float(tensor)) add(to_stored_array(tensor));
-      }
-    });
-    return hash == 0 || is_own_ ? "" : join(hash);
-  }
+  /// For `Weights::built_in`.
+  std::string built_in() const { return is_own_ ? "" : BuiltInNumbers(model_).fingerprint(); }
 
   /// Gives the imported graph the notes. `was_read(name)` tells whether the import took the value
   /// of that parameter.
@@ -128,11 +90,6 @@ public:
   }
 
 private:
-  static bool has_at_most(const proto::Tensor& tensor, Index elements) {
-    return is_valid_shape(tensor.dims) && is_static(tensor.dims) &&
-           product(tensor.dims) <= elements;
-  }
-
   /// Adds the initializer `name` as a copy of `equal`, unless that is no floating-point one.
   bool add_twin(std::string_view name, std::string_view equal) {
     const auto found = floats_.find(equal);
@@ -204,9 +161,10 @@ private:
     }
   }
 
-  void find_copies() {
+  void describe_traced(const StatisticFinder& statistics) {
     const CopyFinder finder(graph());
     finder.note_transposes(notes_);
+    DoubtFinder(graph(), statistics).describe(notes_);
     for (const auto& [part, whole] : finder.find_parts()) {
       partly_folded_.insert(whole);
       if (notes_.has(note::buffer, whole)) notes_.add(note::buffer, part);

@@ -37,14 +37,14 @@ public:
       for (const std::string_view name : ExportRecord::references_of(node))
         if (!record.producers_.contains(name) && !record.stored_.contains(name) &&
             !record.folded_.contains(name) && is_among(arithmetic, name))
-          drops_arithmetic_ = true;
+          dropped_calls_.insert(without_number(name));
     });
     // An output keeps its name when the call that made it is dropped.
     for (const proto::Node& node : record.graph_.nodes)
       for (const std::string& output : node.outputs)
         if (is_among(arithmetic, output) && !ExportRecord::is_call(node, join('%', output, ' ')) &&
             !ExportRecord::is_rewrite(node))
-          drops_arithmetic_ = true;
+          dropped_calls_.insert(without_number(output));
   }
 
   /// The note is on a weight where there is one, so that it lasts as long as that does.
@@ -98,7 +98,22 @@ private:
     if (fused_.contains(name)) return false;
     if (record_.merges_layers_) return true;
     // No call shows it. So it is with a layer that is not used, or is tied to another.
-    return drops_arithmetic_ && !is_named_for_layer(name);
+    if (!is_named_for_layer(name)) return !dropped_calls_.empty();
+    if (!record_.aliases_.empty() || has_unseen_sibling(name)) return false;
+    const auto dropped = [&](std::string_view call) { return dropped_calls_.contains(call); };
+    return name.ends_with("bias") ? dropped("add") || dropped("sub")
+                                  : dropped("mul") || dropped("div");
+  }
+
+  /// A layer that is not used loses its weight and its bias together.
+  bool has_unseen_sibling(std::string_view name) const {
+    const std::string_view module = name.substr(0, name.rfind('.') + 1);
+    for (auto at = record_.entries_.lower_bound(module);
+         at != record_.entries_.end() && at->first.starts_with(module); ++at)
+      if (at->first != name && is_named_for_layer(at->first) && !is_held(at->first) &&
+          !read_.contains(at->first))
+        return true;
+    return false;
   }
 
   /// Whether each element of the result is another element of a parameter.
@@ -121,8 +136,8 @@ private:
 
   const ExportRecord& record_;
   std::set<std::string_view> read_;
-  std::set<std::string_view> fused_; ///< with the layer before a batch norm
-  bool drops_arithmetic_ = false;
+  std::set<std::string_view> fused_;         ///< with the layer before a batch norm
+  std::set<std::string_view> dropped_calls_; ///< of `arithmetic`
 };
 
 } // namespace tenon::inline TENON_ABI::detail::importer
