@@ -183,3 +183,16 @@ TEST_CASE("so do whole numbers and a branch's initializers, unless they only giv
   CHECK_FAILS(loaded.set_weights(onnx::load_weights(file({1, 0}, 1, 2))), "emit the model again");
   CHECK_FAILS(loaded.set_weights(onnx::load_weights(file({0, 1}, 1, 3))), "emit the model again");
 }
+
+TEST_CASE("the sizes of a Resize decide its values, so they count") {
+  const support::ScratchFolder folder;
+  const auto resizing = [&](Index size) {
+    const proto::Model source = model(graph(
+        {typed("x", {"2"})}, {node("Constant", {}, {"sizes"}, {integers("value_ints", {size})}),
+                              node("Resize", {"x", "", "", "sizes"}, {"y"})}));
+    return folder.write("model.onnx", serialize(source));
+  };
+  Graph loaded = onnx::load(resizing(4));
+  loaded.set_weights(onnx::load_weights(resizing(4)));
+  CHECK_FAILS(loaded.set_weights(onnx::load_weights(resizing(6))), "emit the model again");
+}

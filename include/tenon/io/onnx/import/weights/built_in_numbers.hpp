@@ -44,7 +44,6 @@ private:
   /// differs there, and its weights still fit.
   static bool is_shape(const proto::Node& node, std::size_t input) {
     if (node.op_type == "ConstantOfShape") return true;
-    if (node.op_type == "Resize") return input == 3;
     return input == 1 && (node.op_type == "Reshape" || node.op_type == "Expand");
   }
 

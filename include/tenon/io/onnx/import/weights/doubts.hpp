@@ -91,19 +91,21 @@ private:
   /// A layer has a bias, or is a module by itself, or is a projection of attention. Any other
   /// product may be with a fixed matrix or filter, as in `x @ B.T`.
   void find_bare_operands(const std::set<std::string_view>& biased) {
-    std::map<std::string_view, Index> steps;
+    std::multiset<std::string_view> steps;
     std::set<std::string_view> attentions;
     for_each_node(graph_, [&](const proto::Node& node) {
-      const std::string_view name = node.name;
-      if (is_among(idle_steps, node.op_type)) return;
-      for (std::size_t end = 0; end < name.size(); ++end) // It counts in each module around it.
-        if (name[end] == '/') ++steps[name.substr(0, end)];
+      if (!is_among(idle_steps, node.op_type)) steps.insert(node.name);
       if (node.op_type == "Softmax" && !module_of(node).empty()) attentions.insert(module_of(node));
     });
+    const auto is_alone = [&](const proto::Node& node) {
+      const std::string module = join(module_of(node), '/');
+      const auto second = std::next(steps.lower_bound(module));
+      return second == steps.end() || !second->starts_with(module);
+    };
     for_each_node(graph_, [&](const proto::Node& node) {
       const bool is_product = node.op_type == "MatMul" || node.op_type.starts_with("Conv");
-      if (!is_product || node.inputs.size() != 2 || !node.name.starts_with('/') ||
-          steps[module_of(node)] == 1 || attentions.contains(module_of(node)))
+      if (!is_product || node.inputs.size() != 2 || !node.name.starts_with('/') || is_alone(node) ||
+          attentions.contains(module_of(node)))
         return;
       for (const std::string& input : node.inputs)
         if (!biased.contains(input)) bare_operands_.insert(input);
